@@ -1,0 +1,1 @@
+"""Internal: the editor's script and styles, and the demo corpus."""

@@ -1,0 +1,1 @@
+"""Internal: the models, their evaluation and the jobs that train them."""

@@ -1,0 +1,1 @@
+"""Scorers. They read labels and predictions, and import no model."""

@@ -1,0 +1,1 @@
+"""Words, values, entity look-up and delexicalising."""

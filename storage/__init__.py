@@ -1,0 +1,1 @@
+"""Internal: plain records, the SQLite store and file formats."""

@@ -1,0 +1,145 @@
+"""Plain records of dialogs, labels and proposals: what the store, the models and the page exchange."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
+
+DONTCARE = "dontcare"
+
+Split = Literal["train", "dev", "test"]
+Origin = Literal["import", "chat"]
+
+
+class Slot(NamedTuple):
+    domain: str
+    name: str
+
+
+class ActKey(NamedTuple):
+    """An act without its value, which is what models propose and scorers compare."""
+
+    domain: str
+    act: str
+    slot: str = ""
+
+
+# The whole belief. It holds no empty values: an unset slot is absent.
+State = Mapping[Slot, str]
+# What a turn does to the state. Here the empty value withdraws a slot.
+Changes = Mapping[Slot, str]
+
+
+@dataclass(frozen=True)
+class Act:
+    domain: str
+    act: str
+    slot: str = ""
+    value: str = ""
+
+    @property
+    def key(self) -> ActKey:
+        return ActKey(self.domain, self.act, self.slot)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One entry of a speech recognizer's N-best list."""
+
+    score: float
+    acts: tuple[Act, ...]
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """Who labeled a turn, and when (ISO 8601, UTC)."""
+
+    author: str
+    time: str
+
+
+@dataclass(frozen=True)
+class Turn:
+    """What the user said and what the system answered. A label of `None` means unlabeled."""
+
+    user: str
+    system: str
+    state: State | None = None
+    acts: tuple[Act, ...] | None = None
+    nbest: tuple[Reading, ...] | None = None
+    stamp: Stamp | None = None
+    # JSON keys that Turnwise does not know, kept for the round trip.
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Dialog:
+    id: str
+    turns: tuple[Turn, ...]
+    split: Split | None = None
+    origin: Origin = "import"
+    meta: Mapping[str, Any] | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def labeled(self) -> bool:
+        """Whether every turn has a state."""
+        return all(turn.state is not None for turn in self.turns)
+
+    @property
+    def has_labels(self) -> bool:
+        return any(turn.state is not None or turn.acts is not None for turn in self.turns)
+
+    def without_labels(self) -> "Dialog":
+        turns = tuple(replace(turn, state=None, acts=None, stamp=None) for turn in self.turns)
+        return replace(self, turns=turns)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """q_φ's hypotheses for one turn: its greedy output, and the runners-up with their probabilities."""
+
+    changes: Changes
+    acts: tuple[ActKey, ...]
+    # P(the turn changes this slot), also for slots that the greedy output left alone.
+    slot_odds: Mapping[Slot, float]
+    # P(value | the slot changes), for the slots in `changes`. The empty value withdraws.
+    value_odds: Mapping[Slot, Mapping[str, float]]
+    act_odds: Mapping[ActKey, float]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A model's suggestion for one turn. It never becomes a label unless a person saves it."""
+
+    state: State
+    acts: tuple[Act, ...]
+    model: str
+    # P(this turn's state needs no edit).
+    turn_confidence: float
+    # P(the proposed value is right), for each slot in `state`.
+    slot_confidence: Mapping[Slot, float] = field(default_factory=dict)
+    act_confidence: Mapping[ActKey, float] = field(default_factory=dict)
+    # Other likely values, best first, also for slots not in `state`. The empty value means unset.
+    alternatives: Mapping[Slot, tuple[tuple[str, float], ...]] = field(default_factory=dict)
+
+
+def fold(value: str) -> str:
+    """The form in which values are compared: trimmed and case-folded, and nothing looser."""
+    return value.strip().casefold()
+
+
+def changes_between(before: State, after: State) -> dict[Slot, str]:
+    changes = {slot: value for slot, value in after.items() if fold(before.get(slot, "")) != fold(value)}
+    return changes | {slot: "" for slot in before if slot not in after}
+
+
+def apply_changes(state: State, changes: Changes) -> dict[Slot, str]:
+    return {slot: value for slot, value in {**state, **changes}.items() if value}
+
+
+def nest(values: Mapping[Slot, Any]) -> dict[str, dict[str, Any]]:
+    """`{Slot(domain, name): value}` as the native format writes it: `{domain: {name: value}}`."""
+    nested: dict[str, dict[str, Any]] = {}
+    for slot, value in values.items():
+        nested.setdefault(slot.domain, {})[slot.name] = value
+    return nested

@@ -1,0 +1,43 @@
+"""What is particular to a corpus, as data: its slots, its acts and its entity tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from turnwise.storage.records import ActKey, Slot
+
+Match = Literal["equal", "at_least", "at_most"]
+
+# One row of an entity table, by column name as the file spells it. Empty cells are absent.
+Entity = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class SlotSpec:
+    """What the schema declares about a slot. Whatever it leaves out is learned from labels."""
+
+    kind: str = ""  # "time", "number" or any other name that slots of one kind share
+    values: tuple[str, ...] = ()  # declared values only, not those seen in labels
+    open: bool | None = None  # whether it takes values beyond the known ones
+    aliases: tuple[str, ...] = ()  # other names of the slot
+    column: str = ""  # its entity-table column, where that is not its name in any case
+    match: Match = "equal"  # how an entity's cell must compare with the slot's value
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Schema:
+    slots: Mapping[Slot, SlotSpec] = field(default_factory=dict)
+    # Act name to its role ("request", "cannot_help"), or "" where it has none.
+    roles: Mapping[str, str] = field(default_factory=dict)
+    # Every (domain, act, slot) that a label has used.
+    acts: tuple[ActKey, ...] = ()
+    relations: tuple[Mapping[str, Any], ...] = ()
+
+
+@dataclass(frozen=True)
+class Ontology:
+    """The schema with the entity tables by domain: all that a model knows besides dialogs."""
+
+    schema: Schema = field(default_factory=Schema)
+    tables: Mapping[str, Sequence[Entity]] = field(default_factory=dict)

@@ -1,0 +1,40 @@
+"""The settings of `turnwise.toml`, one dataclass a section, with their defaults.
+
+A field's metadata bounds it: `min` and `max` (inclusive), or `choices`.
+"""
+
+from dataclasses import dataclass, field
+
+METHODS = ("semi-vl", "semi-st", "sup-only")
+
+
+@dataclass(frozen=True)
+class VlsSettings:
+    backbone: str = "distilbert/distilgpt2"
+    layers: int = field(default=0, metadata={"min": 0})
+    method: str = field(default="semi-vl", metadata={"choices": METHODS})
+    precision: str = field(default="auto", metadata={"choices": ("auto", "fp32", "bf16")})
+    learning_rate: float = field(default=2e-4, metadata={"min": 0.0, "max": 1.0})
+    batch_size: int = field(default=0, metadata={"min": 0})
+    semi_share: float = field(default=0.25, metadata={"min": 0.0, "max": 1.0})
+    kl_weight: float = field(default=0.5, metadata={"min": 0.0})
+
+
+@dataclass(frozen=True)
+class RetrainSettings:
+    sdm_after_saves: int = field(default=3, metadata={"min": 1})
+    vls_after_labels: int = field(default=25, metadata={"min": 1})
+    vls_after_minutes: float = field(default=30.0, metadata={"min": 0.01})
+    vls_minutes: float = field(default=10.0, metadata={"min": 0.01})
+
+
+@dataclass(frozen=True)
+class QueueSettings:
+    lease_minutes: float = field(default=30.0, metadata={"min": 0.01})
+
+
+@dataclass(frozen=True)
+class Settings:
+    vls: VlsSettings = field(default_factory=VlsSettings)
+    retrain: RetrainSettings = field(default_factory=RetrainSettings)
+    queue: QueueSettings = field(default_factory=QueueSettings)

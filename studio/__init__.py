@@ -1,0 +1,1 @@
+"""Internal: what people touch, the command line and the page."""

@@ -1,0 +1,14 @@
+import os
+from pathlib import Path
+
+import pytest
+
+CORPORA = Path(os.environ.get("TURNWISE_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
+
+
+@pytest.fixture(scope="session")
+def corpora():
+    """The folder of public corpora, which are not part of the repository."""
+    if not CORPORA.is_dir():
+        pytest.skip("the public corpora are absent: set TURNWISE_CORPORA to their folder")
+    return CORPORA

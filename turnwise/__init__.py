@@ -1,0 +1,1 @@
+"""Turnwise: a labeling studio for task-oriented dialogs."""
