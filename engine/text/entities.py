@@ -1,0 +1,111 @@
+"""Looking entities up in the tables: by a belief state, or by the cells that a text mentions."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from turnwise.engine.text.gazetteer import Gazetteer
+from turnwise.engine.text.words import key_of, kind_of
+from turnwise.storage.records import DONTCARE, Slot, State, fold
+from turnwise.storage.schema import Entity, Match, Ontology, SlotSpec
+
+UNKNOWN = "?"  # a cell that matches any value
+MAX_CELL_LENGTH = 100  # longer cells are descriptions, which nobody quotes whole
+
+
+class Cell(NamedTuple):
+    """A stretch of text that equals a cell in each of `columns`, which are named (domain, column)."""
+
+    start: int
+    end: int
+    key: str
+    columns: tuple[Slot, ...]
+
+
+class Entities:
+    def __init__(self, ontology: Ontology) -> None:
+        self.ontology = ontology
+        self._columns = {
+            domain: {key_of(column): column for row in rows for column in row}
+            for domain, rows in ontology.tables.items()
+        }
+        self._indexes: dict[tuple[str, str], dict[str, set[int]]] = {}
+
+    def columns(self, domain: str) -> list[str]:
+        return list(self._columns.get(domain, {}).values())
+
+    def column(self, slot: Slot) -> str | None:
+        """The column of its domain's table that a slot constrains, if there is one."""
+        return self._columns.get(slot.domain, {}).get(key_of(self._spec(slot).column or slot.name))
+
+    def cells(self, slot: Slot) -> list[str]:
+        """The distinct values in a slot's column, in table order."""
+        column = self.column(slot)
+        if column is None:
+            return []
+        cells = (row.get(column, UNKNOWN) for row in self.ontology.tables[slot.domain])
+        return list(dict.fromkeys(cell for cell in cells if cell != UNKNOWN))
+
+    def query(self, domain: str, state: State) -> list[Entity]:
+        """The entities that satisfy the state, in table order. A slot with no column constrains nothing."""
+        rows = self.ontology.tables.get(domain, ())
+        matching: set[int] | None = None
+        for slot, value in state.items():
+            if slot.domain == domain and fold(value) != DONTCARE and (column := self.column(slot)):
+                found = self._rows(domain, column, key_of(value), self._spec(slot).match)
+                matching = found if matching is None else matching & found
+        return list(rows) if matching is None else [rows[index] for index in sorted(matching)]
+
+    def mentioned(self, text: str) -> list[Cell]:
+        """The longest stretches of `text` that are cells of a table, without overlaps, in reading order."""
+        kept: list[Cell] = []
+        for hit in sorted(self._gazetteer.find(text), key=lambda hit: (hit.start - hit.end, hit.how != "exact")):
+            if all(hit.end <= cell.start or cell.end <= hit.start for cell in kept):
+                kept.append(Cell(hit.start, hit.end, hit.key, tuple(self._homes[hit.key])))
+        return sorted(kept)
+
+    def holding(self, domain: str, column: str, key: str) -> list[Entity]:
+        """The entities whose cell in `column` has this key."""
+        rows = self.ontology.tables[domain]
+        return [rows[index] for index in sorted(self._index(domain, column).get(key, ()))]
+
+    def _spec(self, slot: Slot) -> SlotSpec:
+        return self.ontology.schema.slots.get(slot) or SlotSpec()
+
+    def _rows(self, domain: str, column: str, wanted: str, match: Match) -> set[int]:
+        index = self._index(domain, column)
+        keys = [wanted] if match == "equal" else [key for key in index if _within(key, wanted, match)]
+        return set(index.get("", ())).union(*(index.get(key, ()) for key in keys))
+
+    def _index(self, domain: str, column: str) -> dict[str, set[int]]:
+        """Row numbers by cell key. Unknown cells have the empty key, and missing cells none."""
+        if (domain, column) not in self._indexes:
+            index = defaultdict(set)
+            for number, row in enumerate(self.ontology.tables[domain]):
+                if column in row:
+                    index[key_of(row[column])].add(number)
+            self._indexes[domain, column] = dict(index)
+        return self._indexes[domain, column]
+
+    @cached_property
+    def _homes(self) -> dict[str, list[Slot]]:
+        homes = defaultdict(list)
+        for domain in self._columns:
+            for column in self.columns(domain):
+                for key in self._index(domain, column):
+                    if len(key) <= MAX_CELL_LENGTH:
+                        homes[key].append(Slot(domain, column))
+        return homes
+
+    @cached_property
+    def _gazetteer(self) -> Gazetteer:
+        return Gazetteer(self._homes)
+
+
+def _within(cell: str, bound: str, match: Match) -> bool:
+    """Whether a time or number is on the right side of a bound. What cannot be compared excludes nothing."""
+    kind = kind_of(bound)
+    if not kind or kind_of(cell) != kind:
+        return True
+    difference = float(cell.replace(":", "")) - float(bound.replace(":", ""))
+    return difference >= 0 if match == "at_least" else difference <= 0

@@ -1,0 +1,74 @@
+"""Finding known phrases in text, despite spacing, case, endings and typos."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal, NamedTuple
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from turnwise.engine.text.words import SUFFIXES, is_punctuation, join, words
+
+MAX_WORDS = 24  # in a phrase; generous, since Chinese counts characters
+MIN_TYPO_LENGTH = 6  # shorter words are too often one letter from another word
+MAX_TYPO_RIVALS = 2_000  # among this many like phrases a near miss means nothing, and is slow to find
+
+
+class Hit(NamedTuple):
+    start: int
+    end: int
+    key: str
+    how: Literal["exact", "inflected", "typo"]
+
+
+class Gazetteer:
+    """A set of keys, as `key_of` makes them. The cost of a search does not grow with their number."""
+
+    def __init__(self, keys: Iterable[str]) -> None:
+        self._keys = {key for key in keys if key}
+        self._longest: dict[str, int] = defaultdict(int)
+        self._rivals: dict[tuple[str, int], list[str]] = defaultdict(list)
+        for key in sorted(self._keys):
+            for opening in (key[:1], key[:2]):
+                self._longest[opening] = max(self._longest[opening], len(key))
+            # A digit off by one is another number, not a typo.
+            if len(key) >= MIN_TYPO_LENGTH and key.isalpha():
+                self._rivals[key[:2], len(key)].append(key)
+
+    def find(self, text: str) -> list[Hit]:
+        """Every match, overlapping ones too, in reading order. A near match yields to an exact one of its key."""
+        hits = [hit for start, end, key in self._phrases(text) if (hit := self._match(start, end, key))]
+        kept: list[Hit] = []
+        for hit in sorted(hits, key=lambda hit: (hit.how != "exact", hit.how == "typo", hit.end - hit.start)):
+            if not any(other.key == hit.key and other.start < hit.end and hit.start < other.end for other in kept):
+                kept.append(hit)
+        return sorted(kept)
+
+    def _phrases(self, text: str) -> Iterator[tuple[int, int, str]]:
+        found = [word for word in words(text) if not is_punctuation(word.text)]
+        for index, first in enumerate(found):
+            key = ""
+            for last in found[index : index + MAX_WORDS]:
+                key = join(key, last.text)
+                longest = self._longest.get(key[:2])
+                if longest is None or len(key) > longest + max(map(len, SUFFIXES)):
+                    break
+                yield first.start, last.end, key
+
+    def _match(self, start: int, end: int, key: str) -> Hit | None:
+        if key in self._keys:
+            return Hit(start, end, key, "exact")
+        for suffix in SUFFIXES:
+            stem = key.removesuffix(suffix)
+            if len(stem) >= 4 and stem in self._keys:
+                return Hit(start, end, stem, "inflected")
+        if len(key) < MIN_TYPO_LENGTH:
+            return None
+        errors = 1 if len(key) < 12 else 2
+        for length in sorted(range(len(key) - errors, len(key) + errors + 1), key=lambda n: abs(n - len(key))):
+            rivals = self._rivals.get((key[:2], length), ())
+            if 0 < len(rivals) <= MAX_TYPO_RIVALS and (
+                near := process.extractOne(key, rivals, scorer=OSA.distance, score_cutoff=errors)
+            ):
+                return Hit(start, end, near[0], "typo")
+        return None

@@ -1,0 +1,186 @@
+"""The values that each slot is known to take, from the schema, the tables and labels, and where a text mentions them."""
+
+import copy
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from turnwise.engine.text.entities import Entities
+from turnwise.engine.text.gazetteer import Gazetteer
+from turnwise.engine.text.words import content, key_of, kind_of, words
+from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
+from turnwise.storage.schema import Ontology, SlotSpec
+
+# In how many dialogs each slot took each value: all that a lexicon learns, and so all that a model stores of it.
+Counts = Mapping[Slot, Mapping[str, int]]
+CountsJson = list[tuple[str, str, dict[str, int]]]
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    slot: Slot
+    value: str  # spelled as a label would be
+    how: Literal["exact", "inflected", "typo", "partial", "pattern"]
+    borrowed: bool = False  # known only for another slot, whose values this one tends to share
+
+
+def count_values(dialogs: Iterable[Dialog]) -> dict[Slot, Counter[str]]:
+    counts: dict[Slot, Counter[str]] = defaultdict(Counter)
+    for dialog in dialogs:
+        held = dict.fromkeys(pair for turn in dialog.turns for pair in (turn.state or {}).items())
+        for slot, value in held:
+            counts[slot][value] += 1
+    return dict(counts)
+
+
+def counts_to_json(counts: Counts) -> CountsJson:
+    return [(slot.domain, slot.name, dict(values)) for slot, values in counts.items()]
+
+
+def counts_from_json(rows: CountsJson) -> Counts:
+    return {Slot(domain, name): values for domain, name, values in rows}
+
+
+class Lexicon:
+    """Built anew from stored counts and today's ontology, so new slots and entities count at once.
+
+    "dontcare" is a value of every slot, and is never listed or mentioned.
+    """
+
+    def __init__(self, ontology: Ontology, counts: Counts) -> None:
+        self.ontology = ontology
+        self.counts = counts
+        self.entities = Entities(ontology)
+        self.slots = sorted({*ontology.schema.slots, *counts}) or self._column_slots()
+        self._left_out: Counts = {}
+        self._listed = {
+            slot: dict.fromkeys((*self.spec(slot).values, *self.entities.cells(slot))) for slot in self.slots
+        }
+        self._spellings = {slot: self._group_spellings(slot) for slot in self.slots}
+        self._kinds = {slot: self._infer_kind(slot) for slot in self.slots}
+        self._verbatim = {slot for slot in self.slots if self._keeps_wording(slot)}
+        self._borrowers = {slot: list(self._find_borrowers(slot)) for slot in self.slots}
+        self._targets: dict[str, list[tuple[Slot, str]]] = defaultdict(list)
+        for slot, spellings in self._spellings.items():
+            for key in spellings:
+                self._targets[key].append((slot, key))
+            for short, key in self._short_names(slot):
+                self._targets[short].append((slot, key))
+        self._find = lru_cache(maxsize=32_768)(Gazetteer(self._targets).find)
+
+    @classmethod
+    def build(cls, ontology: Ontology, dialogs: Iterable[Dialog]) -> "Lexicon":
+        return cls(ontology, count_values(dialogs))
+
+    def without(self, dialog: Dialog) -> "Lexicon":
+        """A cheap view that forgets one of the counted dialogs, so that it looks as new dialogs will."""
+        view = copy.copy(self)
+        view._left_out = count_values([dialog])
+        return view
+
+    def spec(self, slot: Slot) -> SlotSpec:
+        return self.ontology.schema.slots.get(slot) or SlotSpec()
+
+    def kind(self, slot: Slot) -> str:
+        """The declared kind, else "time" or "number" if most values are, else the empty string."""
+        return self._kinds.get(slot, "")
+
+    def count(self, slot: Slot, value: str) -> int:
+        """In how many labeled dialogs the slot took this value, so spelled."""
+        return self.counts.get(slot, {}).get(value, 0) - self._left_out.get(slot, {}).get(value, 0)
+
+    def size(self, slot: Slot) -> int:
+        """About `len(values(slot))`, without listing them."""
+        return len(self._spellings.get(slot, ()))
+
+    def values(self, slot: Slot) -> list[str]:
+        return [value for key in self._spellings.get(slot, ()) if (value := self.spelling(slot, key))]
+
+    def spelling(self, slot: Slot, key: str) -> str | None:
+        """How labels most often spell the slot's value with this key, or None if it is not known."""
+        spellings = self._spellings.get(slot, {}).get(key, ())
+        known = [value for value in spellings if self.count(slot, value) > 0 or value in self._listed[slot]]
+        return max(known, key=lambda value: self.count(slot, value), default=None)
+
+    def novelty(self, slot: Slot) -> float:
+        """The chance that the slot's next value is one that no mention finds: Good-Turing's estimate."""
+        if (declared := self.spec(slot).open) is False or slot not in self._spellings:
+            return 0.0
+        counts = {value: count for value, count in self.counts.get(slot, {}).items() if fold(value) != DONTCARE}
+        unseen = sum(count == 1 and not self._found_unaided(slot, value) for value, count in counts.items())
+        prior = 1.0 if declared or not self._listed[slot] else 0.0
+        return (unseen + prior) / (sum(counts.values()) + 1)
+
+    def mentions(self, text: str) -> tuple[Mention, ...]:
+        """Every reading of every stretch of `text` as a slot's value, overlapping ones too, in reading order."""
+        found: dict[tuple[int, int, Slot, str], Mention] = {}
+        for mention in sorted((*self._patterns(text), *self._phrases(text)), key=lambda mention: mention.borrowed):
+            found.setdefault((mention.start, mention.end, mention.slot, key_of(mention.value)), mention)
+        return tuple(sorted(found.values()))
+
+    def _patterns(self, text: str) -> Iterator[Mention]:
+        for word in words(text):
+            if kind := kind_of(word.text):
+                for slot in self.slots:
+                    if self._kinds[slot] == kind:
+                        value = text[word.start : word.end] if slot in self._verbatim else word.text
+                        yield Mention(word.start, word.end, slot, value, "pattern")
+
+    def _phrases(self, text: str) -> Iterator[Mention]:
+        for hit in self._find(text):
+            for slot, key in self._targets[hit.key]:
+                if value := self.spelling(slot, key):
+                    mention = Mention(hit.start, hit.end, slot, value, hit.how if key == hit.key else "partial")
+                    yield mention
+                    yield from (mention._replace(slot=other, borrowed=True) for other in self._borrowers[slot])
+
+    def _column_slots(self) -> list[Slot]:
+        """With no schema and no labels, the tables' columns stand in for slots."""
+        tables = self.ontology.tables
+        return sorted({Slot(domain, name.lower()) for domain in tables for name in self.entities.columns(domain)})
+
+    def _group_spellings(self, slot: Slot) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for value in dict.fromkeys((*self.counts.get(slot, ()), *self._listed[slot])):
+            if fold(value) != DONTCARE and (key := key_of(value)):
+                groups[key].append(value)
+        return dict(groups)
+
+    def _infer_kind(self, slot: Slot) -> str:
+        kinds = Counter(kind_of(key) for key in self._spellings[slot])
+        kind, count = kinds.most_common(1)[0] if kinds else ("", 0)
+        return self.spec(slot).kind or (kind if count >= 0.6 * kinds.total() else "")
+
+    def _keeps_wording(self, slot: Slot) -> bool:
+        """Whether labels write times and numbers as they were said ("7 pm") and not normalised ("19:00")."""
+        labels = [(value, count) for value, count in self.counts.get(slot, {}).items() if kind_of(key_of(value))]
+        return sum(count if value != key_of(value) else -count for value, count in labels) > 0
+
+    def _find_borrowers(self, lender: Slot) -> Iterator[Slot]:
+        """The slots whose labels often take the lender's values, as a ride's destination takes venues' names."""
+        for slot, values in self.counts.items():
+            if slot != lender and self._kinds[slot] not in ("time", "number"):
+                shared = sum(key_of(value) in self._spellings[lender] for value in values)
+                if shared >= max(2, 0.1 * len(values)):
+                    yield slot
+
+    def _found_unaided(self, slot: Slot, value: str) -> bool:
+        key = key_of(value)
+        lenders = [slot, *(other for other in self.slots if slot in self._borrowers[other])]
+        listed = any(known in self._listed[other] for other in lenders for known in self._spellings[other].get(key, ()))
+        return listed or (bool(kind_of(key)) and kind_of(key) == self._kinds[slot])
+
+    def _short_names(self, slot: Slot) -> Iterator[tuple[str, str]]:
+        """Names without the ending that many share: "Alder" for "Alder Lodge" among other lodges."""
+        names = {key: content(spellings[0]) for key, spellings in self._spellings[slot].items()}
+        common = Counter(word for name in names.values() for word in set(name))
+        shortened = defaultdict(list)
+        for key, name in names.items():
+            while len(name) > 1 and (common[name[-1]] >= 3 or name[-1] == fold(slot.domain)):
+                name = name[:-1]
+                short = key_of(" ".join(name))
+                if len(short) >= 4 and short not in names and any(common[word] < 3 for word in name):
+                    shortened[short].append(key)
+        return ((short, keys[0]) for short, keys in shortened.items() if len(keys) == 1)
