@@ -1,0 +1,170 @@
+"""Score proposals against labels. Nothing here knows which model made them.
+
+The headline figure is edits saved: the share of an annotator's work that the proposals remove, against a
+blank editor that carries the last labeled state forward and offers no acts. Accuracy would mostly reward
+copying the state from turn to turn, which the editor does for free. It leaves out the time spent reading.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
+
+CALIBRATION_BINS = 10
+
+# For each dialog, one proposal a turn.
+Proposals = Sequence[Sequence[Proposal]]
+
+
+@dataclass(frozen=True)
+class Edits:
+    """The edits that proposals needed, beside those that the blank editor needed."""
+
+    state: int = 0
+    blank_state: int = 0
+    acts: int = 0
+    blank_acts: int = 0
+
+    def __add__(self, other: "Edits") -> "Edits":
+        return Edits(
+            self.state + other.state,
+            self.blank_state + other.blank_state,
+            self.acts + other.acts,
+            self.blank_acts + other.blank_acts,
+        )
+
+    @property
+    def total(self) -> int:
+        return self.state + self.acts
+
+    @property
+    def saved(self) -> float | None:
+        return _saved(self.total, self.blank_state + self.blank_acts)
+
+    @property
+    def state_saved(self) -> float | None:
+        return _saved(self.state, self.blank_state)
+
+    @property
+    def acts_saved(self) -> float | None:
+        return _saved(self.acts, self.blank_acts)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fractions. A figure is `None` where the labels give it nothing to rest on."""
+
+    edits_saved: float | None
+    state_edits_saved: float | None
+    act_edits_saved: float | None
+    joint_goal_accuracy: float | None
+    slot_f1: float | None
+    act_f1: float | None
+    calibration_error: float | None
+
+
+def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -> Scores:
+    """Score `proposals`, which followed the correct earlier labels, and `tracked`, which followed their own."""
+    edits = count_edits(dialogs, proposals)
+    return Scores(
+        edits_saved=edits.saved,
+        state_edits_saved=edits.state_saved,
+        act_edits_saved=edits.acts_saved,
+        joint_goal_accuracy=joint_goal_accuracy(dialogs, tracked),
+        slot_f1=slot_f1(dialogs, tracked),
+        act_f1=act_f1(dialogs, proposals),
+        calibration_error=calibration_error(dialogs, proposals),
+    )
+
+
+def state_edits(proposed: State, label: State) -> int:
+    """How many slots must be added, changed or removed."""
+    return len(changes_between(_folded(proposed), _folded(label)))
+
+
+def act_edits(proposed: Iterable[Act], label: Iterable[Act]) -> int:
+    """How many (domain, act, slot) are in one but not the other. Values are not scored."""
+    return len(_keys(proposed) ^ _keys(label))
+
+
+def dialog_edits(dialog: Dialog, proposals: Sequence[Proposal]) -> Edits:
+    """A turn counts only for the kinds of label that it has."""
+    edits = Edits()
+    last_labeled: State = {}
+    for turn, proposal in zip(dialog.turns, proposals, strict=True):
+        if turn.state is not None:
+            edits += Edits(
+                state=state_edits(proposal.state, turn.state), blank_state=state_edits(last_labeled, turn.state)
+            )
+            last_labeled = turn.state
+        if turn.acts is not None:
+            edits += Edits(acts=act_edits(proposal.acts, turn.acts), blank_acts=act_edits((), turn.acts))
+    return edits
+
+
+def count_edits(dialogs: Sequence[Dialog], proposals: Proposals) -> Edits:
+    return sum((dialog_edits(*pair) for pair in zip(dialogs, proposals, strict=True)), Edits())
+
+
+def joint_goal_accuracy(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """The share of turns whose whole state is right."""
+    right = [state_edits(proposal.state, label) == 0 for label, proposal in _states(dialogs, proposals)]
+    return sum(right) / len(right) if right else None
+
+
+def slot_f1(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """Micro-averaged F1 over the (slot, value) pairs of every turn's whole state."""
+    return _micro_f1(
+        (set(_folded(proposal.state).items()), set(_folded(label).items()))
+        for label, proposal in _states(dialogs, proposals)
+    )
+
+
+def act_f1(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """Micro-averaged F1 over (domain, act, slot)."""
+    return _micro_f1(
+        (_keys(proposal.acts), _keys(turn.acts))
+        for turn, proposal in _turns(dialogs, proposals)
+        if turn.acts is not None
+    )
+
+
+def calibration_error(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """The mean gap between a turn's confidence and how often its state needed no edit, in ten equal-width bins."""
+    gaps = [0.0] * CALIBRATION_BINS
+    turns = 0
+    for label, proposal in _states(dialogs, proposals):
+        confidence = proposal.turn_confidence
+        right = state_edits(proposal.state, label) == 0
+        gaps[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)] += confidence - right
+        turns += 1
+    return sum(abs(gap) for gap in gaps) / turns if turns else None
+
+
+def _saved(edits: int, blank: int) -> float | None:
+    return 1 - edits / blank if blank else None
+
+
+def _folded(state: State) -> State:
+    return {slot: fold(value) for slot, value in state.items() if fold(value)}
+
+
+def _keys(acts: Iterable[Act]) -> set[ActKey]:
+    return {act.key for act in acts}
+
+
+def _turns(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[Turn, Proposal]]:
+    for dialog, proposed in zip(dialogs, proposals, strict=True):
+        yield from zip(dialog.turns, proposed, strict=True)
+
+
+def _states(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[State, Proposal]]:
+    return ((turn.state, proposal) for turn, proposal in _turns(dialogs, proposals) if turn.state is not None)
+
+
+def _micro_f1(pairs: Iterable[tuple[set, set]]) -> float | None:
+    shared = total = 0
+    for proposed, label in pairs:
+        shared += len(proposed & label)
+        total += len(proposed) + len(label)
+    return 2 * shared / total if total else None
