@@ -1,0 +1,1 @@
+"""Internal: the demo's synthetic corpus, the visitor desk of some invented islands."""
