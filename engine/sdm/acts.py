@@ -1,0 +1,81 @@
+"""The act tagger: a yes/no CRF node for each act that the system's answer might make."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+from turnwise.engine.sdm.crf import Feature, Node, Weights, binned
+from turnwise.engine.sdm.cues import act_cues
+from turnwise.engine.sdm.focus import named
+from turnwise.engine.sdm.hypotheses import Evidence
+from turnwise.engine.sdm.utterance import stem
+from turnwise.storage.records import ActKey
+
+MAX_CANDIDATES = 24
+MIN_PROMISE = 0.03
+
+PRIOR: Weights = {"act": -3.5, "shared": 4.0, "whole": 2.0, "verb": 1.0, "phrase": 1.0, "focus": 1.0}
+
+
+def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]:
+    """The promising ones among the known acts. Each node's values are no, then yes."""
+    parts = {act: _parts(act, evidence) for act in known}
+    promise = {
+        act: max(part["whole"], _presence(act, evidence) * max(part["shared"], part["verb"] * part["object"]))
+        for act, part in parts.items()
+    }
+    best = sorted((act for act in parts if promise[act] > MIN_PROMISE), key=lambda act: -promise[act])[:MAX_CANDIDATES]
+    promise = {act: promise[act] for act in best}
+    return {
+        act: [[], [*_scores(act, parts[act], evidence), *_rivalry(act, promise), *_text(act, evidence)]] for act in best
+    }
+
+
+def _parts(act: ActKey, evidence: Evidence) -> dict[str, float]:
+    return {part: evidence.act_cues.get(cue, 0.0) for part, cue in act_cues(act, evidence.scene.domains)}
+
+
+def _presence(act: ActKey, evidence: Evidence) -> float:
+    """How far the act's domain is under discussion. One with no slots, such as that of greetings, always is."""
+    return evidence.focus.get(act.domain, 1.0)
+
+
+def _scores(act: ActKey, parts: Mapping[str, float], evidence: Evidence) -> Iterator[Feature]:
+    yield from ("act", f"act {act.act}", f"act {act.act} {act.slot}", f"act {act.domain} {act.act} {act.slot}")
+    yield "focus", math.log(max(_presence(act, evidence), 0.003))
+    for part, score in parts.items():
+        yield from ((part, score), (f"root {part}", math.sqrt(score)), (f"{part}|{act.act}", score))
+    yield binned("shared", parts["shared"])
+    yield f"shared|{act.act} {act.slot}", parts["shared"]
+    yield "verb and object", parts["verb"] * parts["object"]
+
+
+def _rivalry(act: ActKey, promise: Mapping[ActKey, float]) -> Iterator[Feature]:
+    """How it stands against other ways to treat the same slot, and against the other acts of its verb."""
+    same_slot = [score for other, score in promise.items() if other != act and other.slot == act.slot]
+    same_verb = [score for other, score in promise.items() if other != act and other[:2] == act[:2]]
+    yield f"rival {bool(act.slot)}", max(same_slot, default=0.0)
+    yield f"fellow {bool(act.slot)}", max(same_verb, default=0.0)
+    yield f"fellow {bool(act.slot)} {act.act}", max(same_verb, default=0.0)
+    if promise[act] >= max(same_slot, default=0.0):
+        yield f"leads {bool(act.slot)}"
+    if promise[act] >= max(promise.values()):
+        yield "leads all"
+
+
+def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
+    """Single words, which ridge spreads its weight over and L1 can pick out."""
+    scene = evidence.scene
+    for term in dict.fromkeys(term if term[0] == "<" else stem(term) for term in scene.answer.outline[:60]):
+        yield f"{term}|verb {act.act}"
+        yield f"{term}|object {act.slot or act.act}"
+    if act.slot:
+        if named(act.slot, scene.answer):
+            yield from ("slot named", f"slot named {act.act}")
+        if any(slot.name.startswith(act.slot) for slot in scene.answer.sorts):
+            yield from ("value given", f"value given {act.act}")
+        if any(slot.domain == act.domain and slot.name.startswith(act.slot) for slot in scene.last.state):
+            yield f"slot set {act.act}"
+        if any(slot.name.startswith(act.slot) for slot in scene.user.sorts):
+            yield f"user gave {act.act}"
+    if act in scene.last.acts:
+        yield f"repeated {act.act}"

@@ -1,0 +1,84 @@
+"""What a turn's wording suggests as a whole: the inputs and targets of the two ridge regressions.
+
+Targets are shared where they can be. A change of hotel-area also teaches "area", which serves every domain.
+"""
+
+from collections.abc import Collection, Iterator
+
+from turnwise.engine.sdm.ridge import Views
+from turnwise.engine.sdm.scene import Past, Scene
+from turnwise.storage.records import DONTCARE, ActKey, Slot, fold
+
+MIN_VALUE_DIALOGS = 3
+
+
+def state_views(scene: Scene) -> Views:
+    return (
+        (1.0, [*scene.user.terms, *(f"={word}" for word in scene.user.words)]),
+        (0.5, [f"answer {term}" for term in scene.answer.terms]),
+        (0.4, [f"before {term}" for term in scene.last.system.terms]),
+        (0.7, _situation(scene)),
+    )
+
+
+def act_views(scene: Scene) -> Views:
+    return (
+        (1.3, scene.answer.terms),
+        (0.45, [f"user {term}" for term in scene.user.terms]),
+        (0.5, _situation(scene)),
+    )
+
+
+def _situation(scene: Scene) -> list[str]:
+    acts = (f"after {act.act} {act.slot}" for act in scene.last.acts)
+    return ["always:", f"in {scene.last.domain}", f"turn {min(len(scene.past), 3)}", *acts]
+
+
+def state_targets(scene: Scene, outcome: Past) -> set[str]:
+    targets = {domain_cue(outcome.domain)}
+    for slot, value in outcome.changes.items():
+        targets |= {slot_cue(slot), name_cue(slot), change_cue(slot.domain)}
+        if fold(value) in ("", DONTCARE):
+            targets |= {value_cue(slot, value), special_cue(value)}
+        elif scene.lexicon.counts.get(slot, {}).get(value, 0) >= MIN_VALUE_DIALOGS:
+            targets.add(value_cue(slot, value))
+    return targets
+
+
+def act_targets(scene: Scene, outcome: Past) -> set[str]:
+    return {domain_cue(outcome.domain), *(cue for act in outcome.acts for _, cue in act_cues(act, scene.domains))}
+
+
+def domain_cue(domain: str) -> str:
+    return f"domain\t{domain}"
+
+
+def change_cue(domain: str) -> str:
+    return f"change\t{domain}"
+
+
+def slot_cue(slot: Slot) -> str:
+    return f"slot\t{slot.domain}\t{slot.name}"
+
+
+def name_cue(slot: Slot) -> str:
+    return f"name\t{slot.name}"
+
+
+def value_cue(slot: Slot, value: str) -> str:
+    return f"value\t{slot.name}\t{fold(value)}"
+
+
+def special_cue(value: str) -> str:
+    return f"special\t{fold(value)}"
+
+
+def act_cues(act: ActKey, domains: Collection[str]) -> Iterator[tuple[str, str]]:
+    """An act whole and in parts, each with the part's name. The domains that have slots share their parts."""
+    home = "*" if act.domain in domains else act.domain
+    yield "shared", f"shared\t{home}\t{act.act}\t{act.slot}"
+    yield "whole", f"whole\t{act.domain}\t{act.act}\t{act.slot}"
+    yield "verb", f"verb\t{home}\t{act.act}"
+    yield "object", f"object\t{act.slot}"
+    yield "phrase", f"phrase\t{act.act}\t{act.slot}"
+    yield "home", f"home\t{act.domain}"

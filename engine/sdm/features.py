@@ -1,0 +1,256 @@
+"""The tracker's observation features, one function a family.
+
+No feature names a value, so weights are tied across values. Most come at three widths: for all slots, for the slots of
+one name, and for one slot. L1 keeps the narrow ones only where the labels call for them. The value held so far is the
+reference, so the features of the others say how a change differs from leaving the slot alone.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from turnwise.engine.sdm import cues
+from turnwise.engine.sdm.crf import Feature, Node, Weights, binned, logit
+from turnwise.engine.sdm.focus import name_stems, named
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Heard, Hypothesis
+from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.sdm.utterance import stem
+from turnwise.storage.records import DONTCARE, Slot
+
+Features = Iterator[Feature]
+
+# What is believed before any label: a value that the user mentions, in the domain at hand, enters the state.
+PRIOR: Weights = {
+    "is value": -4.0,
+    "is empty": -5.0,
+    "is dontcare": -5.0,
+    "is none": -5.0,
+    "focus": 1.0,
+    "heard user": 5.5,
+    "heard answer": 0.5,
+    "heard offer": 1.0,
+    "user pattern": -2.5,
+    "user span": -3.0,
+    "user typo": -1.0,
+    "user partial": -1.0,
+    "user borrowed": -0.5,
+    "user inside": -4.0,
+    "user beside name": 2.5,
+    "user likeness": 3.0,
+    "asked": 1.0,
+    "restated": 4.0,
+    "name cue": 1.0,
+    "value cue": 2.0,
+    "rivals": -4.0,
+    "equal": -1.0,
+    "not in table": -0.5,
+}
+
+
+class Option(NamedTuple):
+    """A hypothesis that would change a slot."""
+
+    slot: Slot
+    hypothesis: Hypothesis
+    evidence: Evidence
+    sort: str  # "value", "empty", "dontcare" or "none"
+    sources: str  # where it was observed, as one word
+    fill: str  # whether the slot is "unset" so far
+
+    @property
+    def scene(self) -> Scene:
+        return self.evidence.scene
+
+    def widths(self, name: str) -> tuple[str, str, str]:
+        return name, f"{name}|{self.slot.name}", f"{name}|{self.slot.domain}|{self.slot.name}"
+
+    def latest(self) -> list[Heard]:
+        """One observation from each source, the most convincing of its latest message."""
+        best: dict[str, Heard] = {}
+        for heard in sorted(self.hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
+            best.setdefault(heard.source, heard)
+        return list(best.values())
+
+
+def bias(option: Option) -> Features:
+    yield from option.widths(f"is {option.sort}")
+    yield from option.widths(f"{option.sort} {option.fill}")
+
+
+def domain(option: Option) -> Features:
+    """Whether the slot's domain is the one under discussion."""
+    focus = option.evidence.focus[option.slot.domain]
+    yield "focus", math.log(max(focus, 0.003))
+    yield binned(f"focus {option.sort}", focus)
+    standing = f"{option.slot.domain == option.scene.last.domain} {focus > 0.5}"
+    yield f"standing {standing} {option.sources}"
+    yield f"standing {standing} {option.sort}|{option.slot.name}"
+    yield "domain cue", option.evidence.cues.get(cues.change_cue(option.slot.domain), 0.0)
+
+
+def wording(option: Option) -> Features:
+    """What the turn's words as a whole say about this slot, and about this value."""
+    scores, slot, value = option.evidence.cues, option.slot, option.hypothesis.value
+    said = "user" in option.sources
+    for name, cue in (("slot cue", cues.slot_cue(slot)), ("name cue", cues.name_cue(slot))):
+        if score := scores.get(cue):
+            yield from ((name, score), (f"{name} {option.sort} {said}", math.sqrt(score)))
+    if value is not None and (score := scores.get(cues.value_cue(slot, value))):
+        yield from (("value cue", score), (f"value cue {option.sort} {said}", math.sqrt(score)))
+        yield f"value cue|{slot.name}", score
+    if value in (EMPTY, DONTCARE):
+        yield f"{option.sort} cue", math.sqrt(scores.get(cues.special_cue(value), 0.0))
+
+
+def informed(option: Option) -> Features:
+    """Who mentioned the value, how exactly, and among how many others."""
+    yield from option.widths(f"from {option.sources}")
+    yield f"from {option.sources} {option.fill}"
+    for source, _, utterance, sighting in option.latest():
+        yield from option.widths(f"heard {source}")
+        yield from option.widths(f"{source} {sighting.how}")[:2]
+        if sighting.borrowed:
+            yield from option.widths(f"{source} borrowed")[:2]
+        if sighting.inside:
+            yield f"{source} inside"
+        if sighting.likeness:
+            yield f"{source} likeness", sighting.likeness
+            yield f"{source} {sighting.how} likeness", logit(sighting.likeness) + 3
+        others = [each for each in utterance.sightings[option.slot] if each.key != sighting.key and not each.inside]
+        if known := [each for each in others if each.how != "span"]:
+            place = "last" if all(each.first < sighting.first for each in known) else "earlier"
+            yield from option.widths(f"{source} among others")[:2]
+            yield f"{source} {place} of {min(len(known), 3)}"
+        if any(e.first < sighting.stop and sighting.first < e.stop and e.likeness > sighting.likeness for e in others):
+            yield f"{source} {sighting.how} outdone"
+
+
+def context(option: Option) -> Features:
+    """The words around a mention, which tell "from Ely" from "to Ely"."""
+    name = option.slot.name
+    for heard in option.hypothesis.heard:
+        if heard.age <= 1 and not heard.sighting.inside:
+            side = "user" if heard.source == "user" else "said" if heard.source == "said" else "system"
+            word, first, stop = heard.utterance.word, heard.sighting.first, heard.sighting.stop
+            around = [f"L {word(first - 1)}", f"R {word(stop)}", f"L {word(first - 2)} {word(first - 1)}"]
+            if side == "user":
+                around.append(f"R {word(stop)} {word(stop + 1)}")
+                around += [f"l {stem(word(index))}" for index in range(max(0, first - 5), first)]
+                around += [f"r {stem(word(index))}" for index in range(stop, stop + 2)]
+                yield from (f"user {term}" for term in around)
+            yield from (f"{side} {term}|{name}" for term in around)
+
+
+def own_name(option: Option) -> Features:
+    """The slot's name or an alias in the text: a cue that needs no label."""
+    scene, slot = option.scene, option.slot
+    names = (slot.name, *scene.lexicon.spec(slot).aliases)
+    for side, utterance in (("user", scene.user), ("answer", scene.answer), ("offer", scene.last.system)):
+        if any(named(name, utterance) for name in names):
+            yield from option.widths(f"named by {side} {option.sort}")[:2]
+    stems = [word[:4] for name in names for word in name_stems(name) if len(word) > 2 or not word.isascii()]
+    for source, _, utterance, seen in option.latest():
+        near = (*utterance.words[max(0, seen.first - 3) : seen.first], *utterance.words[seen.stop : seen.stop + 1])
+        if any(word[:4] in stems for word in near):
+            yield f"{source} beside name"
+
+
+def request(option: Option) -> Features:
+    """What the system did just before, and what its answer seems to do."""
+    slot, scene = option.slot, option.scene
+    origin = option.sort if option.sort != "value" else option.sources.partition("+")[0]
+    for act in scene.last.acts:
+        yield f"after {act.act} {act.slot} {origin}|{slot.name}"
+        if act.slot and (slot.name.startswith(act.slot) or act.slot in scene.lexicon.spec(slot).aliases):
+            yield f"after own {act.act} {origin}"
+            if scene.lexicon.ontology.schema.roles.get(act.act) == "request":
+                yield "asked"
+    for cue, score in option.evidence.act_cues.items():
+        if score > 0.25 and cue.startswith("verb"):
+            yield f"then {cue} {origin}", score
+        elif score > 0.25 and cue.startswith("phrase") and cue.endswith(f"\t{slot.name}"):
+            yield f"then own {cue.split()[1]} {origin}", score
+
+
+def affirmed(option: Option) -> Features:
+    """Whether the user took up a value that only the system mentioned, or waved a question away."""
+    if option.sources.startswith("offer") or "+offer" in option.sources and "user" not in option.sources:
+        tag = "offer"
+    elif option.sort == "dontcare" and option.evidence.cues.get(cues.special_cue(DONTCARE), 0.0) > 0.05:
+        tag = "dontcare"
+    elif option.hypothesis.holders and "user" not in option.sources:
+        tag = "carry"
+    else:
+        return
+    yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:30])))
+
+
+def recency(option: Option) -> Features:
+    """How long ago the value came up, in which domain, and whether some slot took it then."""
+    for source, age, _, sighting in option.latest():
+        if age:
+            then = option.scene.past[age - 1]
+            here = then.domain == option.slot.domain
+            taken = any(value.casefold() == sighting.value.casefold() for value in then.changes.values())
+            yield f"{source} {min(age, 5)} ago {here}"
+            yield from option.widths(f"{source} here {here} taken {taken}")[:2]
+            if not here and then.domain in option.scene.visited:
+                yield from option.widths(f"{source} in domain {_rank(option, then.domain)}")[1:]
+    if option.slot in option.scene.last.changes:
+        yield f"just changed {option.sort}"
+
+
+def carried(option: Option) -> Features:
+    """The value belongs to another slot, or to the entity chosen in another domain."""
+    said = "user" in option.sources
+    for holder in option.hypothesis.holders:
+        yield from option.widths(f"held by {holder.name} {said}")[1:]
+        yield f"held alike {holder.name == option.slot.name} {said}"
+        if not said:
+            yield from option.widths(f"held in domain {_rank(option, holder.domain)}")
+            yield from option.widths(f"held, named {named(holder.domain, option.scene.user)}")[:2]
+            yield "held, name cue", option.evidence.cues.get(cues.name_cue(option.slot), 0.0)
+    for owner in option.hypothesis.owners:
+        yield from option.widths(f"owned, named {named(owner, option.scene.user)} {said}")[:2]
+
+
+def value_prior(option: Option) -> Features:
+    """How often labels had this value, and for None how often they have a new one."""
+    lexicon, value = option.scene.lexicon, option.hypothesis.value
+    if value and option.sort == "value":
+        count = lexicon.count(option.slot, value)
+        yield "prior", math.log1p(count)
+        if not count:
+            yield from option.widths("never labeled")[:2]
+
+
+def cannot_help(option: Option) -> Features:
+    """The system has just turned a request down, so the user is likely to change or withdraw a value."""
+    roles = option.scene.lexicon.ontology.schema.roles
+    if any(roles.get(act.act) == "cannot_help" for act in option.scene.last.acts):
+        yield f"refused {option.sort} {option.fill}"
+
+
+FAMILIES = (
+    bias, domain, wording, informed, context, own_name, request, affirmed, recency, carried, value_prior, cannot_help
+)  # fmt: skip
+
+
+def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
+    kept = node[0]
+    fill = "unset" if not kept.value else "indifferent" if kept.value == DONTCARE else "set"
+    rows: list[list[Feature]] = [[]]
+    for source in dict.fromkeys(heard.source for heard in kept.heard if heard.source in ("user", "answer", "offer")):
+        rows[0].append("restated" if source == "user" else f"restated in {source}")
+    for hypothesis in node[1:]:
+        sort = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
+        sources = "+".join(dict.fromkeys(heard.source for heard in hypothesis.heard)) or sort
+        option = Option(slot, hypothesis, evidence, sort, sources, fill)
+        rows.append([feature for family in FAMILIES for feature in family(option)])
+    return rows
+
+
+def _rank(option: Option, other: str) -> int:
+    """How many other domains were discussed since `other`."""
+    earlier = [name for name in option.scene.visited if name != option.slot.domain]
+    return min(earlier.index(other), 2) if other in earlier else 2

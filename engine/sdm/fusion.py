@@ -1,0 +1,104 @@
+"""Weighing q_φ's guesses against the first stage's beliefs.
+
+Only a few dozen dialogs have both labels and guesses that q_φ made without seeing them. So this is a second CRF with a
+handful of weights, over the two models' log-odds, held close to a prior that trusts both.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from turnwise.engine.sdm.crf import Feature, Node, Weights, logit
+from turnwise.engine.sdm.hypotheses import EMPTY, identity
+from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
+
+# A slot's distribution, the value held so far first. What it lacks of 1 is None's share.
+Belief = Mapping[str, float]
+
+FLOOR = 0.002
+PRIOR: Weights = {
+    "change": 0.5,
+    "tracker": 0.75,
+    "guess": 0.35,
+    "guessed earlier": 0.3,
+    "none": -1.0,
+    "act": 0.1,
+    "act tagger": 0.7,
+    "act guess": 0.35,
+}
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """A guess with the state that q_φ had reached before it, which may differ from the labels'."""
+
+    guess: Guess
+    before: State
+
+
+def opinions(guesses: Sequence[Guess]) -> Iterator[Opinion]:
+    state: State = {}
+    for guess in guesses:
+        yield Opinion(guess, state)
+        state = apply_changes(state, guess.changes)
+
+
+def slot_nodes(
+    beliefs: Mapping[Slot, Belief], held: State, opinion: Opinion, slots: Sequence[Slot]
+) -> dict[Slot, tuple[list[str], Node]]:
+    """Each slot's values and their features. A node has one more row than values: the last, for None."""
+    nodes = {}
+    for slot in slots:
+        if slot in beliefs or slot in opinion.guess.changes:
+            belief = beliefs.get(slot) or {held.get(slot, EMPTY): 1 - FLOOR}
+            nodes[slot] = _slot_node(belief, slot, opinion)
+    return nodes
+
+
+def _slot_node(belief: Belief, slot: Slot, opinion: Opinion) -> tuple[list[str], Node]:
+    guess = opinion.guess
+    changing = guess.slot_odds.get(slot, float(slot in guess.changes))
+    offered = guess.value_odds.get(slot) or ({guess.changes[slot]: 1.0} if slot in guess.changes else {})
+    odds: dict[str, float] = {}
+    values = {identity(value): value for value in belief}
+    for value, probability in offered.items():
+        values.setdefault(identity(value), value)
+        odds[identity(value)] = odds.get(identity(value), 0.0) + changing * probability
+    kept, *others = values
+    stay = max(belief[values[kept]], FLOOR)
+    unseen = max(1 - sum(belief.values()), FLOOR / 4)
+    earlier = identity(opinion.before.get(slot, EMPTY))
+    rows: list[list[Feature]] = [[]]
+    for key in others:
+        probability = max(belief.get(values[key], unseen), 1e-5)
+        # Where q_φ named no value, its doubt about the slot goes to the values that the tracker favours.
+        share = odds.get(key, 0.0) if offered else changing * probability / max(1 - stay, probability)
+        row: list[Feature] = ["change", ("tracker", math.log(probability / stay))]
+        if key == earlier and slot not in guess.changes:
+            # q_φ has this value already, so its silence is no vote against it.
+            row.append("guessed earlier" if key else "never guessed")
+            row.append(("guess", 0.0 if key else logit(0.0)))
+        else:
+            row.append(("guess", logit(share)))
+        if values[key] not in belief:
+            row.append("only guessed")
+        rows.append(row)
+    rows.append(["none", ("tracker", math.log(unseen / stay))])
+    return list(values.values()), rows
+
+
+def act_nodes(tagged: Mapping[ActKey, float], guess: Guess) -> dict[ActKey, Node]:
+    """Each node's values are no, then yes."""
+    odds = dict.fromkeys(guess.acts, 1.0) | dict(guess.act_odds)
+    return {
+        act: [
+            [],
+            [
+                "act",
+                ("act tagger", logit(tagged.get(act, 0.0))),
+                ("act guess", logit(odds.get(act, 0.0), margin=0.03)),
+                *(["act chosen"] if act in guess.acts else []),
+            ],
+        ]
+        for act in dict.fromkeys((*tagged, *odds))
+    }

@@ -1,0 +1,140 @@
+"""The values that a slot's node ranges over at one turn, each with the observations behind it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from turnwise.engine.sdm.focus import Focus
+from turnwise.engine.sdm.ridge import Scores
+from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.text.words import key_of
+from turnwise.storage.records import DONTCARE, Slot, fold
+
+EMPTY = ""
+MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
+MIN_CUE = 0.04
+MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
+
+
+class Heard(NamedTuple):
+    # "user" and "answer" are this turn's; "offer" is the system's message before; "said" and "told" are older.
+    source: str
+    age: int  # in turns
+    utterance: Utterance
+    sighting: Sighting
+
+
+@dataclass
+class Hypothesis:
+    value: str | None  # None: the true value is not among the others
+    heard: list[Heard] = field(default_factory=list)  # the latest first
+    holders: list[Slot] = field(default_factory=list)  # other slots that have this value
+    owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A scene with what the first-stage models made of it."""
+
+    scene: Scene
+    cues: Scores
+    act_cues: Scores
+    focus: Focus
+
+    @cached_property
+    def suggested(self) -> Mapping[str, Sequence[str]]:
+        """By slot name, the values that the wording suggests, whether or not it mentions them."""
+        values = defaultdict(list)
+        for cue, score in self.cues.items():
+            if score > MIN_CUE and cue.startswith("value\t"):
+                _, name, value = cue.split("\t", 2)
+                values[name].append(value)
+        return values
+
+    @cached_property
+    def held(self) -> Mapping[Slot, Sequence[tuple[Slot, str]]]:
+        """For each slot, the other slots whose values it could take, with those values in its own spelling."""
+        held = defaultdict(list)
+        for holder, value in self.scene.last.state.items():
+            key = key_of(value)
+            takers = {slot: value for slot in self.scene.lexicon.slots if slot.name == holder.name}
+            takers |= {m.slot: m.value for m in self.scene.lexicon.mentions(value[:200]) if key_of(m.value) == key}
+            for slot, spelled in takers.items():
+                if slot.domain != holder.domain and fold(value) != DONTCARE:
+                    held[slot].append((holder, spelled))
+        return held
+
+    @cached_property
+    def chosen(self) -> Mapping[str, Mapping[str, str]]:
+        """By domain, the entity that was last named, with its columns as keys."""
+        entities = self.scene.lexicon.entities
+        chosen: dict[str, Mapping[str, str]] = {}
+        for turn in self.scene.past:
+            for utterance in (turn.system, turn.user):
+                for slot, sightings in utterance.sightings.items():
+                    if slot.domain == turn.domain and slot.domain not in chosen and (column := entities.column(slot)):
+                        rows = entities.holding(slot.domain, column, sightings[0].key)
+                        if len(rows) == 1 and self.scene.lexicon.size(slot) > 8:
+                            chosen[slot.domain] = {key_of(name): cell for name, cell in rows[0].items()}
+        return chosen
+
+
+def hypotheses(evidence: Evidence) -> dict[Slot, list[Hypothesis]]:
+    """The nodes of a turn. The first hypothesis of each is the value held so far, and the last is None."""
+    scene = evidence.scene
+    return {
+        slot: _gather(slot, evidence)
+        for slot in scene.lexicon.slots
+        if evidence.focus[slot.domain] > MIN_FOCUS or slot.domain == scene.last.domain
+    }
+
+
+def identity(value: str) -> str:
+    """Spellings of one value make one hypothesis."""
+    return key_of(value) or fold(value)
+
+
+def index_of(value: str, node: Sequence[Hypothesis]) -> int:
+    """Which hypothesis is right when the label is `value`."""
+    wanted = identity(value)
+    return next(index for index, each in enumerate(node) if each.value is None or identity(each.value) == wanted)
+
+
+def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
+    scene = evidence.scene
+    found: dict[str, Hypothesis] = {}
+
+    def entry(value: str) -> Hypothesis:
+        return found.setdefault(identity(value), Hypothesis(value))
+
+    for value in (scene.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
+        entry(value)
+    older = 0
+    for heard in _heard(slot, scene):
+        if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
+            if older == MAX_OLDER or heard.sighting.inside or (heard.source, heard.sighting.how) == ("told", "pattern"):
+                continue
+            older += 1
+        entry(heard.sighting.value).heard.append(heard)
+    for holder, value in evidence.held.get(slot, ()):
+        entry(value).holders.append(holder)
+    for domain, entity in evidence.chosen.items():
+        cell = entity.get(key_of(slot.name)) if domain != slot.domain else None
+        if cell and (known := scene.lexicon.spelling(slot, key_of(cell))):
+            entry(known).owners.append(domain)
+    for value in evidence.suggested.get(slot.name, ()):
+        if known := scene.lexicon.spelling(slot, key_of(value)):
+            entry(known)
+    return [*found.values(), Hypothesis(None)]
+
+
+def _heard(slot: Slot, scene: Scene) -> Iterator[Heard]:
+    messages = [("user", 0, scene.user), ("answer", 0, scene.answer)]
+    for age, turn in enumerate(scene.past, start=1):
+        messages += [("offer" if age == 1 else "told", age, turn.system), ("said", age, turn.user)]
+    for source, age, utterance in messages:
+        for sighting in utterance.sightings.get(slot, ()):
+            yield Heard(source, age, utterance, sighting)

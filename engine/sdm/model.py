@@ -1,0 +1,86 @@
+"""The SDM tracker (Lee 2013) with its act tagger: fit, propose, save and load."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from turnwise.engine.sdm import cues
+from turnwise.engine.sdm.focus import focus_node, focus_of
+from turnwise.engine.sdm.fusion import opinions
+from turnwise.engine.sdm.hypotheses import Evidence
+from turnwise.engine.sdm.inference import Verdict, decide, fuse, tag, track
+from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
+from turnwise.engine.sdm.scene import Past, Scene, read_turns
+from turnwise.engine.sdm.training import fit_parts
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.schema import Ontology
+
+
+class Sdm:
+    """Safe to share between threads."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._lexicon: Lexicon | None = None
+
+    @classmethod
+    def fit(
+        cls,
+        dialogs: Sequence[Dialog],
+        ontology: Ontology,
+        *,
+        guesses: Mapping[str, Sequence[Guess]] | None = None,
+        seconds: float | None = None,
+        seed: int = 0,
+    ) -> "Sdm":
+        """Learn from whatever labels `dialogs` have, which may be none.
+
+        `guesses` holds q_φ's hypotheses by dialog id, only for dialogs that it did not train on.
+        With no limit in `seconds`, the same seed gives the same model.
+        """
+        return cls(fit_parts(dialogs, ontology, guesses or {}, seconds, seed))
+
+    def propose(
+        self, dialog: Dialog, ontology: Ontology, *, guesses: Sequence[Guess] | None = None, follow_labels: bool = True
+    ) -> list[Proposal]:
+        """A proposal for every turn, from the text up to its answer and the turns before it.
+
+        Those count with their labels where they have them and `follow_labels` is set, and else as proposed.
+        """
+        lexicon = self._lexicon_for(ontology)
+        heard = opinions(guesses or ())
+        past: tuple[Past, ...] = ()
+        proposals = []
+        for turn, (user, answer) in zip(
+            dialog.turns, read_turns(dialog.turns, lexicon, self._parts.spans), strict=True
+        ):
+            scene = Scene(user, answer, past, lexicon)
+            verdict, model = self._judge(scene), "sdm"
+            if opinion := next(heard, None):
+                verdict, model = fuse(verdict, scene, opinion, self._parts.fusion), "vls+sdm"
+            proposal = decide(verdict, scene.last.state, model)
+            state = turn.state if follow_labels and turn.state is not None else proposal.state
+            acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
+            past = scene.history(scene.finish(state, {act.key for act in acts}))
+            proposals.append(proposal)
+        return proposals
+
+    def save(self, folder: Path) -> None:
+        save_parts(self._parts, folder)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Sdm":
+        return cls(load_parts(folder))
+
+    def _judge(self, scene: Scene) -> Verdict:
+        parts = self._parts
+        scores = parts.state_cues.predict(cues.state_views(scene)), parts.act_cues.predict(cues.act_views(scene))
+        evidence = Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), parts.focus))
+        return Verdict(track(evidence, parts.tracker), tag(evidence, parts.acts, parts.tagger))
+
+    def _lexicon_for(self, ontology: Ontology) -> Lexicon:
+        """Slots, values and entities that were added since the fit count at once."""
+        lexicon = self._lexicon
+        if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
+            lexicon = self._lexicon = Lexicon(ontology, self._parts.counts)
+        return lexicon

@@ -1,0 +1,65 @@
+"""The tracker's relational features, which join two slots. They follow from the schema and the tables alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+from turnwise.engine.sdm.crf import Pair
+from turnwise.engine.sdm.graph import Floats
+from turnwise.engine.sdm.hypotheses import Hypothesis, identity
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.storage.records import DONTCARE, Slot
+
+# Improbable values get no factors. That keeps the graph close to a forest, where inference is exact.
+MIN_PROBABILITY = 0.03
+MAX_VALUES = 60
+
+
+class Choice(NamedTuple):
+    slot: Slot
+    value: str
+    hypothesis: Hypothesis
+    place: tuple[int, int]  # its node, and its index there
+
+
+def rivals(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    """Two changes rest on the same words of the user's, which seldom mean two things."""
+    ours, theirs = ([each.sighting for each in c.hypothesis.heard if each.source == "user"] for c in (a, b))
+    if a.place[1] and b.place[1] and ours and theirs:
+        if all(x.first < y.stop and y.first < x.stop for x in ours for y in theirs):
+            yield from ("rivals", f"rivals {a.slot.domain == b.slot.domain}")
+
+
+def equal(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    """Two slots of one domain hold the same value, as the two ends of a journey never do."""
+    if a.slot.domain == b.slot.domain and identity(a.value) == identity(b.value):
+        yield from ("equal", f"equal {a.slot.name} {b.slot.name}")
+
+
+def in_table(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    """Whether some entity has both values. All pairs of columns share the weight."""
+    entities = lexicon.entities
+    if a.slot.domain == b.slot.domain and entities.column(a.slot) and entities.column(b.slot):
+        if all(lexicon.spec(each.slot).match == "equal" for each in (a, b)):
+            if not entities.query(a.slot.domain, {a.slot: a.value, b.slot: b.value}):
+                yield "not in table"
+
+
+RELATIONS = (rivals, equal, in_table)
+
+
+def related(nodes: Mapping[Slot, Sequence[Hypothesis]], lexicon: Lexicon, alone: Sequence[Floats]) -> list[Pair]:
+    """The pairs of values with a relation, given each node's distribution without them."""
+    choices = [
+        Choice(slot, hypothesis.value, hypothesis, (number, index))
+        for number, (slot, node) in enumerate(nodes.items())
+        for index, hypothesis in enumerate(node)
+        if hypothesis.value and hypothesis.value != DONTCARE and alone[number][index] > MIN_PROBABILITY
+    ]
+    likeliest = sorted(choices, key=lambda choice: -alone[choice.place[0]][choice.place[1]])[:MAX_VALUES]
+    pairs: list[Pair] = []
+    for a, b in combinations(sorted(likeliest, key=lambda choice: choice.place), 2):
+        changes = a.slot != b.slot and (a.place[1] or b.place[1])
+        if changes and (features := [feature for relation in RELATIONS for feature in relation(a, b, lexicon)]):
+            pairs.append((a.place, b.place, features))
+    return pairs

@@ -1,0 +1,97 @@
+"""Kernel ridge regression from bags of words to many yes/no targets at once.
+
+    α = (K + λI)⁻¹ Y        prediction = k(x) α
+
+Its outputs feed a CRF, which must not see them on the text they were fitted to. For ridge, what a fit without one
+dialog g would predict for it has a closed form, Y_g − ((K + λI)⁻¹_gg)⁻¹ α_g, so one solve cross-fits every dialog.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg, sparse
+
+from turnwise.engine.sdm.graph import Floats
+
+# Bags of terms, each with its weight. A bag is scaled to that length, so that a long one drowns no other.
+Views = Sequence[tuple[float, Collection[str]]]
+# A target that is absent scored about zero.
+Scores = Mapping[str, float]
+
+MAX_TARGETS = 1_500
+NEGLIGIBLE = 0.01
+RIDGE = 0.5
+SQUARE = 0.3
+# Added to a bag's squared length, so that a bag of two words is not blown up to full weight.
+SOFT = 20.0
+
+
+@dataclass(frozen=True)
+class Ridge:
+    terms: Sequence[str]
+    rarity: Floats  # [terms]
+    samples: sparse.csr_array  # [terms, samples]
+    targets: Sequence[str]
+    alpha: np.ndarray  # [samples, targets]
+
+    @classmethod
+    def fit(
+        cls, samples: Sequence[Views], truths: Sequence[Collection[str]], groups: Sequence[int]
+    ) -> tuple["Ridge", list[Scores]]:
+        """The model, and each sample's scores from a fit that left out its group."""
+        spread = Counter(term for views in samples for _, bag in views for term in dict.fromkeys(bag))
+        terms = [term for term, count in spread.items() if count > 1]
+        rarity = np.array([math.sqrt(1 + math.log(len(samples) / spread[term])) for term in terms])
+        matrix = _vectors(samples, {term: index for index, term in enumerate(terms)}, rarity)
+        counts = Counter(target for truth in truths for target in sorted(truth))
+        targets = [target for target, _ in counts.most_common(MAX_TARGETS)]
+        wanted = np.array([[target in truth for target in targets] for truth in truths], dtype=float)
+        alpha = held_out = wanted.reshape(len(samples), len(targets))
+        if targets:
+            alpha, held_out = _solve(_kernel((matrix @ matrix.T).toarray()), wanted, np.array(groups))
+        model = cls(terms, rarity, matrix.T.tocsr(), targets, alpha.astype(np.float32))
+        return model, [model._named(row) for row in held_out]
+
+    def predict(self, views: Views) -> Scores:
+        overlap = (_vectors([views], self._columns, self.rarity) @ self.samples).toarray()[0]
+        return self._named(_kernel(overlap).astype(np.float32) @ self.alpha)
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {term: index for index, term in enumerate(self.terms)}
+
+    def _named(self, row: np.ndarray) -> Scores:
+        return {self.targets[index]: float(row[index]) for index in np.flatnonzero(row > NEGLIGIBLE)}
+
+
+def _kernel(overlap: Floats) -> Floats:
+    """The square adds pairs of terms, such as a domain's word with a slot's."""
+    return overlap * (1 + SQUARE * overlap)
+
+
+def _solve(kernel: Floats, wanted: Floats, groups: np.ndarray) -> tuple[Floats, Floats]:
+    kernel[np.diag_indices_from(kernel)] += RIDGE
+    inverse = linalg.inv(kernel, overwrite_a=True, check_finite=False)
+    alpha = inverse @ wanted
+    held_out = wanted.copy()
+    for group in np.unique(groups):
+        rows = np.flatnonzero(groups == group)
+        held_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], alpha[rows])
+    return alpha, held_out
+
+
+def _vectors(samples: Sequence[Views], columns: Mapping[str, int], rarity: Floats) -> sparse.csr_array:
+    indices: list[int] = []
+    values, ends = [np.zeros(0)], [0]
+    for views in samples:
+        for weight, bag in views:
+            known = [columns[term] for term in dict.fromkeys(bag) if term in columns]
+            indices += known
+            values.append(rarity[known] * weight / math.sqrt(rarity[known] @ rarity[known] + SOFT))
+        ends.append(len(indices))
+    parts = (np.concatenate(values), np.array(indices, dtype=np.int32), np.array(ends, dtype=np.int32))
+    return sparse.csr_array(parts, shape=(len(samples), len(columns)))
