@@ -1,6 +1,7 @@
-"""The values that each slot is known to take, from the schema, the tables and labels, and where a text mentions them."""
+"""The values that each slot is known to take, from the schema, tables and labels, and where a text mentions them."""
 
 import copy
+import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
@@ -97,6 +98,11 @@ class Lexicon:
 
     def values(self, slot: Slot) -> list[str]:
         return [value for key in self._spellings.get(slot, ()) if (value := self.spelling(slot, key))]
+
+    def sample(self, slot: Slot, count: int, rng: random.Random) -> list[str]:
+        """Up to `count` of the slot's values."""
+        keys = list(self._spellings.get(slot, ()))
+        return [value for key in rng.sample(keys, min(count, len(keys))) if (value := self.spelling(slot, key))]
 
     def spelling(self, slot: Slot, key: str) -> str | None:
         """How labels most often spell the slot's value with this key, or None if it is not known."""

@@ -30,6 +30,7 @@ _CLOCK = re.compile(r"\d\d:\d\d")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 
 ARTICLES = frozenset({"the", "a", "an"})
+YES_NO = frozenset({"yes", "no", "true", "false", "是", "否"})
 SUFFIXES = ("s", "es", "ly", "er", "est", "ern")
 
 
@@ -60,7 +61,7 @@ def is_punctuation(word: str) -> bool:
 
 
 def kind_of(word: str) -> str:
-    """ "time" or "number" for a word from `words` that is one, and else the empty string."""
+    """Whether a word from `words` is a "time", a "number" or neither (the empty string)."""
     if not word[:1].isdigit():
         return ""
     return "time" if _CLOCK.fullmatch(word) else "number" if _NUMBER.fullmatch(word) else ""
@@ -84,3 +85,8 @@ def key_of(text: str) -> str:
     for word in content(text):
         key = join(key, word)
     return key
+
+
+def is_code(word: str) -> bool:
+    """Whether a word looks like a reference, a serial or a phone number."""
+    return len(word) >= 6 and word.isascii() and word.isalnum() and not word.isalpha()

@@ -1,0 +1,128 @@
+"""A pretrained causal transformer that runs on packed sequences, with a key-value cache for each.
+
+Sequences lie end to end in one row, so no work goes to padding, and one dialog's single new token shares a
+matrix product with another's whole turn. Only attention needs to know where they part.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.utils import logging
+
+from turnwise.storage.errors import NotReady
+
+ATTENTION = "turnwise_packed"
+
+
+class Cache:
+    """One sequence's keys and values. Lowering `length` rewinds it."""
+
+    def __init__(self) -> None:
+        self.length = 0
+        self._layers: dict[nn.Module, Tensor] = {}
+
+    def extend(self, layer: nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        end = self.length + key.shape[2]
+        held = self._layers.get(layer)  # [2, 1, heads, capacity, head size]
+        if held is None or held.shape[3] < end:
+            grown = key.new_empty(2, 1, key.shape[1], end + 256, key.shape[3])
+            if held is not None:
+                grown[..., : self.length, :] = held[..., : self.length, :]
+            held = self._layers[layer] = grown
+        held[0, :, :, self.length : end] = key
+        held[1, :, :, self.length : end] = value
+        return held[0, :, :, :end], held[1, :, :, :end]
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The next `length` packed tokens: a whole sequence, or with a cache, the continuation of one."""
+
+    length: int
+    cache: Cache | None = None
+
+
+def _packed_attention(
+    module: nn.Module,
+    query: Tensor,  # [1, heads, tokens, head size], as are key and value
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    segments: Sequence[Segment],
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    lengths = [segment.length for segment in segments]
+    outputs = []
+    for segment, q, k, v in zip(segments, *(x.split(lengths, dim=2) for x in (query, key, value)), strict=True):
+        if segment.cache is not None:
+            k, v = segment.cache.extend(module, k, v)
+        past = k.shape[2] - segment.length
+        mask = None
+        if past and segment.length > 1:
+            mask = torch.ones(segment.length, k.shape[2], dtype=torch.bool, device=q.device).tril(past)
+        grouped = q.shape[1] != k.shape[1]
+        output = scaled_dot_product_attention(q, k, v, mask, is_causal=not past, scale=scaling, enable_gqa=grouped)
+        outputs.append(output.transpose(1, 2))
+    return torch.cat(outputs, dim=1), None
+
+
+AttentionInterface.register(ATTENTION, _packed_attention)
+
+
+def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
+    """The last hidden states [tokens, width] for packed `embeddings` [tokens, width]. Caches advance."""
+    starts = [segment.cache.length if segment.cache else 0 for segment in segments]
+    positions = torch.cat([torch.arange(at, at + each.length) for at, each in zip(starts, segments, strict=True)])
+    # A turn with very many labels can outrun the room that its window kept for them.
+    positions = positions.clamp(max=backbone.config.max_position_embeddings - 1).to(embeddings.device)
+    output = backbone(inputs_embeds=embeddings[None], position_ids=positions[None], use_cache=False, segments=segments)
+    for segment in segments:
+        if segment.cache:
+            segment.cache.length += segment.length
+    return output.last_hidden_state[0]
+
+
+def load_pretrained(name: str, *, layers: int) -> tuple[PreTrainedModel, Any]:
+    """The first `layers` layers (0 for all) of a hub model or local folder, set up for speed, and its tokenizer."""
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        try:
+            return _load(name, layers, local_files_only=True)
+        except (OSError, ValueError):
+            return _load(name, layers, local_files_only=False)
+    except (OSError, ValueError) as error:
+        raise NotReady(
+            f"VLS-GPT needs the pretrained model {name!r}, which could not be loaded: {str(error).splitlines()[0]} "
+            "Connect to the Hugging Face hub once, or set vls.backbone to a local folder. "
+            "Labeling and SDM work without it."
+        ) from error
+
+
+def _load(name: str, layers: int, *, local_files_only: bool) -> tuple[PreTrainedModel, Any]:
+    config = AutoConfig.from_pretrained(name, local_files_only=local_files_only)
+    config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
+    for setting, value in config.to_dict().items():
+        if setting.endswith(("pdrop", "dropout")):
+            setattr(config, setting, 0.0)  # drawing the masks is a third of a step on a CPU
+        elif value == "gelu_new":
+            setattr(config, setting, "gelu_pytorch_tanh")  # the same function in one kernel
+    backbone = AutoModel.from_pretrained(
+        name,
+        config=config,
+        attn_implementation=ATTENTION,
+        dtype=torch.float32,
+        use_safetensors=True,
+        local_files_only=local_files_only,
+    )
+    tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise OSError("Its tokenizer's files are missing.")
+    return backbone, tokenizer

@@ -1,0 +1,126 @@
+"""Turning a project's text, values and templates into tokens."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.templates import CODE, COUNT, PLACEHOLDER, placeholder_name
+from turnwise.engine.text.words import is_code, key_of, kind_of, words
+from turnwise.engine.vls import tokens
+from turnwise.engine.vls.tokens import Source, Symbol, Tag, Token
+from turnwise.storage.records import ActKey, Slot, State
+
+MAX_WINDOW = 1024
+MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
+NO_TABLE = "no table"
+_CODE_TAG = "seen/code"
+
+
+class Codec:
+    def __init__(self, tokenizer: Any, lexicon: Lexicon, acts: Iterable[ActKey], *, positions: int) -> None:
+        self.lexicon = lexicon
+        self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts})}
+        self.window = min(positions, MAX_WINDOW)
+        self.max_message = self.window // 5
+        self._tokenizer = tokenizer
+        self._pieces = lru_cache(maxsize=16_384)(self._split)
+        self.novelty = {slot: lexicon.novelty(slot) for slot in lexicon.slots}
+        self._fields = [*lexicon.slots]
+        for domain in lexicon.ontology.tables:
+            self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
+        self.placeholders = {COUNT, CODE, *(placeholder_name(lexicon, field) for field in self._fields)}
+
+    def parts(self) -> Iterator[str]:
+        """Every part that this project's symbols and tags can use, in a fixed order."""
+        symbols = [*tokens.MARKERS, *map(tokens.slot_symbol, self.lexicon.slots), *self.acts.values()]
+        for symbol in (*symbols, *map(tokens.placeholder_symbol, sorted(self.placeholders))):
+            yield from tokens.parts_of(symbol)
+        yield from map(tokens.source_part, Source)
+        yield _CODE_TAG
+        for field in self._fields:
+            yield from (*_seen(field), *focus_tag(field.domain))
+        for result in (*MATCH_COUNTS, NO_TABLE):
+            yield from result_tag(result)
+
+    def known_state(self, state: State) -> State:
+        """Labels in a file may name slots, and acts, that neither the project nor the model knows."""
+        return {slot: value for slot, value in state.items() if slot in self.novelty}
+
+    def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
+        return tuple(dict.fromkeys(act for act in acts if act in self.acts))
+
+    def value(self, value: str) -> tuple[int, ...]:
+        return tuple(piece for piece, _, _ in self._pieces(_lower(value))) if value else ()
+
+    def message(self, text: str, lexicon: Lexicon) -> tuple[list[Token], list[Tag]]:
+        """A message in lower case, as values are, with each piece tagged by the slots and columns it may belong to."""
+        text = _as_labels_spell(self.clip(text), lexicon)
+        marks = [(found.start, found.end, _seen(found.slot)) for found in lexicon.mentions(text) if not found.borrowed]
+        for cell in lexicon.entities.mentioned(text):
+            if kind_of(cell.key) != "number" or is_code(cell.key):
+                marks += [(cell.start, cell.end, _seen(column)) for column in cell.columns]
+        marks += [(word.start, word.end, (_CODE_TAG,)) for word in words(text) if is_code(word.text)]
+        pieces = self._pieces(_lower(text))[: self.max_message]
+        tags = [
+            tuple(dict.fromkeys(part for left, right, tag in marks if left < end and start < right for part in tag))
+            for _, start, end in pieces
+        ]
+        return [piece for piece, _, _ in pieces], tags
+
+    def clip(self, text: str) -> str:
+        """No more of a message than its tokens could cover, so that a huge one costs no more than a long one."""
+        return " ".join(text[: 8 * self.max_message].split())
+
+    def template(self, template: str) -> list[Token]:
+        encoded: list[Token] = []
+        for number, stretch in enumerate(PLACEHOLDER.split(self.clip(template))):
+            if number % 2 and stretch in self.placeholders:
+                encoded.append(tokens.placeholder_symbol(stretch))
+            elif stretch.strip():
+                text = f"[{stretch}]" if number % 2 else stretch.strip()
+                spaced = number == 0 or stretch[0] == " "
+                encoded += self._tokenizer.encode(" " * spaced + text, add_special_tokens=False)
+        return [*encoded[: self.max_message], tokens.END_REPLY]
+
+    def template_text(self, encoded: Sequence[Token]) -> str:
+        pieces: list[int] = []
+        for token in encoded:
+            if isinstance(token, Symbol):
+                pieces += self._tokenizer.encode(f" [{token.slot}]", add_special_tokens=False)
+            else:
+                pieces.append(token)
+        return str(self._tokenizer.decode(pieces)).strip()
+
+    def _split(self, text: str) -> tuple[tuple[int, int, int], ...]:
+        """Word pieces with their offsets. The leading space gives a word the same pieces wherever it stands."""
+        if not text:
+            return ()
+        encoded = self._tokenizer(f" {text}", add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        pairs = zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        return tuple((piece, start - 1, end - 1) for piece, (start, end) in pairs)
+
+
+def focus_tag(domain: str) -> Tag:
+    return (f"focus/{domain}",) if domain else ()
+
+
+def result_tag(result: str) -> Tag:
+    return (f"matches/{result}",)
+
+
+def _seen(field: Slot) -> Tag:
+    return f"seen/domain/{field.domain}", f"seen/slot/{key_of(field.name)}"
+
+
+def _lower(text: str) -> str:
+    """Lower case that keeps every offset, which `str.lower` does not ("İ")."""
+    return text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)
+
+
+def _as_labels_spell(text: str, lexicon: Lexicon) -> str:
+    """Respell numbers and times as their labels will be, which turns translating "three" into copying "3"."""
+    spelled = {(found.start, found.end): found.value for found in lexicon.mentions(text) if found.how == "pattern"}
+    for (start, end), value in sorted(spelled.items(), reverse=True):
+        text = text[:start] + value + text[end:]
+    return text

@@ -1,0 +1,157 @@
+"""Greedy decoding under the grammar, for many dialogs at once.
+
+Each dialog is a generator that yields a `Question` whenever it has a real choice, and is sent the answer's
+probabilities. `run_all` answers all open questions with one packed forward pass, and keeps each dialog's cache
+across its turns. Forced tokens ride along with the next question.
+"""
+
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+
+from turnwise.engine.vls.backbone import Cache, Segment
+from turnwise.engine.vls.grammar import Grammar
+from turnwise.engine.vls.network import Menu, Network
+from turnwise.engine.vls.tape import Tape
+from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Options, Symbol, Tag, Token
+from turnwise.storage.records import ActKey, Guess, Slot, fold
+
+WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15 MB of cache each
+MAX_ITEMS = 16  # changes, and acts, in one turn
+MIN_ODDS = 0.005  # runners-up below this are not worth storing
+
+T = TypeVar("T")
+Odds = Mapping[Token, float]
+
+
+@dataclass(frozen=True)
+class Question:
+    tokens: Sequence[Token]  # those that the cache has not seen
+    tags: Sequence[Tag]
+    cache: Cache
+    options: Options
+
+
+Decoding = Generator[Question, Odds, T]
+
+
+class Cursor:
+    """Decodes at the end of a tape."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+        self._cache = Cache()
+        self._cached: list[tuple[Token, Tag]] = []
+
+    def ask(self, options: Options) -> Decoding[Odds]:
+        """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
+        if len(options) == 1:
+            return dict.fromkeys(options, 1.0)
+        start = self.tape.windows[-1]
+        window = list(zip(self.tape.tokens[start:], self.tape.tags[start:], strict=True))
+        kept = min(len(self._cached), len(window) - 1)
+        if self._cached[:kept] != window[:kept]:
+            kept = next(index for index in range(kept) if self._cached[index] != window[index])
+        self._cached, self._cache.length = window, kept
+        return (yield Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self._cache, options))
+
+    def guess(self, grammar: Grammar) -> Decoding[Guess]:
+        """Decode the open turn's h. The tape is left as it was, for the caller to write this or the true labels."""
+        tape, mark = self.tape, len(self.tape.tokens)
+        values: dict[Slot, Mapping[str, float]] = {}
+        written: dict[Slot, str] = {}
+        slot_steps: list[Odds] = []
+        while (symbol := (yield from self._next(grammar.slots(written), END_STATE, slot_steps))) != END_STATE:
+            slot = Slot(symbol.domain, symbol.slot)
+            written[slot], values[slot] = yield from self._value(grammar, slot)
+        changes = {slot: value for slot, value in written.items() if fold(value) != fold(tape.state.get(slot, ""))}
+        tape.tags[-1] = tape.result_tag(*tape.after(changes))
+        acts: list[ActKey] = []
+        act_steps: list[Odds] = []
+        while (symbol := (yield from self._next(grammar.acts(acts), END_ACTS, act_steps))) != END_ACTS:
+            acts.append(ActKey(*symbol[1:]))
+        tape.rewind(mark)
+        return Guess(
+            changes=changes,
+            acts=tuple(acts),
+            slot_odds={
+                Slot(symbol.domain, symbol.slot): odds
+                for symbol, odds in _membership(slot_steps, END_STATE).items()
+                if (slot := Slot(symbol.domain, symbol.slot)) in changes or slot not in written
+            },
+            value_odds={slot: values[slot] for slot in changes},
+            act_odds={ActKey(*symbol[1:]): odds for symbol, odds in _membership(act_steps, END_ACTS).items()},
+        )
+
+    def _next(self, options: Options, end: Symbol, steps: list[Odds]) -> Decoding[Symbol]:
+        odds = yield from self.ask(options if len(steps) < MAX_ITEMS else {end: options[end]})
+        steps.append(odds)
+        token = max(odds, key=odds.__getitem__)
+        assert isinstance(token, Symbol)
+        self.tape.append([token])
+        return token
+
+    def _value(self, grammar: Grammar, slot: Slot) -> Decoding[tuple[str, Mapping[str, float]]]:
+        """The greedy value, and the odds of each candidate. A branch not taken gives its odds to its best-sourced."""
+        branch, reach = grammar.values(slot), 1.0
+        values: dict[str, float] = {}
+        while branch.children:
+            odds = yield from self.ask(branch.options)
+            best = max(odds, key=odds.__getitem__)
+            values |= {
+                branch.children[t].value: reach * p for t, p in odds.items() if t != best and reach * p > MIN_ODDS
+            }
+            branch, reach = branch.children[best], reach * odds[best]
+            self.tape.append([best])
+        return branch.value, values | {branch.value: reach}
+
+
+def _membership(steps: Sequence[Odds], end: Symbol) -> dict[Symbol, float]:
+    """Estimate the chance that each item is in the set. With k items still to write, a sure one gets 1/k of a step."""
+    chances: dict[Symbol, float] = {}
+    for number, odds in enumerate(steps):
+        waiting = max(1, len(steps) - 1 - number)
+        best = max(odds, key=odds.__getitem__)
+        for token, probability in odds.items():
+            chance = min(1.0, probability * waiting)
+            if isinstance(token, Symbol) and token != end and (token == best or chance > chances.get(token, MIN_ODDS)):
+                chances[token] = chance
+    return chances
+
+
+@torch.no_grad()
+def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
+    """Drive every decoding to its result. A finished one makes room for the next, so the batch stays full."""
+    results: dict[int, T] = {}
+    asked: dict[int, tuple[Decoding[T], Question]] = {}
+
+    def advance(number: int, decoding: Decoding[T], odds: Odds | None) -> None:
+        try:
+            asked[number] = decoding, next(decoding) if odds is None else decoding.send(odds)
+        except StopIteration as stop:
+            results[number] = stop.value
+            asked.pop(number, None)
+
+    def answer_all() -> None:
+        answers = _answer(network, [question for _, question in asked.values()])
+        for (number, (decoding, _)), odds in zip(list(asked.items()), answers, strict=True):
+            advance(number, decoding, odds)
+
+    for number, decoding in enumerate(decodings):
+        advance(number, decoding, None)
+        while len(asked) >= WIDTH:
+            answer_all()
+    while asked:
+        answer_all()
+    return [results[number] for number in sorted(results)]
+
+
+def _answer(network: Network, questions: Sequence[Question]) -> list[Odds]:
+    embeddings = network.embed([t for q in questions for t in q.tokens], [tag for q in questions for tag in q.tags])
+    hidden = network(embeddings, [Segment(len(question.tokens), question.cache) for question in questions])
+    last = torch.tensor([len(question.tokens) for question in questions]).cumsum(dim=0) - 1
+    menu = Menu.of([question.options for question in questions])
+    rows = network.log_probs(hidden[last], menu).exp().tolist()
+    return [{t: row[menu.columns[t]] for t in q.options} for q, row in zip(questions, rows, strict=True)]

@@ -1,0 +1,101 @@
+"""A network with what it learned besides weights, and its checkpoint: a folder of safetensors and JSON."""
+
+import json
+import threading
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from transformers import AutoConfig, AutoModel, AutoTokenizer
+from transformers.initialization import no_init_weights
+
+from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
+from turnwise.engine.text.templates import Cues
+from turnwise.engine.vls.backbone import ATTENTION
+from turnwise.engine.vls.codec import Codec
+from turnwise.engine.vls.hardware import best_device, uses_bf16
+from turnwise.engine.vls.network import Network
+from turnwise.engine.vls.tokens import Symbol, Token
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.records import ActKey
+from turnwise.storage.schema import Ontology
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What was counted in the training dialogs."""
+
+    counts: Counts = field(default_factory=dict)
+    acts: tuple[ActKey, ...] = ()
+    cues: Cues = field(default_factory=dict)
+
+
+class Model:
+    def __init__(self, network: Network, origin: str, memory: Memory) -> None:
+        self.network = network
+        self.origin = origin  # the backbone and layer count that it started from
+        self.memory = memory
+        self.reply_tokens: dict[Token, None] = {}  # p_θ's output vocabulary: an ordered set
+        self.lock = threading.RLock()  # `codec` can grow the network
+        self._codec: Codec | None = None
+
+    def place(self, device: torch.device, precision: str) -> "Model":
+        self.network.to(device)
+        self.network.bf16 = uses_bf16(precision, device)
+        return self
+
+    def codec(self, ontology: Ontology) -> Codec:
+        """A codec for today's ontology. Slots and acts that are new to the network start from their names."""
+        known = self._codec.lexicon if self._codec else None
+        if not self._codec or not known or known.counts is not self.memory.counts or known.ontology != ontology:
+            positions = self.network.backbone.config.max_position_embeddings
+            lexicon = Lexicon(ontology, self.memory.counts)
+            self._codec = Codec(self.network.tokenizer, lexicon, self.memory.acts, positions=positions)
+            self.network.adopt(self._codec.parts())
+        return self._codec
+
+    def save(self, folder: Path) -> None:
+        """The folder needs nothing else, not even the pretrained weights. Half precision halves its size."""
+        folder.mkdir(parents=True, exist_ok=True)
+        self.network.backbone.config.save_pretrained(folder)
+        self.network.tokenizer.save_pretrained(folder)
+        weights = {name: tensor.to("cpu", torch.float16) for name, tensor in self.network.state_dict().items()}
+        try:
+            save_file(weights, folder / "weights.safetensors")
+        except SafetensorError as error:
+            raise OSError(f"{folder}: {error}") from error
+        described = {
+            "format": FORMAT,
+            "origin": self.origin,
+            "parts": list(self.network.parts),
+            "counts": counts_to_json(self.memory.counts),
+            "acts": self.memory.acts,
+            "cues": self.memory.cues,
+            "reply_tokens": list(self.reply_tokens),
+        }
+        (folder / "model.json").write_text(json.dumps(described), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, *, precision: str = "auto") -> "Model":
+        try:
+            described = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+            if described["format"] > FORMAT:
+                raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
+            config = AutoConfig.from_pretrained(folder, local_files_only=True)
+            with no_init_weights():
+                backbone = AutoModel.from_config(config, attn_implementation=ATTENTION, dtype=torch.float32)
+            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+            network = Network(backbone, tokenizer, described["parts"])
+            network.load_state_dict(load_file(folder / "weights.safetensors"))
+            acts = tuple(ActKey(*act) for act in described["acts"])
+            model = cls(
+                network, described["origin"], Memory(counts_from_json(described["counts"]), acts, described["cues"])
+            )
+            model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
+        return model.place(best_device(), precision)

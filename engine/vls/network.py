@@ -1,0 +1,103 @@
+"""One of the two models: a backbone with vectors for symbols, and a head that scores only the tokens on offer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+from transformers import PreTrainedModel
+
+from turnwise.engine.vls.backbone import Segment, run_packed
+from turnwise.engine.vls.tokens import Options, Source, Symbol, Tag, Token, parts_of, source_part
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The options at several positions, as a table over every token that any of them offers."""
+
+    columns: dict[Token, int]
+    sources: Tensor  # [positions, columns]: a Source, or 0 where the token is not on offer
+
+    @classmethod
+    def of(cls, options: Sequence[Options]) -> "Menu":
+        columns: dict[Token, int] = {}
+        rows = [[columns.setdefault(token, len(columns)) for token in offered] for offered in options]
+        sources = np.zeros((len(options), len(columns)), dtype=np.int64)
+        for number, (row, offered) in enumerate(zip(rows, options, strict=True)):
+            sources[number, row] = list(offered.values())
+        return cls(columns, torch.from_numpy(sources))
+
+
+class Network(nn.Module):
+    """Word embeddings stay frozen: a word that training never saw must still be read and copied."""
+
+    centre: Tensor
+
+    def __init__(self, backbone: PreTrainedModel, tokenizer: Any, parts: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+        self.bf16 = False
+        self.parts = {part: row for row, part in enumerate(parts)}
+        backbone.get_input_embeddings().requires_grad_(False)
+        self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.outputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.register_buffer("centre", self.words.mean(dim=0))
+
+    @property
+    def words(self) -> Tensor:
+        return self.backbone.get_input_embeddings().get_parameter("weight")
+
+    @torch.no_grad()
+    def adopt(self, parts: Iterable[str]) -> None:
+        """Add vectors for the parts that are new. This replaces two parameters, so it precedes any optimizer."""
+        new = [part for part in dict.fromkeys(parts) if part not in self.parts]
+        if not new:
+            return
+        starts = self.inputs.new_zeros(len(new), self.inputs.shape[1])
+        for row, part in enumerate(new):
+            self.parts[part] = len(self.parts)
+            name = "" if "/" in part.partition("=")[0] else part.partition("=")[2].replace("_", " ").lower()
+            if name and (pieces := self.tokenizer.encode(f" {name}", add_special_tokens=False)):
+                starts[row] = self.words[pieces].mean(dim=0) - self.centre
+        self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * starts]))
+        self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * starts]))
+
+    def embed(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> Tensor:
+        """Input vectors [tokens, width]."""
+        vectors = self.centre + self._word_offsets(tokens) + self._symbol_sums(tokens, self.inputs)
+        return vectors + self._pool(tags, self.inputs, "mean") if tags else vectors
+
+    def forward(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
+        with torch.autocast(embeddings.device.type, dtype=torch.bfloat16, enabled=self.bf16):
+            return run_packed(self.backbone, embeddings, segments).float()
+
+    def logits(self, hidden: Tensor, tokens: Sequence[Token]) -> Tensor:
+        """[positions, tokens]. Words are scored by the pretrained head, less its mean, so that symbols start level.
+
+        Symbols read the state through tanh: a few of its dimensions are a hundred times the rest, and would
+        swamp vectors that are learned from nothing.
+        """
+        return hidden @ self._word_offsets(tokens).T + hidden.tanh() @ self._symbol_sums(tokens, self.outputs).T
+
+    def log_probs(self, hidden: Tensor, menu: Menu) -> Tensor:
+        """[positions, columns], normalised over each position's options. The rest are hugely negative, but finite."""
+        sources = menu.sources.to(hidden.device)
+        trust = hidden.tanh() @ self._pool([(), *((source_part(each),) for each in Source)], self.outputs, "sum").T
+        logits = self.logits(hidden, list(menu.columns)) + trust.gather(1, sources)
+        return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
+
+    def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
+        ids = torch.tensor([-1 if isinstance(token, Symbol) else token for token in tokens], device=self.centre.device)
+        return (self.words[ids] - self.centre) * (ids >= 0)[:, None]
+
+    def _symbol_sums(self, tokens: Sequence[Token], table: Tensor) -> Tensor:
+        return self._pool([parts_of(token) if isinstance(token, Symbol) else () for token in tokens], table, "sum")
+
+    def _pool(self, bags: Sequence[Tag], table: Tensor, mode: str) -> Tensor:
+        rows = torch.tensor([self.parts[part] for bag in bags for part in bag], dtype=torch.long)
+        offsets = torch.tensor([0, *map(len, bags[:-1])]).cumsum(dim=0)
+        return embedding_bag(rows.to(table.device), table, offsets.to(table.device), mode=mode)

@@ -1,0 +1,113 @@
+"""The training objectives. On an unlabeled dialog, with h sampled from q_φ, Semi-VL maximises
+
+    J_VL = Σ_t log p_θ(r_t | ≺)  −  Σ_t Σ_i KL[q_φ(h_t^i | ≺) ‖ p_θ(h_t^i | ≺)]
+
+where h enters p_θ by the straight-through trick, so that the first term reaches φ. Each sum is taken as a
+mean per token. Every function here returns losses, to be minimised.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from turnwise.engine.vls.model import Model
+from turnwise.engine.vls.network import Menu, Network
+from turnwise.engine.vls.tape import Pick, Tape
+from turnwise.engine.vls.tokens import Source
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Tapes packed end to end."""
+
+    tapes: Sequence[Tape]
+
+    def embed(self, network: Network) -> Tensor:
+        return network.embed(
+            [token for tape in self.tapes for token in tape.tokens], [tag for tape in self.tapes for tag in tape.tags]
+        )
+
+    def hidden(self, network: Network, embeddings: Tensor | None = None) -> Tensor:
+        segments = [segment for tape in self.tapes for segment in tape.segments]
+        return network(self.embed(network) if embeddings is None else embeddings, segments)
+
+    @property
+    def offsets(self) -> list[int]:
+        return list(accumulate((len(tape.tokens) for tape in self.tapes), initial=0))
+
+    def picks(self) -> list[tuple[int, Pick]]:
+        """Every pick, with the number of its tape."""
+        return [(number, pick) for number, tape in enumerate(self.tapes) for pick in tape.picks]
+
+    def positions(self, picks: Sequence[tuple[int, Pick]]) -> Tensor:
+        """Where these picks' tokens lie in this batch. They may come from the other model's tapes of the same h."""
+        offsets = self.offsets
+        return torch.tensor([offsets[n] + self.tapes[n].latent_positions[pick.index] for n, pick in picks]).long()
+
+
+def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
+    """−log P(h), per pick. Spreading the target over a set's unwritten items averages over the set's orders."""
+    picks = batch.picks()
+    if not picks:
+        return _nothing(hidden)
+    menu = Menu.of([pick.options for _, pick in picks])
+    targets = torch.zeros(menu.sources.shape)
+    for row, (_, pick) in enumerate(picks):
+        targets[row, [menu.columns[token] for token in pick.targets]] = 1 / len(pick.targets)
+    log_probs = network.log_probs(hidden[batch.positions(picks) - 1], menu)
+    return -(targets.to(hidden.device) * log_probs).sum() / len(picks)
+
+
+def response_loss(p: Model, batch: Batch, hidden: Tensor) -> Tensor:
+    """−log p_θ(r | ≺), per token, over the tokens that replies are known to use."""
+    places = [(at + n, tape.tokens[n]) for at, tape in zip(batch.offsets, batch.tapes) for n in tape.reply_positions]  # noqa: B905
+    if not places:
+        return _nothing(hidden)
+    columns = {token: column for column, token in enumerate(p.reply_tokens | {token: None for _, token in places})}
+    logits = p.network.logits(hidden[[position - 1 for position, _ in places]], list(columns))
+    return cross_entropy(logits, torch.tensor([columns[token] for _, token in places], device=hidden.device))
+
+
+def semi_vl_losses(q: Model, p: Model, q_batch: Batch, p_batch: Batch) -> tuple[Tensor, Tensor]:
+    """The two terms of −J_VL, (response, KL), for two layouts of the same sampled h."""
+    picks, menu = _shared_picks(q_batch)
+    log_q = q.network.log_probs(q_batch.hidden(q.network)[q_batch.positions(picks) - 1], menu)
+    positions = p_batch.positions(picks)
+    hidden = p_batch.hidden(p.network, straight_through(p.network, p_batch, positions, menu, log_q))
+    log_p = p.network.log_probs(hidden[positions - 1], menu)
+    kl = (log_q.exp() * (log_q - log_p)).sum() / max(1, len(picks))
+    return response_loss(p, p_batch, hidden), kl
+
+
+def semi_st_loss(p: Model, batch: Batch) -> Tensor:
+    """Self-training, the paper's best variant: the response loss alone, straight through p_θ's own h."""
+    picks, menu = _shared_picks(batch)
+    positions = batch.positions(picks)
+    log_p = p.network.log_probs(batch.hidden(p.network)[positions - 1], menu)
+    hidden = batch.hidden(p.network, straight_through(p.network, batch, positions, menu, log_p))
+    return response_loss(p, batch, hidden)
+
+
+def straight_through(network: Network, batch: Batch, positions: Tensor, menu: Menu, log_probs: Tensor) -> Tensor:
+    """The batch's embeddings with (one_hot + softmax − softmax.detach()) @ E at `positions`."""
+    embeddings = batch.embed(network)
+    if not menu.columns:
+        return embeddings
+    softmax = log_probs.exp()
+    nudges = (softmax - softmax.detach()) @ network.embed(list(menu.columns))
+    return embeddings.index_add(0, positions.to(embeddings.device), nudges)
+
+
+def _shared_picks(batch: Batch) -> tuple[list[tuple[int, Pick]], Menu]:
+    """The picks that both models can fairly be asked, with the options that p_θ would have had."""
+    picks = [(number, pick) for number, pick in batch.picks() if pick.shared]
+    options = [{t: source for t, source in pick.options.items() if source != Source.ANSWER} for _, pick in picks]
+    return picks, Menu.of(options)
+
+
+def _nothing(hidden: Tensor) -> Tensor:
+    return 0 * hidden.sum()

@@ -1,0 +1,172 @@
+"""A dialog laid out as one model's token sequence, turn by turn.
+
+    q_φ reads  u  ANSWER r  STATE b d a           with r as it was written
+    p_θ reads  u            STATE b d a  r        with r delexicalised
+
+d rides on the END_STATE token as a tag. It comes from the tables, so it has no loss and no KL.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.vls.backbone import Segment
+from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, focus_tag, result_tag
+from turnwise.engine.vls.grammar import Branch, Grammar
+from turnwise.engine.vls.tokens import (
+    ANSWER,
+    END_ACTS,
+    END_STATE,
+    END_VALUE,
+    START,
+    STATE,
+    Options,
+    Source,
+    Tag,
+    Token,
+    act_symbol,
+    slot_symbol,
+)
+from turnwise.storage.records import ActKey, Changes, Slot, State, apply_changes
+from turnwise.storage.schema import Entity
+
+Role = Literal["q", "p"]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A token of h that was a real choice. Forced tokens have no pick, and so no loss and no KL."""
+
+    index: int  # among the tokens of h: the same on q_φ's tape and p_θ's, as its position is not
+    options: Options
+    # Changes and acts are sets, so whichever of them is still to be written is right.
+    targets: tuple[Token, ...]
+    # False where only the system said the value. p_θ reads a placeholder there, and would punish q_φ for being right.
+    shared: bool
+
+
+class Tape:
+    """Call `open_turn`, `write_changes`, `write_acts` and, for p_θ, `write_reply`, for each turn."""
+
+    def __init__(self, codec: Codec, role: Role, lexicon: Lexicon | None = None) -> None:
+        self.codec = codec
+        self.role = role
+        self.lexicon = lexicon or codec.lexicon
+        self.tokens: list[Token] = [START]
+        self.tags: list[Tag] = [()]
+        self.windows = [0]  # where each starts; attention never crosses from one to the next
+        self.picks: list[Pick] = []
+        self.latent_positions: list[int] = []
+        self.reply_positions: list[int] = []
+        self.state: State = {}
+        self.focus = ""  # the domain whose state changed last
+        self._messages: list[str] = []
+        self._answer: tuple[list[Token], list[Tag]] = ([], [])
+
+    def append(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> None:
+        self.tokens += tokens
+        self.tags += tags or [()] * len(tokens)
+
+    @property
+    def segments(self) -> list[Segment]:
+        return [Segment(end - start) for start, end in pairwise([*self.windows, len(self.tokens)])]
+
+    def rewind(self, length: int) -> None:
+        """Drop tokens that were only tried out with `append`."""
+        del self.tokens[length:], self.tags[length:]
+
+    def open_turn(self, user: str, answer: str) -> Grammar:
+        user, answer = self.codec.clip(user), self.codec.clip(answer)
+        tokens, tags = self.codec.message(user, self.lexicon)
+        heard = self.codec.message(answer, self.lexicon) if self.role == "q" else ([], [])
+        room = self.codec.window // 8 + (len(heard[0]) if self.role == "q" else self.codec.window // 8)
+        if len(self.tokens) - self.windows[-1] + len(tokens) + room > self.codec.window:
+            self._open_window()
+        self.append(tokens, tags)
+        if self.role == "q":
+            self._answer = ([ANSWER, *heard[0]], [(), *heard[1]])
+            self.append(*self._answer)
+        self.append([STATE], [focus_tag(self.focus)])
+        grammar = Grammar(
+            self.codec, self.lexicon, self.state, [*self._messages, user], answer if self.role == "q" else ""
+        )
+        self._messages += [user, answer]
+        return grammar
+
+    def write_changes(self, grammar: Grammar, changes: Changes | None, *, result: str = "") -> None:
+        """Write b and d. None is an unlabeled state, which teaches nothing. `result` overrides d."""
+        waiting = [slot_symbol(slot) for slot in changes or ()]
+        written: list[Slot] = []
+        for slot, value in (changes or {}).items():
+            pieces = (*self.codec.value(value), END_VALUE)
+            path = _follow(grammar.values(slot), pieces)
+            source = path[-1].source if path else None
+            self._write(waiting[0], grammar.slots(written), waiting, source != Source.ANSWER)
+            shared = source not in (Source.OFFERED, Source.OFFERED_EARLIER, Source.ANSWER)
+            for depth, piece in enumerate(pieces):
+                self._write(piece, path[depth].options if path else {}, [piece], shared)
+            written.append(slot)
+            del waiting[0]
+        self._write(END_STATE, grammar.slots(written), () if changes is None else [END_STATE])
+        self.state, self.focus = self.after(changes or {})
+        self.tags[-1] = self.result_tag(self.state, self.focus, result)
+
+    def write_acts(self, grammar: Grammar, acts: Sequence[ActKey] | None) -> None:
+        symbols = [act_symbol(act) for act in acts or ()]
+        for number, symbol in enumerate(symbols):
+            self._write(symbol, grammar.acts((acts or ())[:number]), symbols[number:])
+        self._write(END_ACTS, grammar.acts(acts or ()), () if acts is None else [END_ACTS])
+
+    def write_reply(self, template: str, *, taught: bool = True) -> None:
+        if self.role == "p":
+            tokens = self.codec.template(template)
+            self._answer = (tokens, [()] * len(tokens))
+            self.reply_positions += range(len(self.tokens), len(self.tokens) + len(tokens)) if taught else ()
+            self.append(tokens)
+
+    def after(self, changes: Changes) -> tuple[State, str]:
+        """The state and the focus that `changes` would lead to."""
+        return apply_changes(self.state, changes), focus_after(self.focus, changes)
+
+    def result_tag(self, state: State, focus: str, result: str = "") -> Tag:
+        return (*focus_tag(focus), *result_tag(result or result_of(matches_of(self.lexicon, state, focus))))
+
+    def _write(self, token: Token, options: Options, targets: Sequence[Token], shared: bool = True) -> None:
+        if targets and len(options) > 1:
+            self.picks.append(Pick(len(self.latent_positions), options, tuple(targets), shared))
+        self.latent_positions.append(len(self.tokens))
+        self.append([token])
+
+    def _open_window(self) -> None:
+        """Start afresh from the whole state and the last answer, which is what the next turn leans on."""
+        self.windows.append(len(self.tokens))
+        held = [t for slot, v in self.state.items() for t in (slot_symbol(slot), *self.codec.value(v), END_VALUE)]
+        self.append([START, STATE, *held[-self.codec.window // 5 :], END_STATE])
+        self.append(*self._answer)
+
+
+def focus_after(focus: str, changes: Changes) -> str:
+    """The domain with the most changes, a new one in a tie, whatever their order."""
+    domains = sorted(slot.domain for slot in changes)
+    return max(domains, key=lambda domain: (domains.count(domain), domain != focus), default=focus)
+
+
+def matches_of(lexicon: Lexicon, state: State, domain: str) -> list[Entity] | None:
+    """The domain's entities that satisfy the state, or None if it has no table."""
+    return lexicon.entities.query(domain, state) if domain in lexicon.ontology.tables else None
+
+
+def result_of(matches: Sequence[Entity] | None) -> str:
+    return NO_TABLE if matches is None else MATCH_COUNTS[min(len(matches), len(MATCH_COUNTS) - 1)]
+
+
+def _follow(root: Branch, pieces: Sequence[Token]) -> list[Branch]:
+    """The trie's nodes from the root to a value's end, or none if the grammar cannot write the value."""
+    path = [root]
+    for piece in pieces:
+        if piece not in path[-1].children:
+            return []
+        path.append(path[-1].children[piece])
+    return path

@@ -1,0 +1,81 @@
+"""A tiny backbone and a toy corpus, so that tests of VLS-GPT need no download and run in seconds."""
+
+import random
+
+from turnwise.storage.records import Act, Dialog, Slot, Turn
+from turnwise.storage.schema import Ontology, Schema, SlotSpec
+
+COLOUR, SIZE, NAME = Slot("bike", "colour"), Slot("bike", "size"), Slot("bike", "name")
+COLOURS = ("red", "green", "blue", "yellow")
+SIZES = ("small", "medium", "large")
+NAMES = (
+    "Swift",
+    "Heron",
+    "Otter",
+    "Comet",
+    "Pebble",
+    "Juniper",
+    "Marlin",
+    "Thistle",
+    "Walnut",
+    "Zephyr",
+    "Lark",
+    "Fern",
+)
+BIKES = [
+    {"name": name, "colour": COLOURS[n % 4], "size": SIZES[n // 4], "serial": f"BK{4100 + 7 * n}"}
+    for n, name in enumerate(NAMES)
+]
+
+
+def toy_corpus(count, seed=0):
+    """Labeled three-turn dialogs about hiring a bike, and their ontology."""
+    rng = random.Random(seed)
+    dialogs = []
+    for number in range(count):
+        bike = rng.choice(BIKES)
+        state = {COLOUR: bike["colour"], SIZE: bike["size"]}
+        opening = rng.choice(["I want a {} bike", "Do you have a {} bike?", "A {} bike, please"])
+        turns = (
+            Turn(
+                opening.format(bike["colour"]),
+                "Which size?",
+                {COLOUR: bike["colour"]},
+                (Act("bike", "request", "size"),),
+            ),
+            Turn(
+                rng.choice(["Make it {}", "I need {}"]).format(bike["size"]),
+                f"Try the {bike['name']}, serial {bike['serial']}.",
+                state,
+                (Act("bike", "offer", "name", bike["name"]), Act("bike", "inform", "serial", bike["serial"])),
+            ),
+            Turn("I will take it", "Goodbye.", state | {NAME: bike["name"]}, (Act("general", "bye"),)),
+        )
+        dialogs.append(Dialog(f"toy-{seed}-{number}", turns))
+    return dialogs, Ontology(Schema({slot: SlotSpec() for slot in (COLOUR, SIZE, NAME)}), {"bike": BIKES})
+
+
+def tiny_backbone(folder, *, positions=512):
+    """Save a random two-layer GPT-2 with a byte-level tokenizer, and return the value for `vls.backbone`."""
+    import torch
+    from tokenizers import ByteLevelBPETokenizer
+    from transformers import GPT2Config, GPT2Model, PreTrainedTokenizerFast
+
+    texts = [f" {text}" for dialog in toy_corpus(80)[0] for turn in dialog.turns for text in (turn.user, turn.system)]
+    bpe = ByteLevelBPETokenizer()
+    bpe.train_from_iterator([*texts, *map(str.lower, texts)], vocab_size=500, show_progress=False)
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=bpe._tokenizer)
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    config = GPT2Config(
+        vocab_size=len(tokenizer),
+        n_positions=positions,
+        n_embd=48,
+        n_layer=2,
+        n_head=2,
+        initializer_range=0.1,
+        bos_token_id=0,
+        eos_token_id=0,
+    )
+    GPT2Model(config).save_pretrained(folder)
+    return str(folder)
