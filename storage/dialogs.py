@@ -1,0 +1,144 @@
+"""Reading dialogs with their current labels: one, all, a page of search results, or their totals."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import JOIN, fn
+
+from turnwise.storage.content import read_body
+from turnwise.storage.database import PAGE, Database
+from turnwise.storage.errors import BadInput
+from turnwise.storage.records import Dialog, Split
+from turnwise.storage.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
+from turnwise.storage.vocabulary import Status, Vocabulary
+
+
+@dataclass(frozen=True)
+class Totals:
+    dialogs: int
+    turns: int
+    labeled: int  # with a state on every turn
+    unlabeled: int  # all the others
+    partial: int  # those of the unlabeled that have some label
+    by_split: Mapping[Split, int]
+    labeled_by_split: Mapping[Split, int]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A dialog with the number of its current revision, which is 0 until it has one."""
+
+    dialog: Dialog
+    revision: int
+    status: Status
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: tuple[Stored, ...]
+    total: int  # of all that match, on any page
+
+
+def shown(batch: Any) -> Any:
+    """The condition that hides unfinished imports, given a table's `batch` column."""
+    return batch.not_in(BatchRow.select(BatchRow.id).where(~BatchRow.complete))
+
+
+class DialogReader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def version(self) -> int:
+        """A number that grows whenever dialogs, labels, the schema or the entity tables change."""
+        return self._database.count("data")
+
+    def totals(self) -> Totals:
+        query = TallyRow.select(TallyRow.split, TallyRow.status, fn.SUM(TallyRow.dialogs), fn.SUM(TallyRow.turns))
+        rows = self._database.rows(query.where(shown(TallyRow.batch)).group_by(TallyRow.split, TallyRow.status))
+        splits: dict[Split, int] = {"train": 0, "dev": 0, "test": 0}
+        labeled = dict(splits)
+        statuses: Counter[str] = Counter()
+        for split, status, dialogs, _ in rows:
+            splits[split] += dialogs
+            labeled[split] += dialogs if status == "labeled" else 0
+            statuses[status] += dialogs
+        return Totals(
+            dialogs=statuses.total(),
+            turns=sum(turns for *_, turns in rows),
+            labeled=statuses["labeled"],
+            unlabeled=statuses["unlabeled"] + statuses["partial"],
+            partial=statuses["partial"],
+            by_split=splits,
+            labeled_by_split=labeled,
+        )
+
+    def get(self, dialog_id: str) -> Stored:
+        with self._database.reading():
+            return self._load([self._number(dialog_id)])[0]
+
+    def dialogs(
+        self,
+        *,
+        splits: Collection[Split] | None = None,
+        has_labels: bool | None = None,
+        limit: int | None = None,
+        newest_first: bool = False,
+    ) -> Iterator[Dialog]:
+        """Dialogs in import order, a page at a time, so the caller may write to the store as it goes.
+
+        `newest_first` puts the most recently labeled first, and then the most recently imported.
+        """
+        query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
+        if splits is not None:
+            query = query.where(DialogRow.split.in_(list(splits)))
+        if has_labels is not None:
+            query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
+        order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
+        numbers = [number for (number,) in self._database.rows(query.order_by(*order).limit(limit))]
+        for start in range(0, len(numbers), PAGE):
+            with self._database.reading():
+                page = self._load(numbers[start : start + PAGE])
+            yield from (stored.dialog for stored in page)
+
+    def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
+        """A page of the dialogs whose id or words contain `text`, in any case."""
+        query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
+        total = TallyRow.select(fn.SUM(TallyRow.dialogs)).where(shown(TallyRow.batch))
+        if status:
+            query, total = query.where(DialogRow.status == status), total.where(TallyRow.status == status)
+        if text:
+            needle = text.casefold().encode(errors="replace").decode()
+            query = query.join(ContentRow, on=ContentRow.dialog == DialogRow.id)
+            query = query.where(fn.INSTR(ContentRow.folded, needle) > 0)
+            total = query.select(fn.COUNT(DialogRow.id))
+        with self._database.reading():
+            page = self._database.rows(query.order_by(DialogRow.id).offset(max(offset, 0)).limit(max(limit, 0)))
+            return Listing(tuple(self._load([number for (number,) in page])), self._database.value(total) or 0)
+
+    def _number(self, dialog_id: str) -> int:
+        query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
+        number = self._database.value(query)
+        if number is None:
+            raise BadInput(f"This project has no dialog with the id {dialog_id!r}.")
+        return int(number)
+
+    def _load(self, numbers: list[int]) -> list[Stored]:
+        row = DialogRow
+        query = (
+            row.select(
+                row.id, row.name, row.split, row.origin, row.head, row.status, ContentRow.body, RevisionRow.labels
+            )
+            .join(ContentRow, on=ContentRow.dialog == row.id)
+            .join(RevisionRow, JOIN.LEFT_OUTER, on=RevisionRow.id == row.head)
+            .where(row.id.in_(numbers))
+        )
+        vocabulary = Vocabulary(self._database)
+        found = {
+            number: Stored(
+                read_body(name, split, origin, body, labels and vocabulary.read_labels(labels)), head, status
+            )
+            for number, name, split, origin, head, status, body, labels in self._database.rows(query)
+        }
+        return [found[number] for number in numbers if number in found]

@@ -1,0 +1,173 @@
+"""Users' JSON, read one value at a time, so that memory holds a dialog and never a corpus."""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from turnwise.storage import jsontext, limits
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.sources import Source
+
+_CHUNK = limits.MEGABYTE
+# A byte-order mark counts as space, since joining files leaves theirs in the middle.
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Put a place before the message of any refusal."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
+
+
+class JsonStream:
+    def __init__(self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS) -> None:
+        self._stream, self._name, self._limit = stream, name, limit
+        self._text, self._position, self._line = "", 0, 1
+
+    @property
+    def place(self) -> str:
+        return f"{self._name}, line {self._line}"
+
+    def peek(self) -> str:
+        """The next character that is not space, or "" at the end."""
+        while True:
+            space = _SPACE.match(self._text, self._position)
+            self._advance(space.end() if space else self._position)
+            if self._position < len(self._text) or not self._read_more():
+                return self._text[self._position : self._position + 1]
+
+    def value(self) -> Any:
+        self.peek()
+        while True:
+            try:
+                with at(self.place):
+                    value, end = jsontext.DECODER.raw_decode(self._text, self._position)
+            except RecursionError:
+                raise BadInput(f"{self.place}: {_TOO_DEEP}") from None
+            except json.JSONDecodeError as error:
+                # A value that the buffer's end cuts fails within a token's length of it, or at its open string.
+                cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
+                if cut and self._read_more():
+                    continue
+                raise self._invalid(error) from None
+            self._check_length(end)
+            if end < len(self._text) - 16 or not self._read_more():
+                break
+        if _SURROGATE.search(self._text, self._position, end):
+            with at(self.place):
+                _check_characters(value)
+        self._advance(end)
+        return value
+
+    def values(self) -> Iterator[tuple[str, Any]]:
+        """Values one after another, as in JSON Lines, with their places. An outer array gives its items."""
+        while character := self.peek():
+            for _ in self._entries("[", "]") if character == "[" else [None]:
+                yield self.place, self.value()
+
+    def members(self) -> Iterator[tuple[str, str, Any]]:
+        """The place, key and value of each member of an outer object."""
+        for _ in self._entries("{", "}"):
+            place = self.place
+            if self.peek() != '"':
+                raise self._expected("a key in double quotes")
+            key = self.value()
+            self._take(":")
+            yield place, key, self.value()
+
+    def finish(self) -> None:
+        if self.peek():
+            raise self._expected("the end of the file")
+
+    def _entries(self, opening: str, closing: str) -> Iterator[None]:
+        self._take(opening)
+        if self.peek() != closing:
+            yield
+            while self.peek() == ",":
+                self._take(",")
+                self.peek()
+                yield
+        self._take(closing)
+
+    def _take(self, character: str) -> None:
+        if self.peek() != character:
+            raise self._expected(repr(character))
+        self._position += 1
+
+    def _expected(self, what: str) -> BadInput:
+        found = f"found {self.peek()!r}" if self.peek() else "the file is cut short"
+        return BadInput(f"{self.place}: not valid JSON: expected {what}, but {found}")
+
+    def _invalid(self, error: json.JSONDecodeError) -> BadInput:
+        line = self._line + self._text.count("\n", self._position, error.pos)
+        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        if error.pos >= len(self._text.rstrip()) or error.msg.startswith("Unterminated"):
+            return BadInput(f"{self.place}: not valid JSON: the file is cut short within the value that starts here")
+        if self._text[error.pos] == "\n":
+            cause = "the line ends inside a string; it is cut short, or a line break needs writing as \\n"
+        where = "" if line == self._line else f" on line {line}"
+        near = self._text[max(self._position, error.pos - 30) : error.pos + 15]
+        return BadInput(f"{self.place}: not valid JSON{where}: {cause}, near {near!r}")
+
+    def _advance(self, position: int) -> None:
+        self._line += self._text.count("\n", self._position, position)
+        self._position = position
+
+    def _check_length(self, end: int) -> None:
+        if end - self._position > self._limit:
+            raise BadInput(f"{self.place}: this JSON value is longer than the limit of {self._limit:,} characters")
+
+    def _read_more(self) -> bool:
+        held = len(self._text) - self._position
+        # Doubling keeps the repeated parsing of one long value linear.
+        more = self._stream.read(max(_CHUNK, min(held, self._limit - held)))
+        if more:
+            self._check_length(len(self._text))
+            self._text, self._position = self._text[self._position :] + more, 0
+        return bool(more)
+
+
+@contextmanager
+def open_json(source: Source) -> Iterator[JsonStream]:
+    with source.open_text() as stream:
+        yield JsonStream(stream, source.name)
+
+
+def whole_values(text: str, name: str) -> list[Any]:
+    """The JSON values in a small file: one, or several if it is JSON Lines."""
+    stream = JsonStream(io.StringIO(text), name, limit=limits.WHOLE_FILE_CHARACTERS)
+    values = []
+    while stream.peek():
+        values.append(stream.value())
+        with at(name):
+            check_nesting(values[-1])
+    return values
+
+
+def check_nesting(value: Any) -> None:
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        level = [item for item in level if isinstance(item, dict | list)]
+        if not level:
+            return
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    raise BadInput(_TOO_DEEP)
+
+
+def _check_characters(value: Any) -> None:
+    check_nesting(value)
+    text = json.dumps(value, ensure_ascii=False)
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise BadInput(
+            f"the text holds half a character (the lone surrogate {text[error.start]!a}), as when an emoji is cut in two"
+        ) from None

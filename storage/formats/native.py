@@ -1,0 +1,218 @@
+"""Turnwise's own format: JSON Lines, one dialog a line."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any, get_args
+
+from turnwise.storage import jsontext
+from turnwise.storage.checks import check_dialog, check_length
+from turnwise.storage.content import digest
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.jsonstream import at, check_nesting, open_json
+from turnwise.storage.formats.shapes import (
+    as_list,
+    as_object,
+    as_optional_object,
+    as_text,
+    check_format,
+    is_number,
+    wrong,
+)
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.records import Act, Dialog, Origin, Proposal, Reading, Slot, Split, Stamp, State, Turn, nest
+
+FORMAT = 1
+RESERVED = "turnwise"
+
+_DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
+_TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
+_ACT_KEYS = {"domain", "act", "slot", "value"}
+
+
+def recognises(source: Source) -> bool:
+    with open_json(source) as stream:
+        if stream.peek() not in ("{", "["):
+            return False
+        _, first = next(stream.values(), ("", None))
+    if not isinstance(first, dict) or "turns" not in first:
+        return False
+    # Other formats have "turns" too, with one speaker in each.
+    turn = first["turns"][0] if isinstance(first["turns"], list) and first["turns"] else None
+    return not isinstance(turn, dict) or "user" in turn or "system" in turn or not turn.keys() & {"speaker", "role"}
+
+
+def read(source: Source, siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
+    with open_json(source) as stream:
+        for place, value in stream.values():
+            with at(place):
+                dialog = dialog_from_json(value)
+            yield place, dialog
+
+
+def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
+    for dialog in dialogs:
+        output.write(dialog_to_line(dialog) + "\n")
+    return Counter()
+
+
+def dialog_from_json(value: Any) -> Dialog:
+    record = as_object(value, "a dialog")
+    if "turns" not in record:
+        raise BadInput('the dialog has no "turns"')
+    check_length(len(as_list(record["turns"], '"turns"')))
+    turns = []
+    for number, turn in enumerate(record["turns"], 1):
+        try:
+            turns.append(_turn(turn))
+        except BadInput as error:
+            raise BadInput(f"turn {number}: {error}") from None
+    meta = None if record.get("meta") is None else as_object(record["meta"], '"meta"')
+    check_nesting(meta)
+    split, origin = read_reserved(record)
+    name = as_text(record.get("id"), '"id"') or digest(turns)[:16]
+    dialog = Dialog(name, tuple(turns), split, origin, meta, _unknown(record, _DIALOG_KEYS))
+    check_dialog(dialog)
+    return dialog
+
+
+def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
+    reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
+    check_format(reserved.get("format"), FORMAT)
+    split, origin = reserved.get("split"), reserved.get("origin") or "import"
+    if split not in (None, *get_args(Split)):
+        raise BadInput('the split must be "train", "dev" or "test"')
+    if origin not in get_args(Origin):
+        raise BadInput('the origin must be "import" or "chat"')
+    return split, origin
+
+
+def read_stamp(record: Mapping[str, Any]) -> Stamp | None:
+    reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
+    author, time = as_text(reserved.get("author"), '"author"'), as_text(reserved.get("time"), '"time"')
+    return Stamp(author, time) if author or time else None
+
+
+def _unknown(record: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
+    if record.keys() <= known:
+        return {}
+    unknown = {key: value for key, value in record.items() if key not in known}
+    check_nesting(unknown)
+    return unknown
+
+
+def _turn(value: Any) -> Turn:
+    record = as_object(value, "a turn")
+    if "user" not in record and "system" not in record:
+        raise BadInput('a turn needs "user" or "system", and this has neither')
+    state = None if record.get("state") is None else state_from_json(record["state"])
+    acts = None if record.get("acts") is None else acts_from_json(record["acts"])
+    nbest = None if record.get("nbest") is None else tuple(map(_reading, as_list(record["nbest"], '"nbest"')))
+    extra = _unknown(record, _TURN_KEYS)
+    # Acts and readings have no room for unknown keys, so those that have any wait here for the export.
+    kept = {}
+    if acts and (odd := [act for act in record["acts"] if _unknown(act, _ACT_KEYS)]):
+        kept["acts"] = odd
+    if nbest and any(
+        _unknown(entry, {"score", "acts"}) or any(_unknown(act, _ACT_KEYS) for act in entry.get("acts") or ())
+        for entry in record["nbest"]
+    ):
+        check_nesting(record["nbest"])
+        kept["nbest"] = record["nbest"]
+    if kept:
+        extra[RESERVED] = kept
+    stamp = read_stamp(record) if RESERVED in record and (state is not None or acts is not None) else None
+    user, system = as_text(record.get("user"), '"user"'), as_text(record.get("system"), '"system"')
+    return Turn(user, system, state, acts, nbest, stamp, extra)
+
+
+def state_from_json(value: Any) -> State:
+    state = {}
+    for domain, slots in as_object(value, '"state"').items():
+        for name, given in as_optional_object(slots, f"the state's domain {domain[:60]!r}").items():
+            text = given if isinstance(given, str) else as_text(given, f"the value of {domain[:60]}.{name[:60]}")
+            if text.strip():
+                state[Slot(domain, name)] = text
+    return state
+
+
+def acts_from_json(value: Any) -> tuple[Act, ...]:
+    return tuple(map(_act, as_list(value, '"acts"')))
+
+
+def _act(value: Any) -> Act:
+    record = as_object(value, "an act")
+    return Act(
+        as_text(record.get("domain"), "an act's domain"),
+        as_text(record.get("act"), "an act's name"),
+        as_text(record.get("slot"), "an act's slot"),
+        as_text(record.get("value"), "an act's value"),
+    )
+
+
+def _reading(value: Any) -> Reading:
+    record = as_object(value, 'an entry of "nbest"')
+    if not is_number(score := record.get("score")):
+        raise wrong('the "score" in "nbest"', "a number", score)
+    if not math.isfinite(score):
+        raise BadInput('the "score" in "nbest" is too large')
+    return Reading(score, () if record.get("acts") is None else acts_from_json(record["acts"]))
+
+
+def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> str:
+    """The dialog's line, without its line end. Unlike `json.dumps`, it keeps the spelling of numbers."""
+    line = jsontext.dumps(dialog_to_json(dialog, proposals))
+    # JSON allows these in strings, but many tools would split the line there.
+    return line.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+
+
+def dialog_to_json(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> dict[str, Any]:
+    """`proposals` has one entry a turn. Each is written only where its turn lacks a state or acts."""
+    record: dict[str, Any] = {"id": dialog.id}
+    if dialog.meta is not None:
+        record["meta"] = dict(dialog.meta)
+    pairs = zip(dialog.turns, proposals or [None] * len(dialog.turns), strict=True)
+    record["turns"] = [_turn_to_json(turn, proposal) for turn, proposal in pairs]
+    return {**record, **dialog.extra, RESERVED: reserved_to_json(dialog)}
+
+
+def reserved_to_json(dialog: Dialog) -> dict[str, Any]:
+    return {"format": FORMAT, **({"split": dialog.split} if dialog.split else {}), "origin": dialog.origin}
+
+
+def stamp_to_json(turn: Turn) -> dict[str, Any]:
+    """The keys to add to a turn's record."""
+    return {RESERVED: {"author": turn.stamp.author, "time": turn.stamp.time}} if turn.stamp else {}
+
+
+def act_to_json(act: Act) -> dict[str, Any]:
+    optional = {"slot": act.slot, "value": act.value}
+    return {"domain": act.domain, "act": act.act, **{key: text for key, text in optional.items() if text}}
+
+
+def _turn_to_json(turn: Turn, proposal: Proposal | None) -> dict[str, Any]:
+    record: dict[str, Any] = {"user": turn.user, "system": turn.system}
+    extra = dict(turn.extra)
+    kept = extra.pop(RESERVED, {})
+    if turn.state is not None:
+        record["state"] = nest(turn.state)
+    if turn.acts is not None:
+        record["acts"] = [act_to_json(act) for act in turn.acts]
+        free = dict(enumerate(turn.acts))
+        for odd in kept.get("acts", ()):
+            if (index := next((index for index, act in free.items() if act == _act(odd)), None)) is not None:
+                record["acts"][index] |= _unknown(odd, _ACT_KEYS)
+                del free[index]
+    if turn.nbest is not None:
+        record["nbest"] = kept.get("nbest") or [
+            {"score": reading.score, "acts": [act_to_json(act) for act in reading.acts]} for reading in turn.nbest
+        ]
+    if proposal is not None and (turn.state is None or turn.acts is None):
+        slots = {slot: float(p) for slot, p in proposal.slot_confidence.items()}
+        record["proposal"] = {
+            "state": nest(proposal.state),
+            "acts": [act_to_json(act) for act in proposal.acts],
+            "confidence": {"turn": float(proposal.turn_confidence), "state": nest(slots)},
+            "model": proposal.model,
+        }
+    return record | extra | stamp_to_json(turn)

@@ -1,0 +1,96 @@
+"""The native schema file. Only the names are required."""
+
+import difflib
+from collections.abc import Collection
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+from turnwise.storage.checks import check_name
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.jsonstream import at, whole_values
+from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.records import Slot
+from turnwise.storage.schema import Match, Schema, SlotSpec
+
+FORMAT = 1
+
+_SPEC_KEYS = [field.name for field in fields(SlotSpec)]
+
+
+def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
+    """`notes` is told of keys that mean nothing to Turnwise, which may be misspellings."""
+    text = Source.of_file(path).read_whole()
+    values = whole_values(text, str(path)) if text.lstrip().startswith("{") else []
+    if len(values) != 1 or not values[0].keys() & {"domains", "acts"}:
+        raise BadInput(f'{path} is not a format I know. A schema is one JSON object with "domains" or "acts".')
+    ignored: dict[str, str] = {}
+    with at(str(path)):
+        schema = _schema(values[0], ignored)
+    if notes is not None:
+        notes += [f"{path}: ignored the key {key!r}{hint}." for key, hint in list(ignored.items())[:20]]
+    return schema
+
+
+def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
+    check_format(record.get("format"), FORMAT)
+    _note_unknown(record, ("format", "domains", "acts", "relations"), ignored)
+    slots = {}
+    for domain, body in _named(record.get("domains"), "domain").items():
+        _note_unknown(body, ("slots",), ignored)
+        with at(f"domain {domain!r}"):
+            for name, spec in _named(body.get("slots"), "slot").items():
+                _note_unknown(spec, _SPEC_KEYS, ignored)
+                with at(f"slot {name!r}"):
+                    slots[Slot(domain, name)] = _spec(spec)
+    roles = {}
+    for act, body in _named(record.get("acts"), "act").items():
+        _note_unknown(body, ("role",), ignored)
+        roles[act] = as_text(body.get("role"), f"the role of {act!r}")
+    relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
+    return Schema(slots=slots, roles=roles, relations=relations)
+
+
+def _named(value: Any, what: str) -> dict[str, dict[str, Any]]:
+    """Descriptions by name, from an object of them or a bare list of names."""
+    if isinstance(value, list):
+        value = dict.fromkeys(as_text(name, f"each {what}'s name") for name in value)
+    named = {}
+    for name, body in as_optional_object(value, f'"{what}s"').items():
+        check_name(name, f"the name of one {what}")
+        named[name] = as_optional_object(body, f"the {what} {name!r}")
+    return named
+
+
+def _list(record: dict[str, Any], key: str) -> list[Any]:
+    return [] if record.get(key) is None else as_list(record[key], f'"{key}"')
+
+
+def _texts(record: dict[str, Any], key: str) -> tuple[str, ...]:
+    texts = (as_text(item, f'each of "{key}"') for item in _list(record, key))
+    return tuple(dict.fromkeys(text for text in texts if text.strip()))
+
+
+def _spec(record: dict[str, Any]) -> SlotSpec:
+    if not isinstance(record.get("open"), bool | None):
+        raise wrong('"open"', "true or false", record["open"])
+    match: Any = record.get("match") or "equal"
+    if match not in get_args(Match):
+        raise BadInput(f'"match" must be one of {", ".join(get_args(Match))}')
+    return SlotSpec(
+        kind=as_text(record.get("kind"), '"kind"'),
+        values=_texts(record, "values"),
+        open=record.get("open"),
+        aliases=_texts(record, "aliases"),
+        column=as_text(record.get("column"), '"column"'),
+        match=match,
+        description=as_text(record.get("description"), '"description"'),
+    )
+
+
+def _note_unknown(record: dict[str, Any], known: Collection[str], ignored: dict[str, str]) -> None:
+    for key in record:
+        if key not in known and key[:60] not in ignored:
+            close = difflib.get_close_matches(key[:60].lower(), known, n=1)
+            ignored[key[:60]] = f" (did you mean {close[0]!r}?)" if close else ""

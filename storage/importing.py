@@ -1,0 +1,140 @@
+"""Importing files into a project, all or none."""
+
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import get_args
+
+from turnwise.storage import settings_file
+from turnwise.storage.dialogs import Totals
+from turnwise.storage.errors import BadInput, Busy
+from turnwise.storage.formats import drop_labels, read_placed
+from turnwise.storage.formats.entity_tables import read_tables
+from turnwise.storage.formats.schema_file import read_schema
+from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
+from turnwise.storage.records import Split
+from turnwise.storage.schema import Ontology, Schema
+from turnwise.storage.store import Store
+from turnwise.storage.sweeping import LOCK, import_lock
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    added: int
+    repeated: int  # known dialogs that brought nothing new
+    attached: int  # known dialogs whose missing labels were filled in
+    held: int  # known dialogs whose labels differ; the project's own stay current
+    tables: Mapping[str, int]  # entities read, by domain
+    notes: tuple[str, ...]
+    totals: Totals
+
+    def summary(self) -> str:
+        lines = [f"Added {_count(self.added, 'dialog')}."]
+        if self.repeated:
+            lines.append(f"Skipped {_count(self.repeated, 'dialog')} that the project already had.")
+        if self.attached:
+            lines.append(f"Attached labels to {_count(self.attached, 'known dialog')}.")
+        if self.held:
+            lines.append(
+                f"The labels of {_count(self.held, 'dialog')} differ from the project's. "
+                "The project's stay, and the file's are kept in the history."
+            )
+        if self.tables:
+            lines.append(f"Entity tables: {', '.join(f'{name} ({rows:,})' for name, rows in self.tables.items())}.")
+        totals = self.totals
+        lines.append(
+            f"The project has {_count(totals.dialogs, 'dialog')} with {_count(totals.turns, 'turn')}: "
+            f"{totals.labeled:,} labeled and {totals.unlabeled:,} unlabeled."
+        )
+        return "\n".join(lines)
+
+
+def import_files(
+    project: Project | Path | str,
+    files: Iterable[Path | str],
+    *,
+    labeled: int | None = None,
+    split: Split | None = None,
+    schema: Path | str | None = None,
+    tables: Path | str | None = None,
+    progress: Callable[[], object] | None = None,
+) -> ImportReport:
+    """Add the files' dialogs, a schema and entity tables. A folder that is no project yet becomes one.
+
+    Only the first `labeled` dialogs keep their labels. `progress` is called once for each dialog read.
+    """
+    paths = [Path(file) for file in files]
+    if not paths and schema is None and tables is None:
+        raise BadInput("Nothing to import. Name a file of dialogs, a --schema or --tables.")
+    if labeled is not None and labeled < 0:
+        raise BadInput(f"--labeled must be 0 or more, not {labeled}.")
+    if split not in (None, *get_args(Split)):
+        raise BadInput(f"--split must be train, dev or test, not {split!r}.")
+    notes: list[str] = []
+    declared = Ontology(
+        Schema() if schema is None else read_schema(Path(schema), notes),
+        {} if tables is None else read_tables(Path(tables), notes),
+    )
+
+    def into(store: Store) -> ImportReport:
+        implied = {}
+        with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
+            arrivals = (arrival for path in paths for arrival in read_placed(path, notes))
+            for index, (reader, place, dialog) in enumerate(arrivals):
+                implied[reader.name] = reader.implied
+                if labeled is not None and index >= labeled:
+                    dialog = drop_labels(dialog)
+                intake.add(replace(dialog, split=split) if split else dialog, place)
+                if progress:
+                    progress()
+            intake.finish(declared, list(implied.values()))
+        if intake.other_split:
+            notes.append(f"{_count(intake.other_split, 'known dialog')} stayed in the split first given.")
+        counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
+        sizes = {domain: len(entities) for domain, entities in declared.tables.items()}
+        return ImportReport(**counts, tables=sizes, notes=tuple(notes), totals=store.totals())
+
+    if isinstance(project, Project):
+        return into(project.store)
+    if not Project.exists(project) and (report := _into_new(Path(project), into)):
+        return report
+    with Project.open(project) as opened:
+        return into(opened.store)
+
+
+def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportReport | None:
+    """Build the database aside and move it in whole, so that a refusal leaves no project behind.
+
+    Returns None if another import made the project first.
+    """
+    settings_file.load(folder / SETTINGS)
+    missing = [path for path in (folder, *folder.parents) if not path.exists()]
+    make_folder(folder)
+    aside = folder / ".first-import"
+    try:
+        with import_lock(folder):
+            if Project.exists(folder):
+                return None
+            shutil.rmtree(aside, ignore_errors=True)
+            try:
+                with Project.create(aside) as draft:
+                    report = into(draft.store)
+                if Project.exists(folder):
+                    raise Busy(f"Another program made a project in {folder} meanwhile. Run the import again.")
+                (aside / DATABASE).rename(folder / DATABASE)
+            finally:
+                shutil.rmtree(aside, ignore_errors=True)
+    finally:
+        if not Project.exists(folder):
+            with suppress(OSError):
+                (folder / LOCK).unlink(missing_ok=True)
+                for path in missing:
+                    path.rmdir()
+    Project.create(folder).close()
+    return report
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,74 @@
+"""JSON that keeps each number as it was spelled, so that `1e5` and `1.10` come back unchanged."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from turnwise.storage.errors import BadInput
+
+
+class Spelled(float):
+    """A number that Python would print differently from its source."""
+
+    text: str
+
+    def __new__(cls, text: str) -> "Spelled":
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+
+def _integer(text: str) -> int | Spelled:
+    # Python refuses to convert integers of thousands of digits.
+    return Spelled(text) if text == "-0" or len(text) > 100 else int(text)
+
+
+def _real(text: str) -> float:
+    number = float(text)
+    return number if repr(number) == text else Spelled(text)
+
+
+def _constant(text: str) -> None:
+    raise BadInput(f"{text} is not valid JSON; write null or a string instead")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise BadInput(f"the key {key[:60]!r} appears twice in one object")
+    return members
+
+
+DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_real, parse_constant=_constant, object_pairs_hook=_object)
+_TRUSTING = json.JSONDecoder(parse_int=_integer, parse_float=_real)
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+
+
+def loads(text: str) -> Any:
+    """Parse what `dumps` wrote. Users' files go through `formats.jsonstream` instead."""
+    return _TRUSTING.decode(text)
+
+
+def dumps(value: Any) -> str:
+    """One line of JSON."""
+    if not _holds_spelled(value):
+        return _ENCODER.encode(value)
+    if isinstance(value, Spelled):
+        return value.text
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{dumps(key)}: {dumps(item)}" for key, item in value.items()) + "}"
+    return "[" + ", ".join(map(dumps, value)) + "]"
+
+
+def _holds_spelled(value: Any) -> bool:
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, list | tuple):
+        return isinstance(value, Spelled)
+    return any(_holds_spelled(item) for item in value if not isinstance(item, str))
+
+
+def spelling(number: float) -> str:
+    return number.text if isinstance(number, Spelled) else repr(number)

@@ -1,0 +1,13 @@
+"""The most that Turnwise reads. Each limit lies well above real use, and is checked before the work it bounds."""
+
+MEGABYTE = 1024 * 1024
+
+FILE_BYTES = 4096 * MEGABYTE  # a file of dialogs, or a zip's contents unpacked
+WHOLE_FILE_CHARACTERS = 32 * MEGABYTE  # a schema or an entity table, which is read at once
+DIALOG_CHARACTERS = 16 * MEGABYTE  # one dialog's JSON
+ZIP_MEMBERS = 10_000
+NESTING = 64
+TURNS = 2_000
+MESSAGE_CHARACTERS = 100_000
+NAME_CHARACTERS = 1_000  # an id, a domain, a slot or an act
+VALUE_CHARACTERS = 10_000

@@ -1,0 +1,71 @@
+"""A project is one folder: the database, `turnwise.toml` and checkpoints."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from turnwise.storage import settings_file
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.store import Store
+
+DATABASE = "turnwise.db"
+SETTINGS = "turnwise.toml"
+
+
+class Project:
+    """Get one from `open`, `create` or `find`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.checkpoints = self.path / "checkpoints"
+        self.settings = settings_file.load(self.path / SETTINGS)
+        self.store = Store(self.path / DATABASE, lease_minutes=self.settings.queue.lease_minutes)
+
+    @staticmethod
+    def exists(path: Path | str) -> bool:
+        try:
+            return (Path(path) / DATABASE).is_file()
+        except OSError as error:
+            raise BadInput(f"Cannot look into {path}: {error.strerror}.") from None
+
+    @classmethod
+    def open(cls, path: Path | str) -> "Project":
+        if not cls.exists(path):
+            raise BadInput(f"{path} is not a Turnwise project. Start one with: turnwise import FILE --project {path}")
+        return cls(Path(path))
+
+    @classmethod
+    def create(cls, path: Path | str) -> "Project":
+        """Open the project at `path`, making an empty one if there is none."""
+        folder = Path(path)
+        make_folder(folder / "checkpoints")
+        try:
+            with suppress(FileExistsError), (folder / SETTINGS).open("x", encoding="utf-8") as file:
+                file.write(settings_file.template())
+        except OSError as error:
+            raise TurnwiseError(f"Cannot write {folder / SETTINGS}: {error.strerror}.") from None
+        return cls(folder)
+
+    @classmethod
+    def find(cls, path: Path | str | None) -> "Project":
+        """Open the given project or, given none, the current folder."""
+        if path is None and not cls.exists(Path.cwd()):
+            raise BadInput("The current folder is not a Turnwise project. Name one with --project DIR.")
+        return cls.open(Path.cwd() if path is None else path)
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> "Project":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except (FileExistsError, NotADirectoryError):
+        raise BadInput(f"Cannot make the folder {folder}: a file is in the way.") from None
+    except OSError as error:
+        raise TurnwiseError(f"Cannot make the folder {folder}: {error.strerror}.") from None

@@ -1,0 +1,105 @@
+"""Training runs, and the figures measured along them."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from turnwise.storage.database import Database, now
+from turnwise.storage.tables import PointRow, RunRow
+from turnwise.storage.vocabulary import compact
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str
+    state: str  # "running", or the word that `finish_run` was given
+    message: str
+    progress: float
+    details: Mapping[str, Any]
+    started: str
+    finished: str | None
+
+
+@dataclass(frozen=True)
+class Point:
+    run: int
+    name: str
+    value: float
+    step: int
+    labeled: int  # how many labeled dialogs there were to learn from
+    dialogs: int  # how many dialogs the figure rests on
+    time: str
+
+
+class Runs:
+    _database: Database
+
+    def start_run(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
+        row = RunRow.insert(
+            kind=kind, state="running", message=message, progress=0.0, details=compact(details or {}), started=now()
+        )
+        with self._database.writing():
+            return self._database.insert(row)
+
+    def update_run(
+        self,
+        run: int,
+        *,
+        progress: float | None = None,
+        message: str | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Change what is given. `details`, which is any JSON, is merged into the run's own, key by key."""
+        with self._database.writing():
+            known = json.loads(self._database.value(RunRow.select(RunRow.details).where(RunRow.id == run)))
+            given = {"progress": progress, "message": message, "details": compact({**known, **(details or {})})}
+            changes = {name: value for name, value in given.items() if value is not None}
+            self._database.change(RunRow.update(**changes).where(RunRow.id == run))
+
+    def finish_run(
+        self, run: int, state: str, *, message: str | None = None, details: Mapping[str, Any] | None = None
+    ) -> None:
+        with self._database.writing():
+            self.update_run(run, message=message, details=details)
+            self._database.change(RunRow.update(state=state, finished=now()).where(RunRow.id == run))
+
+    def runs(self, *, kind: str | None = None, state: str | None = None, limit: int | None = None) -> list[Run]:
+        """Newest first."""
+        query = RunRow.select().order_by(RunRow.id.desc()).limit(limit)
+        if kind is not None:
+            query = query.where(RunRow.kind == kind)
+        if state is not None:
+            query = query.where(RunRow.state == state)
+        return [
+            Run(number, its_kind, its_state, message, progress, json.loads(details), started, finished)
+            for number, its_kind, its_state, message, progress, details, started, finished in self._database.rows(query)
+        ]
+
+    def add_points(
+        self, run: int, values: Mapping[str, float | None], *, step: int = 0, labeled: int = 0, dialogs: int = 0
+    ) -> None:
+        """Record figures by name. One that is None or not finite cannot be plotted, and is left out."""
+        rows = [
+            (run, name, float(value), step, labeled, dialogs, now())
+            for name, value in values.items()
+            if value is not None and math.isfinite(value)
+        ]
+        with self._database.writing():
+            self._database.insert_all(_POINT, rows)
+
+    def points(
+        self, *, run: int | None = None, names: Collection[str] | None = None, limit: int | None = None
+    ) -> list[Point]:
+        """Oldest first. `limit` keeps the latest."""
+        query = PointRow.select(*_POINT).order_by(PointRow.id.desc()).limit(limit)
+        if run is not None:
+            query = query.where(PointRow.run == run)
+        if names is not None:
+            query = query.where(PointRow.name.in_(list(names)))
+        return [Point(*row) for row in reversed(self._database.rows(query))]
+
+
+_POINT = (PointRow.run, PointRow.name, PointRow.value, PointRow.step, PointRow.labeled, PointRow.dialogs, PointRow.time)

@@ -1,0 +1,93 @@
+"""Reading `turnwise.toml`, and overriding its settings from the command line."""
+
+import difflib
+import math
+import tomllib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import Field, asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.settings import Settings
+
+FORMAT = 1
+
+_FIELDS: dict[str, Field[Any]] = {
+    f"{section.name}.{field.name}": field
+    for section in fields(Settings)
+    for field in fields(getattr(Settings(), section.name))
+}
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
+
+
+def template() -> str:
+    """A new project's file. The defaults are comments, so that a later release's better ones take effect."""
+    lines = tomli_w.dumps(asdict(Settings())).splitlines()
+    settings = "\n".join(f"# {line}" if "=" in line else line for line in lines)
+    return f"# This project's settings. Remove a line's # to change its default.\nformat = {FORMAT}\n\n{settings}\n"
+
+
+def load(path: Path) -> Settings:
+    """The file's settings over the defaults. A missing file means the defaults."""
+    settings = Settings()
+    if not path.exists():
+        return settings
+    text = Source.of_file(path).read_whole()
+    try:
+        document = tomllib.loads(text)
+        if (version := document.pop("format", FORMAT)) != FORMAT:
+            raise BadInput(f"its format is {version!r}, and this release reads format {FORMAT}. Upgrade Turnwise.")
+        for section, values in document.items():
+            if not isinstance(values, dict):
+                raise _unknown(section)
+            for key, value in values.items():
+                settings = _with(settings, f"{section}.{key}", value)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"{path} is not valid TOML: {error}") from None
+    except BadInput as error:
+        raise BadInput(f"{path}: {error}") from None
+    return settings
+
+
+def override(settings: Settings, assignments: Iterable[str]) -> Settings:
+    """Apply assignments such as `vls.layers=3`. Text needs no quotes."""
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise BadInput(f"--set needs KEY=VALUE, as in vls.layers=3, but got {assignment!r}.")
+        value: Any = text
+        with suppress(ValueError, RecursionError):
+            value = tomllib.loads(f"value = {text}")["value"]
+        if key in _FIELDS and isinstance(_FIELDS[key].default, str) and not isinstance(value, str):
+            value = text
+        settings = _with(settings, key, value)
+    return settings
+
+
+def _unknown(key: str) -> BadInput:
+    close = [name for name in _FIELDS if name.endswith(f".{key}")] or difflib.get_close_matches(key, _FIELDS, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(_FIELDS)}."
+    return BadInput(f"{key!r} is not a setting. {hint}")
+
+
+def _with(settings: Settings, key: str, value: Any) -> Settings:
+    if key not in _FIELDS:
+        raise _unknown(key)
+    kind, bounds = type(_FIELDS[key].default), _FIELDS[key].metadata
+    if kind is float and type(value) is int:
+        value = float(str(value))
+    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+        raise BadInput(f"{key} must be {_KINDS[kind]}, not {value!r}.")
+    if "choices" in bounds and value not in bounds["choices"]:
+        raise BadInput(f"{key} must be one of {', '.join(bounds['choices'])}, not {value!r}.")
+    if "min" in bounds and value < bounds["min"]:
+        raise BadInput(f"{key} must be at least {bounds['min']}, not {value}.")
+    if "max" in bounds and value > bounds["max"]:
+        raise BadInput(f"{key} must be at most {bounds['max']}, not {value}.")
+    section, name = key.split(".")
+    return replace(settings, **{section: replace(getattr(settings, section), **{name: value})})

@@ -1,0 +1,66 @@
+"""A project's dialogs, labels and runs. Threads and processes may share one freely."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from turnwise.storage.checks import check_dialog
+from turnwise.storage.database import Database
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.guesses import Guesses
+from turnwise.storage.intake import Intake
+from turnwise.storage.ontology import read_ontology
+from turnwise.storage.queue import Queue
+from turnwise.storage.records import Dialog
+from turnwise.storage.revisions import Revisions
+from turnwise.storage.runs import Runs
+from turnwise.storage.schema import Ontology
+from turnwise.storage.settings import QueueSettings
+from turnwise.storage.sweeping import import_lock, sweep, sweep_if_dead
+
+
+class Store(Revisions, Queue, Guesses, Runs):
+    def __init__(self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes) -> None:
+        super().__init__(Database(path))
+        self.lease_minutes = lease_minutes
+        self._ontology = (-1, Ontology())
+        sweep_if_dead(self._database)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def ontology(self) -> Ontology:
+        """The same object until the schema or a table changes, so callers may cache by its identity."""
+        with self._database.reading():
+            version, cached = self._database.count("ontology"), self._ontology
+            if cached[0] != version:
+                cached = self._ontology = (version, read_ontology(self._database))
+        return cached[1]
+
+    def add_chat(self, dialog: Dialog) -> str:
+        """Queue a conversation from the chat tester, and return its id, which is made up if it has none.
+
+        It is always a training dialog. Its states and acts are a model's, so they are dropped.
+        """
+        dialog = replace(dialog.without_labels(), id=dialog.id or f"chat-{uuid.uuid4().hex[:12]}", origin="chat")
+        check_dialog(dialog)
+        # Within one transaction the batch is never seen unfinished, so it need not wait for the import lock.
+        with self._database.writing():
+            intake = Intake(self._database, ["chat"])
+            intake.add(dialog, "The chat")
+            intake.finish(Ontology())
+        return dialog.id
+
+    @contextmanager
+    def intake(self, sources: Sequence[str]) -> Iterator[Intake]:
+        """An import. Unless its `finish` is called, it leaves nothing behind."""
+        with import_lock(self._database.path.parent):
+            sweep(self._database)
+            try:
+                yield Intake(self._database, sources)
+            finally:
+                # On a full disk this fails too. The rows stay hidden, and the next opening removes them.
+                with suppress(TurnwiseError):
+                    sweep(self._database)

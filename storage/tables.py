@@ -1,0 +1,150 @@
+"""The tables as peewee sees them. `migrations.py` creates them, with their keys, indexes and triggers.
+
+They are bound to no database, so that one process can hold several projects: each query is given its own.
+"""
+
+from peewee import AutoField, BooleanField, CompositeKey, FloatField, IntegerField, Model, TextField
+
+
+class Table(Model):
+    class Meta:
+        @staticmethod
+        def table_function(model: type) -> str:
+            return model.__name__.removesuffix("Row").lower()
+
+
+class CounterRow(Table):
+    name = TextField(primary_key=True)
+    value = IntegerField()
+
+
+class BatchRow(Table):
+    """One import, or one chat. Nothing that belongs to it shows until it is complete."""
+
+    id = AutoField()
+    sources = TextField()
+    time = TextField()
+    complete = BooleanField()
+
+
+class DialogRow(Table):
+    """What the queue and the totals need. The text lies apart, so that these rows stay small."""
+
+    id = AutoField()  # the import order
+    name = TextField()  # the id that users see
+    batch = IntegerField()
+    split = TextField()
+    origin = TextField()
+    turns = IntegerField()
+    digest = TextField()  # of the text alone
+    head = IntegerField()  # the revision that holds the current labels, or 0
+    status = TextField()
+    saved = BooleanField()  # whether anyone saved it in this project, as against importing its labels
+
+
+class ContentRow(Table):
+    dialog = IntegerField(primary_key=True)
+    folded = TextField()  # the id and the text, case-folded, for search
+    body = TextField()
+
+
+class RevisionRow(Table):
+    """All of a dialog's labels at one moment."""
+
+    id = AutoField()
+    dialog = IntegerField()
+    parent = IntegerField()  # the revision that its author started from, or 0
+    kind = TextField()  # "save", "import", "held", or "staged" until its import completes
+    batch = IntegerField(null=True)
+    save_id = TextField(null=True)
+    author = TextField()
+    time = TextField()
+    seconds = FloatField(null=True)
+    blind = BooleanField()
+    status = TextField()
+    labels = TextField()
+    proposals = TextField(null=True)
+
+
+class SlotRow(Table):
+    id = AutoField()
+    domain = TextField()
+    name = TextField()
+    spec = TextField()
+    listed = BooleanField()  # whether the schema shows it; a revision may name it either way
+    batch = IntegerField(null=True)  # the unfinished import that alone uses it
+
+
+class ActRow(Table):
+    id = AutoField()
+    domain = TextField()
+    name = TextField()
+    slot = TextField()
+    listed = BooleanField()
+    batch = IntegerField(null=True)
+
+
+class DocumentRow(Table):
+    """JSON that is read and replaced whole: a domain's entity table, the acts' roles, the relations."""
+
+    kind = TextField()
+    name = TextField()
+    body = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("kind", "name")
+
+
+class LeaseRow(Table):
+    dialog = IntegerField()
+    annotator = TextField()
+    expires = FloatField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "annotator")
+
+
+class GuessRow(Table):
+    model = TextField()
+    dialog = IntegerField()
+    before_labels = BooleanField()
+    body = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("model", "dialog")
+
+
+class RunRow(Table):
+    id = AutoField()
+    kind = TextField()
+    state = TextField()
+    message = TextField()
+    progress = FloatField()
+    details = TextField()
+    started = TextField()
+    finished = TextField(null=True)
+
+
+class PointRow(Table):
+    id = AutoField()
+    run = IntegerField()
+    name = TextField()
+    value = FloatField()
+    step = IntegerField()
+    labeled = IntegerField()
+    dialogs = IntegerField()
+    time = TextField()
+
+
+class TallyRow(Table):
+    """Counts of dialogs, which triggers keep, so that no total needs a scan."""
+
+    batch = IntegerField()
+    split = TextField()
+    status = TextField()
+    saved = BooleanField()
+    dialogs = IntegerField()
+    turns = IntegerField()
+
+    class Meta:
+        primary_key = CompositeKey("batch", "split", "status", "saved")

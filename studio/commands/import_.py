@@ -1,0 +1,48 @@
+"""`turnwise import`."""
+
+import argparse
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+HELP = "Add dialogs, a schema or entity tables to a project, creating it if needed."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="JSON Lines or MultiWOZ, zipped or not")
+    parser.add_argument("--labeled", type=int, metavar="N", help="keep only the first N dialogs' labels")
+    parser.add_argument("--split", choices=("train", "dev", "test"), help="put all new dialogs in this split")
+    parser.add_argument("--schema", type=Path, metavar="FILE", help="a JSON file of domains, slots and acts")
+    parser.add_argument(
+        "--tables", type=Path, metavar="PATH", help="a table of entities (JSON or CSV), or a folder with one per domain"
+    )
+    parser.add_argument("--json", action="store_true", help="print the totals as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    from tqdm import tqdm
+
+    from turnwise.storage.errors import BadInput
+    from turnwise.storage.importing import import_files
+    from turnwise.storage.project import Project
+
+    if args.project is None and not Project.exists(Path.cwd()):
+        raise BadInput("The current folder is not a Turnwise project. Name one, new or old, with --project DIR.")
+    with tqdm(desc="Importing", unit=" dialogs", disable=None, leave=False, delay=0.5) as bar:
+        report = import_files(
+            args.project or Path.cwd(),
+            args.files,
+            labeled=args.labeled,
+            split=args.split,
+            schema=args.schema,
+            tables=args.tables,
+            progress=bar.update,
+        )
+    for note in report.notes:
+        print(note, file=sys.stderr)
+    if args.json:
+        figures = asdict(report)
+        print(json.dumps(figures.pop("totals") | figures))
+    else:
+        print(report.summary())
