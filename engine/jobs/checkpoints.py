@@ -1,0 +1,184 @@
+"""The checkpoints folder: models that appear whole or not at all, and one file that says which are served.
+
+checkpoints/serving.json
+checkpoints/sdm-12/{manifest.json, model/}
+checkpoints/vls-7/{manifest.json, q/, p/}
+"""
+
+import json
+import os
+import re
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from turnwise.engine.jobs.locks import Learner
+from turnwise.storage.errors import TurnwiseError
+
+FORMAT = 1
+NAME = re.compile(r"(sdm|vls)-([0-9]+)")
+# Besides the served ones. A reader may still be loading an SDM that was replaced a moment ago.
+NEWEST_KEPT = {"sdm": 3, "vls": 1}
+
+
+class DamagedCheckpoint(TurnwiseError):
+    """A model's files are missing or altered. Training again replaces it."""
+
+
+@dataclass(frozen=True)
+class Serving:
+    """The checkpoints in use, by name. The empty name means none."""
+
+    sdm: str = ""
+    q: str = ""  # `sdm` was fitted to this q_φ's hypotheses
+    p: str = ""
+    latest: str = ""  # the last VLS-GPT checkpoint written
+    refusals: int = 0  # checkpoints in a row whose q_φ was not promoted
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What a checkpoint was made from."""
+
+    labeled: int  # labeled training dialogs in the project
+    version: int  # the store's version and count of saves when they were read
+    saves: int
+    fit_seconds: float = 0.0
+    warm_up: bool = False  # a first run cut short, so that there is soon some model
+    backbone: str = ""
+    layers: int = 0
+    taught: list[str] = field(default_factory=list)  # ids whose labels it or an ancestor trained on
+    checksums: dict[str, int] = field(default_factory=dict)
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def serving(self) -> Serving:
+        path = self.folder / "serving.json"
+        try:
+            serving = Serving(**_read(path))
+            if not all(NAME.fullmatch(name) for name in (serving.sdm, serving.q, serving.p, serving.latest) if name):
+                raise ValueError("it names something that is not a checkpoint")
+        except (FileNotFoundError, NotADirectoryError):
+            return Serving()
+        except (ValueError, TypeError) as error:
+            raise TurnwiseError(
+                f"{path} is damaged ({error}). Delete it and train again. Your labels are not affected."
+            ) from error
+        return serving
+
+    def update(self, change: Callable[[Serving], Serving]) -> Serving:
+        """Change what is served in one step, against both workers, and prune what that leaves unused."""
+        with FileLock(self.folder / "serving.lock"):
+            serving = change(self.serving())
+            draft = self.folder / "serving.partial"
+            _write(draft, asdict(serving))
+            draft.replace(self.folder / "serving.json")
+            _sync(self.folder)
+            self._prune(serving)
+        return serving
+
+    def write(
+        self, learner: Learner, run: int, manifest: Manifest, save: Callable[[Path], None], *, by: Learner
+    ) -> str:
+        """Have `save` fill a folder, and name it only once it is all on disk. The caller holds the lock of `by`."""
+        draft = self.folder / f"{by}.partial"
+        self.sweep(by)
+        draft.mkdir()
+        try:
+            save(draft)
+            files = sorted(path for path in draft.rglob("*") if path.is_file())
+            checksums = {path.relative_to(draft).as_posix(): _checksum(path) for path in files}
+            _write(draft / "manifest.json", asdict(replace(manifest, checksums=checksums)))
+            for path in [*draft.rglob("*"), draft]:
+                _sync(path)
+            with FileLock(self.folder / "serving.lock"):
+                # Stored guesses are filed under the name, so none may come back: run ids never do.
+                number = max([run, *(taken + 1 for taken in self._numbers(learner))])
+                return draft.rename(self.folder / f"{learner}-{number}").name
+        finally:
+            self.sweep(by)
+
+    def sweep(self, by: Learner) -> None:
+        """Remove what a killed writer left."""
+        shutil.rmtree(self.folder / f"{by}.partial", ignore_errors=True)
+
+    def manifest(self, name: str) -> Manifest:
+        with self._reading(name):
+            return Manifest(**_read(self.folder / name / "manifest.json"))
+
+    def verify(self, name: str, part: str = "") -> Path:
+        """The folder of a checkpoint, or of one part, once its files prove to be what was written."""
+        checksums = self.manifest(name).checksums
+        with self._reading(name):
+            for file, checksum in checksums.items():
+                if (not part or file.startswith(f"{part}/")) and _checksum(self.folder / name / file) != checksum:
+                    raise ValueError(f"{file} is not the file that was saved")
+        return self.folder / name / part
+
+    def is_sound(self, name: str, part: str = "") -> bool:
+        try:
+            return bool(name and self.verify(name, part))
+        except DamagedCheckpoint:
+            return False
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, ValueError, TypeError) as error:
+            cause = f"{Path(error.filename).name} is missing" if isinstance(error, FileNotFoundError) else error
+            raise DamagedCheckpoint(
+                f"The checkpoint {self.folder / name} is damaged ({cause}). Train again to replace it. "
+                "Your labels are not affected."
+            ) from error
+
+    def _numbers(self, learner: str) -> list[int]:
+        matches = (NAME.fullmatch(path.name) for path in self.folder.iterdir())
+        return sorted(int(match[2]) for match in matches if match and match[1] == learner)
+
+    def _prune(self, serving: Serving) -> None:
+        for learner, kept in NEWEST_KEPT.items():
+            for number in self._numbers(learner)[:-kept]:
+                if (name := f"{learner}-{number}") not in (serving.sdm, serving.q, serving.p, serving.latest):
+                    shutil.rmtree(self.folder / name, ignore_errors=True)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    fields = json.loads(path.read_text(encoding="utf-8"))
+    if not isinstance(fields, dict) or "format" not in fields:
+        raise ValueError(f"{path.name} has no format number")
+    if fields.pop("format") > FORMAT:
+        raise TurnwiseError(f"{path} was written by a newer release of Turnwise. Upgrade to use it.")
+    return fields
+
+
+def _write(path: Path, fields: dict[str, Any]) -> None:
+    path.write_text(json.dumps({"format": FORMAT, **fields}, indent=1), encoding="utf-8")
+    _sync(path)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _sync(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

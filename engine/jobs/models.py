@@ -1,0 +1,85 @@
+"""The served models, loaded when first needed and again when a promotion replaces them."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
+from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.schema import Ontology
+
+if TYPE_CHECKING:
+    from turnwise.engine.sdm.model import Sdm
+    from turnwise.engine.vls.bot import Bot
+    from turnwise.engine.vls.inference import Inference
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """An SDM, and the name of the q_φ whose hypotheses it weighs. Page, `propose` and `evaluate` all come here."""
+
+    sdm: "Sdm"
+    sdm_name: str
+    q_name: str = ""
+
+    def propose(
+        self, dialog: Dialog, ontology: Ontology, guesses: Sequence[Guess] | None, *, follow_labels: bool = True
+    ) -> list[Proposal]:
+        name = f"{self.q_name}+{self.sdm_name}" if guesses else self.sdm_name
+        proposals = self.sdm.propose(dialog, ontology, guesses=guesses or None, follow_labels=follow_labels)
+        return [replace(proposal, model=name) for proposal in proposals]
+
+
+class Shelf(Generic[T]):
+    """Holds the one model of its kind that was last asked for. Safe among threads."""
+
+    def __init__(self, checkpoints: Checkpoints, part: str, read: Callable[[Path], T]) -> None:
+        self._checkpoints, self._part, self._read = checkpoints, part, read
+        self._lock = threading.Lock()
+        self._held: dict[str, T] = {}
+
+    def get(self, name: str) -> T:
+        with self._lock:
+            if name not in self._held:
+                self._held.clear()
+                folder = self._checkpoints.verify(name, self._part)
+                self._held[name] = self._read(folder)
+            return self._held[name]
+
+    def get_if_sound(self, name: str) -> T | None:
+        try:
+            return self.get(name) if name else None
+        except DamagedCheckpoint:
+            return None
+
+
+class Models:
+    def __init__(self, checkpoints: Checkpoints) -> None:
+        self.sdm = Shelf(checkpoints, "model", _read_sdm)
+        self.q = Shelf(checkpoints, "q", _read_q)
+        self.p = Shelf(checkpoints, "p", _read_p)
+
+
+# Each import waits until its model is wanted: torch takes seconds to load, and SDM's libraries about one.
+
+
+def _read_sdm(folder: Path) -> "Sdm":
+    from turnwise.engine.sdm.model import Sdm
+
+    return Sdm.load(folder)
+
+
+def _read_q(folder: Path) -> "Inference":
+    from turnwise.engine.vls.inference import Inference
+
+    return Inference.load(folder)
+
+
+def _read_p(folder: Path) -> "Bot":
+    from turnwise.engine.vls.bot import Bot
+
+    return Bot.load(folder)

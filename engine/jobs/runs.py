@@ -1,0 +1,89 @@
+"""The record of a training run, kept in the store so that any process can show its progress and its figures."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.locks import Learner, training_lock
+from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.project import Project
+
+if TYPE_CHECKING:
+    from turnwise.engine.jobs.judging import Figure
+
+# Told the stage, and the fraction of the run that is done.
+Listener = Callable[[str, float], None]
+
+REPORT_SECONDS = 1.0
+ABANDONED = "The run stopped before it finished: its process was ended. The last good model still serves."
+
+
+class Run:
+    def __init__(self, project: Project, learner: Learner, listener: Listener | None, budget: Budget) -> None:
+        self._store, self._listener, self._budget = project.store, listener, budget
+        self._allowed = budget.seconds
+        self._stage, self._fraction, self._due = "", 0.0, 0.0
+        self.id = project.store.start_run(learner)
+        self.outcome = ""
+
+    def report(self, stage: str, fraction: float = 0.0) -> None:
+        """The fraction never falls, and in a run with a deadline it never lags the clock."""
+        by_clock = 1 - self._budget.left / self._allowed if self._allowed else 0.0
+        self._fraction = max(self._fraction, fraction, by_clock)
+        if self._listener:
+            self._listener(stage, self._fraction)
+        if stage != self._stage or time.monotonic() >= self._due:
+            self._store.update_run(self.id, progress=self._fraction, details={"stage": stage})
+            self._stage, self._due = stage, time.monotonic() + REPORT_SECONDS
+
+    def points(self, values: Mapping[str, float | None], *, labeled: int, step: int = 0, dialogs: int = 0) -> None:
+        self._store.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
+
+    def figures(self, by_model: Mapping[str, "Figure"], *, labeled: int) -> None:
+        for model, figure in by_model.items():
+            values = {
+                f"edits_saved/{model}": figure.edits.saved,
+                f"state_edits_saved/{model}": figure.edits.state_saved,
+                f"act_edits_saved/{model}": figure.edits.acts_saved,
+            }
+            self.points(values, labeled=labeled, dialogs=figure.dialogs)
+
+
+@contextmanager
+def recorded(
+    project: Project, learner: Learner, listener: Listener | None = None, budget: Budget | None = None
+) -> Iterator[Run]:
+    """Record a run and how it ends. The caller holds the learner's lock."""
+    _close_open_runs(project, learner, "failed", ABANDONED)
+    run = Run(project, learner, listener, budget or Budget())
+    try:
+        yield run
+    except BaseException as error:
+        # On a full disk this fails too, and the first error is the one to show.
+        with suppress(TurnwiseError):
+            if isinstance(error, KeyboardInterrupt):
+                project.store.finish_run(run.id, "cancelled", message="Interrupted.")
+            else:
+                cause = str(error) if isinstance(error, TurnwiseError) else f"{type(error).__name__}: {error}"
+                project.store.finish_run(run.id, "failed", message=cause)
+        raise
+    project.store.update_run(run.id, progress=1.0)
+    project.store.finish_run(run.id, "done", message=run.outcome)
+
+
+def record_end(project: Project, learner: Learner, state: str, message: str) -> None:
+    """Say why a worker's work ended, when it could not say so itself."""
+    with suppress(Busy), training_lock(project.checkpoints, learner):
+        Checkpoints(project.checkpoints).sweep(learner)
+        if not _close_open_runs(project, learner, state, message):
+            project.store.finish_run(project.store.start_run(learner), state, message=message)
+
+
+def _close_open_runs(project: Project, learner: Learner, state: str, message: str) -> bool:
+    runs = project.store.runs(kind=learner, state="running")
+    for run in runs:
+        project.store.finish_run(run.id, state, message=message)
+    return bool(runs)

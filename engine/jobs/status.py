@@ -1,0 +1,81 @@
+"""What is served and what is training, read from the project alone. It loads no model."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.locks import Learner, is_training
+from turnwise.engine.jobs.runs import ABANDONED
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.project import Project
+
+# Before this much of a run is done, its pace says little about its end.
+STEADY_FRACTION = 0.02
+
+
+@dataclass(frozen=True)
+class ServedModel:
+    name: str  # its checkpoint, such as "vls-7"
+    labeled: int  # labeled training dialogs in the project when it was trained
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """A learner's current run or, if it has none, its last."""
+
+    state: str = "idle"  # "idle" (it has never run), "running", "done", "failed" or "cancelled"
+    stage: str = ""
+    fraction: float = 0.0
+    seconds_left: float | None = None
+    message: str = ""  # what came of the run, or why it failed
+    finished: str | None = None
+    queued: bool = False  # whether another run waits for this one
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    sdm: ServedModel | None
+    q: ServedModel | None
+    p: ServedModel | None
+    fast: JobStatus  # SDM
+    slow: JobStatus  # VLS-GPT
+    problem: str = ""  # a damaged checkpoint, in words for the user
+    training: bool = False  # whether this is a studio whose workers train
+    periodic: bool = False
+
+
+def engine_status(project: Project) -> EngineStatus:
+    checkpoints = Checkpoints(project.checkpoints)
+    problems: list[str] = []
+
+    def served(name: str) -> ServedModel | None:
+        try:
+            return ServedModel(name, checkpoints.manifest(name).labeled) if name else None
+        except TurnwiseError as error:
+            problems.append(str(error))
+            return None
+
+    try:
+        serving = checkpoints.serving()
+        sdm, q, p = served(serving.sdm), served(serving.q), served(serving.p)
+    except TurnwiseError as error:
+        problems.append(str(error))
+        sdm = q = p = None
+    return EngineStatus(sdm, q, p, _job(project, "sdm"), _job(project, "vls"), " ".join(dict.fromkeys(problems)))
+
+
+def _job(project: Project, learner: Learner) -> JobStatus:
+    runs = project.store.runs(kind=learner, limit=1)
+    if runs and runs[0].state == "running" and not is_training(project.checkpoints, learner):
+        # Either it ended just now, or its process died before it could say so.
+        before, runs = runs[0].id, project.store.runs(kind=learner, limit=1)
+        if (runs[0].id, runs[0].state) == (before, "running"):
+            return JobStatus("failed", fraction=runs[0].progress, message=ABANDONED)
+    if not runs:
+        return JobStatus()
+    run = runs[0]
+    if run.state != "running":
+        return JobStatus(run.state, fraction=run.progress, message=run.message, finished=run.finished)
+    elapsed = (datetime.now(UTC) - datetime.fromisoformat(run.started)).total_seconds()
+    left = elapsed * (1 - run.progress) / run.progress if run.progress >= STEADY_FRACTION else None
+    return JobStatus("running", run.details.get("stage", ""), run.progress, left)

@@ -1,0 +1,168 @@
+"""Keeps the fast worker alive, starts the slow one when it is due, and records why either died."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from turnwise.engine.jobs import rules
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.locks import Learner, is_training
+from turnwise.engine.jobs.processes import Worker
+from turnwise.engine.jobs.runs import record_end
+from turnwise.engine.jobs.snapshot import has_training_labels
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.project import Project
+
+FIRST_RESTART_SECONDS = 2.0
+LAST_RESTART_SECONDS = 300.0
+STILL_SERVING = "The last good model still serves."
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """The project as VLS-GPT last saw it."""
+
+    labeled: int
+    version: int | None
+    time: float
+
+
+class Supervisor:
+    """Its owner calls `tick` every so often. Any thread may call the rest."""
+
+    def __init__(
+        self,
+        project: Project,
+        *,
+        train: bool,
+        spawn: Callable[..., Worker] = Worker,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._project, self._train, self._spawn, self._clock = project, train, spawn, clock
+        self._checkpoints = Checkpoints(project.checkpoints)
+        self._lock = threading.Lock()
+        self.periodic = train
+        self.queued = False
+        self.fast: Worker | None = None
+        self.slow: Worker | None = None
+        self._restart_at, self._restart_seconds = 0.0, FIRST_RESTART_SECONDS
+        self._attempt = Attempt(0, None, clock())
+        self._tried = False
+        self._run_before = 0
+
+    def tick(self) -> None:
+        with self._lock:
+            self._tend_fast()
+            self._tend_slow()
+
+    def retrain_now(self) -> bool:
+        """Refit SDM and train VLS-GPT. Says whether that began at once, or waits for the run in progress."""
+        with self._lock:
+            self._restart_at, self.queued = 0.0, True
+            self._tend_fast()
+            self.tell_fast("refit")
+            self._tend_slow()
+            return not self.queued
+
+    def cancel(self) -> bool:
+        """Stop the slow worker and forget a queued run. Says whether there was either."""
+        with self._lock:
+            self._reap_slow()
+            anything, self.queued = self.queued or self.slow is not None, False
+            self._stop_slow("Cancelled.")
+            return anything
+
+    def tell_fast(self, request: str, subject: str = "") -> None:
+        if fast := self.fast:
+            fast.send(request, subject)
+
+    def close(self) -> None:
+        with self._lock:
+            if fast := self.fast:
+                self.fast = None
+                fast.stop()
+                if self._project.store.runs(kind="sdm", state="running"):
+                    record_end(self._project, "sdm", "cancelled", "The studio was closed.")
+            self._stop_slow("The studio was closed.")
+
+    def _start(self, learner: Learner, argument: str) -> Worker:
+        self._project.checkpoints.mkdir(exist_ok=True)
+        return self._spawn(learner, self._project.path, self._project.checkpoints / f"{learner}.log", argument)
+
+    def _tend_fast(self) -> None:
+        if (fast := self.fast) and fast.exit_code is not None:
+            self.fast = None
+            fast.stop()
+            # Longer each time, or a fault that comes back at once would fill the record of runs.
+            self._restart_at = self._clock() + self._restart_seconds
+            self._restart_seconds = min(2 * self._restart_seconds, LAST_RESTART_SECONDS)
+            message = f"The SDM worker stopped: {fast.cause_of_death()}. {STILL_SERVING}"
+            record_end(self._project, "sdm", "failed", message)
+        if self.fast is None and self._clock() >= self._restart_at:
+            self.fast = self._start("sdm", "train" if self._train else "decode")
+
+    def _tend_slow(self) -> None:
+        self._reap_slow()
+        if self.slow or not (self.queued or (self._train and self.periodic and self._is_due())):
+            return
+        if not has_training_labels(self._project) or is_training(self._project.checkpoints, "vls"):
+            return
+        minutes = rules.vls_minutes(self._project.settings.retrain, self._checkpoints.serving())
+        self._attempt, self._tried, self.queued = self._now(), True, False
+        self._run_before = max((run.id for run in self._project.store.runs(kind="vls", limit=1)), default=0)
+        self.slow = self._start("vls", str(minutes))
+
+    def _is_due(self) -> bool:
+        now, last, latest = self._now(), self._attempt, self._checkpoints.serving().latest
+        # A checkpoint is newer than this studio's last attempt if it came from before the start, or from `train`.
+        with suppress(TurnwiseError):
+            made = self._checkpoints.manifest(latest) if latest else None
+            if made and not made.warm_up and made.version > (last.version or -1):
+                last = self._attempt = Attempt(made.labeled, made.version, now.time)
+        return rules.vls_is_due(
+            self._project.settings.retrain,
+            first=not (latest or self._tried),
+            changed=now.version != last.version,
+            new_labels=now.labeled - last.labeled,
+            minutes=(now.time - last.time) / 60,
+        )
+
+    def _now(self) -> Attempt:
+        version, totals = self._project.store.version(), self._project.store.totals()
+        return Attempt(totals.labeled_by_split["train"] + totals.partial, version, self._clock())
+
+    def _reap_slow(self) -> None:
+        if not (slow := self.slow) or slow.exit_code is None:
+            return
+        self.slow = None
+        slow.stop()
+        self._attempt = Attempt(self._attempt.labeled, self._attempt.version, self._clock())
+        if slow.exit_code == 0:
+            with suppress(TurnwiseError):
+                latest = self._checkpoints.serving().latest
+                if latest and self._checkpoints.manifest(latest).warm_up:
+                    # The short first run has not used up its labels: a full one follows if they are enough.
+                    self._attempt = Attempt(0, None, self._clock())
+        elif not self._slow_has_reported():
+            message = f"The VLS-GPT worker stopped: {slow.cause_of_death()}. {STILL_SERVING}"
+            record_end(self._project, "vls", "failed", message)
+
+    def _stop_slow(self, message: str) -> None:
+        if slow := self.slow:
+            self.slow = None
+            slow.stop()
+            self._attempt = self._now()
+            if not self._slow_has_reported():
+                record_end(self._project, "vls", "cancelled", message)
+
+    def _slow_has_reported(self) -> bool:
+        runs = self._project.store.runs(kind="vls", limit=1)
+        return any(run.id > self._run_before and run.state != "running" for run in runs)
+
+    @property
+    def slow_is_starting(self) -> bool:
+        """Whether the slow worker is up but has no run on record yet."""
+        runs = self._project.store.runs(kind="vls", limit=1) if self.slow else None
+        return runs is not None and all(run.id <= self._run_before for run in runs)

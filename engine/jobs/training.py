@@ -1,0 +1,54 @@
+"""Training in the foreground, within one budget."""
+
+import sys
+from dataclasses import dataclass
+
+import psutil
+
+from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.refit import SdmReport, refit_sdm
+from turnwise.engine.jobs.runs import Listener
+from turnwise.engine.jobs.slow import Plan, VlsReport, train_vls
+from turnwise.engine.jobs.snapshot import require_labels
+from turnwise.storage.errors import NotReady
+from turnwise.storage.project import Project
+
+# Of the budget, the most for the SDM that serves while VLS-GPT trains. Its fit also times the later ones.
+FIRST_FIT_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class TrainingReport:
+    sdm: SdmReport | None
+    vls: VlsReport | None
+    peak_memory_gb: float
+
+
+def train(project: Project, model: str, plan: Plan, listener: Listener | None = None) -> TrainingReport:
+    """`model` is "sdm", "vls" or "all". A promoted q_φ always brings an SDM fitted to it."""
+    require_labels(project)
+    seed = plan.seed or 0
+    if model == "sdm":
+        return TrainingReport(refit_sdm(project, plan.budget, seed=seed, listener=listener), None, peak_memory_gb())
+    sdm = None
+    if model == "all":
+        # Refuse now, with nothing changed, if VLS-GPT is training elsewhere.
+        with training_lock(project.checkpoints, "vls"):
+            sdm = refit_sdm(project, plan.budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
+    try:
+        vls = train_vls(project, plan, listener)
+    except NotReady as error:
+        if sdm is None:
+            raise
+        raise NotReady(f"SDM was trained and now serves proposals, but VLS-GPT was not. {error}") from error
+    return TrainingReport(sdm, vls, peak_memory_gb())
+
+
+def peak_memory_gb() -> float:
+    """The most that this process has held in RAM."""
+    if sys.platform == "win32":
+        return psutil.Process().memory_info().peak_wset / 1e9
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9

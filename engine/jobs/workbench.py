@@ -1,0 +1,193 @@
+"""The engine as the page sees it. Every method may be called from any thread."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
+from turnwise.engine.jobs.locks import is_training, training_lock
+from turnwise.engine.jobs.models import Models, Pair
+from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.snapshot import has_training_labels, require_labels
+from turnwise.engine.jobs.status import EngineStatus, JobStatus, engine_status
+from turnwise.engine.jobs.supervisor import Supervisor
+from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.vls.exchange import Exchange
+from turnwise.storage.errors import NotReady, TurnwiseError
+from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.runs import Point
+
+TICK_SECONDS = 0.5
+FIRST_FIT_SECONDS = 10.0
+MOST_POINTS = 3_000
+MODELS = ("sdm", "vls", "best")
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Points for the plots, oldest first, by the name of their line."""
+
+    edits_saved: dict[str, list[Point]]  # "sdm", "vls" and "best": `value` against `labeled`, resting on `dialogs`
+    state_edits_saved: dict[str, list[Point]]
+    act_edits_saved: dict[str, list[Point]]
+    losses: dict[str, list[Point]]  # of the latest VLS-GPT run that has any: `value` against `step`
+
+
+class Workbench:
+    """Entering it fits a first SDM if none is served, and starts the workers. Leaving it stops them.
+
+    With `train=False` nothing more is trained, and the fast worker only decodes ahead.
+    """
+
+    def __init__(self, project: Project, *, train: bool = True) -> None:
+        self._project, self._train = project, train
+        self._checkpoints = Checkpoints(project.checkpoints)
+        self._models = Models(self._checkpoints)
+        self._supervisor = Supervisor(project, train=train)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
+        self._fitting = threading.Lock()
+        self._fit_tried_at: int | None = None
+        self._untaught: Sdm | None = None
+        self._problem = ""
+
+    def __enter__(self) -> "Workbench":
+        self._pair()
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing.set()
+        self._thread.join()
+        self._supervisor.close()
+
+    @property
+    def periodic(self) -> bool:
+        """Whether VLS-GPT retrains by itself. SDM always does."""
+        return self._supervisor.periodic
+
+    @periodic.setter
+    def periodic(self, on: bool) -> None:
+        self._supervisor.periodic = on and self._train
+
+    def propose(self, dialog: Dialog) -> list[Proposal]:
+        """One proposal a turn, following the labels in `dialog`, or none if there is nothing to propose from.
+
+        It never waits for q_φ: without stored hypotheses SDM works alone, and the fast worker is asked for them.
+        """
+        pair, store = self._pair(), self._project.store
+        if pair is None:
+            return []
+        guesses = store.guesses(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
+        if pair.q_name and guesses is None:
+            self._supervisor.tell_fast("decode", dialog.id)
+        return pair.propose(dialog, store.ontology(), guesses)
+
+    def reply(self, history: Sequence[Exchange], user: str) -> Exchange:
+        if name := self._checkpoints.serving().p:
+            return self._models.p.get(name).reply(history, user, self._project.store.ontology())
+        slow = self.status().slow
+        if slow.state == "running":
+            advice = f"It is training now ({slow.fraction:.0%} done). Try again when the run ends."
+        elif slow.state == "failed":
+            advice = f"Its last run failed. {slow.message}"
+        elif not has_training_labels(self._project):
+            advice = "Label a few dialogs first, then press Retrain now."
+        else:
+            advice = "Press Retrain now." if self._train else "Run 'turnwise train'."
+        raise NotReady(f"Chat needs a trained VLS-GPT model, and there is none yet. {advice}")
+
+    def retrain_now(self) -> str:
+        """Refit SDM at once, and start or queue VLS-GPT. Returns what to tell the user."""
+        require_labels(self._project)
+        if not self._train:
+            raise NotReady("This studio was started with --no-train. Restart it without, or run 'turnwise train'.")
+        if self._supervisor.retrain_now():
+            return "Refitting SDM and training VLS-GPT. You can go on labeling."
+        return "Refitting SDM. VLS-GPT will train again when its current run ends."
+
+    def cancel(self) -> str:
+        """Stop VLS-GPT's run, and one that is queued. Returns what to tell the user."""
+        cancelled = self._supervisor.cancel()
+        if is_training(self._project.checkpoints, "vls"):
+            return "This run belongs to another studio or to 'turnwise train'. Stop it there."
+        return "Cancelled. The models in use are unchanged." if cancelled else "VLS-GPT is not training."
+
+    def status(self) -> EngineStatus:
+        starting = self._supervisor.slow_is_starting
+        status = engine_status(self._project)
+        slow = JobStatus("running", "starting") if starting else status.slow
+        return replace(
+            status,
+            slow=replace(slow, queued=self._supervisor.queued),
+            problem=status.problem or self._problem,
+            training=self._train,
+            periodic=self.periodic,
+        )
+
+    def curves(self) -> Curves:
+        store = self._project.store
+        kinds = ("edits_saved", "state_edits_saved", "act_edits_saved")
+        lines: dict[str, dict[str, list[Point]]] = {kind: {} for kind in (*kinds, "loss")}
+        points = store.points(names=[f"{kind}/{model}" for kind in kinds for model in MODELS], limit=MOST_POINTS)
+        for run in store.runs(kind="vls", limit=5):
+            if losses := [p for p in store.points(run=run.id, limit=MOST_POINTS) if p.name.startswith("loss/")]:
+                points += losses
+                break
+        for point in points:
+            kind, _, line = point.name.partition("/")
+            lines[kind].setdefault(line, []).append(point)
+        return Curves(*lines.values())
+
+    def _pair(self) -> Pair | None:
+        """The served pair. A broken engine costs the annotator proposals, and never the means to label."""
+        try:
+            pair = self._served_pair() or self._first_pair()
+        except (TurnwiseError, OSError) as error:
+            self._problem = str(error)
+            return None
+        if pair:
+            self._problem = ""
+        return pair
+
+    def _served_pair(self) -> Pair | None:
+        serving = self._checkpoints.serving()
+        with suppress(DamagedCheckpoint):
+            return Pair(self._models.sdm.get(serving.sdm), serving.sdm, serving.q) if serving.sdm else None
+        return None
+
+    def _first_pair(self) -> Pair | None:
+        """Fit an SDM here and now, where none is served or its files are damaged."""
+        with self._fitting:
+            if not has_training_labels(self._project):
+                ontology = self._project.store.ontology()
+                if not ontology.schema.slots:
+                    return None
+                self._untaught = self._untaught or Sdm.fit([], ontology)
+                return Pair(self._untaught, "sdm")
+            version = self._project.store.version()
+            if not self._served_pair() and version != self._fit_tried_at:
+                self._fit_tried_at = version
+                # If the fast worker is already at it, its fit is as near as one begun now.
+                with training_lock(self._project.checkpoints, "sdm", wait=FIRST_FIT_SECONDS):
+                    pass
+                if not self._served_pair():
+                    refit_sdm(self._project, Budget.of(FIRST_FIT_SECONDS), warm_up=True)
+            return self._served_pair()
+
+    def _supervise(self) -> None:
+        last = ""
+        while True:
+            try:
+                self._supervisor.tick()
+            except (TurnwiseError, OSError) as error:
+                # A full disk or a locked database may pass, so the workers are still looked after.
+                if (message := str(error)) != last:
+                    logging.getLogger("turnwise").warning("Training is held up: %s", message)
+                self._problem = last = message
+            if self._closing.wait(TICK_SECONDS):
+                return
