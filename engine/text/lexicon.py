@@ -152,6 +152,14 @@ class Lexicon:
         for value in dict.fromkeys((*self.counts.get(slot, ()), *self._listed[slot])):
             if fold(value) != DONTCARE and (key := key_of(value)):
                 groups[key].append(value)
+        # Where labels keep spelling a listed value a letter apart, theirs is its spelling too.
+        listed = {key_of(value) for value in self._listed[slot]}
+        if strays := [value for value in self.counts.get(slot, ()) if listed and key_of(value) not in listed]:
+            gazetteer = Gazetteer(listed)
+            for value in strays:
+                for hit in gazetteer.find(value):
+                    if hit.how == "typo" and hit.key in groups and key_of(value[hit.start : hit.end]) == key_of(value):
+                        groups[hit.key].append(value)
         return dict(groups)
 
     def _infer_kind(self, slot: Slot) -> str:
