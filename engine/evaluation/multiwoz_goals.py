@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from turnwise.engine.evaluation.multiwoz_spelling import DOMAINS, belief, placeholder, response_text
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Dialog, Turn
 
 REQUESTABLE = frozenset({"PHONE", "ADDRESS", "POSTCODE", "ID", "REFERENCE"})
@@ -27,15 +28,15 @@ class Task:
 
 
 def read_task(dialog: Dialog) -> Task:
-    if not dialog.labeled or "goal" not in dialog.extra:
+    goals = (dialog.meta or {}).get("goal")
+    if not goals or not dialog.labeled:
         raise BadInput(
             f"dialog {dialog.id} has no goal or no labels: Inform and Success need labeled dialogs from a MultiWOZ file"
         )
     try:
-        goals = dialog.extra["goal"]
         return Task(
             goals={domain: _goal(domain, goals[domain]) for domain in DOMAINS if goals.get(domain)},
-            booked=tuple(frozenset(turn.extra.get("booked", ())) for turn in dialog.turns),
+            booked=tuple(frozenset(turn.extra.get(ANNOTATIONS, {}).get("booked", ())) for turn in dialog.turns),
             references=tuple(_reference(turn) for turn in dialog.turns),
         )
     except (AttributeError, TypeError, ValueError) as error:
@@ -50,7 +51,8 @@ def _goal(domain: str, entry: Mapping) -> Goal:
 
 def _reference(turn: Turn) -> str:
     words = turn.system.split()
-    spans = sorted((int(first), int(last), slot) for _, slot, _, first, last in turn.extra.get("span_info", ()))
+    annotated = turn.extra.get(ANNOTATIONS, {}).get("system_spans", ())
+    spans = sorted((int(first), int(last), slot) for _, slot, _, first, last in annotated)
     delexicalised: list[str] = []
     done = 0
     for first, last, slot in spans:

@@ -1,8 +1,6 @@
 """Read another system's outputs: JSON, perhaps zipped, that maps each dialog id to one response and state a turn."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +8,9 @@ from typing import Any
 
 from turnwise.engine.evaluation.multiwoz_spelling import Belief, belief, response_text
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.sources import unpacked
 from turnwise.storage.records import Dialog
 
-# Outputs for all of MultiWOZ's 10,000 dialogs take about a tenth of this.
-MAX_BYTES = 256 * 2**20
 TURN_SHAPE = '{"response": TEXT, "state": {DOMAIN: {SLOT: VALUE}}}'
 
 
@@ -41,29 +38,16 @@ def _key(dialog_id: str) -> str:
 
 
 def _read_json(path: Path) -> Any:
+    with unpacked(path) as sources:
+        if len(sources) != 1:
+            raise BadInput(f"{path}: expected one file in the zip, found {len(sources)}")
+        text = sources[0].read_whole()
     try:
-        content = _read_bytes(path)
-        if len(content) > MAX_BYTES:
-            raise BadInput(f"{path}: larger than the limit of {MAX_BYTES // 2**20} MB")
-        return json.loads(content, parse_int=str, parse_float=str)
-    except OSError as error:
-        raise BadInput(f"{path}: cannot be read: {error.strerror or error}") from error
+        return json.loads(text, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
-        raise BadInput(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
-    except (UnicodeDecodeError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-        raise BadInput(f"{path}: neither JSON nor a readable zip of it: {error}") from error
-
-
-def _read_bytes(path: Path) -> bytes:
-    if not zipfile.is_zipfile(path):
-        with path.open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    with zipfile.ZipFile(path) as archive:
-        names = [name for name in archive.namelist() if name.endswith(".json") and not name.startswith("__MACOSX/")]
-        if len(names) != 1:
-            raise BadInput(f"{path}: expected one JSON file in the zip, found {len(names)}")
-        with archive.open(names[0]) as member:
-            return member.read(MAX_BYTES + 1)
+        raise BadInput(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from None
+    except RecursionError:
+        raise BadInput(f"{path}: nested too deeply to be outputs") from None
 
 
 def _dialog_outputs(turns: Any, dialog: Dialog, place: str) -> list[Output]:

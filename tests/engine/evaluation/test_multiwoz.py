@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from turnwise.engine.evaluation import multiwoz_outputs
 from turnwise.engine.evaluation.multiwoz import active_domains, score_outputs
 from turnwise.engine.evaluation.multiwoz_spelling import belief, response_text
+from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.entity_tables import read_tables
+from turnwise.storage.formats.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology
 
@@ -29,7 +32,9 @@ CHEAP_HOTEL = {"hotel": {"info": {"pricerange": "cheap"}}}
 
 def dialog(goal, turns=1, *, booked_from=None):
     extras = [{"booked": list(goal) if booked_from is not None and at >= booked_from else []} for at in range(turns)]
-    return Dialog("SNG1.json", tuple(Turn("Hi", "Hello", {}, extra=extra) for extra in extras), extra={"goal": goal})
+    return Dialog(
+        "SNG1.json", tuple(Turn("Hi", "Hello", {}, extra={ANNOTATIONS: extra}) for extra in extras), meta={"goal": goal}
+    )
 
 
 @pytest.fixture
@@ -118,9 +123,11 @@ def test_spellings_are_normalised():
 def test_repeating_the_human_is_perfect_and_a_missing_turn_is_silence(score):
     spans = [["Hotel-Inform", "Name", "Alder Lodge", 1, 2], ["Hotel-Inform", "Post", "ab1", 9, 9]]
     state = {Slot("hotel", "pricerange"): "cheap"}
-    turn = Turn("Hi", "Try Alder Lodge , which you will find at ab1 .", state, extra={"span_info": spans})
+    turn = Turn(
+        "Hi", "Try Alder Lodge , which you will find at ab1 .", state, extra={ANNOTATIONS: {"system_spans": spans}}
+    )
     output = ("try [value_name], which you will find at [value_postcode].", {"hotel": {"pricerange": "Cheap"}})
-    task = Dialog("SNG1", (turn,), extra={"goal": CHEAP_HOTEL})
+    task = Dialog("SNG1", (turn,), meta={"goal": CHEAP_HOTEL})
     assert score(task, output) == pytest.approx(
         {
             "inform": 100,
@@ -142,15 +149,15 @@ def test_repeating_the_human_is_perfect_and_a_missing_turn_is_silence(score):
     ("content", "message"),
     [
         (b'{\n"sng1": [', "line 2: not valid JSON"),
-        (b"\x80\x81 binary", "neither JSON nor"),
-        (b"[" * 100_000, "neither JSON nor"),
+        (b"\x80\x81 binary", "not UTF-8"),
+        (b"[" * 100_000, "nested too deeply"),
         (b"[]", "expected an object"),
         (b'{"other": []}', "no outputs for 1 of the 1 dialogs, such as SNG1.json"),
         (b'{"sng1": {}}', "dialog SNG1.json: expected a list"),
         (b'{"sng1": [{}, {}]}', "2 outputs for 1 turns"),
         (b'{"sng1": [{"response": "hi"}]}', "dialog SNG1.json, turn 1: expected"),
         (b'{"sng1": [{"response": "hi", "state": {"hotel": {"area": null}}}]}', "turn 1: expected"),
-        (None, "cannot be read"),
+        (None, "No such file"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -165,10 +172,10 @@ def test_a_bad_outputs_file_is_named_with_the_cause(tmp_path, content, message):
 def test_a_zip_is_read_up_to_the_size_limit(tmp_path, monkeypatch):
     path = tmp_path / "outputs.zip"
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("outputs.json", '\ufeff{"SNG1.json": [{"response": "hi", "state": {}}]}' + " " * 2**20)
+        archive.writestr("outputs.json", '\ufeff{"SNG1.json": [{"response": "hi", "state": {}}]}' + " " * 1000)
     assert score_outputs([dialog(CHEAP_HOTEL)], ONTOLOGY, path)["joint_goal_accuracy"] == 1
-    monkeypatch.setattr(multiwoz_outputs, "MAX_BYTES", 2**20)
-    with pytest.raises(BadInput, match="larger than the limit of 1 MB"):
+    monkeypatch.setattr(limits, "WHOLE_FILE_CHARACTERS", 1000)
+    with pytest.raises(BadInput, match="longer than the limit of 1,000"):
         score_outputs([dialog(CHEAP_HOTEL)], ONTOLOGY, path)
 
 
@@ -176,7 +183,8 @@ def test_a_zip_is_read_up_to_the_size_limit(tmp_path, monkeypatch):
     ("dialogs", "message"),
     [
         ([], "no dialogs"),
-        ([replace(dialog({}), extra={})], "SNG1.json has no goal"),
+        ([replace(dialog({}), meta=None)], "SNG1.json has no goal"),
+        ([dialog(CHEAP_HOTEL).without_labels()], "no labels"),
         ([dialog({"hotel": "cheap"})], "not in MultiWOZ's shape"),
         ([dialog({"restaurant": {"info": {"area": "north"}}})], "no entity table for restaurant"),
     ],
@@ -184,3 +192,12 @@ def test_a_zip_is_read_up_to_the_size_limit(tmp_path, monkeypatch):
 def test_dialogs_that_cannot_be_scored_are_refused(tmp_path, dialogs, message):
     with pytest.raises(BadInput, match=message):
         score_outputs(dialogs, ONTOLOGY, tmp_path / "outputs.json")
+
+
+@pytest.mark.parametrize(("system", "inform", "success"), [("ubar", 84.4, 71.3), ("pptod", 85.2, 75.8)])
+def test_published_outputs_get_the_standard_scorers_figures(corpora, system, inform, success):
+    folder = corpora / "multiwoz"
+    dialogs = list(read_dialogs(folder / "test.json.zip"))
+    ontology = Ontology(tables=read_tables(folder / "db", []))
+    scores = score_outputs(dialogs, ontology, folder / "outputs" / f"{system}.json.zip")
+    assert (scores["inform"], scores["success"]) == pytest.approx((inform, success), abs=1)
