@@ -26,7 +26,7 @@ class FastWorker:
     def __init__(self, project: Project, *, train: bool) -> None:
         self._project, self._train = project, train
         self._checkpoints = Checkpoints(project.checkpoints)
-        self._models = Models(self._checkpoints)
+        self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._refit_requested = False
         self._opened: list[str] = []
         # Work that failed, or is complete, is not tried again until these move on.

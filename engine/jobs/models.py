@@ -58,10 +58,10 @@ class Shelf(Generic[T]):
 
 
 class Models:
-    def __init__(self, checkpoints: Checkpoints) -> None:
+    def __init__(self, checkpoints: Checkpoints, precision: str) -> None:
         self.sdm = Shelf(checkpoints, "model", _read_sdm)
-        self.q = Shelf(checkpoints, "q", _read_q)
-        self.p = Shelf(checkpoints, "p", _read_p)
+        self.q = Shelf(checkpoints, "q", lambda folder: _read_q(folder, precision))
+        self.p = Shelf(checkpoints, "p", lambda folder: _read_p(folder, precision))
 
 
 # Each import waits until its model is wanted: torch takes seconds to load, and SDM's libraries about one.
@@ -73,13 +73,13 @@ def _read_sdm(folder: Path) -> "Sdm":
     return Sdm.load(folder)
 
 
-def _read_q(folder: Path) -> "Inference":
+def _read_q(folder: Path, precision: str) -> "Inference":
     from turnwise.engine.vls.inference import Inference
 
-    return Inference.load(folder)
+    return Inference.load(folder, precision=precision)
 
 
-def _read_p(folder: Path) -> "Bot":
+def _read_p(folder: Path, precision: str) -> "Bot":
     from turnwise.engine.vls.bot import Bot
 
-    return Bot.load(folder)
+    return Bot.load(folder, precision=precision)

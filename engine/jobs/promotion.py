@@ -35,7 +35,7 @@ class Candidate:
 class Verdict:
     """A figure is `None` where nothing was served, or no dialog could judge."""
 
-    promoted: tuple[str, ...]  # of "q", "sdm" and "p"
+    promoted: tuple[str, ...]  # of "sdm", "q" and "p"
     judged_dialogs: int
     edits_saved: float | None
     served_edits_saved: float | None
@@ -57,7 +57,7 @@ class Trial:
     def __init__(self, project: Project, candidate: Candidate, run: Run, budget: Budget, *, seed: int) -> None:
         self._project, self._candidate, self._run, self._budget, self._seed = project, candidate, run, budget, seed
         self._checkpoints = Checkpoints(project.checkpoints)
-        self._models = Models(self._checkpoints)
+        self._models = Models(self._checkpoints, project.settings.vls.precision)
         # Taken anew, so that the new SDM has the labels saved while VLS-GPT trained.
         self._snapshot = Snapshot.take(project)
 
@@ -94,7 +94,7 @@ class Trial:
         self._promote(sdm if pair else None, manifest, guesses, bot=bot)
         run.figures(figures, labeled=manifest.labeled)
         return Verdict(
-            promoted=(("q", "sdm") if pair else ()) + (("p",) if bot else ()),
+            promoted=(("sdm", "q") if pair else ()) + (("p",) if bot else ()),
             judged_dialogs=len(judges),
             edits_saved=measured.best.edits.saved,
             served_edits_saved=served.edits.saved if served else None,

@@ -26,7 +26,6 @@ class SdmReport:
     labeled_dialogs: int
     judged_dialogs: int
     edits_saved: float | None
-    seconds: float
 
 
 def refit_sdm(
@@ -64,4 +63,4 @@ def refit_sdm(
             alone = measured.sdm
             run.figures({"sdm": alone, "best": measured.best if guesses else alone}, labeled=manifest.labeled)
         run.outcome = f"Fitted SDM on {manifest.labeled} labeled dialogs."
-    return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved, time.monotonic() - started)
+    return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved)

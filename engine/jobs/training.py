@@ -1,7 +1,8 @@
 """Training in the foreground, within one budget."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import psutil
 
@@ -22,6 +23,16 @@ class TrainingReport:
     sdm: SdmReport | None
     vls: VlsReport | None
     peak_memory_gb: float
+
+    def document(self) -> dict[str, Any]:
+        """The report as `train --json` prints it."""
+        vls, promoted = None, ["sdm"] if self.sdm else []
+        if self.vls:
+            vls = asdict(self.vls)
+            vls |= vls.pop("verdict") | {"verdict": self.vls.verdict.summary()}
+            promoted = list(dict.fromkeys([*promoted, *vls.pop("promoted")]))
+        sdm = asdict(self.sdm) if self.sdm else None
+        return {"sdm": sdm, "vls": vls, "promoted": promoted, "peak_memory_gb": round(self.peak_memory_gb, 2)}
 
 
 def train(project: Project, model: str, plan: Plan, listener: Listener | None = None) -> TrainingReport:

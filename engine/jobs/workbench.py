@@ -46,7 +46,7 @@ class Workbench:
     def __init__(self, project: Project, *, train: bool = True) -> None:
         self._project, self._train = project, train
         self._checkpoints = Checkpoints(project.checkpoints)
-        self._models = Models(self._checkpoints)
+        self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._supervisor = Supervisor(project, train=train)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)

@@ -3,9 +3,12 @@
 import io
 import json
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
+
+LOG_SECONDS = 30.0
 
 
 @contextmanager
@@ -26,3 +29,32 @@ def print_table(rows: Mapping[str, object], out: TextIO) -> None:
     width = max(map(len, rows), default=0)
     for name, value in rows.items():
         print(f"{name:<{width}}  {value}", file=out)
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, float], None]]:
+    """Yield a function of a stage and a fraction. It draws a bar on a terminal, and writes a few lines to a log."""
+    if sys.stderr.isatty():
+        from tqdm import tqdm
+
+        with tqdm(total=1.0, leave=False, bar_format="{desc} {percentage:3.0f}%|{bar}| {elapsed}") as bar:
+
+            def draw(stage: str, fraction: float) -> None:
+                bar.set_description_str(stage, refresh=stage != bar.desc)
+                bar.update(fraction - bar.n)
+
+            yield draw
+        return
+
+    started = time.monotonic()
+    shown, due = "", started
+
+    def write(stage: str, fraction: float) -> None:
+        nonlocal shown, due
+        now = time.monotonic()
+        if stage != shown or now >= due:
+            minutes, seconds = divmod(int(now - started), 60)
+            print(f"[{minutes:02}:{seconds:02}] {fraction:4.0%} {stage}", file=sys.stderr, flush=True)
+            shown, due = stage, now + LOG_SECONDS
+
+    yield write

@@ -1,0 +1,102 @@
+"""Proposals for many dialogs at once, and their scores. Nothing is stored."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from turnwise.engine.evaluation.labels import Scores, score
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.judging import fit_sdm
+from turnwise.engine.jobs.models import Models, Pair
+from turnwise.engine.jobs.runs import Listener
+from turnwise.engine.jobs.snapshot import Snapshot
+from turnwise.storage.errors import NotReady
+from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog, Guess, Proposal
+
+log = logging.getLogger("turnwise")
+
+STAND_IN_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Proposed:
+    followed: list[Proposal]  # each turn given the labels before it
+    tracked: list[Proposal]  # each turn given the model's own earlier states; empty unless asked for
+
+
+class Proposer:
+    """One of "best", "vls" and "sdm", as served when it is made: a later promotion does not change it midway."""
+
+    def __init__(self, project: Project, model: str) -> None:
+        checkpoints = Checkpoints(project.checkpoints)
+        serving, models = checkpoints.serving(), Models(checkpoints, project.settings.vls.precision)
+        if model == "vls" and not serving.q:
+            raise NotReady("There is no trained VLS-GPT model in this project. Run 'turnwise train' first.")
+        self._store, self._ontology = project.store, project.store.ontology()
+        self._q_name = "" if model == "sdm" else serving.q
+        self._q = models.q.get(self._q_name) if self._q_name else None
+        self._pair = None
+        if model != "vls":
+            self._pair = (
+                Pair(models.sdm.get(serving.sdm), serving.sdm, self._q_name) if serving.sdm else _stand_in(project)
+            )
+
+    @property
+    def name(self) -> str:
+        return "+".join(name for name in (self._q_name, self._pair and self._pair.sdm_name) if name)
+
+    def propose(
+        self, dialogs: Sequence[Dialog], *, track: bool = False, stored: bool = False, listener: Listener | None = None
+    ) -> Iterator[Proposed]:
+        """`stored` says that these are the project's own dialogs, so that hypotheses filed under their ids apply."""
+        done = 0
+        for batch in Budget().batches(dialogs):
+            if listener:
+                listener("proposing", done / len(dialogs))
+            yield from self._weighed(self._pair, batch, track, stored) if self._pair else self._alone(batch, track)
+            done += len(batch)
+
+    def _weighed(self, pair: Pair, dialogs: Sequence[Dialog], track: bool, stored: bool) -> Iterator[Proposed]:
+        # q_φ reads its own history, so one decoding serves both passes.
+        for dialog, guesses in zip(dialogs, self._guesses(dialogs, stored), strict=True):
+            tracked = pair.propose(dialog, self._ontology, guesses, follow_labels=False) if track else []
+            yield Proposed(pair.propose(dialog, self._ontology, guesses), tracked)
+
+    def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[Guess] | None]:
+        if self._q is None:
+            return [None] * len(dialogs)
+        known = self._store.guesses(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
+        lacking = [dialog.without_labels() for dialog in dialogs if dialog.id not in known]
+        decoded = iter(self._q.guess(lacking, self._ontology))
+        return [known[dialog.id] if dialog.id in known else next(decoded) for dialog in dialogs]
+
+    def _alone(self, dialogs: Sequence[Dialog], track: bool) -> Iterator[Proposed]:
+        assert self._q is not None
+        followed = self._q.propose(dialogs, self._ontology)
+        tracked = self._q.propose(dialogs, self._ontology, follow_labels=False) if track else [[] for _ in dialogs]
+        for proposals, own in zip(followed, tracked, strict=True):
+            yield Proposed([replace(proposal, model=self._q_name) for proposal in proposals], own)
+
+
+def score_proposer(
+    proposer: Proposer, dialogs: Sequence[Dialog], *, stored: bool, listener: Listener | None = None
+) -> Scores:
+    proposed = list(proposer.propose(dialogs, track=True, stored=stored, listener=listener))
+    return score(dialogs, [each.followed for each in proposed], [each.tracked for each in proposed])
+
+
+def _stand_in(project: Project) -> Pair:
+    """An SDM fitted for this command alone, as the studio fits one when it opens on an untrained project."""
+    snapshot = Snapshot.take(project)
+    if snapshot.train:
+        log.warning("No model is trained yet, so SDM is fitted for this run alone. 'turnwise train' keeps one.")
+    elif snapshot.ontology.schema.slots:
+        log.warning("There are no labels to learn from, so proposals come from the schema and tables alone.")
+    else:
+        raise NotReady(
+            "There is nothing to propose from: this project has no labels and no schema. "
+            "Label a few dialogs or import labeled ones, then run 'turnwise train'."
+        )
+    return Pair(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), "sdm")

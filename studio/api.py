@@ -1,0 +1,218 @@
+"""The public Python API, which `turnwise` exports and the commands call.
+
+Paths go in, and the same JSON documents that the commands print come out, so no class of ours is promised.
+Each function imports what it needs, so that those with no use for torch never load it.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from turnwise.storage.errors import BadInput, NotReady
+
+if TYPE_CHECKING:
+    from turnwise.storage.project import Project
+    from turnwise.storage.records import Dialog, Proposal, Split
+
+Progress = Callable[[str, float], None]
+
+PROPOSERS = ("best", "vls", "sdm")
+LEARNERS = ("sdm", "vls", "all")
+ALWAYS_SHOWN = ("edits_saved", "state_edits_saved", "act_edits_saved")
+MOST_PROCESSES = 64
+MOST_SEED = 2**32 - 1
+# Of a time limit, what starting and leaving the interpreter take, with a little for a last step that runs over.
+SPARE_SECONDS, SPARE_SHARE, MOST_SPARE_SHARE = 3.0, 0.005, 0.2
+
+
+def import_files(
+    project: Path | str,
+    files: Path | str | Iterable[Path | str] = (),
+    *,
+    labeled: int | None = None,
+    split: "Split | None" = None,
+    schema: Path | str | None = None,
+    tables: Path | str | None = None,
+) -> dict[str, Any]:
+    """Add dialogs, a schema or entity tables, all or none, creating the project if needed."""
+    from turnwise.storage import importing
+
+    paths = [files] if isinstance(files, Path | str) else files
+    report = asdict(importing.import_files(project, paths, labeled=labeled, split=split, schema=schema, tables=tables))
+    return report.pop("totals") | report | {"notes": list(report["notes"])}
+
+
+def export(project: Path | str, output: Path | str, *, format: str = "jsonl") -> int:
+    """Write the dialogs with their labels to a file, and return how many there were."""
+    from turnwise.storage import exporting
+
+    with _open(project) as opened:
+        report = exporting.export(opened, format, output)
+    for note in report.notes:
+        logging.getLogger("turnwise").warning(note)
+    return report.dialogs
+
+
+def status(project: Path | str | None) -> dict[str, Any]:
+    """Counts, served models, and each learner's current or last run."""
+    from turnwise.engine.jobs.status import engine_status
+
+    with _open(project) as opened:
+        totals, engine = opened.store.totals(), asdict(engine_status(opened))
+    jobs = {"sdm": engine["fast"], "vls": engine["slow"]}
+    return asdict(totals) | {
+        "models": {name: engine[name] for name in ("sdm", "q", "p")},
+        "jobs": {name: {key: job[key] for key in job if key != "queued"} for name, job in jobs.items()},
+        "problem": engine["problem"] or None,
+    }
+
+
+def train(
+    project: Path | str | None,
+    *,
+    model: str = "all",
+    minutes: float | None = None,
+    steps: int | None = None,
+    processes: int = 1,
+    seed: int | None = None,
+    settings: Sequence[str] = (),
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Train now. `settings` are overrides such as "vls.layers=3"; `progress` is told each stage and its fraction."""
+    started = time.monotonic()
+    _require(model in LEARNERS, f"model must be one of {', '.join(LEARNERS)}, not {model!r}")
+    _require(minutes is None or steps is None, "give minutes or steps, not both")
+    _require(minutes is None or 0 < minutes < math.inf, f"minutes must be a number above 0, not {minutes}")
+    _require(steps is None or steps > 0, f"steps must be 1 or more, not {steps}")
+    _require(1 <= processes <= MOST_PROCESSES, f"processes must be from 1 to {MOST_PROCESSES}, not {processes}")
+    _require(seed is None or 0 <= seed <= MOST_SEED, f"seed must be from 0 to {MOST_SEED}, not {seed}")
+
+    from turnwise.engine.jobs import training
+    from turnwise.engine.jobs.budget import Budget
+    from turnwise.engine.jobs.slow import Plan
+    from turnwise.storage.settings_file import override
+
+    with _open(project) as opened:
+        chosen = override(opened.settings, settings)
+        if minutes is None and steps is None and model != "sdm":
+            minutes = chosen.retrain.vls_minutes
+        budget = Budget()
+        if minutes is not None:
+            seconds = 60 * minutes
+            budget = Budget(started + seconds - min(SPARE_SECONDS + SPARE_SHARE * seconds, MOST_SPARE_SHARE * seconds))
+        report = training.train(opened, model, Plan(chosen.vls, budget, steps, seed, processes), progress)
+    return report.document() | {"seconds": round(time.monotonic() - started, 1)}
+
+
+def propose(
+    project: Path | str, dialogs: Path | str | Iterable[Mapping[str, Any]], *, model: str = "best"
+) -> list[dict[str, Any]]:
+    """Dialogs in the native format, from a file or as dicts, with a `proposal` on each turn that lacks a label."""
+    import json
+
+    from turnwise.storage.formats.native import dialog_to_line
+
+    return [json.loads(dialog_to_line(*pair)) for pair in proposals(project, dialogs, model=model)]
+
+
+def evaluate(
+    project: Path | str | None,
+    *,
+    on: Path | str | None = None,
+    model: str = "best",
+    outputs: Path | str | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Score a model, or another system's `outputs`, on the test split or the labeled file `on`."""
+    _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
+    with _open(project) as opened:
+        dialogs = _labeled_dialogs(opened, on)
+        counts = {"dialogs": len(dialogs), "turns": sum(len(dialog.turns) for dialog in dialogs)}
+        if outputs is not None:
+            from turnwise.engine.evaluation.multiwoz import score_outputs
+
+            return {**counts, **score_outputs(dialogs, opened.store.ontology(), Path(outputs))}
+
+        from turnwise.engine.jobs.proposing import Proposer, score_proposer
+
+        proposer = Proposer(opened, model)
+        if on is not None:
+            _warn_of_overlap(opened, dialogs)
+        scores = asdict(score_proposer(proposer, dialogs, stored=on is None, listener=progress))
+    figures = {name: value for name, value in scores.items() if value is not None or name in ALWAYS_SHOWN}
+    return {"model": proposer.name, **counts, **figures}
+
+
+def proposals(
+    project: Path | str | None,
+    source: Path | str | Iterable[Mapping[str, Any]],
+    *,
+    model: str,
+    progress: Progress | None = None,
+) -> Iterator[tuple["Dialog", list["Proposal"] | None]]:
+    """Internal. The whole source is read first, so that a bad one is refused before anything is printed."""
+    from turnwise.engine.jobs.proposing import Proposer
+
+    _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
+    with _open(project) as opened:
+        dialogs = _read(source)
+        lacking = [any(turn.state is None or turn.acts is None for turn in dialog.turns) for dialog in dialogs]
+        wanted = [dialog for dialog, lacks in zip(dialogs, lacking, strict=True) if lacks]
+        proposed = Proposer(opened, model).propose(wanted, listener=progress)
+        for dialog, lacks in zip(dialogs, lacking, strict=True):
+            yield dialog, next(proposed).followed if lacks else None
+
+
+def _open(project: Path | str | None) -> "Project":
+    from turnwise.storage.project import Project
+
+    return Project.find(project)
+
+
+def _require(condition: bool, complaint: str) -> None:
+    if not condition:
+        raise BadInput(f"{complaint}.")
+
+
+def _read(source: Path | str | Iterable[Mapping[str, Any]]) -> list["Dialog"]:
+    import json
+
+    from turnwise.storage import jsontext
+    from turnwise.storage.formats import read_dialogs
+    from turnwise.storage.formats.native import dialog_from_json
+
+    if isinstance(source, Path | str):
+        return list(read_dialogs(source))
+    dialogs = []
+    for number, record in enumerate(source, 1):
+        try:
+            dialogs.append(dialog_from_json(jsontext.loads(json.dumps(record))))
+        except (BadInput, TypeError, ValueError) as error:
+            raise BadInput(f"dialog {number}: {error}") from None
+    return dialogs
+
+
+def _labeled_dialogs(project: "Project", file: Path | str | None) -> list["Dialog"]:
+    if file is not None:
+        dialogs = [dialog for dialog in _read(file) if dialog.has_labels]
+        _require(bool(dialogs), f"{file} has no labels to score against")
+    elif not (dialogs := list(project.store.dialogs(splits=("test",), has_labels=True))):
+        raise NotReady("The test split has no labels to score against. Label some, or name a labeled file with --on.")
+    return dialogs
+
+
+def _warn_of_overlap(project: "Project", dialogs: Sequence["Dialog"]) -> None:
+    def text(dialog: "Dialog") -> tuple[tuple[str, str], ...]:
+        return tuple((turn.user, turn.system) for turn in dialog.turns)
+
+    trained = {text(dialog) for dialog in project.store.dialogs(splits=("train",), has_labels=True)}
+    if shared := sum(text(dialog) in trained for dialog in dialogs):
+        logging.getLogger("turnwise").warning(
+            "%d of these %d dialogs are labeled training dialogs of the project, so the figures flatter it.",
+            shared,
+            len(dialogs),
+        )

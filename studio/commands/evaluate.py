@@ -1,0 +1,38 @@
+"""`turnwise evaluate`."""
+
+import argparse
+from pathlib import Path
+
+from turnwise.studio import api
+from turnwise.studio.commands.output import print_json, print_table, progress, results
+from turnwise.studio.commands.propose import MODEL_HELP
+
+HELP = "Score a model, or another system's outputs, on the test split or a labeled file."
+CAVEAT = "These models read each turn's answer, as an annotator does. A tracker in a live system cannot."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--on", type=Path, metavar="FILE", help="labeled dialogs (default: the test split)")
+    parser.add_argument("--model", choices=api.PROPOSERS, default="best", help=MODEL_HELP)
+    parser.add_argument(
+        "--outputs", type=Path, metavar="FILE", help="score these MultiWOZ responses and states instead of a model"
+    )
+    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    with results() as out:
+        with progress() as show:
+            figures = api.evaluate(args.project, on=args.on, model=args.model, outputs=args.outputs, progress=show)
+        if args.json:
+            print_json(figures, out)
+            return
+        print_table({name.replace("_", " "): _shown(value) for name, value in figures.items()}, out)
+        if args.outputs is None and "joint_goal_accuracy" in figures:
+            print(f"\n{CAVEAT}", file=out)
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return "none to save"
+    return f"{value:.3f}" if isinstance(value, float) else value
