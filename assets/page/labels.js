@@ -1,0 +1,137 @@
+// The labels of the open dialog, as pure functions of a list of turns. Nothing here knows the page or the server.
+//
+// A turn holds what it *changes*, and whole states are derived, so a correction carries forward by itself:
+//   changes   [{domain, slot, value, p, mine}]; the empty value withdraws the slot
+//   acts      [{domain, act, slot, value, p, mine}]
+//   stored    {state, acts}: which of the two came from the database, and not from a model
+//   touched   whether the person has edited this turn
+//   proposal  what a model last put on it, or null
+
+const DOUBT_BELOW = 0.7;
+
+export const slotKey = ({ domain, slot }) => JSON.stringify([domain, slot]);
+export const actKey = ({ domain, act, slot }) => JSON.stringify([domain, act, slot]);
+export const isDoubtful = (chip) => chip.p != null && chip.p < DOUBT_BELOW;
+
+const bareValue = ({ domain, slot, value }) => ({ domain, slot, value });
+const bareAct = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
+const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
+
+function applied(state, changes) {
+  const next = new Map(state);
+  for (const change of changes) {
+    if (change.value) next.set(slotKey(change), bareValue(change));
+    else next.delete(slotKey(change));
+  }
+  return next;
+}
+
+const alters = (state, change) => (state.get(slotKey(change))?.value ?? "") !== change.value;
+
+function difference(before, after) {
+  const withdrawn = [...before.values()].filter((old) => !after.has(slotKey(old)));
+  return [...after.values(), ...withdrawn.map((old) => ({ ...old, value: "" }))].filter((c) => alters(before, c));
+}
+
+/** For each turn: the state before and after it, and those of its changes that have an effect. */
+export function trace(turns) {
+  let state = new Map();
+  return turns.map((turn) => {
+    const before = state;
+    state = applied(before, turn.changes);
+    return { before, after: state, changes: turn.changes.filter((change) => alters(before, change)) };
+  });
+}
+
+/** Restate the changes of stored turns, so that their whole states are `wanted` whatever comes before them. */
+function pinStored(turns, wanted) {
+  let state = new Map();
+  return turns.map((turn, index) => {
+    let { changes } = turn;
+    if (turn.stored.state) {
+      const own = toState(changes);
+      changes = difference(state, wanted[index]).map((change) => ({ ...own.get(slotKey(change)), ...change }));
+    }
+    state = applied(state, changes);
+    return { ...turn, changes };
+  });
+}
+
+function withProposal(turn, proposal) {
+  if (!proposal || (turn.stored.state && turn.stored.acts)) return turn;
+  return {
+    ...turn,
+    proposal,
+    changes: turn.stored.state ? turn.changes : proposal.changes,
+    acts: turn.stored.acts ? turn.acts : proposal.acts,
+  };
+}
+
+export function fromSheet(sheet) {
+  const turns = sheet.turns.map(({ state, acts }, index) => {
+    const stored = { state: state !== null, acts: acts !== null };
+    const turn = { changes: [], acts: acts ?? [], stored, touched: false, proposal: null };
+    return withProposal(turn, sheet.proposals[index]);
+  });
+  const wanted = sheet.turns.map(({ state }) => toState(state ?? []));
+  return pinStored(turns, wanted);
+}
+
+/** Take new proposals on the turns after `edited`, except where a person or the database has had a say. */
+export function refresh(turns, proposals, edited) {
+  const wanted = trace(turns).map(({ after }) => after);
+  const fresh = turns.map((turn, index) =>
+    index > edited && !turn.touched ? withProposal(turn, proposals[index]) : turn,
+  );
+  return pinStored(fresh, wanted);
+}
+
+const edit = (turns, index, fields) => turns.with(index, { ...turns[index], ...fields, touched: true });
+
+/** Put `item` where `old` was, or at the end. With no item, remove `old`. */
+function swap(items, isOld, item) {
+  const at = items.findIndex(isOld);
+  const added = item ? [{ ...item, mine: true }] : [];
+  return at < 0 ? [...items, ...added] : items.toSpliced(at, 1, ...added);
+}
+
+/** Set a slot at this turn. The empty value withdraws it, and null leaves it as the turn before had it. */
+export function setValue(turns, index, slot, value) {
+  const change = value === null ? null : bareValue({ ...slot, value });
+  const changes = swap(turns[index].changes, (old) => slotKey(old) === slotKey(slot), change);
+  return edit(turns, index, { changes });
+}
+
+/** Replace the act `old` with `act`. Either may be null, to add or to delete. */
+export function setAct(turns, index, old, act) {
+  const same = (one, other) => other && actKey(one) === actKey(other) && one.value === other.value;
+  const rest = turns[index].acts.filter((other) => same(other, old) || !same(other, act));
+  return edit(turns, index, { acts: swap(rest, (other) => same(other, old), act && bareAct(act)) });
+}
+
+/** The labels on screen, with whole states, as the server takes them. */
+export function labels(turns) {
+  return trace(turns).map(({ after }, index) => ({
+    state: [...after.values()],
+    acts: turns[index].acts.map(bareAct),
+  }));
+}
+
+/** The labels that a model may build on: all up to `edited`, and later ones that are not its own. */
+export function settled(turns, edited) {
+  return labels(turns).map(({ state, acts }, index) => {
+    const seen = index <= edited || turns[index].touched;
+    const { stored } = turns[index];
+    return { state: seen || stored.state ? state : null, acts: seen || stored.acts ? acts : null };
+  });
+}
+
+/** Whether the database already holds exactly these labels. */
+export function matchesSheet(turns, sheet) {
+  const canonical = ({ state, acts }) =>
+    JSON.stringify([
+      state?.map((value) => slotKey(value) + value.value).sort(),
+      acts?.map((act) => actKey(act) + act.value).sort(),
+    ]);
+  return labels(turns).every((label, index) => canonical(label) === canonical(sheet.turns[index]));
+}

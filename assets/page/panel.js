@@ -1,0 +1,21 @@
+// Shows a tree of nodes from studio/page/panel.py.
+
+import { el } from "./dom.js";
+
+const build = (node) => (typeof node === "string" ? node : el(node.tag, node.attributes, node.children.map(build)));
+
+export function mount({ element, props, watch, trigger }) {
+  const root = element.querySelector(".tw-panel");
+  const show = () => {
+    root.replaceChildren(...(props.value ?? []).map(build));
+    for (const log of root.querySelectorAll("[role=log]")) log.scrollTop = log.scrollHeight;
+  };
+  root.addEventListener("click", (event) => {
+    const row = event.target.closest("[data-dialog]");
+    if (!row) return;
+    window.dispatchEvent(new CustomEvent("turnwise:open", { detail: row.dataset.dialog }));
+    trigger("select");
+  });
+  watch("value", show);
+  show();
+}

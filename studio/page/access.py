@@ -1,0 +1,56 @@
+"""Who may use the page, and under what name their labels are saved."""
+
+import getpass
+import ipaddress
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import anyio.from_thread
+import gradio as gr
+
+PASSWORD_VARIABLE = "TURNWISE_PASSWORD"
+LONGEST_NAME = 64
+
+
+@dataclass(frozen=True)
+class Login:
+    """One password for the team. The name given with it signs that person's labels."""
+
+    password: str = field(repr=False)
+    generated: bool
+
+    def admits(self, name: str, password: str) -> bool:
+        is_name = 0 < len(name) <= LONGEST_NAME and name.isprintable()
+        return secrets.compare_digest(password.encode(), self.password.encode()) and is_name
+
+
+def is_loopback(host: str) -> bool:
+    """Names other than localhost are not looked up, so they count as reachable from outside."""
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def login_for(host: str, *, share: bool, environment: Mapping[str, str]) -> Login | None:
+    """A login is needed whenever a password is set, or another machine could reach the page."""
+    if password := environment.get(PASSWORD_VARIABLE):
+        return Login(password, generated=False)
+    if share or not is_loopback(host):
+        return Login(secrets.token_urlsafe(12), generated=True)
+    return None
+
+
+def annotator(request: gr.Request) -> str:
+    """The name of the login behind a server function's request, or with no login, of whoever runs the studio."""
+    # A server function's request has no `username`, so this asks an internal of the pinned Gradio.
+    return anyio.from_thread.run(request.app.get_current_user, request) or _local_user()
+
+
+def _local_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # A container may run under a user id that has no name.
+        return "local"

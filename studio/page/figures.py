@@ -1,0 +1,64 @@
+"""The figures of the Metrics tab, as tables, with no page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from turnwise.engine.evaluation.labels import Edits, dialog_edits
+from turnwise.storage.records import Dialog, Turn
+from turnwise.storage.revisions import Revision
+from turnwise.storage.runs import Point
+from turnwise.studio.page.wording import MODEL_NAMES
+
+# "Accepted unchanged" is pooled over this many dialogs, so that it follows the models as they improve.
+WINDOW = 20
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    share: float | None
+    dialogs: int
+
+
+def edits_made(saves: Sequence[Revision]) -> list[Edits]:
+    """What the annotator changed in each dialog labeled from proposals. A later fix starts from labels, so is left out."""
+    edits = []
+    for save in saves:
+        proposals = [proposal for proposal in save.proposals if proposal]
+        if not save.parent and len(proposals) == len(save.labels):
+            turns = tuple(Turn("", "", labels.state, labels.acts) for labels in save.labels)
+            edits.append(dialog_edits(Dialog(save.dialog_id, turns), proposals))
+    return edits
+
+
+def accepted_unchanged(edits: Sequence[Edits]) -> Acceptance:
+    """Edits saved, but against what was saved in the page: someone who accepts everything unread scores 100%."""
+    recent = edits[-WINDOW:]
+    return Acceptance(sum(recent, Edits()).saved, len(recent))
+
+
+def acceptance_curve(edits: Sequence[Edits]) -> pd.DataFrame:
+    shares = ((n, accepted_unchanged(edits[max(n - WINDOW, 0) : n]).share) for n in range(1, len(edits) + 1))
+    return pd.DataFrame([(n, share) for n, share in shares if share is not None], columns=["dialog", "accepted"])
+
+
+def progress_curve(saves: Sequence[Revision], *, total: int) -> pd.DataFrame:
+    """`saves` are the latest of `total`."""
+    times = pd.to_datetime([save.time for save in saves], format="ISO8601", utc=True)
+    return pd.DataFrame({"time": times, "saves": range(total - len(saves) + 1, total + 1)})
+
+
+def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
+    """The latest measurement of each model at each number of labels."""
+    rows = {
+        (model, point.labeled): (MODEL_NAMES[model], point.labeled, point.value, point.dialogs)
+        for model, points in lines.items()
+        for point in points
+    }
+    return pd.DataFrame(sorted(rows.values()), columns=["model", "labeled", "edits saved", "measured on"])
+
+
+def loss_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
+    rows = {(name, point.step): (name, point.step, point.value) for name, points in lines.items() for point in points}
+    return pd.DataFrame(sorted(rows.values()), columns=["term", "step", "loss"])

@@ -1,0 +1,114 @@
+"""The Train tab: start and stop training, and see what the two learners are doing and have done."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+import gradio as gr
+
+from turnwise.engine.jobs.status import EngineStatus, JobStatus, ServedModel
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.runs import Run
+from turnwise.studio.page.context import QUIETLY, Frame, Studio
+from turnwise.studio.page.panel import Node, bar, card, cards, empty, heading, node, note, notice, panel, row, table
+from turnwise.studio.page.wording import count, duration, percent
+
+TITLE = "Train"
+
+REFRESH_SECONDS = 1.5
+LEARNERS = {"sdm": "SDM", "vls": "VLS-GPT"}
+# SDM runs after every few saves, and would crowd VLS-GPT's runs off one shared list.
+RUNS_SHOWN = {"sdm": 3, "vls": 8}
+STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": "Semi-ST"}
+
+
+def build(studio: Studio, frame: Frame) -> None:
+    workbench, rule = studio.workbench, studio.project.settings.retrain
+    with gr.Row(elem_id="tw-train-controls"):
+        retrain = gr.Button("Retrain now", variant="primary", scale=0, min_width=130)
+        cancel = gr.Button("Cancel", scale=0, min_width=100, interactive=False)
+        periodic = gr.Checkbox(
+            label=f"Retrain periodically: after {count(rule.vls_after_labels, 'new label')}, "
+            f"or after {duration(60 * rule.vls_after_minutes)} if anything has changed",
+            value=workbench.periodic,
+            interactive=workbench.status().training,
+            container=False,
+        )
+    answer, board = panel("train-answer"), panel("train")
+
+    def refresh() -> tuple[list[Node], gr.Button, bool]:
+        status = workbench.status()
+        runs = [run for kind, limit in RUNS_SHOWN.items() for run in studio.project.store.runs(kind=kind, limit=limit)]
+        can_cancel = status.slow.state == "running" or status.slow.queued
+        return [*learners(status), *past_runs(runs)], gr.Button(interactive=can_cancel), status.periodic
+
+    def set_periodic(on: bool) -> None:
+        workbench.periodic = on
+
+    shown = [board, cancel, periodic]
+    gr.on(frame.heartbeat(REFRESH_SECONDS), refresh, outputs=shown, **QUIETLY)
+    frame.tab.select(lambda: [], outputs=answer, **QUIETLY)
+    periodic.input(set_periodic, periodic, trigger_mode="always_last", **QUIETLY)
+    for button, action in ((retrain, workbench.retrain_now), (cancel, workbench.cancel)):
+        button.click(_answering(action), outputs=answer, **QUIETLY).then(refresh, outputs=shown, **QUIETLY)
+
+
+def _answering(action: Callable[[], str]) -> Callable[[], list[Node]]:
+    def act() -> list[Node]:
+        try:
+            return [notice(action())]
+        except TurnwiseError as error:
+            return [notice(str(error), "error")]
+
+    return act
+
+
+def learners(status: EngineStatus) -> list[Node]:
+    notices = [notice(status.problem, "error")] if status.problem else []
+    if not status.training:
+        notices.append(notice("This studio was started with --no-train, so its models stay as they are."))
+    fast = card(
+        "SDM",
+        note("Refits in seconds, after every few saves. It makes the proposals, and weighs q_φ's hypotheses."),
+        *_job(status.fast),
+        _served("SDM", status.sdm),
+    )
+    slow = card(
+        "VLS-GPT",
+        note("Trains for minutes, in the background. q_φ proposes labels, and p_θ answers in the chat."),
+        *_job(status.slow),
+        _served("q_φ", status.q),
+        _served("p_θ", status.p),
+    )
+    return [*notices, cards(fast, slow)]
+
+
+def _job(job: JobStatus) -> list[Node]:
+    if job.state == "failed":
+        return [notice(f"The last run failed. {job.message}", "error")]
+    if job.state != "running":
+        return [node("p", "Idle", style="doing")]
+    parts = [f"Running: {STAGES.get(job.stage, job.stage) or 'starting'}", percent(job.fraction)]
+    if job.seconds_left is not None:
+        parts.append(f"about {duration(job.seconds_left)} left")
+    if job.queued:
+        parts.append("another run is queued")
+    return [node("p", " · ".join(parts), style="doing"), bar(job.fraction)]
+
+
+def _served(name: str, model: ServedModel | None) -> Node:
+    if model is None:
+        return note(f"{name} in use: none yet")
+    return note(f"{name} in use: {model.name}, from {count(model.labeled, 'labeled training dialog')}")
+
+
+def past_runs(runs: Sequence[Run]) -> list[Node]:
+    now = datetime.now(UTC)
+    rows = []
+    for run in sorted(runs, key=lambda run: -run.id):
+        if run.finished:
+            started, finished = datetime.fromisoformat(run.started), datetime.fromisoformat(run.finished)
+            ago, took = duration((now - finished).total_seconds()), duration((finished - started).total_seconds())
+            rows.append(row(str(run.id), LEARNERS[run.kind], f"{ago} ago", took, run.state, run.message))
+    if not rows:
+        return [empty("No past runs", "Training begins once a dialog is labeled.")]
+    return [heading("Past runs"), table(("Run", "Learner", "Ended", "Took", "Result", "Details"), rows)]

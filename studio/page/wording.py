@@ -1,0 +1,26 @@
+"""How the page writes counts, shares, durations and the names of models."""
+
+MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "the page"}
+
+
+def models_of(checkpoints: str) -> str:
+    """`vls-7+sdm-12` as "q_φ + SDM (vls-7, sdm-12)"."""
+    names = checkpoints.split("+")
+    models = " + ".join(MODEL_NAMES.get(name.partition("-")[0], name) for name in names)
+    return f"{models} ({', '.join(names)})" if "-" in checkpoints else models
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{fraction:.0%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
