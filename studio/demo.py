@@ -1,6 +1,5 @@
 """The project that the studio opens when it is given none."""
 
-import json
 import os
 import tempfile
 from pathlib import Path
@@ -9,7 +8,7 @@ from platformdirs import user_data_path
 
 from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.assets.demo.domain import SCHEMA, TABLES
-from turnwise.storage.formats.native import dialog_to_json
+from turnwise.storage.formats.native import dialog_to_line
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 
@@ -21,7 +20,7 @@ def open_demo() -> Project:
     if not Project.exists(folder):
         with tempfile.TemporaryDirectory() as scratch:
             corpus = Path(scratch) / "demo.jsonl"
-            corpus.write_text("".join(f"{json.dumps(dialog_to_json(dialog))}\n" for dialog in demo_dialogs()))
+            corpus.write_text("\n".join(map(dialog_to_line, demo_dialogs())), encoding="utf-8")
             # An import into a new folder makes the whole project or none of it.
             import_files(folder, [corpus], schema=SCHEMA, tables=TABLES)
     return Project.open(folder)
