@@ -10,7 +10,7 @@ from typing import Any
 import peewee
 from filelock import FileLock
 
-from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.migrations import migrate
 from turnwise.storage.tables import CounterRow
 
@@ -29,7 +29,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
         self._db = peewee.SqliteDatabase(
-            str(self.path), timeout=WAIT_SECONDS, pragmas={"synchronous": "full", "foreign_keys": 1}
+            str(self.path), timeout=WAIT_SECONDS, pragmas={"synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
         )
         try:
             with self._explained():
@@ -109,6 +109,8 @@ class Database:
             if code not in _ADVICE:
                 raise
             raise TurnwiseError(f"{self.path}: {cause}. {_ADVICE[code]}") from error
+        except UnicodeEncodeError:
+            raise BadInput("The text holds half a character (a lone surrogate), so it cannot be stored.") from None
         except OSError as error:
             raise TurnwiseError(f"{error.filename or self.path}: {error.strerror}.") from error
 

@@ -105,7 +105,7 @@ class DialogReader:
     def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
         """A page of the dialogs whose id or words contain `text`, in any case."""
         query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
-        total = TallyRow.select(fn.SUM(TallyRow.dialogs)).where(shown(TallyRow.batch))
+        total: Any = TallyRow.select(fn.SUM(TallyRow.dialogs)).where(shown(TallyRow.batch))
         if status:
             query, total = query.where(DialogRow.status == status), total.where(TallyRow.status == status)
         if text:

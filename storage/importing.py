@@ -1,7 +1,7 @@
 """Importing files into a project, all or none."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import get_args
 
 from turnwise.storage import settings_file
 from turnwise.storage.dialogs import Totals
-from turnwise.storage.errors import BadInput, Busy
+from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.formats import drop_labels, read_placed
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.schema_file import read_schema
@@ -121,6 +121,9 @@ def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportRepo
             try:
                 with Project.create(aside) as draft:
                     report = into(draft.store)
+                # Closing moves the log into the database and deletes it, unless the disk is full.
+                if (aside / f"{DATABASE}-wal").exists():
+                    raise TurnwiseError(f"Could not finish writing to {folder}. Check the disk's free space.")
                 if Project.exists(folder):
                     raise Busy(f"Another program made a project in {folder} meanwhile. Run the import again.")
                 (aside / DATABASE).rename(folder / DATABASE)

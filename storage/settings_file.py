@@ -60,13 +60,19 @@ def override(settings: Settings, assignments: Iterable[str]) -> Settings:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise BadInput(f"--set needs KEY=VALUE, as in vls.layers=3, but got {assignment!r}.")
-        value: Any = text
-        with suppress(ValueError, RecursionError):
-            value = tomllib.loads(f"value = {text}")["value"]
-        if key in _FIELDS and isinstance(_FIELDS[key].default, str) and not isinstance(value, str):
-            value = text
-        settings = _with(settings, key, value)
+        if key not in _FIELDS:
+            raise _unknown(key)
+        settings = _with(settings, key, _parsed(text, type(_FIELDS[key].default)))
     return settings
+
+
+def _parsed(text: str, kind: type) -> Any:
+    """The text as the setting's type or, failing that, as it is."""
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    with suppress(ValueError):
+        return kind(text.strip("\"'"))
+    return text
 
 
 def _unknown(key: str) -> BadInput:
@@ -78,10 +84,11 @@ def _unknown(key: str) -> BadInput:
 def _with(settings: Settings, key: str, value: Any) -> Settings:
     if key not in _FIELDS:
         raise _unknown(key)
-    kind, bounds = type(_FIELDS[key].default), _FIELDS[key].metadata
+    kind: type = type(_FIELDS[key].default)
+    bounds = _FIELDS[key].metadata
     if kind is float and type(value) is int:
         value = float(str(value))
-    if type(value) is not kind or (kind is float and not math.isfinite(value)):
+    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
         raise BadInput(f"{key} must be {_KINDS[kind]}, not {value!r}.")
     if "choices" in bounds and value not in bounds["choices"]:
         raise BadInput(f"{key} must be one of {', '.join(bounds['choices'])}, not {value!r}.")

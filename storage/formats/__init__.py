@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import multiwoz, native
-from turnwise.storage.formats.jsonstream import open_json
+from turnwise.storage.formats.jsonstream import check_unwrapped, open_json
 from turnwise.storage.formats.sources import NotUnicode, Source, unpacked
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Schema
@@ -21,7 +21,6 @@ class Reader:
     implied: Schema = Schema()
 
 
-# Native comes last, since it must parse a whole outer object to know it.
 READERS = (
     Reader("MultiWOZ 2.0 or 2.1", multiwoz.recognises, multiwoz.read, multiwoz.IMPLIED),
     Reader(
@@ -56,6 +55,9 @@ def _detect(source: Source, *, alone: bool) -> Reader | None:
     try:
         with open_json(source) as stream:
             opening = stream.peek()
+        if alone:
+            with source.open_text() as text:
+                check_unwrapped(text.read(4096), source.name)
     except NotUnicode:
         if source.head().lstrip()[:1] in (b"{", b"["):
             raise

@@ -11,7 +11,7 @@ from typing import Any
 
 from turnwise.storage.checks import check_name
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, whole_values
+from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
 from turnwise.storage.formats.shapes import as_object, as_text
 from turnwise.storage.formats.sources import NotUnicode, Source
 from turnwise.storage.schema import Entity
@@ -54,16 +54,17 @@ def _files(folder: Path, notes: list[str]) -> list[Path]:
 
 
 def _table(source: Source, notes: list[str]) -> list[Entity]:
-    unknown = BadInput(f"{source.name} is not a format I know. An entity table is JSON or CSV.")
     if source.head().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")):
-        raise unknown
+        raise BadInput(f"{source.name} is not a format I know. An entity table is JSON or CSV.")
     try:
         text = source.read_whole()
     except NotUnicode:
         text = source.read_whole("cp1252")
         notes.append(f"{source.name} is not UTF-8, so it was read as Windows-1252. If that is wrong, save it as UTF-8.")
-    if _CONTROL.search(text):
-        raise unknown
+    if control := _CONTROL.search(text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise BadInput(f"{source.name}, line {line}: the control character {control[0]!a} has no place in a table.")
+    check_unwrapped(text, source.name)
     if not text.strip():
         raise BadInput(f"{source.name} is empty.")
     if not text.lstrip().startswith(("{", "[")):
@@ -83,6 +84,10 @@ def _records(value: Any) -> list[Any]:
         return [item[1] if isinstance(item, list) and list(map(type, item)) == [str, dict] else item for item in value]
     items = list(value.values())
     if all(isinstance(item, dict) for item in items):
+        if all(item and all(map(str.isdecimal, item)) for item in items):
+            # pandas writes each column as an object of cells by row number.
+            numbers = dict.fromkeys(number for item in items for number in item)
+            return [{column: cells.get(number) for column, cells in value.items()} for number in numbers]
         return [item if _has_name(item, key) else {"name": key, **item} for key, item in value.items()]
     lists = [item for item in items if isinstance(item, list) and item and all(isinstance(row, dict) for row in item)]
     if len(lists) == 1:
@@ -115,7 +120,12 @@ def _cell(value: Any) -> str:
         return ", ".join(f"{column}: {text}" for column, text in _cells(value))
     if isinstance(value, list):
         return ", ".join(filter(None, map(_cell, value)))
-    return as_text(value, "a cell").strip()
+    return _plain(as_text(value, "a cell"))
+
+
+def _plain(cell: str) -> str:
+    """Cells are matched against what people type, which has no no-break spaces."""
+    return cell.replace("\xa0", " ").replace("\u202f", " ").strip()
 
 
 def _rows(text: str, delimiter: str, name: str, *, strict: bool) -> Iterator[Row]:
@@ -123,7 +133,7 @@ def _rows(text: str, delimiter: str, name: str, *, strict: bool) -> Iterator[Row
     line = 1
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := list(map(_plain, row))):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
@@ -143,6 +153,12 @@ def _delimiter(text: str, name: str) -> str:
     return max(_DELIMITERS, key=fit)
 
 
+def _is_total(cells: list[str]) -> bool:
+    label, *figures = filter(None, cells)
+    numeric = figures and not any(character.isalpha() for figure in figures for character in figure)
+    return bool(numeric) and label.casefold().rstrip(":") in ("total", "totals", "grand total")
+
+
 def _from_csv(text: str, name: str, notes: list[str]) -> list[Entity]:
     hint = _HINT.match(text)
     delimiter = hint[1] if hint and hint[1] in _DELIMITERS else _delimiter(text, name)
@@ -159,6 +175,8 @@ def _from_csv(text: str, name: str, notes: list[str]) -> list[Entity]:
     for column, count in Counter(column.casefold() for column in header if column).items():
         if count > 1:
             raise BadInput(f"{name}, line {header_line}: the header names the column {column!r} twice.")
+    if body and _is_total(body[-1][1]):
+        notes.append(f"{name}: left out line {body.pop()[0]}, which looks like a row of totals.")
     entities: list[Entity] = []
     for line, cells in body:
         if any(cells[len(header) :]):

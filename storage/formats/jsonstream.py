@@ -15,6 +15,7 @@ _CHUNK = limits.MEGABYTE
 # A byte-order mark counts as space, since joining files leaves theirs in the middle.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_WRAPPING = re.compile(r"\s*(?:(```)|(?://|/\*|#).*\n\s*[{[])")
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
 
 
@@ -141,6 +142,13 @@ def open_json(source: Source) -> Iterator[JsonStream]:
         yield JsonStream(stream, source.name)
 
 
+def check_unwrapped(start: str, name: str) -> None:
+    """Name what pasting often leaves before the data, which would otherwise pass for another format."""
+    if wrapping := _WRAPPING.match(start[:4096]):
+        cause = "a Markdown fence (```)" if wrapping[1] else "a comment, which JSON does not allow"
+        raise BadInput(f"{name} starts with {cause}. Remove it.")
+
+
 def whole_values(text: str, name: str) -> list[Any]:
     """The JSON values in a small file: one, or several if it is JSON Lines."""
     stream = JsonStream(io.StringIO(text), name, limit=limits.WHOLE_FILE_CHARACTERS)
@@ -169,5 +177,5 @@ def _check_characters(value: Any) -> None:
         text.encode()
     except UnicodeEncodeError as error:
         raise BadInput(
-            f"the text holds half a character (the lone surrogate {text[error.start]!a}), as when an emoji is cut in two"
+            f"the text holds half a character (the lone surrogate {text[error.start]!a}), as a cut emoji does"
         ) from None

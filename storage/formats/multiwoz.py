@@ -18,6 +18,7 @@ from turnwise.storage.schema import Schema, SlotSpec
 # The key of `Turn.extra` for the annotations that Turnwise has no use for: user acts, spans and bookings.
 ANNOTATIONS = "multiwoz"
 
+_ALTERED = "labels exactly (it has no place for capitals in names, hyphens in acts, or the value 'none')"
 _NO_VALUE = {"", "none", "not mentioned"}
 _DONTCARE = {"dontcare", "dont care", "don't care", "do n't care", "do nt care"}
 _LISTS: dict[str, Split] = {"vallistfile": "dev", "testlistfile": "test"}
@@ -151,7 +152,8 @@ def _value(value: Any, what: str) -> str:
 
 
 def _state(metadata: Mapping[str, Any]) -> tuple[State, dict[str, Any]]:
-    state, booked = {}, {}
+    state: dict[Slot, str] = {}
+    booked: dict[str, Any] = {}
     for domain, parts in metadata.items():
         for part in ("semi", "book"):
             for name, given in as_optional_object(as_object(parts, "a domain").get(part), f'"{part}"').items():
@@ -182,14 +184,19 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         log = [message for turn in dialog.turns for message in _messages(turn)]
         record = {"goal": {}, **meta, "log": log, native.RESERVED: native.reserved_to_json(dialog)}
         output.write(f"{',' if index else ''}\n{jsontext.dumps(dialog.id)}: {jsontext.dumps(record)}")
-        lost["labels that read back differently (capitals, the value 'none', no acts on any turn)"] += _labels(
-            dialog
-        ) != _labels(_dialog(dialog.id, record, {}))
+        lost[_ALTERED] += not _reads_back(dialog, record)
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         unknown = any(turn.extra.keys() - {ANNOTATIONS} for turn in dialog.turns)
         lost["keys of their own"] += bool(dialog.extra or unknown or meta.keys() & {"log", native.RESERVED})
     output.write("\n}\n")
     return +lost
+
+
+def _reads_back(dialog: Dialog, record: dict[str, Any]) -> bool:
+    try:
+        return _labels(dialog) == _labels(_dialog(dialog.id, record, {}))
+    except BadInput:
+        return False
 
 
 def _labels(dialog: Dialog) -> list[Any]:

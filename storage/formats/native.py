@@ -25,6 +25,7 @@ from turnwise.storage.records import Act, Dialog, Origin, Proposal, Reading, Slo
 FORMAT = 1
 RESERVED = "turnwise"
 
+_KEYS_BEFORE_TURNS = 1000
 _DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
 _TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
@@ -32,13 +33,25 @@ _ACT_KEYS = {"domain", "act", "slot", "value"}
 
 def recognises(source: Source) -> bool:
     with open_json(source) as stream:
-        if stream.peek() not in ("{", "["):
-            return False
-        _, first = next(stream.values(), ("", None))
-    if not isinstance(first, dict) or "turns" not in first:
-        return False
-    # Other formats have "turns" too, with one speaker in each.
-    turn = first["turns"][0] if isinstance(first["turns"], list) and first["turns"] else None
+        if stream.peek() == "[":
+            _, first = next(stream.values(), ("", None))
+            return isinstance(first, dict) and "turns" in first and _are_turns(first["turns"])
+        # Key by key, since another format's outer object may be a whole corpus. A few lines are tried, so that a
+        # fault in the first is reported as one.
+        for _ in range(3):
+            if stream.peek() != "{":
+                break
+            for index, (_, key, value) in enumerate(stream.members()):
+                if key == "turns":
+                    return _are_turns(value)
+                if index > _KEYS_BEFORE_TURNS:
+                    return False
+    return False
+
+
+def _are_turns(turns: Any) -> bool:
+    """Other formats have "turns" too, with one speaker in each."""
+    turn = turns[0] if isinstance(turns, list) and turns else None
     return not isinstance(turn, dict) or "user" in turn or "system" in turn or not turn.keys() & {"speaker", "role"}
 
 
@@ -79,7 +92,8 @@ def dialog_from_json(value: Any) -> Dialog:
 def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
     reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
     check_format(reserved.get("format"), FORMAT)
-    split, origin = reserved.get("split"), reserved.get("origin") or "import"
+    split: Any = reserved.get("split")
+    origin: Any = reserved.get("origin") or "import"
     if split not in (None, *get_args(Split)):
         raise BadInput('the split must be "train", "dev" or "test"')
     if origin not in get_args(Origin):
@@ -152,7 +166,8 @@ def _act(value: Any) -> Act:
 
 def _reading(value: Any) -> Reading:
     record = as_object(value, 'an entry of "nbest"')
-    if not is_number(score := record.get("score")):
+    score: Any = record.get("score")
+    if not is_number(score):
         raise wrong('the "score" in "nbest"', "a number", score)
     if not math.isfinite(score):
         raise BadInput('the "score" in "nbest" is too large')

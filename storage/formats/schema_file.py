@@ -1,6 +1,7 @@
 """The native schema file. Only the names are required."""
 
 import difflib
+import unicodedata
 from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, get_args
 
 from turnwise.storage.checks import check_name
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, whole_values
+from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Slot
@@ -22,6 +23,9 @@ _SPEC_KEYS = [field.name for field in fields(SlotSpec)]
 def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
     """`notes` is told of keys that mean nothing to Turnwise, which may be misspellings."""
     text = Source.of_file(path).read_whole()
+    if not text.strip():
+        raise BadInput(f"{path} is empty.")
+    check_unwrapped(text, str(path))
     values = whole_values(text, str(path)) if text.lstrip().startswith("{") else []
     if len(values) != 1 or not values[0].keys() & {"domains", "acts"}:
         raise BadInput(f'{path} is not a format I know. A schema is one JSON object with "domains" or "acts".')
@@ -40,6 +44,8 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
     for domain, body in _named(record.get("domains"), "domain").items():
         _note_unknown(body, ("slots",), ignored)
         with at(f"domain {domain!r}"):
+            if "slots" not in body and body.keys() - {"description"}:
+                raise BadInput('its slots must be under "slots"')
             for name, spec in _named(body.get("slots"), "slot").items():
                 _note_unknown(spec, _SPEC_KEYS, ignored)
                 with at(f"slot {name!r}"):
@@ -47,7 +53,7 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
     roles = {}
     for act, body in _named(record.get("acts"), "act").items():
         _note_unknown(body, ("role",), ignored)
-        roles[act] = as_text(body.get("role"), f"the role of {act!r}")
+        roles[act] = _keyword(body, "role")
     relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
     return Schema(slots=slots, roles=roles, relations=relations)
 
@@ -72,14 +78,19 @@ def _texts(record: dict[str, Any], key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(text for text in texts if text.strip()))
 
 
+def _keyword(record: dict[str, Any], key: str) -> str:
+    """A word that the models compare exactly, so `Time ` must become `time`."""
+    return unicodedata.normalize("NFKC", as_text(record.get(key), f'"{key}"')).strip().casefold()
+
+
 def _spec(record: dict[str, Any]) -> SlotSpec:
     if not isinstance(record.get("open"), bool | None):
         raise wrong('"open"', "true or false", record["open"])
-    match: Any = record.get("match") or "equal"
+    match: Any = _keyword(record, "match") or "equal"
     if match not in get_args(Match):
         raise BadInput(f'"match" must be one of {", ".join(get_args(Match))}')
     return SlotSpec(
-        kind=as_text(record.get("kind"), '"kind"'),
+        kind=_keyword(record, "kind"),
         values=_texts(record, "values"),
         open=record.get("open"),
         aliases=_texts(record, "aliases"),

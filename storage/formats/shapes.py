@@ -44,5 +44,8 @@ def as_list(value: Any, what: str) -> list[Any]:
 
 
 def check_format(version: Any, known: int) -> None:
-    if version is not None and as_text(version, '"format"') not in (str(known), f"{known}.0"):
-        raise BadInput(f"the format is version {version}, and this release reads version {known}; upgrade Turnwise")
+    if version is None or as_text(version, '"format"') == str(known) or version == known:
+        return
+    if not is_number(version) or version < known:
+        raise BadInput(f'"format" must be {known}, not {version!r:.60}')
+    raise BadInput(f"the format is version {version}, and this release reads version {known}; upgrade Turnwise")

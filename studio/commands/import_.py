@@ -45,4 +45,6 @@ def run(args: argparse.Namespace) -> None:
         figures = asdict(report)
         print(json.dumps(figures.pop("totals") | figures))
     else:
-        print(report.summary())
+        # A domain's name that the terminal cannot show must not fail an import that is already done.
+        encoding = sys.stdout.encoding or "utf-8"
+        print(report.summary().encode(encoding, "backslashreplace").decode(encoding))

@@ -1,0 +1,50 @@
+"""Small dialogs and files for the store's tests."""
+
+import io
+import json
+import sqlite3
+from contextlib import closing
+
+from hypothesis import HealthCheck, settings
+
+from turnwise.storage.exporting import export
+from turnwise.storage.records import Act, Slot
+from turnwise.storage.vocabulary import Labels
+
+AREA = Slot("inn", "area")
+
+seeded = settings(
+    derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+
+
+def record(name, *, area=None, split=None, turns=1):
+    labels = {} if area is None else {"state": {"inn": {"area": area}}, "acts": [{"domain": "inn", "act": "inform"}]}
+    said = [{"user": f"A room for {name}, try {number}", "system": "Where?", **labels} for number in range(turns)]
+    return {"id": name, "turns": said, **({"turnwise": {"split": split}} if split else {})}
+
+
+def labels(area):
+    return Labels({AREA: area}, (Act("inn", "inform"),))
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def exported(project, format="jsonl"):
+    stream = io.StringIO(newline="")
+    export(project, format, stream)
+    return stream.getvalue()
+
+
+def sql(folder, statement):
+    with closing(sqlite3.connect(folder / "turnwise.db")) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def dump(folder):
+    """Every row, seen or hidden, but for the counters of ids."""
+    with closing(sqlite3.connect(folder / "turnwise.db")) as connection:
+        return [line for line in connection.iterdump() if "sqlite_sequence" not in line]

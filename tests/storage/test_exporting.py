@@ -1,0 +1,87 @@
+import csv
+import io
+import json
+
+import pytest
+
+from tests.storage.samples import exported, labels, record
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.exporting import FORMATS, export
+from turnwise.storage.importing import import_files
+from turnwise.storage.project import Project
+from turnwise.studio.cli import main
+
+
+def test_authors_splits_and_bytes_survive_a_new_project(project, store, add, tmp_path):
+    add(record("a", split="dev"), record("b", area="x"), record("c"))
+    store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    export(project, "jsonl", tmp_path / "out.jsonl")
+    import_files(tmp_path / "copy", [tmp_path / "out.jsonl"])
+    with Project.open(tmp_path / "copy") as copy:
+        assert exported(copy).encode() == (tmp_path / "out.jsonl").read_bytes()
+        dialog = copy.store.get("a").dialog
+        assert (dialog.split, dialog.turns[0].stamp.author) == ("dev", "ann")
+
+
+def test_no_csv_cell_can_run_as_a_formula(project, add):
+    texts = ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "\r=1", "  =1", "＝1", "'=1"]
+    turns = [{"user": text, "system": 'a,"=1\n=2', "state": {}, "turnwise": {"author": "=who"}} for text in texts]
+    add({"id": "=id", "turns": [*turns, {"user": "'tis plain"}]})
+    *rows, plain = csv.DictReader(io.StringIO(exported(project, "csv").removeprefix("\ufeff"), newline=""))
+    assert [row["user"] for row in rows] == [f"'{text}" for text in texts]
+    assert [rows[0][key] for key in ("dialog_id", "author", "system", "state")] == ["'=id", "'=who", 'a,"=1\n=2', "{}"]
+    assert (plain["user"], plain["state"]) == ("'tis plain", "")
+
+
+def test_convlab_has_the_state_on_the_user_and_acts_by_kind_on_the_system(project, add):
+    acts = [{"domain": "inn", "act": "inform", "slot": "area", "value": value} for value in ("north", "N", "")]
+    turn = {"user": "Up", "system": "The north?", "state": {"inn": {"area": "north"}}, "acts": acts}
+    add({"id": "a", "turns": [turn]}, record("b"), split="dev")
+    first, second = json.loads(exported(project, "convlab"))
+    user, system = first["turns"]
+    assert (first["original_id"], first["data_split"], user["state"]) == ("a", "validation", turn["state"])
+    kinds = system["dialogue_acts"]
+    assert [len(acts) for acts in kinds.values()] == [1, 1, 1]
+    assert (kinds["non-categorical"][0]["start"], kinds["non-categorical"][0]["end"]) == (4, 9)
+    assert "state" not in second["turns"][0] and second["dialogue_id"] != first["dialogue_id"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_export_says_what_it_could_not_hold(project, add, format):
+    add(record("plain", area="x"), {"turns": [{"user": "Hi", "nbest": [{"score": 1, "acts": []}]}]})
+    expected = () if format == "jsonl" else (f"In 1 of 2 dialogs, {format} could not hold N-best lists.",)
+    assert export(project, format, io.StringIO()).notes == expected
+
+
+def test_a_failed_export_leaves_the_old_file_and_no_other(project, add, tmp_path):
+    add(record("a"))
+    (tmp_path / "out").mkdir()
+    (target := tmp_path / "out" / "labels.jsonl").write_text("old")
+
+    def fail():
+        raise OSError(28, "No space left on device")
+
+    with pytest.raises(TurnwiseError, match="labels.jsonl: No space"):
+        export(project, "multiwoz", target, progress=fail)
+    assert list(target.parent.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.parametrize("name", ["turnwise.db", "turnwise.toml", "checkpoints", "absent/out.jsonl"])
+def test_an_export_refuses_a_place_where_it_cannot_or_must_not_write(project, name):
+    with pytest.raises(BadInput, match="Cannot write"):
+        export(project, "jsonl", project.path / name)
+
+
+def test_the_commands_keep_data_on_stdout_and_messages_on_stderr(tmp_path, capsys):
+    (tmp_path / "in.jsonl").write_text(json.dumps(record("a", area="x", turns=2) | {"meta": {"k": 1}}))
+    where = ["--project", str(tmp_path / "p")]
+    assert main(["import", str(tmp_path / "in.jsonl"), "--json", *where]) == 0
+    totals = json.loads(capsys.readouterr().out)
+    assert [totals[key] for key in ("dialogs", "turns", "labeled", "unlabeled")] == [1, 2, 1, 0]
+    assert main(["export", *where]) == 0
+    assert json.loads(capsys.readouterr().out)["id"] == "a"
+    assert main(["export", "--format", "csv", "--output", str(tmp_path / "out.csv"), *where]) == 0
+    printed = capsys.readouterr()
+    assert not printed.out and "could not hold meta" in printed.err
+    assert main(["import", str(tmp_path / "out.csv"), *where]) == 2
+    assert "out.csv is not a format I know" in capsys.readouterr().err
