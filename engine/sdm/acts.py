@@ -7,7 +7,6 @@ from turnwise.engine.sdm.crf import Feature, Node, Weights, binned
 from turnwise.engine.sdm.cues import act_cues
 from turnwise.engine.sdm.focus import named
 from turnwise.engine.sdm.hypotheses import Evidence
-from turnwise.engine.sdm.utterance import stem
 from turnwise.storage.records import ActKey
 
 MAX_CANDIDATES = 24
@@ -31,7 +30,7 @@ def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]
 
 
 def _parts(act: ActKey, evidence: Evidence) -> dict[str, float]:
-    return {part: evidence.act_cues.get(cue, 0.0) for part, cue in act_cues(act, evidence.scene.domains)}
+    return {part: evidence.act_cues.get(cue, 0.0) for part, cue in act_cues(act, act.domain in evidence.focus)}
 
 
 def _presence(act: ActKey, evidence: Evidence) -> float:
@@ -65,11 +64,10 @@ def _rivalry(act: ActKey, promise: Mapping[ActKey, float]) -> Iterator[Feature]:
 def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
     """Single words, which ridge spreads its weight over and L1 can pick out."""
     scene = evidence.scene
-    for term in dict.fromkeys(term if term[0] == "<" else stem(term) for term in scene.answer.outline[:60]):
-        yield f"{term}|verb {act.act}"
-        yield f"{term}|object {act.slot or act.act}"
+    for ending in (f"|verb {act.act}", f"|object {act.slot or act.act}"):
+        yield from [term + ending for term in scene.answer.keywords]
     if act.slot:
-        if named(act.slot, scene.answer):
+        if named(act.slot, scene.answer.stems):
             yield from ("slot named", f"slot named {act.act}")
         if any(slot.name.startswith(act.slot) for slot in scene.answer.sorts):
             yield from ("value given", f"value given {act.act}")

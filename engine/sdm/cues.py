@@ -3,7 +3,7 @@
 Targets are shared where they can be. A change of hotel-area also teaches "area", which serves every domain.
 """
 
-from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 from turnwise.engine.sdm.ridge import Views
 from turnwise.engine.sdm.scene import Past, Scene
@@ -46,7 +46,10 @@ def state_targets(scene: Scene, outcome: Past) -> set[str]:
 
 
 def act_targets(scene: Scene, outcome: Past) -> set[str]:
-    return {domain_cue(outcome.domain), *(cue for act in outcome.acts for _, cue in act_cues(act, scene.domains))}
+    return {
+        domain_cue(outcome.domain),
+        *(cue for act in outcome.acts for _, cue in act_cues(act, act.domain in scene.domains)),
+    }
 
 
 def domain_cue(domain: str) -> str:
@@ -73,12 +76,15 @@ def special_cue(value: str) -> str:
     return f"special\t{fold(value)}"
 
 
-def act_cues(act: ActKey, domains: Collection[str]) -> Iterator[tuple[str, str]]:
+@lru_cache(maxsize=8_192)
+def act_cues(act: ActKey, has_slots: bool) -> tuple[tuple[str, str], ...]:
     """An act whole and in parts, each with the part's name. The domains that have slots share their parts."""
-    home = "*" if act.domain in domains else act.domain
-    yield "shared", f"shared\t{home}\t{act.act}\t{act.slot}"
-    yield "whole", f"whole\t{act.domain}\t{act.act}\t{act.slot}"
-    yield "verb", f"verb\t{home}\t{act.act}"
-    yield "object", f"object\t{act.slot}"
-    yield "phrase", f"phrase\t{act.act}\t{act.slot}"
-    yield "home", f"home\t{act.domain}"
+    home = "*" if has_slots else act.domain
+    return (
+        ("shared", f"shared\t{home}\t{act.act}\t{act.slot}"),
+        ("whole", f"whole\t{act.domain}\t{act.act}\t{act.slot}"),
+        ("verb", f"verb\t{home}\t{act.act}"),
+        ("object", f"object\t{act.slot}"),
+        ("phrase", f"phrase\t{act.act}\t{act.slot}"),
+        ("home", f"home\t{act.domain}"),
+    )

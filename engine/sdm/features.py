@@ -7,12 +7,13 @@ reference, so the features of the others say how a change differs from leaving t
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.crf import Feature, Node, Weights, binned, logit
 from turnwise.engine.sdm.focus import name_stems, named
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Heard, Hypothesis
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Heard, Hypothesis, affirmative, identity
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.utterance import stem
 from turnwise.storage.records import DONTCARE, Slot
@@ -37,6 +38,9 @@ PRIOR: Weights = {
     "user inside": -4.0,
     "user beside name": 2.5,
     "user likeness": 3.0,
+    "is the domain's name": -3.0,
+    "flagged": 5.0,
+    "bare flag": -5.0,
     "asked": 1.0,
     "restated": 4.0,
     "name cue": 1.0,
@@ -56,20 +60,14 @@ class Option(NamedTuple):
     sort: str  # "value", "empty", "dontcare" or "none"
     sources: str  # where it was observed, as one word
     fill: str  # whether the slot is "unset" so far
+    latest: Sequence[Heard]  # the most convincing observation from each source
 
     @property
     def scene(self) -> Scene:
         return self.evidence.scene
 
     def widths(self, name: str) -> tuple[str, str, str]:
-        return name, f"{name}|{self.slot.name}", f"{name}|{self.slot.domain}|{self.slot.name}"
-
-    def latest(self) -> list[Heard]:
-        """One observation from each source, the most convincing of its latest message."""
-        best: dict[str, Heard] = {}
-        for heard in sorted(self.hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
-            best.setdefault(heard.source, heard)
-        return list(best.values())
+        return _widths(name, self.slot)
 
 
 def bias(option: Option) -> Features:
@@ -86,6 +84,26 @@ def domain(option: Option) -> Features:
     yield f"standing {standing} {option.sources}"
     yield f"standing {standing} {option.sort}|{option.slot.name}"
     yield "domain cue", option.evidence.cues.get(cues.change_cue(option.slot.domain), 0.0)
+
+
+def domain_name(option: Option) -> Features:
+    """Which domain the user names beside a mention, when one message speaks of two."""
+    scene, own = option.scene, option.slot.domain
+    for source, _, utterance, sighting in option.latest:
+        if source == "user":
+            sentence = utterance.sentence(sighting.first)
+            others = any(named(name, sentence) for name in scene.domains if name != own)
+            yield f"sentence names {named(own, sentence)} {others} {option.evidence.focus[own] > 0.5}"
+            if sighting.key == identity(own):
+                yield "is the domain's name"
+
+
+def yes_or_no(option: Option) -> Features:
+    """Such a slot is set by naming it. The words for yes and no are usually about something else."""
+    if option.hypothesis.flagged:
+        yield from option.widths("flagged")[:2]
+    if "user" in option.sources and affirmative(option.slot, option.scene.lexicon):
+        yield "bare flag"
 
 
 def wording(option: Option) -> Features:
@@ -106,7 +124,7 @@ def informed(option: Option) -> Features:
     """Who mentioned the value, how exactly, and among how many others."""
     yield from option.widths(f"from {option.sources}")
     yield f"from {option.sources} {option.fill}"
-    for source, _, utterance, sighting in option.latest():
+    for source, _, utterance, sighting in option.latest:
         yield from option.widths(f"heard {source}")
         yield from option.widths(f"{source} {sighting.how}")[:2]
         if sighting.borrowed:
@@ -146,10 +164,10 @@ def own_name(option: Option) -> Features:
     scene, slot = option.scene, option.slot
     names = (slot.name, *scene.lexicon.spec(slot).aliases)
     for side, utterance in (("user", scene.user), ("answer", scene.answer), ("offer", scene.last.system)):
-        if any(named(name, utterance) for name in names):
+        if any(named(name, utterance.stems) for name in names):
             yield from option.widths(f"named by {side} {option.sort}")[:2]
     stems = [word[:4] for name in names for word in name_stems(name) if len(word) > 2 or not word.isascii()]
-    for source, _, utterance, seen in option.latest():
+    for source, _, utterance, seen in option.latest:
         near = (*utterance.words[max(0, seen.first - 3) : seen.first], *utterance.words[seen.stop : seen.stop + 1])
         if any(word[:4] in stems for word in near):
             yield f"{source} beside name"
@@ -165,11 +183,11 @@ def request(option: Option) -> Features:
             yield f"after own {act.act} {origin}"
             if scene.lexicon.ontology.schema.roles.get(act.act) == "request":
                 yield "asked"
-    for cue, score in option.evidence.act_cues.items():
-        if score > 0.25 and cue.startswith("verb"):
-            yield f"then {cue} {origin}", score
-        elif score > 0.25 and cue.startswith("phrase") and cue.endswith(f"\t{slot.name}"):
-            yield f"then own {cue.split()[1]} {origin}", score
+    for verb, topic, score in option.evidence.answer_acts:
+        if topic is None:
+            yield f"then {verb} {origin}", score
+        elif topic and slot.name.startswith(topic):
+            yield f"then own {verb} {origin}", score
 
 
 def affirmed(option: Option) -> Features:
@@ -178,6 +196,8 @@ def affirmed(option: Option) -> Features:
         tag = "offer"
     elif option.sort == "dontcare" and option.evidence.cues.get(cues.special_cue(DONTCARE), 0.0) > 0.05:
         tag = "dontcare"
+    elif option.sort == "empty":
+        tag = "empty"
     elif option.hypothesis.holders and "user" not in option.sources:
         tag = "carry"
     else:
@@ -187,7 +207,7 @@ def affirmed(option: Option) -> Features:
 
 def recency(option: Option) -> Features:
     """How long ago the value came up, in which domain, and whether some slot took it then."""
-    for source, age, _, sighting in option.latest():
+    for source, age, _, sighting in option.latest:
         if age:
             then = option.scene.past[age - 1]
             here = then.domain == option.slot.domain
@@ -196,6 +216,13 @@ def recency(option: Option) -> Features:
             yield from option.widths(f"{source} here {here} taken {taken}")[:2]
             if not here and then.domain in option.scene.visited:
                 yield from option.widths(f"{source} in domain {_rank(option, then.domain)}")[1:]
+    if option.hypothesis.value and "user" not in option.sources:
+        for other, keys in option.evidence.last_words.items():
+            if identity(option.hypothesis.value) in keys:
+                rank = "here" if other == option.slot.domain else _rank(option, other)
+                yield from option.widths(f"last word in {rank} {option.fill}")[:2]
+                yield f"last word, named {named(other, option.scene.user.stems)}|{option.slot.name}"
+        yield f"habit {any(turn.adopted for turn in option.scene.past)}|{option.slot.name}"
     if option.slot in option.scene.last.changes:
         yield f"just changed {option.sort}"
 
@@ -208,10 +235,10 @@ def carried(option: Option) -> Features:
         yield f"held alike {holder.name == option.slot.name} {said}"
         if not said:
             yield from option.widths(f"held in domain {_rank(option, holder.domain)}")
-            yield from option.widths(f"held, named {named(holder.domain, option.scene.user)}")[:2]
+            yield from option.widths(f"held, named {named(holder.domain, option.scene.user.stems)}")[:2]
             yield "held, name cue", option.evidence.cues.get(cues.name_cue(option.slot), 0.0)
     for owner in option.hypothesis.owners:
-        yield from option.widths(f"owned, named {named(owner, option.scene.user)} {said}")[:2]
+        yield from option.widths(f"owned, named {named(owner, option.scene.user.stems)} {said}")[:2]
 
 
 def value_prior(option: Option) -> Features:
@@ -232,7 +259,7 @@ def cannot_help(option: Option) -> Features:
 
 
 FAMILIES = (
-    bias, domain, wording, informed, context, own_name, request, affirmed, recency, carried, value_prior, cannot_help
+    bias, domain, domain_name, yes_or_no, wording, informed, context, own_name, request, affirmed, recency, carried, value_prior, cannot_help
 )  # fmt: skip
 
 
@@ -245,9 +272,17 @@ def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) ->
     for hypothesis in node[1:]:
         sort = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
         sources = "+".join(dict.fromkeys(heard.source for heard in hypothesis.heard)) or sort
-        option = Option(slot, hypothesis, evidence, sort, sources, fill)
+        latest: dict[str, Heard] = {}
+        for heard in sorted(hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
+            latest.setdefault(heard.source, heard)
+        option = Option(slot, hypothesis, evidence, sort, sources, fill, list(latest.values()))
         rows.append([feature for family in FAMILIES for feature in family(option)])
     return rows
+
+
+@lru_cache(maxsize=65_536)
+def _widths(name: str, slot: Slot) -> tuple[str, str, str]:
+    return name, f"{name}|{slot.name}", f"{name}|{slot.domain}|{slot.name}"
 
 
 def _rank(option: Option, other: str) -> int:

@@ -1,14 +1,14 @@
 """Which domain a turn is about: one CRF node whose values are the domains."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import lru_cache
 
 from turnwise.engine.sdm.crf import Feature, Node, Weights, marginals
 from turnwise.engine.sdm.cues import domain_cue
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import Utterance, stem
+from turnwise.engine.sdm.utterance import stem
 from turnwise.engine.text.words import content
 
 Focus = Mapping[str, float]
@@ -40,9 +40,12 @@ def name_stems(name: str) -> tuple[str, ...]:
     return tuple(stem(word) for word in content(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)) if not word.isdigit())
 
 
-def named(name: str, utterance: Utterance) -> bool:
+def named(name: str, stems: Collection[str]) -> bool:
     wanted = name_stems(name)
-    return bool(wanted) and all(word in utterance.stems or stem(f"{word}s") in utterance.stems for word in wanted)
+    for word in wanted:
+        if word not in stems and stem(word + "s") not in stems:
+            return False
+    return bool(wanted)
 
 
 def _features(domain: str, scene: Scene, state_cues: Scores, act_cues: Scores) -> Iterator[Feature]:
@@ -52,11 +55,11 @@ def _features(domain: str, scene: Scene, state_cues: Scores, act_cues: Scores) -
     yield standing
     yield f"{standing} {domain}"
     for side, utterance in (("user", scene.user), ("answer", scene.answer), ("before", scene.last.system)):
-        if named(domain, utterance):
+        if named(domain, utterance.stems):
             yield from (f"named {side}", f"named {side} {standing}", f"named {side} {domain}")
         if own := sum(slot.domain == domain for slot in utterance.sorts):
             yield f"values {side}", own / len(utterance.sorts)
     for turn in scene.past:
-        if names := [name for name in scene.domains if named(name, turn.user)]:
+        if names := [name for name in scene.domains if named(name, turn.user.stems)]:
             yield "named last", (domain in names) / len(names)
             break

@@ -1,19 +1,21 @@
 """The values that a slot's node ranges over at one turn, each with the observations behind it."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from turnwise.engine.sdm.focus import Focus
+from turnwise.engine.sdm.focus import Focus, name_stems, named
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, Slot, fold
 
 EMPTY = ""
+YES = ("yes", "true", "是")
 MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
 MIN_CUE = 0.04
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
@@ -33,6 +35,7 @@ class Hypothesis:
     heard: list[Heard] = field(default_factory=list)  # the latest first
     holders: list[Slot] = field(default_factory=list)  # other slots that have this value
     owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
+    flagged: bool = False  # it is the yes of a yes/no slot that the user named
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,15 @@ class Evidence:
         return values
 
     @cached_property
+    def answer_acts(self) -> Sequence[tuple[str, str | None, float]]:
+        """What the answer seems to do, as (act, slot, score), where a slot of None stands for any."""
+        likely = [(cue.split("\t"), score) for cue, score in self.act_cues.items() if score > 0.25]
+        return [
+            *((f"{cue[1]} {cue[2]}", None, score) for cue, score in likely if cue[0] == "verb"),
+            *((cue[1], cue[2], score) for cue, score in likely if cue[0] == "phrase"),
+        ]
+
+    @cached_property
     def held(self) -> Mapping[Slot, Sequence[tuple[Slot, str]]]:
         """For each slot, the other slots whose values it could take, with those values in its own spelling."""
         held = defaultdict(list)
@@ -66,6 +78,21 @@ class Evidence:
                 if slot.domain != holder.domain and fold(value) != DONTCARE:
                     held[slot].append((holder, spelled))
         return held
+
+    @cached_property
+    def last_words(self) -> Mapping[str, Collection[str]]:
+        """By domain, the keys of each of its slots' most recently mentioned values."""
+        latest: dict[Slot, list[str]] = {}
+        for turn in self.scene.past:
+            for utterance in (turn.system, turn.user):
+                for slot, sightings in utterance.sightings.items():
+                    if slot.domain == turn.domain and slot not in latest:
+                        if keys := [each.key for each in sightings if not each.inside and each.how != "span"]:
+                            latest[slot] = keys
+        keys_by_domain = defaultdict(set)
+        for slot, keys in latest.items():
+            keys_by_domain[slot.domain].update(keys)
+        return keys_by_domain
 
     @cached_property
     def chosen(self) -> Mapping[str, Mapping[str, str]]:
@@ -88,8 +115,15 @@ def hypotheses(evidence: Evidence) -> dict[Slot, list[Hypothesis]]:
     return {
         slot: _gather(slot, evidence)
         for slot in scene.lexicon.slots
-        if evidence.focus[slot.domain] > MIN_FOCUS or slot.domain == scene.last.domain
+        if evidence.focus[slot.domain] > MIN_FOCUS
+        or slot.domain == scene.last.domain
+        or (slot in scene.user.sightings and named(slot.domain, scene.user.stems))
     }
+
+
+def affirmative(slot: Slot, lexicon: Lexicon) -> str | None:
+    """The slot's way of saying yes, if it is a yes/no slot."""
+    return next(filter(None, (lexicon.spelling(slot, word) for word in YES)), None) if lexicon.size(slot) <= 4 else None
 
 
 def identity(value: str) -> str:
@@ -115,7 +149,8 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     older = 0
     for heard in _heard(slot, scene):
         if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
-            if older == MAX_OLDER or heard.sighting.inside or (heard.source, heard.sighting.how) == ("told", "pattern"):
+            stray = heard.source == "told" and heard.sighting.how == "pattern" and heard.sighting.key.isdigit()
+            if older == MAX_OLDER or heard.sighting.inside or stray:
                 continue
             older += 1
         entry(heard.sighting.value).heard.append(heard)
@@ -128,6 +163,8 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     for value in evidence.suggested.get(slot.name, ()):
         if known := scene.lexicon.spelling(slot, key_of(value)):
             entry(known)
+    if (yes := affirmative(slot, scene.lexicon)) and scene.user.stems & set(name_stems(slot.name)[-1:]):
+        entry(yes).flagged = True
     return [*found.values(), Hypothesis(None)]
 
 

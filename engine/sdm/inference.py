@@ -16,6 +16,7 @@ from turnwise.storage.records import Act, ActKey, Proposal, Slot, State, apply_c
 
 MAX_ALTERNATIVES = 4
 MIN_ALTERNATIVE = 0.02
+LONG_SHOT = 0.1
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,15 @@ def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> 
     )
 
 
+def _rank(belief: Belief) -> list[tuple[str, float]]:
+    """When the true value is probably unobserved, a long shot would save no edit and only mislead."""
+    kept, unseen = next(iter(belief)), 1 - sum(belief.values())
+    return sorted(belief.items(), key=lambda item: -item[1] - (LONG_SHOT * unseen if item[0] == kept else 0))
+
+
 def decide(verdict: Verdict, held: State, model: str) -> Proposal:
     """Each slot takes its likeliest value and each act above one half is made, which minimises the expected edits."""
-    ranked = {slot: sorted(belief.items(), key=lambda item: -item[1]) for slot, belief in verdict.slots.items()}
+    ranked = {slot: _rank(belief) for slot, belief in verdict.slots.items()}
     state = apply_changes(held, {slot: values[0][0] for slot, values in ranked.items()})
     others = {
         slot: tuple(item for item in values[1 : MAX_ALTERNATIVES + 1] if item[1] >= MIN_ALTERNATIVE)

@@ -42,7 +42,7 @@ def save_parts(parts: Parts, folder: Path) -> None:
         "format": FORMAT,
         "counts": counts_to_json(parts.counts),
         "acts": parts.acts,
-        "spans": {"names": parts.spans.names, "terms": parts.spans.terms},
+        "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
         **{name: getattr(parts, name) for name in CRFS},
     }
     arrays = {"spans": parts.spans.weights}
@@ -64,7 +64,7 @@ def load_parts(folder: Path) -> Parts:
         return Parts(
             counts_from_json(names["counts"]),
             [ActKey(*act) for act in names["acts"]],
-            SpanFinder(names["spans"]["names"], names["spans"]["terms"], arrays["spans"]),
+            SpanFinder(**names["spans"], weights=arrays["spans"]),
             _ridge("state_cues", names, arrays),
             _ridge("act_cues", names, arrays),
             *(names[name] for name in CRFS),

@@ -9,6 +9,7 @@ from itertools import pairwise
 from turnwise.engine.sdm.spans import SpanFinder
 from turnwise.engine.sdm.utterance import MAX_CHARACTERS, SILENCE, Utterance, read
 from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.words import key_of
 from turnwise.storage.records import ActKey, Changes, State, Turn, changes_between
 
 # How many earlier turns are remembered. The state itself carries on for ever.
@@ -25,6 +26,13 @@ class Past:
     changes: Changes
     acts: Sequence[ActKey]
     domain: str  # under discussion; empty before the first
+
+    @cached_property
+    def adopted(self) -> bool:
+        """Whether the state took a value that the user did not say in this turn."""
+        said = {each.key for sightings in self.user.sightings.values() for each in sightings}
+        offered = {slot for slot, value in self.changes.items() if len(value) > 8 and key_of(value) not in said}
+        return bool(offered)
 
 
 OPENING = Past(SILENCE, SILENCE, {}, {}, (), "")

@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from sklearn.linear_model import LogisticRegression
 
 from turnwise.engine.sdm.graph import Floats
 from turnwise.engine.text.words import is_punctuation, words
+from turnwise.storage.records import fold
 
 FOLDS = 3
 MAX_NAMES = 16
@@ -32,6 +33,7 @@ class Span(NamedTuple):
     stop: int
     name: str
     likeness: float
+    literal: bool  # whether such slots are labeled in the text's own spelling
 
 
 class Passage(NamedTuple):
@@ -44,6 +46,7 @@ class Passage(NamedTuple):
 @dataclass(frozen=True)
 class SpanFinder:
     names: Sequence[str]
+    literal: Sequence[bool]  # [names]
     terms: Sequence[str]
     weights: Floats  # [terms, 2 + names]: start, end, then inside
 
@@ -61,14 +64,16 @@ class SpanFinder:
                     marks.append(_mark(text, passage.values, names))
                 owners += [index] * (len(rows) - len(owners))
         if not rows:
-            blind = cls([], [], np.zeros((0, 2)))
+            blind = cls([], [], [], np.zeros((0, 2)))
             return blind, [blind] * len(passages)
         terms = [term for term, count in Counter(term for row in rows for term in row).items() if count > 1]
         matrix = _matrix(rows, {term: index for index, term in enumerate(terms)})
-        truth, fold = np.concatenate(marks), np.array(owners) % FOLDS
-        partial = [cls(names, terms, _regress(matrix[fold != out], truth[fold != out])) for out in range(FOLDS)]
+        truth, part = np.concatenate(marks), np.array(owners) % FOLDS
+        literal = [_is_literal(name, passages) for name in names]
+        folds = [_regress(matrix[part != out], truth[part != out]) for out in range(FOLDS)]
+        partial = [cls(names, literal, terms, weights) for weights in folds]
         # The mean of the folds is as sure of itself as each of them, and the CRF has learned how sure that is.
-        whole = cls(names, terms, np.mean([finder.weights for finder in partial], axis=0))
+        whole = cls(names, literal, terms, np.mean(folds, axis=0))
         return whole, [partial[index % FOLDS] for index in range(len(passages))]
 
     def find(self, text: str, before: str) -> Iterator[Span]:
@@ -77,8 +82,9 @@ class SpanFinder:
             return
         odds = expit(_matrix(rows, self._columns) @ self.weights)
         inside = np.vstack([np.zeros(len(self.names)), np.cumsum(odds[:, 2:], axis=0)])
-        solid = np.array([not is_punctuation(word.text) for word in words(text)])
-        firsts, lasts = (np.flatnonzero(solid & (odds[:, side] > MIN_LIKENESS)).tolist() for side in (0, 1))
+        # A mark such as a currency sign can bound a value, but needs better evidence than a word.
+        least = np.array([0.2 if is_punctuation(word.text) else MIN_LIKENESS for word in words(text)])
+        firsts, lasts = (np.flatnonzero(odds[:, side] > least).tolist() for side in (0, 1))
         found: dict[int, list[Span]] = defaultdict(list)
         for first in firsts:
             for stop in (last + 1 for last in lasts if 0 <= last - first < MAX_SPAN_WORDS):
@@ -86,13 +92,24 @@ class SpanFinder:
                 whole = np.sqrt(odds[first:stop, 2:].min(axis=0) * (inside[stop] - inside[first]) / (stop - first))
                 likeness = np.sqrt(edges * whole * edges)
                 for index in np.flatnonzero(likeness > 2 * MIN_LIKENESS).tolist():
-                    found[index].append(Span(first, stop, self.names[index], float(likeness[index])))
+                    found[index].append(
+                        Span(first, stop, self.names[index], float(likeness[index]), self.literal[index])
+                    )
         for spans in found.values():
             yield from sorted(spans, key=lambda span: -span.likeness)[:PER_NAME]
 
     @cached_property
     def _columns(self) -> dict[str, int]:
         return {term: index for index, term in enumerate(self.terms)}
+
+
+def _is_literal(name: str, passages: Sequence[Passage]) -> bool:
+    quoted = [
+        any(fold(value) in text.casefold() for text in passage.texts)
+        for passage in passages
+        for value in passage.values.get(name, ())
+    ]
+    return sum(quoted) >= 0.97 * len(quoted)
 
 
 def _describe(text: str, before: str) -> list[list[str]]:
@@ -118,6 +135,7 @@ def _describe(text: str, before: str) -> list[list[str]]:
     ]
 
 
+@lru_cache(maxsize=32_768)
 def _shape(word: str) -> str:
     classes = "".join("0" if c.isdigit() else "A" if c.isupper() else "a" if c.isalpha() else c for c in word[:12])
     return re.sub(r"(.)\1+", r"\1", classes)

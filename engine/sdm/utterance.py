@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, lru_cache
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from turnwise.engine.sdm.spans import Span
@@ -15,6 +15,7 @@ from turnwise.storage.records import Slot
 
 # Only this much of a message is read, so that a pasted document costs no more than a long message.
 MAX_CHARACTERS = 1_000
+STOPS = frozenset(".?!;。")
 MAX_SIGHTINGS = 12  # of one slot in one message
 
 
@@ -47,9 +48,18 @@ class Utterance:
         """The word at an index that may be out of range, with all times alike and all numbers alike."""
         return (kind_of(self.words[index]) or self.words[index]) if 0 <= index < len(self.words) else "$"
 
+    def sentence(self, index: int) -> frozenset[str]:
+        """The stems of the sentence that holds a word."""
+        first = max((i + 1 for i in range(index) if self.words[i] in STOPS), default=0)
+        return frozenset(map(stem, takewhile(lambda word: word not in STOPS, self.words[first:])))
+
     @cached_property
     def stems(self) -> frozenset[str]:
         return frozenset(map(stem, self.words))
+
+    @cached_property
+    def keywords(self) -> list[str]:
+        return list(dict.fromkeys(term if term[0] == "<" else stem(term) for term in self.outline[:60]))
 
     @cached_property
     def terms(self) -> list[str]:
@@ -61,6 +71,7 @@ class Utterance:
 SILENCE = Utterance((), {}, (), ())
 
 
+@lru_cache(maxsize=32_768)
 def stem(word: str) -> str:
     return kind_of(word) or word[:5]
 
@@ -86,10 +97,11 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
         for slot in lexicon.slots:
-            if slot.name == span.name:
+            if slot.name == span.name and key_of(value):
                 place = span.first, span.stop, key_of(value)
                 sighting = sightings[slot].get(place) or Sighting(span.first, span.stop, value, "span")
-                sightings[slot][place] = sighting._replace(likeness=span.likeness)
+                spelled = value if span.literal else sighting.value
+                sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
 
     outline = [kind_of(word.text) or word.text for word in found]
     named = [stretch for stretch in longest if not _is_short_number(found[stretch[0]].text, stretch)]
@@ -97,7 +109,10 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
         outline[first:stop] = [f"<{min(slot.name for slot in sorts[first, stop])}>"]
     return Utterance(
         [word.text for word in found],
-        {slot: list(seen.values())[:MAX_SIGHTINGS] for slot, seen in sightings.items()},
+        {
+            slot: sorted(seen.values(), key=lambda each: -each.likeness)[:MAX_SIGHTINGS]
+            for slot, seen in sightings.items()
+        },
         outline,
         list(dict.fromkeys(slot for stretch in named for slot in sorts[stretch])),
     )
