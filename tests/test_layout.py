@@ -16,6 +16,9 @@ MAY_IMPORT = {
     "storage": {"storage"},
 }
 DATABASE_LIBRARIES = {"peewee", "playhouse", "sqlite3"}
+JOBS = "turnwise.engine.jobs"
+# The parts of storage that hold plain records or read files.
+NO_DATABASE = tuple(f"turnwise.storage.{name}" for name in ("errors", "formats", "records", "schema", "settings"))
 
 
 def source_files(folder):
@@ -70,11 +73,16 @@ def test_within_the_engine_only_jobs_reach_the_database(imports):
         module for module, names in imports.items() if {name.split(".")[0] for name in names} & DATABASE_LIBRARIES
     }
     assert {layer(module) for module in direct} == {"storage"}
+    assert [module for module in direct if module.startswith(NO_DATABASE)] == []
 
-    reaching = set(direct)
-    while further := {module for module, names in imports.items() if names & reaching} - reaching:
-        reaching |= further
-    assert [module for module in reaching if layer(module) == "engine" and ".engine.jobs" not in module] == []
+    reaching = [
+        (module, name)
+        for module, names in imports.items()
+        if layer(module) == "engine" and not module.startswith(JOBS)
+        for name in names
+        if name.startswith(("turnwise.storage.", JOBS)) and not name.startswith(NO_DATABASE)
+    ]
+    assert reaching == []
 
 
 def test_the_wheel_holds_every_source_file_and_asset_and_nothing_else(tmp_path):
