@@ -81,7 +81,7 @@ class DialogReader:
     def dialogs(
         self,
         *,
-        splits: Collection[Split] | None = None,
+        splits: Collection[str] | None = None,
         has_labels: bool | None = None,
         limit: int | None = None,
         newest_first: bool = False,

@@ -63,11 +63,17 @@ def dumps(value: Any) -> str:
 
 
 def _holds_spelled(value: Any) -> bool:
-    if isinstance(value, dict):
-        value = value.values()
-    elif not isinstance(value, list | tuple):
-        return isinstance(value, Spelled)
-    return any(_holds_spelled(item) for item in value if not isinstance(item, str))
+    waiting = [value]
+    for item in waiting:
+        if isinstance(item, str):
+            continue
+        if isinstance(item, dict):
+            waiting += item.values()
+        elif isinstance(item, (list, tuple)):
+            waiting += item
+        elif isinstance(item, Spelled):
+            return True
+    return False
 
 
 def spelling(number: float) -> str:

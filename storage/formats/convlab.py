@@ -20,7 +20,7 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         output.write(f"{',' if counts else ''}\n{jsontext.dumps(_record(dialog, split, counts[split]))}")
         counts[split] += 1
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
-        lost["keys of their own"] += bool(dialog.extra or any(turn.extra for turn in dialog.turns))
+        lost["extra keys from the imported files"] += bool(dialog.extra or any(turn.extra for turn in dialog.turns))
     output.write("\n]\n")
     return +lost
 

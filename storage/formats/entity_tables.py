@@ -30,7 +30,9 @@ def read_tables(path: Path, notes: list[str] | None = None) -> dict[str, list[En
     tables: dict[str, list[Entity]] = {}
     origins: dict[str, Path] = {}
     for file in _files(path, notes) if path.is_dir() else [path]:
-        domain = re.sub(r"(?i)[_-]db$", "", file.stem)
+        # Under an ASCII locale, Python hands over a name's UTF-8 bytes undecoded.
+        stem = file.stem.encode(errors="surrogateescape").decode(errors="surrogateescape")
+        domain = re.sub(r"(?i)[_-]db$", "", stem)
         with at(str(file)):
             check_name(domain, "the domain's name")
         if domain in origins:

@@ -39,11 +39,12 @@ class JsonStream:
 
     def peek(self) -> str:
         """The next character that is not space, or "" at the end."""
-        while True:
+        for _ in range(self._limit // _CHUNK + 2):
             space = _SPACE.match(self._text, self._position)
             self._advance(space.end() if space else self._position)
             if self._position < len(self._text) or not self._read_more():
                 return self._text[self._position : self._position + 1]
+        raise BadInput(f"{self.place}: the blank space here is longer than the limit of {self._limit:,} characters")
 
     def value(self) -> Any:
         self.peek()

@@ -187,7 +187,9 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         lost[_ALTERED] += not _reads_back(dialog, record)
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         unknown = any(turn.extra.keys() - {ANNOTATIONS} for turn in dialog.turns)
-        lost["keys of their own"] += bool(dialog.extra or unknown or meta.keys() & {"log", native.RESERVED})
+        lost["extra keys from the imported files"] += bool(
+            dialog.extra or unknown or meta.keys() & {"log", native.RESERVED}
+        )
     output.write("\n}\n")
     return +lost
 

@@ -37,5 +37,5 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         lost["meta"] += bool(dialog.meta)
         lost["the mark of having come from the chat tester"] += dialog.origin == "chat"
-        lost["keys of their own"] += bool(dialog.extra or any(turn.extra for turn in dialog.turns))
+        lost["extra keys from the imported files"] += bool(dialog.extra or any(turn.extra for turn in dialog.turns))
     return +lost

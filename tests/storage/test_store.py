@@ -112,19 +112,19 @@ def test_after_any_imports_and_saves_no_label_is_overwritten_and_the_totals_are_
         def current(name):
             return [turn.state and turn.state[AREA] for turn in store.get(name).dialog.turns]
 
-        for action, name, given in steps:
-            turns = [Labels(area and {AREA: area}) for area in given]
+        for action, name, offered in steps:
+            turns = [Labels(area and {AREA: area}) for area in offered]
             if action == "import" or name not in expected:
                 dialog = record(name, turns=2)
-                for turn, area in zip(dialog["turns"], given, strict=True):
+                for turn, area in zip(dialog["turns"], offered, strict=True):
                     turn["state"] = area and {"inn": {"area": area}}
                 import_files(project, [write_lines(Path(folder) / "in.jsonl", [dialog])])
-                for old, new, now in zip(expected.get(name, given), given, current(name), strict=True):
+                for old, new, now in zip(expected.get(name, offered), offered, current(name), strict=True):
                     assert now == old or (old is None and now == new)
                 expected[name] = current(name)
             elif action == "save":
                 store.save_labels(name, turns, author="ann", base_revision=store.get(name).revision)
-                expected[name] = given
+                expected[name] = offered
             else:
                 with pytest.raises(StaleSave):
                     store.save_labels(name, turns, author="ann", base_revision=store.get(name).revision + 1)

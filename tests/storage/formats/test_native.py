@@ -126,9 +126,10 @@ def test_a_legacy_code_page_is_refused_with_its_line(read):
         read(f'{GOOD}\n{{"turns": [{{"user": "café"}}]}}'.encode("cp1252"))
 
 
-def test_an_endless_value_is_refused_at_the_limit(read):
+@pytest.mark.parametrize("start", ['{"k": "', ""])
+def test_an_endless_value_or_blank_is_refused_at_the_limit(read, start):
     with pytest.raises(BadInput, match="line 2: .*longer than the limit"):
-        read(GOOD + '\n{"k": "' + "a" * (limits.DIALOG_CHARACTERS + 3 * limits.MEGABYTE))
+        read(f"{GOOD}\n{start}" + " " * (limits.DIALOG_CHARACTERS + 3 * limits.MEGABYTE))
 
 
 @pytest.mark.parametrize(
