@@ -20,14 +20,17 @@ from turnwise.storage.records import DONTCARE, Slot
 
 Features = Iterator[Feature]
 
+# A feature worth more than 1 is penalised less. The words that touch a mention deserve that.
+NEIGHBOUR = 2.0
+
 # What is believed before any label: a value that the user mentions, in the domain at hand, enters the state.
 PRIOR: Weights = {
-    "is value": -4.0,
-    "is empty": -5.0,
-    "is dontcare": -5.0,
-    "is none": -5.0,
+    "is value": -4.5,
+    "is empty": -6.0,
+    "is dontcare": -6.0,
+    "is none": -6.0,
     "focus": 1.0,
-    "heard user": 5.5,
+    "heard user": 6.0,
     "heard answer": 0.5,
     "heard offer": 1.0,
     "user pattern": -2.5,
@@ -39,12 +42,19 @@ PRIOR: Weights = {
     "user beside name": 2.5,
     "user likeness": 3.0,
     "is the domain's name": -3.0,
-    "flagged": 5.0,
+    "flagged": 7.0,
     "bare flag": -5.0,
     "asked": 1.0,
     "restated": 4.0,
-    "name cue": 1.0,
-    "value cue": 2.0,
+    "slot cue": 1.5,
+    "name cue": 2.5,
+    "value cue": 2.5,
+    "value set": -0.7,
+    "from value": -1.0,
+    "never labeled": -0.4,
+    "offer among others": -0.5,
+    "last word in here unset": 0.7,
+    "named by user dontcare": 0.7,
     "rivals": -4.0,
     "equal": -1.0,
     "not in table": -0.5,
@@ -113,7 +123,9 @@ def wording(option: Option) -> Features:
     for name, cue in (("slot cue", cues.slot_cue(slot)), ("name cue", cues.name_cue(slot))):
         if score := scores.get(cue):
             yield from ((name, score), (f"{name} {option.sort} {said}", math.sqrt(score)))
-    if value is not None and (score := scores.get(cues.value_cue(slot, value))):
+    # A bag of words cannot tell which of two mentioned values is this slot's, so that is left to their contexts.
+    contested = said and len({each.key for each in option.scene.user.sightings[slot] if each.how == "exact"}) > 1
+    if value is not None and not contested and (score := scores.get(cues.value_cue(slot, value))):
         yield from (("value cue", score), (f"value cue {option.sort} {said}", math.sqrt(score)))
         yield f"value cue|{slot.name}", score
     if value in (EMPTY, DONTCARE):
@@ -152,6 +164,7 @@ def context(option: Option) -> Features:
             word, first, stop = heard.utterance.word, heard.sighting.first, heard.sighting.stop
             around = [f"L {word(first - 1)}", f"R {word(stop)}", f"L {word(first - 2)} {word(first - 1)}"]
             if side == "user":
+                yield from ((f"next to {term}|{name}", NEIGHBOUR) for term in around[:2])
                 around.append(f"R {word(stop)} {word(stop + 1)}")
                 around += [f"l {stem(word(index))}" for index in range(max(0, first - 5), first)]
                 around += [f"r {stem(word(index))}" for index in range(stop, stop + 2)]
@@ -259,7 +272,8 @@ def cannot_help(option: Option) -> Features:
 
 
 FAMILIES = (
-    bias, domain, domain_name, yes_or_no, wording, informed, context, own_name, request, affirmed, recency, carried, value_prior, cannot_help
+    bias, domain, domain_name, yes_or_no, wording, informed, context, own_name,
+    request, affirmed, recency, carried, value_prior, cannot_help
 )  # fmt: skip
 
 

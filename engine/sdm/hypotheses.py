@@ -86,9 +86,9 @@ class Evidence:
         for turn in self.scene.past:
             for utterance in (turn.system, turn.user):
                 for slot, sightings in utterance.sightings.items():
-                    if slot.domain == turn.domain and slot not in latest:
-                        if keys := [each.key for each in sightings if not each.inside and each.how != "span"]:
-                            latest[slot] = keys
+                    keys = [each.key for each in sightings if not each.inside and each.how != "span"]
+                    if keys and slot.domain == turn.domain:
+                        latest.setdefault(slot, keys)
         keys_by_domain = defaultdict(set)
         for slot, keys in latest.items():
             keys_by_domain[slot.domain].update(keys)

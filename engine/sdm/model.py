@@ -10,7 +10,7 @@ from turnwise.engine.sdm.hypotheses import Evidence
 from turnwise.engine.sdm.inference import Verdict, decide, fuse, tag, track
 from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
 from turnwise.engine.sdm.scene import Past, Scene, read_turns
-from turnwise.engine.sdm.training import fit_parts
+from turnwise.engine.sdm.training import Clock, fit_parts
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
@@ -19,9 +19,9 @@ from turnwise.storage.schema import Ontology
 class Sdm:
     """Safe to share between threads."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, lexicon: Lexicon | None = None) -> None:
         self._parts = parts
-        self._lexicon: Lexicon | None = None
+        self._lexicon = lexicon
 
     @classmethod
     def fit(
@@ -38,7 +38,9 @@ class Sdm:
         `guesses` holds q_φ's hypotheses by dialog id, only for dialogs that it did not train on.
         With no limit in `seconds`, the same seed gives the same model.
         """
-        return cls(fit_parts(dialogs, ontology, guesses or {}, seconds, seed))
+        clock = Clock(seconds)
+        lexicon = Lexicon.build(ontology, dialogs)
+        return cls(fit_parts(dialogs, lexicon, guesses or {}, clock, seed), lexicon)
 
     def propose(
         self, dialog: Dialog, ontology: Ontology, *, guesses: Sequence[Guess] | None = None, follow_labels: bool = True

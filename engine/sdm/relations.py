@@ -21,13 +21,17 @@ class Choice(NamedTuple):
     hypothesis: Hypothesis
     place: tuple[int, int]  # its node, and its index there
 
+    @property
+    def changes(self) -> bool:
+        return self.place[1] > 0
+
 
 def rivals(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
     """Two changes rest on the same words of the user's, which seldom mean two things."""
     ours, theirs = ([each.sighting for each in c.hypothesis.heard if each.source == "user"] for c in (a, b))
-    if a.place[1] and b.place[1] and ours and theirs:
-        if all(x.first < y.stop and y.first < x.stop for x in ours for y in theirs):
-            yield from ("rivals", f"rivals {a.slot.domain == b.slot.domain}")
+    overlaps = [x.first < y.stop and y.first < x.stop for x in ours for y in theirs]
+    if a.changes and b.changes and overlaps and all(overlaps):
+        yield from ("rivals", f"rivals {a.slot.domain == b.slot.domain}")
 
 
 def equal(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
@@ -39,10 +43,10 @@ def equal(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
 def in_table(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
     """Whether some entity has both values. All pairs of columns share the weight."""
     entities = lexicon.entities
-    if a.slot.domain == b.slot.domain and entities.column(a.slot) and entities.column(b.slot):
-        if all(lexicon.spec(each.slot).match == "equal" for each in (a, b)):
-            if not entities.query(a.slot.domain, {a.slot: a.value, b.slot: b.value}):
-                yield "not in table"
+    looked_up = all(entities.column(each.slot) and lexicon.spec(each.slot).match == "equal" for each in (a, b))
+    domain = a.slot.domain
+    if domain == b.slot.domain and looked_up and not entities.query(domain, {a.slot: a.value, b.slot: b.value}):
+        yield "not in table"
 
 
 RELATIONS = (rivals, equal, in_table)
@@ -59,7 +63,7 @@ def related(nodes: Mapping[Slot, Sequence[Hypothesis]], lexicon: Lexicon, alone:
     likeliest = sorted(choices, key=lambda choice: -alone[choice.place[0]][choice.place[1]])[:MAX_VALUES]
     pairs: list[Pair] = []
     for a, b in combinations(sorted(likeliest, key=lambda choice: choice.place), 2):
-        changes = a.slot != b.slot and (a.place[1] or b.place[1])
-        if changes and (features := [feature for relation in RELATIONS for feature in relation(a, b, lexicon)]):
+        undecided = a.slot != b.slot and (a.changes or b.changes)
+        if undecided and (features := [feature for relation in RELATIONS for feature in relation(a, b, lexicon)]):
             pairs.append((a.place, b.place, features))
     return pairs

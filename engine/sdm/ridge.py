@@ -27,7 +27,7 @@ NEGLIGIBLE = 0.01
 RIDGE = 0.5
 SQUARE = 0.3
 # Added to a bag's squared length, so that a bag of two words is not blown up to full weight.
-SOFT = 20.0
+SOFT = 40.0
 
 
 @dataclass(frozen=True)

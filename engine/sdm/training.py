@@ -19,7 +19,6 @@ from turnwise.engine.sdm.scene import Past, Scene, messages, read_turns
 from turnwise.engine.sdm.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import DONTCARE, ActKey, Dialog, Guess, fold
-from turnwise.storage.schema import Ontology
 
 MAX_TURNS = 4_000
 MAX_DIALOG_TURNS = 200
@@ -50,11 +49,11 @@ Taught = Sequence[tuple[Lesson, Evidence]]
 
 class Clock:
     def __init__(self, seconds: float | None) -> None:
-        self._start, self._seconds = time.monotonic(), math.inf if seconds is None else max(seconds, 1e-3)
+        self._start, self.seconds = time.monotonic(), math.inf if seconds is None else max(seconds, 1e-3)
 
     def at(self, share: float) -> float:
         """When this share of the time is up."""
-        return self._start + share * self._seconds
+        return self._start + share * self.seconds
 
     def past(self, share: float) -> bool:
         return time.monotonic() > self.at(share)
@@ -62,16 +61,14 @@ class Clock:
 
 def fit_parts(
     dialogs: Sequence[Dialog],
-    ontology: Ontology,
+    lexicon: Lexicon,
     guesses: Mapping[str, Sequence[Guess]],
-    seconds: float | None,
+    clock: Clock,
     seed: int,
 ) -> Parts:
-    clock = Clock(seconds)
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
-    lexicon = Lexicon.build(ontology, labeled)
     known = sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()})
-    sample, reserved = _sample(labeled, guesses, seconds, seed)
+    sample, reserved = _sample(labeled, guesses, clock.seconds, seed)
     spans, blind = SpanFinder.fit(_passages(sample, lexicon))
     lessons: list[Lesson] = []
     for number, dialog in enumerate(sample):
@@ -99,10 +96,10 @@ def fit_parts(
 
 
 def _sample(
-    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[Guess]], seconds: float | None, seed: int
+    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[Guess]], seconds: float, seed: int
 ) -> tuple[list[Dialog], set[str]]:
     """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
-    budget = MAX_TURNS if seconds is None else min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
+    budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
     shuffled = random.Random(seed).sample(labeled, len(labeled))
     mean_turns = sum(len(dialog.turns) for dialog in labeled) / max(len(labeled), 1)
     room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))

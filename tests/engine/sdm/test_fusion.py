@@ -1,0 +1,65 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from tests.engine.sdm.ferries import DAYS, NIGHT, ONTOLOGY, PASSENGER, PORT, corpus, dialog, guess, guesses_for
+from turnwise.engine.evaluation.labels import count_edits
+from turnwise.engine.sdm.model import Sdm
+from turnwise.storage.records import ActKey, Slot
+
+
+def with_secrets(dialogs):
+    """Labels that the text gives no clue to: only q_φ can know them."""
+    draw = random.Random(0)
+    for each in dialogs:
+        *turns, last = each.turns
+        yield replace(each, turns=(*turns, replace(last, state={**last.state, PORT: f"dock {draw.randrange(999)}"})))
+
+
+def wild_guesses(labeled):
+    draw = random.Random(labeled.id)
+    return [guess({NIGHT: draw.choice(DAYS)}, [ActKey("ferry", "book")]) for _ in labeled.turns]
+
+
+def edits(model, dialogs, guesser=lambda _: None):
+    return count_edits(dialogs, [model.propose(each, ONTOLOGY, guesses=guesser(each)) for each in dialogs])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Sdm.fit(corpus(30), ONTOLOGY)
+
+
+def test_a_value_that_only_q_knows_is_proposed():
+    training, unseen = list(with_secrets(corpus(45))), list(with_secrets(corpus(55)))[45:]
+    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: guesses_for(each) for each in training[:15]})
+    assert edits(model, unseen).state >= 10
+    assert edits(model, unseen, guesses_for).state == 0
+
+
+def test_a_q_that_was_wrong_on_held_out_dialogs_does_no_harm():
+    training, unseen = corpus(45), corpus(10, seed=1)
+    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: wild_guesses(each) for each in training})
+    assert edits(model, unseen, wild_guesses).total <= edits(model, unseen).total
+
+
+def test_a_change_that_q_made_a_turn_early_is_no_vote_against_it(model):
+    each = corpus(1, seed=1)[0]
+    first, second, third, *rest = guesses_for(each)
+    early, never = (
+        model.propose(each, ONTOLOGY, guesses=[first, turn, guess({}), *rest])[2] for turn in (third, second)
+    )
+    assert early.state[PASSENGER] == each.turns[2].state[PASSENGER]
+    assert early.slot_confidence[PASSENGER] > never.slot_confidence.get(PASSENGER, 0)
+
+
+def test_a_proposal_names_the_models_behind_it(model):
+    each = corpus(1, seed=1)[0]
+    proposals = model.propose(each, ONTOLOGY, guesses=guesses_for(each)[:2])
+    assert [proposal.model for proposal in proposals] == ["vls+sdm"] * 2 + ["sdm"] * 4
+
+
+def test_a_guess_for_a_slot_that_no_longer_exists_is_ignored(model):
+    stale = [guess({Slot("zeppelin", "mast"): "tall"})]
+    assert model.propose(dialog("d", ("Hello", "Hi", {})), ONTOLOGY, guesses=stale)[0].state == {}
