@@ -1,6 +1,7 @@
 """The Chat tab: talk to p_θ, and see the belief, database result and acts behind its last reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import gradio as gr
 
@@ -37,24 +38,21 @@ def build(studio: Studio, frame: Frame) -> None:
         with gr.Column(scale=2):
             inside = panel("inside", workings(None))
 
-    def answer(text: str, past: History) -> tuple[object, ...]:
+    def answer(text: str, past: History) -> Iterator[dict[Any, object]]:
         if not text.strip():
-            return past, conversation(past), gr.skip(), ""
+            yield {message: ""}
+            return
+        yield {message: "", log: conversation(past, _says("user", text), note("The bot is writing…"))}
         try:
-            exchange = studio.workbench.reply(past, text)
+            past = (*past, studio.workbench.reply(past, text))
         except TurnwiseError as error:
-            return past, conversation(past, notice(str(error), "error")), gr.skip(), gr.skip()
-        return (*past, exchange), conversation((*past, exchange)), workings(exchange), ""
-
-    def show_waiting(text: str, past: History) -> list[Node]:
-        return (
-            conversation(past, _says("user", text), note("The bot is writing…")) if text.strip() else conversation(past)
-        )
+            yield {message: text, log: conversation(past, notice(str(error), "error"))}
+        else:
+            yield {history: past, log: conversation(past), inside: workings(past[-1])}
 
     outputs = [history, log, inside, message]
-    sent = gr.on([message.submit, send.click], show_waiting, [message, history], log, **QUIETLY)
-    sent.then(answer, [message, history], outputs, **QUIETLY)
-    reset.click(lambda: ((), conversation(()), workings(None), ""), outputs=outputs, **QUIETLY)
+    sent = gr.on([message.submit, send.click], answer, [message, history], outputs, **QUIETLY)
+    reset.click(lambda: ((), conversation(()), workings(None), ""), outputs=outputs, cancels=sent, **QUIETLY)
 
 
 def conversation(history: Sequence[Exchange], *after: Node) -> list[Node]:

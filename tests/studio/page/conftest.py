@@ -1,0 +1,12 @@
+import pytest
+
+from tests.studio.page.sample import DIALOGS, write_dialogs
+from turnwise.storage.importing import import_files
+from turnwise.storage.project import Project
+
+
+@pytest.fixture
+def project(tmp_path):
+    import_files(tmp_path / "project", [write_dialogs(tmp_path / "dialogs.jsonl", DIALOGS)])
+    with Project.open(tmp_path / "project") as opened:
+        yield opened

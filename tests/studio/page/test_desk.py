@@ -1,0 +1,115 @@
+import pytest
+
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.records import Proposal, Slot
+from turnwise.studio.page import figures, wire
+from turnwise.studio.page.desk import Desk
+
+COLOUR, SIZE = Slot("bike", "colour"), Slot("bike", "size")
+
+
+class AlwaysBlueThenSmall:
+    def propose(self, dialog):
+        first = Proposal({COLOUR: "blue"}, (), "vls-2+sdm-3", 0.5, {COLOUR: 0.6}, {}, {COLOUR: (("red", 0.3),)})
+        before = first.state if dialog.turns[0].state is None else dialog.turns[0].state
+        return [first, Proposal({**before, SIZE: "small"}, (), first.model, 0.9)]
+
+
+@pytest.fixture
+def desk(project):
+    return Desk(project, AlwaysBlueThenSmall())
+
+
+def chips(**values):
+    return [{"domain": "bike", "slot": slot, "value": value} for slot, value in values.items()]
+
+
+def saving(sheet, colour="red", **fields):
+    states = (chips(colour=colour), chips(colour=colour, size="small"))
+    labels = [{"state": state, "acts": []} for state in states]
+    shown = sheet["proposals"] or [None, None]
+    sent = {"id": sheet["id"], "revision": sheet["revision"], "save_id": colour, "seconds": 3, "proposals": shown}
+    return wire.Save.model_validate({**sent, "labels": labels, **fields})
+
+
+def take(desk, annotator, *skipped):
+    return desk.open_next(annotator, wire.Advancing(skipped=list(skipped)))
+
+
+def test_proposals_arrive_as_changes_with_their_odds_and_their_makers(desk):
+    first, second = take(desk, "a")["sheet"]["proposals"]
+    assert first["changes"] == [{**chips(colour="blue")[0], "p": 0.6}]
+    assert [(other["value"], other["p"]) for other in first["alternatives"]] == [("blue", 0.6), ("red", 0.3)]
+    assert [change["slot"] for change in second["changes"]] == ["size"]
+    assert first["source"] == "q_φ + SDM (vls-2, sdm-3)"
+
+
+def test_refreshed_proposals_are_changes_to_the_corrected_state_and_store_nothing(desk, project):
+    labels = [{"state": chips(colour="red"), "acts": []}, {"state": None, "acts": None}]
+    _, second = desk.propose("a", wire.Correction.model_validate({"id": "d1", "labels": labels}))["proposals"]
+    assert [change["slot"] for change in second["changes"]] == ["size"]
+    assert project.store.history("d1") == []
+
+
+def test_all_done_is_said_only_when_nothing_is_leased_or_skipped(desk):
+    first, second = take(desk, "a")["sheet"], take(desk, "b")["sheet"]
+    desk.save("a", saving(first))
+    assert take(desk, "a")["empty"]["advice"] == "Other annotators have 1 dialog open."
+    assert take(desk, "b", second["id"])["empty"]["advice"] == "You skipped 1 dialog."
+    desk.save("b", saving(second))
+    assert take(desk, "a")["empty"]["title"] == "All done"
+
+
+def test_opening_a_dialog_that_another_has_open_warns(desk):
+    take(desk, "a")
+    assert desk.open_dialog("b", wire.Opening(id="d1"))["warning"] == "a has this dialog open too."
+
+
+def test_a_repeated_save_is_stored_once_and_a_stale_one_not_at_all(desk, project):
+    sheet = take(desk, "a")["sheet"]
+    assert desk.save("a", saving(sheet)) == desk.save("a", saving(sheet)) == {}
+    refusal = desk.save("b", saving(sheet, "green"))
+    [revision] = project.store.history("d1")
+    assert (refusal["ok"], refusal["revision"]) == (False, revision.number)
+    assert revision.labels[0].state == {COLOUR: "red"}
+
+
+def test_the_browser_cannot_name_the_author(desk, project):
+    desk.save("a", saving(take(desk, "a")["sheet"], author="b", annotator="b"))
+    assert project.store.history("d1")[0].author == "a"
+
+
+@pytest.mark.parametrize("labels", [[], [{"state": None, "acts": []}] * 2])
+def test_a_save_must_label_every_turn(desk, project, labels):
+    with pytest.raises(BadInput, match="turn"):
+        desk.save("a", saving(take(desk, "a")["sheet"], labels=labels))
+    assert project.store.history("d1") == []
+
+
+def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(desk, project):
+    desk.save("a", saving(take(desk, "a")["sheet"]))
+    desk.save("a", saving(desk.open_dialog("a", wire.Opening(id="d1"))["sheet"], "green"))
+    assert figures.accepted_unchanged(figures.edits_made(project.store.saves())) == figures.Acceptance(0.5, 1)
+
+
+def test_a_failing_model_costs_only_the_proposals(project):
+    class Failing:
+        def propose(self, dialog):
+            raise TurnwiseError("its checkpoint is damaged")
+
+    sheet = take(Desk(project, Failing()), "a")["sheet"]
+    assert (len(sheet["turns"]), sheet["proposals"]) == (2, [])
+    assert "damaged" in sheet["trouble"]
+
+
+def test_the_vocabulary_learns_from_saves(desk):
+    assert desk.vocabulary() == {"slots": [], "acts": []}
+    desk.save("a", saving(take(desk, "a")["sheet"]))
+    assert {slot["slot"]: slot["values"] for slot in desk.vocabulary()["slots"]} == {
+        "colour": ["red"],
+        "size": ["small"],
+    }
+
+
+def test_drafts_are_filed_apart_for_each_annotator(desk):
+    assert desk.greet("a") == desk.greet("a") != desk.greet("b")

@@ -1,0 +1,69 @@
+"""The page on loopback, asked for things over HTTP."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import httpx
+import pytest
+
+from turnwise.engine.jobs.workbench import Workbench
+from turnwise.studio.page.access import Login
+from turnwise.studio.page.ports import free_port
+from turnwise.studio.page.server import serving
+
+
+@contextmanager
+def client_of(project, *, login=None, share=False):
+    options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": share, "login": login}
+    with (
+        serving(project, Workbench(project, train=False), **options, is_demo=False) as addresses,
+        httpx.Client(base_url=addresses.local, timeout=60, trust_env=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("holds_scratch", [False, True])
+def test_a_project_in_the_current_folder_is_not_served_as_files(project, monkeypatch, holds_scratch):
+    monkeypatch.chdir(project.path)
+    if holds_scratch:
+        monkeypatch.setattr(tempfile, "tempdir", str(project.path))
+    (project.checkpoints / "serving.lock").write_text("")
+    with client_of(project) as client:
+        for name in ("turnwise.db", "turnwise.toml", "checkpoints/serving.lock"):
+            assert (project.path / name).is_file()
+            assert client.get(f"gradio_api/file={name}").status_code == 403
+            assert client.get(f"gradio_api/file={project.path / name}").status_code == 403
+        [upload] = client.post("gradio_api/upload", files={"files": ("logs.jsonl", b"{}")}).json()
+        assert client.get(f"gradio_api/file={upload}").content == b"{}"
+    assert not Path(upload).exists()
+    assert "GRADIO_TEMP_DIR" not in os.environ
+
+
+def test_with_no_login_only_this_machines_names_are_answered_and_nothing_is_recorded(project):
+    with client_of(project) as client:
+        config = client.get("config", headers={"host": "localhost"}).json()
+        assert (config["analytics_enabled"], config["run_history"]) == (False, False)
+        assert client.get("monitoring").status_code == 403
+        assert client.get("config", headers={"host": "elsewhere.invalid"}).status_code == 400
+
+
+def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch):
+    tunnels = []
+    monkeypatch.setattr("gradio.networking.setup_tunnel", lambda **to: tunnels.append(to) or "https://tunnel.invalid")
+    with client_of(project, login=Login("sésame", generated=False), share=True) as client:
+
+        def next_dialog(component):
+            request = {"data": {}, "component_id": component, "fn_name": "open_next", "session_hash": "s"}
+            return client.post("gradio_api/component_server/", json=request)
+
+        assert [tunnel["local_host"] for tunnel in tunnels] == ["127.0.0.1"]
+        assert client.post("login", data={"username": "a", "password": "sesame"}).status_code == 400
+        assert client.post("login", data={"username": " ", "password": "sésame"}).status_code == 400
+        assert client.get("config").status_code == next_dialog(1).status_code == 401
+
+        client.post("login", data={"username": "a", "password": "sésame"})
+        [editor] = [part["id"] for part in client.get("config").json()["components"] if part["props"].get("server_fns")]
+        assert next_dialog(editor).json()["sheet"]["id"] == "d1"
+        assert project.store.lease("d1", "b") == "a"
