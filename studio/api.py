@@ -26,7 +26,7 @@ ALWAYS_SHOWN = ("edits_saved", "state_edits_saved", "act_edits_saved")
 MOST_PROCESSES = 64
 MOST_SEED = 2**32 - 1
 # Of a time limit, what starting and leaving the interpreter take, with a little for a last step that runs over.
-SPARE_SECONDS, SPARE_SHARE, MOST_SPARE_SHARE = 3.0, 0.005, 0.2
+SPARE_SECONDS, SPARE_SHARE, MOST_SPARE_SHARE = 4.0, 0.005, 0.2
 
 
 def import_files(

@@ -29,8 +29,8 @@ class FastWorker:
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._refit_requested = False
         self._opened: list[str] = []
-        # Work that failed, or is complete, is not tried again until these move on.
-        self._tried_version: int | None = None
+        # Work that failed, or is complete, is not tried again until q_φ or the store's version moves on.
+        self._refit_for: tuple[str, int] | None = None
         self._unusable_q = ""
         self._held_for: tuple[str, int] | None = None
 
@@ -60,7 +60,8 @@ class FastWorker:
         store = self._project.store
         if self._refit_requested:
             return True
-        if (version := store.version()) == self._tried_version:
+        version = store.version()
+        if (self._checkpoints.serving().q, version) == self._refit_for:
             return False
         fitted = self._served_manifest()
         if fitted is None or fitted.warm_up:
@@ -80,7 +81,7 @@ class FastWorker:
 
     def _refit(self) -> None:
         self._refit_requested, self._unusable_q = False, ""
-        self._tried_version = self._project.store.version()
+        self._refit_for = (self._checkpoints.serving().q, self._project.store.version())
         try:
             refit_sdm(self._project, Budget.of(REFIT_SECONDS))
         except Busy:

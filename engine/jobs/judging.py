@@ -1,7 +1,9 @@
 """Measure SDM, alone and with a q_φ, on dialogs that it was not fitted on."""
 
+import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.jobs.budget import Budget
@@ -14,16 +16,25 @@ Guesses = Mapping[str, Sequence[Guess]]
 
 FOLDS = 2
 # Of the time for a fold, what its fit may take. Proposing takes the rest.
-FIT_SHARE = 0.75
+FIT_SHARE = 0.7
 
 
 @dataclass(frozen=True)
 class Figure:
-    edits: Edits = Edits()
-    dialogs: int = 0
+    """The edits that one model needed, by the id of each dialog that there was time to judge it on."""
 
-    def plus(self, edits: Edits) -> "Figure":
-        return Figure(self.edits + edits, self.dialogs + 1)
+    by_dialog: Mapping[str, Edits] = field(default_factory=dict)
+
+    @property
+    def edits(self) -> Edits:
+        return sum(self.by_dialog.values(), Edits())
+
+    @property
+    def dialogs(self) -> int:
+        return len(self.by_dialog)
+
+    def shared_with(self, other: "Figure") -> "Figure":
+        return Figure({id: edits for id, edits in self.by_dialog.items() if id in other.by_dialog})
 
 
 @dataclass(frozen=True)
@@ -55,14 +66,17 @@ def measure(
 ) -> Measurement:
     """`whole` is the SDM fitted on every training dialog, which only dev dialogs can judge."""
     groups = folds(judges, with_guesses=bool(guesses))
-    alone = together = Figure()
+    ontology, alone, together, last_fit = snapshot.ontology, {}, {}, 0.0
     for done, group in enumerate(groups or [judges]):
-        sdm = whole
+        if done and budget.left < last_fit:
+            break
+        sdm, slot = whole, budget.share(1 / max(len(groups) - done, 1))
         if groups:
-            time = budget.share(FIT_SHARE / (len(groups) - done))
-            sdm = fit_sdm(snapshot, guesses, time, seed=seed, without={dialog.id for dialog in group})
-        for dialog in group:
-            alone = alone.plus(dialog_edits(dialog, sdm.propose(dialog, snapshot.ontology)))
+            started = time.monotonic()
+            sdm = fit_sdm(snapshot, guesses, slot.share(FIT_SHARE), seed=seed, without={dialog.id for dialog in group})
+            last_fit = time.monotonic() - started
+        for dialog in chain.from_iterable(slot.batches(group)):
+            alone[dialog.id] = dialog_edits(dialog, sdm.propose(dialog, ontology))
             if guessed := guesses.get(dialog.id):
-                together = together.plus(dialog_edits(dialog, sdm.propose(dialog, snapshot.ontology, guesses=guessed)))
-    return Measurement(alone, together)
+                together[dialog.id] = dialog_edits(dialog, sdm.propose(dialog, ontology, guesses=guessed))
+    return Measurement(Figure(alone), Figure(together))

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from turnwise.engine.evaluation.labels import count_edits
+from turnwise.engine.evaluation.labels import dialog_edits
 from turnwise.engine.jobs import guesses as stored
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
-from turnwise.engine.jobs.judging import Figure, Guesses, fit_sdm, measure
+from turnwise.engine.jobs.judging import Figure, Guesses, Measurement, fit_sdm, measure
 from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.snapshot import Snapshot
@@ -22,6 +22,11 @@ from turnwise.storage.records import Dialog
 if TYPE_CHECKING:
     from turnwise.engine.vls.bot import Bot
     from turnwise.engine.vls.inference import Inference
+
+# A stage that can be left out is, unless it would have this long.
+LEAST_SECONDS = 1.5
+# An SDM that had less is marked for the fast worker to fit again at leisure.
+UNHURRIED_FIT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Verdict:
             "q_φ with its SDM", "q" in self.promoted, "edits saved", self.edits_saved, self.served_edits_saved
         )
         bot = _sentence("p_θ", "p" in self.promoted, "response loss", self.response_loss, self.served_response_loss)
-        basis = f"Judged on {self.judged_dialogs} dialogs." if self.judged_dialogs else "No dialog could judge them."
+        basis = f"Judged on {self.judged_dialogs} dialogs." if self.judged_dialogs else "No held-out dialog was judged."
         return f"{pair} {bot} {basis}"
 
 
@@ -75,35 +80,39 @@ class Trial:
         judges = [dialog for dialog in judges if dialog.id in guesses]
 
         run.report("fitting SDM")
-        started = time.monotonic()
-        sdm = fit_sdm(snapshot, guesses, budget.share(0.5), seed=self._seed)
-        manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started)
+        started, allowed = time.monotonic(), budget.share(0.5)
+        hurried = allowed.left < UNHURRIED_FIT_SECONDS
+        sdm = fit_sdm(snapshot, guesses, allowed, seed=self._seed)
+        manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started, hurried)
 
         run.report("judging")
-        loss, served_loss = self._response_losses(serving.p, judges, budget.share(0.25))
-        served = None
+        loss, served_loss = self._response_losses(serving.p, judges, budget.share(0.2))
+        served, measured = Figure(), Measurement(Figure(), Figure())
         if rival and judges:
-            judges, served = self._measure_rival(rival, judges, sdm)
-        measured = measure(snapshot, judges, guesses, sdm, budget.share(0.7), seed=self._seed)
+            served = self._measure_rival(rival, judges, sdm)
+            judges = [dialog for dialog in judges if dialog.id in served.by_dialog]
+        # With no rival the figures only go to the plots, which is not worth running late for.
+        if rival or budget.left > manifest.fit_seconds / 2:
+            measured = measure(snapshot, judges, guesses, sdm, budget.share(0.7), seed=self._seed)
+        served = served.shared_with(measured.best)
 
-        pair = served is None or rules.pair_is_no_worse(measured.best.edits, served.edits)
+        pair = rules.pair_is_no_worse(measured.best.edits, served.edits if served.dialogs else None)
         bot = rules.bot_is_no_worse(loss, served_loss)
-        figures = {"sdm": measured.sdm, "best": served if served and not pair else measured.best}
+        figures = {"sdm": measured.sdm, "best": measured.best if pair else served}
         if pair:
             figures["vls"] = self._measure_q(judges, budget.share(0.6))
         self._promote(sdm if pair else None, manifest, guesses, bot=bot)
         run.figures(figures, labeled=manifest.labeled)
         return Verdict(
             promoted=(("sdm", "q") if pair else ()) + (("p",) if bot else ()),
-            judged_dialogs=len(judges),
+            judged_dialogs=measured.best.dialogs,
             edits_saved=measured.best.edits.saved,
-            served_edits_saved=served.edits.saved if served else None,
+            served_edits_saved=served.edits.saved,
             response_loss=_finite(loss),
             served_response_loss=_finite(served_loss),
         )
 
-    def _measure_rival(self, rival: str, judges: list[Dialog], spare: Sdm) -> tuple[list[Dialog], Figure]:
-        """The served pair's figure, and the judges that there was time to decode for it."""
+    def _measure_rival(self, rival: str, judges: list[Dialog], spare: Sdm) -> Figure:
         project, snapshot, budget = self._project, self._snapshot, self._budget
         if lacking := stored.missing(project, rival, judges):
             decoded = stored.decode(self._models.q.get(rival), lacking, snapshot.ontology, budget.share(0.3))
@@ -111,7 +120,7 @@ class Trial:
         guesses = stored.unbiased(project, rival, snapshot, set(self._checkpoints.manifest(rival).taught))
         judges = [dialog for dialog in judges if dialog.id in guesses]
         whole = self._models.sdm.get_if_sound(self._checkpoints.serving().sdm) or spare
-        return judges, measure(snapshot, judges, guesses, whole, budget.share(0.4), seed=self._seed).best
+        return measure(snapshot, judges, guesses, whole, budget.share(0.4), seed=self._seed).best
 
     def _response_losses(self, served: str, judges: Sequence[Dialog], budget: Budget) -> tuple[float | None, ...]:
         """The candidate's and the served p_θ's, on the same dialogs."""
@@ -127,11 +136,11 @@ class Trial:
         return loss / count, served_loss / count if rival else None
 
     def _measure_q(self, judges: Sequence[Dialog], budget: Budget) -> Figure:
-        figure = Figure()
-        for batch in budget.batches(judges if budget.left else ()):
-            edits = count_edits(batch, self._candidate.q.propose(batch, self._snapshot.ontology))
-            figure = Figure(figure.edits + edits, figure.dialogs + len(batch))
-        return figure
+        edits = {}
+        for batch in budget.batches(judges if budget.left > LEAST_SECONDS else ()):
+            for dialog, proposals in zip(batch, self._candidate.q.propose(batch, self._snapshot.ontology), strict=True):
+                edits[dialog.id] = dialog_edits(dialog, proposals)
+        return Figure(edits)
 
     def _promote(self, sdm: Sdm | None, manifest: Manifest, guesses: Guesses, *, bot: bool) -> None:
         name, store, sdm_name = self._candidate.name, self._project.store, ""
@@ -139,9 +148,9 @@ class Trial:
             # Stored before the switch, so that the next dialog opened already has the new q_φ's hypotheses.
             self._run.report("decoding ahead")
             head = [dialog for dialog in store.queue_head(stored.AHEAD) if dialog.id not in guesses]
-            ahead = stored.decode(
-                self._candidate.q, head if self._budget.left else (), self._snapshot.ontology, self._budget.share(0.7)
-            )
+            budget = self._budget.share(0.7)
+            head = head if budget.left > LEAST_SECONDS else []
+            ahead = stored.decode(self._candidate.q, head, self._snapshot.ontology, budget)
             store.put_guesses(name, {**guesses, **ahead})
             sdm_name = self._checkpoints.write(
                 "sdm", self._run.id, manifest, lambda folder: sdm.save(folder / "model"), by="vls"

@@ -31,13 +31,13 @@ def vls_minutes(settings: RetrainSettings, serving: Serving) -> float:
     return settings.vls_minutes if serving.p else min(settings.vls_minutes, FIRST_RUN_MINUTES)
 
 
-def pair_is_no_worse(candidate: Edits | None, served: Edits | None) -> bool:
-    """Both face the same blank editor, so needing no more edits is saving no fewer. `None` is not measured."""
-    return candidate is None or served is None or candidate.total <= served.total
+def pair_is_no_worse(candidate: Edits, served: Edits | None) -> bool:
+    """Both face the same blank editor, so needing no more edits is saving no fewer. `None` is no rival."""
+    return served is None or candidate.total <= served.total
 
 
 def bot_is_no_worse(candidate: float | None, served: float | None) -> bool:
-    """Compare response losses. One that is not a number never wins, and always loses to one that is."""
+    """Compare response losses. One that is not a number loses to any that is."""
     if candidate is None or served is None:
         return True
     return not math.isnan(candidate) and (math.isnan(served) or candidate <= served)

@@ -2,6 +2,7 @@
 
 import gc
 import heapq
+import math
 import random
 import time
 from collections import Counter, defaultdict
@@ -20,6 +21,7 @@ from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.promotion import Candidate, Trial, Verdict
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.snapshot import Snapshot, require_labels, unlabeled_text
+from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -63,7 +65,9 @@ class Costs:
         fit = SDM_SECONDS_A_DIALOG * len(snapshot.train)
         if checkpoints.is_sound(serving.sdm):
             fit = checkpoints.manifest(serving.sdm).fit_seconds
-        fits = 1 + (2 if serving.q else 1) * len(folds(judges, with_guesses=True))
+        # Proposing for a dialog costs about what fitting to it does, and each judge gets two proposals.
+        trial = len(folds(judges, with_guesses=True)) + 2 * len(judges) / max(len(snapshot.train), 1)
+        fits = 1 + (2 if serving.q else 1) * trial
         held = [dialog for dialog in snapshot.held() if dialog not in judges]
         # Hypotheses, q_φ alone and the response losses each take about one pass over the judges.
         return cls(fits * fit, [*judges * 3, *held, *snapshot.train[:AHEAD]])
@@ -181,6 +185,11 @@ def _follow(steps: Iterator["Progress"], run: Run, *, labeled: int) -> tuple[dic
         stages[progress.stage] += 1
         run.report(progress.stage, TRAINING_FRACTION * progress.fraction)
         for name, value in progress.losses.items():
+            if not math.isfinite(value):
+                raise TurnwiseError(
+                    f"VLS-GPT's training diverged at step {progress.step}, so nothing was kept. "
+                    "Lower vls.learning_rate, or set vls.precision to fp32."
+                )
             losses[name].append(value)
         if time.monotonic() >= due:
             record(progress.step)

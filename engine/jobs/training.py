@@ -6,6 +6,7 @@ from typing import Any
 
 import psutil
 
+from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.refit import SdmReport, refit_sdm
 from turnwise.engine.jobs.runs import Listener
@@ -42,7 +43,7 @@ def train(project: Project, model: str, plan: Plan, listener: Listener | None = 
     if model == "sdm":
         return TrainingReport(refit_sdm(project, plan.budget, seed=seed, listener=listener), None, peak_memory_gb())
     sdm = None
-    if model == "all":
+    if model == "all" and not _sdm_is_current(project):
         # Refuse now, with nothing changed, if VLS-GPT is training elsewhere.
         with training_lock(project.checkpoints, "vls"):
             sdm = refit_sdm(project, plan.budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
@@ -53,6 +54,15 @@ def train(project: Project, model: str, plan: Plan, listener: Listener | None = 
             raise
         raise NotReady(f"SDM was trained and now serves proposals, but VLS-GPT was not. {error}") from error
     return TrainingReport(sdm, vls, peak_memory_gb())
+
+
+def _sdm_is_current(project: Project) -> bool:
+    checkpoints = Checkpoints(project.checkpoints)
+    name = checkpoints.serving().sdm
+    if not checkpoints.is_sound(name):
+        return False
+    manifest = checkpoints.manifest(name)
+    return manifest.version == project.store.version() and not manifest.warm_up
 
 
 def peak_memory_gb() -> float:

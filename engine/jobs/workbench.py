@@ -22,7 +22,7 @@ from turnwise.storage.records import Dialog, Proposal
 from turnwise.storage.runs import Point
 
 TICK_SECONDS = 0.5
-FIRST_FIT_SECONDS = 10.0
+FIRST_FIT_SECONDS = 6.0
 MOST_POINTS = 3_000
 MODELS = ("sdm", "vls", "best")
 
@@ -173,7 +173,7 @@ class Workbench:
             if not self._served_pair() and version != self._fit_tried_at:
                 self._fit_tried_at = version
                 # If the fast worker is already at it, its fit is as near as one begun now.
-                with training_lock(self._project.checkpoints, "sdm", wait=FIRST_FIT_SECONDS):
+                with training_lock(self._project.checkpoints, "sdm", wait=2 * FIRST_FIT_SECONDS):
                     pass
                 if not self._served_pair():
                     refit_sdm(self._project, Budget.of(FIRST_FIT_SECONDS), warm_up=True)

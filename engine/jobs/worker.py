@@ -12,7 +12,7 @@ import psutil
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
-NICENESS = 15
+NICENESS = 10
 
 
 def listen() -> "queue.SimpleQueue[tuple[str, str]]":
@@ -48,6 +48,7 @@ def main(learner: str, folder: str, argument: str) -> None:
     requests = listen()
 
     from turnwise.engine.jobs.budget import Budget
+    from turnwise.engine.jobs.checkpoints import Checkpoints
     from turnwise.engine.jobs.fast import FastWorker
     from turnwise.engine.jobs.slow import Plan, train_vls
 
@@ -56,7 +57,7 @@ def main(learner: str, folder: str, argument: str) -> None:
             FastWorker(project, train=argument == "train").serve(requests)
             return
         minutes = float(argument)
-        warm_up = minutes < project.settings.retrain.vls_minutes
+        warm_up = not Checkpoints(project.checkpoints).serving().p and minutes < project.settings.retrain.vls_minutes
         train_vls(project, Plan(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
 
 
@@ -68,3 +69,5 @@ if __name__ == "__main__":
         pass
     except TurnwiseError as error:
         sys.exit(str(error))
+    # Unloading torch takes seconds at low priority, and a queued run is waiting for this process to end.
+    os._exit(0)

@@ -1,0 +1,87 @@
+import math
+from dataclasses import replace
+
+import pytest
+
+from turnwise.engine.evaluation.labels import Edits
+from turnwise.engine.jobs import budget, rules
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Serving
+from turnwise.storage.settings import RetrainSettings
+
+SETTINGS = RetrainSettings(sdm_after_saves=3, vls_after_labels=25, vls_after_minutes=30, vls_minutes=10)
+SERVING = Serving(sdm="sdm-2", q="vls-1", p="vls-1", latest="vls-1")
+
+
+@pytest.mark.parametrize(
+    ("changed", "new_saves", "fitted_on", "due"),
+    [(False, 0, 2, False), (True, 2, 50, False), (True, 3, 50, True), (True, 1, 4, True), (True, 0, 50, True)],
+)
+def test_sdm_refits_after_a_few_saves_an_import_or_any_early_label(changed, new_saves, fitted_on, due):
+    assert rules.sdm_is_due(SETTINGS, changed=changed, new_saves=new_saves, fitted_on=fitted_on) is due
+
+
+@pytest.mark.parametrize(
+    ("first", "changed", "new_labels", "minutes", "due"),
+    [
+        (True, True, 4, 0, False),
+        (True, True, 5, 0, True),
+        (False, True, 24, 29, False),
+        (False, True, 25, 0, True),
+        (False, True, 1, 30, True),
+        (False, False, 0, 600, False),
+    ],
+)
+def test_vls_trains_after_enough_labels_or_enough_time_with_a_change(first, changed, new_labels, minutes, due):
+    assert rules.vls_is_due(SETTINGS, first=first, changed=changed, new_labels=new_labels, minutes=minutes) is due
+
+
+def test_the_run_is_short_until_there_is_a_model_to_chat_with():
+    assert rules.vls_minutes(SETTINGS, Serving()) == 3
+    assert rules.vls_minutes(replace(SETTINGS, vls_minutes=1), Serving()) == 1
+    assert rules.vls_minutes(SETTINGS, SERVING) == 10
+
+
+def test_a_pair_wins_a_tie_on_pooled_edits():
+    assert rules.pair_is_no_worse(Edits(state=5, acts=1), Edits(state=1, acts=5))
+    assert not rules.pair_is_no_worse(Edits(state=0, acts=7), Edits(state=1, acts=5))
+    assert rules.pair_is_no_worse(Edits(state=99), None)
+
+
+@pytest.mark.parametrize(
+    ("candidate", "served", "wins"),
+    [(1.0, 1.0, True), (1.1, 1.0, False), (math.nan, 1.0, False), (9.0, math.nan, True), (9.0, None, True)],
+)
+def test_a_bot_wins_on_response_loss(candidate, served, wins):
+    assert rules.bot_is_no_worse(candidate, served) is wins
+
+
+def test_the_pair_and_the_bot_are_promoted_apart():
+    written = rules.after_writing(SERVING, "vls-3")
+    assert rules.after_judging(written, "vls-3", sdm="", bot=True) == Serving("sdm-2", "vls-1", "vls-3", "vls-3", 1)
+    assert rules.after_judging(written, "vls-3", sdm="sdm-3", bot=False) == Serving("sdm-3", "vls-3", "vls-1", "vls-3")
+
+
+def test_training_returns_to_the_served_checkpoint_after_repeated_refusals():
+    serving, starts = SERVING, []
+    for number in range(2, 7):
+        starts.append(rules.resume_order(serving)[0])
+        serving = rules.after_writing(serving, f"vls-{number}")
+    assert starts == ["vls-1", "vls-2", "vls-3", "vls-1", "vls-5"]
+
+
+def test_a_refit_overtaken_by_a_promotion_is_dropped():
+    assert rules.after_refit(SERVING, "sdm-9", fitted_to="vls-1").sdm == "sdm-9"
+    assert rules.after_refit(SERVING, "sdm-9", fitted_to="") == SERVING
+
+
+def test_batches_stop_where_the_time_would_run_out(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: now[0])
+    taken = []
+    for batch in Budget.of(50.5).batches(range(100)):
+        taken += batch
+        now[0] += len(batch)
+    assert taken == list(range(50))
+    assert [len(batch) for batch in Budget.of(0).batches(range(100))] == [4]
+    assert [len(batch) for batch in Budget().batches(range(70))] == [32, 32, 6]

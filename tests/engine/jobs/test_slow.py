@@ -1,0 +1,275 @@
+"""Whole runs with stand-ins for both learners, whose skill a test sets."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+import pytest
+
+from tests.projects import make_project, save, toy_dialogs
+from turnwise.engine.jobs import judging, models, slow
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.fast import FastWorker
+from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.proposing import Proposer, score_proposer
+from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.slow import Plan, train_vls
+from turnwise.engine.jobs.snapshot import is_held
+from turnwise.engine.jobs.status import engine_status
+from turnwise.engine.jobs.training import train
+from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.records import Guess, Proposal
+
+TRAIN, DEV, TEST = toy_dialogs(40, 40), toy_dialogs(3, 3, split="dev", seed=1), toy_dialogs(3, 3, split="test", seed=2)
+ANSWERS = {dialog.id: dialog for seed, count in enumerate((80, 30, 6)) for dialog in toy_dialogs(count, seed=seed)}
+
+
+@dataclass
+class World:
+    skill: int = 1  # how many turns of a dialog the next q_φ gets right
+    loss: float = 1.0
+    courses: list = field(default_factory=list)
+    fits: list = field(default_factory=list)
+    decoded: list = field(default_factory=list)
+    judged_on_own_training: int = 0
+
+
+@pytest.fixture
+def world(monkeypatch):
+    world = World()
+
+    @dataclass
+    class Vls:
+        skill: int
+        loss: float
+
+        def guess(self, dialogs, ontology):
+            assert not any(dialog.has_labels for dialog in dialogs)
+            world.decoded += [dialog.id for dialog in dialogs]
+            return [
+                [Guess(t.state if n < self.skill else {}, (), {}, {}, {}) for n, t in enumerate(ANSWERS[d.id].turns)]
+                for d in dialogs
+            ]
+
+        def propose(self, dialogs, ontology):
+            return [[Proposal({}, (), "vls", 0.5) for _ in dialog.turns] for dialog in dialogs]
+
+        def response_loss(self, dialogs, ontology):
+            return self.loss
+
+        def save(self, folder):
+            for part in "qp":
+                (folder / part).mkdir()
+                (folder / part / "model.json").write_text(json.dumps([self.skill, self.loss]))
+
+        def inference(self):
+            return self
+
+        bot = inference
+
+    @dataclass
+    class Sdm:
+        seen: list
+
+        @classmethod
+        def fit(cls, dialogs, ontology, *, guesses, seconds, seed):
+            world.fits.append(({dialog.id for dialog in dialogs}, set(guesses)))
+            return cls([dialog.id for dialog in dialogs])
+
+        def propose(self, dialog, ontology, *, guesses=None, follow_labels=True):
+            world.judged_on_own_training += dialog.id in self.seen
+            return [Proposal(guesses[n].changes if guesses else {}, (), "", 0.5) for n in range(len(dialog.turns))]
+
+        def save(self, folder):
+            folder.mkdir()
+            (folder / "model.json").write_text(json.dumps(self.seen))
+
+    def start(course):
+        world.courses.append(course)
+        step = SimpleNamespace(
+            stage="supervised", step=1, fraction=1.0, losses={"q": world.loss}, labeled_seen=1, unlabeled_seen=0
+        )
+        return Vls(world.skill, world.loss), iter([step])
+
+    def read_vls(folder, precision):
+        return Vls(*json.loads((folder / "model.json").read_text()))
+
+    monkeypatch.setattr(slow.Course, "start", start)
+    monkeypatch.setattr(judging, "Sdm", Sdm)
+    monkeypatch.setattr(models, "_read_sdm", lambda folder: Sdm(json.loads((folder / "model.json").read_text())))
+    monkeypatch.setattr(models, "_read_q", read_vls)
+    monkeypatch.setattr(models, "_read_p", read_vls)
+    return world
+
+
+@pytest.fixture
+def project(tmp_path):
+    with make_project(tmp_path, TRAIN + DEV + TEST) as project:
+        yield project
+
+
+def run(project, world, skill=1, loss=1.0):
+    world.skill, world.loss = skill, loss
+    return train_vls(project, Plan(project.settings.vls, steps=1))
+
+
+def serving(project):
+    return Checkpoints(project.checkpoints).serving()
+
+
+def ids(dialogs):
+    return {dialog.id for dialog in dialogs}
+
+
+def test_each_learner_sees_only_its_own_dialogs(project, world):
+    run(project, world)
+    [course] = world.courses
+    assert ids(course.labeled) == ids(d for d in TRAIN[:40] if not is_held(d))
+    assert ids(course.unlabeled) == ids(d for d in TRAIN[40:] if not is_held(d)) != ids(TRAIN[40:])
+    assert world.fits[0] == (ids(TRAIN[:40]), ids(d for d in TRAIN[:40] if is_held(d)))
+    assert all(fitted <= ids(TRAIN) for fitted, _ in world.fits)
+
+
+def test_no_sdm_is_judged_on_a_dialog_that_it_was_fitted_on(project, world):
+    refit_sdm(project, Budget())
+    run(project, world)
+    verdict = run(project, world).verdict
+    refit_sdm(project, Budget())
+    assert verdict.judged_dialogs == 3 + sum(map(is_held, TRAIN[:40]))
+    assert world.judged_on_own_training == 0
+
+
+def test_a_worse_q_is_refused_while_a_better_bot_is_promoted(project, world):
+    first = run(project, world, skill=2)
+    before = serving(project)
+    second = run(project, world, skill=1, loss=0.5)
+    assert second.verdict.promoted == ("p",)
+    assert second.verdict.edits_saved < second.verdict.served_edits_saved
+    assert (serving(project).sdm, serving(project).q, serving(project).p) == (before.sdm, before.q, second.checkpoint)
+
+    third = run(project, world, skill=3, loss=0.6)
+    assert (third.resumed_from, third.verdict.promoted) == (second.checkpoint, ("sdm", "q"))
+    assert serving(project).sdm != before.sdm
+    assert not (project.checkpoints / first.checkpoint).exists()
+    assert project.store.guesses(first.checkpoint) == {}
+
+
+def test_with_enough_dev_dialogs_they_judge_alone_and_need_no_extra_fits(tmp_path, world):
+    with make_project(tmp_path, TRAIN + toy_dialogs(30, split="dev", seed=1)) as project:
+        run(project, world, skill=2)
+        verdict = run(project, world, skill=1).verdict
+    assert (verdict.promoted, verdict.judged_dialogs, len(world.fits)) == (("p",), 30, 2)
+
+
+def test_a_damaged_served_model_is_replaced_without_a_contest(project, world):
+    name = run(project, world, skill=3, loss=0.1).checkpoint
+    for part in "qp":
+        (project.checkpoints / name / part / "model.json").write_text("[")
+    report = run(project, world, skill=0, loss=9.0)
+    assert (report.resumed_from, report.verdict.promoted) == (None, ("sdm", "q", "p"))
+
+
+def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
+    verdict = run(project, world, skill=3).verdict
+    points = {point.name: point for point in project.store.points()}
+    assert points["edits_saved/best"].value == verdict.edits_saved > points["edits_saved/sdm"].value
+    assert (points["edits_saved/vls"].labeled, points["edits_saved/vls"].dialogs) == (40, verdict.judged_dialogs)
+    assert points["loss/q"].value == 1.0
+
+
+def test_a_crash_is_recorded_and_the_last_good_model_kept(project, world, monkeypatch):
+    run(project, world)
+    before = serving(project)
+    monkeypatch.setattr(slow.Course, "start", lambda course: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run(project, world)
+    job = engine_status(project).slow
+    assert (job.state, job.message, serving(project)) == ("failed", "ZeroDivisionError: division by zero", before)
+
+
+def test_a_run_that_diverges_keeps_nothing(project, world):
+    with pytest.raises(TurnwiseError, match="diverged"):
+        run(project, world, loss=math.nan)
+    assert not list(project.checkpoints.glob("vls-*"))
+
+
+def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(project, world):
+    plan = Plan(project.settings.vls, steps=1)
+    assert train(project, "all", plan).sdm.labeled_dialogs == 40
+    assert train(project, "all", plan).sdm is None
+    save(project, ANSWERS[TRAIN[40].id])
+    assert train(project, "all", plan).sdm.labeled_dialogs == 41
+
+
+@pytest.mark.parametrize(("budget", "training"), [(1800, 1800 - 6 - 1.4 * 150), (100, 65)])
+def test_training_leaves_time_for_judging_but_keeps_most_of_it(project, monkeypatch, budget, training):
+    trainer = SimpleNamespace(seconds_to_guess=len, run=lambda seconds, steps: seconds)
+    monkeypatch.setattr("turnwise.engine.vls.training.Trainer", lambda *_, **__: trainer)
+    monkeypatch.setattr(Budget, "left", property(lambda self: self.deadline))
+    plan = Plan(project.settings.vls, Budget(budget))
+    course = slow.Course([], [], None, plan, 0, None, slow.Costs(100, TRAIN[:50]))
+    assert course.start()[1] == pytest.approx(training)
+
+
+def test_training_is_refused_untouched_while_the_lock_is_held(project, world):
+    with training_lock(project.checkpoints, "vls"), pytest.raises(Busy, match="VLS-GPT is already training"):
+        train(project, "all", Plan(project.settings.vls, steps=1))
+    assert project.store.runs() == []
+
+
+def test_best_decodes_each_dialog_once_and_stores_nothing(project, world):
+    name = run(project, world, skill=3).checkpoint
+    world.decoded.clear()
+    scores = score_proposer(Proposer(project, "best"), TEST[:3], stored=True)
+    assert (scores.joint_goal_accuracy, world.decoded) == (1.0, [dialog.id for dialog in TEST[:3]])
+    assert project.store.guesses(name, ids(TEST[:3])) == {}
+
+
+def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
+    name = run(project, world).checkpoint
+    for dialog in project.store.queue_head(8):
+        save(project, ANSWERS[dialog.id])
+    worker = FastWorker(project, train=False)
+    worker.take("decode", TRAIN[-1].id)
+    worker.take("decode", "not stored")
+    world.decoded.clear()
+    while worker.step():
+        pass
+    wanted = ids([TRAIN[-1], *project.store.queue_head(24)])
+    assert set(project.store.guesses(name, wanted)) == wanted
+    assert (world.decoded[0], len(world.decoded)) == (TRAIN[-1].id, len(set(world.decoded)))
+    assert project.store.runs(kind="sdm") == []
+
+
+def test_a_refit_learns_from_hypotheses_stored_before_their_labels(project, world):
+    run(project, world)
+    worker, new = FastWorker(project, train=True), toy_dialogs(43)[40:]
+    for dialog in new:
+        world.fits.clear()
+        worker.step()
+        assert world.fits == []
+        save(project, dialog)
+    worker.step()
+    assert world.fits[0] == (ids(TRAIN[:43]), ids(new) | ids(d for d in TRAIN[:40] if is_held(d)))
+
+
+def test_an_sdm_fitted_in_a_hurry_is_fitted_again(project, world):
+    worker = FastWorker(project, train=True)
+    assert worker.step() and not worker.step()
+    train_vls(project, Plan(project.settings.vls, Budget.of(20)))
+    hurried = serving(project)
+    worker.step()
+    assert serving(project).sdm != hurried.sdm
+    assert serving(project).q == hurried.q
+
+
+def test_the_fast_worker_reports_a_damaged_q_once(project, world):
+    name = run(project, world).checkpoint
+    (project.checkpoints / name / "q" / "model.json").unlink()
+    project.store.drop_guesses()
+    worker = FastWorker(project, train=False)
+    assert not worker.step() and not worker.step()
+    [failure] = project.store.runs(kind="sdm")
+    assert f"{name} is damaged" in failure.message

@@ -1,0 +1,124 @@
+"""The workbench with its real worker processes."""
+
+import os
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.projects import eventually, make_project, save, toy_dialogs
+from tests.tiny import COLOUR, tiny_backbone
+from turnwise.engine.jobs.workbench import Workbench
+from turnwise.storage.errors import NotReady
+
+LABELS = toy_dialogs(30)
+STUDIO = """
+import sys, time
+from turnwise.engine.jobs.workbench import Workbench
+from turnwise.storage.project import Project
+with Workbench(Project.open(sys.argv[1])):
+    time.sleep(600)
+"""
+
+
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+
+
+def workers(parent):
+    return {p.cmdline()[4]: p for p in parent.children() if "turnwise.engine.jobs.worker" in p.cmdline()}
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it(tmp_path):
+    settings = {"vls": {"backbone": tiny_backbone(tmp_path / "tiny")}, "retrain": {"vls_minutes": 0.02}}
+    dialog = LABELS[20].without_labels()
+    with make_project(tmp_path, toy_dialogs(20, 10), **settings) as project, Workbench(project) as workbench:
+        first = workbench.propose(dialog)[0]
+        assert (first.state, first.model[:4]) == (LABELS[20].turns[0].state, "sdm-")
+        with pytest.raises(NotReady, match="Chat needs a trained"):
+            workbench.reply([], "A red bike, please")
+
+        eventually(lambda: workbench.status().slow.state in ("done", "failed"))
+        status = workbench.status()
+        assert status.slow.state == "done", status.slow.message
+        eventually(lambda: workbench.propose(dialog)[0].model.startswith(f"{status.q.name}+sdm-"))
+        assert workbench.reply([], "A red bike, please").user == "A red bike, please"
+        assert workbench.curves().losses["q"][0].step == 1
+
+        for labeled in LABELS[20:23]:
+            save(project, labeled)
+        eventually(lambda: any(point.labeled == 23 for point in workbench.curves().edits_saved.get("best", ())))
+
+        eventually(lambda: "vls" not in workers(psutil.Process()))
+        assert "training VLS-GPT" in workbench.retrain_now()
+        assert "Cancelled" in workbench.cancel()
+        assert (workbench.status().slow.state, workbench.status().q) == ("cancelled", status.q)
+
+        workbench.retrain_now()
+        eventually(lambda: workers(psutil.Process()).get("vls")).kill()
+        eventually(lambda: workbench.status().slow.state == "failed")
+        assert "killed by signal 9" in workbench.status().slow.message
+        assert workbench.status().p == status.p
+    assert workers(psutil.Process()) == {}
+
+
+def test_without_pretrained_weights_sdm_goes_on_and_the_status_says_what_is_needed(tmp_path):
+    with make_project(tmp_path, toy_dialogs(6, 4)) as project, Workbench(project) as workbench:
+        eventually(lambda: workbench.status().slow.state == "failed")
+        assert "needs the pretrained model" in workbench.status().slow.message
+        with pytest.raises(NotReady, match="needs the pretrained model"):
+            workbench.reply([], "Hello")
+        save(project, LABELS[6])
+        eventually(lambda: workbench.status().sdm.labeled == 7)
+
+
+def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path):
+    with make_project(tmp_path, toy_dialogs(6, 4), vls={"backbone": tiny_backbone(tmp_path / "tiny")}) as project:
+        studio = psutil.Popen([sys.executable, "-c", STUDIO, project.path], stdin=subprocess.DEVNULL)
+        try:
+            eventually(lambda: project.store.runs(kind="vls", state="running"))
+            started = workers(studio)
+            assert started["vls"].nice() > started["sdm"].nice() == os.nice(0)
+        finally:
+            studio.kill()
+            studio.wait()
+        eventually(lambda: all(map(is_gone, started.values())))
+        assert not list(project.checkpoints.glob("vls-*"))
+
+
+def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
+    with make_project(tmp_path, toy_dialogs(0, 3)) as project, Workbench(project) as workbench:
+        assert all(COLOUR not in proposal.state for proposal in workbench.propose(LABELS[0].without_labels()))
+        with pytest.raises(NotReady, match="no labels to train on"):
+            workbench.retrain_now()
+        with pytest.raises(NotReady, match="Label a few dialogs first"):
+            workbench.reply([], "Hello")
+        assert workbench.cancel() == "VLS-GPT is not training."
+
+
+def test_under_no_train_a_damaged_sdm_is_still_replaced(tmp_path):
+    with make_project(tmp_path, toy_dialogs(6, 1)) as project:
+        with Workbench(project, train=False) as workbench:
+            name = workbench.status().sdm.name
+            with pytest.raises(NotReady, match="--no-train"):
+                workbench.retrain_now()
+        next((project.checkpoints / name / "model").iterdir()).write_bytes(b"")
+        with Workbench(project, train=False) as workbench:
+            assert workbench.propose(LABELS[6])[0].model == workbench.status().sdm.name != name
+
+
+def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):
+    with make_project(tmp_path, toy_dialogs(6, 1)) as project:
+        (project.checkpoints / "serving.json").write_text("{")
+        with Workbench(project) as workbench:
+            assert workbench.propose(LABELS[6]) == []
+            assert "serving.json is damaged" in workbench.status().problem
