@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 
-from turnwise.engine.sdm.crf import Feature, Node, Weights, binned
+from turnwise.engine.sdm.crf import Feature, Node, binned
 from turnwise.engine.sdm.cues import act_cues
 from turnwise.engine.sdm.focus import named
 from turnwise.engine.sdm.hypotheses import Evidence
@@ -11,19 +11,6 @@ from turnwise.storage.records import ActKey
 
 MAX_CANDIDATES = 24
 MIN_PROMISE = 0.03
-
-PRIOR: Weights = {
-    "act": -4.0,
-    "shared": 4.0,
-    "whole": 2.0,
-    "verb": 1.0,
-    "phrase": 1.0,
-    "focus": 1.2,
-    "leads all": 0.6,
-    "slot named": 0.8,
-    "value given": 0.8,
-    "rival True": -0.4,
-}
 
 
 def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]:

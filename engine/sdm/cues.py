@@ -1,6 +1,6 @@
 """What a turn's wording suggests as a whole: the inputs and targets of the two ridge regressions.
 
-Targets are shared where they can be. A change of hotel-area also teaches "area", which serves every domain.
+Targets are shared where they can be. A change of a slot also teaches its bare name, which serves every domain.
 """
 
 from functools import lru_cache

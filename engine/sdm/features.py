@@ -7,14 +7,12 @@ reference, so the features of the others say how a change differs from leaving t
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from typing import NamedTuple
 
 from turnwise.engine.sdm import cues
-from turnwise.engine.sdm.crf import Feature, Node, Weights, binned, logit
+from turnwise.engine.sdm.crf import Feature, Node, binned, logit
 from turnwise.engine.sdm.focus import name_stems, named
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Heard, Hypothesis, affirmative, identity
-from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, affirmative, identity
+from turnwise.engine.sdm.option import Option
 from turnwise.engine.sdm.utterance import stem
 from turnwise.storage.records import DONTCARE, Slot
 
@@ -22,62 +20,6 @@ Features = Iterator[Feature]
 
 # A feature worth more than 1 is penalised less. The words that touch a mention deserve that.
 NEIGHBOUR = 2.0
-
-# What is believed before any label: a value that the user mentions, in the domain at hand, enters the state.
-PRIOR: Weights = {
-    "is value": -4.5,
-    "is empty": -6.0,
-    "is dontcare": -6.0,
-    "is none": -6.0,
-    "focus": 1.0,
-    "heard user": 6.0,
-    "heard answer": 0.5,
-    "heard offer": 1.0,
-    "user pattern": -2.5,
-    "user span": -3.0,
-    "user typo": -1.0,
-    "user partial": -1.0,
-    "user borrowed": -0.5,
-    "user inside": -4.0,
-    "user beside name": 2.5,
-    "user likeness": 3.0,
-    "is the domain's name": -3.0,
-    "flagged": 7.0,
-    "bare flag": -5.0,
-    "asked": 1.0,
-    "restated": 4.0,
-    "slot cue": 1.5,
-    "name cue": 2.5,
-    "value cue": 2.5,
-    "value set": -0.7,
-    "from value": -1.0,
-    "never labeled": -0.4,
-    "offer among others": -0.5,
-    "last word in here unset": 0.7,
-    "named by user dontcare": 0.7,
-    "rivals": -4.0,
-    "equal": -1.0,
-    "not in table": -0.5,
-}
-
-
-class Option(NamedTuple):
-    """A hypothesis that would change a slot."""
-
-    slot: Slot
-    hypothesis: Hypothesis
-    evidence: Evidence
-    sort: str  # "value", "empty", "dontcare" or "none"
-    sources: str  # where it was observed, as one word
-    fill: str  # whether the slot is "unset" so far
-    latest: Sequence[Heard]  # the most convincing observation from each source
-
-    @property
-    def scene(self) -> Scene:
-        return self.evidence.scene
-
-    def widths(self, name: str) -> tuple[str, str, str]:
-        return _widths(name, self.slot)
 
 
 def bias(option: Option) -> Features:
@@ -156,7 +98,7 @@ def informed(option: Option) -> Features:
 
 
 def context(option: Option) -> Features:
-    """The words around a mention, which tell "from Ely" from "to Ely"."""
+    """The words around a mention, which tell "from X" from "to X"."""
     name = option.slot.name
     for heard in option.hypothesis.heard:
         if heard.age <= 1 and not heard.sighting.inside:
@@ -204,8 +146,8 @@ def request(option: Option) -> Features:
 
 
 def affirmed(option: Option) -> Features:
-    """Whether the user took up a value that only the system mentioned, or waved a question away."""
-    if option.sources.startswith("offer") or "+offer" in option.sources and "user" not in option.sources:
+    """The words with which users take up an offer, wave a question away, withdraw a value or point back to one."""
+    if "offer" in option.sources and "user" not in option.sources:
         tag = "offer"
     elif option.sort == "dontcare" and option.evidence.cues.get(cues.special_cue(DONTCARE), 0.0) > 0.05:
         tag = "dontcare"
@@ -255,7 +197,7 @@ def carried(option: Option) -> Features:
 
 
 def value_prior(option: Option) -> Features:
-    """How often labels had this value, and for None how often they have a new one."""
+    """How often labels had this value."""
     lexicon, value = option.scene.lexicon, option.hypothesis.value
     if value and option.sort == "value":
         count = lexicon.count(option.slot, value)
@@ -277,26 +219,16 @@ FAMILIES = (
 )  # fmt: skip
 
 
-def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
-    kept = node[0]
-    fill = "unset" if not kept.value else "indifferent" if kept.value == DONTCARE else "set"
-    rows: list[list[Feature]] = [[]]
+def restated(kept: Hypothesis) -> Features:
+    """The value held so far has just come up again, which speaks against any change."""
     for source in dict.fromkeys(heard.source for heard in kept.heard if heard.source in ("user", "answer", "offer")):
-        rows[0].append("restated" if source == "user" else f"restated in {source}")
-    for hypothesis in node[1:]:
-        sort = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
-        sources = "+".join(dict.fromkeys(heard.source for heard in hypothesis.heard)) or sort
-        latest: dict[str, Heard] = {}
-        for heard in sorted(hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
-            latest.setdefault(heard.source, heard)
-        option = Option(slot, hypothesis, evidence, sort, sources, fill, list(latest.values()))
-        rows.append([feature for family in FAMILIES for feature in family(option)])
-    return rows
+        yield "restated" if source == "user" else f"restated in {source}"
 
 
-@lru_cache(maxsize=65_536)
-def _widths(name: str, slot: Slot) -> tuple[str, str, str]:
-    return name, f"{name}|{slot.name}", f"{name}|{slot.domain}|{slot.name}"
+def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
+    options = (Option.of(slot, hypothesis, evidence) for hypothesis in node[1:])
+    changes = ([feature for family in FAMILIES for feature in family(option)] for option in options)
+    return [list(restated(node[0])), *changes]
 
 
 def _rank(option: Option, other: str) -> int:

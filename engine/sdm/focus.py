@@ -13,18 +13,6 @@ from turnwise.engine.text.words import content
 
 Focus = Mapping[str, float]
 
-PRIOR: Weights = {
-    "state cue": 2.0,
-    "act cue": 2.0,
-    "current": 2.0,
-    "named user": 3.5,
-    "named answer": 1.5,
-    "named before": 0.7,
-    "named last": 1.0,
-    "values user": 3.0,
-    "values answer": 1.5,
-}
-
 
 def focus_node(scene: Scene, state_cues: Scores, act_cues: Scores) -> Node:
     return [list(_features(domain, scene, state_cues, act_cues)) for domain in scene.domains]

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from turnwise.engine.sdm.crf import Feature, Node, Weights, logit
+from turnwise.engine.sdm.crf import Feature, Node, logit
 from turnwise.engine.sdm.hypotheses import EMPTY, identity
 from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
 
@@ -16,16 +16,6 @@ from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
 Belief = Mapping[str, float]
 
 FLOOR = 0.002
-PRIOR: Weights = {
-    "change": 0.5,
-    "tracker": 0.75,
-    "guess": 0.35,
-    "guessed earlier": 0.3,
-    "none": -1.0,
-    "act": 0.1,
-    "act tagger": 0.7,
-    "act guess": 0.35,
-}
 
 
 @dataclass(frozen=True)

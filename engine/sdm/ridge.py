@@ -65,7 +65,7 @@ class Ridge:
         return {term: index for index, term in enumerate(self.terms)}
 
     def _named(self, row: np.ndarray) -> Scores:
-        return {self.targets[index]: float(row[index]) for index in np.flatnonzero(row > NEGLIGIBLE)}
+        return {self.targets[index]: float(row[index]) for index in np.flatnonzero(row > NEGLIGIBLE).tolist()}
 
 
 def _kernel(overlap: Floats) -> Floats:

@@ -10,7 +10,7 @@ from turnwise.engine.sdm.spans import SpanFinder
 from turnwise.engine.sdm.utterance import MAX_CHARACTERS, SILENCE, Utterance, read
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
-from turnwise.storage.records import ActKey, Changes, State, Turn, changes_between
+from turnwise.storage.records import DONTCARE, ActKey, Changes, State, Turn, changes_between
 
 # How many earlier turns are remembered. The state itself carries on for ever.
 MEMORY = 16
@@ -29,10 +29,9 @@ class Past:
 
     @cached_property
     def adopted(self) -> bool:
-        """Whether the state took a value that the user did not say in this turn."""
+        """Whether the state took a name that the user did not say. That is a habit of whoever labels the dialog."""
         said = {each.key for sightings in self.user.sightings.values() for each in sightings}
-        offered = {slot for slot, value in self.changes.items() if len(value) > 8 and key_of(value) not in said}
-        return bool(offered)
+        return any(len(value) > len(DONTCARE) and key_of(value) not in said for value in self.changes.values())
 
 
 OPENING = Past(SILENCE, SILENCE, {}, {}, (), "")

@@ -56,7 +56,8 @@ class SpanFinder:
         frequent = Counter(name for passage in passages for name in passage.values)
         names = [name for name, _ in frequent.most_common(MAX_NAMES)]
         rows: list[list[str]] = []
-        marks, owners = [], []
+        marks = []
+        owners: list[int] = []
         for index, passage in enumerate(passages):
             if names and len(rows) < MAX_TRAINING_WORDS:
                 for position, text in enumerate(passage.texts):

@@ -20,7 +20,7 @@ from tests.engine.sdm.ferries import (
     dialog,
 )
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.sdm import training
+from turnwise.engine.sdm import lessons
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Slot, Turn
@@ -158,7 +158,7 @@ def test_odd_text_is_learned_from_and_gets_a_proposal(text):
 
 
 def test_many_dialogs_are_sampled_but_all_give_their_values(monkeypatch):
-    monkeypatch.setattr(training, "MAX_TURNS", 60)
+    monkeypatch.setattr(lessons, "MAX_TURNS", 60)
     dialogs = corpus(2_000)
     parts = Sdm.fit(dialogs, ONTOLOGY)._parts
     assert len(parts.state_cues.alpha) == 60

@@ -1,0 +1,83 @@
+"""Choosing the dialogs that SDM learns from, and reading each as if it were new."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from turnwise.engine.sdm import fusion
+from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.scene import Past, Scene, messages, read_turns
+from turnwise.engine.sdm.spans import Passage, SpanFinder
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.storage.records import DONTCARE, Dialog, Guess, fold
+
+MAX_TURNS = 4_000
+MAX_DIALOG_TURNS = 200
+# A guess at the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
+TURNS_PER_SECOND = 80
+MIN_TURNS = 40
+MAX_FUSION_DIALOGS = 100
+MIN_NOVELTY = 0.1  # from which a slot counts as open
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A labeled turn, with what came of it."""
+
+    scene: Scene
+    outcome: Past
+    dialog: int
+    has_state: bool  # and so has the turn before, or its changes would be those of several turns
+    has_acts: bool
+    opinion: Opinion | None
+
+
+def draw_sample(
+    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[Guess]], seconds: float, seed: int
+) -> tuple[list[Dialog], set[str]]:
+    """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
+    budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
+    shuffled = random.Random(seed).sample(labeled, len(labeled))
+    mean_turns = sum(len(dialog.turns) for dialog in labeled) / max(len(labeled), 1)
+    room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))
+    reserved = set([each.id for each in shuffled if len(guesses.get(each.id, ())) == len(each.turns)][:room])
+    # One in three at most is reserved, and they are spread out, so a sample that is cut short keeps both kinds.
+    rest = [dialog for dialog in shuffled if dialog.id not in reserved]
+    for place, dialog in enumerate(dialog for dialog in shuffled if dialog.id in reserved):
+        rest.insert(3 * place + 2, dialog)
+    sample = []
+    for dialog in rest:
+        if budget > 0:
+            sample.append(dialog)
+            budget -= min(len(dialog.turns), MAX_DIALOG_TURNS)
+    return sample, reserved
+
+
+def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
+    open_names = {slot.name for slot in lexicon.slots if lexicon.novelty(slot) >= MIN_NOVELTY}
+    passages = []
+    for dialog in dialogs:
+        turns = dialog.turns[:MAX_DIALOG_TURNS]
+        values = defaultdict(list)
+        for slot, value in dict.fromkeys(pair for turn in turns for pair in (turn.state or {}).items()):
+            if slot.name in open_names and fold(value) != DONTCARE:
+                values[slot.name].append(value)
+        passages.append(Passage(messages([turn for turn in turns if turn.state is not None]), values))
+    return passages
+
+
+def lessons_of(
+    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess]
+) -> Iterator[Lesson]:
+    turns = dialog.turns[:MAX_DIALOG_TURNS]
+    opinions = fusion.opinions(guesses)
+    past: tuple[Past, ...] = ()
+    grounded = True
+    for turn, (user, answer) in zip(turns, read_turns(turns, lexicon, spans), strict=True):
+        scene = Scene(user, answer, past, lexicon)
+        outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
+        has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
+        if has_state or has_acts:
+            yield Lesson(scene, outcome, number, has_state, has_acts, opinion)
+        past, grounded = scene.history(outcome), turn.state is not None

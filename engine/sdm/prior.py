@@ -1,0 +1,79 @@
+"""What each CRF believes before any label. Training is penalised for moving away from these, not from zero."""
+
+from turnwise.engine.sdm.crf import Weights
+
+# A dialog stays in its domain until the user names another, or mentions its values.
+FOCUS: Weights = {
+    "state cue": 2.0,
+    "act cue": 2.0,
+    "current": 2.0,
+    "named user": 3.5,
+    "named answer": 1.5,
+    "named before": 0.7,
+    "named last": 1.0,
+    "values user": 3.0,
+    "values answer": 1.5,
+}
+
+# A value that the user mentions, in the domain at hand, enters the state.
+TRACKER: Weights = {
+    "is value": -4.5,
+    "is empty": -6.0,
+    "is dontcare": -6.0,
+    "is none": -6.0,
+    "focus": 1.0,
+    "heard user": 6.0,
+    "heard answer": 0.5,
+    "heard offer": 1.0,
+    "user pattern": -2.5,
+    "user span": -3.0,
+    "user typo": -1.0,
+    "user partial": -1.0,
+    "user borrowed": -0.5,
+    "user inside": -4.0,
+    "user beside name": 2.5,
+    "user likeness": 3.0,
+    "is the domain's name": -3.0,
+    "flagged": 7.0,
+    "bare flag": -5.0,
+    "asked": 1.0,
+    "restated": 4.0,
+    "slot cue": 1.5,
+    "name cue": 2.5,
+    "value cue": 2.5,
+    "value set": -0.7,
+    "from value": -1.0,
+    "never labeled": -0.4,
+    "offer among others": -0.5,
+    "last word in here unset": 0.7,
+    "named by user dontcare": 0.7,
+    "rivals": -4.0,
+    "equal": -1.0,
+    "not in table": -0.5,
+}
+
+# An act is made when the wording suggests it, in the domain at hand.
+TAGGER: Weights = {
+    "act": -4.0,
+    "shared": 4.0,
+    "whole": 2.0,
+    "verb": 1.0,
+    "phrase": 1.0,
+    "focus": 1.2,
+    "leads all": 0.6,
+    "slot named": 0.8,
+    "value given": 0.8,
+    "rival True": -0.4,
+}
+
+# Both models count, and q_φ for less, as its probabilities are the more overconfident.
+FUSION: Weights = {
+    "change": 0.5,
+    "tracker": 0.75,
+    "guess": 0.35,
+    "guessed earlier": 0.3,
+    "none": -1.0,
+    "act": 0.1,
+    "act tagger": 0.7,
+    "act guess": 0.35,
+}
