@@ -18,6 +18,7 @@ class VlsSettings:
     batch_size: int = field(default=0, metadata={"min": 0})
     semi_share: float = field(default=0.25, metadata={"min": 0.0, "max": 1.0})
     kl_weight: float = field(default=0.5, metadata={"min": 0.0})
+    kl_pull: float = field(default=0.1, metadata={"min": 0.0, "max": 1.0})
 
 
 @dataclass(frozen=True)

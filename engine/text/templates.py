@@ -10,15 +10,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.words import YES_NO, is_code, key_of, kind_of, words
+from turnwise.engine.text.words import YES_NO, Word, is_code, key_of, kind_of, words
 from turnwise.storage.records import DONTCARE, Dialog, Slot, State, changes_between, fold
 from turnwise.storage.schema import Entity
 
-COUNT = "count"  # a number that is no slot's: most often how many entities match
+COUNT = "count"  # how many entities match
+NUMBER = "number"  # any other number that is no slot's
 CODE = "code"  # a reference that no table holds
+MAX_REACH = 7  # words between a time and the verb that says which time it is
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")
 
-# For a neighbouring word ("<from", ">nights"), how often each slot's value stood beside it.
+# For a neighbouring word ("<from", ">nights"), how often each name's value stood beside it.
 Cues = Mapping[str, Mapping[str, int]]
 
 
@@ -33,7 +35,7 @@ def placeholder_name(lexicon: Lexicon, slot: Slot) -> str:
 
 
 def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
-    """Which words stand around each slot's values when users set them."""
+    """Which words stand around each slot's values when users set them, and around the system's counts of matches."""
     cues: dict[str, Counter[str]] = defaultdict(Counter)
     for dialog in dialogs:
         before: State = {}
@@ -45,6 +47,11 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
                 if fold(changes.get(mention.slot, "")) == fold(mention.value):
                     for cue in _neighbours(turn.user, mention.start, mention.end):
                         cues[cue][placeholder_name(lexicon, mention.slot)] += 1
+            counts = {str(len(lexicon.entities.query(slot.domain, turn.state))) for slot in changes}
+            for word in words(turn.system):
+                if kind_of(word.text) == "number":
+                    for cue in _neighbours(turn.system, word.start, word.end):
+                        cues[f"system{cue}"][COUNT if word.text in counts else NUMBER] += 1
     return dict(cues)
 
 
@@ -59,8 +66,7 @@ class Delexicaliser:
         taken: list[tuple[int, int, str]] = []
         for stretch in sorted(self._stretches(reply), key=lambda stretch: stretch.start - stretch.end):
             if all(stretch.end <= start or end <= stretch.start for start, end, _ in taken):
-                cues = _neighbours(reply, stretch.start, stretch.end)
-                taken.append((stretch.start, stretch.end, max(stretch.names, key=lambda n: self._fit(n, cues))))
+                taken.append((stretch.start, stretch.end, self._name(reply, stretch)))
         for start, end, name in sorted(taken, reverse=True):
             reply = f"{reply[:start]}[{name}]{reply[end:]}"
         return reply
@@ -81,8 +87,28 @@ class Delexicaliser:
                 unit = [cue for cue in _neighbours(reply, word.start, word.end) if cue[0] == ">"]
                 names = [name for name in readings.pop((word.start, word.end), ()) if self._fit(name, unit) > 0.7]
                 if names or word.text != "1":  # "one" is mostly a pronoun
-                    yield _Stretch(word.start, word.end, tuple(names) or (COUNT,))
+                    yield _Stretch(word.start, word.end, tuple(names) or (self._plain_number(reply, word),))
         yield from (_Stretch(start, end, tuple(names)) for (start, end), names in readings.items())
+
+    def _name(self, reply: str, stretch: _Stretch) -> str:
+        """Any time could fill any time slot, so there the entity's own row counts first, and then the verb."""
+        key = key_of(reply[stretch.start : stretch.end])
+        if kind_of(key) == "time":
+            entities = self._lexicon.entities
+            serials = (cell for cell in entities.mentioned(reply) if is_code(cell.key))
+            rows = (row for cell in serials for column in cell.columns for row in entities.holding(*column, cell.key))
+            in_row = (key_of(column) for row in rows for column, cell in row.items() if key_of(cell) == key)
+            earlier = [word.text for word in words(reply) if word.end <= stretch.start][-MAX_REACH:]
+            by_verb = (name for word in reversed(earlier) for name in stretch.names if _resembles(word, name))
+            if name := next(in_row, None) or next(by_verb, None):
+                return name
+        cues = _neighbours(reply, stretch.start, stretch.end)
+        return max(stretch.names, key=lambda name: self._fit(name, cues))
+
+    def _plain_number(self, reply: str, word: Word) -> str:
+        """Counts in real replies are often loose ("about 20"), so a cue need not be right very often."""
+        cues = [f"system{cue}" for cue in _neighbours(reply, word.start, word.end)]
+        return COUNT if 3 * self._fit(COUNT, cues) >= self._fit(NUMBER, cues) else NUMBER
 
     def _fit(self, name: str, cues: Sequence[str]) -> float:
         """How strongly the neighbours point to a name: as labels showed, or by resembling it ("leaves", `leaveat`)."""
@@ -90,7 +116,7 @@ class Delexicaliser:
         for cue in cues:
             counts = self._cues.get(cue, {})
             fit += counts.get(name, 0) / (sum(counts.values()) + 1)
-            fit += len(cue) > 4 and name.startswith(cue[1:5])
+            fit += _resembles(cue[1:], name)
         return fit
 
 
@@ -108,14 +134,18 @@ def fill(template: str, lexicon: Lexicon, state: State, domain: str, matches: Se
         cells = [cell for row in matches or () for column, cell in row.items() if key_of(column) == name]
         held = [
             value
-            for slot, value in sorted(state.items(), key=lambda pair: pair[0].domain != domain)
-            if placeholder_name(lexicon, slot) == name and fold(value) != DONTCARE
+            for slot, value in state.items()
+            if slot.domain == domain and placeholder_name(lexicon, slot) == name and fold(value) != DONTCARE
         ]
         values = list(dict.fromkeys(cells)) or held[:1] or [match[0]]
         used[name] += 1
         return values[(used[name] - 1) % len(values)]
 
     return PLACEHOLDER.sub(value_for, template)
+
+
+def _resembles(word: str, name: str) -> bool:
+    return len(word) >= 4 and name.startswith(word[:4])
 
 
 def _neighbours(text: str, start: int, end: int) -> list[str]:

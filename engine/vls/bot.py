@@ -12,7 +12,7 @@ from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.model import Model
 from turnwise.engine.vls.objectives import Batch, response_loss
 from turnwise.engine.vls.tape import Tape, matches_of
-from turnwise.engine.vls.tokens import END_REPLY, Source, Symbol, Token
+from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Token
 from turnwise.storage.records import Dialog, changes_between
 from turnwise.storage.schema import Ontology
 
@@ -87,7 +87,7 @@ class Bot:
             options = [token for token in usable if token not in repeats]
             # Equal sources add the same to every logit, so this is the head that `response_loss` trains.
             odds = yield from cursor.ask(
-                dict.fromkeys([*options, END_REPLY] if written or not options else options, Source.LISTED)
+                dict.fromkeys([*options, END_REPLY] if written or not options else options, Source.LISTED), Evidence()
             )
             token = max(odds, key=odds.__getitem__)
             if token == END_REPLY:

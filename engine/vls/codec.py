@@ -1,11 +1,12 @@
 """Turning a project's text, values and templates into tokens."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.templates import CODE, COUNT, PLACEHOLDER, placeholder_name
+from turnwise.engine.text.templates import CODE, COUNT, NUMBER, PLACEHOLDER, placeholder_name
 from turnwise.engine.text.words import is_code, key_of, kind_of, words
 from turnwise.engine.vls import tokens
 from turnwise.engine.vls.tokens import Source, Symbol, Tag, Token
@@ -15,6 +16,12 @@ MAX_WINDOW = 1024
 MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
 NO_TABLE = "no table"
 _CODE_TAG = "seen/code"
+
+
+class Message(NamedTuple):
+    tokens: Sequence[Token] = ()
+    tags: Sequence[Tag] = ()
+    said: Sequence[tuple[Slot, str, int]] = ()  # mentions: the slot, the value and the index of its last piece
 
 
 class Codec:
@@ -29,7 +36,7 @@ class Codec:
         self._fields = [*lexicon.slots]
         for domain in lexicon.ontology.tables:
             self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
-        self.placeholders = {COUNT, CODE, *(placeholder_name(lexicon, field) for field in self._fields)}
+        self.placeholders = {COUNT, NUMBER, CODE, *(placeholder_name(lexicon, field) for field in self._fields)}
 
     def parts(self) -> Iterator[str]:
         """Every part that this project's symbols and tags can use, in a fixed order."""
@@ -50,10 +57,11 @@ class Codec:
     def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
         return tuple(dict.fromkeys(act for act in acts if act in self.acts))
 
-    def value(self, value: str) -> tuple[int, ...]:
-        return tuple(piece for piece, _, _ in self._pieces(_lower(value))) if value else ()
+    def value(self, value: str) -> tuple[Token, ...]:
+        pieces: list[Token] = [piece for piece, _, _ in self._pieces(_lower(self.clip(value)))[: self.max_message]]
+        return (*pieces, tokens.END_VALUE)
 
-    def message(self, text: str, lexicon: Lexicon) -> tuple[list[Token], list[Tag]]:
+    def message(self, text: str, lexicon: Lexicon) -> Message:
         """A message in lower case, as values are, with each piece tagged by the slots and columns it may belong to."""
         text = _as_labels_spell(self.clip(text), lexicon)
         marks = [(found.start, found.end, _seen(found.slot)) for found in lexicon.mentions(text) if not found.borrowed]
@@ -66,7 +74,13 @@ class Codec:
             tuple(dict.fromkeys(part for left, right, tag in marks if left < end and start < right for part in tag))
             for _, start, end in pieces
         ]
-        return [piece for piece, _, _ in pieces], tags
+        starts = [start for _, start, _ in pieces]
+        said = [
+            (found.slot, found.value, bisect_left(starts, found.end) - 1)
+            for found in lexicon.mentions(text)
+            if pieces and found.end <= pieces[-1][2]
+        ]
+        return Message([piece for piece, _, _ in pieces], tags, said)
 
     def clip(self, text: str) -> str:
         """No more of a message than its tokens could cover, so that a huge one costs no more than a long one."""

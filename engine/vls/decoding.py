@@ -10,12 +10,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from turnwise.engine.vls.backbone import Cache, Segment
 from turnwise.engine.vls.grammar import Grammar
-from turnwise.engine.vls.network import Menu, Network
+from turnwise.engine.vls.network import Menu, Network, View
 from turnwise.engine.vls.tape import Tape
-from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Options, Symbol, Tag, Token
+from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Evidence, Options, Symbol, Tag, Token
 from turnwise.storage.records import ActKey, Guess, Slot, fold
 
 WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15 MB of cache each
@@ -30,8 +31,9 @@ Odds = Mapping[Token, float]
 class Question:
     tokens: Sequence[Token]  # those that the cache has not seen
     tags: Sequence[Tag]
-    cache: Cache
+    cursor: "Cursor"
     options: Options
+    evidence: Evidence
 
 
 Decoding = Generator[Question, Odds, T]
@@ -42,10 +44,12 @@ class Cursor:
 
     def __init__(self, tape: Tape) -> None:
         self.tape = tape
-        self._cache = Cache()
+        self.cache = Cache()
+        self._turn_start = -1
+        self._states: Tensor | None = None
         self._cached: list[tuple[Token, Tag]] = []
 
-    def ask(self, options: Options) -> Decoding[Odds]:
+    def ask(self, options: Options, evidence: Evidence) -> Decoding[Odds]:
         """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
         if len(options) == 1:
             return dict.fromkeys(options, 1.0)
@@ -54,8 +58,21 @@ class Cursor:
         kept = min(len(self._cached), len(window) - 1)
         if self._cached[:kept] != window[:kept]:
             kept = next(index for index in range(kept) if self._cached[index] != window[index])
-        self._cached, self._cache.length = window, kept
-        return (yield Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self._cache, options))
+        if self._turn_start != self.tape.turn_start:
+            self._turn_start, self._states = self.tape.turn_start, None
+            kept = min(kept, self._turn_start - start)
+        elif self._states is not None:
+            self._states = self._states[: start + kept - self._turn_start]
+        self._cached, self.cache.length = window, kept
+        return (
+            yield Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self, options, evidence)
+        )
+
+    def turn_states(self, new: Tensor) -> Tensor:
+        """The hidden states of the open turn so far, given those of the tokens that the last question fed."""
+        states = new if self._states is None else torch.cat([self._states, new])
+        self._states = states[self.tape.turn_start - len(self.tape.tokens) :]
+        return self._states
 
     def guess(self, grammar: Grammar) -> Decoding[Guess]:
         """Decode the open turn's h. The tape is left as it was, for the caller to write this or the true labels."""
@@ -63,14 +80,18 @@ class Cursor:
         values: dict[Slot, Mapping[str, float]] = {}
         written: dict[Slot, str] = {}
         slot_steps: list[Odds] = []
-        while (symbol := (yield from self._next(grammar.slots(written), END_STATE, slot_steps))) != END_STATE:
+        while (
+            symbol := (yield from self._next(grammar.slots(written), tape.slot_evidence, END_STATE, slot_steps))
+        ) != END_STATE:
             slot = Slot(symbol.domain, symbol.slot)
             written[slot], values[slot] = yield from self._value(grammar, slot)
         changes = {slot: value for slot, value in written.items() if fold(value) != fold(tape.state.get(slot, ""))}
         tape.tags[-1] = tape.result_tag(*tape.after(changes))
         acts: list[ActKey] = []
         act_steps: list[Odds] = []
-        while (symbol := (yield from self._next(grammar.acts(acts), END_ACTS, act_steps))) != END_ACTS:
+        while (
+            symbol := (yield from self._next(grammar.acts(acts), tape.act_evidence, END_ACTS, act_steps))
+        ) != END_ACTS:
             acts.append(ActKey(*symbol[1:]))
         tape.rewind(mark)
         return Guess(
@@ -85,8 +106,8 @@ class Cursor:
             act_odds={ActKey(*symbol[1:]): odds for symbol, odds in _membership(act_steps, END_ACTS).items()},
         )
 
-    def _next(self, options: Options, end: Symbol, steps: list[Odds]) -> Decoding[Symbol]:
-        odds = yield from self.ask(options if len(steps) < MAX_ITEMS else {end: options[end]})
+    def _next(self, options: Options, evidence: Evidence, end: Symbol, steps: list[Odds]) -> Decoding[Symbol]:
+        odds = yield from self.ask(options if len(steps) < MAX_ITEMS else {end: options[end]}, evidence)
         steps.append(odds)
         token = max(odds, key=odds.__getitem__)
         assert isinstance(token, Symbol)
@@ -95,10 +116,10 @@ class Cursor:
 
     def _value(self, grammar: Grammar, slot: Slot) -> Decoding[tuple[str, Mapping[str, float]]]:
         """The greedy value, and the odds of each candidate. A branch not taken gives its odds to its best-sourced."""
-        branch, reach = grammar.values(slot), 1.0
+        branch, reach, start = grammar.values(slot), 1.0, len(self.tape.tokens)
         values: dict[str, float] = {}
         while branch.children:
-            odds = yield from self.ask(branch.options)
+            odds = yield from self.ask(branch.options, self.tape.value_evidence(slot, self.tape.tokens[start:]))
             best = max(odds, key=odds.__getitem__)
             values |= {
                 branch.children[t].value: reach * p for t, p in odds.items() if t != best and reach * p > MIN_ODDS
@@ -150,8 +171,14 @@ def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
 
 def _answer(network: Network, questions: Sequence[Question]) -> list[Odds]:
     embeddings = network.embed([t for q in questions for t in q.tokens], [tag for q in questions for tag in q.tags])
-    hidden = network(embeddings, [Segment(len(question.tokens), question.cache) for question in questions])
-    last = torch.tensor([len(question.tokens) for question in questions]).cumsum(dim=0) - 1
+    lengths = [len(question.tokens) for question in questions]
+    hidden = network(embeddings, [Segment(n, q.cursor.cache) for n, q in zip(lengths, questions, strict=True)])
+    turns, views, rows = [], [], 0
+    for question, new in zip(questions, hidden.split(lengths), strict=True):
+        tape = question.cursor.tape
+        turns.append(question.cursor.turn_states(new))
+        views.append(View(rows - tape.turn_start, len(tape.tokens), question.evidence))
+        rows += len(turns[-1])
     menu = Menu.of([question.options for question in questions])
-    rows = network.log_probs(hidden[last], menu).exp().tolist()
-    return [{t: row[menu.columns[t]] for t in q.options} for q, row in zip(questions, rows, strict=True)]
+    table = network.log_probs(torch.cat(turns), views, menu).exp().tolist()
+    return [{t: row[menu.columns[t]] for t in q.options} for q, row in zip(questions, table, strict=True)]

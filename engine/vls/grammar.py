@@ -8,10 +8,10 @@ The state is written as the turn's changes; a value of no pieces withdraws the s
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.lexicon import Lexicon, Mention
 from turnwise.engine.text.words import is_punctuation, words
 from turnwise.engine.vls.codec import Codec
-from turnwise.engine.vls.tokens import END_ACTS, END_STATE, END_VALUE, Options, Source, Token, slot_symbol
+from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Options, Source, Token, slot_symbol
 from turnwise.storage.records import DONTCARE, ActKey, Slot, State, fold
 
 MAX_LISTED = 12  # a slot with no more values than this can take any of them unmentioned
@@ -43,9 +43,10 @@ class Grammar:
         self._messages = messages
         self._mentioned: dict[Slot, list[tuple[Source, str]]] = {slot: [] for slot in lexicon.slots}
         for age, text in enumerate(reversed(messages[-2 * HISTORY :])):
-            for mention in lexicon.mentions(text):
+            mentions = lexicon.mentions(text)
+            for mention in mentions:
                 if age == 0:
-                    source = Source.NEAR if mention.how in ("typo", "partial") else Source.USER
+                    source = Source.USER if _stands_alone(mention, mentions) else Source.NEAR
                 else:
                     source = Source.OFFERED if age == 1 else Source.OFFERED_EARLIER if age % 2 else Source.EARLIER
                 self._mentioned[mention.slot].append((source, mention.value))
@@ -65,7 +66,7 @@ class Grammar:
         root = Branch(Source.LISTED, "")
         for source, value in sorted(self._candidates(slot), key=lambda candidate: candidate[0]):
             branch = root
-            for token in (*self._codec.value(value), END_VALUE):
+            for token in self._codec.value(value):
                 branch = branch.children.setdefault(token, Branch(source, value))
         return root
 
@@ -82,6 +83,13 @@ class Grammar:
         yield from ((Source.LISTED, value) for value in listed)
         if self._codec.novelty[slot] >= MIN_NOVELTY:
             yield from ((Source.SPAN, span) for text in reversed(self._messages[-2:]) for span in _spans(text))
+
+
+def _stands_alone(mention: Mention, mentions: Sequence[Mention]) -> bool:
+    """Whether it is a whole value, and not a piece of a longer one."""
+    around = (other for other in mentions if other.start <= mention.start and mention.end <= other.end)
+    inside = any(other.how == "exact" and other.end - other.start > mention.end - mention.start for other in around)
+    return not inside and mention.how not in ("typo", "partial")
 
 
 def _spans(text: str) -> Iterator[str]:

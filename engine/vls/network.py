@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch.nn.functional import embedding_bag
 from transformers import PreTrainedModel
 
 from turnwise.engine.vls.backbone import Segment, run_packed
-from turnwise.engine.vls.tokens import Options, Source, Symbol, Tag, Token, parts_of, source_part
+from turnwise.engine.vls.tokens import Evidence, Options, Source, Symbol, Tag, Token, parts_of, source_part
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,14 @@ class Menu:
         return cls(columns, torch.from_numpy(sources))
 
 
+class View(NamedTuple):
+    """A choice as the head sees it: the token at `position` of a tape whose states begin at row `offset`."""
+
+    offset: int
+    position: int
+    evidence: Evidence
+
+
 class Network(nn.Module):
     """Word embeddings stay frozen: a word that training never saw must still be read and copied."""
 
@@ -45,6 +53,7 @@ class Network(nn.Module):
         backbone.get_input_embeddings().requires_grad_(False)
         self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
         self.outputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.probes = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
         self.register_buffer("centre", self.words.mean(dim=0))
 
     @property
@@ -53,7 +62,7 @@ class Network(nn.Module):
 
     @torch.no_grad()
     def adopt(self, parts: Iterable[str]) -> None:
-        """Add vectors for the parts that are new. This replaces two parameters, so it precedes any optimizer."""
+        """Add vectors for the parts that are new. This replaces parameters, so it precedes any optimizer."""
         new = [part for part in dict.fromkeys(parts) if part not in self.parts]
         if not new:
             return
@@ -65,6 +74,7 @@ class Network(nn.Module):
                 starts[row] = self.words[pieces].mean(dim=0) - self.centre
         self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * starts]))
         self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * starts]))
+        self.probes = nn.Parameter(torch.cat([self.probes, 0 * starts]))
 
     def embed(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> Tensor:
         """Input vectors [tokens, width]."""
@@ -83,12 +93,44 @@ class Network(nn.Module):
         """
         return hidden @ self._word_offsets(tokens).T + hidden.tanh() @ self._symbol_sums(tokens, self.outputs).T
 
-    def log_probs(self, hidden: Tensor, menu: Menu) -> Tensor:
-        """[positions, columns], normalised over each position's options. The rest are hugely negative, but finite."""
+    def log_probs(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
+        hidden = states[[view.offset + view.position - 1 for view in views]]
         sources = menu.sources.to(hidden.device)
         trust = hidden.tanh() @ self._pool([(), *((source_part(each),) for each in Source)], self.outputs, "sum").T
         logits = self.logits(hidden, list(menu.columns)) + trust.gather(1, sources)
+        logits = logits + self._anchor_scores(states, views, menu) + self._answer_scores(states, views, menu)
         return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
+
+    def _anchor_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """Each token's best mention. The piece after a mention counts too: it tells "3 nights" from "3 people"."""
+        scores = states.new_zeros(menu.sources.numel())
+        found = [
+            (row * len(menu.columns) + menu.columns[anchor.token], view.offset + anchor.position, anchor.slot)
+            for row, view in enumerate(views)
+            for anchor in view.evidence.anchors
+            if anchor.token in menu.columns
+        ]
+        if found:
+            cells, positions, slots = zip(*found, strict=True)
+            at = torch.tensor(positions, device=states.device)
+            fits = ((states[at].tanh() + states[at + 1].tanh()) * self._symbol_sums(slots, self.probes)).sum(dim=1)
+            scores = scores.scatter_reduce(0, torch.tensor(cells, device=at.device), fits, "amax", include_self=False)
+        return scores.view(menu.sources.shape)
+
+    def _answer_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """Each act's best piece of the answer."""
+        answers = [(view.offset + view.evidence.answer.start, len(view.evidence.answer)) for view in views]
+        if not any(length for _, length in answers):
+            return states.new_zeros(menu.sources.shape)
+        probes = self._symbol_sums(list(menu.columns), self.probes)
+        best = {
+            (start, length): (states[start : start + length].tanh() @ probes.T).amax(dim=0)
+            for start, length in dict.fromkeys(answers)
+            if length
+        }
+        nothing = states.new_zeros(len(menu.columns))
+        return torch.stack([best.get(answer, nothing) for answer in answers])
 
     def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
         ids = torch.tensor([-1 if isinstance(token, Symbol) else token for token in tokens], device=self.centre.device)

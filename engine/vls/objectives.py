@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from turnwise.engine.vls.model import Model
-from turnwise.engine.vls.network import Menu, Network
+from turnwise.engine.vls.network import Menu, Network, View
 from turnwise.engine.vls.tape import Pick, Tape
 from turnwise.engine.vls.tokens import Source
 
@@ -43,10 +43,10 @@ class Batch:
         """Every pick, with the number of its tape."""
         return [(number, pick) for number, tape in enumerate(self.tapes) for pick in tape.picks]
 
-    def positions(self, picks: Sequence[tuple[int, Pick]]) -> Tensor:
-        """Where these picks' tokens lie in this batch. They may come from the other model's tapes of the same h."""
-        offsets = self.offsets
-        return torch.tensor([offsets[n] + self.tapes[n].latent_positions[pick.index] for n, pick in picks]).long()
+    def views(self, picks: Sequence[tuple[int, Pick]]) -> list[View]:
+        """Where these picks lie in this batch. They may come from the other model's tapes of the same h."""
+        offsets, tapes = self.offsets, self.tapes
+        return [View(offsets[n], tapes[n].latent_positions[p.index], tapes[n].evidence[p.index]) for n, p in picks]
 
 
 def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
@@ -58,7 +58,7 @@ def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
     targets = torch.zeros(menu.sources.shape)
     for row, (_, pick) in enumerate(picks):
         targets[row, [menu.columns[token] for token in pick.targets]] = 1 / len(pick.targets)
-    log_probs = network.log_probs(hidden[batch.positions(picks) - 1], menu)
+    log_probs = network.log_probs(hidden, batch.views(picks), menu)
     return -(targets.to(hidden.device) * log_probs).sum() / len(picks)
 
 
@@ -72,34 +72,43 @@ def response_loss(p: Model, batch: Batch, hidden: Tensor) -> Tensor:
     return cross_entropy(logits, torch.tensor([columns[token] for _, token in places], device=hidden.device))
 
 
-def semi_vl_losses(q: Model, p: Model, q_batch: Batch, p_batch: Batch) -> tuple[Tensor, Tensor]:
-    """The two terms of −J_VL, (response, KL), for two layouts of the same sampled h."""
+def semi_vl_losses(q: Model, p: Model, q_batch: Batch, p_batch: Batch, *, pull: float) -> tuple[Tensor, Tensor]:
+    """The two terms of −J_VL, (response, KL), for two layouts of the same sampled h.
+
+    `pull` scales the KL's gradient into φ and leaves its value alone; 1 is the paper's objective. A p_θ with
+    minutes of training, which has not seen the answer either, otherwise drags q_φ's acts towards its own.
+    """
     picks, menu = _shared_picks(q_batch)
-    log_q = q.network.log_probs(q_batch.hidden(q.network)[q_batch.positions(picks) - 1], menu)
-    positions = p_batch.positions(picks)
-    hidden = p_batch.hidden(p.network, straight_through(p.network, p_batch, positions, menu, log_q))
-    log_p = p.network.log_probs(hidden[positions - 1], menu)
-    kl = (log_q.exp() * (log_q - log_p)).sum() / max(1, len(picks))
+    if not picks:
+        response = response_loss(p, p_batch, p_batch.hidden(p.network))
+        return response, _nothing(response)
+    log_q = q.network.log_probs(q_batch.hidden(q.network), q_batch.views(picks), menu)
+    views = p_batch.views(picks)
+    hidden = p_batch.hidden(p.network, straight_through(p.network, p_batch, views, menu, log_q))
+    log_p = p.network.log_probs(hidden, views, menu)
+    log_q = torch.lerp(log_q.detach(), log_q, pull)
+    kl = (log_q.exp() * (log_q - log_p)).sum() / len(picks)
     return response_loss(p, p_batch, hidden), kl
 
 
 def semi_st_loss(p: Model, batch: Batch) -> Tensor:
     """Self-training, the paper's best variant: the response loss alone, straight through p_θ's own h."""
     picks, menu = _shared_picks(batch)
-    positions = batch.positions(picks)
-    log_p = p.network.log_probs(batch.hidden(p.network)[positions - 1], menu)
-    hidden = batch.hidden(p.network, straight_through(p.network, batch, positions, menu, log_p))
+    if not picks:
+        return response_loss(p, batch, batch.hidden(p.network))
+    views = batch.views(picks)
+    log_p = p.network.log_probs(batch.hidden(p.network), views, menu)
+    hidden = batch.hidden(p.network, straight_through(p.network, batch, views, menu, log_p))
     return response_loss(p, batch, hidden)
 
 
-def straight_through(network: Network, batch: Batch, positions: Tensor, menu: Menu, log_probs: Tensor) -> Tensor:
-    """The batch's embeddings with (one_hot + softmax − softmax.detach()) @ E at `positions`."""
+def straight_through(network: Network, batch: Batch, views: Sequence[View], menu: Menu, log_probs: Tensor) -> Tensor:
+    """The batch's embeddings with (one_hot + softmax − softmax.detach()) @ E at each view's token."""
     embeddings = batch.embed(network)
-    if not menu.columns:
-        return embeddings
     softmax = log_probs.exp()
     nudges = (softmax - softmax.detach()) @ network.embed(list(menu.columns))
-    return embeddings.index_add(0, positions.to(embeddings.device), nudges)
+    positions = torch.tensor([view.offset + view.position for view in views], device=embeddings.device)
+    return embeddings.index_add(0, positions, nudges)
 
 
 def _shared_picks(batch: Batch) -> tuple[list[tuple[int, Pick]], Menu]:
@@ -109,5 +118,6 @@ def _shared_picks(batch: Batch) -> tuple[list[tuple[int, Pick]], Menu]:
     return picks, Menu.of(options)
 
 
-def _nothing(hidden: Tensor) -> Tensor:
-    return 0 * hidden.sum()
+def _nothing(source: Tensor) -> Tensor:
+    """A loss of zero that `backward` accepts."""
+    return 0 * source.sum()

@@ -5,7 +5,7 @@ from accelerate import Accelerator
 
 from turnwise.engine.vls.network import Network
 
-PART_RATE = 5.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
+PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
 MAX_NORM = 1.0
 
 
@@ -13,9 +13,10 @@ class Optimizer:
     def __init__(self, network: Network, accelerator: Accelerator, learning_rate: float) -> None:
         self._accelerator = accelerator
         pretrained = [weight for weight in network.backbone.parameters() if weight.requires_grad]
-        self._weights = [*pretrained, network.inputs, network.outputs]
+        parts = [network.inputs, network.outputs, network.probes]
+        self._weights = [*pretrained, *parts]
         self._peaks = (learning_rate, learning_rate * PART_RATE)
-        groups = [{"params": pretrained}, {"params": [network.inputs, network.outputs]}]
+        groups = [{"params": pretrained}, {"params": parts}]
         self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
     def step(self, rate: float) -> None:

@@ -13,15 +13,16 @@ from typing import Literal
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, focus_tag, result_tag
+from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, Message, focus_tag, result_tag
 from turnwise.engine.vls.grammar import Branch, Grammar
 from turnwise.engine.vls.tokens import (
     ANSWER,
     END_ACTS,
     END_STATE,
-    END_VALUE,
     START,
     STATE,
+    Anchor,
+    Evidence,
     Options,
     Source,
     Tag,
@@ -29,7 +30,7 @@ from turnwise.engine.vls.tokens import (
     act_symbol,
     slot_symbol,
 )
-from turnwise.storage.records import ActKey, Changes, Slot, State, apply_changes
+from turnwise.storage.records import ActKey, Changes, Slot, State, apply_changes, fold
 from turnwise.storage.schema import Entity
 
 Role = Literal["q", "p"]
@@ -59,11 +60,15 @@ class Tape:
         self.windows = [0]  # where each starts; attention never crosses from one to the next
         self.picks: list[Pick] = []
         self.latent_positions: list[int] = []
+        self.evidence: list[Evidence] = []  # for each token of h
         self.reply_positions: list[int] = []
+        self.turn_start = 0  # where the open turn's user message begins
+        self.act_evidence = Evidence()
         self.state: State = {}
         self.focus = ""  # the domain whose state changed last
         self._messages: list[str] = []
-        self._answer: tuple[list[Token], list[Tag]] = ([], [])
+        self._answer = Message()
+        self._said: list[tuple[Slot, str, int]] = []
 
     def append(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> None:
         self.tokens += tokens
@@ -79,15 +84,18 @@ class Tape:
 
     def open_turn(self, user: str, answer: str) -> Grammar:
         user, answer = self.codec.clip(user), self.codec.clip(answer)
-        tokens, tags = self.codec.message(user, self.lexicon)
-        heard = self.codec.message(answer, self.lexicon) if self.role == "q" else ([], [])
-        room = self.codec.window // 8 + (len(heard[0]) if self.role == "q" else self.codec.window // 8)
+        tokens, tags, said = self.codec.message(user, self.lexicon)
+        heard = self.codec.message(answer, self.lexicon) if self.role == "q" else Message()
+        room = self.codec.window // 8 + (len(heard.tokens) if self.role == "q" else self.codec.window // 8)
         if len(self.tokens) - self.windows[-1] + len(tokens) + room > self.codec.window:
             self._open_window()
+        self.turn_start = len(self.tokens)
+        self._said = [(slot, value, len(self.tokens) + index) for slot, value, index in said]
         self.append(tokens, tags)
         if self.role == "q":
-            self._answer = ([ANSWER, *heard[0]], [(), *heard[1]])
-            self.append(*self._answer)
+            self._answer = Message([ANSWER, *heard.tokens], [(), *heard.tags])
+            self.act_evidence = Evidence(answer=range(len(self.tokens), len(self.tokens) + len(self._answer.tokens)))
+            self.append(self._answer.tokens, self._answer.tags)
         self.append([STATE], [focus_tag(self.focus)])
         grammar = Grammar(
             self.codec, self.lexicon, self.state, [*self._messages, user], answer if self.role == "q" else ""
@@ -100,31 +108,43 @@ class Tape:
         waiting = [slot_symbol(slot) for slot in changes or ()]
         written: list[Slot] = []
         for slot, value in (changes or {}).items():
-            pieces = (*self.codec.value(value), END_VALUE)
+            pieces = self.codec.value(value)
             path = _follow(grammar.values(slot), pieces)
             source = path[-1].source if path else None
-            self._write(waiting[0], grammar.slots(written), waiting, source != Source.ANSWER)
+            self._write(waiting[0], grammar.slots(written), waiting, self.slot_evidence, source != Source.ANSWER)
             shared = source not in (Source.OFFERED, Source.OFFERED_EARLIER, Source.ANSWER)
             for depth, piece in enumerate(pieces):
-                self._write(piece, path[depth].options if path else {}, [piece], shared)
+                evidence = self.value_evidence(slot, pieces[:depth])
+                self._write(piece, path[depth].options if path else {}, [piece], evidence, shared)
             written.append(slot)
             del waiting[0]
-        self._write(END_STATE, grammar.slots(written), () if changes is None else [END_STATE])
+        self._write(END_STATE, grammar.slots(written), () if changes is None else [END_STATE], self.slot_evidence)
         self.state, self.focus = self.after(changes or {})
         self.tags[-1] = self.result_tag(self.state, self.focus, result)
 
     def write_acts(self, grammar: Grammar, acts: Sequence[ActKey] | None) -> None:
         symbols = [act_symbol(act) for act in acts or ()]
         for number, symbol in enumerate(symbols):
-            self._write(symbol, grammar.acts((acts or ())[:number]), symbols[number:])
-        self._write(END_ACTS, grammar.acts(acts or ()), () if acts is None else [END_ACTS])
+            self._write(symbol, grammar.acts((acts or ())[:number]), symbols[number:], self.act_evidence)
+        self._write(END_ACTS, grammar.acts(acts or ()), () if acts is None else [END_ACTS], self.act_evidence)
 
     def write_reply(self, template: str, *, taught: bool = True) -> None:
         if self.role == "p":
             tokens = self.codec.template(template)
-            self._answer = (tokens, [()] * len(tokens))
+            self._answer = Message(tokens)
             self.reply_positions += range(len(self.tokens), len(self.tokens) + len(tokens)) if taught else ()
             self.append(tokens)
+
+    @property
+    def slot_evidence(self) -> Evidence:
+        news = ((slot, at) for slot, value, at in self._said if fold(value) != fold(self.state.get(slot, "")))
+        return Evidence(tuple(Anchor(slot_symbol(slot), slot_symbol(slot), at) for slot, at in news))
+
+    def value_evidence(self, slot: Slot, written: Sequence[Token]) -> Evidence:
+        """For the next piece of a slot's value, after those `written`."""
+        said = ((self.codec.value(value), at) for each, value, at in self._said if each == slot)
+        going_on = ((pieces[len(written)], at) for pieces, at in said if pieces[: len(written)] == tuple(written))
+        return Evidence(tuple(Anchor(piece, slot_symbol(slot), at) for piece, at in going_on))
 
     def after(self, changes: Changes) -> tuple[State, str]:
         """The state and the focus that `changes` would lead to."""
@@ -133,18 +153,21 @@ class Tape:
     def result_tag(self, state: State, focus: str, result: str = "") -> Tag:
         return (*focus_tag(focus), *result_tag(result or result_of(matches_of(self.lexicon, state, focus))))
 
-    def _write(self, token: Token, options: Options, targets: Sequence[Token], shared: bool = True) -> None:
+    def _write(
+        self, token: Token, options: Options, targets: Sequence[Token], evidence: Evidence, shared: bool = True
+    ) -> None:
         if targets and len(options) > 1:
             self.picks.append(Pick(len(self.latent_positions), options, tuple(targets), shared))
         self.latent_positions.append(len(self.tokens))
+        self.evidence.append(evidence)
         self.append([token])
 
     def _open_window(self) -> None:
         """Start afresh from the whole state and the last answer, which is what the next turn leans on."""
         self.windows.append(len(self.tokens))
-        held = [t for slot, v in self.state.items() for t in (slot_symbol(slot), *self.codec.value(v), END_VALUE)]
+        held = [t for slot, v in self.state.items() for t in (slot_symbol(slot), *self.codec.value(v))]
         self.append([START, STATE, *held[-self.codec.window // 5 :], END_STATE])
-        self.append(*self._answer)
+        self.append(self._answer.tokens, self._answer.tags)
 
 
 def focus_after(focus: str, changes: Changes) -> str:

@@ -49,6 +49,24 @@ class Source(IntEnum):
 Options = Mapping[Token, Source]
 
 
+class Anchor(NamedTuple):
+    """A mention in the user's message that speaks for writing `token`, if the words around it suit `slot`."""
+
+    token: Token
+    slot: Symbol
+    position: int  # of its last piece
+
+
+class Evidence(NamedTuple):
+    """Where on the tape the head may look, besides its own position, when it scores a choice.
+
+    With a few hundred dialogs attention does not learn to fetch this, while a linear probe does.
+    """
+
+    anchors: tuple[Anchor, ...] = ()
+    answer: range = range(0)  # each act is scored by the piece of the answer that suits it best
+
+
 def slot_symbol(slot: Slot) -> Symbol:
     return Symbol("slot", slot.domain, slot=slot.name)
 

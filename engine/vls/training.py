@@ -6,12 +6,14 @@ The loop yields a record after every step. Logging, saving and cancelling belong
 import copy
 import math
 import random
+import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -28,6 +30,7 @@ from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
 from turnwise.engine.vls.optimizing import Optimizer
 from turnwise.engine.vls.ranks import join_ranks
+from turnwise.engine.vls.schedule import Losses, Phase, Stage, run_phases
 from turnwise.engine.vls.tape import Role, Tape
 from turnwise.storage.errors import NotReady
 from turnwise.storage.records import Dialog
@@ -35,15 +38,14 @@ from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
 Q_SHARE = 0.68  # of the supervised stage: proposals are what annotators wait for
-MAX_EPOCHS = 12  # past this a phase only memorises, and hands its time on
+MAX_EPOCHS = 12
 MAX_SEMI_EPOCHS = 4
 SEMI_RATE = 0.2  # the second stage's learning rate, beside the first's
 GPU_BATCH = 4
 CUE_DIALOGS = 1_000
+DECODING_COST = 0.5  # of a token, beside training on it
 
 T = TypeVar("T")
-Stage = Literal["supervised", "semi-vl", "semi-st"]
-Losses = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -54,15 +56,6 @@ class Progress:
     losses: Mapping[str, float]
     labeled_seen: int  # distinct dialogs, in this process
     unlabeled_seen: int
-
-
-@dataclass(frozen=True)
-class _Phase:
-    stage: Stage
-    share: float  # of the budget
-    most_steps: int
-    rate: float
-    step: Callable[[float], Losses]  # takes the learning rate's factor
 
 
 class Trainer:
@@ -104,32 +97,13 @@ class Trainer:
         self._guessed = self._sample_lessons("q" if settings.method == "semi-vl" else "p")
         self._unlabeled_seen = 0
         self._p_is_new = not self.resumed
-        self._seconds_a_token = _Average()
+        self._timings: deque[float] = deque(maxlen=50)  # seconds a token, in recent steps of q_φ
 
     def run(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
         """Train for `seconds`, or for `steps`, which is repeatable. With neither, until more would only memorise."""
-        started, step = time.monotonic(), 0
-        total = steps or (math.inf if seconds is None else max(seconds, 1e-3))
-        phases = self._phases()
-
-        def spent() -> float:
-            return step if steps else time.monotonic() - started
-
-        for number, phase in enumerate(phases):
-            opened, first = spent(), step
-            allowed = (total - opened) * phase.share / sum(later.share for later in phases[number:])
-            done, last = 0.0, 0.0
-            while done < 1 and step != steps:
-                before = spent()
-                losses = phase.step(phase.rate * _rate(step - first, done))
-                step += 1
-                last = 0 if steps else spent() - before  # stop one step early rather than one late
-                done = (spent() + last - opened) / allowed if allowed > 0 else 1.0
-                done = self._agreed(done if steps else max(done, (step - first) / phase.most_steps))
-                by_phases = sum(earlier.share for earlier in phases[:number]) + phase.share * min(done, 1.0)
-                fraction = min(1.0, max(spent() / total, by_phases))
-                seen = min(self._unlabeled_seen, len(self._unlabeled))
-                yield Progress(phase.stage, step, fraction, losses, len(self._lessons), seen)
+        for step in run_phases(self._phases(), seconds=seconds, steps=steps, agree=self._agreed):
+            seen = min(self._unlabeled_seen, len(self._unlabeled))
+            yield Progress(step.stage, step.number, step.fraction, step.losses, len(self._lessons), seen)
 
     def save(self, folder: Path) -> None:
         self.q.save(folder / "q")
@@ -143,25 +117,27 @@ class Trainer:
 
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these, going by the speed of training so far."""
-        if not self._seconds_a_token.count:
+        if not self._timings:
             tape = self._lesson(0).tape(self._codec, "q")
-            started = time.monotonic()
-            with torch.no_grad():
-                Batch([tape]).hidden(self.q.network)
-            self._seconds_a_token.add(3 * (time.monotonic() - started), len(tape.tokens))
+            for _ in range(2):  # the first pass also pays for warming up
+                started = time.monotonic()
+                with torch.no_grad():
+                    Batch([tape]).hidden(self.q.network).sum().item()
+            self._timings.append(3 * (time.monotonic() - started) / len(tape.tokens))
         texts = (self._codec.clip(text) for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
-        return 0.5 * self._seconds_a_token.value * sum(len(text.encode()) / 3.5 + 5 for text in texts)
+        tokens = sum(len(text.encode()) / 3.5 + 5 for text in texts)
+        return DECODING_COST * statistics.median(self._timings) * tokens
 
-    def _phases(self) -> list[_Phase]:
+    def _phases(self) -> list[Phase]:
         method = self._settings.method
         semi = self._settings.semi_share if self._unlabeled and method != "sup-only" else 0.0
         stride = self._batch_size * self._accelerator.num_processes
         most = MAX_EPOCHS * math.ceil(len(self._labeled) / stride)
         most_semi = MAX_SEMI_EPOCHS * math.ceil(len(self._unlabeled) / stride)
         phases = [
-            _Phase("supervised", (1 - semi) * Q_SHARE, most, 1.0, self._teach_q),
-            _Phase("supervised", (1 - semi) * (1 - Q_SHARE), most, 1.0, self._teach_p),
-            _Phase("semi-st" if method == "semi-st" else "semi-vl", semi, most_semi, SEMI_RATE, self._teach_mix),
+            Phase("supervised", (1 - semi) * Q_SHARE, most, 1.0, self._teach_q),
+            Phase("supervised", (1 - semi) * (1 - Q_SHARE), most, 1.0, self._teach_p),
+            Phase("semi-st" if method == "semi-st" else "semi-vl", semi, most_semi, SEMI_RATE, self._teach_mix),
         ]
         return [phase for phase in phases if phase.share > 0]
 
@@ -170,7 +146,7 @@ class Trainer:
         batch = self._labeled_batch("q")
         loss = latent_loss(self.q.network, batch, batch.hidden(self.q.network))
         self._update(loss, rate, self.q)
-        self._seconds_a_token.add(time.monotonic() - started, batch.offsets[-1])
+        self._timings.append((time.monotonic() - started) / batch.offsets[-1])
         return {"q": loss.item()}
 
     def _teach_p(self, rate: float) -> Losses:
@@ -194,7 +170,7 @@ class Trainer:
             response = semi_st_loss(self.p, p_batch)
             self._update(response, rate, self.p)
             return losses | {"unlabeled response": response.item()}
-        response, kl = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch)
+        response, kl = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=self._settings.kl_pull)
         self._update(response + self._settings.kl_weight * kl, rate, self.q, self.p)
         return losses | {"unlabeled response": response.item(), "kl": kl.item()}
 
@@ -237,30 +213,11 @@ class Trainer:
     def _shuffled(self, items: Sequence[T]) -> Iterator[T]:
         """Epoch after epoch. Processes shuffle alike and deal the items out, so none runs dry before another."""
         rng = random.Random(self._seed)
-        epochs = (item for _ in iter(int, 1) for item in rng.sample(items, len(items)))
+        epochs = (item for _ in count() for item in rng.sample(items, len(items)))
         return islice(epochs, self._accelerator.process_index, None, self._accelerator.num_processes)
 
     def _agreed(self, done: float) -> float:
-        """The processes' clocks differ, and they must leave a phase at the same step."""
         return self._accelerator.reduce(torch.tensor(done, device=self._accelerator.device), "mean").item()
-
-
-@dataclass
-class _Average:
-    total: float = 0.0
-    count: int = 0
-
-    def add(self, total: float, count: int) -> None:
-        self.total, self.count = 0.98 * self.total + total, round(0.98 * self.count) + count
-
-    @property
-    def value(self) -> float:
-        return self.total / self.count
-
-
-def _rate(step: int, done: float) -> float:
-    """A short warm-up, then a straight line down to nearly nothing."""
-    return min(1.0, max((step + 1) / 20, done / 0.05)) * max(0.02, 1 - done)
 
 
 def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model, Model, bool]:

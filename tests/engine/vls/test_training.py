@@ -1,0 +1,146 @@
+import json
+import random
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+
+from tests.engine.vls.ranked import train
+from tests.tiny import COLOUR, NAME, toy_corpus
+from turnwise.engine.text.templates import Delexicaliser
+from turnwise.engine.vls import schedule
+from turnwise.engine.vls.bot import Bot
+from turnwise.engine.vls.inference import Inference
+from turnwise.engine.vls.lessons import Lesson
+from turnwise.engine.vls.ranks import helpers
+from turnwise.engine.vls.schedule import Phase, run_phases
+from turnwise.engine.vls.training import Trainer
+from turnwise.storage.errors import NotReady, TurnwiseError
+from turnwise.storage.records import Act, Dialog, Slot, Turn
+from turnwise.storage.schema import Ontology
+
+DIALOGS, ONTOLOGY = toy_corpus(20)
+
+
+def weights_after(settings, unlabeled, seed=0):
+    trainer = Trainer(DIALOGS[:10], unlabeled, ONTOLOGY, settings, seed=seed)
+    list(trainer.run(steps=8))
+    return torch.cat([weight.flatten() for model in (trainer.q, trainer.p) for weight in model.network.parameters()])
+
+
+def test_steps_are_repeatable_and_hidden_labels_reach_nothing(settings):
+    bare = [dialog.without_labels() for dialog in DIALOGS[10:]]
+    weights = weights_after(settings, bare)
+    assert torch.equal(weights, weights_after(settings, DIALOGS[10:]))
+    assert not torch.equal(weights, weights_after(settings, bare, seed=1))
+    assert not torch.equal(weights, weights_after(settings, bare[:1]))
+
+
+@pytest.mark.parametrize(
+    ("method", "last_stage", "unlabeled"),
+    [("semi-vl", "semi-vl", 2), ("semi-st", "semi-st", 2), ("sup-only", "supervised", 0)],
+)
+def test_each_method_runs_its_stages(settings, method, last_stage, unlabeled):
+    progress = list(Trainer(DIALOGS[:3], DIALOGS[3:], ONTOLOGY, replace(settings, method=method)).run(steps=8))
+    assert [each.step for each in progress] == list(range(1, 9))
+    assert progress[0].stage == "supervised"
+    last = progress[-1]
+    assert (last.stage, last.labeled_seen, last.unlabeled_seen, last.fraction) == (last_stage, 3, unlabeled, 1)
+
+
+def test_bf16_trains_to_nearly_the_same_loss(settings):
+    def loss(precision):
+        trainer = Trainer(DIALOGS, [], ONTOLOGY, replace(settings, precision=precision))
+        return next(trainer.run(steps=1)).losses["q"]
+
+    assert loss("bf16") != loss("fp32")
+    assert loss("bf16") == pytest.approx(loss("fp32"), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    "turn", [Turn("Hi", "Hello", {}), Turn("Hi", "", acts=(Act("a", "greet"),)), Turn("", "", {}, ())]
+)
+def test_the_sparsest_labels_still_train(settings, turn):
+    dialog = Dialog("d", (turn,))
+    trainer = Trainer([dialog], [dialog], Ontology(), settings)
+    losses = [loss for progress in trainer.run(steps=4) for loss in progress.losses.values()]
+    assert torch.tensor(losses).isfinite().all()
+    assert trainer.bot().reply([], "Hi", Ontology()).state == {}
+
+
+def test_a_time_budget_is_kept_and_unused_time_is_handed_on(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(schedule.time, "monotonic", lambda: clock[0])
+
+    def step(rate):
+        clock[0] += 3
+        return {"rate": rate}
+
+    phases = [Phase("supervised", 0.5, 4, 1.0, step), Phase("semi-vl", 0.5, 1_000, 0.2, step)]
+    steps = list(run_phases(phases, seconds=100, steps=None, agree=float))
+    assert [each.stage for each in steps] == ["supervised"] * 4 + ["semi-vl"] * 29
+    assert clock[0] == 99
+    assert [each.fraction for each in steps] == sorted(each.fraction for each in steps)
+
+
+def test_swapped_values_change_in_text_and_labels_alike(trained):
+    codec = trained.q.codec(ONTOLOGY)
+    lesson = Lesson.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
+    variants = [lesson.varied(random.Random(seed)).turns for seed in range(20)]
+    for first, second, third in variants:
+        assert first.changes[COLOUR] in first.user
+        assert third.changes[NAME] in second.answer
+    assert len({turns[2].changes[NAME] for turns in variants}) > 3
+
+
+def test_a_checkpoint_needs_no_backbone_and_holds_no_pickle(trained, tmp_path):
+    trained.save(tmp_path)
+    assert {path.suffix for path in tmp_path.glob("*/*")} == {".json", ".safetensors"}
+    loaded, kept = (
+        model.propose(DIALOGS[:3], ONTOLOGY) for model in (Inference.load(tmp_path / "q"), trained.inference())
+    )
+    assert [(p.state, p.acts) for each in loaded for p in each] == [(p.state, p.acts) for each in kept for p in each]
+    losses = [bot.response_loss(DIALOGS, ONTOLOGY) for bot in (Bot.load(tmp_path / "p"), trained.bot())]
+    assert losses[0] == pytest.approx(losses[1], abs=0.01)
+
+
+def test_training_resumes_and_takes_in_a_new_slot(trained, settings, tmp_path):
+    trained.save(tmp_path)
+    bell = Slot("bike", "bell")
+    extra = Dialog("bell", (Turn("With a brass bell", "Which size?", {bell: "brass"}, ()),))
+    resumed = Trainer([*DIALOGS[:3], extra, replace(extra, id="again")], [], ONTOLOGY, settings, resume=tmp_path)
+    [[guess, *_]] = resumed.inference().guess(DIALOGS[5:6], ONTOLOGY)
+    assert guess.changes == DIALOGS[5].turns[0].state
+    list(resumed.run(steps=80))
+    assert resumed.inference().guess([extra], ONTOLOGY)[0][0].changes == {bell: "brass"}
+    assert not Trainer(DIALOGS, [], ONTOLOGY, replace(settings, layers=1), resume=tmp_path).resumed
+
+
+@pytest.mark.parametrize("name", ["weights.safetensors", "model.json", "config.json", "tokenizer.json"])
+def test_a_damaged_checkpoint_is_named(trained, tmp_path, name):
+    trained.q.save(tmp_path)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
+    with pytest.raises(TurnwiseError, match=f"{tmp_path.name} is damaged"):
+        Inference.load(tmp_path)
+
+
+def test_a_newer_checkpoint_is_refused(tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(TurnwiseError, match="newer Turnwise"):
+        Inference.load(tmp_path)
+
+
+def test_no_labels_and_no_weights_each_say_what_is_needed(settings, tmp_path):
+    with pytest.raises(NotReady, match="no labeled"):
+        Trainer([], DIALOGS, ONTOLOGY, settings)
+    with pytest.raises(NotReady, match="needs the pretrained model"):
+        Trainer(DIALOGS, [], ONTOLOGY, replace(settings, backbone=str(tmp_path)))
+
+
+def test_two_processes_train_one_model_on_uneven_data(settings, tmp_path):
+    with helpers(2, partial(train, settings, tmp_path / "second")):
+        train(settings, tmp_path / "first")
+    train(settings, tmp_path / "alone")
+    first, second, alone = ((tmp_path / name).read_text() for name in ("first", "second", "alone"))
+    assert first == second != alone
