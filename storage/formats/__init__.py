@@ -78,4 +78,4 @@ def drop_labels(dialog: Dialog) -> Dialog:
         if nbest := turn.extra.get(native.RESERVED, {}).get("nbest"):
             extra[native.RESERVED] = {"nbest": nbest}
         turns.append(replace(turn, extra=extra))
-    return replace(dialog, turns=tuple(turns))
+    return replace(dialog, turns=tuple(turns), meta=multiwoz.without_goal(dialog.meta))

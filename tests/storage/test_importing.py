@@ -66,7 +66,7 @@ def test_labels_that_differ_from_a_persons_are_held_once_and_never_current(store
 
 
 def test_dropped_labels_leave_no_trace(tmp_path):
-    secret = record("b", area="zzvalue")
+    secret = record("b", area="zzvalue") | {"meta": {"goal": {"message": ["Ask for zzvalue"]}}}
     secret["turns"][0] |= {
         "acts": [{"domain": "zzdomain", "act": "zzact", "zzkey": 1}],
         "turnwise": {"author": "zzwho"},
