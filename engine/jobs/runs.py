@@ -26,7 +26,7 @@ class Run:
         self._store, self._listener, self._budget = project.store, listener, budget
         self._allowed = budget.seconds
         self._stage, self._fraction, self._due = "", 0.0, 0.0
-        self.id = project.store.start_run(learner)
+        self.id = project.store.start_run(learner, details={"seconds": self._allowed})
         self.outcome = ""
 
     def report(self, stage: str, fraction: float = 0.0) -> None:

@@ -78,4 +78,6 @@ def _job(project: Project, learner: Learner) -> JobStatus:
         return JobStatus(run.state, fraction=run.progress, message=run.message, finished=run.finished)
     elapsed = (datetime.now(UTC) - datetime.fromisoformat(run.started)).total_seconds()
     left = elapsed * (1 - run.progress) / run.progress if run.progress >= STEADY_FRACTION else None
+    if allowed := run.details.get("seconds"):
+        left = max(min(allowed - elapsed, allowed if left is None else left), 0.0)
     return JobStatus("running", run.details.get("stage", ""), run.progress, left)

@@ -140,3 +140,10 @@ def test_a_run_whose_process_is_gone_is_not_shown_as_running(project):
     with training_lock(project.checkpoints, "vls"):
         assert engine_status(project).slow.state == "running"
     assert engine_status(project).slow.state == "failed"
+
+
+def test_the_time_left_never_exceeds_the_runs_limit(project, monkeypatch):
+    monkeypatch.setattr("turnwise.storage.runs.now", lambda: "2020-01-01T00:00:00Z")
+    project.store.update_run(project.store.start_run("vls", details={"seconds": 60}), progress=0.1)
+    with training_lock(project.checkpoints, "vls"):
+        assert engine_status(project).slow.seconds_left == 0
