@@ -100,7 +100,7 @@ def read(source: Source, siblings: Sequence[Source]) -> Iterator[tuple[str, Dial
 def without_goal(meta: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
     """A goal of this corpus spells out the dialog's states. Anything else that `meta` calls a goal stays."""
     if meta and isinstance(goal := meta.get("goal"), dict) and "message" in goal:
-        return {key: item for key, item in meta.items() if key != "goal"} or None
+        return {**meta, "goal": {}}
     return meta
 
 

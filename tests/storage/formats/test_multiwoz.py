@@ -97,7 +97,7 @@ def test_the_schema_gets_what_the_corpus_implies_unless_it_is_declared(project, 
 def test_dropped_labels_take_the_spans_bookings_and_user_acts_with_them(project, tmp_path):
     import_files(project, [saved(tmp_path, {"A": dialog()})], labeled=0)
     rows = "".join(line for line in dump(project.path) if line.startswith("INSERT")).lower()
-    assert "travel" in rows
+    assert "two ti" in rows and "travel" not in rows
     assert [word for word in ("ref9", "tr1", "08:30", "leaveat", "people", "request", "inform") if word in rows] == []
 
 
