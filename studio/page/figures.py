@@ -22,7 +22,7 @@ class Acceptance:
 
 
 def edits_made(saves: Sequence[Revision]) -> list[Edits]:
-    """What the annotator changed in each dialog labeled from proposals. A later fix starts from labels, so is left out."""
+    """What was changed in each dialog labeled from proposals. A later fix starts from labels, so it is left out."""
     edits = []
     for save in saves:
         proposals = [proposal for proposal in save.proposals if proposal]
@@ -45,8 +45,7 @@ def acceptance_curve(edits: Sequence[Edits]) -> pd.DataFrame:
 
 def progress_curve(saves: Sequence[Revision], *, total: int) -> pd.DataFrame:
     """`saves` are the latest of `total`."""
-    times = pd.to_datetime([save.time for save in saves], format="ISO8601", utc=True)
-    return pd.DataFrame({"time": times, "saves": range(total - len(saves) + 1, total + 1)})
+    return pd.DataFrame({"time": [save.time for save in saves], "saves": range(total - len(saves) + 1, total + 1)})
 
 
 def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
@@ -56,7 +55,8 @@ def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
         for model, points in lines.items()
         for point in points
     }
-    return pd.DataFrame(sorted(rows.values()), columns=["model", "labeled", "edits saved", "measured on"])
+    columns = ["model", "labeled training dialogs", "edits saved", "dialogs measured on"]
+    return pd.DataFrame(sorted(rows.values()), columns=columns)
 
 
 def loss_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The Label tab. The editor runs in the browser (assets/page/session.js), and calls the desk through these functions."""
+"""The Label tab. The editor runs in the browser (assets/page/session.js) and calls the desk through here."""
 
 from collections.abc import Callable
 

@@ -4,34 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gradio as gr
-import pandas as pd
 
 from turnwise.storage.dialogs import Totals
 from turnwise.storage.runs import Point
 from turnwise.studio.page import figures
+from turnwise.studio.page.charts import COUNT, NUMBER, SHARE, TIME, Chart
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, card, cards, empty, figure, note, panel
+from turnwise.studio.page.panel import Node, bar, card, cards, figure, note, panel
 from turnwise.studio.page.wording import MODEL_NAMES, count, percent
 
 TITLE = "Metrics"
 
 REFRESH_SECONDS = 2.0
 SAVES_PLOTTED = 500
-
-
-class Chart:
-    """A line plot that gives way to a few words while it has no points."""
-
-    def __init__(self, name: str, title: str, advice: str, **options: Any) -> None:
-        self._placeholder = [empty(title, advice)]
-        with gr.Column(elem_classes="tw-chart"):
-            self.plot = gr.LinePlot(title=title, height=240, visible=False, elem_id=f"tw-{name}-plot", **options)
-            self.words = panel(f"{name}-empty", self._placeholder)
-
-    def show(self, points: pd.DataFrame) -> dict[gr.components.Component, object]:
-        if points.empty:
-            return {}
-        return {self.plot: gr.update(value=points, visible=True), self.words: gr.update(visible=False)}
 
 
 def build(studio: Studio, frame: Frame) -> None:
@@ -42,25 +27,28 @@ def build(studio: Studio, frame: Frame) -> None:
             "learning",
             "Edits saved against labels",
             "Appears when a model has been measured on dialogs that it did not train on.",
-            x="labeled",
-            y="edits saved",
-            color="model",
-            x_title="labeled training dialogs",
-            y_axis_format=".0%",
-            tooltip="all",
+            x=("labeled training dialogs", COUNT),
+            y=("edits saved", SHARE),
+            series="model",
         )
         losses = Chart(
-            "loss", "Losses of the latest VLS-GPT run", "Appears when VLS-GPT trains.", x="step", y="loss", color="term"
+            "loss",
+            "Losses of the latest VLS-GPT run",
+            "Appears when VLS-GPT trains.",
+            x=("step", COUNT),
+            y=("loss", NUMBER),
+            series="term",
         )
     with gr.Row():
-        progress = Chart("progress", "Dialogs saved in the page", "Appears with the first save.", x="time", y="saves")
+        progress = Chart(
+            "progress", "Saves in the page", "Appears with the first save.", x=("time", TIME), y=("saves", COUNT)
+        )
         accepted = Chart(
             "accepted",
             f"Accepted unchanged, over the last {figures.WINDOW} dialogs",
             "Appears with the first save of a dialog that had proposals.",
-            x="dialog",
-            y="accepted",
-            y_axis_format=".0%",
+            x=("dialog", COUNT),
+            y=("accepted", SHARE),
         )
     drawn = gr.State(None)
 

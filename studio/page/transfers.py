@@ -1,6 +1,7 @@
 """Uploads and downloads, with no page."""
 
 import os
+import re
 import secrets
 import shutil
 import tempfile
@@ -36,9 +37,10 @@ def take_upload(project: Project, files: Sequence[Path], content: Content) -> st
     with tempfile.TemporaryDirectory(dir=files[0].parent) as gathered:
 
         def plain(message: str) -> str:
+            """The importer's words, without the server's folders and the command line's flags."""
             for folder in (gathered, *(file.parent for file in files)):
                 message = message.replace(f"{folder}{os.sep}", "").replace(str(folder), "The upload")
-            return message
+            return re.sub(r"after --(schema|tables)\b", lambda flag: f'under "{flag[1].title()}"', message)
 
         try:
             if content == "tables":

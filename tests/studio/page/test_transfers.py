@@ -45,6 +45,11 @@ def test_a_schema_adds_its_slots(project, uploaded):
     assert Slot("bike", "size") in project.store.ontology().schema.slots
 
 
+def test_a_table_uploaded_as_dialogs_is_pointed_to_the_pages_own_choice(project, uploaded):
+    with pytest.raises(BadInput, match='under "Tables"'):
+        take_upload(project, [uploaded("bike.csv", "name,size\nSwift,small\n")], "dialogs")
+
+
 def test_importing_nothing_asks_for_a_file(project):
     with pytest.raises(BadInput, match="Choose a file"):
         take_upload(project, [], "dialogs")
