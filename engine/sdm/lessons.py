@@ -55,7 +55,9 @@ def draw_sample(
 
 
 def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
-    open_names = {slot.name for slot in lexicon.slots if lexicon.novelty(slot) >= MIN_NOVELTY}
+    open_names = {
+        slot.name for slot in lexicon.slots if lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
+    }
     passages = []
     for dialog in dialogs:
         turns = dialog.turns[:MAX_DIALOG_TURNS]

@@ -11,6 +11,8 @@ from turnwise.engine.sdm.graph import Floats
 
 MEMORY = 10
 HALVINGS = 20
+# Taken whatever the deadline: they cost little beside gathering the features, which is wasted without them.
+FIRST_STEPS = 8
 
 
 def minimise(
@@ -28,9 +30,9 @@ def minimise(
     loss = smooth + l1 @ np.abs(weights)
     history: deque[tuple[Floats, Floats]] = deque(maxlen=MEMORY)
     losses = deque([loss], maxlen=5)
-    for _ in range(iterations):
+    for iteration in range(iterations):
         slope = _pseudo_gradient(weights, gradient, l1)
-        if not slope.any() or time.monotonic() > deadline:
+        if not slope.any() or (iteration >= FIRST_STEPS and time.monotonic() > deadline):
             break
         direction = -_inverse_hessian_times(slope, history)
         # Only a weight at zero must leave in the direction of descent. Holding the others to it slows convergence.

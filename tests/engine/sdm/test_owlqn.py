@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.linear_model import Lasso
 
-from turnwise.engine.sdm.owlqn import minimise
+from turnwise.engine.sdm.owlqn import FIRST_STEPS, minimise
 
 
 def least_squares(seed):
@@ -26,6 +26,7 @@ def test_it_finds_the_lasso_solution_with_its_exact_zeros(seed):
     assert 0 < (found == 0).sum() == (expected == 0).sum()
 
 
-def test_past_the_deadline_it_returns_where_it_stands():
-    _, _, objective = least_squares(0)
-    assert minimise(objective, np.ones(20), np.zeros(20), deadline=0).tolist() == [1] * 20
+def test_past_the_deadline_it_takes_only_its_first_steps():
+    problem = least_squares(0)[2], np.ones(20), np.zeros(20)
+    hurried = minimise(*problem, deadline=0).tolist()
+    assert hurried == minimise(*problem, iterations=FIRST_STEPS).tolist() != minimise(*problem).tolist()
