@@ -3,6 +3,7 @@
 import math
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import gradio as gr
@@ -46,7 +47,8 @@ def build(studio: Studio, frame: Frame) -> None:
         nodes, shown, last = browse(studio.project.store, words, wanted, 0 if step is None else current + step)
         return nodes, shown, gr.Button(interactive=shown > 0), gr.Button(interactive=shown < last)
 
-    moves = {
+    # How far each trigger turns the page. None goes back to the first.
+    moves: dict[int | None, list[Any]] = {
         None: [text.change, status.change],
         0: [frame.tab.select, uploaded.then],
         -1: [back.click],

@@ -131,6 +131,23 @@ def test_a_doubtful_chip_says_so_in_words_and_offers_its_ranked_alternatives(edi
     page.unroute_all(behavior="wait")
 
 
+def test_the_type_ahead_finds_known_labels_by_first_letters_and_takes_new_ones_in_full(editor, page):
+    editor.open("case-typing")
+    expect(editor.values(1)).to_contain_text(["bike colour red"])
+    for key, query, first in (
+        ("v", "bi na Alder Lodge", "bike · name · Alder Lodgenew value"),
+        ("v", "bike colour re", "bike · colour · red"),
+        ("v", "order delivery time = 6 pm", "order · delivery time · 6 pmnew domain"),
+        ("a", "bi req si", "bike · request · size"),
+        ("a", "order Confirm", "order · confirmnew act"),
+        ("a", "bike offer name = Alder Lodge", "bike · offer · name= Alder Lodge"),
+    ):
+        editor.press(key)
+        editor.root.get_by_role("combobox").fill(query)
+        expect(page.get_by_role("option").first).to_contain_text(first)
+        editor.press("Escape")
+
+
 def test_keys_do_nothing_while_typing_composing_or_in_another_tab(editor, page, server):
     editor.open("case-typing")
     editor.press("v")
