@@ -4,7 +4,7 @@ SQLite has one writer, so an import writes in short transactions under a batch t
 it complete.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,9 +14,9 @@ from peewee import SQL, Table
 from turnwise.storage import content, ontology
 from turnwise.storage.database import PAGE, Database, now
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Dialog, Turn
+from turnwise.storage.records import Dialog, Split, Turn
 from turnwise.storage.schema import Ontology, Schema
-from turnwise.storage.tables import ActRow, BatchRow, ContentRow, DialogRow, RevisionRow, SlotRow
+from turnwise.storage.tables import ActRow, BatchRow, ContentRow, DialogRow, Listed, RevisionRow, SlotRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, compact, status_of
 
 PAGE_CHARACTERS = 4_000_000
@@ -45,8 +45,7 @@ class Intake:
         self._time = now()
         self._waiting: dict[str, Arrival] = {}
         self._characters = 0
-        self._slots: set[int] = set()
-        self._acts: set[int] = set()
+        self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
         self.counts: Counter[str] = Counter()
         self.other_split = 0
         with database.writing():
@@ -68,8 +67,9 @@ class Intake:
             ontology.declare(database, declared.schema)
             ontology.put_tables(database, declared.tables)
             vocabulary = Vocabulary(database)
-            vocabulary.used_slots, vocabulary.used_acts = self._slots, self._acts
-            vocabulary.settle(listed=True)
+            for listed, names in self._names.items():
+                vocabulary.used_slots, vocabulary.used_acts = names
+                vocabulary.settle(listed)
             for schema in implied:
                 ontology.imply(database, schema)
             for table in (SlotRow, ActRow):
@@ -88,7 +88,6 @@ class Intake:
             known = {name: rest for name, *rest in database.rows(query)}
             vocabulary = Vocabulary(database, batch=self._batch)
             self._insert([arrival for name, arrival in self._waiting.items() if name not in known], vocabulary)
-            self._list(vocabulary)
             for name, arrival in self._waiting.items():
                 if name not in known:
                     continue
@@ -99,25 +98,27 @@ class Intake:
                         "Give one of the two another id."
                     )
                 self.other_split += arrival.dialog.split not in (None, split)
-                self.counts[self._merge(number, head, arrival.dialog, vocabulary)] += 1
+                self.counts[self._merge(number, head, split, arrival.dialog, vocabulary)] += 1
         self._waiting.clear()
         self._characters = 0
 
-    def _list(self, vocabulary: Vocabulary) -> None:
-        """Note the names written so far, to be shown in the schema at the end."""
-        self._slots |= vocabulary.used_slots
-        self._acts |= vocabulary.used_acts
+    def _note_names(self, vocabulary: Vocabulary, listed: Listed) -> None:
+        """Take the names that were just written, to be listed at the end."""
+        for noted, used in zip(self._names[listed], (vocabulary.used_slots, vocabulary.used_acts), strict=True):
+            noted.update(used)
+            used.clear()
 
     def _insert(self, arrivals: list[Arrival], vocabulary: Vocabulary) -> None:
         dialogs, contents, revisions = [], [], []
         revision = self._last_id("revision")
         for number, arrival in enumerate(arrivals, self._last_id("dialog") + 1):
             dialog, head = arrival.dialog, 0
-            status = status_of(dialog.turns)
+            status, split = status_of(dialog.turns), content.split_of(dialog)
             if status != "unlabeled":
                 head = revision = revision + 1
                 revisions.append((head, *self._revision(number, 0, "import", dialog.turns, vocabulary)))
-            facts = (content.split_of(dialog), dialog.origin, len(dialog.turns), arrival.digest)
+                self._note_names(vocabulary, Listed.by_labels_of(split))
+            facts = (split, dialog.origin, len(dialog.turns), arrival.digest)
             dialogs.append((number, dialog.id, self._batch, *facts, head, status, False))
             contents.append((number, arrival.folded, arrival.body))
         self._database.insert_all(_DIALOG, dialogs)
@@ -135,7 +136,7 @@ class Intake:
         labels = vocabulary.write_labels(turns)
         return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels
 
-    def _merge(self, number: int, head: int, dialog: Dialog, vocabulary: Vocabulary) -> str:
+    def _merge(self, number: int, head: int, split: Split, dialog: Dialog, vocabulary: Vocabulary) -> str:
         """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
         if not dialog.has_labels:
             return "repeated"
@@ -147,16 +148,15 @@ class Intake:
             return "repeated"
         current = history.get(staged or head) or (Labels(),) * len(dialog.turns)
         merged = [_filled(old, new) for old, new in zip(current, dialog.turns, strict=True)]
-        vocabulary.used_slots.clear()
-        vocabulary.used_acts.clear()
         if not _covers(merged, dialog.turns):
             self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog.turns, vocabulary)])
+            self._note_names(vocabulary, Listed.NO)
             return "held"
         if staged:
             head = self._database.value(row.select(row.parent).where(row.id == staged))
             self._database.change(row.delete().where(row.id == staged))
         self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, vocabulary)])
-        self._list(vocabulary)
+        self._note_names(vocabulary, Listed.by_labels_of(split))
         return "repeated" if staged else "attached"
 
     def _apply_staged(self) -> None:

@@ -8,16 +8,18 @@ from typing import Any
 from turnwise.storage.database import Database
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec
-from turnwise.storage.tables import ActRow, DocumentRow, SlotRow
+from turnwise.storage.tables import ActRow, DocumentRow, Listed, SlotRow
 from turnwise.storage.vocabulary import Vocabulary, compact
 
+EVERY_NAME = (Listed.YES, Listed.TEST_ONLY)
 
-def read_ontology(database: Database) -> Ontology:
-    acts = ActRow.select(ActRow.domain, ActRow.name, ActRow.slot).where(ActRow.listed).order_by(ActRow.id)
+
+def read_ontology(database: Database, listed: Sequence[Listed]) -> Ontology:
+    acts = ActRow.select(ActRow.domain, ActRow.name, ActRow.slot).where(ActRow.listed.in_(listed)).order_by(ActRow.id)
     keys = tuple(ActKey(*row) for row in database.rows(acts))
     documents = _documents(database, "schema")
     schema = Schema(
-        slots=_slots(database),
+        slots=_slots(database, listed),
         roles={key.act: "" for key in keys} | documents.get("roles", {}),
         acts=keys,
         relations=tuple(documents.get("relations", ())),
@@ -34,7 +36,7 @@ def declare(database: Database, schema: Schema) -> None:
             _put_spec(database, slot, spec)
     for act in schema.acts:
         vocabulary.act_id(act)
-    vocabulary.settle(listed=True)
+    vocabulary.settle(Listed.YES)
     documents = _documents(database, "schema")
     roles, relations = documents.get("roles", {}), documents.get("relations", [])
     if schema.roles:
@@ -61,10 +63,10 @@ def put_tables(database: Database, tables: Mapping[str, Sequence[Entity]]) -> No
         _put(database, "table", domain, [dict(entity) for entity in entities])
 
 
-def _slots(database: Database) -> dict[Slot, SlotSpec]:
-    query = SlotRow.select(SlotRow.domain, SlotRow.name, SlotRow.spec).where(SlotRow.listed).order_by(SlotRow.id)
+def _slots(database: Database, listed: Sequence[Listed] = EVERY_NAME) -> dict[Slot, SlotSpec]:
+    query = SlotRow.select(SlotRow.domain, SlotRow.name, SlotRow.spec).where(SlotRow.listed.in_(listed))
     slots = {}
-    for domain, name, spec in database.rows(query):
+    for domain, name, spec in database.rows(query.order_by(SlotRow.id)):
         fields: dict[str, Any] = {
             key: tuple(value) if isinstance(value, list) else value for key, value in json.loads(spec).items()
         }

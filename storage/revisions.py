@@ -10,7 +10,7 @@ from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader, shown
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.records import Proposal, Split, Stamp, Turn
-from turnwise.storage.tables import DialogRow, LeaseRow, RevisionRow
+from turnwise.storage.tables import DialogRow, LeaseRow, Listed, RevisionRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, status_of
 
 
@@ -73,9 +73,9 @@ class Revisions(DialogReader):
             written = vocabulary.write_labels(
                 [_stamped(new, old, stamp) for new, old in zip(labels, current.dialog.turns, strict=True)]
             )
-            vocabulary.settle(listed=True)
+            vocabulary.settle(Listed.by_labels_of(current.dialog.split))
             offered = vocabulary.write_proposals(proposals) if proposals else None
-            vocabulary.settle(listed=False)
+            vocabulary.settle(Listed.NO)
             revision = database.insert(
                 RevisionRow.insert(
                     dialog=number,

@@ -11,7 +11,7 @@ from turnwise.storage.database import Database
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.guesses import Guesses
 from turnwise.storage.intake import Intake
-from turnwise.storage.ontology import read_ontology
+from turnwise.storage.ontology import EVERY_NAME, read_ontology
 from turnwise.storage.queue import Queue
 from turnwise.storage.records import Dialog
 from turnwise.storage.revisions import Revisions
@@ -19,13 +19,14 @@ from turnwise.storage.runs import Runs
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import QueueSettings
 from turnwise.storage.sweeping import import_lock, sweep, sweep_if_dead
+from turnwise.storage.tables import Listed
 
 
 class Store(Revisions, Queue, Guesses, Runs):
     def __init__(self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes) -> None:
         super().__init__(Database(path))
         self.lease_minutes = lease_minutes
-        self._ontology = (-1, Ontology())
+        self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
 
     def close(self) -> None:
@@ -33,10 +34,17 @@ class Store(Revisions, Queue, Guesses, Runs):
 
     def ontology(self) -> Ontology:
         """The same object until the schema or a table changes, so callers may cache by its identity."""
+        return self._ontology(EVERY_NAME)
+
+    def model_ontology(self) -> Ontology:
+        """What models may know: `ontology` without the slots and acts that only test dialogs' labels brought."""
+        return self._ontology((Listed.YES,))
+
+    def _ontology(self, listed: tuple[Listed, ...]) -> Ontology:
         with self._database.reading():
-            version, cached = self._database.count("ontology"), self._ontology
-            if cached[0] != version:
-                cached = self._ontology = (version, read_ontology(self._database))
+            version, cached = self._database.count("ontology"), self._ontologies.get(listed)
+            if cached is None or cached[0] != version:
+                cached = self._ontologies[listed] = (version, read_ontology(self._database, listed))
         return cached[1]
 
     def add_chat(self, dialog: Dialog) -> str:

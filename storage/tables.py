@@ -3,7 +3,21 @@
 They are bound to no database, so that one process can hold several projects: each query is given its own.
 """
 
+from enum import IntEnum
+
 from peewee import AutoField, BooleanField, CompositeKey, FloatField, IntegerField, Model, TextField
+
+
+class Listed(IntEnum):
+    """Whether the schema shows a slot or an act."""
+
+    NO = 0
+    YES = 1
+    TEST_ONLY = 2  # only test dialogs' labels use it, so people see it and models do not
+
+    @classmethod
+    def by_labels_of(cls, split: str | None) -> "Listed":
+        return cls.TEST_ONLY if split == "test" else cls.YES
 
 
 class Table(Model):
@@ -71,7 +85,7 @@ class SlotRow(Table):
     domain = TextField()
     name = TextField()
     spec = TextField()
-    listed = BooleanField()  # whether the schema shows it; a revision may name it either way
+    listed = IntegerField()  # a `Listed`; a revision may name the slot whatever this says
     batch = IntegerField(null=True)  # the unfinished import that alone uses it
 
 
@@ -80,7 +94,7 @@ class ActRow(Table):
     domain = TextField()
     name = TextField()
     slot = TextField()
-    listed = BooleanField()
+    listed = IntegerField()
     batch = IntegerField(null=True)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from turnwise.storage.database import Database
 from turnwise.storage.records import Act, ActKey, Proposal, Slot, Stamp, State, Turn
-from turnwise.storage.tables import ActRow, SlotRow
+from turnwise.storage.tables import ActRow, Listed, SlotRow
 
 Status = Literal["unlabeled", "partial", "labeled"]
 
@@ -49,7 +49,7 @@ class Vocabulary:
     def slot_id(self, slot: Slot) -> int:
         number = self._slot_ids.get(slot)
         if number is None:
-            row = SlotRow.insert(domain=slot.domain, name=slot.name, listed=False, batch=self._batch)
+            row = SlotRow.insert(domain=slot.domain, name=slot.name, listed=Listed.NO, batch=self._batch)
             number = self._slot_ids[slot] = self._database.insert(row)
             self._slots[number] = slot
         self.used_slots.add(number)
@@ -58,20 +58,22 @@ class Vocabulary:
     def act_id(self, act: ActKey) -> int:
         number = self._act_ids.get(act)
         if number is None:
-            row = ActRow.insert(domain=act.domain, name=act.act, slot=act.slot, listed=False, batch=self._batch)
+            row = ActRow.insert(domain=act.domain, name=act.act, slot=act.slot, listed=Listed.NO, batch=self._batch)
             number = self._act_ids[act] = self._database.insert(row)
             self._acts[number] = act
         self.used_acts.add(number)
         return number
 
-    def settle(self, *, listed: bool) -> None:
-        """Keep the names written since the last call from any sweep and, if `listed`, show them in the schema."""
+    def settle(self, listed: Listed) -> None:
+        """Keep the names written since the last call from any sweep, and list them at least this widely."""
         tables: tuple[tuple[Any, set[int]], ...] = ((SlotRow, self.used_slots), (ActRow, self.used_acts))
         for table, used in tables:
-            for (number,) in self._database.rows(table.select(table.id).where(~table.listed)):
+            query = table.select(table.id, table.listed).where(table.listed != Listed.YES)
+            for number, before in self._database.rows(query):
                 if number in used:
-                    self._database.change(table.update(listed=listed, batch=None).where(table.id == number))
-                    if listed:
+                    after = listed or before
+                    self._database.change(table.update(listed=after, batch=None).where(table.id == number))
+                    if after != before:
                         self._database.bump("ontology")
             used.clear()
 

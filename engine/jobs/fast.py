@@ -99,7 +99,7 @@ class FastWorker:
             dialogs = self._next_to_decode(q_name)
             if dialogs:
                 q = self._models.q.get(q_name)
-                decoded = guesses.decode(q, dialogs, self._project.store.ontology(), Budget())
+                decoded = guesses.decode(q, dialogs, self._project.store.model_ontology(), Budget())
                 self._project.store.put_guesses(q_name, decoded)
         except TurnwiseError as error:
             if self._checkpoints.serving().q == q_name:

@@ -34,7 +34,7 @@ class Proposer:
         serving, models = checkpoints.serving(), Models(checkpoints, project.settings.vls.precision)
         if model == "vls" and not serving.q:
             raise NotReady("There is no trained VLS-GPT model in this project. Run 'turnwise train' first.")
-        self._store, self._ontology = project.store, project.store.ontology()
+        self._store, self._ontology = project.store, project.store.model_ontology()
         self._q_name = "" if model == "sdm" else serving.q
         self._q = models.q.get(self._q_name) if self._q_name else None
         self._pair = None
@@ -96,7 +96,7 @@ def _stand_in(project: Project) -> Pair:
         log.warning("There are no labels to learn from, so proposals come from the schema and tables alone.")
     else:
         raise NotReady(
-            "There is nothing to propose from: this project has no labels and no schema. "
+            "There is nothing to propose from: outside its test split, this project has no labels and no schema. "
             "Label a few dialogs or import labeled ones, then run 'turnwise train'."
         )
     return Pair(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), "sdm")

@@ -52,7 +52,7 @@ class Snapshot:
         version, saves = store.version(), store.save_count()
         train = tuple(store.dialogs(splits=("train",), has_labels=True))
         dev = tuple(store.dialogs(splits=("dev",), has_labels=True))
-        return cls(version, saves, store.ontology(), train, dev)
+        return cls(version, saves, store.model_ontology(), train, dev)
 
     def for_vls(self) -> list[Dialog]:
         """The labeled dialogs that VLS-GPT trains on. It borrows the held share only if there is nothing else."""

@@ -85,11 +85,11 @@ class Workbench:
         guesses = store.guesses(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
         if pair.q_name and guesses is None:
             self._supervisor.tell_fast("decode", dialog.id)
-        return pair.propose(dialog, store.ontology(), guesses)
+        return pair.propose(dialog, store.model_ontology(), guesses)
 
     def reply(self, history: Sequence[Exchange], user: str) -> Exchange:
         if name := self._checkpoints.serving().p:
-            return self._models.p.get(name).reply(history, user, self._project.store.ontology())
+            return self._models.p.get(name).reply(history, user, self._project.store.model_ontology())
         slow = self.status().slow
         if slow.state == "running":
             advice = f"It is training now ({slow.fraction:.0%} done). Try again when the run ends."
@@ -164,7 +164,7 @@ class Workbench:
         """Fit an SDM here and now, where none is served or its files are damaged."""
         with self._fitting:
             if not has_training_labels(self._project):
-                ontology = self._project.store.ontology()
+                ontology = self._project.store.model_ontology()
                 if not ontology.schema.slots:
                     return None
                 self._untaught = self._untaught or Sdm.fit([], ontology)

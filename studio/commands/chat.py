@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
             except BadInput as error:
                 print(f"{error}.", file=sys.stderr)
                 continue
-            history.append(bot.reply(history, message, project.store.ontology()))
+            history.append(bot.reply(history, message, project.store.model_ontology()))
             print(_shown(history[-1]), file=out, flush=True)
 
 

@@ -110,3 +110,23 @@ def test_a_first_import_keeps_the_settings_that_it_finds(tmp_path):
 def test_wrong_arguments_are_refused(project, tmp_path, files, options, message):
     with pytest.raises(BadInput, match=message):
         import_files(project, [tmp_path / name for name in files], **options)
+
+
+def test_names_that_only_test_labels_use_are_hidden_from_models_until_others_use_them(store, add):
+    def seen(ontology):
+        return {slot.name for slot in ontology.schema.slots} | {act.act for act in ontology.schema.acts}
+
+    def using(name, slot, split):
+        turn = {"user": name, "state": {"inn": {slot: "x"}}, "acts": [{"domain": "inn", "act": f"ask_{slot}"}]}
+        return {"id": name, "turns": [turn], "turnwise": {"split": split}}
+
+    add(using("a", "spa", "test"), using("b", "bar", "test"), using("c", "bar", "train"), record("d", split="test"))
+    add({"id": "e", "turns": [{"user": "e"}], "turnwise": {"split": "test"}}, record("f", split="train"))
+    add(using("e", "gym", "train"))
+    store.save_labels("d", [labels("north")], author="ann", base_revision=0)
+    assert seen(store.model_ontology()) == {"bar", "ask_bar"}
+    assert seen(store.ontology()) == {"bar", "ask_bar", "spa", "ask_spa", "gym", "ask_gym", "area", "inform"}
+
+    add(using("g", "spa", "train"), using("h", "bar", "test"))
+    store.save_labels("f", [labels("north")], author="ann", base_revision=0)
+    assert seen(store.ontology()) - seen(store.model_ontology()) == {"gym", "ask_gym"}

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 
 import pytest
@@ -20,7 +20,7 @@ from turnwise.engine.jobs.snapshot import is_held
 from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.training import train
 from turnwise.storage.errors import Busy, TurnwiseError
-from turnwise.storage.records import Guess, Proposal
+from turnwise.storage.records import Act, Guess, Proposal, Slot
 
 TRAIN, DEV, TEST = toy_dialogs(40, 40), toy_dialogs(3, 3, split="dev", seed=1), toy_dialogs(3, 3, split="test", seed=2)
 ANSWERS = {dialog.id: dialog for seed, count in enumerate((80, 30, 6)) for dialog in toy_dialogs(count, seed=seed)}
@@ -130,6 +130,14 @@ def test_each_learner_sees_only_its_own_dialogs(project, world):
     assert ids(course.unlabeled) == ids(d for d in TRAIN[40:] if not is_held(d)) != ids(TRAIN[40:])
     assert world.fits[0] == (ids(TRAIN[:40]), ids(d for d in TRAIN[:40] if is_held(d)))
     assert all(fitted <= ids(TRAIN) for fitted, _ in world.fits)
+
+
+def test_a_test_dialogs_labels_add_nothing_to_what_learners_are_given(project, world):
+    run(project, world)
+    secret = {"state": {Slot("spa", "oil"): "rose"}, "acts": (Act("spa", "upsell"),)}
+    save(project, replace(TEST[-1], turns=tuple(replace(turn, **secret) for turn in TEST[-1].turns)))
+    run(project, world)
+    assert world.courses[0].ontology == world.courses[1].ontology != project.store.ontology()
 
 
 def test_no_sdm_is_judged_on_a_dialog_that_it_was_fitted_on(project, world):
