@@ -118,7 +118,7 @@ class Database:
 _ADVICE = {
     sqlite3.SQLITE_FULL: "Free some space and try again. Everything saved before is safe.",
     sqlite3.SQLITE_IOERR: "Check the disk and its free space, and try again.",
-    sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder.",
+    sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder. Allow that, or use a copy.",
     sqlite3.SQLITE_CANTOPEN: "Check that the project's folder exists and can be written to.",
     sqlite3.SQLITE_NOTADB: "The file is damaged or is not Turnwise's. Restore it from a copy.",
     sqlite3.SQLITE_CORRUPT: "Restore it from a copy.",

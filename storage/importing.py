@@ -3,9 +3,9 @@
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from turnwise.storage import settings_file
 from turnwise.storage.dialogs import Totals
@@ -29,6 +29,11 @@ class ImportReport:
     tables: Mapping[str, int]  # entities read, by domain
     notes: tuple[str, ...]
     totals: Totals
+
+    def document(self) -> dict[str, Any]:
+        """The report as `import --json` prints it."""
+        report = asdict(self)
+        return {**report.pop("totals"), **report, "notes": list(self.notes)}
 
     def summary(self) -> str:
         lines = [f"Added {_count(self.added, 'dialog')}."]

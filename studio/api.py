@@ -42,8 +42,7 @@ def import_files(
     from turnwise.storage import importing
 
     paths = [files] if isinstance(files, Path | str) else files
-    report = asdict(importing.import_files(project, paths, labeled=labeled, split=split, schema=schema, tables=tables))
-    return report.pop("totals") | report | {"notes": list(report["notes"])}
+    return importing.import_files(project, paths, labeled=labeled, split=split, schema=schema, tables=tables).document()
 
 
 def export(project: Path | str, output: Path | str, *, format: str = "jsonl") -> int:
@@ -97,7 +96,7 @@ def train(
     from turnwise.storage.settings_file import override
 
     with _open(project) as opened:
-        chosen = override(opened.settings, settings)
+        chosen = opened.settings = override(opened.settings, settings)
         if minutes is None and steps is None and model != "sdm":
             minutes = chosen.retrain.vls_minutes
         budget = Budget()

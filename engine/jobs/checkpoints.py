@@ -28,7 +28,7 @@ NEWEST_KEPT = {"sdm": 3, "vls": 1}
 
 
 class DamagedCheckpoint(TurnwiseError):
-    """A model's files are missing or altered. Training again replaces it."""
+    """A model's files are missing, altered or will not load. Training again replaces it."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
+from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
 
@@ -47,7 +48,10 @@ class Shelf(Generic[T]):
             if name not in self._held:
                 self._held.clear()
                 folder = self._checkpoints.verify(name, self._part)
-                self._held[name] = self._read(folder)
+                try:
+                    self._held[name] = self._read(folder)
+                except TurnwiseError as error:
+                    raise DamagedCheckpoint(str(error)) from error
             return self._held[name]
 
     def get_if_sound(self, name: str) -> T | None:

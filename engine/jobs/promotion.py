@@ -70,7 +70,7 @@ class Trial:
         name, snapshot, run, budget = self._candidate.name, self._snapshot, self._run, self._budget
         serving = self._checkpoints.serving()
         # Empty or damaged, there is nothing to beat.
-        rival = serving.q if self._checkpoints.is_sound(serving.q, "q") else ""
+        rival = serving.q if self._models.q.get_if_sound(serving.q) else ""
         taught = {id for model in (name, rival) if model for id in self._checkpoints.manifest(model).taught}
         judges = snapshot.judges(taught)
 

@@ -2,6 +2,7 @@
 
 import gc
 import heapq
+import logging
 import math
 import random
 import time
@@ -14,10 +15,11 @@ from typing import TYPE_CHECKING
 
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
+from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.jobs.guesses import AHEAD
 from turnwise.engine.jobs.judging import folds
 from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.promotion import Candidate, Trial, Verdict
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.snapshot import Snapshot, require_labels, unlabeled_text
@@ -164,10 +166,16 @@ def train_vls(project: Project, plan: Plan, listener: Listener | None = None) ->
 def resume_point(checkpoints: Checkpoints, settings: VlsSettings) -> str | None:
     """The checkpoint to go on from. One that is damaged, or of another architecture, is passed over."""
     for name in rules.resume_order(checkpoints.serving()):
-        if checkpoints.is_sound(name):
+        try:
             manifest = checkpoints.manifest(name)
             if (manifest.backbone, manifest.layers) == (settings.backbone, settings.layers):
+                # Tried here, since once several processes have begun it is too late to choose another.
+                models = Models(checkpoints, settings.precision)
+                models.q.get(name)
+                models.p.get(name)
                 return name
+        except DamagedCheckpoint as error:
+            logging.getLogger("turnwise").warning("Training does not resume from %s. %s", name, error)
     return None
 
 

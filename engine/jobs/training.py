@@ -8,6 +8,7 @@ import psutil
 
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.refit import SdmReport, refit_sdm
 from turnwise.engine.jobs.runs import Listener
 from turnwise.engine.jobs.slow import Plan, VlsReport, train_vls
@@ -59,7 +60,7 @@ def train(project: Project, model: str, plan: Plan, listener: Listener | None = 
 def _sdm_is_current(project: Project) -> bool:
     checkpoints = Checkpoints(project.checkpoints)
     name = checkpoints.serving().sdm
-    if not checkpoints.is_sound(name):
+    if not Models(checkpoints, project.settings.vls.precision).sdm.get_if_sound(name):
         return False
     manifest = checkpoints.manifest(name)
     return manifest.version == project.store.version() and not manifest.warm_up

@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 
 HELP = "Add dialogs, a schema or entity tables to a project, creating it if needed."
@@ -42,8 +41,7 @@ def run(args: argparse.Namespace) -> None:
     for note in report.notes:
         print(note, file=sys.stderr)
     if args.json:
-        figures = asdict(report)
-        print(json.dumps(figures.pop("totals") | figures))
+        print(json.dumps(report.document()))
     else:
         # A domain's name that the terminal cannot show must not fail an import that is already done.
         encoding = sys.stdout.encoding or "utf-8"

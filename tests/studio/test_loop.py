@@ -9,6 +9,7 @@ import pytest
 import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
+from turnwise.engine.jobs import models
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
 from turnwise.storage.records import nest
@@ -125,3 +126,10 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
     assert "SDM was trained" in capsys.readouterr().err
     assert "needs the pretrained model" in run(capsys, "status", "--project", project.path)
     assert turnwise.status(project.path)["models"]["sdm"]["labeled"] == 5
+
+
+def test_set_also_governs_the_served_models_that_a_run_loads(trained, tmp_path, monkeypatch):
+    precisions, read = [], models._read_q
+    monkeypatch.setattr(models, "_read_q", lambda folder, given: precisions.append(given) or read(folder, "fp32"))
+    turnwise.train(shutil.copytree(trained[0], tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
+    assert precisions == ["auto", "auto"]

@@ -82,7 +82,9 @@ def test_an_unreadable_serving_file_is_never_overwritten(checkpoints, text, mess
     assert path.read_text() == text
 
 
-def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(checkpoints):
+def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(checkpoints, monkeypatch):
+    for part in "qp":
+        monkeypatch.setattr(f"turnwise.engine.jobs.models._read_{part}", lambda folder, precision: folder)
     served, latest = write(checkpoints, 1), write(checkpoints, 2)
     checkpoints.update(lambda _: Serving(q=served, latest=latest, refusals=1))
     assert resume_point(checkpoints, VlsSettings(backbone="tiny")) == latest

@@ -119,6 +119,10 @@ def serving(project):
     return Checkpoints(project.checkpoints).serving()
 
 
+def refuse_to_load(folder, *_):
+    raise TurnwiseError(f"{folder} has weights of another shape")
+
+
 def ids(dialogs):
     return {dialog.id for dialog in dialogs}
 
@@ -177,6 +181,24 @@ def test_a_damaged_served_model_is_replaced_without_a_contest(project, world):
         (project.checkpoints / name / part / "model.json").write_text("[")
     report = run(project, world, skill=0, loss=9.0)
     assert (report.resumed_from, report.verdict.promoted) == (None, ("sdm", "q", "p"))
+
+
+@pytest.mark.parametrize("part", ["q", "p"])
+def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_replaced(project, world, monkeypatch, part):
+    name = run(project, world, skill=3, loss=0.1).checkpoint
+    monkeypatch.setattr(models, f"_read_{part}", refuse_to_load)
+    report = run(project, world, skill=0, loss=9.0)
+    assert (report.resumed_from, world.courses[-1].resume) == (None, None)
+    assert (getattr(serving(project), part), name in (serving(project).q, serving(project).p)) == (
+        report.checkpoint,
+        True,
+    )
+
+
+def test_training_everything_replaces_an_sdm_that_will_not_load(project, world, monkeypatch):
+    run(project, world)
+    monkeypatch.setattr(models, "_read_sdm", refuse_to_load)
+    assert train(project, "all", Plan(project.settings.vls, steps=1)).sdm is not None
 
 
 def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
