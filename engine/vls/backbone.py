@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.utils import logging
@@ -17,6 +18,8 @@ from transformers.utils import logging
 from turnwise.storage.errors import NotReady
 
 ATTENTION = "turnwise_packed"
+# All but cuDNN's, which builds a plan for each new length, and here nearly every length is new.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Cache:
@@ -82,7 +85,10 @@ def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence
     positions = torch.cat([torch.arange(at, at + each.length) for at, each in zip(starts, segments, strict=True)])
     # A turn with very many labels can outrun the room that its window kept for them.
     positions = positions.clamp(max=backbone.config.max_position_embeddings - 1).to(embeddings.device)
-    output = backbone(inputs_embeds=embeddings[None], position_ids=positions[None], use_cache=False, segments=segments)
+    with sdpa_kernel(KERNELS):
+        output = backbone(
+            inputs_embeds=embeddings[None], position_ids=positions[None], use_cache=False, segments=segments
+        )
     for segment in segments:
         if segment.cache:
             segment.cache.length += segment.length
