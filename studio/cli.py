@@ -2,13 +2,13 @@
 
 import argparse
 import importlib
-import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from turnwise import __version__
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.studio.commands.output import discard
 
 # Each is a module of studio/commands/ with HELP, configure(parser) and run(args).
 COMMANDS = {
@@ -75,8 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _fail("interrupted", FAILED)
     except BrokenPipeError:
-        # The reader (`| head`) has all that it wants. Python would complain again as it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader (`| head`) has all that it wants.
+        discard(sys.stdout)
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         return _fail(f"{place}{error.strerror or error}", FAILED)

@@ -119,7 +119,7 @@ class Checkpoints:
         """The folder of a checkpoint, or of one part, once its files prove to be what was written."""
         checksums = self.manifest(name).checksums
         with self._reading(name):
-            for file, checksum in checksums.items():
+            for file, checksum in dict(checksums).items():
                 if (not part or file.startswith(f"{part}/")) and _checksum(self.folder / name / file) != checksum:
                     raise ValueError(f"{file} is not the file that was saved")
         return self.folder / name / part

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,6 +20,11 @@ def results() -> Iterator[TextIO]:
         stdout.reconfigure(encoding="utf-8")
     with redirect_stdout(sys.stderr):
         yield stdout
+
+
+def discard(stream: TextIO) -> None:
+    """Throw away all that is written to a broken stream from now on, Python's own flush at exit included."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def print_json(document: Mapping[str, Any], out: TextIO) -> None:
@@ -54,7 +60,11 @@ def progress() -> Iterator[Callable[[str, float], None]]:
         now = time.monotonic()
         if stage != shown or now >= due:
             minutes, seconds = divmod(int(now - started), 60)
-            print(f"[{minutes:02}:{seconds:02}] {fraction:4.0%} {stage}", file=sys.stderr, flush=True)
+            try:
+                print(f"[{minutes:02}:{seconds:02}] {fraction:4.0%} {stage}", file=sys.stderr, flush=True)
+            except OSError:
+                # A log that has gone away is no reason to abandon the work.
+                discard(sys.stderr)
             shown, due = stage, now + LOG_SECONDS
 
     yield write

@@ -117,3 +117,14 @@ def test_a_closed_pipe_is_not_a_failure(labeled):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_training_goes_on_when_nobody_reads_its_progress(tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with make_project(tmp_path, toy_dialogs(3)) as project:
+        command = [sys.executable, "-m", "turnwise", "train", "--model", "sdm", "--json", "--project", project.path]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=writer)
+    os.close(writer)
+    assert (done.returncode, api.status(project.path)["jobs"]["sdm"]["state"]) == (0, "done")
+    assert json.loads(done.stdout)["promoted"] == ["sdm"]

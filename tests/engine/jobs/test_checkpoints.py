@@ -91,3 +91,11 @@ def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(check
     assert resume_point(checkpoints, VlsSettings(backbone="tiny", layers=1)) is None
     (checkpoints.folder / latest / "p" / "weights").write_bytes(b"")
     assert resume_point(checkpoints, VlsSettings(backbone="tiny")) == served
+
+
+def test_a_manifest_of_the_wrong_shape_counts_as_damage(checkpoints):
+    name = write(checkpoints, 1)
+    fields = '{"format": 1, "labeled": 1, "version": 1, "saves": 0, "checksums": 3}'
+    (checkpoints.folder / name / "manifest.json").write_text(fields)
+    with pytest.raises(DamagedCheckpoint, match=name):
+        checkpoints.verify(name)
