@@ -1,14 +1,11 @@
 """The Chat tab: talk to p_θ, and see the belief, database result and acts behind its last reply."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
-
 import gradio as gr
 
 from turnwise.engine.vls.exchange import Exchange
-from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
 from turnwise.studio.page.panel import Node, card, empty, node, note, notice, panel
+from turnwise.studio.page.talk import Talk, Transcript
 from turnwise.studio.page.wording import count
 
 TITLE = "Chat"
@@ -16,14 +13,12 @@ TITLE = "Chat"
 LONGEST_MESSAGE = 2000
 ENTITIES_SHOWN = 3
 
-History = tuple[Exchange, ...]
-
 
 def build(studio: Studio, frame: Frame) -> None:
-    history = gr.State(())
+    current = gr.State(None)
     with gr.Row():
         with gr.Column(scale=3):
-            log = panel("chat", conversation(()))
+            log = panel("chat", conversation(Transcript()))
             with gr.Row(equal_height=True):
                 message = gr.Textbox(
                     label="Message",
@@ -38,28 +33,40 @@ def build(studio: Studio, frame: Frame) -> None:
         with gr.Column(scale=2):
             inside = panel("inside", workings(None))
 
-    def answer(text: str, past: History) -> Iterator[dict[Any, object]]:
+    def take(text: str, talk: Talk | None) -> tuple[object, ...]:
         if not text.strip():
-            yield {message: ""}
-            return
-        yield {message: "", log: conversation(past, _says("user", text), note("The bot is writing…"))}
-        try:
-            past = (*past, studio.workbench.reply(past, text))
-        except TurnwiseError as error:
-            yield {message: text, log: conversation(past, notice(str(error), "error"))}
-        else:
-            yield {history: past, log: conversation(past), inside: workings(past[-1])}
+            return talk, gr.skip(), ""
+        talk = talk or Talk(studio.workbench.reply)
+        talk.send(text)
+        return talk, conversation(talk.transcript), ""
 
-    outputs = [history, log, inside, message]
-    sent = gr.on([message.submit, send.click], answer, [message, history], outputs, **QUIETLY)
-    reset.click(lambda: ((), conversation(()), workings(None), ""), outputs=outputs, cancels=sent, **QUIETLY)
+    def answer(talk: Talk | None) -> object:
+        unanswered = talk.answer() if talk else ()
+        if talk is None or talk.has_ended:
+            return gr.skip()
+        transcript = talk.transcript
+        last = transcript.answered[-1] if transcript.answered else None
+        return conversation(transcript), workings(last), " ".join(unanswered) or gr.skip()
+
+    def end(talk: Talk | None) -> tuple[object, ...]:
+        if talk:
+            talk.has_ended = True
+        return None, conversation(Transcript()), workings(None), ""
+
+    # Gradio drops an event's triggers while it is pending. For `take`, that makes a double click one message, and it
+    # ends as the box is cleared. `answer` is slow, so it runs once more for whatever was sent meanwhile.
+    taken = gr.on([message.submit, send.click], take, [message, current], [current, log, message], **QUIETLY)
+    taken.then(answer, current, [log, inside, message], trigger_mode="always_last", **QUIETLY)
+    reset.click(end, current, [current, log, inside, message], **QUIETLY)
 
 
-def conversation(history: Sequence[Exchange], *after: Node) -> list[Node]:
-    said = [line for exchange in history for line in (_says("user", exchange.user), _says("bot", exchange.reply))]
-    lines = [*said, *after] or [
-        empty("Try the bot", "It is p_θ, the generative half of VLS-GPT, trained on your labels.")
-    ]
+def conversation(transcript: Transcript) -> list[Node]:
+    said = [line for one in transcript.answered for line in (_says("user", one.user), _says("bot", one.reply))]
+    if transcript.waiting:
+        said += [*(_says("user", text) for text in transcript.waiting), note("The bot is writing…")]
+    if transcript.problem:
+        said.append(notice(transcript.problem, "error"))
+    lines = said or [empty("Try the bot", "It is p_θ, the generative half of VLS-GPT, trained on your labels.")]
     return [node("div", *lines, style="chat", role="log", aria_label="Conversation")]
 
 

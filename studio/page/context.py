@@ -9,8 +9,11 @@ import gradio as gr
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
 
-# Options for every event. By default Gradio runs one call at a time for all users, and covers outputs with a spinner.
-QUIETLY: dict[str, Any] = {"concurrency_limit": 8, "show_progress": "hidden", "api_visibility": "private"}
+# Options for every event. They skip Gradio's queue: its event stream closes whenever it is idle, and an event that is
+# queued just then gets no answer until some other event opens it again.
+QUIETLY: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
+# For work so long that a proxy would drop a silent request. By default the queue runs one call at a time for all users.
+PATIENTLY: dict[str, Any] = {**QUIETLY, "queue": True, "concurrency_limit": 8}
 
 
 @dataclass(frozen=True)
@@ -36,5 +39,5 @@ class Frame:
         def follow(chosen: gr.SelectData) -> gr.Timer:
             return gr.Timer(active=chosen.value == label)
 
-        self.tabs.select(follow, outputs=timer, queue=False, trigger_mode="multiple", **QUIETLY)
+        self.tabs.select(follow, outputs=timer, trigger_mode="multiple", **QUIETLY)
         return [self.tab.select, timer.tick]

@@ -14,7 +14,7 @@ from turnwise.storage.exporting import FORMATS
 from turnwise.storage.store import Store
 from turnwise.storage.vocabulary import Status
 from turnwise.studio.page import label_tab
-from turnwise.studio.page.context import QUIETLY, Frame, Studio
+from turnwise.studio.page.context import PATIENTLY, QUIETLY, Frame, Studio
 from turnwise.studio.page.panel import Node, empty, heading, node, note, notice, panel, row, table
 from turnwise.studio.page.transfers import Content, prepare_download, take_upload
 
@@ -99,7 +99,7 @@ def _upload_form(studio: Studio) -> gr.events.Dependency:
             return [notice(f"{error}\nNothing was imported.", "error")], None
 
     started = start.click(lambda: [notice("Importing…")], outputs=outcome, **QUIETLY)
-    return started.then(upload, [files, content], [outcome, files], **QUIETLY)
+    return started.then(upload, [files, content], [outcome, files], **PATIENTLY)
 
 
 def _download_form(studio: Studio) -> None:
@@ -119,4 +119,4 @@ def _download_form(studio: Studio) -> None:
         return [node("div", link, note(ready.summary))]
 
     started = start.click(lambda: [notice("Exporting…")], outputs=outcome, **QUIETLY)
-    started.then(download, format, outcome, **QUIETLY)
+    started.then(download, format, outcome, **PATIENTLY)
