@@ -99,7 +99,11 @@ function swap(items, isOld, item) {
 export function setValue(turns, index, slot, value) {
   const change = value === null ? null : bareValue({ ...slot, value });
   const changes = swap(turns[index].changes, (old) => slotKey(old) === slotKey(slot), change);
-  return edit(turns, index, { changes });
+  const edited = edit(turns, index, { changes });
+  if (turns[index].stored.state) return edited;
+  // Correcting a model says nothing against the states that a person stored further on.
+  const wanted = trace(turns).map(({ after }) => after);
+  return pinStored(edited, wanted);
 }
 
 /** Replace the act `old` with `act`. Either may be null, to add or to delete. */
@@ -126,12 +130,12 @@ export function settled(turns, edited) {
   });
 }
 
-/** Whether the database already holds exactly these labels. */
+/** Whether the database already holds exactly these labels. A project with no acts stores none for an empty list. */
 export function matchesSheet(turns, sheet) {
   const canonical = ({ state, acts }) =>
     JSON.stringify([
       state?.map((value) => slotKey(value) + value.value).sort(),
-      acts?.map((act) => actKey(act) + act.value).sort(),
+      (acts ?? []).map((act) => actKey(act) + act.value).sort(),
     ]);
   return labels(turns).every((label, index) => canonical(label) === canonical(sheet.turns[index]));
 }

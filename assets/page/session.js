@@ -15,6 +15,7 @@ const VOCABULARY_LIFE_MS = 60_000;
 class Session {
   #vocabulary = new Vocabulary();
   #vocabularyTime = -Infinity;
+  #scope = null;
   #drafts = null;
   #skipped = [];
   #lastSaved = null;
@@ -30,6 +31,10 @@ class Session {
     }
     listenForKeys(root, this.run);
     window.addEventListener("turnwise:open", ({ detail: id }) => this.#alone(() => this.#open(id)));
+    // Tabs of one browser share a dialog's draft, so another may have removed this one's or written over it.
+    const keepOwnEdits = () => this.work?.canUndo && this.work.keepDraft();
+    window.addEventListener("storage", ({ newValue }) => newValue === null && keepOwnEdits());
+    window.addEventListener("pagehide", keepOwnEdits);
     new IntersectionObserver(([entry]) => entry.isIntersecting && this.#onShown()).observe(root);
     setInterval(() => root.offsetParent && !document.hidden && this.#lookForWork(), LOOK_AGAIN_MS);
   }
@@ -59,6 +64,10 @@ class Session {
     this.editor.commands[command]();
     this.#draw();
   };
+
+  #call(name, request = {}) {
+    return call(this.server[name], { ...request, scope: this.#scope });
+  }
 
   /** Run one exchange with the server at a time, with the editor still, so that what is saved is what is shown. */
   async #alone(task) {
@@ -94,6 +103,7 @@ class Session {
       if (!this.#drafts) {
         const reply = await call(this.server.greet, {});
         if (!reply.ok) return this.#showEmpty("The editor could not start", reply.message);
+        this.#scope = reply.scope;
         this.#drafts = new Drafts(reply.scope);
       }
       const { unfinished } = this.#drafts;
@@ -102,14 +112,14 @@ class Session {
   }
 
   async #open(id) {
-    const reply = await call(this.server.open_dialog, { id });
+    const reply = await this.#call("open_dialog", { id });
     this.#say(reply.ok ? "" : reply.message, "error");
     if (reply.ok) this.#show(reply);
     return reply.ok;
   }
 
   async #openNext() {
-    const reply = await call(this.server.open_next, { skipped: this.#skipped });
+    const reply = await this.#call("open_next", { skipped: this.#skipped });
     if (reply.ok) this.#show(reply);
     else this.#showEmpty("The next dialog could not be opened", reply.message);
   }
@@ -143,7 +153,7 @@ class Session {
     const { work } = this;
     const { id } = work.sheet;
     work.keepDraft();
-    const reply = await call(this.server.save, {
+    const reply = await this.#call("save", {
       id,
       revision: work.revision,
       save_id: work.saveId,
@@ -196,7 +206,7 @@ class Session {
   async #refresh(index) {
     const { work } = this;
     const { turns } = work;
-    const reply = await call(this.server.propose, { id: work.sheet.id, labels: settled(turns, index) });
+    const reply = await this.#call("propose", { id: work.sheet.id, labels: settled(turns, index) });
     // Proposals for labels that have since changed, or are being saved, are of no use.
     if (!reply.ok || this.#isBusy || this.work !== work || work.turns !== turns) return;
     if (reply.proposals.length) work.takeProposals(reply.proposals, index);
@@ -206,7 +216,7 @@ class Session {
   async #loadVocabulary() {
     if (performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return;
     this.#vocabularyTime = performance.now();
-    const reply = await call(this.server.vocabulary, {});
+    const reply = await this.#call("vocabulary");
     if (reply.ok) this.#vocabulary.add(reply);
     else this.#vocabularyTime = -Infinity;
   }

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections import Counter
+from dataclasses import replace
 
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.engine.text.entities import Entities
@@ -30,6 +31,14 @@ class Desk:
         """The name under which the browser files this person's drafts for this project."""
         return {"scope": _digest([str(self._project.path.resolve()), annotator])}
 
+    def check_scope(self, annotator: str, scope: str) -> None:
+        """A page can outlive its login, and another project can take over its address."""
+        if scope != self.greet(annotator)["scope"]:
+            raise BadInput(
+                "This page was opened for another project or login than the studio now has. "
+                "Go back to that one, or reload the page."
+            )
+
     def open_next(self, annotator: str, request: wire.Advancing) -> Json:
         handout = self._store.lease_next(annotator, request.skipped)
         if handout.stored is None:
@@ -49,9 +58,14 @@ class Desk:
         return {"proposals": self._proposals(dialog)}
 
     def save(self, annotator: str, request: wire.Save) -> Json:
-        dialog = wire.with_labels(self._store.get(request.id).dialog, request.labels)
+        before = self._store.get(request.id).dialog
+        dialog = wire.with_labels(before, request.labels)
         if not dialog.labeled:
             raise BadInput("Every turn needs a state, even an empty one.")
+        if not any(turn.acts for turn in dialog.turns) and not self._labels_acts():
+            # "No acts" would be a label that nobody gave.
+            turns = (replace(new, acts=old.acts) for new, old in zip(dialog.turns, before.turns, strict=True))
+            dialog = replace(dialog, turns=tuple(turns))
         try:
             self._store.save_labels(
                 dialog.id,
@@ -85,9 +99,14 @@ class Desk:
         acts = sorted(ontology.schema.acts, key=lambda key: -uses[key])
         return {"slots": slots, "acts": [key._asdict() for key in acts]}
 
+    def _labels_acts(self) -> bool:
+        return bool(self._store.ontology().schema.acts)
+
     def _sheet(self, stored: Stored) -> Json:
         dialog = stored.dialog
-        is_complete = all(turn.state is not None and turn.acts is not None for turn in dialog.turns)
+        is_complete = dialog.labeled and (
+            all(turn.acts is not None for turn in dialog.turns) or not self._labels_acts()
+        )
         try:
             proposals, trouble = [] if is_complete else self._proposals(dialog), ""
         except TurnwiseError as error:

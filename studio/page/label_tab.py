@@ -14,17 +14,29 @@ from turnwise.studio.page.wire import Json
 
 TITLE = "Label"
 
+# Takes the annotator's name and what the browser sent.
+Function = Callable[[str, object], Json]
+
 
 def build(studio: Studio, frame: Frame) -> None:
     desk = Desk(studio.project, studio.workbench)
-    functions: dict[str, Callable[[str, object], Json]] = {
-        "greet": lambda who, _: desk.greet(who),
+
+    def scoped(function: Function) -> Function:
+        def checked(who: str, sent: object) -> Json:
+            desk.check_scope(who, wire.Scoped.model_validate(sent).scope)
+            return function(who, sent)
+
+        return checked
+
+    work: dict[str, Function] = {
         "vocabulary": lambda *_: desk.vocabulary(),
         "open_next": lambda who, sent: desk.open_next(who, wire.Advancing.model_validate(sent)),
         "open_dialog": lambda who, sent: desk.open_dialog(who, wire.Opening.model_validate(sent)),
         "propose": lambda who, sent: desk.propose(who, wire.Correction.model_validate(sent)),
         "save": lambda who, sent: desk.save(who, wire.Save.model_validate(sent)),
     }
+    functions: dict[str, Function] = {name: scoped(function) for name, function in work.items()}
+    functions["greet"] = lambda who, _: desk.greet(who)
     gr.HTML(
         html_template=(static.FOLDER / "editor.html").read_text(encoding="utf-8"),
         js_on_load=static.script("session.js"),
@@ -33,7 +45,7 @@ def build(studio: Studio, frame: Frame) -> None:
     )
 
 
-def _server_function(name: str, function: Callable[[str, object], Json]) -> Callable[..., Json]:
+def _server_function(name: str, function: Function) -> Callable[..., Json]:
     """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
 
     def serve(sent: object, request: gr.Request) -> Json:

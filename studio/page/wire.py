@@ -43,6 +43,12 @@ class Shown(BaseModel):
     confidence: Probability
 
 
+class Scoped(BaseModel):
+    """Every request after the greeting repeats the scope that the greeting gave."""
+
+    scope: str
+
+
 class Opening(BaseModel):
     id: str
 

@@ -23,10 +23,11 @@ SERVER_FUNCTIONS = "**/component_server/"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("editor")
-    names = ("carry", "touched", "withdraw", "typing", "draft", "offline", "lost", "stale", "doubt")
+    names = ("carry", "touched", "withdraw", "typing", "draft", "offline", "lost", "stale", "doubt", "tabs")
     dialogs = [Dialog(f"case-{name}", RAW) for name in names]
     dialogs += [
         Dialog("case-partial", (RAW[0], replace(RAW[1], state={SIZE: "Tiny"}, acts=OFFERS), RAW[2])),
+        Dialog("case-kept", (RAW[0], replace(RAW[1], state={COLOUR: "red"}), RAW[2])),
         Dialog("<i>markup</i>", (Turn(MARKUP, MARKUP),)),
         *toy_corpus(20)[0],
     ]
@@ -96,6 +97,16 @@ def test_proposals_leave_stored_labels_and_their_acts_values_alone(editor, serve
     first, second, _ = server.stored("case-partial").turns
     assert (second.state, second.acts) == ({SIZE: "Tiny"}, OFFERS)
     assert Act("general", "greet") in first.acts
+
+
+def test_correcting_a_proposal_leaves_a_later_stored_state_alone(editor, server):
+    editor.open("case-kept")
+    expect(editor.values(1)).to_contain_text(["bike colour red"])
+    editor.press("x")
+    editor.save()
+    first, second, _ = server.stored("case-kept").turns
+    assert COLOUR not in first.state
+    assert second.state == {COLOUR: "red"}
 
 
 def test_values_can_be_deleted_and_withdrawn_from_the_keyboard(editor, page, server):
@@ -176,6 +187,18 @@ def test_a_draft_survives_a_reload_until_it_is_discarded(editor, page):
     expect(editor.values(1)).to_contain_text(["bike colour red"])
 
 
+def test_a_draft_survives_a_save_in_another_tab_of_the_same_browser(editor, page, server):
+    other = Editor(page.context.new_page())
+    other.page.goto(server.url)
+    expect(other.turn(1)).to_be_visible()
+    other.open("case-tabs")
+    set_value(editor.open("case-tabs"), 1, "bike colour teal", "bike · colour · teal")
+    other.save()
+    page.reload()
+    expect(editor.status).to_contain_text("saved again after you began your draft")
+    expect(editor.wait_for("case-tabs").values(1)).to_have_text("bike colour teal")
+
+
 def test_a_failed_save_says_so_and_keeps_the_work(editor, page, server):
     editor.open("case-offline")
     set_value(editor, 1, "bike colour teal", "bike · colour · teal")
@@ -236,9 +259,9 @@ def test_markup_stays_text(editor, page, server):
 def test_the_data_tab_pages_and_filters(editor, page):
     go_to(page, "Data")
     listing = page.locator("#tw-listing")
-    expect(listing).to_contain_text("1 to 14 of 31")
+    expect(listing).to_contain_text("1 to 14 of 33")
     page.get_by_role("button", name="Next", exact=True).click()
-    expect(listing).to_contain_text("15 to 28 of 31")
+    expect(listing).to_contain_text("15 to 28 of 33")
     page.get_by_label("Search").fill("toy-")
     expect(listing).to_contain_text("1 to 14 of 20")
     page.get_by_label("Status").click()

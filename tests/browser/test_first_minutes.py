@@ -108,3 +108,35 @@ def test_labels_carry_the_login_and_a_draft_outlives_the_restart_that_ends_it(pa
     editor.save()
     [revision] = server.history("log-1")
     assert (revision.author, revision.labels[1].state) == ("first", {Slot("order", "size"): "large"})
+
+
+def test_work_begun_under_one_login_is_not_saved_under_another(page, server):
+    editor = log_in(page, server, "first").wait_for("log-1")
+    editor.press("v")
+    editor.choose("order size large", "order · size · large")
+    page.context.clear_cookies()
+    other = log_in(page.context.new_page(), server, "second")
+    expect(other.empty).to_contain_text("Other annotators")
+
+    editor.press("Enter")
+    expect(editor.status).to_contain_text("Not saved. This page was opened for another project or login")
+    assert server.history("log-1") == []
+
+
+def test_a_team_that_labels_only_states_gets_no_act_labels(page, server):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    editor = log_in(page, server, "first").wait_for("log-1")
+    editor.press("v")
+    editor.choose("order size large", "order · size · large")
+    page.route("**/component_server/", lose_the_answer)
+    editor.press("Enter")
+    expect(editor.status).to_contain_text("Not saved.")
+    page.unroute_all(behavior="wait")
+    assert [turn.acts for turn in server.stored("log-1").turns] == [None, None]
+
+    page.reload()
+    expect(editor.wait_for("log-1").source).to_have_text("Labeled by first")
+    expect(editor.status).to_be_empty()

@@ -1,7 +1,8 @@
 import pytest
 
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.records import Proposal, Slot
+from turnwise.storage.project import Project
+from turnwise.storage.records import Act, Proposal, Slot
 from turnwise.studio.page import figures, wire
 from turnwise.studio.page.desk import Desk
 
@@ -113,3 +114,22 @@ def test_the_vocabulary_learns_from_saves(desk):
 
 def test_drafts_are_filed_apart_for_each_annotator(desk):
     assert desk.greet("a") == desk.greet("a") != desk.greet("b")
+
+
+def test_a_page_of_another_project_is_refused(desk, tmp_path):
+    desk.check_scope("a", desk.greet("a")["scope"])
+    with Project.create(tmp_path / "other") as other, pytest.raises(BadInput, match="another project"):
+        Desk(other, AlwaysBlueThenSmall()).check_scope("a", desk.greet("a")["scope"])
+
+
+def test_no_acts_is_a_label_only_once_the_project_has_acts(desk, project):
+    def save_acts(dialog_id, first, save_id):
+        labels = [{"state": [], "acts": first}, {"state": [], "acts": []}]
+        sheet = desk.open_dialog("a", wire.Opening(id=dialog_id))["sheet"]
+        desk.save("a", saving(sheet, labels=labels, save_id=save_id))
+        return [turn.acts for turn in project.store.get(dialog_id).dialog.turns]
+
+    greet = {"domain": "general", "act": "greet", "slot": "", "value": ""}
+    assert save_acts("d1", [], "1") == [None, None]
+    assert save_acts("d2", [greet], "2") == [(Act("general", "greet"),), ()]
+    assert save_acts("d1", [], "3") == [(), ()]

@@ -54,16 +54,21 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
     monkeypatch.setattr("gradio.networking.setup_tunnel", lambda **to: tunnels.append(to) or "https://tunnel.invalid")
     with client_of(project, login=Login("sésame", generated=False), share=True) as client:
 
-        def next_dialog(component):
-            request = {"data": {}, "component_id": component, "fn_name": "open_next", "session_hash": "s"}
+        def call(component, name, **data):
+            request = {"data": data, "component_id": component, "fn_name": name, "session_hash": "s"}
             return client.post("gradio_api/component_server/", json=request)
 
         assert [tunnel["local_host"] for tunnel in tunnels] == ["127.0.0.1"]
         assert client.post("login", data={"username": "a", "password": "sesame"}).status_code == 400
         assert client.post("login", data={"username": " ", "password": "sésame"}).status_code == 400
-        assert client.get("config").status_code == next_dialog(1).status_code == 401
+        assert client.get("config").status_code == call(1, "open_next").status_code == 401
+        assert client.post("gradio_api/upload", files={"files": ("logs.jsonl", b"{}")}).status_code == 401
+        for path in ("queue/join", "run/predict"):
+            assert client.post(f"gradio_api/{path}", json={"data": [], "fn_index": 0}).status_code == 401
+        assert client.get("gradio_api/file=dialogs.jsonl").status_code == 401
 
         client.post("login", data={"username": "a", "password": "sésame"})
         [editor] = [part["id"] for part in client.get("config").json()["components"] if part["props"].get("server_fns")]
-        assert next_dialog(editor).json()["sheet"]["id"] == "d1"
+        scope = call(editor, "greet").json()["scope"]
+        assert call(editor, "open_next", scope=scope).json()["sheet"]["id"] == "d1"
         assert project.store.lease("d1", "b") == "a"
