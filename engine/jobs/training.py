@@ -43,6 +43,10 @@ def train(project: Project, model: str, plan: Plan, listener: Listener | None = 
     seed = plan.seed or 0
     if model == "sdm":
         return TrainingReport(refit_sdm(project, plan.budget, seed=seed, listener=listener), None, peak_memory_gb())
+    if plan.processes > 1:
+        from turnwise.engine.vls.ranks import check_processes
+
+        check_processes(plan.processes)
     sdm = None
     if model == "all" and not _sdm_is_current(project):
         # Refuse now, with nothing changed, if VLS-GPT is training elsewhere.

@@ -75,10 +75,10 @@ class Entities:
     def _rows(self, domain: str, column: str, wanted: str, match: Match) -> set[int]:
         index = self._index(domain, column)
         keys = [wanted] if match == "equal" else [key for key in index if _within(key, wanted, match)]
-        return set(index.get("", ())).union(*(index.get(key, ()) for key in keys))
+        return set(index.get(UNKNOWN, ())).union(*(index.get(key, ()) for key in keys))
 
     def _index(self, domain: str, column: str) -> dict[str, set[int]]:
-        """Row numbers by cell key. Unknown cells have the empty key, and missing cells none."""
+        """Row numbers by cell key. An unknown cell is its own key, and a missing one has none."""
         if (domain, column) not in self._indexes:
             index = defaultdict(set)
             for number, row in enumerate(self.ontology.tables[domain]):

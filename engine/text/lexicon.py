@@ -114,8 +114,11 @@ class Lexicon:
         """The chance that the slot's next value is one that no mention finds: Good-Turing's estimate."""
         if (declared := self.spec(slot).open) is False or slot not in self._spellings:
             return 0.0
-        counts = {value: count for value, count in self.counts.get(slot, {}).items() if fold(value) != DONTCARE}
-        unseen = sum(count == 1 and not self._found_unaided(slot, value) for value, count in counts.items())
+        counts: Counter[str] = Counter()
+        for value, count in self.counts.get(slot, {}).items():
+            if fold(value) != DONTCARE:
+                counts[key_of(value)] += count
+        unseen = sum(count == 1 and not self._found_unaided(slot, key) for key, count in counts.items())
         prior = 1.0 if declared or not self._listed[slot] else 0.0
         return (unseen + prior) / (sum(counts.values()) + 1)
 
@@ -180,8 +183,7 @@ class Lexicon:
                 if shared >= max(2, 0.1 * len(values)):
                     yield slot
 
-    def _found_unaided(self, slot: Slot, value: str) -> bool:
-        key = key_of(value)
+    def _found_unaided(self, slot: Slot, key: str) -> bool:
         lenders = [slot, *(other for other in self.slots if slot in self._borrowers[other])]
         listed = any(known in self._listed[other] for other in lenders for known in self._spellings[other].get(key, ()))
         return listed or (bool(kind_of(key)) and kind_of(key) == self._kinds[slot])

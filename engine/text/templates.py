@@ -14,9 +14,11 @@ from turnwise.engine.text.words import YES_NO, Word, is_code, key_of, kind_of, w
 from turnwise.storage.records import DONTCARE, Dialog, Slot, State, changes_between, fold
 from turnwise.storage.schema import Entity
 
-COUNT = "count"  # how many entities match
-NUMBER = "number"  # any other number that is no slot's
-CODE = "code"  # a reference that no table holds
+# These three have a space, so that no slot or column can give the same name.
+COUNT = "match count"  # how many entities match
+NUMBER = "a number"  # any other number that is no slot's
+CODE = "a code"  # a reference that no table holds
+MAX_TEXT = 2_000  # characters read of a message
 MAX_REACH = 7  # words between a time and the verb that says which time it is
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")
 
@@ -42,15 +44,16 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
         for turn in dialog.turns:
             if turn.state is None:
                 continue
+            user, system = turn.user[:MAX_TEXT], turn.system[:MAX_TEXT]
             changes, before = changes_between(before, turn.state), turn.state
-            for mention in lexicon.mentions(turn.user):
+            for mention in lexicon.mentions(user):
                 if fold(changes.get(mention.slot, "")) == fold(mention.value):
-                    for cue in _neighbours(turn.user, mention.start, mention.end):
+                    for cue in _neighbours(user, mention.start, mention.end):
                         cues[cue][placeholder_name(lexicon, mention.slot)] += 1
             counts = {str(len(lexicon.entities.query(slot.domain, turn.state))) for slot in changes}
-            for word in words(turn.system):
+            for word in words(system):
                 if kind_of(word.text) == "number":
-                    for cue in _neighbours(turn.system, word.start, word.end):
+                    for cue in _neighbours(system, word.start, word.end):
                         cues[f"system{cue}"][COUNT if word.text in counts else NUMBER] += 1
     return dict(cues)
 
@@ -63,6 +66,7 @@ class Delexicaliser:
         self._plain = YES_NO | {key_of(slot.domain) for slot in lexicon.slots}
 
     def template(self, reply: str) -> str:
+        reply = reply[:MAX_TEXT]
         taken: list[tuple[int, int, str]] = []
         for stretch in sorted(self._stretches(reply), key=lambda stretch: stretch.start - stretch.end):
             if all(stretch.end <= start or end <= stretch.start for start, end, _ in taken):

@@ -5,13 +5,15 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-_UNITS = "zero one two three four five six seven eight nine ten eleven twelve"
-_TEENS = "thirteen fourteen fifteen sixteen seventeen eighteen nineteen twenty"
-_SPELLINGS = (
-    {name: str(number) for number, name in enumerate(f"{_UNITS} {_TEENS}".split())}
-    | {name: str(number) for number, name in enumerate("零一二三四五六七八九")}
-    | {"两": "2", "noon": "12:00", "midday": "12:00", "midnight": "00:00"}
-)
+_UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SIM905
+_TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
+_ENGLISH = {name: n for n, name in enumerate(_UNITS + _TEENS)} | {name: 10 * n for n, name in enumerate(_TENS, 2)}
+_HAN_DIGITS = {name: n for n, name in enumerate("零一二三四五六七八九")} | {"两": 2}
+_HAN_POWERS = {"十": 10, "百": 100, "千": 1000}
+_SPELLINGS = {name: str(n) for name, n in (_ENGLISH | _HAN_DIGITS).items()}
+_SPELLINGS |= {"noon": "12:00", "midday": "12:00", "midnight": "00:00"}
+_HAN = "[一二两三四五六七八九]"
 
 # Scripts written without spaces are split by character: kana, Han, Thai.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f"
@@ -20,14 +22,19 @@ _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _WORD = re.compile(
     rf"""(?P<hour>[01]?\d|2[0-4])
          (?: (?:[:.](?P<minute>[0-5]\d))?\ ?(?P<half>[ap])(?:\.m\b\.?|m\b) | [:：](?P<exact>[0-5]\d)(?!\d) )
+       | (?P<grouped>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?)(?!\d)
+       | (?<![^\s(])-\d+(?:\.\d+)?(?![\w:])
        | \d+(?:\.\d+)+
+       | (?P<tens>{"|".join(_TENS)})[\ -](?P<units>{"|".join(_UNITS[1:])})\b
+       | (?<![周期])(?P<han>(?:{_HAN}[千百]零?)*{_HAN}?十{_HAN}?|(?:{_HAN}[千百]零?)+{_HAN}?)  # not a weekday's digit
+       | [a-z](?:\+\+|[+\#-])(?![\w+])  # grades and the like: A-, C\#
        | [{_UNSPACED}]
        | (?:[^\W_{_UNSPACED}]|[{_MARKS}])+
        | \S""",
     re.IGNORECASE | re.VERBOSE,
 )
 _CLOCK = re.compile(r"\d\d:\d\d")
-_NUMBER = re.compile(r"\d+(\.\d+)?")
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 ARTICLES = frozenset({"the", "a", "an"})
 YES_NO = frozenset({"yes", "no", "true", "false", "是", "否"})
@@ -47,6 +54,15 @@ def words(text: str) -> tuple[Word, ...]:
 
 
 def _spell(match: re.Match[str]) -> str:
+    if match["grouped"]:
+        return match["grouped"].replace(",", "")
+    if match["tens"]:
+        return str(sum(_ENGLISH.get(match[part].casefold(), 0) for part in ("tens", "units")))
+    if match["han"]:
+        terms = re.findall(f"({_HAN}?)([十百千]?)", match["han"])
+        return str(
+            sum(_HAN_DIGITS.get(digit, 1) * _HAN_POWERS.get(power, 1) for digit, power in terms if digit or power)
+        )
     if match["hour"] is None:
         folded = unicodedata.normalize("NFKC", match[0]).casefold()
         return _SPELLINGS.get(folded, folded)
@@ -57,12 +73,13 @@ def _spell(match: re.Match[str]) -> str:
 
 
 def is_punctuation(word: str) -> bool:
-    return not word[0].isalnum()
+    """Currency signs, percent and emoji are not: they can be a value, or tell one from another."""
+    return not (word[0].isalnum() or word[-1].isalnum() or word == "%" or unicodedata.category(word[0]) in ("Sc", "So"))
 
 
 def kind_of(word: str) -> str:
     """Whether a word from `words` is a "time", a "number" or neither (the empty string)."""
-    if not word[:1].isdigit():
+    if not word[-1:].isdigit():
         return ""
     return "time" if _CLOCK.fullmatch(word) else "number" if _NUMBER.fullmatch(word) else ""
 
@@ -84,7 +101,7 @@ def key_of(text: str) -> str:
     key = ""
     for word in content(text):
         key = join(key, word)
-    return key
+    return key or text.strip()
 
 
 def is_code(word: str) -> bool:

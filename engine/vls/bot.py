@@ -16,9 +16,9 @@ from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Toke
 from turnwise.storage.records import Dialog, changes_between
 from turnwise.storage.schema import Ontology
 
-MAX_REPLY = 60  # tokens
+MAX_REPLY = 120  # tokens
 SHOWN_ENTITIES = 5
-NO_REPEAT = 4  # greedy decoding loops unless a run of this many tokens may come only once
+NO_REPEAT = 8  # greedy decoding loops unless a run of this many tokens may come only once
 
 
 class Bot:
@@ -48,7 +48,7 @@ class Bot:
             delexicaliser = Delexicaliser(codec.lexicon, self._model.memory.cues)
             total, tokens = 0.0, 0
             for dialog in dialogs:
-                tape = Lesson.labeled(dialog, codec, delexicaliser, counted=False).tape(codec, "p")
+                tape = Lesson.labeled(dialog, codec, delexicaliser, counted=False).excerpt(codec).tape(codec, "p")
                 batch = Batch([tape])
                 loss = response_loss(self._model, batch, batch.hidden(self._model.network))
                 total += loss.item() * len(tape.reply_positions)

@@ -1,5 +1,6 @@
 """Turning a project's text, values and templates into tokens."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -15,6 +16,7 @@ from turnwise.storage.records import ActKey, Slot, State
 MAX_WINDOW = 1024
 MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
 NO_TABLE = "no table"
+_NEEDLESS_SPACE = re.compile(r"(?<=[($£€¥\u3000-\u9fff\uff00-\uffef]) (?=\[)")  # before a placeholder
 _CODE_TAG = "seen/code"
 
 
@@ -25,9 +27,11 @@ class Message(NamedTuple):
 
 
 class Codec:
-    def __init__(self, tokenizer: Any, lexicon: Lexicon, acts: Iterable[ActKey], *, positions: int) -> None:
+    def __init__(self, tokenizer: Any, lexicon: Lexicon, acts: Sequence[ActKey], *, positions: int) -> None:
         self.lexicon = lexicon
-        self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts})}
+        # A kind of label that training never saw is not offered: an untrained head would write noise.
+        self.slots = lexicon.slots if lexicon.counts else []
+        self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}
         self.window = min(positions, MAX_WINDOW)
         self.max_message = self.window // 5
         self._tokenizer = tokenizer
@@ -82,6 +86,10 @@ class Codec:
         ]
         return Message([piece for piece, _, _ in pieces], tags, said)
 
+    def length(self, text: str) -> int:
+        """About how many tokens `message` gives."""
+        return min(self.max_message, len(self._pieces(_lower(self.clip(text)))))
+
     def clip(self, text: str) -> str:
         """No more of a message than its tokens could cover, so that a huge one costs no more than a long one."""
         return " ".join(text[: 8 * self.max_message].split())
@@ -104,7 +112,8 @@ class Codec:
                 pieces += self._tokenizer.encode(f" [{token.slot}]", add_special_tokens=False)
             else:
                 pieces.append(token)
-        return str(self._tokenizer.decode(pieces)).strip()
+        text = self._tokenizer.decode(pieces).replace("\ufffd", "")  # half of a character's bytes
+        return _NEEDLESS_SPACE.sub("", text).strip()
 
     def _split(self, text: str) -> tuple[tuple[int, int, int], ...]:
         """Word pieces with their offsets. The leading space gives a word the same pieces wherever it stands."""

@@ -7,6 +7,7 @@ The state is written as the turn's changes; a value of no pieces withdraws the s
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from turnwise.engine.text.lexicon import Lexicon, Mention
 from turnwise.engine.text.words import is_punctuation, words
@@ -17,6 +18,8 @@ from turnwise.storage.records import DONTCARE, ActKey, Slot, State, fold
 MAX_LISTED = 12  # a slot with no more values than this can take any of them unmentioned
 MIN_NOVELTY = 0.1  # a slot whose values are new this often can take any run of words
 MAX_SPAN_LENGTH = 32  # characters
+MAX_SPAN_WORDS = 16
+MAX_SPANS = 1_500
 HISTORY = 30  # turns whose mentions stay on offer
 
 
@@ -52,7 +55,8 @@ class Grammar:
                 self._mentioned[mention.slot].append((source, mention.value))
         for mention in lexicon.mentions(answer):
             self._mentioned[mention.slot].append((Source.ANSWER, mention.value))
-        self._slots = {slot: self._news(slot) for slot in lexicon.slots}
+        self._slots = {slot: self._news(slot) for slot in codec.slots}
+        self._tries: dict[Slot, Branch] = {}
 
     def slots(self, written: Collection[Slot]) -> Options:
         options: dict[Token, Source] = {END_STATE: Source.LISTED}
@@ -63,7 +67,9 @@ class Grammar:
         return dict.fromkeys([END_ACTS, *unwritten], Source.LISTED)
 
     def values(self, slot: Slot) -> Branch:
-        root = Branch(Source.LISTED, "")
+        if slot in self._tries:
+            return self._tries[slot]
+        root = self._tries[slot] = Branch(Source.LISTED, "")
         for source, value in sorted(self._candidates(slot), key=lambda candidate: candidate[0]):
             branch = root
             for token in self._codec.value(value):
@@ -82,7 +88,8 @@ class Grammar:
             listed += ["", self._state[slot]]  # withdrawing it, or thinking better of the change
         yield from ((Source.LISTED, value) for value in listed)
         if self._codec.novelty[slot] >= MIN_NOVELTY:
-            yield from ((Source.SPAN, span) for text in reversed(self._messages[-2:]) for span in _spans(text))
+            spans = (span for text in reversed(self._messages[-2:]) for span in _spans(text))
+            yield from ((Source.SPAN, span) for span in islice(spans, MAX_SPANS))
 
 
 def _stands_alone(mention: Mention, mentions: Sequence[Mention]) -> bool:
@@ -95,7 +102,7 @@ def _stands_alone(mention: Mention, mentions: Sequence[Mention]) -> bool:
 def _spans(text: str) -> Iterator[str]:
     found = [word for word in words(text) if not is_punctuation(word.text)]
     for index, first in enumerate(found):
-        for last in found[index : index + MAX_SPAN_LENGTH]:
+        for last in found[index : index + MAX_SPAN_WORDS]:
             if last.end - first.start > MAX_SPAN_LENGTH:
                 break
             yield text[first.start : last.end]

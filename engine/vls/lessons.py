@@ -2,8 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate, takewhile
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
@@ -13,6 +14,8 @@ from turnwise.engine.vls.tape import Role, Tape, focus_after, matches_of, result
 from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, changes_between
 
 SWAP_SHARE = 0.6  # of a dialog's values, each time that it is seen
+MAX_TOKENS = 1_536  # of one dialog in one step, which bounds a step's memory
+LABEL_TOKENS = 12  # about what a turn's markers and labels take
 
 
 @dataclass(frozen=True)
@@ -20,35 +23,52 @@ class LessonTurn:
     user: str
     answer: str
     template: str
-    changes: Changes | None  # in the order in which they will be written; None if unlabeled
-    acts: tuple[ActKey, ...] | None
+    changes: Changes  # in the order in which they will be written
+    acts: tuple[ActKey, ...] | None  # None if unlabeled
     result: str = ""  # d, fixed before any swap so that it still agrees with the answer
+    teaches_state: bool = True
+    teaches_reply: bool = True
+
+
+def turns_that_fit(codec: Codec, exchanges: Iterable[tuple[str, str]]) -> int:
+    """How many of these (user, answer) pairs one step can take, from the first. At least one."""
+    totals = accumulate(codec.length(user) + codec.length(answer) + LABEL_TOKENS for user, answer in exchanges)
+    return max(1, sum(1 for _ in takewhile(lambda total: total <= MAX_TOKENS, totals)))
 
 
 @dataclass(frozen=True)
 class Lesson:
     turns: tuple[LessonTurn, ...]
     lexicon: Lexicon
-    teaches_replies: bool
+    before: tuple[Changes, ...] = ()  # those of earlier turns, if this is an excerpt
 
     @classmethod
     def labeled(cls, dialog: Dialog, codec: Codec, delexicaliser: Delexicaliser, *, counted: bool) -> "Lesson":
         """A dialog that the lexicon has `counted` is hidden from it, or every value would look known."""
         turns = []
         state: State = {}
-        focus = ""
+        focus, grounded = "", True
         for turn in dialog.turns:
-            changes = None
-            if turn.state is not None:
-                known = codec.known_state(turn.state)
-                changes, state = changes_between(state, known), known
-                focus = focus_after(focus, changes)
-            acts = None if turn.acts is None else codec.known_acts(act.key for act in turn.acts)
-            template = delexicaliser.template(codec.clip(turn.system))
-            result = result_of(matches_of(codec.lexicon, state, focus))
-            turns.append(LessonTurn(codec.clip(turn.user), codec.clip(turn.system), template, changes, acts, result))
-        # The chat tester's replies are p_θ's own, and would only entrench its mistakes.
-        return cls(tuple(turns), codec.lexicon.without(dialog) if counted else codec.lexicon, dialog.origin != "chat")
+            known = state if turn.state is None else codec.known_state(turn.state)
+            changes, state = changes_between(state, known), known
+            focus = focus_after(focus, changes)
+            whole = (turn.state is not None or not codec.slots) and (turn.acts is not None or not codec.acts)
+            turns.append(
+                LessonTurn(
+                    user=codec.clip(turn.user),
+                    answer=codec.clip(turn.system),
+                    template=delexicaliser.template(codec.clip(turn.system)),
+                    changes=changes,
+                    acts=None if turn.acts is None else codec.known_acts(act.key for act in turn.acts),
+                    result=result_of(matches_of(codec.lexicon, state, focus)),
+                    # After an unlabeled turn there is no telling which of the changes this one made.
+                    teaches_state=grounded and turn.state is not None,
+                    # The chat tester's replies are p_θ's own, and would only entrench its mistakes.
+                    teaches_reply=whole and dialog.origin != "chat",
+                )
+            )
+            grounded = turn.state is not None
+        return cls(tuple(turns), codec.lexicon.without(dialog) if counted else codec.lexicon)
 
     @classmethod
     def guessed(cls, dialog: Dialog, guesses: Sequence[Guess], codec: Codec, delexicaliser: Delexicaliser) -> "Lesson":
@@ -58,15 +78,24 @@ class Lesson:
             )
             for turn, guess in zip(dialog.turns, guesses, strict=True)
         )
-        return cls(tuple(turns), codec.lexicon, dialog.origin != "chat")
+        return cls(tuple(turns), codec.lexicon)
+
+    def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "Lesson":
+        """As much as one step can take: of a longer dialog, from a random turn, or without `rng` from the first."""
+        exchanges = [(turn.user, turn.answer) for turn in self.turns]
+        last_start = len(exchanges) - turns_that_fit(codec, reversed(exchanges))
+        start = rng.randint(0, last_start) if rng and last_start > 0 else 0
+        turns = self.turns[start : start + turns_that_fit(codec, exchanges[start:])]
+        return replace(self, turns=turns, before=tuple(turn.changes for turn in self.turns[:start]))
 
     def tape(self, codec: Codec, role: Role) -> Tape:
         tape = Tape(codec, role, self.lexicon)
+        tape.resume(self.before)
         for turn in self.turns:
             grammar = tape.open_turn(turn.user, turn.answer)
-            tape.write_changes(grammar, turn.changes, result=turn.result)
+            tape.write_changes(grammar, turn.changes, result=turn.result, taught=turn.teaches_state)
             tape.write_acts(grammar, turn.acts)
-            tape.write_reply(turn.template, taught=self.teaches_replies)
+            tape.write_reply(turn.template, taught=turn.teaches_reply)
         return tape
 
     def varied(self, rng: random.Random) -> "Lesson":
@@ -74,12 +103,9 @@ class Lesson:
         swaps = self._draw_swaps(rng)
         turns = []
         for turn in self.turns:
-            changes, acts = turn.changes, turn.acts
-            if changes is not None:
-                shuffled = rng.sample(list(changes.items()), len(changes))
-                changes = {slot: self._respell(slot, value, swaps) for slot, value in shuffled}
-            if acts is not None:
-                acts = tuple(rng.sample(acts, len(acts)))
+            shuffled = rng.sample(list(turn.changes.items()), len(turn.changes))
+            changes = {slot: self._respell(slot, value, swaps) for slot, value in shuffled}
+            acts = None if turn.acts is None else tuple(rng.sample(turn.acts, len(turn.acts)))
             user, answer = self._rewrite(turn.user, swaps), self._rewrite(turn.answer, swaps)
             turns.append(replace(turn, user=user, answer=answer, changes=changes, acts=acts))
         return replace(self, turns=tuple(turns))
@@ -88,12 +114,16 @@ class Lesson:
         """New values by the old ones' keys: only for values that the text says, and never merging two."""
         holders: dict[str, list[Slot]] = defaultdict(list)
         for turn in self.turns:
-            for slot, value in (turn.changes or {}).items():
+            for slot, value in turn.changes.items():
                 holders[key_of(value)].append(slot)
         texts = (text for turn in self.turns for text in (turn.user, turn.answer))
         said = {key_of(mention.value) for text in texts for mention in self.lexicon.mentions(text)}
         # A value that is also a domain's name is a cue to the topic, which a swap would garble.
         fixed = YES_NO | {key_of(slot.domain) for slot in self.lexicon.slots}
+        # So would swapping a value inside a longer one that the lexicon does not know, or one already held.
+        values = (value for turn in self.turns for value in turn.changes.values())
+        fixed |= {key_of(m.value) for v in values for m in self.lexicon.mentions(v) if key_of(m.value) != key_of(v)}
+        fixed |= {key_of(value) for changes in self.before for value in changes.values()}
         taken = {*said, *holders, *fixed}
         swaps = {}
         for key, slots in holders.items():

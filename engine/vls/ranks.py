@@ -37,6 +37,11 @@ def join_ranks() -> Accelerator:
     return accelerator
 
 
+def check_processes(processes: int) -> None:
+    if torch.cuda.is_available() and processes > torch.cuda.device_count():
+        raise BadInput(f"--processes {processes} needs a GPU for each, and there are {torch.cuda.device_count()}.")
+
+
 @contextmanager
 def helpers(processes: int, job: Callable[[], object]) -> Iterator[None]:
     """Make this process the first of `processes`, while each of the others runs `job`, which must pickle.
@@ -47,8 +52,6 @@ def helpers(processes: int, job: Callable[[], object]) -> Iterator[None]:
     if processes == 1:
         yield
         return
-    if torch.cuda.is_available() and processes > torch.cuda.device_count():
-        raise BadInput(f"--processes {processes} needs a GPU for each, and there are {torch.cuda.device_count()}.")
     environment, threads = dict(os.environ), torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
         place = ((Path(folder) / "rendezvous").as_uri(), processes, max(1, threads // processes))

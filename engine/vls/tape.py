@@ -6,7 +6,7 @@
 d rides on the END_STATE token as a tag. It comes from the tables, so it has no loss and no KL.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
@@ -70,6 +70,13 @@ class Tape:
         self._answer = Message()
         self._said: list[tuple[Slot, str, int]] = []
 
+    def resume(self, changes: Iterable[Changes]) -> None:
+        """Begin in mid-dialog, after turns that made these changes."""
+        for each in changes:
+            self.state, self.focus = self.after(each)
+        if self.state:
+            self._write_whole_state()
+
     def append(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> None:
         self.tokens += tokens
         self.tags += tags or [()] * len(tokens)
@@ -103,11 +110,12 @@ class Tape:
         self._messages += [user, answer]
         return grammar
 
-    def write_changes(self, grammar: Grammar, changes: Changes | None, *, result: str = "") -> None:
-        """Write b and d. None is an unlabeled state, which teaches nothing. `result` overrides d."""
-        waiting = [slot_symbol(slot) for slot in changes or ()]
+    def write_changes(self, grammar: Grammar, changes: Changes, *, result: str = "", taught: bool = True) -> None:
+        """Write b and d. `result` overrides d."""
+        picks = len(self.picks)
+        waiting = [slot_symbol(slot) for slot in changes]
         written: list[Slot] = []
-        for slot, value in (changes or {}).items():
+        for slot, value in changes.items():
             pieces = self.codec.value(value)
             path = _follow(grammar.values(slot), pieces)
             source = path[-1].source if path else None
@@ -118,8 +126,10 @@ class Tape:
                 self._write(piece, path[depth].options if path else {}, [piece], evidence, shared)
             written.append(slot)
             del waiting[0]
-        self._write(END_STATE, grammar.slots(written), () if changes is None else [END_STATE], self.slot_evidence)
-        self.state, self.focus = self.after(changes or {})
+        self._write(END_STATE, grammar.slots(written), [END_STATE], self.slot_evidence)
+        if not taught:
+            del self.picks[picks:]
+        self.state, self.focus = self.after(changes)
         self.tags[-1] = self.result_tag(self.state, self.focus, result)
 
     def write_acts(self, grammar: Grammar, acts: Sequence[ActKey] | None) -> None:
@@ -165,9 +175,13 @@ class Tape:
     def _open_window(self) -> None:
         """Start afresh from the whole state and the last answer, which is what the next turn leans on."""
         self.windows.append(len(self.tokens))
-        held = [t for slot, v in self.state.items() for t in (slot_symbol(slot), *self.codec.value(v))]
-        self.append([START, STATE, *held[-self.codec.window // 5 :], END_STATE])
+        self.append([START])
+        self._write_whole_state()
         self.append(self._answer.tokens, self._answer.tags)
+
+    def _write_whole_state(self) -> None:
+        held = [token for slot, value in self.state.items() for token in (slot_symbol(slot), *self.codec.value(value))]
+        self.append([STATE, *held[-self.codec.window // 5 :], END_STATE])
 
 
 def focus_after(focus: str, changes: Changes) -> str:

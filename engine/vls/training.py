@@ -10,7 +10,7 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, islice
 from pathlib import Path
 from typing import TypeVar
@@ -24,7 +24,7 @@ from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.decoding import WIDTH, run_all
 from turnwise.engine.vls.inference import Inference, read_dialog
-from turnwise.engine.vls.lessons import Lesson
+from turnwise.engine.vls.lessons import Lesson, turns_that_fit
 from turnwise.engine.vls.model import Memory, Model
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
@@ -118,7 +118,7 @@ class Trainer:
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these, going by the speed of training so far."""
         if not self._timings:
-            tape = self._lesson(0).tape(self._codec, "q")
+            tape = self._lesson(0).excerpt(self._codec).tape(self._codec, "q")
             for _ in range(2):  # the first pass also pays for warming up
                 started = time.monotonic()
                 with torch.no_grad():
@@ -181,7 +181,8 @@ class Trainer:
 
     def _labeled_batch(self, role: Role) -> Batch:
         numbers = islice(self._labeled_order, self._batch_size)
-        return self._batch([self._lesson(number).varied(self._rng) for number in numbers], role)
+        excerpts = (self._lesson(number).excerpt(self._codec, self._rng) for number in numbers)
+        return self._batch([excerpt.varied(self._rng) for excerpt in excerpts], role)
 
     def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
         tapes = [lesson.tape(self._codec, role) for lesson in lessons]
@@ -202,13 +203,17 @@ class Trainer:
         template = self._delexicaliser.template if role == "p" else str
         size = self._batch_size
         while True:
-            dialogs = list(islice(order, size))
+            dialogs = [self._opening(dialog) for dialog in islice(order, size)]
             readings = (
                 read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in dialogs
             )
             for dialog, guesses in zip(dialogs, run_all(network, readings), strict=True):
                 yield Lesson.guessed(dialog, guesses, self._codec, self._delexicaliser)
             size = max(self._batch_size, min(2 * size, WIDTH // 2))  # a short run should not decode what it never uses
+
+    def _opening(self, dialog: Dialog) -> Dialog:
+        fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))
+        return replace(dialog, turns=dialog.turns[:fit])
 
     def _shuffled(self, items: Sequence[T]) -> Iterator[T]:
         """Epoch after epoch. Processes shuffle alike and deal the items out, so none runs dry before another."""

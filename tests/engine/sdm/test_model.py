@@ -20,7 +20,7 @@ from tests.engine.sdm.ferries import (
     dialog,
 )
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.sdm import lessons
+from turnwise.engine.sdm import lessons, training
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Slot, Turn
@@ -59,6 +59,20 @@ def test_it_learns_that(model, turn, slots):
     proposed = [model.propose(each, ONTOLOGY)[turn].state.get(slot) for each in UNSEEN for slot in slots]
     assert proposed == [each.turns[turn].state.get(slot) for each in UNSEEN for slot in slots]
     assert len(set(proposed)) > 1
+
+
+def test_each_dialog_is_read_as_if_its_own_labels_were_unknown(monkeypatch):
+    dialogs, read = corpus(9), []
+
+    def spy(labeled, number, lexicon, spans, guesses):
+        name = labeled.turns[-1].state[PASSENGER]
+        read.append((name in lexicon.values(PASSENGER), len(lexicon.values(PASSENGER)), id(spans)))
+        return lessons.lessons_of(labeled, number, lexicon, spans, guesses)
+
+    monkeypatch.setattr(training, "lessons_of", spy)
+    Sdm.fit(dialogs, ONTOLOGY)
+    assert [(known, others) for known, others, _ in read] == [(False, 8)] * 9
+    assert len({finder for *_, finder in read}) > 1
 
 
 def test_it_tags_acts(model):

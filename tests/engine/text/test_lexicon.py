@@ -76,15 +76,21 @@ def test_queries_agree_with_checking_every_row():
 
 def test_a_reply_becomes_a_template_and_is_filled_from_the_matches():
     dialogs = [
-        said(f"{n} nights, north", {NIGHTS: str(n), SIDE: "north"}, "I have 2 inns at 90 pounds") for n in (3, 4, 5)
+        said(f"{n} nights, north", {NIGHTS: str(n), SIDE: "north"}, "I have 2 inns for 90, ref") for n in (3, 4, 5)
     ]
     lexicon = Lexicon.build(ONTOLOGY, dialogs)
-    reply = "I have 7 inns: Birch Lodge or Alder Lodge, 555011, 6 nights for 80 pounds, ref X7K2P9."
+    reply = "I have 7 inns: Birch Lodge or Alder Lodge, 555011, 6 nights for 80, ref X7K2P9."
     template = Delexicaliser(lexicon, learn_cues(dialogs, lexicon)).template(reply)
     assert (
-        template == "I have [count] inns: [name] or [name], [phone], [nights] nights for [number] pounds, ref [code]."
+        template
+        == "I have [match count] inns: [name] or [name], [phone], [nights] nights for [a number], ref [a code]."
     )
     state = {SIDE: "north", NIGHTS: "2"}
     assert fill(template, lexicon, state, "inn", lexicon.entities.query("inn", state)) == (
-        "I have 2 inns: Alder Lodge or Cedar Lodge, 555010, 2 nights for [number] pounds, ref [code]."
+        "I have 2 inns: Alder Lodge or Cedar Lodge, 555010, 2 nights for [a number], ref [a code]."
     )
+
+
+def test_spellings_in_two_cases_are_one_value():
+    cities = [spell(city) for city in ("paris", "rome", "oslo") for spell in (str.lower, str.title)]
+    assert Lexicon.build(ONTOLOGY, [said(city, {TO: city}) for city in cities]).novelty(TO) == 1 / 7

@@ -14,6 +14,9 @@ from turnwise.engine.text.words import key_of, words
         ("9:05, not 123:45", ["09:05", ",", "not", "123", ":", "45"]),
         ("4 amazing rooms at 4.50", ["4", "amazing", "rooms", "at", "4.50"]),
         ("两个人ok", ["2", "个", "人", "ok"]),
+        ("Twenty-five or thirty for 1,200.50", ["25", "or", "30", "for", "1200.50"]),
+        ("十二人周五十点三百零五", ["12", "人", "周", "5", "10", "点", "305"]),
+        ("-5 in 15-17, C# or A-", ["-5", "in", "15", "-", "17", ",", "c#", "or", "a-"]),
         ("ＡＢ１２ होटल", ["ab12", "होटल"]),
     ],
 )
@@ -31,6 +34,11 @@ def test_words_cover_all_but_the_spaces_in_order(text):
 def test_keys_ignore_spacing_but_keep_numbers_apart():
     assert key_of("The King 's Head") == key_of("kingshead")
     assert key_of("1 2") != key_of("12")
+
+
+def test_values_that_differ_in_a_symbol_have_different_keys():
+    values = ["C", "C#", "C++", "A+", "A-", "5", "-5", "$5", "5%", "$", "$$", "👍", "👎", "?", "#"]
+    assert len({key_of(value) for value in values} - {""}) == len(values)
 
 
 @pytest.mark.parametrize(

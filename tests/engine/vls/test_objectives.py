@@ -9,7 +9,7 @@ from turnwise.engine.vls import objectives
 from turnwise.engine.vls.backbone import Segment
 from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.network import Menu, View
-from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_vl_losses
+from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
 from turnwise.engine.vls.tokens import Source
 from turnwise.storage.records import Dialog, Turn
 
@@ -96,6 +96,20 @@ def test_a_value_that_only_the_system_said_gets_no_kl(unsure):
     unshared = [tape.tokens[tape.latent_positions[pick.index]] for pick in tape.picks if not pick.shared]
     assert unshared[0] == name[0]
     assert set(unshared) <= set(name)
+
+
+def test_self_training_goes_straight_through_its_own_labels(unsure, monkeypatch):
+    through = gradient(semi_st_loss(unsure.p, batches(unsure)[1]), unsure.p)
+    monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
+    assert not torch.allclose(through, gradient(semi_st_loss(unsure.p, batches(unsure)[1]), unsure.p))
+
+
+def test_a_state_after_an_unlabeled_turn_teaches_nothing(unsure):
+    *earlier, last = DIALOGS[0].turns
+    dialog = Dialog("d", (*Dialog("d", tuple(earlier)).without_labels().turns, last))
+    [tape] = batches(unsure, [dialog])[1].tapes
+    assert {token.kind for pick in tape.picks for token in pick.targets} == {"act", "end acts"}
+    assert (tape.state, len(tape.reply_positions)) == (last.state, len(tape.codec.template(last.system)))
 
 
 def test_unlabeled_turns_and_chat_replies_teach_nothing(unsure):

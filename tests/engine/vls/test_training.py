@@ -12,12 +12,14 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls import schedule
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.inference import Inference
-from turnwise.engine.vls.lessons import Lesson
-from turnwise.engine.vls.ranks import helpers
+from turnwise.engine.vls.lessons import MAX_TOKENS, Lesson
+from turnwise.engine.vls.objectives import Batch
+from turnwise.engine.vls.ranks import check_processes, helpers
 from turnwise.engine.vls.schedule import Phase, run_phases
+from turnwise.engine.vls.tokens import Source
 from turnwise.engine.vls.training import Trainer
-from turnwise.storage.errors import NotReady, TurnwiseError
-from turnwise.storage.records import Act, Dialog, Slot, Turn
+from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
+from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology
 
 DIALOGS, ONTOLOGY = toy_corpus(20)
@@ -47,6 +49,49 @@ def test_each_method_runs_its_stages(settings, method, last_stage, unlabeled):
     assert progress[0].stage == "supervised"
     last = progress[-1]
     assert (last.stage, last.labeled_seen, last.unlabeled_seen, last.fraction) == (last_stage, 3, unlabeled, 1)
+
+
+def test_the_unlabeled_step_trains_q_through_the_kl(settings):
+    def q_after(kl_weight):
+        trainer = Trainer(DIALOGS[:3], DIALOGS[3:], ONTOLOGY, replace(settings, kl_weight=kl_weight))
+        assert [progress.stage for progress in trainer.run(steps=4)].count("semi-vl") == 1
+        return trainer.q.network.outputs
+
+    assert not torch.equal(q_after(0.0), q_after(0.5))
+
+
+def taught_tapes(trainer, steps, monkeypatch):
+    tapes, hidden = [], Batch.hidden
+    monkeypatch.setattr(Batch, "hidden", lambda batch, *rest: tapes.extend(batch.tapes) or hidden(batch, *rest))
+    list(trainer.run(steps=steps))
+    return tapes
+
+
+def test_a_dialogs_own_values_are_unknown_while_it_teaches(settings, monkeypatch):
+    shop = Slot("bike", "shop")
+    dialog = Dialog("d", (Turn("A red bike from Red Lion Cycles", "", {COLOUR: "red", shop: "Red Lion Cycles"}),))
+    for tape in taught_tapes(Trainer([dialog], [], ONTOLOGY, settings), 10, monkeypatch):
+        opening = tape.codec.value("Red Lion Cycles")[0]
+        assert Source.SPAN in [pick.options[opening] for pick in tape.picks if pick.targets == (opening,)]
+        assert tape.state[COLOUR] == "red"  # swapping it would have garbled the shop's name
+
+
+def test_a_step_takes_a_bounded_stretch_of_a_very_long_dialog(settings, monkeypatch):
+    long = Dialog("long", tuple(turn for dialog in DIALOGS * 10 for turn in dialog.turns))
+    tapes = taught_tapes(Trainer([long], [long], ONTOLOGY, settings), 4, monkeypatch)
+    assert MAX_TOKENS / 2 < max(len(tape.tokens) for tape in tapes) < 2 * MAX_TOKENS
+
+
+def test_a_kind_of_label_that_was_never_taught_is_never_guessed(settings):
+    def guesses(**dropped):
+        dialogs = [replace(d, turns=tuple(replace(turn, **dropped) for turn in d.turns)) for d in DIALOGS]
+        ontology = replace(ONTOLOGY, schema=replace(ONTOLOGY.schema, acts=(ActKey("general", "bye"),)))
+        trainer = Trainer(dialogs, [], ontology, settings)
+        list(trainer.run(steps=60))
+        return trainer.inference().guess(DIALOGS[:1], ontology)[0]
+
+    assert [(bool(guess.changes), guess.acts) for guess in guesses(acts=None)] == [(True, ())] * 3
+    assert [(guess.changes, bool(guess.acts)) for guess in guesses(state=None)] == [({}, True)] * 3
 
 
 def test_bf16_trains_to_nearly_the_same_loss(settings):
@@ -136,6 +181,14 @@ def test_no_labels_and_no_weights_each_say_what_is_needed(settings, tmp_path):
         Trainer([], DIALOGS, ONTOLOGY, settings)
     with pytest.raises(NotReady, match="needs the pretrained model"):
         Trainer(DIALOGS, [], ONTOLOGY, replace(settings, backbone=str(tmp_path)))
+
+
+def test_more_processes_than_gpus_are_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    check_processes(2)
+    with pytest.raises(BadInput, match="needs a GPU for each"):
+        check_processes(3)
 
 
 def test_two_processes_train_one_model_on_uneven_data(settings, tmp_path):
