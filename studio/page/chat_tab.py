@@ -12,6 +12,7 @@ TITLE = "Chat"
 
 LONGEST_MESSAGE = 2000
 ENTITIES_SHOWN = 3
+CELL_CHARACTERS = 32
 
 
 def build(studio: Studio, frame: Frame) -> None:
@@ -89,8 +90,16 @@ def workings(exchange: Exchange | None) -> list[Node]:
 def _database(exchange: Exchange) -> list[Node]:
     if exchange.matches is None:
         return [note("No table was looked up.")]
-    rows = [" · ".join(f"{k}: {v}" for k, v in entity.items()) for entity in exchange.entities[:ENTITIES_SHOWN]]
+    rows = [
+        " · ".join(f"{column}: {_shortened(cell)}" for column, cell in entity.items())
+        for entity in exchange.entities[:ENTITIES_SHOWN]
+    ]
     return [node("p", f"{count(exchange.matches, 'row')} of the {exchange.domain} table"), *map(note, rows)]
+
+
+def _shortened(cell: str) -> str:
+    """A table's descriptions would push the acts off the screen."""
+    return cell if len(cell) <= CELL_CHARACTERS else f"{cell[:CELL_CHARACTERS]}…"
 
 
 def _says(side: str, text: str) -> Node:
