@@ -38,6 +38,7 @@ from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
 Q_SHARE = 0.68  # of the supervised stage: proposals are what annotators wait for
+CHAT_FIRST_Q_SHARE = 0.2
 MAX_EPOCHS = 12
 MAX_SEMI_EPOCHS = 4
 SEMI_RATE = 0.2  # the second stage's learning rate, beside the first's
@@ -68,13 +69,18 @@ class Trainer:
         *,
         seed: int = 0,
         resume: Path | None = None,
+        chat_first: bool = False,
     ) -> None:
-        """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
+        """A checkpoint to `resume` is passed over if it started from another backbone than the settings name.
+
+        `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
+        """
         if not labeled:
             raise NotReady("VLS-GPT has no labeled training dialogs to learn from. Label or import some first.")
         self._labeled = labeled
         self._unlabeled = [dialog.without_labels() for dialog in unlabeled if dialog.origin != "chat"]
-        self._settings = settings
+        self._settings = replace(settings, method="sup-only") if chat_first else settings
+        self._q_share = CHAT_FIRST_Q_SHARE if chat_first else Q_SHARE
         self._accelerator = join_ranks()
         self._batch_size = settings.batch_size or (GPU_BATCH if self._accelerator.device.type == "cuda" else 1)
         self._seed = seed
@@ -135,8 +141,8 @@ class Trainer:
         most = MAX_EPOCHS * math.ceil(len(self._labeled) / stride)
         most_semi = MAX_SEMI_EPOCHS * math.ceil(len(self._unlabeled) / stride)
         phases = [
-            Phase("supervised", (1 - semi) * Q_SHARE, most, 1.0, self._teach_q),
-            Phase("supervised", (1 - semi) * (1 - Q_SHARE), most, 1.0, self._teach_p),
+            Phase("supervised", (1 - semi) * self._q_share, most, 1.0, self._teach_q),
+            Phase("supervised", (1 - semi) * (1 - self._q_share), most, 1.0, self._teach_p),
             Phase("semi-st" if method == "semi-st" else "semi-vl", semi, most_semi, SEMI_RATE, self._teach_mix),
         ]
         return [phase for phase in phases if phase.share > 0]

@@ -51,6 +51,11 @@ def test_each_method_runs_its_stages(settings, method, last_stage, unlabeled):
     assert (last.stage, last.labeled_seen, last.unlabeled_seen, last.fraction) == (last_stage, 3, unlabeled, 1)
 
 
+def test_a_run_for_the_first_chat_gives_most_steps_to_p(settings):
+    progress = Trainer(DIALOGS[:3], DIALOGS[3:], ONTOLOGY, settings, chat_first=True).run(steps=10)
+    assert [list(each.losses) for each in progress] == [["q"]] * 2 + [["p latent", "p response"]] * 8
+
+
 def test_the_unlabeled_step_trains_q_through_the_kl(settings):
     def q_after(kl_weight):
         trainer = Trainer(DIALOGS[:3], DIALOGS[3:], ONTOLOGY, replace(settings, kl_weight=kl_weight))
