@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 from typing import TYPE_CHECKING
 
 from turnwise.engine.evaluation.labels import dialog_edits
@@ -75,7 +76,9 @@ class Trial:
         judges = snapshot.judges(taught)
 
         run.report("decoding held-out dialogs")
-        unseen = list({dialog.id: dialog for dialog in (*judges, *snapshot.held(taught))}.values())
+        # In turns, so that a short run has both some dialogs to judge on and some to teach SDM q_φ's weight.
+        mixed = chain.from_iterable(zip_longest(judges, snapshot.held(taught)))
+        unseen = list({dialog.id: dialog for dialog in mixed if dialog}.values())
         guesses = stored.decode(self._candidate.q, unseen, snapshot.ontology, budget.share(0.4))
         judges = [dialog for dialog in judges if dialog.id in guesses]
 

@@ -77,3 +77,6 @@ FUSION: Weights = {
     "act tagger": 0.7,
     "act guess": 0.35,
 }
+
+# The first stage's beliefs, passed through unchanged.
+UNFUSED: Weights = {"tracker": 1.0, "only guessed": -20.0, "act tagger": 1.0}

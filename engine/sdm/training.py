@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 
 from turnwise.engine.sdm import acts, cues, focus, fusion, prior
-from turnwise.engine.sdm.crf import Examples, Weights, train
+from turnwise.engine.sdm.crf import Examples, Node, Weights, scores, train
 from turnwise.engine.sdm.features import node_features
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, identity, index_of
 from turnwise.engine.sdm.inference import tag, track
@@ -141,7 +141,9 @@ class _Learner:
 
 
 def _fit_fusion(taught: Taught, tracker: Weights, tagger: Weights, known: Sequence[ActKey], clock: Clock) -> Weights:
+    """The prior trusts q_φ, and a few dialogs cannot undo that. So where q_φ still does harm on them, it is ignored."""
     examples = Examples()
+    choices: list[tuple[Node, int]] = []  # among the values that can be proposed, which None cannot
     for lesson, evidence in taught:
         if lesson.opinion is None or clock.past(0.92):
             break
@@ -150,8 +152,16 @@ def _fit_fusion(taught: Taught, tracker: Weights, tagger: Weights, known: Sequen
             slots = fusion.slot_nodes(track(evidence, tracker), scene.last.state, lesson.opinion, scene.lexicon.slots)
             for slot, (values, node) in slots.items():
                 wanted = identity(outcome.state.get(slot, EMPTY))
-                examples.add([node], [[*map(identity, values), wanted].index(wanted)])
+                truth = [*map(identity, values), wanted].index(wanted)
+                examples.add([node], [truth])
+                choices.append((node[:-1], truth))
         if lesson.has_acts:
             nodes = fusion.act_nodes(tag(evidence, known, tagger), lesson.opinion.guess)
-            examples.add(list(nodes.values()), [int(act in outcome.acts) for act in nodes])
-    return train(examples, prior.FUSION, l1=0.0, l2=FUSION_L2)
+            truths = [int(act in outcome.acts) for act in nodes]
+            examples.add(list(nodes.values()), truths)
+            choices += zip(nodes.values(), truths, strict=True)
+
+    def mistakes(weights: Weights) -> int:
+        return sum(int(scores(node, weights).argmax()) != truth for node, truth in choices)
+
+    return min(train(examples, prior.FUSION, l1=0.0, l2=FUSION_L2), prior.UNFUSED, key=mistakes)

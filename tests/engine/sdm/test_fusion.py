@@ -5,6 +5,7 @@ import pytest
 
 from tests.engine.sdm.ferries import DAYS, NIGHT, ONTOLOGY, PASSENGER, PORT, corpus, dialog, guess, guesses_for
 from turnwise.engine.evaluation.labels import count_edits
+from turnwise.engine.sdm import prior
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import ActKey, Slot
 
@@ -42,6 +43,14 @@ def test_a_q_that_was_wrong_on_held_out_dialogs_does_no_harm():
     training, unseen = corpus(45), corpus(10, seed=1)
     model = Sdm.fit(training, ONTOLOGY, guesses={each.id: wild_guesses(each) for each in training})
     assert edits(model, unseen, wild_guesses).total <= edits(model, unseen).total
+
+
+def test_a_q_that_does_harm_on_the_few_held_out_dialogs_is_ignored(monkeypatch):
+    monkeypatch.setattr("turnwise.engine.sdm.training.FUSION_L2", 1e6)  # as if they were too few to move the prior
+    monkeypatch.setitem(prior.FUSION, "guess", 3.0)
+    training, unseen = corpus(12), corpus(10, seed=1)
+    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: wild_guesses(each) for each in training[:4]})
+    assert edits(model, unseen, wild_guesses) == edits(model, unseen)
 
 
 def test_a_change_that_q_made_a_turn_early_is_no_vote_against_it(model):
