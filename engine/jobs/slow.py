@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 MOST_UNLABELED = 20_000
 # However much judging would like, training keeps the rest of the budget.
 MOST_FOR_JUDGING = 0.35
-WARM_UP_JUDGING = 0.2  # its models are soon replaced
 MARGIN = 1.4
 WRITE_SECONDS = 6.0
 SDM_SECONDS_A_DIALOG = 0.1  # until a fit has been timed
@@ -104,7 +103,7 @@ class Course:
         if budget.seconds is not None:
             # Judging shrinks to fit what it gets, so an underestimate costs evidence and not time.
             judging = WRITE_SECONDS + MARGIN * (self.costs.sdm_seconds + trainer.seconds_to_guess(self.costs.decoded))
-            budget = budget.less(min(judging, (WARM_UP_JUDGING if plan.warm_up else MOST_FOR_JUDGING) * budget.left))
+            budget = budget.less(min(judging, MOST_FOR_JUDGING * budget.left))
         return trainer, trainer.run(seconds=budget.seconds, steps=plan.steps)
 
     def assist(self) -> None:
