@@ -121,6 +121,8 @@ class Proposal:
     act_confidence: Mapping[ActKey, float] = field(default_factory=dict)
     # Other likely values, best first, also for slots not in `state`. The empty value means unset.
     alternatives: Mapping[Slot, tuple[tuple[str, float], ...]] = field(default_factory=dict)
+    # The likeliest whole states with their probabilities, best first. Empty where the model ranks none.
+    states: tuple[tuple[State, float], ...] = ()
 
 
 def fold(value: str) -> str:
