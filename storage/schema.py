@@ -1,10 +1,14 @@
 """What is particular to a corpus, as data: its slots, its acts and its entity tables."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
+from turnwise.storage.errors import BadInput
 from turnwise.storage.records import ActKey, Slot
+from turnwise.storage.relations import Relation, parse_relation
 
 Match = Literal["equal", "at_least", "at_most"]
 
@@ -32,7 +36,19 @@ class Schema:
     roles: Mapping[str, str] = field(default_factory=dict)
     # Every (domain, act, slot) that a label has used.
     acts: tuple[ActKey, ...] = ()
+    # As the schema files gave them.
     relations: tuple[Mapping[str, Any], ...] = ()
+
+    @cached_property
+    def rules(self) -> Mapping[frozenset[Slot], Sequence[Relation]]:
+        """The relations that have an effect, by the two slots that they join."""
+        rules: dict[frozenset[Slot], list[Relation]] = {}
+        for record in self.relations:
+            # A project may have stored any object here before relations had rules.
+            with suppress(BadInput):
+                if relation := parse_relation(record):
+                    rules.setdefault(frozenset((relation.first, relation.second)), []).append(relation)
+        return rules
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What each CRF believes before any label. Training is penalised for moving away from these, not from zero."""
 
 from turnwise.engine.sdm.crf import Weights
+from turnwise.storage.relations import RULES
 
 # A dialog stays in its domain until the user names another, or mentions its values.
 FOCUS: Weights = {
@@ -14,6 +15,9 @@ FOCUS: Weights = {
     "values user": 3.0,
     "values answer": 1.5,
 }
+
+# A declared relation is nearly a rule.
+DECLARED: Weights = {"kept equal": 1.5, **{f"broken {rule}": -5.0 for rule in RULES}}
 
 # A value that the user mentions, in the domain at hand, enters the state.
 TRACKER: Weights = {
@@ -50,6 +54,7 @@ TRACKER: Weights = {
     "rivals": -4.0,
     "equal": -1.0,
     "not in table": -0.5,
+    **DECLARED,
 }
 
 # An act is made when the wording suggests it, in the domain at hand.

@@ -1,14 +1,18 @@
-"""The tracker's relational features, which join two slots. They follow from the schema and the tables alone."""
+"""The tracker's relational features, which join two slots. They follow from the schema and the tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
 from turnwise.engine.sdm.crf import Pair
 from turnwise.engine.sdm.graph import Floats
 from turnwise.engine.sdm.hypotheses import Hypothesis, identity
+from turnwise.engine.text.entities import within
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import DONTCARE, Slot
+from turnwise.storage.relations import Relation
+from turnwise.storage.schema import Schema
 
 # Improbable values get no factors. That keeps the graph close to a forest, where inference is exact.
 MIN_PROBABILITY = 0.03
@@ -49,7 +53,33 @@ def in_table(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
         yield "not in table"
 
 
-RELATIONS = (rivals, equal, in_table)
+def by_schema(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    return declared(lexicon.ontology.schema, a.slot, a.value, b.slot, b.value)
+
+
+RELATIONS = (rivals, equal, in_table, by_schema)
+
+
+def declared(schema: Schema, a: Slot, a_value: str, b: Slot, b_value: str) -> Iterator[str]:
+    """Whether two values keep the rules that the user declared for their slots. Labels can soften each rule."""
+    values = {a: identity(a_value), b: identity(b_value)}
+    for relation in schema.rules.get(frozenset((a, b)), ()) if schema.rules else ():
+        verdict = "kept" if _holds(relation, values[relation.first], values[relation.second]) else "broken"
+        yield f"{verdict} {relation.rule}"
+        yield f"{verdict} {relation.rule}|{'|'.join((*relation.first, *relation.second))}"
+
+
+def _holds(relation: Relation, first: str, second: str) -> bool:
+    if relation.rule == "pairs":
+        return (first, second) in _identities(relation.pairs)
+    if relation.rule == "at_most":
+        return within(first, second, "at_most")
+    return (first == second) == (relation.rule == "equal")
+
+
+@lru_cache(maxsize=256)
+def _identities(pairs: frozenset[tuple[str, str]]) -> frozenset[tuple[str, str]]:
+    return frozenset((identity(first), identity(second)) for first, second in pairs)
 
 
 def related(nodes: Mapping[Slot, Sequence[Hypothesis]], lexicon: Lexicon, alone: Sequence[Floats]) -> list[Pair]:

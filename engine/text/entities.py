@@ -74,7 +74,7 @@ class Entities:
 
     def _rows(self, domain: str, column: str, wanted: str, match: Match) -> set[int]:
         index = self._index(domain, column)
-        keys = [wanted] if match == "equal" else [key for key in index if _within(key, wanted, match)]
+        keys = [wanted] if match == "equal" else [key for key in index if within(key, wanted, match)]
         return set(index.get(UNKNOWN, ())).union(*(index.get(key, ()) for key in keys))
 
     def _index(self, domain: str, column: str) -> dict[str, set[int]]:
@@ -102,7 +102,7 @@ class Entities:
         return Gazetteer(self._homes)
 
 
-def _within(cell: str, bound: str, match: Match) -> bool:
+def within(cell: str, bound: str, match: Match) -> bool:
     """Whether a time or number is on the right side of a bound. What cannot be compared excludes nothing."""
     kind = kind_of(bound)
     if not kind or kind_of(cell) != kind:

@@ -13,6 +13,7 @@ from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_value
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Slot
+from turnwise.storage.relations import RULES, parse_relation
 from turnwise.storage.schema import Match, Schema, SlotSpec
 
 FORMAT = 1
@@ -33,7 +34,7 @@ def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
     with at(str(path)):
         schema = _schema(values[0], ignored)
     if notes is not None:
-        notes += [f"{path}: ignored the key {key!r}{hint}." for key, hint in list(ignored.items())[:20]]
+        notes += [f"{path}: ignored {what}{hint}." for what, hint in list(ignored.items())[:20]]
     return schema
 
 
@@ -55,6 +56,10 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
         _note_unknown(body, ("role",), ignored)
         roles[act] = _keyword(body, "role")
     relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
+    for number, relation in enumerate(relations, 1):
+        with at(f"relation {number}"):
+            if parse_relation(relation) is None:
+                ignored[f"relation {number}"] = f', as its "rule" is none of {", ".join(RULES)}'
     return Schema(slots=slots, roles=roles, relations=relations)
 
 
@@ -102,6 +107,6 @@ def _spec(record: dict[str, Any]) -> SlotSpec:
 
 def _note_unknown(record: dict[str, Any], known: Collection[str], ignored: dict[str, str]) -> None:
     for key in record:
-        if key not in known and key[:60] not in ignored:
+        if key not in known and (what := f"the key {key[:60]!r}") not in ignored:
             close = difflib.get_close_matches(key[:60].lower(), known, n=1)
-            ignored[key[:60]] = f" (did you mean {close[0]!r}?)" if close else ""
+            ignored[what] = f" (did you mean {close[0]!r}?)" if close else ""
