@@ -10,9 +10,9 @@ from typing import Any, get_args
 from turnwise.storage import settings_file
 from turnwise.storage.dialogs import Totals
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.formats import drop_labels, read_placed
+from turnwise.storage.formats import Findings, drop_labels, read_placed
 from turnwise.storage.formats.entity_tables import read_tables
-from turnwise.storage.formats.schema_file import read_schema
+from turnwise.storage.formats.schemas import read_any_schema
 from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
 from turnwise.storage.records import Split
 from turnwise.storage.schema import Ontology, Schema
@@ -79,26 +79,28 @@ def import_files(
         raise BadInput(f"--split must be train, dev or test, not {split!r}.")
     notes: list[str] = []
     declared = Ontology(
-        Schema() if schema is None else read_schema(Path(schema), notes),
+        Schema() if schema is None else read_any_schema(Path(schema), notes),
         {} if tables is None else read_tables(Path(tables), notes),
     )
 
     def into(store: Store) -> ImportReport:
-        implied = {}
+        found, overruled = Findings(notes), 0
         with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
-            arrivals = (arrival for path in paths for arrival in read_placed(path, notes))
-            for index, (reader, place, dialog) in enumerate(arrivals):
-                implied[reader.name] = reader.implied
+            arrivals = (arrival for path in paths for arrival in read_placed(path, found))
+            for index, (place, dialog) in enumerate(arrivals):
+                overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
                     dialog = drop_labels(dialog)
                 intake.add(replace(dialog, split=split) if split else dialog, place)
                 if progress:
                     progress()
-            intake.finish(declared, list(implied.values()))
+            intake.finish(declared, list(found.implied.values()), found.bundled)
+        if overruled:
+            notes.append(f"--split train overrules the files, which mark {_count(overruled, 'dialog')} as test.")
         if intake.other_split:
             notes.append(f"{_count(intake.other_split, 'known dialog')} stayed in the split first given.")
         counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
-        sizes = {domain: len(entities) for domain, entities in declared.tables.items()}
+        sizes = {domain: len(table) for each in (*found.bundled, declared) for domain, table in each.tables.items()}
         return ImportReport(**counts, tables=sizes, notes=tuple(notes), totals=store.totals())
 
     if isinstance(project, Project):

@@ -57,8 +57,8 @@ class Intake:
         self._waiting[dialog.id] = arrival = Arrival.of(dialog, place)
         self._characters += len(arrival.body)
 
-    def finish(self, declared: Ontology, implied: Sequence[Schema] = ()) -> None:
-        """Show everything at once."""
+    def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
+        """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
         self._flush()
         database = self._database
         with database.writing():
@@ -70,6 +70,8 @@ class Intake:
             for listed, names in self._names.items():
                 vocabulary.used_slots, vocabulary.used_acts = names
                 vocabulary.settle(listed)
+            for offered in bundled:
+                ontology.offer(database, offered)
             for schema in implied:
                 ontology.imply(database, schema)
             for table in (SlotRow, ActRow):

@@ -11,6 +11,7 @@ from typing import Any
 
 from turnwise.storage.checks import check_name
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import crosswoz
 from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
 from turnwise.storage.formats.shapes import as_object, as_text
 from turnwise.storage.formats.sources import NotUnicode, Source
@@ -35,10 +36,12 @@ def read_tables(path: Path, notes: list[str] | None = None) -> dict[str, list[En
         domain = re.sub(r"(?i)[_-]db$", "", stem)
         with at(str(file)):
             check_name(domain, "the domain's name")
+        entities = read_table(Source.of_file(file), notes)
+        domain, entities = crosswoz.named_table(entities) or (domain, entities)
         if domain in origins:
             raise BadInput(f"{origins[domain]} and {file} are both tables for {domain!r}. Keep one.")
         origins[domain] = file
-        tables[domain] = _table(Source.of_file(file), notes)
+        tables[domain] = entities
     return tables
 
 
@@ -55,7 +58,7 @@ def _files(folder: Path, notes: list[str]) -> list[Path]:
     return tables
 
 
-def _table(source: Source, notes: list[str]) -> list[Entity]:
+def read_table(source: Source, notes: list[str]) -> list[Entity]:
     if source.head().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")):
         raise BadInput(f"{source.name} is not a format I know. An entity table is JSON or CSV.")
     try:

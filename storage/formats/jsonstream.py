@@ -12,6 +12,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.sources import Source
 
 _CHUNK = limits.MEGABYTE
+_KEYS_BEFORE_TURNS = 1000
 # A byte-order mark counts as space, since joining files leaves theirs in the middle.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -143,6 +144,32 @@ def open_json(source: Source) -> Iterator[JsonStream]:
         yield JsonStream(stream, source.name)
 
 
+def first_turns(source: Source) -> Iterator[Any]:
+    """The first dialog's "turns", if the file is a list of objects that have any, or JSON Lines of them."""
+    with open_json(source) as stream:
+        if stream.peek() == "[":
+            _, first = next(stream.values(), ("", None))
+            if isinstance(first, dict) and "turns" in first:
+                yield first["turns"]
+            return
+        # Key by key, since another format's outer object may be a whole corpus. A few lines are tried, so that a
+        # fault in the first is reported as one.
+        for _ in range(3):
+            if stream.peek() != "{":
+                return
+            for index, (_, key, value) in enumerate(stream.members()):
+                if key == "turns":
+                    yield value
+                if key == "turns" or index > _KEYS_BEFORE_TURNS:
+                    return
+
+
+def first_turn(source: Source) -> dict[str, Any]:
+    """The first turn of the first dialog, whose keys tell formats apart. Empty if there is none."""
+    firsts = [turns[0] for turns in first_turns(source) if isinstance(turns, list) and turns]
+    return firsts[0] if firsts and isinstance(firsts[0], dict) else {}
+
+
 def check_unwrapped(start: str, name: str) -> None:
     """Name what pasting often leaves before the data, which would otherwise pass for another format."""
     if wrapping := _WRAPPING.match(start[:4096]):
@@ -159,6 +186,18 @@ def whole_values(text: str, name: str) -> list[Any]:
         with at(name):
             check_nesting(values[-1])
     return values
+
+
+def whole_value(source: Source) -> Any:
+    """The one JSON value in a small file."""
+    text = source.read_whole()
+    check_unwrapped(text, source.name)
+    values = whole_values(text, source.name)
+    if len(values) != 1:
+        raise BadInput(
+            f"{source.name} must hold one JSON value, not {len(values)}." if values else f"{source.name} is empty."
+        )
+    return values[0]
 
 
 def check_nesting(value: Any) -> None:

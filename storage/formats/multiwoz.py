@@ -69,15 +69,18 @@ def recognises(source: Source) -> bool:
 
 def is_companion(source: Source) -> bool:
     """Whether this is one of the files that the corpus's zip holds beside its dialogs."""
-    stem = _stem(source)
-    return stem in _LISTS or stem in _ACT_FILES or stem.endswith("_db")
+    return uses(source) or _stem(source).endswith("_db")
+
+
+def uses(source: Source) -> bool:
+    return _stem(source) in _LISTS or _stem(source) in _ACT_FILES
 
 
 def _stem(source: Source) -> str:
     return source.filename.lower().partition(".")[0]
 
 
-def read(source: Source, siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
+def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
     """The corpus's zip holds the lists of dev and test dialogs beside them and, in 2.0, the system's acts."""
     splits: dict[str, Split] = {}
     acts: dict[str, Any] = {}
@@ -88,13 +91,16 @@ def read(source: Source, siblings: Sequence[Source]) -> Iterator[tuple[str, Dial
         elif stem in _ACT_FILES:
             with open_json(sibling) as stream:
                 acts |= {_bare(name): turns for _, name, turns in stream.members()}
-    with open_json(source) as stream:
-        for line, name, value in stream.members():
-            place = f"{line}, dialog {name[:60]!r}"
-            with at(place):
-                dialog = _dialog(name, value, as_optional_object(acts.get(_bare(name)), "its entry in the acts file"))
-            yield place, replace(dialog, split=splits.get(_bare(name), "train")) if splits else dialog
-        stream.finish()
+    for source in sources:
+        with open_json(source) as stream:
+            for line, name, value in stream.members():
+                place = f"{line}, dialog {name[:60]!r}"
+                with at(place):
+                    dialog = _dialog(
+                        name, value, as_optional_object(acts.get(_bare(name)), "its entry in the acts file")
+                    )
+                yield place, replace(dialog, split=splits.get(_bare(name), "train")) if splits else dialog
+            stream.finish()
 
 
 def without_goal(meta: Mapping[str, Any] | None) -> Mapping[str, Any] | None:

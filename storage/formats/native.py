@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, get_args
 
 from turnwise.storage import jsontext
-from turnwise.storage.checks import check_dialog, check_length
+from turnwise.storage.checks import check_dialog, check_labels, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, check_nesting, open_json
+from turnwise.storage.formats.jsonstream import at, check_nesting, first_turns, open_json
 from turnwise.storage.formats.shapes import (
     as_list,
     as_object,
@@ -25,28 +25,13 @@ from turnwise.storage.records import Act, Dialog, Origin, Proposal, Reading, Slo
 FORMAT = 1
 RESERVED = "turnwise"
 
-_KEYS_BEFORE_TURNS = 1000
 _DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
 _TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
 
 
 def recognises(source: Source) -> bool:
-    with open_json(source) as stream:
-        if stream.peek() == "[":
-            _, first = next(stream.values(), ("", None))
-            return isinstance(first, dict) and "turns" in first and _are_turns(first["turns"])
-        # Key by key, since another format's outer object may be a whole corpus. A few lines are tried, so that a
-        # fault in the first is reported as one.
-        for _ in range(3):
-            if stream.peek() != "{":
-                break
-            for index, (_, key, value) in enumerate(stream.members()):
-                if key == "turns":
-                    return _are_turns(value)
-                if index > _KEYS_BEFORE_TURNS:
-                    return False
-    return False
+    return any(map(_are_turns, list(first_turns(source))))
 
 
 def _are_turns(turns: Any) -> bool:
@@ -55,12 +40,13 @@ def _are_turns(turns: Any) -> bool:
     return not isinstance(turn, dict) or "user" in turn or "system" in turn or not turn.keys() & {"speaker", "role"}
 
 
-def read(source: Source, siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    with open_json(source) as stream:
-        for place, value in stream.values():
-            with at(place):
-                dialog = dialog_from_json(value)
-            yield place, dialog
+def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
+    for source in sources:
+        with open_json(source) as stream:
+            for place, value in stream.values():
+                with at(place):
+                    dialog = dialog_from_json(value)
+                yield place, dialog
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
@@ -166,12 +152,19 @@ def _act(value: Any) -> Act:
 
 def _reading(value: Any) -> Reading:
     record = as_object(value, 'an entry of "nbest"')
-    score: Any = record.get("score")
+    return checked_reading(record.get("score"), () if record.get("acts") is None else acts_from_json(record["acts"]))
+
+
+def checked_reading(score: Any, acts: tuple[Act, ...]) -> Reading:
     if not is_number(score):
-        raise wrong('the "score" in "nbest"', "a number", score)
+        raise wrong('the "score" in an N-best list', "a number", score)
     if not math.isfinite(score):
-        raise BadInput('the "score" in "nbest" is too large')
-    return Reading(score, () if record.get("acts") is None else acts_from_json(record["acts"]))
+        raise BadInput('the "score" in an N-best list is too large')
+    if score < 0:
+        raise BadInput(f'the "score" in an N-best list is {score}; give a probability, not its logarithm')
+    with at("in the N-best list"):
+        check_labels(None, acts)
+    return Reading(score, acts)
 
 
 def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> str:

@@ -43,6 +43,10 @@ def as_list(value: Any, what: str) -> list[Any]:
     return value
 
 
+def as_optional_list(value: Any, what: str) -> list[Any]:
+    return [] if value is None else as_list(value, what)
+
+
 def check_format(version: Any, known: int) -> None:
     if version is None or as_text(version, '"format"') == str(known) or version == known:
         return

@@ -1,8 +1,12 @@
-"""Files and the members of zips as text, however they were saved."""
+"""Files, and the members of archives and folders, as text, however they were saved."""
 
 import codecs
 import io
 import lzma
+import os
+import shutil
+import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,7 +17,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, TurnwiseError
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -21,6 +25,8 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+_COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")
+_TAR_MARK = slice(257, 263)
 
 
 class NotUnicode(BadInput):
@@ -34,6 +40,8 @@ class Source:
     name: str  # as messages give it
     filename: str
     open_bytes: Callable[[], IO[bytes]]
+    # The file of a given name in the same folder, if there is one.
+    beside: Callable[[str], "Source | None"] = lambda _: None
 
     @classmethod
     def of_file(cls, path: Path) -> "Source":
@@ -46,11 +54,15 @@ class Source:
         if not path.is_file():
             raise BadInput(f"{path} is a pipe or a device. Save its contents to a file first.")
         _check_size(size, str(path))
-        return cls(str(path), path.name, lambda: path.open("rb"))
 
-    def head(self) -> bytes:
+        def beside(name: str) -> Source | None:
+            return cls.of_file(path.with_name(name)) if os.path.lexists(path.with_name(name)) else None
+
+        return cls(str(path), path.name, lambda: path.open("rb"), beside)
+
+    def head(self, size: int = 4) -> bytes:
         with self._explained(), self.open_bytes() as stream:
-            return stream.read(4)
+            return stream.read(size)
 
     @contextmanager
     def open_text(self, encoding: str | None = None) -> Iterator[IO[str]]:
@@ -95,30 +107,96 @@ class Source:
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[list[Source]]:
-    """The file itself or, if it is a zip, its members. Nothing is written to disk."""
+    """The file itself, the members of a zip or a tar archive in their order, or a folder's files by path."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises if the name is too long)
+        yield _walk(path)
+        return
     source = Source.of_file(path)
-    if source.head() not in (b"PK\x03\x04", b"PK\x05\x06"):
+    head = source.head(_TAR_MARK.stop)
+    is_tar = head.startswith(_COMPRESSED) or head[_TAR_MARK] in (b"ustar\x00", b"ustar ") and b"\x00" in head[:100]
+    if not is_tar and not head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         yield [source]
         return
     with ExitStack() as stack:
+        packed = stack.enter_context(_repacked(path)) if is_tar else path
         try:
-            archive = stack.enter_context(zipfile.ZipFile(path))
+            archive = stack.enter_context(zipfile.ZipFile(packed))
         except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
             raise BadInput(f"{path} is a damaged or incomplete zip.") from None
         members = [member for member in archive.infolist() if not _is_litter(member.filename)]
-        if len(members) > limits.ZIP_MEMBERS:
-            raise BadInput(f"{path} holds {len(members):,} files, and the limit is {limits.ZIP_MEMBERS:,}.")
+        _check_count(len(members), path)
         if any(member.flag_bits & 1 for member in members):
             raise BadInput(f"{path} has a password. Unpack it first.")
         _check_size(sum(member.file_size for member in members), f"{path}, unpacked,")
-        yield [
-            Source(f"{path} ({member.filename})", PurePosixPath(member.filename).name, partial(archive.open, member))
-            for member in members
-        ]
+        by_path: dict[PurePosixPath, Source] = {}
+
+        def beside(inner: PurePosixPath, name: str) -> Source | None:
+            return by_path.get(inner.parent / name)
+
+        sources = []
+        for member in members:
+            # Some Windows tools write a zip's paths with backslashes.
+            inner = PurePosixPath(member.filename.replace("\\", "/"))
+            name = f"{path} ({member.filename})"
+            by_path[inner] = Source(name, inner.name, partial(archive.open, member), partial(beside, inner))
+            sources.append(by_path[inner])
+        yield sources
+
+
+@contextmanager
+def _repacked(path: Path) -> Iterator[IO[bytes]]:
+    """A tar archive's files as a nameless temporary zip, since a compressed tar can only be read from its start."""
+    with ExitStack() as stack:
+        try:
+            spool = stack.enter_context(tempfile.TemporaryFile())
+            with tarfile.open(path) as tar, zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
+                size, names = 0, set()
+                for member in tar:
+                    size += tarfile.BLOCKSIZE + member.size
+                    _check_size(size, f"{path}, unpacked,")
+                    name = member.name.encode(errors="replace").decode()
+                    if not member.isfile() or _is_litter(name):
+                        continue
+                    if name in names:
+                        raise BadInput(f"{path} holds {name} twice. Unpack it, and name the folder.")
+                    names.add(name)
+                    _check_count(len(names), path)
+                    with copy.open(name, "w", force_zip64=True) as target:
+                        shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), target)
+                # tarfile takes a cut for the end, and only the last bytes of a compressed stream hold its checksum.
+                while tar.fileobj.read(limits.MEGABYTE):
+                    size += limits.MEGABYTE
+                    _check_size(size, f"{path}, unpacked,")
+        except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise TurnwiseError(f"Cannot unpack {path} to a temporary file: {error.strerror}.") from None
+            raise BadInput(
+                f"{path} is damaged or incomplete, or is compressed but no tar archive. Unpack it."
+            ) from None
+        yield spool
+
+
+def _walk(folder: Path) -> list[Source]:
+    def refuse(error: OSError) -> None:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}.")
+
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not _is_litter(f"{name}/file") and not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not _is_litter(name)]
+        _check_count(len(files), folder)
+    return [Source.of_file(file) for file in sorted(files)]
 
 
 def _is_litter(name: str) -> bool:
-    return not name or name.endswith("/") or "__MACOSX/" in name or PurePosixPath(name).name.startswith(".")
+    """Folders' own entries, what desktops leave behind, and a speech corpus's recordings."""
+    hidden = "__MACOSX/" in name or PurePosixPath(name).name.startswith(".")
+    return not name or hidden or name.endswith(("/", ".wav"))
+
+
+def _check_count(files: int, path: Path) -> None:
+    if files > limits.ZIP_MEMBERS:
+        raise BadInput(f"{path} holds more files than the limit of {limits.ZIP_MEMBERS:,}.")
 
 
 def _check_size(size: int, name: str) -> None:

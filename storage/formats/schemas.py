@@ -1,0 +1,25 @@
+"""What `--schema` takes: a native schema, or a corpus's own."""
+
+from pathlib import Path
+
+from turnwise.storage.formats import convlab, dstc2, schema_guided
+from turnwise.storage.formats.jsonstream import at, whole_values
+from turnwise.storage.formats.schema_file import read_schema
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.schema import Schema
+
+_CORPORA = (
+    (schema_guided.is_schema, schema_guided.read_schema),
+    (convlab.is_schema, convlab.read_schema),
+    (dstc2.is_schema, dstc2.read_schema),
+)
+
+
+def read_any_schema(path: Path, notes: list[str]) -> Schema:
+    text = Source.of_file(path).read_whole()
+    values = whole_values(text, str(path)) if text.lstrip().startswith(("{", "[")) else []
+    for recognises, read in _CORPORA:
+        if len(values) == 1 and recognises(values[0]):
+            with at(str(path)):
+                return read(values[0])
+    return read_schema(path, notes)
