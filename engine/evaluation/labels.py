@@ -8,6 +8,8 @@ copying the state from turn to turn, which the editor does for free. It leaves o
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from turnwise.engine.evaluation.roc import auroc
+from turnwise.engine.evaluation.schedule import is_spoken, scheduled
 from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
 
 CALIBRATION_BINS = 10
@@ -61,6 +63,10 @@ class Scores:
     slot_f1: float | None
     act_f1: float | None
     calibration_error: float | None
+    confidence_auroc: float | None = None
+    l2: float | None = None
+    # Not a fraction: how many turns of spoken dialogs the joint goal accuracy and L2 rest on.
+    spoken_turns: int | None = None
 
 
 def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -> Scores:
@@ -74,6 +80,9 @@ def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -
         slot_f1=slot_f1(dialogs, tracked),
         act_f1=act_f1(dialogs, proposals),
         calibration_error=calibration_error(dialogs, proposals),
+        confidence_auroc=confidence_auroc(dialogs, proposals),
+        l2=l2(dialogs, tracked),
+        spoken_turns=sum(map(sum, scheduled([dialog for dialog in dialogs if is_spoken(dialog)]))) or None,
     )
 
 
@@ -107,9 +116,29 @@ def count_edits(dialogs: Sequence[Dialog], proposals: Proposals) -> Edits:
 
 
 def joint_goal_accuracy(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
-    """The share of turns whose whole state is right."""
-    right = [state_edits(proposal.state, label) == 0 for label, proposal in _states(dialogs, proposals)]
+    """The share of turns whose whole state is right. A spoken dialog counts from its first mention of a slot."""
+    right = [state_edits(proposal.state, label) == 0 for label, proposal in _scheduled(dialogs, proposals)]
     return sum(right) / len(right) if right else None
+
+
+def l2(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """The mean `squared_error` over the turns of the joint goal accuracy, if every proposal ranks whole states."""
+    turns = list(_scheduled(dialogs, proposals))
+    if not turns or not all(proposal.states for _, proposal in turns):
+        return None
+    return sum(squared_error(proposal.states, label) for label, proposal in turns) / len(turns)
+
+
+def squared_error(states: Sequence[tuple[State, float]], label: State) -> float:
+    """DSTC2's L2: the squared distance between a distribution over states and the truth, from 0 to 2.
+
+    The probability that `states` leave over counts as one more wrong state, so a short list never flatters a model.
+    """
+    wanted = _folded(label)
+    odds = [(_folded(state) == wanted, probability) for state, probability in states]
+    right = sum(probability for is_right, probability in odds if is_right)
+    wrong = [probability for is_right, probability in odds if not is_right]
+    return (1 - right) ** 2 + sum(probability**2 for probability in wrong) + (1 - right - sum(wrong)) ** 2
 
 
 def slot_f1(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
@@ -141,6 +170,13 @@ def calibration_error(dialogs: Sequence[Dialog], proposals: Proposals) -> float 
     return sum(abs(gap) for gap in gaps) / turns if turns else None
 
 
+def confidence_auroc(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
+    """The chance that a turn whose state needed no edit has a higher confidence than one that needed some."""
+    turns = list(_states(dialogs, proposals))
+    right = [state_edits(proposal.state, label) == 0 for label, proposal in turns]
+    return auroc([proposal.turn_confidence for _, proposal in turns], right)
+
+
 def _saved(edits: int, blank: int) -> float | None:
     return 1 - edits / blank if blank else None
 
@@ -160,6 +196,13 @@ def _turns(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[Tu
 
 def _states(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[State, Proposal]]:
     return ((turn.state, proposal) for turn, proposal in _turns(dialogs, proposals) if turn.state is not None)
+
+
+def _scheduled(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[State, Proposal]]:
+    counts = (count for dialog in scheduled(dialogs) for count in dialog)
+    for (turn, proposal), count in zip(_turns(dialogs, proposals), counts, strict=True):
+        if count and turn.state is not None:
+            yield turn.state, proposal
 
 
 def _micro_f1(pairs: Iterable[tuple[set, set]]) -> float | None:

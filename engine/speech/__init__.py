@@ -1,0 +1,1 @@
+"""Tracking the state of spoken dialogs from a recognizer's N-best lists."""
