@@ -10,6 +10,7 @@ with log Z from tree-reweighted belief propagation. With no data, the weights ar
 import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
@@ -79,6 +80,17 @@ class _Rows:
         return sparse.csr_array(parts, shape=(len(self), len(self._columns)))
 
 
+@dataclass(frozen=True)
+class Design:
+    """Examples as matrices, with a column for each name."""
+
+    graph: Graph
+    names: Sequence[str]
+    unary: sparse.csr_array
+    pairwise: sparse.csr_array
+    truth: Ints  # each node's true row
+
+
 class Examples:
     """The nodes of many turns with their true values, side by side as one graph."""
 
@@ -106,6 +118,10 @@ class Examples:
             self.cells.append((starts[i] + a, starts[j] + b))
             self.pairwise.add(features)
 
+    def design(self) -> Design:
+        graph, truth = Graph(self.sizes, self.cells), np.array(self.truth, dtype=np.int64)
+        return Design(graph, list(self.columns), self.unary.matrix(), self.pairwise.matrix(), truth)
+
     def alone(self, weights: Weights) -> list[Floats]:
         """Each node's distribution, with no regard to pairs."""
         unary = self.unary.matrix() @ np.array([weights.get(name, 0.0) for name in self.columns])
@@ -115,17 +131,16 @@ class Examples:
 class Likelihood:
     """The negative log-likelihood of examples and its gradient, as a function of the weights of `names`."""
 
-    def __init__(self, examples: Examples, *, sweeps: int = 8, tolerance: float = 1e-2) -> None:
-        self._graph = Graph(examples.sizes, examples.cells)
-        unary, pairwise = examples.unary.matrix(), examples.pairwise.matrix()
+    def __init__(self, examples: Examples | Design, *, sweeps: int = 8, tolerance: float = 1e-2) -> None:
+        design = examples if isinstance(examples, Design) else examples.design()
+        self._graph, unary, pairwise = design.graph, design.unary, design.pairwise
         true_rows = np.zeros(unary.shape[0])
-        true_rows[examples.truth] = 1
+        true_rows[design.truth] = 1
         counts = true_rows @ unary + true_rows[self._graph.cells].prod(axis=1) @ pairwise
         # A feature of one row can only memorise it, and such features are most of the columns.
         uses = np.bincount(np.concatenate([unary.indices, pairwise.indices]), minlength=len(counts))
         kept: Ints = np.flatnonzero(uses > 1)
-        names = list(examples.columns)
-        self.names = [names[column] for column in kept]
+        self.names = [design.names[column] for column in kept]
         self._unary, self._pairwise, self._counts = unary[:, kept], pairwise[:, kept], counts[kept]
         self._true_rows = true_rows
         self._sweeps, self._tolerance = sweeps, tolerance
@@ -149,16 +164,17 @@ class Likelihood:
 
 
 def train(
-    examples: Examples,
+    examples: Examples | Design,
     prior: Weights,
     *,
-    l1: float,
+    l1: float | Callable[[str], float],
     l2: float,
     start: Weights | None = None,
     iterations: int = 100,
+    tolerance: float = 1e-3,
     deadline: float = math.inf,
 ) -> dict[str, float]:
-    if not examples.sizes:
+    if not len(examples.truth):
         return dict(prior)
     likelihood = Likelihood(examples)
     centre = np.array([prior.get(name, 0.0) for name in likelihood.names])
@@ -171,8 +187,9 @@ def train(
         loss, gradient = likelihood(centre + shift)
         return loss + l2 * float(shift @ shift) / 2, (gradient + l2 * shift) * scale
 
+    penalty = scale * (np.array([l1(name) for name in likelihood.names]) if callable(l1) else l1)
     best = minimise(
-        objective, (initial - centre) / scale, l1 * scale, iterations=iterations, tolerance=1e-3, deadline=deadline
+        objective, (initial - centre) / scale, penalty, iterations=iterations, tolerance=tolerance, deadline=deadline
     )
     learned = dict(zip(likelihood.names, (centre + best * scale).tolist(), strict=True))
     return {name: weight for name, weight in {**prior, **learned}.items() if weight}
