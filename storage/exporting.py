@@ -4,16 +4,22 @@ import os
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from peewee import chunked
+
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import convlab, multiwoz, native, spreadsheet
+from turnwise.storage.formats.proposals import Proposed, confidences, lacks_label
 from turnwise.storage.project import DATABASE, SETTINGS, Project
-from turnwise.storage.records import Dialog
+from turnwise.storage.records import Dialog, Proposal
+
+# How many dialogs are held at once while a model proposes for them.
+BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -21,45 +27,96 @@ class Writer:
     suffix: str
     # Returns what the format could not hold, with the number of dialogs that had it.
     write: Callable[[Iterable[Dialog], IO[str]], Counter[str]]
+    # None for a format in which a model's guess could not be told from a person's label.
+    write_proposed: Callable[[Iterable[Proposed], IO[str]], Counter[str]] | None = None
 
 
 FORMATS = {
-    "jsonl": Writer(".jsonl", native.write),
+    "jsonl": Writer(".jsonl", native.write, native.write_proposed),
     "convlab": Writer(".json", convlab.write),
     "multiwoz": Writer(".json", multiwoz.write),
-    "csv": Writer(".csv", spreadsheet.write),
+    "csv": Writer(".csv", spreadsheet.write, spreadsheet.write_proposed),
 }
+
+
+# Gives, for each of some dialogs, a proposal for every turn.
+Propose = Callable[[Sequence[Dialog]], Iterable[Sequence[Proposal]]]
+
+
+@dataclass(frozen=True)
+class Proposing:
+    # Called once the request is known to be sound, since getting a model ready can take a while.
+    start: Callable[[], Propose]
+    min_confidence: float = 0.0
 
 
 @dataclass(frozen=True)
 class ExportReport:
     dialogs: int
     notes: tuple[str, ...]  # what the format could not hold
+    proposed: int = 0  # turns that got a proposal
+    withheld: int = 0  # turns whose proposal fell below the threshold
+
+    def proposals_summary(self) -> str:
+        if not (lacking := self.proposed + self.withheld):
+            return "Every turn is labeled, so there are no proposals."
+        return (
+            f"Of {lacking:,} turn{'' if lacking == 1 else 's'} lacking a label, {self.proposed:,} got a model's "
+            f"proposal and {self.withheld:,} fell below the confidence asked for."
+        )
 
 
 def export(
-    project: Project, format: str, output: Path | str | IO[str], *, progress: Callable[[], object] | None = None
+    project: Project,
+    format: str,
+    output: Path | str | IO[str],
+    *,
+    progress: Callable[[], object] | None = None,
+    proposing: Proposing | None = None,
 ) -> ExportReport:
     """Write to an open stream, or to a file, which appears whole or not at all."""
     if format not in FORMATS:
         raise BadInput(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
-    count = 0
+    writer = FORMATS[format]
+    if proposing and not writer.write_proposed:
+        able = " or ".join(name for name, each in FORMATS.items() if each.write_proposed)
+        raise BadInput(f"{format} cannot mark a label as a model's, so it takes no proposals. Use {able}.")
+    if proposing and not 0 <= proposing.min_confidence <= 1:
+        raise BadInput(f"The least confidence must be from 0 to 1, not {proposing.min_confidence}.")
+    counts: Counter[str] = Counter()
 
     def dialogs() -> Iterator[Dialog]:
-        nonlocal count
         for dialog in project.store.dialogs():
-            count += 1
+            counts["dialogs"] += 1
             if progress:
                 progress()
             yield dialog
 
-    if isinstance(output, Path | str):
-        with _whole_file(Path(output)) as stream:
-            lost = FORMATS[format].write(dialogs(), stream)
-    else:
-        lost = FORMATS[format].write(dialogs(), output)
+    with _whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output) as stream:
+        if proposing and writer.write_proposed:
+            proposed = _with_proposals(dialogs(), proposing.start(), proposing.min_confidence, counts)
+            lost = writer.write_proposed(proposed, stream)
+        else:
+            lost = writer.write(dialogs(), stream)
+    count = counts["dialogs"]
     notes = (f"In {n:,} of {count:,} dialogs, {format} could not hold {what}." for what, n in lost.items())
-    return ExportReport(count, tuple(notes))
+    return ExportReport(count, tuple(notes), counts["proposed"], counts["withheld"])
+
+
+def _with_proposals(
+    dialogs: Iterable[Dialog], propose: Propose, least: float, counts: Counter[str]
+) -> Iterator[Proposed]:
+    for batch in chunked(dialogs, BATCH):
+        wanted = [dialog for dialog in batch if any(map(lacks_label, dialog.turns))]
+        made = {dialog.id: proposals for dialog, proposals in zip(wanted, propose(wanted), strict=True)}
+        for dialog in batch:
+            kept: list[Proposal | None] = [None] * len(dialog.turns)
+            if proposals := made.get(dialog.id):
+                for index, confidence in enumerate(confidences(dialog, proposals)):
+                    if lacks_label(dialog.turns[index]):
+                        kept[index] = proposals[index] if confidence >= least else None
+                        counts["proposed" if kept[index] else "withheld"] += 1
+            yield dialog, kept
 
 
 @contextmanager

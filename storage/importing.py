@@ -99,8 +99,12 @@ def import_files(
             notes.append(f"--split train overrules the files, which mark {_count(overruled, 'dialog')} as test.")
         if intake.other_split:
             notes.append(f"{_count(intake.other_split, 'known dialog')} stayed in the split first given.")
+        if declared.schema.rules:
+            related = {slot for pair in declared.schema.rules for slot in pair}
+            for domain, name in sorted(related - store.ontology().schema.slots.keys())[:20]:
+                notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
         counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
-        sizes = {domain: len(table) for each in (*found.bundled, declared) for domain, table in each.tables.items()}
+        sizes = {domain: len(table) for domain, table in intake.tables.items()}
         return ImportReport(**counts, tables=sizes, notes=tuple(notes), totals=store.totals())
 
     if isinstance(project, Project):

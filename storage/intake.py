@@ -15,7 +15,7 @@ from turnwise.storage import content, ontology
 from turnwise.storage.database import PAGE, Database, now
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Dialog, Split, Turn
-from turnwise.storage.schema import Ontology, Schema
+from turnwise.storage.schema import Entity, Ontology, Schema
 from turnwise.storage.tables import ActRow, BatchRow, ContentRow, DialogRow, Listed, RevisionRow, SlotRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, compact, status_of
 
@@ -48,6 +48,7 @@ class Intake:
         self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
         self.counts: Counter[str] = Counter()
         self.other_split = 0
+        self.tables: dict[str, Sequence[Entity]] = {}
         with database.writing():
             self._batch = database.insert(BatchRow.insert(sources=compact(sources), time=self._time, complete=False))
 
@@ -66,12 +67,13 @@ class Intake:
             self._apply_staged()
             ontology.declare(database, declared.schema)
             ontology.put_tables(database, declared.tables)
+            self.tables |= declared.tables
             vocabulary = Vocabulary(database)
             for listed, names in self._names.items():
                 vocabulary.used_slots, vocabulary.used_acts = names
                 vocabulary.settle(listed)
             for offered in bundled:
-                ontology.offer(database, offered)
+                self.tables |= ontology.offer(database, offered)
             for schema in implied:
                 ontology.imply(database, schema)
             for table in (SlotRow, ActRow):

@@ -58,13 +58,15 @@ def imply(database: Database, implied: Schema) -> None:
         _put(database, "schema", "roles", roles | added)
 
 
-def offer(database: Database, bundled: Ontology) -> None:
-    """Add what came with a corpus, whether or not labels use it, but replace nothing that the project has."""
+def offer(database: Database, bundled: Ontology) -> Mapping[str, Sequence[Entity]]:
+    """Add what came with a corpus, used or not, but replace nothing. Returns the tables that were taken."""
     known, roles = _slots(database), _documents(database, "schema").get("roles", {})
     slots = {slot: spec for slot, spec in bundled.schema.slots.items() if known.get(slot, SlotSpec()) == SlotSpec()}
     declare(database, Schema(slots, {act: role for act, role in bundled.schema.roles.items() if not roles.get(act)}))
     held = {name for (name,) in database.rows(DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "table"))}
-    put_tables(database, {domain: table for domain, table in bundled.tables.items() if domain not in held})
+    taken = {domain: table for domain, table in bundled.tables.items() if domain not in held}
+    put_tables(database, taken)
+    return taken
 
 
 def put_tables(database: Database, tables: Mapping[str, Sequence[Entity]]) -> None:

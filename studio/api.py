@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from turnwise.storage.errors import BadInput, NotReady
 
 if TYPE_CHECKING:
+    from turnwise.storage.exporting import Proposing
     from turnwise.storage.project import Project
     from turnwise.storage.records import Dialog, Proposal, Split
 
@@ -45,15 +46,41 @@ def import_files(
     return importing.import_files(project, paths, labeled=labeled, split=split, schema=schema, tables=tables).document()
 
 
-def export(project: Path | str, output: Path | str, *, format: str = "jsonl") -> int:
-    """Write the dialogs with their labels to a file, and return how many there were."""
+def export(
+    project: Path | str,
+    output: Path | str,
+    *,
+    format: str = "jsonl",
+    proposals: bool = False,
+    min_confidence: float | None = None,
+    model: str | None = None,
+) -> int:
+    """Write the dialogs with their labels to a file, and return how many there were.
+
+    With `proposals`, each turn that lacks a label gets `model`'s proposal, if its confidence reaches `min_confidence`.
+    """
     from turnwise.storage import exporting
 
     with _open(project) as opened:
-        report = exporting.export(opened, format, output)
+        report = exporting.export(opened, format, output, proposing=proposing(opened, proposals, min_confidence, model))
+    log = logging.getLogger("turnwise")
     for note in report.notes:
-        logging.getLogger("turnwise").warning(note)
+        log.warning(note)
+    if proposals:
+        log.info(report.proposals_summary())
     return report.dialogs
+
+
+def proposing(project: "Project", wanted: bool, min_confidence: float | None, model: str | None) -> "Proposing | None":
+    """Internal. What an export needs to add proposals. Without them, no model's code is loaded."""
+    if not wanted:
+        _require(min_confidence is None and model is None, "a least confidence and a model only go with proposals")
+        return None
+    _require(model in (None, *PROPOSERS), f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
+
+    from turnwise.engine.jobs.proposing import for_export
+
+    return for_export(project, model or "best", min_confidence or 0.0)
 
 
 def status(project: Path | str | None) -> dict[str, Any]:
@@ -124,12 +151,17 @@ def evaluate(
     on: Path | str | None = None,
     model: str = "best",
     outputs: Path | str | None = None,
+    split: "Split | None" = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Score a model, or another system's `outputs`, on the test split or the labeled file `on`."""
+    """Score a model, or another system's `outputs`, on the test split or the labeled file `on`.
+
+    `split` names another split of the project, or the only one to score of those that the file marks.
+    """
+    _require(split in (None, "train", "dev", "test"), f"split must be train, dev or test, not {split!r}")
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
     with _open(project) as opened:
-        dialogs = _labeled_dialogs(opened, on)
+        dialogs = _labeled_dialogs(opened, on, split)
         counts = {"dialogs": len(dialogs), "turns": sum(len(dialog.turns) for dialog in dialogs)}
         if outputs is not None:
             from turnwise.engine.evaluation.multiwoz import score_outputs
@@ -139,7 +171,7 @@ def evaluate(
         from turnwise.engine.jobs.proposing import Proposer, score_proposer
 
         proposer = Proposer(opened, model)
-        if on is not None:
+        if on is not None or split == "train":
             _warn_of_overlap(opened, dialogs)
         scores = asdict(score_proposer(proposer, dialogs, stored=on is None, listener=progress))
     figures = {name: value for name, value in scores.items() if value is not None or name in ALWAYS_SHOWN}
@@ -155,11 +187,12 @@ def proposals(
 ) -> Iterator[tuple["Dialog", list["Proposal"] | None]]:
     """Internal. The whole source is read first, so that a bad one is refused before anything is printed."""
     from turnwise.engine.jobs.proposing import Proposer
+    from turnwise.storage.formats.proposals import lacks_label
 
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
     with _open(project) as opened:
         dialogs = _read(source)
-        lacking = [any(turn.state is None or turn.acts is None for turn in dialog.turns) for dialog in dialogs]
+        lacking = [any(map(lacks_label, dialog.turns)) for dialog in dialogs]
         wanted = [dialog for dialog, lacks in zip(dialogs, lacking, strict=True) if lacks]
         proposed = Proposer(opened, model).propose(wanted, listener=progress)
         for dialog, lacks in zip(dialogs, lacking, strict=True):
@@ -195,12 +228,17 @@ def _read(source: Path | str | Iterable[Mapping[str, Any]]) -> list["Dialog"]:
     return dialogs
 
 
-def _labeled_dialogs(project: "Project", file: Path | str | None) -> list["Dialog"]:
+def _labeled_dialogs(project: "Project", file: Path | str | None, split: "Split | None") -> list["Dialog"]:
     if file is not None:
         dialogs = [dialog for dialog in _read(file) if dialog.has_labels]
         _require(bool(dialogs), f"{file} has no labels to score against")
-    elif not (dialogs := list(project.store.dialogs(splits=("test",), has_labels=True))):
-        raise NotReady("The test split has no labels to score against. Label some, or name a labeled file with --on.")
+        if split:
+            dialogs = [dialog for dialog in dialogs if dialog.split == split]
+            _require(bool(dialogs), f"{file} marks no labeled dialog as {split}")
+    elif not (dialogs := list(project.store.dialogs(splits=(split or "test",), has_labels=True))):
+        raise NotReady(
+            f"The {split or 'test'} split has no labels to score against. Label some, or name a labeled file with --on."
+        )
     return dialogs
 
 

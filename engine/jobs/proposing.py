@@ -12,6 +12,7 @@ from turnwise.engine.jobs.models import Models, Pair
 from turnwise.engine.jobs.runs import Listener
 from turnwise.engine.jobs.snapshot import Snapshot
 from turnwise.storage.errors import NotReady
+from turnwise.storage.exporting import Propose, Proposing
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Guess, Proposal
 
@@ -78,6 +79,14 @@ class Proposer:
         tracked = self._q.propose(dialogs, self._ontology, follow_labels=False) if track else [[] for _ in dialogs]
         for proposals, own in zip(followed, tracked, strict=True):
             yield Proposed([replace(proposal, model=self._q_name) for proposal in proposals], own)
+
+
+def for_export(project: Project, model: str, min_confidence: float) -> Proposing:
+    def start() -> Propose:
+        proposer = Proposer(project, model)
+        return lambda dialogs: (each.followed for each in proposer.propose(dialogs, stored=True))
+
+    return Proposing(start, min_confidence)
 
 
 def score_proposer(

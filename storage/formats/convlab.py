@@ -159,9 +159,8 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         output.write(f"{',' if counts else ''}\n{jsontext.dumps(_record(dialog, split, counts[split]))}")
         counts[split] += 1
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
-        lost["extra keys from the imported files"] += any(
-            each.extra.keys() - {ANNOTATIONS} for each in (dialog, *dialog.turns)
-        )
+        extras = (dialog.extra, *(turn.extra for turn in dialog.turns))
+        lost["extra keys from the imported files"] += any(extra.keys() - {ANNOTATIONS} for extra in extras)
     output.write("\n]\n")
     return +lost
 

@@ -20,19 +20,24 @@ _DOMAIN_COLUMN = "领域"
 _GOALS = {"goal", "final_goal", "task description"}
 
 _PLACE = SlotSpec(kind="place", open=True)
+# These columns list several things, of which the user names one or a few.
+_ITEM = SlotSpec(open=True, match="includes")
+_NEARBY = SlotSpec(kind="place", open=True, match="includes")
+_BUDGET = SlotSpec(kind="price", match="at_most")
 _SPECS = {
     "名称": _PLACE,
     "出发地": _PLACE,
     "目的地": _PLACE,
-    "周边景点": _PLACE,
-    "周边餐馆": _PLACE,
-    "周边酒店": _PLACE,
+    "周边景点": _NEARBY,
+    "周边餐馆": _NEARBY,
+    "周边酒店": _NEARBY,
     "评分": SlotSpec(kind="rating", match="at_least"),
-    "门票": SlotSpec(kind="price"),
-    "人均消费": SlotSpec(kind="price"),
-    "价格": SlotSpec(kind="price"),
+    "门票": _BUDGET,
+    "人均消费": _BUDGET,
+    "价格": _BUDGET,
     "游玩时间": SlotSpec(kind="duration"),
-    "推荐菜": SlotSpec(open=True),
+    "推荐菜": _ITEM,
+    "酒店设施": _ITEM,
 }
 IMPLIED = Schema(
     slots={

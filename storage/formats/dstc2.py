@@ -55,9 +55,11 @@ def is_log(source: Source) -> bool:
 
 def recognises(source: Source) -> bool:
     turn = first_turn(source)
-    if "goal-labels" in turn and "user" not in turn:
+    if turn.keys() & {"user", "system"}:
+        return False
+    if "goal-labels" in turn:
         raise BadInput(f"{source.name} holds only the labels of a DSTC2 call. Name its {LOG}, or the folder.")
-    return isinstance(turn.get("output"), dict) and "dialog-acts" in turn["output"] and "user" not in turn
+    return isinstance(turn.get("output"), dict) and "dialog-acts" in turn["output"]
 
 
 def uses(source: Source) -> bool:

@@ -10,6 +10,7 @@ from turnwise.storage.checks import check_dialog, check_labels, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turns, open_json
+from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
 from turnwise.storage.formats.shapes import (
     as_list,
     as_object,
@@ -50,8 +51,12 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
-    for dialog in dialogs:
-        output.write(dialog_to_line(dialog) + "\n")
+    return write_proposed(((dialog, [None] * len(dialog.turns)) for dialog in dialogs), output)
+
+
+def write_proposed(proposed: Iterable[Proposed], output: IO[str]) -> Counter[str]:
+    for dialog, proposals in proposed:
+        output.write(dialog_to_line(dialog, proposals) + "\n")
     return Counter()
 
 
@@ -179,8 +184,9 @@ def dialog_to_json(dialog: Dialog, proposals: Sequence[Proposal | None] | None =
     record: dict[str, Any] = {"id": dialog.id}
     if dialog.meta is not None:
         record["meta"] = dict(dialog.meta)
-    pairs = zip(dialog.turns, proposals or [None] * len(dialog.turns), strict=True)
-    record["turns"] = [_turn_to_json(turn, proposal) for turn, proposal in pairs]
+    proposals = proposals or [None] * len(dialog.turns)
+    rows = zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
+    record["turns"] = [_turn_to_json(*row) for row in rows]
     return {**record, **dialog.extra, RESERVED: reserved_to_json(dialog)}
 
 
@@ -198,7 +204,7 @@ def act_to_json(act: Act) -> dict[str, Any]:
     return {"domain": act.domain, "act": act.act, **{key: text for key, text in optional.items() if text}}
 
 
-def _turn_to_json(turn: Turn, proposal: Proposal | None) -> dict[str, Any]:
+def _turn_to_json(turn: Turn, proposal: Proposal | None, so_far: float) -> dict[str, Any]:
     record: dict[str, Any] = {"user": turn.user, "system": turn.system}
     extra = dict(turn.extra)
     kept = extra.pop(RESERVED, {})
@@ -215,12 +221,27 @@ def _turn_to_json(turn: Turn, proposal: Proposal | None) -> dict[str, Any]:
         record["nbest"] = kept.get("nbest") or [
             {"score": reading.score, "acts": [act_to_json(act) for act in reading.acts]} for reading in turn.nbest
         ]
-    if proposal is not None and (turn.state is None or turn.acts is None):
-        slots = {slot: float(p) for slot, p in proposal.slot_confidence.items()}
-        record["proposal"] = {
-            "state": nest(proposal.state),
-            "acts": [act_to_json(act) for act in proposal.acts],
-            "confidence": {"turn": float(proposal.turn_confidence), "state": nest(slots)},
-            "model": proposal.model,
-        }
+    if proposal is not None and lacks_label(turn):
+        record["proposal"] = _proposal_to_json(proposal, so_far)
     return record | extra | stamp_to_json(turn)
+
+
+def _proposal_to_json(proposal: Proposal, so_far: float) -> dict[str, Any]:
+    alternatives = {
+        slot: [{"value": value, "confidence": float(p)} for value, p in ranked]
+        for slot, ranked in proposal.alternatives.items()
+        if ranked
+    }
+    return {
+        "state": nest(proposal.state),
+        "acts": [act_to_json(act) for act in proposal.acts],
+        "confidence": {
+            "turn": float(proposal.turn_confidence),
+            "cumulative": so_far,
+            "state": nest({slot: float(p) for slot, p in proposal.slot_confidence.items()}),
+            "acts": [act_to_json(Act(*act)) | {"confidence": float(p)} for act, p in proposal.act_confidence.items()],
+        },
+        "alternatives": nest(alternatives),
+        "states": [{"state": nest(state), "confidence": float(p)} for state, p in proposal.states],
+        "model": proposal.model,
+    }

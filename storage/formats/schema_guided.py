@@ -26,7 +26,8 @@ IMPLIED = Schema(
 
 
 def recognises(source: Source) -> bool:
-    return first_turn(source).keys() >= {"speaker", "frames"}
+    keys = first_turn(source).keys()
+    return "frames" in keys and not keys & {"user", "system"}
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:

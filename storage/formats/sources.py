@@ -150,30 +150,34 @@ def _repacked(path: Path) -> Iterator[IO[bytes]]:
         try:
             spool = stack.enter_context(tempfile.TemporaryFile())
             with tarfile.open(path) as tar, zipfile.ZipFile(spool, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
-                size, names = 0, set()
-                for member in tar:
-                    size += tarfile.BLOCKSIZE + member.size
-                    _check_size(size, f"{path}, unpacked,")
-                    name = member.name.encode(errors="replace").decode()
-                    if not member.isfile() or _is_litter(name):
-                        continue
-                    if name in names:
-                        raise BadInput(f"{path} holds {name} twice. Unpack it, and name the folder.")
-                    names.add(name)
-                    _check_count(len(names), path)
+                for name, member in _tar_files(tar, path):
                     with copy.open(name, "w", force_zip64=True) as target:
                         shutil.copyfileobj(tar.extractfile(member) or io.BytesIO(), target)
-                # tarfile takes a cut for the end, and only the last bytes of a compressed stream hold its checksum.
-                while tar.fileobj.read(limits.MEGABYTE):
-                    size += limits.MEGABYTE
-                    _check_size(size, f"{path}, unpacked,")
         except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise TurnwiseError(f"Cannot unpack {path} to a temporary file: {error.strerror}.") from None
             raise BadInput(
-                f"{path} is damaged or incomplete, or is compressed but no tar archive. Unpack it."
+                f"{path} is a damaged or incomplete tar archive, or is not a format I know. Unpack it first."
             ) from None
         yield spool
+
+
+def _tar_files(tar: tarfile.TarFile, path: Path) -> Iterator[tuple[str, tarfile.TarInfo]]:
+    size, names = 0, set()
+    for member in tar:
+        size += tarfile.BLOCKSIZE + member.size
+        _check_size(size, f"{path}, unpacked,")
+        name = member.name.encode(errors="replace").decode()
+        if member.isfile() and not _is_litter(name):
+            if name in names:
+                raise BadInput(f"{path} holds {name} twice. Unpack it, and name the folder.")
+            names.add(name)
+            _check_count(len(names), path)
+            yield name, member
+    # tarfile takes a cut or a spoiled header for the end. The true end is zeros, after which a checksum is verified.
+    ending = tar.fileobj.read(16 * limits.MEGABYTE)
+    if not ending or ending.strip(b"\x00"):
+        raise tarfile.ReadError
 
 
 def _walk(folder: Path) -> list[Source]:

@@ -3,14 +3,16 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import IO
 
 from turnwise.storage import jsontext
 from turnwise.storage.formats.native import act_to_json
-from turnwise.storage.records import Dialog, nest
+from turnwise.storage.formats.proposals import Proposed, confidences
+from turnwise.storage.records import Act, Dialog, Proposal, State, Turn, nest
 
 COLUMNS = ("dialog_id", "turn", "user", "system", "state", "acts", "split", "author", "time")
+PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "proposal_model")
 
 # Some spreadsheets skip leading space, and some take the full-width signs too. Cells that already look guarded get
 # another apostrophe, so that removing one from whatever matches always gives the text back.
@@ -18,18 +20,27 @@ _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠])")
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
+    return _write(((dialog, [None] * len(dialog.turns)) for dialog in dialogs), output, COLUMNS)
+
+
+def write_proposed(proposed: Iterable[Proposed], output: IO[str]) -> Counter[str]:
+    return _write(proposed, output, COLUMNS + PROPOSAL_COLUMNS)
+
+
+def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]) -> Counter[str]:
     lost: Counter[str] = Counter()
     # Without the byte-order mark, Excel reads UTF-8 as a legacy code page.
     output.write("\ufeff")
-    csv.writer(output).writerow(COLUMNS)
+    csv.writer(output).writerow(columns)
     writer = csv.writer(output, quoting=csv.QUOTE_ALL)
-    for dialog in dialogs:
+    for dialog, proposals in proposed:
         guarded = False
-        for number, turn in enumerate(dialog.turns, 1):
-            state = "" if turn.state is None else jsontext.dumps(nest(turn.state))
-            acts = "" if turn.acts is None else jsontext.dumps([act_to_json(act) for act in turn.acts])
+        rows = zip(dialog.turns, proposals, confidences(dialog, proposals), strict=True)
+        for number, (turn, proposal, confidence) in enumerate(rows, 1):
             stamp = (turn.stamp.author, turn.stamp.time) if turn.stamp else ("", "")
-            cells = [dialog.id, str(number), turn.user, turn.system, state, acts, dialog.split or "", *stamp]
+            cells = [dialog.id, str(number), turn.user, turn.system, *_labels(turn.state, turn.acts)]
+            cells += [dialog.split or "", *stamp, *(_proposal(turn, proposal, confidence) if proposal else ())]
+            cells += [""] * (len(columns) - len(cells))
             safe = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
             guarded |= safe != cells
             writer.writerow(safe)
@@ -39,3 +50,15 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
         lost["the mark of having come from the chat tester"] += dialog.origin == "chat"
         lost["extra keys from the imported files"] += bool(dialog.extra or any(turn.extra for turn in dialog.turns))
     return +lost
+
+
+def _labels(state: State | None, acts: Iterable[Act] | None) -> tuple[str, str]:
+    return (
+        "" if state is None else jsontext.dumps(nest(state)),
+        "" if acts is None else jsontext.dumps([act_to_json(act) for act in acts]),
+    )
+
+
+def _proposal(turn: Turn, proposal: Proposal, confidence: float) -> tuple[str, ...]:
+    lacking = _labels(proposal.state if turn.state is None else None, proposal.acts if turn.acts is None else None)
+    return *lacking, f"{confidence:.4f}", proposal.model

@@ -5,6 +5,10 @@ import io
 import sys
 from pathlib import Path
 
+from turnwise.studio import api
+from turnwise.studio.commands.output import results
+from turnwise.studio.commands.propose import MODEL_HELP
+
 HELP = "Write the project's dialogs with their labels, in import order."
 
 
@@ -16,6 +20,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="what to write (default: jsonl, which holds everything)",
     )
     parser.add_argument("--output", type=Path, metavar="FILE", help="where to write (default: standard output)")
+    parser.add_argument(
+        "--proposals", action="store_true", help="add a model's proposal, marked as one, to turns that lack a label"
+    )
+    parser.add_argument(
+        "--min-confidence",
+        type=float,
+        metavar="P",
+        help="with --proposals: only where the whole state is right with this probability, from 0 (the default) to 1",
+    )
+    parser.add_argument("--model", choices=api.PROPOSERS, help=f"with --proposals: {MODEL_HELP}")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -27,11 +41,14 @@ def run(args: argparse.Namespace) -> None:
     if args.output is None and isinstance(sys.stdout, io.TextIOWrapper):
         # The same bytes as in a file, whatever the locale and platform.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    with Project.find(args.project) as project:
-        hidden = True if args.output is None and sys.stdout.isatty() else None
+    with Project.find(args.project) as project, results() as out:
+        proposing = api.proposing(project, args.proposals, args.min_confidence, args.model)
+        hidden = True if args.output is None and out.isatty() else None
         total = project.store.totals().dialogs
         with tqdm(desc="Exporting", total=total, unit=" dialogs", disable=hidden, leave=False, delay=0.5) as bar:
-            report = export(project, args.format, args.output or sys.stdout, progress=bar.update)
+            report = export(project, args.format, args.output or out, progress=bar.update, proposing=proposing)
+    if proposing:
+        print(report.proposals_summary(), file=sys.stderr)
     for note in report.notes:
         print(note, file=sys.stderr)
     if args.output:

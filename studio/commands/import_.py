@@ -9,10 +9,21 @@ HELP = "Add dialogs, a schema or entity tables to a project, creating it if need
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="JSON Lines or MultiWOZ, zipped or not")
+    parser.add_argument(
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="dialogs in JSON Lines or a corpus's own format: a file, a zip, a tar.gz or a folder",
+    )
     parser.add_argument("--labeled", type=int, metavar="N", help="keep only the first N dialogs' labels")
     parser.add_argument("--split", choices=("train", "dev", "test"), help="put all new dialogs in this split")
-    parser.add_argument("--schema", type=Path, metavar="FILE", help="a JSON file of domains, slots and acts")
+    parser.add_argument(
+        "--schema",
+        type=Path,
+        metavar="FILE",
+        help="a JSON file of domains, slots and acts, or a corpus's own schema or ontology",
+    )
     parser.add_argument(
         "--tables", type=Path, metavar="PATH", help="a table of entities (JSON or CSV), or a folder with one per domain"
     )

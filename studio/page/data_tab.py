@@ -1,6 +1,8 @@
 """The Data tab: browse the dialogs, upload more, and download them with their labels."""
 
 import math
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,9 +15,10 @@ from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.exporting import FORMATS
 from turnwise.storage.store import Store
 from turnwise.storage.vocabulary import Status
+from turnwise.studio import api
 from turnwise.studio.page import label_tab
 from turnwise.studio.page.context import PATIENTLY, QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, empty, heading, node, note, notice, panel, row, table
+from turnwise.studio.page.panel import Node, bar, empty, heading, node, note, notice, panel, row, table
 from turnwise.studio.page.transfers import Content, prepare_download, take_upload
 
 TITLE = "Data"
@@ -24,7 +27,12 @@ PAGE_SIZE = 14
 PREVIEW_CHARACTERS = 160
 STATUSES = [("Any status", ""), ("Unlabeled", "unlabeled"), ("Partly labeled", "partial"), ("Labeled", "labeled")]
 CONTENTS = [("Dialogs", "dialogs"), ("Tables", "tables"), ("Schema", "schema")]
-UPLOAD_HELP = "Dialogs as JSONL or MultiWOZ, zipped or not. Entity tables as JSON or CSV, each named for its domain."
+PROPOSERS = [("As in the editor", "best"), ("SDM alone", "sdm"), ("VLS-GPT alone", "vls")]
+PROGRESS_SECONDS = 1.0
+UPLOAD_HELP = (
+    "Dialogs as JSONL, or as MultiWOZ, Schema-Guided, ConvLab, CrossWOZ or DSTC2, zipped or not. "
+    "Entity tables as JSON or CSV, each named for its domain."
+)
 
 
 def build(studio: Studio, frame: Frame) -> None:
@@ -107,16 +115,35 @@ def _download_form(studio: Studio) -> None:
     with gr.Row(equal_height=True):
         format = gr.Dropdown(list(FORMATS), label="Format", container=False, filterable=False, min_width=100)
         start = gr.Button("Export", min_width=100)
+    proposals = gr.Checkbox(label="Add a model's proposals", container=False)
+    with gr.Row(visible=False) as choices:
+        least = gr.Number(0, label="Least confidence, 0 to 1", step=0.05, min_width=100)
+        model = gr.Dropdown(PROPOSERS, label="Model", filterable=False, min_width=100)
     outcome = panel("download")
 
-    def download(chosen: str) -> list[Node]:
+    def download(chosen: str, wanted: bool, confidence: float | None, name: str) -> Iterator[list[Node]]:
         try:
-            ready = prepare_download(studio.project, chosen, studio.scratch)
+            proposing = api.proposing(studio.project, True, confidence, name) if wanted else None
+            total, done = studio.project.store.totals().dialogs, 0
+
+            def advance() -> None:
+                nonlocal done
+                done += 1
+
+            with ThreadPoolExecutor(1) as pool:
+                job = pool.submit(
+                    prepare_download, studio.project, chosen, studio.scratch, proposing=proposing, progress=advance
+                )
+                while wait([job], timeout=PROGRESS_SECONDS).not_done:
+                    yield [node("div", notice("Exporting…"), bar(done / max(total, done, 1)))]
+            ready = job.result()
         except TurnwiseError as error:
-            return [notice(str(error), "error")]
+            yield [notice(str(error), "error")]
+            return
         address = f"gradio_api/file={quote(ready.path.as_posix())}"
         link = node("a", f"Download {ready.path.name}", style="link", href=address, download=ready.path.name)
-        return [node("div", link, note(ready.summary))]
+        yield [node("div", link, note(ready.summary))]
 
+    proposals.change(lambda wanted: gr.Row(visible=wanted), proposals, choices, **QUIETLY)
     started = start.click(lambda: [notice("Exporting…")], outputs=outcome, **QUIETLY)
-    started.then(download, format, outcome, **PATIENTLY)
+    started.then(download, [format, proposals, least, model], outcome, **PATIENTLY)

@@ -6,13 +6,13 @@ import secrets
 import shutil
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.exporting import FORMATS, export
+from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.exporting import FORMATS, Proposing, export
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.studio.page.wording import count
@@ -20,6 +20,9 @@ from turnwise.studio.page.wording import count
 Content = Literal["dialogs", "tables", "schema"]
 
 DOWNLOAD_MINUTES = 10
+
+# An export with proposals loads models of its own, so several at once could exhaust the server's memory.
+_PROPOSING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -69,17 +72,28 @@ def _gather(files: Sequence[Path], folder: Path) -> Path:
 
 
 def prepare_download(
-    project: Project, format: str, scratch: Path, *, seconds: float = 60 * DOWNLOAD_MINUTES
+    project: Project,
+    format: str,
+    scratch: Path,
+    *,
+    proposing: Proposing | None = None,
+    progress: Callable[[], object] | None = None,
+    seconds: float = 60 * DOWNLOAD_MINUTES,
 ) -> Download:
     """Anyone logged in can fetch a file whose address they know, so the address is unguessable and soon dead."""
     folder = scratch / secrets.token_hex(24)
     folder.mkdir()
     path = folder / f"dialogs{FORMATS[format].suffix}"
+    allowed = proposing is None or _PROPOSING.acquire(blocking=False)
     try:
-        report = export(project, format, path)
+        if not allowed:
+            raise Busy("Another export with proposals is running. Try again when it is done.")
+        report = export(project, format, path, progress=progress, proposing=proposing)
     finally:
+        if proposing and allowed:
+            _PROPOSING.release()
         expiry = threading.Timer(seconds, shutil.rmtree, [folder], {"ignore_errors": True})
         expiry.daemon = True
         expiry.start()
     summary = f"{count(report.dialogs, 'dialog')}. The link works for {DOWNLOAD_MINUTES} minutes."
-    return Download(path, "\n".join([summary, *report.notes]))
+    return Download(path, "\n".join([summary, *([report.proposals_summary()] if proposing else []), *report.notes]))

@@ -130,3 +130,14 @@ def test_names_that_only_test_labels_use_are_hidden_from_models_until_others_use
     add(using("g", "spa", "train"), using("h", "bar", "test"))
     store.save_labels("f", [labels("north")], author="ann", base_revision=0)
     assert seen(store.ontology()) - seen(store.model_ontology()) == {"gym", "ask_gym"}
+
+
+def test_a_relation_that_can_have_no_effect_is_noted_and_a_malformed_one_refused(project, tmp_path):
+    def declare(*relations):
+        (tmp_path / "s.json").write_text(json.dumps({"domains": {"inn": {"slots": ["from"]}}, "relations": relations}))
+        return import_files(project, [], schema=tmp_path / "s.json").notes
+
+    unknown, absent = declare({"rule": "near"}, {"rule": "at_most", "slots": [["inn", "from"], ["inn", "untill"]]})
+    assert "ignored relation 1" in unknown and "names inn.untill, which is no slot" in absent
+    with pytest.raises(BadInput, match='s.json: relation 1: "slots" must name two'):
+        declare({"rule": "equal", "slots": [["inn", "from"]]})

@@ -142,9 +142,3 @@ def test_the_real_corpus_imports_and_reads_back(corpora, project, tmp_path):
     assert (report.tables["hotel"], report.tables["train"]) == (33, 2828)
     assert export(project, "multiwoz", tmp_path / "out.json").notes == ()
     assert list(read_dialogs(tmp_path / "out.json")) == list(project.store.dialogs())
-
-
-@pytest.mark.parametrize("name", ["sgd/train.zip", "camrest/data.zip", "crosswoz/pool.json.zip"])
-def test_other_corpora_are_refused_and_not_misread(corpora, name):
-    with pytest.raises(BadInput, match="not a format I know"):
-        next(read_dialogs(corpora / name))

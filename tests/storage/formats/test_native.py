@@ -74,7 +74,9 @@ def test_proposals_are_written_only_on_turns_that_lack_a_label():
     assert second["proposal"] == {
         "state": {"inn": {"area": "north"}},
         "acts": [{"domain": "inn", "act": "bye"}],
-        "confidence": {"turn": 0.8, "state": {"inn": {"area": 0.9}}},
+        "confidence": {"turn": 0.8, "cumulative": 0.8, "state": {"inn": {"area": 0.9}}, "acts": []},
+        "alternatives": {},
+        "states": [],
         "model": "sdm",
     }
 
@@ -210,3 +212,20 @@ def test_any_value_anywhere_is_read_or_refused_by_place(read, key, value, on_tur
         assert len(read(f"{GOOD}\n{json.dumps(dialog)}")) == 2
     except BadInput as error:
         assert "in.txt, line 2: " in str(error)
+
+
+@pytest.mark.parametrize(
+    ("reading", "cause"),
+    [
+        ('{"score": -0.5}', "not its logarithm"),
+        ('{"score": "0.5"}', "must be a number, but is text"),
+        ('{"score": true}', "must be a number"),
+        ('{"acts": []}', "must be a number, but is null"),
+        ('{"score": 1e999}', "too large"),
+        ('{"score": 1, "acts": [{"slot": "area"}]}', "in the N-best list: an act's name is empty"),
+    ],
+)
+def test_a_bad_reading_is_refused(tmp_path, reading, cause):
+    (tmp_path / "in.jsonl").write_text(f'{{"turns": [{{"user": "Hi", "nbest": [{reading}]}}]}}')
+    with pytest.raises(BadInput, match=f"line 1: turn 1: .*{cause}"):
+        list(read_dialogs(tmp_path / "in.jsonl"))

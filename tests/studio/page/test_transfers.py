@@ -2,8 +2,9 @@ import threading
 
 import pytest
 
-from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Slot
+from turnwise.storage.errors import BadInput, Busy
+from turnwise.storage.exporting import Proposing
+from turnwise.storage.records import Proposal, Slot
 from turnwise.studio.page.transfers import prepare_download, take_upload
 
 
@@ -68,3 +69,15 @@ def test_an_export_is_deleted_when_its_time_is_up(project, tmp_path):
     for timer in set(threading.enumerate()) - before:
         timer.join(60)
     assert not path.parent.exists()
+
+
+def test_exports_with_proposals_take_turns(project, tmp_path):
+    def start():
+        with pytest.raises(Busy, match="Another export"):
+            prepare_download(project, "jsonl", tmp_path, proposing=Proposing(start))
+        assert prepare_download(project, "jsonl", tmp_path).path.exists()
+        return lambda dialogs: [[Proposal({}, (), "sdm", 0.0)] * len(dialog.turns) for dialog in dialogs]
+
+    for _ in range(2):
+        summary = prepare_download(project, "jsonl", tmp_path, proposing=Proposing(start, 0.5)).summary
+        assert ", 0 got a model's proposal" in summary

@@ -1,0 +1,34 @@
+"""How far the proposals in a file can be trusted, when they build on each other and nobody has checked them."""
+
+from collections.abc import Sequence
+
+from turnwise.storage.records import Dialog, Proposal, Turn
+
+# A dialog with an entry for each turn: its proposal, or None.
+Proposed = tuple[Dialog, Sequence[Proposal | None]]
+
+
+def lacks_label(turn: Turn) -> bool:
+    return turn.state is None or turn.acts is None
+
+
+def cumulative(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
+    """For each turn, P(no proposed state needs an edit, from the last labeled state up to this one).
+
+    A turn's own confidence takes the state before it as right, so it stays high while an earlier mistake is carried on.
+    """
+    chances, before = [], 1.0
+    for turn, proposal in zip(dialog.turns, proposals, strict=True):
+        chances.append(before * float(proposal.turn_confidence) if proposal else 0.0)
+        before = chances[-1] if turn.state is None else 1.0
+    return chances
+
+
+def confidences(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
+    """What a threshold applies to: the cumulative confidence or, where only acts lack, the least sure act's."""
+    return [
+        so_far
+        if turn.state is None or proposal is None
+        else min((float(proposal.act_confidence.get(act.key, 0.0)) for act in proposal.acts), default=1.0)
+        for turn, proposal, so_far in zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
+    ]

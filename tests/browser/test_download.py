@@ -1,0 +1,26 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.browser.studio import Server, go_to
+from tests.projects import make_project, toy_dialogs
+
+
+def test_a_download_can_hold_proposals_marked_as_a_models(page, tmp_path):
+    make_project(tmp_path, toy_dialogs(4, 2)).close()
+    with Server(tmp_path / "project", "--no-train") as server:
+        page.goto(server.url)
+        go_to(page, "Data")
+        outcome, start = page.locator("#tw-download"), page.get_by_role("button", name="Export")
+        page.get_by_role("checkbox", name="Add a model's proposals").check()
+        page.get_by_label("Least confidence").fill("90")
+        start.click()
+        expect(outcome.get_by_role("alert")).to_contain_text("from 0 to 1, not 90")
+
+        page.get_by_label("Least confidence").fill("0")
+        start.click()
+        expect(outcome).to_contain_text("got a model's proposal and 0 fell below")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download dialogs.jsonl").click()
+    firsts = [json.loads(line)["turns"][0] for line in download.value.path().read_text().splitlines()]
+    assert [("state" in turn, "proposal" in turn) for turn in firsts] == [(True, False)] * 4 + [(False, True)] * 2

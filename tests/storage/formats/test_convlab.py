@@ -1,0 +1,107 @@
+import json
+from collections import Counter
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.storage.formats.corpus_samples import UNIFIED_ONTOLOGY, unified_dialog, write_files, write_zip
+from tests.storage.samples import dump, exported, seeded
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import convlab, read_dialogs
+from turnwise.storage.importing import import_files
+from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
+
+PRICE = Slot("cafe", "price range")
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    dialogs = [unified_dialog(number, split) for number, split in enumerate(["train", "validation", "test"])]
+    files = {"data/CafesDB.json": [{"name": "Bean", "pricerange": "cheap"}], "data/ontology.json": UNIFIED_ONTOLOGY}
+    return write_zip(tmp_path / "data.zip", files | {"data/dialogues.json": dialogs})
+
+
+def test_the_corpus_keeps_its_splits_and_brings_its_ontology_and_table(project, corpus):
+    report = import_files(project, [corpus])
+    assert (report.notes, report.tables) == ((), {"cafe": 1})
+    dialogs = list(project.store.dialogs())
+    assert [(each.id, each.split) for each in dialogs] == [
+        ("cafes-0", "train"),
+        ("cafes-1", "dev"),
+        ("cafes-2", "test"),
+    ]
+    [turn] = dialogs[0].turns
+    assert turn.state == {PRICE: "secret"}
+    assert turn.acts == (Act("cafe", "inform", "name", "Bean"), Act("cafe", "request", "area"))
+    schema = project.store.ontology().schema
+    assert schema.slots.keys() == {PRICE, Slot("cafe", "area")}
+    assert (schema.slots[PRICE].column, schema.slots[PRICE].open) == ("pricerange", False)
+    assert schema.roles["nooffer"] == "cannot_help"
+
+
+def test_a_table_that_came_along_never_replaces_the_users(project, corpus, tmp_path):
+    import_files(project, [], tables=write_files(tmp_path, {"cafe.csv": "name\nMine\n"}) / "cafe.csv")
+    assert import_files(project, [corpus]).tables == {}
+    assert project.store.ontology().tables == {"cafe": [{"name": "Mine"}]}
+
+
+def test_goals_and_user_acts_are_exported_again_or_dropped_with_the_labels(project, corpus, tmp_path):
+    import_files(project, [corpus])
+    first, original = json.loads(exported(project, "convlab"))[0], unified_dialog()
+    assert first["goal"] == original["goal"]
+    assert first["turns"][0]["dialogue_acts"] == original["turns"][0]["dialogue_acts"]
+    (tmp_path / "out.jsonl").write_text(exported(project))
+    for source in (corpus, tmp_path / "out.jsonl"):
+        import_files(tmp_path / source.stem, [source], labeled=0)
+        assert "secret" not in "".join(dump(tmp_path / source.stem))
+
+
+def test_moving_test_dialogs_into_training_is_pointed_out(project, corpus):
+    [note] = import_files(project, [corpus], split="train").notes
+    assert "mark 1 dialog as test" in note
+
+
+def test_an_unknown_split_is_refused_and_not_guessed(tmp_path):
+    with pytest.raises(BadInput, match="dialog 'cafes-0'.*not 'holdout'"):
+        list(read_dialogs(write_files(tmp_path, {"d.json": [unified_dialog(0, "holdout")]}) / "d.json"))
+
+
+words = st.text("aB 東\n", max_size=4)
+names = words.filter(str.strip)
+turns = st.builds(
+    lambda user, system, state, acts, stamp: Turn(
+        user, system, state, acts, stamp=None if state is None and acts is None else stamp
+    ),
+    words,
+    words,
+    st.none() | st.dictionaries(st.builds(Slot, names, names), names, max_size=2),
+    st.none() | st.lists(st.builds(Act, words, names, words, words), max_size=3).map(tuple),
+    st.none() | st.just(Stamp("ann", "2026-01-02T03:04:05Z")),
+)
+
+
+@seeded
+@given(st.lists(turns, min_size=1, max_size=3), st.sampled_from(["train", "dev", "test"]))
+def test_our_own_export_reads_back_with_the_same_labels(tmp_path, turns, split):
+    def facts(dialog):
+        labels = [
+            (t.user, t.system, t.state, t.acts if t.acts is None else Counter(t.acts), t.stamp) for t in dialog.turns
+        ]
+        return dialog.id, dialog.split, dialog.meta, labels
+
+    dialog = Dialog("d 1", tuple(turns), split, meta={"channel": "web"})
+    with (tmp_path / "out.json").open("w", encoding="utf-8") as output:
+        convlab.write([dialog], output)
+    assert list(map(facts, read_dialogs(tmp_path / "out.json"))) == [facts(dialog)]
+
+
+def test_camrests_first_fifty_are_training_dialogs(project, corpora):
+    report = import_files(project, [corpora / "camrest/data.zip"], labeled=50)
+    assert report.tables == {"restaurant": 110}
+    assert Counter((dialog.split, dialog.labeled) for dialog in project.store.dialogs()) == {
+        ("train", True): 50,
+        ("train", False): 356,
+        ("dev", False): 135,
+        ("test", False): 135,
+    }

@@ -1,0 +1,68 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.projects import make_project, toy_dialogs, write_dialogs
+from turnwise.storage.errors import BadInput
+from turnwise.storage.records import Act, Reading
+from turnwise.studio import api
+from turnwise.studio.cli import main
+
+HEARD = (Reading(0.7, (Act("bike", "inform", "size", "small"),)), Reading(0.3, ()))
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    *typed, last = toy_dialogs(8, 4)
+    spoken = replace(last, turns=tuple(replace(turn, nbest=HEARD) for turn in last.turns))
+    with make_project(tmp_path_factory.mktemp("trained"), [*typed, spoken]) as project:
+        api.train(project.path, model="sdm")
+        return project.path
+
+
+def test_an_export_has_what_propose_prints_and_both_keep_readings(trained, tmp_path, capsys):
+    api.export(trained, tmp_path / "plain.jsonl")
+    assert main(["export", "--proposals", "--model", "sdm", "--project", str(trained)]) == 0
+    printed = capsys.readouterr()
+    dialogs = list(map(json.loads, printed.out.splitlines()))
+    assert dialogs == api.propose(trained, tmp_path / "plain.jsonl")
+    guessed = [turn for dialog in dialogs for turn in dialog["turns"] if "proposal" in turn]
+    assert guessed == [turn for dialog in dialogs[8:] for turn in dialog["turns"]]
+    assert f"{len(guessed)} got a model's proposal and 0 fell below" in printed.err
+    assert [reading["score"] for reading in guessed[-1]["nbest"]] == [0.7, 0.3]
+
+
+def test_the_threshold_keeps_exactly_the_proposals_that_reach_it(trained, tmp_path):
+    def confidences(least):
+        api.export(trained, tmp_path / "out.jsonl", proposals=True, min_confidence=least)
+        turns = [
+            turn for line in (tmp_path / "out.jsonl").read_text().splitlines() for turn in json.loads(line)["turns"]
+        ]
+        return sorted(turn["proposal"]["confidence"]["cumulative"] for turn in turns if "proposal" in turn)
+
+    everything = confidences(0)
+    kept = confidences(middle := everything[len(everything) // 2])
+    assert kept == [confidence for confidence in everything if confidence >= middle] != everything
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        (["--min-confidence", "0.9"], 2, "only go with proposals"),
+        (["--proposals", "--format", "multiwoz"], 2, "Use jsonl or csv"),
+        (["--proposals", "--format", "csv", "--model", "vls"], 1, "no trained VLS-GPT"),
+    ],
+)
+def test_a_refused_export_prints_nothing(trained, capsys, words, code, message):
+    assert main(["export", "--project", str(trained), *words]) == code
+    printed = capsys.readouterr()
+    assert not printed.out and message in printed.err
+
+
+def test_one_split_of_a_file_can_be_scored(trained, tmp_path):
+    dialogs = toy_dialogs(5, seed=3)
+    path = write_dialogs(tmp_path / "all.jsonl", [*dialogs[:3], *(replace(each, split="test") for each in dialogs[3:])])
+    assert [api.evaluate(trained, on=path, split=split)["dialogs"] for split in (None, "test")] == [5, 2]
+    with pytest.raises(BadInput, match="marks no labeled dialog as dev"):
+        api.evaluate(trained, on=path, split="dev")
