@@ -18,7 +18,8 @@ class Project:
         self.path = path.absolute()
         self.checkpoints = self.path / "checkpoints"
         self.settings = settings_file.load(self.path / SETTINGS)
-        self.store = Store(self.path / DATABASE, lease_minutes=self.settings.queue.lease_minutes)
+        queue = self.settings.queue
+        self.store = Store(self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
 
     @staticmethod
     def exists(path: Path | str) -> bool:

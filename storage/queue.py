@@ -1,21 +1,30 @@
 """Which dialog comes next, and who has it open.
 
-The order is the import order. Dev and test dialogs that lie further on are brought forward, so that each of the two
-makes up at least a tenth of the work.
+Training dialogs come in file order, at random, or as a stored ranking has them and at random once that is used up.
+Dev and test dialogs are drawn at random, so that each of the two makes up at least a tenth of the work.
 """
 
+import json
 import time
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from peewee import fn
+from peewee import SQL, fn
 
 from turnwise.storage.dialogs import DialogReader, Stored, shown
+from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Dialog
-from turnwise.storage.tables import DialogRow, LeaseRow, TallyRow
+from turnwise.storage.settings import ORDERS
+from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 
 HELD_OUT_EVERY = 10
+WAITING = ("unlabeled", "partial")
+
+# A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
+LOTS = 2147483647
+LOT = SQL(f"(id * id % {LOTS} * 1327217885 % {LOTS})")
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,20 @@ class Handout:
 
 class Queue(DialogReader):
     lease_minutes: float
+    _set_order: str
+
+    def order(self) -> str:
+        """The order last chosen, for as long as the setting is what it was then, and else the setting."""
+        row = DocumentRow
+        body = self._database.value(row.select(row.body).where(row.kind == "queue", row.name == "order"))
+        return str(json.loads(body or "{}").get(self._set_order, self._set_order))
+
+    def choose_order(self, order: str) -> None:
+        if order not in ORDERS:
+            raise BadInput(f"The queue's order must be one of {', '.join(ORDERS)}, not {order!r}.")
+        with self._database.writing():
+            body = json.dumps({self._set_order: order})
+            self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
 
     def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Handout:
         """Lease the next unlabeled or partly labeled dialog. Asking again gives the same one, with a fresh lease."""
@@ -70,6 +93,30 @@ class Queue(DialogReader):
             numbers = [*leased.values(), *self._upcoming(count, set(leased))]
             return [stored.dialog for stored in self._load(numbers[:count])]
 
+    def open_dialogs(self) -> list[Dialog]:
+        with self._database.reading():
+            return [stored.dialog for stored in self._load([number for number, *_ in self._leases()])]
+
+    def candidates(self, count: int, *, start: float = 0.0) -> list[Dialog]:
+        """Training dialogs that wait: the random order, from the share `start` of it on."""
+        with self._database.reading():
+            first = int(start * LOTS)
+            numbers = self._waiting("train", LOT, count, set(), first <= LOT)
+            numbers += self._waiting("train", LOT, count - len(numbers), set(), first > LOT)
+            return [stored.dialog for stored in self._load(numbers)]
+
+    def ranking(self) -> list[str]:
+        """The ids of the ranked dialogs that still wait, leased or not, best first."""
+        return [name for _, name in self._ranked()]
+
+    def put_ranking(self, ids: Sequence[str]) -> None:
+        query = DialogRow.select(DialogRow.name, DialogRow.id).where(DialogRow.name.in_(ids))
+        with self._database.writing():
+            numbers = dict(self._database.rows(query.where(DialogRow.split == "train", shown(DialogRow.batch))))
+            self._database.change(RankingRow.delete())
+            ranked = (numbers[id] for id in dict.fromkeys(ids) if id in numbers)
+            self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
+
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes
         self._database.insert(LeaseRow.replace(dialog=number, annotator=annotator, expires=expires))
@@ -85,22 +132,41 @@ class Queue(DialogReader):
         saved = TallyRow.select(TallyRow.split, fn.SUM(TallyRow.dialogs)).where(TallyRow.saved)
         worked = Counter(dict(self._database.rows(saved.group_by(TallyRow.split))))
         worked.update(split for _, _, split, _ in self._leases())
-        waiting = {split: self._waiting(split, count, excluded) for split in ("train", "dev", "test")}
+        order = self.order()
+        drawn = {split: self._waiting(split, LOT, count, excluded) for split in ("dev", "test")}
+        if order == "file":
+            lines = {split: self._waiting(split, DialogRow.id, count, excluded) for split in ("train", *drawn)}
+        else:
+            ranked = self._ranked() if order == "informative" else []
+            train = [number for number, name in ranked if name not in excluded]
+            lines = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
         chosen: list[int] = []
-        while len(chosen) < count and (available := [split for split in waiting if waiting[split]]):
+        while len(chosen) < count and (available := [split for split in lines if lines[split]]):
             due = worked.total() // HELD_OUT_EVERY
-            behind = [split for split in available if split != "train" and worked[split] < due]
-            split = min(behind or available, key=lambda split: waiting[split][0])
-            chosen.append(waiting[split].pop(0))
+            if behind := [split for split in drawn if drawn[split] and worked[split] < due]:
+                split, source = behind[0], drawn
+            elif order == "file":
+                split, source = min(available, key=lambda split: lines[split][0]), lines
+            else:
+                split, source = min(available, key=lambda split: (split != "train", worked[split])), lines
+            chosen.append(number := source[split][0])
             worked[split] += 1
+            for line in (lines[split], drawn.get(split, [])):
+                line[:] = [other for other in line if other != number]
         return chosen
 
-    def _waiting(self, split: str, count: int, excluded: set[str]) -> list[int]:
+    def _ranked(self) -> list[tuple[int, str]]:
         row = DialogRow
-        numbers: list[int] = []
+        query = RankingRow.select(row.id, row.name).join(row, on=row.id == RankingRow.dialog)
+        return self._database.rows(query.where(row.status != "labeled").order_by(RankingRow.place))
+
+    def _waiting(self, split: str, key: Any, count: int, excluded: set[str], *conditions: Any) -> list[int]:
+        row = DialogRow
+        found: list[tuple[int, int]] = []
         # One query a status, so that each reads a few rows of an index that is already in order.
-        for status in ("unlabeled", "partial"):
-            query = row.select(row.id, row.name).where(row.status == status, row.split == split, shown(row.batch))
-            rows = self._database.rows(query.order_by(row.id).limit(count + len(excluded)))
-            numbers += [number for number, name in rows if name not in excluded]
-        return sorted(numbers)[:count]
+        for status in WAITING:
+            query = row.select(key, row.id, row.name)
+            query = query.where(row.status == status, row.split == split, shown(row.batch), *conditions)
+            rows = self._database.rows(query.order_by(key).limit(count + len(excluded)))
+            found += [(place, number) for place, number, name in rows if name not in excluded]
+        return [number for _, number in sorted(found)[:count]]

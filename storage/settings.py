@@ -6,6 +6,7 @@ A field's metadata bounds it: `min` and `max` (inclusive), or `choices`.
 from dataclasses import dataclass, field
 
 METHODS = ("semi-vl", "semi-st", "sup-only")
+ORDERS = ("informative", "random", "file")
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class RetrainSettings:
 
 @dataclass(frozen=True)
 class QueueSettings:
+    order: str = field(default="informative", metadata={"choices": ORDERS})
     lease_minutes: float = field(default=30.0, metadata={"min": 0.01})
 
 

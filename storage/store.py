@@ -18,14 +18,17 @@ from turnwise.storage.revisions import Revisions
 from turnwise.storage.runs import Runs
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import QueueSettings
+from turnwise.storage.suspects import Suspects
 from turnwise.storage.sweeping import import_lock, sweep, sweep_if_dead
 from turnwise.storage.tables import Listed
 
 
-class Store(Revisions, Queue, Guesses, Runs):
-    def __init__(self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes) -> None:
+class Store(Revisions, Queue, Guesses, Suspects, Runs):
+    def __init__(
+        self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes, order: str = QueueSettings.order
+    ) -> None:
         super().__init__(Database(path))
-        self.lease_minutes = lease_minutes
+        self.lease_minutes, self._set_order = lease_minutes, order
         self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
 

@@ -99,7 +99,7 @@ class ActRow(Table):
 
 
 class DocumentRow(Table):
-    """JSON that is read and replaced whole: a domain's entity table, the acts' roles, the relations."""
+    """JSON that is read and replaced whole: a domain's entity table, the acts' roles, the queue's order."""
 
     kind = TextField()
     name = TextField()
@@ -116,6 +116,34 @@ class LeaseRow(Table):
 
     class Meta:
         primary_key = CompositeKey("dialog", "annotator")
+
+
+class RankingRow(Table):
+    """The training dialogs that the informative order offers next."""
+
+    place = IntegerField(primary_key=True)
+    dialog = IntegerField()
+
+
+class CheckedRow(Table):
+    """A dialog's latest search for suspect labels."""
+
+    dialog = IntegerField(primary_key=True)
+    revision = IntegerField()
+    run = IntegerField()
+
+
+class SuspectRow(Table):
+    id = AutoField()
+    dialog = IntegerField()
+    turn = IntegerField()
+    slot = IntegerField(null=True)  # one of these two is set
+    act = IntegerField(null=True)
+    labeled = TextField()
+    proposed = TextField()
+    confidence = FloatField()
+    confirmed_by = TextField(null=True)
+    confirmed_at = TextField(null=True)
 
 
 class GuessRow(Table):

@@ -57,6 +57,10 @@ export class Editor {
   moveTo(cursor) {
     this.#cursor = cursor;
     this.draw();
+    this.revealCursor();
+  }
+
+  revealCursor() {
     this.list.children[this.#cursor.turn].scrollIntoView({ block: "nearest" });
   }
 

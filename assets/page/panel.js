@@ -11,9 +11,15 @@ export function mount({ element, props, watch, trigger }) {
     for (const log of root.querySelectorAll("[role=log]")) log.scrollTop = log.scrollHeight;
   };
   root.addEventListener("click", (event) => {
+    const button = event.target.closest("[data-submit]");
+    if (button) {
+      // Its row is about to go, and the second half of a double click would land on the next one's button.
+      if (event.detail < 2) trigger("submit", { subject: button.dataset.submit });
+      return;
+    }
     const row = event.target.closest("[data-dialog]");
     if (!row) return;
-    window.dispatchEvent(new CustomEvent("turnwise:open", { detail: row.dataset.dialog }));
+    window.dispatchEvent(new CustomEvent("turnwise:open", { detail: { ...row.dataset } }));
     trigger("select");
   });
   watch("value", show);

@@ -30,7 +30,7 @@ class Session {
       button.addEventListener("click", () => this.run(button.dataset.command));
     }
     listenForKeys(root, this.run);
-    window.addEventListener("turnwise:open", ({ detail: id }) => this.#alone(() => this.#open(id)));
+    window.addEventListener("turnwise:open", ({ detail }) => this.#alone(() => this.#openAt(detail)));
     // Tabs of one browser share a dialog's draft, so another may have removed this one's or written over it.
     const keepOwnEdits = () => this.work?.canUndo && this.work.keepDraft();
     window.addEventListener("storage", ({ newValue }) => newValue === null && keepOwnEdits());
@@ -86,7 +86,10 @@ class Session {
   #onShown() {
     this.root.focus({ preventScroll: true });
     this.#vocabularyTime = -Infinity;
-    if (this.work) this.#loadVocabulary();
+    if (this.work) {
+      this.#loadVocabulary();
+      this.editor.revealCursor();
+    }
     this.#lookForWork();
   }
 
@@ -116,6 +119,13 @@ class Session {
     this.#say(reply.ok ? "" : reply.message, "error");
     if (reply.ok) this.#show(reply);
     return reply.ok;
+  }
+
+  /** Open a row of a list. The `hint` says why it is there, unless there is something more urgent to say. */
+  async #openAt({ dialog, turn, hint }) {
+    if (!(await this.#open(dialog)) || turn === undefined) return;
+    this.editor.moveTo({ turn: Number(turn), chip: 0 });
+    if (!this.part("status").textContent) this.#say(hint, "warning");
   }
 
   async #openNext() {

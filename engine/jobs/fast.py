@@ -1,4 +1,4 @@
-"""The fast worker: it refits SDM after every few saves, and between refits decodes ahead of the annotators."""
+"""The fast worker: it refits SDM after every few saves, and between refits gets the queue ready."""
 
 import queue
 import sys
@@ -8,6 +8,7 @@ from turnwise.engine.jobs import guesses
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.jobs.models import Models
+from turnwise.engine.jobs.ranker import Ranker
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rules import sdm_is_due
 from turnwise.engine.jobs.runs import record_end
@@ -27,6 +28,7 @@ class FastWorker:
         self._project, self._train = project, train
         self._checkpoints = Checkpoints(project.checkpoints)
         self._models = Models(self._checkpoints, project.settings.vls.precision)
+        self._ranker = Ranker(project, self._models.sdm)
         self._refit_requested = False
         self._opened: list[str] = []
         # Work that failed, or is complete, is not tried again until q_φ or the store's version moves on.
@@ -53,8 +55,9 @@ class FastWorker:
         refitted = self._train and self._refit_is_due()
         if refitted:
             self._refit()
-        # Both in one step, so that a stream of saves cannot starve the queue of hypotheses.
-        return self._decode_ahead() or refitted
+        # All in one step, so that a stream of saves cannot starve the queue of a ranking or of hypotheses.
+        ranked = self._ranker.step(self._checkpoints.serving())
+        return self._decode_ahead() or ranked or refitted
 
     def _refit_is_due(self) -> bool:
         store = self._project.store

@@ -1,4 +1,4 @@
-"""One lock for each learner. The system drops a lock when its process dies, so none is ever stale."""
+"""One lock for each job. The system drops a lock when its process dies, so none is ever stale."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,30 +10,35 @@ from filelock import FileLock, Timeout
 from turnwise.storage.errors import Busy
 
 Learner = Literal["sdm", "vls"]
-NAMES: dict[Learner, str] = {"sdm": "SDM", "vls": "VLS-GPT"}
+Job = Learner | Literal["suspects"]
+ELSEWHERE = (
+    "is already training in this project, in a studio or another 'turnwise train'. Wait for that run, or cancel it."
+)
+BUSY: dict[Job, str] = {
+    "sdm": f"SDM {ELSEWHERE}",
+    "vls": f"VLS-GPT {ELSEWHERE}",
+    "suspects": "This project's labels are already being checked, in a studio or by 'turnwise suspects'.",
+}
 
 # `is_training` takes the lock for an instant, so even a caller who will not wait must outlast that.
 PROBE_SECONDS = 0.5
 
 
 @contextmanager
-def training_lock(folder: Path, learner: Learner, *, wait: float = 0.0) -> Iterator[None]:
+def training_lock(folder: Path, learner: Job, *, wait: float = 0.0) -> Iterator[None]:
     folder.mkdir(exist_ok=True)
     lock = FileLock(folder / f"{learner}.lock")
     try:
         lock.acquire(timeout=max(wait, PROBE_SECONDS))
     except Timeout:
-        raise Busy(
-            f"{NAMES[learner]} is already training in this project, in a studio or another 'turnwise train'. "
-            "Wait for that run, or cancel it."
-        ) from None
+        raise Busy(BUSY[learner]) from None
     try:
         yield
     finally:
         lock.release()
 
 
-def is_training(folder: Path, learner: Learner) -> bool:
+def is_training(folder: Path, learner: Job) -> bool:
     try:
         with FileLock(folder / f"{learner}.lock", timeout=0):
             return False

@@ -12,21 +12,23 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from turnwise.engine.jobs.locks import Learner
+from turnwise.engine.jobs.locks import Job
 
 ENTRY = "turnwise.engine.jobs.worker"
 LOG_TAIL_BYTES = 4096
 
-THREADS: dict[Learner, dict[str, str]] = {
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+THREADS: dict[Job, dict[str, str]] = {
     # One core each for the page and the fast worker's short jobs.
-    "sdm": {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
+    "sdm": ONE_THREAD,
+    "suspects": ONE_THREAD,
     # Threads that spin while they wait would hold the very cores that low priority means to give up.
     "vls": {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"},
 }
 
 
 class Worker:
-    def __init__(self, learner: Learner, project: Path, log: Path, *arguments: str) -> None:
+    def __init__(self, learner: Job, project: Path, log: Path, *arguments: str) -> None:
         self._log = log
         # -P and the path make the worker import what the studio imports, wherever it was started.
         env = {**THREADS[learner], **os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}

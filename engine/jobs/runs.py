@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.locks import Learner, training_lock
+from turnwise.engine.jobs.locks import Job, training_lock
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
@@ -22,7 +22,7 @@ ABANDONED = "The run stopped before it finished: its process was ended. The last
 
 
 class Run:
-    def __init__(self, project: Project, learner: Learner, listener: Listener | None, budget: Budget) -> None:
+    def __init__(self, project: Project, learner: Job, listener: Listener | None, budget: Budget) -> None:
         self._store, self._listener, self._budget = project.store, listener, budget
         self._allowed = budget.seconds
         self._stage, self._fraction, self._due = "", 0.0, 0.0
@@ -54,7 +54,7 @@ class Run:
 
 @contextmanager
 def recorded(
-    project: Project, learner: Learner, listener: Listener | None = None, budget: Budget | None = None
+    project: Project, learner: Job, listener: Listener | None = None, budget: Budget | None = None
 ) -> Iterator[Run]:
     """Record a run and how it ends. The caller holds the learner's lock."""
     _close_open_runs(project, learner, "failed", ABANDONED)
@@ -74,15 +74,16 @@ def recorded(
     project.store.finish_run(run.id, "done", message=run.outcome)
 
 
-def record_end(project: Project, learner: Learner, state: str, message: str) -> None:
+def record_end(project: Project, learner: Job, state: str, message: str) -> None:
     """Say why a worker's work ended, when it could not say so itself."""
     with suppress(Busy), training_lock(project.checkpoints, learner):
-        Checkpoints(project.checkpoints).sweep(learner)
+        if learner != "suspects":
+            Checkpoints(project.checkpoints).sweep(learner)
         if not _close_open_runs(project, learner, state, message):
             project.store.finish_run(project.store.start_run(learner), state, message=message)
 
 
-def _close_open_runs(project: Project, learner: Learner, state: str, message: str) -> bool:
+def _close_open_runs(project: Project, learner: Job, state: str, message: str) -> bool:
     runs = project.store.runs(kind=learner, state="running")
     for run in runs:
         project.store.finish_run(run.id, state, message=message)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.locks import Learner, is_training
+from turnwise.engine.jobs.locks import Job, is_training
 from turnwise.engine.jobs.runs import ABANDONED
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
@@ -61,10 +61,12 @@ def engine_status(project: Project) -> EngineStatus:
     except TurnwiseError as error:
         problems.append(str(error))
         sdm = q = p = None
-    return EngineStatus(sdm, q, p, _job(project, "sdm"), _job(project, "vls"), " ".join(dict.fromkeys(problems)))
+    return EngineStatus(
+        sdm, q, p, job_status(project, "sdm"), job_status(project, "vls"), " ".join(dict.fromkeys(problems))
+    )
 
 
-def _job(project: Project, learner: Learner) -> JobStatus:
+def job_status(project: Project, learner: Job) -> JobStatus:
     runs = project.store.runs(kind=learner, limit=1)
     if runs and runs[0].state == "running" and not is_training(project.checkpoints, learner):
         # Either it ended just now, or its process died before it could say so.

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checker import Checker
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.jobs.locks import is_training, training_lock
 from turnwise.engine.jobs.models import Models, Pair
@@ -40,7 +41,7 @@ class Curves:
 class Workbench:
     """Entering it fits a first SDM if none is served, and starts the workers. Leaving it stops them.
 
-    With `train=False` nothing more is trained, and the fast worker only decodes ahead.
+    With `train=False` nothing more is trained, and the fast worker only ranks the queue and decodes ahead.
     """
 
     def __init__(self, project: Project, *, train: bool = True) -> None:
@@ -48,6 +49,7 @@ class Workbench:
         self._checkpoints = Checkpoints(project.checkpoints)
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._supervisor = Supervisor(project, train=train)
+        self.checker = Checker(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
         self._fitting = threading.Lock()
@@ -64,6 +66,7 @@ class Workbench:
         self._closing.set()
         self._thread.join()
         self._supervisor.close()
+        self.checker.close()
 
     @property
     def periodic(self) -> bool:

@@ -1,4 +1,4 @@
-"""The entry point of both workers: `python -m turnwise.engine.jobs.worker sdm|vls PROJECT ARGUMENT`."""
+"""The entry point of the workers: `python -m turnwise.engine.jobs.worker sdm|vls|suspects PROJECT ARGUMENT`."""
 
 import json
 import os
@@ -43,11 +43,12 @@ def lower_priority() -> None:
 
 
 def main(learner: str, folder: str, argument: str) -> None:
-    if learner == "vls":
+    if learner != "sdm":
         lower_priority()
     requests = listen()
 
     from turnwise.engine.jobs.budget import Budget
+    from turnwise.engine.jobs.checking import check_labels
     from turnwise.engine.jobs.checkpoints import Checkpoints
     from turnwise.engine.jobs.fast import FastWorker
     from turnwise.engine.jobs.slow import Plan, train_vls
@@ -57,6 +58,9 @@ def main(learner: str, folder: str, argument: str) -> None:
             FastWorker(project, train=argument == "train").serve(requests)
             return
         minutes = float(argument)
+        if learner == "suspects":
+            check_labels(project, Budget.of(60 * minutes))
+            return
         warm_up = not Checkpoints(project.checkpoints).serving().p and minutes < project.settings.retrain.vls_minutes
         train_vls(project, Plan(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
 

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
@@ -35,6 +35,14 @@ def print_table(rows: Mapping[str, object], out: TextIO) -> None:
     width = max(map(len, rows), default=0)
     for name, value in rows.items():
         print(f"{name:<{width}}  {value}", file=out)
+
+
+def print_columns(rows: Sequence[Sequence[str]], out: TextIO) -> None:
+    """A line break or a terminal's control code in a cell is printed as its escape."""
+    cells = [["".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), file=out)
 
 
 @contextmanager

@@ -2,11 +2,11 @@
 
 import gradio as gr
 
-from turnwise.studio.page import chat_tab, data_tab, label_tab, metrics_tab, train_tab
+from turnwise.studio.page import chat_tab, data_tab, label_tab, metrics_tab, suspects_tab, train_tab
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import node, note, notice, panel
 
-TABS = (label_tab, train_tab, metrics_tab, chat_tab, data_tab)
+TABS = (label_tab, suspects_tab, train_tab, metrics_tab, chat_tab, data_tab)
 
 DEMO_BANNER = "Demo: these dialogs are synthetic and model-labelled."
 

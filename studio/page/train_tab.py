@@ -1,4 +1,4 @@
-"""The Train tab: start and stop training, and see what the two learners are doing and have done."""
+"""The Train tab: start and stop training, order the queue, and see what the two learners are doing and have done."""
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -8,6 +8,7 @@ import gradio as gr
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, ServedModel
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.runs import Run
+from turnwise.storage.settings import ORDERS
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
 from turnwise.studio.page.panel import Node, bar, card, cards, empty, heading, node, note, notice, panel, row, table
 from turnwise.studio.page.wording import count, duration, percent
@@ -22,7 +23,7 @@ STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": 
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    workbench, rule = studio.workbench, studio.project.settings.retrain
+    workbench, store, rule = studio.workbench, studio.project.store, studio.project.settings.retrain
     with gr.Row(elem_id="tw-train-controls"):
         retrain = gr.Button("Retrain now", variant="primary", scale=0, min_width=130)
         cancel = gr.Button("Cancel", scale=0, min_width=100, interactive=False)
@@ -33,20 +34,38 @@ def build(studio: Studio, frame: Frame) -> None:
             interactive=workbench.status().training,
             container=False,
         )
+        order = gr.Dropdown(
+            [(f"Queue: {name} order", name) for name in ORDERS],
+            value=store.order(),
+            label="Queue order",
+            container=False,
+            filterable=False,
+            interactive=True,
+            scale=0,
+            min_width=230,
+        )
     answer, board = panel("train-answer"), panel("train")
 
     def refresh() -> tuple[list[Node], gr.Button, bool]:
         status = workbench.status()
-        runs = [run for kind, limit in RUNS_SHOWN.items() for run in studio.project.store.runs(kind=kind, limit=limit)]
+        runs = [run for kind, limit in RUNS_SHOWN.items() for run in store.runs(kind=kind, limit=limit)]
         can_cancel = status.slow.state == "running" or status.slow.queued
         return [*learners(status), *past_runs(runs)], gr.Button(interactive=can_cancel), status.periodic
 
     def set_periodic(on: bool) -> None:
         workbench.periodic = on
 
+    def set_order(name: str) -> list[Node]:
+        try:
+            store.choose_order(name)
+        except TurnwiseError as error:
+            return [notice(str(error), "error")]
+        return [notice(f"The queue is in {name} order for everyone, from their next dialog on.")]
+
     shown = [board, cancel, periodic]
     gr.on(frame.heartbeat(REFRESH_SECONDS), refresh, outputs=shown, **QUIETLY)
-    frame.tab.select(lambda: [], outputs=answer, **QUIETLY)
+    frame.tab.select(lambda: ([], store.order()), outputs=[answer, order], **QUIETLY)
+    order.input(set_order, order, answer, trigger_mode="always_last", **QUIETLY)
     periodic.input(set_periodic, periodic, trigger_mode="always_last", **QUIETLY)
     for button, action in ((retrain, workbench.retrain_now), (cancel, workbench.cancel)):
         button.click(_answering(action), outputs=answer, **QUIETLY).then(refresh, outputs=shown, **QUIETLY)

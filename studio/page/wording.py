@@ -1,4 +1,11 @@
-"""How the page writes counts, shares, durations and the names of models."""
+"""How the page writes counts, shares, durations, suspect labels and the names of models."""
+
+from typing import TYPE_CHECKING
+
+from turnwise.storage.records import Slot
+
+if TYPE_CHECKING:
+    from turnwise.storage.suspects import Suspect
 
 MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "the page"}
 
@@ -8,6 +15,12 @@ def models_of(checkpoints: str) -> str:
     names = checkpoints.split("+")
     models = " + ".join(MODEL_NAMES.get(name.partition("-")[0], name) for name in names)
     return f"{models} ({', '.join(names)})" if "-" in checkpoints else models
+
+
+def disagreement(suspect: "Suspect") -> tuple[str, str, str]:
+    """The slot or act, what the label says of it, and what the model does."""
+    nothing = "(not set)" if isinstance(suspect.subject, Slot) else "absent"
+    return " ".join(filter(None, suspect.subject)), suspect.labeled or nothing, suspect.proposed or nothing
 
 
 def count(number: int, noun: str) -> str:

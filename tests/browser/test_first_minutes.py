@@ -14,6 +14,7 @@ RAW = [Dialog(f"log-{n}", (Turn(f"{n} large pizzas", "Anything else?"), Turn("No
 
 def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, tmp_path):
     Project.create(tmp_path / "project").close()
+    (tmp_path / "project" / "turnwise.toml").write_text("[queue]\norder = 'file'\n")
     good = write_dialogs(tmp_path / "logs.jsonl", RAW)
     bad = tmp_path / "my _logs_ & more.jsonl"
     bad.write_text(good.read_text() + '{"id": "log-3", "turns": [\n')

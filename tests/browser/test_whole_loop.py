@@ -17,6 +17,9 @@ learning_rate = 2e-3
 
 [retrain]
 vls_minutes = 0.3
+
+[queue]
+order = "file"
 """
 
 

@@ -88,6 +88,9 @@ def test_a_project_from_the_first_release_opens_whole(tmp_path):
         assert ontology.schema.relations and ontology.tables == {"inn": [{"name": "Alder", "area": "north"}]}
         assert store.guesses("q1")["open"][0].value_odds == {AREA: {"north": 0.8}}
         assert [(run.state, store.points(run=run.id)[0].value) for run in store.runs()] == [("done", 0.5)]
+        assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
+        assert len(store.queue_head(5)) == 3 and store.suspects(("train", "dev", "test"), 5).checked == 0
+        store.put_ranking(["open"])
         assert store.lease_next("bo").stored.dialog.id == "open"
         store.save_labels("open", [labels("east")], author="bo", base_revision=0)
         assert store.totals().labeled == 3

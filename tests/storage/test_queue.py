@@ -1,7 +1,21 @@
 import time
 
+import pytest
+
 from tests.storage.samples import AREA, labels, record
+from turnwise.storage.errors import BadInput
+from turnwise.storage.project import Project
+from turnwise.storage.settings import ORDERS
 from turnwise.storage.vocabulary import Labels
+
+
+@pytest.fixture(autouse=True)
+def file_order(store):
+    store.choose_order("file")
+
+
+def head(store, count):
+    return [dialog.id for dialog in store.queue_head(count)]
 
 
 def work(store, count):
@@ -14,7 +28,7 @@ def work(store, count):
     return names
 
 
-def test_the_queue_is_file_order_with_partly_labeled_dialogs_in_it(store, add):
+def test_file_order_has_partly_labeled_dialogs_in_it(store, add):
     partly = record("m", turns=2)
     partly["turns"][0]["state"] = {}
     add(record("z", split="train"), record("done", area="x"), partly, record("a", split="test"))
@@ -22,12 +36,61 @@ def test_the_queue_is_file_order_with_partly_labeled_dialogs_in_it(store, add):
     assert store.lease_next("ann").all_done
 
 
-def test_dev_and_test_dialogs_from_later_files_are_mixed_in(store, add):
-    for split, count in (("train", 40), ("dev", 10), ("test", 10)):
+@pytest.mark.parametrize("order", ORDERS)
+def test_dev_and_test_dialogs_are_mixed_in_at_random_whatever_is_ranked(store, add, order):
+    store.choose_order(order)
+    for split, count in (("train", 40), ("dev", 30), ("test", 30)):
         add(*(record(f"{split}{number}") for number in range(count)), split=split)
-    foreseen = [dialog.id for dialog in store.queue_head(32)]
+    unranked = head(store, 32)
+    store.put_ranking(["dev7", "test7", "train7"])
+    foreseen = head(store, 32)
     assert work(store, 32) == foreseen
-    assert [name for name in foreseen if "train" not in name] == ["dev0", "test0", "dev1", "test1", "dev2", "test2"]
+    held = {place: name for place, name in enumerate(foreseen) if "train" not in name}
+    assert [name.rstrip("0123456789") for name in held.values()] == ["dev", "test"] * 3
+    assert held == {place: unranked[place] for place in (10, 11, 20, 21, 30, 31)}
+    assert [name for name in held.values() if "dev" in name] != ["dev0", "dev1", "dev2"]
+    assert len({*foreseen, *work(store, 68)}) == 100 and store.lease_next("ann").all_done
+
+
+def test_random_order_draws_evenly_from_the_whole_file(store, add):
+    store.choose_order("random")
+    add(*(record(str(number)) for number in range(1000)), split="train")
+    drawn = [int(name) for name in head(store, 200)]
+    assert drawn != sorted(drawn)
+    for group in (lambda number: number // 250, lambda number: number % 4):
+        assert all(30 <= list(map(group, drawn)).count(each) <= 70 for each in range(4))
+
+
+def test_the_ranking_is_followed_around_leases_and_skips_and_then_random_order_takes_over(store, add):
+    add(*(record(name) for name in "abcdefgh"), split="train")
+    store.choose_order("random")
+    store.put_ranking(["h", "gone", "a", "c", "h", "e"])
+    shuffled = head(store, 8)
+    store.choose_order("informative")
+    assert store.lease_next("bo").stored.dialog.id == "h"
+    assert store.lease_next("cy", ["a"]).stored.dialog.id == "c"
+    assert work(store, 6) == ["a", "e", *(name for name in shuffled if name in "bdfg")]
+    assert store.ranking() == ["h", "c"]
+    store.put_ranking(["c"])
+    assert store.lease_next("bo").stored.dialog.id == "h"
+
+
+def test_candidates_are_waiting_training_dialogs_from_anywhere_in_the_random_order(store, add):
+    add(*(record(str(number)) for number in range(20)), record("done", area="x"), split="train")
+    add(record("dev", split="dev"), record("test", split="test"))
+    first, later = ([dialog.id for dialog in store.candidates(30, start=start)] for start in (0.0, 0.6))
+    assert sorted(map(int, first)) == list(range(20))
+    assert later != first and " ".join(later) in " ".join(first * 2)
+    assert [dialog.id for dialog in store.candidates(15, start=0.6)] == later[:15]
+
+
+def test_a_chosen_order_outlasts_a_restart_but_not_a_new_setting(project):
+    with pytest.raises(BadInput, match="informative, random, file"):
+        project.store.choose_order("best")
+    for settings, order in (("", "file"), ("[queue]\norder = 'random'", "random")):
+        (project.path / "turnwise.toml").write_text(settings)
+        with Project.open(project.path) as reopened:
+            assert reopened.store.order() == order
 
 
 def test_a_dialog_is_leased_to_one_annotator_who_gets_it_again(store, add):
@@ -66,11 +129,15 @@ def test_a_partial_save_keeps_the_lease(store, add):
     assert store.lease_next("bo").stored.dialog.id == "b"
 
 
-def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add):
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add, order):
+    store.choose_order(order)
+
     def steps():
         counted = []
         connection = store._database._db.connection()
         connection.set_progress_handler(lambda: counted.append(1), 10)
+        store.put_ranking([dialog.id for dialog in store.candidates(5, start=0.5)])
         store.totals(), store.queue_head(5), store.browse(0, 5), store.browse(0, 5, status="labeled"), work(store, 1)
         connection.set_progress_handler(None, 0)
         return len(counted)

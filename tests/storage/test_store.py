@@ -132,4 +132,5 @@ def test_after_any_imports_and_saves_no_label_is_overwritten_and_the_totals_are_
         waiting = [name for name, areas in expected.items() if None in areas]
         totals = store.totals()
         assert (totals.dialogs, totals.turns, totals.unlabeled) == (len(expected), 2 * len(expected), len(waiting))
+        store.choose_order("file")
         assert ids(store.queue_head(5)) == waiting

@@ -106,7 +106,7 @@ def world(monkeypatch):
 
 @pytest.fixture
 def project(tmp_path):
-    with make_project(tmp_path, TRAIN + DEV + TEST) as project:
+    with make_project(tmp_path, TRAIN + DEV + TEST, queue={"order": "file"}) as project:
         yield project
 
 

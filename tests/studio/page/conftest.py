@@ -9,4 +9,5 @@ from turnwise.storage.project import Project
 def project(tmp_path):
     import_files(tmp_path / "project", [write_dialogs(tmp_path / "dialogs.jsonl", DIALOGS)])
     with Project.open(tmp_path / "project") as opened:
+        opened.store.choose_order("file")
         yield opened

@@ -1,0 +1,69 @@
+"""Look for suspect labels, with SDMs that are each fitted without the dialogs that they check and then thrown away."""
+
+from collections.abc import Callable, Sequence
+
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.runs import Listener, recorded
+from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.selection.disagreements import disagreements
+from turnwise.storage.errors import NotReady
+from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.schema import Ontology
+from turnwise.storage.suspects import Suspect
+
+FOLDS = 4
+# These bound memory. A later check goes on with the dialogs that this one left.
+MOST_CHECKED = 5_000
+MOST_TAUGHT = 5_000
+# Of the time for a fold, what its fit may take. Proposing takes the rest.
+FIT_SHARE = 0.65
+
+
+def check_labels(
+    project: Project, budget: Budget, *, splits: Sequence[str] = ("train", "dev"), listener: Listener | None = None
+) -> None:
+    """Check as many dialogs of these splits as the budget allows, and store what is found. No label changes."""
+    store = project.store
+    with training_lock(project.checkpoints, "suspects"), recorded(project, "suspects", listener, budget) as run:
+        taught = list(store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True))
+        if len(set(map(_text, taught))) < 2:
+            raise NotReady("Labels are checked against each other, which takes at least two labeled training dialogs.")
+        chosen = store.to_check(splits, MOST_CHECKED)
+        proposals = cross_fit([each.dialog for each in chosen], taught, store.model_ontology(), budget, run.report)
+        checked = [each for each in chosen if each.dialog.id in proposals]
+        found = disagreements([each.dialog for each in checked], proposals)
+        store.put_suspects(run.id, checked, {id: [Suspect(**vars(each)) for each in found[id]] for id in found})
+        run.outcome = f"Checked {len(checked)} dialogs."
+
+
+def cross_fit(
+    dialogs: Sequence[Dialog],
+    taught: Sequence[Dialog],
+    ontology: Ontology,
+    budget: Budget,
+    report: Callable[[str, float], None],
+) -> dict[str, list[Proposal]]:
+    """Proposals for the first of `dialogs`, each from an SDM that saw neither it nor a copy of its text.
+
+    Leaving it out of the whole fit matters, since SDM's lexicon would hold its wrong value as a known one.
+    """
+    texts = list(dict.fromkeys(map(_text, dialogs)))
+    folds = [set(texts[start::FOLDS]) for start in range(min(FOLDS, len(texts)))]
+    proposals = {}
+    for done, fold in enumerate(folds):
+        if done and not budget.left:
+            break
+        report("checking labels", done / len(folds))
+        slot = budget.share(1 / (len(folds) - done))
+        others = [dialog for dialog in taught if _text(dialog) not in fold]
+        sdm = Sdm.fit(others, ontology, seconds=slot.share(FIT_SHARE).seconds, seed=done)
+        for batch in slot.batches([dialog for dialog in dialogs if _text(dialog) in fold]):
+            proposals |= {dialog.id: sdm.propose(dialog, ontology) for dialog in batch}
+            report("checking labels", len(proposals) / len(dialogs))
+    return proposals
+
+
+def _text(dialog: Dialog) -> tuple[tuple[str, str], ...]:
+    return tuple((turn.user, turn.system) for turn in dialog.turns)

@@ -1,0 +1,109 @@
+"""Where a model that did not train on a dialog contradicts its labels, and how much that should count.
+
+A model is sure of many things that are wrong: an act that it never learned is one that it always denies. So its
+probability is scaled by its record on that same slot or act over all the dialogs checked.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from turnwise.storage.records import ActKey, Dialog, Proposal, Slot, State, fold
+
+PRESENT = "present"
+LEAST_CONFIDENCE = 0.5
+
+
+@dataclass(frozen=True)
+class Disagreement:
+    """The empty value is an unset slot or an absent act. An act that is there has the value `PRESENT`."""
+
+    turn: int
+    subject: Slot | ActKey
+    labeled: str
+    proposed: str
+    confidence: float
+
+
+@dataclass(frozen=True)
+class _Comparison:
+    turn: int
+    subject: Slot | ActKey
+    before: str
+    labeled: str
+    proposed: str
+    odds: float  # of the proposed value
+
+    @property
+    def agrees(self) -> bool:
+        return fold(self.labeled) == fold(self.proposed)
+
+    @property
+    def claims(self) -> list[tuple[Slot | ActKey, str]]:
+        """Who departs from what was there before: the model's record is kept for each kind of departure."""
+        sides = (("model", self.proposed), ("label", self.labeled))
+        return [
+            (self.subject, f"{side} {'sets' if value else 'withdraws'}")
+            for side, value in sides
+            if fold(value) != fold(self.before)
+        ]
+
+
+def disagreements(
+    dialogs: Sequence[Dialog], proposals: Mapping[str, Sequence[Proposal]]
+) -> dict[str, list[Disagreement]]:
+    """By dialog id. The proposals must follow the labels, and come from models that never saw their dialog."""
+    compared = {dialog.id: list(_compare(dialog, proposals[dialog.id])) for dialog in dialogs}
+    everything = [each for comparisons in compared.values() for each in comparisons]
+    made = Counter(claim for each in everything for claim in each.claims)
+    upheld = Counter(claim for each in everything if each.agrees for claim in each.claims)
+
+    def weigh(each: _Comparison) -> Disagreement:
+        record = upheld[each.claims[0]] / (made[each.claims[0]] + 1)
+        return Disagreement(each.turn, each.subject, each.labeled, each.proposed, each.odds * record)
+
+    return {
+        dialog.id: _once_each(dialog, [weigh(each) for each in compared[dialog.id] if not each.agrees])
+        for dialog in dialogs
+    }
+
+
+def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Comparison]:
+    before: State = {}
+    for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
+        if turn.state is not None:
+            for slot in {**before, **turn.state, **proposal.state}:
+                values = (state.get(slot, "") for state in (before, turn.state, proposal.state))
+                unset = 1 - sum(p for _, p in proposal.alternatives.get(slot, ()))
+                yield _Comparison(number, slot, *values, proposal.slot_confidence.get(slot, unset))
+        before = proposal.state if turn.state is None else turn.state
+        if turn.acts is not None:
+            labeled, proposed = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
+            for act in labeled | proposed:
+                p = proposal.act_confidence.get(act, float(act in proposed))
+                yield _Comparison(number, act, "", labeled.get(act, ""), proposed.get(act, ""), max(p, 1 - p))
+
+
+def _once_each(dialog: Dialog, found: Sequence[Disagreement]) -> list[Disagreement]:
+    """A wrong state is carried on, and later put right. All that is one error, listed where it begins."""
+    listed: list[Disagreement] = []
+    for each in found:
+        if each.confidence < LEAST_CONFIDENCE:
+            continue
+        earlier = next((place for place, first in enumerate(listed) if _follows(each, first, dialog)), None)
+        if earlier is None:
+            listed.append(each)
+        elif fold(each.labeled) == fold(listed[earlier].labeled):
+            listed[earlier] = replace(listed[earlier], confidence=max(each.confidence, listed[earlier].confidence))
+    return listed
+
+
+def _follows(later: Disagreement, first: Disagreement, dialog: Dialog) -> bool:
+    slot = first.subject
+    if not isinstance(slot, Slot) or later.subject != slot:
+        return False
+    between = (turn.state for turn in dialog.turns[first.turn : later.turn] if turn.state is not None)
+    carried = all(fold(state.get(slot, "")) == fold(first.labeled) for state in between)
+    put_right = fold(later.labeled) == fold(first.proposed)
+    repeated = (fold(later.labeled), fold(later.proposed)) == (fold(first.labeled), fold(first.proposed))
+    return carried and (put_right or repeated)

@@ -1,0 +1,72 @@
+"""The informative order: dialogs that a model is unsure of, and that are unlike each other and what is labeled.
+
+Text is cheap and proposals are not. So coverage alone draws up a shortlist, and only that is shown to the model.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+from turnwise.engine.selection.coverage import Coverage
+from turnwise.storage.records import Dialog, Proposal, Turn
+
+Propose = Callable[[Dialog], Sequence[Proposal]]
+
+# Callers give at most this many candidates and this many known dialogs, so no project is too large.
+POOL = 1_000
+SHORTLIST = 64
+RANKED = 32
+# Only a dialog's opening is read, which bounds the cost and keeps an endless one from winning by length alone.
+MOST_TURNS = 30
+# Keeps coverage in charge among dialogs that the model is sure of.
+LEAST_EDITS = 0.5
+
+
+def rank(
+    candidates: Sequence[Dialog], known: Sequence[Dialog], propose: Propose | None, *, seconds: float = math.inf
+) -> list[str]:
+    """The ids of the next `RANKED` dialogs to label, best first. No label of a candidate is looked at.
+
+    `known` dialogs are labeled, or soon will be. With no `propose`, coverage alone decides. Proposing stops after
+    `seconds`, and the rest of the shortlist is taken to be as doubtful, turn for turn, as what came before.
+    """
+    known = [_opening(dialog) for dialog in known]
+    texts = {_text(dialog) for dialog in known}
+    fresh, copies = [], []
+    for dialog in map(_opening, candidates):
+        (copies if _text(dialog) in texts else fresh).append(dialog)
+        texts.add(_text(dialog))
+    if fresh:
+        coverage = Coverage(fresh, known)
+        places = coverage.pick(dict.fromkeys(range(len(fresh)), 1.0), SHORTLIST if propose else RANKED)
+        if propose:
+            doubts = _doubts([fresh[place] for place in places], propose, time.monotonic() + seconds)
+            places = coverage.pick(dict(zip(places, doubts, strict=True)), RANKED)
+        fresh = [fresh[place] for place in places]
+    return [dialog.id for dialog in (*fresh, *copies)][:RANKED]
+
+
+def expected_edits(proposals: Sequence[Proposal]) -> float:
+    """How many edits the model itself expects. For small doubts, −log P(no edit) is the sum over the slots."""
+    state = sum(-math.log(max(proposal.turn_confidence, 0.05)) for proposal in proposals)
+    return state + sum(min(p, 1 - p) for proposal in proposals for p in proposal.act_confidence.values())
+
+
+def _doubts(shortlist: Sequence[Dialog], propose: Propose, deadline: float) -> list[float]:
+    rates: list[float] = []
+    for dialog in shortlist:
+        if rates and time.monotonic() > deadline:
+            break
+        rates.append(expected_edits(propose(dialog)) / len(dialog.turns))
+    rates += [fmean(rates)] * (len(shortlist) - len(rates))
+    return [LEAST_EDITS + rate * len(dialog.turns) for dialog, rate in zip(shortlist, rates, strict=True)]
+
+
+def _opening(dialog: Dialog) -> Dialog:
+    turns = tuple(Turn(turn.user, turn.system, nbest=turn.nbest) for turn in dialog.turns[:MOST_TURNS])
+    return Dialog(dialog.id, turns)
+
+
+def _text(dialog: Dialog) -> tuple[tuple[str, str], ...]:
+    return tuple((turn.user, turn.system) for turn in dialog.turns)

@@ -1,0 +1,141 @@
+"""Suspect labels: what the last check of each dialog found, and which of those a person has confirmed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import JOIN, chunked, fn
+
+from turnwise.storage.checks import check_name
+from turnwise.storage.database import PAGE, now
+from turnwise.storage.dialogs import DialogReader, Stored, shown
+from turnwise.storage.errors import BadInput
+from turnwise.storage.records import ActKey, Dialog, Slot, fold
+from turnwise.storage.tables import ActRow, CheckedRow, DialogRow, Listed, SlotRow, SuspectRow
+from turnwise.storage.vocabulary import Vocabulary
+
+# A commit waits for the disk, and annotators wait for a commit.
+DIALOGS_A_WRITE = 100
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """The empty value is an unset slot or an absent act. An act that is there has the value "present"."""
+
+    turn: int  # from 0
+    subject: Slot | ActKey
+    labeled: str
+    proposed: str
+    confidence: float
+
+    def stands_in(self, dialog: Dialog) -> bool:
+        """Whether the dialog still has the label."""
+        turn = dialog.turns[self.turn]
+        if isinstance(self.subject, Slot):
+            return turn.state is not None and fold(turn.state.get(self.subject, "")) == fold(self.labeled)
+        return turn.acts is not None and any(act.key == self.subject for act in turn.acts) == bool(self.labeled)
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    dialog: Dialog
+    suspect: Suspect
+
+
+@dataclass(frozen=True)
+class Findings:
+    entries: tuple[Entry, ...]  # the most confident first
+    total: int  # of all that are open, listed or not
+    checked: int  # dialogs whose labels are as they were when checked
+    checkable: int  # dialogs with labels
+
+
+class Suspects(DialogReader):
+    def to_check(self, splits: Collection[str], count: int) -> list[Stored]:
+        """Dialogs with labels: first those whose labels were never checked as they are, then the longest ago."""
+        row = DialogRow
+        current = (CheckedRow.dialog == row.id) & (CheckedRow.revision == row.head)
+        query = _checkable(splits).join(CheckedRow, JOIN.LEFT_OUTER, on=current)
+        with self._database.reading():
+            rows = self._database.rows(query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count))
+            return [stored for page in chunked(rows, PAGE) for stored in self._load([number for (number,) in page])]
+
+    def put_suspects(self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]]) -> None:
+        """Replace what was known of the dialogs in `checked`. A label that was confirmed is not listed again."""
+        database, row = self._database, SuspectRow
+        for page in chunked(checked, DIALOGS_A_WRITE):
+            with database.writing():
+                vocabulary = Vocabulary(database)
+                for stored in page:
+                    number = self._number(stored.dialog.id)
+                    database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
+                    database.change(row.delete().where(row.dialog == number, row.confirmed_by.is_null()))
+                    confirmed = database.rows(row.select(*_SUSPECT).where(row.dialog == number))
+                    rows = [_row(suspect, vocabulary) for suspect in found.get(stored.dialog.id, ())]
+                    new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in confirmed)]
+                    database.insert_all((row.dialog, *_SUSPECT), new)
+                vocabulary.settle(Listed.NO)
+
+    def suspects(self, splits: Collection[str], limit: int) -> Findings:
+        """The entries whose labels have been neither changed nor confirmed."""
+        database, row = self._database, SuspectRow
+        query = row.select(row.id, row.dialog, DialogRow.head != CheckedRow.revision, *_SUSPECT)
+        query = query.join(DialogRow, on=DialogRow.id == row.dialog).join(
+            CheckedRow, on=CheckedRow.dialog == row.dialog
+        )
+        query = query.where(row.confirmed_by.is_null(), DialogRow.split.in_(list(splits)))
+        with database.reading():
+            slots = database.rows(SlotRow.select(SlotRow.id, SlotRow.domain, SlotRow.name))
+            acts = database.rows(ActRow.select(ActRow.id, ActRow.domain, ActRow.name, ActRow.slot))
+            subjects: dict[tuple[int | None, int | None], Slot | ActKey] = {
+                (id, None): Slot(*name) for id, *name in slots
+            }
+            subjects |= {(None, id): ActKey(*name) for id, *name in acts}
+            dialogs: dict[int, Dialog] = {}
+            entries: list[Entry] = []
+            total = 0
+            for id, number, saved_since, turn, slot, act, *rest in database.rows(
+                query.order_by(row.confidence.desc(), row.id)
+            ):
+                if saved_since or len(entries) < limit:
+                    if number not in dialogs:
+                        dialogs[number] = self._load([number])[0].dialog
+                    suspect = Suspect(turn, subjects[slot, act], *rest)
+                    if not suspect.stands_in(dialogs[number]):
+                        continue
+                    if len(entries) < limit:
+                        entries.append(Entry(id, dialogs[number], suspect))
+                total += 1
+            current = (CheckedRow.dialog == DialogRow.id) & (CheckedRow.revision == DialogRow.head)
+            checked = database.total(_checkable(splits).join(CheckedRow, on=current))
+            return Findings(tuple(entries), total, checked, database.total(_checkable(splits)))
+
+    def confirm_suspect(self, number: int, author: str) -> None:
+        """Record that a person looked at this label and found it right."""
+        check_name(author, "The annotator's name")
+        update = SuspectRow.update(confirmed_by=author, confirmed_at=now()).where(SuspectRow.id == number)
+        with self._database.writing():
+            if not 0 < number < 2**63 or not self._database.change(update):
+                raise BadInput("A later check has replaced that entry, so nothing was confirmed. Look at the new list.")
+
+
+_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
+
+
+def _checkable(splits: Collection[str]) -> Any:
+    row = DialogRow
+    return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
+
+
+def _row(suspect: Suspect, vocabulary: Vocabulary) -> tuple[Any, ...]:
+    subject = suspect.subject
+    ids = (vocabulary.slot_id(subject), None) if isinstance(subject, Slot) else (None, vocabulary.act_id(subject))
+    return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
+
+
+def _repeats(new: Sequence[Any], confirmed: Sequence[Any]) -> bool:
+    """A state carries on, so another model may raise the same doubt about it at another turn."""
+    turn, slot, act, labeled, proposed, _ = new
+    same_label = (slot, act, labeled) == tuple(confirmed[1:4])
+    return same_label and (turn == confirmed[0] or (slot is not None and proposed == confirmed[4]))
