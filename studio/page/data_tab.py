@@ -27,7 +27,7 @@ PAGE_SIZE = 14
 PREVIEW_CHARACTERS = 160
 STATUSES = [("Any status", ""), ("Unlabeled", "unlabeled"), ("Partly labeled", "partial"), ("Labeled", "labeled")]
 CONTENTS = [("Dialogs", "dialogs"), ("Tables", "tables"), ("Schema", "schema")]
-PROPOSERS = [("As in the editor", "best"), ("SDM alone", "sdm"), ("VLS-GPT alone", "vls")]
+PROPOSERS = [("Best", "best"), ("SDM alone", "sdm"), ("q_φ alone", "vls")]
 PROGRESS_SECONDS = 1.0
 UPLOAD_HELP = (
     "Dialogs as JSONL, or as MultiWOZ, Schema-Guided, ConvLab, CrossWOZ or DSTC2, zipped or not. "
@@ -117,7 +117,7 @@ def _download_form(studio: Studio) -> None:
         start = gr.Button("Export", min_width=100)
     proposals = gr.Checkbox(label="Add a model's proposals", container=False)
     with gr.Row(visible=False) as choices:
-        least = gr.Number(0, label="Least confidence, 0 to 1", step=0.05, min_width=100)
+        least = gr.Number(0, label="Least confidence", step=0.05, min_width=100)
         model = gr.Dropdown(PROPOSERS, label="Model", filterable=False, min_width=100)
     outcome = panel("download")
 

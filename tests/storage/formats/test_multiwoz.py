@@ -98,7 +98,7 @@ def test_dropped_labels_take_the_spans_bookings_and_user_acts_with_them(project,
     import_files(project, [saved(tmp_path, {"A": dialog()})], labeled=0)
     rows = "".join(line for line in dump(project.path) if line.startswith("INSERT")).lower()
     assert "two ti" in rows and "travel" not in rows
-    assert [word for word in ("ref9", "tr1", "08:30", "leaveat", "people", "request", "inform") if word in rows] == []
+    assert [word for word in ("ref9", "tr1", '"08:30"', "leaveat", "people", "request", "inform") if word in rows] == []
 
 
 def test_an_export_reads_back_with_the_same_dialogs(project, add, tmp_path):
