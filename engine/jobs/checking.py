@@ -7,6 +7,7 @@ from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.runs import Listener, recorded
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.selection.disagreements import disagreements
+from turnwise.engine.selection.ranking import text_of
 from turnwise.storage.errors import NotReady
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
@@ -28,7 +29,7 @@ def check_labels(
     store = project.store
     with training_lock(project.checkpoints, "suspects"), recorded(project, "suspects", listener, budget) as run:
         taught = list(store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True))
-        if len(set(map(_text, taught))) < 2:
+        if len(set(map(text_of, taught))) < 2:
             raise NotReady("Labels are checked against each other, which takes at least two labeled training dialogs.")
         chosen = store.to_check(splits, MOST_CHECKED)
         proposals = cross_fit([each.dialog for each in chosen], taught, store.model_ontology(), budget, run.report)
@@ -49,21 +50,17 @@ def cross_fit(
 
     Leaving it out of the whole fit matters, since SDM's lexicon would hold its wrong value as a known one.
     """
-    texts = list(dict.fromkeys(map(_text, dialogs)))
+    texts = list(dict.fromkeys(map(text_of, dialogs)))
     folds = [set(texts[start::FOLDS]) for start in range(min(FOLDS, len(texts)))]
-    proposals = {}
+    proposals: dict[str, list[Proposal]] = {}
     for done, fold in enumerate(folds):
         if done and not budget.left:
             break
         report("checking labels", done / len(folds))
         slot = budget.share(1 / (len(folds) - done))
-        others = [dialog for dialog in taught if _text(dialog) not in fold]
+        others = [dialog for dialog in taught if text_of(dialog) not in fold]
         sdm = Sdm.fit(others, ontology, seconds=slot.share(FIT_SHARE).seconds, seed=done)
-        for batch in slot.batches([dialog for dialog in dialogs if _text(dialog) in fold]):
+        for batch in slot.batches([dialog for dialog in dialogs if text_of(dialog) in fold]):
             proposals |= {dialog.id: sdm.propose(dialog, ontology) for dialog in batch}
             report("checking labels", len(proposals) / len(dialogs))
     return proposals
-
-
-def _text(dialog: Dialog) -> tuple[tuple[str, str], ...]:
-    return tuple((turn.user, turn.system) for turn in dialog.turns)

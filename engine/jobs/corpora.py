@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from turnwise.engine.selection.ranking import text_of
 from turnwise.engine.selection.simulation import Corpus
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
@@ -46,8 +47,8 @@ def load_corpus(
         scored = random.Random(0).sample(scored, count)
     elif not (scored := _labeled(list(read_dialogs(on)))):
         raise BadInput(f"{on} has no labels to score against.")
-    texts = set(map(_text, scored))
-    pool = [dialog for dialog in dialogs if _text(dialog) not in texts]
+    texts = set(map(text_of, scored))
+    pool = [dialog for dialog in dialogs if text_of(dialog) not in texts]
     if not pool:
         raise BadInput(f"{names}: too few labeled dialogs. None is left to label beside those that are scored.")
     if on is not None and len(pool) < len(dialogs):
@@ -76,7 +77,3 @@ def _labeled(dialogs: Sequence[Dialog]) -> list[Dialog]:
 def _bare(dialog: Dialog) -> Dialog:
     turns = tuple(Turn(turn.user, turn.system, turn.state, turn.acts, turn.nbest) for turn in dialog.turns)
     return replace(dialog, turns=turns, meta=None, extra={})
-
-
-def _text(dialog: Dialog) -> tuple[tuple[str, str], ...]:
-    return tuple((turn.user, turn.system) for turn in dialog.turns)

@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from turnwise.storage.records import ActKey, Dialog, Proposal, Slot, State, fold
+from turnwise.engine.text.words import key_of
+from turnwise.storage.records import DONTCARE, ActKey, Dialog, Proposal, Slot, State, fold
 
 PRESENT = "present"
-LEAST_CONFIDENCE = 0.5
+# What the model itself must give its own answer, and what must be left once its record is counted.
+LEAST_ODDS, LEAST_CONFIDENCE = 0.8, 0.6
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,15 @@ class _Comparison:
     labeled: str
     proposed: str
     odds: float  # of the proposed value
+    overlooked: bool  # the label has a value that was said, and the model proposed nothing new in its place
 
     @property
     def agrees(self) -> bool:
         return fold(self.labeled) == fold(self.proposed)
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.odds >= LEAST_ODDS and not self.agrees and not self.overlooked
 
     @property
     def claims(self) -> list[tuple[Slot | ActKey, str]]:
@@ -63,25 +70,29 @@ def disagreements(
         return Disagreement(each.turn, each.subject, each.labeled, each.proposed, each.odds * record)
 
     return {
-        dialog.id: _once_each(dialog, [weigh(each) for each in compared[dialog.id] if not each.agrees])
+        dialog.id: _once_each(dialog, [weigh(each) for each in compared[dialog.id] if each.is_suspect])
         for dialog in dialogs
     }
 
 
 def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Comparison]:
     before: State = {}
+    said = ""
     for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
+        said += key_of(turn.user) + key_of(turn.system)
         if turn.state is not None:
             for slot in {**before, **turn.state, **proposal.state}:
-                values = (state.get(slot, "") for state in (before, turn.state, proposal.state))
+                held, label, value = (state.get(slot, "") for state in (before, turn.state, proposal.state))
                 unset = 1 - sum(p for _, p in proposal.alternatives.get(slot, ()))
-                yield _Comparison(number, slot, *values, proposal.slot_confidence.get(slot, unset))
+                overlooked = bool(label) and value == held and (fold(label) == DONTCARE or key_of(label) in said)
+                odds = proposal.slot_confidence.get(slot, unset)
+                yield _Comparison(number, slot, held, label, value, odds, overlooked)
         before = proposal.state if turn.state is None else turn.state
         if turn.acts is not None:
             labeled, proposed = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
             for act in labeled | proposed:
                 p = proposal.act_confidence.get(act, float(act in proposed))
-                yield _Comparison(number, act, "", labeled.get(act, ""), proposed.get(act, ""), max(p, 1 - p))
+                yield _Comparison(number, act, "", labeled.get(act, ""), proposed.get(act, ""), max(p, 1 - p), False)
 
 
 def _once_each(dialog: Dialog, found: Sequence[Disagreement]) -> list[Disagreement]:

@@ -32,11 +32,12 @@ def rank(
     `seconds`, and the rest of the shortlist is taken to be as doubtful, turn for turn, as what came before.
     """
     known = [_opening(dialog) for dialog in known]
-    texts = {_text(dialog) for dialog in known}
-    fresh, copies = [], []
+    texts = {text_of(dialog) for dialog in known}
+    fresh: list[Dialog] = []
+    copies: list[Dialog] = []
     for dialog in map(_opening, candidates):
-        (copies if _text(dialog) in texts else fresh).append(dialog)
-        texts.add(_text(dialog))
+        (copies if text_of(dialog) in texts else fresh).append(dialog)
+        texts.add(text_of(dialog))
     if fresh:
         coverage = Coverage(fresh, known)
         places = coverage.pick(dict.fromkeys(range(len(fresh)), 1.0), SHORTLIST if propose else RANKED)
@@ -68,5 +69,6 @@ def _opening(dialog: Dialog) -> Dialog:
     return Dialog(dialog.id, turns)
 
 
-def _text(dialog: Dialog) -> tuple[tuple[str, str], ...]:
+def text_of(dialog: Dialog) -> tuple[tuple[str, str], ...]:
+    """What copies of a dialog have in common."""
     return tuple((turn.user, turn.system) for turn in dialog.turns)

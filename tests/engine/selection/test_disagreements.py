@@ -11,11 +11,11 @@ def state(value):
     return None if value is None else {AREA: value} if value else {}
 
 
-def check(labels, proposed, *, acts=(BYE,), odds=0.99):
+def check(labels, proposed, *, acts=(BYE,), odds=0.99, said=""):
     """What is listed for one dialog, beside 99 on which the model is right."""
 
     def pair(name, labels, proposed, acts):
-        dialog = Dialog(name, tuple(Turn("", "", state(value), acts) for value in labels))
+        dialog = Dialog(name, tuple(Turn(said, "", state(value), acts) for value in labels))
         sure = {BYE.key: 0.99}
         return dialog, [Proposal(state(v), (BYE,), "", odds, {AREA: odds} if v else {}, sure) for v in proposed]
 
@@ -42,7 +42,12 @@ def test_one_error_is_listed_once_where_it_begins(labels, proposed, listed):
 
 
 def test_an_unsure_model_is_not_heard():
-    assert check(["east"], ["north"], odds=0.45) == []
+    assert check(["east"], ["north"], odds=0.75) == []
+
+
+def test_a_value_that_was_said_is_not_suspect_just_because_the_model_overlooked_it():
+    assert check(["east"], [""], said="In the East, please") == check(["dontcare"], [""]) == []
+    assert check(["east"], ["north"], said="North, not east") == [(0, "east", "north")]
 
 
 def test_a_missing_act_is_listed_but_not_one_that_the_model_never_learned():
