@@ -67,7 +67,9 @@ def _enumerate(unary: Sequence[Floats], pairs: Pairs, m: int, k: int) -> Ranking
     for scores in unary[1:]:
         joint = np.add.outer(joint, scores)
     for ((i, a), (j, b)), score in pairs.items():
-        joint[tuple(a if axis == i else b if axis == j else slice(None) for axis in axes)] += score
+        cell: list[int | slice] = [slice(None)] * len(unary)
+        cell[i], cell[j] = a, b
+        joint[tuple(cell)] += score
     joint -= joint.max()
     mass = np.exp(joint)
     joint -= math.log(mass.sum())

@@ -75,11 +75,11 @@ def intent(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
 
 
 def echo(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
-    """The value that the system last gave the slot, in an offer or a refusal."""
+    """The value that the system last gave the slot, in an offer, a refusal or an implicit confirmation."""
     if node.echoed == value.item.value != "":
         prompt = ledger.now.prompt
-        when = "refused" if value.item in prompt.refused else "now" if value.item in prompt.described else "earlier"
-        yield f"echo {when}"
+        recent = value.item in prompt.described or value.item in prompt.implied
+        yield "echo refused" if value.item in prompt.refused else "echo now" if recent else "echo earlier"
     elif node.echoed:
         yield f"echo other {value.kind}"
 

@@ -138,7 +138,7 @@ class Ledger:
             self.admit(Item(slot, DONTCARE))
 
     def _settle(self, node: Node, now: Observation) -> None:
-        node.cue = _cue(node.slot, now.prompt)
+        node.cue = now.prompt.cue(node.slot)
         node.heard = dict(sorted(_of(node.slot, now.informed), key=lambda pair: -pair[1]))
         if asserted := dict(_of(node.slot, now.asserted)):
             kept = max(1 - sum(asserted.values()), 0.0)
@@ -163,14 +163,3 @@ def _count(bins: dict[int, int], score: float) -> None:
 
 def _of(slot: Slot, scores: Mapping[Item, float]) -> Iterable[tuple[str, float]]:
     return ((item.value, score) for item, score in scores.items() if item.slot == slot)
-
-
-def _cue(slot: Slot, prompt: Prompt) -> str:
-    if slot in prompt.asked:
-        return "asked"
-    for cue, items in (("confirmed", prompt.confirmed), ("choice", prompt.choices), ("refused", prompt.refused)):
-        if any(item.slot == slot for item in items):
-            return cue
-    if prompt.topics:
-        return "elsewhere"
-    return "offer" if prompt.offered else "refusal" if prompt.refused else "open"

@@ -17,13 +17,24 @@ from turnwise.engine.speech.transitions import STAY, carry, transition_design
 from turnwise.storage.records import Slot, State
 
 TOP_STATES, TOP_VALUES = 10, 5
-# The paper's penalties, which suit its few thousand labeled nodes and more. Fewer are penalised less.
-L1, PRIOR_L1, ENOUGH_NODES = 2.5, 10.0, 4_000
-# The transitions have a weight for each of many words, which want shrinking more than selecting.
-TRANSITION_L1, L2 = 0.2, 1.0
+# L1 is eased for fewer labeled nodes than this.
+ENOUGH_NODES = 400
 TOLERANCE = 3e-4
 CARRIED = "carried"
 FLOOR = 1e-5
+
+
+@dataclass(frozen=True)
+class Penalty:
+    l1: float
+    prior_l1: float  # on the prior's features
+    l2: float
+
+
+# The paper's L1. The field's L2 keeps it near the transitions' belief while labels are few.
+PAPER_PENALTY = Penalty(2.5, 10.0, 1.0)
+FIELD_PENALTY = Penalty(2.5, 10.0, 30.0)
+TRANSITION_PENALTY = Penalty(1.0, 4.0, 4.0)
 
 
 @dataclass(frozen=True)
@@ -46,31 +57,22 @@ class Model:
     transitions: Weights | None
 
     @classmethod
-    def fit(
-        cls,
-        corpus: Corpus,
-        *,
-        without: Collection[str] = (),
-        start: "Model | None" = None,
-        deadline: float = math.inf,
-    ) -> "Model":
+    def fit(cls, corpus: Corpus, *, without: Collection[str] = (), deadline: float = math.inf) -> "Model":
         """`without` names families to leave out. Leaving out `CARRIED` leaves out the transitions."""
-        strength = min(1.0, math.sqrt(np.count_nonzero(corpus.design.truth != ABSENT) / ENOUGH_NODES))
 
-        def fit(design: Design, centre: Weights, initial: Weights | None, l1: float, by: float) -> Weights:
-            def penalty(name: str) -> float:
-                return strength * l1 * (PRIOR_L1 / L1 if family_of(name) == "prior" else 1)
+        def used(name: str) -> bool:
+            return family_of(name) not in without
 
-            design = _restrict(design, lambda name: family_of(name) not in without)
-            centre = {name: weight for name, weight in centre.items() if family_of(name) not in without}
-            return train(design, centre, l1=penalty, l2=L2, start=initial, tolerance=TOLERANCE, deadline=by)
+        def shared(name: str) -> bool:
+            """The transitions have weighed single words already, on these same dialogs."""
+            return used(name) and not (family_of(name) == "words" and "|" in name)
 
         if CARRIED in without:
-            return cls(fit(corpus.design, prior.RELATIONS, start and start.field, L1, deadline), None)
+            return cls(_fit(corpus.design, used, prior.RELATIONS, PAPER_PENALTY, deadline), None)
         halfway = (time.monotonic() + deadline) / 2
-        steps = fit(transition_design(corpus), prior.TRANSITIONS, start and start.transitions, TRANSITION_L1, halfway)
-        design = _with_carried(corpus, carry(corpus, steps, follow_labels=False))
-        return cls(fit(design, prior.FIELD, start and start.field, L1, deadline), steps)
+        transitions = _fit(transition_design(corpus), used, prior.TRANSITIONS, TRANSITION_PENALTY, halfway)
+        design = _with_carried(corpus, carry(corpus, transitions, follow_labels=False))
+        return cls(_fit(design, shared, prior.FIELD, FIELD_PENALTY, deadline), transitions)
 
     def track(self, corpus: Corpus, *, follow_labels: bool = False) -> Iterator[list[Tracked]]:
         """Each dialog's turns. With `follow_labels`, the transitions take over from the first label on."""
@@ -82,9 +84,24 @@ class Model:
         if follow_labels and self.transitions is not None:
             followed = np.log(carry(corpus, self.transitions, follow_labels=True))
             unary = np.where(_after_a_label(corpus), followed, unary)
+            # No relation may argue with a pair of values that a person has just labeled.
+            pairwise[np.isin(design.graph.cells, corpus.held).all(axis=1)] = 0
         rows = design.graph.beliefs(unary, pairwise, tolerance=1e-3).rows
         for turns in corpus.turns:
             yield [_decode(corpus, nodes, pairs, unary, pairwise, rows) for nodes, pairs in turns]
+
+
+def _fit(design: Design, keep: Callable[[str], bool], centre: Weights, penalty: Penalty, deadline: float) -> Weights:
+    design = _restrict(design, keep)
+    strength = min(1.0, math.sqrt(len(design.truth) / ENOUGH_NODES))
+    return train(
+        design,
+        {name: weight for name, weight in centre.items() if keep(name)},
+        l1=lambda name: strength * (penalty.prior_l1 if family_of(name) == "prior" else penalty.l1),
+        l2=penalty.l2,
+        tolerance=TOLERANCE,
+        deadline=deadline,
+    )
 
 
 def _restrict(design: Design, keep: Callable[[str], bool]) -> Design:
@@ -96,7 +113,7 @@ def _restrict(design: Design, keep: Callable[[str], bool]) -> Design:
     place = np.cumsum(rows) - 1
     if not (rows.all() and cells.all()):
         graph = Graph(graph.nodes.sizes[labeled], place[graph.cells[cells]])
-    names = [design.names[column] for column in columns]
+    names = [design.names[column] for column in columns.tolist()]
     return Design(graph, names, design.unary[rows][:, columns], pairwise[cells], place[design.truth[labeled]])
 
 

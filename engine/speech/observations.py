@@ -43,6 +43,17 @@ class Prompt:
         """The slots that an answer with no slot of its own is about."""
         return tuple(dict.fromkeys((*self.asked, *(item.slot for item in (*self.confirmed, *self.choices)))))
 
+    def cue(self, slot: Slot) -> str:
+        """How the prompt bears on a slot."""
+        if slot in self.asked:
+            return "asked"
+        for cue, items in (("confirmed", self.confirmed), ("choice", self.choices), ("refused", self.refused)):
+            if items and any(item.slot == slot for item in items):
+                return cue
+        if self.topics:
+            return "elsewhere"
+        return "offer" if self.offered else "refusal" if self.refused else "open"
+
 
 @dataclass(frozen=True)
 class Heard:

@@ -2,26 +2,33 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
+from weakref import WeakKeyDictionary
 
 from turnwise.engine.sdm import relations
 from turnwise.engine.sdm.crf import Pair
 from turnwise.engine.speech.ledger import Hypothesis, Ledger
 from turnwise.engine.speech.observations import Item
+from turnwise.engine.text.entities import Entities
 
 # Of two items in sorted order.
 Relation = Callable[[Item, Item, Ledger], Iterable[str]]
 
 # Only this many of a turn's hypotheses, those with the highest scores, get factors.
 MAX_RELATED = 20
+# Every turn asks a table about the same pairs, and a large one is slow to answer.
+_ANSWERS: WeakKeyDictionary[Entities, dict[tuple[Item, Item], bool]] = WeakKeyDictionary()
 
 
 def valid(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
     """(13) Some entity has both values: in the table or, with none, among those that the system offered in training."""
     if a.slot.domain != b.slot.domain:
         return
-    lexicon = ledger.lexicon
-    if all(lexicon.entities.column(item.slot) for item in (a, b)):
-        yield f"valid table {bool(lexicon.entities.query(a.slot.domain, dict((a, b))))}"
+    entities = ledger.lexicon.entities
+    if entities.column(a.slot) and entities.column(b.slot):
+        answers = _ANSWERS.setdefault(entities, {})
+        if (a, b) not in answers:
+            answers[a, b] = bool(entities.query(a.slot.domain, dict((a, b))))
+        yield f"valid table {answers[a, b]}"
     elif (described := ledger.background.described((a, b))) is not None:
         yield f"valid described {described}"
 

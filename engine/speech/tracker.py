@@ -31,7 +31,8 @@ class SpokenTracker:
     ) -> "SpokenTracker":
         """Learn from the spoken ones among `dialogs`, which `lexicon` has counted. They may have no labels."""
         spoken = [dialog for dialog in dialogs if is_spoken(dialog) and dialog.has_labels]
-        sample = random.Random(seed).sample(spoken, min(len(spoken), MAX_DIALOGS))
+        random.Random(seed).shuffle(spoken)
+        sample = sorted(spoken, key=_has_states, reverse=True)[:MAX_DIALOGS]
         corpus, background = training_corpus(sample, lexicon, Recipe(), deadline=(time.monotonic() + deadline) / 2)
         return cls(Model.fit(corpus, deadline=deadline), background)
 
@@ -52,6 +53,10 @@ class SpokenTracker:
         return cls(Model(document["field"], document["transitions"]), Background.from_json(document["background"]))
 
 
+def _has_states(dialog: Dialog) -> bool:
+    return any(turn.state is not None for turn in dialog.turns)
+
+
 def training_corpus(
     dialogs: Sequence[Dialog], lexicon: Lexicon, recipe: Recipe, *, deadline: float = math.inf
 ) -> tuple[Corpus, Background]:
@@ -66,7 +71,7 @@ def training_corpus(
     for count, (dialog, tally) in enumerate(zip(dialogs, tallies, strict=False)):
         if builder.rows > MAX_ROWS or (count >= MIN_DIALOGS and time.monotonic() > deadline):
             break
-        if any(turn.state is not None for turn in dialog.turns):
+        if _has_states(dialog):
             opening = replace(dialog, turns=dialog.turns[:MAX_TURNS])
             builder.add(opening, lexicon.without(dialog), background.without(tally))
     return builder.build(), background

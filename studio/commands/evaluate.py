@@ -17,6 +17,11 @@ SPOKEN = (
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--on", type=Path, metavar="FILE", help="labeled dialogs (default: the test split)")
+    parser.add_argument(
+        "--split",
+        choices=("train", "dev", "test"),
+        help="score only this split: of the project (default: test), or of the --on file as it marks them",
+    )
     parser.add_argument("--model", choices=api.PROPOSERS, default="best", help=MODEL_HELP)
     parser.add_argument(
         "--outputs", type=Path, metavar="FILE", help="score these MultiWOZ responses and states instead of a model"
@@ -27,7 +32,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     with results() as out:
         with progress() as show:
-            figures = api.evaluate(args.project, on=args.on, model=args.model, outputs=args.outputs, progress=show)
+            figures = api.evaluate(
+                args.project, on=args.on, split=args.split, model=args.model, outputs=args.outputs, progress=show
+            )
         if args.json:
             print_json(figures, out)
             return

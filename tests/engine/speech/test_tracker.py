@@ -91,8 +91,17 @@ def test_relations_overrule_a_narrow_lead():
     assert final(turns[0], same)[TARGET] == "eriskay"
 
 
+def test_a_relation_casts_no_doubt_on_a_labeled_pair():
+    rule = {"rule": "different", "slots": [list(ORIGIN), list(TARGET)]}
+    dialog = call(turn(state={ORIGIN: "cardiff", TARGET: "cardiff"}), turn())
+    lexicon = Lexicon(Ontology(Schema(relations=(rule,))), {})
+    state, odds = UNTRAINED.track(dialog, lexicon, follow_labels=True)[-1].states[0]
+    assert state == dialog.turns[0].state
+    assert odds > 0.95
+
+
 def test_training_learns_the_recognizers_habits(trained):
-    assert accuracy(trained, UNSEEN) > max(0.85, accuracy(UNTRAINED, UNSEEN) + 0.05)
+    assert accuracy(trained, UNSEEN) > accuracy(UNTRAINED, UNSEEN) + 0.1
 
 
 def test_it_loses_little_where_the_systems_acts_are_missing(trained):

@@ -1,0 +1,116 @@
+"""A partition-based generative tracker, the paper's PBM (Young et al. 2010, Williams 2010).
+
+    b'(g') ∝ Σ_a P(o | a) P(a | g', prompt) Σ_g P(g' | g, prompt) b(g)
+
+Goals that nothing has told apart share a partition. Each slot starts as two, unset and "any other value", and a value
+splits off the second when it is mentioned. The belief is over their product, and is exact until that grows too large.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from turnwise.engine.sdm.graph import Floats
+from turnwise.engine.sdm.joint import top_states
+from turnwise.engine.speech.baselines import Ranking
+from turnwise.engine.speech.model import TOP_STATES
+from turnwise.engine.speech.observations import Item, Observation, Prompt
+from turnwise.engine.speech.user_model import Move, UserModel, moves
+from turnwise.storage.records import Slot
+
+# Past this many, the slots that were mentioned longest ago are tracked apart from the rest.
+MAX_PARTITIONS = 20_000
+
+
+class Partitions:
+    def __init__(self, user: UserModel, slots: Sequence[Slot]) -> None:
+        self._user = user
+        # The last of a slot's goals is None, for any other value.
+        self._goals: dict[Slot, list[str | None]] = {slot: ["", None] for slot in slots}
+        # Beliefs over groups of slots that are independent of each other, with an axis for each slot.
+        self._beliefs: dict[tuple[Slot, ...], Floats] = {(slot,): np.array([1.0, 0.0]) for slot in slots}
+        self._recent: list[Slot] = []
+
+    def update(self, now: Observation) -> None:
+        mentioned = (*now.informed, *now.prompt.confirmed, *now.prompt.implied)
+        for item in mentioned:
+            if item.slot in self._goals:
+                self._split(item)
+                self._recent = [item.slot, *(slot for slot in self._recent if slot != item.slot)]
+        if mentioned:
+            self._regroup()
+        if now.nbest:
+            self._beliefs = {slots: self._filter(slots, belief, now) for slots, belief in self._beliefs.items()}
+
+    def ranking(self) -> Ranking:
+        """The likeliest partitions that are single goals."""
+        groups = {slots: belief[(slice(-1),) * len(slots)] for slots, belief in self._beliefs.items()}
+        single = math.prod(float(belief.sum()) for belief in groups.values())
+        unary = [np.log(np.maximum(belief.ravel(), 1e-300)) for belief in groups.values()]
+        ranking = []
+        for state, odds in top_states(unary, {}, m=TOP_STATES, k=TOP_STATES):
+            items = []
+            for (slots, belief), flat in zip(groups.items(), state, strict=True):
+                for slot, index in zip(slots, np.unravel_index(flat, belief.shape) if flat else (), strict=False):
+                    if value := self._goals[slot][index]:
+                        items.append(Item(slot, value))
+            ranking.append((items, odds * single))
+        return ranking
+
+    def _priors(self, slot: Slot) -> Floats:
+        priors = [self._user.prior(slot, goal) for goal in self._goals[slot] if goal is not None]
+        return np.array([*priors, max(1 - sum(priors), 1e-9)])
+
+    def _split(self, item: Item) -> None:
+        slot, goals = item.slot, self._goals[item.slot]
+        if item.value not in goals:
+            share = min(self._user.prior(*item) / self._priors(slot)[-1], 1.0)
+            goals.insert(-1, item.value)
+            group = next(slots for slots in self._beliefs if slot in slots)
+            kept, rest = np.split(self._beliefs[group], [-1], axis=group.index(slot))
+            self._beliefs[group] = np.concatenate([kept, rest * share, rest * (1 - share)], axis=group.index(slot))
+
+    def _regroup(self) -> None:
+        """Join the recently mentioned slots, as one entry of a list may speak of several."""
+        sizes = np.cumprod([float(len(self._goals[slot])) for slot in self._recent])
+        joined = {slot for slot, size in zip(self._recent, sizes, strict=True) if size <= MAX_PARTITIONS}
+        beliefs: dict[tuple[Slot, ...], Floats] = {}
+        group: tuple[Slot, ...] = ()
+        joint = np.array(1.0)
+        for slots, belief in self._beliefs.items():
+            apart = tuple(axis for axis, slot in enumerate(slots) if slot not in joined)
+            for axis in apart:
+                beliefs[(slots[axis],)] = belief.sum(axis=tuple(set(range(len(slots))) - {axis}))
+            group += tuple(slot for slot in slots if slot in joined)
+            joint = np.multiply.outer(joint, belief.sum(axis=apart))
+        self._beliefs = beliefs | ({group: joint} if group else {})
+
+    def _filter(self, slots: Sequence[Slot], belief: Floats, now: Observation) -> Floats:
+        entries = moves(slots, now)
+        distinct = {(slot, made) for entry in entries for slot, made in zip(slots, entry, strict=True)}
+        steps = {(slot, made): self._step(slot, made, now.prompt) for slot, made in distinct}
+        total = np.zeros_like(belief)
+        for entry, score in entries.items():
+            after = belief
+            # Each product takes the first axis and leaves it last, so after all of them the order is as it was.
+            for slot, made in zip(slots, entry, strict=True):
+                after = after.reshape(len(steps[slot, made]), -1).T @ steps[slot, made]
+            total += score * after.reshape(belief.shape)
+        return total / total.sum()
+
+    def _step(self, slot: Slot, made: Move, prompt: Prompt) -> Floats:
+        """[goal before, goal after]: the probability of the transition, times the move's evidence for it."""
+        user, goals = self._user, self._goals[slot]
+        change = np.array([user.change(slot, goal, prompt) for goal in goals])
+        kept, drawn = (
+            [user.evidence(slot, made, goal, prompt, changed=each) for goal in goals] for each in (False, True)
+        )
+        return np.diag((1 - change) * kept) + np.outer(change, self._priors(slot) * drawn)
+
+
+def track(user: UserModel, slots: Sequence[Slot], observations: Iterable[Observation]) -> Iterator[Ranking]:
+    partitions = Partitions(user, slots)
+    for now in observations:
+        partitions.update(now)
+        yield partitions.ranking()
