@@ -10,7 +10,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.relations import Relation, parse_relation
 
-Match = Literal["equal", "at_least", "at_most"]
+Match = Literal["equal", "at_least", "at_most", "includes"]
 
 # One row of an entity table, by column name as the file spells it. Empty cells are absent.
 Entity = Mapping[str, str]
@@ -49,6 +49,11 @@ class Schema:
                 if relation := parse_relation(record):
                     rules.setdefault(frozenset((relation.first, relation.second)), []).append(relation)
         return rules
+
+    def equals(self, slot: Slot) -> list[Slot]:
+        """The slots that are declared to agree with this one."""
+        pairs = (pair for pair, rules in self.rules.items() if slot in pair and any(r.rule == "equal" for r in rules))
+        return [other for pair in pairs for other in pair if other != slot]
 
 
 @dataclass(frozen=True)

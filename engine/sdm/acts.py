@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from turnwise.engine.sdm.crf import Feature, Node, binned
 from turnwise.engine.sdm.cues import act_cues
-from turnwise.engine.sdm.focus import named
-from turnwise.engine.sdm.hypotheses import Evidence
-from turnwise.storage.records import ActKey
+from turnwise.engine.sdm.hypotheses import Evidence, identity
+from turnwise.engine.sdm.naming import named
+from turnwise.storage.records import ActKey, Slot
 
 MAX_CANDIDATES = 24
 MIN_PROMISE = 0.03
@@ -73,5 +73,21 @@ def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
             yield f"slot set {act.act}"
         if any(slot.name.startswith(act.slot) for slot in scene.user.sorts):
             yield f"user gave {act.act}"
+        yield from _values(act, evidence)
     if act in scene.last.acts:
         yield f"repeated {act.act}"
+
+
+def _values(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
+    """What each side said of the slot that has the act's very name, values that no list holds included."""
+    scene, slot = evidence.scene, Slot(act.domain, act.slot)
+    if slot in scene.lexicon.ontology.schema.slots or slot in scene.lexicon.counts:
+        told, said = (
+            [each for each in utterance.sightings.get(slot, ()) if not each.inside and each.sure]
+            for utterance in (scene.answer, scene.user)
+        )
+        held = scene.last.state.get(slot)
+        yield f"told {bool(told)} said {bool(said)} held {bool(held)} {act.act}"
+        yield f"told {bool(told)} {act.act} {act.slot}"
+        if {each.key for each in told} & {identity(held or ""), *(each.key for each in said)}:
+            yield f"echoed {act.act}"

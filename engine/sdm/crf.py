@@ -10,7 +10,7 @@ with log Z from tree-reweighted belief propagation. With no data, the weights ar
 import math
 from array import array
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import sparse
@@ -33,20 +33,40 @@ def scores(rows: Iterable[Iterable[Feature]], weights: Weights) -> Floats:
     return np.array(totals, dtype=float)
 
 
-def marginals(
-    nodes: Sequence[Node], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
-) -> list[Floats]:
-    """Each node's distribution. `relate` gives the pairs that matter, from the distributions without any."""
+@dataclass(frozen=True)
+class Field:
+    """One turn's nodes, scored."""
+
+    unary: Sequence[Floats] = ()
+    pairs: Mapping[tuple[tuple[int, int], tuple[int, int]], float] = field(default_factory=dict)
+    marginals: Sequence[Floats] = ()
+
+
+def infer(
+    nodes: Sequence[Node],
+    weights: Weights,
+    relate: Callable[[list[Floats]], Sequence[Pair]] | None = None,
+    adjust: Callable[[Sequence[Sequence[Feature]]], Floats] | None = None,
+) -> Field:
+    """`relate` gives the pairs that matter, from the distributions without any. `adjust` adds to the rows' scores."""
     if not nodes:
-        return []
+        return Field()
     runs = Segments([len(node) for node in nodes])
-    unary = scores((row for node in nodes for row in node), weights)
-    alone = np.split(np.exp(runs.softmax(unary)[0]), runs.starts[1:])
+    rows = [row for node in nodes for row in node]
+    unary = scores(rows, weights) + (adjust(rows) if adjust else 0.0)
+    alone = runs.split(np.exp(runs.softmax(unary)[0]))
     if not (pairs := relate(alone) if relate else ()):
-        return alone
+        return Field(runs.split(unary), {}, alone)
     graph = Graph(runs.sizes, [(runs.starts[i] + a, runs.starts[j] + b) for (i, a), (j, b), _ in pairs])
     pairwise = scores((features for _, _, features in pairs), weights)
-    return np.split(graph.beliefs(unary, pairwise, tolerance=1e-3).rows, runs.starts[1:])
+    by_place = {(first, second): score for (first, second, _), score in zip(pairs, pairwise.tolist(), strict=True)}
+    return Field(runs.split(unary), by_place, runs.split(graph.beliefs(unary, pairwise, tolerance=1e-3).rows))
+
+
+def marginals(
+    nodes: Sequence[Node], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
+) -> Sequence[Floats]:
+    return infer(nodes, weights, relate).marginals
 
 
 def binned(name: str, probability: float) -> str:

@@ -8,10 +8,10 @@ reference, so the features of the others say how a change differs from leaving t
 import math
 from collections.abc import Iterator, Sequence
 
-from turnwise.engine.sdm import cues
+from turnwise.engine.sdm import cues, replies
 from turnwise.engine.sdm.crf import Feature, Node, binned, logit
-from turnwise.engine.sdm.focus import name_stems, named
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, affirmative, identity
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, identity
+from turnwise.engine.sdm.naming import concerns, name_stems, named, role
 from turnwise.engine.sdm.option import Option
 from turnwise.engine.sdm.utterance import stem
 from turnwise.storage.records import DONTCARE, Slot
@@ -48,14 +48,6 @@ def domain_name(option: Option) -> Features:
             yield f"sentence names {named(own, sentence)} {others} {option.evidence.focus[own] > 0.5}"
             if sighting.key == identity(own):
                 yield "is the domain's name"
-
-
-def yes_or_no(option: Option) -> Features:
-    """Such a slot is set by naming it. The words for yes and no are usually about something else."""
-    if option.hypothesis.flagged:
-        yield from option.widths("flagged")[:2]
-    if "user" in option.sources and affirmative(option.slot, option.scene.lexicon):
-        yield "bare flag"
 
 
 def wording(option: Option) -> Features:
@@ -114,6 +106,19 @@ def context(option: Option) -> Features:
             yield from (f"{side} {term}|{name}" for term in around)
 
 
+def edges(option: Option) -> Features:
+    """Whether a value of an open slot starts and ends where a name or a phrase does."""
+    for source, _, utterance, sighting in option.latest:
+        if sighting.likeness or sighting.how == "phrase":
+            first, last, name = sighting.first, sighting.stop - 1, option.slot.name
+            for side, inner, outer in (("opens", first, first - 1), ("closes", last, last + 1)):
+                yield from option.widths(f"{side} {utterance.capital(inner)} {utterance.capital(outer)}")[:2]
+                yield f"{side} with {utterance.word(inner)}|{name}"
+            yield f"{source} {min(last - first, 3)} long|{name}"
+            if sighting.likeness >= max(each.likeness for each in utterance.sightings[option.slot]):
+                yield f"{source} likeliest"
+
+
 def own_name(option: Option) -> Features:
     """The slot's name or an alias in the text: a cue that needs no label."""
     scene, slot = option.scene, option.slot
@@ -130,34 +135,18 @@ def own_name(option: Option) -> Features:
 
 def request(option: Option) -> Features:
     """What the system did just before, and what its answer seems to do."""
-    slot, scene = option.slot, option.scene
-    origin = option.sort if option.sort != "value" else option.sources.partition("+")[0]
+    slot, scene, origin = option.slot, option.scene, option.origin
     for act in scene.last.acts:
         yield f"after {act.act} {act.slot} {origin}|{slot.name}"
-        if act.slot and (slot.name.startswith(act.slot) or act.slot in scene.lexicon.spec(slot).aliases):
+        if concerns(act, slot, scene.lexicon):
             yield f"after own {act.act} {origin}"
-            if scene.lexicon.ontology.schema.roles.get(act.act) == "request":
-                yield "asked"
+    if slot in option.evidence.asked:
+        yield from ("asked", f"asked {origin}")
     for verb, topic, score in option.evidence.answer_acts:
         if topic is None:
             yield f"then {verb} {origin}", score
         elif topic and slot.name.startswith(topic):
             yield f"then own {verb} {origin}", score
-
-
-def affirmed(option: Option) -> Features:
-    """The words with which users take up an offer, wave a question away, withdraw a value or point back to one."""
-    if "offer" in option.sources and "user" not in option.sources:
-        tag = "offer"
-    elif option.sort == "dontcare" and option.evidence.cues.get(cues.special_cue(DONTCARE), 0.0) > 0.05:
-        tag = "dontcare"
-    elif option.sort == "empty":
-        tag = "empty"
-    elif option.hypothesis.holders and "user" not in option.sources:
-        tag = "carry"
-    else:
-        return
-    yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:30])))
 
 
 def recency(option: Option) -> Features:
@@ -208,27 +197,27 @@ def value_prior(option: Option) -> Features:
 
 def cannot_help(option: Option) -> Features:
     """The system has just turned a request down, so the user is likely to change or withdraw a value."""
-    roles = option.scene.lexicon.ontology.schema.roles
-    if any(roles.get(act.act) == "cannot_help" for act in option.scene.last.acts):
+    if any(role(act, option.scene.lexicon) == "cannot_help" for act in option.scene.last.acts):
         yield f"refused {option.sort} {option.fill}"
 
 
+def lately(option: Option) -> Features:
+    """A team's conventions drift, and the next label will follow the latest ones."""
+    if option.scene.recent:
+        yield from ((name, NEIGHBOUR) for name in option.widths(f"lately {option.origin}")[:2])
+
+
 FAMILIES = (
-    bias, domain, domain_name, yes_or_no, wording, informed, context, own_name,
-    request, affirmed, recency, carried, value_prior, cannot_help
+    bias, domain, domain_name, wording, informed, context, edges, own_name, request, recency, carried, value_prior,
+    cannot_help, lately, replies.yes_or_no, replies.affirmed, replies.accepted, replies.negated, replies.waved_away,
+    replies.pointed_back,
 )  # fmt: skip
-
-
-def restated(kept: Hypothesis) -> Features:
-    """The value held so far has just come up again, which speaks against any change."""
-    for source in dict.fromkeys(heard.source for heard in kept.heard if heard.source in ("user", "answer", "offer")):
-        yield "restated" if source == "user" else f"restated in {source}"
 
 
 def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
     options = (Option.of(slot, hypothesis, evidence) for hypothesis in node[1:])
     changes = ([feature for family in FAMILIES for feature in family(option)] for option in options)
-    return [list(restated(node[0])), *changes]
+    return [list(replies.restated(node[0])), *changes]
 
 
 def _rank(option: Option, other: str) -> int:

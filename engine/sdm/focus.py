@@ -1,15 +1,12 @@
 """Which domain a turn is about: one CRF node whose values are the domains."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
-from functools import lru_cache
+from collections.abc import Iterator, Mapping
 
 from turnwise.engine.sdm.crf import Feature, Node, Weights, marginals
 from turnwise.engine.sdm.cues import domain_cue
+from turnwise.engine.sdm.naming import named
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import stem
-from turnwise.engine.text.words import content
 
 Focus = Mapping[str, float]
 
@@ -20,20 +17,6 @@ def focus_node(scene: Scene, state_cues: Scores, act_cues: Scores) -> Node:
 
 def focus_of(scene: Scene, node: Node, weights: Weights) -> Focus:
     return dict(zip(scene.domains, marginals([node], weights)[0].tolist(), strict=True)) if node else {}
-
-
-@lru_cache(maxsize=4_096)
-def name_stems(name: str) -> tuple[str, ...]:
-    """The words of a domain's or slot's name, such as "leaveAt" or "party_size"."""
-    return tuple(stem(word) for word in content(re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name)) if not word.isdigit())
-
-
-def named(name: str, stems: Collection[str]) -> bool:
-    wanted = name_stems(name)
-    for word in wanted:
-        if word not in stems and stem(word + "s") not in stems:
-            return False
-    return bool(wanted)
 
 
 def _features(domain: str, scene: Scene, state_cues: Scores, act_cues: Scores) -> Iterator[Feature]:

@@ -34,6 +34,11 @@ class Segments:
         self.starts = np.cumsum(self.sizes) - self.sizes
         self.owner = np.repeat(np.arange(len(self.sizes)), self.sizes)
 
+    def split(self, flat: Floats) -> list[Floats]:
+        return [
+            flat[start : start + size] for start, size in zip(self.starts.tolist(), self.sizes.tolist(), strict=True)
+        ]
+
     def softmax(self, scores: Floats) -> tuple[Floats, Floats]:
         """The log-probabilities within each run, and each run's log-normaliser."""
         if not len(scores):

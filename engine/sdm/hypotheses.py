@@ -6,16 +6,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from turnwise.engine.sdm.focus import Focus, name_stems, named
+from turnwise.engine.sdm.focus import Focus
+from turnwise.engine.sdm.naming import asked, name_stems, named
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, Slot, fold
 
 EMPTY = ""
-YES = ("yes", "true", "是")
+YES, NO = ("yes", "true", "是"), ("no", "false", "否")
 MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
 MIN_CUE = 0.04
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
@@ -35,7 +36,7 @@ class Hypothesis:
     heard: list[Heard] = field(default_factory=list)  # the latest first
     holders: list[Slot] = field(default_factory=list)  # other slots that have this value
     owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
-    flagged: bool = False  # it is the yes of a yes/no slot that the user named
+    flagged: str = ""  # it is what the "user" said of a yes/no slot, or their "reply" to the system's naming it
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,24 @@ class Evidence:
         return values
 
     @cached_property
+    def asked(self) -> Collection[Slot]:
+        return {slot for slot in self.active if asked(slot, self.scene)}
+
+    @cached_property
+    def active(self) -> Sequence[Slot]:
+        """The slots that this turn may change, and the set ones that a declared relation ties to them."""
+        scene = self.scene
+        active = {
+            slot
+            for slot in scene.lexicon.slots
+            if self.focus[slot.domain] > MIN_FOCUS
+            or slot.domain == scene.last.domain
+            or (slot in scene.user.sightings and named(slot.domain, scene.user.stems))
+        }
+        tied = {slot for pair in scene.lexicon.ontology.schema.rules if pair & active for slot in pair}
+        return [slot for slot in scene.lexicon.slots if slot in active or (slot in tied and slot in scene.last.state)]
+
+    @cached_property
     def answer_acts(self) -> Sequence[tuple[str, str | None, float]]:
         """What the answer seems to do, as (act, slot, score), where a slot of None stands for any."""
         likely = [(cue.split("\t"), score) for cue, score in self.act_cues.items() if score > 0.25]
@@ -73,6 +92,7 @@ class Evidence:
         for holder, value in self.scene.last.state.items():
             key = key_of(value)
             takers = {slot: value for slot in self.scene.lexicon.slots if slot.name == holder.name}
+            takers |= dict.fromkeys(self.scene.lexicon.ontology.schema.equals(holder), value)
             takers |= {m.slot: m.value for m in self.scene.lexicon.mentions(value[:200]) if key_of(m.value) == key}
             for slot, spelled in takers.items():
                 if slot.domain != holder.domain and fold(value) != DONTCARE:
@@ -111,19 +131,13 @@ class Evidence:
 
 def hypotheses(evidence: Evidence) -> dict[Slot, list[Hypothesis]]:
     """The nodes of a turn. The first hypothesis of each is the value held so far, and the last is None."""
-    scene = evidence.scene
-    return {
-        slot: _gather(slot, evidence)
-        for slot in scene.lexicon.slots
-        if evidence.focus[slot.domain] > MIN_FOCUS
-        or slot.domain == scene.last.domain
-        or (slot in scene.user.sightings and named(slot.domain, scene.user.stems))
-    }
+    return {slot: _gather(slot, evidence) for slot in evidence.active}
 
 
-def affirmative(slot: Slot, lexicon: Lexicon) -> str | None:
-    """The slot's way of saying yes, if it is a yes/no slot."""
-    return next(filter(None, (lexicon.spelling(slot, word) for word in YES)), None) if lexicon.size(slot) <= 4 else None
+def flag(slot: Slot, lexicon: Lexicon, *, yes: bool) -> str | None:
+    """The slot's way of saying yes or no, if it is a yes/no slot."""
+    spellings = (lexicon.spelling(slot, word) for word in (YES if yes else NO))
+    return next(filter(None, spellings), None) if lexicon.size(slot) <= 4 else None
 
 
 def identity(value: str) -> str:
@@ -163,9 +177,25 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     for value in evidence.suggested.get(slot.name, ()):
         if known := scene.lexicon.spelling(slot, key_of(value)):
             entry(known)
-    if (yes := affirmative(slot, scene.lexicon)) and scene.user.stems & set(name_stems(slot.name)[-1:]):
-        entry(yes).flagged = True
+    if scene.lexicon.size(slot) <= 4:
+        for source, yes in _stances(slot, scene):
+            if answer := flag(slot, scene.lexicon, yes=yes):
+                entry(answer).flagged = source
     return [*found.values(), Hypothesis(None)]
+
+
+def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
+    """Whether the user wants what a slot is named for: by their own words, or by a yes or no to the system's."""
+    names = {each for name in (slot.name, *scene.lexicon.spec(slot).aliases) for each in name_stems(name)[-1:]}
+    for source, utterance in (("user", scene.user), ("reply", scene.last.system)):
+        if names & utterance.stems:
+            wanted = not any(utterance.refuses(i) for i, word in enumerate(utterance.words) if stem(word) in names)
+            if source == "user":
+                yield source, wanted
+            elif ("yes" in scene.user.tones) != ("no" in scene.user.tones):
+                agrees = "yes" in scene.user.tones
+                yield source if names & utterance.questioned else "assent", wanted == agrees
+            return
 
 
 def _heard(slot: Slot, scene: Scene) -> Iterator[Heard]:

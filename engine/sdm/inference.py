@@ -1,20 +1,24 @@
 """From one turn's evidence to its distributions, and from those to a proposal."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from turnwise.engine.sdm import acts, fusion
-from turnwise.engine.sdm.crf import Weights, marginals
+from turnwise.engine.sdm.crf import Field, Weights, infer, marginals
 from turnwise.engine.sdm.features import node_features
 from turnwise.engine.sdm.fusion import Belief, Opinion
 from turnwise.engine.sdm.hypotheses import Evidence, hypotheses
+from turnwise.engine.sdm.interactions import Scorer
+from turnwise.engine.sdm.joint import top_states
 from turnwise.engine.sdm.relations import related
 from turnwise.engine.sdm.scene import Scene
-from turnwise.storage.records import Act, ActKey, Proposal, Slot, State, apply_changes
+from turnwise.engine.speech.model import Tracked
+from turnwise.storage.records import Act, ActKey, Changes, Proposal, Slot, State, apply_changes
 
 MAX_ALTERNATIVES = 4
+TOP_STATES = 5
 MIN_ALTERNATIVE = 0.02
 LONG_SHOT = 0.1
 
@@ -23,57 +27,85 @@ LONG_SHOT = 0.1
 class Verdict:
     slots: Mapping[Slot, Belief]  # a slot that is absent stays as it was
     acts: Mapping[ActKey, float]
+    # The likeliest joint values of those slots, best first.
+    joint: Sequence[tuple[Changes, float]] = ()
 
 
-def track(evidence: Evidence, weights: Weights) -> dict[Slot, Belief]:
+def judge(evidence: Evidence, known: Iterable[ActKey], tracker: Scorer, tagger: Scorer) -> Verdict:
     nodes = hypotheses(evidence)
     features = [node_features(slot, node, evidence) for slot, node in nodes.items()]
-    found = marginals(features, weights, partial(related, nodes, evidence.scene.lexicon))
-    return {
-        slot: {each.value: p for each, p in zip(node, odds.tolist(), strict=True) if each.value is not None}
-        for (slot, node), odds in zip(nodes.items(), found, strict=True)
-    }
+    field = tracker.infer(features, partial(related, nodes, evidence.scene.lexicon))
+    values = {slot: [each.value for each in node if each.value is not None] for slot, node in nodes.items()}
+    return _verdict(values, field, tag(evidence, known, tagger))
 
 
-def tag(evidence: Evidence, known: Iterable[ActKey], weights: Weights) -> dict[ActKey, float]:
+def tag(evidence: Evidence, known: Iterable[ActKey], tagger: Scorer) -> dict[ActKey, float]:
     nodes = acts.act_nodes(evidence, known)
-    return {act: float(odds[1]) for act, odds in zip(nodes, marginals(list(nodes.values()), weights), strict=True)}
+    return {act: float(odds[1]) for act, odds in zip(nodes, tagger.infer(list(nodes.values())).marginals, strict=True)}
 
 
 def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> Verdict:
     slots = fusion.slot_nodes(verdict.slots, scene.last.state, opinion, scene.lexicon.slots)
     tagged = fusion.act_nodes(verdict.acts, opinion.guess)
-    slot_odds = marginals([node for _, node in slots.values()], weights)
     act_odds = marginals(list(tagged.values()), weights)
-    return Verdict(
-        {
-            slot: dict(zip(values, odds[:-1].tolist(), strict=True))
-            for (slot, (values, _)), odds in zip(slots.items(), slot_odds, strict=True)
-        },
+    return _verdict(
+        {slot: values for slot, (values, _) in slots.items()},
+        infer([node for _, node in slots.values()], weights),
         {act: float(odds[1]) for act, odds in zip(tagged, act_odds, strict=True)},
     )
 
 
-def _rank(belief: Belief) -> list[tuple[str, float]]:
+def _verdict(values: Mapping[Slot, Sequence[str]], field: Field, tagged: Mapping[ActKey, float]) -> Verdict:
+    """Each node's last row is None, which has no value, so a joint state that holds it cannot be proposed."""
+    beliefs = {
+        slot: dict(zip(own, odds[:-1].tolist(), strict=True))
+        for (slot, own), odds in zip(values.items(), field.marginals, strict=True)
+    }
+    joint = [
+        ({slot: own[row] for (slot, own), row in zip(values.items(), rows, strict=True)}, probability)
+        for rows, probability in top_states(field.unary, field.pairs, m=2 * TOP_STATES, k=MAX_ALTERNATIVES + 1)
+        if all(row < len(own) for own, row in zip(values.values(), rows, strict=True))
+    ]
+    return Verdict(beliefs, tagged, joint[:TOP_STATES])
+
+
+def _choose(belief: Belief) -> str:
     """When the true value is probably unobserved, a long shot would save no edit and only mislead."""
     kept, unseen = next(iter(belief)), 1 - sum(belief.values())
-    return sorted(belief.items(), key=lambda item: -item[1] - (LONG_SHOT * unseen if item[0] == kept else 0))
+    return max(belief, key=lambda value: belief[value] + (LONG_SHOT * unseen if value == kept else 0))
 
 
 def decide(verdict: Verdict, held: State, model: str) -> Proposal:
     """Each slot takes its likeliest value and each act above one half is made, which minimises the expected edits."""
-    ranked = {slot: _rank(belief) for slot, belief in verdict.slots.items()}
-    state = apply_changes(held, {slot: values[0][0] for slot, values in ranked.items()})
+    chosen = {slot: _choose(belief) for slot, belief in verdict.slots.items()}
+    states = tuple((apply_changes(held, changes), probability) for changes, probability in verdict.joint)
+    confidence = math.prod(verdict.slots[slot][value] for slot, value in chosen.items())
+    return _proposal(apply_changes(held, chosen), confidence, states, verdict, model)
+
+
+def adopt(tracked: Tracked, tagged: Mapping[ActKey, float], model: str) -> Proposal:
+    """The spoken tracker's likeliest joint state, with the tagger's acts."""
+    return _proposal(*tracked.states[0], tracked.states, Verdict(tracked.slots, tagged), model)
+
+
+def _proposal(
+    state: State, confidence: float, states: tuple[tuple[State, float], ...], verdict: Verdict, model: str
+) -> Proposal:
     others = {
-        slot: tuple(item for item in values[1 : MAX_ALTERNATIVES + 1] if item[1] >= MIN_ALTERNATIVE)
-        for slot, values in ranked.items()
+        slot: [item for item in belief.items() if item[0] != state.get(slot, "") and item[1] >= MIN_ALTERNATIVE]
+        for slot, belief in verdict.slots.items()
     }
     return Proposal(
         state=state,
         acts=tuple(Act(*act) for act in sorted(verdict.acts) if verdict.acts[act] > 0.5),
         model=model,
-        turn_confidence=math.prod(values[0][1] for values in ranked.values()),
-        slot_confidence={slot: ranked[slot][0][1] if slot in ranked else 1 - fusion.FLOOR for slot in state},
+        turn_confidence=confidence,
+        slot_confidence={slot: verdict.slots.get(slot, {}).get(state[slot], 1 - fusion.FLOOR) for slot in state},
         act_confidence={act: odds for act, odds in verdict.acts.items() if odds >= MIN_ALTERNATIVE},
-        alternatives={slot: values for slot, values in others.items() if values},
+        alternatives={
+            slot: tuple(sorted(values, key=lambda item: -item[1])[:MAX_ALTERNATIVES])
+            for slot, values in others.items()
+            if values
+        },
+        states=states,
     )

@@ -18,6 +18,7 @@ MAX_DIALOG_TURNS = 200
 TURNS_PER_SECOND = 80
 MIN_TURNS = 40
 MAX_FUSION_DIALOGS = 100
+RECENT_SHARE = 0.2
 MIN_NOVELTY = 0.1  # from which a slot counts as open
 
 
@@ -54,6 +55,12 @@ def draw_sample(
     return sample, reserved
 
 
+def labeled_last(labeled: Sequence[Dialog]) -> set[str]:
+    """By the labels' stamps, and else by order."""
+    ordered = sorted(labeled, key=lambda each: max((turn.stamp.time for turn in each.turns if turn.stamp), default=""))
+    return {dialog.id for dialog in ordered[int((1 - RECENT_SHARE) * len(ordered)) :]}
+
+
 def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
     open_names = {
         slot.name for slot in lexicon.slots if lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
@@ -62,22 +69,25 @@ def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
     for dialog in dialogs:
         turns = dialog.turns[:MAX_DIALOG_TURNS]
         values = defaultdict(list)
-        for slot, value in dict.fromkeys(pair for turn in turns for pair in (turn.state or {}).items()):
-            if slot.name in open_names and fold(value) != DONTCARE:
-                values[slot.name].append(value)
+        held = ((slot.name, value) for turn in turns for slot, value in (turn.state or {}).items())
+        # An offer that the user turned down is a value all the same.
+        offered = ((act.slot, act.value) for turn in turns for act in turn.acts or ())
+        for name, value in dict.fromkeys((*held, *offered)):
+            if name in open_names and fold(value) not in ("", DONTCARE):
+                values[name].append(value)
         passages.append(Passage(messages([turn for turn in turns if turn.state is not None]), values))
     return passages
 
 
 def lessons_of(
-    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess]
+    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess], *, recent: bool
 ) -> Iterator[Lesson]:
     turns = dialog.turns[:MAX_DIALOG_TURNS]
     opinions = fusion.opinions(guesses)
     past: tuple[Past, ...] = ()
     grounded = True
     for turn, (user, answer) in zip(turns, read_turns(turns, lexicon, spans), strict=True):
-        scene = Scene(user, answer, past, lexicon)
+        scene = Scene(user, answer, past, lexicon, recent)
         outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
         has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
         if has_state or has_acts:

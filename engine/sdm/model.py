@@ -1,19 +1,25 @@
 """The SDM tracker (Lee 2013) with its act tagger: fit, propose, save and load."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from turnwise.engine.evaluation.schedule import is_spoken
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.focus import focus_node, focus_of
 from turnwise.engine.sdm.fusion import opinions
 from turnwise.engine.sdm.hypotheses import Evidence
-from turnwise.engine.sdm.inference import Verdict, decide, fuse, tag, track
+from turnwise.engine.sdm.inference import Verdict, adopt, decide, fuse, judge
 from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
 from turnwise.engine.sdm.scene import Past, Scene, read_turns
 from turnwise.engine.sdm.training import Clock, fit_parts
+from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
+
+# Of a time limit, the most for the tracker of spoken dialogs. With none of those it takes no time.
+SPOKEN_SHARE = 0.6
 
 
 class Sdm:
@@ -40,7 +46,8 @@ class Sdm:
         """
         clock = Clock(seconds)
         lexicon = Lexicon.build(ontology, dialogs)
-        return cls(fit_parts(dialogs, lexicon, guesses or {}, clock, seed), lexicon)
+        spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
+        return cls(replace(fit_parts(dialogs, lexicon, guesses or {}, clock.rest(), seed), spoken=spoken), lexicon)
 
     def propose(
         self, dialog: Dialog, ontology: Ontology, *, guesses: Sequence[Guess] | None = None, follow_labels: bool = True
@@ -48,9 +55,12 @@ class Sdm:
         """A proposal for every turn, from the text up to its answer and the turns before it.
 
         Those count with their labels where they have them and `follow_labels` is set, and else as proposed.
+        In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
         """
         lexicon = self._lexicon_for(ontology)
         heard = opinions(guesses or ())
+        spoken = self._parts.spoken if is_spoken(dialog) else None
+        tracks = iter(spoken.track(dialog, lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[Past, ...] = ()
         proposals = []
         for turn, (user, answer) in zip(
@@ -60,7 +70,8 @@ class Sdm:
             verdict, model = self._judge(scene), "sdm"
             if opinion := next(heard, None):
                 verdict, model = fuse(verdict, scene, opinion, self._parts.fusion), "vls+sdm"
-            proposal = decide(verdict, scene.last.state, model)
+            tracked = next(tracks, None)
+            proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
             state = turn.state if follow_labels and turn.state is not None else proposal.state
             acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
             past = scene.history(scene.finish(state, {act.key for act in acts}))
@@ -78,7 +89,7 @@ class Sdm:
         parts = self._parts
         scores = parts.state_cues.predict(cues.state_views(scene)), parts.act_cues.predict(cues.act_views(scene))
         evidence = Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), parts.focus))
-        return Verdict(track(evidence, parts.tracker), tag(evidence, parts.acts, parts.tagger))
+        return judge(evidence, parts.acts, parts.tracker, parts.tagger)
 
     def _lexicon_for(self, ontology: Ontology) -> Lexicon:
         """Slots, values and entities that were added since the fit count at once."""

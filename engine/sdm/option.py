@@ -34,6 +34,15 @@ class Option(NamedTuple):
     def scene(self) -> Scene:
         return self.evidence.scene
 
+    @property
+    def siblings(self) -> list[Slot]:
+        return [slot for slot in self.scene.lexicon.slots if slot.domain == self.slot.domain and slot != self.slot]
+
+    @property
+    def origin(self) -> str:
+        """Its sort or, for a value, its latest source."""
+        return self.sort if self.sort != "value" else self.sources.partition("+")[0]
+
     def widths(self, name: str) -> tuple[str, str, str]:
         """The feature for all slots, for those of this name, and for this one."""
         return _widths(name, self.slot)

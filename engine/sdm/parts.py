@@ -12,16 +12,19 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from turnwise.engine.sdm.crf import Weights
+from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.ridge import Ridge
 from turnwise.engine.sdm.spans import SpanFinder
+from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Counts, counts_from_json, counts_to_json
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
 
 # Weights are stored by feature name, so this rises whenever a feature changes its meaning.
-FORMAT = 1
+FORMAT = 2
+# Format 1 has no interactions and no spoken tracker, and no weights for the features that came with them.
+READABLE = (1, 2)
 NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
-CRFS = ("focus", "tracker", "tagger", "fusion")
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,10 @@ class Parts:
     state_cues: Ridge
     act_cues: Ridge
     focus: Weights
-    tracker: Weights
-    tagger: Weights
+    tracker: Scorer
+    tagger: Scorer
     fusion: Weights
+    spoken: SpokenTracker | None = None
 
 
 def save_parts(parts: Parts, folder: Path) -> None:
@@ -43,9 +47,14 @@ def save_parts(parts: Parts, folder: Path) -> None:
         "counts": counts_to_json(parts.counts),
         "acts": parts.acts,
         "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
-        **{name: getattr(parts, name) for name in CRFS},
+        "focus": parts.focus,
+        "fusion": parts.fusion,
+        "spoken": parts.spoken and parts.spoken.to_json(),
     }
     arrays = {"spans": parts.spans.weights}
+    for name, scorer in (("tracker", parts.tracker), ("tagger", parts.tagger)):
+        names |= {name: scorer.weights, f"{name}.terms": scorer.interactions.terms}
+        arrays |= {f"{name}.inner": scorer.interactions.inner, f"{name}.outer": scorer.interactions.outer}
     for name, ridge in (("state_cues", parts.state_cues), ("act_cues", parts.act_cues)):
         names[name] = {"terms": ridge.terms, "targets": ridge.targets}
         arrays |= {f"{name}.rarity": ridge.rarity, f"{name}.alpha": ridge.alpha}
@@ -58,8 +67,8 @@ def save_parts(parts: Parts, folder: Path) -> None:
 def load_parts(folder: Path) -> Parts:
     try:
         names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
-        if names["format"] != FORMAT:
-            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads {FORMAT}")
+        if names["format"] not in READABLE:
+            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads up to {FORMAT}")
         arrays = load_file(folder / ARRAYS)
         return Parts(
             counts_from_json(names["counts"]),
@@ -67,10 +76,20 @@ def load_parts(folder: Path) -> Parts:
             SpanFinder(**names["spans"], weights=arrays["spans"]),
             _ridge("state_cues", names, arrays),
             _ridge("act_cues", names, arrays),
-            *(names[name] for name in CRFS),
+            names["focus"],
+            _scorer("tracker", names, arrays),
+            _scorer("tagger", names, arrays),
+            names["fusion"],
+            SpokenTracker.from_json(names["spoken"]) if names.get("spoken") else None,
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error
+
+
+def _scorer(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
+    if names["format"] == 1:
+        return Scorer(names[name])
+    return Scorer(names[name], Interactions(names[f"{name}.terms"], arrays[f"{name}.inner"], arrays[f"{name}.outer"]))
 
 
 def _ridge(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Ridge:

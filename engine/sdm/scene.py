@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
+from turnwise.engine.sdm.reading import read
 from turnwise.engine.sdm.spans import SpanFinder
-from turnwise.engine.sdm.utterance import MAX_CHARACTERS, SILENCE, Utterance, read
+from turnwise.engine.sdm.utterance import MAX_CHARACTERS, SILENCE, Utterance
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, ActKey, Changes, State, Turn, changes_between
@@ -43,6 +44,7 @@ class Scene:
     answer: Utterance
     past: Sequence[Past]  # the latest first
     lexicon: Lexicon
+    recent: bool = True  # false in training, for all but the dialogs that were labeled last
 
     @property
     def last(self) -> Past:

@@ -17,6 +17,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from turnwise.engine.sdm.graph import Floats
+from turnwise.engine.text.phrases import phrases
 from turnwise.engine.text.words import is_punctuation, words
 from turnwise.storage.records import fold
 
@@ -118,9 +119,14 @@ def _describe(text: str, before: str) -> list[list[str]]:
     plain = ["^", "^", *(re.sub(r"\d+", "0", word.text) for word in found), "$", "$"]
     shape = ["^", "^", *(_shape(text[word.start : word.end]) for word in found), "$", "$"]
     asked = [f"asked {word.text}" for word in words(before)[-8:]]
+    within: list[list[str]] = [[] for _ in found]
+    for kind, first, stop in phrases([word.text for word in found]):
+        for index in range(first, stop):
+            within[index] += [f"in {kind}", f"phrase opens {index == first}", f"phrase closes {index == stop - 1}"]
     return [
         [
             "bias",
+            *within[i - 2],
             *(f"{offset} {plain[i + offset]}" for offset in range(-2, 3)),
             *(f"shape{offset} {shape[i + offset]}" for offset in range(-1, 2)),
             f"left {plain[i - 2]} {plain[i - 1]}",

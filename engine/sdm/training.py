@@ -9,8 +9,9 @@ from turnwise.engine.sdm import acts, cues, focus, fusion, prior
 from turnwise.engine.sdm.crf import Examples, Node, Weights, scores, train
 from turnwise.engine.sdm.features import node_features
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, identity, index_of
-from turnwise.engine.sdm.inference import tag, track
-from turnwise.engine.sdm.lessons import MIN_TURNS, Lesson, draw_sample, lessons_of, passages_of
+from turnwise.engine.sdm.inference import judge
+from turnwise.engine.sdm.interactions import Interactions, Scorer
+from turnwise.engine.sdm.lessons import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
 from turnwise.engine.sdm.parts import Parts
 from turnwise.engine.sdm.relations import related
 from turnwise.engine.sdm.ridge import Ridge, Scores
@@ -39,6 +40,9 @@ class Clock:
     def past(self, share: float) -> bool:
         return time.monotonic() > self.at(share)
 
+    def rest(self) -> "Clock":
+        return Clock(self.at(1.0) - time.monotonic())
+
 
 def fit_parts(
     dialogs: Sequence[Dialog],
@@ -52,11 +56,12 @@ def fit_parts(
     sample, reserved = draw_sample(labeled, guesses, clock.seconds, seed)
     spans, blind = SpanFinder.fit(passages_of(sample, lexicon))
     lessons: list[Lesson] = []
+    recent = labeled_last(labeled)
     for number, dialog in enumerate(sample):
         if len(lessons) >= MIN_TURNS and clock.past(0.35):
             break
         said = guesses[dialog.id] if dialog.id in reserved else ()
-        lessons += lessons_of(dialog, number, lexicon.without(dialog), blind[number], said)
+        lessons += lessons_of(dialog, number, lexicon.without(dialog), blind[number], said, recent=dialog.id in recent)
 
     state_cues, state_scores = _fit_cues(lessons, for_acts=False)
     act_cues, act_scores = _fit_cues(lessons, for_acts=True)
@@ -65,7 +70,7 @@ def fit_parts(
     first = [pair for pair in taught if pair[0].opinion is None]
     later = [pair for pair in taught if pair[0].opinion is not None]
 
-    learner = _Learner(known)
+    learner = _Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.72 if later else 0.85), done_by=clock.at(0.82 if later else 1.0))
     fusion_weights = _fit_fusion(later, learner.tracker, learner.tagger, known, clock)
     if later and not clock.past(0.92):
@@ -108,10 +113,10 @@ def _fit_focus(
 class _Learner:
     """Fits the tracker and the tagger to more and more turns, each time from the weights so far."""
 
-    def __init__(self, known: Sequence[ActKey]) -> None:
-        self._known = known
+    def __init__(self, known: Sequence[ActKey], seed: int) -> None:
+        self._known, self._seed = known, seed
         self._slots, self._acts = Examples(), Examples()
-        self.tracker, self.tagger = prior.TRACKER, prior.TAGGER
+        self.tracker, self.tagger = Scorer(prior.TRACKER), Scorer(prior.TAGGER)
 
     def learn(self, taught: Taught, *, read_by: float, done_by: float) -> None:
         fresh = not self._slots.sizes
@@ -130,17 +135,25 @@ class _Learner:
 
         fit_tagger = partial(train, self._acts, prior.TAGGER, l1=TAGGER_L1, l2=TAGGER_L2)
         fit_tracker = partial(train, self._slots, prior.TRACKER, l1=TRACKER_L1, l2=TRACKER_L2)
-        self.tagger = fit_tagger(start=self.tagger, deadline=(3 * read_by + done_by) / 4)
+        started = time.monotonic()
+
+        def by(share: float) -> float:
+            return started + share * (done_by - started)
+
+        tagger, tracker = fit_tagger(start=self.tagger.weights, deadline=by(0.2)), self.tracker.weights
         if fresh:
             # A fit with no relations shows which values are likely enough to need them.
-            self.tracker = fit_tracker(iterations=40, deadline=(read_by + done_by) / 2)
-        alone = self._slots.alone(self.tracker)
+            tracker = fit_tracker(iterations=40, deadline=by(0.4))
+        alone = self._slots.alone(tracker)
         for where, nodes, lexicon in added:
             self._slots.relate(where, related(nodes, lexicon, alone[where]))
-        self.tracker = fit_tracker(start=self.tracker, iterations=60, deadline=done_by)
+        tracker = fit_tracker(start=tracker, iterations=60, deadline=by(0.65))
+        interactions = partial(Interactions.fit, seed=self._seed)
+        self.tracker = Scorer(tracker, interactions(self._slots, prior.TRACKER, tracker, deadline=by(0.85)))
+        self.tagger = Scorer(tagger, interactions(self._acts, prior.TAGGER, tagger, deadline=done_by))
 
 
-def _fit_fusion(taught: Taught, tracker: Weights, tagger: Weights, known: Sequence[ActKey], clock: Clock) -> Weights:
+def _fit_fusion(taught: Taught, tracker: Scorer, tagger: Scorer, known: Sequence[ActKey], clock: Clock) -> Weights:
     """The prior trusts q_φ, and a few dialogs cannot undo that. So where q_φ still does harm on them, it is ignored."""
     examples = Examples()
     choices: list[tuple[Node, int]] = []  # among the values that can be proposed, which None cannot
@@ -148,15 +161,16 @@ def _fit_fusion(taught: Taught, tracker: Weights, tagger: Weights, known: Sequen
         if lesson.opinion is None or clock.past(0.92):
             break
         scene, outcome = lesson.scene, lesson.outcome
+        verdict = judge(evidence, known, tracker, tagger)
         if lesson.has_state:
-            slots = fusion.slot_nodes(track(evidence, tracker), scene.last.state, lesson.opinion, scene.lexicon.slots)
+            slots = fusion.slot_nodes(verdict.slots, scene.last.state, lesson.opinion, scene.lexicon.slots)
             for slot, (values, node) in slots.items():
                 wanted = identity(outcome.state.get(slot, EMPTY))
                 truth = [*map(identity, values), wanted].index(wanted)
                 examples.add([node], [truth])
                 choices.append((node[:-1], truth))
         if lesson.has_acts:
-            nodes = fusion.act_nodes(tag(evidence, known, tagger), lesson.opinion.guess)
+            nodes = fusion.act_nodes(verdict.acts, lesson.opinion.guess)
             truths = [int(act in outcome.acts) for act in nodes]
             examples.add(list(nodes.values()), truths)
             choices += zip(nodes.values(), truths, strict=True)

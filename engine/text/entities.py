@@ -1,5 +1,6 @@
 """Looking entities up in the tables: by a belief state, or by the cells that a text mentions."""
 
+import re
 from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from turnwise.storage.schema import Entity, Match, Ontology, SlotSpec
 
 UNKNOWN = "?"  # a cell that matches any value
 MAX_CELL_LENGTH = 100  # longer cells are descriptions, which nobody quotes whole
+_COMMA = re.compile("[,;，；、]")
 
 
 class Cell(NamedTuple):
@@ -29,6 +31,8 @@ class Entities:
             domain: {key_of(column): column for row in rows for column in row}
             for domain, rows in ontology.tables.items()
         }
+        slots = ontology.schema.slots
+        self._lists = {(slot.domain, self.column(slot)) for slot in slots if slots[slot].match == "includes"}
         self._indexes: dict[tuple[str, str], dict[str, set[int]]] = {}
 
     def columns(self, domain: str) -> list[str]:
@@ -43,7 +47,7 @@ class Entities:
         column = self.column(slot)
         if column is None:
             return []
-        cells = (row.get(column, UNKNOWN) for row in self.ontology.tables[slot.domain])
+        cells = (cell for row in self.ontology.tables[slot.domain] for cell in self._items(slot.domain, column, row))
         return list(dict.fromkeys(cell for cell in cells if cell != UNKNOWN))
 
     def query(self, domain: str, state: State) -> list[Entity]:
@@ -52,7 +56,7 @@ class Entities:
         matching: set[int] | None = None
         for slot, value in state.items():
             if slot.domain == domain and fold(value) != DONTCARE and (column := self.column(slot)):
-                found = self._rows(domain, column, key_of(value), self._spec(slot).match)
+                found = self._rows(domain, column, value, self._spec(slot).match)
                 matching = found if matching is None else matching & found
         return list(rows) if matching is None else [rows[index] for index in sorted(matching)]
 
@@ -72,9 +76,18 @@ class Entities:
     def _spec(self, slot: Slot) -> SlotSpec:
         return self.ontology.schema.slots.get(slot) or SlotSpec()
 
-    def _rows(self, domain: str, column: str, wanted: str, match: Match) -> set[int]:
-        index = self._index(domain, column)
-        keys = [wanted] if match == "equal" else [key for key in index if within(key, wanted, match)]
+    def _items(self, domain: str, column: str, row: Entity) -> list[str]:
+        if column not in row:
+            return []
+        if (domain, column) not in self._lists:
+            return [row[column]]
+        return [item.strip() for item in _COMMA.split(row[column]) if item.strip()]
+
+    def _rows(self, domain: str, column: str, value: str, match: Match) -> set[int]:
+        index, wanted = self._index(domain, column), key_of(value)
+        if match == "includes" and wanted not in index and len(items := _several(value)) > 1:
+            return set.intersection(*(self._rows(domain, column, item, "equal") for item in items))
+        keys = [wanted] if match in ("equal", "includes") else [key for key in index if within(key, wanted, match)]
         return set(index.get(UNKNOWN, ())).union(*(index.get(key, ()) for key in keys))
 
     def _index(self, domain: str, column: str) -> dict[str, set[int]]:
@@ -82,8 +95,8 @@ class Entities:
         if (domain, column) not in self._indexes:
             index = defaultdict(set)
             for number, row in enumerate(self.ontology.tables[domain]):
-                if column in row:
-                    index[key_of(row[column])].add(number)
+                for item in self._items(domain, column, row):
+                    index[key_of(item)].add(number)
             self._indexes[domain, column] = dict(index)
         return self._indexes[domain, column]
 
@@ -100,6 +113,11 @@ class Entities:
     @cached_property
     def _gazetteer(self) -> Gazetteer:
         return Gazetteer(self._homes)
+
+
+def _several(value: str) -> list[str]:
+    """The items of a label that lists some: between commas if it has any, and else between spaces."""
+    return _COMMA.split(value) if _COMMA.search(value) else value.split()
 
 
 def within(cell: str, bound: str, match: Match) -> bool:

@@ -12,6 +12,7 @@ from turnwise.engine.text.words import SUFFIXES, is_punctuation, join, words
 MAX_WORDS = 24  # in a phrase; generous, since Chinese counts characters
 MIN_TYPO_LENGTH = 6  # shorter words are too often one letter from another word
 MAX_TYPO_RIVALS = 2_000  # among this many like phrases a near miss means nothing, and is slow to find
+_LONGEST_SUFFIX = max(map(len, SUFFIXES))
 
 
 class Hit(NamedTuple):
@@ -51,22 +52,22 @@ class Gazetteer:
             for last in found[index : index + MAX_WORDS]:
                 key = join(key, last.text)
                 longest = self._longest.get(key[:2])
-                if longest is None or len(key) > longest + max(map(len, SUFFIXES)):
+                if longest is None or len(key) > longest + _LONGEST_SUFFIX:
                     break
                 yield first.start, last.end, key
 
     def _match(self, start: int, end: int, key: str) -> Hit | None:
         if key in self._keys:
             return Hit(start, end, key, "exact")
-        for suffix in SUFFIXES:
+        for suffix in SUFFIXES if key.endswith(SUFFIXES) else ():
             stem = key.removesuffix(suffix)
             if len(stem) >= 4 and stem in self._keys:
                 return Hit(start, end, stem, "inflected")
         if len(key) < MIN_TYPO_LENGTH:
             return None
         errors = 1 if len(key) < 12 else 2
-        for length in sorted(range(len(key) - errors, len(key) + errors + 1), key=lambda n: abs(n - len(key))):
-            rivals = self._rivals.get((key[:2], length), ())
+        for longer in (0, -1, 1, -2, 2)[: 2 * errors + 1]:
+            rivals = self._rivals.get((key[:2], len(key) + longer), ())
             if 0 < len(rivals) <= MAX_TYPO_RIVALS and (
                 near := process.extractOne(key, rivals, scorer=OSA.distance, score_cutoff=errors)
             ):

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from turnwise.engine.text.composing import Shapes
 from turnwise.engine.text.entities import Entities
-from turnwise.engine.text.gazetteer import Gazetteer
+from turnwise.engine.text.gazetteer import MAX_WORDS, Gazetteer
 from turnwise.engine.text.words import content, key_of, kind_of, words
 from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
 from turnwise.storage.schema import Ontology, SlotSpec
@@ -63,6 +64,8 @@ class Lexicon:
         self._kinds = {slot: self._infer_kind(slot) for slot in self.slots}
         self._verbatim = {slot for slot in self.slots if self._keeps_wording(slot)}
         self._borrowers = {slot: list(self._find_borrowers(slot)) for slot in self.slots}
+        shapes = {slot: Shapes.of(self.spec(slot), counts.get(slot, {}), self._spellings[slot]) for slot in self.slots}
+        self.shapes = {slot: each for slot, each in shapes.items() if each != Shapes()}
         self._targets: dict[str, list[tuple[Slot, str]]] = defaultdict(list)
         for slot, spellings in self._spellings.items():
             for key in spellings:
@@ -95,6 +98,11 @@ class Lexicon:
     def size(self, slot: Slot) -> int:
         """About `len(values(slot))`, without listing them."""
         return len(self._spellings.get(slot, ()))
+
+    def identifies(self, slot: Slot) -> bool:
+        """Whether its values are the names of entities: nearly every row of the table has its own."""
+        rows = len(self.ontology.tables.get(slot.domain, ()))
+        return bool(self.entities.column(slot)) and not self.kind(slot) and len(self._listed[slot]) >= 0.9 * rows > 1
 
     def values(self, slot: Slot) -> list[str]:
         return [value for key in self._spellings.get(slot, ()) if (value := self.spelling(slot, key))]
@@ -194,7 +202,7 @@ class Lexicon:
         common = Counter(word for name in names.values() for word in set(name))
         shortened = defaultdict(list)
         for key, name in names.items():
-            while len(name) > 1 and (common[name[-1]] >= 3 or name[-1] == fold(slot.domain)):
+            while 1 < len(name) <= MAX_WORDS and (common[name[-1]] >= 3 or name[-1] == fold(slot.domain)):
                 name = name[:-1]
                 short = key_of(" ".join(name))
                 if len(short) >= 4 and short not in names and any(common[word] < 3 for word in name):

@@ -64,10 +64,10 @@ def test_it_learns_that(model, turn, slots):
 def test_each_dialog_is_read_as_if_its_own_labels_were_unknown(monkeypatch):
     dialogs, read = corpus(9), []
 
-    def spy(labeled, number, lexicon, spans, guesses):
+    def spy(labeled, number, lexicon, spans, guesses, recent):
         name = labeled.turns[-1].state[PASSENGER]
         read.append((name in lexicon.values(PASSENGER), len(lexicon.values(PASSENGER)), id(spans)))
-        return lessons.lessons_of(labeled, number, lexicon, spans, guesses)
+        return lessons.lessons_of(labeled, number, lexicon, spans, guesses, recent=recent)
 
     monkeypatch.setattr(training, "lessons_of", spy)
     Sdm.fit(dialogs, ONTOLOGY)

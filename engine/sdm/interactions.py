@@ -1,0 +1,129 @@
+"""A small hidden layer over a CRF's features, for what depends on two of them at once.
+
+    network(x) = w₀·x + u·x + v·relu(Wx)
+
+It is fitted beside the CRF, to the same nodes and from the same prior w₀, with features dropped at random. The two
+err differently, so a row's score is moved part of the way from the CRF's to the network's.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from turnwise.engine.sdm.crf import Examples, Feature, Field, Node, Pair, Weights, infer
+from turnwise.engine.sdm.graph import Floats, Ints, Segments
+
+HIDDEN = 48
+EPOCHS = 10
+BATCH = 256  # nodes
+RATE = 0.01
+DROPOUT = 0.4
+MIN_USES = 20  # rarer features are left to the CRF
+SHARE = 0.5
+# Adam's floor under a gradient's size. It is high, so that rare features move slowly.
+FLOOR = 1e-3
+
+
+@dataclass(frozen=True)
+class Interactions:
+    """What to add to a CRF's scores. With no terms it adds nothing."""
+
+    terms: Sequence[str] = ()
+    inner: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.float32))  # [terms, 1 + hidden]: u, then W
+    outer: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))  # [hidden]: v
+
+    @classmethod
+    def fit(cls, examples: Examples, prior: Weights, crf: Weights, *, seed: int, deadline: float) -> "Interactions":
+        matrix, names = examples.unary.matrix().astype(np.float32), list(examples.columns)
+        common = np.flatnonzero(np.bincount(matrix.indices, minlength=len(names)) >= MIN_USES)
+        if not len(common):
+            return cls()
+        terms = [names[column] for column in common]
+        base = matrix @ np.array([prior.get(name, 0.0) for name in names], np.float32)
+        truth = np.zeros(len(base), np.float32)
+        truth[examples.truth] = 1
+        fitted = _descend(matrix[:, common], base, truth, Segments(examples.sizes), seed, deadline)
+        if fitted is None:
+            return cls()
+        inner, outer = fitted
+        inner[:, 0] = SHARE * (inner[:, 0] + [prior.get(term, 0.0) - crf.get(term, 0.0) for term in terms])
+        return cls(terms, inner, SHARE * outer)
+
+    def scores(self, rows: Iterable[Sequence[Feature]]) -> Floats:
+        column = self._columns.get
+        indices: list[int] = []
+        values: list[float] = []
+        ends = [0]
+        unknown = len(self.terms)
+        for row in rows:
+            indices += [column(f if isinstance(f, str) else f[0], unknown) for f in row]
+            values += [1.0 if isinstance(f, str) else f[1] for f in row]
+            ends.append(len(indices))
+        parts = (np.array(values, np.float32), np.array(indices, np.int32), np.array(ends, np.int32))
+        sums = sparse.csr_array(parts, shape=(len(ends) - 1, unknown + 1)) @ self._padded
+        return (sums[:, 0] + np.maximum(sums[:, 1:], 0) @ self.outer).astype(float)
+
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {term: index for index, term in enumerate(self.terms)}
+
+    @cached_property
+    def _padded(self) -> np.ndarray:
+        return np.vstack([self.inner, np.zeros((1, self.inner.shape[1]), np.float32)])
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A CRF's weights with their interactions."""
+
+    weights: Weights
+    interactions: Interactions = field(default_factory=Interactions)
+
+    def infer(self, nodes: Sequence[Node], relate: Callable[[list[Floats]], Sequence[Pair]] | None = None) -> Field:
+        return infer(nodes, self.weights, relate, self.interactions.scores if self.interactions.terms else None)
+
+
+def gradients(
+    rows: sparse.csr_array, base: np.ndarray, truth: np.ndarray, sizes: Ints, inner: np.ndarray, outer: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Of the nodes' negative log-likelihood, by `inner` and `outer`."""
+    sums = rows @ inner
+    hidden = np.maximum(sums[:, 1:], 0)
+    error = (np.exp(Segments(sizes).softmax(base + sums[:, 0] + hidden @ outer)[0]) - truth).astype(inner.dtype)
+    return rows.T @ np.column_stack([error, error[:, None] * outer * (hidden > 0)]), error @ hidden
+
+
+def _descend(
+    matrix: sparse.csr_array, base: np.ndarray, truth: np.ndarray, nodes: Segments, seed: int, deadline: float
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Adam, at a rate that falls to zero by the last epoch or the deadline. None if not one epoch fits."""
+    draw = np.random.default_rng(seed)
+    inner = draw.normal(0, 0.02, (matrix.shape[1], 1 + HIDDEN)).astype(np.float32)
+    inner[:, 0] = 0
+    weights = inner, draw.normal(0, 0.3, HIDDEN).astype(np.float32)
+    means, squares = [np.zeros_like(each) for each in weights], [np.zeros_like(each) for each in weights]
+    count, started, step = len(nodes.sizes), time.monotonic(), 0
+    steps = math.ceil(count / BATCH)
+    for epoch in range(EPOCHS):
+        order = draw.permutation(count)
+        runs = Segments(nodes.sizes[order])
+        picked = np.arange(len(runs.owner)) + (nodes.starts[order] - runs.starts)[runs.owner]
+        rows, bounds = matrix[picked], np.append(runs.starts, len(picked))
+        rows.data *= (draw.random(len(rows.data), np.float32) > DROPOUT) / np.float32(1 - DROPOUT)
+        for first in range(0, count, BATCH):
+            done = max(step / (EPOCHS * steps), (time.monotonic() - started) / max(deadline - started, 1e-9))
+            if done >= 1:
+                return weights if epoch else None
+            part, step = slice(bounds[first], bounds[min(first + BATCH, count)]), step + 1
+            sizes = runs.sizes[first : first + BATCH]
+            slopes = gradients(rows[part], base[picked[part]], truth[picked[part]], sizes, *weights)
+            for weight, slope, mean, square in zip(weights, slopes, means, squares, strict=True):
+                mean += 0.1 * (slope / BATCH - mean)
+                square += 0.001 * ((slope / BATCH) ** 2 - square)
+                weight -= RATE * (1 - done) / (1 - 0.9**step) * mean / (np.sqrt(square / (1 - 0.999**step)) + FLOOR)
+    return weights

@@ -1,0 +1,95 @@
+"""Reading a message: every stretch that may be a slot's value, from the lexicon, the labels' shapes and the spans."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from turnwise.engine.sdm.spans import Span
+from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.phrases import phrases
+from turnwise.engine.text.words import key_of, kind_of, words
+from turnwise.storage.records import Slot
+
+MAX_SIGHTINGS = 12  # of one slot in one message
+
+Stretch = tuple[int, int]
+
+
+def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
+    found = words(text)
+    starts, said = [word.start for word in found], [word.text for word in found]
+    mentions = [(bisect_left(starts, m.start), bisect_left(starts, m.end), m) for m in lexicon.mentions(text)]
+    sorts: dict[Stretch, list[Slot]] = defaultdict(list)
+    for first, stop, mention in mentions:
+        if not mention.borrowed and mention.how != "pattern":
+            sorts[first, stop].append(mention.slot)
+    for cell in lexicon.entities.mentioned(text):
+        stretch = bisect_left(starts, cell.start), bisect_left(starts, cell.end)
+        sorts[stretch] += [Slot(column.domain, column.name.lower()) for column in cell.columns]
+    longest = _longest(sorts)
+
+    whole = phrases(said) if lexicon.shapes else []
+    composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(text, found, whole)]
+    wholes = [*longest, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
+
+    def inside(first: int, stop: int) -> bool:
+        return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)
+
+    sightings: dict[Slot, dict[tuple[int, int, str], Sighting]] = defaultdict(dict)
+    for first, stop, mention in mentions:
+        sighting = Sighting(first, stop, mention.value, mention.how, mention.borrowed, inside(first, stop))
+        sightings[mention.slot][first, stop, sighting.key] = sighting
+    for slot, (first, stop, value, how) in composed:
+        key = key_of(value)
+        if how == "phrase":
+            sightings[slot] = {at: each for at, each in sightings[slot].items() if at[2] != key or at[1] != stop}
+        elif any(at[2] == key and at[0] < stop and first < at[1] for at in sightings[slot]):
+            continue
+        spelled = value if how == "phrase" else lexicon.spelling(slot, key) or value
+        sightings[slot][first, stop, key] = Sighting(first, stop, spelled, how, inside=inside(first, stop))
+    for span in spans:
+        value = text[found[span.first].start : found[span.stop - 1].end]
+        for slot in lexicon.slots:
+            if slot.name == span.name and key_of(value):
+                place = span.first, span.stop, key_of(value)
+                sighting = sightings[slot].get(place) or Sighting(span.first, span.stop, value, "span")
+                spelled = value if span.literal else sighting.value
+                sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
+    ranked = {slot: sorted(seen.values(), key=lambda each: -each.likeness) for slot, seen in sightings.items() if seen}
+    for slot, shapes in lexicon.shapes.items():
+        if shapes.separator and slot in ranked:
+            ranked[slot][:0] = _joined(ranked[slot], shapes.separator)
+
+    outline = [kind_of(word) or word for word in said]
+    named = [stretch for stretch in longest if not _is_short_number(said[stretch[0]], stretch)]
+    for first, stop in sorted(named, reverse=True):
+        outline[first:stop] = [f"<{min(slot.name for slot in sorts[first, stop])}>"]
+    return Utterance(
+        said,
+        {slot: seen[:MAX_SIGHTINGS] for slot, seen in ranked.items()},
+        outline,
+        list(dict.fromkeys(slot for stretch in named for slot in sorts[stretch])),
+        [text[word.start].isupper() for word in found],
+    )
+
+
+def _joined(sightings: Sequence[Sighting], separator: str) -> Iterator[Sighting]:
+    """All the values that a message lists for one slot, as one value."""
+    items = {(s.first, s.stop): s.value for s in sightings if s.how in ("exact", "inflected") and not s.inside}
+    places = sorted(_longest(items))
+    if len(values := dict.fromkeys(items[place] for place in places)) > 1:
+        yield Sighting(places[0][0], places[-1][1], separator.join(values), "joined")
+
+
+def _longest(stretches: Iterable[Stretch]) -> list[Stretch]:
+    kept: list[Stretch] = []
+    for first, stop in sorted(stretches, key=lambda stretch: stretch[0] - stretch[1]):
+        if all(stop <= a or b <= first for a, b in kept):
+            kept.append((first, stop))
+    return kept
+
+
+def _is_short_number(word: str, stretch: Stretch) -> bool:
+    """A time or a count fits so many columns that matching one says nothing."""
+    return stretch[1] - stretch[0] == 1 and bool(kind_of(word)) and len(word) <= 5

@@ -1,0 +1,108 @@
+"""The tracker's features for how people answer: agreeing, refusing, not minding, taking back and pointing back.
+
+The stock phrases of a language give these a prior, so they work before the first label.
+"""
+
+from collections.abc import Iterator
+
+from turnwise.engine.sdm import cues
+from turnwise.engine.sdm.crf import Feature
+from turnwise.engine.sdm.hypotheses import Hypothesis, flag
+from turnwise.engine.sdm.naming import alluded, named
+from turnwise.engine.sdm.option import Option
+from turnwise.engine.sdm.utterance import stem
+from turnwise.storage.records import DONTCARE
+
+Features = Iterator[Feature]
+
+
+def yes_or_no(option: Option) -> Features:
+    """Such a slot is set by naming it, or by answering for it. The bare words are usually about something else."""
+    if flagged := option.hypothesis.flagged:
+        yield from option.widths("flagged" if flagged == "user" else f"flagged by {flagged}")[:2]
+    if "user" in option.sources and flag(option.slot, option.scene.lexicon, yes=True):
+        yield "bare flag"
+
+
+def affirmed(option: Option) -> Features:
+    """The words with which users take up an offer, wave a question away, withdraw a value or point back to one."""
+    if "offer" in option.sources and "user" not in option.sources:
+        tag = "offer"
+    elif option.sort == "dontcare" and option.evidence.cues.get(cues.special_cue(DONTCARE), 0.0) > 0.05:
+        tag = "dontcare"
+    elif option.sort == "empty":
+        tag = "empty"
+    elif option.hypothesis.holders and "user" not in option.sources:
+        tag = "carry"
+    else:
+        return
+    yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:30])))
+
+
+def accepted(option: Option) -> Features:
+    """Yes or no to a value that the system named, or asked the user to confirm."""
+    if "user" in option.sources:
+        return
+    for source, _, utterance, sighting in option.latest:
+        if source in ("offer", "told") and not sighting.inside:
+            sole = all(each.key == sighting.key or each.inside for each in utterance.sightings[option.slot])
+            what = "name" if option.scene.lexicon.identifies(option.slot) else utterance.is_question(sighting.first)
+            for tone in option.scene.user.tones or ["plain"]:
+                yield f"{tone} to {source} {what} {sole}"
+                yield f"{tone} to {source} {option.fill}|{option.slot.name}"
+
+
+def negated(option: Option) -> Features:
+    """The user mentions the value only to refuse it or to ask about it, or else to correct an earlier one."""
+    for source, _, utterance, sighting in option.latest:
+        if utterance.negates(sighting.first):
+            yield from option.widths(f"{source} negated")[:2]
+        if source == "user":
+            if utterance.is_question(sighting.first):
+                yield from option.widths("user asks")[:2]
+            yield from (f"user {tone} {option.fill}" for tone in utterance.tones)
+
+
+def waved_away(option: Option) -> Features:
+    """The user does not mind, or takes a value back: for the slot that they name, or else the one just asked for."""
+    if option.sort not in ("dontcare", "empty"):
+        return
+    scene, slot = option.scene, option.slot
+    given = any(not each.inside and each.how != "span" for each in scene.user.sightings.get(slot, ()))
+    for kind, first, _ in scene.user.signals:
+        if kind in ("indifferent", "withdraw", "not", "no"):
+            stems = scene.user.clause_stems(first)
+            if alluded(slot, scene.lexicon, stems):
+                yield from option.widths(f"{kind} named {option.sort} {given}")[:2]
+            elif slot in option.evidence.asked and not any(
+                alluded(other, scene.lexicon, stems) for other in option.siblings
+            ):
+                yield from option.widths(f"{kind} asked {option.sort} {given}")[:2]
+            else:
+                yield f"{kind} {option.sort} {given}"
+
+
+def pointed_back(option: Option) -> Features:
+    """As in "the same day as the hotel": the value is another domain's, and the user names the slot."""
+    hypothesis, scene = option.hypothesis, option.scene
+    domains = [*(holder.domain for holder in hypothesis.holders if holder.name == option.slot.name), *hypothesis.owners]
+    if not (hypothesis.holders or hypothesis.owners) or "user" in option.sources:
+        return
+    for kind, first, _ in scene.user.signals:
+        if kind == "same":
+            near = {stem(word) for word in scene.user.words[first : first + 4]}
+            meant = bool(domains) and (
+                alluded(option.slot, scene.lexicon, near) or option.slot in option.evidence.asked
+            )
+            yield from option.widths(f"same {meant}")[:2]
+            yield f"same {meant}, named {any(named(domain, scene.user.stems) for domain in domains)}"
+            yield from (f"same {word}|{option.slot.name}" for word in sorted(near))
+
+
+def restated(kept: Hypothesis) -> Features:
+    """The value held so far has just come up again, which speaks against any change, unless it was refused."""
+    for source in dict.fromkeys(heard.source for heard in kept.heard if heard.source in ("user", "answer", "offer")):
+        yield "restated" if source == "user" else f"restated in {source}"
+    said = [heard for heard in kept.heard if heard.source == "user"]
+    if said and all(heard.utterance.refuses(heard.sighting.first) for heard in said):
+        yield "restated to refuse"

@@ -1,0 +1,94 @@
+"""Values that no list holds, made from a message in the shapes that a slot's labels have had.
+
+A slot may take whole phrases ("Friday next week"), numbers in a fixed frame ("20-30 km" for "20 to 30 km"), or several
+of its values joined by a separator.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from turnwise.engine.text.phrases import KINDS, Phrase, phrases
+from turnwise.engine.text.words import Word, content, key_of, kind_of, words
+from turnwise.storage.schema import SlotSpec
+
+SEPARATORS = (", ", ",", "、", "|", " and ", " ")
+MAX_STUDIED = 300  # of a slot's labeled values, the commonest
+MAX_FRAMES = 4
+MAX_GAP = 3  # words between the two numbers of a range
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+
+
+class Composed(NamedTuple):
+    first: int
+    stop: int
+    value: str
+    how: str  # "phrase", "frame" or "range"
+
+
+@dataclass(frozen=True)
+class Shapes:
+    phrase: str = ""  # the kind of phrase that labels quote
+    frames: tuple[tuple[str, ...], ...] = ()  # the text before, between and after one or two numbers
+    separator: str = ""
+
+    @classmethod
+    def of(cls, spec: SlotSpec, counts: Mapping[str, int], known: Collection[str]) -> "Shapes":
+        """`known` has the keys of all the slot's values."""
+        values = [value for value, _ in Counter(counts).most_common(MAX_STUDIED)]
+        phrase = _quoted_phrase(spec, values)
+        return cls(phrase, () if phrase else _frames(values), _separator(spec, values, known))
+
+    def compose(self, text: str, found: Sequence[Word], said: Sequence[Phrase]) -> Iterator[Composed]:
+        for kind, first, stop in said:
+            if kind == self.phrase:
+                yield Composed(first, stop, text[found[first].start : found[stop - 1].end], "phrase")
+        numbers = [index for index, word in enumerate(found) if kind_of(word.text) == "number"] if self.frames else []
+        for frame in self.frames:
+            yield from _fill(frame, found, numbers)
+
+
+def _quoted_phrase(spec: SlotSpec, values: Sequence[str]) -> str:
+    """Labels that are one word each, such as weekdays and clock times, are found without this."""
+    if not values:
+        return spec.kind if spec.kind in KINDS and spec.kind != "time" and not spec.values else ""
+    kinds: Counter[str] = Counter()
+    for value in values:
+        said = [word.text for word in words(value)]
+        kinds.update(kind for kind, first, stop in phrases(said) if stop - first == len(said) > 1)
+    kind, count = kinds.most_common(1)[0] if kinds else ("", 0)
+    # A sum in Chinese is as often the end of a range, which a frame reads better.
+    return kind if count >= 0.25 * len(values) and not any(len(frame) > 2 for frame in _frames(values)[:1]) else ""
+
+
+def _frames(values: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    frames = Counter(tuple(_NUMBER.split(value)) for value in values if not kind_of(key_of(value)))
+    shared = (frame for frame, count in frames.most_common() if count > 1 and len(frame) in (2, 3))
+    return tuple(frame for frame in shared if len(frame) == 3 or content("".join(frame)))[:MAX_FRAMES]
+
+
+def _separator(spec: SlotSpec, values: Sequence[str], known: Collection[str]) -> str:
+    uses = Counter(
+        separator
+        for value in values
+        for separator in SEPARATORS
+        if separator in value and all(part == part.strip() and key_of(part) in known for part in value.split(separator))
+    )
+    separator, count = uses.most_common(1)[0] if uses else ("", 0)
+    return separator if count >= max(2, 0.1 * len(values)) else ", " if spec.match == "includes" else ""
+
+
+def _fill(frame: tuple[str, ...], found: Sequence[Word], numbers: Sequence[int]) -> Iterator[Composed]:
+    """A number fills a frame if one of the frame's own words touches it. Two need only be close together."""
+    before, after = content(frame[0])[-1:], content(frame[-1])[:1]
+    groups = [(index,) for index in numbers] if len(frame) == 2 else list(pairwise(numbers))
+    for group in groups:
+        first, last = group[0], group[-1]
+        opens = any(word.text in before for word in found[max(first - 1, 0) : first])
+        unit = next((index for index in range(last + 1, min(last + 3, len(found))) if found[index].text in after), 0)
+        if last - first <= MAX_GAP + 1 and (opens or unit or last - first == 2):
+            value = "".join(part + found[index].text for part, index in zip(frame, group, strict=False)) + frame[-1]
+            yield Composed(first - opens, max(last, unit) + 1, value, "frame" if len(group) == 1 else "range")

@@ -1,0 +1,58 @@
+"""Dates, times of day and sums of money that take several words, in English and Chinese."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from turnwise.engine.text.words import kind_of
+
+# The patterns read words with a space after each, where # is any number, @ a clock time and & an ordinal such as 7th.
+_MONTH = "(?:january|february|march|april|may|june|july|august|september|october|november|december) "
+_WEEKDAY = "(?:monday|tuesday|wednesday|thursday|friday|saturday|sunday) "
+_WHICH = "(?:this|next|last|coming|this coming) "
+_PART = "(?:morning|afternoon|evening|night) "
+_HOUR = "(?:o ['’\"] clock |oclock )"
+_DURING = f"(?:(?:in the|at) {_PART})"
+_PATTERNS = {
+    "date": (
+        "(?:the )?day after tomorrow ",
+        "(?:later )?today |tomorrow |tonight |yesterday ",
+        f"{_WHICH}{_WEEKDAY}|{_WEEKDAY}(?:(?:of )?{_WHICH}week )?",
+        f"{_MONTH}(?:the )?[&#] ",
+        f"(?:the )?& (?:of )?(?:{_MONTH}|{_WHICH}month )|# {_MONTH}|(?:the )?& ",
+        "(?:# 月 )?# [日号] |(?:大 )?[今明后] 天 |(?:[下这本] )?(?:周|星 期) [#日天] ",
+    ),
+    "time": (
+        f"(?:quarter|half) (?:past|to) [#@] {_DURING}?",
+        f"{_PART}[#@] |[#@] {_HOUR}?{_DURING}|# {_HOUR}|@ ",
+        "(?:[上中下] 午 |[早晚] 上 )?# 点 (?:半 |# 分 )?",
+    ),
+    "amount": (
+        "[$£€¥] # ",
+        "(?:a |# )(?:(?:#|hundred|thousand|million|and) )*(?:dollars?|bucks|pounds?|euros?|yuan|元|块) ",
+    ),
+}
+KINDS = tuple(_PATTERNS)
+_PHRASE = re.compile("(?<![^ ])(?:" + "|".join(f"(?P<{kind}>{'|'.join(_PATTERNS[kind])})" for kind in KINDS) + ")")
+_ORDINAL = re.compile(r"\d\d?(st|nd|rd|th)")
+
+
+class Phrase(NamedTuple):
+    kind: str
+    first: int
+    stop: int
+
+
+def phrases(said: Sequence[str]) -> list[Phrase]:
+    """The phrases among a message's `words`, in order and without overlaps."""
+    line = "".join(f"{_symbol(word)} " for word in said)
+    return [
+        Phrase(str(match.lastgroup), line.count(" ", 0, match.start()), line.count(" ", 0, match.end()))
+        for match in _PHRASE.finditer(line)
+    ]
+
+
+def _symbol(word: str) -> str:
+    if word in ("#", "@", "&") or " " in word:
+        return "_"
+    return {"number": "#", "time": "@"}.get(kind_of(word)) or ("&" if _ORDINAL.fullmatch(word) else word)
