@@ -13,6 +13,7 @@ from turnwise.engine.sdm.crf import Feature, Node, binned, logit
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, identity
 from turnwise.engine.sdm.naming import concerns, name_stems, named, role
 from turnwise.engine.sdm.option import Option
+from turnwise.engine.sdm.prior import LATELY
 from turnwise.engine.sdm.utterance import stem
 from turnwise.storage.records import DONTCARE, Slot
 
@@ -204,7 +205,7 @@ def cannot_help(option: Option) -> Features:
 def lately(option: Option) -> Features:
     """A team's conventions drift, and the next label will follow the latest ones."""
     if option.scene.recent:
-        yield from ((name, NEIGHBOUR) for name in option.widths(f"lately {option.origin}")[:2])
+        yield from ((name, NEIGHBOUR) for name in option.widths(f"{LATELY} {option.origin}")[:2])
 
 
 FAMILIES = (

@@ -3,7 +3,7 @@
     network(x) = w₀·x + u·x + v·relu(Wx)
 
 It is fitted beside the CRF, to the same nodes and from the same prior w₀, with features dropped at random. The two
-err differently, so a row's score is moved part of the way from the CRF's to the network's.
+err differently, so a row's score is a blend of both.
 """
 
 import math
@@ -17,6 +17,7 @@ from scipy import sparse
 
 from turnwise.engine.sdm.crf import Examples, Feature, Field, Node, Pair, Weights, infer
 from turnwise.engine.sdm.graph import Floats, Ints, Segments
+from turnwise.engine.sdm.prior import LATELY
 
 HIDDEN = 48
 EPOCHS = 10
@@ -24,7 +25,8 @@ BATCH = 256  # nodes
 RATE = 0.01
 DROPOUT = 0.4
 MIN_USES = 20  # rarer features are left to the CRF
-SHARE = 0.5
+# Of each of the two scores. Under a half, as both are a little too sure of themselves on new dialogs.
+SHARE = 0.44
 # Adam's floor under a gradient's size. It is high, so that rare features move slowly.
 FLOOR = 1e-3
 
@@ -40,8 +42,9 @@ class Interactions:
     @classmethod
     def fit(cls, examples: Examples, prior: Weights, crf: Weights, *, seed: int, deadline: float) -> "Interactions":
         matrix, names = examples.unary.matrix().astype(np.float32), list(examples.columns)
-        common = np.flatnonzero(np.bincount(matrix.indices, minlength=len(names)) >= MIN_USES)
-        if not len(common):
+        frequent = np.flatnonzero(np.bincount(matrix.indices, minlength=len(names)) >= MIN_USES)
+        common = [column for column in frequent.tolist() if not names[column].startswith(LATELY)]
+        if not common:
             return cls()
         terms = [names[column] for column in common]
         base = matrix @ np.array([prior.get(name, 0.0) for name in names], np.float32)
@@ -51,7 +54,8 @@ class Interactions:
         if fitted is None:
             return cls()
         inner, outer = fitted
-        inner[:, 0] = SHARE * (inner[:, 0] + [prior.get(term, 0.0) - crf.get(term, 0.0) for term in terms])
+        linear = [SHARE * prior.get(term, 0.0) - (1 - SHARE) * crf.get(term, 0.0) for term in terms]
+        inner[:, 0] = SHARE * inner[:, 0] + linear
         return cls(terms, inner, SHARE * outer)
 
     def scores(self, rows: Iterable[Sequence[Feature]]) -> Floats:

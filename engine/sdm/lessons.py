@@ -12,7 +12,7 @@ from turnwise.engine.sdm.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import DONTCARE, Dialog, Guess, fold
 
-MAX_TURNS = 4_000
+MAX_TURNS = 7_500
 MAX_DIALOG_TURNS = 200
 # A guess at the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
 TURNS_PER_SECOND = 80

@@ -16,6 +16,9 @@ FOCUS: Weights = {
     "values answer": 1.5,
 }
 
+# Features whose names start so tell the latest labels from the rest. Only a marked change should move them.
+LATELY = "lately"
+
 # A declared relation is nearly a rule.
 DECLARED: Weights = {"kept equal": 1.5, **{f"broken {rule}": -5.0 for rule in RULES}}
 

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.linalg import lapack
 
 from turnwise.engine.sdm.graph import Floats
 
@@ -24,6 +25,7 @@ Scores = Mapping[str, float]
 
 MAX_TARGETS = 1_500
 NEGLIGIBLE = 0.01
+DENSE_SHARE = 0.02
 RIDGE = 0.5
 SQUARE = 0.3
 # Added to a bag's squared length, so that a bag of two words is not blown up to full weight.
@@ -49,11 +51,13 @@ class Ridge:
         matrix = _vectors(samples, {term: index for index, term in enumerate(terms)}, rarity)
         counts = Counter(target for truth in truths for target in sorted(truth))
         targets = [target for target, _ in counts.most_common(MAX_TARGETS)]
-        wanted = np.array([[target in truth for target in targets] for truth in truths], dtype=float)
-        alpha = held_out = wanted.reshape(len(samples), len(targets))
+        alpha = held_out = wanted = np.zeros((len(samples), len(targets)), np.float32)
+        columns = {target: index for index, target in enumerate(targets)}
+        for row, truth in zip(wanted, truths, strict=True):
+            row[[columns[target] for target in truth if target in columns]] = 1
         if targets:
-            alpha, held_out = _solve(_kernel((matrix @ matrix.T).toarray()), wanted, np.array(groups))
-        model = cls(terms, rarity, matrix.T.tocsr(), targets, alpha.astype(np.float32))
+            alpha, held_out = _solve(_kernel(_overlaps(matrix)), wanted, np.array(groups))
+        model = cls(terms, rarity, matrix.T.tocsr(), targets, alpha)
         return model, [model._named(row) for row in held_out]
 
     def predict(self, views: Views) -> Scores:
@@ -68,14 +72,26 @@ class Ridge:
         return {self.targets[index]: float(row[index]) for index in np.flatnonzero(row > NEGLIGIBLE).tolist()}
 
 
-def _kernel(overlap: Floats) -> Floats:
+def _overlaps(matrix: sparse.csr_array) -> np.ndarray:
+    """X Xᵀ. Nearly every pair of samples shares a common term, and those are far quicker as a dense product."""
+    common = np.bincount(matrix.indices, minlength=matrix.shape[1]) > DENSE_SHARE * matrix.shape[0]
+    dense, rare = matrix[:, common].astype(np.float32).toarray(), matrix[:, ~common].astype(np.float32)
+    overlaps = (rare @ rare.T).toarray()
+    overlaps += dense @ dense.T
+    return overlaps
+
+
+def _kernel(overlap: np.ndarray) -> np.ndarray:
     """The square adds pairs of terms, such as a domain's word with a slot's."""
     return overlap * (1 + SQUARE * overlap)
 
 
-def _solve(kernel: Floats, wanted: Floats, groups: np.ndarray) -> tuple[Floats, Floats]:
+def _solve(kernel: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     kernel[np.diag_indices_from(kernel)] += RIDGE
-    inverse = linalg.inv(kernel, overwrite_a=True, check_finite=False)
+    # The kernel is symmetric, so its transpose is the same matrix in the layout that LAPACK works on in place.
+    factor, _ = lapack.spotrf(kernel.T, overwrite_a=True)
+    inverse, _ = lapack.spotri(factor, overwrite_c=True)
+    inverse += np.triu(inverse, 1).T
     alpha = inverse @ wanted
     held_out = wanted.copy()
     for group in np.unique(groups):

@@ -20,8 +20,9 @@ from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Dialog, Guess
 
 # Bounds memory when a schema has hundreds of slots in one domain.
-MAX_HYPOTHESES = 250_000
-TRACKER_L1, TRACKER_L2 = 0.4, 3.0
+MAX_HYPOTHESES = 400_000
+TRACKER_L1, TRACKER_L2 = 0.3, 4.0
+LATELY_L1 = 12.0
 TAGGER_L1, TAGGER_L2 = 0.5, 6.0
 FUSION_L2 = 8.0
 
@@ -134,7 +135,7 @@ class _Learner:
                 self._acts.add(list(tags.values()), [int(act in lesson.outcome.acts) for act in tags])
 
         fit_tagger = partial(train, self._acts, prior.TAGGER, l1=TAGGER_L1, l2=TAGGER_L2)
-        fit_tracker = partial(train, self._slots, prior.TRACKER, l1=TRACKER_L1, l2=TRACKER_L2)
+        fit_tracker = partial(train, self._slots, prior.TRACKER, l1=_tracker_l1, l2=TRACKER_L2)
         started = time.monotonic()
 
         def by(share: float) -> float:
@@ -151,6 +152,10 @@ class _Learner:
         interactions = partial(Interactions.fit, seed=self._seed)
         self.tracker = Scorer(tracker, interactions(self._slots, prior.TRACKER, tracker, deadline=by(0.85)))
         self.tagger = Scorer(tagger, interactions(self._acts, prior.TAGGER, tagger, deadline=done_by))
+
+
+def _tracker_l1(feature: str) -> float:
+    return LATELY_L1 if feature.startswith(prior.LATELY) else TRACKER_L1
 
 
 def _fit_fusion(taught: Taught, tracker: Scorer, tagger: Scorer, known: Sequence[ActKey], clock: Clock) -> Weights:

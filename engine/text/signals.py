@@ -13,17 +13,18 @@ from turnwise.engine.text.words import is_punctuation, words
 _PHRASES = {
     "yes": "^yes, ^yeah, ^yep, ^yup, ^yea, ^sure, ^ok, ^okay, ^alright, ^right$, ^correct, ^absolutely, ^definitely, "
     "^great, ^perfect, ^lovely, ^fine, ^good$, ^please do, sounds good, sounds great, sounds perfect, sounds fine, "
-    "sounds nice, that works, will work, would work, will do, is fine, s fine, is perfect, s perfect, is right, s right, "
-    "is correct, s correct, be fine, be great, be perfect, take it, go with, go ahead, "
+    "sounds nice, that works, will work, would work, will do, is fine, s fine, is perfect, s perfect, "
+    "is right, s right, is correct, s correct, be fine, be great, be perfect, take it, go with, go ahead, "
     "^好, ^是的, ^对, ^行, ^嗯, ^可以, ^要$, ^需要$, 不错, 没问题, 就它, 就这",
-    "no": "^no$, ^no thanks, ^no thank, ^no i, ^nope, ^nah, ^not really, ^不$, ^不是, ^不用, ^不要$, ^不了, ^不行, ^不对, ^不需要$",
+    "no": "^no$, ^no thanks, ^no thank, ^no i, ^nope, ^nah, ^not really, "
+    "^不$, ^不是, ^不用, ^不要$, ^不了, ^不行, ^不对, ^不需要$",
     "indifferent": "not care, not really care, not matter, not really matter, not mind, not picky, not fussy, "
     "not bothered, not important, not particular, no preference, not have a preference, not have any preference, "
     "not really have a preference, no matter, whatever, whichever, whenever, wherever, anywhere, anytime, up to you, "
     "surprise me, you choose, you pick, ^any, ^anything, ^either, "
     "随便, 都可以, 都行, 无所谓, 不限, 没要求, 没有要求, 没什么要求, 不介意",
-    "withdraw": "forget, never mind, nevermind, scratch, scrap, cancel, remove, drop, skip, ignore, no longer, anymore, "
-    "after all, leave out, 算了, 取消, 不要了, 去掉",
+    "withdraw": "forget, never mind, nevermind, scratch, scrap, cancel, remove, drop, skip, ignore, no longer, "
+    "anymore, after all, leave out, 算了, 取消, 不要了, 去掉",
     "change": "actually, instead, rather, change, switch, make it, make that, how about, what about, i meant, 改, 换",
     "other": "another, other, others, else, different, 其他, 别的, 另",
     "same": "same, 同一, 一样, 相同, 同样, 同个",

@@ -16,7 +16,7 @@ def test_a_held_out_score_owes_nothing_to_its_own_dialogs_labels():
     other_model, other_held_out = Ridge.fit(samples, flipped, groups)
 
     for index in range(5):
-        assert held_out[index] == pytest.approx(other_held_out[index])
+        assert held_out[index] == pytest.approx(other_held_out[index], abs=1e-5)
     assert model.predict(samples[0]) != pytest.approx(other_model.predict(samples[0]), abs=0.01)
     assert [{max(scores, key=scores.get)} for scores in held_out] == truths
 
