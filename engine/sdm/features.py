@@ -15,6 +15,7 @@ from turnwise.engine.sdm.naming import concerns, name_stems, named, role
 from turnwise.engine.sdm.option import Option
 from turnwise.engine.sdm.prior import LATELY
 from turnwise.engine.sdm.utterance import stem
+from turnwise.engine.text.words import kind_of
 from turnwise.storage.records import DONTCARE, Slot
 
 Features = Iterator[Feature]
@@ -74,6 +75,8 @@ def informed(option: Option) -> Features:
     for source, _, utterance, sighting in option.latest:
         yield from option.widths(f"heard {source}")
         yield from option.widths(f"{source} {sighting.how}")[:2]
+        if sighting.how == "pattern":
+            yield f"{source} {kind_of(sighting.key)}"
         if sighting.borrowed:
             yield from option.widths(f"{source} borrowed")[:2]
         if sighting.inside:
@@ -211,7 +214,7 @@ def lately(option: Option) -> Features:
 FAMILIES = (
     bias, domain, domain_name, wording, informed, context, edges, own_name, request, recency, carried, value_prior,
     cannot_help, lately, replies.yes_or_no, replies.affirmed, replies.accepted, replies.negated, replies.waved_away,
-    replies.pointed_back,
+    replies.pointed_back, replies.referred,
 )  # fmt: skip
 
 

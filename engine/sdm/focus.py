@@ -7,6 +7,7 @@ from turnwise.engine.sdm.cues import domain_cue
 from turnwise.engine.sdm.naming import named
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.sdm.utterance import stem
 
 Focus = Mapping[str, float]
 
@@ -30,6 +31,10 @@ def _features(domain: str, scene: Scene, state_cues: Scores, act_cues: Scores) -
             yield from (f"named {side}", f"named {side} {standing}", f"named {side} {domain}")
         if own := sum(slot.domain == domain for slot in utterance.sorts):
             yield f"values {side}", own / len(utterance.sorts)
+    # In "the same day as the hotel", the hotel is not the topic.
+    compared = (scene.user.words[each.stop : each.stop + 7] for each in scene.user.signals if each.kind == "same")
+    if any("as" in after and named(domain, {stem(word) for word in after[after.index("as") :]}) for after in compared):
+        yield "compared"
     for turn in scene.past:
         if names := [name for name in scene.domains if named(name, turn.user.stems)]:
             yield "named last", (domain in names) / len(names)

@@ -16,6 +16,8 @@ from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
 Belief = Mapping[str, float]
 
 FLOOR = 0.002
+# q_φ's probabilities are kept this far from 0 and 1. What lies below counts apart.
+GUESS_MARGIN, ACT_MARGIN = 0.01, 0.03
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,11 @@ def _slot_node(belief: Belief, slot: Slot, opinion: Opinion) -> tuple[list[str],
         if key == earlier and slot not in guess.changes:
             # q_φ has this value already, so its silence is no vote against it.
             row.append("guessed earlier" if key else "never guessed")
-            row.append(("guess", 0.0 if key else logit(0.0)))
+            row.append(("guess", 0.0 if key else logit(0.0, margin=GUESS_MARGIN)))
         else:
-            row.append(("guess", logit(share)))
+            row += [("guess", logit(share, margin=GUESS_MARGIN)), ("guess ruled out", _tail(share, GUESS_MARGIN))]
+            if earlier != kept:
+                row.append("astray")
         if values[key] not in belief:
             row.append("only guessed")
         rows.append(row)
@@ -86,9 +90,15 @@ def act_nodes(tagged: Mapping[ActKey, float], guess: Guess) -> dict[ActKey, Node
             [
                 "act",
                 ("act tagger", logit(tagged.get(act, 0.0))),
-                ("act guess", logit(odds.get(act, 0.0), margin=0.03)),
+                ("act guess", logit(odds.get(act, 0.0), margin=ACT_MARGIN)),
+                ("act ruled out", _tail(odds.get(act, 0.0), ACT_MARGIN)),
                 *(["act chosen"] if act in guess.acts else []),
             ],
         ]
         for act in dict.fromkeys((*tagged, *odds))
     }
+
+
+def _tail(probability: float, margin: float) -> float:
+    """How far below the margin a probability is, in log-odds."""
+    return min(0.0, logit(probability, margin=margin / 30) - logit(margin))

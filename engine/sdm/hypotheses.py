@@ -63,6 +63,13 @@ class Evidence:
         return {slot for slot in self.active if asked(slot, self.scene)}
 
     @cached_property
+    def domains_named(self) -> Sequence[tuple[int, str]]:
+        """Where the user's words open the name of a domain."""
+        user = self.scene.user
+        openings = {name_stems(domain)[0]: domain for domain in self.scene.domains if named(domain, user.stems)}
+        return [(index, openings[stem(word)]) for index, word in enumerate(user.words) if stem(word) in openings]
+
+    @cached_property
     def active(self) -> Sequence[Slot]:
         """The slots that this turn may change, and the set ones that a declared relation ties to them."""
         scene = self.scene

@@ -12,6 +12,7 @@ FOCUS: Weights = {
     "named answer": 1.5,
     "named before": 0.7,
     "named last": 1.0,
+    "compared": -4.5,
     "values user": 3.0,
     "values answer": 1.5,
 }
@@ -33,6 +34,7 @@ TRACKER: Weights = {
     "heard answer": 0.5,
     "heard offer": 1.0,
     "user pattern": -2.5,
+    "user time": 2.2,
     "user span": -3.0,
     "user typo": -1.0,
     "user partial": -1.0,
@@ -50,8 +52,8 @@ TRACKER: Weights = {
     "user joined": 1.5,
     "user negated": -4.0,
     "restated to refuse": -11.0,
-    "yes to offer name True": 4.5,
-    "yes to offer True True": 3.5,
+    "yes to offer name True": 5.0,
+    "yes to offer True True": 4.5,
     "indifferent named dontcare False": 7.0,
     "indifferent asked dontcare False": 6.0,
     "withdraw named empty False": 7.5,
@@ -90,14 +92,17 @@ TAGGER: Weights = {
 
 # Both models count, and q_φ for less, as its probabilities are the more overconfident.
 FUSION: Weights = {
-    "change": 0.5,
-    "tracker": 0.75,
-    "guess": 0.35,
+    "change": 0.4,
+    "tracker": 0.72,
+    "guess": 0.28,
+    "guess ruled out": 0.25,
     "guessed earlier": 0.3,
-    "none": -1.0,
+    "astray": -0.3,
+    "none": -1.3,
     "act": 0.1,
-    "act tagger": 0.7,
-    "act guess": 0.35,
+    "act tagger": 0.65,
+    "act guess": 0.32,
+    "act ruled out": 0.4,
 }
 
 # The first stage's beliefs, passed through unchanged.

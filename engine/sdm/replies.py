@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.crf import Feature
-from turnwise.engine.sdm.hypotheses import Hypothesis, flag
+from turnwise.engine.sdm.hypotheses import Hypothesis, flag, identity
 from turnwise.engine.sdm.naming import alluded, named
 from turnwise.engine.sdm.option import Option
 from turnwise.engine.sdm.utterance import stem
+from turnwise.engine.text.words import ARTICLES
 from turnwise.storage.records import DONTCARE
 
 Features = Iterator[Feature]
@@ -97,6 +98,22 @@ def pointed_back(option: Option) -> Features:
             yield from option.widths(f"same {meant}")[:2]
             yield f"same {meant}, named {any(named(domain, scene.user.stems) for domain in domains)}"
             yield from (f"same {word}|{option.slot.name}" for word in sorted(near))
+
+
+def referred(option: Option) -> Features:
+    """As in "from the hotel": the user names the value's domain and not the value, so the words around that count."""
+    if not option.hypothesis.value or "user" in option.sources:
+        return
+    user, name, key = option.scene.user, option.slot.name, identity(option.hypothesis.value)
+    homes = {holder.domain for holder in option.hypothesis.holders}
+    homes |= {domain for domain, keys in option.evidence.last_words.items() if key in keys}
+    for index, domain in option.evidence.domains_named:
+        if domain != option.slot.domain and homes - {option.slot.domain}:
+            tag = "its domain" if domain in homes else "another domain"
+            before = (user.word(each) for each in range(index - 1, index - 4, -1))
+            yield f"{tag} after {next((word for word in before if word not in ARTICLES), '')}|{name}", 2.0
+    if option.hypothesis.holders:
+        yield from (f"held by {option.hypothesis.holders[0].name}, {word}|{name}" for word in user.keywords[:30])
 
 
 def restated(kept: Hypothesis) -> Features:

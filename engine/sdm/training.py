@@ -24,7 +24,7 @@ MAX_HYPOTHESES = 400_000
 TRACKER_L1, TRACKER_L2 = 0.3, 4.0
 LATELY_L1 = 12.0
 TAGGER_L1, TAGGER_L2 = 0.5, 6.0
-FUSION_L2 = 8.0
+FUSION_L2 = 20.0
 
 
 Taught = Sequence[tuple[Lesson, Evidence]]
