@@ -76,7 +76,7 @@ def _enumerate(unary: Sequence[Floats], pairs: Pairs, m: int, k: int) -> Ranking
     for axis in axes:
         if len(unary[axis]) > k:
             marginal = mass.sum(axis=tuple(other for other in axes if other != axis))
-            joint[(*[slice(None)] * axis, np.argsort(-marginal, kind="stable")[k:])] = -math.inf
+            joint.swapaxes(0, axis)[np.argsort(-marginal, kind="stable")[k:]] = -math.inf
     flat = joint.ravel()
     best = np.argpartition(-flat, m)[:m] if len(flat) > m else np.arange(len(flat))
     states = zip(*(values.tolist() for values in np.unravel_index(best, joint.shape)), strict=True)
