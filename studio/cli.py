@@ -18,6 +18,9 @@ COMMANDS = {
     "train": "train",
     "propose": "propose",
     "evaluate": "evaluate",
+    "simulate": "simulate",
+    "suspects": "suspects",
+    "compare": "compare",
     "chat": "chat",
     "status": "status",
 }
