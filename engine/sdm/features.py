@@ -165,6 +165,10 @@ def recency(option: Option) -> Features:
             if not here and then.domain in option.scene.visited:
                 yield from option.widths(f"{source} in domain {_rank(option, then.domain)}")[1:]
     if option.hypothesis.value and "user" not in option.sources:
+        if age := min((heard.age for heard in option.hypothesis.heard if heard.age), default=0):
+            since = (turn.system.sightings.get(option.slot, ()) for turn in option.scene.past[: age - 1])
+            superseded = any(each.sure and not each.inside for sightings in since for each in sightings)
+            yield from option.widths(f"superseded {superseded}")[:2]
         for other, keys in option.evidence.last_words.items():
             if identity(option.hypothesis.value) in keys:
                 rank = "here" if other == option.slot.domain else _rank(option, other)

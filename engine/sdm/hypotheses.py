@@ -19,6 +19,7 @@ EMPTY = ""
 YES, NO = ("yes", "true", "是"), ("no", "false", "否")
 MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
 MIN_CUE = 0.04
+MIN_OLDER_LIKENESS = 0.1
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
 
 
@@ -171,7 +172,8 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     for heard in _heard(slot, scene):
         if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
             stray = heard.source == "told" and heard.sighting.how == "pattern" and heard.sighting.key.isdigit()
-            if older == MAX_OLDER or heard.sighting.inside or stray:
+            faint = heard.sighting.how == "span" and heard.sighting.likeness < MIN_OLDER_LIKENESS
+            if older == MAX_OLDER or heard.sighting.inside or stray or faint:
                 continue
             older += 1
         entry(heard.sighting.value).heard.append(heard)

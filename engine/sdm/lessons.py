@@ -10,7 +10,7 @@ from turnwise.engine.sdm.fusion import Opinion
 from turnwise.engine.sdm.scene import Past, Scene, messages, read_turns
 from turnwise.engine.sdm.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import DONTCARE, Dialog, Guess, fold
+from turnwise.storage.records import DONTCARE, Dialog, Guess, Slot, fold
 
 MAX_TURNS = 7_500
 MAX_DIALOG_TURNS = 200
@@ -62,9 +62,7 @@ def labeled_last(labeled: Sequence[Dialog]) -> set[str]:
 
 
 def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
-    open_names = {
-        slot.name for slot in lexicon.slots if lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
-    }
+    open_names = {slot.name for slot in lexicon.slots if _is_open(slot, lexicon)}
     passages = []
     for dialog in dialogs:
         turns = dialog.turns[:MAX_DIALOG_TURNS]
@@ -77,6 +75,13 @@ def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
                 values[name].append(value)
         passages.append(Passage(messages([turn for turn in turns if turn.state is not None]), values))
     return passages
+
+
+def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
+    """Plain times and numbers are all found by their pattern."""
+    if lexicon.kind(slot) in ("time", "number") and slot not in lexicon.shapes:
+        return False
+    return lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
 
 
 def lessons_of(

@@ -50,6 +50,8 @@ TRACKER: Weights = {
     "user frame": -2.0,
     "user range": -0.5,
     "user joined": 1.5,
+    "user change set": 1.5,
+    "refused value set": 1.0,
     "user negated": -4.0,
     "restated to refuse": -11.0,
     "yes to offer name True": 5.0,

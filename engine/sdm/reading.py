@@ -8,6 +8,7 @@ from turnwise.engine.sdm.spans import Span
 from turnwise.engine.sdm.utterance import Sighting, Utterance
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.phrases import phrases
+from turnwise.engine.text.signals import signals
 from turnwise.engine.text.words import key_of, kind_of, words
 from turnwise.storage.records import Slot
 
@@ -32,6 +33,7 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
     whole = phrases(said) if lexicon.shapes else []
     composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(text, found, whole)]
     wholes = [*longest, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
+    wholes += [(each.first, each.stop) for each in signals(said) if each.kind == "pronoun"] if "1" in said else []
 
     def inside(first: int, stop: int) -> bool:
         return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)

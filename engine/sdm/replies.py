@@ -11,7 +11,7 @@ from turnwise.engine.sdm.hypotheses import Hypothesis, flag, identity
 from turnwise.engine.sdm.naming import alluded, named
 from turnwise.engine.sdm.option import Option
 from turnwise.engine.sdm.utterance import stem
-from turnwise.engine.text.words import ARTICLES
+from turnwise.engine.text.words import ARTICLES, kind_of
 from turnwise.storage.records import DONTCARE
 
 Features = Iterator[Feature]
@@ -48,6 +48,7 @@ def accepted(option: Option) -> Features:
         if source in ("offer", "told") and not sighting.inside:
             sole = all(each.key == sighting.key or each.inside for each in utterance.sightings[option.slot])
             what = "name" if option.scene.lexicon.identifies(option.slot) else utterance.is_question(sighting.first)
+            what = "number" if kind_of(sighting.key) == "number" else what
             for tone in option.scene.user.tones or ["plain"]:
                 yield f"{tone} to {source} {what} {sole}"
                 yield f"{tone} to {source} {option.fill}|{option.slot.name}"

@@ -72,10 +72,10 @@ def fit_parts(
     later = [pair for pair in taught if pair[0].opinion is not None]
 
     learner = _Learner(known, seed)
-    learner.learn(first, read_by=clock.at(0.72 if later else 0.85), done_by=clock.at(0.82 if later else 1.0))
+    learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = _fit_fusion(later, learner.tracker, learner.tagger, known, clock)
-    if later and not clock.past(0.92):
-        learner.learn(later, read_by=clock.at(0.95), done_by=clock.at(1.0))
+    if later and not clock.past(0.88):
+        learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))
     weights = focus_weights, learner.tracker, learner.tagger, fusion_weights
     return Parts(lexicon.counts, known, spans, state_cues, act_cues, *weights)
 

@@ -184,11 +184,16 @@ class Lexicon:
         return sum(count if value != key_of(value) else -count for value, count in labels) > 0
 
     def _find_borrowers(self, lender: Slot) -> Iterator[Slot]:
-        """The slots whose labels often take the lender's values, as a ride's destination takes venues' names."""
-        for slot, values in self.counts.items():
+        """The slots whose labels often take the lender's values, as a ride's destination takes venues' names.
+
+        A slot of the lender's name that lists no values of its own needs less proof.
+        """
+        for slot in self.slots:
             if slot != lender and self._kinds[slot] not in ("time", "number"):
+                values = self.counts.get(slot, {})
                 shared = sum(key_of(value) in self._spellings[lender] for value in values)
-                if shared >= max(2, 0.1 * len(values)):
+                namesake = slot.name == lender.name and not self._listed[slot]
+                if shared >= max(2, 0.1 * len(values)) or (namesake and shared >= 0.5 * len(values)):
                     yield slot
 
     def _found_unaided(self, slot: Slot, key: str) -> bool:

@@ -28,6 +28,7 @@ _PHRASES = {
     "change": "actually, instead, rather, change, switch, make it, make that, how about, what about, i meant, 改, 换",
     "other": "another, other, others, else, different, 其他, 别的, 另",
     "same": "same, 同一, 一样, 相同, 同样, 同个",
+    "pronoun": "the one, that one, this one, which one, any one, another one, either one, no one, one of, one that",
     "not": "not, no, without, never, except, instead of, rather than, other than, 不, 没有, 除了, 别",
 }
 _CONTRACTED = frozenset({"dont", "doesnt", "didnt", "isnt", "wont", "cant", "cannot"})
