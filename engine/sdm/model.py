@@ -5,11 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnwise.engine.evaluation.schedule import is_spoken
-from turnwise.engine.sdm import cues
-from turnwise.engine.sdm.focus import focus_node, focus_of
 from turnwise.engine.sdm.fusion import opinions
-from turnwise.engine.sdm.hypotheses import Evidence
-from turnwise.engine.sdm.inference import Verdict, adopt, decide, fuse, judge
+from turnwise.engine.sdm.inference import adopt, decide, fuse, judge
 from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
 from turnwise.engine.sdm.scene import Past, Scene, read_turns
 from turnwise.engine.sdm.training import Clock, fit_parts
@@ -57,19 +54,17 @@ class Sdm:
         Those count with their labels where they have them and `follow_labels` is set, and else as proposed.
         In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
         """
-        lexicon = self._lexicon_for(ontology)
+        parts, lexicon = self._parts, self._lexicon_for(ontology)
         heard = opinions(guesses or ())
-        spoken = self._parts.spoken if is_spoken(dialog) else None
+        spoken = parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[Past, ...] = ()
         proposals = []
-        for turn, (user, answer) in zip(
-            dialog.turns, read_turns(dialog.turns, lexicon, self._parts.spans), strict=True
-        ):
+        for turn, (user, answer) in zip(dialog.turns, read_turns(dialog.turns, lexicon, parts.spans), strict=True):
             scene = Scene(user, answer, past, lexicon)
-            verdict, model = self._judge(scene), "sdm"
+            verdict, model = judge(parts.evidence(scene), parts.acts, parts.tracker, parts.tagger), "sdm"
             if opinion := next(heard, None):
-                verdict, model = fuse(verdict, scene, opinion, self._parts.fusion), "vls+sdm"
+                verdict, model = fuse(verdict, scene, opinion, parts.fusion), "vls+sdm"
             tracked = next(tracks, None)
             proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
             state = turn.state if follow_labels and turn.state is not None else proposal.state
@@ -84,12 +79,6 @@ class Sdm:
     @classmethod
     def load(cls, folder: Path) -> "Sdm":
         return cls(load_parts(folder))
-
-    def _judge(self, scene: Scene) -> Verdict:
-        parts = self._parts
-        scores = parts.state_cues.predict(cues.state_views(scene)), parts.act_cues.predict(cues.act_views(scene))
-        evidence = Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), parts.focus))
-        return judge(evidence, parts.acts, parts.tracker, parts.tagger)
 
     def _lexicon_for(self, ontology: Ontology) -> Lexicon:
         """Slots, values and entities that were added since the fit count at once."""

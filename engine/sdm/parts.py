@@ -11,9 +11,13 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
+from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.crf import Weights
+from turnwise.engine.sdm.focus import focus_node, focus_of
+from turnwise.engine.sdm.hypotheses import Evidence
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.ridge import Ridge
+from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.spans import SpanFinder
 from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Counts, counts_from_json, counts_to_json
@@ -39,6 +43,11 @@ class Parts:
     tagger: Scorer
     fusion: Weights
     spoken: SpokenTracker | None = None
+
+    def evidence(self, scene: Scene) -> Evidence:
+        """What the stages before the tracker and the tagger make of a turn."""
+        scores = self.state_cues.predict(cues.state_views(scene)), self.act_cues.predict(cues.act_views(scene))
+        return Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), self.focus))
 
 
 def save_parts(parts: Parts, folder: Path) -> None:

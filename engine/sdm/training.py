@@ -71,7 +71,7 @@ def fit_parts(
     first = [pair for pair in taught if pair[0].opinion is None]
     later = [pair for pair in taught if pair[0].opinion is not None]
 
-    learner = _Learner(known, seed)
+    learner = Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = _fit_fusion(later, learner.tracker, learner.tagger, known, clock)
     if later and not clock.past(0.88):
@@ -111,7 +111,7 @@ def _fit_focus(
     ]
 
 
-class _Learner:
+class Learner:
     """Fits the tracker and the tagger to more and more turns, each time from the weights so far."""
 
     def __init__(self, known: Sequence[ActKey], seed: int) -> None:

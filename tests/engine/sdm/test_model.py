@@ -18,12 +18,13 @@ from tests.engine.sdm.ferries import (
     SHORE,
     corpus,
     dialog,
+    guess,
 )
 from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import lessons, training
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.records import Dialog, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 UNSEEN = corpus(20, seed=1)
@@ -207,3 +208,26 @@ def test_a_damaged_or_newer_model_is_refused_by_name(model, tmp_path):
     (tmp_path / "sdm.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(TurnwiseError, match="format 99"):
         Sdm.load(tmp_path)
+
+
+def test_it_follows_the_convention_of_the_latest_labels():
+    def labeled(number, *, clears):
+        opening = ("A ferry to Oban", "Booked.", {PORT: "Oban"})
+        return dialog(str(number), opening, ("Thanks. What do I owe?", "Ten.", {PORT: ""} if clears else {}))
+
+    for lately in (True, False):
+        dialogs = [labeled(number, clears=(number >= 80) == lately) for number in range(100)]
+        assert (Sdm.fit(dialogs, ONTOLOGY).propose(dialogs[0], ONTOLOGY)[1].state == {}) == lately
+
+
+def test_a_spoken_turns_state_comes_from_its_nbest_list_and_not_its_answer(model, tmp_path):
+    heard = (Reading(0.9, (Act("ferry", "inform", "port", "Coll"),)), Reading(0.1, ()))
+    model.save(tmp_path)
+    for each in (model, Sdm.load(tmp_path)):
+        plain, telling = (
+            each.propose(Dialog("d", (Turn("", answer, nbest=heard),)), ONTOLOGY, guesses=[guess({PORT: "Oban"})])[0]
+            for answer in ("Goodbye!", "A ferry to Oban. On which day?")
+        )
+        assert plain.state == {PORT: "Coll"}
+        assert plain.states == telling.states
+        assert plain.acts != telling.acts
