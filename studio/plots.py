@@ -27,7 +27,7 @@ def learning_curves(curves: Mapping[str, Sequence[Point]], *, scored: int, forma
             if order == "random":
                 axes.axhline(saved[-1], color=colour, linestyle=":", linewidth=1)
         axes.set(xlabel=title, xlim=(0, None))
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel(f"edits saved by SDM, on {scored:,} unseen dialogs")

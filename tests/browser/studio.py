@@ -86,6 +86,7 @@ class Editor:
 
     def open(self, dialog_id):
         go_to(self.page, "Data")
+        expect(self.page.locator("#tw-listing tbody tr").first).to_be_visible()
         self.page.get_by_label("Search").fill(dialog_id)
         expect(self.page.locator("#tw-listing tbody tr")).to_have_count(1)
         self.page.locator("#tw-listing").get_by_role("button", name=dialog_id).click()
