@@ -84,12 +84,13 @@ def import_files(
     )
 
     def into(store: Store) -> ImportReport:
-        found, overruled = Findings(notes), 0
+        found, overruled, unscored = Findings(notes), 0, 0
         with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
             arrivals = (arrival for path in paths for arrival in read_placed(path, found))
             for index, (place, dialog) in enumerate(arrivals):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
+                    unscored += dialog.has_labels and (split or dialog.split) == "test"
                     dialog = drop_labels(dialog)
                 intake.add(replace(dialog, split=split) if split else dialog, place)
                 if progress:
@@ -97,6 +98,11 @@ def import_files(
             intake.finish(declared, list(found.implied.values()), found.bundled)
         if overruled:
             notes.append(f"--split train overrules the files, which mark {_count(overruled, 'dialog')} as test.")
+        if unscored:
+            notes.append(
+                f"--labeled dropped the labels of {_count(unscored, 'test dialog')} too. "
+                f"To score on them, give 'turnwise evaluate' --on FILE{'' if split else ' --split test'}."
+            )
         if intake.other_split:
             notes.append(f"{_count(intake.other_split, 'known dialog')} stayed in the split first given.")
         if declared.schema.rules:

@@ -237,19 +237,22 @@ def _labeled_dialogs(project: "Project", file: Path | str | None, split: "Split 
             _require(bool(dialogs), f"{file} marks no labeled dialog as {split}")
     elif not (dialogs := list(project.store.dialogs(splits=(split or "test",), has_labels=True))):
         raise NotReady(
-            f"The {split or 'test'} split has no labels to score against. Label some, or name a labeled file with --on."
+            f"The {split or 'test'} split has no labels to score against. Label some, or name a labeled file with "
+            "--on. If that file marks splits of its own, --split chooses one."
         )
     return dialogs
 
 
 def _warn_of_overlap(project: "Project", dialogs: Sequence["Dialog"]) -> None:
-    def text(dialog: "Dialog") -> tuple[tuple[str, str], ...]:
-        return tuple((turn.user, turn.system) for turn in dialog.turns)
+    def text(dialog: "Dialog") -> tuple[object, ...]:
+        return tuple((turn.user, turn.system, turn.nbest) for turn in dialog.turns)
 
     trained = {text(dialog) for dialog in project.store.dialogs(splits=("train",), has_labels=True)}
     if shared := sum(text(dialog) in trained for dialog in dialogs):
+        marks_test = any(dialog.split == "test" for dialog in dialogs) and len({each.split for each in dialogs}) > 1
         logging.getLogger("turnwise").warning(
-            "%d of these %d dialogs are labeled training dialogs of the project, so the figures flatter it.",
+            "%d of these %d dialogs are labeled training dialogs of the project, so the figures flatter it.%s",
             shared,
             len(dialogs),
+            " Add --split test to score only the file's test dialogs." if marks_test else "",
         )

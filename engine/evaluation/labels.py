@@ -7,6 +7,7 @@ copying the state from turn to turn, which the editor does for free. It leaves o
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.schedule import is_spoken, scheduled
@@ -82,7 +83,7 @@ def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -
         calibration_error=calibration_error(dialogs, proposals),
         confidence_auroc=confidence_auroc(dialogs, proposals),
         l2=l2(dialogs, tracked),
-        spoken_turns=sum(map(sum, scheduled([dialog for dialog in dialogs if is_spoken(dialog)]))) or None,
+        spoken_turns=sum(map(sum, compress(_schedule(dialogs), map(is_spoken, dialogs)))) or None,
     )
 
 
@@ -198,8 +199,14 @@ def _states(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[S
     return ((turn.state, proposal) for turn, proposal in _turns(dialogs, proposals) if turn.state is not None)
 
 
+def _schedule(dialogs: Sequence[Dialog]) -> list[list[bool]]:
+    """Where nothing mentions a slot by the states' name for it, every labeled turn counts."""
+    counts = scheduled(dialogs)
+    return counts if any(map(any, counts)) else [[turn.state is not None for turn in each.turns] for each in dialogs]
+
+
 def _scheduled(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[State, Proposal]]:
-    counts = (count for dialog in scheduled(dialogs) for count in dialog)
+    counts = (count for dialog in _schedule(dialogs) for count in dialog)
     for (turn, proposal), count in zip(_turns(dialogs, proposals), counts, strict=True):
         if count and turn.state is not None:
             yield turn.state, proposal

@@ -10,7 +10,8 @@ from turnwise.storage.records import Dialog
 
 
 def is_spoken(dialog: Dialog) -> bool:
-    return any(turn.nbest is not None for turn in dialog.turns)
+    """Empty lists alone do not make it so: a logger may write them for typed chats."""
+    return any(turn.nbest for turn in dialog.turns)
 
 
 def scheduled(dialogs: Sequence[Dialog]) -> list[list[bool]]:

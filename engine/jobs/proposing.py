@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from turnwise.engine.evaluation.labels import Scores, score
+from turnwise.engine.evaluation.schedule import is_spoken
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.judging import fit_sdm
@@ -74,11 +75,25 @@ class Proposer:
         return [known[dialog.id] if dialog.id in known else next(decoded) for dialog in dialogs]
 
     def _alone(self, dialogs: Sequence[Dialog], track: bool) -> Iterator[Proposed]:
+        """A spoken turn's answer gives its state away, so there q_φ reads the answers only to propose acts."""
         assert self._q is not None
-        followed = self._q.propose(dialogs, self._ontology)
-        tracked = self._q.propose(dialogs, self._ontology, follow_labels=False) if track else [[] for _ in dialogs]
-        for proposals, own in zip(followed, tracked, strict=True):
-            yield Proposed([replace(proposal, model=self._q_name) for proposal in proposals], own)
+        heard = [_without_answers(dialog) if is_spoken(dialog) else dialog for dialog in dialogs]
+        followed = self._q.propose(heard, self._ontology)
+        tracked = self._q.propose(heard, self._ontology, follow_labels=False) if track else [[] for _ in dialogs]
+        answered = iter(self._q.propose(list(filter(is_spoken, dialogs)), self._ontology))
+        for dialog, proposals, own in zip(dialogs, followed, tracked, strict=True):
+            pairs = zip(proposals, next(answered) if is_spoken(dialog) else proposals, strict=True)
+            yield Proposed(
+                [
+                    replace(proposal, acts=tagged.acts, act_confidence=tagged.act_confidence, model=self._q_name)
+                    for proposal, tagged in pairs
+                ],
+                own,
+            )
+
+
+def _without_answers(dialog: Dialog) -> Dialog:
+    return replace(dialog, turns=tuple(replace(turn, system="") for turn in dialog.turns))
 
 
 def for_export(project: Project, model: str, min_confidence: float) -> Proposing:

@@ -19,6 +19,13 @@ from turnwise.storage.records import DONTCARE, Act, Dialog, Reading, Slot, Turn
 TYPED_SCORE = 0.9
 # A turn of speech is short. This bounds the cost of one that is not.
 MAX_CHARACTERS = 600
+MAX_READINGS = 100
+# A last score that is what the others leave of 1 can be this far below 0.
+ROUNDING = 1e-6
+ROLES = frozenset(
+    {"inform", "deny", "affirm", "negate", "alternatives", "restart", "request"}
+    | {"confirm", "implicit_confirm", "select", "offer", "cannot_help"}
+)
 
 
 class Item(NamedTuple):
@@ -111,8 +118,7 @@ def probabilities(nbest: Sequence[Reading]) -> list[float]:
     """Negative scores are logarithms. Scores that sum to more than 1 are scaled, and a shortfall is left as doubt."""
     scores = [each.score if math.isfinite(each.score) else -math.inf for each in nbest]
     finite = [score for score in scores if score > -math.inf]
-    if min(finite, default=0) < 0:
-        peak = max(finite)
+    if finite and ((peak := max(finite)) < 0 or min(finite) < -ROUNDING):
         scores = [math.exp(score - peak) for score in scores]
     scale = max([1.0, *scores])
     scores = [max(score, 0.0) / scale for score in scores]
@@ -125,7 +131,7 @@ class Listener:
 
     def __init__(self, lexicon: Lexicon, script: Mapping[str, Sequence[Act]], *, depth: int | None = None) -> None:
         """`script` gives the acts of prompts that come without any. `depth` cuts the N-best lists."""
-        self._lexicon, self._script, self._depth = lexicon, script, depth
+        self._lexicon, self._script, self._depth = lexicon, script, depth or MAX_READINGS
         self._roles = lexicon.ontology.schema.roles
         self._known = dict.fromkeys(lexicon.slots)
         self._spellings: dict[Item, str] = {}
@@ -189,14 +195,17 @@ class Listener:
 
     def _reading(self, score: float, acts: Sequence[Act], prompt: Prompt) -> Heard:
         items: dict[str, dict[Item, None]] = {"inform": {}, "deny": {}}
-        for act in acts:
-            if (found := items.get(self._role(act))) is not None and act.value.strip():
+        roles = [self._users_role(act) for act in acts]
+        for act, role in zip(acts, roles, strict=True):
+            if (found := items.get(role)) is not None and act.value.strip():
                 slot = self._slot(act)
                 # "I don't mind" names no slot, whatever placeholder a recognizer writes there.
                 bare = not act.slot or (slot not in self._known and identity(act.value) == DONTCARE)
                 for each in prompt.topics if bare else (slot,):
-                    found[self.item(each, act.value)] = self._known[each] = None
-        return Heard(score, tuple(items["inform"]), tuple(items["deny"]), frozenset(map(self._role, acts)))
+                    # No label can hold a slot that has no domain.
+                    if each.domain:
+                        found[self.item(each, act.value)] = self._known[each] = None
+        return Heard(score, tuple(items["inform"]), tuple(items["deny"]), frozenset(roles))
 
     def _typed(self, mentions: Sequence[Mention], prompt: Prompt) -> tuple[Heard, ...]:
         """The values in the text, where each has one slot that it could fill, or one that was asked for."""
@@ -220,10 +229,19 @@ class Listener:
         return [(key_of(name), slot) for slot in lexicon.slots for name in (slot.name, *lexicon.spec(slot).aliases)]
 
     def _role(self, act: Act) -> str:
-        return self._roles.get(act.act) or act.act
+        return self._roles.get(act.act) or act.act.lower()
+
+    def _users_role(self, act: Act) -> str:
+        """An act that nothing explains informs, if it has a slot and a value."""
+        role = self._role(act)
+        return "inform" if role not in ROLES and not self._roles.get(act.act) and act.slot and act.value else role
 
     def _slot(self, act: Act) -> Slot:
-        """An act that names no domain means the one slot of that name."""
-        if not act.domain and len(namesakes := [slot for slot in self._known if slot.name == act.slot]) == 1:
-            return namesakes[0]
-        return Slot(act.domain, act.slot)
+        """The one known slot that the act names, in any case, by an alias or with no domain. Else, as it is written."""
+        if (slot := Slot(act.domain, act.slot)) in self._known and act.domain:
+            return slot
+        name = key_of(act.slot)
+        named = {each for key, each in self._names if key == name}
+        named.update(each for each in self._known if each.name == act.slot and each.domain)
+        fitting = [each for each in named if act.domain.casefold() in ("", each.domain.casefold())]
+        return fitting[0] if act.slot and len(fitting) == 1 else slot

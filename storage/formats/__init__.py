@@ -27,10 +27,12 @@ class Reader:
     bundled: Callable[[Sequence[Source], Collection[str], list[str]], Ontology] | None = None
 
 
+_DSTC2 = Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled)
+# Those whose corpus is one object come first, or the others would search all of it for "turns".
 READERS = (
-    Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled),
     Reader("MultiWOZ 2.0 or 2.1", multiwoz.recognises, multiwoz.read, multiwoz.IMPLIED, multiwoz.uses),
     Reader("CrossWOZ", crosswoz.recognises, crosswoz.read, crosswoz.IMPLIED),
+    _DSTC2,
     Reader(
         "Schema-Guided",
         schema_guided.recognises,
@@ -73,10 +75,12 @@ def read_placed(path: Path, found: Findings | None = None) -> Iterator[tuple[str
                 "A schema goes after --schema, and entity tables after --tables."
             )
         domains: set[str] = set()
+        spoken = False
         for reader, run in groupby((pair for pair in detected if pair[1]), lambda pair: pair[1]):
             assert reader
             for place, dialog in reader.read([source for source, _ in run], sources):
                 domains.update(schema_guided.services(dialog))
+                spoken = spoken or any(turn.nbest for turn in dialog.turns)
                 yield place, dialog
         if found is None:
             return
@@ -85,6 +89,9 @@ def read_placed(path: Path, found: Findings | None = None) -> Iterator[tuple[str
             found.implied[reader.name] = reader.implied
             if reader.bundled:
                 found.bundled.append(reader.bundled(list(filter(reader.uses, rest)), domains, found.notes))
+        if spoken:
+            # Spoken systems share these names, and a native file has no room for their roles.
+            found.implied[_DSTC2.name] = Schema(roles=dstc2.ROLES)
         if unused := [source.filename for source in rest if not any(reader.uses(source) for reader in readers)]:
             found.notes.append(f"{path}: no dialogs in {', '.join(unused[:20])}{' and more' if unused[20:] else ''}.")
 
@@ -94,7 +101,7 @@ def _detect(source: Source, *, alone: bool) -> Reader | None:
     if not alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
         return None
     if dstc2.is_log(source):
-        return READERS[0]
+        return _DSTC2
     try:
         with open_json(source) as stream:
             opening = stream.peek()

@@ -132,7 +132,9 @@ def _column(slot: Slot, table: Sequence[Entity]) -> str:
 
 
 def is_schema(value: Any) -> bool:
-    return isinstance(value, dict) and "domains" in value and bool(value.keys() & {"intents", "dialogue_acts"})
+    if not isinstance(value, dict) or value.keys() & {"format", "acts", "relations"}:
+        return False
+    return "domains" in value and ("dialogue_acts" in value or value.keys() >= {"intents", "state"})
 
 
 def read_schema(record: Mapping[str, Any]) -> Schema:

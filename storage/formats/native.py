@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, get_args
 
 from turnwise.storage import jsontext
-from turnwise.storage.checks import check_dialog, check_labels, check_length
+from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turns, open_json
@@ -165,10 +165,6 @@ def checked_reading(score: Any, acts: tuple[Act, ...]) -> Reading:
         raise wrong('the "score" in an N-best list', "a number", score)
     if not math.isfinite(score):
         raise BadInput('the "score" in an N-best list is too large')
-    if score < 0:
-        raise BadInput(f'the "score" in an N-best list is {score}; give a probability, not its logarithm')
-    with at("in the N-best list"):
-        check_labels(None, acts)
     return Reading(score, acts)
 
 

@@ -27,8 +27,13 @@ def cumulative(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[flo
 def confidences(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
     """What a threshold applies to: the cumulative confidence or, where only acts lack, the least sure act's."""
     return [
-        so_far
-        if turn.state is None or proposal is None
-        else min((float(proposal.act_confidence.get(act.key, 0.0)) for act in proposal.acts), default=1.0)
+        so_far if turn.state is None or proposal is None else _least_sure(proposal)
         for turn, proposal, so_far in zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
     ]
+
+
+def _least_sure(proposal: Proposal) -> float:
+    """Leaving an act out is a decision too, or a proposal of no acts would pass any threshold."""
+    made = {act.key: proposal.act_confidence.get(act.key, 0.0) for act in proposal.acts}
+    left_out = (1 - odds for act, odds in proposal.act_confidence.items() if act not in made)
+    return float(min((*made.values(), *left_out), default=1.0))

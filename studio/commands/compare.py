@@ -107,7 +107,8 @@ def _ontology(found: "Findings", schema: Path | None, tables: Path | None) -> On
     from turnwise.storage.formats.entity_tables import read_tables
     from turnwise.storage.formats.schemas import read_any_schema
 
-    schemas = [each.schema for each in found.bundled] + ([read_any_schema(schema, found.notes)] if schema else [])
+    schemas = [*found.implied.values(), *(each.schema for each in found.bundled)]
+    schemas += [read_any_schema(schema, found.notes)] if schema else []
     merged = Schema(
         slots={slot: spec for each in schemas for slot, spec in each.slots.items()},
         roles={act: role for each in schemas for act, role in each.roles.items() if role},

@@ -10,7 +10,7 @@ from turnwise.studio.commands.propose import MODEL_HELP
 HELP = "Score a model, or another system's outputs, on the test split or a labeled file."
 CAVEAT = "These models read each turn's answer, as an annotator does. A tracker in a live system cannot."
 SPOKEN = (
-    "In spoken dialogs SDM tracks the state without each turn's answer, as a live system must. Their joint goal "
+    "In spoken dialogs the state is tracked without each turn's answer, as a live system must. Their joint goal "
     "accuracy and L2 count the turns from the first mention of a slot."
 )
 
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
             return
         print_table({name.replace("_", " "): _shown(value) for name, value in figures.items()}, out)
         if args.outputs is None and "joint_goal_accuracy" in figures:
-            print(f"\n{SPOKEN if 'spoken_turns' in figures and args.model != 'vls' else CAVEAT}", file=out)
+            print(f"\n{SPOKEN if 'spoken_turns' in figures else CAVEAT}", file=out)
 
 
 def _shown(value: object) -> object:

@@ -8,9 +8,10 @@ from tests.storage.samples import AREA, exported, record
 from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import Proposing, export
+from turnwise.storage.formats.proposals import confidences
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Proposal
+from turnwise.storage.records import Act, Dialog, Proposal, Turn
 
 ASK = Act("inn", "request", "area")
 GUESS = Proposal(
@@ -65,6 +66,11 @@ def test_doubt_adds_up_from_the_last_labeled_state(project, add):
     assert kept == [0.8, pytest.approx(0.64), None, None, 0.8, None]
     assert (report.proposed, report.withheld) == (3, 2)
     assert proposed(project, least=0.3)[1].withheld == 0
+
+
+def test_leaving_out_a_likely_act_is_no_sure_proposal():
+    dialog = Dialog("d", (Turn("Hi", "Where?", state={}),))
+    assert confidences(dialog, [Proposal({}, (), "sdm", 1.0, act_confidence={ASK.key: 0.4})]) == [pytest.approx(0.6)]
 
 
 def test_importing_proposals_adds_no_labels(project, add, tmp_path):

@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -10,9 +11,10 @@ import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.jobs import models
+from turnwise.engine.jobs.proposing import Proposer
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
-from turnwise.storage.records import nest
+from turnwise.storage.records import Act, Reading, nest
 from turnwise.studio.cli import main
 
 DIALOGS = toy_dialogs(30, 20) + toy_dialogs(6, split="test", seed=1)
@@ -55,6 +57,20 @@ def test_every_proposer_saves_most_edits_on_the_test_split(trained, capsys, mode
     assert figures["dialogs"] == 6
     assert min(figures["state_edits_saved"], figures["act_edits_saved"], figures["joint_goal_accuracy"]) > 0.5
     assert ("vls" in figures["model"], "sdm" in figures["model"]) == (model != "sdm", model != "vls")
+
+
+@pytest.mark.parametrize("model", ["best", "vls", "sdm"])
+def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(trained, model):
+    [typed] = toy_dialogs(1, seed=7)
+    heard = (Reading(0.7, (Act("bike", "inform", "size", "small"),)),)
+    *earlier, last = (replace(turn, nbest=heard) for turn in typed.turns)
+    other = replace(last, system="So a large red one, on friday?", state={}, acts=())
+    with Project.open(trained[0]) as project:
+        proposer = Proposer(project, model)
+        a, b = (next(proposer.propose([replace(typed, turns=(*earlier, end))], track=True)) for end in (last, other))
+    for first, second in ((a.followed[-1], b.followed[-1]), (a.tracked[-1], b.tracked[-1])):
+        assert (first.state, first.turn_confidence) == (second.state, second.turn_confidence)
+    assert a.followed[-1].act_confidence != b.followed[-1].act_confidence
 
 
 def test_evaluating_a_file_stores_nothing(trained, tmp_path, capsys):

@@ -23,13 +23,13 @@ def test_a_spoken_dialog_counts_from_the_first_mention_of_a_slot():
     ask, tell = Act("ferry", "request", "port"), Act("ferry", "inform", "port", "south")
     by_system = spoken({}, Act("ferry", "request", "phone")), spoken({}, acts=(ask,)), spoken({}), spoken(None)
     by_hypothesis = spoken(NORTH), spoken(NORTH, Act("ferry", "hello"), tell), spoken(NORTH)
-    by_typing = spoken({}), Turn("north", "", NORTH)
-    typed = (Turn("hello", "", {}),)
+    by_typing = spoken({}, Act("ferry", "hello")), Turn("north", "", NORTH)
+    typed = (Turn("hello", "", {}), Turn("hello?", "", {}, nbest=()))
     assert scheduled([Dialog("d", turns) for turns in (by_system, by_hypothesis, by_typing, typed)]) == [
         [False, False, True, False],
         [False, True, True],
         [False, True],
-        [True],
+        [True, True],
     ]
 
 
@@ -39,6 +39,13 @@ def test_accuracy_and_l2_leave_out_the_opening_turns_of_a_call():
     scores = score([call], tracked, tracked)
     assert (scores.joint_goal_accuracy, scores.l2, scores.spoken_turns) == (0.5, 1.25, 2)
     assert scores.confidence_auroc == 0.25
+
+
+def test_calls_that_never_mention_a_slot_by_its_name_still_have_an_accuracy():
+    call = Dialog("d", (spoken(NORTH, Act("ferry", "inform", "harbour", "north")), spoken(SOUTH)))
+    tracked = [[ranked((NORTH, 1.0))] * 2]
+    scores = score([call], tracked, tracked)
+    assert (scores.joint_goal_accuracy, scores.spoken_turns) == (0.5, 2)
 
 
 def test_probability_left_over_counts_as_a_wrong_state():

@@ -6,6 +6,7 @@ import pytest
 
 from tests.engine.speech.calls import NO, ORIGIN, SEAT, TARGET, YES, act, call, calls, inform, turn
 from turnwise.engine.speech import ledger, tracker
+from turnwise.engine.speech.observations import MAX_READINGS, probabilities
 from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Act, Slot, Turn
@@ -49,6 +50,10 @@ def accuracy(model, dialogs):
         ([turn(acts=ASK_SEAT), turn((0.9, Act("", "inform", "seat", "deck")))], {SEAT: "deck"}),
         ([turn((0.9, Act("ferry", "inform", "it", "dontcare")))], {}),
         ([turn(), Turn("", "")], {}),
+        ([turn((0.9, act("tell", SEAT, "deck")))], {SEAT: "deck"}),
+        ([turn((0.9, act("INFORM", SEAT, "deck"))), turn((1, act("DENY", SEAT, "deck")))], {}),
+        ([turn((0.9, act("confirm", SEAT, "deck")))], {}),
+        ([turn((0.9, Act("", "inform", "seat", "deck")))], {}),
     ],
 )
 def test_it_tracks_with_no_labels_and_no_schema(turns, state):
@@ -58,6 +63,21 @@ def test_it_tracks_with_no_labels_and_no_schema(turns, state):
 @pytest.mark.parametrize("scores", [(10, 80), (-1203.0, -1200.5), (1e308, 1.7e308), (float("nan"), 0.9), (0.0, 0.6)])
 def test_scores_need_not_be_probabilities_or_in_order(scores):
     assert final(turn((scores[0], inform(SEAT, "deck")), (scores[1], inform(SEAT, "cabin")))) == {SEAT: "cabin"}
+
+
+def test_a_score_that_rounding_took_below_zero_is_no_logarithm():
+    assert probabilities(turn((0.9,), (0.1,), (1 - 0.9 - 0.1,)).nbest) == [0.9, 0.1, 0.0]
+
+
+def test_an_act_may_name_its_slot_by_an_alias_or_in_capitals():
+    lexicon = Lexicon(Ontology(Schema({SEAT: SlotSpec(aliases=("berth",)), TARGET: SlotSpec()})), {})
+    heard = turn((0.9, Act("ferry", "inform", "berth", "deck"), Act("Ferry", "inform", "Target", "cardiff")))
+    assert final(heard, lexicon=lexicon) == {SEAT: "deck", TARGET: "cardiff"}
+
+
+def test_only_the_head_of_a_huge_list_is_read():
+    heard = turn(*((1 / (2 + rank), inform(Slot("ferry", f"slot {rank}"), "deck")) for rank in range(500)))
+    assert len(UNTRAINED.track(call(heard), NOTHING, follow_labels=False)[0].slots) == MAX_READINGS
 
 
 def test_acts_count_by_their_roles():

@@ -105,3 +105,9 @@ def test_camrests_first_fifty_are_training_dialogs(project, corpora):
         ("dev", False): 135,
         ("test", False): 135,
     }
+
+
+def test_a_native_schema_that_lists_intents_is_not_taken_for_an_ontology(project, tmp_path):
+    schema = {"domains": {"inn": {"slots": {"area": {"values": ["north"]}}}}, "intents": {"book": {}}}
+    import_files(project, [], schema=write_files(tmp_path, {"s.json": schema}) / "s.json")
+    assert project.store.ontology().schema.slots[Slot("inn", "area")].values == ("north",)

@@ -14,6 +14,7 @@ from tests.storage.samples import dump, exported
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.native import dialog_to_line
 from turnwise.storage.importing import import_files
 from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
 
@@ -107,6 +108,12 @@ def test_the_ontology_is_a_schema_and_a_later_import_does_not_undo_it(project, t
     assert (spec.values, spec.open) == (("thai", "welsh"), False)
 
 
+def test_exported_calls_get_the_roles_of_their_systems_acts_back(project, tmp_path):
+    (tmp_path / "out.jsonl").write_text(dialog_to_line(EXPECTED))
+    import_files(project, [tmp_path / "out.jsonl"], split="train")
+    assert project.store.ontology().schema.roles == {"welcomemsg": "", "canthelp": "cannot_help", "request": "request"}
+
+
 def spoiled(value, path, wrong):
     inner = value
     for key in path[:-1]:
@@ -121,7 +128,7 @@ def spoiled(value, path, wrong):
         ("log", '{"session-id": "voip-1",\n "turns": [', r"log.json\), line 1: not valid JSON.*cut short"),
         ("log", "", r"log.json\) is empty"),
         ("log", spoiled(call_log(), ["turns", 1, "input"], {}), r'log.json\): turn-index 1: "live" must be'),
-        ("log", spoiled(call_log(), ["turns", 0, "input", "live", "slu-hyps", 0, "score"], -3), "not its logarithm"),
+        ("log", spoiled(call_log(), ["turns", 0, "input", "live", "slu-hyps", 0, "score"], "3"), "must be a number"),
         ("log", spoiled(call_log(), ["turns", 0, "input", "live", "slu-hyps", 0, "score"], float("nan")), "NaN"),
         ("log", spoiled(call_log(), ["turns", 0, "output", "dialog-acts", 0, "slots"], ["food"]), "pairs of a slot"),
         ("label", call_labels("voip-2"), r"label.json\): these are the labels of the call 'voip-2'"),

@@ -13,7 +13,7 @@ from turnwise.storage.formats import jsonstream, read_dialogs
 from turnwise.storage.formats.native import dialog_from_json, dialog_to_json
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Proposal
+from turnwise.storage.records import Act, Proposal, Reading
 
 GOOD = json.dumps(record("good"))
 
@@ -217,15 +217,18 @@ def test_any_value_anywhere_is_read_or_refused_by_place(read, key, value, on_tur
 @pytest.mark.parametrize(
     ("reading", "cause"),
     [
-        ('{"score": -0.5}', "not its logarithm"),
         ('{"score": "0.5"}', "must be a number, but is text"),
         ('{"score": true}', "must be a number"),
         ('{"acts": []}', "must be a number, but is null"),
         ('{"score": 1e999}', "too large"),
-        ('{"score": 1, "acts": [{"slot": "area"}]}', "in the N-best list: an act's name is empty"),
     ],
 )
 def test_a_bad_reading_is_refused(tmp_path, reading, cause):
     (tmp_path / "in.jsonl").write_text(f'{{"turns": [{{"user": "Hi", "nbest": [{reading}]}}]}}')
     with pytest.raises(BadInput, match=f"line 1: turn 1: .*{cause}"):
         list(read_dialogs(tmp_path / "in.jsonl"))
+
+
+def test_a_reading_may_have_a_log_score_and_a_nameless_act(read):
+    [dialog] = read('{"turns": [{"user": "Hi", "nbest": [{"score": -0.5, "acts": [{"slot": "area"}]}]}]}')
+    assert dialog.turns[0].nbest == (Reading(-0.5, (Act("", "", "area"),)),)

@@ -66,3 +66,21 @@ def test_one_split_of_a_file_can_be_scored(trained, tmp_path):
     assert [api.evaluate(trained, on=path, split=split)["dialogs"] for split in (None, "test")] == [5, 2]
     with pytest.raises(BadInput, match="marks no labeled dialog as dev"):
         api.evaluate(trained, on=path, split="dev")
+
+
+def test_a_corpus_with_its_own_test_split_says_how_to_score_on_it(tmp_path, caplog):
+    path = write_dialogs(tmp_path / "all.jsonl", toy_dialogs(4) + toy_dialogs(2, split="test", seed=1))
+    [note] = api.import_files(tmp_path / "new", path, labeled=3)["notes"]
+    assert "2 test dialogs" in note and "--on FILE --split test" in note
+    api.evaluate(tmp_path / "new", on=path)
+    assert "Add --split test" in caplog.text
+
+
+def test_calls_with_the_same_words_and_other_readings_are_no_overlap(tmp_path, caplog):
+    [dialog] = toy_dialogs(1)
+    for name, nbest in (("a", HEARD), ("b", HEARD[:1])):
+        write_dialogs(tmp_path / name, [replace(dialog, turns=tuple(replace(t, nbest=nbest) for t in dialog.turns))])
+    api.import_files(tmp_path / "new", tmp_path / "a")
+    for name, warned in (("b", False), ("a", True)):
+        api.evaluate(tmp_path / "new", on=tmp_path / name)
+        assert ("flatter" in caplog.text) == warned
