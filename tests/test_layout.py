@@ -18,7 +18,9 @@ MAY_IMPORT = {
 DATABASE_LIBRARIES = {"peewee", "playhouse", "sqlite3"}
 JOBS = "turnwise.engine.jobs"
 # The parts of storage that hold plain records or read files.
-NO_DATABASE = tuple(f"turnwise.storage.{name}" for name in ("errors", "formats", "records", "schema", "settings"))
+NO_DATABASE = tuple(
+    f"turnwise.storage.{name}" for name in ("errors", "formats", "records", "relations", "schema", "settings")
+)
 
 
 def source_files(folder):

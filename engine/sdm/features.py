@@ -12,16 +12,14 @@ from turnwise.engine.sdm import cues, replies
 from turnwise.engine.sdm.crf import Feature, Node, binned, logit
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, identity
 from turnwise.engine.sdm.naming import concerns, name_stems, named, role
-from turnwise.engine.sdm.option import Option
+from turnwise.engine.sdm.option import STRESSED, Option
 from turnwise.engine.sdm.prior import LATELY
 from turnwise.engine.sdm.utterance import stem
+from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.words import kind_of
 from turnwise.storage.records import DONTCARE, Slot
 
 Features = Iterator[Feature]
-
-# A feature worth more than 1 is penalised less. The words that touch a mention deserve that.
-NEIGHBOUR = 2.0
 
 
 def bias(option: Option) -> Features:
@@ -102,7 +100,7 @@ def context(option: Option) -> Features:
             word, first, stop = heard.utterance.word, heard.sighting.first, heard.sighting.stop
             around = [f"L {word(first - 1)}", f"R {word(stop)}", f"L {word(first - 2)} {word(first - 1)}"]
             if side == "user":
-                yield from ((f"next to {term}|{name}", NEIGHBOUR) for term in around[:2])
+                yield from ((f"next to {term}|{name}", STRESSED) for term in around[:2])
                 around.append(f"R {word(stop)} {word(stop + 1)}")
                 around += [f"l {stem(word(index))}" for index in range(max(0, first - 5), first)]
                 around += [f"r {stem(word(index))}" for index in range(stop, stop + 2)]
@@ -113,7 +111,7 @@ def context(option: Option) -> Features:
 def edges(option: Option) -> Features:
     """Whether a value of an open slot starts and ends where a name or a phrase does."""
     for source, _, utterance, sighting in option.latest:
-        if sighting.likeness or sighting.how == "phrase":
+        if sighting.likeness or sighting.how in QUOTED:
             first, last, name = sighting.first, sighting.stop - 1, option.slot.name
             for side, inner, outer in (("opens", first, first - 1), ("closes", last, last + 1)):
                 yield from option.widths(f"{side} {utterance.capital(inner)} {utterance.capital(outer)}")[:2]
@@ -212,7 +210,7 @@ def cannot_help(option: Option) -> Features:
 def lately(option: Option) -> Features:
     """A team's conventions drift, and the next label will follow the latest ones."""
     if option.scene.recent:
-        yield from ((name, NEIGHBOUR) for name in option.widths(f"{LATELY} {option.origin}")[:2])
+        yield from ((name, STRESSED) for name in option.widths(f"{LATELY} {option.origin}")[:2])
 
 
 FAMILIES = (

@@ -8,6 +8,7 @@ from turnwise.engine.sdm.naming import named
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.utterance import stem
+from turnwise.engine.text.signals import compared_with
 
 Focus = Mapping[str, float]
 
@@ -32,8 +33,8 @@ def _features(domain: str, scene: Scene, state_cues: Scores, act_cues: Scores) -
         if own := sum(slot.domain == domain for slot in utterance.sorts):
             yield f"values {side}", own / len(utterance.sorts)
     # In "the same day as the hotel", the hotel is not the topic.
-    compared = (scene.user.words[each.stop : each.stop + 7] for each in scene.user.signals if each.kind == "same")
-    if any("as" in after and named(domain, {stem(word) for word in after[after.index("as") :]}) for after in compared):
+    compared = (compared_with(scene.user.words, each) for each in scene.user.signals if each.kind == "same")
+    if any(named(domain, set(map(stem, after))) for after in compared):
         yield "compared"
     for turn in scene.past:
         if names := [name for name in scene.domains if named(name, turn.user.stems)]:

@@ -1,13 +1,13 @@
 """The values that a slot's node ranges over at one turn, each with the observations behind it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from turnwise.engine.sdm.focus import Focus
-from turnwise.engine.sdm.naming import asked, name_stems, named
+from turnwise.engine.sdm.naming import asked, name_stems, named, naming_words
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
@@ -169,7 +169,7 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     for value in (scene.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
         entry(value)
     older = 0
-    for heard in _heard(slot, scene):
+    for heard in _amended(_heard(slot, scene), slot, scene):
         if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
             stray = heard.source == "told" and heard.sighting.how == "pattern" and heard.sighting.key.isdigit()
             faint = heard.sighting.how == "span" and heard.sighting.likeness < MIN_OLDER_LIKENESS
@@ -195,15 +195,14 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
 
 def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
     """Whether the user wants what a slot is named for: by their own words, or by a yes or no to the system's."""
-    names = {each for name in (slot.name, *scene.lexicon.spec(slot).aliases) for each in name_stems(name)[-1:]}
     for source, utterance in (("user", scene.user), ("reply", scene.last.system)):
-        if names & utterance.stems:
-            wanted = not any(utterance.refuses(i) for i, word in enumerate(utterance.words) if stem(word) in names)
+        if places := naming_words(slot, scene.lexicon, utterance):
+            wanted = not any(utterance.refuses(index) or utterance.denies(index) for index in places)
             if source == "user":
                 yield source, wanted
             elif ("yes" in scene.user.tones) != ("no" in scene.user.tones):
                 agrees = "yes" in scene.user.tones
-                yield source if names & utterance.questioned else "assent", wanted == agrees
+                yield source if any(map(utterance.is_question, places)) else "assent", wanted == agrees
             return
 
 
@@ -214,3 +213,26 @@ def _heard(slot: Slot, scene: Scene) -> Iterator[Heard]:
     for source, age, utterance in messages:
         for sighting in utterance.sightings.get(slot, ()):
             yield Heard(source, age, utterance, sighting)
+
+
+def _amended(observed: Iterator[Heard], slot: Slot, scene: Scene) -> Iterator[Heard]:
+    """Where a slot holds a list, the user's mention may repeat some of it, add to it or take from it."""
+    held, shapes = scene.last.state.get(slot, DONTCARE), scene.lexicon.shapes.get(slot)
+    if not shapes or not shapes.separator or fold(held) == DONTCARE:
+        yield from observed
+        return
+    items = {identity(item): item for item in held.split(shapes.separator)}
+
+    def amended(heard: Heard, kept: Iterable[str], how: str) -> Heard:
+        return heard._replace(sighting=heard.sighting._replace(value=shapes.separator.join(kept), how=how))
+
+    for heard in observed:
+        said = {identity(item): item for item in heard.sighting.value.split(shapes.separator)}
+        if heard.source != "user" or heard.sighting.how == "span" or heard.sighting.inside:
+            yield heard
+        elif not said.keys() <= items.keys():
+            yield from (heard, amended(heard, (items | said).values(), "added"))
+        elif heard.utterance.refuses(heard.sighting.first) and said.keys() != items.keys():
+            yield amended(heard, (item for key, item in items.items() if key not in said), "removed")
+        else:
+            yield amended(heard, items.values(), heard.sighting.how)

@@ -8,6 +8,9 @@ from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Heard, Hypothesis
 from turnwise.engine.sdm.scene import Scene
 from turnwise.storage.records import DONTCARE, Slot
 
+# A feature worth more than 1 is penalised less. The words that touch a mention deserve that, for one.
+STRESSED = 2.0
+
 
 class Option(NamedTuple):
     """A hypothesis that would change a slot."""
@@ -33,10 +36,6 @@ class Option(NamedTuple):
     @property
     def scene(self) -> Scene:
         return self.evidence.scene
-
-    @property
-    def siblings(self) -> list[Slot]:
-        return [slot for slot in self.scene.lexicon.slots if slot.domain == self.slot.domain and slot != self.slot]
 
     @property
     def origin(self) -> str:

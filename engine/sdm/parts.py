@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
-from turnwise.engine.sdm import cues
+from turnwise.engine.sdm import cues, prior
 from turnwise.engine.sdm.crf import Weights
 from turnwise.engine.sdm.focus import focus_node, focus_of
 from turnwise.engine.sdm.hypotheses import Evidence
@@ -97,7 +97,7 @@ def load_parts(folder: Path) -> Parts:
 
 def _scorer(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
     if names["format"] == 1:
-        return Scorer(names[name])
+        return Scorer({**prior.DECLARED, **names[name]})
     return Scorer(names[name], Interactions(names[f"{name}.terms"], arrays[f"{name}.inner"], arrays[f"{name}.outer"]))
 
 

@@ -20,8 +20,8 @@ FOCUS: Weights = {
 # Features whose names start so tell the latest labels from the rest. Only a marked change should move them.
 LATELY = "lately"
 
-# A declared relation is nearly a rule.
-DECLARED: Weights = {"kept equal": 1.5, **{f"broken {rule}": -5.0 for rule in RULES}}
+# A declared relation is nearly a rule, unless the user changes one side in so many words.
+DECLARED: Weights = {"kept equal": 1.5, "broken by the user": 4.0, **{f"broken {rule}": -5.0 for rule in RULES}}
 
 # A value that the user mentions, in the domain at hand, enters the state.
 TRACKER: Weights = {
@@ -36,7 +36,7 @@ TRACKER: Weights = {
     "user pattern": -2.5,
     "user time": 2.2,
     "user span": -3.0,
-    "user typo": -1.0,
+    "user typo": -0.5,
     "user partial": -1.0,
     "user borrowed": -0.5,
     "user inside": -4.0,
@@ -44,24 +44,30 @@ TRACKER: Weights = {
     "user likeness": 3.0,
     "is the domain's name": -3.0,
     "flagged": 7.0,
-    "flagged by reply": 7.0,
+    "flagged by reply unset": 7.0,
     "bare flag": -5.0,
     "user phrase": -0.5,
+    "user hint": -2.0,
+    "user added": -1.0,
+    "added as more": 3.0,
+    "user removed": 6.0,
     "user frame": -2.0,
     "user range": -0.5,
     "user joined": 1.5,
     "user change set": 1.5,
     "refused value set": 1.0,
     "user negated": -4.0,
-    "restated to refuse": -11.0,
+    "refused empty False held": 7.0,
     "yes to offer name True": 5.0,
+    "other to offer name True": -4.0,
     "yes to offer True True": 4.5,
     "indifferent named dontcare False": 7.0,
-    "indifferent asked dontcare False": 6.0,
-    "withdraw named empty False": 7.5,
+    "indifferent asked dontcare False unset": 6.0,
+    "withdrawn empty False": 7.5,
     "same True": 6.5,
     "same True, named True": 1.0,
     "asked": 1.0,
+    "asked user": 1.0,
     "restated": 4.0,
     "slot cue": 1.5,
     "name cue": 2.5,

@@ -3,12 +3,14 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from turnwise.engine.sdm.spans import Span
 from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.phrases import phrases
-from turnwise.engine.text.signals import signals
+from turnwise.engine.text.signals import Signal, signals
 from turnwise.engine.text.words import key_of, kind_of, words
 from turnwise.storage.records import Slot
 
@@ -33,7 +35,8 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
     whole = phrases(said) if lexicon.shapes else []
     composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(text, found, whole)]
     wholes = [*longest, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
-    wholes += [(each.first, each.stop) for each in signals(said) if each.kind == "pronoun"] if "1" in said else []
+    stock = [each for each in signals(said) if not _is_a_name(each, said, longest, lexicon)]
+    wholes += [(each.first, each.stop) for each in stock if each.kind == "pronoun"]
 
     def inside(first: int, stop: int) -> bool:
         return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)
@@ -44,11 +47,11 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
         sightings[mention.slot][first, stop, sighting.key] = sighting
     for slot, (first, stop, value, how) in composed:
         key = key_of(value)
-        if how == "phrase":
+        if how in QUOTED:
             sightings[slot] = {at: each for at, each in sightings[slot].items() if at[2] != key or at[1] != stop}
         elif any(at[2] == key and at[0] < stop and first < at[1] for at in sightings[slot]):
             continue
-        spelled = value if how == "phrase" else lexicon.spelling(slot, key) or value
+        spelled = value if how in QUOTED else lexicon.spelling(slot, key) or value
         sightings[slot][first, stop, key] = Sighting(first, stop, spelled, how, inside=inside(first, stop))
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
@@ -59,26 +62,30 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
                 spelled = value if span.literal else sighting.value
                 sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
     ranked = {slot: sorted(seen.values(), key=lambda each: -each.likeness) for slot, seen in sightings.items() if seen}
-    for slot, shapes in lexicon.shapes.items():
-        if shapes.separator and slot in ranked:
-            ranked[slot][:0] = _joined(ranked[slot], shapes.separator)
 
     outline = [kind_of(word) or word for word in said]
     named = [stretch for stretch in longest if not _is_short_number(said[stretch[0]], stretch)]
     for first, stop in sorted(named, reverse=True):
         outline[first:stop] = [f"<{min(slot.name for slot in sorts[first, stop])}>"]
-    return Utterance(
-        said,
-        {slot: seen[:MAX_SIGHTINGS] for slot, seen in ranked.items()},
-        outline,
-        list(dict.fromkeys(slot for stretch in named for slot in sorts[stretch])),
-        [text[word.start].isupper() for word in found],
-    )
+    values = list(dict.fromkeys(slot for stretch in named for slot in sorts[stretch]))
+    utterance = Utterance(said, ranked, outline, values, [text[word.start].isupper() for word in found], stock)
+    for slot, shapes in lexicon.shapes.items():
+        if shapes.separator and slot in ranked:
+            ranked[slot][:0] = _joined(utterance, slot, shapes.separator)
+    return replace(utterance, sightings={slot: seen[:MAX_SIGHTINGS] for slot, seen in ranked.items()})
 
 
-def _joined(sightings: Sequence[Sighting], separator: str) -> Iterator[Sighting]:
-    """All the values that a message lists for one slot, as one value."""
-    items = {(s.first, s.stop): s.value for s in sightings if s.how in ("exact", "inflected") and not s.inside}
+def _is_a_name(signal: Signal, said: Sequence[str], mentions: Iterable[Stretch], lexicon: Lexicon) -> bool:
+    """As in a film called "Forget Me Not", or a slot called "drop_off"."""
+    if any(a <= signal.first and signal.stop <= b and b - a > signal.stop - signal.first for a, b in mentions):
+        return True
+    return signal.kind == "withdraw" and any(said[signal.first] in slot.name.casefold() for slot in lexicon.slots)
+
+
+def _joined(utterance: Utterance, slot: Slot, separator: str) -> Iterator[Sighting]:
+    """All the values that a message asks for in one slot, as one value."""
+    known = (each for each in utterance.sightings[slot] if each.how in ("exact", "inflected") and not each.inside)
+    items = {(each.first, each.stop): each.value for each in known if not utterance.refuses(each.first)}
     places = sorted(_longest(items))
     if len(values := dict.fromkeys(items[place] for place in places)) > 1:
         yield Sighting(places[0][0], places[-1][1], separator.join(values), "joined")

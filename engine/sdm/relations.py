@@ -54,7 +54,13 @@ def in_table(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
 
 
 def by_schema(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
-    return declared(lexicon.ontology.schema, a.slot, a.value, b.slot, b.value)
+    """The declared relations. A user who changes one slot may not have got to the other yet."""
+    features = list(declared(lexicon.ontology.schema, a.slot, a.value, b.slot, b.value))
+    yield from features
+    if a.changes != b.changes and any(feature.startswith("broken") for feature in features):
+        changed = a if a.changes else b
+        if any(heard.source == "user" for heard in changed.hypothesis.heard):
+            yield "broken by the user"
 
 
 RELATIONS = (rivals, equal, in_table, by_schema)

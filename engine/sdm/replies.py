@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.crf import Feature
 from turnwise.engine.sdm.hypotheses import Hypothesis, flag, identity
-from turnwise.engine.sdm.naming import alluded, named
-from turnwise.engine.sdm.option import Option
+from turnwise.engine.sdm.naming import alluded, named, naming_words, siblings
+from turnwise.engine.sdm.option import STRESSED, Option
 from turnwise.engine.sdm.utterance import stem
 from turnwise.engine.text.words import ARTICLES, kind_of
 from turnwise.storage.records import DONTCARE
@@ -20,7 +20,7 @@ Features = Iterator[Feature]
 def yes_or_no(option: Option) -> Features:
     """Such a slot is set by naming it, or by answering for it. The bare words are usually about something else."""
     if flagged := option.hypothesis.flagged:
-        yield from option.widths("flagged" if flagged == "user" else f"flagged by {flagged}")[:2]
+        yield from option.widths("flagged" if flagged == "user" else f"flagged by {flagged} {option.fill}")[:2]
     if "user" in option.sources and flag(option.slot, option.scene.lexicon, yes=True):
         yield "bare flag"
 
@@ -42,13 +42,15 @@ def affirmed(option: Option) -> Features:
 
 def accepted(option: Option) -> Features:
     """Yes or no to a value that the system named, or asked the user to confirm."""
-    if "user" in option.sources:
+    if "user" in option.sources or flag(option.slot, option.scene.lexicon, yes=True):
         return
     for source, _, utterance, sighting in option.latest:
         if source in ("offer", "told") and not sighting.inside:
             sole = all(each.key == sighting.key or each.inside for each in utterance.sightings[option.slot])
             what = "name" if option.scene.lexicon.identifies(option.slot) else utterance.is_question(sighting.first)
             what = "number" if kind_of(sighting.key) == "number" else what
+            if utterance.negates(sighting.first) or utterance.denies(sighting.stop - 1):
+                what = "negated"
             for tone in option.scene.user.tones or ["plain"]:
                 yield f"{tone} to {source} {what} {sole}"
                 yield f"{tone} to {source} {option.fill}|{option.slot.name}"
@@ -57,12 +59,15 @@ def accepted(option: Option) -> Features:
 def negated(option: Option) -> Features:
     """The user mentions the value only to refuse it or to ask about it, or else to correct an earlier one."""
     for source, _, utterance, sighting in option.latest:
-        if utterance.negates(sighting.first):
+        correcting = option.fill != "unset" and sighting.how not in ("added", "removed")
+        if utterance.negates(sighting.first, correcting=correcting) or utterance.withdraws(sighting.first):
             yield from option.widths(f"{source} negated")[:2]
         if source == "user":
             if utterance.is_question(sighting.first):
                 yield from option.widths("user asks")[:2]
             yield from (f"user {tone} {option.fill}" for tone in utterance.tones)
+            if sighting.how == "added" and "more" in utterance.tones:
+                yield "added as more"
 
 
 def waved_away(option: Option) -> Features:
@@ -70,16 +75,21 @@ def waved_away(option: Option) -> Features:
     if option.sort not in ("dontcare", "empty"):
         return
     scene, slot = option.scene, option.slot
-    given = any(not each.inside and each.how != "span" for each in scene.user.sightings.get(slot, ()))
-    for kind, first, _ in scene.user.signals:
+    user, lexicon, held = scene.user, scene.lexicon, identity(scene.last.state.get(slot, ""))
+    said = [each for each in user.sightings.get(slot, ()) if not each.inside and each.how != "span"]
+    refused = [each for each in said if user.refuses(each.first)]
+    given = len(refused) < len(said)
+    if any(each.key == held for each in refused):
+        yield f"refused {option.sort} {given} held"
+    if any(map(user.withdraws, naming_words(slot, lexicon, user))):
+        yield f"withdrawn {option.sort} {given}"
+    for kind, first, _ in user.signals:
         if kind in ("indifferent", "withdraw", "not", "no"):
-            stems = scene.user.clause_stems(first)
-            if alluded(slot, scene.lexicon, stems):
+            stems = user.clause_stems(first)
+            if alluded(slot, lexicon, stems):
                 yield from option.widths(f"{kind} named {option.sort} {given}")[:2]
-            elif slot in option.evidence.asked and not any(
-                alluded(other, scene.lexicon, stems) for other in option.siblings
-            ):
-                yield from option.widths(f"{kind} asked {option.sort} {given}")[:2]
+            elif slot in option.evidence.asked and not any(alluded(o, lexicon, stems) for o in siblings(slot, lexicon)):
+                yield from option.widths(f"{kind} asked {option.sort} {given} {option.fill}")[:2]
             else:
                 yield f"{kind} {option.sort} {given}"
 
@@ -91,7 +101,7 @@ def pointed_back(option: Option) -> Features:
     if not (hypothesis.holders or hypothesis.owners) or "user" in option.sources:
         return
     for kind, first, _ in scene.user.signals:
-        if kind == "same":
+        if kind == "same" and not scene.user.negates(first):
             near = {stem(word) for word in scene.user.words[first : first + 4]}
             meant = bool(domains) and (
                 alluded(option.slot, scene.lexicon, near) or option.slot in option.evidence.asked
@@ -112,15 +122,14 @@ def referred(option: Option) -> Features:
         if domain != option.slot.domain and homes - {option.slot.domain}:
             tag = "its domain" if domain in homes else "another domain"
             before = (user.word(each) for each in range(index - 1, index - 4, -1))
-            yield f"{tag} after {next((word for word in before if word not in ARTICLES), '')}|{name}", 2.0
+            yield f"{tag} after {next((word for word in before if word not in ARTICLES), '')}|{name}", STRESSED
     if option.hypothesis.holders:
         yield from (f"held by {option.hypothesis.holders[0].name}, {word}|{name}" for word in user.keywords[:30])
 
 
 def restated(kept: Hypothesis) -> Features:
-    """The value held so far has just come up again, which speaks against any change, unless it was refused."""
-    for source in dict.fromkeys(heard.source for heard in kept.heard if heard.source in ("user", "answer", "offer")):
+    """The value held so far has just come up again, and was not refused, which speaks against any change."""
+    recent = (heard for heard in kept.heard if heard.source in ("user", "answer", "offer"))
+    upheld = (each for each in recent if each.source != "user" or not each.utterance.refuses(each.sighting.first))
+    for source in dict.fromkeys(heard.source for heard in upheld):
         yield "restated" if source == "user" else f"restated in {source}"
-    said = [heard for heard in kept.heard if heard.source == "user"]
-    if said and all(heard.utterance.refuses(heard.sighting.first) for heard in said):
-        yield "restated to refuse"

@@ -6,13 +6,12 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from turnwise.engine.text.signals import Signal, clause, signals
-from turnwise.engine.text.words import key_of, kind_of
+from turnwise.engine.text.signals import STOPS, Signal, clause, is_question
+from turnwise.engine.text.words import YES_NO, key_of, kind_of
 from turnwise.storage.records import Slot
 
 # Only this much of a message is read, so that a pasted document costs no more than a long message.
 MAX_CHARACTERS = 1_000
-STOPS = frozenset(".?!;。")
 NEGATION_REACH = 4  # words
 
 
@@ -45,6 +44,7 @@ class Utterance:
     # The slots and table columns whose values occur.
     sorts: Sequence[Slot]
     capitals: Sequence[bool] = ()  # [words]
+    signals: Sequence[Signal] = ()
 
     def word(self, index: int) -> str:
         """The word at an index that may be out of range, with all times alike and all numbers alike."""
@@ -52,7 +52,7 @@ class Utterance:
 
     def sentence(self, index: int) -> frozenset[str]:
         """The stems of the sentence that holds a word."""
-        first = max((i + 1 for i in range(index) if self.words[i] in STOPS), default=0)
+        first = next((i + 1 for i in reversed(range(index)) if self.words[i] in STOPS), 0)
         return frozenset(map(stem, takewhile(lambda word: word not in STOPS, self.words[first:])))
 
     def clause_stems(self, index: int) -> frozenset[str]:
@@ -63,29 +63,42 @@ class Utterance:
         return 0 < index < len(self.words) and self.capitals[index] and self.words[index - 1] not in STOPS
 
     def is_question(self, index: int) -> bool:
-        return next((word for word in self.words[index:] if word in STOPS), "") == "?"
+        return is_question(self.words, index)
 
-    def negates(self, index: int) -> bool:
-        """Whether a negation comes shortly before a word, in its clause."""
+    def negates(self, index: int, *, correcting: bool = False) -> bool:
+        """Whether a negation comes shortly before a word, in its clause.
+
+        Where there is something to correct, one that opens the message answers the system, as in "no medium".
+        """
         return any(
-            each.kind == "not" and 0 <= index - each.stop < NEGATION_REACH and each.first in clause(self.words, index)
+            each.kind == "not"
+            and 0 <= index - each.stop < NEGATION_REACH
+            and not (correcting and each.first == 0 and self.words[0] in YES_NO)
+            and each.first in clause(self.words, index)
             for each in self.signals
         )
 
+    def withdraws(self, index: int) -> bool:
+        """Whether a word is the object of "forget" or the like, which follows it only at the end of a clause."""
+        verbs = [each for each in self.signals if each.kind == "withdraw"]
+        own = clause(self.words, index) if verbs else range(0)
+        return any(
+            each.first in own and (0 <= index - each.stop < NEGATION_REACH or each.stop == own.stop) for each in verbs
+        )
+
     def refuses(self, index: int) -> bool:
-        """Whether a word is negated, or its clause takes something back."""
-        own = clause(self.words, index)
-        return self.negates(index) or any(each.kind == "withdraw" and each.first in own for each in self.signals)
+        return self.negates(index) or self.withdraws(index)
+
+    def denies(self, index: int) -> bool:
+        """Whether a negation comes shortly after a word, as in "a helmet is not needed"."""
+        after = (each for each in self.signals if each.kind == "not" and 0 < each.first - index < NEGATION_REACH)
+        return any(each.first in clause(self.words, index) for each in after)
 
     @cached_property
     def questioned(self) -> frozenset[str]:
         """The stems of its questions."""
-        ends = (index for index, word in enumerate(self.words) if word == "?" and index)
-        return frozenset().union(*(self.sentence(index - 1) for index in ends))
-
-    @cached_property
-    def signals(self) -> list[Signal]:
-        return signals(self.words)
+        openings = (0, *(index + 1 for index, word in enumerate(self.words) if word in STOPS))
+        return frozenset().union(*(self.sentence(index) for index in openings if self.is_question(index)))
 
     @cached_property
     def tones(self) -> list[str]:

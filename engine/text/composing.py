@@ -11,11 +11,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from turnwise.engine.text.phrases import KINDS, Phrase, phrases
+from turnwise.engine.text.phrases import KINDS, Phrase, is_vague, phrases
 from turnwise.engine.text.words import Word, content, key_of, kind_of, words
+from turnwise.storage.records import DONTCARE, fold
 from turnwise.storage.schema import SlotSpec
 
 SEPARATORS = (", ", ",", "、", "|", " and ", " ")
+# A "hint" is a phrase that as often means something else.
+QUOTED = ("phrase", "hint")
 MAX_STUDIED = 300  # of a slot's labeled values, the commonest
 MAX_FRAMES = 4
 MAX_GAP = 3  # words between the two numbers of a range
@@ -26,7 +29,7 @@ class Composed(NamedTuple):
     first: int
     stop: int
     value: str
-    how: str  # "phrase", "frame" or "range"
+    how: str  # "frame", "range" or one of QUOTED
 
 
 @dataclass(frozen=True)
@@ -38,14 +41,16 @@ class Shapes:
     @classmethod
     def of(cls, spec: SlotSpec, counts: Mapping[str, int], known: Collection[str]) -> "Shapes":
         """`known` has the keys of all the slot's values."""
-        values = [value for value, _ in Counter(counts).most_common(MAX_STUDIED)]
+        values = [value for value, _ in Counter(counts).most_common(MAX_STUDIED) if fold(value) != DONTCARE]
         phrase = _quoted_phrase(spec, values)
         return cls(phrase, () if phrase else _frames(values), _separator(spec, values, known))
 
     def compose(self, text: str, found: Sequence[Word], said: Sequence[Phrase]) -> Iterator[Composed]:
         for kind, first, stop in said:
-            if kind == self.phrase:
-                yield Composed(first, stop, text[found[first].start : found[stop - 1].end], "phrase")
+            # A clock time of one word is the lexicon's to spell.
+            if kind == self.phrase and (kind != "time" or stop - first > 1):
+                how = "hint" if is_vague([word.text for word in found[first:stop]]) else "phrase"
+                yield Composed(first, stop, text[found[first].start : found[stop - 1].end], how)
         numbers = [index for index, word in enumerate(found) if kind_of(word.text) == "number"] if self.frames else []
         for frame in self.frames:
             yield from _fill(frame, found, numbers)
@@ -53,8 +58,8 @@ class Shapes:
 
 def _quoted_phrase(spec: SlotSpec, values: Sequence[str]) -> str:
     """Labels that are one word each, such as weekdays and clock times, are found without this."""
-    if not values:
-        return spec.kind if spec.kind in KINDS and spec.kind != "time" and not spec.values else ""
+    if spec.kind in KINDS and not spec.values and (spec.kind == "date" or not values):
+        return spec.kind
     kinds: Counter[str] = Counter()
     for value in values:
         said = [word.text for word in words(value)]

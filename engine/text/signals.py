@@ -5,6 +5,7 @@ They give a model its first guess. Labels then teach it how far each holds, and 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from turnwise.engine.text.words import is_punctuation, words
@@ -16,23 +17,32 @@ _PHRASES = {
     "sounds nice, that works, will work, would work, will do, is fine, s fine, is perfect, s perfect, "
     "is right, s right, is correct, s correct, be fine, be great, be perfect, take it, go with, go ahead, "
     "^好, ^是的, ^对, ^行, ^嗯, ^可以, ^要$, ^需要$, 不错, 没问题, 就它, 就这",
-    "no": "^no$, ^no thanks, ^no thank, ^no i, ^nope, ^nah, ^not really, "
-    "^不$, ^不是, ^不用, ^不要$, ^不了, ^不行, ^不对, ^不需要$",
+    "no": "^no$, ^no thanks, ^no thank, ^no i, ^no it, ^no that, ^no need$, ^nope, ^nah, ^not really, "
+    "^absolutely not, ^definitely not, ^certainly not, ^不$, ^不是$, ^不用, ^不要$, ^不了, ^不行, ^不对, ^不需要$",
     "indifferent": "not care, not really care, not matter, not really matter, not mind, not picky, not fussy, "
     "not bothered, not important, not particular, no preference, not have a preference, not have any preference, "
     "not really have a preference, no matter, whatever, whichever, whenever, wherever, anywhere, anytime, up to you, "
-    "surprise me, you choose, you pick, ^any, ^anything, ^either, "
+    "surprise me, you choose, you pick, ^any, ^anything, ^either, any will do, anything will do, any is fine, "
     "随便, 都可以, 都行, 无所谓, 不限, 没要求, 没有要求, 没什么要求, 不介意",
     "withdraw": "forget, never mind, nevermind, scratch, scrap, cancel, remove, drop, skip, ignore, no longer, "
-    "anymore, after all, leave out, 算了, 取消, 不要了, 去掉",
+    "leave out, 算了, 取消, 不要了, 去掉",
     "change": "actually, instead, rather, change, switch, make it, make that, how about, what about, i meant, 改, 换",
+    "more": "also, add, as well, plus, too$, 还要, 再加, 加上",
     "other": "another, other, others, else, different, 其他, 别的, 另",
     "same": "same, 同一, 一样, 相同, 同样, 同个",
     "pronoun": "the one, that one, this one, which one, any one, another one, either one, no one, one of, one that",
     "not": "not, no, without, never, except, instead of, rather than, other than, 不, 没有, 除了, 别",
+    # These only look as if they held one of the above.
+    "": "why not, not sure, not wait, not forget, not cancel, not remove, not skip, not before, not after, "
+    "not later, not earlier, not only, no later, no earlier, no more than, no less, no problem, 好像, 对不起, 对了, "
+    "对面, 行程, 特别, 分别, 有没有, 是不是, 能不能, 可不可以, 要不, 不好意思, 不超过, 不低于",
 }
 _CONTRACTED = frozenset({"dont", "doesnt", "didnt", "isnt", "wont", "cant", "cannot"})
-_BREAKS = frozenset(",.?!;:。、") | {"but", "though", "just", "但"}
+_BREAKS = frozenset(",.?!;:。、–—") | {"but", "though", "just", "但"}
+STOPS = frozenset(".?!;。")
+_QUESTION_MARKS = frozenset("?吗呢")
+MAX_SIGNALS = 24  # in one message
+COMPARED_WITHIN = 7  # words
 
 
 class Signal(NamedTuple):
@@ -61,14 +71,10 @@ _KNOWN = _by_first_word()
 
 
 def signals(said: Sequence[str]) -> list[Signal]:
-    """The phrases among a message's `words`. A negation that is part of another phrase is left to that one."""
-    found = list(_matches(said))
-    others = [each for each in found if each.kind != "not"]
-    return [
-        each
-        for each in found
-        if each.kind != "not" or not any(o.first <= each.first and each.stop <= o.stop for o in others)
-    ]
+    """The phrases among a message's `words`, less those that the words around them undo."""
+    found = list(islice(_matches(said), MAX_SIGNALS))
+    whole = [each for each in found if each.kind and not any(_swallows(other, each) for other in found)]
+    return [each for each in whole if not _undone(each, whole, said)]
 
 
 def clause(said: Sequence[str], index: int) -> range:
@@ -79,6 +85,33 @@ def clause(said: Sequence[str], index: int) -> range:
     while stop < len(said) and said[stop] not in _BREAKS:
         stop += 1
     return range(first, stop)
+
+
+def is_question(said: Sequence[str], index: int) -> bool:
+    """Whether the sentence that holds a word is one."""
+    return next((word for word in said[index:] if word in STOPS or word in _QUESTION_MARKS), "") in _QUESTION_MARKS
+
+
+def compared_with(said: Sequence[str], same: Signal) -> Sequence[str]:
+    """The words after "as" in "the same day as the hotel"."""
+    after = list(said[same.stop : min(same.stop + COMPARED_WITHIN, clause(said, same.first).stop)])
+    return after[after.index("as") + 1 :] if "as" in after else []
+
+
+def _swallows(outer: Signal, inner: Signal) -> bool:
+    if outer.first > inner.first or outer.stop < inner.stop or outer.kind == inner.kind:
+        return False
+    return inner.kind in ("not", "yes") or not outer.kind
+
+
+def _undone(signal: Signal, found: Sequence[Signal], said: Sequence[str]) -> bool:
+    if signal.kind in ("indifferent", "withdraw"):
+        return is_question(said, signal.first)
+    if signal.kind != "yes":
+        return False
+    own = clause(said, signal.first)
+    negated = any(each.kind == "not" and each.first in own for each in found)
+    return negated or (found[0].kind == "no" and not found[0].first)
 
 
 def _matches(said: Sequence[str]) -> Iterator[Signal]:

@@ -9,6 +9,7 @@ _UNITS = "zero one two three four five six seven eight nine".split()  # noqa: SI
 _TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 _ENGLISH = {name: n for n, name in enumerate(_UNITS + _TEENS)} | {name: 10 * n for n, name in enumerate(_TENS, 2)}
+_SMALL = f"(?:{'|'.join(_ENGLISH)})"
 _HAN_DIGITS = {name: n for n, name in enumerate("零一二三四五六七八九")} | {"两": 2}
 _HAN_POWERS = {"十": 10, "百": 100, "千": 1000}
 _SPELLINGS = {name: str(n) for name, n in (_ENGLISH | _HAN_DIGITS).items()}
@@ -25,6 +26,8 @@ _WORD = re.compile(
        | (?P<grouped>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?)(?!\d)
        | (?<![^\s(])-\d+(?:\.\d+)?(?![\w:])
        | \d+(?:\.\d+)+
+       | (?P<large>(?:a\ |(?:{_SMALL}[\ -]){{1,2}})(?:hundred|thousand)\b
+                   (?:[\ -](?:and\ )?(?:{_SMALL}|hundred|thousand)\b){{0,7}})
        | (?P<tens>{"|".join(_TENS)})[\ -](?P<units>{"|".join(_UNITS[1:])})\b
        | (?<![周期])(?P<han>(?:{_HAN}[千百]零?)*{_HAN}?十{_HAN}?|(?:{_HAN}[千百]零?)+{_HAN}?)  # not a weekday's digit
        | [a-z](?:\+\+|[+\#-])(?![\w+])  # grades and the like: A-, C\#
@@ -56,6 +59,8 @@ def words(text: str) -> tuple[Word, ...]:
 def _spell(match: re.Match[str]) -> str:
     if match["grouped"]:
         return match["grouped"].replace(",", "")
+    if match["large"]:
+        return str(_add_up(re.split("[ -]", match["large"].casefold())))
     if match["tens"]:
         return str(sum(_ENGLISH.get(match[part].casefold(), 0) for part in ("tens", "units")))
     if match["han"]:
@@ -70,6 +75,16 @@ def _spell(match: re.Match[str]) -> str:
     if match["half"] and hour <= 12:
         hour = hour % 12 + (12 if match["half"].lower() == "p" else 0)
     return f"{hour:02}:{int(match['minute'] or match['exact'] or 0):02}"
+
+
+def _add_up(parts: list[str]) -> int:
+    thousands = rest = 0
+    for part in parts:
+        if part == "thousand":
+            thousands, rest = 1000 * (rest or 1), 0
+        else:
+            rest = 100 * (rest or 1) if part == "hundred" else rest + _ENGLISH.get(part, 0)
+    return thousands + rest
 
 
 def is_punctuation(word: str) -> bool:

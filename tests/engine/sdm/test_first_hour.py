@@ -51,6 +51,7 @@ LARGE, DRAMA = {SIZE: "large"}, {GENRE: "drama"}
         (LARGE, "Anything else?", "Forget the size.", {SIZE: ""}),
         (LARGE, "Anything else?", "I don't want large any more.", {SIZE: ""}),
         (LARGE, "Which crust?", "I don't care.", {CRUST: "dontcare"}),
+        (LARGE, "Tell me the crust", "Any", {CRUST: "dontcare"}),
         (LARGE, "Which crust?", "Doesnt matter", {CRUST: "dontcare"}),
         (LARGE, "Which crust?", "Any, but thin is best.", {CRUST: "thin"}),
         (LARGE, "Which crust?", "I have no preference about the day.", {DAY: "dontcare"}),
@@ -63,6 +64,26 @@ LARGE, DRAMA = {SIZE: "large"}, {GENRE: "drama"}
         (LARGE, "Did you say thin?", "No.", {}),
         (LARGE, "Anything else?", "Three pizzas, sourdugh.", {COUNT: "3", CRUST: "sourdough"}),
         (LARGE, "Anything else?", "With ham and onion.", {TOPPINGS: "ham, onion"}),
+        (LARGE, "Anything else?", "no medium", {SIZE: "medium"}),
+        (LARGE, "Anything else?", "No\nmake it medium", {SIZE: "medium"}),
+        (LARGE, "Anything else?", "Why not small", {SIZE: "small"}),
+        (LARGE, "Anything else?", "I will take the large one after all", {}),
+        (LARGE, "Anything else?", "Don't forget the size", {}),
+        (LARGE, "Anything else?", "Can I cancel a large one?", {}),
+        (LARGE, "Which crust?", "Any suggestions?", {}),
+        (LARGE, "The size is large, and which day?", "Whenever", {DAY: "dontcare"}),
+        (LARGE, "Would you like olives?", "Absolutely not", {OLIVES: "no"}),
+        (LARGE, "Would you like olives?", "No it's fine", {OLIVES: "no"}),
+        (LARGE, "Anything else?", "Olives are not needed", {OLIVES: "no"}),
+        ({OLIVES: "yes"}, "So olives, for friday?", "No, monday", {DAY: "monday"}),
+        (LARGE, "How many pizzas?", "three", {COUNT: "3"}),
+        (LARGE, "Anything else?", "Ham but no onion", {TOPPINGS: "ham"}),
+        ({TOPPINGS: "ham"}, "Anything else?", "Also add onion", {TOPPINGS: "ham, onion"}),
+        ({TOPPINGS: "ham, onion"}, "Anything else?", "Yes, onion and ham", {}),
+        ({TOPPINGS: "ham, onion"}, "Anything else?", "Remove the ham", {TOPPINGS: "onion"}),
+        (DRAMA, "Anything else?", "That is all for today", {}),
+        (DRAMA, "Glass Orchard is not showing.", "Ok", {}),
+        (DRAMA, "I suggest Glass Orchard.", "I don't think that works", {}),
         (DRAMA, "I suggest Glass Orchard.", "Sounds good.", {FILM: "Glass Orchard"}),
         (DRAMA, "I suggest Glass Orchard.", "No, something else.", {}),
         (DRAMA, "When?", "On the 3rd of March.", {DATE: "the 3rd of March"}),
@@ -111,6 +132,26 @@ def test_a_declared_order_tells_two_times_apart():
         spec = SlotSpec(kind="time", values=("09:00", "11:00"))
         ontology = Ontology(Schema({start: spec, end: spec}, relations=(relation,)))
         assert proposal(ontology, {}, "", "9 am, 11 am").states[0][0] == {first: "09:00", second: "11:00"}
+
+
+def test_the_users_word_outweighs_a_declared_relation():
+    ontology = declaring("pairs", CRUST, SIZE, values=[["thin", "small"]])
+    held = {CRUST: "thin", SIZE: "small"}
+    assert proposal(ontology, held, "", "Actually make it large").state == held | {SIZE: "large"}
+
+
+def test_slots_that_share_a_word_are_told_apart():
+    time, place, drop = (Slot("van", name) for name in ("pickup_time", "pickup_place", "drop_off"))
+    ontology = Ontology(Schema(dict.fromkeys((time, place, drop), SlotSpec())))
+    held = {time: "09:00", place: "Oban", drop: "Coll"}
+    assert changes_between(held, proposal(ontology, held, "", "Forget the pickup time").state) == {time: ""}
+    assert proposal(ontology, held, "", "The drop off is fine").state == held
+
+
+def test_a_date_slot_stays_one_whatever_its_first_label():
+    first = Dialog("first", (Turn("Cinema on Friday", "When?", {DATE: "Friday"}),))
+    dialog = Dialog("d", (Turn("Cinema on March 3rd", ""),))
+    assert Sdm.fit([first], ONTOLOGY).propose(dialog, ONTOLOGY)[0].state == {DATE: "March 3rd"}
 
 
 def test_a_stored_relation_that_makes_no_sense_has_no_effect():

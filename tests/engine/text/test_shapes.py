@@ -24,6 +24,8 @@ def quoted(finder, text):
         ("date", "the 21st of this month"),
         ("date", "March 3rd"),
         ("date", "the day after tomorrow"),
+        ("date", "March twenty-third"),
+        ("date", "2026-03-04"),
         ("date", "下周三"),
         ("date", "3月12号"),
         ("time", "quarter past five in the evening"),

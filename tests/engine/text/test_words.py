@@ -54,3 +54,17 @@ def test_values_that_differ_in_a_symbol_have_different_keys():
 def test_the_gazetteer_forgives_endings_and_typos_but_not_digits(text, found):
     hits = Gazetteer(["guesthouse", "ab1234"]).find(text)
     assert [(text[hit.start : hit.end], hit.how) for hit in hits] == found
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Two hundred and five nights", ["205", "nights"]),
+        ("a thousand", ["1000"]),
+        ("twenty-five thousand three hundred and forty two", ["25342"]),
+        ("two hundred and more", ["200", "and", "more"]),
+        ("a hundredth", ["a", "hundredth"]),
+    ],
+)
+def test_a_large_number_in_words_is_one_word(text, expected):
+    assert [word.text for word in words(text)] == expected
