@@ -26,6 +26,8 @@ WAITING = ("unlabeled", "partial")
 LOTS = 2147483647
 LOT = SQL(f"(id * id % {LOTS} * 1327217885 % {LOTS})")
 
+_CHOICE = (DocumentRow.kind == "queue") & (DocumentRow.name == "order")
+
 
 @dataclass(frozen=True)
 class Handout:
@@ -45,10 +47,8 @@ class Queue(DialogReader):
     _set_order: str
 
     def order(self) -> str:
-        """The order last chosen, for as long as the setting is what it was then, and else the setting."""
-        row = DocumentRow
-        body = self._database.value(row.select(row.body).where(row.kind == "queue", row.name == "order"))
-        return str(json.loads(body or "{}").get(self._set_order, self._set_order))
+        """The order last chosen, or else the setting."""
+        return self._choice().get(self._set_order, self._set_order)
 
     def choose_order(self, order: str) -> None:
         if order not in ORDERS:
@@ -116,6 +116,15 @@ class Queue(DialogReader):
             self._database.change(RankingRow.delete())
             ranked = (numbers[id] for id in dict.fromkeys(ids) if id in numbers)
             self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
+
+    def _choice(self) -> dict[str, str]:
+        """The order chosen, under the setting of the time."""
+        return dict(json.loads(self._database.value(DocumentRow.select(DocumentRow.body).where(_CHOICE)) or "{}"))
+
+    def _forget_overruled_choice(self) -> None:
+        if self._choice().keys() - {self._set_order}:
+            with self._database.writing():
+                self._database.change(DocumentRow.delete().where(_CHOICE))
 
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes

@@ -31,6 +31,7 @@ class Store(Revisions, Queue, Guesses, Suspects, Runs):
         self.lease_minutes, self._set_order = lease_minutes, order
         self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
+        self._forget_overruled_choice()
 
     def close(self) -> None:
         self._database.close()

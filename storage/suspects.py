@@ -17,6 +17,9 @@ from turnwise.storage.vocabulary import Vocabulary
 # A commit waits for the disk, and annotators wait for a commit.
 DIALOGS_A_WRITE = 100
 
+# By the columns `slot` and `act`.
+Subjects = dict[tuple[int | None, int | None], Slot | ActKey]
+
 
 @dataclass(frozen=True)
 class Suspect:
@@ -61,53 +64,42 @@ class Suspects(DialogReader):
             rows = self._database.rows(query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count))
             return [stored for page in chunked(rows, PAGE) for stored in self._load([number for (number,) in page])]
 
-    def put_suspects(self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]]) -> None:
-        """Replace what was known of the dialogs in `checked`. A label that was confirmed is not listed again."""
+    def put_suspects(
+        self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]], *, thorough: bool
+    ) -> None:
+        """Add what a check found, but for labels that were confirmed. Only a thorough one withdraws earlier doubts."""
         database, row = self._database, SuspectRow
         for page in chunked(checked, DIALOGS_A_WRITE):
             with database.writing():
-                vocabulary = Vocabulary(database)
+                vocabulary, subjects = Vocabulary(database), self._subjects()
                 for stored in page:
                     number = self._number(stored.dialog.id)
                     database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
-                    database.change(row.delete().where(row.dialog == number, row.confirmed_by.is_null()))
-                    confirmed = database.rows(row.select(*_SUSPECT).where(row.dialog == number))
+                    earlier = row.select(row.id, row.confirmed_by, *_SUSPECT).where(row.dialog == number)
+                    kept = []
+                    for id, confirmed, *old in database.rows(earlier):
+                        if confirmed or (not thorough and _suspect(old, subjects).stands_in(stored.dialog)):
+                            kept.append(old)
+                        else:
+                            database.change(row.delete().where(row.id == id))
                     rows = [_row(suspect, vocabulary) for suspect in found.get(stored.dialog.id, ())]
-                    new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in confirmed)]
+                    new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
                     database.insert_all((row.dialog, *_SUSPECT), new)
                 vocabulary.settle(Listed.NO)
 
     def suspects(self, splits: Collection[str], limit: int) -> Findings:
         """The entries whose labels have been neither changed nor confirmed."""
         database, row = self._database, SuspectRow
-        query = row.select(row.id, row.dialog, DialogRow.head != CheckedRow.revision, *_SUSPECT)
-        query = query.join(DialogRow, on=DialogRow.id == row.dialog).join(
-            CheckedRow, on=CheckedRow.dialog == row.dialog
-        )
+        query = row.select(row.id, row.dialog, *_SUSPECT).join(DialogRow, on=DialogRow.id == row.dialog)
         query = query.where(row.confirmed_by.is_null(), DialogRow.split.in_(list(splits)))
+        saved_since = query.join(CheckedRow, on=CheckedRow.dialog == row.dialog)
+        saved_since = saved_since.where(CheckedRow.revision != DialogRow.head)
+        current = (CheckedRow.dialog == DialogRow.id) & (CheckedRow.revision == DialogRow.head)
         with database.reading():
-            slots = database.rows(SlotRow.select(SlotRow.id, SlotRow.domain, SlotRow.name))
-            acts = database.rows(ActRow.select(ActRow.id, ActRow.domain, ActRow.name, ActRow.slot))
-            subjects: dict[tuple[int | None, int | None], Slot | ActKey] = {
-                (id, None): Slot(*name) for id, *name in slots
-            }
-            subjects |= {(None, id): ActKey(*name) for id, *name in acts}
-            dialogs: dict[int, Dialog] = {}
-            entries: list[Entry] = []
-            total = 0
-            for id, number, saved_since, turn, slot, act, *rest in database.rows(
-                query.order_by(row.confidence.desc(), row.id)
-            ):
-                if saved_since or len(entries) < limit:
-                    if number not in dialogs:
-                        dialogs[number] = self._load([number])[0].dialog
-                    suspect = Suspect(turn, subjects[slot, act], *rest)
-                    if not suspect.stands_in(dialogs[number]):
-                        continue
-                    if len(entries) < limit:
-                        entries.append(Entry(id, dialogs[number], suspect))
-                total += 1
-            current = (CheckedRow.dialog == DialogRow.id) & (CheckedRow.revision == DialogRow.head)
+            gone = {each.number for each in self._entries(saved_since) if not each.suspect.stands_in(each.dialog)}
+            total = database.total(query) - len(gone)
+            first = self._entries(query.order_by(row.confidence.desc(), row.id).limit(min(limit, total) + len(gone)))
+            entries = [entry for entry in first if entry.number not in gone][:limit]
             checked = database.total(_checkable(splits).join(CheckedRow, on=current))
             return Findings(tuple(entries), total, checked, database.total(_checkable(splits)))
 
@@ -119,6 +111,19 @@ class Suspects(DialogReader):
             if not 0 < number < 2**63 or not self._database.change(update):
                 raise BadInput("A later check has replaced that entry, so nothing was confirmed. Look at the new list.")
 
+    def _entries(self, query: Any) -> list[Entry]:
+        rows, subjects = self._database.rows(query), self._subjects()
+        dialogs: dict[int, Dialog] = {}
+        for page in chunked({number for _, number, *_ in rows}, PAGE):
+            dialogs.update(zip(page, (stored.dialog for stored in self._load(page)), strict=True))
+        return [Entry(id, dialogs[number], _suspect(rest, subjects)) for id, number, *rest in rows]
+
+    def _subjects(self) -> Subjects:
+        slots = self._database.rows(SlotRow.select(SlotRow.id, SlotRow.domain, SlotRow.name))
+        acts = self._database.rows(ActRow.select(ActRow.id, ActRow.domain, ActRow.name, ActRow.slot))
+        subjects: Subjects = {(id, None): Slot(*name) for id, *name in slots}
+        return subjects | {(None, id): ActKey(*name) for id, *name in acts}
+
 
 _SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
 
@@ -128,14 +133,19 @@ def _checkable(splits: Collection[str]) -> Any:
     return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
 
 
+def _suspect(row: Sequence[Any], subjects: Subjects) -> Suspect:
+    turn, slot, act, *rest = row
+    return Suspect(turn, subjects[slot, act], *rest)
+
+
 def _row(suspect: Suspect, vocabulary: Vocabulary) -> tuple[Any, ...]:
     subject = suspect.subject
     ids = (vocabulary.slot_id(subject), None) if isinstance(subject, Slot) else (None, vocabulary.act_id(subject))
     return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
 
 
-def _repeats(new: Sequence[Any], confirmed: Sequence[Any]) -> bool:
+def _repeats(new: Sequence[Any], old: Sequence[Any]) -> bool:
     """A state carries on, so another model may raise the same doubt about it at another turn."""
     turn, slot, act, labeled, proposed, _ = new
-    same_label = (slot, act, labeled) == tuple(confirmed[1:4])
-    return same_label and (turn == confirmed[0] or (slot is not None and proposed == confirmed[4]))
+    same_label = (slot, act, labeled) == tuple(old[1:4])
+    return same_label and (turn == old[0] or (slot is not None and proposed == old[4]))

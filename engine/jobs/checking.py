@@ -24,8 +24,8 @@ FIT_SHARE = 0.65
 
 def check_labels(
     project: Project, budget: Budget, *, splits: Sequence[str] = ("train", "dev"), listener: Listener | None = None
-) -> None:
-    """Check as many dialogs of these splits as the budget allows, and store what is found. No label changes."""
+) -> str:
+    """Check as many dialogs as the budget allows, and store what is found. Returns a warning if time ran out."""
     store = project.store
     with training_lock(project.checkpoints, "suspects"), recorded(project, "suspects", listener, budget) as run:
         taught = list(store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True))
@@ -35,8 +35,16 @@ def check_labels(
         proposals = cross_fit([each.dialog for each in chosen], taught, store.model_ontology(), budget, run.report)
         checked = [each for each in chosen if each.dialog.id in proposals]
         found = disagreements([each.dialog for each in checked], proposals)
-        store.put_suspects(run.id, checked, {id: [Suspect(**vars(each)) for each in found[id]] for id in found})
-        run.outcome = f"Checked {len(checked)} dialogs."
+        suspects = {id: [Suspect(**vars(each)) for each in found[id]] for id in found}
+        # A check that ran out of time had hurried fits and a short record, so its silence clears nobody.
+        left = len(chosen) - len(checked)
+        store.put_suspects(run.id, checked, suspects, thorough=not left)
+        if left:
+            run.outcome = (
+                f"Time ran out after {len(checked):,} of {len(chosen):,} dialogs. Check again to go on, or for longer "
+                "with 'turnwise suspects --minutes M', which finds more."
+            )
+    return run.outcome
 
 
 def cross_fit(

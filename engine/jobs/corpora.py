@@ -18,6 +18,8 @@ from turnwise.storage.schema import Ontology, Schema
 # Where nothing is set aside for scoring, one dialog in this many is.
 SCORED_EVERY = 5
 MOST_SCORED = 150
+# Fewer test dialogs than this are topped up.
+FEW_SCORED = 20
 
 
 def load_corpus(
@@ -42,9 +44,9 @@ def load_corpus(
         marked = []
     dialogs = [dialog for dialog in dialogs if not marked or dialog.split != "test"]
     if on is None:
-        scored = marked or dialogs
-        count = min(MOST_SCORED, len(marked) or max(len(dialogs) // SCORED_EVERY, 1))
-        scored = random.Random(0).sample(scored, count)
+        rng, fifth = random.Random(0), max((len(dialogs) + len(marked)) // SCORED_EVERY, 1)
+        wanted = min(fifth, FEW_SCORED) - len(marked) if marked else min(fifth, MOST_SCORED)
+        scored = rng.sample(marked, min(len(marked), MOST_SCORED)) + rng.sample(dialogs, max(wanted, 0))
     elif not (scored := _labeled(list(read_dialogs(on)))):
         raise BadInput(f"{on} has no labels to score against.")
     texts = set(map(text_of, scored))
@@ -53,6 +55,8 @@ def load_corpus(
         raise BadInput(f"{names}: too few labeled dialogs. None is left to label beside those that are scored.")
     if on is not None and len(pool) < len(dialogs):
         notes.append(f"Left out {len(dialogs) - len(pool):,} dialogs whose text is also in {on}.")
+    if len(scored) < FEW_SCORED:
+        notes.append(f"The curves are rough: the number of dialogs scored is only {len(scored)}.")
     return Corpus(tuple(pool), tuple(scored), *_ontologies(files, schema, tables, base or Ontology()))
 
 

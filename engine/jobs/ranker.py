@@ -40,8 +40,8 @@ class Ranker:
         decoded = store.guesses(serving.q, before)
         kept = [id for id in before if id in decoded][:RANKED]
         # The best of the last pool meet a new one, so over time all of a large project is looked at.
-        pool = {dialog.id: dialog for dialog in store.candidates(POOL - len(before), start=rng.random())}
-        pool |= {id: store.get(id).dialog for id in before}
+        pool = {id: store.get(id).dialog for id in before}
+        pool |= {dialog.id: dialog for dialog in store.candidates(POOL - len(before), start=rng.random())}
         known = {dialog.id: dialog for dialog in store.open_dialogs() if dialog.split == "train"}
         known |= {id: pool[id] for id in kept}
         latest = store.dialogs(splits=("train",), has_labels=True, limit=POOL, newest_first=True)

@@ -5,16 +5,20 @@ Text is cheap and proposals are not. So coverage alone draws up a shortlist, and
 
 import math
 import time
+from bisect import bisect
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from statistics import fmean
 
-from turnwise.engine.selection.coverage import Coverage
+from turnwise.engine.selection.coverage import MOST_CHARACTERS, Coverage
 from turnwise.storage.records import Dialog, Proposal, Turn
 
 Propose = Callable[[Dialog], Sequence[Proposal]]
 
 # Callers give at most this many candidates and this many known dialogs, so no project is too large.
 POOL = 1_000
+# Of each of the two, only the first dialogs are read, up to this much text.
+POOL_CHARACTERS = 1_500_000
 SHORTLIST = 64
 RANKED = 32
 # Only a dialog's opening is read, which bounds the cost and keeps an endless one from winning by length alone.
@@ -39,7 +43,8 @@ def rank(
         (copies if text_of(dialog) in texts else fresh).append(dialog)
         texts.add(text_of(dialog))
     if fresh:
-        coverage = Coverage(fresh, known)
+        fresh = _affordable(fresh)
+        coverage = Coverage(fresh, _affordable(known))
         places = coverage.pick(dict.fromkeys(range(len(fresh)), 1.0), SHORTLIST if propose else RANKED)
         if propose:
             doubts = _doubts([fresh[place] for place in places], propose, time.monotonic() + seconds)
@@ -62,6 +67,11 @@ def _doubts(shortlist: Sequence[Dialog], propose: Propose, deadline: float) -> l
         rates.append(expected_edits(propose(dialog)) / len(dialog.turns))
     rates += [fmean(rates)] * (len(shortlist) - len(rates))
     return [LEAST_EDITS + rate * len(dialog.turns) for dialog, rate in zip(shortlist, rates, strict=True)]
+
+
+def _affordable(dialogs: Sequence[Dialog]) -> list[Dialog]:
+    sizes = (sum(min(len(text), MOST_CHARACTERS) for pair in text_of(dialog) for text in pair) for dialog in dialogs)
+    return list(dialogs[: max(bisect(list(accumulate(sizes)), POOL_CHARACTERS), RANKED)])
 
 
 def _opening(dialog: Dialog) -> Dialog:

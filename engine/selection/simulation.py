@@ -79,4 +79,7 @@ def _edits(dialogs: Sequence[Dialog], propose: Propose | None) -> Edits:
 
 
 def _blank(dialog: Dialog) -> list[Proposal]:
-    return [Proposal(state or {}, (), "", 0.0) for state in (None, *(turn.state for turn in dialog.turns[:-1]))]
+    proposals = [Proposal({}, (), "", 0.0)]
+    for turn in dialog.turns[:-1]:
+        proposals.append(proposals[-1] if turn.state is None else Proposal(turn.state, (), "", 0.0))
+    return proposals

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import sys
 from typing import TYPE_CHECKING, Any
 
 from turnwise.storage.errors import BadInput
@@ -39,7 +40,10 @@ def run(args: argparse.Namespace) -> None:
             from turnwise.engine.jobs.checking import check_labels
 
             with progress() as show:
-                check_labels(project, Budget.of(60 * (args.minutes or CHECK_MINUTES)), splits=splits, listener=show)
+                budget = Budget.of(60 * (args.minutes or CHECK_MINUTES))
+                warning = check_labels(project, budget, splits=splits, listener=show)
+            if warning:
+                print(warning, file=sys.stderr)
         found = project.store.suspects(splits, args.limit)
         if args.json:
             counts = {"checked": found.checked, "checkable": found.checkable, "total": found.total}

@@ -68,7 +68,9 @@ def activity(status: JobStatus) -> Node:
     if status.state == "running":
         words = f"Checking: {percent(status.fraction)}. You can go on labeling."
         return node("div", note(words), bar(status.fraction), style="checking")
-    return notice(f"The last check failed. {status.message}", "error") if status.state == "failed" else note(ABOUT)
+    if status.state == "failed":
+        return notice(f"The last check failed. {status.message}", "error")
+    return notice(status.message, "warning") if status.state == "done" and status.message else note(ABOUT)
 
 
 def findings(found: Findings) -> list[Node]:

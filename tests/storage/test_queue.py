@@ -87,7 +87,7 @@ def test_candidates_are_waiting_training_dialogs_from_anywhere_in_the_random_ord
 def test_a_chosen_order_outlasts_a_restart_but_not_a_new_setting(project):
     with pytest.raises(BadInput, match="informative, random, file"):
         project.store.choose_order("best")
-    for settings, order in (("", "file"), ("[queue]\norder = 'random'", "random")):
+    for settings, order in (("", "file"), ("[queue]\norder = 'random'", "random"), ("", "informative")):
         (project.path / "turnwise.toml").write_text(settings)
         with Project.open(project.path) as reopened:
             assert reopened.store.order() == order

@@ -60,6 +60,19 @@ def test_errors_are_listed_until_they_are_changed_or_confirmed(project):
         store.confirm_suspect(colour.number, "ann")
 
 
+def test_a_check_that_runs_out_of_time_says_so_and_withdraws_only_what_was_changed(project):
+    assert check_labels(project, Budget()) == ""
+    bye = listed(project)[DEV[0].id]
+    save(project, TRAIN[0])
+    save(project, actless(DEV[0]))
+    assert "Time ran out" in check_labels(project, Budget.of(0))
+    store = project.store
+    store.put_suspects(99, store.to_check(JUDGED, 99), {DEV[0].id: [bye.suspect]}, thorough=False)
+    assert [entry.number for entry in store.suspects(JUDGED, 10**30).entries] == [bye.number]
+    store.put_suspects(100, store.to_check(JUDGED, 99), {}, thorough=True)
+    assert listed(project) == {}
+
+
 def test_no_model_sees_what_it_checks_or_a_held_out_dialog_and_checks_take_turns(project, monkeypatch):
     checked = []
 

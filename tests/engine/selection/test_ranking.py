@@ -86,3 +86,10 @@ def test_the_model_sees_a_bounded_shortlist_and_no_labels():
     assert any(dialog.id.startswith("toy") for dialog in seen) and not any(dialog.has_labels for dialog in seen)
     seen.clear()
     assert len(rank(dialogs, [], propose, seconds=-1)) == RANKED and len(seen) == 1
+
+
+def test_of_wordy_dialogs_only_the_first_are_read(monkeypatch):
+    monkeypatch.setattr("turnwise.engine.selection.ranking.POOL_CHARACTERS", 40_000)
+    wordy = [chat(str(n), f"{n} {'a' * 5_000}") for n in range(40)]
+    assert all(map(str.isdigit, rank([*wordy, *babble(20, 0)], [], None)))
+    assert not all(map(str.isdigit, rank([*wordy[:39], *babble(20, 0)], [], None)))

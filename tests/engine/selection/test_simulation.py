@@ -46,6 +46,9 @@ def test_labels_cost_a_blank_editors_edits_until_there_is_a_model():
     score, stage = advance(CORPUS, Stage("file", 0), 10)
     assert (score, stage.labeled) == (None, tuple(dialog.id for dialog in DIALOGS[:10]))
     assert (stage.turns, stage.spent) == (30, Edits(30, 30, 40, 40))
+    first, second, third = DIALOGS[0].turns
+    gap = replace(CORPUS, pool=(replace(DIALOGS[0], turns=(first, replace(second, state=None), third)),))
+    assert advance(gap, Stage("file", 0), 1)[1].spent == Edits(3, 3, 4, 4)
     score, stage = advance(CORPUS, stage, 20)
     assert score.saved > 0.8 and stage.spent.blank_acts == 80 and stage.spent.total < 85
 

@@ -61,6 +61,12 @@ def test_scored_dialogs_and_those_marked_test_are_never_offered(tmp_path):
     assert [d.id for d in load_corpus([marked], [], on=on).pool] == [d.id for d in (*DIALOGS[1:10], DIALOGS[11])]
 
 
+def test_too_few_test_dialogs_are_topped_up(tmp_path):
+    notes, file = [], write_dialogs(tmp_path / "one.jsonl", [replace(DIALOGS[0], split="test"), *DIALOGS[1:]])
+    scored = load_corpus([file], notes).scored
+    assert (scored[0].id, len(scored), len(notes)) == (DIALOGS[0].id, 3, 1)
+
+
 def test_sizes_fit_the_pool():
     assert [fit_sizes([], 999), fit_sizes([], 2), fit_sizes([5, 50, 90], 30)] == [
         [20, 50, 90, 140, 200],
