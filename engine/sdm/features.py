@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from turnwise.engine.sdm import cues, replies
 from turnwise.engine.sdm.crf import Feature, Node, binned, logit
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, Hypothesis, identity
-from turnwise.engine.sdm.naming import concerns, name_stems, named, role
+from turnwise.engine.sdm.naming import claimant, concerns, name_stems, named, role
 from turnwise.engine.sdm.option import STRESSED, Option
-from turnwise.engine.sdm.prior import LATELY
-from turnwise.engine.sdm.utterance import stem
+from turnwise.engine.sdm.prior import LATELY, NEW, NEWCOMER
+from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
 from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.words import kind_of
 from turnwise.storage.records import DONTCARE, Slot
@@ -83,7 +83,7 @@ def informed(option: Option) -> Features:
             yield f"{source} likeness", sighting.likeness
             yield f"{source} {sighting.how} likeness", logit(sighting.likeness) + 3
         others = [each for each in utterance.sightings[option.slot] if each.key != sighting.key and not each.inside]
-        if known := [each for each in others if each.how != "span"]:
+        if known := [each for each in others if each.how != "span" and not _is_ceded(each, utterance, option)]:
             place = "last" if all(each.first < sighting.first for each in known) else "earlier"
             yield from option.widths(f"{source} among others")[:2]
             yield f"{source} {place} of {min(len(known), 3)}"
@@ -133,6 +133,23 @@ def own_name(option: Option) -> Features:
         near = (*utterance.words[max(0, seen.first - 3) : seen.first], *utterance.words[seen.stop : seen.stop + 1])
         if any(word[:4] in stems for word in near):
             yield f"{source} beside name"
+
+
+def claimed(option: Option) -> Features:
+    """Where several slots could take the same words, which of them is named beside them or was asked for."""
+    scene, lexicon = option.scene, option.scene.lexicon
+    for source, _, utterance, sighting in option.latest:
+        if source in ("user", "offer", "told") and not sighting.inside:
+            owner = claimant(
+                option.slot, sighting, utterance, lexicon, option.evidence.asked if source == "user" else ()
+            )
+            side = "user" if source == "user" else "system"
+            if owner == option.slot:
+                yield f"{side} claimed"
+                if side == "system" and "yes" in scene.user.tones and option.fill == "unset":
+                    yield "claimed and accepted"
+            elif owner:
+                yield f"{side} claimed by {'another' if lexicon.taught(owner) else 'a newcomer'}"
 
 
 def request(option: Option) -> Features:
@@ -214,16 +231,31 @@ def lately(option: Option) -> Features:
 
 
 FAMILIES = (
-    bias, domain, domain_name, wording, informed, context, edges, own_name, request, recency, carried, value_prior,
-    cannot_help, lately, replies.yes_or_no, replies.affirmed, replies.accepted, replies.negated, replies.waved_away,
-    replies.pointed_back, replies.referred,
+    bias, domain, domain_name, wording, informed, context, edges, own_name, claimed, request, recency, carried,
+    value_prior, cannot_help, lately, replies.yes_or_no, replies.affirmed, replies.accepted, replies.negated,
+    replies.waved_away, replies.pointed_back, replies.referred,
 )  # fmt: skip
 
 
 def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
     options = (Option.of(slot, hypothesis, evidence) for hypothesis in node[1:])
     changes = ([feature for family in FAMILIES for feature in family(option)] for option in options)
-    return [list(replies.restated(node[0])), *changes]
+    rows: Node = [list(replies.restated(node[0])), *changes]
+    return rows if evidence.scene.lexicon.taught(slot) else [list(_as_newcomer(row)) for row in rows]
+
+
+def _as_newcomer(row: Sequence[Feature]) -> Features:
+    """Learned weights lean on cues that a slot with no label lacks, so such slots have a copy of the prior's."""
+    for feature in row:
+        name, value = (feature, 1.0) if isinstance(feature, str) else feature
+        if NEW + name in NEWCOMER:
+            yield NEW + name, value
+
+
+def _is_ceded(sighting: Sighting, utterance: Utterance, option: Option) -> bool:
+    lexicon = option.scene.lexicon
+    owner = claimant(option.slot, sighting, utterance, lexicon)
+    return owner is not None and owner != option.slot and not lexicon.taught(owner)
 
 
 def _rank(option: Option, other: str) -> int:

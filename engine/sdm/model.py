@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnwise.engine.evaluation.schedule import is_spoken
+from turnwise.engine.sdm import new_acts
 from turnwise.engine.sdm.fusion import opinions
 from turnwise.engine.sdm.inference import adopt, decide, fuse, judge
 from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
@@ -55,6 +56,7 @@ class Sdm:
         In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
         """
         parts, lexicon = self._parts, self._lexicon_for(ontology)
+        unused = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
         heard = opinions(guesses or ())
         spoken = parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, lexicon, follow_labels=follow_labels) if spoken else ())
@@ -62,7 +64,9 @@ class Sdm:
         proposals = []
         for turn, (user, answer) in zip(dialog.turns, read_turns(dialog.turns, lexicon, parts.spans), strict=True):
             scene = Scene(user, answer, past, lexicon)
-            verdict, model = judge(parts.evidence(scene), parts.acts, parts.tracker, parts.tagger), "sdm"
+            evidence = parts.evidence(scene)
+            verdict, model = judge(evidence, parts.acts, parts.tracker, parts.tagger), "sdm"
+            verdict = replace(verdict, acts={**verdict.acts, **new_acts.suggest(unused, evidence)})
             if opinion := next(heard, None):
                 verdict, model = fuse(verdict, scene, opinion, parts.fusion), "vls+sdm"
             tracked = next(tracks, None)

@@ -1,14 +1,18 @@
 """Whether a text names a domain or a slot, and whether the system has just asked about one."""
 
 import re
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import Utterance, stem
+from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
 from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.signals import clause
 from turnwise.engine.text.words import content
 from turnwise.storage.records import ActKey, Slot
+
+CLAIM_REACH = 6  # words
 
 
 @lru_cache(maxsize=4_096)
@@ -36,6 +40,39 @@ def alluded(slot: Slot, lexicon: Lexicon, stems: Collection[str]) -> bool:
 
 def siblings(slot: Slot, lexicon: Lexicon) -> list[Slot]:
     return [other for other in lexicon.slots if other.domain == slot.domain and other != slot]
+
+
+def claimant(
+    slot: Slot, sighting: Sighting, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
+) -> Slot | None:
+    """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for."""
+    rivals = [
+        other
+        for other, seen in utterance.sightings.items()
+        if other.domain == slot.domain and any(s.first < sighting.stop and sighting.first < s.stop for s in seen)
+    ]
+    if len(rivals) < 2:
+        return None
+    owners = _telling_words(rivals, lexicon)
+    own = clause(utterance.words, sighting.first)
+    for index in (sighting.stop, *range(sighting.first - 1, sighting.first - 1 - CLAIM_REACH, -1)):
+        if index in own and (owner := owners.get(stem(utterance.words[index]))):
+            return owner
+    wanted = [each for each in rivals if each in asked]
+    return wanted[0] if len(wanted) == 1 else None
+
+
+def _telling_words(rivals: Sequence[Slot], lexicon: Lexicon) -> dict[str, Slot]:
+    """The words that only one of these slots goes by. Of a description, only those in some slot's name count."""
+    domain = rivals[0].domain
+    in_names = {word for slot in lexicon.slots if slot.domain == domain for word in name_stems(slot.name)}
+    owners: dict[str, set[Slot]] = defaultdict(set)
+    for slot in rivals:
+        spec = lexicon.spec(slot)
+        described = in_names.intersection(name_stems(spec.description))
+        for word in described.union(*map(name_stems, (slot.name, *spec.aliases))).difference(name_stems(domain)):
+            owners[word].add(slot)
+    return {word: slots.pop() for word, slots in owners.items() if len(slots) == 1 and len(word) > 3}
 
 
 def naming_words(slot: Slot, lexicon: Lexicon, utterance: Utterance) -> list[int]:

@@ -43,6 +43,8 @@ class Parts:
     tagger: Scorer
     fusion: Weights
     spoken: SpokenTracker | None = None
+    # Acts that no label has used, though the training turns seemed to make them. None if that was not checked.
+    refuted: Sequence[ActKey] | None = None
 
     def evidence(self, scene: Scene) -> Evidence:
         """What the stages before the tracker and the tagger make of a turn."""
@@ -55,6 +57,7 @@ def save_parts(parts: Parts, folder: Path) -> None:
         "format": FORMAT,
         "counts": counts_to_json(parts.counts),
         "acts": parts.acts,
+        "refuted": parts.refuted,
         "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
         "focus": parts.focus,
         "fusion": parts.fusion,
@@ -90,6 +93,7 @@ def load_parts(folder: Path) -> Parts:
             _scorer("tagger", names, arrays),
             names["fusion"],
             SpokenTracker.from_json(names["spoken"]) if names.get("spoken") else None,
+            None if names.get("refuted") is None else [ActKey(*act) for act in names["refuted"]],
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error
@@ -97,7 +101,7 @@ def load_parts(folder: Path) -> Parts:
 
 def _scorer(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
     if names["format"] == 1:
-        return Scorer({**prior.DECLARED, **names[name]})
+        return Scorer({**prior.DECLARED, **prior.NEWCOMER, **names[name]})
     return Scorer(names[name], Interactions(names[f"{name}.terms"], arrays[f"{name}.inner"], arrays[f"{name}.outer"]))
 
 

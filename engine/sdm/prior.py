@@ -24,7 +24,7 @@ LATELY = "lately"
 DECLARED: Weights = {"kept equal": 1.5, "broken by the user": 4.0, **{f"broken {rule}": -5.0 for rule in RULES}}
 
 # A value that the user mentions, in the domain at hand, enters the state.
-TRACKER: Weights = {
+_SLOT: Weights = {
     "is value": -4.5,
     "is empty": -5.5,
     "is dontcare": -6.0,
@@ -75,14 +75,23 @@ TRACKER: Weights = {
     "value set": -0.7,
     "from value": -1.0,
     "never labeled": -0.4,
+    "superseded True": -1.5,
     "offer among others": -0.5,
     "last word in here unset": 0.7,
     "named by user dontcare": 0.7,
-    "rivals": -4.0,
-    "equal": -1.0,
-    "not in table": -0.5,
-    **DECLARED,
+    "user claimed by another": -1.5,
+    "user claimed by a newcomer": -9.0,
+    "system claimed by a newcomer": -4.0,
 }
+
+# The same for slots that no label has set, which lean harder on their names.
+NEW = "new "
+NEWCOMER: Weights = {
+    NEW + name: weight
+    for name, weight in {**_SLOT, "user claimed": 3.0, "claimed and accepted": 6.0, "system claimed": 1.0}.items()
+}
+
+TRACKER: Weights = {**_SLOT, **NEWCOMER, "rivals": -4.0, "equal": -1.0, "not in table": -0.5, **DECLARED}
 
 # An act is made when the wording suggests it, in the domain at hand.
 TAGGER: Weights = {

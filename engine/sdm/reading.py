@@ -60,6 +60,9 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
                 place = span.first, span.stop, key_of(value)
                 sighting = sightings[slot].get(place) or Sighting(span.first, span.stop, value, "span")
                 spelled = value if span.literal else sighting.value
+                # The finder may miss the article of "the 7th".
+                if (wider := sightings[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
+                    spelled = wider.value
                 sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
     ranked = {slot: sorted(seen.values(), key=lambda each: -each.likeness) for slot, seen in sightings.items() if seen}
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from turnwise.engine.sdm import acts, cues, focus, fusion, prior
+from turnwise.engine.sdm import acts, cues, focus, fusion, new_acts, prior
 from turnwise.engine.sdm.crf import Examples, Node, Weights, scores, train
 from turnwise.engine.sdm.features import node_features
 from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, identity, index_of
@@ -22,7 +22,7 @@ from turnwise.storage.records import ActKey, Dialog, Guess
 # Bounds memory when a schema has hundreds of slots in one domain.
 MAX_HYPOTHESES = 400_000
 TRACKER_L1, TRACKER_L2 = 0.3, 4.0
-LATELY_L1 = 12.0
+LATELY_L1 = 6.0
 TAGGER_L1, TAGGER_L2 = 0.5, 6.0
 FUSION_L2 = 20.0
 
@@ -71,13 +71,16 @@ def fit_parts(
     first = [pair for pair in taught if pair[0].opinion is None]
     later = [pair for pair in taught if pair[0].opinion is not None]
 
+    unused = new_acts.open_acts(known, lexicon)
+    refuted = {act for lesson, each in taught if lesson.has_acts for act in new_acts.suggest(unused, each)}
+
     learner = Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = _fit_fusion(later, learner.tracker, learner.tagger, known, clock)
     if later and not clock.past(0.88):
         learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))
     weights = focus_weights, learner.tracker, learner.tagger, fusion_weights
-    return Parts(lexicon.counts, known, spans, state_cues, act_cues, *weights)
+    return Parts(lexicon.counts, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted))
 
 
 def _fit_cues(lessons: Sequence[Lesson], *, for_acts: bool) -> tuple[Ridge, list[Scores]]:

@@ -12,7 +12,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from turnwise.engine.text.phrases import KINDS, Phrase, is_vague, phrases
-from turnwise.engine.text.words import Word, content, key_of, kind_of, words
+from turnwise.engine.text.words import ARTICLES, Word, content, key_of, kind_of, words
 from turnwise.storage.records import DONTCARE, fold
 from turnwise.storage.schema import SlotSpec
 
@@ -50,7 +50,8 @@ class Shapes:
             # A clock time of one word is the lexicon's to spell.
             if kind == self.phrase and (kind != "time" or stop - first > 1):
                 how = "hint" if is_vague([word.text for word in found[first:stop]]) else "phrase"
-                yield Composed(first, stop, text[found[first].start : found[stop - 1].end], how)
+                opening = found[first + (found[first].text in ARTICLES and kind == "date" and stop - first > 2)]
+                yield Composed(first, stop, text[opening.start : found[stop - 1].end], how)
         numbers = [index for index, word in enumerate(found) if kind_of(word.text) == "number"] if self.frames else []
         for frame in self.frames:
             yield from _fill(frame, found, numbers)

@@ -57,6 +57,9 @@ class Lexicon:
         self.entities = Entities(ontology)
         self.slots = sorted({*ontology.schema.slots, *counts}) or self._column_slots()
         self._left_out: Counts = {}
+        self._uses: Counter[str] = Counter()
+        for slot, values in counts.items():
+            self._uses[slot.name] += sum(values.values())
         self._listed = {
             slot: dict.fromkeys((*self.spec(slot).values, *self.entities.cells(slot))) for slot in self.slots
         }
@@ -94,6 +97,11 @@ class Lexicon:
     def count(self, slot: Slot, value: str) -> int:
         """In how many labeled dialogs the slot took this value, so spelled."""
         return self.counts.get(slot, {}).get(value, 0) - self._left_out.get(slot, {}).get(value, 0)
+
+    def taught(self, slot: Slot) -> bool:
+        """Whether some label has set a slot of this name."""
+        left_out = sum(sum(values.values()) for other, values in self._left_out.items() if other.name == slot.name)
+        return self._uses[slot.name] > left_out
 
     def size(self, slot: Slot) -> int:
         """About `len(values(slot))`, without listing them."""
@@ -179,8 +187,12 @@ class Lexicon:
         return self.spec(slot).kind or (kind if count >= 0.6 * kinds.total() else "")
 
     def _keeps_wording(self, slot: Slot) -> bool:
-        """Whether labels write times and numbers as they were said ("7 pm") and not normalised ("19:00")."""
-        labels = [(value, count) for value, count in self.counts.get(slot, {}).items() if kind_of(key_of(value))]
+        """Whether labels write times and numbers as they were said ("7 pm") and not normalised ("19:00").
+
+        A slot with no labels follows the others of its kind.
+        """
+        models = [slot] if slot in self.counts else [each for each in self.counts if self.kind(each) == self.kind(slot)]
+        labels = [pair for each in models for pair in self.counts[each].items() if kind_of(key_of(pair[0]))]
         return sum(count if value != key_of(value) else -count for value, count in labels) > 0
 
     def _find_borrowers(self, lender: Slot) -> Iterator[Slot]:

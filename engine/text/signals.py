@@ -15,9 +15,10 @@ _PHRASES = {
     "yes": "^yes, ^yeah, ^yep, ^yup, ^yea, ^sure, ^ok, ^okay, ^alright, ^right$, ^correct, ^absolutely, ^definitely, "
     "^great, ^perfect, ^lovely, ^fine, ^good$, ^please do, sounds good, sounds great, sounds perfect, sounds fine, "
     "sounds nice, that works, will work, would work, will do, is fine, s fine, is perfect, s perfect, "
+    "is great, s great, is good, s good, looks good, looks great, "
     "is right, s right, is correct, s correct, be fine, be great, be perfect, take it, go with, go ahead, "
     "^好, ^是的, ^对, ^行, ^嗯, ^可以, ^要$, ^需要$, 不错, 没问题, 就它, 就这",
-    "no": "^no$, ^no thanks, ^no thank, ^no i, ^no it, ^no that, ^no need$, ^nope, ^nah, ^not really, "
+    "no": "^no$, ^no thanks, ^no thank, ^no i, ^no it, ^no that, ^no s, ^no need$, ^nope, ^nah, ^not really, "
     "^absolutely not, ^definitely not, ^certainly not, ^不$, ^不是$, ^不用, ^不要$, ^不了, ^不行, ^不对, ^不需要$",
     "indifferent": "not care, not really care, not matter, not really matter, not mind, not picky, not fussy, "
     "not bothered, not important, not particular, no preference, not have a preference, not have any preference, "
@@ -126,6 +127,8 @@ def _matches(said: Sequence[str]) -> Iterator[Signal]:
 
 
 def _expanded(said: Sequence[str], index: int) -> str:
-    """The end of "don't", however it was typed, is "not"."""
+    """The end of "don't", however it was typed, is "not", and that of "thats" is "s"."""
     word = said[index]
+    if word in ("thats", "its"):
+        return "s"
     return "not" if word in _CONTRACTED or (word == "t" and index and said[index - 1] in "'’") else word

@@ -86,7 +86,7 @@ LARGE, DRAMA = {SIZE: "large"}, {GENRE: "drama"}
         (DRAMA, "I suggest Glass Orchard.", "I don't think that works", {}),
         (DRAMA, "I suggest Glass Orchard.", "Sounds good.", {FILM: "Glass Orchard"}),
         (DRAMA, "I suggest Glass Orchard.", "No, something else.", {}),
-        (DRAMA, "When?", "On the 3rd of March.", {DATE: "the 3rd of March"}),
+        (DRAMA, "When?", "On the 3rd of March.", {DATE: "3rd of March"}),
         ({DAY: "friday"}, "Anything else?", "The cinema, on the same day as the pizza.", {SHOWING: "friday"}),
         ({DAY: "friday"}, "Anything else?", "The cinema, please.", {}),
     ],
