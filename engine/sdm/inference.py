@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from turnwise.engine.sdm import acts, fusion
@@ -29,6 +29,7 @@ class Verdict:
     acts: Mapping[ActKey, float]
     # The likeliest joint values of those slots, best first.
     joint: Sequence[tuple[Changes, float]] = ()
+    shift: float = 0.0  # of the log-odds that the state needs no edit
 
 
 def judge(evidence: Evidence, known: Iterable[ActKey], tracker: Scorer, tagger: Scorer) -> Verdict:
@@ -48,11 +49,12 @@ def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> 
     slots = fusion.slot_nodes(verdict.slots, scene.last.state, opinion, scene.lexicon.slots)
     tagged = fusion.act_nodes(verdict.acts, opinion.guess)
     act_odds = marginals(list(tagged.values()), weights)
-    return _verdict(
+    fused = _verdict(
         {slot: values for slot, (values, _) in slots.items()},
         infer([node for _, node in slots.values()], weights),
         {act: float(odds[1]) for act, odds in zip(tagged, act_odds, strict=True)},
     )
+    return replace(fused, shift=weights.get("turn", 0.0))
 
 
 def _verdict(values: Mapping[Slot, Sequence[str]], field: Field, tagged: Mapping[ActKey, float]) -> Verdict:
@@ -79,7 +81,8 @@ def decide(verdict: Verdict, held: State, model: str) -> Proposal:
     """Each slot takes its likeliest value and each act above one half is made, which minimises the expected edits."""
     chosen = {slot: _choose(belief) for slot, belief in verdict.slots.items()}
     states = tuple((apply_changes(held, changes), probability) for changes, probability in verdict.joint)
-    confidence = math.prod(verdict.slots[slot][value] for slot, value in chosen.items())
+    right = math.prod(verdict.slots[slot][value] for slot, value in chosen.items())
+    confidence = right / (right + max(1 - right, 0.0) * math.exp(-verdict.shift))
     return _proposal(apply_changes(held, chosen), confidence, states, verdict, model)
 
 

@@ -116,6 +116,7 @@ FUSION: Weights = {
     "guessed earlier": 0.3,
     "astray": -0.3,
     "none": -1.3,
+    "turn": -0.2,  # added to the log-odds of the turn's confidence
     "act": 0.1,
     "act tagger": 0.65,
     "act guess": 0.32,

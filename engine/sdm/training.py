@@ -5,10 +5,10 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from turnwise.engine.sdm import acts, cues, focus, fusion, new_acts, prior
-from turnwise.engine.sdm.crf import Examples, Node, Weights, scores, train
+from turnwise.engine.sdm import acts, cues, focus, new_acts, prior
+from turnwise.engine.sdm.crf import Examples, Weights, train
 from turnwise.engine.sdm.features import node_features
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, identity, index_of
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, index_of
 from turnwise.engine.sdm.inference import judge
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.lessons import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
@@ -16,6 +16,7 @@ from turnwise.engine.sdm.parts import Parts
 from turnwise.engine.sdm.relations import related
 from turnwise.engine.sdm.ridge import Ridge, Scores
 from turnwise.engine.sdm.spans import SpanFinder
+from turnwise.engine.sdm.trust import fit_fusion
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Dialog, Guess
 
@@ -24,7 +25,6 @@ MAX_HYPOTHESES = 400_000
 TRACKER_L1, TRACKER_L2 = 0.3, 4.0
 LATELY_L1 = 6.0
 TAGGER_L1, TAGGER_L2 = 0.5, 6.0
-FUSION_L2 = 20.0
 
 
 Taught = Sequence[tuple[Lesson, Evidence]]
@@ -76,7 +76,11 @@ def fit_parts(
 
     learner = Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
-    fusion_weights = _fit_fusion(later, learner.tracker, learner.tagger, known, clock)
+    fusion_weights = fit_fusion(
+        (lesson, lesson.opinion, judge(each, known, learner.tracker, learner.tagger))
+        for lesson, each in later
+        if lesson.opinion and not clock.past(0.9)
+    )
     if later and not clock.past(0.88):
         learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))
     weights = focus_weights, learner.tracker, learner.tagger, fusion_weights
@@ -159,31 +163,3 @@ class Learner:
 
 def _tracker_l1(feature: str) -> float:
     return LATELY_L1 if feature.startswith(prior.LATELY) else TRACKER_L1
-
-
-def _fit_fusion(taught: Taught, tracker: Scorer, tagger: Scorer, known: Sequence[ActKey], clock: Clock) -> Weights:
-    """The prior trusts q_φ, and a few dialogs cannot undo that. So where q_φ still does harm on them, it is ignored."""
-    examples = Examples()
-    choices: list[tuple[Node, int]] = []  # among the values that can be proposed, which None cannot
-    for lesson, evidence in taught:
-        if lesson.opinion is None or clock.past(0.92):
-            break
-        scene, outcome = lesson.scene, lesson.outcome
-        verdict = judge(evidence, known, tracker, tagger)
-        if lesson.has_state:
-            slots = fusion.slot_nodes(verdict.slots, scene.last.state, lesson.opinion, scene.lexicon.slots)
-            for slot, (values, node) in slots.items():
-                wanted = identity(outcome.state.get(slot, EMPTY))
-                truth = [*map(identity, values), wanted].index(wanted)
-                examples.add([node], [truth])
-                choices.append((node[:-1], truth))
-        if lesson.has_acts:
-            nodes = fusion.act_nodes(verdict.acts, lesson.opinion.guess)
-            truths = [int(act in outcome.acts) for act in nodes]
-            examples.add(list(nodes.values()), truths)
-            choices += zip(nodes.values(), truths, strict=True)
-
-    def mistakes(weights: Weights) -> int:
-        return sum(int(scores(node, weights).argmax()) != truth for node, truth in choices)
-
-    return min(train(examples, prior.FUSION, l1=0.0, l2=FUSION_L2), prior.UNFUSED, key=mistakes)

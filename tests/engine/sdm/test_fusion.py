@@ -72,3 +72,14 @@ def test_a_proposal_names_the_models_behind_it(model):
 def test_a_guess_for_a_slot_that_no_longer_exists_is_ignored(model):
     stale = [guess({Slot("zeppelin", "mast"): "tall"})]
     assert model.propose(dialog("d", ("Hello", "Hi", {})), ONTOLOGY, guesses=stale)[0].state == {}
+
+
+def test_turns_that_go_wrong_unforeseen_lower_the_turn_confidence():
+    def shift(spelling):
+        dialogs = [
+            dialog(str(n), ("A ferry to Oban", "Yes", {PORT: spelling if n < 30 else "Oban"})) for n in range(90)
+        ]
+        guesses = {each.id: [guess({PORT: "Oban"})] for each in dialogs[:30]}
+        return Sdm.fit(dialogs, ONTOLOGY, guesses=guesses)._parts.fusion["turn"]
+
+    assert shift("the Oban") < prior.FUSION["turn"] - 0.2 < prior.FUSION["turn"] < shift("Oban")
