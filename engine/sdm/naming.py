@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
+from turnwise.engine.sdm.utterance import Contest, Sighting, Utterance, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import clause
 from turnwise.engine.text.words import content
@@ -46,20 +46,28 @@ def claimant(
     slot: Slot, sighting: Sighting, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
 ) -> Slot | None:
     """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for."""
+    place = slot.domain, sighting.first, sighting.stop
+    if place not in utterance.contests:
+        utterance.contests[place] = _contest(slot.domain, sighting, utterance, lexicon)
+    rivals, owner = utterance.contests[place]
+    wanted = [each for each in asked if each in rivals]
+    return owner or (wanted[0] if len(wanted) == 1 else None)
+
+
+def _contest(domain: str, sighting: Sighting, utterance: Utterance, lexicon: Lexicon) -> Contest:
     rivals = [
         other
         for other, seen in utterance.sightings.items()
-        if other.domain == slot.domain and any(s.first < sighting.stop and sighting.first < s.stop for s in seen)
+        if other.domain == domain and any(s.first < sighting.stop and sighting.first < s.stop for s in seen)
     ]
     if len(rivals) < 2:
-        return None
+        return (), None
     owners = _telling_words(rivals, lexicon)
     own = clause(utterance.words, sighting.first)
     for index in (sighting.stop, *range(sighting.first - 1, sighting.first - 1 - CLAIM_REACH, -1)):
         if index in own and (owner := owners.get(stem(utterance.words[index]))):
-            return owner
-    wanted = [each for each in rivals if each in asked]
-    return wanted[0] if len(wanted) == 1 else None
+            return rivals, owner
+    return rivals, None
 
 
 def _telling_words(rivals: Sequence[Slot], lexicon: Lexicon) -> dict[str, Slot]:

@@ -14,6 +14,9 @@ from turnwise.storage.records import Slot
 MAX_CHARACTERS = 1_000
 NEGATION_REACH = 4  # words
 
+# The slots that could take some words, if several could, and the one of them that is named nearest.
+Contest = tuple[Sequence[Slot], Slot | None]
+
 
 class Sighting(NamedTuple):
     """The words from `first` up to `stop`, read as a slot's value."""
@@ -99,6 +102,11 @@ class Utterance:
         """The stems of its questions."""
         openings = (0, *(index + 1 for index, word in enumerate(self.words) if word in STOPS))
         return frozenset().union(*(self.sentence(index) for index in openings if self.is_question(index)))
+
+    @cached_property
+    def contests(self) -> dict[tuple[str, int, int], Contest]:
+        """Those settled so far, by domain and stretch, as every rival's hypotheses ask about the same ones."""
+        return {}
 
     @cached_property
     def tones(self) -> list[str]:
