@@ -6,20 +6,27 @@ A field's metadata bounds it: `min` and `max` (inclusive), or `choices`.
 from dataclasses import dataclass, field
 
 METHODS = ("semi-vl", "semi-st", "sup-only")
+PRESETS = ("compact", "paper")
+# Semi-ST's loss, on the answer alone or on h too, and whether h enters by the straight-through trick.
+SELF_TRAININGS = ("response-stt", "response", "joint-stt", "joint")
 ORDERS = ("informative", "random", "file")
 
 
 @dataclass(frozen=True)
 class VlsSettings:
+    preset: str = field(default="compact", metadata={"choices": PRESETS})
     backbone: str = "distilbert/distilgpt2"
     layers: int = field(default=0, metadata={"min": 0})
     method: str = field(default="semi-vl", metadata={"choices": METHODS})
+    self_training: str = field(default="response-stt", metadata={"choices": SELF_TRAININGS})
     precision: str = field(default="auto", metadata={"choices": ("auto", "fp32", "bf16")})
     learning_rate: float = field(default=2e-4, metadata={"min": 0.0, "max": 1.0})
     batch_size: int = field(default=0, metadata={"min": 0})
+    q_share: float = field(default=0.68, metadata={"min": 0.0, "max": 1.0})
     semi_share: float = field(default=0.25, metadata={"min": 0.0, "max": 1.0})
     kl_weight: float = field(default=0.5, metadata={"min": 0.0})
     kl_pull: float = field(default=0.1, metadata={"min": 0.0, "max": 1.0})
+    guide_weight: float = field(default=1.0, metadata={"min": 0.0})
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.text.words import YES_NO, key_of
 from turnwise.engine.vls.codec import Codec
-from turnwise.engine.vls.tape import Role, Tape, focus_after, matches_of, result_of
+from turnwise.engine.vls.learner import Role
+from turnwise.engine.vls.tape import Tape, focus_after, matches_of, result_of
 from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, changes_between
 
 SWAP_SHARE = 0.6  # of a dialog's values, each time that it is seen

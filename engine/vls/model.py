@@ -50,12 +50,16 @@ class Model:
 
     def codec(self, ontology: Ontology) -> Codec:
         """A codec for today's ontology. Slots and acts that are new to the network start from their names."""
-        known = self._codec.lexicon if self._codec else None
-        if not self._codec or not known or known.counts is not self.memory.counts or known.ontology != ontology:
-            positions = self.network.backbone.config.max_position_embeddings
-            lexicon = Lexicon(ontology, self.memory.counts)
-            self._codec = Codec(self.network.tokenizer, lexicon, self.memory.acts, positions=positions)
-            self.network.adopt(self._codec.parts())
+        known = self._codec
+        if known and known.lexicon.counts is self.memory.counts and known.lexicon.ontology == ontology:
+            return known
+        return self.adopt(Lexicon(ontology, self.memory.counts))
+
+    def adopt(self, lexicon: Lexicon) -> Codec:
+        """Read and write by this lexicon from now on. It must rest on the counts in `memory`."""
+        positions = self.network.backbone.config.max_position_embeddings
+        self._codec = Codec(self.network.tokenizer, lexicon, self.memory.acts, positions=positions)
+        self.network.adopt(self._codec.parts())
         return self._codec
 
     def save(self, folder: Path) -> None:

@@ -1,23 +1,22 @@
 """One network's optimizer step, in one process or several."""
 
+from collections.abc import Sequence
+
 import torch
 from accelerate import Accelerator
 
-from turnwise.engine.vls.network import Network
+from turnwise.engine.vls.learner import WeightGroup
 
-PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
 MAX_NORM = 1.0
 
 
 class Optimizer:
-    def __init__(self, network: Network, accelerator: Accelerator, learning_rate: float) -> None:
+    def __init__(self, groups: Sequence[WeightGroup], accelerator: Accelerator, learning_rate: float) -> None:
         self._accelerator = accelerator
-        pretrained = [weight for weight in network.backbone.parameters() if weight.requires_grad]
-        parts = [network.inputs, network.outputs, network.probes]
-        self._weights = [*pretrained, *parts]
-        self._peaks = (learning_rate, learning_rate * PART_RATE)
-        groups = [{"params": pretrained}, {"params": parts}]
-        self._adam = torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
+        self._weights = [weight for group in groups for weight in group.weights]
+        self._peaks = [learning_rate * group.rate for group in groups]
+        params = [{"params": group.weights} for group in groups]
+        self._adam = torch.optim.AdamW(params, betas=(0.9, 0.98), weight_decay=0.01, fused=True)
 
     def step(self, rate: float) -> None:
         """Apply the gradients at `rate` times the peak learning rate, and free them."""

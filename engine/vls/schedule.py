@@ -14,7 +14,7 @@ Losses = dict[str, float]
 class Phase:
     stage: Stage
     share: float  # of the budget
-    most_steps: int  # past this it would only memorise, so under a time budget it hands its time on
+    most_steps: float  # past this it would only memorise, so under a time budget it hands its time on
     rate: float  # its peak learning rate, as a factor
     step: Callable[[float], Losses]  # given the factor for this step
 

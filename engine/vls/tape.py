@@ -9,12 +9,12 @@ d rides on the END_STATE token as a tag. It comes from the tables, so it has no 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import Segment
 from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, Message, focus_tag, result_tag
 from turnwise.engine.vls.grammar import Branch, Grammar
+from turnwise.engine.vls.learner import Role
 from turnwise.engine.vls.tokens import (
     ANSWER,
     END_ACTS,
@@ -32,8 +32,6 @@ from turnwise.engine.vls.tokens import (
 )
 from turnwise.storage.records import ActKey, Changes, Slot, State, apply_changes, fold
 from turnwise.storage.schema import Entity
-
-Role = Literal["q", "p"]
 
 
 @dataclass(frozen=True)

@@ -3,50 +3,36 @@
 The loop yields a record after every step. Logging, saving and cancelling belong to its caller.
 """
 
-import copy
 import math
 import random
-import statistics
-import time
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from turnwise.engine.text.lexicon import Lexicon, count_values
-from turnwise.engine.text.templates import Delexicaliser, learn_cues
-from turnwise.engine.vls.backbone import load_pretrained
-from turnwise.engine.vls.bot import Bot
-from turnwise.engine.vls.decoding import WIDTH, run_all
-from turnwise.engine.vls.inference import Inference, read_dialog
-from turnwise.engine.vls.lessons import Lesson, turns_that_fit
-from turnwise.engine.vls.model import Memory, Model
-from turnwise.engine.vls.network import Network
-from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
+from turnwise.engine.vls.compact import CompactLearner
+from turnwise.engine.vls.decoding import WIDTH
+from turnwise.engine.vls.learner import Draw, Learner, Objective, Role
 from turnwise.engine.vls.optimizing import Optimizer
 from turnwise.engine.vls.ranks import join_ranks
+from turnwise.engine.vls.roles import Chatting, Labeling
 from turnwise.engine.vls.schedule import Losses, Phase, Stage, run_phases
-from turnwise.engine.vls.tape import Role, Tape
 from turnwise.storage.errors import NotReady
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
-Q_SHARE = 0.68  # of the supervised stage: proposals are what annotators wait for
 CHAT_FIRST_Q_SHARE = 0.2
 MAX_EPOCHS = 12
 MAX_SEMI_EPOCHS = 4
-SEMI_RATE = 0.2  # the second stage's learning rate, beside the first's
+SEMI_RATE = 0.5  # the second stage's learning rate, beside the first's
+REPLAY = 3  # unlabeled minibatches for each labeled one, as in the authors' code at 10% labeled
 GPU_BATCH = 4
-CUE_DIALOGS = 1_000
-DECODING_COST = 0.5  # of a token, beside training on it
-
-T = TypeVar("T")
+ROLES: tuple[Role, ...] = ("q", "p")
 
 
 @dataclass(frozen=True)
@@ -55,8 +41,28 @@ class Progress:
     step: int
     fraction: float  # of the whole run
     losses: Mapping[str, float]
-    labeled_seen: int  # distinct dialogs, in this process
+    labeled_seen: int  # distinct dialogs
     unlabeled_seen: int
+
+
+class Deck:
+    """Dialogs' numbers, shuffled epoch after epoch. Processes shuffle alike and deal them out, so none runs dry."""
+
+    def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
+        self.size, self._name, self._rank, self._processes = size, name, rank, processes
+        self.dealt = 0  # to all processes together
+        self._epoch: tuple[int, list[int]] = (-1, [])
+
+    def deal(self, each: int) -> list[Draw]:
+        first = self.dealt + self._rank * each
+        self.dealt += self._processes * each
+        return [Draw(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)]
+
+    def _number(self, place: int) -> int:
+        epoch, index = divmod(place, self.size)
+        if self._epoch[0] != epoch:
+            self._epoch = epoch, random.Random(f"{self._name}/epoch {epoch}").sample(range(self.size), self.size)
+        return self._epoch[1][index]
 
 
 class Trainer:
@@ -71,172 +77,109 @@ class Trainer:
         resume: Path | None = None,
         chat_first: bool = False,
     ) -> None:
-        """A checkpoint to `resume` is passed over if it started from another backbone than the settings name.
-
-        `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
-        """
+        """`chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's."""
         if not labeled:
             raise NotReady("VLS-GPT has no labeled training dialogs to learn from. Label or import some first.")
-        self._labeled = labeled
         self._unlabeled = [dialog.without_labels() for dialog in unlabeled if dialog.origin != "chat"]
-        self._settings = replace(settings, method="sup-only") if chat_first else settings
-        self._q_share = CHAT_FIRST_Q_SHARE if chat_first else Q_SHARE
-        self._accelerator = join_ranks()
-        self._batch_size = settings.batch_size or (GPU_BATCH if self._accelerator.device.type == "cuda" else 1)
-        self._seed = seed
-        self._rng = random.Random(f"{seed}/{self._accelerator.process_index}")
+        self._settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE) if chat_first else settings
+        self._accelerator = accelerator = join_ranks()
+        self._batch_size = settings.batch_size or (GPU_BATCH if accelerator.device.type == "cuda" else 1)
+        self._stride = self._batch_size * accelerator.num_processes
         torch.manual_seed(seed)
 
-        self.q, self.p, self.resumed = _starting_models(settings, resume)
-        counts = count_values(labeled)
-        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        cues = learn_cues(labeled[:CUE_DIALOGS], Lexicon(ontology, counts))
-        for model in (self.p, self.q):
-            model.memory = Memory(counts, acts, cues)
-            self._codec = model.place(self._accelerator.device, settings.precision).codec(ontology)
-        self._delexicaliser = Delexicaliser(self._codec.lexicon, cues)
+        self.learner: Learner[Any] = CompactLearner(
+            labeled, ontology, self._settings, device=accelerator.device, resume=resume
+        )
         self._optimizers = {
-            model: Optimizer(model.network, self._accelerator, settings.learning_rate) for model in (self.q, self.p)
+            role: Optimizer(self.learner.weights(role), accelerator, settings.learning_rate) for role in ROLES
         }
-        self._lessons: dict[int, Lesson] = {}
-        self._labeled_order = self._shuffled(range(len(labeled)))
-        self._guessed = self._sample_lessons("q" if settings.method == "semi-vl" else "p")
-        self._unlabeled_seen = 0
-        self._p_is_new = not self.resumed
-        self._timings: deque[float] = deque(maxlen=50)  # seconds a token, in recent steps of q_φ
+        deck = partial(Deck, rank=accelerator.process_index, processes=accelerator.num_processes)
+        self._labeled_deck = deck(len(labeled), f"{seed}/labeled")
+        self._unlabeled_deck = deck(len(self._unlabeled), f"{seed}/unlabeled")
+        self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
+        self._mixed_steps = 0
+        self._p_is_new = not self.learner.resumed
 
     def run(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
         """Train for `seconds`, or for `steps`, which is repeatable. With neither, until more would only memorise."""
-        for step in run_phases(self._phases(), seconds=seconds, steps=steps, agree=self._agreed):
-            seen = min(self._unlabeled_seen, len(self._unlabeled))
-            yield Progress(step.stage, step.number, step.fraction, step.losses, len(self._lessons), seen)
+        return self._progress(self._phases(), seconds, steps)
+
+    def run_second_stage(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
+        """One arm of an experiment: the whole budget goes to the second stage, however many epochs that makes.
+
+        Under `sup-only` that stage has its labeled minibatches alone.
+        """
+        return self._progress([replace(self._second_stage(1.0), most_steps=math.inf)], seconds, steps)
 
     def save(self, folder: Path) -> None:
-        self.q.save(folder / "q")
-        self.p.save(folder / "p")
+        self.learner.save(folder)
 
-    def inference(self) -> Inference:
-        return Inference(self.q)
+    def inference(self) -> Labeling:
+        return self.learner.inference()
 
-    def bot(self) -> Bot:
-        return Bot(self.p)
+    def bot(self) -> Chatting:
+        return self.learner.bot()
 
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
-        """About how long q_φ would take to decode these, going by the speed of training so far."""
-        if not self._timings:
-            tape = self._lesson(0).excerpt(self._codec).tape(self._codec, "q")
-            for _ in range(2):  # the first pass also pays for warming up
-                started = time.monotonic()
-                with torch.no_grad():
-                    Batch([tape]).hidden(self.q.network).sum().item()
-            self._timings.append(3 * (time.monotonic() - started) / len(tape.tokens))
-        texts = (self._codec.clip(text) for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
-        tokens = sum(len(text.encode()) / 3.5 + 5 for text in texts)
-        return DECODING_COST * statistics.median(self._timings) * tokens
+        return self.learner.seconds_to_guess(dialogs)
+
+    def _progress(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
+        for step in run_phases(phases, seconds=seconds, steps=steps, agree=self._agreed):
+            labeled = min(self._labeled_deck.dealt, self._labeled_deck.size)
+            unlabeled = min(self._mixed_steps * self._stride, len(self._unlabeled))
+            yield Progress(step.stage, step.number, step.fraction, step.losses, labeled, unlabeled)
 
     def _phases(self) -> list[Phase]:
-        method = self._settings.method
-        semi = self._settings.semi_share if self._unlabeled and method != "sup-only" else 0.0
-        stride = self._batch_size * self._accelerator.num_processes
-        most = MAX_EPOCHS * math.ceil(len(self._labeled) / stride)
-        most_semi = MAX_SEMI_EPOCHS * math.ceil(len(self._unlabeled) / stride)
+        q_share = self._settings.q_share
+        semi = self._settings.semi_share if self._mixes else 0.0
+        most = MAX_EPOCHS * math.ceil(self._labeled_deck.size / self._stride)
         phases = [
-            Phase("supervised", (1 - semi) * self._q_share, most, 1.0, self._teach_q),
-            Phase("supervised", (1 - semi) * (1 - self._q_share), most, 1.0, self._teach_p),
-            Phase("semi-st" if method == "semi-st" else "semi-vl", semi, most_semi, SEMI_RATE, self._teach_mix),
+            Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._teach, "q")),
+            Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._teach, "p")),
+            self._second_stage(semi),
         ]
         return [phase for phase in phases if phase.share > 0]
 
-    def _teach_q(self, rate: float) -> Losses:
-        started = time.monotonic()
-        batch = self._labeled_batch("q")
-        loss = latent_loss(self.q.network, batch, batch.hidden(self.q.network))
-        self._update(loss, rate, self.q)
-        self._timings.append((time.monotonic() - started) / batch.offsets[-1])
-        return {"q": loss.item()}
+    @property
+    def _mixes(self) -> bool:
+        return bool(self._unlabeled) and self._settings.method != "sup-only"
 
-    def _teach_p(self, rate: float) -> Losses:
-        if self._p_is_new:
-            # p_θ has q_φ's tracking to learn and replies besides, so it starts where q_φ has got to.
-            self.p.network.load_state_dict(self.q.network.state_dict())
+    def _second_stage(self, share: float) -> Phase:
+        most = MAX_SEMI_EPOCHS * math.ceil(len(self._unlabeled) / self._stride)
+        if not self._mixes:
+            return Phase("supervised", share, most, SEMI_RATE, self._teach_both)
+        stage: Stage = "semi-st" if self._settings.method == "semi-st" else "semi-vl"
+        return Phase(stage, share, most, SEMI_RATE, self._teach_mix)
+
+    def _teach(self, role: Role, rate: float) -> Losses:
+        if role == "p" and self._p_is_new:
+            self.learner.begin_p()
             self._p_is_new = False
-        batch = self._labeled_batch("p")
-        hidden = batch.hidden(self.p.network)
-        latent, response = latent_loss(self.p.network, batch, hidden), response_loss(self.p, batch, hidden)
-        self._update(response + 0.5 * latent, rate, self.p)
-        return {"p latent": latent.item(), "p response": response.item()}
+        return self._update(self.learner.supervised(role, self._labeled_deck.deal(self._batch_size)), rate)
+
+    def _teach_both(self, rate: float) -> Losses:
+        return self._teach("q", rate) | self._teach("p", rate)
 
     def _teach_mix(self, rate: float) -> Losses:
-        """A labeled minibatch, then an unlabeled one."""
-        losses = self._teach_q(rate) | self._teach_p(rate)
-        lessons = list(islice(self._guessed, self._batch_size))
-        self._unlabeled_seen += self._batch_size * self._accelerator.num_processes
-        p_batch = self._batch(lessons, "p")
-        if self._settings.method == "semi-st":
-            response = semi_st_loss(self.p, p_batch)
-            self._update(response, rate, self.p)
-            return losses | {"unlabeled response": response.item()}
-        response, kl = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=self._settings.kl_pull)
-        self._update(response + self._settings.kl_weight * kl, rate, self.q, self.p)
-        return losses | {"unlabeled response": response.item(), "kl": kl.item()}
+        """An unlabeled minibatch, and before every few a labeled one."""
+        losses = self._teach_both(rate) if self._mixed_steps % REPLAY == 0 else {}
+        if not self._sampled:
+            self._sample_ahead()
+        self._mixed_steps += 1
+        return losses | self._update(self.learner.unsupervised(self._sampled.popleft()), rate)
 
-    def _update(self, loss: Tensor, rate: float, *models: Model) -> None:
-        self._accelerator.backward(loss)
-        for model in models:
-            self._optimizers[model].step(rate)
+    def _sample_ahead(self) -> None:
+        """Sample, then forward: h is decoded for many steps at once, but a short run decodes little it never uses."""
+        steps = max(1, min(self._mixed_steps, WIDTH // self._stride))
+        hands = [self._unlabeled_deck.deal(self._batch_size) for _ in range(steps)]
+        samples = iter(self.learner.sample([self._unlabeled[draw.number] for hand in hands for draw in hand]))
+        self._sampled.extend([(next(samples), draw.rng) for draw in hand] for hand in hands)
 
-    def _labeled_batch(self, role: Role) -> Batch:
-        numbers = islice(self._labeled_order, self._batch_size)
-        excerpts = (self._lesson(number).excerpt(self._codec, self._rng) for number in numbers)
-        return self._batch([excerpt.varied(self._rng) for excerpt in excerpts], role)
-
-    def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
-        tapes = [lesson.tape(self._codec, role) for lesson in lessons]
-        self.p.reply_tokens |= {tape.tokens[at]: None for tape in tapes for at in tape.reply_positions}
-        return Batch(tapes)
-
-    def _lesson(self, number: int) -> Lesson:
-        if number not in self._lessons:
-            self._lessons[number] = Lesson.labeled(
-                self._labeled[number], self._codec, self._delexicaliser, counted=True
-            )
-        return self._lessons[number]
-
-    def _sample_lessons(self, role: Role) -> Iterator[Lesson]:
-        """Sample, then forward: h is decoded for many dialogs at once, without gradients, ahead of their steps."""
-        order = self._shuffled(self._unlabeled)
-        network = (self.q if role == "q" else self.p).network
-        template = self._delexicaliser.template if role == "p" else str
-        size = self._batch_size
-        while True:
-            dialogs = [self._opening(dialog) for dialog in islice(order, size)]
-            readings = (
-                read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in dialogs
-            )
-            for dialog, guesses in zip(dialogs, run_all(network, readings), strict=True):
-                yield Lesson.guessed(dialog, guesses, self._codec, self._delexicaliser)
-            size = max(self._batch_size, min(2 * size, WIDTH // 2))  # a short run should not decode what it never uses
-
-    def _opening(self, dialog: Dialog) -> Dialog:
-        fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))
-        return replace(dialog, turns=dialog.turns[:fit])
-
-    def _shuffled(self, items: Sequence[T]) -> Iterator[T]:
-        """Epoch after epoch. Processes shuffle alike and deal the items out, so none runs dry before another."""
-        rng = random.Random(self._seed)
-        epochs = (item for _ in count() for item in rng.sample(items, len(items)))
-        return islice(epochs, self._accelerator.process_index, None, self._accelerator.num_processes)
+    def _update(self, objective: Objective, rate: float) -> Losses:
+        self._accelerator.backward(objective.loss)
+        for role in objective.roles:
+            self._optimizers[role].step(rate)
+        return dict(objective.terms)
 
     def _agreed(self, done: float) -> float:
         return self._accelerator.reduce(torch.tensor(done, device=self._accelerator.device), "mean").item()
-
-
-def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model, Model, bool]:
-    origin = f"{settings.backbone}, layers={settings.layers}"
-    if resume is not None and (q := Model.load(resume / "q")).origin == origin:
-        return q, Model.load(resume / "p"), True
-    backbone, tokenizer = load_pretrained(settings.backbone, layers=settings.layers)
-    words = backbone.get_input_embeddings()
-    twin = copy.deepcopy(backbone, memo={id(words): words})  # frozen, so one copy serves both
-    q, p = (Model(Network(each, tokenizer), origin, Memory()) for each in (backbone, twin))
-    return q, p, False

@@ -77,9 +77,9 @@ def test_a_proposal_sees_neither_its_own_label_nor_later_turns(unsure):
 
 
 def test_a_long_dialog_is_read_in_windows_that_open_with_the_whole_state(trained):
-    codec = trained.q.codec(ONTOLOGY)
+    codec = trained.learner.q.codec(ONTOLOGY)
     tape = Tape(codec, "q")
-    decoding.run_all(trained.q.network, [read_dialog(tape, LONG, follow_labels=True)])
+    decoding.run_all(trained.learner.q.network, [read_dialog(tape, LONG, follow_labels=True)])
     assert len(tape.segments) > 1
     assert max(segment.length for segment in tape.segments) <= codec.window
     opening = tape.tokens[tape.windows[1] : tape.windows[1] + 16]

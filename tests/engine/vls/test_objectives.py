@@ -17,7 +17,7 @@ DIALOGS, ONTOLOGY = toy_corpus(3, seed=7)
 
 
 def batches(trainer, dialogs=DIALOGS):
-    codec = trainer.q.codec(ONTOLOGY)
+    codec = trainer.learner.q.codec(ONTOLOGY)
     lessons = [Lesson.labeled(dialog, codec, Delexicaliser(codec.lexicon, {}), counted=False) for dialog in dialogs]
     return [Batch([lesson.tape(codec, role) for lesson in lessons]) for role in "qp"]
 
@@ -39,30 +39,32 @@ def test_the_kl_term_equals_enumeration_over_each_prefix(unsure):
     for q_tape, p_tape in zip(q_batch.tapes, p_batch.tapes, strict=True):
         for pick in (pick for pick in q_tape.picks if pick.shared):
             options = {token: source for token, source in pick.options.items() if source != Source.ANSWER}
-            q = next_token_odds(unsure.q.network, q_tape, pick.index, options)
-            p = next_token_odds(unsure.p.network, p_tape, pick.index, options)
+            q = next_token_odds(unsure.learner.q.network, q_tape, pick.index, options)
+            p = next_token_odds(unsure.learner.p.network, p_tape, pick.index, options)
             divergences.append(sum(a * torch.log(a / b) for a, b in zip(q, p, strict=True)).item())
-    _, kl = semi_vl_losses(unsure.q, unsure.p, q_batch, p_batch, pull=0.1)
+    _, kl = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=0.1)
     assert kl.item() > 1e-3
     assert kl.item() == pytest.approx(sum(divergences) / len(divergences), rel=1e-3)
 
 
 def test_the_response_loss_reaches_q_only_straight_through(unsure, monkeypatch):
     q_batch, p_batch = batches(unsure)
-    through, _ = semi_vl_losses(unsure.q, unsure.p, q_batch, p_batch, pull=1)
-    assert gradient(through, unsure.q).abs().sum() > 0
+    through, _ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
+    assert gradient(through, unsure.learner.q).abs().sum() > 0
     monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
-    plain, _ = semi_vl_losses(unsure.q, unsure.p, q_batch, p_batch, pull=1)
-    assert gradient(plain, unsure.q) is None
+    plain, _ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
+    assert gradient(plain, unsure.learner.q) is None
     assert plain.item() == pytest.approx(through.item())
 
 
 def test_pull_scales_what_the_kl_does_to_q_and_not_to_p(unsure, monkeypatch):
     monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
-    full, tenth = (semi_vl_losses(unsure.q, unsure.p, *batches(unsure), pull=pull)[1] for pull in (1, 0.1))
-    assert gradient(full, unsure.q).abs().sum() > 0
-    torch.testing.assert_close(gradient(tenth, unsure.q), 0.1 * gradient(full, unsure.q))
-    torch.testing.assert_close(gradient(tenth, unsure.p), gradient(full, unsure.p))
+    full, tenth = (
+        semi_vl_losses(unsure.learner.q, unsure.learner.p, *batches(unsure), pull=pull)[1] for pull in (1, 0.1)
+    )
+    assert gradient(full, unsure.learner.q).abs().sum() > 0
+    torch.testing.assert_close(gradient(tenth, unsure.learner.q), 0.1 * gradient(full, unsure.learner.q))
+    torch.testing.assert_close(gradient(tenth, unsure.learner.p), gradient(full, unsure.learner.p))
 
 
 def test_the_order_of_a_batch_changes_nothing(unsure):
@@ -70,9 +72,9 @@ def test_the_order_of_a_batch_changes_nothing(unsure):
         q_batch, p_batch = batches(unsure, dialogs)
         return torch.stack(
             [
-                latent_loss(unsure.q.network, q_batch, q_batch.hidden(unsure.q.network)),
-                response_loss(unsure.p, p_batch, p_batch.hidden(unsure.p.network)),
-                *semi_vl_losses(unsure.q, unsure.p, q_batch, p_batch, pull=1),
+                latent_loss(unsure.learner.q.network, q_batch, q_batch.hidden(unsure.learner.q.network)),
+                response_loss(unsure.learner.p, p_batch, p_batch.hidden(unsure.learner.p.network)),
+                *semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1),
             ]
         )
 
@@ -84,7 +86,9 @@ def test_p_is_offered_nothing_that_only_its_coming_answer_says(unsure):
         dialog = Dialog("d", (Turn("A bike", answer, {NAME: "dontcare"}, ()),))
         return [[pick.options for pick in batch.tapes[0].picks] for batch in batches(unsure, [dialog])]
 
-    unsure.q.memory = replace(unsure.q.memory, counts={NAME: {"Kestrel": 2}})  # too many names to list them all
+    unsure.learner.q.memory = replace(
+        unsure.learner.q.memory, counts={NAME: {"Kestrel": 2}}
+    )  # too many names to list them all
     (q_otter, p_otter), (q_heron, p_heron) = offered("Try the Otter"), offered("Try the Heron")
     assert p_otter == p_heron
     assert q_otter != q_heron
@@ -99,9 +103,9 @@ def test_a_value_that_only_the_system_said_gets_no_kl(unsure):
 
 
 def test_self_training_goes_straight_through_its_own_labels(unsure, monkeypatch):
-    through = gradient(semi_st_loss(unsure.p, batches(unsure)[1]), unsure.p)
+    through = gradient(semi_st_loss(unsure.learner.p, batches(unsure)[1]), unsure.learner.p)
     monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
-    assert not torch.allclose(through, gradient(semi_st_loss(unsure.p, batches(unsure)[1]), unsure.p))
+    assert not torch.allclose(through, gradient(semi_st_loss(unsure.learner.p, batches(unsure)[1]), unsure.learner.p))
 
 
 def test_a_state_after_an_unlabeled_turn_teaches_nothing(unsure):

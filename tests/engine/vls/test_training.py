@@ -28,7 +28,9 @@ DIALOGS, ONTOLOGY = toy_corpus(20)
 def weights_after(settings, unlabeled, seed=0):
     trainer = Trainer(DIALOGS[:10], unlabeled, ONTOLOGY, settings, seed=seed)
     list(trainer.run(steps=8))
-    return torch.cat([weight.flatten() for model in (trainer.q, trainer.p) for weight in model.network.parameters()])
+    return torch.cat(
+        [weight.flatten() for model in (trainer.learner.q, trainer.learner.p) for weight in model.network.parameters()]
+    )
 
 
 def test_steps_are_repeatable_and_hidden_labels_reach_nothing(settings):
@@ -60,7 +62,7 @@ def test_the_unlabeled_step_trains_q_through_the_kl(settings):
     def q_after(kl_weight):
         trainer = Trainer(DIALOGS[:3], DIALOGS[3:], ONTOLOGY, replace(settings, kl_weight=kl_weight))
         assert [progress.stage for progress in trainer.run(steps=4)].count("semi-vl") == 1
-        return trainer.q.network.outputs
+        return trainer.learner.q.network.outputs
 
     assert not torch.equal(q_after(0.0), q_after(0.5))
 
@@ -135,7 +137,7 @@ def test_a_time_budget_is_kept_and_unused_time_is_handed_on(monkeypatch):
 
 
 def test_swapped_values_change_in_text_and_labels_alike(trained):
-    codec = trained.q.codec(ONTOLOGY)
+    codec = trained.learner.q.codec(ONTOLOGY)
     lesson = Lesson.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
     variants = [lesson.varied(random.Random(seed)).turns for seed in range(20)]
     for first, second, third in variants:
@@ -164,12 +166,12 @@ def test_training_resumes_and_takes_in_a_new_slot(trained, settings, tmp_path):
     assert guess.changes == DIALOGS[5].turns[0].state
     list(resumed.run(steps=80))
     assert resumed.inference().guess([extra], ONTOLOGY)[0][0].changes == {bell: "brass"}
-    assert not Trainer(DIALOGS, [], ONTOLOGY, replace(settings, layers=1), resume=tmp_path).resumed
+    assert not Trainer(DIALOGS, [], ONTOLOGY, replace(settings, layers=1), resume=tmp_path).learner.resumed
 
 
 @pytest.mark.parametrize("name", ["weights.safetensors", "model.json", "config.json", "tokenizer.json"])
 def test_a_damaged_checkpoint_is_named(trained, tmp_path, name):
-    trained.q.save(tmp_path)
+    trained.learner.q.save(tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
     with pytest.raises(TurnwiseError, match=f"{tmp_path.name} is damaged"):
         Inference.load(tmp_path)

@@ -1,0 +1,141 @@
+"""The default preset, which learns in minutes on a CPU: short sequences, a grammar and a small head."""
+
+import copy
+import random
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from accelerate.utils import gather_object
+
+from turnwise.engine.text.lexicon import Lexicon, count_values
+from turnwise.engine.text.templates import Delexicaliser, learn_cues
+from turnwise.engine.vls.backbone import load_pretrained
+from turnwise.engine.vls.bot import Bot
+from turnwise.engine.vls.decoding import run_all
+from turnwise.engine.vls.inference import Inference, read_dialog
+from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
+from turnwise.engine.vls.lessons import Lesson, turns_that_fit
+from turnwise.engine.vls.model import Memory, Model
+from turnwise.engine.vls.network import Network
+from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
+from turnwise.engine.vls.tape import Tape
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology
+from turnwise.storage.settings import VlsSettings
+
+CUE_DIALOGS = 1_000
+PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
+LATENT_WEIGHT = 0.5  # of p_θ's loss on h, beside its loss on the answer
+DECODING_COST = 1.5  # of a token, beside one forward pass over it
+
+
+class CompactLearner:
+    def __init__(
+        self,
+        labeled: Sequence[Dialog],
+        ontology: Ontology,
+        settings: VlsSettings,
+        *,
+        device: torch.device,
+        resume: Path | None = None,
+    ) -> None:
+        """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
+        self._labeled, self._settings = labeled, settings
+        self.q, self.p, self.resumed = _starting_models(settings, resume)
+        lexicon = Lexicon(ontology, count_values(labeled))
+        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
+        cues = learn_cues(labeled[:CUE_DIALOGS], lexicon)
+        for model in (self.p, self.q):
+            model.memory = Memory(lexicon.counts, acts, cues)
+            self._codec = model.place(device, settings.precision).adopt(lexicon)
+        self._delexicaliser = Delexicaliser(lexicon, cues)
+
+    def weights(self, role: Role) -> list[WeightGroup]:
+        network = self._model(role).network
+        pretrained = [weight for weight in network.backbone.parameters() if weight.requires_grad]
+        return [WeightGroup(pretrained, 1.0), WeightGroup([network.inputs, network.outputs, network.probes], PART_RATE)]
+
+    def begin_p(self) -> None:
+        """p_θ has q_φ's tracking to learn and replies besides, so it starts where q_φ has got to."""
+        self.p.network.load_state_dict(self.q.network.state_dict())
+
+    def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective:
+        batch = self._batch([self._lesson(n).excerpt(self._codec, rng).varied(rng) for n, rng in draws], role)
+        network = self._model(role).network
+        hidden = batch.hidden(network)
+        latent = latent_loss(network, batch, hidden)
+        if role == "q":
+            return Objective(latent, {"q": latent.item()}, ("q",))
+        response = response_loss(self.p, batch, hidden)
+        terms = {"p latent": latent.item(), "p response": response.item()}
+        return Objective(response + LATENT_WEIGHT * latent, terms, ("p",))
+
+    def sample(self, dialogs: Sequence[Dialog]) -> list[Lesson]:
+        role: Role = "p" if self._settings.method == "semi-st" else "q"
+        template = self._delexicaliser.template if role == "p" else str
+        openings = [self._opening(dialog) for dialog in dialogs]
+        readings = (read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in openings)
+        guessed = zip(openings, run_all(self._model(role).network, readings), strict=True)
+        return [Lesson.guessed(dialog, guesses, self._codec, self._delexicaliser) for dialog, guesses in guessed]
+
+    def unsupervised(self, samples: Sequence[tuple[Lesson, random.Random]]) -> Objective:
+        lessons, settings = [lesson for lesson, _ in samples], self._settings
+        p_batch = self._batch(lessons, "p")
+        if settings.method == "semi-st":
+            response = semi_st_loss(self.p, p_batch)
+            return Objective(response, {"unlabeled response": response.item()}, ("p",))
+        response, kl = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=settings.kl_pull)
+        terms = {"unlabeled response": response.item(), "kl": kl.item()}
+        return Objective(response + settings.kl_weight * kl, terms, ("q", "p"))
+
+    @torch.no_grad()
+    def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
+        tape = self._lesson(0).excerpt(self._codec).tape(self._codec, "q")
+        for _ in range(2):  # the first pass also pays for warming up
+            started = time.monotonic()
+            Batch([tape]).hidden(self.q.network).sum().item()
+        pace = (time.monotonic() - started) / len(tape.tokens)
+        texts = (self._codec.clip(text) for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
+        return DECODING_COST * pace * sum(len(text.encode()) / 3.5 + 5 for text in texts)
+
+    def save(self, folder: Path) -> None:
+        self.q.save(folder / "q")
+        self.p.save(folder / "p")
+
+    def inference(self) -> Inference:
+        return Inference(self.q)
+
+    def bot(self) -> Bot:
+        return Bot(self.p)
+
+    def _model(self, role: Role) -> Model:
+        return self.q if role == "q" else self.p
+
+    def _lesson(self, number: int) -> Lesson:
+        """Made anew each time, which costs a hundredth of a step, so that memory does not grow with the labels."""
+        return Lesson.labeled(self._labeled[number], self._codec, self._delexicaliser, counted=True)
+
+    def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
+        tapes = [lesson.tape(self._codec, role) for lesson in lessons]
+        if role == "p":  # every process must score the answers over the same vocabulary
+            used = [tape.tokens[at] for tape in tapes for at in tape.reply_positions]
+            self.p.reply_tokens |= dict.fromkeys(gather_object(used))
+        return Batch(tapes)
+
+    def _opening(self, dialog: Dialog) -> Dialog:
+        fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))
+        return replace(dialog, turns=dialog.turns[:fit])
+
+
+def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model, Model, bool]:
+    origin = f"{settings.backbone}, layers={settings.layers}"
+    if resume is not None and (q := Model.load(resume / "q")).origin == origin:
+        return q, Model.load(resume / "p"), True
+    backbone, tokenizer = load_pretrained(settings.backbone, layers=settings.layers)
+    words = backbone.get_input_embeddings()
+    twin = copy.deepcopy(backbone, memo={id(words): words})  # frozen, so one copy serves both
+    q, p = (Model(Network(each, tokenizer), origin, Memory()) for each in (backbone, twin))
+    return q, p, False

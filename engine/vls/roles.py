@@ -1,0 +1,32 @@
+"""What the rest of Turnwise asks of q_φ and of p_θ, whichever preset trained them. Importing this loads no torch."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+from turnwise.engine.vls.exchange import Exchange
+from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.schema import Ontology
+
+
+class Labeling(Protocol):
+    def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
+        """Each turn's hypotheses, for SDM to weigh."""
+
+    def propose(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = True
+    ) -> list[list[Proposal]]:
+        """A proposal for every turn, given the labels before it, or else the model's own earlier guesses."""
+
+
+class Chatting(Protocol):
+    def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
+        """The answer depends on the arguments alone, so any number of chats can share one bot."""
+
+    def stream(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Iterator[Exchange]:
+        """The exchange as it grows: first with its state and acts and an empty reply, and last as `reply` gives it."""
+
+    def converse(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[Exchange]]:
+        """Answer each dialog's user messages end to end, reading none of its labels and none of its answers."""
+
+    def response_loss(self, dialogs: Sequence[Dialog], ontology: Ontology) -> float:
+        """−log p_θ(r | ≺) per token of the answers, given the dialogs' labels."""
