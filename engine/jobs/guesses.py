@@ -1,22 +1,19 @@
 """q_φ's hypotheses: decoded once for a dialog, on q_φ's own history, and stored under the checkpoint's name."""
 
 from collections.abc import Collection, Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.snapshot import Snapshot
+from turnwise.engine.vls.roles import Labeling
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Guess
 from turnwise.storage.schema import Ontology
-
-if TYPE_CHECKING:
-    from turnwise.engine.vls.inference import Inference
 
 # How far down the queue hypotheses are kept ready.
 AHEAD = 24
 
 
-def decode(q: "Inference", dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget) -> dict[str, list[Guess]]:
+def decode(q: Labeling, dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget) -> dict[str, list[Guess]]:
     """The hypotheses for as many of the first dialogs as the budget allows."""
     guesses: dict[str, list[Guess]] = {}
     for batch in budget.batches(dialogs):

@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
+from turnwise.engine.vls.roles import Chatting, Labeling
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
 
 if TYPE_CHECKING:
     from turnwise.engine.sdm.model import Sdm
-    from turnwise.engine.vls.bot import Bot
-    from turnwise.engine.vls.inference import Inference
 
 T = TypeVar("T")
 
@@ -77,13 +76,13 @@ def _read_sdm(folder: Path) -> "Sdm":
     return Sdm.load(folder)
 
 
-def _read_q(folder: Path, precision: str) -> "Inference":
-    from turnwise.engine.vls.inference import Inference
+def _read_q(folder: Path, precision: str) -> Labeling:
+    from turnwise.engine.vls.presets import load_inference
 
-    return Inference.load(folder, precision=precision)
+    return load_inference(folder, precision=precision)
 
 
-def _read_p(folder: Path, precision: str) -> "Bot":
-    from turnwise.engine.vls.bot import Bot
+def _read_p(folder: Path, precision: str) -> Chatting:
+    from turnwise.engine.vls.presets import load_bot
 
-    return Bot.load(folder, precision=precision)
+    return load_bot(folder, precision=precision)

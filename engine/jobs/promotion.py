@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import TYPE_CHECKING
 
 from turnwise.engine.evaluation.labels import dialog_edits
 from turnwise.engine.jobs import guesses as stored
@@ -17,12 +16,9 @@ from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.snapshot import Snapshot
 from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.vls.roles import Chatting, Labeling
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
-
-if TYPE_CHECKING:
-    from turnwise.engine.vls.bot import Bot
-    from turnwise.engine.vls.inference import Inference
 
 # A stage that can be left out is, unless it would have this long.
 LEAST_SECONDS = 1.5
@@ -33,8 +29,8 @@ UNHURRIED_FIT_SECONDS = 30.0
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    q: "Inference"
-    p: "Bot"
+    q: Labeling
+    p: Chatting
 
 
 @dataclass(frozen=True)
