@@ -8,60 +8,53 @@ so a constant reply that lists them all scores well: BLEU and the placeholders p
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from statistics import fmean
-
-from sacrebleu.metrics import BLEU
 
 from turnwise.engine.evaluation.multiwoz_goals import Goal, Task, read_task
-from turnwise.engine.evaluation.multiwoz_outputs import Output, read_outputs
-from turnwise.engine.evaluation.multiwoz_spelling import PLACEHOLDER, Belief, belief
+from turnwise.engine.evaluation.multiwoz_spelling import PLACEHOLDER, Belief, belief, response_text
 from turnwise.engine.evaluation.multiwoz_venues import SEARCHABLE, Venues
+from turnwise.engine.evaluation.outputs import Output, padded, read_outputs
+from turnwise.engine.evaluation.tallies import Tally, count_ngrams, figures, total
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Dialog
+from turnwise.storage.records import Dialog, State
 from turnwise.storage.schema import Ontology
-
-SILENCE = Output(response="", state={})
 
 
 def score_outputs(dialogs: Sequence[Dialog], ontology: Ontology, outputs_path: Path) -> Mapping[str, float]:
     """Inform, Success, BLEU and Combined from 0 to 100, and joint goal accuracy as a fraction."""
-    if not dialogs:
-        raise BadInput("there are no dialogs to score the outputs against")
-    tasks = [read_task(dialog) for dialog in dialogs]
-    needed = {domain for task in tasks for domain in task.goals if domain in SEARCHABLE}
-    if absent := sorted(domain for domain in needed if not ontology.tables.get(domain)):
-        raise BadInput(f"no entity table for {', '.join(absent)}: import MultiWOZ's db folder with --tables first")
-    outputs = read_outputs(outputs_path, dialogs)
+    counts = total(MultiwozScorer(dialogs, ontology).tally(read_outputs(outputs_path, dialogs)))
+    return figures(counts) | {"missing_turns": counts["missing_turns"]}
 
-    venues = Venues(ontology)
-    verdicts = [_judge(task, turns, venues) for task, turns in zip(tasks, outputs, strict=True)]
-    inform = 100 * fmean(informed for informed, _ in verdicts)
-    success = 100 * fmean(succeeded for _, succeeded in verdicts)
 
-    padded = [
-        output
-        for dialog, turns in zip(dialogs, outputs, strict=True)
-        for output in turns + [SILENCE] * (len(dialog.turns) - len(turns))
-    ]
-    responses = [output.response for output in padded]
-    references = [reference for task in tasks for reference in task.references]
-    # `force` silences a warning about text that is already split into words, as this corpus's is.
-    bleu = BLEU(force=True).corpus_score(responses, [references]).score
-    labels = (
-        belief((*slot, value) for slot, value in (turn.state or {}).items())
-        for dialog in dialogs
-        for turn in dialog.turns
-    )
-    return {
-        "inform": inform,
-        "success": success,
-        "bleu": bleu,
-        "combined": bleu + (inform + success) / 2,
-        "joint_goal_accuracy": fmean(output.state == label for output, label in zip(padded, labels, strict=True)),
-        "placeholders_per_response": _mean_placeholders(responses),
-        "reference_placeholders_per_response": _mean_placeholders(references),
-        "missing_turns": len(padded) - sum(map(len, outputs)),
-    }
+class MultiwozScorer:
+    def __init__(self, dialogs: Sequence[Dialog], ontology: Ontology) -> None:
+        if not dialogs:
+            raise BadInput("there are no dialogs to score the outputs against")
+        self._dialogs, self._tasks = dialogs, [read_task(dialog) for dialog in dialogs]
+        needed = {domain for task in self._tasks for domain in task.goals if domain in SEARCHABLE}
+        if absent := sorted(domain for domain in needed if not ontology.tables.get(domain)):
+            raise BadInput(f"no entity table for {', '.join(absent)}: give MultiWOZ's db folder with --tables first")
+        self._venues = Venues(ontology)
+
+    def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
+        return [self._tally(*each) for each in zip(self._dialogs, self._tasks, outputs, strict=True)]
+
+    def _tally(self, dialog: Dialog, task: Task, outputs: Sequence[Output]) -> Tally:
+        responses = [response_text(output.response) for output in padded(outputs, dialog)]
+        states = [_belief(output.state) for output in padded(outputs, dialog)]
+        labels = [_belief(turn.state or {}) for turn in dialog.turns]
+        informed, succeeded = _judge(task, responses, states, self._venues)
+        return {
+            "goals": 1,
+            "informed": int(informed),
+            "succeeded": int(succeeded),
+            "states": len(labels),
+            "right_states": sum(state == label for state, label in zip(states, labels, strict=True)),
+            "responses": len(responses),
+            "placeholders": _count_placeholders(responses),
+            "reference_placeholders": _count_placeholders(task.references),
+            "missing_turns": len(responses) - len(outputs),
+            **count_ngrams(responses, task.references),
+        }
 
 
 def active_domains(states: Sequence[Belief]) -> Iterator[str]:
@@ -79,15 +72,14 @@ def active_domains(states: Sequence[Belief]) -> Iterator[str]:
         previous, changed_before = state, changed
 
 
-def _judge(task: Task, outputs: Sequence[Output], venues: Venues) -> tuple[bool, bool]:
+def _judge(task: Task, responses: Sequence[str], states: Sequence[Belief], venues: Venues) -> tuple[bool, bool]:
     """Whether the dialog counts for Inform, and for Success."""
     offered: dict[str, frozenset[int]] = defaultdict(frozenset)
     given: dict[str, set[str]] = defaultdict(set)
-    domains = active_domains([output.state for output in outputs])
-    for output, domain, booked in zip(outputs, domains, task.booked, strict=False):
-        placeholders = set(PLACEHOLDER.findall(output.response))
+    for response, state, domain, booked in zip(responses, states, active_domains(states), task.booked, strict=True):
+        placeholders = set(PLACEHOLDER.findall(response))
         if domain in SEARCHABLE and placeholders & {"NAME", "ID"}:
-            found = venues.query(domain, output.state[domain]) if domain in output.state else frozenset()
+            found = venues.query(domain, state[domain]) if domain in state else frozenset()
             if not offered[domain] or not offered[domain] <= found:
                 offered[domain] = found
         given[domain] |= placeholders if domain in booked else placeholders - {"REFERENCE"}
@@ -104,5 +96,9 @@ def _matched(domain: str, goal: Goal, offered: frozenset[int], venues: Venues) -
     return offered <= venues.query(domain, goal.wanted)
 
 
-def _mean_placeholders(responses: Sequence[str]) -> float:
-    return fmean(len(PLACEHOLDER.findall(response)) for response in responses)
+def _belief(state: State) -> Belief:
+    return belief((*slot, value) for slot, value in state.items())
+
+
+def _count_placeholders(responses: Sequence[str]) -> int:
+    return sum(len(PLACEHOLDER.findall(response)) for response in responses)

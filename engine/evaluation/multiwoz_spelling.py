@@ -20,11 +20,14 @@ _PLACEHOLDERS = {
     spelling: name
     for name, spellings in {
         "ADDRESS": ("addr",),
-        "COUNT": ("choice", "stars", "people", "stay"),
+        "CAR": ("taxitypes", "taxicolors"),
+        "COUNT": ("choice", "stars", "people", "stay", "matchcount", "anumber"),
         "ID": ("trainid",),
+        "OPEN": ("openhours",),
+        "PHONE": ("taxiphone",),
         "PLACE": ("depart", "departure", "dest", "destination"),
         "POSTCODE": ("post",),
-        "PRICE": ("pricerange", "ticket", "fee", "entrancefee"),
+        "PRICE": ("pricerange", "ticket", "fee", "entrancefee", "pricesingle", "pricedouble", "pricefamily"),
         "REFERENCE": ("ref",),
         "TIME": ("leave", "leaveat", "arrive", "arriveby", "duration"),
     }.items()

@@ -3,9 +3,12 @@ import zipfile
 from dataclasses import replace
 
 import pytest
+from sacrebleu.metrics import BLEU
 
-from turnwise.engine.evaluation.multiwoz import active_domains, score_outputs
+from turnwise.engine.evaluation.multiwoz import MultiwozScorer, active_domains, score_outputs
 from turnwise.engine.evaluation.multiwoz_spelling import belief, response_text
+from turnwise.engine.evaluation.outputs import Output
+from turnwise.engine.evaluation.tallies import figures, total
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
@@ -118,6 +121,21 @@ def test_spellings_are_normalised():
     assert response_text("I do n't like [hotel_name]s, [value_pricerange] -ly") == "i don't like NAME , PRICE"
     entries = [("Train", "leaveAt", "5:15 pm"), ("train", "book people", "2"), ("hotel", "area", "not mentioned")]
     assert belief(entries) == {"train": {"leave": "17:15", "people": "2"}}
+
+
+def test_the_bots_counts_are_counts_and_a_bare_code_is_no_reference(score):
+    assert response_text("[match count] [a number] [choice] [ref] [trainid]") == "COUNT COUNT COUNT REFERENCE ID"
+    task = dialog({"hotel": {"info": {"name": "cedar inn"}, "book": {"people": "2"}}}, booked_from=0)
+    state = {"hotel": {"people": "2"}}
+    assert [score(task, (f"it is [{name}]", state))["success"] for name in ("ref", "a code")] == [100, 0]
+
+
+def test_the_dialogs_tallies_add_up_to_the_bleu_of_the_whole_corpus():
+    answers = ["there is a cheap one in the north of town", "what day would you like to leave ?"]
+    responses = ["there is a cheap place in the north", "which day would you like to go ?"]
+    dialogs = [Dialog("SNG1", (Turn("Hi", answer, {}),), meta={"goal": CHEAP_HOTEL}) for answer in answers]
+    tallies = MultiwozScorer(dialogs, ONTOLOGY).tally([[Output(response, {})] for response in responses])
+    assert figures(total(tallies))["bleu"] == pytest.approx(BLEU().corpus_score(responses, [answers]).score)
 
 
 def test_repeating_the_human_is_perfect_and_a_missing_turn_is_silence(score):

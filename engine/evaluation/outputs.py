@@ -1,25 +1,43 @@
-"""Read another system's outputs: JSON, perhaps zipped, that maps each dialog id to one response and state a turn."""
+"""A system's outputs, and their file: JSON, perhaps zipped, that maps each dialog id to one response and state a turn."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from turnwise.engine.evaluation.multiwoz_spelling import Belief, belief, response_text
+from turnwise.engine.vls.exchange import Exchange
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.sources import unpacked
-from turnwise.storage.records import Dialog
+from turnwise.storage.records import Dialog, Slot, State, nest
 
 TURN_SHAPE = '{"response": TEXT, "state": {DOMAIN: {SLOT: VALUE}}}'
 
 
-@dataclass(frozen=True)
-class Output:
-    """One turn of a system's, in normalised spelling."""
+class Output(NamedTuple):
+    """One turn of a system's, as the system spells it. The response has placeholders for its values."""
 
     response: str
-    state: Belief
+    state: State
+
+
+SILENCE = Output("", {})
+
+
+def outputs_of(conversations: Iterable[Iterable[Exchange]]) -> list[list[Output]]:
+    return [[Output(exchange.template, exchange.state) for exchange in exchanges] for exchanges in conversations]
+
+
+def padded(outputs: Sequence[Output], dialog: Dialog) -> list[Output]:
+    return [*outputs, *[SILENCE] * (len(dialog.turns) - len(outputs))]
+
+
+def outputs_text(dialogs: Sequence[Dialog], outputs: Sequence[Sequence[Output]]) -> str:
+    """What `read_outputs` reads."""
+    document = {
+        dialog.id: [{"response": response, "state": nest(state)} for response, state in turns]
+        for dialog, turns in zip(dialogs, outputs, strict=True)
+    }
+    return json.dumps(document, ensure_ascii=False, indent=1) + "\n"
 
 
 def read_outputs(path: Path, dialogs: Sequence[Dialog]) -> list[list[Output]]:
@@ -30,7 +48,10 @@ def read_outputs(path: Path, dialogs: Sequence[Dialog]) -> list[list[Output]]:
     entries = {_key(dialog_id): turns for dialog_id, turns in document.items()}
     if missing := [dialog.id for dialog in dialogs if _key(dialog.id) not in entries]:
         raise BadInput(f"{path}: no outputs for {len(missing)} of the {len(dialogs)} dialogs, such as {missing[0]}")
-    return [_dialog_outputs(entries[_key(dialog.id)], dialog, f"{path}: dialog {dialog.id}") for dialog in dialogs]
+    found = (document.get(dialog.id, entries[_key(dialog.id)]) for dialog in dialogs)
+    return [
+        _dialog_outputs(turns, each, f"{path}: dialog {each.id}") for turns, each in zip(found, dialogs, strict=True)
+    ]
 
 
 def _key(dialog_id: str) -> str:
@@ -61,8 +82,8 @@ def _dialog_outputs(turns: Any, dialog: Dialog, place: str) -> list[Output]:
 def _output(turn: Any, place: str) -> Output:
     match turn:
         case {"response": str(response), "state": dict(state)} if all(map(_holds_text, state.values())):
-            entries = ((domain, slot, value) for domain, slots in state.items() for slot, value in slots.items())
-            return Output(response_text(response), belief(entries))
+            values = {Slot(domain, slot): value for domain, slots in state.items() for slot, value in slots.items()}
+            return Output(response, {slot: value for slot, value in values.items() if value})
     raise BadInput(f"{place}: expected {TURN_SHAPE}")
 
 
