@@ -1,17 +1,39 @@
 """Choosing the device and the precision."""
 
+import os
+
 import torch
+
+HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+FIRST_TENSOR_CORES = 7  # the CUDA generation from which fp16 is faster than fp32
+KERNELS_KEPT = 128
 
 
 def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    told_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
+    return torch.device("cuda" if torch.cuda.is_available() and not told_cpu else "cpu")
+
+
+def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
+    """`None` is fp32. Under "auto", only what the hardware has instructions for: emulation is slower than fp32."""
+    if precision != "auto":
+        return HALVES.get(precision)
+    if device.type == "cuda":
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return torch.bfloat16
+        return torch.float16 if torch.cuda.get_device_capability(device)[0] >= FIRST_TENSOR_CORES else None
+    capabilities = torch.cpu.get_capabilities()
+    return torch.bfloat16 if any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16")) else None
 
 
 def uses_bf16(precision: str, device: torch.device) -> bool:
-    """Under "auto", only where the hardware has bf16 instructions: emulating them is slower than fp32."""
-    if precision != "auto":
-        return precision == "bf16"
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return autocast_dtype(precision, device) == torch.bfloat16
+
+
+def bound_kernel_caches() -> None:
+    """oneDNN, which multiplies in bf16 on a CPU, keeps 1,024 kernels, one a shape, and here most shapes are new.
+
+    It reads these limits at its first product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(KERNELS_KEPT))
