@@ -1,61 +1,41 @@
 """Delexicalising a reply into a template, and filling one in.
 
-Only entity tables, known values and patterns are used, never a reply's own labels, so that unlabeled
-dialogs are treated exactly as labeled ones. A placeholder is `[name]`, after a slot or a table's column.
+Only entity tables, known values, patterns and learned cues are used, never a reply's own labels, so that unlabeled
+dialogs are treated exactly as labeled ones. A placeholder is `[name]`, after a slot, an act's slot or a table's column.
 """
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from turnwise.engine.text.cues import (
+    CODE,
+    COUNT,
+    MAX_TEXT,
+    NUMBER,
+    PLAIN,
+    VALUE,
+    Cues,
+    figure_cues,
+    neighbours,
+    next_word,
+    placeholder_name,
+    said_cues,
+)
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import YES_NO, Word, is_code, key_of, kind_of, words
-from turnwise.storage.records import DONTCARE, Dialog, Slot, State, changes_between, fold
+from turnwise.storage.records import DONTCARE, State, fold
 from turnwise.storage.schema import Entity
 
-# These three have a space, so that no slot or column can give the same name.
-COUNT = "match count"  # how many entities match
-NUMBER = "a number"  # any other number that is no slot's
-CODE = "a code"  # a reference that no table holds
-MAX_TEXT = 2_000  # characters read of a message
 MAX_REACH = 7  # words between a time and the verb that says which time it is
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")
-
-# For a neighbouring word ("<from", ">nights"), how often each name's value stood beside it.
-Cues = Mapping[str, Mapping[str, int]]
 
 
 class _Stretch(NamedTuple):
     start: int
     end: int
     names: tuple[str, ...]
-
-
-def placeholder_name(lexicon: Lexicon, slot: Slot) -> str:
-    return key_of(lexicon.entities.column(slot) or slot.name)
-
-
-def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
-    """Which words stand around each slot's values when users set them, and around the system's counts of matches."""
-    cues: dict[str, Counter[str]] = defaultdict(Counter)
-    for dialog in dialogs:
-        before: State = {}
-        for turn in dialog.turns:
-            if turn.state is None:
-                continue
-            user, system = turn.user[:MAX_TEXT], turn.system[:MAX_TEXT]
-            changes, before = changes_between(before, turn.state), turn.state
-            for mention in lexicon.mentions(user):
-                if fold(changes.get(mention.slot, "")) == fold(mention.value):
-                    for cue in _neighbours(user, mention.start, mention.end):
-                        cues[cue][placeholder_name(lexicon, mention.slot)] += 1
-            counts = {str(len(lexicon.entities.query(slot.domain, turn.state))) for slot in changes}
-            for word in words(system):
-                if kind_of(word.text) == "number":
-                    for cue in _neighbours(system, word.start, word.end):
-                        cues[f"system{cue}"][COUNT if word.text in counts else NUMBER] += 1
-    return dict(cues)
 
 
 class Delexicaliser:
@@ -68,7 +48,8 @@ class Delexicaliser:
     def template(self, reply: str) -> str:
         reply = reply[:MAX_TEXT]
         taken: list[tuple[int, int, str]] = []
-        for stretch in sorted(self._stretches(reply), key=lambda stretch: stretch.start - stretch.end):
+        stretches = (stretch for stretch in self._stretches(reply) if not self._is_stock(reply, stretch))
+        for stretch in sorted(stretches, key=lambda stretch: stretch.start - stretch.end):
             if all(stretch.end <= start or end <= stretch.start for start, end, _ in taken):
                 taken.append((stretch.start, stretch.end, self._name(reply, stretch)))
         for start, end, name in sorted(taken, reverse=True):
@@ -86,12 +67,18 @@ class Delexicaliser:
                 readings[mention.start, mention.end].append(placeholder_name(self._lexicon, mention.slot))
         for word in words(reply):
             if is_code(word.text):
-                yield _Stretch(word.start, word.end, (CODE,))
+                yield _Stretch(word.start, word.end, (self._code_name(reply, word),))
             elif kind_of(word.text) == "number":
-                unit = [cue for cue in _neighbours(reply, word.start, word.end) if cue[0] == ">"]
+                unit = [cue for cue in neighbours(reply, word.start, word.end) if cue[0] == ">"]
                 names = [name for name in readings.pop((word.start, word.end), ()) if self._fit(name, unit) > 0.7]
-                if names or word.text != "1":  # "one" is mostly a pronoun
-                    yield _Stretch(word.start, word.end, tuple(names) or (self._plain_number(reply, word),))
+                if names:
+                    yield _Stretch(word.start, word.end, tuple(names))
+                elif word.text != "1":  # "one" is mostly a pronoun
+                    yield self._loose_number(reply, word)
+            elif _may_be_code(reply[word.start : word.end]):
+                name = self._code_name(reply, word)
+                if self._fit(name, figure_cues(reply, word)[1:]) > 1:
+                    yield _Stretch(word.start, word.end, (name,))
         yield from (_Stretch(start, end, tuple(names)) for (start, end), names in readings.items())
 
     def _name(self, reply: str, stretch: _Stretch) -> str:
@@ -106,13 +93,28 @@ class Delexicaliser:
             by_verb = (name for word in reversed(earlier) for name in stretch.names if _resembles(word, name))
             if name := next(in_row, None) or next(by_verb, None):
                 return name
-        cues = _neighbours(reply, stretch.start, stretch.end)
+        cues = neighbours(reply, stretch.start, stretch.end)
         return max(stretch.names, key=lambda name: self._fit(name, cues))
 
-    def _plain_number(self, reply: str, word: Word) -> str:
-        """Counts in real replies are often loose ("about 20"), so a cue need not be right very often."""
-        cues = [f"system{cue}" for cue in _neighbours(reply, word.start, word.end)]
-        return COUNT if 3 * self._fit(COUNT, cues) >= self._fit(NUMBER, cues) else NUMBER
+    def _is_stock(self, reply: str, stretch: _Stretch) -> bool:
+        """Whether replies use these words often, and hardly ever as a value: a table may hold "the place"."""
+        counted = (self._cues.get(cue, {}) for cue in said_cues(reply, stretch.start, stretch.end))
+        return any(uses.get(PLAIN, 0) >= 2 + 3 * uses.get(VALUE, 0) for uses in counted)
+
+    def _code_name(self, reply: str, word: Word) -> str:
+        """After the acts that carried codes of its shape, in words like these."""
+        cues = figure_cues(reply, word)
+        return max(self._cues.get(cues[0], ()), key=lambda name: self._fit(name, cues), default=CODE)
+
+    def _loose_number(self, reply: str, word: Word) -> _Stretch:
+        """Counts in real replies are often loose ("about 20"), so their cues need not be right very often."""
+        cues = figure_cues(reply, word)
+        names = [COUNT, NUMBER, *(name for name in self._cues.get(cues[0], ()) if self._fit(name, cues) > 1)]
+        name = max(names, key=lambda name: self._fit(name, cues) / (3 if name == NUMBER else 1))
+        unit = next_word(reply, word.end)
+        uses = self._cues.get(f"unit:{unit.text}", {}) if unit and name not in (COUNT, NUMBER) else {}
+        with_unit = unit and uses.get(VALUE, 0) > 1 + uses.get(PLAIN, 0)
+        return _Stretch(word.start, unit.end if unit and with_unit else word.end, (name,))
 
     def _fit(self, name: str, cues: Sequence[str]) -> float:
         """How strongly the neighbours point to a name: as labels showed, or by resembling it ("leaves", `leaveat`)."""
@@ -152,7 +154,6 @@ def _resembles(word: str, name: str) -> bool:
     return len(word) >= 4 and name.startswith(word[:4])
 
 
-def _neighbours(text: str, start: int, end: int) -> list[str]:
-    before = [f"<{word.text}" for word in words(text) if word.end <= start and word.text[0].isalpha()]
-    after = [f">{word.text}" for word in words(text) if word.start >= end and word.text[0].isalpha()]
-    return before[-2:] + after[:1]
+def _may_be_code(word: str) -> bool:
+    """Capitals alone are a code only where one is expected."""
+    return len(word) >= 6 and word.isascii() and word.isupper()

@@ -59,6 +59,7 @@ def _packed_attention(
     *,
     segments: Sequence[Segment],
     scaling: float | None = None,
+    dropout: float = 0.0,
     **_: Any,
 ) -> tuple[Tensor, None]:
     lengths = [segment.length for segment in segments]
@@ -71,7 +72,9 @@ def _packed_attention(
         if past and segment.length > 1:
             mask = torch.ones(segment.length, k.shape[2], dtype=torch.bool, device=q.device).tril(past)
         grouped = q.shape[1] != k.shape[1]
-        output = scaled_dot_product_attention(q, k, v, mask, is_causal=not past, scale=scaling, enable_gqa=grouped)
+        output = scaled_dot_product_attention(
+            q, k, v, mask, dropout, is_causal=not past, scale=scaling, enable_gqa=grouped
+        )
         outputs.append(output.transpose(1, 2))
     return torch.cat(outputs, dim=1), None
 
@@ -95,15 +98,15 @@ def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence
     return output.last_hidden_state[0]
 
 
-def load_pretrained(name: str, *, layers: int) -> tuple[PreTrainedModel, Any]:
+def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[PreTrainedModel, Any]:
     """The first `layers` layers (0 for all) of a hub model or local folder, set up for speed, and its tokenizer."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         try:
-            return _load(name, layers, local_files_only=True)
+            return _load(name, layers, dropout, local_files_only=True)
         except (OSError, ValueError):
-            return _load(name, layers, local_files_only=False)
+            return _load(name, layers, dropout, local_files_only=False)
     except (OSError, ValueError) as error:
         raise NotReady(
             f"VLS-GPT needs the pretrained model {name!r}, which could not be loaded: {str(error).splitlines()[0]} "
@@ -112,11 +115,11 @@ def load_pretrained(name: str, *, layers: int) -> tuple[PreTrainedModel, Any]:
         ) from error
 
 
-def _load(name: str, layers: int, *, local_files_only: bool) -> tuple[PreTrainedModel, Any]:
+def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> tuple[PreTrainedModel, Any]:
     config = AutoConfig.from_pretrained(name, local_files_only=local_files_only)
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
     for setting, value in config.to_dict().items():
-        if setting.endswith(("pdrop", "dropout")):
+        if setting.endswith(("pdrop", "dropout")) and not dropout:
             setattr(config, setting, 0.0)  # drawing the masks is a third of a step on a CPU
         elif value == "gelu_new":
             setattr(config, setting, "gelu_pytorch_tanh")  # the same function in one kernel

@@ -1,48 +1,79 @@
 """p_θ at work: answering in a chat, from its own belief, the tables and its own acts."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import torch
 
-from turnwise.engine.text.templates import Delexicaliser, fill
-from turnwise.engine.vls.decoding import Cursor, Decoding, run_all
+from turnwise.engine.text.templates import Delexicaliser
+from turnwise.engine.vls.codec import Codec
+from turnwise.engine.vls.decoding import Cursor, Decoding, answer_all, run_all
 from turnwise.engine.vls.exchange import Exchange
 from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.model import Model
+from turnwise.engine.vls.network import Vocabulary
 from turnwise.engine.vls.objectives import Batch, response_loss
-from turnwise.engine.vls.tape import Tape, matches_of
-from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Token
+from turnwise.engine.vls.situation import Situation
+from turnwise.engine.vls.tape import Tape
+from turnwise.engine.vls.tokens import END_REPLY, Symbol, Token
 from turnwise.storage.records import Dialog, changes_between
 from turnwise.storage.schema import Ontology
 
 MAX_REPLY = 120  # tokens
-SHOWN_ENTITIES = 5
 NO_REPEAT = 8  # greedy decoding loops unless a run of this many tokens may come only once
+KEPT_CHATS = 8  # whose key-value caches wait for their next turn, at up to 40 MB each
 
 
 class Bot:
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._waiting: deque[tuple[tuple[Exchange, ...], Cursor]] = deque(maxlen=KEPT_CHATS)
 
     @classmethod
     def load(cls, folder: Path, *, precision: str = "auto") -> "Bot":
         return cls(Model.load(folder, precision=precision))
 
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
-        """Keeps nothing between calls, so any number of chats can share one bot."""
+        *_, whole = self.stream(history, user, ontology)
+        return whole
+
+    def stream(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Iterator[Exchange]:
+        """The lock is held for one token at a time, so chats take turns and an abandoned one blocks nobody."""
+        drafts: list[Exchange] = []
         with self._model.lock:
-            tape = Tape(self._model.codec(ontology), "p")
-            for exchange in history:
-                grammar = tape.open_turn(exchange.user, exchange.reply)
-                tape.write_changes(grammar, changes_between(tape.state, tape.codec.known_state(exchange.state)))
-                tape.write_acts(grammar, tape.codec.known_acts(exchange.acts))
-                tape.write_reply(exchange.template)
-            return run_all(self._model.network, [self._answer(tape, user)])[0]
+            codec = self._model.codec(ontology)
+            cursor = self._resume(tuple(history), codec)
+            decoding = _answer(cursor, user, self._vocabulary(codec), drafts.append)
+        odds = None
+        while True:
+            with self._model.lock:
+                try:
+                    question = next(decoding) if odds is None else decoding.send(odds)
+                except StopIteration as stop:
+                    whole: Exchange = stop.value
+                    self._waiting.append(((*history, whole), cursor))
+                    break
+            yield from drafts
+            drafts.clear()
+            with self._model.lock:
+                [odds] = answer_all(self._model.network, [question])
+        yield whole
+
+    def converse(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[Exchange]]:
+        def talk(dialog: Dialog) -> Decoding[list[Exchange]]:
+            cursor, exchanges = Cursor(Tape(codec, "p")), []
+            for turn in dialog.turns:
+                exchanges.append((yield from _answer(cursor, turn.user, vocabulary)))
+            return exchanges
+
+        with self._model.lock:
+            codec = self._model.codec(ontology)
+            vocabulary = self._vocabulary(codec)
+            return run_all(self._model.network, map(talk, dialogs))
 
     @torch.no_grad()
     def response_loss(self, dialogs: Sequence[Dialog], ontology: Ontology) -> float:
-        """−log p_θ(r | ≺) per token of the answers, given the dialogs' labels."""
         with self._model.lock:
             codec = self._model.codec(ontology)
             delexicaliser = Delexicaliser(codec.lexicon, self._model.memory.cues)
@@ -55,43 +86,56 @@ class Bot:
                 tokens += len(tape.reply_positions)
             return total / max(1, tokens)
 
-    def _answer(self, tape: Tape, user: str) -> Decoding[Exchange]:
-        cursor = Cursor(tape)
-        grammar = tape.open_turn(user, "")
-        guess = yield from cursor.guess(grammar)
-        tape.write_changes(grammar, guess.changes)
-        tape.write_acts(grammar, guess.acts)
-        template = tape.codec.template_text((yield from self._write_reply(cursor)))
-        # "What is its phone number?" changes no state, but the acts still say which table is meant.
-        tabled = [act.domain for act in guess.acts if act.domain in tape.lexicon.ontology.tables]
-        domain = tabled[0] if tabled and not guess.changes and tape.focus not in tabled else tape.focus
-        matches = matches_of(tape.lexicon, tape.state, domain)
-        return Exchange(
-            user=user,
-            reply=fill(template, tape.lexicon, tape.state, domain, matches),
-            template=template,
-            state=tape.state,
-            domain=domain,
-            matches=None if matches is None else len(matches),
-            entities=tuple((matches or ())[:SHOWN_ENTITIES]),
-            acts=guess.acts,
-        )
+    def _resume(self, history: tuple[Exchange, ...], codec: Codec) -> Cursor:
+        """The cursor that ended this very history, which its taker has alone. Or else one that reads it anew."""
+        for kept in self._waiting:
+            if kept[0] == history and kept[1].tape.codec is codec:
+                self._waiting.remove(kept)
+                return kept[1]
+        tape = Tape(codec, "p")
+        for exchange in history:
+            grammar = tape.open_turn(exchange.user, exchange.reply)
+            tape.write_changes(grammar, changes_between(tape.state, codec.known_state(exchange.state)))
+            tape.write_acts(grammar, codec.known_acts(exchange.acts))
+            tape.write_reply(exchange.template)
+        return Cursor(tape)
 
-    def _write_reply(self, cursor: Cursor) -> Decoding[list[Token]]:
-        placeholders = cursor.tape.codec.placeholders
-        usable = [t for t in self._model.reply_tokens if not isinstance(t, Symbol) or t.slot in placeholders]
-        written: list[Token] = []
-        while len(written) < MAX_REPLY:
-            tail = written[1 - NO_REPEAT :]
-            repeats = {t for at, t in enumerate(written) if at >= len(tail) and written[at - len(tail) : at] == tail}
-            options = [token for token in usable if token not in repeats]
-            # Equal sources add the same to every logit, so this is the head that `response_loss` trains.
-            odds = yield from cursor.ask(
-                dict.fromkeys([*options, END_REPLY] if written or not options else options, Source.LISTED), Evidence()
-            )
-            token = max(odds, key=odds.__getitem__)
-            if token == END_REPLY:
-                break
-            written.append(token)
-            cursor.tape.append([token])
-        return written
+    @torch.no_grad()
+    def _vocabulary(self, codec: Codec) -> Vocabulary:
+        usable = (t for t in self._model.reply_tokens if not isinstance(t, Symbol) or t.slot in codec.placeholders)
+        return self._model.network.vocabulary([*usable, END_REPLY])
+
+
+def _answer(
+    cursor: Cursor, user: str, vocabulary: Vocabulary, watch: Callable[[Exchange], None] | None = None
+) -> Decoding[Exchange]:
+    """One turn. The tape is left as reading the exchange anew would leave it."""
+    tape = cursor.tape
+    before, grammar = tape.state, tape.open_turn(user, "")
+    guess = yield from cursor.guess(grammar)
+    tape.write_changes(grammar, changes_between(before, tape.after(guess.changes)[0]))
+    tape.write_acts(grammar, guess.acts)
+    situation = Situation.of(tape.lexicon, user, tape.state, guess.acts, focus=tape.focus, changed=bool(guess.changes))
+    start = len(tape.tokens)
+    while len(written := tape.tokens[start:]) < MAX_REPLY:
+        if watch:
+            watch(situation.exchange(tape.codec.template_text(written)))
+        odds = yield from cursor.ask_word(vocabulary)
+        token = next((token for token in odds if _may_follow(written, token, situation)), END_REPLY)
+        if token == END_REPLY:
+            break
+        tape.say(token)
+    exchange = situation.exchange(tape.codec.template_text(written))
+    tape.rewind(start)
+    tape.write_reply(exchange.template)
+    tape.heard(exchange.reply)
+    return exchange
+
+
+def _may_follow(written: Sequence[Token], token: Token, situation: Situation) -> bool:
+    if token == END_REPLY:
+        return bool(written)
+    if isinstance(token, Symbol) and situation.lacks_entity_for(token.slot):
+        return False
+    run = [*written[1 - NO_REPEAT :], token]
+    return len(run) < NO_REPEAT or all(written[at : at + NO_REPEAT] != run for at in range(len(written)))

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from turnwise.engine.text.cues import CODE, COUNT, NUMBER, placeholder_name
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.templates import CODE, COUNT, NUMBER, PLACEHOLDER, placeholder_name
+from turnwise.engine.text.templates import PLACEHOLDER
 from turnwise.engine.text.words import is_code, key_of, kind_of, words
 from turnwise.engine.vls import tokens
 from turnwise.engine.vls.tokens import Source, Symbol, Tag, Token
@@ -27,8 +28,11 @@ class Message(NamedTuple):
 
 
 class Codec:
-    def __init__(self, tokenizer: Any, lexicon: Lexicon, acts: Sequence[ActKey], *, positions: int) -> None:
+    def __init__(
+        self, tokenizer: Any, lexicon: Lexicon, acts: Sequence[ActKey], *, positions: int, attends_to_acts: bool
+    ) -> None:
         self.lexicon = lexicon
+        self.attends_to_acts = attends_to_acts
         # A kind of label that training never saw is not offered: an untrained head would write noise.
         self.slots = lexicon.slots if lexicon.counts else []
         self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}
@@ -41,6 +45,7 @@ class Codec:
         for domain in lexicon.ontology.tables:
             self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
         self.placeholders = {COUNT, NUMBER, CODE, *(placeholder_name(lexicon, field) for field in self._fields)}
+        self.placeholders |= {key_of(act.slot) for act in acts if act.slot}
 
     def parts(self) -> Iterator[str]:
         """Every part that this project's symbols and tags can use, in a fixed order."""
@@ -53,6 +58,13 @@ class Codec:
             yield from (*_seen(field), *focus_tag(field.domain))
         for result in (*MATCH_COUNTS, NO_TABLE):
             yield from result_tag(result)
+        for act in self.acts:
+            yield from owed_tag(act)
+
+    def realises(self, placeholder: str, act: ActKey) -> bool:
+        """Acts often shorten the names of slots and columns: "addr", "id"."""
+        name = key_of(act.slot)
+        return bool(name) and (placeholder.startswith(name) or placeholder.endswith(name))
 
     def known_state(self, state: State) -> State:
         """Labels in a file may name slots, and acts, that neither the project nor the model knows."""
@@ -130,6 +142,15 @@ def focus_tag(domain: str) -> Tag:
 
 def result_tag(result: str) -> Tag:
     return (f"matches/{result}",)
+
+
+def owed_tag(act: ActKey) -> Tag:
+    return (
+        f"owed/domain/{act.domain}",
+        f"owed/act/{act.act}",
+        f"owed/slot/{act.act}/{act.slot}",
+        f"owed/slot/{act.slot}",
+    )
 
 
 def _seen(field: Slot) -> Tag:

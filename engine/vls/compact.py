@@ -10,17 +10,19 @@ from pathlib import Path
 import torch
 from accelerate.utils import gather_object
 
+from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.lexicon import Lexicon, count_values
-from turnwise.engine.text.templates import Delexicaliser, learn_cues
+from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.decoding import run_all
+from turnwise.engine.vls.guide import Guide
 from turnwise.engine.vls.inference import Inference, read_dialog
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
 from turnwise.engine.vls.lessons import Lesson, turns_that_fit
 from turnwise.engine.vls.model import Memory, Model
 from turnwise.engine.vls.network import Network
-from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
+from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
 from turnwise.engine.vls.tape import Tape
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -52,6 +54,7 @@ class CompactLearner:
             model.memory = Memory(lexicon.counts, acts, cues)
             self._codec = model.place(device, settings.precision).adopt(lexicon)
         self._delexicaliser = Delexicaliser(lexicon, cues)
+        self._guide = Guide(labeled, ontology) if settings.method == "semi-vl" and settings.guide_weight else None
 
     def weights(self, role: Role) -> list[WeightGroup]:
         network = self._model(role).network
@@ -78,18 +81,22 @@ class CompactLearner:
         template = self._delexicaliser.template if role == "p" else str
         openings = [self._opening(dialog) for dialog in dialogs]
         readings = (read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in openings)
-        guessed = zip(openings, run_all(self._model(role).network, readings), strict=True)
-        return [Lesson.guessed(dialog, guesses, self._codec, self._delexicaliser) for dialog, guesses in guessed]
+        guessed = run_all(self._model(role).network, readings)
+        if self._guide:
+            guessed = list(map(self._guide.correct, openings, guessed))
+        return [Lesson.guessed(*each, self._codec, self._delexicaliser) for each in zip(openings, guessed, strict=True)]
 
     def unsupervised(self, samples: Sequence[tuple[Lesson, random.Random]]) -> Objective:
-        lessons, settings = [lesson for lesson, _ in samples], self._settings
+        lessons, settings = [lesson.varied(rng) for lesson, rng in samples], self._settings
         p_batch = self._batch(lessons, "p")
         if settings.method == "semi-st":
-            response = semi_st_loss(self.p, p_batch)
-            return Objective(response, {"unlabeled response": response.item()}, ("p",))
-        response, kl = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=settings.kl_pull)
-        terms = {"unlabeled response": response.item(), "kl": kl.item()}
-        return Objective(response + settings.kl_weight * kl, terms, ("q", "p"))
+            response, latent = semi_st_losses(self.p, p_batch, through=settings.self_training.endswith("stt"))
+            loss = response + LATENT_WEIGHT * latent if settings.self_training.startswith("joint") else response
+            return Objective(loss, {"unlabeled response": response.item()}, ("p",))
+        losses = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=settings.kl_pull)
+        guided = losses.q_latent + LATENT_WEIGHT * losses.p_latent
+        loss = losses.response + settings.kl_weight * losses.kl + settings.guide_weight * guided
+        return Objective(loss, {"unlabeled response": losses.response.item(), "kl": losses.kl.item()}, ("q", "p"))
 
     @torch.no_grad()
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
@@ -101,9 +108,9 @@ class CompactLearner:
         texts = (self._codec.clip(text) for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
         return DECODING_COST * pace * sum(len(text.encode()) / 3.5 + 5 for text in texts)
 
-    def save(self, folder: Path) -> None:
-        self.q.save(folder / "q")
-        self.p.save(folder / "p")
+    def save(self, folder: Path, *, exact: bool = False) -> None:
+        self.q.save(folder / "q", exact=exact)
+        self.p.save(folder / "p", exact=exact)
 
     def inference(self) -> Inference:
         return Inference(self.q)

@@ -5,7 +5,7 @@ probabilities. `run_all` answers all open questions with one packed forward pass
 across its turns. Forced tokens ride along with the next question.
 """
 
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,13 +14,14 @@ from torch import Tensor
 
 from turnwise.engine.vls.backbone import Cache, Segment
 from turnwise.engine.vls.grammar import Grammar
-from turnwise.engine.vls.network import Menu, Network, View
+from turnwise.engine.vls.network import Menu, Network, View, Vocabulary
 from turnwise.engine.vls.tape import Tape
 from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Evidence, Options, Symbol, Tag, Token
 from turnwise.storage.records import ActKey, Guess, Slot, fold
 
 WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15 MB of cache each
 MAX_ITEMS = 16  # changes, and acts, in one turn
+RUNNERS_UP = 8  # of the words of a reply
 MIN_ODDS = 0.005  # runners-up below this are not worth storing
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ class Question:
     tokens: Sequence[Token]  # those that the cache has not seen
     tags: Sequence[Tag]
     cursor: "Cursor"
-    options: Options
+    options: Options | Vocabulary
     evidence: Evidence
 
 
@@ -50,9 +51,16 @@ class Cursor:
         self._cached: list[tuple[Token, Tag]] = []
 
     def ask(self, options: Options, evidence: Evidence) -> Decoding[Odds]:
-        """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
         if len(options) == 1:
             return dict.fromkeys(options, 1.0)
+        return (yield self._question(options, evidence))
+
+    def ask_word(self, vocabulary: Vocabulary) -> Decoding[Odds]:
+        """The likeliest few, best first."""
+        return (yield self._question(vocabulary, Evidence()))
+
+    def _question(self, options: Options | Vocabulary, evidence: Evidence) -> Question:
+        """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
         start = self.tape.windows[-1]
         window = list(zip(self.tape.tokens[start:], self.tape.tags[start:], strict=True))
         kept = min(len(self._cached), len(window) - 1)
@@ -64,9 +72,7 @@ class Cursor:
         elif self._states is not None:
             self._states = self._states[: start + kept - self._turn_start]
         self._cached, self.cache.length = window, kept
-        return (
-            yield Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self, options, evidence)
-        )
+        return Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self, options, evidence)
 
     def turn_states(self, new: Tensor) -> Tensor:
         """The hidden states of the open turn so far, given those of the tokens that the last question fed."""
@@ -142,7 +148,6 @@ def _membership(steps: Sequence[Odds], end: Symbol) -> dict[Symbol, float]:
     return chances
 
 
-@torch.no_grad()
 def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
     """Drive every decoding to its result. A finished one makes room for the next, so the batch stays full."""
     results: dict[int, T] = {}
@@ -155,30 +160,52 @@ def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
             results[number] = stop.value
             asked.pop(number, None)
 
-    def answer_all() -> None:
-        answers = _answer(network, [question for _, question in asked.values()])
+    def step() -> None:
+        answers = answer_all(network, [question for _, question in asked.values()])
         for (number, (decoding, _)), odds in zip(list(asked.items()), answers, strict=True):
             advance(number, decoding, odds)
 
     for number, decoding in enumerate(decodings):
         advance(number, decoding, None)
         while len(asked) >= WIDTH:
-            answer_all()
+            step()
     while asked:
-        answer_all()
+        step()
     return [results[number] for number in sorted(results)]
 
 
-def _answer(network: Network, questions: Sequence[Question]) -> list[Odds]:
+@torch.no_grad()
+def answer_all(network: Network, questions: Sequence[Question]) -> list[Odds]:
     embeddings = network.embed([t for q in questions for t in q.tokens], [tag for q in questions for tag in q.tags])
     lengths = [len(question.tokens) for question in questions]
     hidden = network(embeddings, [Segment(n, q.cursor.cache) for n, q in zip(lengths, questions, strict=True)])
-    turns, views, rows = [], [], 0
-    for question, new in zip(questions, hidden.split(lengths), strict=True):
+    turns = [q.cursor.turn_states(new) for q, new in zip(questions, hidden.split(lengths), strict=True)]
+    choices, words = [], []
+    for question, states in zip(questions, turns, strict=True):
+        if isinstance(question.options, Vocabulary):
+            words.append((question.options, states[-1]))
+        else:
+            choices.append((question, question.options, states))
+    chosen, worded = _choose(network, choices), _best_words(words)
+    return [next(worded if isinstance(question.options, Vocabulary) else chosen) for question in questions]
+
+
+def _choose(network: Network, choices: Sequence[tuple[Question, Options, Tensor]]) -> Iterator[Odds]:
+    views, rows = [], 0
+    for question, _, states in choices:
         tape = question.cursor.tape
-        turns.append(question.cursor.turn_states(new))
         views.append(View(rows - tape.turn_start, len(tape.tokens), question.evidence))
-        rows += len(turns[-1])
-    menu = Menu.of([question.options for question in questions])
-    table = network.log_probs(torch.cat(turns), views, menu).exp().tolist()
-    return [{t: row[menu.columns[t]] for t in q.options} for q, row in zip(questions, table, strict=True)]
+        rows += len(states)
+    menu = Menu.of([options for _, options, _ in choices])
+    table = network.log_probs(torch.cat([states for _, _, states in choices]), views, menu).exp().tolist()
+    for (_, options, _), row in zip(choices, table, strict=True):
+        yield {token: row[menu.columns[token]] for token in options}
+
+
+def _best_words(asked: Sequence[tuple[Vocabulary, Tensor]]) -> Iterator[Odds]:
+    """Decodings that run together share one vocabulary."""
+    vocabulary = asked[0][0]
+    odds = vocabulary.logits(torch.stack([state for _, state in asked])).softmax(dim=1)
+    best = odds.topk(min(RUNNERS_UP, odds.shape[1]))
+    for columns, chances in zip(best.indices.tolist(), best.values.tolist(), strict=True):
+        yield {vocabulary.tokens[column]: chance for column, chance in zip(columns, chances, strict=True)}

@@ -55,8 +55,8 @@ class Learner(Protocol[Sample]):
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these."""
 
-    def save(self, folder: Path) -> None:
-        """Write `folder`/q and `folder`/p."""
+    def save(self, folder: Path, *, exact: bool = False) -> None:
+        """Write `folder`/q and `folder`/p. If `exact`, in full precision: a learner resumed from them is this one."""
 
     def inference(self) -> Labeling: ...
 

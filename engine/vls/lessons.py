@@ -12,7 +12,7 @@ from turnwise.engine.text.words import YES_NO, key_of
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.learner import Role
 from turnwise.engine.vls.tape import Tape, focus_after, matches_of, result_of
-from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, changes_between
+from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, apply_changes, changes_between
 
 SWAP_SHARE = 0.6  # of a dialog's values, each time that it is seen
 MAX_TOKENS = 1_536  # of one dialog in one step, which bounds a step's memory
@@ -73,12 +73,16 @@ class Lesson:
 
     @classmethod
     def guessed(cls, dialog: Dialog, guesses: Sequence[Guess], codec: Codec, delexicaliser: Delexicaliser) -> "Lesson":
-        turns = (
-            LessonTurn(
-                turn.user, turn.system, delexicaliser.template(codec.clip(turn.system)), guess.changes, guess.acts
-            )
-            for turn, guess in zip(dialog.turns, guesses, strict=True)
-        )
+        turns = []
+        state: State = {}
+        focus = ""
+        for turn, guess in zip(dialog.turns, guesses, strict=True):
+            user, answer = codec.clip(turn.user), codec.clip(turn.system)
+            changes = {slot: value for slot, value in guess.changes.items() if slot in codec.slots}
+            state, focus = apply_changes(state, changes), focus_after(focus, changes)
+            result = result_of(matches_of(codec.lexicon, state, focus))
+            template = delexicaliser.template(answer)
+            turns.append(LessonTurn(user, answer, template, changes, codec.known_acts(guess.acts), result))
         return cls(tuple(turns), codec.lexicon)
 
     def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "Lesson":

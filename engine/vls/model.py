@@ -11,27 +11,29 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModel, AutoTokenizer
 from transformers.initialization import no_init_weights
 
+from turnwise.engine.text.cues import Cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.text.templates import Cues
 from turnwise.engine.vls.backbone import ATTENTION
 from turnwise.engine.vls.codec import Codec
-from turnwise.engine.vls.hardware import best_device, uses_bf16
+from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.tokens import Symbol, Token
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
 from turnwise.storage.schema import Ontology
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Memory:
-    """What was counted in the training dialogs."""
+    """What was counted in the training dialogs, and how they were laid out."""
 
     counts: Counts = field(default_factory=dict)
     acts: tuple[ActKey, ...] = ()
     cues: Cues = field(default_factory=dict)
+    # Whether p_θ scores acts by the user's words, and tags its reply with the acts still owed. Not in format 1.
+    attends_to_acts: bool = True
 
 
 class Model:
@@ -45,7 +47,7 @@ class Model:
 
     def place(self, device: torch.device, precision: str) -> "Model":
         self.network.to(device)
-        self.network.bf16 = uses_bf16(precision, device)
+        self.network.autocast = autocast_dtype(precision, device)
         return self
 
     def codec(self, ontology: Ontology) -> Codec:
@@ -57,23 +59,26 @@ class Model:
 
     def adopt(self, lexicon: Lexicon) -> Codec:
         """Read and write by this lexicon from now on. It must rest on the counts in `memory`."""
-        positions = self.network.backbone.config.max_position_embeddings
-        self._codec = Codec(self.network.tokenizer, lexicon, self.memory.acts, positions=positions)
+        memory, positions = self.memory, self.network.backbone.config.max_position_embeddings
+        self._codec = Codec(
+            self.network.tokenizer, lexicon, memory.acts, positions=positions, attends_to_acts=memory.attends_to_acts
+        )
         self.network.adopt(self._codec.parts())
         return self._codec
 
-    def save(self, folder: Path) -> None:
-        """The folder needs nothing else, not even the pretrained weights. Half precision halves its size."""
+    def save(self, folder: Path, *, exact: bool = False) -> None:
+        """The folder needs nothing else, not even the pretrained weights. Unless `exact`, it is in half precision."""
         folder.mkdir(parents=True, exist_ok=True)
         self.network.backbone.config.save_pretrained(folder)
         self.network.tokenizer.save_pretrained(folder)
-        weights = {name: tensor.to("cpu", torch.float16) for name, tensor in self.network.state_dict().items()}
+        dtype = torch.float32 if exact else torch.float16
+        weights = {name: tensor.to("cpu", dtype) for name, tensor in self.network.state_dict().items()}
         try:
             save_file(weights, folder / "weights.safetensors")
         except SafetensorError as error:
             raise OSError(f"{folder}: {error}") from error
         described = {
-            "format": FORMAT,
+            "format": FORMAT if self.memory.attends_to_acts else 1,
             "origin": self.origin,
             "parts": list(self.network.parts),
             "counts": counts_to_json(self.memory.counts),
@@ -89,16 +94,17 @@ class Model:
             described = json.loads((folder / "model.json").read_text(encoding="utf-8"))
             if described["format"] > FORMAT:
                 raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
-            config = AutoConfig.from_pretrained(folder, local_files_only=True)
+            config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
             with no_init_weights():
-                backbone = AutoModel.from_config(config, attn_implementation=ATTENTION, dtype=torch.float32)
-            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True)
+                backbone = AutoModel.from_config(
+                    config, attn_implementation=ATTENTION, dtype=torch.float32, trust_remote_code=False
+                )
+            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
             network = Network(backbone, tokenizer, described["parts"])
             network.load_state_dict(load_file(folder / "weights.safetensors"))
             acts = tuple(ActKey(*act) for act in described["acts"])
-            model = cls(
-                network, described["origin"], Memory(counts_from_json(described["counts"]), acts, described["cues"])
-            )
+            memory = Memory(counts_from_json(described["counts"]), acts, described["cues"], described["format"] > 1)
+            model = cls(network, described["origin"], memory)
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error

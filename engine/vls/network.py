@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,16 +19,16 @@ from turnwise.engine.vls.tokens import Evidence, Options, Source, Symbol, Tag, T
 class Menu:
     """The options at several positions, as a table over every token that any of them offers."""
 
-    columns: dict[Token, int]
+    columns: dict[Token, int]  # word pieces first, as in a Vocabulary
     sources: Tensor  # [positions, columns]: a Source, or 0 where the token is not on offer
 
     @classmethod
     def of(cls, options: Sequence[Options]) -> "Menu":
-        columns: dict[Token, int] = {}
-        rows = [[columns.setdefault(token, len(columns)) for token in offered] for offered in options]
+        tokens = sorted(dict.fromkeys(chain.from_iterable(options)), key=lambda token: isinstance(token, Symbol))
+        columns = {token: column for column, token in enumerate(tokens)}
         sources = np.zeros((len(options), len(columns)), dtype=np.int64)
-        for number, (row, offered) in enumerate(zip(rows, options, strict=True)):
-            sources[number, row] = list(offered.values())
+        for number, offered in enumerate(options):
+            sources[number, [columns[token] for token in offered]] = list(offered.values())
         return cls(columns, torch.from_numpy(sources))
 
 
@@ -39,6 +40,22 @@ class View(NamedTuple):
     evidence: Evidence
 
 
+class Vocabulary(NamedTuple):
+    """The head's vectors for some tokens, gathered once to score many positions."""
+
+    tokens: Sequence[Token]  # word pieces first
+    words: Tensor
+    symbols: Tensor
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[positions, tokens]. Words are scored by the pretrained head, less its mean, so that symbols start level.
+
+        Symbols read the state through tanh: a few of its dimensions are a hundred times the rest, and would
+        swamp vectors that are learned from nothing.
+        """
+        return torch.cat([hidden @ self.words.T, hidden.tanh() @ self.symbols.T], dim=1)
+
+
 class Network(nn.Module):
     """Word embeddings stay frozen: a word that training never saw must still be read and copied."""
 
@@ -48,7 +65,7 @@ class Network(nn.Module):
         super().__init__()
         self.backbone = backbone
         self.tokenizer = tokenizer
-        self.bf16 = False
+        self.autocast: torch.dtype | None = None
         self.parts = {part: row for row, part in enumerate(parts)}
         backbone.get_input_embeddings().requires_grad_(False)
         self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
@@ -82,24 +99,22 @@ class Network(nn.Module):
         return vectors + self._pool(tags, self.inputs, "mean") if tags else vectors
 
     def forward(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
-        with torch.autocast(embeddings.device.type, dtype=torch.bfloat16, enabled=self.bf16):
+        with torch.autocast(embeddings.device.type, dtype=self.autocast, enabled=self.autocast is not None):
             return run_packed(self.backbone, embeddings, segments).float()
 
-    def logits(self, hidden: Tensor, tokens: Sequence[Token]) -> Tensor:
-        """[positions, tokens]. Words are scored by the pretrained head, less its mean, so that symbols start level.
-
-        Symbols read the state through tanh: a few of its dimensions are a hundred times the rest, and would
-        swamp vectors that are learned from nothing.
-        """
-        return hidden @ self._word_offsets(tokens).T + hidden.tanh() @ self._symbol_sums(tokens, self.outputs).T
+    def vocabulary(self, tokens: Iterable[Token]) -> Vocabulary:
+        ordered = sorted(tokens, key=lambda token: isinstance(token, Symbol))
+        pieces = sum(not isinstance(token, Symbol) for token in ordered)
+        words, symbols = self._word_offsets(ordered[:pieces]), self._symbol_sums(ordered[pieces:], self.outputs)
+        return Vocabulary(ordered, words, symbols)
 
     def log_probs(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
         """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
         hidden = states[[view.offset + view.position - 1 for view in views]]
         sources = menu.sources.to(hidden.device)
         trust = hidden.tanh() @ self._pool([(), *((source_part(each),) for each in Source)], self.outputs, "sum").T
-        logits = self.logits(hidden, list(menu.columns)) + trust.gather(1, sources)
-        logits = logits + self._anchor_scores(states, views, menu) + self._answer_scores(states, views, menu)
+        logits = self.vocabulary(menu.columns).logits(hidden) + trust.gather(1, sources)
+        logits = logits + self._anchor_scores(states, views, menu) + self._message_scores(states, views, menu)
         return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
 
     def _anchor_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
@@ -118,22 +133,23 @@ class Network(nn.Module):
             scores = scores.scatter_reduce(0, torch.tensor(cells, device=at.device), fits, "amax", include_self=False)
         return scores.view(menu.sources.shape)
 
-    def _answer_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
-        """Each act's best piece of the answer."""
-        answers = [(view.offset + view.evidence.answer.start, len(view.evidence.answer)) for view in views]
-        if not any(length for _, length in answers):
+    def _message_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """Each act's best piece of the message that speaks of it."""
+        messages = [(view.offset + view.evidence.message.start, len(view.evidence.message)) for view in views]
+        if not any(length for _, length in messages):
             return states.new_zeros(menu.sources.shape)
         probes = self._symbol_sums(list(menu.columns), self.probes)
         best = {
             (start, length): (states[start : start + length].tanh() @ probes.T).amax(dim=0)
-            for start, length in dict.fromkeys(answers)
+            for start, length in dict.fromkeys(messages)
             if length
         }
         nothing = states.new_zeros(len(menu.columns))
-        return torch.stack([best.get(answer, nothing) for answer in answers])
+        return torch.stack([best.get(message, nothing) for message in messages])
 
     def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
-        ids = torch.tensor([-1 if isinstance(token, Symbol) else token for token in tokens], device=self.centre.device)
+        numbers = [-1 if isinstance(token, Symbol) else token for token in tokens]
+        ids = torch.tensor(numbers, dtype=torch.long, device=self.centre.device)
         return (self.words[ids] - self.centre) * (ids >= 0)[:, None]
 
     def _symbol_sums(self, tokens: Sequence[Token], table: Tensor) -> Tensor:
@@ -141,5 +157,5 @@ class Network(nn.Module):
 
     def _pool(self, bags: Sequence[Tag], table: Tensor, mode: str) -> Tensor:
         rows = torch.tensor([self.parts[part] for bag in bags for part in bag], dtype=torch.long)
-        offsets = torch.tensor([0, *map(len, bags[:-1])]).cumsum(dim=0)
+        offsets = torch.tensor([0, *map(len, bags)]).cumsum(dim=0)[:-1]
         return embedding_bag(rows.to(table.device), table, offsets.to(table.device), mode=mode)

@@ -3,12 +3,14 @@
     J_VL = Σ_t log p_θ(r_t | ≺)  −  Σ_t Σ_i KL[q_φ(h_t^i | ≺) ‖ p_θ(h_t^i | ≺)]
 
 where h enters p_θ by the straight-through trick, so that the first term reaches φ. Each sum is taken as a
-mean per token. Every function here returns losses, to be minimised.
+dialog's mean per token, and then over the dialogs. Every function here returns losses, to be minimised.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -48,6 +50,19 @@ class Batch:
         offsets, tapes = self.offsets, self.tapes
         return [View(offsets[n], tapes[n].latent_positions[p.index], tapes[n].evidence[p.index]) for n, p in picks]
 
+    def mean(self, losses: Tensor, numbers: Sequence[int]) -> Tensor:
+        """Of `losses`, one a token: first within each tape, given the `numbers` of theirs, and then over the tapes."""
+        sizes = Counter(numbers)
+        return losses @ losses.new_tensor([1 / sizes[number] for number in numbers]) / len(self.tapes)
+
+
+class SemiVlLosses(NamedTuple):
+    response: Tensor
+    kl: Tensor
+    # −log q_φ(h) and −log p_θ(h). They are no part of J_VL, and teach something only if h was corrected.
+    q_latent: Tensor
+    p_latent: Tensor
+
 
 def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
     """−log P(h), per pick. Spreading the target over a set's unwritten items averages over the set's orders."""
@@ -59,47 +74,52 @@ def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
     for row, (_, pick) in enumerate(picks):
         targets[row, [menu.columns[token] for token in pick.targets]] = 1 / len(pick.targets)
     log_probs = network.log_probs(hidden, batch.views(picks), menu)
-    return -(targets.to(hidden.device) * log_probs).sum() / len(picks)
+    return batch.mean(-(targets.to(hidden.device) * log_probs).sum(dim=1), [number for number, _ in picks])
 
 
 def response_loss(p: Model, batch: Batch, hidden: Tensor) -> Tensor:
     """−log p_θ(r | ≺), per token, over the tokens that replies are known to use."""
-    places = [(at + n, tape.tokens[n]) for at, tape in zip(batch.offsets, batch.tapes) for n in tape.reply_positions]  # noqa: B905
+    tapes, offsets = batch.tapes, batch.offsets
+    places = [(number, at) for number, tape in enumerate(tapes) for at in tape.reply_positions]
     if not places:
         return _nothing(hidden)
-    columns = {token: column for column, token in enumerate(p.reply_tokens | {token: None for _, token in places})}
-    logits = p.network.logits(hidden[[position - 1 for position, _ in places]], list(columns))
-    return cross_entropy(logits, torch.tensor([columns[token] for _, token in places], device=hidden.device))
+    said = [tapes[number].tokens[at] for number, at in places]
+    vocabulary = p.network.vocabulary(p.reply_tokens | dict.fromkeys(said))
+    columns = {token: column for column, token in enumerate(vocabulary.tokens)}
+    logits = vocabulary.logits(hidden[[offsets[number] + at - 1 for number, at in places]])
+    targets = torch.tensor([columns[token] for token in said], device=hidden.device)
+    return batch.mean(cross_entropy(logits, targets, reduction="none"), [number for number, _ in places])
 
 
-def semi_vl_losses(q: Model, p: Model, q_batch: Batch, p_batch: Batch, *, pull: float) -> tuple[Tensor, Tensor]:
-    """The two terms of −J_VL, (response, KL), for two layouts of the same sampled h.
+def semi_vl_losses(q: Model, p: Model, q_batch: Batch, p_batch: Batch, *, pull: float) -> SemiVlLosses:
+    """The terms of −J_VL, for two layouts of the same sampled h.
 
     `pull` scales the KL's gradient into φ and leaves its value alone; 1 is the paper's objective. A p_θ with
     minutes of training, which has not seen the answer either, otherwise drags q_φ's acts towards its own.
     """
     picks, menu = _shared_picks(q_batch)
-    if not picks:
-        response = response_loss(p, p_batch, p_batch.hidden(p.network))
-        return response, _nothing(response)
-    log_q = q.network.log_probs(q_batch.hidden(q.network), q_batch.views(picks), menu)
-    views = p_batch.views(picks)
-    hidden = p_batch.hidden(p.network, straight_through(p.network, p_batch, views, menu, log_q))
-    log_p = p.network.log_probs(hidden, views, menu)
-    log_q = torch.lerp(log_q.detach(), log_q, pull)
-    kl = (log_q.exp() * (log_q - log_p)).sum() / len(picks)
-    return response_loss(p, p_batch, hidden), kl
+    q_hidden, views = q_batch.hidden(q.network), p_batch.views(picks)
+    if picks:
+        log_q = q.network.log_probs(q_hidden, q_batch.views(picks), menu)
+        p_hidden = p_batch.hidden(p.network, straight_through(p.network, p_batch, views, menu, log_q))
+        log_p = p.network.log_probs(p_hidden, views, menu)
+        log_q = torch.lerp(log_q.detach(), log_q, pull)
+        kl = q_batch.mean((log_q.exp() * (log_q - log_p)).sum(dim=1), [number for number, _ in picks])
+    else:
+        p_hidden, kl = p_batch.hidden(p.network), _nothing(q_hidden)
+    latent = latent_loss(q.network, q_batch, q_hidden), latent_loss(p.network, p_batch, p_hidden)
+    return SemiVlLosses(response_loss(p, p_batch, p_hidden), kl, *latent)
 
 
-def semi_st_loss(p: Model, batch: Batch) -> Tensor:
-    """Self-training, the paper's best variant: the response loss alone, straight through p_θ's own h."""
+def semi_st_losses(p: Model, batch: Batch, *, through: bool) -> tuple[Tensor, Tensor]:
+    """Self-training on p_θ's own h: the response loss, and the latent loss that the joint variants add to it."""
     picks, menu = _shared_picks(batch)
-    if not picks:
-        return response_loss(p, batch, batch.hidden(p.network))
-    views = batch.views(picks)
-    log_p = p.network.log_probs(batch.hidden(p.network), views, menu)
-    hidden = batch.hidden(p.network, straight_through(p.network, batch, views, menu, log_p))
-    return response_loss(p, batch, hidden)
+    hidden = batch.hidden(p.network)
+    if through and picks:
+        views = batch.views(picks)
+        log_p = p.network.log_probs(hidden, views, menu)
+        hidden = batch.hidden(p.network, straight_through(p.network, batch, views, menu, log_p))
+    return response_loss(p, batch, hidden), latent_loss(p.network, batch, hidden)
 
 
 def straight_through(network: Network, batch: Batch, views: Sequence[View], menu: Menu, log_probs: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
     q_φ reads  u  ANSWER r  STATE b d a           with r as it was written
     p_θ reads  u            STATE b d a  r        with r delexicalised
 
-d rides on the END_STATE token as a tag. It comes from the tables, so it has no loss and no KL.
+d rides on the END_STATE token as a tag. It comes from the tables, so it has no loss and no KL. Each token of p_θ's r
+is tagged with the acts that it has yet to put into words.
 """
 
 from collections.abc import Iterable, Sequence
@@ -12,12 +13,13 @@ from itertools import pairwise
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, Message, focus_tag, result_tag
+from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec, Message, focus_tag, owed_tag, result_tag
 from turnwise.engine.vls.grammar import Branch, Grammar
 from turnwise.engine.vls.learner import Role
 from turnwise.engine.vls.tokens import (
     ANSWER,
     END_ACTS,
+    END_REPLY,
     END_STATE,
     START,
     STATE,
@@ -25,6 +27,7 @@ from turnwise.engine.vls.tokens import (
     Evidence,
     Options,
     Source,
+    Symbol,
     Tag,
     Token,
     act_symbol,
@@ -66,6 +69,8 @@ class Tape:
         self.focus = ""  # the domain whose state changed last
         self._messages: list[str] = []
         self._answer = Message()
+        self._acts: Sequence[ActKey] = ()
+        self._reply_start = 0
         self._said: list[tuple[Slot, str, int]] = []
 
     def resume(self, changes: Iterable[Changes]) -> None:
@@ -99,8 +104,10 @@ class Tape:
         self.append(tokens, tags)
         if self.role == "q":
             self._answer = Message([ANSWER, *heard.tokens], [(), *heard.tags])
-            self.act_evidence = Evidence(answer=range(len(self.tokens), len(self.tokens) + len(self._answer.tokens)))
+            self.act_evidence = Evidence(message=range(len(self.tokens), len(self.tokens) + len(self._answer.tokens)))
             self.append(self._answer.tokens, self._answer.tags)
+        elif self.codec.attends_to_acts:
+            self.act_evidence = Evidence(message=range(self.turn_start, len(self.tokens) + 1))
         self.append([STATE], [focus_tag(self.focus)])
         grammar = Grammar(
             self.codec, self.lexicon, self.state, [*self._messages, user], answer if self.role == "q" else ""
@@ -135,13 +142,29 @@ class Tape:
         for number, symbol in enumerate(symbols):
             self._write(symbol, grammar.acts((acts or ())[:number]), symbols[number:], self.act_evidence)
         self._write(END_ACTS, grammar.acts(acts or ()), () if acts is None else [END_ACTS], self.act_evidence)
+        self._acts, self._reply_start = acts or (), len(self.tokens)
+        if self.role == "p":
+            self.tags[-1] = self._owed([])
 
     def write_reply(self, template: str, *, taught: bool = True) -> None:
         if self.role == "p":
             tokens = self.codec.template(template)
             self._answer = Message(tokens)
             self.reply_positions += range(len(self.tokens), len(self.tokens) + len(tokens)) if taught else ()
-            self.append(tokens)
+            for token in tokens:
+                self.say(token)
+
+    def say(self, token: Token) -> None:
+        """Write one token of r."""
+        if token == END_REPLY:
+            self.append([token])
+        else:
+            paid = isinstance(token, Symbol)
+            self.append([token], [self._owed([*self.tokens[self._reply_start :], token]) if paid else self.tags[-1]])
+
+    def heard(self, answer: str) -> None:
+        """Give the open turn the answer that was not known when it opened, so that later turns may take its values."""
+        self._messages[-1] = self.codec.clip(answer)
 
     @property
     def slot_evidence(self) -> Evidence:
@@ -160,6 +183,13 @@ class Tape:
 
     def result_tag(self, state: State, focus: str, result: str = "") -> Tag:
         return (*focus_tag(focus), *result_tag(result or result_of(matches_of(self.lexicon, state, focus))))
+
+    def _owed(self, said: Sequence[Token]) -> Tag:
+        named = [token.slot for token in said if isinstance(token, Symbol)]
+        owed = (act for act in self._acts if not any(self.codec.realises(name, act) for name in named))
+        return (
+            tuple(dict.fromkeys(part for act in owed for part in owed_tag(act))) if self.codec.attends_to_acts else ()
+        )
 
     def _write(
         self, token: Token, options: Options, targets: Sequence[Token], evidence: Evidence, shared: bool = True

@@ -64,7 +64,8 @@ class Evidence(NamedTuple):
     """
 
     anchors: tuple[Anchor, ...] = ()
-    answer: range = range(0)  # each act is scored by the piece of the answer that suits it best
+    # Each act is scored by the piece that suits it best: of the answer for q_φ, and of the user's message for p_θ.
+    message: range = range(0)
 
 
 def slot_symbol(slot: Slot) -> Symbol:

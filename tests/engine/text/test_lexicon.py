@@ -1,9 +1,10 @@
 import itertools
 import json
 
+from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.text.templates import Delexicaliser, fill, learn_cues
+from turnwise.engine.text.templates import Delexicaliser, fill
 from turnwise.storage.records import Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

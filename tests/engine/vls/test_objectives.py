@@ -9,7 +9,7 @@ from turnwise.engine.vls import objectives
 from turnwise.engine.vls.backbone import Segment
 from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.network import Menu, View
-from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_loss, semi_vl_losses
+from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
 from turnwise.engine.vls.tokens import Source
 from turnwise.storage.records import Dialog, Turn
 
@@ -37,22 +37,24 @@ def test_the_kl_term_equals_enumeration_over_each_prefix(unsure):
     q_batch, p_batch = batches(unsure)
     divergences = []
     for q_tape, p_tape in zip(q_batch.tapes, p_batch.tapes, strict=True):
+        tokens = []
         for pick in (pick for pick in q_tape.picks if pick.shared):
             options = {token: source for token, source in pick.options.items() if source != Source.ANSWER}
             q = next_token_odds(unsure.learner.q.network, q_tape, pick.index, options)
             p = next_token_odds(unsure.learner.p.network, p_tape, pick.index, options)
-            divergences.append(sum(a * torch.log(a / b) for a, b in zip(q, p, strict=True)).item())
-    _, kl = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=0.1)
+            tokens.append(sum(a * torch.log(a / b) for a, b in zip(q, p, strict=True)).item())
+        divergences.append(sum(tokens) / len(tokens))
+    kl = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=0.1).kl
     assert kl.item() > 1e-3
     assert kl.item() == pytest.approx(sum(divergences) / len(divergences), rel=1e-3)
 
 
 def test_the_response_loss_reaches_q_only_straight_through(unsure, monkeypatch):
     q_batch, p_batch = batches(unsure)
-    through, _ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
+    through, *_ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
     assert gradient(through, unsure.learner.q).abs().sum() > 0
     monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
-    plain, _ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
+    plain, *_ = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=1)
     assert gradient(plain, unsure.learner.q) is None
     assert plain.item() == pytest.approx(through.item())
 
@@ -102,10 +104,13 @@ def test_a_value_that_only_the_system_said_gets_no_kl(unsure):
     assert set(unshared) <= set(name)
 
 
-def test_self_training_goes_straight_through_its_own_labels(unsure, monkeypatch):
-    through = gradient(semi_st_loss(unsure.learner.p, batches(unsure)[1]), unsure.learner.p)
-    monkeypatch.setattr(objectives, "straight_through", lambda network, batch, *_: batch.embed(network))
-    assert not torch.allclose(through, gradient(semi_st_loss(unsure.learner.p, batches(unsure)[1]), unsure.learner.p))
+def test_self_training_goes_straight_through_its_own_labels_if_asked(unsure):
+    p, batch = unsure.learner.p, batches(unsure)[1]
+    (through, _), (plain, latent) = (semi_st_losses(p, batch, through=through) for through in (True, False))
+    assert through.item() == pytest.approx(plain.item())
+    assert not torch.allclose(gradient(through, p), gradient(plain, p))
+    torch.testing.assert_close(gradient(plain, p), gradient(response_loss(p, batch, batch.hidden(p.network)), p))
+    assert latent.item() == pytest.approx(latent_loss(p.network, batch, batch.hidden(p.network)).item())
 
 
 def test_a_state_after_an_unlabeled_turn_teaches_nothing(unsure):

@@ -1,0 +1,118 @@
+"""What labeled dialogs show about the words around values, for naming the values in any reply."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.words import Word, is_code, key_of, kind_of, words
+from turnwise.storage.records import Dialog, Slot, State, Turn, changes_between, fold
+
+# These three have a space, so that no slot or column can give the same name.
+COUNT = "match count"  # how many entities match
+NUMBER = "a number"  # any other number that is no slot's
+CODE = "a code"  # a reference that no table holds and no act has named
+MAX_TEXT = 2_000  # characters read of a message
+VALUE, PLAIN = "value", "plain"
+COUNT_SHARE = 0.25  # an act's slot reports the number of matches if this many of its values do: replies count loosely
+
+# For each cue, how often each name's value came with it. The cues are
+#   "<from", ">nights"         a word beside a value that a user set
+#   "system<is", "system>gbp"  a word beside a number or a code in a reply
+#   "shape:decimal"            the look of that number or code
+#   "said:free", "said:free>to"  a stretch of a reply; the names are VALUE, if an act carried it, and PLAIN
+#   "unit:gbp"                 the word after such a number; VALUE if the act carried both
+Cues = Mapping[str, Mapping[str, int]]
+
+
+class _Figure(NamedTuple):
+    """A number or a code in a labeled reply."""
+
+    cues: list[str]
+    name: str  # of the act's slot that carries it, if one does
+    is_count: bool
+
+
+def placeholder_name(lexicon: Lexicon, slot: Slot) -> str:
+    return key_of(lexicon.entities.column(slot) or slot.name)
+
+
+def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
+    cues: dict[str, Counter[str]] = defaultdict(Counter)
+    figures: list[_Figure] = []
+    for dialog in dialogs:
+        before: State = {}
+        # Acts labeled without values say nothing of what is one.
+        has_values = any(act.value for turn in dialog.turns for act in turn.acts or ())
+        for turn in dialog.turns:
+            if turn.state is None:
+                continue
+            user = turn.user[:MAX_TEXT]
+            changes, before = changes_between(before, turn.state), turn.state
+            for mention in lexicon.mentions(user):
+                if fold(changes.get(mention.slot, "")) == fold(mention.value):
+                    for cue in neighbours(user, mention.start, mention.end):
+                        cues[cue][placeholder_name(lexicon, mention.slot)] += 1
+            counts = {str(len(lexicon.entities.query(slot.domain, turn.state))) for slot in changes}
+            figures += _figures(turn, counts)
+            for cue, carried in _carried(turn, lexicon) if has_values and turn.acts is not None else ():
+                cues[cue][VALUE if carried else PLAIN] += 1
+    uses, hits = Counter(each.name for each in figures), Counter(each.name for each in figures if each.is_count)
+    for figure in figures:
+        counting = hits[figure.name] >= COUNT_SHARE * uses[figure.name] if figure.name else figure.is_count
+        for cue in figure.cues:
+            cues[cue][COUNT if counting else figure.name or NUMBER] += 1
+    return dict(cues)
+
+
+def neighbours(text: str, start: int, end: int) -> list[str]:
+    before = [f"<{word.text}" for word in words(text) if word.end <= start and word.text[0].isalpha()]
+    after = [f">{word.text}" for word in words(text) if word.start >= end and word.text[0].isalpha()]
+    return before[-2:] + after[:1]
+
+
+def figure_cues(reply: str, word: Word) -> list[str]:
+    """The shape first, then the neighbours."""
+    if is_code(word.text):
+        shape = "digits" if word.text.isdigit() else "code"
+    else:
+        shape = "decimal" if "." in word.text else "number" if kind_of(word.text) else "code"
+    return [f"shape:{shape}", *(f"system{cue}" for cue in neighbours(reply, word.start, word.end))]
+
+
+def said_cues(reply: str, start: int, end: int) -> list[str]:
+    """A number means nothing without the word after it: "15 minutes" may be a stock phrase, and "15 hotels" not."""
+    key, after = key_of(reply[start:end]), next_word(reply, end)
+    return [f"said:{key}>{after.text if after else ''}", *([] if kind_of(key) else [f"said:{key}"])]
+
+
+def next_word(reply: str, end: int) -> Word | None:
+    return next((word for word in words(reply) if word.start >= end), None)
+
+
+def _figures(turn: Turn, counts: set[str]) -> Iterator[_Figure]:
+    reply = turn.system[:MAX_TEXT]
+    for word in words(reply):
+        if kind_of(word.text) == "number" or is_code(word.text):
+            carriers = (act.slot for act in turn.acts or () if word.text in _texts(act.value))
+            name = key_of(next(carriers, ""))
+            if name or not is_code(word.text):
+                yield _Figure(figure_cues(reply, word), name, word.text in counts)
+
+
+def _carried(turn: Turn, lexicon: Lexicon) -> Iterator[tuple[str, bool]]:
+    """Whether the acts carry each stretch that looks like a value."""
+    reply = turn.system[:MAX_TEXT]
+    values = [_texts(act.value) for act in turn.acts or ()]
+    numbers = [word for word in words(reply) if kind_of(word.text) == "number"]
+    found = (*lexicon.entities.mentioned(reply), *lexicon.mentions(reply), *numbers)
+    for start, end in sorted({(each.start, each.end) for each in found}):
+        carried = any(_texts(reply[start:end]) & value for value in values)
+        yield from ((cue, carried) for cue in said_cues(reply, start, end))
+    for number in numbers:
+        if (unit := next_word(reply, number.end)) and any(number.text in value for value in values):
+            yield f"unit:{unit.text}", any({number.text, unit.text} <= value for value in values)
+
+
+def _texts(text: str) -> set[str]:
+    return {word.text for word in words(text[:MAX_TEXT])}
