@@ -17,6 +17,7 @@ class VlsSettings:
     preset: str = field(default="compact", metadata={"choices": PRESETS})
     backbone: str = "distilbert/distilgpt2"
     layers: int = field(default=0, metadata={"min": 0})
+    tune: str = field(default="attention", metadata={"choices": ("attention", "all")})
     method: str = field(default="semi-vl", metadata={"choices": METHODS})
     self_training: str = field(default="response-stt", metadata={"choices": SELF_TRAININGS})
     precision: str = field(default="auto", metadata={"choices": ("auto", "fp32", "bf16")})

@@ -13,7 +13,7 @@ from accelerate.utils import gather_object
 from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.lexicon import Lexicon, count_values
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.backbone import load_pretrained
+from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.decoding import run_all
 from turnwise.engine.vls.guide import Guide
@@ -30,6 +30,7 @@ from turnwise.storage.settings import VlsSettings
 
 CUE_DIALOGS = 1_000
 PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
+ATTENTION_RATE = 2.0  # a third of the weights must do all the moving
 LATENT_WEIGHT = 0.5  # of p_θ's loss on h, beside its loss on the answer
 DECODING_COST = 1.5  # of a token, beside one forward pass over it
 
@@ -51,6 +52,8 @@ class CompactLearner:
         acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
         cues = learn_cues(labeled[:CUE_DIALOGS], lexicon)
         for model in (self.p, self.q):
+            if settings.tune == "attention":
+                freeze_feed_forward(model.network.backbone)
             model.memory = Memory(lexicon.counts, acts, cues)
             self._codec = model.place(device, settings.precision).adopt(lexicon)
         self._delexicaliser = Delexicaliser(lexicon, cues)
@@ -59,7 +62,9 @@ class CompactLearner:
     def weights(self, role: Role) -> list[WeightGroup]:
         network = self._model(role).network
         pretrained = [weight for weight in network.backbone.parameters() if weight.requires_grad]
-        return [WeightGroup(pretrained, 1.0), WeightGroup([network.inputs, network.outputs, network.probes], PART_RATE)]
+        parts = [network.inputs, network.outputs, network.probes]
+        rate = ATTENTION_RATE if self._settings.tune == "attention" else 1.0
+        return [WeightGroup(pretrained, rate), WeightGroup(parts, rate * PART_RATE)]
 
     def begin_p(self) -> None:
         """p_θ has q_φ's tracking to learn and replies besides, so it starts where q_φ has got to."""
