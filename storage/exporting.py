@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, TextIO
 
 from peewee import chunked
 
@@ -92,7 +92,7 @@ def export(
                 progress()
             yield dialog
 
-    with _whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output) as stream:
+    with whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output) as stream:
         if proposing and writer.write_proposed:
             proposed = _with_proposals(dialogs(), proposing.start(), proposing.min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)
@@ -120,7 +120,8 @@ def _with_proposals(
 
 
 @contextmanager
-def _whole_file(path: Path) -> Iterator[IO[str]]:
+def whole_file(path: Path) -> Iterator[TextIO]:
+    """A stream whose text replaces the file once it is all written."""
     try:
         target = path.resolve()
         if target.is_dir():

@@ -7,28 +7,29 @@ so a constant reply that lists them all scores well: BLEU and the placeholders p
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from turnwise.engine.evaluation.multiwoz_goals import Goal, Task, read_task
-from turnwise.engine.evaluation.multiwoz_spelling import PLACEHOLDER, Belief, belief, response_text
+from turnwise.engine.evaluation.multiwoz_spelling import DOMAINS, PLACEHOLDER, Belief, belief, response_text
 from turnwise.engine.evaluation.multiwoz_venues import SEARCHABLE, Venues
-from turnwise.engine.evaluation.outputs import Output, padded, read_outputs
-from turnwise.engine.evaluation.tallies import Tally, count_ngrams, figures, total
+from turnwise.engine.evaluation.outputs import Output, padded
+from turnwise.engine.evaluation.tallies import Tally, count_ngrams
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Dialog, State
 from turnwise.storage.schema import Ontology
 
 
-def score_outputs(dialogs: Sequence[Dialog], ontology: Ontology, outputs_path: Path) -> Mapping[str, float]:
-    """Inform, Success, BLEU and Combined from 0 to 100, and joint goal accuracy as a fraction."""
-    counts = total(MultiwozScorer(dialogs, ontology).tally(read_outputs(outputs_path, dialogs)))
-    return figures(counts) | {"missing_turns": counts["missing_turns"]}
+def is_multiwoz(dialogs: Sequence[Dialog]) -> bool:
+    """Whether any has the corpus's annotations, or a goal in one of its domains."""
+    goals = ((dialog.meta or {}).get("goal") for dialog in dialogs)
+    annotated = any(ANNOTATIONS in turn.extra for dialog in dialogs for turn in dialog.turns)
+    return annotated or any(isinstance(goal, Mapping) and goal.keys() & DOMAINS for goal in goals)
 
 
 class MultiwozScorer:
+    reads_templates = True
+
     def __init__(self, dialogs: Sequence[Dialog], ontology: Ontology) -> None:
-        if not dialogs:
-            raise BadInput("there are no dialogs to score the outputs against")
         self._dialogs, self._tasks = dialogs, [read_task(dialog) for dialog in dialogs]
         needed = {domain for task in self._tasks for domain in task.goals if domain in SEARCHABLE}
         if absent := sorted(domain for domain in needed if not ontology.tables.get(domain)):

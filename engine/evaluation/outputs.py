@@ -1,11 +1,10 @@
-"""A system's outputs, and their file: JSON, perhaps zipped, that maps each dialog id to one response and state a turn."""
+"""A system's outputs, and their file: JSON, perhaps zipped, with one response and state a turn for each dialog id."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from turnwise.engine.vls.exchange import Exchange
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.sources import unpacked
 from turnwise.storage.records import Dialog, Slot, State, nest
@@ -14,17 +13,13 @@ TURN_SHAPE = '{"response": TEXT, "state": {DOMAIN: {SLOT: VALUE}}}'
 
 
 class Output(NamedTuple):
-    """One turn of a system's, as the system spells it. The response has placeholders for its values."""
+    """One turn of a system's, as the system spells it."""
 
     response: str
     state: State
 
 
 SILENCE = Output("", {})
-
-
-def outputs_of(conversations: Iterable[Iterable[Exchange]]) -> list[list[Output]]:
-    return [[Output(exchange.template, exchange.state) for exchange in exchanges] for exchanges in conversations]
 
 
 def padded(outputs: Sequence[Output], dialog: Dialog) -> list[Output]:

@@ -27,6 +27,8 @@ MEANS = {
 
 
 class Scorer(Protocol):
+    reads_templates: bool  # or else replies with their values filled in
+
     def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
         """The counts of each of its dialogs, given that dialog's outputs, which may stop short of its last turn."""
 
@@ -45,9 +47,10 @@ def figures(counts: Tally) -> dict[str, float]:
     return rates | {"bleu": bleu} | combined | _ratios(counts, MEANS)
 
 
-def count_ngrams(responses: Sequence[str], references: Sequence[str]) -> Tally:
+def count_ngrams(responses: Sequence[str], references: Sequence[str], *, by_character: bool = False) -> Tally:
+    """`by_character` splits Chinese so, and leaves numbers and Latin words whole."""
     # `force` silences a warning about text that is already split into words, as some corpora's is.
-    counted = BLEU(force=True).corpus_score(responses, [references])
+    counted = BLEU(force=True, tokenize="zh" if by_character else "13a").corpus_score(responses, [references])
     return {
         "length": counted.sys_len,
         "reference_length": counted.ref_len,

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from turnwise.engine.evaluation.bootstrap import interval, resamples
 from turnwise.engine.evaluation.labels import squared_error, state_edits
 from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.schedule import scheduled
@@ -19,8 +20,6 @@ from turnwise.engine.speech.user_model import UserModel
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, State
 from turnwise.storage.schema import Ontology
-
-RESAMPLES = 2_000
 
 # For each turn of each dialog, whole states with their probabilities, best first.
 Outputs = Iterable[Iterable[Sequence[tuple[State, float]]]]
@@ -47,10 +46,8 @@ class Result:
         """The accuracy above another's on the same turns, and its 95% interval by a paired bootstrap over dialogs."""
         dialog = np.unique(self.dialog, return_inverse=True)[1]
         turns, won = np.bincount(dialog), np.bincount(dialog, np.subtract(self.right, other.right, dtype=float))
-        rng = np.random.default_rng(0)
-        draws = (rng.integers(len(turns), size=len(turns)) for _ in range(RESAMPLES))
-        low, high = np.quantile([won[drawn].sum() / turns[drawn].sum() for drawn in draws], (0.025, 0.975))
-        return self.accuracy - other.accuracy, float(low), float(high)
+        low, high = interval([won[drawn].sum() / turns[drawn].sum() for drawn in resamples(len(turns))])
+        return self.accuracy - other.accuracy, low, high
 
 
 class Trial:

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 from sacrebleu.metrics import BLEU
 
-from turnwise.engine.evaluation.multiwoz import MultiwozScorer, active_domains, score_outputs
+from turnwise.engine.evaluation.end_to_end import score_outputs
+from turnwise.engine.evaluation.multiwoz import MultiwozScorer, active_domains
 from turnwise.engine.evaluation.multiwoz_spelling import belief, response_text
 from turnwise.engine.evaluation.outputs import Output
 from turnwise.engine.evaluation.tallies import figures, total

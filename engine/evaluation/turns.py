@@ -1,0 +1,140 @@
+"""Turn-level scores for a corpus without MultiWOZ's goals: BLEU, and the VLS-GPT paper's Match and Request Success.
+
+Match: of the turns in which the human put a new entity forward, those in which the system names one too, and all that
+its own state finds meet the labeled state. Request Success: of the slots whose values the human's acts give, those
+that the system's response has a placeholder for. The human's turns set both denominators, so silence scores nothing.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from turnwise.engine.evaluation.labels import state_edits
+from turnwise.engine.evaluation.outputs import Output, padded
+from turnwise.engine.evaluation.tallies import Tally, count_ngrams
+from turnwise.engine.text.entities import Entities
+from turnwise.engine.text.templates import PLACEHOLDER
+from turnwise.engine.text.words import YES_NO, content, key_of
+from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, State, Turn, fold
+
+# A column can name its table's entities if this share of the rows have a cell of their own in it.
+DISTINCT = 0.9
+_HAN = re.compile("[\u3400-\u9fff]")
+_SPACED_LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
+# Anywhere but between two letters or digits of a script that puts spaces between its words.
+_EDGE = rf"(?:(?<!{_SPACED_LETTER})|(?!{_SPACED_LETTER}))"
+
+
+class AnswerScorer:
+    """BLEU of the replies that a user would read, against the answers as they were written."""
+
+    reads_templates = False
+
+    def __init__(self, dialogs: Sequence[Dialog]) -> None:
+        self._dialogs = dialogs
+
+    def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
+        return [
+            _tally(dialog, turns, [turn.system for turn in dialog.turns])
+            for dialog, turns in zip(self._dialogs, outputs, strict=True)
+        ]
+
+
+class TurnScorer:
+    """For dialogs whose acts have values. `naming` is the column that names the entities, by domain."""
+
+    reads_templates = True
+
+    def __init__(self, dialogs: Sequence[Dialog], entities: Entities, naming: Mapping[str, str]) -> None:
+        self._dialogs, self._entities, self._naming = dialogs, entities, naming
+
+    def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
+        return [self._tally(*pair) for pair in zip(self._dialogs, outputs, strict=True)]
+
+    def reference(self, turn: Turn) -> str:
+        """The human's answer, with a placeholder wherever it spells out the value of one of its acts."""
+        acts = sorted(informative(turn), key=lambda act: -len(act.value))
+        if not acts:
+            return turn.system
+        values = "|".join(f"({re.escape(act.value.strip())})" for act in acts)
+        names = ["", *map(self._placeholder, acts)]
+        pattern = re.compile(f"{_EDGE}(?:{values}){_EDGE}", re.IGNORECASE)
+        return pattern.sub(lambda found: f"[{names[found.lastindex or 0]}]", turn.system)
+
+    def _tally(self, dialog: Dialog, outputs: Sequence[Output]) -> Tally:
+        references = [self.reference(turn) for turn in dialog.turns]
+        counts: Counter[str] = Counter()
+        said = ""
+        for turn, reference, output in zip(dialog.turns, references, padded(outputs, dialog), strict=True):
+            said += f"\n{fold(turn.user)}"
+            written = [key_of(name) for name in PLACEHOLDER.findall(output.response)]
+            due = set(map(self._placeholder, informative(turn)))
+            counts.update(due_slots=len(due), given_slots=len(due.intersection(written)))
+            if wanted := self._wanted(turn, said):
+                right = (self._offers(output.state, written, domain, names) for domain, names in wanted.items())
+                counts.update(offers=1, right_offers=int(all(right)))
+            if turn.system:
+                expected = len(PLACEHOLDER.findall(reference))
+                counts.update(responses=1, placeholders=len(written), reference_placeholders=expected)
+            said += f"\n{fold(turn.system)}"
+        return {**counts, **_tally(dialog, outputs, references)}
+
+    def _wanted(self, turn: Turn, said: str) -> dict[str, set[str]]:
+        """The entities that would be right, in each constrained domain where the human names one not `said` before."""
+        state = turn.state or {}
+        offered = {
+            act.domain
+            for act in informative(turn)
+            if self._placeholder(act) == key_of(self._naming.get(act.domain, "")) and fold(act.value) not in said
+        }
+        constrained = offered & {slot.domain for slot in state}
+        return {domain: names for domain in constrained if (names := self._found(domain, state))}
+
+    def _offers(self, state: State, written: Sequence[str], domain: str, right: set[str]) -> bool:
+        return key_of(self._naming[domain]) in written and set() < self._found(domain, state) <= right
+
+    def _found(self, domain: str, state: State) -> set[str]:
+        return {entity.get(self._naming[domain], "") for entity in self._entities.query(domain, state)}
+
+    def _placeholder(self, act: Act) -> str:
+        return key_of(self._entities.column(Slot(act.domain, act.slot)) or act.slot)
+
+
+def informative(turn: Turn) -> Iterator[Act]:
+    """The acts that give a slot's value. A yes or a no is given in words, which no placeholder stands for."""
+    for act in turn.acts or ():
+        if act.slot and content(act.value) and fold(act.value) not in (*YES_NO, DONTCARE):
+            yield act
+
+
+def naming_columns(dialogs: Sequence[Dialog], entities: Entities) -> dict[str, str]:
+    """Of each table's columns that tell its rows apart, the one whose values the acts give most often."""
+    acts = (act for dialog in dialogs for turn in dialog.turns for act in informative(turn))
+    naming: dict[str, str] = {}
+    for slot, _ in Counter(Slot(act.domain, act.slot) for act in acts).most_common():
+        column, rows = entities.column(slot), entities.ontology.tables.get(slot.domain, ())
+        if column and len(entities.cells(slot)) >= DISTINCT * len(rows):
+            naming.setdefault(slot.domain, column)
+    return naming
+
+
+def _tally(dialog: Dialog, outputs: Sequence[Output], references: Sequence[str]) -> Tally:
+    """The counts of BLEU, over the turns that have an answer, and of joint goal accuracy."""
+    turns = list(zip(dialog.turns, padded(outputs, dialog), references, strict=True))
+    right = [state_edits(output.state, turn.state) == 0 for turn, output, _ in turns if turn.state is not None]
+    responses = [_for_bleu(output.response) if reference else "" for _, output, reference in turns]
+    return {
+        "states": len(right),
+        "right_states": sum(right),
+        "missing_turns": len(turns) - len(outputs),
+        **count_ngrams(responses, [_for_bleu(reference) for reference in references], by_character=_is_chinese(dialog)),
+    }
+
+
+def _for_bleu(text: str) -> str:
+    """Lower case, with each placeholder as one word that no tokenizer splits."""
+    return PLACEHOLDER.sub(lambda found: f" SLOT{key_of(found[1]).encode().hex()} ", text.lower())
+
+
+def _is_chinese(dialog: Dialog) -> bool:
+    return any(_HAN.search(turn.system) for turn in dialog.turns)

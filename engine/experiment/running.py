@@ -1,0 +1,95 @@
+"""Training and scoring the cells that are not finished. Any number of processes may share a folder."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from turnwise.engine.evaluation.end_to_end import BATCH, choose_scorer, generate
+from turnwise.engine.evaluation.labels import dialog_edits
+from turnwise.engine.evaluation.outputs import outputs_text
+from turnwise.engine.evaluation.tallies import Scorer, Tally, total
+from turnwise.engine.experiment.grid import Cell
+from turnwise.engine.experiment.meters import Log, peak_memory
+from turnwise.engine.experiment.pieces import SCORINGS, Folder, Piece, Scoring
+from turnwise.engine.experiment.results import FIGURES
+from turnwise.engine.vls.presets import load_bot, load_inference
+from turnwise.engine.vls.training import Trainer
+from turnwise.storage.errors import TurnwiseError
+
+
+class Runner:
+    def __init__(self, folder: Folder, say: Callable[[str], None]) -> None:
+        self._folder, self._grid, self._say = folder, folder.grid, say
+
+    def run(self, *, train: bool, score: bool) -> None:
+        """Each piece done starts the search again, since another process may have finished a checkpoint meanwhile."""
+        while any(piece.make(work) for piece, work in self._work(train, score)):
+            pass
+
+    def _work(self, train: bool, score: bool) -> Iterator[tuple[Piece, Callable[[Path], Mapping[str, Any]]]]:
+        for cell in self._grid.cells():
+            for each in (self._folder.start_of(cell), cell) if train else ():
+                yield self._folder.checkpoint(each), partial(self._train, each)
+            for kind in SCORINGS if score else ():
+                yield self._folder.scoring(cell, kind), partial(self._score, cell, kind)
+
+    def _train(self, cell: Cell, into: Path) -> Mapping[str, Any]:
+        material, start = cell.material, self._folder.checkpoint(cell).parent
+        self._say(f"{cell.name}: training")
+        with peak_memory() as memory:
+            trainer = Trainer(
+                material.labeled,
+                material.unlabeled,
+                material.ontology,
+                cell.arm.settings,
+                seed=cell.seed,
+                resume=start.path if start else None,
+            )
+            if start and not trainer.learner.resumed:
+                raise TurnwiseError(f"{cell.name} cannot start from {start.path}, which is another kind of model.")
+            stage = trainer.run_second_stage if start else trainer.run
+            length = self._grid.second_stage if start else self._grid.pretraining
+            log = Log(cell.name, self._say)
+            for progress in stage(seconds=length.seconds, steps=length.steps):
+                log.step(progress.step, progress.fraction, progress.losses)
+            log.report_losses(progress.step, 1.0)
+            seconds = log.seconds
+            trainer.save(into)
+        return {
+            "steps": progress.step,
+            "labeled_seen": progress.labeled_seen,
+            "unlabeled_seen": progress.unlabeled_seen,
+            "seconds": seconds,
+            **memory,
+            "losses": log.history,
+        }
+
+    def _score(self, cell: Cell, kind: Scoring, into: Path) -> Mapping[str, Any]:
+        self._say(f"{cell.name}: scoring {kind} on {len(self._grid.test):,} dialogs")
+        log = Log(f"{cell.name} {kind}", self._say)
+        with peak_memory() as memory:
+            tallies = self._responses(cell, into, log) if kind == "responses" else self._edits(cell, log)
+        log.say("scored", FIGURES[kind](total(tallies)))
+        return {"seconds": log.seconds, **memory, "tallies": tallies}
+
+    def _responses(self, cell: Cell, into: Path, log: Log) -> list[Tally]:
+        test, templates = self._grid.test, self._scorer.reads_templates
+        bot = load_bot(self._folder.checkpoint(cell).path / "p", precision=cell.arm.settings.precision)
+        outputs = generate(bot, test, cell.material.ontology, templates=templates, progress=log.advance)
+        (into / "outputs.json").write_text(outputs_text(test, outputs), encoding="utf-8")
+        return self._scorer.tally(outputs)
+
+    def _edits(self, cell: Cell, log: Log) -> list[Tally]:
+        q = load_inference(self._folder.checkpoint(cell).path / "q", precision=cell.arm.settings.precision)
+        tallies: list[Tally] = []
+        for first in range(0, len(self._grid.test), BATCH):
+            log.advance(first / len(self._grid.test))
+            dialogs = self._grid.test[first : first + BATCH]
+            tallies += map(asdict, map(dialog_edits, dialogs, q.propose(dialogs, cell.material.ontology)))
+        return tallies
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return choose_scorer(self._grid.test, self._grid.test_ontology)
