@@ -3,13 +3,12 @@
 checkpoints/serving.json
 checkpoints/sdm-12/{manifest.json, model/}
 checkpoints/vls-7/{manifest.json, q/, p/}
+checkpoints/vls.resume/
 """
 
 import json
-import os
 import re
 import shutil
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -18,7 +17,9 @@ from typing import Any
 
 from filelock import FileLock
 
+from turnwise.engine.durable import check_files, checksums_of, sync, sync_tree
 from turnwise.engine.jobs.locks import Learner
+from turnwise.engine.vls.resuming import ResumePoints
 from turnwise.storage.errors import TurnwiseError
 
 FORMAT = 1
@@ -51,6 +52,7 @@ class Manifest:
     saves: int
     fit_seconds: float = 0.0
     warm_up: bool = False  # a first run cut short, so that there is soon some model
+    preset: str = "compact"
     backbone: str = ""
     layers: int = 0
     taught: list[str] = field(default_factory=list)  # ids whose labels it or an ancestor trained on
@@ -60,6 +62,7 @@ class Manifest:
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.resume_points = ResumePoints(folder / "vls.resume")  # written under VLS-GPT's lock
 
     def serving(self) -> Serving:
         path = self.folder / "serving.json"
@@ -82,7 +85,7 @@ class Checkpoints:
             draft = self.folder / "serving.partial"
             _write(draft, asdict(serving))
             draft.replace(self.folder / "serving.json")
-            _sync(self.folder)
+            sync(self.folder)
             self._prune(serving)
         return serving
 
@@ -95,11 +98,8 @@ class Checkpoints:
         draft.mkdir()
         try:
             save(draft)
-            files = sorted(path for path in draft.rglob("*") if path.is_file())
-            checksums = {path.relative_to(draft).as_posix(): _checksum(path) for path in files}
-            _write(draft / "manifest.json", asdict(replace(manifest, checksums=checksums)))
-            for path in [*draft.rglob("*"), draft]:
-                _sync(path)
+            _write(draft / "manifest.json", asdict(replace(manifest, checksums=checksums_of(draft))))
+            sync_tree(draft)
             with FileLock(self.folder / "serving.lock"):
                 # Stored guesses are filed under the name, so none may come back: run ids never do.
                 number = max([run, *(taken + 1 for taken in self._numbers(learner))])
@@ -119,9 +119,8 @@ class Checkpoints:
         """The folder of a checkpoint, or of one part, once its files prove to be what was written."""
         checksums = self.manifest(name).checksums
         with self._reading(name):
-            for file, checksum in dict(checksums).items():
-                if (not part or file.startswith(f"{part}/")) and _checksum(self.folder / name / file) != checksum:
-                    raise ValueError(f"{file} is not the file that was saved")
+            wanted = {file: each for file, each in dict(checksums).items() if not part or file.startswith(f"{part}/")}
+            check_files(self.folder / name, wanted)
         return self.folder / name / part
 
     def is_sound(self, name: str, part: str = "") -> bool:
@@ -163,22 +162,4 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _write(path: Path, fields: dict[str, Any]) -> None:
     path.write_text(json.dumps({"format": FORMAT, **fields}, indent=1), encoding="utf-8")
-    _sync(path)
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            checksum = zlib.crc32(block, checksum)
-    return checksum
-
-
-def _sync(path: Path) -> None:
-    if os.name == "nt" and path.is_dir():
-        return
-    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(path)

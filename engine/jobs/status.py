@@ -1,6 +1,6 @@
 """What is served and what is training, read from the project alone. It loads no model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from turnwise.engine.jobs.checkpoints import Checkpoints
@@ -11,6 +11,7 @@ from turnwise.storage.project import Project
 
 # Before this much of a run is done, its pace says little about its end.
 STEADY_FRACTION = 0.02
+RESUMABLE = "The next run goes on from its last resume point."
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,10 @@ def engine_status(project: Project) -> EngineStatus:
     except TurnwiseError as error:
         problems.append(str(error))
         sdm = q = p = None
-    return EngineStatus(
-        sdm, q, p, job_status(project, "sdm"), job_status(project, "vls"), " ".join(dict.fromkeys(problems))
-    )
+    slow = job_status(project, "vls")
+    if slow.state in ("failed", "cancelled") and checkpoints.resume_points.exists():
+        slow = replace(slow, message=f"{slow.message} {RESUMABLE}")
+    return EngineStatus(sdm, q, p, job_status(project, "sdm"), slow, " ".join(dict.fromkeys(problems)))
 
 
 def job_status(project: Project, learner: Job) -> JobStatus:

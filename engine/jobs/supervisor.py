@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.locks import Learner, is_training
+from turnwise.engine.jobs.locks import Learner, is_training, training_lock
 from turnwise.engine.jobs.processes import Worker
 from turnwise.engine.jobs.runs import record_end
 from turnwise.engine.jobs.snapshot import has_training_labels
-from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
 FIRST_RESTART_SECONDS = 2.0
@@ -67,12 +67,15 @@ class Supervisor:
             return not self.queued
 
     def cancel(self) -> bool:
-        """Stop the slow worker and forget a queued run. Says whether there was either."""
+        """Stop the slow worker, discarding its run, and forget a queued run. Says whether there was either."""
         with self._lock:
             self._reap_slow()
-            anything, self.queued = self.queued or self.slow is not None, False
+            running, queued, self.queued = self.slow is not None, self.queued, False
             self._stop_slow("Cancelled.")
-            return anything
+            if running:
+                with suppress(Busy), training_lock(self._project.checkpoints, "vls"):
+                    self._checkpoints.resume_points.clear()
+            return running or queued
 
     def tell_fast(self, request: str, subject: str = "") -> None:
         if fast := self.fast:
@@ -142,9 +145,13 @@ class Supervisor:
         if slow.exit_code == 0:
             with suppress(TurnwiseError):
                 latest = self._checkpoints.serving().latest
-                if latest and self._checkpoints.manifest(latest).warm_up:
+                made = self._checkpoints.manifest(latest) if latest else None
+                if made and made.warm_up:
                     # The short first run has not used up its labels: a full one follows if they are enough.
                     self._attempt = Attempt(0, None, self._clock())
+                elif made and made.version < (self._attempt.version or 0) and self._slow_has_reported():
+                    # It completed a stopped run, which has not used up the labels that came since.
+                    self._attempt = Attempt(made.labeled, made.version, self._clock())
         elif not self._slow_has_reported():
             message = f"The VLS-GPT worker stopped: {slow.cause_of_death()}. {STILL_SERVING}"
             record_end(self._project, "vls", "failed", message)

@@ -1,19 +1,24 @@
 """Training in the foreground, within one budget."""
 
+import logging
 import sys
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import psutil
 
 from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.course import Plan
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.refit import SdmReport, refit_sdm
 from turnwise.engine.jobs.runs import Listener
-from turnwise.engine.jobs.slow import Plan, VlsReport, train_vls
+from turnwise.engine.jobs.slow import VlsReport, train_vls
 from turnwise.engine.jobs.snapshot import require_labels
-from turnwise.storage.errors import NotReady
+from turnwise.engine.vls.launch import Launch, launched_precision, was_launched_alone
+from turnwise.storage.errors import BadInput, NotReady
 from turnwise.storage.project import Project
 
 # Of the budget, the most for the SDM that serves while VLS-GPT trains. Its fit also times the later ones.
@@ -37,14 +42,40 @@ class TrainingReport:
         return {"sdm": sdm, "vls": vls, "promoted": promoted, "peak_memory_gb": round(self.peak_memory_gb, 2)}
 
 
+@contextmanager
+def launched(processes: int) -> Iterator[bool]:
+    """Meet a launcher's other processes, if any. Yields whether this is the first: another has then done its part."""
+    launch = Launch.read()
+    if launch.size == 1:
+        if processes == 1 and was_launched_alone():
+            logging.getLogger("turnwise").warning(
+                "accelerate launch was asked for several processes, but without GPUs or MPI it starts one a machine, "
+                "and each trains alone. For several processes on this machine, run 'turnwise train --processes N'."
+            )
+        yield True
+        return
+
+    from turnwise.engine.jobs import crew
+
+    if launch.rank:
+        crew.assist()
+        yield False
+        return
+    with crew.joined():
+        if processes != 1:
+            raise BadInput(f"The launcher has already started {launch.size} processes, so leave out --processes.")
+        yield True
+
+
 def train(project: Project, model: str, plan: Plan, listener: Listener | None = None) -> TrainingReport:
     """`model` is "sdm", "vls" or "all". A promoted q_φ always brings an SDM fitted to it."""
     require_labels(project)
     seed = plan.seed or 0
     if model == "sdm":
         return TrainingReport(refit_sdm(project, plan.budget, seed=seed, listener=listener), None, peak_memory_gb())
+    plan = replace(plan, settings=replace(plan.settings, precision=launched_precision(plan.settings.precision)))
     if plan.processes > 1:
-        from turnwise.engine.vls.ranks import check_processes
+        from turnwise.engine.vls.spawning import check_processes
 
         check_processes(plan.processes)
     sdm = None

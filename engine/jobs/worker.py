@@ -50,9 +50,12 @@ def main(learner: str, folder: str, argument: str) -> None:
     from turnwise.engine.jobs.budget import Budget
     from turnwise.engine.jobs.checking import check_labels
     from turnwise.engine.jobs.checkpoints import Checkpoints
+    from turnwise.engine.jobs.course import Plan
     from turnwise.engine.jobs.fast import FastWorker
-    from turnwise.engine.jobs.slow import Plan, train_vls
+    from turnwise.engine.jobs.slow import train_vls
+    from turnwise.engine.vls.launch import forget_launch
 
+    forget_launch()
     with Project.open(Path(folder)) as project:
         if learner == "sdm":
             FastWorker(project, train=argument == "train").serve(requests)

@@ -26,10 +26,6 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16")) else None
 
 
-def uses_bf16(precision: str, device: torch.device) -> bool:
-    return autocast_dtype(precision, device) == torch.bfloat16
-
-
 def bound_kernel_caches() -> None:
     """oneDNN, which multiplies in bf16 on a CPU, keeps 1,024 kernels, one a shape, and here most shapes are new.
 

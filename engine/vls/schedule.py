@@ -3,11 +3,25 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 Stage = Literal["supervised", "semi-vl", "semi-st"]
 Losses = dict[str, float]
+# The learning rate beside its peak, given the steps that a phase has taken and the fraction of it that is done.
+Curve = Callable[[int, float], float]
+
+LEAST_RATE = 0.02
+
+
+def ramp(step: int, done: float) -> float:
+    """A short warm-up, then a straight line down to nearly nothing."""
+    return min(1.0, max((step + 1) / 20, done / 0.05)) * max(LEAST_RATE, 1 - done)
+
+
+def triangle(step: int, done: float) -> float:
+    """The paper's: straight up through the first fifth, and straight down through the rest."""
+    return max(LEAST_RATE, min(done / 0.2, (1 - done) / 0.8))
 
 
 @dataclass(frozen=True)
@@ -19,45 +33,76 @@ class Phase:
     step: Callable[[float], Losses]  # given the factor for this step
 
 
+@dataclass(frozen=True)
+class Place:
+    """How far a run has got, by both measures, so that it can go on under either kind of budget."""
+
+    phase: int = 0
+    done: float = 0.0  # of that phase
+    step: int = 0
+    seconds: float = 0.0
+    opening_step: int = 0  # where the phase began
+    opening_seconds: float = 0.0
+    steps_left: int | None = None
+    seconds_left: float | None = None
+
+
 class Step(NamedTuple):
     stage: Stage
-    number: int
+    place: Place
     fraction: float  # of the whole run
     losses: Losses
+    is_last: bool
 
 
 def run_phases(
-    phases: Sequence[Phase], *, seconds: float | None, steps: int | None, agree: Callable[[float], float]
+    phases: Sequence[Phase],
+    *,
+    seconds: float | None,
+    steps: int | None,
+    agree: Callable[[float], float],
+    curve: Curve = ramp,
+    start: Place | None = None,
 ) -> Iterator[Step]:
     """Each phase takes at least one step, as far as `steps` allows.
 
     Processes' clocks differ, so `agree` must give all of them the same figure for how far a phase has got.
     """
-    started, step = time.monotonic(), 0
-    total = steps or (math.inf if seconds is None else max(seconds, 1e-3))
+    place = start or Place()
+    started = time.monotonic() - place.seconds
+    if steps:
+        total = _extent(steps, place.step, place.steps_left)
+    else:
+        total = math.inf if seconds is None else _extent(max(seconds, 1e-3), place.seconds, place.seconds_left)
 
-    def spent() -> float:
-        return step if steps else time.monotonic() - started
-
-    for number, phase in enumerate(phases):
-        opened, first = spent(), step
+    for number, phase in list(enumerate(phases))[place.phase :]:
+        if number != place.phase:
+            place = replace(place, phase=number, done=0.0, opening_step=place.step, opening_seconds=place.seconds)
+        opened = place.opening_step if steps else place.opening_seconds
         allowed = (total - opened) * phase.share / sum(later.share for later in phases[number:])
-        done = 0.0
-        while done < 1 and step != steps:
-            losses = phase.step(phase.rate * rate_factor(step - first, done))
-            step += 1
-            taken = step - first
+        while place.done < 1 and not (steps and place.step == total):
+            losses = phase.step(phase.rate * curve(place.step - place.opening_step, place.done))
+            step, elapsed = place.step + 1, time.monotonic() - started
+            spent, taken = step if steps else elapsed, step - place.opening_step
             if allowed <= 0:
                 done = 1.0
             elif steps:
                 done = taken / max(1, round(allowed))
             else:  # counting the next step in stops a step early rather than a step late
-                done = max((spent() - opened) * (1 + 1 / taken) / allowed, taken / phase.most_steps)
-            done = agree(min(done, 1.0))
-            by_phases = sum(earlier.share for earlier in phases[:number]) + phase.share * done
-            yield Step(phase.stage, step, min(1.0, max(spent() / total, by_phases)), losses)
+                done = max((spent - opened) * (1 + 1 / taken) / allowed, taken / phase.most_steps)
+            place = replace(
+                place,
+                done=agree(min(done, 1.0)),
+                step=step,
+                seconds=elapsed,
+                steps_left=round(total - step) if steps else None,
+                seconds_left=None if steps or seconds is None else max(total - elapsed, 0.0),
+            )
+            by_phases = sum(earlier.share for earlier in phases[:number]) + phase.share * place.done
+            is_last = place.steps_left == 0 or (place.done == 1 and number == len(phases) - 1)
+            yield Step(phase.stage, place, min(1.0, max(spent / total, by_phases)), losses, is_last)
 
 
-def rate_factor(step: int, done: float) -> float:
-    """A short warm-up, then a straight line down to nearly nothing."""
-    return min(1.0, max((step + 1) / 20, done / 0.05)) * max(0.02, 1 - done)
+def _extent(limit: float, spent: float, left: float | None) -> float:
+    """A whole run's length. One that goes on takes what it had left, or more under a longer limit, within `limit`."""
+    return spent + (limit if left is None else min(limit, max(limit - spent, left)))

@@ -3,36 +3,39 @@
 The loop yields a record after every step. Logging, saving and cancelling belong to its caller.
 """
 
+import json
 import math
 import random
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from safetensors import SafetensorError
 
-from turnwise.engine.vls.compact import CompactLearner
+from turnwise.engine.vls.deck import Deck
 from turnwise.engine.vls.decoding import WIDTH
-from turnwise.engine.vls.learner import Draw, Learner, Objective, Role
+from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
+from turnwise.engine.vls.learner import Learner, Objective, Role
 from turnwise.engine.vls.optimizing import Optimizer
+from turnwise.engine.vls.presets import make_learner
 from turnwise.engine.vls.ranks import join_ranks
+from turnwise.engine.vls.recipes import RECIPES
 from turnwise.engine.vls.roles import Chatting, Labeling
-from turnwise.engine.vls.schedule import Losses, Phase, Stage, run_phases
-from turnwise.storage.errors import NotReady
+from turnwise.engine.vls.schedule import Losses, Phase, Place, Stage, run_phases
+from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
+T = TypeVar("T")
+
 CHAT_FIRST_Q_SHARE = 0.2
-MAX_EPOCHS = 12
-MAX_SEMI_EPOCHS = 4
-SEMI_RATE = 0.5  # the second stage's learning rate, beside the first's
-REPLAY = 3  # unlabeled minibatches for each labeled one, as in the authors' code at 10% labeled
-GPU_BATCH = 4
 ROLES: tuple[Role, ...] = ("q", "p")
+LOOP_FILE = "loop.json"  # what makes a checkpoint a resume point
 
 
 @dataclass(frozen=True)
@@ -45,27 +48,9 @@ class Progress:
     unlabeled_seen: int
 
 
-class Deck:
-    """Dialogs' numbers, shuffled epoch after epoch. Processes shuffle alike and deal them out, so none runs dry."""
-
-    def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
-        self.size, self._name, self._rank, self._processes = size, name, rank, processes
-        self.dealt = 0  # to all processes together
-        self._epoch: tuple[int, list[int]] = (-1, [])
-
-    def deal(self, each: int) -> list[Draw]:
-        first = self.dealt + self._rank * each
-        self.dealt += self._processes * each
-        return [Draw(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)]
-
-    def _number(self, place: int) -> int:
-        epoch, index = divmod(place, self.size)
-        if self._epoch[0] != epoch:
-            self._epoch = epoch, random.Random(f"{self._name}/epoch {epoch}").sample(range(self.size), self.size)
-        return self._epoch[1][index]
-
-
 class Trainer:
+    """With several processes, each builds one from the same arguments, in its own time, and then all run it."""
+
     def __init__(
         self,
         labeled: Sequence[Dialog],
@@ -77,39 +62,49 @@ class Trainer:
         resume: Path | None = None,
         chat_first: bool = False,
     ) -> None:
-        """`chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's."""
+        """`resume` is a checkpoint to start from, or a resume point, whose run the next one then completes.
+
+        `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
+        """
         if not labeled:
             raise NotReady("VLS-GPT has no labeled training dialogs to learn from. Label or import some first.")
         self._unlabeled = [dialog.without_labels() for dialog in unlabeled if dialog.origin != "chat"]
         self._settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE) if chat_first else settings
-        self._accelerator = accelerator = join_ranks()
-        self._batch_size = settings.batch_size or (GPU_BATCH if accelerator.device.type == "cuda" else 1)
-        self._stride = self._batch_size * accelerator.num_processes
+        self._recipe = recipe = RECIPES[settings.preset]
+        self._ranks = ranks = join_ranks()
+        batching = recipe.gpu if ranks.device.type == "cuda" else recipe.cpu
+        self._batch_size, self._piece = settings.batch_size or batching.batch, batching.piece
+        self._stride = self._batch_size * ranks.size
+        self._seed = seed
+        bound_kernel_caches()
         torch.manual_seed(seed)
 
-        self.learner: Learner[Any] = CompactLearner(
-            labeled, ontology, self._settings, device=accelerator.device, resume=resume
-        )
-        self._optimizers = {
-            role: Optimizer(self.learner.weights(role), accelerator, settings.learning_rate) for role in ROLES
-        }
-        deck = partial(Deck, rank=accelerator.process_index, processes=accelerator.num_processes)
+        self.learner: Learner[Any] = make_learner(labeled, ontology, self._settings, device=ranks.device, resume=resume)
+        in_fp16 = autocast_dtype(settings.precision, ranks.device) == torch.float16
+        self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=in_fp16)
+        optimizer = partial(Optimizer, learning_rate=settings.learning_rate, betas=recipe.betas)
+        self._optimizers = {role: optimizer(self.learner.weights(role), ranks, self._scaler) for role in ROLES}
+        deck = partial(Deck, rank=ranks.rank, processes=ranks.size)
         self._labeled_deck = deck(len(labeled), f"{seed}/labeled")
         self._unlabeled_deck = deck(len(self._unlabeled), f"{seed}/unlabeled")
         self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
         self._mixed_steps = 0
         self._p_is_new = not self.learner.resumed
+        self.place = Place()
+        self._outline: list[str] = []  # the phases of the run that `place` is in, until that run ends
+        if resume is not None and self.learner.resumed and (resume / LOOP_FILE).exists():
+            self._load_point(resume)
 
     def run(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
         """Train for `seconds`, or for `steps`, which is repeatable. With neither, until more would only memorise."""
-        return self._progress(self._phases(), seconds, steps)
+        return self._begin(self._phases(), seconds, steps)
 
     def run_second_stage(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
         """One arm of an experiment: the whole budget goes to the second stage, however many epochs that makes.
 
         Under `sup-only` that stage has its labeled minibatches alone.
         """
-        return self._progress([replace(self._second_stage(1.0), most_steps=math.inf)], seconds, steps)
+        return self._begin([replace(self._second_stage(1.0), most_steps=math.inf)], seconds, steps)
 
     def save(self, folder: Path) -> None:
         self.learner.save(folder)
@@ -123,16 +118,69 @@ class Trainer:
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
         return self.learner.seconds_to_guess(dialogs)
 
+    @property
+    def can_pause(self) -> bool:
+        """Whether a run is under way, and has used all that it sampled ahead, which a resume point does not hold."""
+        return bool(self._outline) and not self._sampled
+
+    @property
+    def point_bytes(self) -> int:
+        """About a resume point's size: each trained weight, its two moments, and as much again that is frozen."""
+        return 4 * sum(weight.nbytes for optimizer in self._optimizers.values() for weight in optimizer.weights)
+
+    def save_point(self, folder: Path) -> None:
+        """Write a resume point, between two steps at which the trainer `can_pause`."""
+        self.learner.save(folder, exact=True)
+        for role, optimizer in self._optimizers.items():
+            optimizer.save(folder / f"{role}-adam.safetensors")
+        loop = {
+            "place": asdict(self.place),
+            "outline": self._outline,
+            "labeled": (self._labeled_deck.size, self._labeled_deck.dealt),
+            "unlabeled": (self._unlabeled_deck.size, self._unlabeled_deck.dealt),
+            "mixed_steps": self._mixed_steps,
+            "p_is_new": self._p_is_new,
+            "scaler": self._scaler.state_dict(),
+        }
+        (folder / LOOP_FILE).write_text(json.dumps(loop), encoding="utf-8")
+
+    def _load_point(self, folder: Path) -> None:
+        try:
+            loop = json.loads((folder / LOOP_FILE).read_text(encoding="utf-8"))
+            self.place, self._outline = Place(**loop["place"]), loop["outline"]
+            self._labeled_deck.go_on(*loop["labeled"])
+            self._unlabeled_deck.go_on(*loop["unlabeled"])
+            self._mixed_steps, self._p_is_new = loop["mixed_steps"], loop["p_is_new"]
+            if loop["scaler"]:
+                self._scaler.load_state_dict(loop["scaler"])
+            for role, optimizer in self._optimizers.items():
+                optimizer.load(folder / f"{role}-adam.safetensors")
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+            raise TurnwiseError(f"The resume point {folder} is damaged: {error}") from error
+
+    def _begin(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
+        outline = [f"{phase.stage} {phase.share}" for phase in phases]
+        if outline != self._outline:
+            self.place, self._outline = Place(), outline
+        for optimizer in self._optimizers.values():  # machines may have cached different versions of a backbone
+            self._ranks.copy_firsts(optimizer.weights)
+        return self._progress(phases, seconds, steps)
+
     def _progress(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
-        for step in run_phases(phases, seconds=seconds, steps=steps, agree=self._agreed):
+        phases = [replace(phase, step=partial(self._step, phase.step)) for phase in phases]
+        curve, agree = self._recipe.curve, self._ranks.firsts
+        for step in run_phases(phases, seconds=seconds, steps=steps, agree=agree, curve=curve, start=self.place):
+            self.place = step.place
+            if step.is_last:
+                self._outline = []
             labeled = min(self._labeled_deck.dealt, self._labeled_deck.size)
-            unlabeled = min(self._mixed_steps * self._stride, len(self._unlabeled))
-            yield Progress(step.stage, step.number, step.fraction, step.losses, labeled, unlabeled)
+            unlabeled = min(self._unlabeled_deck.dealt - len(self._sampled) * self._stride, len(self._unlabeled))
+            yield Progress(step.stage, step.place.step, step.fraction, step.losses, labeled, unlabeled)
 
     def _phases(self) -> list[Phase]:
         q_share = self._settings.q_share
         semi = self._settings.semi_share if self._mixes else 0.0
-        most = MAX_EPOCHS * math.ceil(self._labeled_deck.size / self._stride)
+        most = self._recipe.epochs * math.ceil(self._labeled_deck.size / self._stride)
         phases = [
             Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._teach, "q")),
             Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._teach, "p")),
@@ -145,28 +193,33 @@ class Trainer:
         return bool(self._unlabeled) and self._settings.method != "sup-only"
 
     def _second_stage(self, share: float) -> Phase:
-        most = MAX_SEMI_EPOCHS * math.ceil(len(self._unlabeled) / self._stride)
+        most = self._recipe.semi_epochs * math.ceil(len(self._unlabeled) / self._stride)
         if not self._mixes:
-            return Phase("supervised", share, most, SEMI_RATE, self._teach_both)
+            return Phase("supervised", share, most, self._recipe.semi_rate, self._teach_both)
         stage: Stage = "semi-st" if self._settings.method == "semi-st" else "semi-vl"
-        return Phase(stage, share, most, SEMI_RATE, self._teach_mix)
+        return Phase(stage, share, most, self._recipe.semi_rate, self._teach_mix)
+
+    def _step(self, teach: Callable[[float], Losses], rate: float) -> Losses:
+        # Dropout then depends on the place alone, and a resume point needs no generator's state.
+        torch.manual_seed(random.Random(f"{self._seed}/{self.place.step}/{self._ranks.rank}").getrandbits(32))
+        return self._ranks.means(teach(rate))
 
     def _teach(self, role: Role, rate: float) -> Losses:
         if role == "p" and self._p_is_new:
             self.learner.begin_p()
             self._p_is_new = False
-        return self._update(self.learner.supervised(role, self._labeled_deck.deal(self._batch_size)), rate)
+        return self._update(partial(self.learner.supervised, role), self._labeled_deck.deal(self._batch_size), rate)
 
     def _teach_both(self, rate: float) -> Losses:
         return self._teach("q", rate) | self._teach("p", rate)
 
     def _teach_mix(self, rate: float) -> Losses:
         """An unlabeled minibatch, and before every few a labeled one."""
-        losses = self._teach_both(rate) if self._mixed_steps % REPLAY == 0 else {}
+        losses = self._teach_both(rate) if self._mixed_steps % self._recipe.replay == 0 else {}
         if not self._sampled:
             self._sample_ahead()
         self._mixed_steps += 1
-        return losses | self._update(self.learner.unsupervised(self._sampled.popleft()), rate)
+        return losses | self._update(self.learner.unsupervised, self._sampled.popleft(), rate)
 
     def _sample_ahead(self) -> None:
         """Sample, then forward: h is decoded for many steps at once, but a short run decodes little it never uses."""
@@ -175,11 +228,16 @@ class Trainer:
         samples = iter(self.learner.sample([self._unlabeled[draw.number] for hand in hands for draw in hand]))
         self._sampled.extend([(next(samples), draw.rng) for draw in hand] for hand in hands)
 
-    def _update(self, objective: Objective, rate: float) -> Losses:
-        self._accelerator.backward(objective.loss)
-        for role in objective.roles:
-            self._optimizers[role].step(rate)
-        return dict(objective.terms)
-
-    def _agreed(self, done: float) -> float:
-        return self._accelerator.reduce(torch.tensor(done, device=self._accelerator.device), "mean").item()
+    def _update(self, objective_of: Callable[[Sequence[T]], Objective], batch: Sequence[T], rate: float) -> Losses:
+        """One step of the optimizers, on a gradient gathered in pieces that fit in memory."""
+        losses: Losses = {}
+        for start in range(0, len(batch), self._piece):
+            piece = batch[start : start + self._piece]
+            objective, share = objective_of(piece), len(piece) / len(batch)
+            self._scaler.scale(share * objective.loss).backward()
+            for name, value in objective.terms.items():
+                losses[name] = losses.get(name, 0.0) + share * value
+        stepped = [self._optimizers[role].step(rate) for role in objective.roles]
+        if any(stepped):
+            self._scaler.update()
+        return losses

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
+from turnwise.engine.vls.launch import Launch
 from turnwise.storage.settings import METHODS
 from turnwise.studio import api
 from turnwise.studio.commands.output import print_json, print_table, progress, results
@@ -29,6 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    if Launch.read().rank:  # a launcher's other processes take their orders from the first, and print nothing
+        api.train(args.project)
+        return
     with results() as out:
         with progress() as show:
             report = api.train(
@@ -55,6 +59,10 @@ def _rows(report: Mapping[str, Any]) -> dict[str, str]:
             rows["Edits saved"] = f"{sdm['edits_saved']:.3f}, on {sdm['judged_dialogs']} held-out dialogs"
     if vls := report["vls"]:
         rows["VLS-GPT"] = f"{vls['checkpoint']}, from {vls['resumed_from'] or 'the pretrained model'}"
+        if (step := vls["resumed_at_step"]) is not None:
+            rows["Resumed"] = f"a stopped run, at step {step:,}" if step else "a stopped run's weights, from step 0"
+        if vls["processes"] > 1:
+            rows["Processes"] = str(vls["processes"])
         rows["Stages"] = ", then ".join(f"{stage} ({steps:,} steps)" for stage, steps in vls["stages"].items())
         rows["Dialogs seen"] = (
             f"{vls['labeled_seen']:,} labeled and {vls['unlabeled_seen']:,} unlabeled; "

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, Manifest, Serving
-from turnwise.engine.jobs.slow import resume_point
+from turnwise.engine.jobs.origins import origins
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.settings import VlsSettings
 
@@ -45,8 +45,9 @@ def test_pruning_keeps_the_served_and_the_newest(checkpoints):
     for run in range(1, 12):
         write(checkpoints, run)
     (checkpoints.folder / "my-notes").mkdir()
+    checkpoints.resume_points.folder.mkdir()
     checkpoints.update(lambda _: Serving(q="vls-2", p="vls-4", latest="vls-9"))
-    assert names(checkpoints) == ["my-notes", "vls-11", "vls-2", "vls-4", "vls-9"]
+    assert names(checkpoints) == ["my-notes", "vls-11", "vls-2", "vls-4", "vls-9", "vls.resume"]
 
 
 @pytest.mark.parametrize(
@@ -82,15 +83,16 @@ def test_an_unreadable_serving_file_is_never_overwritten(checkpoints, text, mess
     assert path.read_text() == text
 
 
-def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(checkpoints, monkeypatch):
-    for part in "qp":
-        monkeypatch.setattr(f"turnwise.engine.jobs.models._read_{part}", lambda folder, precision: folder)
+def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(checkpoints):
+    def offered(**settings):
+        return [origin.checkpoint for origin in origins(checkpoints, VlsSettings(backbone="tiny", **settings))]
+
     served, latest = write(checkpoints, 1), write(checkpoints, 2)
     checkpoints.update(lambda _: Serving(q=served, latest=latest, refusals=1))
-    assert resume_point(checkpoints, VlsSettings(backbone="tiny")) == latest
-    assert resume_point(checkpoints, VlsSettings(backbone="tiny", layers=1)) is None
+    assert offered() == [latest, served]
+    assert offered(layers=1) == offered(preset="paper") == []
     (checkpoints.folder / latest / "p" / "weights").write_bytes(b"")
-    assert resume_point(checkpoints, VlsSettings(backbone="tiny")) == served
+    assert offered() == [served]
 
 
 def test_a_manifest_of_the_wrong_shape_counts_as_damage(checkpoints):

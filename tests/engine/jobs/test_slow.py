@@ -8,14 +8,15 @@ from types import SimpleNamespace
 import pytest
 
 from tests.projects import make_project, save, toy_dialogs
-from turnwise.engine.jobs import judging, models, slow
+from turnwise.engine.jobs import judging, models
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.course import Costs, Course, Plan
 from turnwise.engine.jobs.fast import FastWorker
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.proposing import Proposer, score_proposer
 from turnwise.engine.jobs.refit import refit_sdm
-from turnwise.engine.jobs.slow import Plan, train_vls
+from turnwise.engine.jobs.slow import train_vls
 from turnwise.engine.jobs.snapshot import is_held
 from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.training import train
@@ -34,6 +35,7 @@ class World:
     fits: list = field(default_factory=list)
     decoded: list = field(default_factory=list)
     judged_on_own_training: int = 0
+    resumed_at: int = 0
 
 
 @pytest.fixture
@@ -58,6 +60,15 @@ def world(monkeypatch):
 
         def response_loss(self, dialogs, ontology):
             return self.loss
+
+        def seconds_to_guess(self, dialogs):
+            return 0.0
+
+        def run(self, seconds, steps):
+            self.place = SimpleNamespace(step=world.resumed_at)
+            losses = {"q": self.loss}
+            step = SimpleNamespace(stage="supervised", step=1, fraction=1.0, losses=losses)
+            return iter([SimpleNamespace(**vars(step), labeled_seen=1, unlabeled_seen=0)])
 
         def save(self, folder):
             for part in "qp":
@@ -86,17 +97,16 @@ def world(monkeypatch):
             folder.mkdir()
             (folder / "model.json").write_text(json.dumps(self.seen))
 
-    def start(course):
+    def trainer(course):
+        for part in "qp" if course.resume else "":
+            getattr(models, f"_read_{part}")(course.resume / part, "fp32")
         world.courses.append(course)
-        step = SimpleNamespace(
-            stage="supervised", step=1, fraction=1.0, losses={"q": world.loss}, labeled_seen=1, unlabeled_seen=0
-        )
-        return Vls(world.skill, world.loss), iter([step])
+        return Vls(world.skill, world.loss)
 
     def read_vls(folder, precision):
         return Vls(*json.loads((folder / "model.json").read_text()))
 
-    monkeypatch.setattr(slow.Course, "start", start)
+    monkeypatch.setattr(Course, "trainer", trainer)
     monkeypatch.setattr(judging, "Sdm", Sdm)
     monkeypatch.setattr(models, "_read_sdm", lambda folder: Sdm(json.loads((folder / "model.json").read_text())))
     monkeypatch.setattr(models, "_read_q", read_vls)
@@ -212,7 +222,7 @@ def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
 def test_a_crash_is_recorded_and_the_last_good_model_kept(project, world, monkeypatch):
     run(project, world)
     before = serving(project)
-    monkeypatch.setattr(slow.Course, "start", lambda course: 1 / 0)
+    monkeypatch.setattr(Course, "trainer", lambda course: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(project, world)
     job = engine_status(project).slow
@@ -234,13 +244,10 @@ def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(p
 
 
 @pytest.mark.parametrize(("budget", "training"), [(1800, 1800 - 6 - 1.4 * 150), (100, 65)])
-def test_training_leaves_time_for_judging_but_keeps_most_of_it(project, monkeypatch, budget, training):
-    trainer = SimpleNamespace(seconds_to_guess=len, run=lambda seconds, steps: seconds)
-    monkeypatch.setattr("turnwise.engine.vls.training.Trainer", lambda *_, **__: trainer)
+def test_training_leaves_time_for_judging_but_keeps_most_of_it(monkeypatch, budget, training):
     monkeypatch.setattr(Budget, "left", property(lambda self: self.deadline))
-    plan = Plan(project.settings.vls, Budget(budget))
-    course = slow.Course([], [], None, plan, 0, None, slow.Costs(100, TRAIN[:50]))
-    assert course.start()[1] == pytest.approx(training)
+    seconds = Costs(100, TRAIN[:50]).training_seconds(SimpleNamespace(seconds_to_guess=len), Budget(budget))
+    assert seconds == pytest.approx(training)
 
 
 def test_training_is_refused_untouched_while_the_lock_is_held(project, world):

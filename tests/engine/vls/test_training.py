@@ -1,12 +1,10 @@
 import json
 import random
 from dataclasses import replace
-from functools import partial
 
 import pytest
 import torch
 
-from tests.engine.vls.ranked import train
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls import schedule
@@ -14,8 +12,8 @@ from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.inference import Inference
 from turnwise.engine.vls.lessons import MAX_TOKENS, Lesson
 from turnwise.engine.vls.objectives import Batch
-from turnwise.engine.vls.ranks import check_processes, helpers
 from turnwise.engine.vls.schedule import Phase, run_phases
+from turnwise.engine.vls.spawning import check_processes
 from turnwise.engine.vls.tokens import Source
 from turnwise.engine.vls.training import Trainer
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
@@ -196,11 +194,3 @@ def test_more_processes_than_gpus_are_refused(monkeypatch):
     check_processes(2)
     with pytest.raises(BadInput, match="needs a GPU for each"):
         check_processes(3)
-
-
-def test_two_processes_train_one_model_on_uneven_data(settings, tmp_path):
-    with helpers(2, partial(train, settings, tmp_path / "second")):
-        train(settings, tmp_path / "first")
-    train(settings, tmp_path / "alone")
-    first, second, alone = ((tmp_path / name).read_text() for name in ("first", "second", "alone"))
-    assert first == second != alone
