@@ -3,10 +3,16 @@
 A field's metadata bounds it: `min` and `max` (inclusive), or `choices`.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 METHODS = ("semi-vl", "semi-st", "sup-only")
-PRESETS = ("compact", "paper")
+# Each preset, with the defaults of `[vls]` that it changes.
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "compact": {},
+    "paper": {"tune": "all", "learning_rate": 1e-4, "q_share": 0.5, "kl_pull": 1.0, "guide_weight": 0.0},
+}
 # Semi-ST's loss, on the answer alone or on h too, and whether h enters by the straight-through trick.
 SELF_TRAININGS = ("response-stt", "response", "joint-stt", "joint")
 ORDERS = ("informative", "random", "file")
@@ -49,3 +55,5 @@ class Settings:
     vls: VlsSettings = field(default_factory=VlsSettings)
     retrain: RetrainSettings = field(default_factory=RetrainSettings)
     queue: QueueSettings = field(default_factory=QueueSettings)
+    # No section: what the user set, by keys such as "vls.layers". A preset leaves these alone.
+    given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)

@@ -5,7 +5,7 @@ import math
 import tomllib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import Field, asdict, fields, replace
+from dataclasses import Field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +13,20 @@ import tomli_w
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.sources import Source
-from turnwise.storage.settings import Settings
+from turnwise.storage.settings import PRESETS, Settings, VlsSettings
 
 FORMAT = 1
 
+_SECTIONS = {name: section for name, section in vars(Settings()).items() if is_dataclass(section)}
 _FIELDS: dict[str, Field[Any]] = {
-    f"{section.name}.{field.name}": field
-    for section in fields(Settings)
-    for field in fields(getattr(Settings(), section.name))
+    f"{name}.{field.name}": field for name, section in _SECTIONS.items() for field in fields(section)
 }
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
 
 
 def template() -> str:
     """A new project's file. The defaults are comments, so that a later release's better ones take effect."""
-    lines = tomli_w.dumps(asdict(Settings())).splitlines()
+    lines = tomli_w.dumps({name: vars(section) for name, section in _SECTIONS.items()}).splitlines()
     settings = "\n".join(f"# {line}" if "=" in line else line for line in lines)
     return f"# This project's settings. Remove a line's # to change its default.\nformat = {FORMAT}\n\n{settings}\n"
 
@@ -97,4 +96,12 @@ def _with(settings: Settings, key: str, value: Any) -> Settings:
     if "max" in bounds and value > bounds["max"]:
         raise BadInput(f"{key} must be at most {bounds['max']}, not {value}.")
     section, name = key.split(".")
-    return replace(settings, **{section: replace(getattr(settings, section), **{name: value})})
+    changes = {name: value} | (_preset_defaults(value, settings) if key == "vls.preset" else {})
+    changed = {section: replace(getattr(settings, section), **changes)}
+    return replace(settings, given={**settings.given, key: value}, **changed)
+
+
+def _preset_defaults(preset: str, settings: Settings) -> dict[str, Any]:
+    """What taking up a preset changes, and what leaving the present one changes back."""
+    defaults = {name: getattr(VlsSettings(), name) for name in PRESETS[settings.vls.preset]} | dict(PRESETS[preset])
+    return {name: value for name, value in defaults.items() if f"vls.{name}" not in settings.given}

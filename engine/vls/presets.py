@@ -1,5 +1,6 @@
 """The one place that tells the presets apart: by the settings for training, and by a checkpoint's own record."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,26 @@ from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.compact import CompactLearner
 from turnwise.engine.vls.inference import Inference
 from turnwise.engine.vls.learner import Learner
+from turnwise.engine.vls.paper.bot import PaperBot
+from turnwise.engine.vls.paper.inference import PaperInference
+from turnwise.engine.vls.paper.learner import PaperLearner
+from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
-from turnwise.storage.settings import VlsSettings
+from turnwise.storage.settings import PRESETS, VlsSettings
 
 
 def load_inference(folder: Path, *, precision: str = "auto") -> Labeling:
+    if _preset_of(folder) == "paper":
+        return PaperInference(PaperModel.load(folder, precision=precision))
     return Inference.load(folder, precision=precision)
 
 
 def load_bot(folder: Path, *, precision: str = "auto") -> Chatting:
+    if _preset_of(folder) == "paper":
+        return PaperBot(PaperModel.load(folder, precision=precision))
     return Bot.load(folder, precision=precision)
 
 
@@ -32,4 +42,18 @@ def make_learner(
     device: torch.device,
     resume: Path | None = None,
 ) -> Learner[Any]:
-    return CompactLearner(labeled, ontology, settings, device=device, resume=resume)
+    """A checkpoint to `resume` is passed over if it is of the other preset."""
+    if resume is not None and _preset_of(resume / "q") != settings.preset:
+        resume = None
+    learner = PaperLearner if settings.preset == "paper" else CompactLearner
+    return learner(labeled, ontology, settings, device=device, resume=resume)
+
+
+def _preset_of(folder: Path) -> str:
+    try:
+        preset = json.loads((folder / "model.json").read_text(encoding="utf-8")).get("preset", "compact")
+    except (OSError, ValueError, AttributeError) as error:
+        raise TurnwiseError(f"The checkpoint {folder} is damaged: {error}") from error
+    if preset not in PRESETS:
+        raise TurnwiseError(f"The checkpoint {folder} has the preset {preset!r}, which needs a newer Turnwise.")
+    return preset

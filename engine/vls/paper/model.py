@@ -1,0 +1,112 @@
+"""One of the two models: a backbone with marks added to its vocabulary, all of which its tied head scores."""
+
+import json
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.initialization import no_init_weights
+
+from turnwise.engine.text.lexicon import Lexicon, counts_from_json, counts_to_json
+from turnwise.engine.vls.backbone import ATTENTION, Segment, run_packed
+from turnwise.engine.vls.codec import Codec
+from turnwise.engine.vls.hardware import autocast_dtype, best_device
+from turnwise.engine.vls.model import Memory
+from turnwise.engine.vls.paper.notation import Kind, Notation
+from turnwise.engine.vls.tokens import Symbol
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.records import ActKey
+from turnwise.storage.schema import Ontology
+
+FORMAT = 1
+
+
+class PaperModel:
+    def __init__(self, backbone: PreTrainedModel, tokenizer: Any, origin: str) -> None:
+        self.backbone, self.tokenizer, self.origin = backbone.eval(), tokenizer, origin
+        self.marks: list[Symbol] = []
+        self.memory = Memory()
+        self.longest: Mapping[Kind, int] = {}  # the most tokens that decoding gives a span
+        self.lock = threading.RLock()  # a tokenizer serves one thread at a time
+        self._dtype: torch.dtype | None = None
+        self._notation: Notation | None = None
+
+    @property
+    def embeddings(self) -> Tensor:
+        return self.backbone.get_input_embeddings().get_parameter("weight")
+
+    def place(self, device: torch.device, precision: str) -> "PaperModel":
+        self.backbone.to(device)  # type: ignore[arg-type]
+        self._dtype = autocast_dtype(precision, device)
+        return self
+
+    def codec(self, ontology: Ontology) -> Codec:
+        lexicon, positions = Lexicon(ontology, self.memory.counts), self.backbone.config.max_position_embeddings
+        return Codec(self.tokenizer, lexicon, self.memory.acts, positions=positions, attends_to_acts=False)
+
+    def notation(self, ontology: Ontology) -> Notation:
+        if self._notation is None or self._notation.codec.lexicon.ontology != ontology:
+            self._notation = Notation(self.codec(ontology), self.tokenizer, self.marks)
+        return self._notation
+
+    @torch.no_grad()
+    def adopt(self, marks: Iterable[Symbol]) -> None:
+        """Add a row for each new mark, starting from its name. This precedes any optimizer."""
+        new = [mark for mark in dict.fromkeys(marks) if mark not in self.marks]
+        self.marks += new
+        self.backbone.resize_token_embeddings(len(self.tokenizer) + len(self.marks), mean_resizing=False)
+        for row, mark in enumerate(new, len(self.embeddings) - len(new)):
+            name = " ".join(filter(None, mark)).lower()
+            self.embeddings[row] = self.embeddings[self.tokenizer.encode(f" {name}", add_special_tokens=False)].mean(0)
+        self._notation = None
+
+    def embed(self, tokens: Sequence[int]) -> Tensor:
+        return self.backbone.get_input_embeddings()(torch.tensor(tokens, device=self.embeddings.device))
+
+    def hidden(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
+        with torch.autocast(embeddings.device.type, dtype=self._dtype, enabled=self._dtype is not None):
+            return run_packed(self.backbone, embeddings, segments)
+
+    def log_probs(self, hidden: Tensor) -> Tensor:
+        """[positions, vocabulary]. Never in half precision: GPT-2's logits are near −100, where bf16 steps by 0.5."""
+        return (hidden.float() @ self.embeddings.T).log_softmax(dim=1)
+
+    def save(self, folder: Path, *, exact: bool) -> None:
+        """The folder needs nothing else. Unless `exact`, weights are kept in half precision."""
+        for part in (self.backbone.config, self.tokenizer):
+            part.save_pretrained(folder)
+        dtype = torch.float32 if exact else torch.float16
+        weights = {name: tensor.to("cpu", dtype).contiguous() for name, tensor in self.backbone.state_dict().items()}
+        try:
+            save_file(weights, folder / "weights.safetensors")
+        except SafetensorError as error:
+            raise OSError(f"{folder}: {error}") from error
+        memory = {"counts": counts_to_json(self.memory.counts), "acts": self.memory.acts, "cues": self.memory.cues}
+        own = {"preset": "paper", "format": FORMAT, "origin": self.origin, "marks": self.marks, "longest": self.longest}
+        (folder / "model.json").write_text(json.dumps(own | memory), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path, *, precision: str = "auto") -> "PaperModel":
+        try:
+            own = json.loads((folder / "model.json").read_text(encoding="utf-8"))
+            if own["format"] > FORMAT:
+                raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
+            config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+            with no_init_weights():
+                backbone = AutoModel.from_config(config, attn_implementation=ATTENTION, dtype=torch.float32)
+            backbone.load_state_dict(load_file(folder / "weights.safetensors"))
+            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
+            model = cls(backbone, tokenizer, own["origin"])
+            model.marks, model.longest = [Symbol(*mark) for mark in own["marks"]], own["longest"]
+            model.memory = Memory(counts_from_json(own["counts"]), tuple(ActKey(*a) for a in own["acts"]), own["cues"])
+            if len(tokenizer) + len(model.marks) != len(model.embeddings):
+                raise ValueError("its tokenizer does not match its weights.")
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+            raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
+        return model.place(best_device(), precision)
