@@ -18,6 +18,8 @@ from turnwise.storage.schema import Ontology, SlotSpec
 Counts = Mapping[Slot, Mapping[str, int]]
 CountsJson = list[tuple[str, str, dict[str, int]]]
 
+KEPT_TEXTS = 2_048  # whose mentions are remembered: each turn looks at all the messages before it
+
 
 class Mention(NamedTuple):
     start: int
@@ -75,6 +77,7 @@ class Lexicon:
                 self._targets[key].append((slot, key))
             for short, key in self._short_names(slot):
                 self._targets[short].append((slot, key))
+        self._mentions: dict[str, tuple[Mention, ...]] = {}
         self._find = lru_cache(maxsize=32_768)(Gazetteer(self._targets).find)
 
     @classmethod
@@ -84,7 +87,7 @@ class Lexicon:
     def without(self, dialog: Dialog) -> "Lexicon":
         """A cheap view that forgets one of the counted dialogs, so that it looks as new dialogs will."""
         view = copy.copy(self)
-        view._left_out = count_values([dialog])
+        view._left_out, view._mentions = count_values([dialog]), {}
         return view
 
     def spec(self, slot: Slot) -> SlotSpec:
@@ -140,10 +143,15 @@ class Lexicon:
 
     def mentions(self, text: str) -> tuple[Mention, ...]:
         """Every reading of every stretch of `text` as a slot's value, overlapping ones too, in reading order."""
+        if (known := self._mentions.get(text)) is not None:
+            return known
         found: dict[tuple[int, int, Slot, str], Mention] = {}
         for mention in sorted((*self._patterns(text), *self._phrases(text)), key=lambda mention: mention.borrowed):
             found.setdefault((mention.start, mention.end, mention.slot, key_of(mention.value)), mention)
-        return tuple(sorted(found.values()))
+        if len(self._mentions) >= KEPT_TEXTS:
+            self._mentions = {}
+        known = self._mentions[text] = tuple(sorted(found.values()))
+        return known
 
     def _patterns(self, text: str) -> Iterator[Mention]:
         for word in words(text):

@@ -12,16 +12,14 @@ from turnwise.engine.vls.decoding import Cursor, Decoding, answer_all, run_all
 from turnwise.engine.vls.exchange import Exchange
 from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.model import Model
-from turnwise.engine.vls.network import Vocabulary
 from turnwise.engine.vls.objectives import Batch, response_loss
 from turnwise.engine.vls.situation import Situation
 from turnwise.engine.vls.tape import Tape
-from turnwise.engine.vls.tokens import END_REPLY, Symbol, Token
+from turnwise.engine.vls.tokens import Token
+from turnwise.engine.vls.wording import Wording
 from turnwise.storage.records import Dialog, changes_between
 from turnwise.storage.schema import Ontology
 
-MAX_REPLY = 120  # tokens
-NO_REPEAT = 8  # greedy decoding loops unless a run of this many tokens may come only once
 KEPT_CHATS = 8  # whose key-value caches wait for their next turn, at up to 40 MB each
 
 
@@ -44,7 +42,7 @@ class Bot:
         with self._model.lock:
             codec = self._model.codec(ontology)
             cursor = self._resume(tuple(history), codec)
-            decoding = _answer(cursor, user, self._vocabulary(codec), drafts.append)
+            decoding = _answer(cursor, user, Wording(self._model, codec), drafts.append)
         odds = None
         while True:
             with self._model.lock:
@@ -64,12 +62,12 @@ class Bot:
         def talk(dialog: Dialog) -> Decoding[list[Exchange]]:
             cursor, exchanges = Cursor(Tape(codec, "p")), []
             for turn in dialog.turns:
-                exchanges.append((yield from _answer(cursor, turn.user, vocabulary)))
+                exchanges.append((yield from _answer(cursor, turn.user, wording)))
             return exchanges
 
         with self._model.lock:
             codec = self._model.codec(ontology)
-            vocabulary = self._vocabulary(codec)
+            wording = Wording(self._model, codec)
             return run_all(self._model.network, map(talk, dialogs))
 
     @torch.no_grad()
@@ -100,14 +98,9 @@ class Bot:
             tape.write_reply(exchange.template)
         return Cursor(tape)
 
-    @torch.no_grad()
-    def _vocabulary(self, codec: Codec) -> Vocabulary:
-        usable = (t for t in self._model.reply_tokens if not isinstance(t, Symbol) or t.slot in codec.placeholders)
-        return self._model.network.vocabulary([*usable, END_REPLY])
-
 
 def _answer(
-    cursor: Cursor, user: str, vocabulary: Vocabulary, watch: Callable[[Exchange], None] | None = None
+    cursor: Cursor, user: str, wording: Wording, watch: Callable[[Exchange], None] | None = None
 ) -> Decoding[Exchange]:
     """One turn. The tape is left as reading the exchange anew would leave it."""
     tape = cursor.tape
@@ -116,26 +109,14 @@ def _answer(
     tape.write_changes(grammar, changes_between(before, tape.after(guess.changes)[0]))
     tape.write_acts(grammar, guess.acts)
     situation = Situation.of(tape.lexicon, user, tape.state, guess.acts, focus=tape.focus, changed=bool(guess.changes))
+
+    def saying(tokens: Sequence[Token]) -> Exchange:
+        return situation.exchange(tape.codec.template_text(tokens))
+
     start = len(tape.tokens)
-    while len(written := tape.tokens[start:]) < MAX_REPLY:
-        if watch:
-            watch(situation.exchange(tape.codec.template_text(written)))
-        odds = yield from cursor.ask_word(vocabulary)
-        token = next((token for token in odds if _may_follow(written, token, situation)), END_REPLY)
-        if token == END_REPLY:
-            break
-        tape.say(token)
-    exchange = situation.exchange(tape.codec.template_text(written))
+    yield from wording.write(cursor, situation, lambda tokens: watch(saying(tokens)) if watch else None)
+    exchange = saying(tape.tokens[start:])
     tape.rewind(start)
     tape.write_reply(exchange.template)
     tape.heard(exchange.reply)
     return exchange
-
-
-def _may_follow(written: Sequence[Token], token: Token, situation: Situation) -> bool:
-    if token == END_REPLY:
-        return bool(written)
-    if isinstance(token, Symbol) and situation.lacks_entity_for(token.slot):
-        return False
-    run = [*written[1 - NO_REPEAT :], token]
-    return len(run) < NO_REPEAT or all(written[at : at + NO_REPEAT] != run for at in range(len(written)))

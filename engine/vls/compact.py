@@ -71,7 +71,9 @@ class CompactLearner:
         self.p.network.load_state_dict(self.q.network.state_dict())
 
     def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective:
-        batch = self._batch([self._lesson(n).excerpt(self._codec, rng).varied(rng) for n, rng in draws], role)
+        lessons = [self._lesson(number).excerpt(self._codec, rng).varied(rng) for number, rng in draws]
+        self._note_answers(lessons)
+        batch = self._batch(lessons, role)
         network = self._model(role).network
         hidden = batch.hidden(network)
         latent = latent_loss(network, batch, hidden)
@@ -98,6 +100,7 @@ class CompactLearner:
             response, latent = semi_st_losses(self.p, p_batch, through=settings.self_training.endswith("stt"))
             loss = response + LATENT_WEIGHT * latent if settings.self_training.startswith("joint") else response
             return Objective(loss, {"unlabeled response": response.item()}, ("p",))
+        self._note_answers(lessons)  # not under Semi-ST, whose acts were chosen without seeing the answer
         losses = semi_vl_losses(self.q, self.p, self._batch(lessons, "q"), p_batch, pull=settings.kl_pull)
         guided = losses.q_latent + LATENT_WEIGHT * losses.p_latent
         loss = losses.response + settings.kl_weight * losses.kl + settings.guide_weight * guided
@@ -132,10 +135,14 @@ class CompactLearner:
 
     def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
         tapes = [lesson.tape(self._codec, role) for lesson in lessons]
-        if role == "p":  # every process must score the answers over the same vocabulary
+        if role == "p":  # every process must have the same vocabulary
             used = [tape.tokens[at] for tape in tapes for at in tape.reply_positions]
             self.p.reply_tokens |= dict.fromkeys(gather_object(used))
         return Batch(tapes)
+
+    def _note_answers(self, lessons: Sequence[Lesson]) -> None:
+        taught = (turn for lesson in lessons for turn in lesson.turns if turn.teaches_reply)
+        self.p.phrasebook.add(gather_object([(turn.acts or (), turn.template) for turn in taught]))
 
     def _opening(self, dialog: Dialog) -> Dialog:
         fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))

@@ -21,6 +21,8 @@ from turnwise.storage.records import ActKey, Guess, Slot, fold
 
 WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15 MB of cache each
 MAX_ITEMS = 16  # changes, and acts, in one turn
+# Many acts would do in a reply, and share the odds. So p_θ stops only if that is likelier than all of them together.
+STOP_ODDS = 0.5
 RUNNERS_UP = 8  # of the words of a reply
 MIN_ODDS = 0.005  # runners-up below this are not worth storing
 
@@ -116,6 +118,8 @@ class Cursor:
         odds = yield from self.ask(options if len(steps) < MAX_ITEMS else {end: options[end]}, evidence)
         steps.append(odds)
         token = max(odds, key=odds.__getitem__)
+        if token == END_ACTS and self.tape.role == "p" and odds[token] < STOP_ODDS:
+            token = max((act for act in odds if act != END_ACTS), key=odds.__getitem__)
         assert isinstance(token, Symbol)
         self.tape.append([token])
         return token

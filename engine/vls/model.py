@@ -17,6 +17,7 @@ from turnwise.engine.vls.backbone import ATTENTION
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.network import Network
+from turnwise.engine.vls.phrasebook import Phrasebook
 from turnwise.engine.vls.tokens import Symbol, Token
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
@@ -42,6 +43,7 @@ class Model:
         self.origin = origin  # the backbone and layer count that it started from
         self.memory = memory
         self.reply_tokens: dict[Token, None] = {}  # p_θ's output vocabulary: an ordered set
+        self.phrasebook = Phrasebook()
         self.lock = threading.RLock()  # `codec` can grow the network
         self._codec: Codec | None = None
 
@@ -85,6 +87,7 @@ class Model:
             "acts": self.memory.acts,
             "cues": self.memory.cues,
             "reply_tokens": list(self.reply_tokens),
+            "answers": list(self.phrasebook),
         }
         (folder / "model.json").write_text(json.dumps(described), encoding="utf-8")
 
@@ -106,6 +109,8 @@ class Model:
             memory = Memory(counts_from_json(described["counts"]), acts, described["cues"], described["format"] > 1)
             model = cls(network, described["origin"], memory)
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
+            answers = described.get("answers", ())
+            model.phrasebook.add((tuple(ActKey(*act) for act in said), template) for said, template in answers)
         except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
         return model.place(best_device(), precision)
