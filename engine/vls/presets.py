@@ -1,6 +1,5 @@
 """The one place that tells the presets apart: by the settings for training, and by a checkpoint's own record."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from turnwise.engine.vls.paper.inference import PaperInference
 from turnwise.engine.vls.paper.learner import PaperLearner
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.engine.vls.saving import reading
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -50,10 +50,8 @@ def make_learner(
 
 
 def _preset_of(folder: Path) -> str:
-    try:
-        preset = json.loads((folder / "model.json").read_text(encoding="utf-8")).get("preset", "compact")
-    except (OSError, ValueError, AttributeError) as error:
-        raise TurnwiseError(f"The checkpoint {folder} is damaged: {error}") from error
+    with reading(folder) as described:
+        preset = str(described.get("preset", "compact"))
     if preset not in PRESETS:
         raise TurnwiseError(f"The checkpoint {folder} has the preset {preset!r}, which needs a newer Turnwise.")
     return preset

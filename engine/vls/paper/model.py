@@ -1,26 +1,23 @@
 """One of the two models: a backbone with marks added to its vocabulary, all of which its tied head scores."""
 
-import json
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
-from transformers.initialization import no_init_weights
+from transformers import PreTrainedModel
 
 from turnwise.engine.text.lexicon import Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.vls.backbone import ATTENTION, Segment, run_packed
+from turnwise.engine.vls.backbone import Segment, run_packed
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.notation import Kind, Notation
+from turnwise.engine.vls.paper.sequences import LEARNED
+from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
 from turnwise.engine.vls.tokens import Symbol
-from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
 from turnwise.storage.schema import Ontology
 
@@ -33,7 +30,7 @@ class PaperModel:
         self.marks: list[Symbol] = []
         self.memory = Memory()
         self.longest: Mapping[Kind, int] = {}  # the most tokens that decoding gives a span
-        self.lock = threading.RLock()  # a tokenizer serves one thread at a time
+        self.lock = threading.RLock()  # for the caches of the notation and its lexicon
         self._dtype: torch.dtype | None = None
         self._notation: Notation | None = None
 
@@ -78,35 +75,18 @@ class PaperModel:
         return (hidden.float() @ self.embeddings.T).log_softmax(dim=1)
 
     def save(self, folder: Path, *, exact: bool) -> None:
-        """The folder needs nothing else. Unless `exact`, weights are kept in half precision."""
-        for part in (self.backbone.config, self.tokenizer):
-            part.save_pretrained(folder)
-        dtype = torch.float32 if exact else torch.float16
-        weights = {name: tensor.to("cpu", dtype).contiguous() for name, tensor in self.backbone.state_dict().items()}
-        try:
-            save_file(weights, folder / "weights.safetensors")
-        except SafetensorError as error:
-            raise OSError(f"{folder}: {error}") from error
         memory = {"counts": counts_to_json(self.memory.counts), "acts": self.memory.acts, "cues": self.memory.cues}
         own = {"preset": "paper", "format": FORMAT, "origin": self.origin, "marks": self.marks, "longest": self.longest}
-        (folder / "model.json").write_text(json.dumps(own | memory), encoding="utf-8")
+        write_model(folder, self.backbone, self.backbone.config, self.tokenizer, own | memory, exact=exact)
 
     @classmethod
     def load(cls, folder: Path, *, precision: str = "auto") -> "PaperModel":
-        try:
-            own = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-            if own["format"] > FORMAT:
-                raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
-            config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-            with no_init_weights():
-                backbone = AutoModel.from_config(config, attn_implementation=ATTENTION, dtype=torch.float32)
-            backbone.load_state_dict(load_file(folder / "weights.safetensors"))
-            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-            model = cls(backbone, tokenizer, own["origin"])
-            model.marks, model.longest = [Symbol(*mark) for mark in own["marks"]], own["longest"]
+        with reading(folder, newest=FORMAT) as own:
+            model = cls(*blank_backbone(folder), own["origin"])
+            read_weights(folder, model.backbone)
+            model.marks = [Symbol(*mark) for mark in own["marks"]]
+            model.longest = {kind: int(own["longest"][kind]) for kind in LEARNED["p"]}
             model.memory = Memory(counts_from_json(own["counts"]), tuple(ActKey(*a) for a in own["acts"]), own["cues"])
-            if len(tokenizer) + len(model.marks) != len(model.embeddings):
+            if len(model.tokenizer) + len(model.marks) != len(model.embeddings):
                 raise ValueError("its tokenizer does not match its weights.")
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
         return model.place(best_device(), precision)
