@@ -1,6 +1,7 @@
 """Which dialog comes next, and who has it open.
 
 Training dialogs come in file order, at random, or as a stored ranking has them and at random once that is used up.
+Conversations from the chat tester go before them all, oldest first.
 Dev and test dialogs are drawn at random, so that each of the two makes up at least a tenth of the work.
 """
 
@@ -17,10 +18,12 @@ from turnwise.storage.dialogs import DialogReader, Stored, shown
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Dialog
 from turnwise.storage.settings import ORDERS
-from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.vocabulary import compact
 
 HELD_OUT_EVERY = 10
 WAITING = ("unlabeled", "partial")
+CHAT_SOURCES = ("chat",)  # of a batch that the chat tester added
 
 # A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
 LOTS = 2147483647
@@ -149,11 +152,15 @@ class Queue(DialogReader):
             ranked = self._ranked() if order == "informative" else []
             train = [number for number, name in ranked if name not in excluded]
             lines = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
+        chats = self._chats(excluded)[:count]
+        lines["train"] = chats + lines["train"]
         chosen: list[int] = []
         while len(chosen) < count and (available := [split for split in lines if lines[split]]):
             due = worked.total() // HELD_OUT_EVERY
             if behind := [split for split in drawn if drawn[split] and worked[split] < due]:
                 split, source = behind[0], drawn
+            elif lines["train"] and lines["train"][0] in chats:
+                split, source = "train", lines
             elif order == "file":
                 split, source = min(available, key=lambda split: lines[split][0]), lines
             else:
@@ -163,6 +170,15 @@ class Queue(DialogReader):
             for line in (lines[split], drawn.get(split, [])):
                 line[:] = [other for other in line if other != number]
         return chosen
+
+    def _chats(self, excluded: set[str]) -> list[int]:
+        """Found by their batches, since no index has the origin. An imported chat takes its turn like any dialog."""
+        row = DialogRow
+        batches = BatchRow.select(BatchRow.id).where(BatchRow.complete, BatchRow.sources == compact(CHAT_SOURCES))
+        query = row.select(row.id, row.name).where(
+            row.batch.in_(batches), row.origin == "chat", row.status != "labeled"
+        )
+        return sorted(number for number, name in self._database.rows(query) if name not in excluded)
 
     def _ranked(self) -> list[tuple[int, str]]:
         row = DialogRow

@@ -1,18 +1,18 @@
 """A project's dialogs, labels and runs. Threads and processes may share one freely."""
 
-import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from turnwise.storage.checks import check_dialog
+from turnwise.storage.content import digest
 from turnwise.storage.database import Database
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.guesses import Guesses
 from turnwise.storage.intake import Intake
 from turnwise.storage.ontology import EVERY_NAME, read_ontology
-from turnwise.storage.queue import Queue
+from turnwise.storage.queue import CHAT_SOURCES, Queue
 from turnwise.storage.records import Dialog
 from turnwise.storage.revisions import Revisions
 from turnwise.storage.runs import Runs
@@ -52,15 +52,16 @@ class Store(Revisions, Queue, Guesses, Suspects, Runs):
         return cached[1]
 
     def add_chat(self, dialog: Dialog) -> str:
-        """Queue a conversation from the chat tester, and return its id, which is made up if it has none.
+        """Queue a conversation from the chat tester, and return its id.
 
-        It is always a training dialog. Its states and acts are a model's, so they are dropped.
+        A missing id comes from its words, so queueing it again adds nothing. It is always a training dialog.
+        Its states and acts are a model's, so they are dropped.
         """
-        dialog = replace(dialog.without_labels(), id=dialog.id or f"chat-{uuid.uuid4().hex[:12]}", origin="chat")
+        dialog = replace(dialog.without_labels(), id=dialog.id or f"chat-{digest(dialog.turns)[:12]}", origin="chat")
         check_dialog(dialog)
         # Within one transaction the batch is never seen unfinished, so it need not wait for the import lock.
         with self._database.writing():
-            intake = Intake(self._database, ["chat"])
+            intake = Intake(self._database, CHAT_SOURCES)
             intake.add(dialog, "The chat")
             intake.finish(Ontology())
         return dialog.id

@@ -5,6 +5,7 @@ import pytest
 from tests.storage.samples import AREA, labels, record
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog, Turn
 from turnwise.storage.settings import ORDERS
 from turnwise.storage.vocabulary import Labels
 
@@ -146,3 +147,15 @@ def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add
     small = steps()
     add(*(record(f"large{number}", area="x" if number < 1500 else None) for number in range(3000)))
     assert steps() < 1.5 * small
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_chats_come_first_and_only_once(store, add, order):
+    store.choose_order(order)
+    add(record("a", split="dev"), record("b", split="train"), record("c") | {"turnwise": {"origin": "chat"}})
+    first, second, again = (store.add_chat(Dialog("", (Turn(text, "Hello"),))) for text in ("Hi", "Hey", "Hi"))
+    store.put_ranking(["b", second])
+    assert (again, head(store, 9)[:2], len(head(store, 9))) == (first, [first, second], 5)
+    assert store.lease_next("bob").stored.dialog.id == first
+    assert work(store, 1) == [second]
+    assert store.lease_next("ann").stored.dialog.id in ("a", "b", "c")
