@@ -2,14 +2,12 @@
 
 import { el } from "./dom.js";
 
-const build = (node) => (typeof node === "string" ? node : el(node.tag, node.attributes, node.children.map(build)));
+export const build = (node) =>
+  typeof node === "string" ? node : el(node.tag, node.attributes, node.children.map(build));
 
 export function mount({ element, props, watch, trigger }) {
   const root = element.querySelector(".tw-panel");
-  const show = () => {
-    root.replaceChildren(...(props.value ?? []).map(build));
-    for (const log of root.querySelectorAll("[role=log]")) log.scrollTop = log.scrollHeight;
-  };
+  const show = () => root.replaceChildren(...(props.value ?? []).map(build));
   root.addEventListener("click", (event) => {
     const button = event.target.closest("[data-submit]");
     if (button) {

@@ -103,15 +103,23 @@ class Session {
   #lookForWork() {
     if (this.work) return this.#catchUp();
     this.#alone(async () => {
-      if (!this.#drafts) {
-        const reply = await call(this.server.greet, {});
-        if (!reply.ok) return this.#showEmpty("The editor could not start", reply.message);
-        this.#scope = reply.scope;
-        this.#drafts = new Drafts(reply.scope);
-      }
+      if (!(await this.#greet())) return;
       const { unfinished } = this.#drafts;
       if (unfinished === null || !(await this.#open(unfinished))) await this.#openNext();
     });
+  }
+
+  /** Says whether the editor can work. Another tab may open a dialog before this one was ever shown. */
+  async #greet() {
+    if (this.#drafts) return true;
+    const reply = await call(this.server.greet, {});
+    if (reply.ok) {
+      this.#scope = reply.scope;
+      this.#drafts = new Drafts(reply.scope);
+    } else {
+      this.#showEmpty("The editor could not start", reply.message);
+    }
+    return reply.ok;
   }
 
   async #open(id) {
@@ -123,7 +131,7 @@ class Session {
 
   /** Open a row of a list. The `hint` says why it is there, unless there is something more urgent to say. */
   async #openAt({ dialog, turn, hint }) {
-    if (!(await this.#open(dialog)) || turn === undefined) return;
+    if (!(await this.#greet()) || !(await this.#open(dialog)) || turn === undefined) return;
     this.editor.moveTo({ turn: Number(turn), chip: 0 });
     if (!this.part("status").textContent) this.#say(hint, "warning");
   }

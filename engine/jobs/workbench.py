@@ -2,11 +2,12 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.chatting import Answer, ServedBot
 from turnwise.engine.jobs.checker import Checker
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.jobs.locks import is_training, training_lock
@@ -16,7 +17,6 @@ from turnwise.engine.jobs.snapshot import has_training_labels, require_labels
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
 from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.vls.exchange import Exchange
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
@@ -48,6 +48,7 @@ class Workbench:
         self._project, self._train = project, train
         self._checkpoints = Checkpoints(project.checkpoints)
         self._models = Models(self._checkpoints, project.settings.vls.precision)
+        self._bot = ServedBot(project, self._models)
         self._supervisor = Supervisor(project, train=train)
         self.checker = Checker(project)
         self._closing = threading.Event()
@@ -90,9 +91,10 @@ class Workbench:
             self._supervisor.tell_fast("decode", dialog.id)
         return pair.propose(dialog, store.model_ontology(), guesses)
 
-    def reply(self, history: Sequence[Exchange], user: str) -> Exchange:
-        if name := self._checkpoints.serving().p:
-            return self._models.p.get(name).reply(history, user, self._project.store.model_ontology())
+    def reply(self, history: Sequence[Answer], user: str) -> Iterator[Answer]:
+        """The bot's answer as it grows."""
+        if self._checkpoints.serving().p:
+            return self._bot.reply(history, user)
         slow = self.status().slow
         if slow.state == "running":
             advice = f"It is training now ({slow.fraction:.0%} done). Try again when the run ends."

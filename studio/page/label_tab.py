@@ -1,21 +1,14 @@
 """The Label tab. The editor runs in the browser (assets/page/session.js) and calls the desk through here."""
 
-from collections.abc import Callable
-
 import gradio as gr
-from pydantic import ValidationError
 
-from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page import static, wire
-from turnwise.studio.page.access import annotator
+from turnwise.studio.page.calls import Function, server_functions
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.desk import Desk
 from turnwise.studio.page.wire import Json
 
 TITLE = "Label"
-
-# Takes the annotator's name and what the browser sent.
-Function = Callable[[str, object], Json]
 
 
 def build(studio: Studio, frame: Frame) -> None:
@@ -40,22 +33,6 @@ def build(studio: Studio, frame: Frame) -> None:
     gr.HTML(
         html_template=(static.FOLDER / "editor.html").read_text(encoding="utf-8"),
         js_on_load=static.script("session.js"),
-        server_functions=[_server_function(name, function) for name, function in functions.items()],
+        server_functions=server_functions(functions),
         apply_default_css=False,
     )
-
-
-def _server_function(name: str, function: Function) -> Callable[..., Json]:
-    """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
-
-    def serve(sent: object, request: gr.Request) -> Json:
-        try:
-            return {"ok": True, **function(annotator(request), sent)}
-        except TurnwiseError as error:
-            return {"ok": False, "message": str(error)}
-        except ValidationError as error:
-            first = error.errors()[0]
-            return {"ok": False, "message": f"The page sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."}
-
-    serve.__name__ = name
-    return serve

@@ -9,7 +9,7 @@ from starlette.staticfiles import StaticFiles
 from turnwise import __version__, assets
 
 FOLDER = Path(assets.__file__).resolve().parent / "page"
-STYLES = (FOLDER / "page.css", FOLDER / "editor.css")
+STYLES = (FOLDER / "page.css", FOLDER / "editor.css", FOLDER / "chat.css")
 ICON = FOLDER / "icon.svg"
 
 # With the version in the address, no browser runs an older release's cached script.

@@ -1,48 +1,110 @@
-"""One browser tab's conversation with the bot, with no page."""
+"""Conversations with the bot, one for each browser tab, with no page."""
 
 import logging
+import secrets
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from turnwise.engine.vls.exchange import Exchange
-from turnwise.storage.errors import TurnwiseError
+from turnwise.engine.jobs.chatting import Answer
+from turnwise.storage.errors import BadInput, TurnwiseError
+
+Reply = Callable[[Sequence[Answer], str], Iterator[Answer]]
+
+# A closed tab says no goodbye, so beyond this many, the conversation that has been idle longest ends.
+MOST_TALKS = 200
 
 
 @dataclass(frozen=True)
 class Transcript:
-    answered: tuple[Exchange, ...] = ()
+    revision: int = 0  # grows with every change
+    answered: tuple[Answer, ...] = ()
     waiting: tuple[str, ...] = ()
-    problem: str = ""  # why the last message got no answer
+    draft: Answer | None = None  # the answer to the first of `waiting`, so far
+    problem: str = ""  # why the messages in `unanswered` got no answer
+    unanswered: tuple[str, ...] = ()
 
 
 class Talk:
-    """Messages may be sent while the bot writes. It answers them one at a time, in order."""
+    """Messages may be sent while the bot writes. A thread answers them one at a time, in order."""
 
-    def __init__(self, reply: Callable[[Sequence[Exchange], str], Exchange]) -> None:
+    def __init__(self, reply: Reply) -> None:
         self._reply = reply
-        self._changing, self._answering = threading.Lock(), threading.Lock()
+        self._changed = threading.Condition()
+        self._has_ended = False
         self.transcript = Transcript()
-        self.has_ended = False
 
-    def send(self, text: str) -> None:
-        with self._changing:
-            self.transcript = Transcript(self.transcript.answered, (*self.transcript.waiting, text))
+    def send(self, text: str) -> int:
+        """Returns the revision that first holds the message."""
+        with self._changed:
+            if not (waiting := self.transcript.waiting):
+                # Not a daemon: Python would kill one inside torch as it exits, which aborts the process.
+                threading.Thread(target=self._answer_all, name="turnwise-chat", daemon=False).start()
+            return self._change(waiting=(*waiting, text), problem="", unanswered=()).revision
 
-    def answer(self) -> tuple[str, ...]:
-        """Answer every waiting message. If the bot fails, give back those that are left."""
-        with self._answering:
-            while (before := self.transcript).waiting and not self.has_ended:
-                try:
-                    exchange = self._reply(before.answered, before.waiting[0])
-                except Exception as error:
-                    with self._changing:
-                        left = self.transcript.waiting
-                        self.transcript = Transcript(before.answered, problem=_reason(error))
-                    return left
-                with self._changing:
-                    self.transcript = Transcript((*before.answered, exchange), self.transcript.waiting[1:])
-        return ()
+    def after(self, revision: int, seconds: float) -> Transcript:
+        """The transcript, as soon as it is newer than `revision` or has nothing more to come."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.transcript.revision > revision or not self.transcript.waiting, seconds)
+            return self.transcript
+
+    def end(self) -> None:
+        with self._changed:
+            self._has_ended = True
+            self._change(waiting=(), draft=None)
+
+    def _answer_all(self) -> None:
+        with self._changed:
+            now = self.transcript
+        while now.waiting:
+            try:
+                for draft in self._reply(now.answered, now.waiting[0]):
+                    if self._has_ended or not threading.main_thread().is_alive():
+                        return
+                    self._change(draft=draft)
+            except Exception as error:
+                with self._changed:
+                    self._change(waiting=(), draft=None, problem=_reason(error), unanswered=self.transcript.waiting)
+                return
+            with self._changed:
+                now = self._change(answered=(*now.answered, draft), waiting=self.transcript.waiting[1:], draft=None)
+
+    def _change(self, **fields: Any) -> Transcript:
+        with self._changed:
+            self.transcript = replace(self.transcript, revision=self.transcript.revision + 1, **fields)
+            self._changed.notify_all()
+            return self.transcript
+
+
+class Talks:
+    """Each is reached only by whoever started it, with a random key that one browser tab holds."""
+
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._lock = threading.Lock()
+        self._talks: OrderedDict[tuple[str, str], Talk] = OrderedDict()
+
+    def start(self, who: str) -> str:
+        key = secrets.token_urlsafe(16)
+        with self._lock:
+            self._talks[who, key] = Talk(self._reply)
+            if len(self._talks) > MOST_TALKS:
+                self._talks.popitem(last=False)[1].end()
+        return key
+
+    def get(self, who: str, key: str) -> Talk:
+        with self._lock:
+            if (who, key) not in self._talks:
+                raise BadInput("The studio no longer has this conversation. Press Reset to start another.")
+            self._talks.move_to_end((who, key))
+            return self._talks[who, key]
+
+    def end(self, who: str, key: str) -> None:
+        with self._lock:
+            if talk := self._talks.pop((who, key), None):
+                talk.end()
 
 
 def _reason(error: Exception) -> str:

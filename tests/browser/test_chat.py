@@ -1,41 +1,80 @@
 """The Chat tab, on a bot whose timing the tests control."""
 
 import threading
+from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.studio import go_to
+from tests.browser.studio import Editor, go_to
+from tests.chats import answer
+from tests.tiny import COLOUR, SIZE
 from turnwise.engine.jobs.workbench import Workbench
-from turnwise.engine.vls.exchange import Exchange
 from turnwise.storage.project import Project
+from turnwise.storage.records import ActKey, Proposal
 from turnwise.studio.page.ports import free_port
 from turnwise.studio.page.server import serving
 
 
 class Echo(Workbench):
+    """It writes the turn's number, waits for `may_answer`, and then repeats the message in every place it can."""
+
     def __init__(self, project):
         super().__init__(project, train=False)
+        self.store = project.store
         self.may_answer = threading.Event()
 
     def reply(self, history, user):
+        found = {"domain": "bike", "matches": 1, "entities": ({user: user},)}
+        behind = {"state": {COLOUR: user, SIZE: "small"}, "acts": (ActKey("bike", user),), **found}
+        yield answer(user, f"{len(history) + 1}:", **behind)
         self.may_answer.wait()
         if user == "crash":
             raise RuntimeError("out of memory")
-        return Exchange(user, f"{len(history) + 1}: {user}", "", {}, "", None, (), ())
+        whole = answer(user, f"{len(history) + 1}: {user}", **behind)
+        if user == "nothing":
+            unfilled = answer(user, "Try [name]", domain="bike", matches=0)
+            whole = replace(unfilled, trouble="It is damaged.", model="vls-2")
+        else:
+            sure = {COLOUR: 0.9, SIZE: 0.6}
+            whole = replace(whole, opinion=Proposal({COLOUR: user, SIZE: "large"}, (), "sdm", 0.5, sure))
+        yield whole
+
+
+@pytest.fixture(scope="module")
+def studio(tmp_path_factory):
+    options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": False, "login": None}
+    with Project.create(tmp_path_factory.mktemp("chat")) as project:
+        echo = Echo(project)
+        with serving(project, echo, **options, is_demo=False) as addresses:
+            yield echo, addresses.local
 
 
 @pytest.fixture
-def bot(page, tmp_path):
-    options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": False, "login": None}
-    with Project.create(tmp_path / "project") as project:
-        echo = Echo(project)
-        with serving(project, echo, **options, is_demo=False) as addresses:
-            page.goto(addresses.local)
-            go_to(page, "Chat")
-            yield echo
-            echo.may_answer.set()
-            page.close()
+def bot(studio):
+    echo, _ = studio
+    echo.may_answer.clear()
+    yield echo
+    echo.may_answer.set()
+
+
+@contextmanager
+def unreachable(page, function):
+    def drop(route):
+        route.abort() if f'"{function}"' in route.request.post_data else route.continue_()
+
+    page.route("**/component_server/**", drop)
+    yield
+    page.unroute("**/component_server/**")
+
+
+def open_chat(page, studio):
+    _, address = studio
+    page.goto(address)
+    go_to(page, "Chat")
+    expect(page.get_by_label("Message")).to_be_focused()
+    return page
 
 
 def send(page, text):
@@ -47,47 +86,80 @@ def said(page):
     return page.locator("#tw-chat .tw-bubble")
 
 
-def test_a_message_sent_while_the_bot_writes_is_answered_in_its_turn(page, bot):
-    send(page, "one")
-    expect(said(page)).to_have_text(["one"])
-    send(page, "two")
-    expect(said(page)).to_have_text(["one", "two"])
+def card(page, name):
+    return page.get_by_role("region", name=name)
+
+
+def test_two_people_stream_at_once_and_each_message_is_answered_in_its_turn(page, new_page, studio, bot):
+    open_chat(page, studio)
+    other = open_chat(new_page(), studio)
+    for text in ("one", " ", "two"):
+        send(page, text)
+    send(other, "uno")
+    expect(said(page)).to_have_text(["one", "1:", "two"])
+    expect(said(other)).to_have_text(["uno", "1:"])
+    expect(card(other, "Belief")).to_contain_text("uno")
     bot.may_answer.set()
     expect(said(page)).to_have_text(["one", "1: one", "two", "2: two"])
+    expect(said(other)).to_have_text(["uno", "1: uno"])
 
 
-def test_a_reply_that_was_under_way_does_not_outlive_a_reset(page, bot):
+def test_the_workings_follow_the_chosen_reply_and_markup_stays_text(page, studio, bot):
+    open_chat(page, studio)
+    markup = "<img src=x> **b** $x$ ${1+1}"
+    bot.may_answer.set()
+    send(page, markup)
+    send(page, "nothing")
+    expect(said(page)).to_have_text([markup, f"1: {markup}", "nothing", "Try [name]"])
+    expect(page.get_by_role("log")).to_contain_text("vls-2, answers from here on")
+    expect(card(page, "Belief")).to_contain_text("SDM has no opinion. It is damaged.")
+    expect(card(page, "Database result").locator("p")).to_contain_text(["No row", "No value was found for [name]"])
+
+    said(page).nth(1).click()
+    rows = ["bike sizesmalldifferslarge60%", f"bike colour{markup}{markup}90%"]
+    expect(card(page, "Belief").locator("tbody tr")).to_have_text(rows)
+    expect(card(page, "Database result").locator("th, td")).to_have_text([markup, markup])
+    expect(card(page, "Acts")).to_contain_text(markup)
+    expect(page.locator(".tw-tester img")).to_have_count(0)
+
+
+def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
+    # As for someone who left the Label tab before its editor had started.
+    with unreachable(page, "greet"):
+        open_chat(page, studio)
+    button = page.get_by_role("button", name="Queue for labeling")
+    expect(button).to_be_disabled()
+    bot.may_answer.set()
     send(page, "one")
-    expect(said(page)).to_have_text(["one"])
+    button.dblclick()
+    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text("Queued for labeling")
+    page.get_by_role("button", name="Label it now").click()
+    expect(Editor(page).turn(1)).to_be_visible()
+    [dialog] = bot.store.dialogs()
+    expect(Editor(page).wait_for(dialog.id).status).to_be_empty()
+    assert (dialog.origin, dialog.split, dialog.turns[0].system, dialog.has_labels) == (
+        "chat",
+        "train",
+        "1: one",
+        False,
+    )
+
+
+def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(page, studio, bot):
+    open_chat(page, studio)
+    alert = page.locator("#tw-chat").get_by_role("alert")
+    send(page, "zero")
+    expect(said(page)).to_have_text(["zero", "1:"])
     page.get_by_role("button", name="Reset").click()
-    expect(page.locator("#tw-chat")).to_contain_text("Try the bot")
+    expect(page.get_by_text("Try the bot")).to_be_visible()
     bot.may_answer.set()
-    send(page, "two")
-    expect(said(page)).to_have_text(["two", "1: two"])
 
-
-def test_a_bot_that_crashes_says_so_and_gives_the_message_back(page, bot):
-    bot.may_answer.set()
     send(page, "crash")
-    expect(page.locator("#tw-chat").get_by_role("alert")).to_contain_text("The bot could not answer")
+    expect(alert).to_contain_text("The bot could not answer")
     expect(page.get_by_label("Message")).to_have_value("crash")
-    send(page, "one")
-    expect(said(page)).to_have_text(["one", "1: one"])
 
-
-def test_a_message_is_answered_even_if_gradios_event_stream_is_just_closing(page, bot):
-    """The server closes the stream after a page's last queued event. Here that news arrives after the next is sent."""
-    held = []
-    page.route("**/queue/data*", lambda route: held.append((route, route.fetch())), times=1)
-    go_to(page, "Data")
-    page.get_by_role("button", name="Export").click()
-    while not held:
-        page.wait_for_timeout(20)
-    go_to(page, "Chat")
-    bot.may_answer.set()
-    with page.expect_request_finished(lambda request: '"one"' in (request.post_data or "")):
+    with unreachable(page, "follow"):
         send(page, "one")
-    page.wait_for_timeout(300)
-    [(route, response)] = held
-    route.fulfill(response=response)
+        expect(alert).to_contain_text("gave no answer")
+    page.get_by_role("button", name="Try again").click()
     expect(said(page)).to_have_text(["one", "1: one"])

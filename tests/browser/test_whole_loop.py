@@ -76,18 +76,18 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
             page.get_by_label("Message").fill(text)
             page.get_by_role("button", name="Send").click()
             # The first reply waits for torch to load, on cores that a training run may be using.
-            expect(page.locator("#tw-chat .tw-side")).to_have_text(["user", "bot"] * sent, timeout=180_000)
+            expect(page.locator("#tw-chat .tw-exchange")).to_have_count(sent, timeout=180_000)
         expect(page.locator("#tw-chat .tw-user p").last).to_have_text("Make it <b>small</b> $x^2$")
         expect(page.get_by_role("region", name="Belief")).to_contain_text(re.compile(r"bike|Empty\."))
 
         go_to(watcher, "Chat")
         watcher.get_by_label("Message").fill("A blue bike, please")
         watcher.get_by_label("Message").press("Enter")
-        expect(watcher.locator(".tw-bot")).to_have_count(1)
+        expect(watcher.locator(".tw-exchange")).to_have_count(1)
         expect(watcher.locator("#tw-chat .tw-user p")).to_have_text(["A blue bike, please"])
         watcher.close()
         page.get_by_role("button", name="Reset").click()
-        expect(page.locator("#tw-chat")).to_contain_text("Try the bot")
+        expect(page.get_by_text("Try the bot")).to_be_visible()
 
         go_to(page, "Train")
         page.get_by_role("button", name="Retrain now").click()

@@ -51,7 +51,7 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
         status = workbench.status()
         assert status.slow.state == "done", status.slow.message
         eventually(lambda: workbench.propose(dialog)[0].model.startswith(f"{status.q.name}+sdm-"))
-        assert workbench.reply([], "A red bike, please").user == "A red bike, please"
+        assert next(workbench.reply([], "A red bike, please")).exchange.user == "A red bike, please"
         assert workbench.curves().losses["q"][0].step == 1
 
         for labeled in LABELS[20:23]:

@@ -68,7 +68,8 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
         assert client.get("gradio_api/file=dialogs.jsonl").status_code == 401
 
         client.post("login", data={"username": "a", "password": "sésame"})
-        [editor] = [part["id"] for part in client.get("config").json()["components"] if part["props"].get("server_fns")]
+        parts = client.get("config").json()["components"]
+        [editor] = [part["id"] for part in parts if "greet" in (part["props"].get("server_fns") or ())]
         scope = call(editor, "greet").json()["scope"]
         assert call(editor, "open_next", scope=scope).json()["sheet"]["id"] == "d1"
         assert project.store.lease("d1", "b") == "a"

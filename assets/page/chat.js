@@ -1,0 +1,154 @@
+// The Chat tab: the conversation, the workings behind one reply, and the way to the labeling queue.
+
+import { el } from "./dom.js";
+import { build } from "./panel.js";
+import { Talk } from "./talk.js";
+
+const NEAR_END_PX = 40;
+
+const says = (side, text, attributes = {}) =>
+  el(
+    "div",
+    { class: `tw-says tw-${side}` },
+    el("span", { class: "tw-side" }, side),
+    el("p", { class: "tw-bubble", dir: "auto", ...attributes }, text),
+  );
+
+class Tester {
+  #chosen = null; // the turn whose workings are shown, or null for the latest
+  #drawn = "";
+
+  constructor(root, server, trigger) {
+    this.root = root;
+    this.server = server;
+    this.trigger = trigger;
+    this.box = root.querySelector("input");
+    this.hints = Object.fromEntries(
+      ["belief", "database", "acts"].map((name) => [name, [...this.part(name).children]]),
+    );
+    root.querySelector("form").addEventListener("submit", (event) => {
+      event.preventDefault();
+      this.#send();
+    });
+    this.part("enqueue").addEventListener("click", () => this.#enqueue());
+    this.part("reset").addEventListener("click", () => this.#start());
+    new IntersectionObserver(([entry]) => entry.isIntersecting && this.box.focus()).observe(root);
+    this.#start();
+  }
+
+  part(name) {
+    return this.root.querySelector(`[data-part=${name}]`);
+  }
+
+  #start() {
+    this.talk?.end();
+    this.talk = new Talk(this.server, {
+      onChange: () => this.#draw(),
+      onProblem: (message, unanswered) => {
+        this.box.value = [...unanswered, this.box.value].join(" ").trim();
+        this.#say(message, "error");
+      },
+      onLost: (message) => this.#say(message, "error", "Try again", () => this.talk.follow()),
+    });
+    this.#chosen = null;
+    this.box.value = "";
+    this.part("answered").replaceChildren();
+    this.#say("");
+    this.#draw();
+    this.box.focus();
+  }
+
+  #send() {
+    const text = this.box.value;
+    this.box.value = "";
+    this.box.focus();
+    if (!text.trim()) return;
+    this.#chosen = null;
+    this.#say("");
+    this.part("log").scrollTop = this.part("log").scrollHeight;
+    this.talk.say(text);
+  }
+
+  async #enqueue() {
+    const talk = this.talk;
+    const { ok, message, dialog } = await talk.enqueue();
+    if (talk !== this.talk) return;
+    if (!ok) return this.#say(message, "error");
+    this.#say(`Queued for labeling as ${dialog}.`, "success", "Label it now", () => {
+      window.dispatchEvent(new CustomEvent("turnwise:open", { detail: { dialog } }));
+      this.trigger("select");
+    });
+  }
+
+  #say(text, tone, actionName, action) {
+    const click = () => {
+      this.#say("");
+      action();
+    };
+    const role = tone === "error" ? "alert" : "status";
+    const link = action && el("button", { class: "tw-link", click }, actionName);
+    const notice = el("p", { class: `tw-notice tw-${tone}`, role }, text, link);
+    this.#keepingEndInView(() => this.part("status").replaceChildren(...(text ? [notice] : [])));
+  }
+
+  #draw() {
+    const { answered, draft, waiting } = this.talk;
+    const [first, ...later] = waiting;
+    const writing = () => el("div", { class: "tw-writing" }, says("user", first), says("bot", draft?.reply ?? ""));
+    this.#keepingEndInView(() => {
+      const list = this.part("answered");
+      while (list.children.length < answered.length) list.append(this.#exchange(list.children.length));
+      this.part("pending").replaceChildren(...(first ? [writing()] : []), ...later.map((text) => says("user", text)));
+      this.part("empty").hidden = answered.length + waiting.length > 0;
+    });
+    this.part("enqueue").disabled = answered.length === 0;
+    this.#drawWorkings();
+  }
+
+  #exchange(index) {
+    const { user, reply, model } = this.talk.answered[index];
+    const focus = () => {
+      this.#chosen = index;
+      this.#drawWorkings();
+    };
+    const isPromoted = index > 0 && model !== this.talk.answered[index - 1].model;
+    return el(
+      "div",
+      { class: "tw-exchange" },
+      isPromoted && el("p", { class: "tw-note" }, `A newly trained model, ${model}, answers from here on.`),
+      says("user", user),
+      says("bot", reply, { tabindex: 0, title: "Show what is behind this reply", focus }),
+    );
+  }
+
+  #drawWorkings() {
+    const { answered, draft } = this.talk;
+    const turns = draft ? [...answered, draft] : answered;
+    const index = this.#chosen ?? turns.length - 1;
+    const turn = turns[index];
+    for (const [at, exchange] of [...this.part("answered").children].entries()) {
+      exchange.classList.toggle("tw-chosen", at === index && turns.length > 1);
+    }
+    this.part("model").textContent = turn ? `with p_θ (${turn.model})` : "";
+    this.part("turn").textContent = turn ? `after turn ${index + 1}` : "";
+    // Drawing them again for every word would undo the reader's scrolling and selection.
+    const workings = JSON.stringify(turn?.workings ?? null);
+    if (workings === this.#drawn) return;
+    this.#drawn = workings;
+    for (const [name, hint] of Object.entries(this.hints)) {
+      this.part(name).replaceChildren(...(turn ? turn.workings[name].map(build) : hint));
+    }
+  }
+
+  /** Someone who has scrolled back to read is left there. */
+  #keepingEndInView(change) {
+    const log = this.part("log");
+    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < NEAR_END_PX;
+    change();
+    if (isAtEnd) log.scrollTop = log.scrollHeight;
+  }
+}
+
+export function mount({ element, server, trigger }) {
+  new Tester(element.querySelector(".tw-tester"), server, trigger);
+}
