@@ -18,10 +18,12 @@ COMMANDS = {
     "train": "train",
     "propose": "propose",
     "evaluate": "evaluate",
+    "experiment": "experiment",
     "simulate": "simulate",
     "suspects": "suspects",
     "compare": "compare",
     "chat": "chat",
+    "export-bot": "export_bot",
     "status": "status",
 }
 DEFAULT_COMMAND = "serve"

@@ -5,6 +5,7 @@ The names in `__all__` are the public API. Every submodule is internal, and may 
 
 from turnwise.storage.errors import BadInput, Busy, NotReady, TurnwiseError
 from turnwise.studio.api import evaluate, export, import_files, propose, status, train
+from turnwise.studio.bots import export_bot, load_bot
 
 __version__ = "0.1.0"
 __all__ = [
@@ -14,7 +15,9 @@ __all__ = [
     "TurnwiseError",
     "evaluate",
     "export",
+    "export_bot",
     "import_files",
+    "load_bot",
     "propose",
     "status",
     "train",

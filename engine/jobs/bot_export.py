@@ -1,0 +1,43 @@
+"""Exporting the served p_θ to a folder that appears whole or not at all."""
+
+import shutil
+import uuid
+from pathlib import Path
+
+from turnwise.engine.jobs.chatting import use_served_bot
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.vls.bot_folder import write_bot
+from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
+from turnwise.storage.project import Project
+
+
+def export_bot(project: Project, folder: Path) -> str:
+    """Returns the name of the checkpoint."""
+    checkpoints, target = Checkpoints(project.checkpoints), folder.resolve()
+
+    def export(name: str) -> str:
+        source = checkpoints.verify(name, "p")
+        # By the manifest and not by a listing, so that a checkpoint that is being pruned cannot pass for whole.
+        files = [file.removeprefix("p/") for file in checkpoints.manifest(name).checksums if file.startswith("p/")]
+        draft = target.with_name(f".{uuid.uuid4().hex}.partial")
+        try:
+            draft.mkdir()
+            write_bot(draft, name, {file: source / file for file in files}, project.store.model_ontology())
+            if target.exists():
+                shutil.copymode(target, draft)
+                target.rmdir()
+            draft.rename(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return name
+
+    try:
+        if not target.parent.is_dir():
+            raise BadInput(f"Cannot write {folder}: there is no folder {folder.parent}.")
+        if target.exists() and (not target.is_dir() or any(target.iterdir()) or target == Path.cwd()):
+            raise BadInput(f"Cannot write {folder}: it already exists. Name a new folder.")
+        if not checkpoints.serving().p:
+            raise NotReady("This project has no trained VLS-GPT model to export. Run 'turnwise train' first.")
+        return use_served_bot(checkpoints, export)
+    except OSError as error:
+        raise TurnwiseError(f"Cannot write {folder}: {error.strerror}.") from None

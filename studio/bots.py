@@ -1,0 +1,93 @@
+"""The public API for exported bots. Turns come out as plain data, so only the methods here are promised."""
+
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from turnwise.storage.errors import BadInput, Busy
+
+if TYPE_CHECKING:
+    from turnwise.engine.vls.exchange import Exchange
+    from turnwise.engine.vls.roles import Chatting
+    from turnwise.storage.schema import Ontology
+
+PRECISIONS = ("auto", "fp32", "bf16")
+
+
+def export_bot(project: Path | str | None, folder: Path | str) -> str:
+    """Write the served p_θ, the schema and the entity tables to a new folder. Returns the checkpoint's name."""
+    from turnwise.engine.jobs import bot_export
+    from turnwise.storage.project import Project
+
+    with Project.find(project) as opened:
+        return bot_export.export_bot(opened, Path(folder))
+
+
+def load_bot(folder: Path | str, *, precision: str = "auto") -> "Bot":
+    """Load what `export_bot` wrote. It reads that folder and nothing else."""
+    from turnwise.engine.vls.bot_folder import read_bot
+
+    if precision not in PRECISIONS:
+        raise BadInput(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
+    model, ontology = read_bot(Path(folder))
+
+    from turnwise.engine.vls import presets
+
+    return Bot(presets.load_bot(model, precision=precision), ontology)
+
+
+class Bot:
+    """Get one from `load_bot`. Any number of chats and threads can share it."""
+
+    def __init__(self, model: "Chatting", ontology: "Ontology") -> None:
+        self._model, self._ontology = model, ontology
+
+    def chat(self) -> "Chat":
+        """Start a conversation."""
+        return Chat(self._model, self._ontology)
+
+
+class Chat:
+    """One conversation, which takes one message at a time."""
+
+    def __init__(self, model: "Chatting", ontology: "Ontology") -> None:
+        self._model, self._ontology = model, ontology
+        self._history: tuple[Exchange, ...] = ()
+
+    def say(self, message: str) -> dict[str, Any]:
+        """The turn: `user`, `system` (the reply), `template`, `state`, `acts` and `database`."""
+        return deque(self.stream(message), maxlen=1).pop()
+
+    def stream(self, message: str) -> Iterator[dict[str, Any]]:
+        """The turn as its reply grows, and last as `say` returns it. It joins the chat only if read to the end."""
+        from turnwise.storage.checks import check_text
+        from turnwise.storage.limits import MESSAGE_CHARACTERS
+
+        if not isinstance(message, str):
+            raise BadInput(f"The message must be a string, not {type(message).__name__}.")
+        check_text(message, "The message", MESSAGE_CHARACTERS)
+        return self._turns(message)
+
+    def _turns(self, message: str) -> Iterator[dict[str, Any]]:
+        history = self._history
+        for exchange in self._model.stream(history, message, self._ontology):
+            yield _plain(exchange)
+        if self._history is not history:
+            raise Busy("This chat answered another message meanwhile, so this turn was dropped.")
+        self._history = (*history, exchange)
+
+
+def _plain(exchange: "Exchange") -> dict[str, Any]:
+    """A turn of the native format with two more keys. All of it is a copy, which the caller may change."""
+    from turnwise.storage.records import nest
+
+    found = {"domain": exchange.domain, "matches": exchange.matches, "entities": list(map(dict, exchange.entities))}
+    return {
+        "user": exchange.user,
+        "system": exchange.reply,
+        "template": exchange.template,
+        "state": nest(exchange.state),
+        "acts": [{key: name for key, name in act._asdict().items() if name or key != "slot"} for act in exchange.acts],
+        "database": None if exchange.matches is None else found,
+    }

@@ -1,0 +1,184 @@
+"""Exporting a bot, and using it from Python with no project."""
+
+import errno
+import json
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import turnwise
+from tests.chats import project_with_bot
+from tests.projects import make_project, toy_dialogs
+from tests.tiny import BIKES, COLOUR, SIZE
+from turnwise.engine.vls.bot_folder import read_bot, write_bot
+from turnwise.storage.records import ActKey, Slot
+from turnwise.storage.schema import Ontology, Schema, SlotSpec
+from turnwise.studio.cli import main
+
+ALONE = """
+import sys
+import turnwise
+assert "torch" not in sys.modules
+
+def forbid(event, _):
+    assert event not in ("sqlite3.connect", "socket.connect", "socket.getaddrinfo"), event
+
+sys.addaudithook(forbid)
+print(turnwise.load_bot(sys.argv[1]).chat().say("I want a red bike")["system"])
+assert not {"gradio", "peewee"} & sys.modules.keys()
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    with project_with_bot(tmp_path / "home") as project:
+        return project.path
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Its project is gone, and it has been moved."""
+    folder = tmp_path_factory.mktemp("exported")
+    with project_with_bot(folder / "home") as project:
+        assert turnwise.export_bot(project.path, folder / "first") == "vls-2"
+    shutil.rmtree(folder / "home")
+    return (folder / "first").rename(folder / "bot")
+
+
+@pytest.fixture(scope="module")
+def bot(exported):
+    return turnwise.load_bot(exported, precision="fp32")
+
+
+def test_a_bot_needs_no_page_database_or_network(exported):
+    done = subprocess.run([sys.executable, "-c", ALONE, exported], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "Which size?\n"), done.stderr
+    assert {path.suffix for path in exported.rglob("*.*")} == {".json", ".safetensors"}
+
+
+def test_a_turn_is_plain_data_with_real_values(bot):
+    chat = bot.chat()
+    assert chat.say("I want a red bike")["acts"] == [{"domain": "bike", "act": "request", "slot": "size"}]
+    turn = chat.say("Make it small")
+    assert turn == json.loads(json.dumps(turn))
+    assert (turn["system"], turn["template"]) == ("Try the Swift, serial BK4100.", "Try the [name], serial [serial].")
+    assert turn["state"] == {"bike": {"colour": "red", "size": "small"}}
+    assert turn["database"] == {"domain": "bike", "matches": 1, "entities": [BIKES[0]]}
+
+
+def test_changing_a_turn_changes_no_later_one(bot):
+    bot.chat().say("I want a red bike")["database"]["entities"][0].clear()
+    assert bot.chat().say("I want a red bike")["database"]["entities"][0] == BIKES[0]
+
+
+def test_chats_that_stream_in_step_get_what_each_would_alone(bot):
+    def opened(colour):
+        chat = bot.chat()
+        chat.say(f"I want a {colour} bike")
+        return chat
+
+    streams = [opened(colour).stream("Make it small") for colour in ("red", "blue")]
+    *_, last = zip(*streams, strict=True)
+    assert list(last) == [opened(colour).say("Make it small") for colour in ("red", "blue")]
+    assert last[0]["system"] != last[1]["system"]
+
+
+def test_an_unfinished_stream_is_no_part_of_the_chat(bot):
+    chat = bot.chat()
+    left = chat.stream("I want a blue bike")
+    assert next(left)["system"] == ""
+    assert chat.say("I want a red bike") == bot.chat().say("I want a red bike")
+    with pytest.raises(turnwise.Busy, match="another message"):
+        list(left)
+    assert chat.say("Make it small")["state"]["bike"]["colour"] == "red"
+
+
+@pytest.mark.parametrize("message", ["", "  \n", "[name] 自行车 🚲 " * 400])
+def test_any_text_gets_an_answer(bot, message):
+    turn = bot.chat().say(message)
+    assert (turn["user"], bool(turn["system"])) == (message, True)
+
+
+@pytest.mark.parametrize(("message", "cause"), [(None, "a string"), ("\ud800", "half a"), ("a" * 100_001, "limit")])
+def test_what_is_not_text_is_refused_at_once(bot, message, cause):
+    with pytest.raises(turnwise.BadInput, match=cause):
+        bot.chat().stream(message)
+
+
+def test_a_bot_answers_when_no_entity_matches(exported, tmp_path):
+    model, ontology = read_bot(exported)
+    files = {path.name: path for path in model.iterdir()}
+    write_bot(tmp_path, "vls-2", files, replace(ontology, tables={"bike": BIKES[1:]}))
+    chat = turnwise.load_bot(tmp_path).chat()
+    chat.say("I want a red bike")
+    turn = chat.say("Make it small")
+    assert (turn["database"], bool(turn["system"])) == ({"domain": "bike", "matches": 0, "entities": []}, True)
+
+
+def test_the_ontology_comes_back_as_it_went(tmp_path):
+    spec = SlotSpec("number", ("1", "2"), False, ("big",), "Size", "at_least", "大小")
+    slots = {COLOUR: SlotSpec(), Slot("shop", "town"): SlotSpec(), SIZE: spec}
+    schema = Schema(slots, {"ask": "request"}, (ActKey("bike", "ask", "size"),), ({"rule": "equal", "slots": []},))
+    write_bot(tmp_path, "vls-1", {}, Ontology(schema, {"bike": BIKES}))
+    _, read = read_bot(tmp_path)
+    assert (read, list(read.schema.slots)) == (Ontology(schema, {"bike": BIKES}), list(slots))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("bot.json", None, "not an exported bot"),
+        ("bot.json", "{", "bot.json is not JSON"),
+        ("bot.json", "[]", "lacks its format"),
+        ("bot.json", '{"format": 1, "checksums": {}}', "lacks its format or its checksums"),
+        ("bot.json", '{"format": 2}', "newer release"),
+        ("bot.json", '{"format": 1, "checksums": {"ontology.json": "", "../x": ""}}', "outside the folder"),
+        ("ontology.json", "{}", "ontology.json is not the file"),
+        ("p/weights.safetensors", "", "weights.safetensors is not the file"),
+        ("p/tokenizer.json", None, "tokenizer.json is missing"),
+    ],
+)
+def test_a_bad_folder_is_named_with_its_fault(exported, tmp_path, name, content, cause):
+    folder = shutil.copytree(exported, tmp_path / "copy")
+    (folder / name).unlink() if content is None else (folder / name).write_text(content)
+    with pytest.raises(turnwise.BadInput, match=cause) as refusal:
+        turnwise.load_bot(folder)
+    assert str(folder) in str(refusal.value)
+
+
+def test_a_missing_folder_and_a_wrong_precision_are_refused(exported, tmp_path):
+    with pytest.raises(turnwise.BadInput, match="no folder"):
+        turnwise.load_bot(tmp_path / "absent")
+    with pytest.raises(turnwise.BadInput, match="precision must be"):
+        turnwise.load_bot(exported, precision="fp8")
+
+
+def test_the_command_fills_an_empty_folder_and_overwrites_nothing(project, tmp_path, capsys):
+    def export(folder):
+        return main(["export-bot", str(tmp_path / folder), "--project", str(project)]), capsys.readouterr().err
+
+    (tmp_path / "bot").mkdir()
+    assert export("bot")[0] == 0
+    for folder, cause in (("bot", "already exists"), ("bot/bot.json", "already exists"), ("no/bot", "no folder")):
+        code, message = export(folder)
+        assert (code, cause in message) == (2, True)
+    assert read_bot(tmp_path / "bot")[1].tables == {"bike": BIKES}
+
+
+def test_a_failed_export_leaves_nothing(project, tmp_path, monkeypatch):
+    def fill_disk(_, copy):
+        copy.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "copyfile", fill_disk)
+    with pytest.raises(turnwise.TurnwiseError, match="Cannot write .*bot: No space"):
+        turnwise.export_bot(project, tmp_path / "bot")
+    (project / "checkpoints" / "vls-2" / "p" / "weights.safetensors").write_text("")
+    with pytest.raises(turnwise.TurnwiseError, match="is damaged"):
+        turnwise.export_bot(project, tmp_path / "bot")
+    with make_project(tmp_path / "home" / "new", toy_dialogs(2)) as untrained, pytest.raises(turnwise.NotReady):
+        turnwise.export_bot(untrained.path, tmp_path / "bot")
+    assert [path.name for path in tmp_path.iterdir()] == ["home"]
