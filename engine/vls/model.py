@@ -1,25 +1,19 @@
 """A network with what it learned besides weights, and its checkpoint: a folder of safetensors and JSON."""
 
-import json
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModel, AutoTokenizer
-from transformers.initialization import no_init_weights
 
 from turnwise.engine.text.cues import Cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.vls.backbone import ATTENTION
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.phrasebook import Phrasebook
+from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
 from turnwise.engine.vls.tokens import Symbol, Token
-from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
 from turnwise.storage.schema import Ontology
 
@@ -69,16 +63,6 @@ class Model:
         return self._codec
 
     def save(self, folder: Path, *, exact: bool = False) -> None:
-        """The folder needs nothing else, not even the pretrained weights. Unless `exact`, it is in half precision."""
-        folder.mkdir(parents=True, exist_ok=True)
-        self.network.backbone.config.save_pretrained(folder)
-        self.network.tokenizer.save_pretrained(folder)
-        dtype = torch.float32 if exact else torch.float16
-        weights = {name: tensor.to("cpu", dtype) for name, tensor in self.network.state_dict().items()}
-        try:
-            save_file(weights, folder / "weights.safetensors")
-        except SafetensorError as error:
-            raise OSError(f"{folder}: {error}") from error
         described = {
             "format": FORMAT if self.memory.attends_to_acts else 1,
             "origin": self.origin,
@@ -89,28 +73,17 @@ class Model:
             "reply_tokens": list(self.reply_tokens),
             "answers": list(self.phrasebook),
         }
-        (folder / "model.json").write_text(json.dumps(described), encoding="utf-8")
+        write_model(folder, self.network, self.network.backbone.config, self.network.tokenizer, described, exact=exact)
 
     @classmethod
     def load(cls, folder: Path, *, precision: str = "auto") -> "Model":
-        try:
-            described = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-            if described["format"] > FORMAT:
-                raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
-            config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-            with no_init_weights():
-                backbone = AutoModel.from_config(
-                    config, attn_implementation=ATTENTION, dtype=torch.float32, trust_remote_code=False
-                )
-            tokenizer = AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
-            network = Network(backbone, tokenizer, described["parts"])
-            network.load_state_dict(load_file(folder / "weights.safetensors"))
+        with reading(folder, newest=FORMAT) as described:
+            network = Network(*blank_backbone(folder), described["parts"])
+            read_weights(folder, network)
             acts = tuple(ActKey(*act) for act in described["acts"])
             memory = Memory(counts_from_json(described["counts"]), acts, described["cues"], described["format"] > 1)
             model = cls(network, described["origin"], memory)
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
             answers = described.get("answers", ())
             model.phrasebook.add((tuple(ActKey(*act) for act in said), template) for said, template in answers)
-        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
-            raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
         return model.place(best_device(), precision)
