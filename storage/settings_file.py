@@ -96,7 +96,7 @@ def _with(settings: Settings, key: str, value: Any) -> Settings:
     if "max" in bounds and value > bounds["max"]:
         raise BadInput(f"{key} must be at most {bounds['max']}, not {value}.")
     section, name = key.split(".")
-    changes = {name: value} | (_preset_defaults(value, settings) if key == "vls.preset" else {})
+    changes = {name: value} | (_preset_defaults(str(value), settings) if key == "vls.preset" else {})
     changed = {section: replace(getattr(settings, section), **changes)}
     return replace(settings, given={**settings.given, key: value}, **changed)
 

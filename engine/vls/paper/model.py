@@ -39,7 +39,7 @@ class PaperModel:
         return self.backbone.get_input_embeddings().get_parameter("weight")
 
     def place(self, device: torch.device, precision: str) -> "PaperModel":
-        self.backbone.to(device)  # type: ignore[arg-type]
+        self.backbone.to(device)
         self._dtype = autocast_dtype(precision, device)
         return self
 
