@@ -12,7 +12,7 @@ from turnwise.storage.records import ActKey
 
 MOST_ANSWERS = 10_000  # the latest are kept
 MIN_LIKENESS = 0.6  # below this p_θ writes freely
-SHARPNESS = 25.0  # an answer that is 0.1 less alike counts a twelfth as much
+SHARPNESS = 15.0  # an answer that is 0.2 less alike counts a twentieth as much
 
 Answer = tuple[tuple[ActKey, ...], str]  # acts in order, and a template
 Trait = tuple[str, str, str]

@@ -1,7 +1,7 @@
 """Writing r: among the words of recalled answers where there are some, and else freely."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 
 import torch
@@ -14,8 +14,9 @@ from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Toke
 
 MAX_REPLY = 120  # tokens
 NO_REPEAT = 8  # greedy decoding loops unless a run of this many tokens may come only once
-MOST_RECALLED = 40
-LEAST_WEIGHT = 0.02  # of a recalled answer, beside the best one's
+MOST_RECALLED = 100
+LEAST_RIVAL = 0.1  # p_θ is not asked about a token with less of the best one's weight
+REPEAT_WEIGHT = 0.2
 
 Recalled = tuple[Sequence[Token], float]
 
@@ -32,7 +33,7 @@ class Wording:
     def write(self, cursor: Cursor, situation: Situation, watch: Callable[[Sequence[Token]], None]) -> Decoding[None]:
         """Write the reply at the end of the cursor's tape, telling `watch` of its tokens so far before each next."""
         tape, start = cursor.tape, len(cursor.tape.tokens)
-        recalled = list(islice(self._recall(situation), MOST_RECALLED))
+        recalled = self._recall(situation)
         while len(written := tape.tokens[start:]) < MAX_REPLY:
             watch(written)
             if recalled:
@@ -46,15 +47,15 @@ class Wording:
                 return
             tape.say(token)
 
-    def _recall(self, situation: Situation) -> Iterator[Recalled]:
-        best = 0.0
-        for template, weight in self._phrasebook.recall(situation.acts):
-            if weight < LEAST_WEIGHT * best:
-                return
+    def _recall(self, situation: Situation) -> list[Recalled]:
+        """Answers that can be filled in here. One that lists many entities suits few turns, and counts for less."""
+        recalled = []
+        for template, weight in islice(self._phrasebook.recall(situation.acts), MOST_RECALLED):
             tokens = self._codec.template(template)
             if all(_has_value(token, situation) for token in tokens):
-                best = best or weight
-                yield tokens, weight
+                placeholders = [token for token in tokens if isinstance(token, Symbol)]
+                recalled.append((tokens, weight * REPEAT_WEIGHT ** (len(placeholders) - len(set(placeholders)))))
+        return recalled
 
 
 def _among(cursor: Cursor, recalled: Sequence[Recalled]) -> Decoding[Token]:
@@ -62,9 +63,11 @@ def _among(cursor: Cursor, recalled: Sequence[Recalled]) -> Decoding[Token]:
     weights: dict[Token, float] = defaultdict(float)
     for rest, weight in recalled:
         weights[rest[0]] += weight
+    most = max(weights.values())
+    rivals = [token for token, weight in weights.items() if weight >= LEAST_RIVAL * most]
     # Equal sources add the same to every logit, so this is the head that `response_loss` trains.
-    odds = yield from cursor.ask(dict.fromkeys(weights, Source.LISTED), Evidence())
-    return max(weights, key=lambda token: weights[token] * odds[token] ** 0.5)
+    odds = yield from cursor.ask(dict.fromkeys(rivals, Source.LISTED), Evidence())
+    return max(rivals, key=lambda token: weights[token] * odds[token])
 
 
 def _has_value(token: Token, situation: Situation) -> bool:
