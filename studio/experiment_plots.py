@@ -30,7 +30,7 @@ def figures_by_labels(found: Results) -> bytes:
             lows, highs = [each.low for each in estimates], [each.high for each in estimates]
             axes.vlines(places, lows, highs, color=line.get_color(), alpha=0.5)
         axes.set_xticks(range(len(shares)), [f"{labeled:,}\n{share:.0%}" for labeled, share in shares.items()])
-        axes.set(xlabel="dialogs labeled", title=PANELS[name])
+        axes.set(xlabel="dialogs labeled", xlim=(-0.5, len(shares) - 0.5), title=PANELS[name])
         axes.grid(axis="y", alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     panels[0].set_ylabel(f"on {found.test_dialogs:,} test dialogs, with 95% intervals")

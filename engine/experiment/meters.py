@@ -68,7 +68,7 @@ class Log:
     def report_losses(self, number: int, fraction: float) -> None:
         if means := {name: fmean(losses) for name, losses in self._losses.items()}:
             self._losses.clear()
-            self.history.append({"step": number, "seconds": self.seconds, **means})
+            self.history.append({"step": number, **means})
             self.say(f"{fraction:.0%}, step {number}", means)
 
     def say(self, text: str, figures: Mapping[str, float] | None = None) -> None:

@@ -4,7 +4,6 @@ A piece records what it was made from, so no table mixes pieces made from differ
 """
 
 import json
-import os
 import shutil
 import uuid
 from collections.abc import Callable, Mapping
@@ -14,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from turnwise.engine.durable import sync_tree
 from turnwise.engine.experiment.grid import PRETRAINED, Cell, Grid
 from turnwise.storage.errors import BadInput
 from turnwise.storage.settings import VlsSettings
@@ -53,7 +53,7 @@ class Piece:
             raise BadInput(
                 f"{self.path} was made otherwise: {causes}. Ask for the same again, or choose another --output folder."
             )
-        if self.parent and record.parent != self._parent_id():
+        if self.parent and record.parent != self.parent_id():
             raise BadInput(
                 f"{self.path} was made from a checkpoint that {self.parent.path} no longer holds. Delete it to redo it."
             )
@@ -74,18 +74,16 @@ class Piece:
                 return False
             shutil.rmtree(draft, ignore_errors=True)
             draft.mkdir()
-            record = Record(uuid.uuid4().hex, self._parent_id(), self.given, work(draft))
+            record = Record(uuid.uuid4().hex, self.parent_id(), self.given, work(draft))
             (draft / RECORD).write_text(json.dumps(record._asdict(), indent=1), encoding="utf-8")
-            for path in filter(Path.is_file, draft.rglob("*")):
-                with path.open("rb+") as written:
-                    os.fsync(written.fileno())
+            sync_tree(draft)
             draft.rename(self.path)
             return True
         finally:
             shutil.rmtree(draft, ignore_errors=True)
             lock.release()
 
-    def _parent_id(self) -> str:
+    def parent_id(self) -> str:
         record = self.parent and self.parent.read()
         return record.id if record else ""
 

@@ -15,6 +15,7 @@ from turnwise.engine.experiment.meters import Log, peak_memory
 from turnwise.engine.experiment.pieces import SCORINGS, Folder, Piece, Scoring
 from turnwise.engine.experiment.results import FIGURES
 from turnwise.engine.vls.presets import load_bot, load_inference
+from turnwise.engine.vls.resuming import ResumePoints
 from turnwise.engine.vls.training import Trainer
 from turnwise.storage.errors import TurnwiseError
 
@@ -36,32 +37,33 @@ class Runner:
                 yield self._folder.scoring(cell, kind), partial(self._score, cell, kind)
 
     def _train(self, cell: Cell, into: Path) -> Mapping[str, Any]:
-        material, start = cell.material, self._folder.checkpoint(cell).parent
-        self._say(f"{cell.name}: training")
+        """A run that was stopped goes on from its last resume point, if that was made for the same piece."""
+        piece, material = self._folder.checkpoint(cell), cell.material
+        points = ResumePoints(piece.path.with_name("resume"))
+        notes = {"given": piece.given, "parent": piece.parent_id()}
+        start = piece.parent.path if piece.parent else None
+        if (point := points.latest()) and point.notes == notes:
+            start = point.folder
+        self._say(f"{cell.name}: training{f' from {start}' if start else ''}")
         with peak_memory() as memory:
             trainer = Trainer(
-                material.labeled,
-                material.unlabeled,
-                material.ontology,
-                cell.arm.settings,
-                seed=cell.seed,
-                resume=start.path if start else None,
+                material.labeled, material.unlabeled, material.ontology, cell.arm.settings, seed=cell.seed, resume=start
             )
             if start and not trainer.learner.resumed:
-                raise TurnwiseError(f"{cell.name} cannot start from {start.path}, which is another kind of model.")
-            stage = trainer.run_second_stage if start else trainer.run
-            length = self._grid.second_stage if start else self._grid.pretraining
+                raise TurnwiseError(f"{cell.name} cannot start from {start}, which is another kind of model.")
+            stage = trainer.run_second_stage if piece.parent else trainer.run
+            length = self._grid.second_stage if piece.parent else self._grid.pretraining
             log = Log(cell.name, self._say)
-            for progress in stage(seconds=length.seconds, steps=length.steps):
+            for progress in points.keeping(trainer, stage(seconds=length.seconds, steps=length.steps), notes):
                 log.step(progress.step, progress.fraction, progress.losses)
             log.report_losses(progress.step, 1.0)
-            seconds = log.seconds
             trainer.save(into)
+        points.clear()
         return {
             "steps": progress.step,
             "labeled_seen": progress.labeled_seen,
             "unlabeled_seen": progress.unlabeled_seen,
-            "seconds": seconds,
+            "seconds": round(trainer.place.seconds, 1),
             **memory,
             "losses": log.history,
         }

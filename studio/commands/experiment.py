@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -17,10 +18,7 @@ from turnwise.studio.commands.output import discard, print_json, results
 HELP = "Train and score VLS-GPT by each method, share labeled and seed, as in the paper's table. A re-run carries on."
 SHARES = "10%,20%,30%,40%,50%,100%"
 DEFAULT_METHODS = f"{PRETRAINED},sup-only,semi-st,semi-vl"
-# What each name changes in the settings.
-SECOND_STAGES = {method: {"method": method} for method in METHODS} | {
-    f"semi-st-{variant}": {"method": "semi-st", "self_training": variant} for variant in SELF_TRAININGS
-}
+SECOND_STAGES = (*METHODS, *(f"semi-st-{variant}" for variant in SELF_TRAININGS))
 # These make the checkpoint that every arm starts from.
 SHARED = ("preset", "backbone", "layers")
 MOST_SEEDS = 100
@@ -90,6 +88,8 @@ def _grid(args: argparse.Namespace) -> Grid:
     arms = _arms(args.methods, args.arm, settings)
     pretraining = _length(args.pretrain_minutes, args.pretrain_steps, "--pretrain-")
     second_stage = _length(args.minutes, args.steps, "--")
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        raise BadInput("An experiment runs under no launcher. Start the same command once for each GPU instead.")
     if not 1 <= args.seeds <= MOST_SEEDS:
         raise BadInput(f"--seeds must be from 1 to {MOST_SEEDS}, not {args.seeds}.")
     if args.first is not None and args.first < 1:
@@ -111,8 +111,8 @@ def _grid(args: argparse.Namespace) -> Grid:
 
 def _arms(methods: str, added: Sequence[str], settings: VlsSettings) -> list[Arm]:
     known = {PRETRAINED: replace(settings, method="sup-only")}
-    for name, changes in SECOND_STAGES.items():
-        known[name] = override(Settings(settings), [f"vls.{key}={value}" for key, value in changes.items()]).vls
+    known |= {method: replace(settings, method=method) for method in METHODS}
+    known |= {f"semi-st-{variant}": replace(known["semi-st"], self_training=variant) for variant in SELF_TRAININGS}
     names = [name.strip() for name in methods.split(",")]
     if not set(names) <= known.keys():
         raise BadInput(f"--methods takes some of {','.join(known)}, not {methods!r}.")

@@ -6,8 +6,10 @@ from filelock import FileLock
 
 from tests.projects import write_dialogs
 from tests.tiny import BIKES, COLOUR, tiny_backbone, toy_corpus
+from turnwise.engine.evaluation import bootstrap
 from turnwise.engine.evaluation.end_to_end import score_outputs
 from turnwise.engine.jobs.pools import Pool
+from turnwise.engine.vls.resuming import ResumePoints
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.studio.cli import main
 
@@ -27,7 +29,7 @@ def files(tmp_path_factory):
 
 
 def command(files, output, *flags):
-    given = "--labeled 50% --pretrain-steps 100 --steps 2 --set vls.learning_rate=0.005 --set vls.precision=fp32"
+    given = "--labeled 50% --pretrain-steps 60 --steps 2 --set vls.learning_rate=0.005 --set vls.precision=fp32"
     paths = [files / "pool.jsonl", "--on", files / "test.jsonl", "--tables", files / "bike.json", "--output", output]
     return ["experiment", *map(str, paths), *given.split(), "--set", f"vls.backbone={files / 'backbone'}", *flags]
 
@@ -39,9 +41,10 @@ def finished(files):
 
 
 @pytest.fixture
-def again(files, finished, tmp_path, capsys):
+def again(files, finished, tmp_path, capsys, monkeypatch):
     """Runs the command on a copy of the finished folder, and returns its results, or else its complaint."""
     shutil.copytree(finished, tmp_path / "out")
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 20)
 
     def again(*flags, code=0):
         capsys.readouterr()
@@ -64,7 +67,7 @@ def test_each_arm_is_trained_scored_and_compared(finished):
     gain = rows["semi-vl"]["combined"]["value"] - rows["sup-only"]["combined"]["value"]
     assert differences["semi-vl", "sup-only"]["combined"]["value"] == pytest.approx(gain)
     seen = [(cell["steps"], cell["labeled_seen"], cell["unlabeled_seen"]) for cell in found["cells"]]
-    assert seen == [(100, 4, 0), (2, 4, 0), (2, 2, 2)]
+    assert seen == [(60, 4, 0), (2, 4, 0), (2, 2, 2)]
     assert all(cell["peak_memory_gb"] > 0 and cell["settings"]["vls.precision"] == "fp32" for cell in found["cells"])
     # Two steps from random weights would save nothing.
     assert rows["semi-vl"]["edits_saved"]["value"] > 0.2
@@ -91,6 +94,25 @@ def test_more_methods_add_cells_and_training_and_scoring_can_be_apart(again, fin
     assert pairs == [("semi-vl", "semi-st-joint"), ("loose", "semi-vl"), ("loose", "semi-st-joint")]
     assert [cell["settings"]["vls.kl_weight"] == 0 for cell in found["cells"][1:]] == [False, False, True]
     assert records(finished).items() <= records(tmp_path / "out").items()
+
+
+def test_an_arm_that_was_stopped_goes_on_and_ends_as_if_it_had_not_been(again, finished, tmp_path, monkeypatch):
+    def stopping(points, trainer, steps, notes):
+        yield next(steps)
+        points.save(trainer, notes)
+        raise KeyboardInterrupt
+
+    arm, flags = tmp_path / "out" / CELLS / "sup-only", ["--methods", "sup-only", "--only", "train"]
+    shutil.rmtree(arm)
+    with monkeypatch.context() as patch:
+        patch.setattr(ResumePoints, "keeping", stopping)
+        again(*flags, code=1)
+    taken = []
+    monkeypatch.setattr(ResumePoints, "keeping", lambda _, trainer, steps, notes: taken.extend(steps) or taken)
+    again(*flags)
+    assert [progress.step for progress in taken] == [2] and not (arm / "resume").exists()
+    weights = "checkpoint/p/weights.safetensors"
+    assert (arm / weights).read_bytes() == (finished / CELLS / "sup-only" / weights).read_bytes()
 
 
 def test_with_everything_labeled_there_is_no_second_stage(files, tmp_path, capsys):
