@@ -108,29 +108,36 @@ def train(
     settings: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Train now. `settings` are overrides such as "vls.layers=3"; `progress` is told each stage and its fraction."""
+    """Train now. `settings` are overrides such as "vls.layers=3"; `progress` is told each stage and its fraction.
+
+    Under a launcher, every process calls this. Only the first one's arguments count, and the others return `{}`.
+    """
     started = time.monotonic()
-    _require(model in LEARNERS, f"model must be one of {', '.join(LEARNERS)}, not {model!r}")
-    _require(minutes is None or steps is None, "give minutes or steps, not both")
-    _require(minutes is None or 0 < minutes < math.inf, f"minutes must be a number above 0, not {minutes}")
-    _require(steps is None or steps > 0, f"steps must be 1 or more, not {steps}")
-    _require(1 <= processes <= MOST_PROCESSES, f"processes must be from 1 to {MOST_PROCESSES}, not {processes}")
-    _require(seed is None or 0 <= seed <= MOST_SEED, f"seed must be from 0 to {MOST_SEED}, not {seed}")
 
     from turnwise.engine.jobs import training
     from turnwise.engine.jobs.budget import Budget
-    from turnwise.engine.jobs.slow import Plan
+    from turnwise.engine.jobs.course import Plan
     from turnwise.storage.settings_file import override
 
-    with _open(project) as opened:
-        chosen = opened.settings = override(opened.settings, settings)
-        if minutes is None and steps is None and model != "sdm":
-            minutes = chosen.retrain.vls_minutes
-        budget = Budget()
-        if minutes is not None:
-            seconds = 60 * minutes
-            budget = Budget(started + seconds - min(SPARE_SECONDS + SPARE_SHARE * seconds, MOST_SPARE_SHARE * seconds))
-        report = training.train(opened, model, Plan(chosen.vls, budget, steps, seed, processes), progress)
+    with training.launched(processes) as first:
+        if not first:
+            return {}
+        _require(model in LEARNERS, f"model must be one of {', '.join(LEARNERS)}, not {model!r}")
+        _require(minutes is None or steps is None, "give minutes or steps, not both")
+        _require(minutes is None or 0 < minutes < math.inf, f"minutes must be a number above 0, not {minutes}")
+        _require(steps is None or steps > 0, f"steps must be 1 or more, not {steps}")
+        _require(1 <= processes <= MOST_PROCESSES, f"processes must be from 1 to {MOST_PROCESSES}, not {processes}")
+        _require(seed is None or 0 <= seed <= MOST_SEED, f"seed must be from 0 to {MOST_SEED}, not {seed}")
+        with _open(project) as opened:
+            chosen = opened.settings = override(opened.settings, settings)
+            if minutes is None and steps is None and model != "sdm":
+                minutes = chosen.retrain.vls_minutes
+            budget = Budget()
+            if minutes is not None:
+                seconds = 60 * minutes
+                spare = min(SPARE_SECONDS + SPARE_SHARE * seconds, MOST_SPARE_SHARE * seconds)
+                budget = Budget(started + seconds - spare)
+            report = training.train(opened, model, Plan(chosen.vls, budget, steps, seed, processes), progress)
     return report.document() | {"seconds": round(time.monotonic() - started, 1)}
 
 
@@ -152,19 +159,24 @@ def evaluate(
     model: str = "best",
     outputs: Path | str | None = None,
     split: "Split | None" = None,
+    responses: bool = True,
+    save_outputs: Path | str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Score a model, or another system's `outputs`, on the test split or the labeled file `on`.
 
-    `split` names another split of the project, or the only one to score of those that the file marks.
+    `split` names another split of the project, or the only one to score of those that the file marks. Unless `model`
+    is "sdm" or `responses` is false, a served p_θ is scored end to end too, and `save_outputs` keeps what it wrote.
     """
     _require(split in (None, "train", "dev", "test"), f"split must be train, dev or test, not {split!r}")
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
+    responds = responses and model != "sdm" and outputs is None
+    _require(responds or save_outputs is None, "outputs can be saved only when p_θ's responses are scored")
     with _open(project) as opened:
         dialogs = _labeled_dialogs(opened, on, split)
         counts = {"dialogs": len(dialogs), "turns": sum(len(dialog.turns) for dialog in dialogs)}
         if outputs is not None:
-            from turnwise.engine.evaluation.multiwoz import score_outputs
+            from turnwise.engine.evaluation.end_to_end import score_outputs
 
             return {**counts, **score_outputs(dialogs, opened.store.ontology(), Path(outputs))}
 
@@ -173,9 +185,10 @@ def evaluate(
         proposer = Proposer(opened, model)
         if on is not None or split == "train":
             _warn_of_overlap(opened, dialogs)
+        end_to_end = _end_to_end(opened, dialogs, save_outputs, progress) if responds else {}
         scores = asdict(score_proposer(proposer, dialogs, stored=on is None, listener=progress))
     figures = {name: value for name, value in scores.items() if value is not None or name in ALWAYS_SHOWN}
-    return {"model": proposer.name, **counts, **figures}
+    return {"model": proposer.name, **counts, **figures, **end_to_end}
 
 
 def proposals(
@@ -241,6 +254,23 @@ def _labeled_dialogs(project: "Project", file: Path | str | None, split: "Split 
             "--on. If that file marks splits of its own, --split chooses one."
         )
     return dialogs
+
+
+def _end_to_end(
+    project: "Project", dialogs: Sequence["Dialog"], save: Path | str | None, progress: Progress | None
+) -> dict[str, Any]:
+    from contextlib import nullcontext
+
+    from turnwise.engine.evaluation.outputs import outputs_text
+    from turnwise.engine.jobs.responding import score_bot
+    from turnwise.storage.exporting import whole_file
+
+    # Opened first, so that a path which cannot be written costs no decoding.
+    with nullcontext() if save is None else whole_file(Path(save)) as stream:
+        scored = score_bot(project, dialogs, required=save is not None, listener=progress)
+        if scored and stream:
+            stream.write(outputs_text(dialogs, scored.outputs))
+    return {"bot": scored.bot, **scored.figures} if scored else {}
 
 
 def _warn_of_overlap(project: "Project", dialogs: Sequence["Dialog"]) -> None:

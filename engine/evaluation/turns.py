@@ -20,9 +20,9 @@ from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, State, Turn, f
 # A column can name its table's entities if this share of the rows have a cell of their own in it.
 DISTINCT = 0.9
 _HAN = re.compile("[\u3400-\u9fff]")
-_SPACED_LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
-# Anywhere but between two letters or digits of a script that puts spaces between its words.
-_EDGE = rf"(?:(?<!{_SPACED_LETTER})|(?!{_SPACED_LETTER}))"
+# Between two letters or digits of a script that puts spaces between its words.
+_LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
+_INSIDE_WORD = re.compile(f"(?<={_LETTER})(?={_LETTER})")
 
 
 class AnswerScorer:
@@ -53,13 +53,11 @@ class TurnScorer:
 
     def reference(self, turn: Turn) -> str:
         """The human's answer, with a placeholder wherever it spells out the value of one of its acts."""
-        acts = sorted(informative(turn), key=lambda act: -len(act.value))
-        if not acts:
-            return turn.system
-        values = "|".join(f"({re.escape(act.value.strip())})" for act in acts)
-        names = ["", *map(self._placeholder, acts)]
-        pattern = re.compile(f"{_EDGE}(?:{values}){_EDGE}", re.IGNORECASE)
-        return pattern.sub(lambda found: f"[{names[found.lastindex or 0]}]", turn.system)
+        stretches = [turn.system]  # text and placeholders by turns
+        for act in sorted(informative(turn), key=lambda act: -len(act.value)):
+            for at in reversed(range(0, len(stretches), 2)):
+                stretches[at : at + 1] = _replace(stretches[at], act.value.strip(), f"[{self._placeholder(act)}]")
+        return "".join(stretches)
 
     def _tally(self, dialog: Dialog, outputs: Sequence[Output]) -> Tally:
         references = [self.reference(turn) for turn in dialog.turns]
@@ -116,6 +114,16 @@ def naming_columns(dialogs: Sequence[Dialog], entities: Entities) -> dict[str, s
         if column and len(entities.cells(slot)) >= DISTINCT * len(rows):
             naming.setdefault(slot.domain, column)
     return naming
+
+
+def _replace(text: str, value: str, placeholder: str) -> list[str]:
+    """The stretches of text around the value, with the placeholder between them."""
+    stretches, done = [], 0
+    for found in re.finditer(re.escape(value), text, re.IGNORECASE):
+        if not any(_INSIDE_WORD.match(text, edge) for edge in found.span()):
+            stretches += [text[done : found.start()], placeholder]
+            done = found.end()
+    return [*stretches, text[done:]]
 
 
 def _tally(dialog: Dialog, outputs: Sequence[Output], references: Sequence[str]) -> Tally:

@@ -57,6 +57,20 @@ def test_every_proposer_saves_most_edits_on_the_test_split(trained, capsys, mode
     assert figures["dialogs"] == 6
     assert min(figures["state_edits_saved"], figures["act_edits_saved"], figures["joint_goal_accuracy"]) > 0.5
     assert ("vls" in figures["model"], "sdm" in figures["model"]) == (model != "sdm", model != "vls")
+    assert ("combined" in figures) == (model != "sdm")
+
+
+def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_path, capsys):
+    file = tmp_path / "outputs.json"
+    own = json.loads(run(capsys, "evaluate", "--project", trained[0], "--save-outputs", file, "--json"))
+    saved = turnwise.evaluate(trained[0], outputs=file)
+    assert (saved["combined"], saved["joint_goal_accuracy"]) == (own["combined"], own["bot_joint_goal_accuracy"])
+    assert own["combined"] > 100
+    skipped = json.loads(run(capsys, "evaluate", "--project", trained[0], "--no-responses", "--json"))
+    assert "bleu" not in skipped and skipped.items() < own.items()
+    with pytest.raises(turnwise.NotReady, match="no outputs to save"):
+        turnwise.evaluate(untrained, save_outputs=tmp_path / "none.json")
+    assert list(tmp_path.iterdir()) == [file]
 
 
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
