@@ -2,7 +2,7 @@
 
 import heapq
 import random
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from turnwise.engine.jobs.guesses import AHEAD
 from turnwise.engine.jobs.judging import folds
 from turnwise.engine.jobs.snapshot import Snapshot, unlabeled_text
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Turn
+from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
@@ -82,7 +82,7 @@ class Course:
     @classmethod
     def draw(cls, project: Project, snapshot: Snapshot, plan: Plan, seed: int, resume: Path | None) -> "Course":
         rng = random.Random(seed)
-        unlabeled = heapq.nsmallest(MOST_UNLABELED, map(_text, unlabeled_text(project)), key=lambda _: rng.random())
+        unlabeled = heapq.nsmallest(MOST_UNLABELED, unlabeled_text(project), key=lambda _: rng.random())
         labeled = snapshot.for_vls()
         return cls(labeled, unlabeled, snapshot.ontology, plan.settings, plan.steps, seed, plan.warm_up, resume)
 
@@ -98,8 +98,3 @@ class Course:
             resume=self.resume,
             chat_first=self.warm_up,
         )
-
-
-def _text(dialog: Dialog) -> Dialog:
-    """Without what a corpus keeps beside the words, which can be many times their size."""
-    return replace(dialog, turns=tuple(Turn(turn.user, turn.system) for turn in dialog.turns), meta=None, extra={})

@@ -82,6 +82,7 @@ def _lobby() -> Any:
     """A group of all the processes with no timeout to speak of, made once for each time that they meet."""
     join_ranks()
     if dist.group.WORLD not in _lobbies:
+        _gather(None)  # this notices a process that has died, which making a group would not
         _lobbies[dist.group.WORLD] = dist.new_group(backend="gloo", timeout=FOR_EVER)
     return _lobbies[dist.group.WORLD]
 

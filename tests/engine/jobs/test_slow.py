@@ -20,6 +20,7 @@ from turnwise.engine.jobs.slow import train_vls
 from turnwise.engine.jobs.snapshot import is_held
 from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.training import train
+from turnwise.engine.vls import resuming
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.records import Act, Guess, Proposal, Slot
 
@@ -35,7 +36,7 @@ class World:
     fits: list = field(default_factory=list)
     decoded: list = field(default_factory=list)
     judged_on_own_training: int = 0
-    resumed_at: int = 0
+    stop: BaseException | None = None  # what ends the next run, after it has saved a resume point
 
 
 @pytest.fixture
@@ -46,6 +47,8 @@ def world(monkeypatch):
     class Vls:
         skill: int
         loss: float
+        place = SimpleNamespace(step=0, seconds_left=None)
+        can_pause, point_bytes = False, 0
 
         def guess(self, dialogs, ontology):
             assert not any(dialog.has_labels for dialog in dialogs)
@@ -65,10 +68,12 @@ def world(monkeypatch):
             return 0.0
 
         def run(self, seconds, steps):
-            self.place = SimpleNamespace(step=world.resumed_at)
-            losses = {"q": self.loss}
-            step = SimpleNamespace(stage="supervised", step=1, fraction=1.0, losses=losses)
-            return iter([SimpleNamespace(**vars(step), labeled_seen=1, unlabeled_seen=0)])
+            self.can_pause = world.stop is not None
+            yield SimpleNamespace(
+                stage="supervised", step=1, fraction=1.0, losses={"q": self.loss}, labeled_seen=1, unlabeled_seen=0
+            )
+            if world.stop:
+                raise world.stop
 
         def save(self, folder):
             for part in "qp":
@@ -78,7 +83,7 @@ def world(monkeypatch):
         def inference(self):
             return self
 
-        bot = inference
+        bot, save_point = inference, save
 
     @dataclass
     class Sdm:
@@ -101,12 +106,16 @@ def world(monkeypatch):
         for part in "qp" if course.resume else "":
             getattr(models, f"_read_{part}")(course.resume / part, "fp32")
         world.courses.append(course)
-        return Vls(world.skill, world.loss)
+        vls = Vls(world.skill, world.loss)
+        if course.resume and (course.resume / "point.json").exists():
+            vls.place = SimpleNamespace(step=1, seconds_left=None)
+        return vls
 
     def read_vls(folder, precision):
         return Vls(*json.loads((folder / "model.json").read_text()))
 
     monkeypatch.setattr(Course, "trainer", trainer)
+    monkeypatch.setattr(resuming, "LEAST_SECONDS", 0)
     monkeypatch.setattr(judging, "Sdm", Sdm)
     monkeypatch.setattr(models, "_read_sdm", lambda folder: Sdm(json.loads((folder / "model.json").read_text())))
     monkeypatch.setattr(models, "_read_q", read_vls)
@@ -123,6 +132,13 @@ def project(tmp_path):
 def run(project, world, skill=1, loss=1.0):
     world.skill, world.loss = skill, loss
     return train_vls(project, Plan(project.settings.vls, steps=1))
+
+
+def stop_a_run(project, world):
+    world.stop = KeyboardInterrupt()
+    with pytest.raises(KeyboardInterrupt):
+        run(project, world)
+    world.stop = None
 
 
 def serving(project):
@@ -233,6 +249,62 @@ def test_a_run_that_diverges_keeps_nothing(project, world):
     with pytest.raises(TurnwiseError, match="diverged"):
         run(project, world, loss=math.nan)
     assert not list(project.checkpoints.glob("vls-*"))
+
+
+def test_a_resumed_run_is_judged_like_any_other(project, world):
+    first = run(project, world, skill=3, loss=0.5)
+    before = serving(project)
+    stop_a_run(project, world)
+    assert serving(project) == before
+    report = run(project, world, skill=1, loss=2.0)
+    assert (report.resumed_from, report.resumed_at_step, report.verdict.promoted) == (first.checkpoint, 1, ())
+    assert world.courses[-1].seed == world.courses[-2].seed != world.courses[0].seed
+    assert (serving(project).q, serving(project).p) == (before.q, before.p)
+    assert run(project, world).resumed_at_step is None
+
+
+def test_what_a_stopped_run_borrowed_never_judges_and_later_labels_stay_new(tmp_path, world):
+    borrowed, later, *_ = (dialog for dialog in TRAIN[:40] if is_held(dialog))
+    ordinary = next(dialog for dialog in TRAIN if not is_held(dialog))
+    with make_project(tmp_path, [borrowed, later.without_labels(), ordinary.without_labels()]) as project:
+        stop_a_run(project, world)
+        save(project, later)
+        save(project, ordinary)
+        report = run(project, world)
+        manifest = Checkpoints(project.checkpoints).manifest(report.checkpoint)
+    assert ids(world.courses[-1].labeled) == {ordinary.id}
+    assert (set(manifest.taught), manifest.labeled, report.verdict.judged_dialogs) == (ids([borrowed, ordinary]), 1, 1)
+
+
+@pytest.mark.parametrize("fault", ["damage", "layers"])
+def test_a_resume_point_that_cannot_be_used_is_passed_over_and_removed(project, world, caplog, fault):
+    stop_a_run(project, world)
+    points, settings = Checkpoints(project.checkpoints).resume_points, project.settings.vls
+    if fault == "damage":
+        (points.latest().folder / "q" / "model.json").write_text("[0, 0]")
+    else:
+        settings = replace(settings, layers=1)
+    assert train_vls(project, Plan(settings, steps=1)).resumed_at_step is None
+    assert (world.courses[-1].resume, points.exists(), fault in caplog.text) == (None, False, True)
+
+
+def test_a_resumed_run_that_diverges_is_not_resumed_again(project, world):
+    stop_a_run(project, world)
+    with pytest.raises(TurnwiseError, match="diverged"):
+        run(project, world, loss=math.nan)
+    assert run(project, world).resumed_at_step is None
+
+
+def test_on_a_full_disk_the_resume_point_makes_way_for_the_checkpoint(project, world, monkeypatch):
+    def write_if_room(checkpoints, *arguments, **options):
+        if checkpoints.resume_points.exists():
+            raise OSError("No space left on device")
+        return write(checkpoints, *arguments, **options)
+
+    stop_a_run(project, world)
+    write = Checkpoints.write
+    monkeypatch.setattr(Checkpoints, "write", write_if_room)
+    assert run(project, world).checkpoint == serving(project).q
 
 
 def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(project, world):

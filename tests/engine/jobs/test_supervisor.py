@@ -27,12 +27,12 @@ class Bench:
         self.supervisor.tick()
         return len(self.started["vls"])
 
-    def finish(self, warm_up=False):
+    def finish(self, **made):
         """Leave what a slow worker leaves when all goes well."""
         store, checkpoints = self.project.store, Checkpoints(self.project.checkpoints)
         run = store.start_run("vls")
-        manifest = Manifest(store.totals().labeled, store.version(), store.save_count(), warm_up=warm_up)
-        name = checkpoints.write("vls", run, manifest, lambda folder: None, by="vls")
+        manifest = Manifest(store.totals().labeled, store.version(), store.save_count())
+        name = checkpoints.write("vls", run, replace(manifest, **made), lambda folder: None, by="vls")
         checkpoints.update(lambda serving: replace(serving, latest=name, p=name))
         store.finish_run(run, "done")
         if self.supervisor.slow:
@@ -111,6 +111,31 @@ def test_a_cancelled_run_stays_cancelled(project):
     assert bench.started["vls"][0].stopped
     assert (bench.runs_after(minutes=600), engine_status(project).slow.state) == (1, "cancelled")
     assert not bench.supervisor.cancel()
+
+
+def test_cancel_discards_the_resume_point_and_closing_the_studio_keeps_it(project):
+    points = Checkpoints(project.checkpoints).resume_points
+    (points.folder / "1").mkdir(parents=True)
+    bench = Bench(project)
+    bench.runs_after()
+    bench.supervisor.close()
+    assert "goes on from its last resume point" in engine_status(project).slow.message
+    bench = Bench(project)
+    bench.runs_after()
+    bench.supervisor.cancel()
+    assert (points.exists(), engine_status(project).slow.message) == (False, "Cancelled.")
+
+
+def test_labels_that_came_while_a_run_was_stopped_get_a_run_of_their_own(project):
+    stopped = {"labeled": 6, "version": project.store.version()}
+    for dialog in LABELS[6:10]:
+        save(project, dialog)
+    bench = Bench(project)
+    assert bench.runs_after() == 1
+    bench.finish(**stopped)
+    assert bench.runs_after() == 2
+    bench.finish()
+    assert bench.runs_after(minutes=600) == 2
 
 
 def test_a_dead_slow_worker_is_reported_and_not_looped_on(project):
