@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.entities import Cell
+from turnwise.engine.text.lexicon import Lexicon, Mention
 from turnwise.engine.text.words import Word, is_code, key_of, kind_of, words
 from turnwise.storage.records import Dialog, Slot, State, Turn, changes_between, fold
 
@@ -17,11 +18,11 @@ VALUE, PLAIN = "value", "plain"
 COUNT_SHARE = 0.25  # an act's slot reports the number of matches if this many of its values do: replies count loosely
 
 # For each cue, how often each name's value came with it. The cues are
-#   "<from", ">nights"         a word beside a value that a user set
-#   "system<is", "system>gbp"  a word beside a number or a code in a reply
-#   "shape:decimal"            the look of that number or code
+#   "<from", ">nights"           a word beside a value that a user set
+#   "system<is", "system>euros"  a word beside a number or a code in a reply
+#   "shape:decimal"              the look of that number or code
 #   "said:free", "said:free>to"  a stretch of a reply; the names are VALUE, if an act carried it, and PLAIN
-#   "unit:gbp"                 the word after such a number; VALUE if the act carried both
+#   "unit:euros"                 the word after a number that an act carried; VALUE if it carried both
 Cues = Mapping[str, Mapping[str, int]]
 
 
@@ -105,7 +106,7 @@ def _carried(turn: Turn, lexicon: Lexicon) -> Iterator[tuple[str, bool]]:
     reply = turn.system[:MAX_TEXT]
     values = [_texts(act.value) for act in turn.acts or ()]
     numbers = [word for word in words(reply) if kind_of(word.text) == "number"]
-    found = (*lexicon.entities.mentioned(reply), *lexicon.mentions(reply), *numbers)
+    found: list[Cell | Mention | Word] = [*lexicon.entities.mentioned(reply), *lexicon.mentions(reply), *numbers]
     for start, end in sorted({(each.start, each.end) for each in found}):
         carried = any(_texts(reply[start:end]) & value for value in values)
         yield from ((cue, carried) for cue in said_cues(reply, start, end))

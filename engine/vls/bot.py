@@ -33,30 +33,11 @@ class Bot:
         return cls(Model.load(folder, precision=precision))
 
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
-        *_, whole = self.stream(history, user, ontology)
+        [whole] = self._respond(history, user, ontology, drafting=False)
         return whole
 
     def stream(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Iterator[Exchange]:
-        """The lock is held for one token at a time, so chats take turns and an abandoned one blocks nobody."""
-        drafts: list[Exchange] = []
-        with self._model.lock:
-            codec = self._model.codec(ontology)
-            cursor = self._resume(tuple(history), codec)
-            decoding = _answer(cursor, user, Wording(self._model, codec), drafts.append)
-        odds = None
-        while True:
-            with self._model.lock:
-                try:
-                    question = next(decoding) if odds is None else decoding.send(odds)
-                except StopIteration as stop:
-                    whole: Exchange = stop.value
-                    self._waiting.append(((*history, whole), cursor))
-                    break
-            yield from drafts
-            drafts.clear()
-            with self._model.lock:
-                [odds] = answer_all(self._model.network, [question])
-        yield whole
+        return self._respond(history, user, ontology, drafting=True)
 
     def converse(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[Exchange]]:
         def talk(dialog: Dialog) -> Decoding[list[Exchange]]:
@@ -83,6 +64,30 @@ class Bot:
                 total += loss.item() * len(tape.reply_positions)
                 tokens += len(tape.reply_positions)
             return total / max(1, tokens)
+
+    def _respond(
+        self, history: Sequence[Exchange], user: str, ontology: Ontology, *, drafting: bool
+    ) -> Iterator[Exchange]:
+        """The lock is held for one choice at a time, so chats take turns and an abandoned one blocks nobody."""
+        drafts: list[Exchange] = []
+        with self._model.lock:
+            codec = self._model.codec(ontology)
+            cursor = self._resume(tuple(history), codec)
+            decoding = _answer(cursor, user, Wording(self._model, codec), drafts.append if drafting else None)
+        odds = None
+        while True:
+            with self._model.lock:
+                try:
+                    question = next(decoding) if odds is None else decoding.send(odds)
+                except StopIteration as stop:
+                    whole: Exchange = stop.value
+                    self._waiting.append(((*history, whole), cursor))
+                    break
+            yield from drafts
+            drafts.clear()
+            with self._model.lock:
+                [odds] = answer_all(self._model.network, [question])
+        yield from (*drafts, whole)
 
     def _resume(self, history: tuple[Exchange, ...], codec: Codec) -> Cursor:
         """The cursor that ended this very history, which its taker has alone. Or else one that reads it anew."""

@@ -49,7 +49,7 @@ class Wording:
 
     def _recall(self, situation: Situation) -> list[Recalled]:
         """Answers that can be filled in here. One that lists many entities suits few turns, and counts for less."""
-        recalled = []
+        recalled: list[Recalled] = []
         for template, weight in islice(self._phrasebook.recall(situation.acts), MOST_RECALLED):
             tokens = self._codec.template(template)
             if all(_has_value(token, situation) for token in tokens):

@@ -5,7 +5,7 @@ from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import Lexicon, counts_from_json, counts_to_json
 from turnwise.engine.text.templates import Delexicaliser, fill
-from turnwise.storage.records import Dialog, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 NAME, SIDE, NIGHTS = Slot("inn", "name"), Slot("inn", "side"), Slot("inn", "nights")
@@ -90,6 +90,25 @@ def test_a_reply_becomes_a_template_and_is_filled_from_the_matches():
     assert fill(template, lexicon, state, "inn", lexicon.entities.query("inn", state)) == (
         "I have 2 inns: Alder Lodge or Cedar Lodge, 555010, 2 nights for [a number], ref [a code]."
     )
+
+
+def test_values_that_no_table_holds_are_named_after_the_acts_that_carried_their_like():
+    def booked(code, fee, driver):
+        acts = (
+            Act("inn", "book", "ref", code),
+            Act("inn", "book", "fee", f"{fee} euros"),
+            Act("cab", "tell", "line", driver),
+        )
+        answer = f"Your reference is {code}. It costs {fee} euros. Ring {driver} within 15 minutes. Head north soon!"
+        return Dialog(code, (Turn("Book it", answer, {}, acts),))
+
+    dialogs = [booked(f"X{n}K2P9", f"{n}.50", f"0770{n}900") for n in range(4)]
+    lexicon = Lexicon.build(ONTOLOGY, dialogs)
+    delexicaliser = Delexicaliser(lexicon, learn_cues(dialogs, lexicon))
+    template = "Your reference is [ref]. It costs [fee]. Ring [line] within 15 minutes. Head north soon!"
+    for code in ("Q9Z9Z9", "QWERTY"):
+        assert delexicaliser.template(booked(code, "71.25", "0123456").turns[0].system) == template
+    assert delexicaliser.template("WELCOME to the south") == "WELCOME to the [side]"
 
 
 def test_spellings_in_two_cases_are_one_value():

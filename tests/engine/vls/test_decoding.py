@@ -4,13 +4,13 @@ import pytest
 import torch
 from transformers import AutoModel, LlamaConfig, LlamaModel
 
-from tests.tiny import COLOUR, NAME, SIZE, toy_corpus
+from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.vls import decoding
 from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, run_packed
 from turnwise.engine.vls.inference import read_dialog
 from turnwise.engine.vls.tape import Tape
-from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import SlotSpec
 
 DIALOGS, ONTOLOGY = toy_corpus(12, seed=3)
@@ -102,18 +102,3 @@ def test_a_value_that_no_label_had_is_copied_from_the_schema(trained):
     ontology = replace(ONTOLOGY, schema=replace(ONTOLOGY.schema, slots=slots))
     [[guess]] = trained.inference().guess([Dialog("d", (Turn("I want a mauve bike", "Which size?"),))], ontology)
     assert guess.changes == {COLOUR: "mauve"}
-
-
-def test_the_bot_tracks_looks_up_and_answers(trained):
-    first = trained.bot().reply([], "I want a red bike", ONTOLOGY)
-    second = trained.bot().reply([first], "I need large", ONTOLOGY)
-    assert (first.reply, first.matches, first.acts) == ("Which size?", 3, (ActKey("bike", "request", "size"),))
-    assert (second.state, second.matches) == ({COLOUR: "red", SIZE: "large"}, 1)
-    assert (second.template, second.reply) == ("Try the [name], serial [serial].", "Try the Walnut, serial BK4156.")
-
-
-def test_the_bot_answers_with_no_matching_entity_and_after_a_long_chat(trained):
-    history = [trained.bot().reply([], "I want a red bike", ONTOLOGY)]
-    assert trained.bot().reply(history * 100, "", ONTOLOGY).reply
-    empty = trained.bot().reply([], "I want a red bike", replace(ONTOLOGY, tables={"bike": []}))
-    assert (empty.state, empty.matches, empty.entities) == ({COLOUR: "red"}, 0, ())

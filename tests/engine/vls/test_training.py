@@ -1,9 +1,11 @@
 import json
 import random
 from dataclasses import replace
+from itertools import combinations
 
 import pytest
 import torch
+from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.text.templates import Delexicaliser
@@ -17,8 +19,10 @@ from turnwise.engine.vls.spawning import check_processes
 from turnwise.engine.vls.tokens import Source
 from turnwise.engine.vls.training import Trainer
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
+from turnwise.storage.formats.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
-from turnwise.storage.schema import Ontology
+from turnwise.storage.schema import Ontology, Schema, SlotSpec
+from turnwise.storage.settings import SELF_TRAININGS
 
 DIALOGS, ONTOLOGY = toy_corpus(20)
 
@@ -34,7 +38,12 @@ def weights_after(settings, unlabeled, seed=0):
 def test_steps_are_repeatable_and_hidden_labels_reach_nothing(settings):
     bare = [dialog.without_labels() for dialog in DIALOGS[10:]]
     weights = weights_after(settings, bare)
-    assert torch.equal(weights, weights_after(settings, DIALOGS[10:]))
+    spans = {ANNOTATIONS: {"system_spans": [["bike-offer", "name", "Try", 0, 0]]}}
+    annotated = [
+        replace(dialog, meta={"goal": {"bike": "red"}}, turns=tuple(replace(t, extra=spans) for t in dialog.turns))
+        for dialog in DIALOGS[10:]
+    ]
+    assert torch.equal(weights, weights_after(settings, annotated))
     assert not torch.equal(weights, weights_after(settings, bare, seed=1))
     assert not torch.equal(weights, weights_after(settings, bare[:1]))
 
@@ -63,6 +72,59 @@ def test_the_unlabeled_step_trains_q_through_the_kl(settings):
         return trainer.learner.q.network.outputs
 
     assert not torch.equal(q_after(0.0), q_after(0.5))
+
+
+def test_each_variant_of_self_training_has_its_own_gradient(unsure, settings, tmp_path):
+    unsure.save(tmp_path)
+    gradients = []
+    for variant in SELF_TRAININGS:
+        chosen = replace(settings, method="semi-st", self_training=variant)
+        learner = Trainer(DIALOGS[:3], [], ONTOLOGY, chosen, resume=tmp_path).learner
+        objective = learner.unsupervised([(sample, random.Random(0)) for sample in learner.sample(DIALOGS[3:5])])
+        objective.loss.backward()
+        assert (objective.roles, learner.q.network.outputs.grad) == (("p",), None)
+        gradients.append(learner.p.network.outputs.grad)
+    assert not any(torch.allclose(*pair) for pair in combinations(gradients, 2))
+
+
+def test_the_guide_corrects_the_samples_of_an_untrained_q(settings):
+    def right_turns(guide_weight):
+        learner = Trainer(DIALOGS[:10], [], ONTOLOGY, replace(settings, guide_weight=guide_weight)).learner
+        samples = learner.sample([dialog.without_labels() for dialog in DIALOGS[10:14]])
+        pairs = (
+            pair for s, d in zip(samples, DIALOGS[10:], strict=False) for pair in zip(s.turns, d.turns, strict=True)
+        )
+        return sum(set(sampled.acts) == {act.key for act in turn.acts} for sampled, turn in pairs)
+
+    assert right_turns(0.0) < 3 < 9 < right_turns(1.0)
+
+
+@pytest.mark.parametrize(("tune", "moves"), [("attention", False), ("all", True)])
+def test_feed_forward_layers_train_only_if_asked(settings, tune, moves):
+    trainer = Trainer(DIALOGS[:3], [], ONTOLOGY, replace(settings, tune=tune))
+    layer = trainer.learner.q.network.backbone.h[0]
+    before = layer.mlp.c_fc.weight.clone(), layer.attn.c_attn.weight.clone()
+    list(trainer.run(steps=2))
+    assert torch.equal(before[0], layer.mlp.c_fc.weight) != moves
+    assert not torch.equal(before[1], layer.attn.c_attn.weight)
+
+
+def test_chinese_trains_proposes_and_chats_on_a_second_architecture(settings, tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(settings.backbone)
+    tokenizer.save_pretrained(tmp_path)
+    sizes = {"hidden_size": 48, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
+    torch.manual_seed(0)
+    config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.1, **sizes)
+    LlamaModel(config).save_pretrained(tmp_path)
+    dish, rows = Slot("餐馆", "菜"), [{"名称": "松林居", "菜": "饺子"}, {"名称": "望江楼", "菜": "烤鱼"}]
+    ontology = Ontology(Schema({dish: SlotSpec()}), {"餐馆": rows})
+    offer = (Act("餐馆", "recommend", "名称"),)
+    turns = [Turn(f"我想吃{row['菜']}", f"推荐您去{row['名称']}。", {dish: row["菜"]}, offer) for row in rows]
+    dialogs = [Dialog(str(number), (turns[number % 2],)) for number in range(8)]
+    trainer = Trainer(dialogs[:6], dialogs[6:], ontology, replace(settings, backbone=str(tmp_path)))
+    assert list(trainer.run(steps=60))[-1].stage == "semi-vl"
+    assert trainer.inference().propose(dialogs[7:], ontology)[0][0].state == {dish: "烤鱼"}
+    assert trainer.bot().reply([], "我想吃烤鱼", ontology).reply == "推荐您去望江楼。"
 
 
 def taught_tapes(trainer, steps, monkeypatch):
