@@ -14,7 +14,7 @@ from turnwise.engine.evaluation.bootstrap import interval, resamples
 from turnwise.engine.evaluation.end_to_end import bot_figures
 from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.evaluation.tallies import Tally
-from turnwise.engine.experiment.grid import Arm, Cell
+from turnwise.engine.experiment.grid import PRETRAINED, Arm, Cell
 from turnwise.engine.experiment.pieces import SCORINGS, Folder, Scoring
 
 # By figure: its value on the test dialogs, then on each resample of them.
@@ -92,10 +92,10 @@ def gather(folder: Folder) -> Results:
 
 
 def _baselines(arm: Arm, arms: Sequence[Arm]) -> Iterator[Arm]:
-    """SupOnly for every arm, each Semi-ST for a Semi-VL, and for an arm with overrides the one that it varies."""
-    for other in arms:
+    """Both supervised arms, as more of the same labels may do harm; Semi-ST for Semi-VL; and the arm that it varies."""
+    for other in arms if arm.name != PRETRAINED else ():
         rivals = (arm.settings.method, other.settings.method) == ("semi-vl", "semi-st")
-        if other != arm and (other.name in ("sup-only", arm.varies) or rivals):
+        if other != arm and (other.name in (PRETRAINED, "sup-only", arm.varies) or rivals):
             yield other
 
 

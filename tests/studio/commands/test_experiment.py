@@ -63,7 +63,7 @@ def test_each_arm_is_trained_scored_and_compared(finished):
     found = json.loads((finished / "results.json").read_text())
     rows = {row["method"]: row["figures"] for row in found["rows"]}
     differences = {(row["method"], row["baseline"]): row["figures"] for row in found["differences"]}
-    assert list(differences) == [("pretrained", "sup-only"), ("semi-vl", "sup-only")]
+    assert list(differences) == [("sup-only", "pretrained"), ("semi-vl", "pretrained"), ("semi-vl", "sup-only")]
     gain = rows["semi-vl"]["combined"]["value"] - rows["sup-only"]["combined"]["value"]
     assert differences["semi-vl", "sup-only"]["combined"]["value"] == pytest.approx(gain)
     seen = [(cell["steps"], cell["labeled_seen"], cell["unlabeled_seen"]) for cell in found["cells"]]
