@@ -1,5 +1,6 @@
 """The processes that train one model: joining them, and what they tell each other at each step."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -70,6 +71,9 @@ def join_ranks() -> Ranks:
     if on_gpu and not check_cuda_p2p_ib_support():  # Accelerate refuses such cards unless NCCL is told
         os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
     if launch.size > 1 and not dist.is_initialized():
+        # Imported later, as Transformers does, it would keep the group as a default argument. Leaving would then close
+        # no connection, and the others would go on waiting.
+        importlib.import_module("torch.distributed.nn")
         # Waiting is done on the CPU, where a process that has died is noticed at once.
         backend, address = "cpu:gloo,cuda:nccl" if on_gpu else "gloo", os.environ.get(RENDEZVOUS, "env://")
         try:

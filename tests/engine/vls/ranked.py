@@ -3,7 +3,7 @@
 import io
 import os
 import signal
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from datetime import timedelta
 from unittest.mock import patch
@@ -21,13 +21,20 @@ from turnwise.studio import api
 from turnwise.studio.cli import main
 
 
+@contextmanager
+def impatient():
+    """A process that is left waiting fails the test, and does not hang it."""
+    patience = timedelta(seconds=PATIENCE_SECONDS)
+    with patch("turnwise.engine.vls.ranks.PATIENCE", patience), patch.object(crew, "FOR_EVER", patience):
+        yield
+
+
 def as_rank(rank, meeting, job, *arguments):
     """Do a job in the environment that `accelerate launch` makes, but meet through a file."""
     launch = {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
     launch |= {RENDEZVOUS: meeting.as_uri(), "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
     leave_ranks()
-    patience = patch("turnwise.engine.vls.ranks.PATIENCE", timedelta(seconds=PATIENCE_SECONDS))
-    with patch.dict(os.environ, launch, ACCELERATE_USE_CPU="true"), patience:
+    with patch.dict(os.environ, launch, ACCELERATE_USE_CPU="true"), impatient():
         try:
             return job(*arguments)
         finally:

@@ -85,7 +85,8 @@ def test_processes_and_a_launcher_train_the_same_model_and_only_the_first_needs_
     launched = json.loads(out)
     assert (code, theirs) == (0, (0, "", ""))
     assert (launched["vls"]["processes"], launched["vls"]["resumed_from"]) == (2, began["vls"]["checkpoint"])
-    spawned = turnwise.train(copy, steps=4, seed=1, processes=2)
+    with ranked.impatient():
+        spawned = turnwise.train(copy, steps=4, seed=1, processes=2)
     assert apart(saved_weights(project, launched) - start, saved_weights(copy, spawned) - start) < 0.01
 
 
