@@ -18,7 +18,6 @@ from turnwise.engine.jobs.origins import Origin, origins, point_notes
 from turnwise.engine.jobs.promotion import Candidate, Trial, Verdict
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.snapshot import Snapshot, require_labels
-from turnwise.engine.vls.launch import Launch
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 
@@ -73,18 +72,21 @@ def resumption(step: int | None) -> str:
 def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, int]:
     """Train and write a checkpoint. Also returns the run's seed."""
     from turnwise.engine.jobs.crew import assist, enlist
+    from turnwise.engine.vls.ranks import join_ranks
     from turnwise.engine.vls.spawning import helpers
 
     checkpoints, snapshot = Checkpoints(project.checkpoints), Snapshot.take(project)
     costs, points = Costs.of(checkpoints, snapshot), checkpoints.resume_points
     with helpers(plan.processes, assist):
+        processes = join_ranks().size  # before loading, which would take a failure to meet for a damaged checkpoint
         origin, course, trainer = _load(project, snapshot, plan, run)
-        if (processes := Launch.read().size) > 1:
+        if processes > 1:
             enlist(course)
         steps = trainer.run(seconds=costs.training_seconds(trainer, plan.budget), steps=plan.steps)
         resumed_at = trainer.place.step if origin and origin.stopped_seed is not None else None
         if resumed_at is not None:
-            logging.getLogger("turnwise").warning(resumption(resumed_at))
+            advice = f"To discard it instead, stop this run and delete {points.folder}."
+            logging.getLogger("turnwise").warning("%s %s", resumption(resumed_at), advice)
         parent = origin.checkpoint if origin else None
         manifest = _manifest(snapshot, course, origin, midway=bool(resumed_at))
         steps = points.keeping(trainer, steps, point_notes(manifest, parent, course.seed))
