@@ -174,6 +174,11 @@ def evaluate(
     _require(responds or save_outputs is None, "outputs can be saved only when p_θ's responses are scored")
     with _open(project) as opened:
         dialogs = _labeled_dialogs(opened, on, split)
+        if save_outputs is not None and on is not None:
+            same = Path(save_outputs).resolve() == Path(on).resolve()
+            _require(not same, f"saving the outputs to {save_outputs} would overwrite the labeled file")
+            unique = len({dialog.id for dialog in dialogs}) == len(dialogs)
+            _require(unique, f"{on} repeats an id, and outputs are saved by id")
         counts = {"dialogs": len(dialogs), "turns": sum(len(dialog.turns) for dialog in dialogs)}
         if outputs is not None:
             from turnwise.engine.evaluation.end_to_end import score_outputs

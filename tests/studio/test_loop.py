@@ -60,6 +60,13 @@ def test_every_proposer_saves_most_edits_on_the_test_split(trained, capsys, mode
     assert ("combined" in figures) == (model != "sdm")
 
 
+@pytest.mark.parametrize(("copies", "name", "cause"), [(1, "on.jsonl", "overwrite"), (2, "out.json", "repeats an id")])
+def test_saved_outputs_replace_neither_the_labels_nor_each_other(untrained, tmp_path, copies, name, cause):
+    file = write_dialogs(tmp_path / "on.jsonl", DIALOGS[:1] * copies)
+    with pytest.raises(turnwise.BadInput, match=cause):
+        turnwise.evaluate(untrained, on=file, save_outputs=tmp_path / name)
+
+
 def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_path, capsys):
     file = tmp_path / "outputs.json"
     own = json.loads(run(capsys, "evaluate", "--project", trained[0], "--save-outputs", file, "--json"))
