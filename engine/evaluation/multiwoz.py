@@ -20,10 +20,11 @@ from turnwise.storage.schema import Ontology
 
 
 def is_multiwoz(dialogs: Sequence[Dialog]) -> bool:
-    """Whether any has the corpus's annotations, or a goal in one of its domains."""
-    goals = ((dialog.meta or {}).get("goal") for dialog in dialogs)
+    """Whether any has the corpus's annotations, or a goal in its shape for one of its domains."""
+    goals = [goal for dialog in dialogs if isinstance(goal := (dialog.meta or {}).get("goal"), Mapping)]
+    entries = (goal.get(domain) for goal in goals for domain in DOMAINS)
     annotated = any(ANNOTATIONS in turn.extra for dialog in dialogs for turn in dialog.turns)
-    return annotated or any(isinstance(goal, Mapping) and goal.keys() & DOMAINS for goal in goals)
+    return annotated or any(isinstance(entry, Mapping) and entry.keys() & {"info", "reqt"} for entry in entries)
 
 
 class MultiwozScorer:

@@ -46,15 +46,15 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
         # Acts labeled without values say nothing of what is one.
         has_values = any(act.value for turn in dialog.turns for act in turn.acts or ())
         for turn in dialog.turns:
-            if turn.state is None:
+            if turn.state is None and turn.acts is None:
                 continue
-            user = turn.user[:MAX_TEXT]
-            changes, before = changes_between(before, turn.state), turn.state
+            user, state = turn.user[:MAX_TEXT], before if turn.state is None else turn.state
+            changes, before = changes_between(before, state), state
             for mention in lexicon.mentions(user):
                 if fold(changes.get(mention.slot, "")) == fold(mention.value):
                     for cue in neighbours(user, mention.start, mention.end):
                         cues[cue][placeholder_name(lexicon, mention.slot)] += 1
-            counts = {str(len(lexicon.entities.query(slot.domain, turn.state))) for slot in changes}
+            counts = {str(len(lexicon.entities.query(slot.domain, state))) for slot in changes}
             figures += _figures(turn, counts)
             for cue, carried in _carried(turn, lexicon) if has_values and turn.acts is not None else ():
                 cues[cue][VALUE if carried else PLAIN] += 1

@@ -1,9 +1,10 @@
 """The default preset, which learns in minutes on a CPU: short sequences, a grammar and a small head."""
 
 import copy
+import hashlib
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,12 +24,14 @@ from turnwise.engine.vls.lessons import Lesson, turns_that_fit
 from turnwise.engine.vls.model import Memory, Model
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
+from turnwise.engine.vls.phrasebook import Answer, Phrasebook
 from turnwise.engine.vls.tape import Tape
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
 CUE_DIALOGS = 1_000
+PHRASEBOOK_DIALOGS = 200  # that a new phrasebook starts with; training adds those that it draws
 PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
 ATTENTION_RATE = 2.0  # a third of the weights must do all the moving
 LATENT_WEIGHT = 0.5  # of p_θ's loss on h, beside its loss on the answer
@@ -58,6 +61,11 @@ class CompactLearner:
             self._codec = model.place(device, settings.precision).adopt(lexicon)
         self._delexicaliser = Delexicaliser(lexicon, cues)
         self._guide = Guide(labeled, ontology) if settings.method == "semi-vl" and settings.guide_weight else None
+        # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
+        basis = _digest(labeled, ontology)
+        if self.p.phrasebook.basis != basis:
+            latest = map(self._lesson, range(len(labeled))[-PHRASEBOOK_DIALOGS:])
+            self.p.phrasebook = Phrasebook(_answers(latest), basis=basis)
 
     def weights(self, role: Role) -> list[WeightGroup]:
         network = self._model(role).network
@@ -141,12 +149,22 @@ class CompactLearner:
         return Batch(tapes)
 
     def _note_answers(self, lessons: Sequence[Lesson]) -> None:
-        taught = (turn for lesson in lessons for turn in lesson.turns if turn.teaches_reply)
-        self.p.phrasebook.add(gather_object([(turn.acts or (), turn.template) for turn in taught]))
+        self.p.phrasebook.add(gather_object(_answers(lessons)))
 
     def _opening(self, dialog: Dialog) -> Dialog:
         fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))
         return replace(dialog, turns=dialog.turns[:fit])
+
+
+def _digest(labeled: Sequence[Dialog], ontology: Ontology) -> str:
+    digest = hashlib.sha256(ascii(ontology.tables).encode())
+    for dialog in labeled:
+        digest.update(ascii([(turn.system, turn.state, turn.acts) for turn in dialog.turns]).encode())
+    return digest.hexdigest()
+
+
+def _answers(lessons: Iterable[Lesson]) -> list[Answer]:
+    return [(turn.acts or (), turn.template) for lesson in lessons for turn in lesson.turns if turn.teaches_reply]
 
 
 def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model, Model, bool]:

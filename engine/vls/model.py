@@ -72,6 +72,7 @@ class Model:
             "cues": self.memory.cues,
             "reply_tokens": list(self.reply_tokens),
             "answers": list(self.phrasebook),
+            "answers_basis": self.phrasebook.basis,
         }
         write_model(folder, self.network, self.network.backbone.config, self.network.tokenizer, described, exact=exact)
 
@@ -84,6 +85,6 @@ class Model:
             memory = Memory(counts_from_json(described["counts"]), acts, described["cues"], described["format"] > 1)
             model = cls(network, described["origin"], memory)
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
-            answers = described.get("answers", ())
-            model.phrasebook.add((tuple(ActKey(*act) for act in said), template) for said, template in answers)
+            answers = ((tuple(ActKey(*act) for act in said), text) for said, text in described.get("answers", ()))
+            model.phrasebook = Phrasebook(answers, basis=described.get("answers_basis", ""))
         return model.place(best_device(), precision)

@@ -19,7 +19,8 @@ Trait = tuple[str, str, str]
 
 
 class Phrasebook:
-    def __init__(self, answers: Iterable[Answer] = ()) -> None:
+    def __init__(self, answers: Iterable[Answer] = (), *, basis: str = "") -> None:
+        self.basis = basis  # a digest of the labels and tables that its templates were made by
         self._templates: dict[tuple[ActKey, ...], dict[str, None]] = {}
         self._answers: dict[Answer, None] = {}
         self._traits: dict[tuple[ActKey, ...], Counter[Trait]] = {}
@@ -32,6 +33,7 @@ class Phrasebook:
         for acts, template in answers:
             key = tuple(sorted(acts))
             if key and template.strip():
+                self._answers.pop((key, template), None)  # so that it counts as the latest
                 self._answers[key, template] = None
                 self._templates.setdefault(key, {})[template] = None
                 self._traits.setdefault(key, _traits(key))

@@ -217,6 +217,19 @@ def test_a_checkpoint_needs_no_backbone_and_holds_no_pickle(trained, tmp_path):
     assert losses[0] == pytest.approx(losses[1], abs=0.01)
 
 
+def test_the_phrasebook_lasts_until_the_labels_or_tables_change(settings, tmp_path):
+    def templates(ontology):
+        trainer = Trainer(DIALOGS[:3], [], ontology, settings, resume=tmp_path)
+        return {template for _, template in trainer.learner.p.phrasebook}
+
+    untabled = replace(ONTOLOGY, tables={})
+    first = Trainer(DIALOGS[:3], [], untabled, settings)
+    first.learner.p.phrasebook.add([((ActKey("general", "bye", ""),), "So long.")])
+    first.save(tmp_path)
+    assert templates(untabled) == {template for _, template in first.learner.p.phrasebook}
+    assert templates(ONTOLOGY) == {"Which size?", "Try the [name], serial [serial].", "Goodbye."}
+
+
 def test_training_resumes_and_takes_in_a_new_slot(trained, settings, tmp_path):
     trained.save(tmp_path)
     bell = Slot("bike", "bell")
