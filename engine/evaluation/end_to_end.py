@@ -18,8 +18,8 @@ from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
 
-# Dialogs decoded between two reports of progress.
-BATCH = 64
+# Dialogs decoded between two reports of progress. The last of each batch decode in thin company, which is slow.
+BATCH = 192
 
 
 def score_outputs(dialogs: Sequence[Dialog], ontology: Ontology, path: Path) -> Mapping[str, float]:

@@ -40,6 +40,7 @@ class Codec:
         self.max_message = self.window // 5
         self._tokenizer = tokenizer
         self._pieces = lru_cache(maxsize=16_384)(self._split)
+        self.template = lru_cache(maxsize=16_384)(self._template)  # a reply recalls a hundred
         self.novelty = {slot: lexicon.novelty(slot) for slot in lexicon.slots}
         self._fields = [*lexicon.slots]
         for domain in lexicon.ontology.tables:
@@ -106,7 +107,7 @@ class Codec:
         """No more of a message than its tokens could cover, so that a huge one costs no more than a long one."""
         return " ".join(text[: 8 * self.max_message].split())
 
-    def template(self, template: str) -> list[Token]:
+    def _template(self, template: str) -> tuple[Token, ...]:
         encoded: list[Token] = []
         for number, stretch in enumerate(PLACEHOLDER.split(self.clip(template))):
             if number % 2 and stretch in self.placeholders:
@@ -115,7 +116,7 @@ class Codec:
                 text = f"[{stretch}]" if number % 2 else stretch.strip()
                 spaced = number == 0 or stretch[0] == " "
                 encoded += self._tokenizer.encode(" " * spaced + text, add_special_tokens=False)
-        return [*encoded[: self.max_message], tokens.END_REPLY]
+        return (*encoded[: self.max_message], tokens.END_REPLY)
 
     def template_text(self, encoded: Sequence[Token]) -> str:
         pieces: list[int] = []

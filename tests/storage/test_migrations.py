@@ -91,6 +91,6 @@ def test_a_project_from_the_first_release_opens_whole(tmp_path):
         assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
         assert len(store.queue_head(5)) == 3 and store.suspects(("train", "dev", "test"), 5).checked == 0
         store.put_ranking(["open"])
-        assert store.lease_next("bo").stored.dialog.id == "open"
+        assert [store.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
         store.save_labels("open", [labels("east")], author="bo", base_revision=0)
         assert store.totals().labeled == 3

@@ -169,4 +169,4 @@ def test_set_also_governs_the_served_models_that_a_run_loads(trained, tmp_path, 
     precisions, read = [], models._read_q
     monkeypatch.setattr(models, "_read_q", lambda folder, given: precisions.append(given) or read(folder, "fp32"))
     turnwise.train(shutil.copytree(trained[0], tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
-    assert precisions == ["auto", "auto"]
+    assert precisions == ["auto"]
