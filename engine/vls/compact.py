@@ -60,7 +60,7 @@ class CompactLearner:
             model.memory = Memory(lexicon.counts, acts, cues)
             self._codec = model.place(device, settings.precision).adopt(lexicon)
         self._delexicaliser = Delexicaliser(lexicon, cues)
-        self._guide = Guide(labeled, ontology) if settings.method == "semi-vl" and settings.guide_weight else None
+        self._guide: Guide | None = None
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
         basis = _digest(labeled, ontology)
         if self.p.phrasebook.basis != basis:
@@ -91,13 +91,14 @@ class CompactLearner:
         terms = {"p latent": latent.item(), "p response": response.item()}
         return Objective(response + LATENT_WEIGHT * latent, terms, ("p",))
 
-    def sample(self, dialogs: Sequence[Dialog]) -> list[Lesson]:
+    def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[Lesson]:
         role: Role = "p" if self._settings.method == "semi-st" else "q"
         template = self._delexicaliser.template if role == "p" else str
         openings = [self._opening(dialog) for dialog in dialogs]
         readings = (read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in openings)
         guessed = run_all(self._model(role).network, readings)
-        if self._guide:
+        if role == "q" and self._settings.guide_weight:
+            self._guide = self._guide or Guide(self._labeled, self._codec.lexicon.ontology, seconds=spare)
             guessed = list(map(self._guide.correct, openings, guessed))
         return [Lesson.guessed(*each, self._codec, self._delexicaliser) for each in zip(openings, guessed, strict=True)]
 

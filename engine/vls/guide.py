@@ -6,18 +6,18 @@ SDM learns from the same labels, more from each, and makes other mistakes.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import Dialog, Guess, State, changes_between
 from turnwise.storage.schema import Ontology
 
-MOST_DIALOGS = 200  # bounds the fit, by a count and not by the clock so that a run repeats
+MOST_DIALOGS = 200  # bounds the fit where no clock does
 
 
 class Guide:
-    def __init__(self, labeled: Sequence[Dialog], ontology: Ontology) -> None:
-        self._labeled, self._ontology = labeled[-MOST_DIALOGS:], ontology
+    def __init__(self, labeled: Sequence[Dialog], ontology: Ontology, *, seconds: float | None) -> None:
+        """The served SDM will not do: it has seen the held share, so q_φ would learn from its own judges."""
+        self._sdm, self._ontology = Sdm.fit(labeled[-MOST_DIALOGS:], ontology, seconds=seconds), ontology
 
     def correct(self, dialog: Dialog, guesses: Sequence[Guess]) -> list[Guess]:
         corrected = []
@@ -27,8 +27,3 @@ class Guide:
             changes, state = changes_between(state, proposal.state), proposal.state
             corrected.append(replace(guess, changes=changes, acts=tuple(act.key for act in proposal.acts)))
         return corrected
-
-    @cached_property
-    def _sdm(self) -> Sdm:
-        """Not the served one, which has seen the held share: through it, q_φ would learn from its own judges."""
-        return Sdm.fit(self._labeled, self._ontology)

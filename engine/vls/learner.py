@@ -47,8 +47,11 @@ class Learner(Protocol[Sample]):
 
     def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective: ...
 
-    def sample(self, dialogs: Sequence[Dialog]) -> list[Sample]:
-        """Decode h for unlabeled dialogs, without gradients: by q_φ for Semi-VL, and by p_θ for Semi-ST."""
+    def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[Sample]:
+        """Decode h for unlabeled dialogs, without gradients: by q_φ for Semi-VL, and by p_θ for Semi-ST.
+
+        What must be prepared first, and once, may take `spare` seconds.
+        """
 
     def unsupervised(self, samples: Sequence[tuple[Sample, random.Random]]) -> Objective: ...
 

@@ -15,6 +15,7 @@ class Batching:
 class Recipe:
     curve: Curve  # the learning rate through each phase
     epochs: int  # at most, for each model in the first stage
+    epochs_before_mix: int  # the same, where a second stage can use the time
     semi_epochs: int  # at most, over the unlabeled dialogs
     semi_rate: float  # the second stage's learning rate, beside the first's
     replay: int  # unlabeled minibatches for each labeled one: 3 in the authors' code at 10% labeled
@@ -26,6 +27,7 @@ class Recipe:
 COMPACT = Recipe(
     curve=ramp,
     epochs=12,
+    epochs_before_mix=5,
     semi_epochs=4,
     semi_rate=0.5,
     replay=3,
@@ -36,6 +38,7 @@ COMPACT = Recipe(
 PAPER = Recipe(
     curve=triangle,
     epochs=50,
+    epochs_before_mix=50,
     semi_epochs=40,
     semi_rate=1.0,
     replay=3,

@@ -6,6 +6,7 @@ The loop yields a record after every step. Logging, saving and cancelling belong
 import json
 import math
 import random
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -34,6 +35,8 @@ from turnwise.storage.settings import VlsSettings
 T = TypeVar("T")
 
 CHAT_FIRST_Q_SHARE = 0.2
+PREPARING_SHARE = 0.25  # of the second stage's time, at most, for what sampling needs first
+LEAST_DRAWS = 500  # a few dialogs need more epochs than many, before the second stage is worth more
 ROLES: tuple[Role, ...] = ("q", "p")
 LOOP_FILE = "loop.json"  # what makes a checkpoint a resume point
 
@@ -90,6 +93,7 @@ class Trainer:
         self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
         self._mixed_steps = 0
         self._p_is_new = not self.learner.resumed
+        self._deadline: float | None = None
         self.place = Place()
         self._outline: list[str] = []  # the phases of the run that `place` is in, until that run ends
         if resume is not None and self.learner.resumed and (resume / LOOP_FILE).exists():
@@ -168,6 +172,7 @@ class Trainer:
 
     def _progress(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
         phases = [replace(phase, step=partial(self._step, phase.step)) for phase in phases]
+        self._deadline = None if steps or seconds is None else time.monotonic() + seconds
         curve, agree = self._recipe.curve, self._ranks.firsts
         for step in run_phases(phases, seconds=seconds, steps=steps, agree=agree, curve=curve, start=self.place):
             self.place = step.place
@@ -180,7 +185,10 @@ class Trainer:
     def _phases(self) -> list[Phase]:
         q_share = self._settings.q_share
         semi = self._settings.semi_share if self._mixes else 0.0
-        most = self._recipe.epochs * math.ceil(self._labeled_deck.size / self._stride)
+        epochs: float = self._recipe.epochs
+        if semi:
+            epochs = min(epochs, max(self._recipe.epochs_before_mix, LEAST_DRAWS / self._labeled_deck.size))
+        most = epochs * math.ceil(self._labeled_deck.size / self._stride)
         phases = [
             Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._teach, "q")),
             Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._teach, "p")),
@@ -225,7 +233,9 @@ class Trainer:
         """Sample, then forward: h is decoded for many steps at once, but a short run decodes little it never uses."""
         steps = max(1, min(self._mixed_steps, WIDTH // self._stride))
         hands = [self._unlabeled_deck.deal(self._batch_size) for _ in range(steps)]
-        samples = iter(self.learner.sample([self._unlabeled[draw.number] for hand in hands for draw in hand]))
+        spare = None if self._deadline is None else PREPARING_SHARE * max(self._deadline - time.monotonic(), 0.0)
+        dialogs = [self._unlabeled[draw.number] for hand in hands for draw in hand]
+        samples = iter(self.learner.sample(dialogs, spare=spare))
         self._sampled.extend([(next(samples), draw.rng) for draw in hand] for hand in hands)
 
     def _update(self, objective_of: Callable[[Sequence[T]], Objective], batch: Sequence[T], rate: float) -> Losses:

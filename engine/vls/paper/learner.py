@@ -82,7 +82,7 @@ class PaperLearner:
             rows.append((per_token(latent, response), {name: per_token(losses) for name, losses in terms.items()}))
         return _averaged(rows, (role,))
 
-    def sample(self, dialogs: Sequence[Dialog]) -> list[list[Spans]]:
+    def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[list[Spans]]:
         role: Role = "p" if self._settings.method == "semi-st" else "q"
         read = read_dialogs(self._models[role], role, dialogs, self._ontology, follow_labels=False)
         return [[spans for _, spans in turns] for turns in read]

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 
 from tests.tiny import COLOUR, NAME, toy_corpus
+from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls import schedule
 from turnwise.engine.vls.bot import Bot
@@ -97,6 +98,19 @@ def test_the_guide_corrects_the_samples_of_an_untrained_q(settings):
         return sum(set(sampled.acts) == {act.key for act in turn.acts} for sampled, turn in pairs)
 
     assert right_turns(0.0) < 3 < 9 < right_turns(1.0)
+
+
+@pytest.mark.parametrize("budget", [{"steps": 4}, {"seconds": 600}])
+def test_the_guide_is_fitted_within_a_time_budget_and_unhurried_under_steps(settings, budget, monkeypatch):
+    monkeypatch.setattr("turnwise.engine.vls.training.LEAST_DRAWS", 1)
+    limits, fit = [], Sdm.fit
+    monkeypatch.setattr(Sdm, "fit", lambda *given, seconds: limits.append(seconds) or fit(*given))
+    stages = [each.stage for each in Trainer(DIALOGS[:1], DIALOGS[1:2], ONTOLOGY, settings).run(**budget)]
+    if "steps" in budget:
+        assert limits == [None]
+    else:
+        assert limits == [pytest.approx(125, abs=25)]
+        assert stages == ["supervised"] * 2 * 5 + ["semi-vl"] * 4  # epochs of one dialog
 
 
 @pytest.mark.parametrize(("tune", "moves"), [("attention", False), ("all", True)])
