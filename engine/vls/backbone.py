@@ -18,7 +18,6 @@ from transformers.utils import logging
 from turnwise.storage.errors import NotReady
 
 ATTENTION = "turnwise_packed"
-FEED_FORWARD = frozenset({"mlp", "feed_forward", "ffn", "fc1", "fc2"})  # as Transformers' models name those layers
 # All but cuDNN's, which builds a plan for each new length, and here nearly every length is new.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -97,13 +96,6 @@ def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence
         if segment.cache:
             segment.cache.length += segment.length
     return output.last_hidden_state[0]
-
-
-def freeze_feed_forward(backbone: PreTrainedModel) -> None:
-    """Those matrices are two thirds of a layer. With no gradient or moments for them, a step costs a third less."""
-    for name, weight in backbone.named_parameters():
-        if weight.dim() == 2 and FEED_FORWARD.intersection(name.split(".")):
-            weight.requires_grad_(False)
 
 
 def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[PreTrainedModel, Any]:

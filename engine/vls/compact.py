@@ -14,9 +14,10 @@ from accelerate.utils import gather_object
 from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.lexicon import Lexicon, count_values
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
+from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.decoding import run_all
+from turnwise.engine.vls.frozen import freeze_feed_forward
 from turnwise.engine.vls.guide import Guide
 from turnwise.engine.vls.inference import Inference, read_dialog
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
@@ -55,10 +56,10 @@ class CompactLearner:
         acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
         cues = learn_cues(labeled[:CUE_DIALOGS], lexicon)
         for model in (self.p, self.q):
-            if settings.tune == "attention":
-                freeze_feed_forward(model.network.backbone)
             model.memory = Memory(lexicon.counts, acts, cues)
             self._codec = model.place(device, settings.precision).adopt(lexicon)
+            if settings.tune == "attention":
+                freeze_feed_forward(model.network.backbone, pack=device.type == "cpu" and not model.network.autocast)
         self._delexicaliser = Delexicaliser(lexicon, cues)
         self._guide: Guide | None = None
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.

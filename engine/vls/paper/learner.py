@@ -13,8 +13,9 @@ from torch import Tensor
 from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
+from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.compact import CUE_DIALOGS
+from turnwise.engine.vls.frozen import freeze_feed_forward
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
 from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.bot import PaperBot
@@ -54,7 +55,7 @@ class PaperLearner:
             model.adopt(marks_of(model.codec(ontology)))
             model.place(device, settings.precision)
             if settings.tune == "attention":
-                freeze_feed_forward(model.backbone)
+                freeze_feed_forward(model.backbone, pack=False)
         self.notation = self.q.notation(ontology)
         self._delexicaliser = Delexicaliser(lexicon, memory.cues)
         self.q.longest = self.p.longest = self._longest()
