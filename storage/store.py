@@ -5,25 +5,30 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from turnwise.storage.accounts import Accounts
 from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.database import Database
+from turnwise.storage.erasing import Erasing
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.guesses import Guesses
 from turnwise.storage.intake import Intake
 from turnwise.storage.ontology import EVERY_NAME, read_ontology
 from turnwise.storage.queue import CHAT_SOURCES, Queue
 from turnwise.storage.records import Dialog
+from turnwise.storage.reshaping import Reshaping
 from turnwise.storage.revisions import Revisions
 from turnwise.storage.runs import Runs
 from turnwise.storage.schema import Ontology
+from turnwise.storage.search import Search
 from turnwise.storage.settings import QueueSettings
 from turnwise.storage.suspects import Suspects
 from turnwise.storage.sweeping import import_lock, sweep, sweep_if_dead
 from turnwise.storage.tables import Listed
+from turnwise.storage.teamwork import Teamwork
 
 
-class Store(Revisions, Queue, Guesses, Suspects, Runs):
+class Store(Teamwork, Search, Reshaping, Erasing, Accounts, Revisions, Queue, Guesses, Suspects, Runs):
     def __init__(
         self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes, order: str = QueueSettings.order
     ) -> None:

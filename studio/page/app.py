@@ -2,11 +2,33 @@
 
 import gradio as gr
 
-from turnwise.studio.page import chat_tab, data_tab, label_tab, metrics_tab, suspects_tab, train_tab
+from turnwise.studio.page import (
+    browse_tab,
+    chat_tab,
+    data_tab,
+    label_tab,
+    metrics_tab,
+    people_tab,
+    review_tab,
+    schema_tab,
+    suspects_tab,
+    train_tab,
+)
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import node, note, notice, panel
 
-TABS = (label_tab, suspects_tab, train_tab, metrics_tab, chat_tab, data_tab)
+TABS = (
+    label_tab,
+    browse_tab,
+    review_tab,
+    suspects_tab,
+    metrics_tab,
+    train_tab,
+    chat_tab,
+    schema_tab,
+    data_tab,
+    people_tab,
+)
 
 DEMO_BANNER = "Demo: these dialogs are synthetic and model-labelled."
 

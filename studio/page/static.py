@@ -9,7 +9,8 @@ from starlette.staticfiles import StaticFiles
 from turnwise import __version__, assets
 
 FOLDER = Path(assets.__file__).resolve().parent / "page"
-STYLES = (FOLDER / "page.css", FOLDER / "editor.css", FOLDER / "chat.css")
+# What the tabs share comes first, so that a tab's own rules win.
+STYLES = sorted(FOLDER.glob("*.css"), key=lambda path: (path.stem != "page", path.stem != "view", path.stem))
 ICON = FOLDER / "icon.svg"
 
 # With the version in the address, no browser runs an older release's cached script.

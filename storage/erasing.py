@@ -1,0 +1,7 @@
+"""Deleting dialogs for good."""
+
+from turnwise.storage.dialogs import DialogReader
+
+
+class Erasing(DialogReader):
+    pass

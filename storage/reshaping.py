@@ -1,0 +1,7 @@
+"""Editing the schema."""
+
+from turnwise.storage.dialogs import DialogReader
+
+
+class Reshaping(DialogReader):
+    pass

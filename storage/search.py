@@ -1,0 +1,7 @@
+"""Finding dialogs."""
+
+from turnwise.storage.dialogs import DialogReader
+
+
+class Search(DialogReader):
+    pass

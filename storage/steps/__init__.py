@@ -1,0 +1,1 @@
+"""The statements that build the database, one module a format. A released step never changes: add another."""

@@ -1,0 +1,3 @@
+"""Format 3: accounts."""
+
+STEP: tuple[str, ...] = ()

@@ -1,0 +1,3 @@
+"""Format 5: renamed and merged names."""
+
+STEP: tuple[str, ...] = ()

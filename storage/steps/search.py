@@ -1,0 +1,3 @@
+"""Format 6: the search index."""
+
+STEP: tuple[str, ...] = ()

@@ -1,0 +1,3 @@
+"""Format 4: second labelings, reviews and flags."""
+
+STEP: tuple[str, ...] = ()

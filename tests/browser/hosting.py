@@ -1,0 +1,15 @@
+"""The page, served from the test's own process. It starts in a second, as it has no workers and trains nothing."""
+
+from contextlib import contextmanager
+
+from turnwise.engine.jobs.workbench import Workbench
+from turnwise.studio.page.ports import free_port
+from turnwise.studio.page.server import serving
+
+
+@contextmanager
+def hosted(project, *, login=None):
+    """Gives the page's address."""
+    workbench, port = Workbench(project, train=False), free_port("127.0.0.1", 0)
+    with serving(project, workbench, host="127.0.0.1", port=port, share=False, login=login, is_demo=False) as urls:
+        yield urls.local
