@@ -9,8 +9,15 @@ from dataclasses import dataclass, field
 import anyio.from_thread
 import gradio as gr
 
+from turnwise.storage.errors import TurnwiseError
+
 PASSWORD_VARIABLE = "TURNWISE_PASSWORD"
 LONGEST_NAME = 64
+ADMINS_ONLY = "Only an admin can do that."
+
+
+class NotAllowed(TurnwiseError):
+    """The person's role does not permit this."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import gradio as gr
 
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
+from turnwise.studio.page.access import ADMINS_ONLY, NotAllowed
 
 # Options for every event. They skip Gradio's queue: its event stream closes whenever it is idle, and an event that is
 # queued just then gets no answer until some other event opens it again.
@@ -22,6 +23,15 @@ class Studio:
     workbench: Workbench
     # Uploads and exports: the only files that the page serves, besides its own scripts.
     scratch: Path
+
+    def is_admin(self, who: str) -> bool:
+        """Read afresh each time. In a project with no accounts, everyone is."""
+        account = self.project.store.account(who)
+        return account.role == "admin" if account else not self.project.store.has_accounts()
+
+    def require_admin(self, who: str) -> None:
+        if not self.is_admin(who):
+            raise NotAllowed(ADMINS_ONLY)
 
 
 @dataclass(frozen=True)
