@@ -27,6 +27,8 @@ _MARKS = (
 )
 _COMPRESSED = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ")
 _TAR_MARK = slice(257, 263)
+# A zip with one of these is a spreadsheet, and no archive.
+WORKBOOK_PARTS = frozenset({"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"})
 
 
 class NotUnicode(BadInput):
@@ -61,15 +63,15 @@ class Source:
         return cls(str(path), path.name, lambda: path.open("rb"), beside)
 
     def head(self, size: int = 4) -> bytes:
-        with self._explained(), self.open_bytes() as stream:
+        with self.explained(), self.open_bytes() as stream:
             return stream.read(size)
 
     @contextmanager
-    def open_text(self, encoding: str | None = None) -> Iterator[IO[str]]:
-        """The text, with any byte-order mark removed and all line ends as `\\n`."""
+    def open_text(self, encoding: str | None = None, *, newline: str | None = None) -> Iterator[IO[str]]:
+        """The text, with any byte-order mark removed and all line ends as `\\n`, unless `newline` is ""."""
         encoding = encoding or _encoding(self.head())
         try:
-            with self._explained(), io.TextIOWrapper(self.open_bytes(), encoding) as stream:
+            with self.explained(), io.TextIOWrapper(self.open_bytes(), encoding, newline=newline) as stream:
                 yield stream
         except UnicodeError:
             raise NotUnicode(
@@ -86,7 +88,7 @@ class Source:
 
     def _bad_line(self, encoding: str) -> int:
         line = 1
-        with self._explained(), self.open_bytes() as stream:
+        with self.explained(), self.open_bytes() as stream:
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             while chunk := stream.read(limits.MEGABYTE):
                 good, bad, _ = decoder.decode(chunk).partition("\ufffd")
@@ -96,7 +98,8 @@ class Source:
         return line
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def explained(self) -> Iterator[None]:
+        """Turn a failure to read into a refusal."""
         try:
             yield
         except OSError as error:
@@ -123,6 +126,9 @@ def unpacked(path: Path) -> Iterator[list[Source]]:
             archive = stack.enter_context(zipfile.ZipFile(packed))
         except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
             raise BadInput(f"{path} is a damaged or incomplete zip.") from None
+        if WORKBOOK_PARTS.intersection(archive.namelist()):
+            yield [source]
+            return
         members = [member for member in archive.infolist() if not _is_litter(member.filename)]
         _check_count(len(members), path)
         if any(member.flag_bits & 1 for member in members):
@@ -194,7 +200,7 @@ def _walk(folder: Path) -> list[Source]:
 
 def _is_litter(name: str) -> bool:
     """Folders' own entries, what desktops leave behind, and a speech corpus's recordings."""
-    hidden = "__MACOSX/" in name or PurePosixPath(name).name.startswith(".")
+    hidden = "__MACOSX/" in name or PurePosixPath(name).name.startswith((".", "~$"))
     return not name or hidden or name.endswith(("/", ".wav"))
 
 
