@@ -3,19 +3,22 @@
 Training dialogs come in file order, at random, or as a stored ranking has them and at random once that is used up.
 Conversations from the chat tester go before them all, oldest first.
 Dev and test dialogs are drawn at random, so that each of the two makes up at least a tenth of the work.
+A second labeling goes before all of these, and a flagged dialog is not offered.
 """
 
 import json
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from peewee import SQL, fn
 
-from turnwise.storage.dialogs import DialogReader, Stored, shown
+from turnwise.storage.dialogs import Stored, shown
+from turnwise.storage.doubling import AWAITS_SECOND, Doubling, PairRow, Task, edited_by
 from turnwise.storage.errors import BadInput
+from turnwise.storage.flags import flagged
 from turnwise.storage.records import Dialog
 from turnwise.storage.settings import ORDERS
 from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
@@ -39,13 +42,19 @@ class Handout:
     stored: Stored | None
     remaining: int  # dialogs not yet labeled, this one included
     leased_to_others: int
+    task: Task | None = None  # `stored`, and how it is to be labeled
+    # Where there is no dialog, these and `leased_to_others` account for all the work that is left.
+    flagged: int = 0
+    for_others: int = 0  # second labelings of dialogs that this annotator has labeled
+    skipped: int = 0
 
     @property
     def all_done(self) -> bool:
-        return self.remaining == 0
+        left = self.remaining + self.leased_to_others + self.flagged + self.for_others + self.skipped
+        return self.stored is None and left == 0
 
 
-class Queue(DialogReader):
+class Queue(Doubling):
     lease_minutes: float
     _set_order: str
 
@@ -61,26 +70,46 @@ class Queue(DialogReader):
             self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
 
     def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Handout:
-        """Lease the next unlabeled or partly labeled dialog. Asking again gives the same one, with a fresh lease."""
+        """Lease the next dialog that needs this person. Asking again gives the same one, with a fresh lease."""
         skipped = set(skipping)
-        with self._database.writing():
-            self._database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
+        database = self._database
+        with database.writing():
+            database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
             leases = self._leases()
             own = [number for number, name, _, holder in leases if holder == annotator and name not in skipped]
             others = {name for _, name, _, holder in leases if holder != annotator}
-            self._database.change(LeaseRow.delete().where(LeaseRow.annotator == annotator))
-            chosen = own[:1] or self._upcoming(1, others | skipped)
-            for number in chosen:
-                self._grant(number, annotator)
-            return Handout(next(iter(self._load(chosen)), None), self.totals().unlabeled, len(others))
+            held = LeaseRow.select(LeaseRow.dialog).where(LeaseRow.annotator == annotator)
+            begun = self._seconds(annotator, skipped, PairRow.dialog.in_(held), PairRow.offered == annotator)
+            database.change(LeaseRow.delete().where(LeaseRow.annotator == annotator))
+            chosen = (
+                begun
+                or own[:1]
+                or self._offer_second(annotator, skipped)
+                or self._upcoming(1, others | skipped)
+                or self._offer_shared(annotator, [lease for lease in leases if lease[1] in others - skipped])
+            )
+            handout = Handout(None, self.totals().unlabeled, len(others))
+            if not chosen:
+                return self._explained(handout, annotator)
+            self._grant(chosen[0], annotator)
+            task = self._task(chosen[0], annotator)
+            return replace(handout, stored=task.stored, task=task)
 
     def lease(self, dialog_id: str, annotator: str) -> str:
-        """Take or renew the lease on one dialog, unless someone else has it. Returns whoever has it now."""
+        """Take or renew the lease on one dialog, unless someone else has it. Returns whoever has it now.
+
+        The two people who label a dialog twice may both have it.
+        """
         with self._database.writing():
             number = self._number(dialog_id)
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
-            if holder := self._database.value(live.where(LeaseRow.annotator != annotator)):
-                return str(holder)
+            rivals = [holder for (holder,) in self._database.rows(live.where(LeaseRow.annotator != annotator))]
+            pair = PairRow.select(PairRow.author, PairRow.offered).where(PairRow.dialog == number)
+            for first, offered in self._database.rows(pair.where(PairRow.second.is_null())) if rivals else ():
+                if len(rivals) == 1 and (offered if first is None else first) in (annotator, *rivals):
+                    rivals = []
+            if rivals:
+                return str(rivals[0])
             self._grant(number, annotator)
             return annotator
 
@@ -133,11 +162,55 @@ class Queue(DialogReader):
         expires = time.time() + 60 * self.lease_minutes
         self._database.insert(LeaseRow.replace(dialog=number, annotator=annotator, expires=expires))
 
+    def _seconds(self, annotator: str, skipped: set[str], *conditions: Any) -> list[int]:
+        """At most one dialog whose second labeling this person could make."""
+        query = PairRow.select(PairRow.dialog, DialogRow.name).join(DialogRow, on=DialogRow.id == PairRow.dialog)
+        query = query.where(AWAITS_SECOND, *conditions, ~flagged(), ~edited_by(annotator, PairRow.dialog))
+        rows = self._database.rows(query.limit(len(skipped) + 1))
+        return [number for number, name in rows if name not in skipped][:1]
+
+    def _offer_second(self, annotator: str, skipped: set[str]) -> list[int]:
+        # Two ranges of the index step over this person's own dialogs, however many of those wait.
+        for by_others in (PairRow.author > annotator, PairRow.author < annotator):
+            for number in self._seconds(annotator, skipped, by_others, ~_second_is_leased()):
+                self._database.change(PairRow.update(offered=annotator).where(PairRow.dialog == number))
+                return [number]
+        return []
+
+    def _offer_shared(self, annotator: str, leases: list[tuple[int, str, str, str]]) -> list[int]:
+        """With nothing else free, a dialog that is labeled twice need not wait for the one person who has it open."""
+        database = self._database
+        holders = Counter(number for number, _, _, holder in leases if holder != annotator)
+        for number, _, _, holder in leases:
+            if holder == annotator or holders[number] > 1 or not self._is_doubled(number):
+                continue
+            if database.value(DialogRow.select(DialogRow.head).where(DialogRow.id == number)) == 0:
+                if database.value(PairRow.select(PairRow.offered).where(PairRow.dialog == number)) != holder:
+                    database.insert(PairRow.replace(dialog=number, offered=annotator))
+                return [number]
+        return []
+
+    def _explained(self, handout: Handout, annotator: str) -> Handout:
+        """Sort the work that is left by why this person cannot have it."""
+        total = self._database.total
+        aside = total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
+        awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
+        unflagged = awaited.where(~flagged(PairRow.dialog))
+        free = unflagged.where(~_second_is_leased())
+        for_others = total(free.where(edited_by(annotator, PairRow.dialog)))
+        return replace(
+            handout,
+            leased_to_others=handout.leased_to_others + total(unflagged) - total(free),
+            flagged=aside + total(awaited) - total(unflagged),
+            for_others=for_others,
+            skipped=handout.remaining - handout.leased_to_others - aside + total(free) - for_others,
+        )
+
     def _leases(self) -> list[tuple[int, str, str, str]]:
         """The live leases on dialogs that still need work, latest first."""
         row = DialogRow
         query = LeaseRow.select(row.id, row.name, row.split, LeaseRow.annotator).join(row, on=row.id == LeaseRow.dialog)
-        query = query.where(LeaseRow.expires > time.time(), row.status != "labeled")
+        query = query.where(LeaseRow.expires > time.time(), row.status != "labeled", ~flagged())
         return self._database.rows(query.order_by(LeaseRow.expires.desc()))
 
     def _upcoming(self, count: int, excluded: set[str]) -> list[int]:
@@ -176,14 +249,14 @@ class Queue(DialogReader):
         row = DialogRow
         batches = BatchRow.select(BatchRow.id).where(BatchRow.complete, BatchRow.sources == compact(CHAT_SOURCES))
         query = row.select(row.id, row.name).where(
-            row.batch.in_(batches), row.origin == "chat", row.status != "labeled"
+            row.batch.in_(batches), row.origin == "chat", row.status != "labeled", ~flagged()
         )
         return sorted(number for number, name in self._database.rows(query) if name not in excluded)
 
     def _ranked(self) -> list[tuple[int, str]]:
         row = DialogRow
         query = RankingRow.select(row.id, row.name).join(row, on=row.id == RankingRow.dialog)
-        return self._database.rows(query.where(row.status != "labeled").order_by(RankingRow.place))
+        return self._database.rows(query.where(row.status != "labeled", ~flagged()).order_by(RankingRow.place))
 
     def _waiting(self, split: str, key: Any, count: int, excluded: set[str], *conditions: Any) -> list[int]:
         row = DialogRow
@@ -191,7 +264,12 @@ class Queue(DialogReader):
         # One query a status, so that each reads a few rows of an index that is already in order.
         for status in WAITING:
             query = row.select(key, row.id, row.name)
-            query = query.where(row.status == status, row.split == split, shown(row.batch), *conditions)
+            query = query.where(row.status == status, row.split == split, shown(row.batch), ~flagged(), *conditions)
             rows = self._database.rows(query.order_by(key).limit(count + len(excluded)))
             found += [(place, number) for place, number, name in rows if name not in excluded]
         return [number for _, number in sorted(found)[:count]]
+
+
+def _second_is_leased() -> Any:
+    row = LeaseRow
+    return fn.EXISTS(row.select(row.dialog).where(row.dialog == PairRow.dialog, row.annotator != PairRow.author))

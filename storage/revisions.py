@@ -2,16 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from turnwise.storage.checks import check_labels, check_name
 from turnwise.storage.database import now
-from turnwise.storage.dialogs import DialogReader, shown
+from turnwise.storage.dialogs import Stored, shown
+from turnwise.storage.differences import Difference, Labeling, differences, gaps
+from turnwise.storage.disputes import SettlementRow, unsettled
+from turnwise.storage.doubling import AWAITS_SECOND, EDITS, Doubling, PairRow
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.records import Proposal, Split, Stamp, Turn
 from turnwise.storage.tables import DialogRow, LeaseRow, Listed, RevisionRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, status_of
+
+# A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
+Kind = Literal["save", "import", "held", "second", "review", "restore"]
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,7 @@ class Revision:
     parent: int  # the revision that it was made from, or 0
     dialog_id: str
     split: Split
-    # "held" is an import that disagreed with the labels already there: kept for review, and never current.
-    kind: Literal["save", "import", "held"]
+    kind: Kind
     author: str
     time: str
     seconds: float | None
@@ -31,8 +36,12 @@ class Revision:
     labels: tuple[Labels, ...]
     proposals: tuple[Proposal | None, ...]  # what each turn showed, without its alternatives
 
+    def differences_from(self, current: Labeling) -> list[Difference]:
+        """An import is held over a mere spelling too, so its values are compared exactly."""
+        return differences(current, self.labels, exact=self.kind == "held")
 
-class Revisions(DialogReader):
+
+class Revisions(Doubling):
     def save_labels(
         self,
         dialog_id: str,
@@ -44,10 +53,13 @@ class Revisions(DialogReader):
         proposals: Sequence[Proposal | None] = (),
         seconds: float | None = None,
         blind: bool = False,
+        second: bool = False,
     ) -> int:
         """Store the labels of every turn, and return the revision's number once it is on disk.
 
         Repeating a `save_id` returns the same number and stores nothing. Turns left as they were keep their stamps.
+        A `second` labeling is kept beside the current labels. Of two people who had a dialog of the share labeled
+        twice open at once, the later to save is its second labeler, whatever they pass.
         """
         labels = [_cleaned(turn) for turn in turns]
         check_name(author, "The annotator's name")
@@ -62,40 +74,21 @@ class Revisions(DialogReader):
             if len(labels) != len(current.dialog.turns):
                 raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
             if save_id and (done := self._revisions(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
-                if all(map(_same, done[0].labels, labels)):
+                if all(map(is_same, done[0].labels, labels)):
                     return done[0].number
                 raise StaleSave(f"This save of {dialog_id!r} was already stored, with other labels. Open it again.")
-            if current.revision != base_revision:
-                raise StaleSave(self._conflict(dialog_id, current.revision))
-
-            stamp, status = Stamp(author, now()), status_of(labels)
-            vocabulary = Vocabulary(database)
-            written = vocabulary.write_labels(
-                [_stamped(new, old, stamp) for new, old in zip(labels, current.dialog.turns, strict=True)]
-            )
-            vocabulary.settle(Listed.by_labels_of(current.dialog.split))
-            offered = vocabulary.write_proposals(proposals) if proposals else None
-            vocabulary.settle(Listed.NO)
-            revision = database.insert(
-                RevisionRow.insert(
-                    dialog=number,
-                    parent=base_revision,
-                    kind="save",
-                    save_id=save_id or None,
-                    author=author,
-                    time=stamp.time,
-                    seconds=seconds,
-                    blind=blind,
-                    status=status,
-                    labels=written,
-                    proposals=offered,
-                )
-            )
-            database.change(DialogRow.update(head=revision, status=status, saved=True).where(DialogRow.id == number))
-            if status == "labeled":
-                database.change(LeaseRow.delete().where(LeaseRow.dialog == number))
-            database.bump("data")
-        return revision
+            details: dict[str, Any] = {
+                "save_id": save_id or None,
+                "proposals": proposals,
+                "seconds": seconds,
+                "blind": blind,
+            }
+            has_pair = database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
+            is_second = base_revision == 0 and current.status == "labeled" and (second or has_pair)
+            if is_second and not self._has_edited(number, author):
+                return self._append(current, stamped(labels, author), "second", author, **details)
+            self._check_base(current, base_revision)
+            return self._append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
 
     def history(self, dialog_id: str) -> list[Revision]:
         """A dialog's revisions, oldest first."""
@@ -103,20 +96,77 @@ class Revisions(DialogReader):
             finished = RevisionRow.batch.is_null() | shown(RevisionRow.batch)
             return self._revisions(RevisionRow.dialog == self._number(dialog_id), finished)
 
-    def saves(self, *, after: int = 0, limit: int | None = None) -> list[Revision]:
+    def saves(self, *, after: int = 0, limit: int | None = None, kinds: Sequence[Kind] = ("save",)) -> list[Revision]:
         """What annotators saved after the revision `after`, oldest first. `limit` keeps the latest."""
         with self._database.reading():
-            return self._revisions(RevisionRow.kind == "save", RevisionRow.id > after, limit=limit)
+            return self._revisions(RevisionRow.kind.in_(kinds), RevisionRow.id > after, limit=limit)
 
     def save_count(self) -> int:
-        return self._database.total(RevisionRow.select(RevisionRow.id).where(RevisionRow.kind == "save"))
+        """How often a person has changed some dialog's current labels."""
+        return self._database.total(RevisionRow.select(RevisionRow.id).where(RevisionRow.kind.in_(EDITS)))
 
-    def _conflict(self, dialog_id: str, head: int) -> str:
+    def _append(
+        self,
+        current: Stored,
+        labels: Sequence[Labels],
+        kind: Kind,
+        author: str,
+        *,
+        proposals: Sequence[Proposal | None] = (),
+        **columns: Any,
+    ) -> int:
+        """Add a revision, with all that follows from it. The caller holds the write lock."""
+        database, number, status = self._database, self._number(current.dialog.id), status_of(labels)
+        if kind == "second" and status != "labeled":
+            raise BadInput("A second labeling needs a state on every turn.")
+        vocabulary = Vocabulary(database)
+        written = vocabulary.write_labels(labels)
+        vocabulary.settle(Listed.by_labels_of(current.dialog.split))
+        offered = vocabulary.write_proposals(proposals) if proposals else None
+        vocabulary.settle(Listed.NO)
+        parent = 0 if kind == "second" else current.revision
+        columns |= {"kind": kind, "author": author, "time": now(), "status": status}
+        revision = database.insert(
+            RevisionRow.insert(dialog=number, parent=parent, labels=written, proposals=offered, **columns)
+        )
+        if kind == "second":
+            self._complete_pair(number, revision, author)
+            self._close_needless(number, current.dialog.turns)
+        else:
+            database.change(DialogRow.update(head=revision, status=status, saved=True).where(DialogRow.id == number))
+            if status != "labeled":
+                database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
+            elif kind == "save" and current.status != "labeled":
+                self._await_second(number, revision, author)
+            self._close_needless(number, labels)
+        if status == "labeled":
+            leases = LeaseRow.delete().where(LeaseRow.dialog == number)
+            is_awaited = database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number, AWAITS_SECOND))
+            database.change(leases.where(LeaseRow.annotator == author) if is_awaited else leases)
+        database.bump("data")
+        return revision
+
+    def _close_needless(self, number: int, current: Labeling) -> None:
+        """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
+        waiting = self._revisions(RevisionRow.dialog == number, unsettled())
+        latest = {other.author: other.number for other in waiting}
+        for other in waiting:
+            is_replaced = other.kind == "second" and latest[other.author] != other.number
+            if is_replaced or not (other.differences_from(current) or gaps(current, other.labels)):
+                self._close(other.number, "")
+
+    def _close(self, revision: int, author: str) -> None:
+        self._database.insert(SettlementRow.insert(revision=revision, author=author, time=now()))
+
+    def _check_base(self, current: Stored, base_revision: int) -> None:
+        if current.revision == base_revision:
+            return
         change = "changed"
-        for latest in self._revisions(RevisionRow.id == head):
-            change = f"saved by {latest.author}" if latest.kind == "save" else "labeled by an import"
+        for latest in self._revisions(RevisionRow.id == current.revision):
+            change = "labeled by an import" if latest.kind == "import" else f"saved by {latest.author}"
             change += f" at {latest.time}"
-        return f"The dialog {dialog_id!r} was {change}, after you opened it. Your labels were not stored."
+        name = current.dialog.id
+        raise StaleSave(f"The dialog {name!r} was {change}, after you opened it. Your labels were not stored.")
 
     def _revisions(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
         row = RevisionRow
@@ -147,11 +197,14 @@ def _cleaned(turn: Labels | Turn) -> Labels:
     return Labels(state, None if turn.acts is None else tuple(turn.acts))
 
 
-def _same(one: Labels | Turn, other: Labels | Turn) -> bool:
+def is_same(one: Labels | Turn, other: Labels | Turn) -> bool:
     return (one.state, one.acts) == (other.state, other.acts)
 
 
-def _stamped(new: Labels, old: Turn, stamp: Stamp) -> Labels:
-    if new == Labels():
-        return new
-    return Labels(new.state, new.acts, old.stamp if _same(new, old) else stamp)
+def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[Labels]:
+    """Each turn gets the stamp of the first source that labels it just so, or else the author's."""
+    stamp = Stamp(author, now())
+    return [
+        new if new == Labels() else replace(new, stamp=next((old.stamp for old in olds if is_same(new, old)), stamp))
+        for new, *olds in zip(labels, *sources, strict=True)
+    ]

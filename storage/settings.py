@@ -16,6 +16,8 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
 # Semi-ST's loss, on the answer alone or on h too, and whether h enters by the straight-through trick.
 SELF_TRAININGS = ("response-stt", "response", "joint-stt", "joint")
 ORDERS = ("informative", "random", "file")
+# Each choice of `team.blind`, with the splits that it has labeled without proposals.
+BLIND_SPLITS: Mapping[str, tuple[str, ...]] = {"off": (), "test": ("test",), "dev-and-test": ("dev", "test")}
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,16 @@ class QueueSettings:
 
 
 @dataclass(frozen=True)
+class TeamSettings:
+    twice: float = field(default=0.0, metadata={"min": 0.0, "max": 1.0})
+    blind: str = field(default="off", metadata={"choices": BLIND_SPLITS})
+
+
+@dataclass(frozen=True)
 class Settings:
     vls: VlsSettings = field(default_factory=VlsSettings)
     retrain: RetrainSettings = field(default_factory=RetrainSettings)
     queue: QueueSettings = field(default_factory=QueueSettings)
     # No section: what the user set, by keys such as "vls.layers". A preset leaves these alone.
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    team: TeamSettings = field(default_factory=TeamSettings)

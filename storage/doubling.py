@@ -1,0 +1,179 @@
+"""The team's rules: which dialogs two people label, and who may see which labels and proposals.
+
+A dialog's number fixes its lot, so a larger share only adds dialogs. The first person to finish one gives it its
+labels. The other's are kept aside, as a revision of the kind "second".
+"""
+
+import json
+import time
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from peewee import SQL, Expression, IntegerField, TextField, fn
+
+from turnwise.storage.dialogs import DialogReader, Stored
+from turnwise.storage.disputes import unsettled
+from turnwise.storage.errors import BadInput
+from turnwise.storage.settings import BLIND_SPLITS, TeamSettings
+from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RevisionRow, Table
+from turnwise.storage.vocabulary import Vocabulary, status_of
+
+# Multiples of the golden ratio spread evenly over any stretch of a file. This is it as a fraction.
+_STRIDE, _LOTS = 1327217885, 2147483647
+# The kinds of revision by which a person changed the current labels.
+EDITS = ("save", "review", "restore")
+
+_RULES = (DocumentRow.kind == "team") & (DocumentRow.name == "rules")
+
+
+class PairRow(Table):
+    """A dialog that is labeled twice, from when one person has finished it or two have it open."""
+
+    dialog = IntegerField(primary_key=True)
+    author = TextField(null=True)  # of the first labeling
+    first = IntegerField(null=True)  # the two revisions
+    second = IntegerField(null=True)
+    offered = TextField(null=True)  # whom the queue last handed it to as the second labeler
+
+
+AWAITS_SECOND = PairRow.second.is_null() & PairRow.author.is_null(False)
+
+
+@dataclass(frozen=True)
+class Task:
+    """A dialog as one person may see it."""
+
+    stored: Stored
+    blind: bool  # no proposals may be shown
+    second: bool  # another person's labels are left out, and the revision is 0
+
+
+def edited_by(annotator: str, dialog: Any) -> Any:
+    """The condition that someone has changed a dialog's labels, and so knows them."""
+    row = RevisionRow
+    # The plus sign keeps SQLite to the index by dialog.
+    is_edit = SQL(f"+kind IN {EDITS}")
+    return fn.EXISTS(row.select(row.id).where(row.dialog == dialog, row.author == annotator, is_edit))
+
+
+def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
+    """The condition that an annotator may not see a dialog's labels: theirs may be the second, or await review."""
+    awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
+    own = RevisionRow.select(RevisionRow.dialog).where(unsettled(), RevisionRow.author == annotator)
+    return (dialog.in_(awaited) | dialog.in_(own)) & ~edited_by(annotator, dialog)
+
+
+class Doubling(DialogReader):
+    def team(self) -> TeamSettings:
+        """The rules last chosen, or else the settings."""
+        return TeamSettings(**self._rules()["chosen"])
+
+    def choose_team(self, chosen: TeamSettings) -> None:
+        """A new share also applies to what people have already labeled."""
+        if not 0 <= chosen.twice <= 1:
+            raise BadInput("The share labeled twice must be from 0 to 100%.")
+        if chosen.blind not in BLIND_SPLITS:
+            raise BadInput(f"Blind labeling must be one of {', '.join(BLIND_SPLITS)}, not {chosen.blind!r}.")
+        with self._database.writing():
+            self._put_rules(self._rules() | {"chosen": asdict(chosen)})
+
+    def follow_team_settings(self, settings: TeamSettings) -> None:
+        """A setting that has changed since the project was last opened overrules what was chosen."""
+        given = asdict(settings)
+        if self._rules()["set"] != given:
+            with self._database.writing():
+                rules = self._rules()
+                changed = {name: value for name, value in given.items() if value != rules["set"][name]}
+                self._put_rules({"set": given, "chosen": rules["chosen"] | changed})
+
+    def task(self, dialog_id: str, annotator: str, *, admin: bool = False) -> Task:
+        """An `admin` sees any labels, unless the queue handed them this dialog as its second labeler."""
+        with self._database.reading():
+            return self._task(self._number(dialog_id), annotator, admin=admin)
+
+    def seconds_waiting(self) -> int:
+        """How many dialogs have their first labeling and lack their second."""
+        return self._database.total(PairRow.select(PairRow.dialog).where(AWAITS_SECOND))
+
+    def _task(self, number: int, annotator: str, *, admin: bool = False) -> Task:
+        database, row = self._database, RevisionRow
+        [stored] = self._load([number])
+        dialog = stored.dialog
+        pair = database.rows(PairRow.select(PairRow.offered, PairRow.second).where(PairRow.dialog == number))
+        for offered, second in pair:
+            is_asked = offered == annotator or (stored.status == "labeled" and not admin)
+            own = row.select(row.labels).where(row.dialog == number, row.author == annotator, unsettled())
+            written = database.value(own.order_by(row.id.desc())) if is_asked else None
+            if is_asked and (written or second is None) and not self._has_edited(number, annotator):
+                dialog = dialog.without_labels()
+                if written:
+                    sides = zip(dialog.turns, Vocabulary(database).read_labels(written), strict=True)
+                    dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
+                # The models may have learned the first labeling, so their proposals would give it away.
+                return Task(Stored(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
+        if dialog.split not in BLIND_SPLITS[self.team().blind]:
+            return Task(stored, blind=False, second=False)
+        # Correcting labels that were made from proposals does not make them blind.
+        assisted = row.select(row.id).where(row.id == stored.revision, row.kind != "import", ~row.blind)
+        return Task(stored, blind=database.value(assisted) is None, second=False)
+
+    def _has_edited(self, number: int, annotator: str) -> bool:
+        query = DialogRow.select(DialogRow.id).where(DialogRow.id == number, edited_by(annotator, DialogRow.id))
+        return self._database.value(query) is not None
+
+    def _is_doubled(self, number: int) -> bool:
+        return bool(_lot_below(self.team().twice, number))
+
+    def _await_second(self, number: int, revision: int, author: str) -> None:
+        """A person has just finished this dialog. Whoever else has it open is now its second labeler."""
+        database, row = self._database, PairRow
+        known = database.rows(row.select(row.second).where(row.dialog == number))
+        if known[0][0] is None if known else self._is_doubled(number):
+            others = LeaseRow.select(LeaseRow.annotator).where(
+                LeaseRow.dialog == number, LeaseRow.annotator != author, LeaseRow.expires > time.time()
+            )
+            database.insert(row.replace(dialog=number, author=author, first=revision, offered=database.value(others)))
+
+    def _complete_pair(self, number: int, revision: int, author: str) -> None:
+        """Set a second labeling against the first labeler's latest. A third person's counts for no agreement."""
+        database, row = self._database, RevisionRow
+        # The share may have been lowered, and the pair dropped, while this person worked.
+        self._add_pairs(row.dialog == number)
+        own = row.select(row.id).where(row.dialog == number, row.author == author)
+        latest = row.select(fn.MAX(row.id)).where(
+            row.dialog == number, row.author == PairRow.author, SQL("+kind = 'save'"), row.status == "labeled"
+        )
+        is_theirs = AWAITS_SECOND | PairRow.second.in_(own)
+        update = PairRow.update(first=latest, second=revision, offered=author)
+        database.change(update.where(PairRow.dialog == number, is_theirs))
+
+    def _add_pairs(self, condition: Any) -> None:
+        """Make a pair of each dialog that a person finished, if its revisions meet the condition and it has none."""
+        row, parent = RevisionRow, RevisionRow.alias()
+        was_labeled = parent.select(parent.id).where(parent.id == row.parent, parent.status == "labeled")
+        is_labeled = DialogRow.select(DialogRow.id).where(DialogRow.id == row.dialog, DialogRow.status == "labeled")
+        firsts = row.select(row.dialog, row.author, row.id).where(
+            condition, SQL("+kind = 'save'"), row.status == "labeled", ~fn.EXISTS(was_labeled), fn.EXISTS(is_labeled)
+        )
+        columns = [PairRow.dialog, PairRow.author, PairRow.first]
+        self._database.change(PairRow.insert_from(firsts.order_by(row.id), columns).on_conflict_ignore())
+
+    def _rules(self) -> dict[str, dict[str, Any]]:
+        body = self._database.value(DocumentRow.select(DocumentRow.body).where(_RULES))
+        return dict(json.loads(body)) if body else dict.fromkeys(("set", "chosen"), asdict(TeamSettings()))
+
+    def _put_rules(self, rules: dict[str, dict[str, Any]]) -> None:
+        database, before, share = self._database, self.team().twice, rules["chosen"]["twice"]
+        database.insert(DocumentRow.replace(kind="team", name="rules", body=json.dumps(rules)))
+        if share > before:
+            self._add_pairs(_lot_below(share, RevisionRow.dialog))
+        elif share < before:
+            database.change(PairRow.delete().where(PairRow.second.is_null(), ~_lot_below(share, PairRow.dialog)))
+
+
+def _lot_below(share: float, number: Any) -> Any:
+    """Whether a dialog is in the share, given its number, or that condition, given a column."""
+    product = number * _STRIDE
+    # To peewee, % means LIKE.
+    lot = product % _LOTS if isinstance(number, int) else Expression(product, "%", _LOTS)
+    return lot < int(share * _LOTS)

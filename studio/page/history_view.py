@@ -1,0 +1,168 @@
+"""One dialog's flags and revisions, any of which can be restored. Its id is the view's parameter `history`."""
+
+from collections.abc import Mapping, Sequence
+
+from turnwise.storage.differences import Labeling, differences, gaps
+from turnwise.storage.disputes import ASIDE
+from turnwise.storage.errors import BadInput
+from turnwise.storage.flags import Flag
+from turnwise.storage.records import Dialog, Stamp
+from turnwise.storage.revisions import Revision, is_same
+from turnwise.storage.vocabulary import Labels
+from turnwise.studio.page import labelings
+from turnwise.studio.page.context import Studio
+from turnwise.studio.page.panel import Node, empty, node, note, row, table
+from turnwise.studio.page.view import Action, Ask, Done, do, go, go_to, toolbar
+from turnwise.studio.page.wording import count, duration
+
+CHANGES_LISTED = 12
+DEEDS = {
+    "save": "Saved by",
+    "import": "Imported",
+    "held": "Imported, and held for review",
+    "second": "Second labeling by",
+    "review": "Settled by",
+    "restore": "Restored by",
+}
+
+
+def show(studio: Studio, ask: Ask) -> list[Node]:
+    store, name, is_admin = studio.project.store, ask.text("history"), studio.is_admin(ask.who)
+    task = store.task(name, ask.who, admin=is_admin)
+    editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
+    nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
+    if flags := store.flags(name, resolved=True):
+        nodes.append(table(("Flag", "Raised by", "", "Comment"), (_flag(flag, ask.who, is_admin) for flag in flags)))
+    if task.second:
+        return [*nodes, empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")]
+    revisions = store.history(name)
+    if not revisions:
+        return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
+
+    dialog, head, settled = task.stored.dialog, task.stored.revision, store.settlements(name)
+    parents = {revision.number: revision.labels for revision in revisions}
+    entries = []
+    for place, revision in enumerate(revisions, 1):
+        # A second labeling starts from nothing, so it says more against the labels that were current by then.
+        earlier = [other.number for other in revisions[: place - 1] if other.kind not in ASIDE]
+        before = parents.get(earlier[-1] if revision.kind == "second" and earlier else revision.parent)
+        is_shown = ask.text("revision") == str(revision.number)
+        controls = [
+            go("Hide labels" if is_shown else "Show labels", {"revision": "" if is_shown else str(revision.number)}),
+            *_offers(revision, place, dialog, head, settled, is_admin=is_admin),
+        ]
+        title = toolbar(node("b", f"{place}. {_deed(revision)}"), note(_facts(revision, settled)), *controls)
+        body = [_conversation(dialog, revision.labels)] if is_shown else _changes(before, revision)
+        entries.append(node("section", title, *body, style="card revision", data_key=str(revision.number)))
+    return [*nodes, *reversed(entries)]
+
+
+def actions(studio: Studio) -> dict[str, Action]:
+    store = studio.project.store
+
+    def restore(ask: Ask) -> Done:
+        name, number = ask.text("history"), ask.number("source")
+        if store.task(name, ask.who, admin=studio.is_admin(ask.who)).second:
+            raise BadInput("Two people label this dialog, so its revisions are hidden from you for now.")
+        if any(revision.number == number and revision.kind in ASIDE for revision in store.history(name)):
+            studio.require_admin(ask.who)
+        store.restore(name, number, author=ask.who, base_revision=ask.number("base"))
+        return Done("Those labels are current again. Every other revision is kept.", {"revision": ""})
+
+    def resolve_flag(ask: Ask) -> Done:
+        number = ask.number("flag_number")
+        if not any(flag.number == number and flag.author == ask.who for flag in store.flags(ask.text("history"))):
+            studio.require_admin(ask.who)
+        store.resolve_flag(number, ask.who)
+        return Done("The flag is resolved.")
+
+    return {"restore": restore, "resolve_flag": resolve_flag}
+
+
+def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
+    state: Node | str = "Open"
+    if flag.resolved_by is not None:
+        state = f"Resolved by {flag.resolved_by}"
+    elif is_admin or flag.author == who:
+        state = do("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
+    return row(
+        "Whole dialog" if flag.turn is None else f"Turn {flag.turn + 1}",
+        f"{flag.author}, {labelings.moment(flag.time)}",
+        state,
+        node(
+            "div",
+            node("p", flag.comment, style="comment", dir="auto"),
+            node("p", "Answer: ", node("bdi", flag.answer), style="note") if flag.answer else None,
+        ),
+    )
+
+
+def _deed(revision: Revision) -> str:
+    if revision.kind not in ("import", "held"):
+        return f"{DEEDS[revision.kind]} {revision.author}"
+    authors = ", ".join(dict.fromkeys(turn.stamp.author for turn in revision.labels if turn.stamp))
+    return DEEDS[revision.kind] + (f" (labeled by {authors})" if authors else "")
+
+
+def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> str:
+    models = ", ".join(dict.fromkeys(proposal.model for proposal in revision.proposals if proposal))
+    reviewer = settled[revision.number].author if revision.number in settled else ""
+    facts = (
+        labelings.moment(revision.time),
+        revision.seconds is not None and f"took {duration(revision.seconds)}",
+        "blind" if revision.blind else models and f"proposed by {models}",
+        reviewer and f"reviewed by {reviewer}",
+    )
+    return " · ".join(fact for fact in facts if fact)
+
+
+def _offers(
+    revision: Revision, place: int, dialog: Dialog, head: int, settled: Mapping[int, Stamp], *, is_admin: bool
+) -> list[Node]:
+    if revision.number == head:
+        return [node("span", "Current", style="current")]
+    offers = []
+    if revision.kind in ASIDE and revision.number not in settled:
+        review = go_to("Review", "Review", {"dispute": str(revision.number)})
+        offers.append(review if is_admin else note("Awaits review"))
+    if all(map(is_same, revision.labels, dialog.turns)):
+        offers.append(note("Same as the current labels"))
+    elif is_admin or revision.kind not in ASIDE:
+        question = f"Make revision {place} current? The labels that it replaces stay in the history."
+        offers.append(do("Restore", "restore", {"source": str(revision.number), "base": str(head)}, confirm=question))
+    return offers
+
+
+def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
+    labels = revision.labels
+    before = before or [Labels()] * len(labels)
+    found = differences(before, labels, exact=True)
+    lines = [
+        node(
+            "div",
+            note(labelings.turn_words(each.turns)),
+            labelings.side(each, each.ours),
+            "→",
+            labelings.side(each, each.theirs),
+            style="chips",
+        )
+        for each in found[:CHANGES_LISTED]
+    ]
+    if len(found) > CHANGES_LISTED:
+        lines.append(note(f"And {count(len(found) - CHANGES_LISTED, 'more change')}."))
+    if filled := gaps(before, labels):
+        lines.append(note(f"Labels {count(len(filled), 'turn')}."))
+    if revision.kind not in ASIDE and (emptied := gaps(labels, before)):
+        lines.append(note(f"Takes labels off {count(len(emptied), 'turn')}."))
+    return lines or [note("No differences.")]
+
+
+def _conversation(dialog: Dialog, labels: Sequence[Labels]) -> Node:
+    rows = []
+    for number, (turn, before, own) in enumerate(
+        zip(dialog.turns, labelings.states_before(labels), labels, strict=True), 1
+    ):
+        chips = [chip for _, chip in labelings.turn_chips(before, own)]
+        shown = node("div", *chips, note("No state labeled") if own.state is None else None, style="chips")
+        rows.append(node("div", note(str(number)), labelings.said(turn), shown, style="compared"))
+    return node("div", *rows)
