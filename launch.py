@@ -35,6 +35,8 @@ TORCH_SOURCES = (
     ["torch==2.13.0+cpu", "--index-url", "https://download.pytorch.org/whl/cpu"],
     ["torch==2.13.0"],
 )
+# A file's tests share their fixtures, so they stay together. The slow browser tests come early, and should stay there.
+SIDE_BY_SIDE = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
 
 
 class SetupFailed(Exception):
@@ -55,7 +57,7 @@ def main(arguments: list[str]) -> int:
         return 130
     if testing:
         os.chdir(ROOT)
-        return hand_over([python, "-m", "pytest", *arguments[1:]])
+        return hand_over([python, "-m", "pytest", *SIDE_BY_SIDE, *arguments[1:]])
     # -P keeps the current folder off the import path, as the installed command does.
     return hand_over([python, "-P", "-m", "turnwise", *arguments])
 
@@ -66,7 +68,7 @@ def already_installed(*, dev: bool) -> bool:
 
     if Path(sys.prefix).resolve() == VENV.resolve():
         return False
-    if dev and not all(importlib.util.find_spec(module) for module in ("pytest", "playwright")):
+    if dev and not all(importlib.util.find_spec(module) for module in ("pytest", "xdist", "playwright")):
         return False
     origins = [
         json.loads(each.read_text("direct_url.json") or "{}") for each in metadata.distributions(name="turnwise")

@@ -1,5 +1,6 @@
 """One project's SQLite file: its connections, its transactions, and its failures in plain words."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.migrations import migrate
 from turnwise.storage.tables import CounterRow
 
+DATABASE = "turnwise.db"
 WAIT_SECONDS = 30
 # Few enough values for one statement in any SQLite, and few enough dialogs to hold in memory.
 PAGE = 250
@@ -88,14 +90,31 @@ class Database:
         table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
         self._db.cursor().executemany(f"INSERT INTO {table} ({columns}) VALUES ({', '.join('?' * len(fields))})", rows)
 
+    def execute(self, sql: str, values: Sequence[Any] = ()) -> list[Any]:
+        """A statement that peewee cannot build, or has too many values for it to build quickly."""
+        with self._explained():
+            return list(self._db.execute_sql(sql, values))
+
     def count(self, counter: str) -> int:
         return int(self.value(CounterRow.select(CounterRow.value).where(CounterRow.name == counter)))
 
     def bump(self, *counters: str) -> None:
         self.change(CounterRow.update(value=CounterRow.value + 1).where(CounterRow.name.in_(counters)))
 
+    def copy_to(self, file: Path) -> None:
+        """Write the database as it is at one moment, without its free space. It holds up no writer."""
+        with self._explained(file):
+            self._db.execute_sql("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(file),))
+
+    def rewrite(self) -> None:
+        """Rebuild the file and empty its log, so that neither holds anything that was deleted. Writers wait."""
+        with self._explained():
+            self._db.execute_sql("VACUUM")
+            if self._db.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise Busy(f"Another program kept reading {self.path} for {WAIT_SECONDS} s.")
+
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, path: Path | None = None) -> Iterator[None]:
         try:
             yield
         except (peewee.DatabaseError, sqlite3.DatabaseError) as error:
@@ -108,7 +127,7 @@ class Database:
                 raise Busy(f"{self.path} stayed locked by another program for {WAIT_SECONDS} s. Try again.") from error
             if code not in _ADVICE:
                 raise
-            raise TurnwiseError(f"{self.path}: {cause}. {_ADVICE[code]}") from error
+            raise TurnwiseError(f"{path or self.path}: {cause}. {_ADVICE[code]}") from error
         except UnicodeEncodeError:
             raise BadInput("The text holds half a character (a lone surrogate), so it cannot be stored.") from None
         except OSError as error:
@@ -120,6 +139,6 @@ _ADVICE = {
     sqlite3.SQLITE_IOERR: "Check the disk and its free space, and try again.",
     sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder. Allow that, or use a copy.",
     sqlite3.SQLITE_CANTOPEN: "Check that the project's folder exists and can be written to.",
-    sqlite3.SQLITE_NOTADB: "The file is damaged or is not Turnwise's. Restore it from a copy.",
-    sqlite3.SQLITE_CORRUPT: "Restore it from a copy.",
+    sqlite3.SQLITE_NOTADB: "The file is damaged or is not Turnwise's. Restore it from a backup.",
+    sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
 }

@@ -1,7 +1,112 @@
-"""Deleting dialogs for good."""
+"""Deleting dialogs for good.
 
-from turnwise.storage.dialogs import DialogReader
+One transaction moves them to an unfinished batch, which hides them all at once and has them swept in short steps, as a
+dead import's are. Then the file is rewritten, as SQLite leaves deleted text in free space and in its log. Whoever next
+opens the project completes a deletion that was cut short.
+"""
+
+import json
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import chunked, fn
+
+from turnwise.storage.database import PAGE, now
+from turnwise.storage.dialogs import DialogReader, shown
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.records import Split
+from turnwise.storage.sweeping import import_lock, sweep
+from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, RevisionRow, TallyRow
+
+NAMED_IN_A_MESSAGE = 5
+
+_UNFINISHED = (DocumentRow.kind == "deletion") & (DocumentRow.name == "unfinished")
+
+
+@dataclass(frozen=True)
+class Import:
+    number: int
+    files: tuple[str, ...]
+    time: str
+    dialogs: int  # that it added, and that are still there
+
+
+@dataclass(frozen=True)
+class Doomed:
+    """What is needed to delete a dialog, and to find its copies."""
+
+    number: int
+    id: str
+    digest: str
+    split: Split
+    imported: str  # when
+    has_labels: bool
+    saved: bool  # by someone in this project
 
 
 class Erasing(DialogReader):
-    pass
+    def imports(self) -> list[Import]:
+        """Those that still have dialogs, oldest first."""
+        row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
+        query = row.select(row.id, row.sources, row.time, dialogs).join(TallyRow, on=TallyRow.batch == row.id)
+        rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
+        return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
+
+    def doomed(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[Doomed]:
+        """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
+        with self._database.reading():
+            known = {each.number for each in self.imports()} if imports else set()
+            if absent := [number for number in imports if number not in known]:
+                raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
+            conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]
+            conditions += [DialogRow.batch == number for number in imports]
+            found = {each.id: each for condition in conditions for each in self._doomed(condition)}
+        if unknown := [repr(id) for id in dict.fromkeys(ids) if id not in found]:
+            more = f" and {len(unknown) - NAMED_IN_A_MESSAGE:,} more" if unknown[NAMED_IN_A_MESSAGE:] else ""
+            named = ", ".join(unknown[:NAMED_IN_A_MESSAGE])
+            raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
+        return list(found.values())
+
+    def erase(self, dialogs: Sequence[Doomed]) -> str:
+        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may."""
+        database = self._database
+        with import_lock(database.path.parent):
+            with database.writing():
+                batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
+                for page in chunked((dialog.number for dialog in dialogs), PAGE):
+                    database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
+                database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
+                database.bump("data")
+            try:
+                self._scrub()
+            except TurnwiseError as error:
+                return str(error)
+        return ""
+
+    def _finish_deleting(self) -> None:
+        if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
+            with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
+                self._scrub()
+
+    def _scrub(self) -> None:
+        database = self._database
+        sweep(database)
+        with database.writing():
+            # A file's name may be a customer's, too.
+            used = (fn.EXISTS(table.select().where(table.batch == BatchRow.id)) for table in (DialogRow, RevisionRow))
+            database.change(BatchRow.delete().where(BatchRow.complete, *(~each for each in used)))
+        # PURGE
+        database.rewrite()
+        with database.writing():
+            database.change(DocumentRow.delete().where(_UNFINISHED))
+
+    def _doomed(self, condition: Any) -> list[Doomed]:
+        row = DialogRow
+        query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
+        rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))
+        return [
+            Doomed(number, id, digest, split, time, bool(head), bool(saved))
+            for number, id, digest, split, time, head, saved in rows
+        ]

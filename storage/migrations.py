@@ -8,11 +8,15 @@ from pathlib import Path
 from peewee import SqliteDatabase
 
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.steps import accounts, first, renaming, search, suspects, teamwork
+from turnwise.storage.steps import accounts, first, measuring, renaming, search, suspects, teamwork
+
+BACKUPS = "backups"
 
 Step = Sequence[str]
 
-STEPS: Sequence[Step] = tuple(module.STEP for module in (first, suspects, accounts, teamwork, renaming, search))
+STEPS: Sequence[Step] = tuple(
+    module.STEP for module in (first, suspects, accounts, teamwork, renaming, search, measuring)
+)
 
 
 def migrate(db: SqliteDatabase, steps: Sequence[Step] = STEPS) -> None:
@@ -52,11 +56,16 @@ def _version(db: SqliteDatabase, newest: int) -> int:
 
 
 def _back_up(path: Path, version: int) -> None:
-    target = path.parent / "backups" / f"{path.stem}-format-{version}.db"
+    target = path.parent / BACKUPS / f"{path.stem}-format-{version}.db"
     target.parent.mkdir(exist_ok=True)
     partial = target.with_suffix(".partial")
     partial.unlink(missing_ok=True)
     # A second connection reads, because SQLite cannot back up from one that holds the write lock.
-    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(partial)) as copy:
-        source.backup(copy)
-    partial.replace(target)
+    try:
+        with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(partial)) as copy:
+            source.backup(copy)
+            # So that reading the copy leaves no files beside it.
+            copy.execute("PRAGMA journal_mode = DELETE")
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)

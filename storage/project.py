@@ -4,10 +4,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from turnwise.storage import settings_file
+from turnwise.storage.database import DATABASE
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.store import Store
 
-DATABASE = "turnwise.db"
 SETTINGS = "turnwise.toml"
 
 

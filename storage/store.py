@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from turnwise.storage.accounts import Accounts
+from turnwise.storage.backups import Backups
 from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.database import Database
@@ -13,6 +14,7 @@ from turnwise.storage.erasing import Erasing
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.guesses import Guesses
 from turnwise.storage.intake import Intake
+from turnwise.storage.measuring import Measuring
 from turnwise.storage.ontology import EVERY_NAME, read_ontology
 from turnwise.storage.queue import CHAT_SOURCES, Queue
 from turnwise.storage.records import Dialog
@@ -28,7 +30,9 @@ from turnwise.storage.tables import Listed
 from turnwise.storage.teamwork import Teamwork
 
 
-class Store(Teamwork, Search, Reshaping, Erasing, Accounts, Revisions, Queue, Guesses, Suspects, Runs):
+class Store(
+    Measuring, Teamwork, Search, Reshaping, Erasing, Backups, Accounts, Revisions, Queue, Guesses, Suspects, Runs
+):
     def __init__(
         self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes, order: str = QueueSettings.order
     ) -> None:
@@ -36,6 +40,7 @@ class Store(Teamwork, Search, Reshaping, Erasing, Accounts, Revisions, Queue, Gu
         self.lease_minutes, self._set_order = lease_minutes, order
         self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
+        self._finish_deleting()
         self._forget_overruled_choice()
 
     def close(self) -> None:

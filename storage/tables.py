@@ -87,6 +87,7 @@ class SlotRow(Table):
     spec = TextField()
     listed = IntegerField()  # a `Listed`; a revision may name the slot whatever this says
     batch = IntegerField(null=True)  # the unfinished import that alone uses it
+    retired = IntegerField()  # the rename or merge that replaced this row, or 0
 
 
 class ActRow(Table):
@@ -96,6 +97,7 @@ class ActRow(Table):
     slot = TextField()
     listed = IntegerField()
     batch = IntegerField(null=True)
+    retired = IntegerField()
 
 
 class DocumentRow(Table):

@@ -25,6 +25,9 @@ COMMANDS = {
     "chat": "chat",
     "export-bot": "export_bot",
     "status": "status",
+    "imports": "imports",
+    "delete": "delete",
+    "backup": "backup",
 }
 DEFAULT_COMMAND = "serve"
 OWN_FLAGS = ("-h", "--help", "--version")

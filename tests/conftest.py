@@ -5,6 +5,10 @@ import pytest
 
 CORPORA = Path(os.environ.get("TURNWISE_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Each worker has a core. More threads than that only spin.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(scope="session")
 def corpora():

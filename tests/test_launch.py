@@ -191,7 +191,7 @@ def test_testing_adds_the_dev_extras_and_runs_pytest_in_the_checkout(clone):
     clone.launch()
     clone.new_calls()
     ran = json.loads(clone.launch("test", "-k", "store").stdout)
-    assert (ran["ran"], ran["arguments"], ran["folder"]) == ("pytest", ["-k", "store"], str(clone.root))
+    assert (ran["ran"], ran["arguments"][-2:], ran["folder"]) == ("pytest", ["-k", "store"], str(clone.root))
     assert clone.new_calls()[-1] == "pip install --editable .[dev]"
     clone.launch()
     assert clone.new_calls() == []

@@ -1,0 +1,62 @@
+"""`turnwise delete`."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.studio.commands.output import print_json, results
+
+HELP = "Erase dialogs for good, and say which checkpoints and backups still hold them."
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("ids", nargs="*", metavar="ID", help="the dialogs' ids")
+    parser.add_argument("--ids-from", type=Path, metavar="FILE", help="also those in this file, one a line")
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        type=int,
+        action="append",
+        default=[],
+        metavar="N",
+        help="also every dialog that this import added, as 'turnwise imports' numbers them (repeatable)",
+    )
+    parser.add_argument("--yes", action="store_true", help="do not ask for confirmation")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def run(args: argparse.Namespace) -> None:
+    from turnwise.engine.jobs.deleting import delete, question
+    from turnwise.storage.project import Project
+
+    ids = [*args.ids, *(_listed(args.ids_from) if args.ids_from else ())]
+    if not ids and not args.imports:
+        raise BadInput(
+            "Nothing to delete. Name some ids, or an import with --import N ('turnwise imports' lists them)."
+        )
+    with results() as out, Project.find(args.project) as project:
+        dialogs = project.store.doomed(ids, args.imports)
+        if not args.yes:
+            _confirm(question(dialogs))
+        deletion = delete(project, dialogs)
+        if args.json:
+            print_json(deletion.document(), out)
+        else:
+            print(deletion.summary(), file=out)
+
+
+def _listed(path: Path) -> list[str]:
+    from turnwise.storage.formats.sources import Source
+
+    return [id for line in Source.of_file(path).read_whole().split("\n") if (id := line.strip())]
+
+
+def _confirm(question: str) -> None:
+    print(f"{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        print(file=sys.stderr)
+        raise BadInput("There was no answer, so nothing was deleted. In a script, pass --yes.")
+    if answer.strip().lower() not in ("yes", "y"):
+        raise TurnwiseError("Nothing was deleted.")
