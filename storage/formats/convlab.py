@@ -11,12 +11,13 @@ from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, slot_lists
-from turnwise.storage.formats.entity_tables import read_table
+from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.messages import Message, each_dialog, each_message, paired
-from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text
+from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, is_number
 from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import Act, Dialog, Slot, Split, nest
+from turnwise.storage.formats.split_folders import SPLITS
+from turnwise.storage.records import Act, Dialog, nest
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 DATASET = "turnwise"
@@ -37,7 +38,6 @@ IMPLIED = Schema(
     }
 )
 
-_SPLITS: dict[str, Split] = {"train": "train", "validation": "dev", "val": "dev", "dev": "dev", "test": "test"}
 _ACT_KINDS = ("categorical", "non-categorical", "binary")
 _DIALOG_KEYS = {"dialogue_id", "data_split", "turns", "goal", "domains", native.RESERVED}
 _TABLE = re.compile(r"(.+?)[_-]?db\.json", re.IGNORECASE)
@@ -59,9 +59,9 @@ def _dialog(record: Mapping[str, Any]) -> Dialog:
     turns = paired(messages, exact=own)
     split, origin = native.read_reserved(record)
     if named := as_text(record.get("data_split"), '"data_split"').strip().lower():
-        if named not in _SPLITS:
+        if named not in SPLITS:
             raise BadInput(f'"data_split" must be "train", "validation" or "test", not {named[:60]!r}')
-        split = _SPLITS[named]
+        split = SPLITS[named]
     key = "original_id" if own else "dialogue_id"
     if own:
         meta = None if record.get("meta") is None else as_object(record["meta"], '"meta"')
@@ -85,7 +85,16 @@ def _message(record: Mapping[str, Any], from_user: bool, *, own: bool) -> Messag
     acts = None if given is None else tuple(_read_acts(given))
     if acts and not own:
         acts = tuple(replace(act, act=act.act.lower()) for act in acts)
+    if acts and own:
+        acts = _in_order(acts, as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"').get("order"))
     return Message(False, text, acts=acts, stamp=native.read_stamp(record))
+
+
+def _in_order(acts: tuple[Act, ...], places: Any) -> tuple[Act, ...]:
+    """The format groups acts by kind, so an export notes each one's place in its turn."""
+    if not isinstance(places, list) or len(places) != len(acts) or not all(map(is_number, places)):
+        return acts
+    return tuple(acts[index] for index in sorted(range(len(acts)), key=places.__getitem__))
 
 
 def _read_acts(given: Any) -> Iterator[Act]:
@@ -111,24 +120,21 @@ def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str
                 schema = read_schema(as_object(value, "an ontology"))
     known = {slot.domain.casefold(): slot.domain for slot in schema.slots}
     files = [(match[1], source) for source in sources if (match := _TABLE.fullmatch(source.filename))]
-    tables: dict[str, list[Entity]] = {}
-    for stem, source in files:
-        # A corpus of one domain names its table after itself.
-        domain = next(iter(known.values())) if len(known) == len(files) == 1 else known.get(stem.casefold(), stem)
-        try:
-            tables[domain] = read_table(source, notes)
-        except BadInput as error:
-            notes.append(f"Left out a table. {error}")
+    # A corpus of one domain names its table after itself.
+    only = next(iter(known.values())) if len(known) == len(files) == 1 else None
+    tables = bundled_tables({only or known.get(stem.casefold(), stem): source for stem, source in files}, notes)
+    columns = {domain: _columns(table) for domain, table in tables.items()}
+    # The unified format spells with spaces what the tables run together.
     slots = {
-        slot: replace(spec, column=_column(slot, tables.get(slot.domain, ()))) for slot, spec in schema.slots.items()
+        slot: replace(spec, column=columns.get(slot.domain, {}).get(slot.name.casefold().replace(" ", ""), ""))
+        for slot, spec in schema.slots.items()
+        if " " in slot.name
     }
-    return Ontology(replace(schema, slots=slots), tables)
+    return Ontology(replace(schema, slots={**schema.slots, **slots}), tables)
 
 
-def _column(slot: Slot, table: Sequence[Entity]) -> str:
-    """The unified format spells with spaces what the tables run together."""
-    columns = (column for entity in table for column in entity if column.casefold() != slot.name.casefold())
-    return next((column for column in columns if column.casefold() == slot.name.casefold().replace(" ", "")), "")
+def _columns(table: Sequence[Entity]) -> dict[str, str]:
+    return {column.casefold(): column for entity in reversed(table) for column in entity}
 
 
 def is_schema(value: Any) -> bool:
@@ -178,9 +184,14 @@ def _record(dialog: Dialog, split: str, index: int) -> dict[str, Any]:
         if turn.state is not None:
             user["state"] = nest(turn.state)
             domains += user["state"]
+        reserved = native.stamp_to_json(turn).get(native.RESERVED, {})
         if turn.acts is not None:
-            system["dialogue_acts"] = _acts(turn.acts, turn.system)
-        messages += [user, system | native.stamp_to_json(turn)]
+            written = [_act(act, turn.system) for act in turn.acts]
+            system["dialogue_acts"] = {kind: [act for its, act in written if its == kind] for kind in _ACT_KINDS}
+            places = sorted(range(len(written)), key=lambda index: _ACT_KINDS.index(written[index][0]))
+            if places != sorted(places):
+                reserved["order"] = places
+        messages += [user, system | ({native.RESERVED: reserved} if reserved else {})]
     return {
         "dataset": DATASET,
         "data_split": split,
@@ -198,17 +209,11 @@ def _kept(extra: Mapping[str, Any]) -> Mapping[str, Any]:
     return extra[ANNOTATIONS] if isinstance(extra.get(ANNOTATIONS), dict) else {}
 
 
-def _acts(acts: Iterable[Act], utterance: str) -> dict[str, list[dict[str, Any]]]:
+def _act(act: Act, utterance: str) -> tuple[str, dict[str, Any]]:
     """An act with no value is binary; one whose value is a span of the utterance is non-categorical."""
-    kinds: dict[str, list[dict[str, Any]]] = {kind: [] for kind in _ACT_KINDS}
-    for act in acts:
-        record = {"intent": act.act, "domain": act.domain, "slot": act.slot}
-        if not act.value:
-            kinds["binary"].append(record)
-        elif (start := utterance.find(act.value)) >= 0:
-            kinds["non-categorical"].append(
-                {**record, "value": act.value, "start": start, "end": start + len(act.value)}
-            )
-        else:
-            kinds["categorical"].append({**record, "value": act.value})
-    return kinds
+    record = {"intent": act.act, "domain": act.domain, "slot": act.slot}
+    if not act.value:
+        return "binary", record
+    if (start := utterance.find(act.value)) < 0:
+        return "categorical", {**record, "value": act.value}
+    return "non-categorical", {**record, "value": act.value, "start": start, "end": start + len(act.value)}

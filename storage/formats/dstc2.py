@@ -14,7 +14,7 @@ from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, slot_lists
-from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn, whole_value
+from turnwise.storage.formats.jsonstream import at, check_items, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, is_number, wrong
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Act, Dialog, Reading, Slot, Split, State, Turn
@@ -87,7 +87,7 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 def _parsed(source: Source) -> Any:
     """A log is mostly numbers that are never read, which the plain parser gets through several times faster."""
-    text = source.read_whole()
+    check_items(text := source.read_whole(), source.name)
     try:
         return whole_value(source) if _SURROGATE.search(text) else json.loads(text, parse_constant=int)
     except (ValueError, RecursionError):

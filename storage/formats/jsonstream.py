@@ -17,6 +17,7 @@ _KEYS_BEFORE_TURNS = 1000
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _WRAPPING = re.compile(r"\s*(?:(```)|(?://|/\*|#).*\n\s*[{[])")
+_STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+"?', re.DOTALL)
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
 
 
@@ -30,9 +31,10 @@ def at(place: str) -> Iterator[None]:
 
 
 class JsonStream:
-    def __init__(self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS) -> None:
+    def __init__(self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS, start: str = "") -> None:
+        """`start` is text that was already read."""
         self._stream, self._name, self._limit = stream, name, limit
-        self._text, self._position, self._line = "", 0, 1
+        self._text, self._position, self._line = start, 0, 1
 
     @property
     def place(self) -> str:
@@ -130,12 +132,23 @@ class JsonStream:
 
     def _read_more(self) -> bool:
         held = len(self._text) - self._position
-        # Doubling keeps the repeated parsing of one long value linear.
-        more = self._stream.read(max(_CHUNK, min(held, self._limit - held)))
+        # A long value is parsed again after each read, but larger reads would let too many items in unchecked.
+        more = self._stream.read(_CHUNK if held < 2 * _CHUNK else 2 * _CHUNK)
         if more:
             self._check_length(len(self._text))
-            self._text, self._position = self._text[self._position :] + more, 0
+            check_items(rest := self._text[self._position :], self.place)
+            self._text, self._position = rest + more, 0
         return bool(more)
+
+
+def check_items(text: str, place: str) -> None:
+    """Refuse JSON, or the start of it, that would fill the memory when parsed."""
+
+    def too_many(text: str) -> bool:
+        return len(text) > limits.JSON_ITEMS and sum(map(text.count, "[{,")) > limits.JSON_ITEMS
+
+    if too_many(text) and too_many(_STRING.sub("", text)):
+        raise BadInput(f"{place}: this JSON has more items than the limit of {limits.JSON_ITEMS:,}")
 
 
 @contextmanager
@@ -178,10 +191,13 @@ def check_unwrapped(start: str, name: str) -> None:
 
 
 def whole_values(text: str, name: str) -> list[Any]:
-    """The JSON values in a small file: one, or several if it is JSON Lines."""
-    stream = JsonStream(io.StringIO(text), name, limit=limits.WHOLE_FILE_CHARACTERS)
-    values = []
-    while stream.peek():
+    """The JSON values in a small file: one, or several objects or lists if it is JSON Lines."""
+    check_items(text, name)
+    stream = JsonStream(io.StringIO(), name, limit=limits.WHOLE_FILE_CHARACTERS, start=text)
+    values: list[Any] = []
+    while opening := stream.peek():
+        if values and opening not in "{[":
+            stream.finish()
         values.append(stream.value())
         with at(name):
             check_nesting(values[-1])

@@ -1,4 +1,8 @@
-"""MultiWOZ 2.0 and 2.1: one JSON object of dialogs by id, each with a `log` of alternating messages."""
+"""MultiWOZ 2.0 and 2.1: one JSON object of dialogs by id, each with a `log` of alternating messages.
+
+The shape has no place for capitals in names, hyphens in acts or the value "none". Where it would change a label, an
+export adds the exact one under the reserved key, which counts for as long as the corpus's own fields agree with it.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,25 +12,21 @@ from typing import IO, Any
 from turnwise.storage import jsontext
 from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import native
+from turnwise.storage.formats import multiwoz_files, native
 from turnwise.storage.formats.jsonstream import at, check_nesting, open_json
+from turnwise.storage.formats.multiwoz_labels import DOMAINS, read_acts, read_state, write_acts, write_state
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text
 from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, Split, State, Turn
+from turnwise.storage.records import Act, Dialog, Slot, State, Turn, nest
 from turnwise.storage.schema import Schema, SlotSpec
 
 # The key of `Turn.extra` for the annotations that Turnwise has no use for: user acts, spans and bookings.
 ANNOTATIONS = "multiwoz"
 
-_ALTERED = "labels exactly (it has no place for capitals in names, hyphens in acts, or the value 'none')"
-_NO_VALUE = {"", "none", "not mentioned"}
-_DONTCARE = {"dontcare", "dont care", "don't care", "do n't care", "do nt care"}
-_LISTS: dict[str, Split] = {"vallistfile": "dev", "testlistfile": "test"}
-_ACT_FILES = {"dialogue_acts", "system_acts"}
-_BOOKING = {"hotel": {"day", "people", "stay"}, "restaurant": {"day", "people", "time"}}
-_BOOKING |= {"train": {"people", "ticket"}, "bus": {"people"}}
-_SPELLING = {"leaveat": "leaveAt", "arriveby": "arriveBy"}
-_ACT_SPELLING = {"nooffer": "NoOffer", "nobook": "NoBook", "offerbook": "OfferBook", "offerbooked": "OfferBooked"}
+_ALTERED = (
+    "capitals in names, hyphens in acts or values such as 'none'. "
+    f"The exact labels are under the key '{native.RESERVED}', which other tools do not read"
+)
 
 # The aliases are the names that the corpus's acts use for these slots.
 _SPECS = {
@@ -46,11 +46,7 @@ _SPECS = {
     "destination": SlotSpec(kind="place", open=True, aliases=("dest",)),
 }
 IMPLIED = Schema(
-    slots={
-        Slot(domain, name): spec
-        for domain in ("attraction", "bus", "hospital", "hotel", "restaurant", "taxi", "train")
-        for name, spec in _SPECS.items()
-    },
+    slots={Slot(domain, name): spec for domain in DOMAINS for name, spec in _SPECS.items()},
     roles={"request": "request", "nooffer": "cannot_help", "nobook": "cannot_help"},
 )
 
@@ -63,43 +59,32 @@ def recognises(source: Source) -> bool:
         if not (isinstance(first, dict) and "log" in first):
             return False
     # A native dialog may begin with an object that has a "log" too.
-    log = first["log"]
-    return key != "meta" and ("goal" in first or (isinstance(log, list) and all(isinstance(m, dict) for m in log)))
+    if key == "meta" and native.RESERVED not in first:
+        return False
+    return "goal" in first or (isinstance(log := first["log"], list) and all(isinstance(m, dict) for m in log))
 
 
 def is_companion(source: Source) -> bool:
-    """Whether this is one of the files that the corpus's zip holds beside its dialogs."""
-    return uses(source) or _stem(source).endswith("_db")
+    """Whether this is one of the files that some version of the corpus holds beside its dialogs."""
+    stem = multiwoz_files.stem(source)
+    return uses(source) or stem in multiwoz_files.MESSAGE_ACTS or stem.endswith("_db")
 
 
 def uses(source: Source) -> bool:
-    return _stem(source) in _LISTS or _stem(source) in _ACT_FILES
-
-
-def _stem(source: Source) -> str:
-    return source.filename.lower().partition(".")[0]
+    named = multiwoz_files.stem(source) in (*multiwoz_files.LISTS, *multiwoz_files.ACTS)
+    return named or multiwoz_files.is_table(source)
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
     """The corpus's zip holds the lists of dev and test dialogs beside them and, in 2.0, the system's acts."""
-    splits: dict[str, Split] = {}
-    acts: dict[str, Any] = {}
-    for sibling in siblings:
-        stem = _stem(sibling)
-        if stem in _LISTS:
-            splits |= dict.fromkeys(map(_bare, sibling.read_whole().split()), _LISTS[stem])
-        elif stem in _ACT_FILES:
-            with open_json(sibling) as stream:
-                acts |= {_bare(name): turns for _, name, turns in stream.members()}
+    splits, acts = multiwoz_files.Splits(siblings), multiwoz_files.SeparateActs(siblings, multiwoz_files.ACTS)
     for source in sources:
         with open_json(source) as stream:
             for line, name, value in stream.members():
                 place = f"{line}, dialog {name[:60]!r}"
                 with at(place):
-                    dialog = _dialog(
-                        name, value, as_optional_object(acts.get(_bare(name)), "its entry in the acts file")
-                    )
-                yield place, replace(dialog, split=splits.get(_bare(name), "train")) if splits else dialog
+                    dialog = _dialog(name, as_object(value, "a dialog"), acts.of(name))
+                yield place, replace(dialog, split=splits.of(name) or dialog.split)
             stream.finish()
 
 
@@ -110,20 +95,17 @@ def without_goal(meta: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
     return meta
 
 
-def _bare(name: str) -> str:
-    return name.removesuffix(".json")
-
-
-def _dialog(name: str, value: Any, separate_acts: Mapping[str, Any]) -> Dialog:
-    record = as_object(value, "a dialog")
+def _dialog(name: str, record: Mapping[str, Any], separate_acts: Mapping[str, Any]) -> Dialog:
     log = as_list(record.get("log"), '"log"')
     check_length((len(log) + 1) // 2)
-    turns = []
+    turns: list[Turn] = []
     for number, start in enumerate(range(0, len(log), 2), 1):
         with at(f"turn {number}"):
             user, *answer = (as_object(message, 'an entry of "log"') for message in log[start : start + 2])
-            turns.append(_turn(user, answer[0] if answer else {"text": ""}, separate_acts.get(str(number))))
-    if not any(turn.acts for turn in turns):
+            before = (turns[-1].state if turns else None) or {}
+            turns.append(_turn(user, answer[0] if answer else {"text": ""}, separate_acts.get(str(number)), before))
+    # In Turnwise's own export, having no acts is a label.
+    if native.RESERVED not in record and not any(turn.acts for turn in turns):
         turns = [replace(turn, acts=None, stamp=None if turn.state is None else turn.stamp) for turn in turns]
     meta = {key: item for key, item in record.items() if key not in ("log", native.RESERVED)}
     check_nesting(meta)
@@ -132,14 +114,19 @@ def _dialog(name: str, value: Any, separate_acts: Mapping[str, Any]) -> Dialog:
     return dialog
 
 
-def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any) -> Turn:
+def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any, before: State) -> Turn:
     if "text" not in user or "text" not in system:
         raise BadInput('an entry of "log" has no "text"')
     metadata = as_optional_object(system.get("metadata"), '"metadata"')
-    state, booked = _state(metadata)
+    state, booked = read_state(metadata, before)
     given = system.get("dialog_act", separate_acts)
-    # The corpus writes "No Annotation" where a turn has no act.
-    acts = None if given is None else () if isinstance(given, str) else _acts(given)
+    acts = None if given is None else read_acts(given)
+    exact = as_optional_object(system.get(native.RESERVED), f'"{native.RESERVED}"')
+    if "state" in exact and _state_as_read(exact_state := native.state_from_json(exact["state"])) == state:
+        state = exact_state
+    if "acts" in exact and acts is not None:
+        exact_acts = native.acts_from_json(exact["acts"])
+        acts = exact_acts if Counter(_acts_as_read(exact_acts)) == Counter(acts) else acts
     annotations = {
         "user_acts": user.get("dialog_act"),
         "user_spans": user.get("span_info"),
@@ -158,35 +145,12 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
     )
 
 
-def _value(value: Any, what: str) -> str:
-    text = as_text(value, what)
-    plain = text.strip().lower()
-    return "" if plain in _NO_VALUE else DONTCARE if plain in _DONTCARE else text
+def _state_as_read(state: State) -> State:
+    return read_state(write_state(state, {}), {})[0]
 
 
-def _state(metadata: Mapping[str, Any]) -> tuple[State, dict[str, Any]]:
-    state: dict[Slot, str] = {}
-    booked: dict[str, Any] = {}
-    for domain, parts in metadata.items():
-        for part in ("semi", "book"):
-            for name, given in as_optional_object(as_object(parts, "a domain").get(part), f'"{part}"').items():
-                if (part, name) == ("book", "booked"):
-                    booked |= {domain.lower(): given} if given else {}
-                elif given != "" and (value := _value(given, f"the value of {domain[:60]}.{name[:60]}")):
-                    state[Slot(domain.lower(), name.lower())] = value
-    return state, booked
-
-
-def _acts(given: Any) -> tuple[Act, ...]:
-    acts = []
-    for label, pairs in as_object(given, '"dialog_act"').items():
-        domain, _, name = label.lower().rpartition("-")
-        for pair in as_list(pairs, f"the act {label[:60]!r}") or [["none", "none"]]:
-            if not isinstance(pair, list) or len(pair) != 2:
-                raise BadInput(f"the act {label[:60]!r} must list pairs of a slot and a value")
-            slot, value = _value(pair[0], "an act's slot").lower(), _value(pair[1], "an act's value")
-            acts.append(Act(domain, name, slot, "" if value == "?" else value))
-    return tuple(acts)
+def _acts_as_read(acts: Iterable[Act]) -> tuple[Act, ...]:
+    return read_acts(write_acts(acts))
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
@@ -194,10 +158,11 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
     output.write("{")
     for index, dialog in enumerate(dialogs):
         meta = dict(dialog.meta or {})
-        log = [message for turn in dialog.turns for message in _messages(turn)]
+        written = [_messages(turn) for turn in dialog.turns]
+        log = [message for messages, _ in written for message in messages]
         record = {"goal": {}, **meta, "log": log, native.RESERVED: native.reserved_to_json(dialog)}
         output.write(f"{',' if index else ''}\n{jsontext.dumps(dialog.id)}: {jsontext.dumps(record)}")
-        lost[_ALTERED] += not _reads_back(dialog, record)
+        lost[_ALTERED] += any(altered for _, altered in written)
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         unknown = any(turn.extra.keys() - {ANNOTATIONS} for turn in dialog.turns)
         lost["extra keys from the imported files"] += bool(
@@ -207,36 +172,22 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
     return +lost
 
 
-def _reads_back(dialog: Dialog, record: dict[str, Any]) -> bool:
-    try:
-        return _labels(dialog) == _labels(_dialog(dialog.id, record, {}))
-    except BadInput:
-        return False
-
-
-def _labels(dialog: Dialog) -> list[Any]:
-    return [(turn.state, None if turn.acts is None else Counter(turn.acts)) for turn in dialog.turns]
-
-
-def _messages(turn: Turn) -> list[dict[str, Any]]:
+def _messages(turn: Turn) -> tuple[list[dict[str, Any]], bool]:
+    """The turn's two entries of the log, and whether their own fields would read back as other labels."""
     kept = turn.extra.get(ANNOTATIONS)
     kept = kept if isinstance(kept, dict) else {}
     user: dict[str, Any] = {"text": turn.user, "metadata": {}}
     system: dict[str, Any] = {"text": turn.system, "metadata": {}}
+    reserved, altered = native.stamp_to_json(turn).get(native.RESERVED, {}), False
     if turn.state is not None:
-        booked = kept["booked"] if isinstance(kept.get("booked"), dict) else {}
-        # Empty metadata means unlabeled, so an empty state needs a domain to be empty in.
-        for domain in [*(slot.domain for slot in turn.state), *booked] or ["general"]:
-            system["metadata"][domain] = {"book": {"booked": booked.get(domain, [])}, "semi": {}}
-        for (domain, name), value in turn.state.items():
-            part = "book" if name in _BOOKING.get(domain, ()) else "semi"
-            system["metadata"][domain][part][_SPELLING.get(name, name)] = value
+        system["metadata"] = write_state(turn.state, kept["booked"] if isinstance(kept.get("booked"), dict) else {})
+        if altered := read_state(system["metadata"], {})[0] != turn.state:
+            reserved["state"] = nest(turn.state)
     if turn.acts is not None:
-        system["dialog_act"] = {}
-        for act in turn.acts:
-            label = f"{_capital(act.domain)}-{_ACT_SPELLING.get(act.act) or _capital(act.act)}"
-            pair = [_capital(act.slot) or "none", act.value or ("?" if act.slot and act.act == "request" else "none")]
-            system["dialog_act"].setdefault(label.lower() if act.domain == "general" else label, []).append(pair)
+        system["dialog_act"] = write_acts(turn.acts)
+        if (acts := read_acts(system["dialog_act"])) != turn.acts:
+            reserved["acts"] = [native.act_to_json(act) for act in turn.acts]
+            altered |= Counter(acts) != Counter(turn.acts)
     for message, key, name in (
         (user, "dialog_act", "user_acts"),
         (user, "span_info", "user_spans"),
@@ -244,8 +195,4 @@ def _messages(turn: Turn) -> list[dict[str, Any]]:
     ):
         if name in kept:
             message[key] = kept[name]
-    return [user, system | native.stamp_to_json(turn)]
-
-
-def _capital(name: str) -> str:
-    return name[:1].upper() + name[1:] if name.isascii() else name
+    return [user, system | ({native.RESERVED: reserved} if reserved else {})], altered

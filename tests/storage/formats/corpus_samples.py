@@ -15,7 +15,7 @@ def write_files(folder, files):
 def write_zip(path, files):
     with zipfile.ZipFile(path, "w") as archive:
         for name, value in files.items():
-            archive.writestr(name, value if isinstance(value, str) else json.dumps(value, indent=1))
+            archive.writestr(name, value if isinstance(value, str | bytes) else json.dumps(value, indent=1))
     return path
 
 

@@ -1,11 +1,16 @@
 import csv
 import io
+import json
+from datetime import time
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
+from tests.storage.formats.corpus_samples import write_zip
 from tests.storage.samples import seeded
+from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.entity_tables import read_tables
 
@@ -82,7 +87,11 @@ def test_guesses_about_a_file_are_reported(read):
         (f"```csv\n{CSV}```", "Markdown fence"),
         ("// Our inns\n[]", "a comment"),
         ("name\nAlder\0", "line 2: the control character"),
-        (b"PK\x03\x04sheet", "not a format I know"),
+        (b"PK\x03\x04sheet", "damaged"),
+        (b"%PDF-1.7", "not a format I know"),
+        (b"\xd0\xcf\x11\xe0old", "Save it as .xlsx"),
+        ('{"name": "a"}\n7', "line 2: not valid JSON"),
+        pytest.param(json.dumps([{"a" * 600: {"b" * 600: 1}}]), "entity 1: a column's name", id="long name"),
     ],
 )
 def test_a_wrong_table_names_the_file_and_the_place(read, content, message):
@@ -96,6 +105,50 @@ def test_a_folder_holds_one_table_a_domain(tmp_path):
     assert read_tables(tmp_path) == {"bus": [{"line": "4"}], "inn": []}
     (tmp_path / "inn.csv").write_text("name\n")
     with pytest.raises(BadInput, match="both tables for 'inn'"):
+        read_tables(tmp_path)
+
+
+def workbook(path, **sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_workbook_with_one_table_is_named_by_its_file_and_keeps_text_as_text(tmp_path):
+    rows = [["Our inns"], [], ["name", "code", "note"], ["Café, Bar", "007", "NA"], [], [" Alder ", "1e5"]]
+    assert read_tables(workbook(tmp_path / "inn.xlsx", Prices=rows, Blank=[]), notes := []) == {"inn": INNS}
+    assert "took row 3 as the header" in notes[0]
+
+
+def test_several_sheets_are_a_domain_each_and_numbers_and_times_read_as_shown(tmp_path):
+    sheets = {"Sheet1": [["name", "stars"], ["Alder", 4.0]], "bus": [["line", "leaves"], [12, time(8, 5)]]}
+    assert read_tables(workbook(tmp_path / "inn.xlsx", **sheets)) == {
+        "inn": [{"name": "Alder", "stars": "4"}],
+        "bus": [{"line": "12", "leaves": "08:05:00"}],
+    }
+    with pytest.raises(BadInput, match="'Sheet1' and .*'Sheet2' are both tables for 'inn'"):
+        read_tables(workbook(tmp_path / "inn.xlsx", Sheet1=[["name"]], Sheet2=[["line"]]))
+
+
+def test_a_zip_of_tables_reads_as_their_folder_does(tmp_path):
+    book = workbook(tmp_path / "bus.xlsx", Sheet=[["line"], ["4"]]).read_bytes()
+    archive = write_zip(tmp_path / "db.zip", {"db/inn.csv": CSV, "db/bus.xlsx": book, "db/README": "About"})
+    assert read_tables(archive, notes := []) == {"inn": INNS, "bus": [{"line": "4"}]}
+    assert "left out README" in notes[0]
+
+
+@pytest.mark.parametrize(("limit", "most"), [("TABLE_CELLS", 7), ("TABLE_CHARACTERS", 60)])
+def test_the_tables_of_one_import_share_their_limits(tmp_path, monkeypatch, limit, most):
+    monkeypatch.setattr(limits, limit, most)
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / name).write_text(CSV, encoding="utf-8")
+    assert read_tables(tmp_path / "b.csv") == {"b": INNS}
+    with pytest.raises(BadInput, match=f"b.csv, line 2: the entity tables .* limit of {most}"):
         read_tables(tmp_path)
 
 
