@@ -1,10 +1,11 @@
 """What every dialog and label must satisfy, whether it comes from a file, the page or the chat tester."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Act, Dialog, State
+from turnwise.storage.records import Act, Dialog, Slot, State
 
 
 def check_text(text: str, what: str, limit: int) -> None:
@@ -25,14 +26,25 @@ def check_name(name: str, what: str) -> None:
 
 def check_labels(state: State | None, acts: Iterable[Act] | None) -> None:
     for slot, value in (state or {}).items():
-        check_name(slot.domain, "a domain's name")
-        check_name(slot.name, "a slot's name")
-        check_text(value, "a slot's value", limits.VALUE_CHARACTERS)
+        _check_value(slot, value)
     for act in acts or ():
-        check_name(act.act, "an act's name")
-        check_text(act.domain, "an act's domain", limits.NAME_CHARACTERS)
-        check_text(act.slot, "an act's slot", limits.NAME_CHARACTERS)
-        check_text(act.value, "an act's value", limits.VALUE_CHARACTERS)
+        _check_act(act.domain, act.act, act.slot, act.value)
+
+
+# A state repeats its values turn after turn, and a corpus its acts. What is refused is not remembered.
+@lru_cache(maxsize=1024)
+def _check_value(slot: Slot, value: str) -> None:
+    check_name(slot.domain, "a domain's name")
+    check_name(slot.name, "a slot's name")
+    check_text(value, "a slot's value", limits.VALUE_CHARACTERS)
+
+
+@lru_cache(maxsize=1024)
+def _check_act(domain: str, act: str, slot: str, value: str) -> None:
+    check_name(act, "an act's name")
+    check_text(domain, "an act's domain", limits.NAME_CHARACTERS)
+    check_text(slot, "an act's slot", limits.NAME_CHARACTERS)
+    check_text(value, "an act's value", limits.VALUE_CHARACTERS)
 
 
 def check_length(turns: int) -> None:
@@ -45,10 +57,14 @@ def check_length(turns: int) -> None:
 def check_dialog(dialog: Dialog) -> None:
     check_name(dialog.id, "the dialog's id")
     check_length(len(dialog.turns))
+    longest = limits.MESSAGE_CHARACTERS
     for number, turn in enumerate(dialog.turns, 1):
         try:
-            check_text(turn.user, "the user's message", limits.MESSAGE_CHARACTERS)
-            check_text(turn.system, "the system's message", limits.MESSAGE_CHARACTERS)
-            check_labels(turn.state, turn.acts)
+            said = turn.user + turn.system
+            if len(said) > longest or not said.isascii():
+                check_text(turn.user, "the user's message", longest)
+                check_text(turn.system, "the system's message", longest)
+            if turn.state or turn.acts:
+                check_labels(turn.state, turn.acts)
         except BadInput as error:
             raise BadInput(f"turn {number}: {error}") from None

@@ -1,58 +1,80 @@
-"""What never changes about a dialog: its text, as stored, hashed and searched, and its split."""
+"""What never changes about a dialog: its text, as stored and hashed, and its split."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import astuple
+from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
+
+import msgspec
 
 from turnwise.storage import jsontext
 from turnwise.storage.records import Act, Dialog, Origin, Reading, Split, Turn
 from turnwise.storage.vocabulary import Labels
 
+_SPLIT_BY_TENTH: tuple[Split, ...] = (*("train",) * 8, "dev", "test")
+_UNLABELED = Labels()
+
 
 def digest(turns: Sequence[Turn]) -> str:
     """A hash of the words alone. It is stored, and stands in for missing ids, so it must never change."""
-    return hashlib.sha256(json.dumps([(turn.user, turn.system) for turn in turns]).encode()).hexdigest()[:32]
+    return _hash(_words(turns))
 
 
 def split_of(dialog: Dialog) -> Split:
     """The dialog's own split, or else one from a hash of its id: 80% train, 10% dev, 10% test."""
     if dialog.origin == "chat":
         return "train"
-    if dialog.split:
-        return dialog.split
-    tenth = int.from_bytes(hashlib.sha256(dialog.id.encode()).digest()[:8]) % 10
-    return "train" if tenth < 8 else "dev" if tenth == 8 else "test"
+    return dialog.split or _SPLIT_BY_TENTH[int.from_bytes(hashlib.sha256(dialog.id.encode()).digest()[:8]) % 10]
 
 
-def folded(dialog: Dialog) -> str:
-    return "\n".join([dialog.id, *(f"{turn.user}\n{turn.system}" for turn in dialog.turns)]).casefold()
-
-
-def write_body(dialog: Dialog) -> str:
-    turns = []
-    for turn in dialog.turns:
-        stored: dict[str, Any] = {"user": turn.user, "system": turn.system}
-        if turn.nbest is not None:
-            stored["nbest"] = [(reading.score, [astuple(act) for act in reading.acts]) for reading in turn.nbest]
-        if turn.extra:
-            stored["extra"] = dict(turn.extra)
-        turns.append(stored)
-    meta = None if dialog.meta is None else dict(dialog.meta)
-    return jsontext.dumps({"turns": turns, "meta": meta, "extra": dict(dialog.extra)})
+def digest_and_body(dialog: Dialog) -> tuple[str, str]:
+    """The body is JSON. Where no turn has more than its words, they are `[user, system]`, and otherwise objects."""
+    turns = words = _words(dialog.turns)
+    if [turn for turn in dialog.turns if turn.extra or turn.nbest is not None]:
+        turns = jsontext.dumps([_write_turn(turn) for turn in dialog.turns])
+    elif "\\u" in words:
+        turns = msgspec.json.encode([(turn.user, turn.system) for turn in dialog.turns]).decode()
+    meta = "null" if dialog.meta is None else jsontext.dumps(dict(dialog.meta))
+    extra = jsontext.dumps(dict(dialog.extra)) if dialog.extra else "{}"
+    return _hash(words), f'{{"turns": {turns}, "meta": {meta}, "extra": {extra}}}'
 
 
 def read_body(name: str, split: Split, origin: Origin, body: str, labels: Sequence[Labels] | None) -> Dialog:
     stored = jsontext.loads(body)
-    turns = tuple(
-        Turn(turn["user"], turn["system"], label.state, label.acts, _nbest(turn), label.stamp, turn.get("extra", {}))
-        for turn, label in zip(stored["turns"], labels or [Labels()] * len(stored["turns"]), strict=True)
-    )
+    turns = tuple(map(_read_turn, stored["turns"], labels or [_UNLABELED] * len(stored["turns"])))
     return Dialog(name, turns, split, origin, stored["meta"], stored["extra"])
 
 
-def _nbest(turn: dict[str, Any]) -> tuple[Reading, ...] | None:
-    if "nbest" not in turn:
-        return None
-    return tuple(Reading(score, tuple(Act(*act) for act in acts)) for score, acts in turn["nbest"])
+def read_messages(body: str) -> list[str]:
+    """What the user and the system said, in turns."""
+    turns = jsontext.loads(body)["turns"]
+    return [text for turn in turns for text in (turn if isinstance(turn, list) else (turn["user"], turn["system"]))]
+
+
+def _words(turns: Sequence[Turn]) -> str:
+    """What `json.dumps` makes of the pairs of messages, in half its time."""
+    pairs = ", ".join([f"[{quoted(turn.user)}, {quoted(turn.system)}]" for turn in turns])
+    return f"[{pairs}]"
+
+
+def _hash(words: str) -> str:
+    return hashlib.sha256(words.encode()).hexdigest()[:32]
+
+
+def _write_turn(turn: Turn) -> dict[str, Any]:
+    stored: dict[str, Any] = {"user": turn.user, "system": turn.system}
+    if turn.nbest is not None:
+        stored["nbest"] = [(reading.score, [astuple(act) for act in reading.acts]) for reading in turn.nbest]
+    if turn.extra:
+        stored["extra"] = dict(turn.extra)
+    return stored
+
+
+def _read_turn(turn: list[str] | dict[str, Any], labels: Labels) -> Turn:
+    if isinstance(turn, list):
+        return Turn(turn[0], turn[1], labels.state, labels.acts, None, labels.stamp)
+    nbest = None
+    if "nbest" in turn:
+        nbest = tuple(Reading(score, tuple(Act(*act) for act in acts)) for score, acts in turn["nbest"])
+    return Turn(turn["user"], turn["system"], labels.state, labels.acts, nbest, labels.stamp, turn.get("extra", {}))

@@ -1,11 +1,12 @@
-"""Reading dialogs with their current labels: one, all, a page of search results, or their totals."""
+"""Reading dialogs with their current labels: one, all, or their totals."""
 
+import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from peewee import JOIN, fn
+from peewee import JOIN, SQL, fn
 
 from turnwise.storage.content import read_body
 from turnwise.storage.database import PAGE, Database
@@ -13,6 +14,9 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Dialog, Split
 from turnwise.storage.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
 from turnwise.storage.vocabulary import Status, Vocabulary
+
+# The most stored text that is read at once, unless one dialog is larger.
+PAGE_BYTES = 4_000_000
 
 
 @dataclass(frozen=True)
@@ -35,15 +39,14 @@ class Stored:
     status: Status
 
 
-@dataclass(frozen=True)
-class Listing:
-    rows: tuple[Stored, ...]
-    total: int  # of all that match, on any page
-
-
 def shown(batch: Any) -> Any:
     """The condition that hides unfinished imports, given a table's `batch` column."""
     return batch.not_in(BatchRow.select(BatchRow.id).where(~BatchRow.complete))
+
+
+def among(values: Sequence[int]) -> Any:
+    """The right side of an IN, as one parameter: peewee takes longer over many than SQLite does."""
+    return SQL("(SELECT value FROM json_each(?))", [json.dumps(values)])
 
 
 class DialogReader:
@@ -97,25 +100,28 @@ class DialogReader:
             query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
         order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
         numbers = [number for (number,) in self._database.rows(query.order_by(*order).limit(limit))]
-        for start in range(0, len(numbers), PAGE):
+        for page in self._pages(numbers):
             with self._database.reading():
-                page = self._load(numbers[start : start + PAGE])
-            yield from (stored.dialog for stored in page)
+                loaded = self._load(page)
+            yield from (stored.dialog for stored in loaded)
 
-    def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
-        """A page of the dialogs whose id or words contain `text`, in any case."""
-        query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
-        total: Any = TallyRow.select(fn.SUM(TallyRow.dialogs)).where(shown(TallyRow.batch))
-        if status:
-            query, total = query.where(DialogRow.status == status), total.where(TallyRow.status == status)
-        if text:
-            needle = text.casefold().encode(errors="replace").decode()
-            query = query.join(ContentRow, on=ContentRow.dialog == DialogRow.id)
-            query = query.where(fn.INSTR(ContentRow.folded, needle) > 0)
-            total = query.select(fn.COUNT(DialogRow.id))
-        with self._database.reading():
-            page = self._database.rows(query.order_by(DialogRow.id).offset(max(offset, 0)).limit(max(limit, 0)))
-            return Listing(tuple(self._load([number for (number,) in page])), self._database.value(total) or 0)
+    def _pages(self, numbers: Sequence[int]) -> Iterator[list[int]]:
+        """The numbers in runs that are few enough, and whose dialogs are small enough, to hold in memory."""
+        row = DialogRow
+        size = fn.LENGTH(ContentRow.body.cast("BLOB")) + fn.COALESCE(fn.LENGTH(RevisionRow.labels.cast("BLOB")), 0)
+        query = _with_labels(row.select(row.id, size))
+        for start in range(0, len(numbers), PAGE):
+            run = numbers[start : start + PAGE]
+            sizes = dict(self._database.rows(query.where(row.id.in_(among(run)))))
+            page: list[int] = []
+            held = 0
+            for number in run:
+                if held > PAGE_BYTES:
+                    yield page
+                    page, held = [], 0
+                page.append(number)
+                held += sizes.get(number, 0)
+            yield page
 
     def _number(self, dialog_id: str) -> int:
         query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
@@ -126,14 +132,8 @@ class DialogReader:
 
     def _load(self, numbers: list[int]) -> list[Stored]:
         row = DialogRow
-        query = (
-            row.select(
-                row.id, row.name, row.split, row.origin, row.head, row.status, ContentRow.body, RevisionRow.labels
-            )
-            .join(ContentRow, on=ContentRow.dialog == row.id)
-            .join(RevisionRow, JOIN.LEFT_OUTER, on=RevisionRow.id == row.head)
-            .where(row.id.in_(numbers))
-        )
+        columns = (row.id, row.name, row.split, row.origin, row.head, row.status, ContentRow.body, RevisionRow.labels)
+        query = _with_labels(row.select(*columns)).where(row.id.in_(among(numbers)))
         vocabulary = Vocabulary(self._database)
         found = {
             number: Stored(
@@ -142,3 +142,8 @@ class DialogReader:
             for number, name, split, origin, head, status, body, labels in self._database.rows(query)
         }
         return [found[number] for number in numbers if number in found]
+
+
+def _with_labels(dialogs: Any) -> Any:
+    with_text = dialogs.join(ContentRow, on=ContentRow.dialog == DialogRow.id)
+    return with_text.join(RevisionRow, JOIN.LEFT_OUTER, on=RevisionRow.id == DialogRow.head)

@@ -17,6 +17,7 @@ from turnwise.storage.database import PAGE, now
 from turnwise.storage.dialogs import DialogReader, shown
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.records import Split
+from turnwise.storage.search import purge_index
 from turnwise.storage.sweeping import import_lock, sweep
 from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, RevisionRow, TallyRow
 
@@ -97,7 +98,7 @@ class Erasing(DialogReader):
             # A file's name may be a customer's, too.
             used = (fn.EXISTS(table.select().where(table.batch == BatchRow.id)) for table in (DialogRow, RevisionRow))
             database.change(BatchRow.delete().where(BatchRow.complete, *(~each for each in used)))
-        # PURGE
+        purge_index(database)
         database.rewrite()
         with database.writing():
             database.change(DocumentRow.delete().where(_UNFINISHED))

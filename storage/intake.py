@@ -6,35 +6,48 @@ it complete.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from peewee import SQL, Table
+from peewee import SQL, Table, chunked
 
 from turnwise.storage import content, ontology
 from turnwise.storage.database import PAGE, Database, now
 from turnwise.storage.errors import BadInput
+from turnwise.storage.finding import LabelerRow, MentionRow
 from turnwise.storage.records import Dialog, Split, Turn
 from turnwise.storage.schema import Entity, Ontology, Schema
 from turnwise.storage.tables import ActRow, BatchRow, ContentRow, DialogRow, Listed, RevisionRow, SlotRow
-from turnwise.storage.vocabulary import Labels, Vocabulary, compact, status_of
+from turnwise.storage.vocabulary import Labels, Status, Vocabulary, compact, status_of
 
-PAGE_CHARACTERS = 4_000_000
+# Each transaction rewrites pages all over the indexes by id and by lot. So that this cost stays the same per dialog,
+# transactions grow with the import, up to what holds the write lock for about a twentieth of a second.
+GROWTH = 1 / 8
+MOST_DIALOGS = 2500
+MOST_CHARACTERS = 4_000_000
+# What a turn's labels count as, in characters.
+LABELS_WEIGHT = 600
+# SQLite before 3.32 takes no more values in one statement.
+MOST_VALUES = 999
+CACHE_KILOBYTES = 32_000
 
 
-@dataclass(frozen=True)
-class Arrival:
-    """A dialog made ready for its rows, which is work better done outside the write lock."""
+class Arrival(NamedTuple):
+    """A dialog made ready for its rows, which is work better done outside the write lock.
 
-    dialog: Dialog
+    One without labels lets go of its turns, which the garbage collector would otherwise visit again and again.
+    """
+
+    name: str
     place: str
+    own_split: Split | None
+    split: Split
+    origin: str
+    turns: int
     digest: str
-    folded: str
     body: str
-
-    @classmethod
-    def of(cls, dialog: Dialog, place: str) -> "Arrival":
-        return cls(dialog, place, content.digest(dialog.turns), content.folded(dialog), content.write_body(dialog))
+    status: Status
+    labeled: Dialog | None
 
 
 class Intake:
@@ -45,18 +58,26 @@ class Intake:
         self._time = now()
         self._waiting: dict[str, Arrival] = {}
         self._characters = 0
+        self._room = PAGE
         self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
         self.counts: Counter[str] = Counter()
         self.other_split = 0
         self.tables: dict[str, Sequence[Entity]] = {}
+        database.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
         with database.writing():
             self._batch = database.insert(BatchRow.insert(sources=compact(sources), time=self._time, complete=False))
 
     def add(self, dialog: Dialog, place: str) -> None:
-        if dialog.id in self._waiting or len(self._waiting) >= PAGE or self._characters > PAGE_CHARACTERS:
+        if dialog.id in self._waiting or len(self._waiting) >= self._room or self._characters > MOST_CHARACTERS:
             self._flush()
-        self._waiting[dialog.id] = arrival = Arrival.of(dialog, place)
-        self._characters += len(arrival.body)
+        digest, body = content.digest_and_body(dialog)
+        has_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
+        status, labeled = (status_of(dialog.turns), dialog) if has_labels else ("unlabeled", None)
+        split, turns = content.split_of(dialog), len(dialog.turns)
+        self._waiting[dialog.id] = Arrival(
+            dialog.id, place, dialog.split, split, dialog.origin, turns, digest, body, status, labeled
+        )
+        self._characters += len(body) + LABELS_WEIGHT * len(has_labels)
 
     def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
         """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
@@ -86,25 +107,33 @@ class Intake:
                 database.change(BatchRow.delete().where(BatchRow.id == self._batch))
 
     def _flush(self) -> None:
-        database, row = self._database, DialogRow
+        database, waiting = self._database, self._waiting
         with database.writing():
-            query = row.select(row.name, row.id, row.digest, row.head, row.split).where(row.name.in_([*self._waiting]))
-            known = {name: rest for name, *rest in database.rows(query)}
-            vocabulary = Vocabulary(database, batch=self._batch)
-            self._insert([arrival for name, arrival in self._waiting.items() if name not in known], vocabulary)
-            for name, arrival in self._waiting.items():
-                if name not in known:
-                    continue
-                number, digest, head, split = known[name]
-                if digest != arrival.digest:
-                    raise BadInput(
-                        f"{arrival.place}: the id {name!r} already belongs to a dialog with different text. "
-                        "Give one of the two another id."
-                    )
-                self.other_split += arrival.dialog.split not in (None, split)
-                self.counts[self._merge(number, head, split, arrival.dialog, vocabulary)] += 1
-        self._waiting.clear()
+            known = {}
+            for names in _runs([*waiting], MOST_VALUES):
+                query = f"SELECT name, id, digest, split FROM dialog WHERE name IN ({', '.join('?' * len(names))})"
+                known |= {name: rest for name, *rest in database.execute(query, names)}
+            self._insert([arrival for name, arrival in waiting.items() if name not in known])
+        relabeled = []
+        for arrival in (arrival for name, arrival in waiting.items() if name in known):
+            number, digest, split = known[arrival.name]
+            if digest != arrival.digest:
+                raise BadInput(
+                    f"{arrival.place}: the id {arrival.name!r} already belongs to a dialog with different text. "
+                    "Give one of the two another id."
+                )
+            self.other_split += arrival.own_split not in (None, split)
+            if arrival.labeled:
+                relabeled.append((number, split, arrival.labeled))
+            else:
+                self.counts["repeated"] += 1
+        for page in chunked(relabeled, PAGE):
+            with database.writing():
+                vocabulary = Vocabulary(database, batch=self._batch)
+                self.counts.update(self._merge(*each, vocabulary) for each in page)
+        waiting.clear()
         self._characters = 0
+        self._room = max(PAGE, min(int(GROWTH * self.counts.total()), MOST_DIALOGS))
 
     def _note_names(self, vocabulary: Vocabulary, listed: Listed) -> None:
         """Take the names that were just written, to be listed at the end."""
@@ -112,23 +141,37 @@ class Intake:
             noted.update(used)
             used.clear()
 
-    def _insert(self, arrivals: list[Arrival], vocabulary: Vocabulary) -> None:
+    def _insert(self, arrivals: list[Arrival]) -> None:
         dialogs, contents, revisions = [], [], []
-        revision = self._last_id("revision")
+        mentions: list[tuple[int, int]] = []
+        labelers: list[tuple[str, int]] = []
+        vocabulary, revision = Vocabulary(self._database, batch=self._batch), self._last_id("revision")
         for number, arrival in enumerate(arrivals, self._last_id("dialog") + 1):
-            dialog, head = arrival.dialog, 0
-            status, split = status_of(dialog.turns), content.split_of(dialog)
-            if status != "unlabeled":
+            name, _, _, split, origin, turns, digest, body, status, labeled = arrival
+            head = 0
+            if labeled:
                 head = revision = revision + 1
-                revisions.append((head, *self._revision(number, 0, "import", dialog.turns, vocabulary)))
+                revisions.append((head, *self._revision(number, 0, "import", labeled.turns, vocabulary)))
+                mentions += [(slot, number) for slot in vocabulary.used_slots]
+                authors = {turn.stamp.author for turn in labeled.turns if turn.stamp}
+                labelers += [(author, number) for author in authors if author]
                 self._note_names(vocabulary, Listed.by_labels_of(split))
-            facts = (split, dialog.origin, len(dialog.turns), arrival.digest)
-            dialogs.append((number, dialog.id, self._batch, *facts, head, status, False))
-            contents.append((number, arrival.folded, arrival.body))
-        self._database.insert_all(_DIALOG, dialogs)
-        self._database.insert_all((ContentRow.dialog, ContentRow.folded, ContentRow.body), contents)
-        self._database.insert_all((RevisionRow.id, *_REVISION), revisions)
+            dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
+            contents.append((number, body))
+        self._insert_rows(_DIALOG, dialogs)
+        self._insert_rows((ContentRow.dialog, ContentRow.body), contents)
+        self._insert_rows((RevisionRow.id, *_REVISION), revisions)
+        self._insert_rows((MentionRow.slot, MentionRow.dialog), mentions)
+        self._insert_rows((LabelerRow.author, LabelerRow.dialog), labelers)
         self.counts["added"] += len(arrivals)
+
+    def _insert_rows(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> None:
+        """Many rows a statement are twice as fast as `executemany`, and OR FAIL spares a journal for each."""
+        table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
+        row = f"({', '.join('?' * len(fields))})"
+        for run in _runs(rows, MOST_VALUES // len(fields)):
+            statement = f"INSERT OR FAIL INTO {table} ({columns}) VALUES {', '.join([row] * len(run))}"
+            self._database.execute(statement, list(chain.from_iterable(run)))
 
     def _last_id(self, table: str) -> int:
         """The highest id ever given, even to a row that is gone."""
@@ -140,12 +183,13 @@ class Intake:
         labels = vocabulary.write_labels(turns)
         return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels
 
-    def _merge(self, number: int, head: int, split: Split, dialog: Dialog, vocabulary: Vocabulary) -> str:
+    def _merge(self, number: int, split: Split, dialog: Dialog, vocabulary: Vocabulary) -> str:
         """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
-        if not dialog.has_labels:
-            return "repeated"
+        dialog = vocabulary.names.dialog(dialog)
+        database = self._database
+        [(head,)] = database.execute("SELECT head FROM dialog WHERE id = ?", [number])
+        rows = database.execute("SELECT id, kind, labels FROM revision WHERE dialog = ?", [number])
         row = RevisionRow
-        rows = self._database.rows(row.select(row.id, row.kind, row.labels).where(row.dialog == number))
         history = {revision: vocabulary.read_labels(labels) for revision, _, labels in rows}
         staged = next((revision for revision, kind, _ in rows if kind == "staged"), None)
         if any(_covers(labels, dialog.turns) for labels in history.values()):
@@ -183,6 +227,10 @@ _REVISION = [
     getattr(RevisionRow, name)
     for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels")
 ]
+
+
+def _runs(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:

@@ -11,12 +11,16 @@ from turnwise.storage.errors import BadInput
 class Spelled(float):
     """A number that Python would print differently from its source."""
 
+    __slots__ = ("text",)
     text: str
 
     def __new__(cls, text: str) -> "Spelled":
         number = super().__new__(cls, text)
         number.text = str(text)
         return number
+
+    def __reduce__(self) -> tuple[type["Spelled"], tuple[str]]:
+        return Spelled, (self.text,)
 
 
 def _integer(text: str) -> int | Spelled:

@@ -58,7 +58,6 @@ class DialogRow(Table):
 
 class ContentRow(Table):
     dialog = IntegerField(primary_key=True)
-    folded = TextField()  # the id and the text, case-folded, for search
     body = TextField()
 
 

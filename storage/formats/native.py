@@ -3,13 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import IO, Any, get_args
+
+import msgspec
 
 from turnwise.storage import jsontext
 from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, check_nesting, first_turns, open_json
+from turnwise.storage.formats.jsonlines import placed_values
+from turnwise.storage.formats.jsonstream import check_nesting, first_turns
 from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
 from turnwise.storage.formats.shapes import (
     as_list,
@@ -29,6 +33,7 @@ RESERVED = "turnwise"
 _DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
 _TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
+_TURNS, _ACTS = tuple[Turn, ...], tuple[Act, ...]
 
 
 def recognises(source: Source) -> bool:
@@ -43,11 +48,12 @@ def _are_turns(turns: Any) -> bool:
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
     for source in sources:
-        with open_json(source) as stream:
-            for place, value in stream.values():
-                with at(place):
-                    dialog = dialog_from_json(value)
-                yield place, dialog
+        for place, value in placed_values(source):
+            try:
+                dialog = dialog_from_json(value)
+            except BadInput as error:
+                raise BadInput(f"{place}: {error}") from None
+            yield place, dialog
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
@@ -65,19 +71,32 @@ def dialog_from_json(value: Any) -> Dialog:
     if "turns" not in record:
         raise BadInput('the dialog has no "turns"')
     check_length(len(as_list(record["turns"], '"turns"')))
+    turns = _bare_turns(record["turns"]) or _turns(record["turns"])
+    if (meta := record.get("meta")) is not None:
+        check_nesting(as_object(meta, '"meta"'))
+    split, origin = read_reserved(record) if RESERVED in record else (None, "import")
+    name = as_text(record.get("id"), '"id"') or digest(turns)[:16]
+    dialog = Dialog(name, turns, split, origin, meta, _unknown(record, _DIALOG_KEYS))
+    check_dialog(dialog)
+    return dialog
+
+
+def _bare_turns(values: list[Any]) -> tuple[Turn, ...] | None:
+    """The turns of a raw log, with two messages and nothing else, which msgspec builds several times as fast."""
+    try:
+        return msgspec.convert(values, _TURNS) if max(map(len, values)) == 2 else None
+    except (TypeError, msgspec.ValidationError, UnicodeError):
+        return None
+
+
+def _turns(values: list[Any]) -> tuple[Turn, ...]:
     turns = []
-    for number, turn in enumerate(record["turns"], 1):
+    for number, turn in enumerate(values, 1):
         try:
             turns.append(_turn(turn))
         except BadInput as error:
             raise BadInput(f"turn {number}: {error}") from None
-    meta = None if record.get("meta") is None else as_object(record["meta"], '"meta"')
-    check_nesting(meta)
-    split, origin = read_reserved(record)
-    name = as_text(record.get("id"), '"id"') or digest(turns)[:16]
-    dialog = Dialog(name, tuple(turns), split, origin, meta, _unknown(record, _DIALOG_KEYS))
-    check_dialog(dialog)
-    return dialog
+    return tuple(turns)
 
 
 def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
@@ -116,7 +135,7 @@ def _turn(value: Any) -> Turn:
     extra = _unknown(record, _TURN_KEYS)
     # Acts and readings have no room for unknown keys, so those that have any wait here for the export.
     kept = {}
-    if acts and (odd := [act for act in record["acts"] if _unknown(act, _ACT_KEYS)]):
+    if acts and (odd := [act for act in record["acts"] if not act.keys() <= _ACT_KEYS and _unknown(act, _ACT_KEYS)]):
         kept["acts"] = odd
     if nbest and any(
         _unknown(entry, {"score", "acts"}) or any(_unknown(act, _ACT_KEYS) for act in entry.get("acts") or ())
@@ -134,15 +153,25 @@ def _turn(value: Any) -> Turn:
 def state_from_json(value: Any) -> State:
     state = {}
     for domain, slots in as_object(value, '"state"').items():
-        for name, given in as_optional_object(slots, f"the state's domain {domain[:60]!r}").items():
+        if not isinstance(slots, dict):
+            slots = as_optional_object(slots, f"the state's domain {domain[:60]!r}")
+        for name, given in slots.items():
             text = given if isinstance(given, str) else as_text(given, f"the value of {domain[:60]}.{name[:60]}")
             if text.strip():
-                state[Slot(domain, name)] = text
+                state[_slot(domain, name)] = text
     return state
 
 
 def acts_from_json(value: Any) -> tuple[Act, ...]:
-    return tuple(map(_act, as_list(value, '"acts"')))
+    try:
+        return msgspec.convert(as_list(value, '"acts"'), _ACTS)
+    except (msgspec.ValidationError, UnicodeError):
+        # It takes only acts that are all text and have a domain.
+        return tuple(map(_act, value))
+
+
+# Slots repeat, and finding a record is quicker than making one.
+_slot = lru_cache(maxsize=1024)(Slot)
 
 
 def _act(value: Any) -> Act:
