@@ -31,10 +31,12 @@ def at(place: str) -> Iterator[None]:
 
 
 class JsonStream:
-    def __init__(self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS, start: str = "") -> None:
-        """`start` is text that was already read."""
+    def __init__(
+        self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS, start: str = "", line: int = 1
+    ) -> None:
+        """`start` is text that was already read, and begins on `line`."""
         self._stream, self._name, self._limit = stream, name, limit
-        self._text, self._position, self._line = start, 0, 1
+        self._text, self._position, self._line = start, 0, line
 
     @property
     def place(self) -> str:
