@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from peewee import IntegerField, TextField
+from peewee import SQL, IntegerField, TextField
 
 from turnwise.storage.dialogs import shown
 from turnwise.storage.tables import DialogRow, RevisionRow, Table
@@ -17,11 +17,12 @@ class SettlementRow(Table):
     time = TextField()
 
 
-def unsettled() -> Any:
-    """The condition that a revision waits for a reviewer."""
+def unsettled(*, by_dialog: bool = False) -> Any:
+    """The condition that a revision waits for a reviewer. `by_dialog` keeps SQLite from using the index by kind."""
     row = RevisionRow
     is_open = row.id.not_in(SettlementRow.select(SettlementRow.revision))
-    return row.kind.in_(ASIDE) & is_open & (row.batch.is_null() | shown(row.batch))
+    is_aside = SQL(f"+kind IN {ASIDE}") if by_dialog else row.kind.in_(ASIDE)
+    return is_open & is_aside & (row.batch.is_null() | shown(row.batch))
 
 
 def disputed(dialog: Any = DialogRow.id) -> Any:

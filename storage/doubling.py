@@ -98,24 +98,37 @@ class Doubling(DialogReader):
     def _task(self, number: int, annotator: str, *, admin: bool = False) -> Task:
         database, row = self._database, RevisionRow
         [stored] = self._load([number])
-        dialog = stored.dialog
-        pair = database.rows(PairRow.select(PairRow.offered, PairRow.second).where(PairRow.dialog == number))
-        for offered, second in pair:
-            is_asked = offered == annotator or (stored.status == "labeled" and not admin)
-            own = row.select(row.labels).where(row.dialog == number, row.author == annotator, unsettled())
-            written = database.value(own.order_by(row.id.desc())) if is_asked else None
-            if is_asked and (written or second is None) and not self._has_edited(number, annotator):
-                dialog = dialog.without_labels()
-                if written:
-                    sides = zip(dialog.turns, Vocabulary(database).read_labels(written), strict=True)
-                    dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
-                # The models may have learned the first labeling, so their proposals would give it away.
-                return Task(Stored(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
-        if dialog.split not in BLIND_SPLITS[self.team().blind]:
+        if self._is_second_labeler(number, stored, annotator, admin=admin):
+            dialog = stored.dialog.without_labels()
+            if written := self._unreviewed(number, annotator):
+                sides = zip(dialog.turns, Vocabulary(database).read_labels(written), strict=True)
+                dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
+            # The models may have learned the first labeling, so their proposals would give it away.
+            return Task(Stored(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
+        if stored.dialog.split not in BLIND_SPLITS[self.team().blind]:
             return Task(stored, blind=False, second=False)
         # Correcting labels that were made from proposals does not make them blind.
         assisted = row.select(row.id).where(row.id == stored.revision, row.kind != "import", ~row.blind)
         return Task(stored, blind=database.value(assisted) is None, second=False)
+
+    def _is_second_labeler(self, number: int, stored: Stored, annotator: str, *, admin: bool) -> bool:
+        row = PairRow
+        pair = row.select(row.author, row.offered).where(row.dialog == number, row.second.is_null())
+        first, offered = next(iter(self._database.rows(pair)), (None, None))
+        if stored.status != "labeled":
+            return offered == annotator and not stored.revision
+        if admin:
+            is_asked = first is not None and offered == annotator
+        else:
+            is_asked = first is not None or self._unreviewed(number, annotator) is not None
+        return is_asked and not self._has_edited(number, annotator)
+
+    def _unreviewed(self, number: int, annotator: str) -> str | None:
+        """The written labels of this person's second labeling, while it waits for a reviewer."""
+        row = RevisionRow
+        own = row.select(row.labels).where(row.dialog == number, row.author == annotator, unsettled(by_dialog=True))
+        written: str | None = self._database.value(own)
+        return written
 
     def _has_edited(self, number: int, annotator: str) -> bool:
         query = DialogRow.select(DialogRow.id).where(DialogRow.id == number, edited_by(annotator, DialogRow.id))
@@ -144,7 +157,7 @@ class Doubling(DialogReader):
             row.dialog == number, row.author == PairRow.author, SQL("+kind = 'save'"), row.status == "labeled"
         )
         is_theirs = AWAITS_SECOND | PairRow.second.in_(own)
-        update = PairRow.update(first=latest, second=revision, offered=author)
+        update = PairRow.update(first=latest, second=revision)
         database.change(update.where(PairRow.dialog == number, is_theirs))
 
     def _add_pairs(self, condition: Any) -> None:

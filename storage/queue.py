@@ -16,10 +16,11 @@ from typing import Any
 from peewee import SQL, fn
 
 from turnwise.storage.dialogs import Stored, shown
-from turnwise.storage.doubling import AWAITS_SECOND, Doubling, PairRow, Task, edited_by
+from turnwise.storage.doubling import AWAITS_SECOND, PairRow, Task, edited_by
 from turnwise.storage.errors import BadInput
 from turnwise.storage.flags import flagged
 from turnwise.storage.records import Dialog
+from turnwise.storage.seconds import Seconds, second_is_leased
 from turnwise.storage.settings import ORDERS
 from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.vocabulary import compact
@@ -54,7 +55,7 @@ class Handout:
         return self.stored is None and left == 0
 
 
-class Queue(Doubling):
+class Queue(Seconds):
     lease_minutes: float
     _set_order: str
 
@@ -78,8 +79,7 @@ class Queue(Doubling):
             leases = self._leases()
             own = [number for number, name, _, holder in leases if holder == annotator and name not in skipped]
             others = {name for _, name, _, holder in leases if holder != annotator}
-            held = LeaseRow.select(LeaseRow.dialog).where(LeaseRow.annotator == annotator)
-            begun = self._seconds(annotator, skipped, PairRow.dialog.in_(held), PairRow.offered == annotator)
+            begun = self._resume_second(annotator, skipped)
             database.change(LeaseRow.delete().where(LeaseRow.annotator == annotator))
             chosen = (
                 begun
@@ -162,41 +162,13 @@ class Queue(Doubling):
         expires = time.time() + 60 * self.lease_minutes
         self._database.insert(LeaseRow.replace(dialog=number, annotator=annotator, expires=expires))
 
-    def _seconds(self, annotator: str, skipped: set[str], *conditions: Any) -> list[int]:
-        """At most one dialog whose second labeling this person could make."""
-        query = PairRow.select(PairRow.dialog, DialogRow.name).join(DialogRow, on=DialogRow.id == PairRow.dialog)
-        query = query.where(AWAITS_SECOND, *conditions, ~flagged(), ~edited_by(annotator, PairRow.dialog))
-        rows = self._database.rows(query.limit(len(skipped) + 1))
-        return [number for number, name in rows if name not in skipped][:1]
-
-    def _offer_second(self, annotator: str, skipped: set[str]) -> list[int]:
-        # Two ranges of the index step over this person's own dialogs, however many of those wait.
-        for by_others in (PairRow.author > annotator, PairRow.author < annotator):
-            for number in self._seconds(annotator, skipped, by_others, ~_second_is_leased()):
-                self._database.change(PairRow.update(offered=annotator).where(PairRow.dialog == number))
-                return [number]
-        return []
-
-    def _offer_shared(self, annotator: str, leases: list[tuple[int, str, str, str]]) -> list[int]:
-        """With nothing else free, a dialog that is labeled twice need not wait for the one person who has it open."""
-        database = self._database
-        holders = Counter(number for number, _, _, holder in leases if holder != annotator)
-        for number, _, _, holder in leases:
-            if holder == annotator or holders[number] > 1 or not self._is_doubled(number):
-                continue
-            if database.value(DialogRow.select(DialogRow.head).where(DialogRow.id == number)) == 0:
-                if database.value(PairRow.select(PairRow.offered).where(PairRow.dialog == number)) != holder:
-                    database.insert(PairRow.replace(dialog=number, offered=annotator))
-                return [number]
-        return []
-
     def _explained(self, handout: Handout, annotator: str) -> Handout:
         """Sort the work that is left by why this person cannot have it."""
         total = self._database.total
         aside = total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
         awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
         unflagged = awaited.where(~flagged(PairRow.dialog))
-        free = unflagged.where(~_second_is_leased())
+        free = unflagged.where(~second_is_leased())
         for_others = total(free.where(edited_by(annotator, PairRow.dialog)))
         return replace(
             handout,
@@ -268,8 +240,3 @@ class Queue(Doubling):
             rows = self._database.rows(query.order_by(key).limit(count + len(excluded)))
             found += [(place, number) for place, number, name in rows if name not in excluded]
         return [number for _, number in sorted(found)[:count]]
-
-
-def _second_is_leased() -> Any:
-    row = LeaseRow
-    return fn.EXISTS(row.select(row.dialog).where(row.dialog == PairRow.dialog, row.annotator != PairRow.author))

@@ -73,6 +73,7 @@ class Revisions(Doubling):
             [current] = self._load([number])
             if len(labels) != len(current.dialog.turns):
                 raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
+            labels = Vocabulary(database).follow(labels)
             if save_id and (done := self._revisions(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
                 if all(map(is_same, done[0].labels, labels)):
                     return done[0].number
@@ -138,6 +139,8 @@ class Revisions(Doubling):
                 database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
             elif kind == "save" and current.status != "labeled":
                 self._await_second(number, revision, author)
+            elif current.status != "labeled" and self._is_doubled(number):
+                self._add_pairs(RevisionRow.dialog == number)
             self._close_needless(number, labels)
         if status == "labeled":
             leases = LeaseRow.delete().where(LeaseRow.dialog == number)
@@ -148,7 +151,7 @@ class Revisions(Doubling):
 
     def _close_needless(self, number: int, current: Labeling) -> None:
         """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
-        waiting = self._revisions(RevisionRow.dialog == number, unsettled())
+        waiting = self._revisions(RevisionRow.dialog == number, unsettled(by_dialog=True))
         latest = {other.author: other.number for other in waiting}
         for other in waiting:
             is_replaced = other.kind == "second" and latest[other.author] != other.number

@@ -1,9 +1,124 @@
-"""The Review tab."""
+"""The Review tab: differences to settle, flags to answer, agreement, and the team's rules."""
 
+from collections.abc import Callable
+from functools import partial
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.flags import COMMENT_CHARACTERS, Flag
+from turnwise.storage.settings import TeamSettings
+from turnwise.storage.store import Store
+from turnwise.studio.page import agreement_view, labelings, settling_view
 from turnwise.studio.page.context import Frame, Studio
+from turnwise.studio.page.panel import Node, empty, node, note, notice
+from turnwise.studio.page.view import Action, Ask, Done, form, go, labeled, menu, submit, text_box, toolbar, view
+from turnwise.studio.page.wording import count
 
 TITLE = "Review"
 
+LISTED = 25
+BLIND_CHOICES = (("None", "off"), ("Test dialogs", "test"), ("Dev and test dialogs", "dev-and-test"))
+
 
 def build(studio: Studio, frame: Frame) -> None:
-    pass
+    store = studio.project.store
+    view("review", partial(show, store), actions(store))
+
+
+def show(store: Store, ask: Ask) -> list[Node]:
+    disputes, flags = store.dispute_count(), store.open_flag_count()
+    parts: dict[str, tuple[str, Callable[[], list[Node]]]] = {
+        "differences": (f"Differences ({disputes:,})", lambda: _differences(store, ask, disputes)),
+        "flags": (f"Flags ({flags:,})", lambda: _flags(store, ask, flags)),
+        "agreement": ("Agreement", lambda: agreement_view.show(store)),
+        "rules": ("Rules", lambda: _rules(store)),
+    }
+    chosen = ask.text("part") if ask.text("part") in parts else "differences"
+    buttons = [
+        go(title, {"part": part, "page": "", "dispute": ""}, style="button") for part, (title, _) in parts.items()
+    ]
+    buttons[list(parts).index(chosen)]["attributes"]["aria-pressed"] = "true"
+    return [toolbar(*buttons), *parts[chosen][1]()]
+
+
+def actions(store: Store) -> dict[str, Action]:
+    def resolve(ask: Ask) -> Done:
+        store.resolve_flag(ask.number("flag"), ask.who, ask.text("answer"))
+        return Done("The flag is resolved.")
+
+    def choose(ask: Ask) -> Done:
+        try:
+            share = float(ask.text("twice")) / 100
+        except ValueError:
+            raise BadInput("The share labeled twice must be a number from 0 to 100.") from None
+        store.choose_team(TeamSettings(share, ask.text("blind")))
+        return Done("The rules are saved. They apply to each dialog from when it is next opened.")
+
+    return {"settle": partial(settling_view.settle, store), "resolve": resolve, "choose": choose}
+
+
+def _differences(store: Store, ask: Ask, total: int) -> list[Node]:
+    number = ask.number("dispute")
+    if dispute := store.dispute(number):
+        return settling_view.side_by_side(dispute, store.next_dispute(number))
+    nodes = [notice("Those differences no longer wait for a review.")] if number else []
+    if not total:
+        advice = "A dialog comes here when its two labelers differ, or an import contradicts its labels."
+        return [*nodes, empty("No differences to settle", advice)]
+    start, pager = _paged(ask, total)
+    return [*nodes, settling_view.listing(store.disputes(start, LISTED)), *pager]
+
+
+def _flags(store: Store, ask: Ask, total: int) -> list[Node]:
+    if not total:
+        return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
+    start, pager = _paged(ask, total)
+    about = note("A flagged dialog stays out of the queue until its flags are resolved, or it is labeled from here.")
+    return [about, *(_flag(store, flag) for flag in store.open_flags(start, LISTED)), *pager]
+
+
+def _flag(store: Store, flag: Flag) -> Node:
+    where = "" if flag.turn is None else f"Turn {flag.turn + 1} · "
+    opening = {"data_dialog": flag.dialog_id, "data_turn": str(flag.turn or 0), "data_hint": flag.comment}
+    title = toolbar(
+        node("button", flag.dialog_id, style="link clipped", type="button", title="Open in the editor", **opening),
+        node("p", where, node("bdi", flag.author), f" · {labelings.moment(flag.time)}", style="note"),
+    )
+    comment = node("p", flag.comment, style="comment", dir="auto") if flag.comment else note("No comment.")
+    box = text_box("answer", placeholder="Answer (optional)", aria_label="Answer", maxlength=str(COMMENT_CHARACTERS))
+    answer = form("resolve", {"flag": str(flag.number)}, box, submit("Resolve", style="button"))
+    turn = labelings.said(store.get(flag.dialog_id).dialog.turns[flag.turn or 0])
+    body = node("div", node("div", title, comment, answer, style="pile"), turn, style="halves")
+    return node("section", body, style="card flag-card", data_key=str(flag.number))
+
+
+def _rules(store: Store) -> list[Node]:
+    team, waiting = store.team(), store.seconds_waiting()
+    twice = text_box("twice", f"{100 * team.twice:g}", type="number", min="0", max="100", step="any", required="")
+    return [
+        form(
+            "choose",
+            {},
+            labeled("Labeled twice, in %", twice),
+            note(
+                "A second person labels this share of the dialogs, with neither the first labels nor proposals. "
+                "It includes dialogs that people have already labeled here. "
+                f"Awaiting a second labeler now: {count(waiting, 'dialog')}."
+            ),
+            labeled("Labeled blind", menu("blind", BLIND_CHOICES, team.blind)),
+            note("These get no proposals, so that the figures measured on them do not flatter the models."),
+            submit("Save the rules"),
+            style="rules",
+        )
+    ]
+
+
+def _paged(ask: Ask, total: int) -> tuple[int, list[Node]]:
+    """Where the page asked for starts, and the way to the others if there are any."""
+    last = (total - 1) // LISTED
+    page = min(ask.number("page"), last)
+    pager = toolbar(
+        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
+        note(f"Page {page + 1:,} of {last + 1:,}"),
+        go("Next", {"page": str(page + 1)}, style="button", enabled=page < last),
+    )
+    return page * LISTED, [pager] if last else []

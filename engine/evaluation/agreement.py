@@ -1,0 +1,111 @@
+"""How well two labelings of the same dialogs agree, for each slot and act.
+
+The unit is a turn. For a slot, a labeler's answer is what the turn does to it: nothing, a new value, or a withdrawal.
+Comparing whole states would count one decision again in every later turn. For an act, the answer is whether the turn
+has it, whatever its value.
+
+Most turns leave most slots alone, so agreement over all turns is always near 100%. Hence two figures:
+
+    raw   = turns with the same answer / turns where either labeler gave one
+    kappa = (p_o - p_e) / (1 - p_e), Cohen's, over all turns
+    p_e   = sum over answers a of P(first says a) * P(second says a)
+
+Over several slots or acts, p_o and p_e are pooled, with each one's own p_e. So kappa gives no credit for knowing which
+slots are rare.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from turnwise.storage.records import Act, ActKey, Slot, State, changes_between, fold
+
+Subject = TypeVar("Subject", Slot, ActKey)
+
+
+class Labeled(Protocol):
+    @property
+    def state(self) -> State | None: ...
+    @property
+    def acts(self) -> tuple[Act, ...] | None: ...
+
+
+Pair = tuple[Sequence[Labeled], Sequence[Labeled]]
+
+
+@dataclass(frozen=True)
+class Concord:
+    used: int = 0  # turns where either labeler gave an answer
+    differing: int = 0
+    expected: float = 0.0  # turns that would differ by chance
+
+    def __add__(self, other: "Concord") -> "Concord":
+        return Concord(self.used + other.used, self.differing + other.differing, self.expected + other.expected)
+
+    @property
+    def raw(self) -> float | None:
+        return 1 - self.differing / self.used if self.used else None
+
+    @property
+    def kappa(self) -> float | None:
+        """None where chance alone would agree on every turn."""
+        return 1 - self.differing / self.expected if self.expected else None
+
+
+@dataclass(frozen=True)
+class Agreement:
+    slots: Mapping[Slot, Concord]
+    acts: Mapping[ActKey, Concord]
+
+    @property
+    def on_slots(self) -> Concord:
+        return sum(self.slots.values(), Concord())
+
+    @property
+    def on_acts(self) -> Concord:
+        return sum(self.acts.values(), Concord())
+
+
+def agreement(pairs: Sequence[Pair]) -> Agreement:
+    """A turn counts for the kinds of label that both of its labelings have."""
+    changes = (turn for first, second in pairs for turn in zip(_changes(first), _changes(second), strict=True))
+    acts = (turn for first, second in pairs for turn in zip(_acts(first), _acts(second), strict=True))
+    return Agreement(_concords(changes), _concords(acts))
+
+
+def _changes(turns: Sequence[Labeled]) -> Iterator[dict[Slot, str] | None]:
+    before: State = {}
+    for turn in turns:
+        if turn.state is None:
+            yield None
+        else:
+            yield {slot: fold(value) for slot, value in changes_between(before, turn.state).items()}
+            before = turn.state
+
+
+def _acts(turns: Sequence[Labeled]) -> Iterator[dict[ActKey, str] | None]:
+    return (None if turn.acts is None else {act.key: "" for act in turn.acts} for turn in turns)
+
+
+def _concords(turns: Iterable[tuple[dict[Subject, str] | None, dict[Subject, str] | None]]) -> dict[Subject, Concord]:
+    # Only turns with an answer are counted here. On the rest, both said nothing.
+    answers: defaultdict[Subject, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
+    total = 0
+    for first, second in turns:
+        if first is not None and second is not None:
+            total += 1
+            for subject in first | second:
+                answers[subject][first.get(subject), second.get(subject)] += 1
+    return {subject: _concord(counts, total) for subject, counts in answers.items()}
+
+
+def _concord(answers: Counter[tuple[str | None, str | None]], turns: int) -> Concord:
+    silent = turns - answers.total()
+    first, second = Counter[str | None]({None: silent}), Counter[str | None]({None: silent})
+    for (one, other), times in answers.items():
+        first[one] += times
+        second[other] += times
+    by_chance = sum(times * second[answer] for answer, times in first.items())
+    differing = sum(times for (one, other), times in answers.items() if one != other)
+    return Concord(answers.total(), differing, (turns * turns - by_chance) / turns)

@@ -1,0 +1,123 @@
+"""The Review tab's differences: the dialogs that wait, and one of them with its two labelings side by side."""
+
+import hashlib
+from collections.abc import Sequence
+
+from turnwise.storage.differences import Difference, gaps
+from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.records import Turn
+from turnwise.storage.store import Store
+from turnwise.storage.teamwork import Dispute
+from turnwise.storage.vocabulary import Labels
+from turnwise.studio.page import labelings
+from turnwise.studio.page.panel import Node, node, note, notice, row, table
+from turnwise.studio.page.view import Ask, Done, do, form, go, go_to, submit, toolbar
+from turnwise.studio.page.wording import count
+
+
+def listing(disputes: Sequence[Dispute]) -> Node:
+    rows = []
+    for dispute in disputes:
+        found, other = dispute.differences, dispute.other
+        subjects = ", ".join(dict.fromkeys(labelings.subject_words(each.subject) for each in found))
+        rows.append(
+            row(
+                go(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
+                *(node("span", name, style="clipped") for name in _names(dispute)),
+                labelings.moment(other.time),
+                f"{len(found):,}",
+                node("span", subjects, style="brief", title=subjects),
+                data_key=str(other.number),
+            )
+        )
+    return table(("Dialog", "Current labels", "Against", "Since", "Differences", "In"), rows)
+
+
+def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
+    dialog, other, found = dispute.stored.dialog, dispute.other, dispute.differences
+    names, filled = _names(dispute), gaps(dialog.turns, other.labels)
+    shown = {"dispute": str(other.number), "base": str(dispute.stored.revision), "digest": _digest(found)}
+    top = toolbar(
+        node("h2", node("bdi", dialog.id)),
+        note(count(len(found), "difference")),
+        go_to("History", "Browse", {"history": dialog.id}),
+        node("button", "Open in the editor", style="link", type="button", data_dialog=dialog.id),
+        go("Skip", {"dispute": str(following)}) if following else None,
+    )
+    titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
+    rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
+    befores = labelings.states_before(dialog.turns)
+    for number, (turn, theirs) in enumerate(zip(dialog.turns, other.labels, strict=True)):
+        here = [_choice(place, each, names) for place, each in enumerate(found) if each.turns.start == number]
+        contested = {each.subject for each in found if number in each.turns or number == each.turns.stop}
+        agreed = [chip for subject, chip in labelings.turn_chips(befores[number], turn) if subject not in contested]
+        extra = []
+        if number in filled:
+            lacking = Labels(theirs.state if turn.state is None else None, theirs.acts if turn.acts is None else None)
+            extra = [chip for _, chip in labelings.turn_chips(labelings.states_before(other.labels)[number], lacking)]
+        verdicts = node(
+            "div",
+            *here,
+            node("div", note("Not in dispute"), *agreed, style="chips agreed") if agreed else None,
+            node("div", note("Fills a gap"), *extra, style="chips agreed") if extra else None,
+            style="verdicts",
+        )
+        rows.append(node("div", note(str(number + 1)), labelings.said(turn), verdicts, style="compared"))
+    buttons = toolbar(
+        submit("Settle as chosen"),
+        do("Keep all current", "settle", shown | {"whole": "current"}),
+        do("Take all on the right", "settle", shown | {"whole": "other"}),
+        note("Tab goes to the next difference, ← and → choose, Enter settles."),
+    )
+    gap_words = f"The right side also has labels that {count(len(filled), 'turn')} lacked. Keep all current drops them."
+    body = form("settle", shown | {"whole": ""}, *rows, node("div", buttons, style="settle"), style="settling")
+    return [top, *([notice(gap_words)] if filled else []), body]
+
+
+def settle(store: Store, ask: Ask) -> Done:
+    number, whole = ask.number("dispute"), ask.text("whole")
+    dispute = store.dispute(number)
+    found = dispute.differences if dispute else []
+    # Choices go by place, and an edit of the labels or of the schema can shift the places.
+    if dispute and _digest(found) != ask.text("digest"):
+        raise StaleSave("The labels changed after you opened these differences. Nothing was stored: choose again.")
+    choices = [whole or ask.text(f"choice-{place}") for place in range(len(found))]
+    if not {*choices} <= {"current", "other"}:
+        raise BadInput("Choose a side at every difference.")
+    taken = None if whole == "current" else [place for place, choice in enumerate(choices) if choice == "other"]
+    store.settle(number, taken, author=ask.who, base_revision=ask.number("base"))
+    name = dispute.other.dialog_id if dispute else ""
+    return Done(f"Settled {name}.", {"dispute": str(store.next_dispute(number) or "")})
+
+
+def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
+    turns = labelings.turn_words(difference.turns)
+    options = (
+        node(
+            "label",
+            node("input", type="radio", name=f"choice-{place}", value=value, required=""),
+            labelings.side(difference, values),
+            note(turns.lower()) if len(difference.turns) > 1 else None,
+            style="choosable",
+            title=name,
+        )
+        for value, values, name in zip(("current", "other"), (difference.ours, difference.theirs), names, strict=True)
+    )
+    about = f"{turns}, {labelings.subject_words(difference.subject)}"
+    return node("div", *options, style="choice", role="radiogroup", aria_label=about)
+
+
+def _names(dispute: Dispute) -> tuple[str, str]:
+    """Whose the current labels are, and whose the others."""
+    other, ours = dispute.other, _authors(dispute.stored.dialog.turns) or "an import"
+    if other.kind == "second":
+        return ours, other.author
+    return ours, f"an import ({authors})" if (authors := _authors(other.labels)) else "an import"
+
+
+def _authors(turns: Sequence[Labels | Turn]) -> str:
+    return ", ".join(dict.fromkeys(turn.stamp.author for turn in turns if turn.stamp))
+
+
+def _digest(found: Sequence[Difference]) -> str:
+    return hashlib.sha256(repr(found).encode()).hexdigest()[:16]
