@@ -23,8 +23,6 @@ _STRIDE, _LOTS = 1327217885, 2147483647
 # The kinds of revision by which a person changed the current labels.
 EDITS = ("save", "review", "restore")
 
-_RULES = (DocumentRow.kind == "team") & (DocumentRow.name == "rules")
-
 
 class PairRow(Table):
     """A dialog that is labeled twice, from when one person has finished it or two have it open."""
@@ -48,7 +46,7 @@ class Task:
     second: bool  # another person's labels are left out, and the revision is 0
 
 
-def edited_by(annotator: str, dialog: Any) -> Any:
+def _edited_by(annotator: str, dialog: Any) -> Any:
     """The condition that someone has changed a dialog's labels, and so knows them."""
     row = RevisionRow
     # The plus sign keeps SQLite to the index by dialog.
@@ -60,7 +58,7 @@ def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
     """The condition that an annotator may not see a dialog's labels: theirs may be the second, or await review."""
     awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
     own = RevisionRow.select(RevisionRow.dialog).where(unsettled(), RevisionRow.author == annotator)
-    return (dialog.in_(awaited) | dialog.in_(own)) & ~edited_by(annotator, dialog)
+    return (dialog.in_(awaited) | dialog.in_(own)) & ~_edited_by(annotator, dialog)
 
 
 class Doubling(DialogReader):
@@ -112,9 +110,7 @@ class Doubling(DialogReader):
         return Task(stored, blind=database.value(assisted) is None, second=False)
 
     def _is_second_labeler(self, number: int, stored: Stored, annotator: str, *, admin: bool) -> bool:
-        row = PairRow
-        pair = row.select(row.author, row.offered).where(row.dialog == number, row.second.is_null())
-        first, offered = next(iter(self._database.rows(pair)), (None, None))
+        first, offered = self._open_pair(number)
         if stored.status != "labeled":
             return offered == annotator and not stored.revision
         if admin:
@@ -122,6 +118,11 @@ class Doubling(DialogReader):
         else:
             is_asked = first is not None or self._unreviewed(number, annotator) is not None
         return is_asked and not self._has_edited(number, annotator)
+
+    def _open_pair(self, number: int) -> tuple[str | None, str | None]:
+        """Until a dialog has its second labeling: who made the first, and who was asked for the second."""
+        rows = self._database.execute("SELECT author, offered FROM pair WHERE dialog = ? AND second IS NULL", (number,))
+        return rows[0] if rows else (None, None)
 
     def _unreviewed(self, number: int, annotator: str) -> str | None:
         """The written labels of this person's second labeling, while it waits for a reviewer."""
@@ -131,7 +132,7 @@ class Doubling(DialogReader):
         return written
 
     def _has_edited(self, number: int, annotator: str) -> bool:
-        query = DialogRow.select(DialogRow.id).where(DialogRow.id == number, edited_by(annotator, DialogRow.id))
+        query = DialogRow.select(DialogRow.id).where(DialogRow.id == number, _edited_by(annotator, DialogRow.id))
         return self._database.value(query) is not None
 
     def _is_doubled(self, number: int) -> bool:
@@ -140,8 +141,7 @@ class Doubling(DialogReader):
     def _await_second(self, number: int, revision: int, author: str) -> None:
         """A person has just finished this dialog. Whoever else has it open is now its second labeler."""
         database, row = self._database, PairRow
-        known = database.rows(row.select(row.second).where(row.dialog == number))
-        if known[0][0] is None if known else self._is_doubled(number):
+        if self._is_doubled(number) and not database.value(row.select(row.second).where(row.dialog == number)):
             others = LeaseRow.select(LeaseRow.annotator).where(
                 LeaseRow.dialog == number, LeaseRow.annotator != author, LeaseRow.expires > time.time()
             )
@@ -172,8 +172,8 @@ class Doubling(DialogReader):
         self._database.change(PairRow.insert_from(firsts.order_by(row.id), columns).on_conflict_ignore())
 
     def _rules(self) -> dict[str, dict[str, Any]]:
-        body = self._database.value(DocumentRow.select(DocumentRow.body).where(_RULES))
-        return dict(json.loads(body)) if body else dict.fromkeys(("set", "chosen"), asdict(TeamSettings()))
+        body = self._database.execute("SELECT body FROM document WHERE kind = 'team' AND name = 'rules'")
+        return dict(json.loads(body[0][0])) if body else dict.fromkeys(("set", "chosen"), asdict(TeamSettings()))
 
     def _put_rules(self, rules: dict[str, dict[str, Any]]) -> None:
         database, before, share = self._database, self.team().twice, rules["chosen"]["twice"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from peewee import AutoField, IntegerField, TextField
+from peewee import SQL, AutoField, IntegerField, TextField
 
 from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.database import now
@@ -12,6 +12,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.tables import DialogRow, Table
 
 COMMENT_CHARACTERS = 4000
+FLAGGED = "(SELECT dialog FROM flag WHERE resolved_by IS NULL)"
 
 
 class FlagRow(Table):
@@ -41,7 +42,7 @@ class Flag:
 
 def flagged(dialog: Any = DialogRow.id) -> Any:
     """The condition that a dialog has an open flag, given a column that holds its row's number."""
-    return dialog.in_(FlagRow.select(FlagRow.dialog).where(FlagRow.resolved_by.is_null()))
+    return dialog.in_(SQL(FLAGGED))
 
 
 class Flags(DialogReader):

@@ -11,18 +11,17 @@ import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from peewee import SQL, fn
 
 from turnwise.storage.dialogs import Stored, shown
-from turnwise.storage.doubling import AWAITS_SECOND, PairRow, Task, edited_by
+from turnwise.storage.doubling import Task
 from turnwise.storage.errors import BadInput
-from turnwise.storage.flags import flagged
+from turnwise.storage.flags import FLAGGED, flagged
 from turnwise.storage.records import Dialog
-from turnwise.storage.seconds import Seconds, second_is_leased
+from turnwise.storage.seconds import Seconds
 from turnwise.storage.settings import ORDERS
-from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.vocabulary import compact
 
 HELD_OUT_EVERY = 10
@@ -31,7 +30,9 @@ CHAT_SOURCES = ("chat",)  # of a batch that the chat tester added
 
 # A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
 LOTS = 2147483647
-LOT = SQL(f"(id * id % {LOTS} * 1327217885 % {LOTS})")
+LOT = f"(id * id % {LOTS} * 1327217885 % {LOTS})"
+# Every save-and-next runs the queries that use this. They are plain SQL, which spares the time to build them.
+_WANTED = f"dialog.status != 'labeled' AND dialog.id NOT IN {FLAGGED}"
 
 _CHOICE = (DocumentRow.kind == "queue") & (DocumentRow.name == "order")
 
@@ -104,11 +105,9 @@ class Queue(Seconds):
             number = self._number(dialog_id)
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
             rivals = [holder for (holder,) in self._database.rows(live.where(LeaseRow.annotator != annotator))]
-            pair = PairRow.select(PairRow.author, PairRow.offered).where(PairRow.dialog == number)
-            for first, offered in self._database.rows(pair.where(PairRow.second.is_null())) if rivals else ():
-                if len(rivals) == 1 and (offered if first is None else first) in (annotator, *rivals):
-                    rivals = []
-            if rivals:
+            first, offered = self._open_pair(number)
+            is_shared = len(rivals) == 1 and (first or offered) in (annotator, *rivals)
+            if rivals and not is_shared:
                 return str(rivals[0])
             self._grant(number, annotator)
             return annotator
@@ -133,8 +132,8 @@ class Queue(Seconds):
         """Training dialogs that wait: the random order, from the share `start` of it on."""
         with self._database.reading():
             first = int(start * LOTS)
-            numbers = self._waiting("train", LOT, count, set(), first <= LOT)
-            numbers += self._waiting("train", LOT, count - len(numbers), set(), first > LOT)
+            numbers = self._waiting("train", LOT, count, set(), range(first, LOTS))
+            numbers += self._waiting("train", LOT, count - len(numbers), set(), range(first))
             return [stored.dialog for stored in self._load(numbers)]
 
     def ranking(self) -> list[str]:
@@ -164,26 +163,23 @@ class Queue(Seconds):
 
     def _explained(self, handout: Handout, annotator: str) -> Handout:
         """Sort the work that is left by why this person cannot have it."""
-        total = self._database.total
-        aside = total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
-        awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
-        unflagged = awaited.where(~flagged(PairRow.dialog))
-        free = unflagged.where(~second_is_leased())
-        for_others = total(free.where(edited_by(annotator, PairRow.dialog)))
+        aside = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
+        seconds = self._seconds_left(annotator)
         return replace(
             handout,
-            leased_to_others=handout.leased_to_others + total(unflagged) - total(free),
-            flagged=aside + total(awaited) - total(unflagged),
-            for_others=for_others,
-            skipped=handout.remaining - handout.leased_to_others - aside + total(free) - for_others,
+            leased_to_others=handout.leased_to_others + seconds["leased"],
+            flagged=aside + seconds["flagged"],
+            for_others=seconds["own"],
+            skipped=handout.remaining - handout.leased_to_others - aside + seconds["skipped"],
         )
 
     def _leases(self) -> list[tuple[int, str, str, str]]:
         """The live leases on dialogs that still need work, latest first."""
-        row = DialogRow
-        query = LeaseRow.select(row.id, row.name, row.split, LeaseRow.annotator).join(row, on=row.id == LeaseRow.dialog)
-        query = query.where(LeaseRow.expires > time.time(), row.status != "labeled", ~flagged())
-        return self._database.rows(query.order_by(LeaseRow.expires.desc()))
+        return self._database.execute(
+            f"""SELECT id, name, split, annotator FROM lease CROSS JOIN dialog ON id = lease.dialog
+            WHERE expires > ? AND {_WANTED} ORDER BY expires DESC""",
+            (time.time(),),
+        )
 
     def _upcoming(self, count: int, excluded: set[str]) -> list[int]:
         saved = TallyRow.select(TallyRow.split, fn.SUM(TallyRow.dialogs)).where(TallyRow.saved)
@@ -192,7 +188,7 @@ class Queue(Seconds):
         order = self.order()
         drawn = {split: self._waiting(split, LOT, count, excluded) for split in ("dev", "test")}
         if order == "file":
-            lines = {split: self._waiting(split, DialogRow.id, count, excluded) for split in ("train", *drawn)}
+            lines = {split: self._waiting(split, "id", count, excluded) for split in ("train", *drawn)}
         else:
             ranked = self._ranked() if order == "informative" else []
             train = [number for number, name in ranked if name not in excluded]
@@ -218,25 +214,25 @@ class Queue(Seconds):
 
     def _chats(self, excluded: set[str]) -> list[int]:
         """Found by their batches, since no index has the origin. An imported chat takes its turn like any dialog."""
-        row = DialogRow
-        batches = BatchRow.select(BatchRow.id).where(BatchRow.complete, BatchRow.sources == compact(CHAT_SOURCES))
-        query = row.select(row.id, row.name).where(
-            row.batch.in_(batches), row.origin == "chat", row.status != "labeled", ~flagged()
+        rows = self._database.execute(
+            f"""SELECT id, name FROM dialog
+            WHERE batch IN (SELECT id FROM batch WHERE complete AND sources = ?) AND origin = 'chat' AND {_WANTED}""",
+            (compact(CHAT_SOURCES),),
         )
-        return sorted(number for number, name in self._database.rows(query) if name not in excluded)
+        return sorted(number for number, name in rows if name not in excluded)
 
     def _ranked(self) -> list[tuple[int, str]]:
-        row = DialogRow
-        query = RankingRow.select(row.id, row.name).join(row, on=row.id == RankingRow.dialog)
-        return self._database.rows(query.where(row.status != "labeled", ~flagged()).order_by(RankingRow.place))
+        return self._database.execute(
+            f"SELECT id, name FROM ranking CROSS JOIN dialog ON id = ranking.dialog WHERE {_WANTED} ORDER BY place"
+        )
 
-    def _waiting(self, split: str, key: Any, count: int, excluded: set[str], *conditions: Any) -> list[int]:
-        row = DialogRow
+    def _waiting(self, split: str, key: str, count: int, excluded: set[str], places: range = range(2**62)) -> list[int]:
+        """The first in the order of `key`, of those for which it is among `places`."""
+        query = f"""SELECT {key}, id, name FROM dialog WHERE status = ? AND split = ? AND {key} >= ? AND {key} < ?
+            AND batch NOT IN (SELECT id FROM batch WHERE NOT complete) AND {_WANTED} ORDER BY {key} LIMIT ?"""
         found: list[tuple[int, int]] = []
         # One query a status, so that each reads a few rows of an index that is already in order.
         for status in WAITING:
-            query = row.select(key, row.id, row.name)
-            query = query.where(row.status == status, row.split == split, shown(row.batch), ~flagged(), *conditions)
-            rows = self._database.rows(query.order_by(key).limit(count + len(excluded)))
+            rows = self._database.execute(query, (status, split, places.start, places.stop, count + len(excluded)))
             found += [(place, number) for place, number, name in rows if name not in excluded]
         return [number for _, number in sorted(found)[:count]]

@@ -84,9 +84,7 @@ class Revisions(Doubling):
                 "seconds": seconds,
                 "blind": blind,
             }
-            has_pair = database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
-            is_second = base_revision == 0 and current.status == "labeled" and (second or has_pair)
-            if is_second and not self._has_edited(number, author):
+            if base_revision == 0 and current.status == "labeled" and self._counts_as_second(number, author, second):
                 return self._append(current, stamped(labels, author), "second", author, **details)
             self._check_base(current, base_revision)
             return self._append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
@@ -105,6 +103,10 @@ class Revisions(Doubling):
     def save_count(self) -> int:
         """How often a person has changed some dialog's current labels."""
         return self._database.total(RevisionRow.select(RevisionRow.id).where(RevisionRow.kind.in_(EDITS)))
+
+    def _counts_as_second(self, number: int, author: str, is_meant: bool) -> bool:
+        has_pair = self._database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
+        return bool(is_meant or has_pair) and not self._has_edited(number, author)
 
     def _append(
         self,
@@ -141,11 +143,12 @@ class Revisions(Doubling):
                 self._await_second(number, revision, author)
             elif current.status != "labeled" and self._is_doubled(number):
                 self._add_pairs(RevisionRow.dialog == number)
-            self._close_needless(number, labels)
+            if current.revision:
+                self._close_needless(number, labels)
         if status == "labeled":
             leases = LeaseRow.delete().where(LeaseRow.dialog == number)
-            is_awaited = database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number, AWAITS_SECOND))
-            database.change(leases.where(LeaseRow.annotator == author) if is_awaited else leases)
+            first, _ = self._open_pair(number)
+            database.change(leases.where(LeaseRow.annotator == author) if first else leases)
         database.bump("data")
         return revision
 

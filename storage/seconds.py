@@ -1,48 +1,59 @@
-"""Finding a second labeler's next dialog. The queue calls these while it holds the write lock."""
+"""Finding a second labeler's next dialog. The queue calls these while it holds the write lock.
 
+The queries are plain SQL, like the queue's own, because every save-and-next runs them. In each, ?1 is the annotator.
+"""
+
+import json
 from collections import Counter
-from typing import Any
 
-from peewee import SQL, fn
+from turnwise.storage.doubling import EDITS, Doubling, PairRow
+from turnwise.storage.flags import FLAGGED
+from turnwise.storage.tables import DialogRow
 
-from turnwise.storage.doubling import AWAITS_SECOND, Doubling, PairRow, edited_by
-from turnwise.storage.flags import flagged
-from turnwise.storage.tables import DialogRow, LeaseRow
-
-
-def second_is_leased() -> Any:
-    """The condition that someone other than its first labeler has a pair's dialog open."""
-    row = LeaseRow
-    return fn.EXISTS(row.select(row.dialog).where(row.dialog == PairRow.dialog, row.annotator != PairRow.author))
+# Someone other than its first labeler has the pair's dialog open.
+_LEASED = "EXISTS (SELECT 1 FROM lease WHERE lease.dialog = pair.dialog AND annotator != pair.author)"
+_EDITED = f"""EXISTS (
+    SELECT 1 FROM revision WHERE revision.dialog = pair.dialog AND revision.author = ?1 AND +kind IN {EDITS})"""
 
 
 class Seconds(Doubling):
     def _resume_second(self, annotator: str, skipped: set[str]) -> list[int]:
         """The second labeling that this person has open. If they leave it, it is no longer theirs."""
-        held = LeaseRow.select(LeaseRow.dialog).where(LeaseRow.annotator == annotator)
-        is_theirs = PairRow.dialog.in_(held) & (PairRow.offered == annotator)
-        # The plus sign keeps SQLite from reading every pair that waits.
-        begun = self._seconds(annotator, skipped, is_theirs, SQL("+second IS NULL"), PairRow.author != annotator)
-        passed = DialogRow.select(DialogRow.id).where(
-            DialogRow.id == PairRow.dialog, DialogRow.name.in_(skipped) | flagged()
+        held = "pair.dialog IN (SELECT dialog FROM lease WHERE annotator = ?1) AND offered = ?1"
+        passed = "SELECT 1 FROM dialog WHERE id = pair.dialog AND name IN (SELECT value FROM json_each(?2))"
+        self._database.execute(
+            f"UPDATE pair SET offered = NULL WHERE {held} AND (dialog IN {FLAGGED} OR EXISTS ({passed}))",
+            (annotator, json.dumps(list(skipped))),
         )
-        self._database.change(PairRow.update(offered=None).where(is_theirs, fn.EXISTS(passed)))
-        return begun
-
-    def _seconds(self, annotator: str, skipped: set[str], *conditions: Any) -> list[int]:
-        """At most one dialog whose second labeling this person could make."""
-        query = PairRow.select(PairRow.dialog, DialogRow.name).join(DialogRow, on=DialogRow.id == PairRow.dialog)
-        query = query.where(*conditions, ~flagged(), ~edited_by(annotator, PairRow.dialog))
-        rows = self._database.rows(query.limit(len(skipped) + 1))
-        return [number for number, name in rows if name not in skipped][:1]
+        # The plus sign keeps SQLite from reading every pair that waits.
+        return self._seconds(annotator, skipped, f"{held} AND +second IS NULL AND author != ?1")
 
     def _offer_second(self, annotator: str, skipped: set[str]) -> list[int]:
         # Two ranges of the index step over this person's own dialogs, however many of those wait.
-        for by_others in (PairRow.author > annotator, PairRow.author < annotator):
-            for number in self._seconds(annotator, skipped, AWAITS_SECOND, by_others, ~second_is_leased()):
+        for others in ("author > ?1", "author < ?1"):
+            for number in self._seconds(annotator, skipped, f"second IS NULL AND {others} AND NOT {_LEASED}"):
                 self._database.change(PairRow.update(offered=annotator).where(PairRow.dialog == number))
                 return [number]
         return []
+
+    def _seconds(self, annotator: str, skipped: set[str], condition: str) -> list[int]:
+        """At most one dialog, of the pairs that meet the condition, that this person could label second."""
+        rows = self._database.execute(
+            f"""SELECT id, name FROM pair CROSS JOIN dialog ON id = pair.dialog
+            WHERE {condition} AND id NOT IN {FLAGGED} AND NOT {_EDITED} LIMIT ?2""",
+            (annotator, len(skipped) + 1),
+        )
+        return [number for number, name in rows if name not in skipped][:1]
+
+    def _seconds_left(self, annotator: str) -> Counter[str]:
+        """The second labelings that wait, by why this person was offered none of them."""
+        rows = self._database.execute(
+            f"""SELECT CASE WHEN dialog IN {FLAGGED} THEN 'flagged' WHEN {_LEASED} THEN 'leased'
+                WHEN author = ?1 OR {_EDITED} THEN 'own' ELSE 'skipped' END AS reason, count(*)
+            FROM pair WHERE second IS NULL AND author IS NOT NULL GROUP BY reason""",
+            (annotator,),
+        )
+        return Counter(dict(rows))
 
     def _offer_shared(self, annotator: str, leases: list[tuple[int, str, str, str]]) -> list[int]:
         """With nothing else free, a dialog that is labeled twice need not wait for the one person who has it open."""
