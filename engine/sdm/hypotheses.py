@@ -12,11 +12,10 @@ from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.sdm.utterance import Sighting, Utterance, stem
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.words import key_of
+from turnwise.engine.text.words import NO, YES, key_of
 from turnwise.storage.records import DONTCARE, Slot, fold
 
 EMPTY = ""
-YES, NO = ("yes", "true", "是"), ("no", "false", "否")
 MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
 MIN_CUE = 0.04
 MIN_OLDER_LIKENESS = 0.1

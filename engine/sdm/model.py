@@ -13,7 +13,7 @@ from turnwise.engine.sdm.scene import Past, Scene, read_turns
 from turnwise.engine.sdm.training import Clock, fit_parts
 from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.records import ActKey, Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
 
 # Of a time limit, the most for the tracker of spoken dialogs. With none of those it takes no time.
@@ -26,6 +26,7 @@ class Sdm:
     def __init__(self, parts: Parts, lexicon: Lexicon | None = None) -> None:
         self._parts = parts
         self._lexicon = lexicon
+        self._unused: tuple[Lexicon | None, list[ActKey]] = (None, [])
 
     @classmethod
     def fit(
@@ -56,7 +57,7 @@ class Sdm:
         In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
         """
         parts, lexicon = self._parts, self._lexicon_for(ontology)
-        unused = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
+        unused = self._unused_acts(lexicon)
         heard = opinions(guesses or ())
         spoken = parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, lexicon, follow_labels=follow_labels) if spoken else ())
@@ -90,3 +91,10 @@ class Sdm:
         if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
             lexicon = self._lexicon = Lexicon(ontology, self._parts.counts)
         return lexicon
+
+    def _unused_acts(self, lexicon: Lexicon) -> list[ActKey]:
+        parts, (known_for, acts) = self._parts, self._unused
+        if known_for is not lexicon:
+            acts = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
+            self._unused = (lexicon, acts)
+        return acts

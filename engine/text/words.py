@@ -40,7 +40,8 @@ _CLOCK = re.compile(r"\d\d:\d\d")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 ARTICLES = frozenset({"the", "a", "an"})
-YES_NO = frozenset({"yes", "no", "true", "false", "是", "否"})
+YES, NO = ("yes", "true", "是"), ("no", "false", "否")
+YES_NO = frozenset({*YES, *NO})
 SUFFIXES = ("s", "es", "ly", "er", "est", "ern")
 
 

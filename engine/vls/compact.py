@@ -11,8 +11,7 @@ from pathlib import Path
 import torch
 from accelerate.utils import gather_object
 
-from turnwise.engine.text.cues import learn_cues
-from turnwise.engine.text.lexicon import Lexicon, count_values
+from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.bot import Bot
@@ -31,7 +30,6 @@ from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
-CUE_DIALOGS = 1_000
 PHRASEBOOK_DIALOGS = 200  # that a new phrasebook starts with; training adds those that it draws
 PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
 ATTENTION_RATE = 2.0  # a third of the weights must do all the moving
@@ -52,15 +50,14 @@ class CompactLearner:
         """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
         self._labeled, self._settings = labeled, settings
         self.q, self.p, self.resumed = _starting_models(settings, resume)
-        lexicon = Lexicon(ontology, count_values(labeled))
-        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        cues = learn_cues(labeled[:CUE_DIALOGS], lexicon)
+        lexicon = Lexicon.build(ontology, labeled)
+        memory = Memory.of(labeled, lexicon)
         for model in (self.p, self.q):
-            model.memory = Memory(lexicon.counts, acts, cues)
+            model.memory = memory
             self._codec = model.place(device, settings.precision).adopt(lexicon)
             if settings.tune == "attention":
                 freeze_feed_forward(model.network.backbone, pack=device.type == "cpu" and not model.network.autocast)
-        self._delexicaliser = Delexicaliser(lexicon, cues)
+        self._delexicaliser = Delexicaliser(lexicon, memory.cues)
         self._guide: Guide | None = None
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
         basis = _digest(labeled, ontology)

@@ -1,12 +1,13 @@
 """A network with what it learned besides weights, and its checkpoint: a folder of safetensors and JSON."""
 
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 
-from turnwise.engine.text.cues import Cues
+from turnwise.engine.text.cues import Cues, learn_cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
@@ -14,10 +15,11 @@ from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.phrasebook import Phrasebook
 from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
 from turnwise.engine.vls.tokens import Symbol, Token
-from turnwise.storage.records import ActKey
+from turnwise.storage.records import ActKey, Dialog
 from turnwise.storage.schema import Ontology
 
 FORMAT = 2
+CUE_DIALOGS = 1_000
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Memory:
     cues: Cues = field(default_factory=dict)
     # Whether p_θ scores acts by the user's words, and tags its reply with the acts still owed. Not in format 1.
     attends_to_acts: bool = True
+
+    @classmethod
+    def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "Memory":
+        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
+        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon))
 
 
 class Model:

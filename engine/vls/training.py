@@ -208,8 +208,6 @@ class Trainer:
         return Phase(stage, share, most, self._recipe.semi_rate, self._teach_mix)
 
     def _step(self, teach: Callable[[float], Losses], rate: float) -> Losses:
-        # Dropout then depends on the place alone, and a resume point needs no generator's state.
-        torch.manual_seed(random.Random(f"{self._seed}/{self.place.step}/{self._ranks.rank}").getrandbits(32))
         return self._ranks.means(teach(rate))
 
     def _teach(self, role: Role, rate: float) -> Losses:

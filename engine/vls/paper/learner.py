@@ -10,11 +10,9 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from turnwise.engine.text.cues import learn_cues
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import load_pretrained
-from turnwise.engine.vls.compact import CUE_DIALOGS
 from turnwise.engine.vls.frozen import freeze_feed_forward
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
 from turnwise.engine.vls.model import Memory
@@ -48,8 +46,7 @@ class PaperLearner:
         self.q, self.p, self.resumed = _starting_models(settings, resume)
         self._models: dict[Role, PaperModel] = {"q": self.q, "p": self.p}
         lexicon = Lexicon.build(ontology, labeled)
-        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        memory = Memory(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon))
+        memory = Memory.of(labeled, lexicon)
         for model in (self.q, self.p):
             model.memory = memory
             model.adopt(marks_of(model.codec(ontology)))
