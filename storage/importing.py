@@ -1,23 +1,28 @@
 """Importing files into a project, all or none."""
 
 import shutil
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, get_args
 
 from turnwise.storage import settings_file
 from turnwise.storage.dialogs import Totals
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.formats import Findings, drop_labels, read_placed
+from turnwise.storage.formats import Findings, drop_labels, read_placed, together
 from turnwise.storage.formats.entity_tables import read_tables
+from turnwise.storage.formats.logs.layout import Layout
+from turnwise.storage.formats.meter import Listener
 from turnwise.storage.formats.schemas import read_any_schema
 from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
-from turnwise.storage.records import Split
+from turnwise.storage.records import Dialog, Split
 from turnwise.storage.schema import Ontology, Schema
 from turnwise.storage.store import Store
 from turnwise.storage.sweeping import LOCK, import_lock
+
+_MOST_NOTES = 40
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class ImportReport:
         if self.held:
             lines.append(
                 f"The labels of {_count(self.held, 'dialog')} differ from the project's. "
-                "The project's stay, and the file's are kept in the history."
+                "The project's stay, and the file's wait in the Review tab."
             )
         if self.tables:
             lines.append(f"Entity tables: {', '.join(f'{name} ({rows:,})' for name, rows in self.tables.items())}.")
@@ -65,10 +70,14 @@ def import_files(
     schema: Path | str | None = None,
     tables: Path | str | None = None,
     progress: Callable[[], object] | None = None,
+    layout: Layout | None = None,
+    listener: Listener | None = None,
+    found: Findings | None = None,
 ) -> ImportReport:
     """Add the files' dialogs, a schema and entity tables. A folder that is no project yet becomes one.
 
-    Only the first `labeled` dialogs keep their labels. `progress` is called once for each dialog read.
+    Only the first `labeled` dialogs keep their labels. `progress` is called once for each dialog read, and
+    `listener` now and then with a stage and its fraction. `found` keeps what the readers saw, even after a refusal.
     """
     paths = [Path(file) for file in files]
     if not paths and schema is None and tables is None:
@@ -77,16 +86,26 @@ def import_files(
         raise BadInput(f"--labeled must be 0 or more, not {labeled}.")
     if split not in (None, *get_args(Split)):
         raise BadInput(f"--split must be train, dev or test, not {split!r}.")
-    notes: list[str] = []
+    layout, found = layout or Layout(), found or Findings()
+    notes = found.notes
     declared = Ontology(
         Schema() if schema is None else read_any_schema(Path(schema), notes),
-        {} if tables is None else read_tables(Path(tables), notes),
+        {} if tables is None else read_tables(Path(tables), notes, encoding=layout.encoding),
     )
 
+    groups = together(paths)
+
+    def read(number: int, group: tuple[Path, list[Path]]) -> Iterator[tuple[str, Dialog]]:
+        def tell(stage: str, fraction: float) -> None:
+            if listener:
+                listener(stage, (number + fraction) / len(groups))
+
+        return read_placed(group[0], found, along=group[1], layout=layout, listener=tell)
+
     def into(store: Store) -> ImportReport:
-        found, overruled, unscored = Findings(notes), 0, 0
+        overruled = unscored = 0
         with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
-            arrivals = (arrival for path in paths for arrival in read_placed(path, found))
+            arrivals = chain.from_iterable(starmap(read, enumerate(groups)))
             for index, (place, dialog) in enumerate(arrivals):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
@@ -95,6 +114,8 @@ def import_files(
                 intake.add(replace(dialog, split=split) if split else dialog, place)
                 if progress:
                     progress()
+            if listener:
+                listener("Finishing", 1.0)
             intake.finish(declared, list(found.implied.values()), found.bundled)
         if overruled:
             notes.append(f"--split train overrules the files, which mark {_count(overruled, 'dialog')} as test.")
@@ -111,7 +132,7 @@ def import_files(
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
         counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
         sizes = {domain: len(table) for domain, table in intake.tables.items()}
-        return ImportReport(**counts, tables=sizes, notes=tuple(notes), totals=store.totals())
+        return ImportReport(**counts, tables=sizes, notes=tuple(abridged(notes)), totals=store.totals())
 
     if isinstance(project, Project):
         return into(project.store)
@@ -119,6 +140,15 @@ def import_files(
         return report
     with Project.open(project) as opened:
         return into(opened.store)
+
+
+def abridged(notes: Sequence[str]) -> list[str]:
+    """A folder of a thousand logs can have the same note on each."""
+    notes = list(dict.fromkeys(notes))
+    if len(notes) <= _MOST_NOTES:
+        return notes
+    half = _MOST_NOTES // 2
+    return [*notes[:half], f"… and {_count(len(notes) - 2 * half, 'more note')} …", *notes[-half:]]
 
 
 def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportReport | None:

@@ -16,6 +16,7 @@ from turnwise.storage.errors import BadInput, NotReady
 
 if TYPE_CHECKING:
     from turnwise.storage.exporting import Proposing
+    from turnwise.storage.formats.logs.layout import Layout
     from turnwise.storage.project import Project
     from turnwise.storage.records import Dialog, Proposal, Split
 
@@ -38,12 +39,27 @@ def import_files(
     split: "Split | None" = None,
     schema: Path | str | None = None,
     tables: Path | str | None = None,
+    columns: Mapping[str, str] | None = None,
+    speakers: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    dates: str | None = None,
+    blank_lines: str | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Add dialogs, a schema or entity tables, all or none, creating the project if needed."""
+    """Add dialogs, a schema or entity tables, all or none, creating the project if needed.
+
+    For a log, `columns` is like {"text": "Body"} and `speakers` like {"P1": "user", "*": "agent"}.
+    """
     from turnwise.storage import importing
+    from turnwise.storage.formats.logs.layout import Layout
 
     paths = [files] if isinstance(files, Path | str) else files
-    return importing.import_files(project, paths, labeled=labeled, split=split, schema=schema, tables=tables).document()
+    layout = Layout(columns or {}, speakers or {}, sheet, encoding, dates, blank_lines)
+    report = importing.import_files(
+        project, paths, labeled=labeled, split=split, schema=schema, tables=tables, layout=layout, listener=progress
+    )
+    return report.document()
 
 
 def export(
@@ -202,6 +218,7 @@ def proposals(
     *,
     model: str,
     progress: Progress | None = None,
+    layout: "Layout | None" = None,
 ) -> Iterator[tuple["Dialog", list["Proposal"] | None]]:
     """Internal. The whole source is read first, so that a bad one is refused before anything is printed."""
     from turnwise.engine.jobs.proposing import Proposer
@@ -209,7 +226,7 @@ def proposals(
 
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
     with _open(project) as opened:
-        dialogs = _read(source)
+        dialogs = _read(source, layout)
         lacking = [any(map(lacks_label, dialog.turns)) for dialog in dialogs]
         wanted = [dialog for dialog, lacks in zip(dialogs, lacking, strict=True) if lacks]
         proposed = Proposer(opened, model).propose(wanted, listener=progress)
@@ -228,7 +245,7 @@ def _require(condition: bool, complaint: str) -> None:
         raise BadInput(f"{complaint}.")
 
 
-def _read(source: Path | str | Iterable[Mapping[str, Any]]) -> list["Dialog"]:
+def _read(source: Path | str | Iterable[Mapping[str, Any]], layout: "Layout | None" = None) -> list["Dialog"]:
     import json
 
     from turnwise.storage import jsontext
@@ -236,7 +253,7 @@ def _read(source: Path | str | Iterable[Mapping[str, Any]]) -> list["Dialog"]:
     from turnwise.storage.formats.native import dialog_from_json
 
     if isinstance(source, Path | str):
-        return list(read_dialogs(source))
+        return list(read_dialogs(source, layout))
     dialogs = []
     for number, record in enumerate(source, 1):
         try:

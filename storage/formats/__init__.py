@@ -1,51 +1,21 @@
 """File formats, one a module. A file's content says which it is, never its name."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import convlab, crosswoz, dstc2, multiwoz, native, schema_guided
-from turnwise.storage.formats.jsonstream import check_unwrapped, open_json
-from turnwise.storage.formats.sources import NotUnicode, Source, unpacked
+from turnwise.storage.formats import archives, convlab, dstc2, multiwoz, native, schema_guided
+from turnwise.storage.formats.detection import DSTC2, READERS, LogReader, Reader, detect
+from turnwise.storage.formats.logs.layout import Job, Layout, Survey
+from turnwise.storage.formats.meter import Listener, Meter
+from turnwise.storage.formats.sources import Source, unpacked
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
 
-
-@dataclass(frozen=True)
-class Reader:
-    name: str
-    recognises: Callable[[Source], bool]
-    # Given its own files and all those of their archive or folder, yields each dialog with its place.
-    read: Callable[[Sequence[Source], Sequence[Source]], Iterator[tuple[str, Dialog]]]
-    # Describes the slots and acts that labels turn out to use.
-    implied: Schema = Schema()
-    # Whether a file is one that the corpus keeps beside its dialogs, and this reader makes use of.
-    uses: Callable[[Source], bool] = lambda _: False
-    # Given the files that it uses and the domains that the dialogs say they are in, the corpus's schema and tables.
-    bundled: Callable[[Sequence[Source], Collection[str], list[str]], Ontology] | None = None
-
-
-_DSTC2 = Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled)
-# Those whose corpus is one object come first, or the others would search all of it for "turns".
-READERS = (
-    Reader("MultiWOZ 2.0 or 2.1", multiwoz.recognises, multiwoz.read, multiwoz.IMPLIED, multiwoz.uses),
-    Reader("CrossWOZ", crosswoz.recognises, crosswoz.read, crosswoz.IMPLIED),
-    _DSTC2,
-    Reader(
-        "Schema-Guided",
-        schema_guided.recognises,
-        schema_guided.read,
-        schema_guided.IMPLIED,
-        schema_guided.uses,
-        schema_guided.bundled,
-    ),
-    Reader(
-        "ConvLab's unified format", convlab.recognises, convlab.read, convlab.IMPLIED, convlab.uses, convlab.bundled
-    ),
-    Reader('its own JSON Lines ({"turns": [{"user": …, "system": …}]} on each line)', native.recognises, native.read),
-)
+_DIALOGS_A_REPORT = 64
 
 
 @dataclass(frozen=True)
@@ -55,66 +25,84 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     implied: dict[str, Schema] = field(default_factory=dict)
     bundled: list[Ontology] = field(default_factory=list)
+    formats: list[str] = field(default_factory=list)
+    survey: Survey = field(default_factory=Survey)
 
 
-def read_dialogs(path: Path | str) -> Iterator[Dialog]:
+def read_dialogs(path: Path | str, layout: Layout | None = None) -> Iterator[Dialog]:
     """The dialogs of a file, an archive or a folder, in order. Their split is None unless the content gives one."""
-    return (dialog for _, dialog in read_placed(Path(path)))
+    return (dialog for _, dialog in read_placed(Path(path), layout=layout))
 
 
-def read_placed(path: Path, found: Findings | None = None) -> Iterator[tuple[str, Dialog]]:
-    """Each dialog with its place."""
-    with unpacked(path) as sources:
-        detected = [(source, _detect(source, alone=len(sources) == 1)) for source in sources]
+def together(paths: Sequence[Path]) -> list[tuple[Path, list[Path]]]:
+    """Each path with those to read `along` with it: a corpus's files may be named one by one, or uploaded so."""
+    if len(paths) > 1 and all(map(Path.is_file, paths)):
+        sources = list(map(Source.of_file, paths))
+        has_companion = any(reader.uses(source) for reader in READERS for source in sources)
+        if has_companion and not any(archives.is_archive(source.head(archives.HEAD_BYTES)) for source in sources):
+            return [(paths[0], list(paths[1:]))]
+    return [(path, []) for path in paths]
+
+
+def read_placed(
+    path: Path,
+    found: Findings | None = None,
+    *,
+    along: Sequence[Path] = (),
+    layout: Layout | None = None,
+    listener: Listener | None = None,
+    most_rows: int | None = None,
+) -> Iterator[tuple[str, Dialog]]:
+    """Each dialog with its place. `listener` is told each stage and its fraction, and `most_rows` cuts a log short."""
+    with nullcontext([*map(Source.of_file, (path, *along))]) if along else unpacked(path) as unread:
+        layout, meter, so_far = layout or Layout(), Meter(unread, listener), found or Findings()
+        job = Job(layout, so_far.notes, so_far.survey, most_rows, meter.tell)
+        sources = [replace(source, encoding=layout.encoding) for source in map(meter.watching, unread)]
+        detected = list(zip(sources, detect(sources, job, path), strict=True))
         readers = [reader for reader in READERS if any(reader is each for _, each in detected)]
-        if not readers:
-            what = "is a folder with no file in a format I know" if path.is_dir() else "is not a format I know"
-            *others, last = (reader.name for reader in READERS)
+        rest = [source for source, reader in detected if not reader]
+        unused = [source for source in rest if not any(reader.uses(source) for reader in readers)]
+        if along and unused:
             raise BadInput(
-                f"{path} {what}. Turnwise reads {', '.join(others)} and {last}, zipped or not. "
+                f"{unused[0].name} is not a format I know, nor a part of the other files' corpus. "
                 "A schema goes after --schema, and entity tables after --tables."
             )
         domains: set[str] = set()
         spoken = False
         for reader, run in groupby((pair for pair in detected if pair[1]), lambda pair: pair[1]):
             assert reader
-            for place, dialog in reader.read([source for source, _ in run], sources):
-                domains.update(schema_guided.services(dialog))
-                spoken = spoken or any(turn.nbest for turn in dialog.turns)
-                yield place, dialog
+            if reader.name not in so_far.formats:
+                so_far.formats.append(reader.name)
+            is_corpus = isinstance(reader, Reader) and reader.bundled
+            for count, arrival in enumerate(_read(reader, [source for source, _ in run], sources, job)):
+                dialog = arrival[1]
+                if is_corpus:
+                    domains.update(schema_guided.services(dialog))
+                for turn in dialog.turns:
+                    if turn.nbest:
+                        spoken = True
+                if not count % _DIALOGS_A_REPORT:
+                    meter.tell("Importing")
+                yield arrival
         if found is None:
             return
-        rest = [source for source, reader in detected if not reader]
         for reader in readers:
             found.implied[reader.name] = reader.implied
             if reader.bundled:
                 found.bundled.append(reader.bundled(list(filter(reader.uses, rest)), domains, found.notes))
         if spoken:
             # Spoken systems share these names, and a native file has no room for their roles.
-            found.implied[_DSTC2.name] = Schema(roles=dstc2.ROLES)
-        if unused := [source.filename for source in rest if not any(reader.uses(source) for reader in readers)]:
-            found.notes.append(f"{path}: no dialogs in {', '.join(unused[:20])}{' and more' if unused[20:] else ''}.")
+            found.implied[DSTC2.name] = Schema(roles=dstc2.ROLES)
+        if names := [source.filename for source in unused]:
+            found.notes.append(f"{path}: no dialogs in {', '.join(names[:20])}{' and more' if names[20:] else ''}.")
 
 
-def _detect(source: Source, *, alone: bool) -> Reader | None:
-    # Some of what corpora keep beside their dialogs is not valid JSON, or is too large or too plentiful to parse.
-    if not alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
-        return None
-    if dstc2.is_log(source):
-        return _DSTC2
-    try:
-        with open_json(source) as stream:
-            opening = stream.peek()
-        if alone:
-            with source.open_text() as text:
-                check_unwrapped(text.read(4096), source.name)
-    except NotUnicode:
-        if source.head().lstrip()[:1] in (b"{", b"["):
-            raise
-        return None
-    if alone and not opening:
-        raise BadInput(f"{source.name} is empty.")
-    return next((reader for reader in READERS if reader.recognises(source)), None)
+def _read(
+    reader: Reader | LogReader, own: Sequence[Source], siblings: Sequence[Source], job: Job
+) -> Iterator[tuple[str, Dialog]]:
+    if isinstance(reader, Reader):
+        return reader.read(own, siblings)
+    return (arrival for source in own for arrival in reader.read(source, job))
 
 
 def drop_labels(dialog: Dialog) -> Dialog:

@@ -8,6 +8,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.sources import NotUnicode, Source
 
 _WINDOWS = [*(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949, 950)), "gb18030"]
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _SAMPLE_BYTES = 64 * 1024
 _SAMPLE_LINES = 400
 # What other alphabets turn into under Windows-1252: long runs outside ASCII, or odd signs within a word.
@@ -24,7 +25,9 @@ def check_encoding(name: str) -> None:
 def encoding_of(source: Source, notes: list[str], given: str | None = None) -> str | None:
     """What to give `Source.open_text`: None for Unicode, and else a Windows code page, with a note."""
     if given:
-        return None if codecs.lookup(given).name == "utf-8" else given
+        return None if codecs.lookup(given).name == "utf-8" or source.head().startswith(_MARKS) else given
+    if source.encoding:
+        return None
     try:
         with source.open_text() as text:
             while text.read(limits.MEGABYTE):

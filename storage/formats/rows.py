@@ -121,48 +121,52 @@ class _Text:
     quoted: bool = True
 
     def rows(self, *, strict: bool = True) -> Iterator[Row]:
+        name, start = self.source.name, 1
+
+        def lines(stream: IO[str]) -> Iterator[str]:
+            for number, line in enumerate(iter(partial(stream.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
+                if number == 1 or len(line) > COLUMNS:
+                    self._check(line, number)
+                if number != start:
+                    yield line
+                # DOS ends a file with Ctrl+Z, and joining files leaves their byte-order marks in the middle.
+                elif line == "\x1a" or (number == 1 and _HINT.match(line)):
+                    yield "\n"
+                else:
+                    yield line.removeprefix("\ufeff")
+
         with self.source.open_text(self.encoding, newline="") as stream:
+            quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
             reader = csv.reader(
-                self._lines(stream),
-                delimiter=self.delimiter,
-                skipinitialspace=self.padded,
-                quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-                strict=strict,
+                lines(stream), delimiter=self.delimiter, skipinitialspace=self.padded, quoting=quoting, strict=strict
             )
-            line = 1
             try:
                 for cells in reader:
                     if "".join(cells).strip():
-                        yield Row(line, cells)
-                    line = reader.line_num + 1
+                        yield Row(start, cells)
+                    start = reader.line_num + 1
             except csv.Error as error:
                 cause = "a quote opens and never closes" if "end of data" in str(error) else error
-                raise _BadQuotes(
-                    f"{self.source.name}, line {line}: not valid CSV: {cause}. Check its quotes."
-                ) from None
+                raise _BadQuotes(f"{name}, line {start}: not valid CSV: {cause}. Check its quotes.") from None
 
-    def _lines(self, stream: IO[str]) -> Iterator[str]:
-        limit, name = limits.DIALOG_CHARACTERS, self.source.name
-        for number, line in enumerate(iter(partial(stream.readline, limit + 1), ""), 1):
-            if len(line) > COLUMNS:
-                if len(line) > limit:
-                    raise BadInput(f"{name}, line {number} is longer than the limit of {limit:,} characters.")
-                if line.count(self.delimiter) > COLUMNS + limits.MESSAGE_CHARACTERS:
-                    raise BadInput(f"{name}, line {number} has more cells than the limit of {COLUMNS:,}.")
-            if number == 1:
-                if control := _CONTROL.search(line):
-                    raise BadInput(f"{name}, line 1: the control character {control[0]!a} has no place in a table.")
-                line = "\n" if _HINT.match(line) else line
-            # Joining files leaves their byte-order marks in the middle, and DOS ends one with Ctrl+Z.
-            yield "" if line == "\x1a" else line.removeprefix("\ufeff")
+    def _check(self, line: str, number: int) -> None:
+        place = f"{self.source.name}, line {number}"
+        if len(line) > limits.DIALOG_CHARACTERS:
+            raise BadInput(f"{place} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters.")
+        # Delimiters within quotes count too, so there is room for two messages of nothing else.
+        if line.count(self.delimiter) > COLUMNS + 2 * limits.MESSAGE_CHARACTERS:
+            raise BadInput(f"{place} has more cells than the limit of {COLUMNS:,}.")
+        if number == 1 and (control := _CONTROL.search(line)):
+            raise BadInput(f"{place}: the control character {control[0]!a} has no place in a table.")
 
-    def fit(self) -> tuple[int, int]:
-        """How many of the first rows split into the same number of cells, and that number."""
+    def fit(self) -> tuple[bool, float, int]:
+        """Whether several of the first rows split into the same number of cells, their share, and that number."""
         try:
             widths = Counter(len(cells) for _, cells in islice(self.rows(strict=False), FIRST_ROWS))
         except BadInput:
-            return 0, 0
-        return max(((rows, width) for width, rows in widths.items() if width > 1), default=(0, 0))
+            return False, 0, 0
+        fits = ((rows > 1, rows / widths.total(), width) for width, rows in widths.items() if width > 1)
+        return max(fits, default=(False, 0, 0))
 
 
 class _BadQuotes(BadInput):
@@ -195,7 +199,7 @@ def _is_unquoted(text: _Text) -> bool:
             pass
     except _BadQuotes:
         plain = _Text(text.source, text.encoding, text.delimiter, quoted=False)
-        width = plain.fit()[1]
+        width = plain.fit()[2]
         rows = (cells for _, cells in plain.rows())
         header = next((cells for cells in rows if len(cells) == width), ['"'])
         return not header[0].startswith('"') and all(len(cells) == width for cells in rows)

@@ -13,7 +13,8 @@ from typing import IO, Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.formats.sources import WORKBOOK_PARTS, Source
+from turnwise.storage.formats.archives import WORKBOOK_PARTS, open_zip
+from turnwise.storage.formats.sources import Source
 
 ROWS = 1_048_576  # as in Excel
 # A sheet is read row by row, but its shared text and the small parts are held whole.
@@ -22,23 +23,28 @@ SHARED_TEXT_BYTES = 192 * limits.MEGABYTE
 PART_BYTES = 16 * limits.MEGABYTE
 PACKING = 100  # real sheets shrink about tenfold
 
+_OLD_OFFICE, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _SAVE_AGAIN = "Save it as .xlsx or CSV"
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 Rows = Callable[[], Iterator[tuple[int, list[str]]]]
 
 
+def is_office(source: Source) -> bool:
+    return source.head().startswith((_OLD_OFFICE, _ZIP))
+
+
 def is_workbook(source: Source) -> bool:
     """Raises for a spreadsheet of a kind that cannot be read, which would otherwise pass for garbage."""
     head = source.head(8)
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
+    if head.startswith(_OLD_OFFICE):
         raise BadInput(f"{source.name} is an old Office file (.xls), or has a password. {_SAVE_AGAIN}, with none.")
-    if not head.startswith(b"PK\x03\x04"):
+    if not head.startswith(_ZIP):
         return False
     try:
-        with _seekable(source) as stream, zipfile.ZipFile(stream) as archive:
+        with _seekable(source) as stream, open_zip(stream, source.name) as archive:
             parts = WORKBOOK_PARTS.intersection(archive.namelist())
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+    except BadInput:
         return False
     if parts and "xl/workbook.xml" not in parts:
         raise BadInput(f"{source.name} is an OpenDocument or binary Excel file. {_SAVE_AGAIN}.")

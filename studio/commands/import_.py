@@ -5,6 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from turnwise.studio.commands import log_flags
+
 HELP = "Add dialogs, a schema or entity tables to a project, creating it if needed."
 
 
@@ -14,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="dialogs in JSON Lines or a corpus's own format: a file, a zip, a tar.gz or a folder",
+        help="logs (CSV, Excel, chat JSON, transcripts), native JSON Lines or a corpus: a file, an archive or a folder",
     )
     parser.add_argument("--labeled", type=int, metavar="N", help="keep only the first N dialogs' labels")
     parser.add_argument("--split", choices=("train", "dev", "test"), help="put all new dialogs in this split")
@@ -25,9 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a JSON file of domains, slots and acts, or a corpus's own schema or ontology",
     )
     parser.add_argument(
-        "--tables", type=Path, metavar="PATH", help="a table of entities (JSON or CSV), or a folder with one per domain"
+        "--tables",
+        type=Path,
+        metavar="PATH",
+        help="a table of entities (JSON, CSV or Excel), or a folder, zip or workbook with one per domain",
     )
     parser.add_argument("--json", action="store_true", help="print the totals as JSON")
+    log_flags.configure(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -39,7 +45,13 @@ def run(args: argparse.Namespace) -> None:
 
     if args.project is None and not Project.exists(Path.cwd()):
         raise BadInput("The current folder is not a Turnwise project. Name one, new or old, with --project DIR.")
-    with tqdm(desc="Importing", unit=" dialogs", disable=None, leave=False, delay=0.5) as bar:
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}"
+    with tqdm(total=1.0, bar_format=shape, disable=None, leave=False, delay=0.5, miniters=0) as bar:
+
+        def draw(stage: str, fraction: float) -> None:
+            bar.set_description_str(stage, refresh=False)
+            bar.update(fraction - bar.n)
+
         report = import_files(
             args.project or Path.cwd(),
             args.files,
@@ -47,7 +59,8 @@ def run(args: argparse.Namespace) -> None:
             split=args.split,
             schema=args.schema,
             tables=args.tables,
-            progress=bar.update,
+            layout=log_flags.layout(args),
+            listener=draw,
         )
     for note in report.notes:
         print(note, file=sys.stderr)

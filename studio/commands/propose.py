@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from turnwise.studio import api
+from turnwise.studio.commands import log_flags
 from turnwise.studio.commands.output import progress, results
 
 HELP = "Print a file's dialogs as JSON Lines, with a proposal on each unlabeled turn."
@@ -13,6 +14,7 @@ MODEL_HELP = "best is what the page shows (the default), vls is q_phi alone, and
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="dialogs, in any format that import reads")
     parser.add_argument("--model", choices=api.PROPOSERS, default="best", help=MODEL_HELP)
+    log_flags.configure(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -21,5 +23,8 @@ def run(args: argparse.Namespace) -> None:
     with results() as out, progress() as show:
         # On a terminal the lines themselves show the progress, and a bar would tear them.
         listener = None if out.isatty() else show
-        for dialog, proposals in api.proposals(args.project, args.file, model=args.model, progress=listener):
+        layout = log_flags.layout(args)
+        for dialog, proposals in api.proposals(
+            args.project, args.file, model=args.model, progress=listener, layout=layout
+        ):
             print(dialog_to_line(dialog, proposals), file=out)

@@ -1,0 +1,172 @@
+"""The readers, and which of them a file is for."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import (
+    convlab,
+    crosswoz,
+    dstc2,
+    multiwoz,
+    multiwoz_files,
+    multiwoz_frames,
+    native,
+    schema_guided,
+    spreadsheet_labels,
+    workbooks,
+)
+from turnwise.storage.formats.jsonstream import check_unwrapped, open_json
+from turnwise.storage.formats.logs import chats, tables, transcripts
+from turnwise.storage.formats.logs.layout import Job
+from turnwise.storage.formats.sources import NotUnicode, Source
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology, Schema
+
+
+@dataclass(frozen=True)
+class Reader:
+    name: str
+    recognises: Callable[[Source], bool]
+    # Given its own files and all those of their archive or folder, yields each dialog with its place.
+    read: Callable[[Sequence[Source], Sequence[Source]], Iterator[tuple[str, Dialog]]]
+    # Describes the slots and acts that labels turn out to use.
+    implied: Schema = Schema()
+    # Whether a file is one that the corpus keeps beside its dialogs, and this reader makes use of.
+    uses: Callable[[Source], bool] = lambda _: False
+    # Given the files that it uses and the domains that the dialogs say they are in, the corpus's schema and tables.
+    bundled: Callable[[Sequence[Source], Collection[str], list[str]], Ontology] | None = None
+    # Whether this is one of Turnwise's own formats, beside which a folder may hold logs.
+    own: bool = False
+
+
+DSTC2 = Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled)
+# Those whose corpus is one object come first, or the others would search all of it for "turns".
+READERS = (
+    Reader(
+        "MultiWOZ 2.0 or 2.1",
+        multiwoz.recognises,
+        multiwoz.read,
+        multiwoz.IMPLIED,
+        multiwoz.uses,
+        multiwoz_files.bundled,
+    ),
+    Reader("CrossWOZ", crosswoz.recognises, crosswoz.read, crosswoz.IMPLIED),
+    DSTC2,
+    Reader(
+        "MultiWOZ 2.2",
+        multiwoz_frames.recognises,
+        multiwoz_frames.read,
+        multiwoz.IMPLIED,
+        multiwoz_frames.uses,
+        multiwoz_frames.bundled,
+    ),
+    Reader(
+        "Schema-Guided",
+        schema_guided.recognises,
+        schema_guided.read,
+        schema_guided.IMPLIED,
+        schema_guided.uses,
+        schema_guided.bundled,
+    ),
+    Reader(
+        "ConvLab's unified format", convlab.recognises, convlab.read, convlab.IMPLIED, convlab.uses, convlab.bundled
+    ),
+    Reader(
+        "native JSON Lines",
+        native.recognises,
+        native.read,
+        own=True,
+    ),
+)
+
+
+@dataclass(frozen=True)
+class LogReader:
+    name: str
+    # The last argument says that nothing else fits: then a near miss is taken, so that reading can say what it lacks.
+    recognises: Callable[[Source, Job, bool], bool]
+    read: Callable[[Source, Job], Iterator[tuple[str, Dialog]]]
+
+
+_CHATS = LogReader("chats in JSON", chats.recognises, chats.read)
+LOG_READERS = (
+    _CHATS,
+    LogReader(
+        "Turnwise's CSV export",
+        lambda source, job, _: not job.layout.columns and spreadsheet_labels.recognises(source),
+        lambda source, job: spreadsheet_labels.read([source], job.notes),
+    ),
+    LogReader("logs in CSV, TSV or Excel", tables.recognises, tables.read),
+    LogReader('"User: …" transcripts', transcripts.recognises, transcripts.read),
+)
+
+
+def detect(sources: Sequence[Source], job: Job, path: Path) -> list[Reader | LogReader | None]:
+    """Each file's reader. It is an error if none has one."""
+    alone = len(sources) == 1
+    readers: list[Reader | LogReader | None] = []
+    for source in sources:
+        try:
+            readers.append(_detect(source, alone=alone))
+        except BadInput:
+            # A transcript may open with "[", and chats may all stand under one key, beyond the limit for a dialog.
+            if not (reader := _detect_log(source, job, lenient=False, quiet=True)):
+                raise
+            readers.append(reader)
+    # What a corpus keeps beside its dialogs may well quote one.
+    if not any(isinstance(reader, Reader) and not reader.own for reader in readers):
+        pairs = zip(sources, readers, strict=True)
+        readers = [reader or _detect_log(source, job, lenient=False, quiet=not alone) for source, reader in pairs]
+    if not any(readers):
+        readers = [_detect_log(source, job, lenient=True, quiet=not alone) for source in sources]
+    if not any(readers):
+        what = "is a folder with no file in a format I know" if path.is_dir() else "is not a format I know"
+        *others, last = [reader.name for reader in LOG_READERS] + [reader.name for reader in READERS]
+        raise BadInput(
+            f"{path} {what}. Turnwise reads {'; '.join(others)}; and {last}, zipped or not. "
+            "A schema goes after --schema, and entity tables after --tables."
+        )
+    return readers
+
+
+def _detect(source: Source, *, alone: bool) -> Reader | None:
+    # Some of what corpora keep beside their dialogs is not valid JSON, or is too large or too plentiful to parse.
+    if not alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
+        return None
+    if dstc2.is_log(source):
+        return DSTC2
+    try:
+        with open_json(source) as stream:
+            opening = stream.peek()
+        if alone:
+            with source.open_text() as text:
+                check_unwrapped(text.read(4096), source.name)
+    except NotUnicode:
+        if source.head().lstrip()[:1] in (b"{", b"["):
+            raise
+        return None
+    if alone and not opening:
+        raise BadInput(f"{source.name} is empty.")
+    return next((reader for reader in READERS if reader.recognises(source)), None)
+
+
+def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogReader | None:
+    """If no reader takes the file, the first one's reason for failing on it is raised, unless `quiet`."""
+    failure = None
+    # Prose with commas passes for a table sooner than a table does for a transcript, so near misses go in reverse.
+    for reader in reversed(LOG_READERS) if lenient else LOG_READERS:
+        try:
+            if reader.recognises(source, job, lenient):
+                return reader
+        except NotUnicode as error:
+            # JSON is tried as Unicode only, and a binary file is simply no format that we know.
+            if reader is not _CHATS and not source.is_binary():
+                failure = failure or error
+        except BadInput as error:
+            if workbooks.is_office(source) or not source.is_binary():
+                failure = failure or error
+    if failure and not quiet:
+        raise failure
+    return None

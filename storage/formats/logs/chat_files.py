@@ -1,0 +1,135 @@
+"""Finding the conversations in a JSON file, however it wraps them, without holding more than one."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, Literal
+
+from turnwise.storage.formats.jsonstream import JsonStream
+from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS, is_log
+from turnwise.storage.formats.logs.sides import plain
+from turnwise.storage.formats.sources import Source
+
+# Where a conversation keeps its messages.
+LISTS = (
+    *("messages", "conversations", "events", "conversation", "turns", "dialog", "dialogue", "chat", "utterances"),
+    *("history", "transcript", "contents", "log"),
+)
+_WORDS = frozenset({"parts", "toolcalls", "functioncall"}).union(*TEXTS[:2], {"value"})
+_KEYS_TRIED = 100
+_EVENT_KEYS = {"timestamp", "text", "name"}
+END = object()
+
+Kind = Literal["chats", "messages", "rows"]
+
+
+def is_event(value: Any) -> bool:
+    return isinstance(value, dict) and isinstance(value.get("event"), str) and bool(value.keys() & _EVENT_KEYS)
+
+
+def is_message(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    keys = set(map(plain, value))
+    return is_event(value) or bool(keys & (SPEAKERS - {"name", "user"}) and keys & _WORDS)
+
+
+def list_key(chat: dict[str, Any]) -> str | None:
+    """The key of a conversation's messages."""
+    for key in LISTS:
+        if isinstance(chat.get(key), list) and chat[key]:
+            return key
+    lists = [key for key, value in chat.items() if isinstance(value, list)]
+    named = (key for key in lists if plain(key) in LISTS)
+    return next((key for key in lists if any(map(is_message, chat[key][:3]))), None) or next(named, None)
+
+
+def kind_of(value: Any) -> Kind | None:
+    """Whether this is a conversation, a message of one, or a row that says which conversation it belongs to."""
+    if isinstance(value, list):
+        return "chats" if any(map(is_message, value[:3])) else None
+    if not isinstance(value, dict):
+        return None
+    if (key := list_key(value)) and (not value[key] or kind_of(value[key])) and not is_message(value):
+        return "chats"
+    has_id = any(plain(key) in rank for key in value for rank in IDS[:-1])
+    if is_event(value):
+        return "rows" if "sender_id" in value else "messages"
+    if is_message(value):
+        return "rows" if has_id else "messages"
+    return "rows" if has_id and is_log(list(value)) else None
+
+
+class _Walk(JsonStream):
+    def items(self) -> Iterator[tuple[str, Any]]:
+        for _ in self._entries("[", "]"):
+            yield self.place, self.value()
+
+    def each_key(self) -> Iterator[str]:
+        """Each key of an object. The caller reads its value."""
+        for _ in self._entries("{", "}"):
+            if self.peek() != '"':
+                raise self._expected("a key in double quotes")
+            key = self.value()
+            self._take(":")
+            yield key
+
+
+class ChatFile:
+    """JSON Lines or arrays of records, an object with such an array, or an object of conversations by id."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._wrapper: str | None = None
+        self._keyed = False
+        with source.open_text() as text:
+            walk = _Walk(text, source.name)
+            self._is_json = walk.peek() in ("{", "[")
+            if walk.peek() == "{":
+                self._find_wrapping(walk)
+
+    def _find_wrapping(self, walk: _Walk) -> None:
+        for index, key in enumerate(walk.each_key()):
+            if walk.peek() != "[":
+                value = walk.value()
+                self._keyed = not index and plain(key) not in ("meta", "metadata") and kind_of(value) == "chats"
+            else:
+                items = walk.items()
+                kind = kind_of(next(items, ("", None))[1])
+                # A conversation's own messages may repeat its id.
+                if kind == "chats" or (kind == "rows" and not index):
+                    self._wrapper = key
+                self._keyed = kind == "messages" and not index and plain(key) not in LISTS
+                if kind:
+                    return
+                for _ in items:
+                    pass
+            if self._keyed or index > _KEYS_TRIED:
+                return
+
+    def first(self) -> Any:
+        if not self._is_json:
+            return None
+        with closing(self.records()) as records:
+            return next(records, ("", "", None))[2]
+
+    def records(self) -> Iterator[tuple[str, str, Any]]:
+        """Each record's place, the key that it stands under if that is its id, and itself. END ends an outer array."""
+        with self.source.open_text() as text:
+            walk = _Walk(text, self.source.name)
+            while opening := walk.peek():
+                if opening == "[":
+                    yield from ((place, "", item) for place, item in walk.items())
+                    yield walk.place, "", END
+                elif opening != "{" or not (self._keyed or self._wrapper):
+                    yield walk.place, "", walk.value()
+                else:
+                    yield from self._within(walk)
+
+    def _within(self, walk: _Walk) -> Iterator[tuple[str, str, Any]]:
+        for key in walk.each_key():
+            if self._keyed:
+                yield walk.place, key, walk.value()
+            elif key == self._wrapper:
+                yield from ((place, "", item) for place, item in walk.items())
+            else:
+                walk.value()

@@ -1,0 +1,241 @@
+"""Chats in JSON: `messages` with roles, `conversations` with from and value, and Rasa's tracker events."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import dropwhile, islice
+from typing import Any
+
+from turnwise.storage import limits
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.jsonstream import at, check_nesting
+from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, kind_of, list_key
+from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
+from turnwise.storage.formats.logs.layout import Job
+from turnwise.storage.formats.logs.sides import (
+    MOST_SPEAKERS,
+    Sides,
+    dialog_of,
+    is_system,
+    note_ignored,
+    plain,
+    turns_of,
+    unknown_speakers,
+)
+from turnwise.storage.formats.logs.tables import TableLog
+from turnwise.storage.formats.rows import Row, Sheet, Table
+from turnwise.storage.formats.shapes import as_object, as_text, wrong
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.records import Dialog
+
+_SPEECH = (None, "text", "input_text", "output_text")
+_CALLS = ("tool_calls", "function_call")
+_RASA_SPEAKERS = ("user", "bot", "agent")
+_RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
+_MOST_MESSAGES = 100 * limits.TURNS
+
+
+def recognises(source: Source, job: Job, lenient: bool) -> bool:
+    first = ChatFile(source).first()
+    return bool(kind_of(first) or (lenient and job.layout.columns and isinstance(first, dict)))
+
+
+def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
+    file = ChatFile(source)
+    kind = kind_of(first := file.first())
+    if kind == "rows" or (kind != "chats" and job.layout.columns):
+        return TableLog(_rasa_table(file) if is_event(first) else _table(file), job).dialogs()
+    return _dialogs(_gathered(file) if kind == "messages" else file.records(), source.name, job)
+
+
+def _gathered(file: ChatFile) -> Iterator[tuple[str, str, Any]]:
+    """Bare messages: each array is a conversation, and so is a whole file of lines."""
+    start, messages = "", []
+    for place, _, record in file.records():
+        if record is not END:
+            start = start if messages else place
+            messages.append(record)
+            if len(messages) > _MOST_MESSAGES:
+                raise BadInput(f"{start}: the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
+        elif messages:
+            yield start, "", messages
+            messages = []
+    if messages:
+        yield start, "", messages
+
+
+def _dialogs(records: Iterator[tuple[str, str, Any]], file: str, job: Job) -> Iterator[tuple[str, Dialog]]:
+    speakers, silent, number = Sides(job), 0, 0
+    ignored: Counter[str] = Counter()
+    unknown: dict[str, str] = {}
+    for line, key, record in records:
+        if record is END:
+            continue
+        number += 1
+        with at(f"{line}, dialog {number}"):
+            name, messages, meta = _chat(record, job)
+            name = name or key
+        place = f"{line}, dialog {repr(name[:60]) if name else number}"
+        with at(place):
+            said = _said(messages, speakers, job)
+            names = [who for who, _, _ in said]
+            # With no other agent, a "system" that answers the user is no prompt.
+            answers = any(map(is_system, dropwhile(is_system, names)))
+            sides = speakers.of(dict.fromkeys(names), system_answers=answers)
+            speakers.record(Counter(names), sides)
+            for who in sides:
+                if not sides[who]:
+                    unknown.setdefault(who, place)
+            # The refusal lists every such speaker, so the reading goes on.
+            if unknown:
+                if len(unknown) > MOST_SPEAKERS or (job.most_rows and number > job.most_rows):
+                    break
+                continue
+            others = []
+            for who, text, rest in said:
+                if rest is not None or sides[who] == "ignore":
+                    others.append(rest if rest is not None else {"role": who, "content": text})
+                ignored[who] += sides[who] == "ignore"
+            if others:
+                meta["other_messages"] = others
+            check_nesting(meta)
+            turns = turns_of((sides[who], text) for who, text, _ in said if sides[who] != "ignore" and text.strip())
+            dialog = dialog_of(name, turns, meta) if turns else None
+        if dialog:
+            yield place, dialog
+        silent += not dialog
+    if unknown:
+        raise unknown_speakers(next(iter(unknown.values())), list(unknown))
+    if silent == number:
+        raise BadInput(f"{file} has no conversation in which either side speaks.")
+    note_ignored(job, file, +ignored, silent)
+
+
+def _chat(record: Any, job: Job) -> tuple[str, list[Any], dict[str, Any]]:
+    """A conversation's id, its messages, and all else as its meta."""
+    if isinstance(record, list):
+        return "", record, {}
+    chat = dict(as_object(record, "a conversation"))
+    if not (key := list_key(chat)):
+        raise BadInput('the conversation has no list of "messages"')
+    messages = chat.pop(key)
+    given = job.layout.columns.get("id")
+    named = given if given in chat else _id_key(tuple(chat))
+    name = as_text(chat.pop(named), f'"{named}"') if named else ""
+    if key == "events":
+        chat = {key: value for key, value in chat.items() if key not in _RASA_STATE}
+    own = chat.pop("meta") if isinstance(chat.get("meta"), dict) else {}
+    return name if name.strip() else "", messages, chat | own
+
+
+@lru_cache(256)
+def _id_key(keys: tuple[str, ...]) -> str | None:
+    ranks = (IDS[0] - {"chat", "conversation", "dialog", "dialogue"}, {"id", "uuid", "senderid"}, *IDS[1:3])
+    return next((key for rank in ranks for key in keys if plain(key) in rank and plain(key)[-2:] == "id"), None)
+
+
+@lru_cache(256)
+def _message_keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> tuple[list[str], str | None]:
+    speakers = sorted((key for key in keys if plain(key) in SPEAKERS), key=lambda key: plain(key) != "role")
+    texts = (key for rank in ({"content"}, TEXTS[0], {"parts"}, *TEXTS[1:]) for key in keys if plain(key) in rank)
+    return [speaker] if speaker and speaker in keys else speakers, text if text in keys else next(texts, None)
+
+
+def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str, str, Any]]:
+    """Each message's speaker and words, and the message itself if it holds more than words."""
+    said: list[tuple[str, str, Any]] = []
+    given = job.layout.columns
+    for number, value in enumerate(messages, 1):
+        try:
+            message = as_object(value, "a message")
+            if "role" not in message and "event" in message:
+                if text := _event_text(message):
+                    said.append((message["event"], text, None))
+                continue
+            speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
+            has_call = any(map(message.get, _CALLS)) or "call_id" in message
+            if not speaker_keys:
+                raise BadInput('it has no "role" or "from". Name the key of its speaker with --speaker-column')
+            if not text_key and not has_call:
+                raise BadInput('it has no "content" or "value". Name the key of its text with --text-column')
+            names = [_speaker(message[key], key) for key in speaker_keys]
+            who = (
+                names[0]
+                if len(names) == 1 or speaker_keys[0] == "role"
+                else next(filter(speakers.knows, names), names[0])
+            )
+            text, has_more = _words(message[text_key]) if text_key else ("", False)
+            who = "tool" if "call_id" in message and "role" not in message else who
+            said.append((who, text, message if has_call or has_more or "tool_call_id" in message else None))
+        except BadInput as error:
+            raise BadInput(f"message {number}: {error}") from None
+    return said
+
+
+def _speaker(value: Any, key: str) -> str:
+    if isinstance(value, dict):
+        value = value.get("role") or value.get("type") or value.get("name")
+    return as_text(value, f'"{key}"').strip()
+
+
+def _words(content: Any) -> tuple[str, bool]:
+    """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
+    if isinstance(content, bool):
+        raise wrong("its content", "text or a list of parts", content)
+    if not isinstance(content, list | dict):
+        return as_text(content, "its content"), False
+    parts = content if isinstance(content, list) else content.get("parts") or [content]
+    texts = []
+    for part in parts if isinstance(parts, list) else [parts]:
+        if isinstance(part, str):
+            texts.append(part)
+        elif isinstance(part, dict) and part.get("type") in _SPEECH and "text" in part and not part.get("thought"):
+            text = part["text"]
+            texts.append(as_text(text.get("value") if isinstance(text, dict) else text, 'a part\'s "text"'))
+    return "\n".join(filter(None, texts)), not isinstance(parts, list) or len(texts) < len(parts)
+
+
+def _event_text(event: dict[str, Any]) -> str:
+    """What a Rasa event says aloud. Actions and slots are the bot's own guesses, and no labels."""
+    text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
+    return "" if text == "/session_start" else text
+
+
+def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    records = (record for _, _, record in file.records() if record is not END)
+    for number, record in enumerate(records, 1):
+        if not isinstance(record, dict):
+            raise wrong(f"{file.source.name}, row {number}: a record", "an object", record)
+        yield number, record
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, dict | list):
+        return _words(value)[0] or (_speaker(value, "a name") if isinstance(value, dict) else "")
+    return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
+
+
+def _table(file: ChatFile) -> Table:
+    headers = list(dict.fromkeys(key for _, record in islice(_flat(file), 200) for key in record))
+
+    def rows() -> Iterator[Row]:
+        for number, record in _flat(file):
+            with at(f"{file.source.name}, row {number}"):
+                cells = [_cell(record.get(key)) for key in headers]
+            yield Row(number, cells)
+
+    return Table(Sheet(file.source.name, rows), Row(0, headers))
+
+
+def _rasa_table(file: ChatFile) -> Table:
+    """Events as a broker streams them, each with its sender."""
+
+    def rows() -> Iterator[Row]:
+        for number, event in _flat(file):
+            with at(f"{file.source.name}, row {number}"):
+                text = _event_text(event)
+                cells = [_cell(event.get(key)) for key in ("sender_id", "timestamp", "event")] if text else []
+            if text:
+                yield Row(number, [*cells, text])
+
+    return Table(Sheet(file.source.name, rows), Row(0, ["conversation", "timestamp", "speaker", "text"]))

@@ -1,0 +1,220 @@
+"""Which of a log's columns holds what."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job
+from turnwise.storage.formats.logs.sides import Sides, plain
+
+
+def _joined(stems: str, endings: str) -> frozenset[str]:
+    """Each stem, alone and with each ending."""
+    return frozenset(map("".join, product(stems.split(), ["", *endings.split()])))
+
+
+_KEY = "id uuid key no nr num number ref sid"
+_WORDS = "text message msg utterance input query said says response reply answer output turn"
+_MESSAGE = ("message", "msg", "utterance", "line", "event")
+
+# The likelier names come first. Two columns of one rank are a tie that only a person can settle.
+IDS = (
+    _joined("conversation conv convo dialog dialogue dial chat gespräch unterhaltung conversación 会话 对话", _KEY),
+    _joined("thread session transcript interaction", _KEY),
+    _joined("ticket case call room", _KEY),
+    frozenset({"id"}),
+)
+SPEAKERS = _joined(
+    "role speaker sender author from participant actor party side who direction source origin sentby "
+    "rolle sprecher absender rôle rol auteur autor remitente 角色 发送者 说话人",
+    "type role name kind",
+) | {"usertype", "userrole", "messagefrom", "messagetype", "messagesender", "type", "user", "username", "name"}
+TEXTS = (
+    _joined("text message msg content body utterance", "text body content") | {"chatmessage", "chattext"},
+    frozenset({"nachricht", "texte", "texto", "mensaje", "mensagem", "messaggio", "bericht", "内容", "消息"}),
+    frozenset({"value", "sentence", "said", "words", "comment", "transcription", "transcript", "line", "messages"}),
+)
+_USERS = "user usr customer client visitor guest caller human"
+_AGENTS = "agent assistant bot operator system sys chatbot ai gpt support"
+_RANKS = {
+    "id": IDS,
+    "text": TEXTS,
+    "user": (
+        _joined(_USERS, _WORDS) - set(_USERS.split()),
+        frozenset(_USERS.split()),
+        frozenset({"question", "query", "prompt", "input", "request"}),
+    ),
+    "agent": (
+        _joined(_AGENTS, _WORDS) - set(_AGENTS.split()),
+        frozenset(_AGENTS.split()) - {"system"},
+        frozenset({"answer", "response", "reply", "output", "completion"}),
+        frozenset({"system"}),
+    ),
+}
+_SEQUENCES = _joined("turn seq sequence", "id index idx no nr num number order") | {
+    stem + ending for stem, ending in product(_MESSAGE, ("index", "idx", "no", "num", "number", "order", "seq"))
+}
+_STAMPS = _joined("timestamp ts datetime created createdat createdon sent sentat zeitstempel 时间", "utc ms") | {
+    stem + ending
+    for stem, ending in product((*_MESSAGE, "sent", "send", "created", "creation"), ("time", "timestamp", "datetime"))
+}
+_DAYS = _joined("date datum fecha messagedate createddate datecreated sentdate datesent 日期", "utc")
+_CLOCKS = _joined("time zeit uhrzeit heure hora when", "utc sent")
+# These may as well number the export's rows or a shop's orders, so they only break ties.
+_COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
+# Columns of yes and no, by the speaker that a yes means.
+YES_MEANS = {
+    **dict.fromkeys(("inbound", "incoming", "isinbound", "isuser", "iscustomer", "fromuser", "fromcustomer"), "user"),
+    **dict.fromkeys(("outbound", "outgoing", "isagent", "isbot", "fromagent", "frombot", "fromme"), "agent"),
+}
+_KNOWN = SPEAKERS.union(*IDS, *TEXTS, *_RANKS["user"], *_RANKS["agent"], _SEQUENCES, _STAMPS, _DAYS, _CLOCKS, YES_MEANS)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Indices. A log has `speaker` and `text`, or else `user` and `agent`."""
+
+    id: int | str  # or NO_COLUMN, or EACH_ROW
+    spoken: tuple[int, int]
+    by_turn: bool
+    # What to sort by, in order of weight. A date and a time may stand in two columns.
+    order: tuple[tuple[int, ...], ...]
+    by_number: bool  # whether the first of those counts turns
+
+
+def known_headers(cells: Sequence[str]) -> int:
+    return len({plain(cell) for cell in cells if len(cell) < 40} & _KNOWN)
+
+
+def is_log(headers: Sequence[str]) -> bool:
+    names = set(map(plain, headers))
+    has = {part: any(names & rank for rank in ranks) for part, ranks in _RANKS.items()}
+    has_speaker = bool(names & (SPEAKERS - {"name", "type", "source", "origin"} | YES_MEANS.keys()))
+    has_id = any(names & rank for rank in IDS[:2])
+    return (has["text"] and (has_speaker or has_id)) or (has["user"] and has["agent"])
+
+
+class Chooser:
+    """Takes the columns that the layout gives, and finds the rest by their names and first rows."""
+
+    def __init__(self, headers: Sequence[str], sample: Sequence[Sequence[str]], place: str, job: Job) -> None:
+        self._headers, self._sample, self._place, self._job = headers, sample, place, job
+        self._names = list(map(plain, headers))
+        self._given = job.layout.columns
+        self._taken: set[int] = set()
+
+    def choose(self) -> Columns:
+        survey = self._job.survey
+        survey.headers += [header for header in self._headers if header and header not in survey.headers]
+        given = {part: self._named(part, name) for part, name in self._given.items() if not self._is_word(part, name)}
+        self._taken.update(given.values())
+        if len(self._taken) < len(given.keys() - {"order"}):
+            raise BadInput(f"{self._place}: one column is given for two things. Give each its own.")
+        by_turn = self._is_by_turn()
+        parts = ("user", "agent") if by_turn else ("speaker", "text")
+        found: dict[str, int | None] = {}
+        for part in (*reversed(parts), "id"):
+            found[part] = given.get(part) if part in self._given else self._find(part)
+            if (index := found[part]) is not None:
+                self._taken.add(index)
+                survey.columns.setdefault(part, self._headers[index])
+        first, second = (found[part] for part in parts)
+        if first is None or second is None:
+            raise self._lacking([part for part in parts if found[part] is None])
+        order = ((given["order"],),) if "order" in given else () if "order" in self._given else self._order()
+        self._taken.update(*order)
+        if order:
+            survey.columns.setdefault("order", " and ".join(self._headers[index] for index in order[0]))
+        by_number = bool(order) and self._names[order[0][0]] in _SEQUENCES
+        name = found["id"]
+        return Columns(self._without_id(by_turn) if name is None else name, (first, second), by_turn, order, by_number)
+
+    def _is_word(self, part: str, name: str) -> bool:
+        words = {"id": (NO_COLUMN, EACH_ROW), "order": (NO_COLUMN,)}
+        return name in words.get(part, ()) and name not in self._headers
+
+    def _named(self, part: str, name: str) -> int:
+        for matches in (
+            [index for index, header in enumerate(self._headers) if header == name.strip()],
+            [index for index, header in enumerate(self._names) if header and header == plain(name)],
+            [index for index in range(len(self._headers)) if name == str(index + 1)],
+        ):
+            if len(matches) > 1:
+                raise BadInput(f"{self._place}: two columns are called {name!r}. Give --{part}-column a number.")
+            if matches:
+                return matches[0]
+        raise BadInput(f"{self._place}: there is no column {name!r} for --{part}-column. {self._listing()}")
+
+    def _among(self, names: frozenset[str]) -> list[int]:
+        return [index for index, name in enumerate(self._names) if name in names and index not in self._taken]
+
+    def _filled(self, names: frozenset[str]) -> list[int]:
+        return [index for index in self._among(names) if any(row[index].strip() for row in self._sample)]
+
+    def _is_by_turn(self) -> bool:
+        if self._given.keys() - {"id", "order"}:
+            return bool(self._given.keys() & {"user", "agent"})
+        users, agents = ([bool(self._among(rank)) for rank in _RANKS[part]] for part in ("user", "agent"))
+        # Beside a column of text, "customer" and "agent" hold people's names.
+        return (users[0] and agents[0]) or (any(users) and any(agents) and not self._among(TEXTS[0]))
+
+    def _find(self, part: str) -> int | None:
+        if part == "speaker":
+            return self._speaker()
+        ranks = _RANKS[part]
+        matches = next(filter(None, map(self._filled, ranks)), None) or next(filter(None, map(self._among, ranks)), [])
+        if len(matches) > 1:
+            names = " or ".join(repr(self._headers[index]) for index in matches)
+            raise BadInput(f"{self._place}: the {part} column could be {names}. Choose with --{part}-column NAME.")
+        return matches[0] if matches else None
+
+    def _speaker(self) -> int | None:
+        """Exports often have both a sender's name and a sender's type, and only the values tell which is which."""
+        sides = Sides(self._job)
+
+        def merit(index: int) -> tuple[int, bool, int]:
+            values = [row[index] for row in self._sample]
+            if self._names[index] in YES_MEANS:
+                return len(values), False, 0
+            known = list(filter(sides.knows, values))
+            return len(known) * min(len(set(map(plain, known))), 2), len(set(values)) > 1, -len(set(values))
+
+        return max(self._among(SPEAKERS.union(YES_MEANS)), key=merit, default=None)
+
+    def _order(self) -> tuple[tuple[int, ...], ...]:
+        def counting(names: frozenset[str]) -> list[int]:
+            cells = {index: [row[index].strip() for row in self._sample] for index in self._filled(names)}
+            return [
+                index for index in cells if all(cell[-1:].isdigit() and len(cell) < 20 for cell in cells[index] if cell)
+            ]
+
+        moment = self._filled(_STAMPS)[:1] or self._filled(_DAYS)[:1] + self._filled(_CLOCKS)[:1]
+        return tuple(tuple(key) for key in (counting(_SEQUENCES)[:1], moment, counting(_COUNTERS)[:1]) if key)
+
+    def _without_id(self, by_turn: bool) -> str:
+        if "id" in self._given:
+            return self._given["id"]
+        others = [index for index, header in enumerate(self._headers) if header and index not in self._taken]
+        if len(self._sample) > 1 and (others or by_turn):
+            raise BadInput(
+                f"{self._place}: no column is named like a conversation's id. {self._listing()} Give --id-column NAME, "
+                f"or --id-column {NO_COLUMN} if it is all one conversation"
+                + (f", or --id-column {EACH_ROW} if each row is one." if by_turn else ".")
+            )
+        self._job.notes.append(f"{self._place}: there is no column of ids, so it was read as one conversation.")
+        return NO_COLUMN
+
+    def _lacking(self, parts: Sequence[str]) -> BadInput:
+        flags = " and ".join(f"--{part}-column NAME" for part in parts)
+        if is_log(self._headers) or self._given:
+            return BadInput(f"{self._place}: I found no {' or '.join(parts)} column. {self._listing()} Give {flags}.")
+        return BadInput(
+            f"{self._place}: this table is not a format I know. {self._listing()} If it is a log, give "
+            "--speaker-column and --text-column for a message a row, or --user-column and --agent-column for a "
+            "turn a row. Entity tables go after --tables."
+        )
+
+    def _listing(self) -> str:
+        names = [repr(header[:40]) for header in self._headers if header]
+        return f"Its columns are {', '.join(names[:30])}{' and more' if names[30:] else ''}."

@@ -1,0 +1,128 @@
+"""Putting a conversation's rows in order by their numbers, dates or times."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from functools import lru_cache
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs.layout import DATES
+
+DAY = 86_400
+
+_NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d{1,30})(?:[.,](\d+))?\.?")
+_GROUPED = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(?:\.\d{3}){2,}")
+_DATE = re.compile(r"(\d{1,4}) ?[./年-] ?(\d{1,2}) ?[./月-] ?(\d{1,4})(?!\d)[日.,T]?\s*(.*)")
+_CLOCK = re.compile(r"(?i)(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+# A cell's value if days come before months, and if they come after. None where it cannot be read that way.
+Moment = tuple[float | None, float | None]
+
+
+class Scale:
+    """The values of one column. They must all be of one kind, and all dates must put the day in the same place."""
+
+    def __init__(self, header: str, dates: str | None) -> None:
+        self._header = header
+        self.kind = ""
+        self.readings = [0, 1] if dates is None else [DATES.index(dates)]
+        self.has_two_readings = False
+
+    def read(self, cell: str) -> Moment | None:
+        if not (cell := cell.strip()):
+            return None
+        try:
+            kind, moment = _moment(cell)
+        except (ValueError, OverflowError):
+            raise self._refusal(cell, "is no number, date or time that I can read") from None
+        if kind != self.kind:
+            if self.kind:
+                raise self._refusal(cell, f"is a {kind}, where the rows above have a {self.kind}")
+            self.kind = kind
+        if moment[0] != moment[1]:
+            self.has_two_readings = True
+            before, self.readings = self.readings, [way for way in self.readings if moment[way] is not None]
+            if not self.readings:
+                raise self._refusal(cell, f"is no date if the column is {DATES[before[0]]}")
+        return moment
+
+    def values(self, moments: Sequence[Moment | None], reading: int) -> list[float]:
+        """One conversation's values. A row with none stays behind the row above it."""
+        given = [None if moment is None else moment[reading] for moment in moments]
+        last = next((value for value in given if value is not None), 0.0)
+        values = [last := last if value is None else value for value in given]
+        if self.kind == "time of day" and max(values) < DAY:
+            # A pause of more than half a day is likelier a conversation that runs past midnight.
+            rising = sorted(values)
+            for earlier, later in zip(rising, rising[1:], strict=False):
+                if later - earlier > DAY / 2 and earlier < DAY / 4 and later > 3 * DAY / 4:
+                    return [value + DAY * (value < later) for value in values]
+        return values
+
+    def _refusal(self, cell: str, cause: str) -> BadInput:
+        return BadInput(
+            f"{cell[:60]!r} in the column {self._header!r} {cause}. Correct it, or give --order-column another "
+            "column, or none to keep the file's order."
+        )
+
+
+def _moment(cell: str) -> tuple[str, Moment]:
+    if len(cell) > 100:
+        raise ValueError(cell)
+    value: float
+    if cell.isdecimal():
+        return "number", (int(cell),) * 2
+    if cell[4:5] == "-":
+        try:
+            return "date", (_seconds(datetime.fromisoformat(cell)),) * 2
+        except ValueError:
+            pass
+    if _GROUPED.fullmatch(cell):
+        value = float(re.sub(r"\D" if cell.count(".") > 1 else r"[^\d.]", "", cell))
+        return "number", (value, value)
+    if number := _NUMBER.fullmatch(cell):
+        value = float(f"{number[1]}.{number[2] or 0}")
+        return "number", (value, value)
+    if dated := _DATE.fullmatch(cell):
+        clock = _clock(dated[4]) if dated[4] else 0
+        one, other = (None if day is None else day + clock for day in _days(*dated.group(1, 2, 3)))
+        if one is None and other is None:
+            raise ValueError(cell)
+        return "date", (one, other)
+    if _CLOCK.fullmatch(cell):
+        return "time of day", (_clock(cell),) * 2
+    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+?\d\d?", cell):
+        return "number", (float(cell.replace(",", ".")),) * 2
+    return "date", (_parsed(cell),) * 2
+
+
+@lru_cache(4096)
+def _days(first: str, second: str, third: str) -> Moment:
+    def midnight(year: str, month: str, day: str) -> float | None:
+        try:
+            return (date(int(year) + 2000 * (len(year) < 3), int(month), int(day)) - _EPOCH.date()).days * DAY
+        except ValueError:
+            return None
+
+    if len(first) > 2:
+        return (midnight(first, second, third),) * 2
+    return midnight(third, second, first), midnight(third, first, second)
+
+
+def _clock(text: str) -> float:
+    if not (clock := _CLOCK.fullmatch(text)):
+        return _parsed(text)
+    hours = int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
+    return 3600 * hours + 60 * int(clock[2]) + float((clock[3] or "0").replace(",", "."))
+
+
+def _parsed(text: str) -> float:
+    """The general parser is some fifty times slower than the forms above."""
+    from dateutil import parser
+
+    return _seconds(parser.parse(text, default=_EPOCH.replace(tzinfo=None), tzinfos=lambda _, offset: offset or 0))
+
+
+def _seconds(moment: datetime) -> float:
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()

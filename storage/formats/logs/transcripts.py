@@ -1,0 +1,264 @@
+"""Plain transcripts: lines such as "User: …" and "Agent: …", for one conversation or many."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from turnwise.storage import limits
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.code_pages import encoding_of
+from turnwise.storage.formats.jsonstream import at
+from turnwise.storage.formats.logs.columns import IDS
+from turnwise.storage.formats.logs.layout import Job, Side
+from turnwise.storage.formats.logs.sides import (
+    MOST_SPEAKERS,
+    Sides,
+    dialog_of,
+    note_ignored,
+    plain,
+    turns_of,
+    unknown_speakers,
+    usual_side,
+)
+from turnwise.storage.formats.sources import Source
+from turnwise.storage.records import Dialog
+
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
+_BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
+_STAMP = rf"{_BRACKETED}|(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}[,T]? ?)?{_CLOCK}"
+_SPOKEN = re.compile(
+    rf"\s{{0,8}}(?:[->•] |\d{{1,4}}[.)] )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?\**"
+    rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?) ?({_BRACKETED})?"
+    r"(?:\*\*)?\s?[:：](?:\*\*(?=\s))?(?!//)\s*"
+)
+_RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
+_HEADING = re.compile(
+    r"(?i)#{1,6} \S.*|[-=*#]{2,} ?[^-=*#\s].* ?[-=*#]{2,}"
+    r"|\[?(?:conversation|dialog|dialogue|chat|session|transcript|call|ticket)"
+    r" ?(?:id|no\.?)?[ :#]{0,3}[\w-]*\d[\w-]*\]?:?"
+)
+_SLASH = re.compile(r" / (?=(\w{1,20}): )")
+_FIELDS = frozenset({"date", "time", "subject", "title", "channel", "topic", "duration", "started"}).union(*IDS)
+_FIRST_LINES = 60
+
+
+class _Line(NamedTuple):
+    number: int
+    whole: str
+    label: str = ""  # the words before a colon
+    text: str = ""
+    is_stamped: bool = False
+
+
+def recognises(source: Source, job: Job, lenient: bool) -> bool:
+    sides = Sides(job)
+    lines = [line for line in islice(_lines(source, encoding_of(source, [])), _FIRST_LINES) if line.whole.strip()]
+    if not lines or lines[0].whole.lstrip().startswith(("{", "[{", "```")):
+        return False
+    labels = Counter(line.label for line in lines if line.label and plain(line.label) not in _FIELDS)
+    if any(sides.knows(line.label) for line in lines[:15] if line.label):
+        return lenient or (labels.total() > 1 and not source.filename.lower().startswith("readme"))
+    by_two = sum(count for _, count in labels.most_common(2))
+    return lenient and len(labels) > 1 and 2 * by_two > len(lines)
+
+
+def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
+    job.survey.open_to.add("blank_lines")
+    lines = partial(_lines, source, encoding_of(source, job.notes))
+    sides, messages = _speakers(lines(), source.name, job)
+    gap = _parting_gap(lines(), sides, source.name, job)
+    silent = 0
+    for block in _blocks(lines(), sides, gap, source.name):
+        said = [(who, "\n".join(parts).strip("\n")) for who, parts in block.messages]
+        if ignored := [{"role": who, "content": text} for who, text in said if sides[who] == "ignore"]:
+            block.meta["other_messages"] = ignored
+        turns = turns_of((sides[who], text) for who, text in said if sides[who] != "ignore" and text.strip())
+        place = f"{source.name}, line {block.start}"
+        silent += not turns
+        if turns:
+            with at(place):
+                dialog = dialog_of(block.id, turns, block.meta)
+            yield place, dialog
+    note_ignored(job, source.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), silent)
+
+
+def _lines(source: Source, encoding: str | None) -> Iterator[_Line]:
+    with source.open_text(encoding) as text:
+        for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
+            if len(whole) > limits.DIALOG_CHARACTERS:
+                raise BadInput(
+                    f"{source.name}, line {number} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters."
+                )
+            whole = whole.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a")
+            for part in _parts(whole) if " / " in whole else (whole,):
+                if spoken := _SPOKEN.match(part):
+                    yield _Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
+                else:
+                    yield _Line(number, part)
+
+
+def _parts(line: str) -> Iterator[str]:
+    """The messages of "User: … / Agent: …"."""
+    start = 0
+    for slash in _SLASH.finditer(line):
+        if usual_side(slash[1]):
+            yield line[start : slash.start()]
+            start = slash.end()
+    yield line[start:]
+
+
+def _speakers(lines: Iterator[_Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
+    """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
+    labels: Counter[str] = Counter()
+    first_lines: dict[str, int] = {}
+    stamped = set()
+    speakers = Sides(job)
+    for line in lines:
+        if line.label and (line.label in labels or len(labels) < MOST_SPEAKERS or speakers.knows(line.label)):
+            labels[line.label] += 1
+            first_lines.setdefault(line.label, line.number)
+            if line.is_stamped:
+                stamped.add(line.label)
+    candidates = [label for label in labels if speakers.knows(label) or not _is_field(label)]
+    named = speakers.of(filter(speakers.knows, candidates))
+    has_both = {"user", "agent"} <= set(named.values())
+    names = [label for label in candidates if label in named or label in stamped or not (has_both or stamped)]
+    sides = speakers.of(candidates if "*" in job.layout.speakers and not stamped else names)
+    words = [label for label in candidates if label not in sides]
+    speakers.record({label: labels[label] for label in candidates}, sides | dict.fromkeys(words, "text"))
+    if unknown := [label for label in sides if not sides[label]]:
+        raise unknown_speakers(f"{name}, line {first_lines[unknown[0]]}", unknown)
+    if words:
+        job.notes.append(
+            f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} were read as text, "
+            f"the first on line {first_lines[words[0]]}. If one is a speaker, give --user NAME or --agent NAME."
+        )
+    return sides, labels
+
+
+def _is_field(label: str) -> bool:
+    return plain(label) in _FIELDS or bool(_HEADING.fullmatch(label))
+
+
+def _is_parting(line: _Line, after_blank: bool) -> bool:
+    """A rule or a heading. Within a message, a heading needs a blank line above it."""
+    if len(line.whole) > 200:
+        return False
+    is_named = bool(line.label) and any(plain(line.label) in rank for rank in IDS)
+    heading = _HEADING.fullmatch(line.whole.strip())
+    return bool(
+        _RULE.fullmatch(line.whole) or (after_blank and (is_named or heading)) or (heading and heading[0][0] in "-=")
+    )
+
+
+class _Opening(NamedTuple):
+    """A message's first line, with the lines between it and the message before."""
+
+    line: _Line | None  # None at the end of the file
+    tail: list[_Line]  # which continue the message before
+    preface: list[_Line]  # from a rule or a heading on
+    blanks: int  # just above it
+
+
+def _openings(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: str) -> Iterator[_Opening]:
+    between: list[_Line] = []
+    size, is_first = 0, True
+    for line in lines:
+        if line.label in sides:
+            yield _opening(line, between, is_first) if between else _Opening(line, [], [], 0)
+            between, size, is_first = [], 0, False
+            continue
+        between.append(line)
+        size += len(line.whole) + 1
+        if size > 2 * limits.MESSAGE_CHARACTERS:
+            raise BadInput(
+                f"{name}, line {between[0].number}: the text from here to the next speaker is longer than a message's "
+                f"limit of {limits.MESSAGE_CHARACTERS:,} characters."
+            )
+    yield _opening(None, between, is_first)
+
+
+def _opening(line: _Line | None, between: list[_Line], is_first: bool) -> _Opening:
+    blanks = next((count for count, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
+    between = between[: len(between) - blanks]
+    cut = 0 if is_first else len(between)
+    # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
+    for index in reversed(range(cut)):
+        each = between[index]
+        if _is_parting(each, index > 0 and not between[index - 1].whole.strip()):
+            cut = index
+        elif each.whole.strip() and not (each.label and _is_field(each.label)):
+            break
+    return _Opening(line, between[:cut], between[cut:], blanks)
+
+
+def _parting_gap(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: str, job: Job) -> int | None:
+    """How many blank lines part two conversations. None if blank lines never do."""
+    if job.layout.blank_lines:
+        return 1 if job.layout.blank_lines == "split" else None
+    gaps: Counter[int] = Counter()
+    run = longest = 1
+    for opening in islice(_openings(lines, sides, name), 1, None):
+        if not opening.line:
+            break
+        if opening.preface:
+            return None
+        gaps[opening.blanks] += 1
+        run = 1 if opening.blanks else run + 1
+        longest = max(longest, run)
+    sizes = sorted(gaps)
+    # The usual spacing parts nothing, and nor does a blank line after each exchange if there are wider gaps too.
+    parting = sizes[2:] if longest == 2 and sizes[2:] else sizes[1:]
+    if not parting:
+        return None
+    if longest <= 2:
+        job.notes.append(
+            f"{name}: blank lines were taken to part conversations. If it is one, give --blank-lines keep."
+        )
+    return parting[0]
+
+
+@dataclass
+class _Block:
+    start: int
+    id: str = ""
+    meta: dict[str, Any] = field(default_factory=dict)
+    messages: list[tuple[str, list[str]]] = field(default_factory=list)
+    size: int = 0
+
+    def take_preface(self, lines: list[_Line]) -> None:
+        titles = []
+        for line in lines:
+            if plain(line.label).endswith("id") and _is_field(line.label) and not self.id:
+                self.id = line.text.strip()
+            elif line.label and line.text.strip() and line.label not in self.meta:
+                self.meta[line.label] = line.text.strip()
+            elif line.whole.strip() and not _RULE.fullmatch(line.whole):
+                titles.append(line.whole.strip(" \t#=*-"))
+        if titles:
+            self.meta["title"] = "\n".join(titles)
+
+
+def _blocks(lines: Iterator[_Line], sides: Mapping[str, Side | None], gap: int | None, name: str) -> Iterator[_Block]:
+    block = None
+    for line, tail, preface, blanks in _openings(lines, sides, name):
+        if block:
+            block.messages[-1][1].extend(each.whole for each in tail)
+            block.size += sum(len(part) + 100 for part in block.messages[-1][1])
+            if block.size > limits.DIALOG_CHARACTERS:
+                raise BadInput(
+                    f"{name}, line {block.start}: this conversation is longer than the limit of {limits.TURNS:,} turns "
+                    f"or {limits.DIALOG_CHARACTERS:,} characters. Part conversations with a blank line or ---."
+                )
+            if not line or preface or (gap and blanks >= gap):
+                yield block
+                block = None
+        if line:
+            if not block:
+                block = _Block(line.number)
+                block.take_preface(preface)
+            block.messages.append((line.label, [line.text]))
