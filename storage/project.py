@@ -20,6 +20,7 @@ class Project:
         self.settings = settings_file.load(self.path / SETTINGS)
         queue = self.settings.queue
         self.store = Store(self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
+        self.store.follow_team_settings(self.settings.team)
 
     @staticmethod
     def exists(path: Path | str) -> bool:

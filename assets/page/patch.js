@@ -43,7 +43,9 @@ export function patch(parent, nodes) {
     }
     const shown = old ?? create(parent, node);
     update(shown, node);
-    if (!old) parent.insertBefore(shown, place);
+    if (old) return;
+    parent.insertBefore(shown, place);
+    if (parent.isConnected) (shown.autofocus ? shown : shown.querySelector?.("[autofocus]"))?.focus();
   });
   while (parent.childNodes.length > nodes.length) parent.lastChild.remove();
 }

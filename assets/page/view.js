@@ -122,6 +122,7 @@ class View {
   #say(message, tone) {
     this.#hasFailed = false;
     this.status.replaceChildren(...(message ? [el("p", { class: `tw-notice tw-${tone}`, dir: "auto" }, message)] : []));
+    if (message) this.status.scrollIntoView({ block: "nearest" });
   }
 }
 
