@@ -4,6 +4,7 @@ import argparse
 import os
 import signal
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from turnwise.storage.errors import BadInput
@@ -29,12 +30,13 @@ def run(args: argparse.Namespace) -> None:
     if not args.host.strip():
         raise BadInput("--host is empty: give an address, such as 127.0.0.1")
 
+    from turnwise.studio.instance import sole_studio
     from turnwise.studio.page.ports import free_port
 
     port = free_port(args.host, args.port)
     is_demo = args.project is None and not Project.exists(Path.cwd())
-    with _open_demo() if is_demo else Project.find(args.project) as project:
-        _serve(project, args, port=port, is_demo=is_demo)
+    with _open_demo() if is_demo else Project.find(args.project) as project, sole_studio(project.path) as announce:
+        _serve(project, args, announce, port=port, is_demo=is_demo)
 
 
 def _open_demo() -> Project:
@@ -43,7 +45,9 @@ def _open_demo() -> Project:
     return open_demo()
 
 
-def _serve(project: Project, args: argparse.Namespace, *, port: int, is_demo: bool) -> None:
+def _serve(
+    project: Project, args: argparse.Namespace, announce: Callable[[str], None], *, port: int, is_demo: bool
+) -> None:
     # Gradio reads this as it is imported.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
@@ -56,10 +60,15 @@ def _serve(project: Project, args: argparse.Namespace, *, port: int, is_demo: bo
         Workbench(project, train=not args.no_train) as workbench,
         serving(project, workbench, host=args.host, port=port, share=args.share, login=login, is_demo=is_demo) as urls,
     ):
+        announce(urls.local)
         lines = [f"{'The demo (synthetic, model-labelled)' if is_demo else 'Project'}: {project.path}"]
-        if login and login.generated:
+        if project.store.has_accounts():
+            lines += ["Log in to your account. 'turnwise users' lists them, and can set a new password."]
+            if login and not login.generated:
+                lines += [f"{PASSWORD_VARIABLE} is not used, because this project has accounts."]
+        elif login and login.generated:
             lines += [f"Log in with your name and this password: {login.password}"]
-            lines += [f"(Set {PASSWORD_VARIABLE} to choose your own.)"]
+            lines += [f"(Set {PASSWORD_VARIABLE} to choose your own, or add accounts in the People tab.)"]
         elif login:
             lines += [f"Log in with your name and the password in {PASSWORD_VARIABLE}."]
         if args.share and not urls.public:

@@ -6,13 +6,12 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import anyio.from_thread
 import gradio as gr
 
+from turnwise.storage.accounts import is_name
 from turnwise.storage.errors import TurnwiseError
 
 PASSWORD_VARIABLE = "TURNWISE_PASSWORD"
-LONGEST_NAME = 64
 ADMINS_ONLY = "Only an admin can do that."
 
 
@@ -22,14 +21,14 @@ class NotAllowed(TurnwiseError):
 
 @dataclass(frozen=True)
 class Login:
-    """One password for the team. The name given with it signs that person's labels."""
+    """One password for a team with no accounts. The name given with it signs that person's labels."""
 
     password: str = field(repr=False)
     generated: bool
 
     def admits(self, name: str, password: str) -> bool:
-        is_name = 0 < len(name) <= LONGEST_NAME and name.isprintable()
-        return secrets.compare_digest(password.encode(), self.password.encode()) and is_name
+        given, right = (text.encode(errors="surrogatepass") for text in (password, self.password))
+        return secrets.compare_digest(given, right) and is_name(name)
 
 
 def is_loopback(host: str) -> bool:
@@ -50,12 +49,11 @@ def login_for(host: str, *, share: bool, environment: Mapping[str, str]) -> Logi
 
 
 def annotator(request: gr.Request) -> str:
-    """The name of the login behind a server function's request, or with no login, of whoever runs the studio."""
-    # A server function's request has no `username`, so this asks an internal of the pinned Gradio.
-    return anyio.from_thread.run(request.app.get_current_user, request) or _local_user()
+    """The name of the login behind a request, or with no login, of whoever runs the studio."""
+    return str(request.state.visitor.name)
 
 
-def _local_user() -> str:
+def local_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

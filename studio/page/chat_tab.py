@@ -20,6 +20,7 @@ from turnwise.studio.page.talk import Talks
 from turnwise.studio.page.wire import Json
 
 TITLE = "Chat"
+ROLE = "annotator"
 
 LONGEST_MESSAGE = 2000
 # A poll holds one of the server's threads, so it gives up after this long, and the browser asks again.

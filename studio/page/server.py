@@ -9,18 +9,19 @@ from pathlib import Path
 
 import gradio as gr
 from starlette.middleware import Middleware
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
-from turnwise.studio.page import static
+from turnwise.studio.page import logins, static
 from turnwise.studio.page.access import Login
 from turnwise.studio.page.app import build_page
 from turnwise.studio.page.context import Studio
+from turnwise.studio.page.door import Door
+from turnwise.studio.page.gate import Gate
+from turnwise.studio.page.grants import Grants
 
 LARGEST_UPLOAD = "2gb"
-LOGIN_MESSAGE = "Turnwise: enter your own name, which signs your labels, and the studio's password."
 SCRATCH_VARIABLE = "GRADIO_TEMP_DIR"
 
 
@@ -35,20 +36,19 @@ def serving(
     project: Project, workbench: Workbench, *, host: str, port: int, share: bool, login: Login | None, is_demo: bool
 ) -> Iterator[Addresses]:
     host = f"[{host.strip('[]')}]" if ":" in host else host
-    # With no login, a site that points its own name at this machine must not get to read the page.
-    guards = [] if login else [Middleware(TrustedHostMiddleware, allowed_hosts=["localhost", "127.0.0.1", host])]
+    door, grants = Door(project.store, login), Grants()
     with _private_scratch() as scratch:
-        page = build_page(Studio(project, workbench, scratch), is_demo=is_demo)
+        page = build_page(Studio(project, workbench, scratch), is_demo=is_demo, grants=grants)
+        gate = Middleware(Gate, door=door, grants=grants, scratch=scratch)
         try:
             _, local, public = page.launch(
                 server_name=host,
                 server_port=port,
                 share=share,
-                auth=login.admits if login else None,
-                auth_message=LOGIN_MESSAGE,
+                auth=None if door.way() == "open" else door.admits,
                 blocked_paths=_private_paths(project, scratch),
                 max_file_size=LARGEST_UPLOAD,
-                app_kwargs={"routes": [static.route()], "middleware": guards},
+                app_kwargs={"routes": [static.route(), *logins.routes(door)], "middleware": [gate]},
                 theme=_theme(),
                 css_paths=static.STYLES,
                 favicon_path=static.ICON,
@@ -62,6 +62,8 @@ def serving(
             )
         except OSError as error:
             raise TurnwiseError(f"cannot listen on {host}, port {port}: choose another port with --port") from error
+        # The tunnel stays open. While this is set, Gradio's page loads its scripts from an outside host.
+        page.share = False
         try:
             yield Addresses(local, public)
         finally:

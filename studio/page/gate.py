@@ -1,0 +1,156 @@
+"""Every request passes here before Gradio sees it. Without a login, or an admin's role, only what is listed goes on."""
+
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from turnwise.storage.errors import TurnwiseError
+from turnwise.studio.page import static
+from turnwise.studio.page.access import ADMINS_ONLY, is_loopback
+from turnwise.studio.page.door import Door
+from turnwise.studio.page.grants import Grants
+from turnwise.studio.page.logins import login_page, refusal, token_of
+
+API = "/gradio_api"
+# Scripts, styles and the way in: nothing of the project's.
+PUBLIC = {"/login", "/logout", "/theme.css", "/favicon.ico", "/manifest.json", f"{API}/startup-events"}
+PUBLIC_FOLDERS = ("/assets/", "/static/", "/svelte/", f"/{static.ADDRESS}/")
+FOR_ANNOTATORS = {"/me", "/password", f"{API}/login_check", f"{API}/queue/data"}
+# These describe the page, with its controls' first values.
+DESCRIPTIONS = {"/", "/config", "/config/", f"{API}/info", f"{API}/info/"}
+SERVER_FUNCTIONS = {f"{API}/component_server", f"{API}/component_server/"}
+EVENTS = {f"{API}/run/predict", f"{API}/queue/join"}
+FILES = (f"{API}/file=", f"{API}/file/")
+
+ANNOTATORS_PAGE = "annotator"
+LARGEST_CALL = 64 << 20
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, *, door: Door, grants: Grants, scratch: Path) -> None:
+        self._app, self._door, self._grants, self._scratch = app, door, grants, scratch
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        if scope["type"] != "http":
+            return await send({"type": "websocket.close"})
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                # Another site must not frame the page to steal clicks.
+                headers["X-Frame-Options"] = "SAMEORIGIN"
+                if not _path(scope).startswith(PUBLIC_FOLDERS):
+                    # Nor may a cache show one person's page to the next.
+                    headers["Cache-Control"] = "no-store"
+            await send(message)
+
+        try:
+            answerer = await self._answerer(Request(scope, receive))
+        except TurnwiseError as error:
+            answerer = refusal(503, str(error))
+        except ClientDisconnect:
+            return None
+        return await answerer(scope, receive, send_guarded)
+
+    async def _answerer(self, request: Request) -> ASGIApp:
+        """Gradio, or a refusal."""
+        path = _path(request.scope)
+        if _is_from_another_site(request):
+            return refusal(403, "Another site's page may not call the studio.")
+        if path in PUBLIC or path.startswith(PUBLIC_FOLDERS):
+            return self._app
+        visitor = self._door.visitor(token_of(request))
+        if visitor is None:
+            return login_page(self._door.way()) if path == "/" else refusal(401, "Log in first.")
+        if visitor.way == "open" and not is_loopback(_parts(f"//{request.headers.get('host', '')}")[0]):
+            # A site that points its own name at this machine must not get to read the page.
+            return refusal(400, "With no login, the studio answers only to localhost.")
+        request.state.visitor = visitor
+        if visitor.role != "admin":
+            return await self._for_annotator(request, path)
+        # Gradio would also serve its own caches, and fetch a web address on the caller's behalf.
+        if path.startswith(FILES) and not self._is_scratch(path[len(FILES[0]) :]):
+            return refusal(403, "Only uploads and exports are served.")
+        return self._app
+
+    async def _for_annotator(self, request: Request, path: str) -> ASGIApp:
+        if path in FOR_ANNOTATORS or path.startswith(f"{API}/heartbeat/"):
+            return self._app
+        if path in DESCRIPTIONS:
+            # Gradio can describe one page of several, so the annotators' tabs are listed as such a page.
+            config = request.app.get_blocks().config
+            config["page"][ANNOTATORS_PAGE] = self._grants.page_in(config)
+            request.scope["query_string"] = f"page={ANNOTATORS_PAGE}".encode()
+            return self._app
+        is_json = request.headers.get("content-type", "").startswith("application/json")
+        if not is_json or path not in SERVER_FUNCTIONS | EVENTS:
+            return refusal(403, ADMINS_ONLY)
+        body = await _body(request)
+        if body is None:
+            return refusal(413, "The request is too large.")
+        if path in EVENTS:
+            return self._replaying(body) if self._grants.allow_event(body) else refusal(403, ADMINS_ONLY)
+        # A script sees only the answers of server functions that succeed, so this is worded as calls.py would word it.
+        refused: Response = JSONResponse({"ok": False, "message": ADMINS_ONLY})
+        return self._replaying(body) if self._grants.allow_server_function(body) else refused
+
+    def _replaying(self, body: bytes) -> ASGIApp:
+        """Gradio, given a body that has been read already."""
+        unread = [{"type": "http.request", "body": body}]
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            async def again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            await self._app(scope, again, send)
+
+        return app
+
+    def _is_scratch(self, name: str) -> bool:
+        try:
+            return Path(name).is_absolute() and Path(name).resolve().is_relative_to(self._scratch)
+        except (OSError, ValueError):
+            return False
+
+
+async def _body(request: Request) -> bytes | None:
+    """None if it is too large."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > LARGEST_CALL:
+            return None
+    return bytes(body)
+
+
+def _path(scope: Scope) -> str:
+    """As the router will see it, also behind a proxy that serves the studio in a folder."""
+    path, root = scope["path"], scope.get("root_path", "")
+    return str(path.removeprefix(root) if path.startswith(f"{root}/") else path)
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """Following a link to the page is fine. Browsers send Sec-Fetch-Site only over TLS or to loopback."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        is_link = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
+        return site not in ("same-origin", "none") and not is_link
+    if origin := headers.get("origin"):
+        host = headers.get("x-forwarded-host", headers.get("host", "")).split(",")[0].strip()
+        return _parts(origin)[1] != host.lower()
+    return False
+
+
+def _parts(address: str) -> tuple[str, str]:
+    """Its host, without and with the port."""
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return "", ""
+    return parts.hostname or "", parts.netloc.lower()
