@@ -27,7 +27,10 @@ def test_a_command_and_exactly_its_flags_are_in_the_manual_and_have_help(name):
     assert parser.description
     assert all(action.help for action in parser._actions)
     flags = {flag for action in parser._actions for flag in action.option_strings} - {"-h", "--help", "--project"}
-    assert set(re.findall(r"^\| `(--[a-z-]+)", section("commands.md", name), re.MULTILINE)) == flags
+    text = section("commands.md", name)
+    if "#flags-for-raw-logs" in text:
+        text += section("commands.md", "Flags for raw logs")
+    assert set(re.findall(r"^\| `(--[a-z-]+)", text, re.MULTILINE)) == flags
 
 
 def test_the_manual_has_exactly_the_settings_with_their_defaults():
@@ -39,3 +42,13 @@ def test_the_manual_has_exactly_the_settings_with_their_defaults():
 def test_the_manual_has_the_whole_python_api():
     text = section("commands.md", "Python API")
     assert [name for name in turnwise.__all__ if f"`{name}" not in text] == []
+
+
+@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_every_link_within_the_manual_leads_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], file
