@@ -1,29 +1,12 @@
 // Draws the dialog: each side's words, and beside them the chips that label them.
 
+import { digitOf } from "./chips.js";
 import { classes, el, percent } from "./dom.js";
-import { isDoubtful, slotKey, trace } from "./labels.js";
+import { isDoubtful } from "./labels.js";
+import { marked, places } from "./marks.js";
 
-/** For each turn, its chips in the order in which the cursor visits them: {kind, item, before}. */
-export function chipsOf(turns, showState) {
-  return trace(turns).map(({ before, after, changes }, index) => {
-    const changed = new Set(changes.map(slotKey));
-    const carried = showState ? [...after.values()].filter((item) => !changed.has(slotKey(item))) : [];
-    const chip = (kind) => (item) => ({ kind, item, before: before.get(slotKey(item))?.value });
-    return [...changes.map(chip("change")), ...carried.map(chip("carried")), ...turns[index].acts.map(chip("act"))];
-  });
-}
-
-/** `text` with the places where it spells one of `values` marked. */
-function marked(text, values) {
-  if (!values.length) return [text];
-  const escaped = values.toSorted((a, b) => b.length - a.length).map((v) => v.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&"));
-  // Only cased letters and digits continue a word, so that a value is also found in text with no spaces.
-  const pattern = new RegExp(`(?<![\\p{LC}\\d])(${escaped.join("|")})(?![\\p{LC}\\d])`, "iu");
-  return text.split(pattern).map((piece, index) => (index % 2 ? el("mark", {}, piece) : piece));
-}
-
-function bubble(side, text, values) {
-  const words = text ? marked(text, values) : [el("i", {}, "says nothing")];
+function bubble(side, text, values, spellings) {
+  const words = text ? marked(text, values, spellings) : [el("i", {}, "says nothing")];
   return el(
     "div",
     { class: `tw-says tw-${side}` },
@@ -32,60 +15,111 @@ function bubble(side, text, values) {
   );
 }
 
-function chipNode({ kind, item, before }, isCurrent, on) {
-  const isAct = kind === "act";
-  const isWithdrawn = !isAct && !item.value;
+/** Each name is isolated, so that one in a right-to-left script does not reorder its neighbours. */
+function wording({ kind, item, before }) {
+  const [domain, slot] = [item.domain, item.slot].map((name) => name && el("bdi", {}, name));
+  const value = (tag, text) => el(tag, { dir: "auto" }, text);
+  const words =
+    kind === "act"
+      ? [domain, value("b", item.act), slot, item.value && "=", item.value && value("bdi", item.value)]
+      : [domain, slot, ...(item.value ? [value("b", item.value)] : [value("s", before), "withdrawn"])];
+  return words.filter(Boolean).flatMap((word) => [word, " "]);
+}
+
+function digitNode({ number }) {
+  const digit = number && digitOf(number);
+  return digit && el("kbd", { class: "tw-digit" }, digit);
+}
+
+function chipNode(chip, isCurrent, on) {
+  const { kind, item } = chip;
   const doubt = isDoubtful(item);
-  const words = isAct
-    ? [el("span", {}, item.domain), el("b", {}, item.act), item.slot && el("span", {}, item.slot)]
-    : [el("span", {}, `${item.domain} ${item.slot}`), isWithdrawn ? el("s", {}, before) : el("b", {}, item.value)];
-  const aside = isWithdrawn ? "withdrawn" : isAct && item.value && `= ${item.value}`;
-  const body = [...words, aside && el("span", {}, aside)].filter(Boolean).flatMap((word) => [word, " "]);
   const remove = kind === "carried" ? "Withdraw" : "Delete";
   return el(
     "span",
     { class: classes("tw-chip", `tw-${kind}`, doubt && "tw-doubt", item.mine && "tw-mine"), "aria-current": isCurrent },
+    digitNode(chip),
     el(
       "button",
       { class: "tw-chip-body", tabindex: -1, title: item.mine ? "Set by you" : "Change", click: on("change") },
-      body,
+      wording(chip),
       doubt && el("em", { title: "The model is unsure" }, `? ${percent(item.p)}`),
     ),
     el("button", { class: "tw-chip-remove", tabindex: -1, title: remove, "aria-label": remove, click: on("delete") }),
   );
 }
 
-function turnNode(words, chips, index, cursor, run) {
-  const on = (chip) => (command) => () => run(command, { turn: index, chip });
-  const isCurrent = cursor.turn === index;
-  const cell = (name, command, label, belongs) =>
-    el(
-      "div",
-      { class: `tw-chips tw-${name}` },
-      chips.map((chip, at) => belongs(chip) && chipNode(chip, isCurrent && cursor.chip === at, on(at))),
-      el("button", { class: "tw-add", tabindex: -1, "data-adds": command, click: on(0)(command) }, label),
-    );
-  const values = chips.filter(({ kind, item }) => kind === "change" && item.value).map(({ item }) => item.value);
+function offerNode(chip, take) {
   return el(
-    "li",
-    { class: "tw-turn", "aria-current": isCurrent },
-    el("span", { class: "tw-number" }, String(index + 1)),
-    bubble("user", words.user, values),
-    cell("state", "addValue", "+ value", ({ kind }) => kind !== "act"),
-    bubble("system", words.system, values),
-    cell("acts", "addAct", "+ act", ({ kind }) => kind === "act"),
+    "button",
+    {
+      class: classes("tw-offer", `tw-offer-${chip.kind}`),
+      tabindex: -1,
+      title: "Not in the labels. Add it",
+      click: take,
+    },
+    digitNode(chip),
+    el("span", {}, wording(chip)),
+    chip.item.p != null && el("small", {}, percent(chip.item.p)),
   );
 }
 
-/** Redraws only the turns that differ, so that a click or a selection elsewhere survives a refresh of proposals. */
+function cell(name, chips, index, current, run) {
+  const [command, label] = name === "acts" ? ["addAct", "+ act"] : ["addValue", "+ value"];
+  const on = (chip) => (command) => () => run(command, { turn: index, chip });
+  const node = (chip) =>
+    chip.isOffer
+      ? offerNode(chip, () => run("toggle", undefined, chip.number))
+      : chipNode(chip, chip === current, on(chip));
+  return el(
+    "div",
+    { class: `tw-chips tw-${name}` },
+    chips.map(node),
+    el("button", { class: "tw-add", tabindex: -1, "data-adds": command, click: on()(command) }, label),
+  );
+}
+
+function emptyRow(index, run) {
+  const click = ({ target }) =>
+    target.isConnected && !target.closest("button, .tw-bubble") && run("point", { turn: index });
+  const parts = Array.from({ length: 4 }, () => el("div"));
+  return el("li", { class: "tw-turn", click }, el("span", { class: "tw-number" }, String(index + 1)), parts);
+}
+
+/** Redraws only the parts that differ, so that a click or a selection survives a refresh of proposals. */
+function redraw(old, look, make) {
+  const key = JSON.stringify(look);
+  if (old.look !== key) old.replaceWith(Object.assign(make(), { look: key }));
+}
+
+const valuesOf = (chips = [], kind) =>
+  chips.filter((chip) => chip.kind === kind && !chip.isOffer && chip.item.value).map(({ item }) => item.value);
+
+/** `chips` are each turn's, and `cursor` is {turn, chip}. */
 export function drawConversation(list, sheet, chips, cursor, run) {
-  while (list.children.length > chips.length) list.lastChild.remove();
   chips.forEach((own, index) => {
-    const look = JSON.stringify([sheet.digest, own, cursor.turn === index && cursor.chip]);
-    const old = list.children[index];
-    if (old?.look === look) return;
-    const node = Object.assign(turnNode(sheet.turns[index], own, index, cursor, run), { look });
-    if (old) old.replaceWith(node);
-    else list.append(node);
+    const row = list.children[index] ?? list.appendChild(emptyRow(index, run));
+    const [, userPart, statePart, systemPart, actsPart] = row.children;
+    const { user, system, spellings } = sheet.turns[index];
+    const [values, later] = [own, chips[index + 1]].map((each) => valuesOf(each, "change"));
+    const told = [...values, ...valuesOf(own, "act")];
+    redraw(userPart, values, () => bubble("user", user, values, spellings));
+    redraw(systemPart, [told, later], () => {
+      // A value that the next message does not say may be one that it takes up from this answer.
+      const next = sheet.turns[index + 1];
+      const takenUp = later.filter((value) => !places(next.user, value, next.spellings).length);
+      return bubble("system", system, [...told, ...takenUp], spellings);
+    });
+    for (const [name, part] of Object.entries({ state: statePart, acts: actsPart })) {
+      const shown = own.filter(({ kind }) => (kind === "act") === (name === "acts"));
+      redraw(part, [shown, shown.indexOf(cursor.chip)], () => cell(name, shown, index, cursor.chip, run));
+    }
+    if (index === cursor.turn) row.setAttribute("aria-current", "true");
+    else row.removeAttribute("aria-current");
   });
+  for (const mark of list.querySelectorAll(".tw-source")) mark.classList.remove("tw-source");
+  const near = [list.children[cursor.turn - 1]?.querySelector(".tw-system"), list.children[cursor.turn]];
+  for (const mark of near.flatMap((part) => [...(part?.querySelectorAll("mark") ?? [])])) {
+    mark.classList.toggle("tw-source", mark.dataset.value === cursor.chip?.item.value);
+  }
 }

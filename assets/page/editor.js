@@ -1,9 +1,11 @@
 // Editing the open dialog: the cursor, the commands that act on it, and the picker. session.js opens and saves.
 
-import { chipsOf, drawConversation } from "./conversation.js";
-import { isDoubtful, setAct, setValue, slotKey, trace } from "./labels.js";
+import { chipKey, chipsOf, Numbering } from "./chips.js";
+import { drawConversation } from "./conversation.js";
+import { accept, isDoubtful, labels, setAct, setValue, slotKey, trace } from "./labels.js";
 import { Picker } from "./picker.js";
 import * as prompts from "./prompts.js";
+import { sceneOf } from "./scene.js";
 
 const clamp = (index, length) => Math.max(0, Math.min(index, length - 1));
 
@@ -11,111 +13,177 @@ export class Editor {
   work = null;
   showsState = false;
   #cursor = { turn: 0, chip: 0 };
+  // For each turn, the chips that the cursor visits; and the current turn's, offers included.
   #chips = [];
+  #numbered = [];
+  #numbering = new Numbering();
 
-  /** `run(command, at)` is called for clicks, and `onEdit(index)` after the person has edited that turn. */
+  /** `run(command, at, argument)` is called for clicks, and `onEdit(index)` after the person has edited that turn. */
   constructor(root, vocabulary, { run, onEdit }) {
     this.list = root.querySelector(".tw-turns");
     this.picker = new Picker(root, () => root.focus({ preventScroll: true }));
     Object.assign(this, { vocabulary, run, onEdit });
+    this.list.addEventListener("mouseup", ({ button }) => button === 0 && this.#selection && run("addValue"));
   }
 
   commands = {
-    up: () => this.moveTo({ turn: this.#cursor.turn - 1, chip: 0 }),
-    down: () => this.moveTo({ turn: this.#cursor.turn + 1, chip: 0 }),
+    up: () => this.moveTo({ turn: this.turn - 1 }),
+    down: () => this.moveTo({ turn: this.turn + 1 }),
+    first: () => this.moveTo({ turn: 0 }),
+    last: () => this.moveTo({ turn: Infinity }),
+    pageUp: () => this.moveTo({ turn: this.turn - 5 }),
+    pageDown: () => this.moveTo({ turn: this.turn + 5 }),
     left: () => this.#step(-1),
     right: () => this.#step(1),
-    nextDoubt: () => this.#step(1, ({ item }) => isDoubtful(item), { wrap: true }),
-    addValue: () => this.#ask("[data-adds=addValue]", prompts.addValue(this.#cursor.turn, this.#context, this.#edit)),
-    addAct: () =>
-      this.#ask("[data-adds=addAct]", prompts.chooseAct(this.#cursor.turn, null, this.#context, this.#edit)),
+    nextDoubt: () => this.#toDoubt(1),
+    previousDoubt: () => this.#toDoubt(-1),
+    accept: () => this.#accept(),
+    toggle: (number) => this.#toggle(this.#numbered.find((chip) => chip.number === number)),
+    addValue: () => this.#addValue(),
+    addAct: () => this.#ask("[data-adds=addAct]", prompts.chooseAct(this.turn, null, this.#scene, this.#edit)),
     change: () => this.#change(),
-    delete: () => this.#delete(),
+    delete: () => this.#toggle(this.#chip),
     withdraw: () => this.#withdraw(),
-    undo: () => this.work.undo(),
-    redo: () => this.work.redo(),
+    undo: () => this.#showUndone(this.work.undo()),
+    redo: () => this.#showUndone(this.work.redo()),
     toggleState: () => (this.showsState = !this.showsState),
   };
+
+  get turn() {
+    return this.#cursor.turn;
+  }
+
+  get doubts() {
+    return this.#chips.flat().filter(({ item }) => isDoubtful(item)).length;
+  }
 
   open(work) {
     this.picker.close();
     this.work = work;
     this.#cursor = { turn: 0, chip: 0 };
-    this.list.replaceChildren();
+    this.#numbering = new Numbering();
     this.list.scrollTop = 0;
+    this.list.replaceChildren();
     this.draw();
   }
 
-  draw() {
+  /** `wanted` is a chip that the cursor should go to, if its turn still has it. */
+  draw(wanted) {
     if (!this.work) return;
-    this.#chips = chipsOf(this.work.turns, this.showsState);
-    const turn = clamp(this.#cursor.turn, this.#chips.length);
-    this.#cursor = { turn, chip: clamp(this.#cursor.chip, this.#chips[turn].length) };
-    drawConversation(this.list, this.work.sheet, this.#chips, this.#cursor, this.run);
+    const turn = clamp(this.turn, this.work.turns.length);
+    const all = chipsOf(this.work.turns, this.showsState, turn, this.#numbering);
+    this.#numbered = all[turn];
+    this.#chips = all.with(
+      turn,
+      all[turn].filter(({ isOffer }) => !isOffer),
+    );
+    const found = wanted ? this.#chips[turn].findIndex((chip) => chipKey(chip) === chipKey(wanted)) : -1;
+    this.#cursor = { turn, chip: found < 0 ? clamp(this.#cursor.chip, this.#chips[turn].length) : found };
+    drawConversation(this.list, this.work.sheet, all, { turn, chip: this.#chip }, this.run);
   }
 
-  moveTo(cursor) {
-    this.#cursor = cursor;
-    this.draw();
+  /** Go to a turn, and to one of its chips or else its first. */
+  moveTo({ turn, chip }) {
+    this.#cursor = { turn, chip: 0 };
+    this.draw(chip);
     this.revealCursor();
   }
 
   revealCursor() {
-    this.list.children[this.#cursor.turn].scrollIntoView({ block: "nearest" });
+    this.list.children[this.turn].scrollIntoView({ block: "nearest" });
   }
 
   get #chip() {
-    return this.#chips[this.#cursor.turn][this.#cursor.chip];
+    return this.#chips[this.turn][this.#cursor.chip];
   }
 
-  get #context() {
-    const { turn } = this.#cursor;
-    const { user, system } = this.work.sheet.turns[turn];
-    const text = [this.work.sheet.turns[turn - 1]?.system, user, system].join("\n");
-    return { vocabulary: this.vocabulary, text, alternatives: this.work.turns[turn].proposal?.alternatives ?? [] };
+  get #scene() {
+    this.vocabulary.addLabels(labels(this.work.turns));
+    return sceneOf(this.work, this.turn, this.vocabulary);
+  }
+
+  /** The words that are selected within one message, or null. */
+  get #selection() {
+    const selection = getSelection();
+    if (selection.isCollapsed) return null;
+    const range = selection.getRangeAt(0).cloneRange();
+    const bubble = range.startContainer.parentElement?.closest(".tw-bubble");
+    if (!bubble || !this.list.contains(bubble) || bubble.querySelector("i")) return null;
+    if (!bubble.contains(range.endContainer)) {
+      // A triple click, or a drag past the end, reaches into what follows. Another message means something to copy.
+      if (range.cloneContents().querySelectorAll(".tw-bubble").length > 1) return null;
+      range.setEnd(bubble, bubble.childNodes.length);
+    }
+    const text = range.toString().trim();
+    const turn = [...this.list.children].indexOf(bubble.closest(".tw-turn"));
+    return text ? { text, turn, bubble, isAnswer: Boolean(bubble.closest(".tw-system")) } : null;
   }
 
   #edit = (change) => {
-    this.work.edit(change);
-    this.onEdit(this.#cursor.turn);
+    const had = new Set(this.#chips[this.turn].map(chipKey));
+    this.work.edit(change, this.turn);
+    this.draw();
+    const added = this.#chips[this.turn].find((chip) => chip.kind !== "carried" && !had.has(chipKey(chip)));
+    if (added) this.draw(added);
+    this.onEdit(this.turn);
   };
 
+  #showUndone(turn) {
+    if (turn !== undefined && turn !== this.turn) this.moveTo({ turn });
+  }
+
   #step(direction, isWanted = () => true, { wrap = false } = {}) {
-    const stops = this.#chips.flatMap((chips, turn) => chips.flatMap((c, chip) => (isWanted(c) ? { turn, chip } : [])));
+    const stops = this.#chips.flatMap((chips, turn) => chips.flatMap((c, at) => (isWanted(c) ? { turn, at } : [])));
     if (direction < 0) stops.reverse();
-    const isAhead = ({ turn, chip }) => direction * (turn - this.#cursor.turn || chip - this.#cursor.chip) > 0;
+    const isAhead = ({ turn, at }) => direction * (turn - this.turn || at - this.#cursor.chip) > 0;
     const next = stops.find(isAhead) ?? (wrap ? stops[0] : undefined);
-    if (next) this.moveTo(next);
+    if (next) this.moveTo({ turn: next.turn, chip: this.#chips[next.turn][next.at] });
+  }
+
+  #toDoubt(direction) {
+    this.#step(direction, ({ item }) => isDoubtful(item), { wrap: true });
   }
 
   #ask(selector, prompt) {
-    this.moveTo(this.#cursor);
-    this.picker.open(this.list.children[this.#cursor.turn].querySelector(selector), prompt);
+    this.revealCursor();
+    this.picker.open(this.list.children[this.turn].querySelector(selector), prompt);
+  }
+
+  #accept() {
+    const chip = this.#chip;
+    if (chip && isDoubtful(chip.item)) this.#edit((turns) => accept(turns, this.turn, chip.item));
+    this.#toDoubt(1);
+  }
+
+  #addValue() {
+    const selected = this.#selection;
+    if (!selected) return this.#ask("[data-adds=addValue]", prompts.addValue(this.turn, this.#scene, this.#edit));
+    this.moveTo({ turn: selected.turn });
+    this.picker.open(selected.bubble, prompts.placeWords(this.turn, selected, this.#scene, this.#edit));
   }
 
   #change() {
     const chip = this.#chip;
     if (!chip) return;
-    const { turn } = this.#cursor;
     const prompt =
       chip.kind === "act"
-        ? prompts.chooseAct(turn, chip.item, this.#context, this.#edit)
-        : prompts.changeValue(turn, chip, this.#context, this.#edit);
+        ? prompts.chooseAct(this.turn, chip.item, this.#scene, this.#edit)
+        : prompts.changeValue(this.turn, chip, this.#scene, this.#edit);
     this.#ask(".tw-chip[aria-current]", prompt);
   }
 
-  #delete() {
-    if (!this.#chip) return;
-    const { kind, item } = this.#chip;
-    const { turn } = this.#cursor;
-    if (kind === "act") this.#edit((turns) => setAct(turns, turn, item, null));
-    else this.#edit((turns) => setValue(turns, turn, item, kind === "carried" ? "" : null));
+  /** Add an offer, or delete a chip. */
+  #toggle(chip) {
+    if (!chip) return;
+    const { kind, item, isOffer } = chip;
+    if (kind === "act") this.#edit((turns) => setAct(turns, this.turn, isOffer ? null : item, isOffer ? item : null));
+    else if (isOffer) this.#edit((turns) => setValue(turns, this.turn, item, item.value));
+    else this.#edit((turns) => setValue(turns, this.turn, item, kind === "carried" ? "" : null));
   }
 
   #withdraw() {
-    const { turn } = this.#cursor;
-    const { before, after } = trace(this.work.turns)[turn];
+    const { before, after } = trace(this.work.turns)[this.turn];
     const held = [...before.values()].filter((item) => after.has(slotKey(item)));
-    this.#ask("[data-adds=addValue]", prompts.withdrawValue(turn, held, this.#edit));
+    this.#ask("[data-adds=addValue]", prompts.withdrawValue(this.turn, held.reverse(), this.#edit));
   }
 }

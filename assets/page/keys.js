@@ -3,47 +3,85 @@
 import { el } from "./dom.js";
 import { isComposing } from "./picker.js";
 
-const BINDINGS = [
-  { command: "save", keys: ["Enter"], does: "Save and open the next dialog" },
-  { command: "skip", keys: ["s"], does: "Skip this dialog" },
-  { command: "back", keys: ["b"], does: "Reopen the dialog just saved" },
-  { command: "down", keys: ["ArrowDown", "j"], does: "Next turn", repeats: true },
-  { command: "up", keys: ["ArrowUp", "k"], does: "Previous turn", repeats: true },
-  { command: "right", keys: ["ArrowRight", "l"], does: "Next chip", repeats: true },
-  { command: "left", keys: ["ArrowLeft", "h"], does: "Previous chip", repeats: true },
-  { command: "nextDoubt", keys: ["n"], does: "Next doubtful chip" },
-  { command: "addValue", keys: ["v"], does: "Add a value" },
-  { command: "addAct", keys: ["a"], does: "Add an act" },
-  { command: "change", keys: ["c"], does: "Change the chip, or see its alternatives" },
-  { command: "delete", keys: ["x", "Delete", "Backspace"], does: "Delete the chip" },
-  { command: "withdraw", keys: ["w"], does: "Withdraw a value from the state" },
-  { command: "toggleState", keys: ["f"], does: "Show or hide the full state" },
-  { command: "undo", keys: ["u", "Ctrl+z"], does: "Undo" },
-  { command: "redo", keys: ["r", "Ctrl+y"], does: "Redo" },
-  { command: "help", keys: ["?"], does: "Show these keys" },
-];
-const GLYPHS = { ArrowDown: "↓", ArrowUp: "↑", ArrowRight: "→", ArrowLeft: "←" };
+const DIGITS = [..."1234567890"];
+const GROUPS = {
+  Dialog: [
+    { command: "save", keys: ["Enter"], does: "Save, and open the next" },
+    { command: "skip", keys: ["s"], does: "Skip" },
+    { command: "flag", keys: ["!"], does: "Flag with a comment" },
+    { command: "back", keys: ["b"], does: "Reopen the dialog just left" },
+    { command: "history", keys: ["Shift+h"], caps: ["⇧H"], does: "Open its history" },
+  ],
+  Move: [
+    { command: "down", keys: ["ArrowDown", "j"], does: "Next turn", repeats: true },
+    { command: "up", keys: ["ArrowUp", "k"], does: "Previous turn", repeats: true },
+    { command: "right", keys: ["ArrowRight", "l"], does: "Next chip", repeats: true },
+    { command: "left", keys: ["ArrowLeft", "h"], does: "Previous chip", repeats: true },
+    { command: "nextDoubt", keys: ["n"], does: "Next doubt" },
+    { command: "previousDoubt", keys: ["p"], does: "Previous doubt" },
+    { command: "pageDown", keys: ["PageDown"], does: "Five turns on", repeats: true },
+    { command: "pageUp", keys: ["PageUp"], does: "Five turns back", repeats: true },
+    { command: "first", keys: ["Home"], does: "First turn" },
+    { command: "last", keys: ["End"], does: "Last turn" },
+  ],
+  Edit: [
+    { command: "toggle", keys: DIGITS, caps: ["1…9", "0"], does: "Switch the numbered chip off or on" },
+    { command: "accept", keys: [" ", "y"], does: "Accept a doubtful chip, and go to the next" },
+    { command: "addValue", keys: ["v"], does: "Add a value. Selecting words does too." },
+    { command: "addAct", keys: ["a"], does: "Add an act" },
+    { command: "change", keys: ["c"], does: "Change the chip, or see its alternatives" },
+    { command: "delete", keys: ["x", "Delete", "Backspace"], caps: ["x", "Del"], does: "Delete the chip" },
+    { command: "withdraw", keys: ["w"], does: "Withdraw a value from the state" },
+    { command: "undo", keys: ["u", "Ctrl+z"], does: "Undo" },
+    { command: "redo", keys: ["r", "Ctrl+y"], does: "Redo" },
+  ],
+  Show: [
+    { command: "toggleState", keys: ["f"], does: "The full state" },
+    { command: "guidelines", keys: ["g"], does: "The guidelines" },
+    { command: "help", keys: ["?"], does: "These keys" },
+  ],
+};
+const BINDINGS = Object.values(GROUPS).flat();
+const GLYPHS = { ArrowDown: "↓", ArrowUp: "↑", ArrowRight: "→", ArrowLeft: "←", " ": "Space" };
+
+/** A layout with no Latin letters, or with digits only under Shift, goes by where the key is. */
+function plainKey({ key, code, shiftKey }) {
+  const [, letter, digit] = code.match(/^Key(.)$|^Digit(.)$/) ?? [];
+  if (digit && !shiftKey && key !== "!") return digit;
+  if (letter && /^[^\p{ASCII}]/u.test(key)) return letter.toLowerCase();
+  return key === "؟" ? "?" : key.length === 1 ? key.toLowerCase() : key;
+}
 
 function nameOf(event) {
-  const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  if (!event.ctrlKey && !event.metaKey) return key;
-  return key === "z" && event.shiftKey ? "Ctrl+y" : `Ctrl+${key}`;
+  const key = plainKey(event);
+  if (event.ctrlKey || event.metaKey) return key === "z" && event.shiftKey ? "Ctrl+y" : `Ctrl+${key}`;
+  return event.shiftKey && /^[a-z]$/.test(key) ? `Shift+${key}` : key;
 }
 
 export function listenForKeys(root, run) {
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.altKey || isComposing(event) || !root.offsetParent) return;
     if (event.target.closest("input, textarea, select, [contenteditable], dialog")) return;
-    if (event.key === "Enter" && event.target.closest("button, a")) return;
-    const binding = BINDINGS.find(({ keys }) => keys.includes(nameOf(event)));
+    if (["Enter", " "].includes(event.key) && event.target.closest("button, a, summary")) return;
+    const name = nameOf(event);
+    const binding = BINDINGS.find(({ keys }) => keys.includes(name));
     if (!binding) return;
     event.preventDefault();
     // A held Enter would otherwise accept one unread dialog after another.
-    if (binding.repeats || !event.repeat) run(binding.command);
+    if (binding.repeats || !event.repeat) run(binding.command, undefined, DIGITS.indexOf(name) + 1);
   });
 }
 
 export function cheatSheet() {
-  const caps = (keys) => keys.map((key) => el("kbd", {}, GLYPHS[key] ?? key));
-  return BINDINGS.flatMap(({ keys, does }) => [el("dt", {}, caps(keys)), el("dd", {}, does)]);
+  const line = ({ keys, caps = keys, does }) => [
+    el(
+      "dt",
+      {},
+      caps.map((key) => el("kbd", {}, GLYPHS[key] ?? key)),
+    ),
+    el("dd", {}, does),
+  ];
+  return Object.entries(GROUPS).map(([title, bindings]) =>
+    el("section", {}, el("h3", {}, title), el("dl", {}, bindings.flatMap(line))),
+  );
 }

@@ -8,6 +8,8 @@
 //   proposal  what a model last put on it, or null
 
 const DOUBT_BELOW = 0.7;
+const OFFER_FROM = 0.08;
+const MOST_OFFERS = 4;
 
 export const slotKey = ({ domain, slot }) => JSON.stringify([domain, slot]);
 export const actKey = ({ domain, act, slot }) => JSON.stringify([domain, act, slot]);
@@ -113,6 +115,28 @@ export function setAct(turns, index, old, act) {
   return edit(turns, index, { acts: swap(rest, (other) => same(other, old), act && bareAct(act)) });
 }
 
+/** Vouch for a chip as it stands, so that it is no longer doubtful and no new proposal replaces its turn. */
+export function accept(turns, index, item) {
+  const vouched = (items) => items.map((other) => (other === item ? { ...other, p: null, mine: true } : other));
+  return edit(turns, index, { changes: vouched(turns[index].changes), acts: vouched(turns[index].acts) });
+}
+
+/** What the model proposed or nearly proposed for a turn, and the turn does not have: {changes, acts}. */
+export function runnersUp({ proposal, acts, stored }, { before, after }) {
+  if (!proposal) return { changes: [], acts: [] };
+  const proposed = toState(proposal.changes);
+  const isProposed = (item) => proposed.get(slotKey(item))?.value === item.value;
+  const values = stored.state ? [] : proposal.alternatives.filter((item) => alters(before, item) && !isProposed(item));
+  const others = stored.acts ? [] : (proposal.other_acts ?? []);
+  const likeliest = [...values, ...others].filter(({ p }) => p >= OFFER_FROM).sort((a, b) => b.p - a.p);
+  const offered = (items) => likeliest.slice(0, MOST_OFFERS).filter((item) => items.includes(item));
+  const made = new Set(acts.map(actKey));
+  return {
+    changes: stored.state ? [] : [...proposal.changes, ...offered(values)].filter((item) => alters(after, item)),
+    acts: stored.acts ? [] : [...proposal.acts, ...offered(others)].filter((item) => !made.has(actKey(item))),
+  };
+}
+
 /** The labels on screen, with whole states, as the server takes them. */
 export function labels(turns) {
   return trace(turns).map(({ after }, index) => ({
@@ -128,6 +152,12 @@ export function settled(turns, edited) {
     const { stored } = turns[index];
     return { state: seen || stored.state ? state : null, acts: seen || stored.acts ? acts : null };
   });
+}
+
+/** What each turn's proposal was, as the server records it beside the labels. */
+export function proposalsShown(turns) {
+  const bare = ({ changes, acts, model, confidence }) => ({ changes, acts, model, confidence });
+  return turns.map(({ proposal }) => proposal && bare(proposal));
 }
 
 /** Whether the database already holds exactly these labels. A project with no acts stores none for an empty list. */

@@ -17,7 +17,8 @@ export class Picker {
     return this.#node !== null;
   }
 
-  open(anchor, { title, hint, text = "", options, choose }) {
+  /** `copies` is text whose selection the picker has taken away, so that Ctrl+C still gives it. */
+  open(anchor, { title, hint, text = "", copies, options, choose }) {
     this.close();
     let offered = [];
     let active = 0;
@@ -32,6 +33,7 @@ export class Picker {
       "aria-expanded": "true",
       "aria-controls": list.id,
     });
+    const footnote = el("small");
     const take = (option) => {
       if (option.fill) {
         input.value = option.fill;
@@ -44,6 +46,7 @@ export class Picker {
     const draw = () => {
       list.replaceChildren(...offered.map((option, index) => row(option, index, index === active, take)));
       input.setAttribute("aria-activedescendant", `tw-option-${active}`);
+      footnote.textContent = offered[active]?.description || hint;
       list.children[active]?.scrollIntoView({ block: "nearest" });
     };
     const search = () => {
@@ -59,13 +62,19 @@ export class Picker {
       ArrowDown: () => move(1),
       ArrowUp: () => move(-1),
       Enter: () => offered[active] && take(offered[active]),
+      Tab: ({ shiftKey }) => move(shiftKey ? -1 : 1),
       Escape: () => this.close(),
     };
     input.addEventListener("input", search);
     input.addEventListener("keydown", (event) => {
       if (isComposing(event) || !keys[event.key]) return;
       event.preventDefault();
-      keys[event.key]();
+      keys[event.key](event);
+    });
+    input.addEventListener("copy", (event) => {
+      if (!copies || input.value) return;
+      event.clipboardData.setData("text/plain", copies);
+      event.preventDefault();
     });
     // Switching to another window, say to copy a value, also blurs the input.
     input.addEventListener("blur", () => document.hasFocus() && this.close({ refocus: false }));
@@ -77,7 +86,7 @@ export class Picker {
       el("strong", {}, title),
       input,
       list,
-      el("small", {}, hint),
+      footnote,
     );
     this.host.append(this.#node);
     input.value = text;
@@ -106,7 +115,11 @@ function row(option, index, isActive, take) {
       "aria-selected": String(isActive),
       click: () => take(option),
     },
-    el("span", {}, option.names.join(" · ")),
+    el(
+      "span",
+      {},
+      option.names.flatMap((name, at) => [at > 0 && " · ", el("bdi", {}, name)]),
+    ),
     el("small", {}, option.note),
   );
 }

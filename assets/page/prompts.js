@@ -2,22 +2,45 @@
 
 import { percent } from "./dom.js";
 import { setAct, setValue, slotKey } from "./labels.js";
+import { ranked } from "./matching.js";
 import * as suggest from "./suggest.js";
 
-const ACT_HINT = "Type the first letters, or a new act in full: domain act slot = value (slot and value are optional)";
+const CLOSED = "Type the first letters. Only an admin can add slots and acts: flag the dialog to ask for one.";
 
-export function addValue(index, context, edit) {
+const hintFor = ({ vocabulary }, whenOpen) => (vocabulary.mayExtend ? whenOpen : CLOSED);
+
+export function addValue(index, scene, edit) {
   return {
     title: "Add a value",
-    hint: "Type the first letters, or something new in full: domain slot value",
-    options: (query) => suggest.slotValues(query, context),
+    hint: hintFor(scene, "Type the first letters, or something new in full: domain slot value"),
+    options: suggest.slotValues(scene),
     choose: (choice) => edit((turns) => setValue(turns, index, choice, choice.value)),
   };
 }
 
-export function changeValue(index, { kind, item, before }, context, edit) {
+/** Make selected words the value of a slot or, if the system said them, of one of its acts. */
+export function placeWords(index, { text, isAnswer }, scene, edit) {
+  const slots = suggest.slotsTaking(text, scene);
+  const acts = (isAnswer ? scene.acts.filter(({ slot }) => slot) : []).map((act) => ({
+    names: [act.domain, act.act, act.slot],
+    note: "the act's value",
+    choice: { old: act },
+  }));
+  return {
+    title: `“${text}” is the value of`,
+    hint: hintFor(scene, "Type the first letters of a slot, or a new one in full: domain slot"),
+    copies: text,
+    options: (query) => [...slots(query).slice(0, query ? undefined : 5), ...ranked(acts, query)],
+    choose: ({ old, ...slot }) =>
+      edit((turns) =>
+        old ? setAct(turns, index, old, { ...old, value: text }) : setValue(turns, index, slot, slot.value),
+      ),
+  };
+}
+
+export function changeValue(index, { kind, item, before }, scene, edit) {
   const odds = (value) => {
-    const found = context.alternatives.find((other) => slotKey(other) === slotKey(item) && other.value === value);
+    const found = scene.alternatives.find((other) => slotKey(other) === slotKey(item) && other.value === value);
     return found ? percent(found.p) : "";
   };
   const action = (name, value, note) => ({ names: [name], note, choice: { value }, isAction: true });
@@ -25,10 +48,11 @@ export function changeValue(index, { kind, item, before }, context, edit) {
     kind === "change" && action(before ? `Keep ${before}` : "Delete: not set here", null, odds(before ?? "")),
     before && item.value && action("Withdraw: unset from here on", "", odds("")),
   ].filter(Boolean);
+  const values = suggest.valuesFor(item, scene);
   return {
     title: `${item.domain} · ${item.slot}`,
-    hint: "Choose a value, or type a new one",
-    options: (query) => [...suggest.valuesFor(item, query, context), ...(query ? [] : actions)],
+    hint: scene.vocabulary.describe(item) || "Choose a value, or type a new one",
+    options: (query) => [...values(query), ...(query ? [] : actions)],
     choose: ({ value }) => edit((turns) => setValue(turns, index, item, value)),
   };
 }
@@ -38,24 +62,42 @@ export function withdrawValue(index, state, edit) {
   return {
     title: "Withdraw a value",
     hint: options.length ? "It is unset from this turn on" : "Earlier turns have set no value",
-    options: (query) => suggest.ranked(options, query),
+    options: (query) => ranked(options, query),
     choose: (item) => edit((turns) => setValue(turns, index, item, "")),
   };
 }
 
-export function chooseAct(index, old, context, edit) {
+export function chooseAct(index, old, scene, edit) {
+  const acts = suggest.acts(scene);
   // A changed act keeps its value unless the slot changes too, or the person types another or a bare "=".
   const keepsValue = (act, query) => old && act.slot === old.slot && !query.includes("=");
-  const options = (query) =>
-    suggest.acts(query, context).map((option) => {
+  const options = (query) => {
+    const whole = old && query.trim().startsWith("=") ? `${old.domain} ${old.act} ${old.slot} ${query}` : query;
+    return acts(whole).map((option) => {
       const value = keepsValue(option.choice, query) ? old.value : option.choice.value;
       return { ...option, choice: { ...option.choice, value } };
     });
+  };
+  const open = "Type the first letters, or a new act in full: domain act slot = value (slot and value are optional)";
   return {
-    title: old ? "Change the act" : "Add an act",
-    hint: ACT_HINT,
-    text: old ? `${old.domain} ${old.act} ${old.slot}`.trim() : "",
+    title: old ? `Change ${[old.domain, old.act, old.slot].filter(Boolean).join(" · ")} to` : "Add an act",
+    hint: old ? "Type the first letters of another act, or = and a value for this one" : hintFor(scene, open),
     options,
     choose: (act) => edit((turns) => setAct(turns, index, old, act)),
   };
+}
+
+/** `send({comment, turn, stays})` raises the flag. `text` is a comment that could not be sent before. */
+export function flag(turn, text, send) {
+  const options = (query) => {
+    const comment = query.trim();
+    const option = (name, choice) => ({ names: [name], note: "", choice: { comment, ...choice }, isAction: true });
+    const all = [
+      option(`Flag turn ${turn + 1}, and open the next dialog`, { turn }),
+      option(`Flag turn ${turn + 1}, and stay`, { turn, stays: true }),
+      option("Flag the whole dialog, and open the next", { turn: null }),
+    ];
+    return comment ? all : [];
+  };
+  return { title: "Flag for review", hint: "Say what a reviewer should look at", text, options, choose: send };
 }

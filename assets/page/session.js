@@ -1,46 +1,46 @@
-// An annotator's session in the Label tab: opening, saving and skipping dialogs, and saying how each went.
+// An annotator's session in the Label tab: opening, saving, skipping and flagging dialogs, and saying how each went.
 
 import { call } from "./calls.js";
-import { el } from "./dom.js";
 import { Drafts } from "./drafts.js";
 import { Editor } from "./editor.js";
-import { cheatSheet, listenForKeys } from "./keys.js";
-import { labels, settled } from "./labels.js";
+import { listenForKeys } from "./keys.js";
+import { goTo } from "./navigation.js";
+import * as prompts from "./prompts.js";
+import { Surround } from "./surround.js";
+import { Upkeep } from "./upkeep.js";
 import { Vocabulary } from "./vocabulary.js";
 import { Work } from "./work.js";
 
 const LOOK_AGAIN_MS = 5_000;
-const VOCABULARY_LIFE_MS = 60_000;
 
 class Session {
-  #vocabulary = new Vocabulary();
-  #vocabularyTime = -Infinity;
+  drafts = null;
+  skipped = [];
+  isBusy = false;
+  #upkeep = new Upkeep(this);
   #scope = null;
-  #drafts = null;
-  #skipped = [];
-  #lastSaved = null;
-  #isBusy = false;
+  #lastLeft = null;
+  #running = Promise.resolve();
 
   constructor(root, server) {
-    this.root = root;
-    this.server = server;
-    this.editor = new Editor(root, this.#vocabulary, { run: this.run, onEdit: (index) => this.#afterEdit(index) });
-    this.part("keys").append(...cheatSheet());
-    for (const button of root.querySelectorAll("[data-command]")) {
-      button.addEventListener("click", () => this.run(button.dataset.command));
-    }
+    Object.assign(this, { root, server });
+    const act = (action) => {
+      root.focus({ preventScroll: true });
+      this.#alone(action);
+    };
+    this.surround = new Surround(root, { run: this.run, act });
+    this.editor = new Editor(root, new Vocabulary(), { run: this.run, onEdit: (index) => this.#afterEdit(index) });
     listenForKeys(root, this.run);
-    window.addEventListener("turnwise:open", ({ detail }) => this.#alone(() => this.#openAt(detail)));
-    // Tabs of one browser share a dialog's draft, so another may have removed this one's or written over it.
-    const keepOwnEdits = () => this.work?.canUndo && this.work.keepDraft();
-    window.addEventListener("storage", ({ newValue }) => newValue === null && keepOwnEdits());
-    window.addEventListener("pagehide", keepOwnEdits);
+    window.addEventListener("turnwise:open", async ({ detail }) => {
+      while (this.isBusy) await this.#running;
+      this.#alone(() => this.#openAt(detail));
+    });
+    window.addEventListener("storage", ({ key, newValue }) => newValue === null && this.work?.keepAgain(key));
+    // This makes its draft the latest, so that a reload brings back this tab's and not another's.
+    window.addEventListener("pagehide", () => this.work?.canUndo && this.work.keepDraft());
+    window.addEventListener("beforeunload", (event) => this.work?.isKept === false && event.preventDefault());
     new IntersectionObserver(([entry]) => entry.isIntersecting && this.#onShown()).observe(root);
     setInterval(() => root.offsetParent && !document.hidden && this.#lookForWork(), LOOK_AGAIN_MS);
-  }
-
-  part(name) {
-    return this.root.querySelector(`[data-part=${name}]`);
   }
 
   get work() {
@@ -50,108 +50,119 @@ class Session {
   commands = {
     save: () => this.work && this.#alone(() => this.#save()),
     skip: () => this.work && this.#alone(() => this.#skip()),
-    back: () => this.#lastSaved !== null && this.#alone(() => this.#open(this.#lastSaved)),
-    help: () => this.part("help").showModal(),
+    flag: () => this.work && this.#askForComment(""),
+    back: () => this.#lastLeft !== null && this.#alone(() => this.#open(this.#lastLeft)),
+    history: () => this.work && goTo("Browse", { history: this.work.sheet.id }),
+    guidelines: () => this.surround.toggleGuidelines(),
+    help: () => this.surround.part("help").showModal(),
   };
 
-  run = (command, at) => {
-    if (this.#isBusy) return;
+  /** `at` is where a click was, as {turn, chip}. */
+  run = (command, at, argument) => {
+    if (this.isBusy) return;
     this.root.focus({ preventScroll: true });
     this.work?.noteActivity();
     if (command in this.commands) return this.commands[command]();
     if (!this.work) return;
     if (at) this.editor.moveTo(at);
-    this.editor.commands[command]();
-    this.#draw();
+    if (command !== "point") this.editor.commands[command](argument);
+    this.draw();
   };
 
-  #call(name, request = {}) {
+  call(name, request = {}) {
     return call(this.server[name], { ...request, scope: this.#scope });
   }
 
+  draw() {
+    this.editor.draw();
+    this.surround.draw(this.editor);
+  }
+
   /** Run one exchange with the server at a time, with the editor still, so that what is saved is what is shown. */
-  async #alone(task) {
-    if (this.#isBusy) return;
-    this.#isBusy = true;
+  #alone(task) {
+    if (this.isBusy) return;
+    this.isBusy = true;
     this.root.setAttribute("aria-busy", "true");
-    try {
-      await task();
-    } finally {
-      this.#isBusy = false;
+    this.#running = (async () => task())().finally(() => {
+      this.isBusy = false;
       this.root.setAttribute("aria-busy", "false");
-      this.#draw();
-    }
+      this.draw();
+    });
+  }
+
+  #say(...message) {
+    this.surround.say(...message);
   }
 
   #onShown() {
     this.root.focus({ preventScroll: true });
-    this.#vocabularyTime = -Infinity;
-    if (this.work) {
-      this.#loadVocabulary();
-      this.editor.revealCursor();
-    }
+    if (this.drafts) this.#upkeep.loadVocabulary({ anew: true });
+    if (this.work) this.editor.revealCursor();
     this.#lookForWork();
   }
 
-  /** A dialog that opened before there was a model gets its proposals when one arrives, unless editing has begun. */
-  #catchUp() {
-    const { turns } = this.work;
-    if (turns.some(({ touched, proposal }) => touched || proposal) || turns.every(({ stored }) => stored.state)) return;
-    if (!this.editor.picker.isOpen) this.#refresh(-1);
-  }
-
   #lookForWork() {
-    if (this.work) return this.#catchUp();
+    if (this.isBusy) return;
+    if (this.work) {
+      this.#upkeep.catchUp();
+      this.#upkeep.lookAhead({ renews: true });
+      return;
+    }
     this.#alone(async () => {
       if (!(await this.#greet())) return;
-      const { unfinished } = this.#drafts;
+      const { unfinished } = this.drafts;
       if (unfinished === null || !(await this.#open(unfinished))) await this.#openNext();
     });
   }
 
   /** Says whether the editor can work. Another tab may open a dialog before this one was ever shown. */
   async #greet() {
-    if (this.#drafts) return true;
+    if (this.drafts) return true;
     const reply = await call(this.server.greet, {});
-    if (reply.ok) {
-      this.#scope = reply.scope;
-      this.#drafts = new Drafts(reply.scope);
-    } else {
+    if (!reply.ok) {
       this.#showEmpty("The editor could not start", reply.message);
+      return false;
     }
-    return reply.ok;
+    this.#scope = reply.scope;
+    this.drafts = new Drafts(reply.scope);
+    await Promise.all([this.#upkeep.eraseDeleted(), this.#upkeep.loadVocabulary()]);
+    return true;
   }
 
-  async #open(id) {
-    const reply = await this.#call("open_dialog", { id });
+  /** `draft` names the one to begin from, where there are several. */
+  async #open(id, draft) {
+    const reply = await this.call("open_dialog", { id });
     this.#say(reply.ok ? "" : reply.message, "error");
-    if (reply.ok) this.#show(reply);
+    if (reply.gone) this.drafts.erase(id);
+    if (reply.ok) this.#show(reply, draft);
     return reply.ok;
   }
 
   /** Open a row of a list. The `hint` says why it is there, unless there is something more urgent to say. */
   async #openAt({ dialog, turn, hint }) {
-    if (!(await this.#greet()) || !(await this.#open(dialog)) || turn === undefined) return;
-    this.editor.moveTo({ turn: Number(turn), chip: 0 });
-    if (!this.part("status").textContent) this.#say(hint, "warning");
+    if (!(await this.#greet()) || !(await this.#open(dialog))) return;
+    this.draw();
+    if (turn !== undefined) this.editor.moveTo({ turn: Number(turn) });
+    if (!this.surround.part("status").textContent) this.#say(hint, "warning");
   }
 
   async #openNext() {
-    const reply = await this.#call("open_next", { skipped: this.#skipped });
+    const reply = await this.call("open_next", { skipped: this.skipped });
     if (reply.ok) this.#show(reply);
     else this.#showEmpty("The next dialog could not be opened", reply.message);
   }
 
-  #show({ sheet, empty, progress, warning }) {
-    this.part("progress").textContent = progress;
+  #show({ sheet, empty, progress, warning }, draft) {
+    this.surround.part("progress").textContent = progress;
     if (!sheet) return this.#showEmpty(empty.title, empty.advice, empty.skipped > 0);
-    const work = new Work(sheet, this.#drafts);
+    const work = new Work(sheet, this.drafts, draft);
     this.editor.open(work);
-    this.#loadVocabulary();
+    this.#showFlags(sheet.flags);
+    this.#upkeep.lookAhead({ renews: false }).then(() => this.#upkeep.loadVocabulary());
     if (work.revision !== sheet.revision) {
       this.#offerChoice("This dialog was saved again after you began your draft.", sheet.revision);
     } else if (work.isRestored) {
-      this.#say("Your unsaved draft is back.", "info", { "Discard it": () => this.#discardDraft() });
+      this.#say("Your unsaved draft is back.", "info", { "Discard it": () => this.#discard(), ...this.#rival(work) });
     } else if (warning || sheet.trouble) {
       this.#say(warning || sheet.trouble, "warning");
     }
@@ -159,30 +170,45 @@ class Session {
 
   #showEmpty(title, advice, hasSkipped = false) {
     const revisit = () => {
-      this.#skipped = [];
-      this.#lookForWork();
+      this.skipped = [];
+      return this.#openNext();
     };
-    const offer = hasSkipped && el("button", { class: "tw-link", click: revisit }, "Go through the skipped ones");
     this.editor.open(null);
-    this.part("empty").replaceChildren(el("h2", {}, title), el("p", {}, advice), offer || "");
+    this.surround.showEmpty(title, advice, { "Go through the skipped ones": hasSkipped && revisit });
+  }
+
+  #showFlags(flags) {
+    this.surround.showFlags(flags, async (number) => {
+      const reply = await this.call("resolve", { id: this.work.sheet.id, number });
+      this.#say(reply.ok ? "The flag is resolved." : reply.message, reply.ok ? "success" : "error");
+      if (reply.ok) this.#showFlags(reply.flags);
+    });
+  }
+
+  #rival({ rival, sheet }) {
+    return { "See another tab's draft of it": rival && (() => this.#open(sheet.id, rival)) };
+  }
+
+  /** Say what became of the dialog, which is about to make way for the next. */
+  #leave(verb, tone) {
+    const { id } = this.work.sheet;
+    this.#lastLeft = id;
+    this.#say(`${verb} ${id}.`, tone, { Reopen: () => this.#open(id), ...this.#rival(this.work) });
   }
 
   async #save() {
     const { work } = this;
-    const { id } = work.sheet;
+    const { submission } = work;
     work.keepDraft();
-    const reply = await this.#call("save", {
-      id,
-      revision: work.revision,
-      save_id: work.saveId,
-      seconds: work.seconds,
-      labels: labels(work.turns),
-      proposals: work.turns.map(({ proposal }) => proposal),
-    });
+    const reply = await this.call("save", { ...submission, advance: { skipped: this.skipped } });
     if (reply.ok) {
-      this.#drafts.discard(id);
-      this.#lastSaved = id;
-      this.#say(`Saved ${id}.`, "success", { Reopen: () => this.#open(id) });
+      work.discardDraft();
+      this.editor.vocabulary.addLabels(submission.labels);
+      this.#leave("Saved", "success");
+      await (reply.next ? this.#show(reply.next) : this.#openNext());
+    } else if (reply.gone) {
+      this.drafts.erase(submission.id);
+      this.#say(`Not saved. ${reply.message}`, "error");
       await this.#openNext();
     } else if (reply.revision != null) {
       this.#offerChoice(`Not saved. ${reply.message}`, reply.revision);
@@ -192,12 +218,38 @@ class Session {
     }
   }
 
+  /** Unless the next dialog arrives, this one stays on screen, where it can be worked on with no connection. */
   async #skip() {
     const { id } = this.work.sheet;
-    this.#skipped = [...this.#skipped.filter((other) => other !== id), id];
-    this.#drafts.setAside(id);
-    this.#say(`Skipped ${id}.`, "info", { Reopen: () => this.#open(id) });
-    await this.#openNext();
+    const skipped = [...new Set([...this.skipped, id])];
+    const reply = await this.call("open_next", { skipped });
+    if (!reply.ok) return this.#say(`Not skipped. ${reply.message}`, "error");
+    this.skipped = skipped;
+    this.drafts.setAside(id);
+    this.#leave("Skipped", "info");
+    this.#show(reply);
+  }
+
+  #askForComment(text) {
+    const send = (choice) => this.#alone(() => this.#flag(choice));
+    const anchor = this.root.querySelector("[data-command=flag]");
+    this.editor.picker.open(anchor, prompts.flag(this.editor.turn, text, send));
+  }
+
+  async #flag({ comment, turn, stays }) {
+    const { id } = this.work.sheet;
+    const reply = await this.call("flag", { id, comment, turn });
+    if (!reply.ok) {
+      this.#say(`Not flagged. ${reply.message}`, "error");
+      this.#askForComment(comment);
+    } else if (stays) {
+      this.#say("");
+      this.#showFlags(reply.flags);
+    } else {
+      this.drafts.setAside(id);
+      this.#leave("Flagged", "info");
+      await this.#openNext();
+    }
   }
 
   #offerChoice(message, revision) {
@@ -206,76 +258,21 @@ class Session {
         this.work.rebase(revision);
         return this.#save();
       },
-      "Discard mine": () => this.#discardDraft(),
+      "Discard mine": () => this.#discard(),
+      ...this.#rival(this.work),
     });
   }
 
-  #discardDraft() {
-    this.#drafts.discard(this.work.sheet.id);
+  #discard() {
+    this.work.discardDraft();
     return this.#open(this.work.sheet.id);
   }
 
   #afterEdit(index) {
     if (!this.work.isKept) this.#say("This browser cannot keep drafts, so a reload would lose your edits.", "error");
-    this.#draw();
-    this.#refresh(index);
+    this.draw();
+    this.#upkeep.refresh(index);
   }
-
-  async #refresh(index) {
-    const { work } = this;
-    const { turns } = work;
-    const reply = await this.#call("propose", { id: work.sheet.id, labels: settled(turns, index) });
-    // Proposals for labels that have since changed, or are being saved, are of no use.
-    if (!reply.ok || this.#isBusy || this.work !== work || work.turns !== turns) return;
-    if (reply.proposals.length) work.takeProposals(reply.proposals, index);
-    this.#draw();
-  }
-
-  async #loadVocabulary() {
-    if (performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return;
-    this.#vocabularyTime = performance.now();
-    const reply = await this.#call("vocabulary");
-    if (reply.ok) this.#vocabulary.add(reply);
-    else this.#vocabularyTime = -Infinity;
-  }
-
-  #say(message, tone, actions = {}) {
-    const button = ([name, action]) => {
-      const click = () => {
-        this.root.focus({ preventScroll: true });
-        this.#alone(action);
-      };
-      return el("button", { class: "tw-link", click }, name);
-    };
-    const status = this.part("status");
-    status.className = message ? `tw-notice tw-${tone}` : "";
-    status.replaceChildren(...(message ? [el("span", {}, message), ...Object.entries(actions).map(button)] : []));
-  }
-
-  #draw() {
-    const { work } = this;
-    this.root.classList.toggle("tw-idle", !work);
-    if (!work) return;
-    this.editor.draw();
-    this.#vocabulary.addLabels(labels(work.turns));
-    this.part("id").textContent = work.sheet.id;
-    this.part("source").textContent = sourceOf(work);
-    this.part("state-heading").textContent = this.editor.showsState ? "Full state" : "State changes";
-    this.root.querySelector("[data-command=undo]").disabled = !work.canUndo;
-    this.root.querySelector("[data-command=toggleState]").setAttribute("aria-pressed", this.editor.showsState);
-  }
-}
-
-function sourceOf({ turns, sheet }) {
-  const models = [...new Set(turns.flatMap(({ proposal }) => proposal?.source ?? []))];
-  const sources = [
-    sheet.labeled_by && `Labeled by ${sheet.labeled_by}`,
-    models.length && `Proposed by ${models.join(", ")}`,
-  ];
-  return (
-    sources.filter(Boolean).join(" · ") ||
-    (turns.every(({ stored }) => stored.state) ? "Labeled" : "No proposals yet: a model needs labels to learn from")
-  );
 }
 
 export function mount({ element, server }) {

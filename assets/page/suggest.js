@@ -1,37 +1,11 @@
-// What the type-ahead offers for a query. An option is {names, note, choice}, or {names, note, fill} if it only
-// completes the query. `context` is {vocabulary, text, alternatives} for the turn being edited.
+// What the type-ahead offers. Each export takes the turn's scene, and gives a function from a query to options.
+// An option is {names, note, choice}, or {names, note, fill} if it only completes the query.
 
 import { percent } from "./dom.js";
 import { actKey, slotKey } from "./labels.js";
+import { begins, fold, ranked } from "./matching.js";
 
 const SHOWN = 8;
-
-const fold = (text) => text.trim().toLowerCase();
-const wordsOf = (text) => text.split(/\s+/).filter(Boolean);
-const begins = (name, typed) => fold(name).startsWith(fold(typed));
-
-/** 0 unless each typed word begins a word of `names`, in order. Whole words score more than beginnings. */
-function fit(typed, names) {
-  const words = names.flatMap((name) => wordsOf(fold(name)));
-  let next = 0;
-  let score = 1;
-  for (const word of typed) {
-    const at = words.findIndex((other, index) => index >= next && other.startsWith(word));
-    if (at < 0) return 0;
-    score += words[at] === word ? 1 : 0;
-    next = at + 1;
-  }
-  return score + (typed.length && next === words.length ? 0.5 : 0);
-}
-
-export function ranked(options, query) {
-  const typed = wordsOf(fold(query));
-  return options
-    .map((option) => ({ option, score: fit(typed, option.names) }))
-    .filter(({ score }) => score)
-    .sort((a, b) => b.score - a.score || (b.option.weight ?? 0) - (a.option.weight ?? 0))
-    .map(({ option }) => option);
-}
 
 /** The best known options, then the typed ones, which always keep their place on the list. */
 function shortlist(known, typed) {
@@ -47,77 +21,150 @@ function parts(query) {
   return { domain, name, rest };
 }
 
-function domainsFor(typed, vocabulary) {
-  const known = vocabulary.domains.filter((domain) => begins(domain, typed));
-  const exact = known.find((domain) => fold(domain) === fold(typed));
-  return exact ? [exact] : [...known.slice(0, 1), typed];
+/** The name that was typed in full, or else the first few that it begins. */
+function meant(names, typed, most) {
+  const exact = names.filter((name) => fold(name) === fold(typed));
+  return exact.length ? exact : names.filter((name) => begins(name, typed)).slice(0, most);
 }
 
-/** A slot's values, weighted by the model's probability, else by whether the turn's text has them. */
-function weighted(slot, { vocabulary, text, alternatives }) {
-  const likely = alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
+/** A slot that was typed out and is not in the project, for those who may add one. */
+function newSlots(domain, slot, value, vocabulary) {
+  if (!vocabulary.mayExtend || !slot) return [];
+  const [known] = meant(vocabulary.domains, domain, 1);
+  const domains = known && fold(known) === fold(domain) ? [known] : [known, domain].filter(Boolean);
+  return domains.map((domain) => ({
+    note: domain === known ? "new slot" : "new domain",
+    choice: { domain, slot, value },
+  }));
+}
+
+const isFigure = (value) => /^\d/.test(value);
+const shapeOf = (value) => value.replace(/\d/g, "0");
+const named = (option) => ({ ...option, names: [option.choice.domain, option.choice.slot, option.choice.value] });
+
+/** A slot's values, weighted by the model's probability, else by where in the dialog they came up. */
+function weighted(slot, scene) {
+  const likely = scene.alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
   const odds = new Map(likely.map(({ value, p }) => [value, p]));
-  const said = fold(text);
-  return [...new Set([...odds.keys(), ...vocabulary.values(slot)])].map((value) => ({
+  const known = scene.vocabulary.values(slot);
+  const shapes = new Set(known.slice(0, 20).map(shapeOf));
+  const figures = scene.figures.filter((figure) => shapes.has(shapeOf(figure)));
+  const elsewhere = new Set([...scene.state.values()].map(({ value }) => value));
+  const nearness = (value) =>
+    scene.userSays(value) ? 1 : scene.answersSay(value) ? 0.7 : elsewhere.has(value) ? 0.3 : 0;
+  const focus = scene.focus.has(slot.domain) ? 0.5 : 0;
+  const held = scene.state.get(slotKey(slot))?.value;
+  return [...new Set([...odds.keys(), ...known, ...figures])].map((value, rank) => ({
     choice: { domain: slot.domain, slot: slot.slot, value },
     note: odds.has(value) ? percent(odds.get(value)) : "",
-    weight: (odds.has(value) ? 2 + odds.get(value) : 0) + (!odds.has(value) && said.includes(fold(value)) ? 1 : 0),
+    weight: value === held ? -1 : odds.has(value) ? 2 + odds.get(value) : nearness(value) + focus + 0.1 / (1 + rank),
   }));
+}
+
+/** What was typed as a value, and then the turn's own phrases that begin so. */
+function freeValues(typed, scene) {
+  const phrases = scene.phrases.filter((phrase) => begins(phrase, typed) && phrase !== typed);
+  return [
+    { value: typed, note: "new value" },
+    ...[...new Set(phrases)].slice(0, 4).map((value) => ({ value, note: "from the text" })),
+  ];
 }
 
 /** Other values for one slot. */
-export function valuesFor(slot, query, context) {
-  const known = weighted(slot, context).map((option) => ({ ...option, names: [option.choice.value] }));
-  const value = query.trim();
-  const typed = value ? [{ names: [value], note: "new value", choice: { ...slot, value } }] : [];
-  return shortlist(ranked(known, query), typed);
+export function valuesFor(slot, scene) {
+  const known = weighted(slot, scene).map((option) => ({ ...option, names: [option.choice.value] }));
+  const own = known.find(({ choice }) => choice.value === slot.value);
+  if (own?.note) own.weight = 2 + (slot.p ?? 1);
+  return (query) => {
+    const free = query.trim() ? freeValues(query.trim(), scene) : [];
+    const typed = free.map(({ value, note }) => ({ names: [value], note, choice: { ...slot, value } }));
+    return shortlist(ranked(known, query), typed);
+  };
+}
+
+/** The project's slots that `domain` and `name` begin, and whether they spell one in full. */
+function slotsFor(domain, name, scene) {
+  const fitting = scene.vocabulary.slots.filter((slot) => begins(slot.domain, domain) && begins(slot.slot, name));
+  const exact = fitting.filter((slot) => fold(slot.domain) === fold(domain) && fold(slot.slot) === fold(name));
+  const likeliest = fitting.toSorted((a, b) => scene.focus.has(b.domain) - scene.focus.has(a.domain)).slice(0, 3);
+  return { slots: exact.length ? exact : likeliest, isExact: exact.length > 0 };
 }
 
 /** Slots with values: `hot ar no` finds hotel · area · north, and what is not known can be typed in full. */
-export function slotValues(query, context) {
-  const { vocabulary } = context;
-  const named = (option) => ({ ...option, names: [option.choice.domain, option.choice.slot, option.choice.value] });
-  const { domain, name, rest: value } = parts(query);
-  const known = vocabulary.slots.flatMap((slot) => weighted(slot, context)).map(named);
-  const slots = vocabulary.slots.map(({ domain, slot }) => ({
+export function slotValues(scene) {
+  const { vocabulary } = scene;
+  const known = vocabulary.slots.flatMap((slot) => weighted(slot, scene)).map(named);
+  const openings = vocabulary.slots.map(({ domain, slot, description }) => ({
     names: [domain, slot],
     note: "choose a value…",
+    description,
     fill: `${domain} ${slot} = `,
-    weight: 0.5,
+    weight: scene.focus.has(domain) ? 0.75 : 0.25,
   }));
-  if (!value) return shortlist(ranked(query.includes("=") ? known : [...known, ...slots], query.replace("=", " ")), []);
+  return (query) => {
+    const { domain, name, rest: value } = parts(query);
+    const found = ranked(value || query.includes("=") ? known : [...known, ...openings], query.replace("=", " "));
+    if (!value) return shortlist(found, []);
+    const { slots, isExact } = slotsFor(domain, name, scene);
+    const typed = slots.flatMap(({ domain, slot }, rank) =>
+      freeValues(value, scene)
+        .slice(0, rank ? 1 : undefined)
+        .map(({ value, note }) => ({ note, choice: { domain, slot, value } })),
+    );
+    return shortlist(found, [...typed, ...(isExact ? [] : newSlots(domain, name, value, vocabulary))].map(named));
+  };
+}
 
-  const fitting = vocabulary.slots.filter((slot) => begins(slot.domain, domain) && begins(slot.slot, name));
-  const exact = fitting.filter((slot) => fold(slot.domain) === fold(domain) && fold(slot.slot) === fold(name));
-  const targets = exact.length ? exact : fitting.slice(0, 3);
-  const typed = targets.map((slot) => named({ note: "new value", choice: { ...slot, value } }));
-  if (!exact.length && name) {
-    for (const other of domainsFor(domain, vocabulary)) {
-      const note = vocabulary.domains.includes(other) ? "new slot" : "new domain";
-      typed.push(named({ note, choice: { domain: other, slot: name, value } }));
-    }
-  }
-  return shortlist(ranked(known, query.replace("=", " ")), typed);
+/** The slots that selected words could fill, each with the value as that slot's labels spell it. */
+export function slotsTaking(text, scene) {
+  const figure = scene.spellings.find(([said]) => fold(said) === fold(text))?.[1];
+  const options = scene.vocabulary.slots.flatMap(({ domain, slot, description }) => {
+    const values = weighted({ domain, slot }, scene);
+    const same = values.find(({ choice }) => fold(choice.value) === fold(text) || choice.value === figure);
+    const kindred = values.filter(({ choice }) => isFigure(choice.value) === isFigure(figure ?? text)).length;
+    // A slot that has had many values of this sort is the likelier to take a new one.
+    const weight = same ? 2 + same.weight : (scene.focus.has(domain) ? 0.5 : 0) + kindred / (kindred + 20);
+    return named({ note: "new value", choice: { domain, slot, value: text }, ...same, weight, description });
+  });
+  return (query) => {
+    const [, domain = "", name = ""] = query.trim().match(/^(\S+)\s*(.*)$/s) ?? [];
+    const fresh = slotsFor(domain, name, scene).isExact ? [] : newSlots(domain, name, text, scene.vocabulary);
+    return shortlist(ranked(options, query), fresh.map(named));
+  };
 }
 
 /** Acts: `domain act`, then an optional slot, then an optional `= value`. */
-export function acts(query, { vocabulary, text }) {
-  const [, head, value = ""] = query.match(/^([^=]*)(?:=\s*(.*?)\s*)?$/s);
-  const option = (act, note) => ({
-    names: [act.domain, act.act, act.slot].filter(Boolean),
-    note,
-    choice: { ...act, value },
-    weight: [act.domain, act.slot].filter((name) => name && fold(text).includes(fold(name))).length,
+export function acts(scene) {
+  const { vocabulary, actOdds, answer, focus } = scene;
+  const made = new Set(scene.acts.map(actKey));
+  const option = (act, note) => ({ names: [act.domain, act.act, act.slot].filter(Boolean), note, choice: act });
+  const known = vocabulary.acts.map((act, rank) => {
+    const odds = actOdds.get(actKey(act));
+    const cues = (focus.has(act.domain) ? 0.5 : 0) + (act.slot && answer.includes(fold(act.slot)) ? 0.3 : 0);
+    const weight = made.has(actKey(act)) ? -1 : odds ? 2 + odds : cues + 4 / (10 + rank);
+    return { ...option(act, odds ? percent(odds) : ""), weight };
   });
-  const known = ranked(
-    vocabulary.acts.map((act) => option(act, value && `= ${value}`)),
-    head,
+  return (query) => {
+    const [, head, value = ""] = query.match(/^([^=]*)(?:=\s*(.*?)\s*)?$/s);
+    const { domain, name, rest: slot } = parts(head);
+    const typed = name ? typedActs(domain, fold(name), slot, vocabulary).map((act) => option(act, "new act")) : [];
+    return shortlist(ranked(known, head), typed).map((one) => ({
+      ...one,
+      note: value ? `= ${value}` : one.note,
+      choice: { ...one.choice, value },
+    }));
+  };
+}
+
+/** Known names in a combination that no label has used yet, and then the names just as they were typed. */
+function typedActs(domain, act, slot, vocabulary) {
+  const domains = meant(vocabulary.domains, domain, 1);
+  const combined = domains.flatMap((domain) =>
+    meant(vocabulary.actNames, act, 2).flatMap((act) =>
+      (slot ? meant(vocabulary.slotNames(domain), slot, 2) : [""]).map((slot) => ({ domain, act, slot })),
+    ),
   );
-  const { domain, name, rest: slot } = parts(head);
-  const typed = (name ? domainsFor(domain, vocabulary) : []).map((domain) => ({ domain, act: fold(name), slot }));
-  const keys = new Set(vocabulary.acts.map(actKey));
-  return shortlist(
-    known,
-    typed.map((act) => option(act, keys.has(actKey(act)) ? "" : "new act")),
-  );
+  if (!vocabulary.mayExtend) return combined;
+  const isExact = domains.length && fold(domains[0]) === fold(domain);
+  return [...combined, ...(isExact ? domains : [...domains, domain]).map((domain) => ({ domain, act, slot }))];
 }

@@ -4,25 +4,30 @@ import { actKey, slotKey } from "./labels.js";
 
 export const DONTCARE = "dontcare";
 
+const distinct = (names) => [...new Set(names)].filter(Boolean);
+
 export class Vocabulary {
+  /** Whether this person may bring in new domains, slots and acts. The server checks again at the save. */
+  mayExtend = true;
   #slots = new Map();
   #acts = new Map();
+  #actNames = [];
+  #edition = null;
 
-  /** `slots` are [{domain, slot, values}] and `acts` are [{domain, act, slot}], the commonest first. */
-  add({ slots, acts }) {
-    for (const { domain, slot, values } of slots) {
-      const key = slotKey({ domain, slot });
-      if (!this.#slots.has(key)) this.#slots.set(key, { domain, slot, values: new Set() });
-      for (const value of values) this.#slots.get(key).values.add(value);
-    }
-    for (const { domain, act, slot } of acts) this.#acts.set(actKey({ domain, act, slot }), { domain, act, slot });
+  /** Take the server's. After the schema has changed, names from before may be gone, so they are forgotten. */
+  load({ slots, acts, act_names, edition, may_extend }) {
+    if (edition !== this.#edition) [this.#slots, this.#acts] = [new Map(), new Map()];
+    this.#edition = edition;
+    this.#actNames = act_names;
+    this.mayExtend = may_extend;
+    this.#add(slots, acts);
   }
 
   addLabels(labels) {
-    this.add({
-      slots: labels.flatMap(({ state }) => state.map((entry) => ({ ...entry, values: [entry.value] }))),
-      acts: labels.flatMap(({ acts }) => acts),
-    });
+    this.#add(
+      labels.flatMap(({ state }) => state.map((entry) => ({ ...entry, values: [entry.value] }))),
+      labels.flatMap(({ acts }) => acts),
+    );
   }
 
   get slots() {
@@ -34,10 +39,34 @@ export class Vocabulary {
   }
 
   get domains() {
-    return [...new Set([...this.slots, ...this.acts].map(({ domain }) => domain))];
+    return distinct([...this.slots, ...this.acts].map(({ domain }) => domain));
+  }
+
+  get actNames() {
+    return distinct([...this.acts.map(({ act }) => act), ...this.#actNames]);
+  }
+
+  /** What an act may name as its slot, the domain's own first. */
+  slotNames(domain) {
+    const all = [...this.slots, ...this.acts];
+    return distinct([...all.filter((one) => one.domain === domain), ...all].map(({ slot }) => slot));
+  }
+
+  describe(slot) {
+    return this.#slots.get(slotKey(slot))?.description;
   }
 
   values(slot) {
-    return [...new Set([...(this.#slots.get(slotKey(slot))?.values ?? []), DONTCARE])];
+    return distinct([...(this.#slots.get(slotKey(slot))?.values ?? []), DONTCARE]);
+  }
+
+  /** `slots` are [{domain, slot, values, description}] and `acts` are [{domain, act, slot}], the commonest first. */
+  #add(slots, acts) {
+    for (const { domain, slot, values, description } of slots) {
+      const key = slotKey({ domain, slot });
+      if (!this.#slots.has(key)) this.#slots.set(key, { domain, slot, description, values: new Set() });
+      for (const value of values) this.#slots.get(key).values.add(value);
+    }
+    for (const { domain, act, slot } of acts) this.#acts.set(actKey({ domain, act, slot }), { domain, act, slot });
   }
 }

@@ -1,6 +1,6 @@
 // One open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
-import { fromSheet, matchesSheet, refresh } from "./labels.js";
+import { fromSheet, labels, matchesSheet, proposalsShown, refresh } from "./labels.js";
 
 // `crypto.randomUUID` is missing on a plain-HTTP address other than localhost.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16)).join("-");
@@ -9,43 +9,76 @@ const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (p
 const IDLE_SECONDS = 60;
 
 export class Work {
+  isKept = true;
   #past = [];
   #future = [];
   #lastActive = performance.now();
+  #name;
+  // The draft that this work began from, until its own has taken that one's place.
+  #inherited;
 
-  constructor(sheet, drafts) {
+  /** Begins from the draft named `wanted`, or else the latest, or else the sheet. */
+  constructor(sheet, drafts, wanted) {
     this.sheet = sheet;
     this.drafts = drafts;
-    let draft = drafts.find(sheet);
-    if (draft && matchesSheet(draft.turns, sheet)) {
-      // The save went through, and only its answer was lost.
-      drafts.discard(sheet.id);
-      draft = null;
-    }
-    this.isRestored = draft !== null;
-    this.isKept = true;
+    // Where a draft is what the database holds, the save went through and only its answer was lost.
+    for (const { name, turns } of drafts.find(sheet)) if (matchesSheet(turns, sheet)) drafts.discard(name);
+    const found = drafts.find(sheet);
+    const draft = found.find(({ name }) => name === wanted) ?? found[0];
+    this.#name = drafts.nameFor(sheet, randomId());
+    this.#inherited = draft?.name;
+    this.isRestored = draft !== undefined;
     this.turns = draft?.turns ?? fromSheet(sheet);
     this.revision = draft?.revision ?? sheet.revision;
     this.seconds = draft?.seconds ?? 0;
     this.saveId = draft?.saveId ?? randomId();
+    this.isBlind = (draft ?? sheet).blind ?? false;
+    this.isSecond = sheet.second || (draft?.second ?? false);
   }
 
   get canUndo() {
     return this.#past.length > 0;
   }
 
-  edit(change) {
-    this.#past.push(this.turns);
+  get isIdle() {
+    return performance.now() - this.#lastActive > 1000 * IDLE_SECONDS;
+  }
+
+  /** The name of the oldest draft of this dialog that another tab has made, if that differs from what is on screen. */
+  get rival() {
+    const differs = ({ turns }) => JSON.stringify(labels(turns)) !== JSON.stringify(labels(this.turns));
+    const isOwn = ({ name }) => name === this.#name || name === this.#inherited;
+    return this.drafts.find(this.sheet).findLast((draft) => !isOwn(draft) && differs(draft))?.name;
+  }
+
+  /** What the server needs to save it. */
+  get submission() {
+    return {
+      id: this.sheet.id,
+      revision: this.revision,
+      save_id: this.saveId,
+      seconds: this.seconds,
+      blind: this.isBlind,
+      second: this.isSecond,
+      labels: labels(this.turns),
+      proposals: proposalsShown(this.turns),
+    };
+  }
+
+  /** `change` is a function from turns to turns, and `at` the turn that it edits. */
+  edit(change, at) {
+    this.#past.push({ turns: this.turns, at });
     this.#future = [];
     this.#show(change(this.turns));
   }
 
+  /** Like `redo`, it gives the turn whose edit it took back. */
   undo() {
-    this.#travel(this.#past, this.#future);
+    return this.#travel(this.#past, this.#future);
   }
 
   redo() {
-    this.#travel(this.#future, this.#past);
+    return this.#travel(this.#future, this.#past);
   }
 
   takeProposals(proposals, edited) {
@@ -65,14 +98,32 @@ export class Work {
   }
 
   keepDraft() {
-    const { turns, revision, seconds, saveId } = this;
-    this.isKept = this.drafts.keep(this.sheet, { turns, revision, seconds, saveId });
+    const { turns, revision, seconds, saveId, isBlind: blind, isSecond: second } = this;
+    this.isKept = this.drafts.keep(this.#name, this.sheet, { turns, revision, seconds, saveId, blind, second });
+    if (this.isKept) this.#dropInherited();
+  }
+
+  /** Another tab that carries on from this one's draft removes it, though this one may still be wanted. */
+  keepAgain(removedKey) {
+    if (this.canUndo && removedKey === this.drafts.prefix + this.#name) this.keepDraft();
+  }
+
+  discardDraft() {
+    this.#dropInherited();
+    this.drafts.discard(this.#name);
+  }
+
+  #dropInherited() {
+    if (this.#inherited) this.drafts.discard(this.#inherited);
+    this.#inherited = undefined;
   }
 
   #travel(from, to) {
-    if (!from.length) return;
-    to.push(this.turns);
-    this.#show(from.pop());
+    if (!from.length) return undefined;
+    const { turns, at } = from.pop();
+    to.push({ turns: this.turns, at });
+    this.#show(turns);
+    return at;
   }
 
   // A save id stands for one exact set of labels, so the server can tell a repeat from a new save.
@@ -80,6 +131,6 @@ export class Work {
     this.turns = turns;
     this.saveId = randomId();
     if (turns.some(({ touched }) => touched)) this.keepDraft();
-    else this.drafts.discard(this.sheet.id);
+    else this.discardDraft();
   }
 }

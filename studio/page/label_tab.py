@@ -9,10 +9,11 @@ from turnwise.studio.page.desk import Desk
 from turnwise.studio.page.wire import Json
 
 TITLE = "Label"
+ROLE = "annotator"
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    desk = Desk(studio.project, studio.workbench)
+    desk = Desk(studio.project, studio.workbench, studio.is_admin)
 
     def scoped(function: Function) -> Function:
         def checked(who: str, sent: object) -> Json:
@@ -22,10 +23,14 @@ def build(studio: Studio, frame: Frame) -> None:
         return checked
 
     work: dict[str, Function] = {
-        "vocabulary": lambda *_: desk.vocabulary(),
+        "vocabulary": lambda who, _: desk.vocabulary(who),
         "open_next": lambda who, sent: desk.open_next(who, wire.Advancing.model_validate(sent)),
         "open_dialog": lambda who, sent: desk.open_dialog(who, wire.Opening.model_validate(sent)),
         "propose": lambda who, sent: desk.propose(who, wire.Correction.model_validate(sent)),
+        "look_ahead": lambda who, sent: desk.look_ahead(who, wire.LookingAhead.model_validate(sent)),
+        "deleted": lambda who, sent: desk.deleted(who, wire.Drafted.model_validate(sent)),
+        "flag": lambda who, sent: desk.flag(who, wire.Flagging.model_validate(sent)),
+        "resolve": lambda who, sent: desk.resolve(who, wire.Resolving.model_validate(sent)),
         "save": lambda who, sent: desk.save(who, wire.Save.model_validate(sent)),
     }
     functions: dict[str, Function] = {name: scoped(function) for name, function in work.items()}

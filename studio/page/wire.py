@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
+from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, apply_changes, changes_between
 from turnwise.studio.page.wording import models_of
@@ -57,6 +58,23 @@ class Advancing(BaseModel):
     skipped: list[str] = []
 
 
+class LookingAhead(Advancing):
+    working_on: str | None = None
+
+
+class Drafted(BaseModel):
+    ids: list[str]
+
+
+class Flagging(Opening):
+    comment: str
+    turn: int | None = None
+
+
+class Resolving(Opening):
+    number: int
+
+
 class Correction(BaseModel):
     id: str
     labels: list[TurnLabels]
@@ -67,6 +85,11 @@ class Save(Correction):
     save_id: Annotated[str, Field(min_length=1, max_length=100)]
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     proposals: list[Shown | None]
+    # As the dialog was handed out, which may no longer be how it would be.
+    blind: bool = False
+    second: bool = False
+    # Given, the answer also holds the next dialog.
+    advance: Advancing | None = None
 
 
 def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:
@@ -99,6 +122,7 @@ def turns_json(dialog: Dialog) -> list[Json]:
         {
             "user": turn.user,
             "system": turn.system,
+            "spellings": _spellings(turn.user, turn.system),
             "state": None if turn.state is None else [_value_json(*item) for item in turn.state.items()],
             "acts": None if turn.acts is None else [_act_json(act) for act in turn.acts],
         }
@@ -124,14 +148,24 @@ def _proposal_json(before: State, proposal: Proposal) -> Json:
     odds = {slot: {proposal.state[slot]: p} for slot, p in proposal.slot_confidence.items() if slot in proposal.state}
     for slot, others in proposal.alternatives.items():
         odds.setdefault(slot, {}).update(others)
+    made = {act.key for act in proposal.acts}
     return {
         "changes": changes,
         "acts": [_act_json(act) | {"p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
+        "other_acts": [
+            _act_json(Act(*key)) | {"p": p} for key, p in proposal.act_confidence.items() if key not in made
+        ],
         "alternatives": [_value_json(slot, value) | {"p": p} for slot in odds for value, p in odds[slot].items()],
         "confidence": proposal.turn_confidence,
         "model": proposal.model,
         "source": models_of(proposal.model),
     }
+
+
+def _spellings(*texts: str) -> list[tuple[str, str]]:
+    """Numbers and times that labels would write otherwise, such as ("five", "5") and ("7 pm", "19:00")."""
+    pairs = ((text[word.start : word.end], word.text) for text in texts for word in words(text) if kind_of(word.text))
+    return [(said, meant) for said, meant in dict.fromkeys(pairs) if said != meant]
 
 
 def _value_json(slot: Slot, value: str) -> Json:

@@ -85,14 +85,19 @@ class Editor:
         return self
 
     def open(self, dialog_id):
-        go_to(self.page, "Data")
-        expect(self.page.locator("#tw-listing tbody tr").first).to_be_visible()
-        self.page.get_by_label("Search").fill(dialog_id)
-        expect(self.page.locator("#tw-listing tbody tr")).to_have_count(1)
-        self.page.locator("#tw-listing").get_by_role("button", name=dialog_id).click()
+        go_to(self.page, "Browse")
+        listing = self.page.locator("#tw-browse")
+        listing.get_by_label("Search").fill(dialog_id)
+        expect(listing.locator("tbody tr")).to_have_count(1)
+        listing.get_by_role("button", name=dialog_id, exact=True).click()
         self.wait_for(dialog_id)
         expect(self.root).to_be_focused()
         return self
+
+    def jump(self, dialog_id):
+        """Open a dialog as another tab's link does, without going through that tab."""
+        self.page.evaluate("dialog => dispatchEvent(new CustomEvent('turnwise:open', {detail: {dialog}}))", dialog_id)
+        return self.wait_for(dialog_id)
 
     def turn(self, number):
         return self.root.locator(".tw-turn").nth(number - 1)

@@ -104,9 +104,9 @@ def test_a_failing_model_costs_only_the_proposals(project):
 
 
 def test_the_vocabulary_learns_from_saves(desk):
-    assert desk.vocabulary() == {"slots": [], "acts": []}
+    assert desk.vocabulary("a")["slots"] == []
     desk.save("a", saving(take(desk, "a")["sheet"]))
-    assert {slot["slot"]: slot["values"] for slot in desk.vocabulary()["slots"]} == {
+    assert {slot["slot"]: slot["values"] for slot in desk.vocabulary("a")["slots"]} == {
         "colour": ["red"],
         "size": ["small"],
     }

@@ -1,0 +1,49 @@
+// What the type-ahead knows of the turn being edited, so that the likely choice comes first.
+
+import { actKey, trace } from "./labels.js";
+import { places } from "./marks.js";
+
+const LONGEST_PHRASE = 5;
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+
+/** Every run of a few words in `text`, shortest first from each word. */
+function phrasesOf(text) {
+  const words = [...segmenter.segment(text)].filter(({ isWordLike }) => isWordLike);
+  return words.flatMap(({ index: start }, at) =>
+    words.slice(at, at + LONGEST_PHRASE).map(({ index, segment }) => text.slice(start, index + segment.length)),
+  );
+}
+
+export function sceneOf({ sheet, turns }, index, vocabulary) {
+  const { user, system } = sheet.turns[index];
+  const asked = sheet.turns[index - 1];
+  const spellings = [sheet.turns[index], asked].flatMap((turn) => turn?.spellings ?? []);
+  const answers = [asked?.system, system].join("\n");
+  const { proposal, acts } = turns[index];
+  const { after } = trace(turns)[index];
+  const recent = turns.slice(0, index + 1).findLast(({ changes }) => changes.length)?.changes ?? [];
+  const saidIn = (text) => {
+    const folded = text.toLowerCase();
+    const meant = new Set(spellings.map(([, meant]) => meant));
+    return (value) =>
+      (meant.has(value) || folded.includes(value.toLowerCase())) && places(text, value, spellings).length > 0;
+  };
+  const figures = `${user}\n${answers}`.match(/\d+([:./-]\d+)*/g) ?? [];
+  return {
+    vocabulary,
+    acts,
+    spellings,
+    state: after,
+    userSays: saidIn(user),
+    answersSay: saidIn(answers),
+    answer: system.toLowerCase(),
+    phrases: [user, system, asked?.system ?? ""]
+      .flatMap(phrasesOf)
+      .filter((phrase) => !/[,.!?;](\s|$)|\n/.test(phrase)),
+    figures: [...new Set([...spellings.map(([, meant]) => meant), ...figures])],
+    // The domains under discussion.
+    focus: new Set([...recent, ...acts, ...(turns[index - 1]?.acts ?? [])].map(({ domain }) => domain)),
+    alternatives: proposal?.alternatives ?? [],
+    actOdds: new Map([...(proposal?.acts ?? []), ...(proposal?.other_acts ?? [])].map((act) => [actKey(act), act.p])),
+  };
+}

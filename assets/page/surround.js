@@ -1,0 +1,120 @@
+// What stands around the conversation: the toolbar, the flags, the guidelines and the line of status.
+
+import { el } from "./dom.js";
+import { cheatSheet } from "./keys.js";
+
+const GUIDELINES_CHOICE = "turnwise:guidelines";
+
+function sourceOf({ turns, sheet, isBlind }) {
+  const models = [...new Set(turns.flatMap(({ proposal }) => proposal?.source ?? []))];
+  const sources = [
+    sheet.labeled_by && `Labeled by ${sheet.labeled_by}`,
+    models.length && `Proposed by ${models.join(", ")}`,
+  ].filter(Boolean);
+  if (sources.length) return sources.join(" · ");
+  if (turns.every(({ stored }) => stored.state)) return "Labeled";
+  if (sheet.second) return "Someone else labels this one too, so neither their labels nor proposals are shown";
+  if (isBlind) return "No proposals here, so that your labels can judge the models";
+  return "No proposals yet: a model needs labels to learn from";
+}
+
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+export class Surround {
+  #wantsGuidelines = null;
+  #hasGuidelines = false;
+
+  /** `run(command)` is called for the toolbar's buttons, and `act(action)` for those beside a message or a flag. */
+  constructor(root, { run, act }) {
+    Object.assign(this, { root, act });
+    this.part("keys").append(...cheatSheet());
+    for (const button of root.querySelectorAll("[data-command]")) {
+      button.addEventListener("click", () => run(button.dataset.command));
+    }
+    try {
+      this.#wantsGuidelines = JSON.parse(localStorage.getItem(GUIDELINES_CHOICE));
+    } catch {
+      // With no storage the choice lasts until the page is closed.
+    }
+  }
+
+  part(name) {
+    return this.root.querySelector(`[data-part=${name}]`);
+  }
+
+  /** `actions` are functions by the words on their buttons. Those that are not functions are left out. */
+  say(message, tone, actions = {}) {
+    const status = this.part("status");
+    status.className = message ? `tw-notice tw-${tone}` : "";
+    status.replaceChildren(...(message ? [el("span", {}, message), ...this.#buttons(actions)] : []));
+  }
+
+  showEmpty(title, advice, actions = {}) {
+    this.part("empty").replaceChildren(el("h2", {}, title), el("p", {}, advice), ...this.#buttons(actions));
+  }
+
+  showFlags(flags, resolve) {
+    const line = ({ number, turn, author, comment, resolved_by: resolver, answer, may_resolve: mayResolve }) =>
+      el(
+        "li",
+        { class: resolver ? "tw-answered" : null },
+        el("b", {}, "⚑ ", el("bdi", {}, author), turn === null ? ": " : `, turn ${turn + 1}: `),
+        el("bdi", {}, comment),
+        resolver && [el("b", {}, " Answer from ", el("bdi", {}, resolver), ": "), el("bdi", {}, answer)],
+        this.#buttons({ Resolve: !resolver && mayResolve && (() => resolve(number)) }),
+      );
+    this.part("flags").replaceChildren(...flags.map(line));
+  }
+
+  /** They are open whenever the project has any, until the person closes them. */
+  showGuidelines(text) {
+    this.#hasGuidelines = Boolean(text.trim());
+    const lines = text.split("\n").map((line) => el("p", { dir: "auto" }, line));
+    const none = el("p", { class: "tw-note" }, "None yet. An admin can write them in the Schema tab.");
+    const part = this.part("guidelines");
+    if (part.shown !== text) part.replaceChildren(...(this.#hasGuidelines ? lines : [none]));
+    part.shown = text;
+    this.#placeGuidelines();
+  }
+
+  toggleGuidelines() {
+    this.#wantsGuidelines = !(this.#wantsGuidelines ?? this.#hasGuidelines);
+    this.#placeGuidelines();
+    try {
+      localStorage.setItem(GUIDELINES_CHOICE, this.#wantsGuidelines);
+    } catch {
+      // As above.
+    }
+  }
+
+  draw({ work, showsState, doubts }) {
+    this.root.classList.toggle("tw-idle", !work);
+    if (!work) return;
+    setText(this.part("id"), work.sheet.id);
+    setText(this.part("mode"), work.isSecond ? "Second labeling" : work.isBlind ? "Blind" : "");
+    setText(this.part("source"), sourceOf(work));
+    setText(this.part("state-heading"), showsState ? "Full state" : "State changes");
+    setText(this.part("doubts"), doubts ? `${doubts} doubtful` : "");
+    this.#button("nextDoubt").hidden = !doubts;
+    this.#button("undo").disabled = !work.canUndo;
+    this.#button("toggleState").setAttribute("aria-pressed", showsState);
+  }
+
+  #placeGuidelines() {
+    const isOpen = this.#wantsGuidelines ?? this.#hasGuidelines;
+    this.part("guidelines").parentElement.hidden = !isOpen;
+    this.#button("guidelines").setAttribute("aria-pressed", isOpen);
+  }
+
+  #button(command) {
+    return this.root.querySelector(`[data-command=${command}]`);
+  }
+
+  #buttons(actions) {
+    return Object.entries(actions)
+      .filter(([, action]) => typeof action === "function")
+      .map(([name, action]) => el("button", { class: "tw-link", click: () => this.act(action) }, name));
+  }
+}

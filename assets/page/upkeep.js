@@ -1,0 +1,73 @@
+// The calls that nobody waits for: fresh proposals, the next dialogs' proposals, the vocabulary, and stale drafts.
+
+import { settled } from "./labels.js";
+
+const VOCABULARY_LIFE_MS = 60_000;
+
+export class Upkeep {
+  #vocabularyTime = -Infinity;
+  #isLookingAhead = false;
+  #isProposing = false;
+  #edited = null;
+
+  constructor(session) {
+    this.session = session;
+  }
+
+  /** Have the turns after `index` proposed anew. One request is under way at a time, however fast the edits come. */
+  async refresh(index) {
+    const { session } = this;
+    this.#edited = { work: session.work, index };
+    if (this.#isProposing) return;
+    this.#isProposing = true;
+    while (this.#edited) {
+      const { work, index } = this.#edited;
+      const { turns } = work;
+      this.#edited = null;
+      const isOpen = ({ touched, stored }) => !touched && !(stored.state && stored.acts);
+      if (work !== session.work || work.isBlind || !turns.slice(index + 1).some(isOpen)) continue;
+      const reply = await session.call("propose", { id: work.sheet.id, labels: settled(turns, index) });
+      // Proposals for labels that have since changed, or are being saved or picked from, are of no use.
+      if (!reply.ok || session.isBusy || session.work !== work || work.turns !== turns) continue;
+      const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
+      if (reply.proposals.length) work.takeProposals(reply.proposals, seen);
+      session.draw();
+    }
+    this.#isProposing = false;
+  }
+
+  /** A dialog that opened before there was a model gets its proposals when one arrives, unless editing has begun. */
+  catchUp() {
+    const { work, editor } = this.session;
+    const isBare = !work.turns.some(({ touched, proposal }) => touched || proposal);
+    if (isBare && !work.turns.every(({ stored }) => stored.state) && !editor.picker.isOpen) this.refresh(-1);
+  }
+
+  /** It also renews the lease, which so runs out only once the person has left the dialog alone. */
+  async lookAhead({ renews }) {
+    const { work, skipped } = this.session;
+    if (this.#isLookingAhead || !work || work.isIdle) return;
+    this.#isLookingAhead = true;
+    await this.session.call("look_ahead", { skipped, working_on: renews ? work.sheet.id : null });
+    this.#isLookingAhead = false;
+  }
+
+  async loadVocabulary({ anew = false } = {}) {
+    if (!anew && performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return;
+    this.#vocabularyTime = performance.now();
+    const reply = await this.session.call("vocabulary");
+    if (reply.ok) {
+      this.session.editor.vocabulary.load(reply);
+      this.session.surround.showGuidelines(reply.guidelines);
+    } else {
+      this.#vocabularyTime = -Infinity;
+    }
+  }
+
+  /** Deleting a dialog also erases what browsers keep of it, when each next opens the editor. */
+  async eraseDeleted() {
+    const { drafts } = this.session;
+    const reply = drafts.ids.length ? await this.session.call("deleted", { ids: drafts.ids }) : {};
+    for (const id of reply.ids ?? []) drafts.erase(id);
+  }
+}
