@@ -1,11 +1,12 @@
 """Writing a project's dialogs, in import order, with their current labels."""
 
 import os
-import shutil
+import stat
+import sys
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
@@ -20,6 +21,7 @@ from turnwise.storage.records import Dialog, Proposal
 
 # How many dialogs are held at once while a model proposes for them.
 BATCH = 32
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,12 @@ def export(
         else:
             lost = writer.write(dialogs(), stream)
     count = counts["dialogs"]
-    notes = (f"In {n:,} of {count:,} dialogs, {format} could not hold {what}." for what, n in lost.items())
+    notes = [f"In {n:,} of {count:,} dialogs, {format} could not hold {what}." for what, n in lost.items()]
+    if disputes := project.store.dispute_count():
+        notes.append(
+            f"Review has {disputes:,} unsettled disagreement{'' if disputes == 1 else 's'}. "
+            "The export has the current labels, and not the other side's."
+        )
     return ExportReport(count, tuple(notes), counts["proposed"], counts["withheld"])
 
 
@@ -135,16 +142,34 @@ def whole_file(path: Path) -> Iterator[TextIO]:
             with path.open("w", encoding="utf-8", newline="") as stream:
                 yield stream
             return
-        partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("x", encoding="utf-8", newline="") as stream:
-                if target.exists():
-                    shutil.copymode(target, partial)
-                yield stream
-                stream.flush()
-                os.fsync(stream.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with _replacing(target) as stream:
+            yield stream
     except OSError as error:
         raise TurnwiseError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[TextIO]:
+    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
+    nameless = _open_nameless(target.parent)
+    try:
+        with open(partial if nameless is None else nameless, "x", encoding="utf-8", newline="") as stream:  # noqa: PTH123
+            if target.exists():
+                os.chmod(partial if nameless is None else nameless, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+            if nameless is not None:
+                # Python follows the link only when it is given a folder's descriptor, which absolute paths then ignore.
+                os.link(_OPEN_FILES / str(nameless), partial, src_dir_fd=nameless)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _open_nameless(folder: Path) -> int | None:
+    """A file that even a killed process leaves no part of, where Linux and the disk allow it."""
+    if sys.platform == "linux" and _OPEN_FILES.is_dir():
+        with suppress(OSError):
+            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+    return None

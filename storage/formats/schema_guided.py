@@ -1,14 +1,15 @@
 """The Schema-Guided Dialogue format: lists of dialogs whose messages have a frame for each active service."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from turnwise.storage import limits
 from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import slot_lists
+from turnwise.storage.formats import slot_lists, split_folders
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn, whole_value
-from turnwise.storage.formats.messages import Message, each_dialog, each_message, paired
+from turnwise.storage.formats.messages import Message, each_message, paired
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_list, as_optional_object, as_text
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Act, Dialog, Slot, State
@@ -31,7 +32,7 @@ def recognises(source: Source) -> bool:
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    return each_dialog(sources, _dialog)
+    return split_folders.read(sources, read_dialog)
 
 
 def services(dialog: Dialog) -> list[str]:
@@ -39,21 +40,28 @@ def services(dialog: Dialog) -> list[str]:
     return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
 
 
-def _dialog(record: Mapping[str, Any]) -> Dialog:
+def read_dialog(
+    record: Mapping[str, Any], adapt: Callable[[Mapping[str, Any], Message], Message] = lambda _, message: message
+) -> Dialog:
+    """`adapt` is given each message's record and what was read from it, for a corpus that departs from the format."""
     state: State | None = None
+    carried = 0
 
     def message(given: Mapping[str, Any], from_user: bool) -> Message:
-        nonlocal state
+        nonlocal state, carried
         if "utterance" not in given:
             raise BadInput('it has no "utterance"')
         text = as_text(given["utterance"], '"utterance"')
         frames = [as_object(frame, "a frame") for frame in as_optional_list(given.get("frames"), '"frames"')]
         if not from_user:
-            return Message(False, text, acts=tuple(act for frame in frames for act in _acts(frame)))
-        for frame in frames:
-            if frame.get("state") is not None:
-                state = _updated(state or {}, frame)
-        return Message(True, text, state)
+            return adapt(given, Message(False, text, acts=tuple(act for frame in frames for act in _acts(frame))))
+        if stated := [frame for frame in frames if frame.get("state") is not None]:
+            state = _updated(state or {}, stated)
+        # Every later turn repeats what one frame said, so a short file could stand for a huge dialog.
+        carried += sum(len(slot.domain) + len(slot.name) + len(value) + 8 for slot, value in (state or {}).items())
+        if carried > limits.DIALOG_CHARACTERS:
+            raise BadInput(f"the states so far are longer than the limit of {limits.DIALOG_CHARACTERS:,} characters")
+        return adapt(given, Message(True, text, state))
 
     turns = paired(each_message(record, "turns", "speaker", ("USER", "SYSTEM"), message))
     meta = {key: item for key, item in record.items() if key not in ("dialogue_id", "turns")}
@@ -70,8 +78,15 @@ def _service(frame: Mapping[str, Any]) -> str:
     return service
 
 
-def _updated(state: State, frame: Mapping[str, Any]) -> State:
-    """A frame holds its service's whole state, with every spelling so far of each value."""
+def _updated(state: State, frames: Sequence[Mapping[str, Any]]) -> State:
+    """A frame holds its service's whole state, and the other services' carry on."""
+    latest = {_service(frame): _values(state, frame) for frame in frames}
+    values = {slot: value for each in latest.values() for slot, value in each.items()}
+    return {slot: value for slot, value in state.items() if slot.domain not in latest or slot in values} | values
+
+
+def _values(state: State, frame: Mapping[str, Any]) -> State:
+    """A frame lists every spelling so far of each value."""
     service = _service(frame)
     listed = as_optional_object(as_object(frame["state"], '"state"').get("slot_values"), '"slot_values"')
     values = {}
@@ -80,7 +95,7 @@ def _updated(state: State, frame: Mapping[str, Any]) -> State:
         spellings = [text for item in as_list(given, what) if (text := as_text(item, f"each of {what}")).strip()]
         if spellings:
             values[slot] = state[slot] if state.get(slot) in spellings else spellings[0]
-    return {slot: value for slot, value in state.items() if slot.domain != service or slot in values} | values
+    return values
 
 
 def _acts(frame: Mapping[str, Any]) -> Iterator[Act]:

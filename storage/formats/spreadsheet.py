@@ -1,4 +1,4 @@
-"""CSV for spreadsheets, for export: one turn a row, and no cell that can run as a formula."""
+"""CSV for spreadsheets: one turn a row, and no cell that can run as a formula."""
 
 import csv
 import re
@@ -17,6 +17,15 @@ PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "p
 # Some spreadsheets skip leading space, and some take the full-width signs too. Cells that already look guarded get
 # another apostrophe, so that removing one from whatever matches always gives the text back.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠])")
+_EXCEL_CELL_CHARACTERS = 32_767
+
+
+def guard(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
@@ -34,17 +43,19 @@ def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]
     csv.writer(output).writerow(columns)
     writer = csv.writer(output, quoting=csv.QUOTE_ALL)
     for dialog, proposals in proposed:
-        guarded = False
+        guarded = too_long = False
         rows = zip(dialog.turns, proposals, confidences(dialog, proposals), strict=True)
         for number, (turn, proposal, confidence) in enumerate(rows, 1):
             stamp = (turn.stamp.author, turn.stamp.time) if turn.stamp else ("", "")
             cells = [dialog.id, str(number), turn.user, turn.system, *_labels(turn.state, turn.acts)]
             cells += [dialog.split or "", *stamp, *(_proposal(turn, proposal, confidence) if proposal else ())]
             cells += [""] * (len(columns) - len(cells))
-            safe = [f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells]
+            safe = list(map(guard, cells))
+            too_long |= max(map(len, safe)) > _EXCEL_CELL_CHARACTERS
             guarded |= safe != cells
             writer.writerow(safe)
-        lost["the exact text of cells that looked like formulas, which now start with an apostrophe"] += guarded
+        lost["cells that look like formulas, so they start with an apostrophe, which import removes"] += guarded
+        lost[f"every cell within the {_EXCEL_CELL_CHARACTERS:,} characters that Excel takes"] += too_long
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         lost["meta"] += bool(dialog.meta)
         lost["the mark of having come from the chat tester"] += dialog.origin == "chat"

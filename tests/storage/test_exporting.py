@@ -1,10 +1,13 @@
 import csv
 import io
 import json
+import subprocess
+import sys
 
 import pytest
 
 from tests.storage.samples import exported, labels, record
+from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.importing import import_files
@@ -53,6 +56,14 @@ def test_an_export_says_what_it_could_not_hold(project, add, format):
     assert export(project, format, io.StringIO()).notes == expected
 
 
+def test_an_export_says_that_labels_are_still_disputed(project, store, add):
+    add(record("a"))
+    store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    add(record("a", area="south"))
+    [note] = export(project, "jsonl", stream := io.StringIO()).notes
+    assert "1 unsettled disagreement" in note and "south" not in stream.getvalue()
+
+
 def test_a_failed_export_leaves_the_old_file_and_no_other(project, add, tmp_path):
     add(record("a"))
     (tmp_path / "out").mkdir()
@@ -64,6 +75,38 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(project, add, tmp_path
     with pytest.raises(TurnwiseError, match="labels.jsonl: No space"):
         export(project, "multiwoz", target, progress=fail)
     assert list(target.parent.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")
+def test_a_killed_export_leaves_nothing(tmp_path):
+    script = """
+import os, pathlib, sys
+from turnwise.storage.exporting import whole_file
+with whole_file(pathlib.Path(sys.argv[1])) as stream:
+    print("half", file=stream, flush=True)
+    os.kill(os.getpid(), 9)
+"""
+    (target := tmp_path / "labels.jsonl").write_text("old")
+    assert subprocess.run([sys.executable, "-c", script, target], check=False).returncode == -9
+    assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
+
+
+@pytest.mark.parametrize("nameless", [True, False])
+def test_a_replaced_file_keeps_its_permissions(project, add, tmp_path, monkeypatch, nameless):
+    add(record("a"))
+    if not nameless:
+        monkeypatch.setattr(exporting, "_open_nameless", lambda _: None)
+    (tmp_path / "out").mkdir()
+    (target := tmp_path / "out" / "labels.jsonl").touch(0o600)
+    export(project, "jsonl", target)
+    assert list(target.parent.iterdir()) == [target]
+    assert (target.read_text(), target.stat().st_mode & 0o777) == (exported(project), 0o600)
+
+
+def test_an_export_warns_of_a_cell_that_excel_would_cut(project, add):
+    add({"turns": [{"user": "a" * 32_767}]}, {"turns": [{"user": "a" * 32_768}]})
+    [note] = export(project, "csv", io.StringIO()).notes
+    assert note.startswith("In 1 of 2 dialogs") and "32,767 characters" in note
 
 
 @pytest.mark.parametrize("name", ["turnwise.db", "turnwise.toml", "checkpoints", "absent/out.jsonl"])
@@ -83,5 +126,5 @@ def test_the_commands_keep_data_on_stdout_and_messages_on_stderr(tmp_path, capsy
     assert main(["export", "--format", "csv", "--output", str(tmp_path / "out.csv"), *where]) == 0
     printed = capsys.readouterr()
     assert not printed.out and "could not hold meta" in printed.err
-    assert main(["import", str(tmp_path / "out.csv"), *where]) == 2
-    assert "out.csv is not a format I know" in capsys.readouterr().err
+    assert main(["import", str(tmp_path / "out.csv"), *where]) == 0
+    assert "Skipped 1 dialog" in capsys.readouterr().out

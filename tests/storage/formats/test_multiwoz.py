@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.storage.formats.corpus_samples import write_files, write_zip
 from tests.storage.samples import dump, record, seeded
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
@@ -66,6 +67,27 @@ def test_the_distributed_zip_gives_splits_and_separate_acts(tmp_path):
     }
     read = [(dialog.split, dialog.turns[0].acts) for dialog in read_dialogs(zipped(tmp_path, members))]
     assert read == [("train", READ_ACTS), ("dev", None), ("test", None)]
+
+
+@pytest.mark.parametrize("pack", [write_zip, write_files])
+def test_the_tables_come_along_and_a_broken_one_stops_nothing(project, tmp_path, pack):
+    members = {
+        "M/data.json": {"A.json": dialog(), "B.json": dialog()},
+        "M/testListFile.json": ["B.json"],
+        "M/train_db.json": [{"leaveAt": "08:30"}],
+        "M/taxi_db.json": "[ 'broken' : ]",
+    }
+    report = import_files(project, [pack(tmp_path / "corpus", members)])
+    assert (report.tables, report.totals.by_split) == ({"train": 1}, {"train": 1, "dev": 0, "test": 1})
+    assert "Left out a table" in report.notes[0] and "taxi_db.json" in report.notes[0]
+
+
+def test_a_value_may_list_its_spellings_as_2_2_does_once_converted(tmp_path):
+    def turn(*spellings):
+        return [{"text": "Hi"}, {"text": "Yes?", "metadata": {"train": {"semi": {"leaveAt": spellings}}}}]
+
+    [read] = read_dialogs(saved(tmp_path, {"A": {"log": [*turn("8"), *turn("08:00", "8"), *turn("9"), *turn()]}}))
+    assert [list(turn.state.values()) for turn in read.turns] == [["8"], ["8"], ["9"], []]
 
 
 def test_a_files_name_gives_no_split(tmp_path):

@@ -2,6 +2,7 @@ import pytest
 
 from tests.storage.formats.corpus_samples import GUIDED_SCHEMA, guided_dialog, guided_user, write_files, write_zip
 from tests.storage.samples import dump
+from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.importing import import_files
@@ -49,6 +50,29 @@ def test_the_schema_comes_along_for_the_services_in_use_even_with_no_labels(proj
         Slot("Inns_1", "city"): SlotSpec(kind="city", values=("Oban",), open=True, description="The city"),
     }
     assert "berth" not in "".join(dump(project.path))
+
+
+def test_the_whole_corpus_keeps_its_splits_though_they_reuse_ids(project, tmp_path):
+    def numbered(split, *numbers):
+        return [{"dialogue_id": f"1_{number}", "turns": [guided_user(split, Inns_1={})]} for number in numbers]
+
+    files = {
+        f"sgd/{split}/d.json": numbered(split, *ids) for split, ids in {"dev": "01", "test": "1", "train": "0"}.items()
+    }
+    import_files(project, [write_files(tmp_path / "all", files)], labeled=1)
+    assert [(dialog.id, dialog.split, dialog.labeled) for dialog in project.store.dialogs()] == [
+        ("1_0", "train", True),
+        ("dev/1_0", "dev", False),
+        ("1_1", "dev", False),
+        ("test/1_1", "test", False),
+    ]
+    assert {dialog.split for dialog in read_dialogs(tmp_path / "all/sgd/test")} == {None}
+
+
+def test_a_state_that_carries_on_counts_on_every_turn_against_the_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "DIALOG_CHARACTERS", 2_500)
+    with pytest.raises(BadInput, match="message 3: the states so far are longer than the limit of 2,500"):
+        read(tmp_path, {"turns": [guided_user("Hi", Inns_1={"city": ["x" * 1000]}), *[guided_user("Hm")] * 5]})
 
 
 def test_what_the_user_declared_wins_over_what_comes_along(project, tmp_path):

@@ -1,0 +1,72 @@
+import csv
+import io
+
+import pytest
+from openpyxl import Workbook
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import read_dialogs, spreadsheet
+from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
+
+LABELED = Turn(
+    "=Café", "NA", {Slot("inn", "area"): "007"}, (Act("inn", "ask"),), stamp=Stamp("ann", "2026-01-02T03:04Z")
+)
+DIALOGS = [Dialog("007", (LABELED, Turn("-", "", {})), "dev"), Dialog("b", (Turn("Hi; you", "", acts=()),), "train")]
+HEADER = "dialog_id,turn,user,system,state,acts,split\n"
+
+
+def exported_rows():
+    spreadsheet.write(DIALOGS, text := io.StringIO(newline=""))
+    return list(csv.reader(io.StringIO(text.getvalue().removeprefix("\ufeff"), newline="")))
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "labels.csv").write_bytes(text.encode(encoding))
+    return list(read_dialogs(tmp_path / "labels.csv"))
+
+
+@pytest.mark.parametrize(("delimiter", "encoding"), [(";", "cp1252"), ("\t", "utf-16")])
+def test_it_reads_the_same_after_a_spreadsheet_sorted_and_saved_it(tmp_path, delimiter, encoding):
+    header, first, second, other = exported_rows()
+    rows = [["Labels of May"], [], [name.upper() for name in header], second, other, [], first]
+    csv.writer(text := io.StringIO(), delimiter=delimiter).writerows(rows)
+    assert read(tmp_path, text.getvalue(), encoding) == DIALOGS
+
+
+def test_it_reads_the_same_from_a_workbook(tmp_path):
+    book = Workbook()
+    for row in exported_rows():
+        book.active.append([int(cell) if cell in ("1", "2") else cell for cell in row])
+    book.create_sheet("Notes").append(["Checked", "twice"])
+    book.save(tmp_path / "labels.xlsx")
+    assert list(read_dialogs(tmp_path / "labels.xlsx")) == DIALOGS
+
+
+def test_an_added_column_is_kept_and_a_proposal_is_no_label(tmp_path):
+    [dialog] = read(tmp_path, "dialog_id,turn,user,system,state,acts,proposed_state,Note\na,1,Hi,,,,{},check\n")
+    assert dialog.turns == (Turn("Hi", "", extra={"columns": {"Note": "check"}}),)
+
+
+def test_a_log_whose_state_is_a_place_stays_a_log(tmp_path):
+    [dialog] = read(tmp_path, "dialog_id,turn,user,system,state\na,1,Hi,Hello,Ohio\n")
+    assert not dialog.has_labels
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,Hi,,,,\na,3,Bye,,,,", "line 2, dialog 'a': turn 2 is missing"),
+        ("a,2,Hi,,,,", "line 2, dialog 'a': turn 1 is missing"),
+        ("a,1,Hi,,,,\nb,1,Hi,,,,\na,1,Hi,,,,", "line 2, dialog 'a': turn 1 is on both line 2 and line 4"),
+        ("a,one,Hi,,,,", "line 2: the turn must be a whole number, not 'one'"),
+        (",1,Hi,,,,", "line 2: the row has no dialog_id"),
+        ("a,1,Hi,,{},,\na,2,Hi,,{area: north},,", "line 3: the state cell: .* is not valid JSON"),
+        ("a,1,Hi,,[],,", 'line 2: "state" must be an object'),
+        pytest.param(f"a,1,Hi,,,{'[' * 5000},", "line 2: the acts cell: its JSON is nested", id="deep"),
+        ("a,1,Hi,,,,dev\na,2,Hi,,,,test", "line 2, dialog 'a': its rows are in different splits"),
+        ("a,1,Hi,,,,holdout", "line 2, dialog 'a': the split must be"),
+    ],
+)
+def test_a_bad_row_is_refused_by_line_and_cause(tmp_path, rows, message):
+    with pytest.raises(BadInput, match=f"labels.csv, {message}"):
+        read(tmp_path, HEADER + rows)
