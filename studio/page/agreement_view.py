@@ -13,8 +13,8 @@ from turnwise.studio.page.wording import count, percent
 PAIRS_READ = 1000
 FEW_TURNS = 10
 ABOUT = (
-    "Agreed is the share of the turns where either person changed the slot, or gave the act, on which both did the "
-    "same. Cohen's κ is over all turns: 0 is chance, and 1 is perfect. Both are from before any review."
+    "Agreed: of the turns where either person changed the slot or gave the act, those where both did the same. "
+    "κ: 0 is chance, 1 is perfect. Both are from before any review."
 )
 
 
@@ -33,7 +33,7 @@ def show(store: Store) -> list[Node]:
         _overall("Slots agreed", found.on_slots, "change"),
         _overall("Acts agreed", found.on_acts, "act"),
     )
-    left = node("div", _by_subject("Slot", found.slots), _by_people(pairs), style="pile")
+    left = node("div", _by_person(pairs), _by_subject("Slot", found.slots), style="pile")
     return [summary, note(ABOUT), node("div", left, _by_subject("Act", found.acts), style="halves")]
 
 
@@ -46,7 +46,7 @@ def _by_subject(title: str, concords: Mapping[Subject, Concord]) -> Node | None:
     rows = (
         row(
             subject_words(subject),
-            f"{concord.used:,}" + (" (few)" if concord.used < FEW_TURNS else ""),
+            ("only " if concord.used < FEW_TURNS else "") + f"{concord.used:,}",
             f"{concord.differing:,}",
             percent(concord.raw),
             _kappa(concord),
@@ -56,18 +56,17 @@ def _by_subject(title: str, concords: Mapping[Subject, Concord]) -> Node | None:
     return node("div", table((title, "Turns", "Differ", "Agreed", "κ"), rows), style="tally") if concords else None
 
 
-def _by_people(pairs: Sequence[tuple[Revision, Revision]]) -> Node:
-    shared: defaultdict[tuple[str, str], list[Pair]] = defaultdict(list)
-    for pair in pairs:
-        one, other = sorted(pair, key=lambda revision: revision.author)
-        shared[one.author, other.author].append((one.labels, other.labels))
+def _by_person(pairs: Sequence[tuple[Revision, Revision]]) -> Node:
+    shared: defaultdict[str, list[Pair]] = defaultdict(list)
+    for first, second in pairs:
+        shared[first.author].append((first.labels, second.labels))
+        shared[second.author].append((second.labels, first.labels))
     rows = []
-    for names, labelings in sorted(shared.items()):
+    for name, labelings in sorted(shared.items()):
         found = agreement(labelings)
         figures = (f"{percent(concord.raw)}, κ {_kappa(concord)}" for concord in (found.on_slots, found.on_acts))
-        people = node("span", node("bdi", names[0]), " and ", node("bdi", names[1]), dir="ltr")
-        rows.append(row(people, f"{len(labelings):,}", *figures))
-    return node("div", table(("People", "Dialogs", "Slots", "Acts"), rows), style="tally")
+        rows.append(row(name, f"{len(labelings):,}", *figures))
+    return node("div", table(("Person, against the others", "Dialogs", "Slots", "Acts"), rows), style="tally")
 
 
 def _kappa(concord: Concord) -> str:

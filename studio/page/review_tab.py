@@ -72,7 +72,7 @@ def _flags(store: Store, ask: Ask, total: int) -> list[Node]:
     if not total:
         return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
     start, pager = _paged(ask, total)
-    about = note("A flagged dialog stays out of the queue until its flags are resolved, or it is labeled from here.")
+    about = note("A flagged dialog stays out of the queue until its flags are resolved. Its id opens it in the editor.")
     return [about, *(_flag(store, flag) for flag in store.open_flags(start, LISTED)), *pager]
 
 
@@ -101,8 +101,8 @@ def _rules(store: Store) -> list[Node]:
             labeled("Labeled twice, in %", twice),
             note(
                 "A second person labels this share of the dialogs, with neither the first labels nor proposals. "
-                "It includes dialogs that people have already labeled here. "
-                f"Awaiting a second labeler now: {count(waiting, 'dialog')}."
+                "It includes dialogs that people have already labeled here."
+                + (f" Waiting now: {count(waiting, 'dialog')}." if waiting else "")
             ),
             labeled("Labeled blind", menu("blind", BLIND_CHOICES, team.blind)),
             note("These get no proposals, so that the figures measured on them do not flatter the models."),

@@ -46,31 +46,35 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     )
     titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
     rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
-    befores = labelings.states_before(dialog.turns)
-    for number, (turn, theirs) in enumerate(zip(dialog.turns, other.labels, strict=True)):
+    befores = map(labelings.states_before, (dialog.turns, other.labels))
+    for number, (turn, theirs, before, their_before) in enumerate(
+        zip(dialog.turns, other.labels, *befores, strict=True)
+    ):
         here = [_choice(place, each, names) for place, each in enumerate(found) if each.turns.start == number]
-        contested = {each.subject for each in found if number in each.turns or number == each.turns.stop}
-        agreed = [chip for subject, chip in labelings.turn_chips(befores[number], turn) if subject not in contested]
-        extra = []
-        if number in filled:
-            lacking = Labels(theirs.state if turn.state is None else None, theirs.acts if turn.acts is None else None)
-            extra = [chip for _, chip in labelings.turn_chips(labelings.states_before(other.labels)[number], lacking)]
-        verdicts = node(
-            "div",
-            *here,
-            node("div", note("Not in dispute"), *agreed, style="chips agreed") if agreed else None,
-            node("div", note("Fills a gap"), *extra, style="chips agreed") if extra else None,
-            style="verdicts",
+        contested = {each.subject for each in found if number in each.turns}
+        common = Labels(
+            turn.state if theirs.state is not None else None, turn.acts if theirs.acts is not None else None
         )
+        groups = {
+            "Same in both": [each for each in labelings.turn_chips(before, common) if each[0] not in contested],
+            "Only on the left": labelings.turn_chips(before, _beyond(turn, theirs)),
+            "Only on the right": labelings.turn_chips(their_before, _beyond(theirs, turn)),
+        }
+        rest = (
+            node("div", note(title), *(chip for _, chip in chips), style="chips agreed")
+            for title, chips in groups.items()
+            if chips
+        )
+        verdicts = node("div", *here, *rest, style="verdicts")
         rows.append(node("div", note(str(number + 1)), labelings.said(turn), verdicts, style="compared"))
     buttons = toolbar(
         submit("Settle as chosen"),
         do("Keep all current", "settle", shown | {"whole": "current"}),
         do("Take all on the right", "settle", shown | {"whole": "other"}),
-        note("Tab goes to the next difference, ← and → choose, Enter settles."),
+        note("Space picks the left side and → the right. Tab goes on, and Enter settles."),
     )
-    gap_words = f"The right side also has labels that {count(len(filled), 'turn')} lacked. Keep all current drops them."
-    body = form("settle", shown | {"whole": ""}, *rows, node("div", buttons, style="settle"), style="settling")
+    gap_words = f"The right side fills gaps in {count(len(filled), 'turn')}. Only “Keep all current” leaves them open."
+    body = form("settle", shown | {"whole": ""}, node("div", *rows, style="contested"), buttons, style="settling")
     return [top, *([notice(gap_words)] if filled else []), body]
 
 
@@ -92,10 +96,11 @@ def settle(store: Store, ask: Ask) -> Done:
 
 def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
     turns = labelings.turn_words(difference.turns)
+    focus = {"current": {"autofocus": ""}} if place == 0 else {}
     options = (
         node(
             "label",
-            node("input", type="radio", name=f"choice-{place}", value=value, required=""),
+            node("input", type="radio", name=f"choice-{place}", value=value, required="", **focus.get(value, {})),
             labelings.side(difference, values),
             note(turns.lower()) if len(difference.turns) > 1 else None,
             style="choosable",
@@ -105,6 +110,11 @@ def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
     )
     about = f"{turns}, {labelings.subject_words(difference.subject)}"
     return node("div", *options, style="choice", role="radiogroup", aria_label=about)
+
+
+def _beyond(one: Labels | Turn, other: Labels | Turn) -> Labels:
+    """The kinds of label that one turn has and the other lacks."""
+    return Labels(one.state if other.state is None else None, one.acts if other.acts is None else None)
 
 
 def _names(dispute: Dispute) -> tuple[str, str]:

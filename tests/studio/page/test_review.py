@@ -1,0 +1,130 @@
+import json
+
+import pytest
+
+from tests.storage.samples import AREA, labels, record, write_lines
+from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.importing import import_files
+from turnwise.storage.project import Project
+from turnwise.storage.settings import TeamSettings
+from turnwise.studio.page import history_view, review_tab
+from turnwise.studio.page.access import NotAllowed
+from turnwise.studio.page.context import Studio
+from turnwise.studio.page.view import Ask
+
+
+@pytest.fixture
+def studio(tmp_path, monkeypatch):
+    """Dialog "a" has its first labeling, and "rev" is the only admin."""
+    import_files(tmp_path / "project", [write_lines(tmp_path / "in.jsonl", [record("a", turns=2)])])
+    monkeypatch.setattr(Studio, "is_admin", lambda _, who: who == "rev")
+    with Project.open(tmp_path / "project") as project:
+        project.store.choose_team(TeamSettings(twice=1.0))
+        save(project.store, "ann", "north", "north")
+        yield Studio(project, None, tmp_path)
+
+
+def save(store, who, *areas):
+    task = store.task("a", who)
+    return store.save_labels("a", [*map(labels, areas)], author=who, base_revision=task.stored.revision)
+
+
+def walk(nodes):
+    for node in nodes:
+        yield node
+        yield from () if isinstance(node, str) else walk(node["children"])
+
+
+def words(nodes):
+    return " ".join(node for node in walk(nodes) if isinstance(node, str))
+
+
+def offered(nodes, action):
+    found = [node["attributes"] for node in walk(nodes) if not isinstance(node, str)]
+    return [json.loads(each["data-with"]) for each in found if each.get("data-action") == action]
+
+
+def review(store, **params):
+    return review_tab.show(store, Ask("rev", params))
+
+
+def history(studio, who, **params):
+    return history_view.show(studio, Ask(who, {"history": "a", **params}))
+
+
+@pytest.mark.parametrize(("button", "areas"), [(0, ["east", "north"]), (1, ["north"] * 2), (2, ["east", "west"])])
+def test_settling_by_choices_or_whole(studio, button, areas):
+    store = studio.project.store
+    params = offered(review(store, dispute=str(save(store, "bo", "east", "west"))), "settle")[button]
+    done = review_tab.actions(store)["settle"](Ask("rev", params | {"choice-0": "other", "choice-1": "current"}))
+    assert [turn.state[AREA] for turn in store.get("a").dialog.turns] == areas
+    assert "No differences to settle" in words(review(store, **done.params))
+
+
+def test_choices_that_are_incomplete_or_outdated_store_nothing(studio):
+    store = studio.project.store
+    settle = review_tab.actions(store)["settle"]
+    params = offered(review(store, dispute=str(save(store, "bo", "east", "west"))), "settle")[0]
+    with pytest.raises(BadInput, match="every difference"):
+        settle(Ask("rev", params | {"choice-0": "other"}))
+    head = save(store, "ann", "east", "north")
+    with pytest.raises(StaleSave, match="choose again"):
+        settle(Ask("rev", params | {"choice-0": "other", "choice-1": "current"}))
+    assert (store.get("a").revision, store.dispute_count()) == (head, 1)
+
+
+def test_agreement_names_each_slot_act_and_person(studio):
+    store = studio.project.store
+    assert "Awaiting a second labeler: 1 dialog" in words(review(store, part="agreement"))
+    save(store, "bo", "north", "west")
+    shown = words(review(store, part="agreement"))
+    assert "inn · area only 2 1 50% 0.33" in shown and "inn · inform only 2 0 100% –" in shown
+    assert "ann 1 50%, κ 0.33 100%, κ – bo 1 50%, κ 0.33" in shown
+
+
+def test_rules_take_a_percentage(studio):
+    store = studio.project.store
+    choose = review_tab.actions(store)["choose"]
+    choose(Ask("rev", {"twice": "12.5", "blind": "test"}))
+    for twice in ("", "many", "101", "-1", "nan"):
+        with pytest.raises(BadInput, match="0 to 100"):
+            choose(Ask("rev", {"twice": twice, "blind": "off"}))
+    assert store.team() == TeamSettings(0.125, "test")
+
+
+def test_a_page_past_the_last_flag_shows_the_last(studio, monkeypatch):
+    monkeypatch.setattr(review_tab, "LISTED", 2)
+    numbers = [studio.project.store.flag("a", "ann", comment) for comment in "xyz"]
+    assert offered(review(studio.project.store, part="flags", page="7"), "resolve") == [{"flag": str(numbers[2])}]
+
+
+def test_history_keeps_the_first_labels_from_a_second_labeler(studio):
+    store, restore = studio.project.store, history_view.actions(studio)["restore"]
+    head = str(store.get("a").revision)
+    assert "north" in words(history(studio, "ann", revision=head))
+    assert "north" in words(history(studio, "rev", revision=head))
+    assert "north" not in words(history(studio, "bo", revision=head))
+    with pytest.raises(BadInput, match="hidden"):
+        restore(Ask("bo", {"history": "a", "source": head, "base": head}))
+
+
+def test_only_an_admin_restores_what_was_never_current(studio):
+    store, restore = studio.project.store, history_view.actions(studio)["restore"]
+    save(store, "bo", "east", "east"), save(store, "ann", "south", "south")
+    second, first = ({"history": "a", **each} for each in offered(history(studio, "rev"), "restore"))
+    assert [each["source"] for each in offered(history(studio, "ann"), "restore")] == [first["source"]]
+    with pytest.raises(NotAllowed):
+        restore(Ask("ann", second))
+    restore(Ask("rev", second))
+    assert (store.get("a").dialog.turns[0].state, store.dispute_count()) == ({AREA: "east"}, 0)
+    restore(Ask("ann", first | {"base": str(store.get("a").revision)}))
+    assert store.get("a").dialog.turns[0].state == {AREA: "north"}
+
+
+def test_an_annotator_resolves_only_their_own_flags(studio):
+    store, resolve = studio.project.store, history_view.actions(studio)["resolve_flag"]
+    params = {"history": "a", "flag_number": str(store.flag("a", "ann", "Odd"))}
+    with pytest.raises(NotAllowed):
+        resolve(Ask("bo", params))
+    resolve(Ask("ann", params))
+    assert "Resolved by ann" in words(history(studio, "bo"))
