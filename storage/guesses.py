@@ -8,8 +8,10 @@ from peewee import chunked
 
 from turnwise.storage.database import PAGE
 from turnwise.storage.dialogs import DialogReader
+from turnwise.storage.ontology import read_names
 from turnwise.storage.records import ActKey, Guess, Slot
 from turnwise.storage.tables import DialogRow, GuessRow
+from turnwise.storage.translating import translate_guess
 from turnwise.storage.vocabulary import compact
 
 
@@ -26,7 +28,7 @@ class Guesses(DialogReader):
     def guesses(
         self, model_id: str, ids: Iterable[str] | None = None, *, before_labels: bool = False
     ) -> dict[str, list[Guess]]:
-        """The stored hypotheses for those of `ids` that have any, or for all.
+        """The stored hypotheses for those of `ids` that have any, or for all, in today's names.
 
         `before_labels` keeps those stored while the dialog had no labels, which the model cannot have learned.
         """
@@ -36,7 +38,10 @@ class Guesses(DialogReader):
             query = query.where(GuessRow.before_labels)
         pages = [query] if ids is None else [query.where(DialogRow.name.in_(page)) for page in chunked(ids, PAGE)]
         rows = (row for page in pages for row in self._database.rows(page))
-        return {name: [_read(guess) for guess in json.loads(body)] for name, body in rows}
+        found = {name: [_read(guess) for guess in json.loads(body)] for name, body in rows}
+        if found and (kept := read_names(self._database).kept):
+            return {name: [translate_guess(guess, kept) for guess in turns] for name, turns in found.items()}
+        return found
 
     def drop_guesses(self, *, keep: Collection[str] = ()) -> None:
         """Forget the hypotheses of every model but those in `keep`."""

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Name, Names
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.relations import Relation, parse_relation
 
@@ -38,6 +39,8 @@ class Schema:
     acts: tuple[ActKey, ...] = ()
     # As the schema files gave them.
     relations: tuple[Mapping[str, Any], ...] = ()
+    # Descriptions of domains, values and acts, for people. A domain with no slots yet is known only from here.
+    notes: Mapping[Name, str] = field(default_factory=dict)
 
     @cached_property
     def rules(self) -> Mapping[frozenset[Slot], Sequence[Relation]]:
@@ -62,3 +65,5 @@ class Ontology:
 
     schema: Schema = field(default_factory=Schema)
     tables: Mapping[str, Sequence[Entity]] = field(default_factory=dict)
+    # What was renamed or removed, which the models that are older than that do not know.
+    names: Names = field(default_factory=Names, compare=False, repr=False)

@@ -1,7 +1,7 @@
 """Suspect labels: what the last check of each dialog found, and which of those a person has confirmed."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from peewee import JOIN, chunked, fn
@@ -10,15 +10,14 @@ from turnwise.storage.checks import check_name
 from turnwise.storage.database import PAGE, now
 from turnwise.storage.dialogs import DialogReader, Stored, shown
 from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Name, Names
+from turnwise.storage.ontology import read_names
 from turnwise.storage.records import ActKey, Dialog, Slot, fold
-from turnwise.storage.tables import ActRow, CheckedRow, DialogRow, Listed, SlotRow, SuspectRow
+from turnwise.storage.tables import CheckedRow, DialogRow, Listed, SuspectRow
 from turnwise.storage.vocabulary import Vocabulary
 
 # A commit waits for the disk, and annotators wait for a commit.
 DIALOGS_A_WRITE = 100
-
-# By the columns `slot` and `act`.
-Subjects = dict[tuple[int | None, int | None], Slot | ActKey]
 
 
 @dataclass(frozen=True)
@@ -37,6 +36,17 @@ class Suspect:
         if isinstance(self.subject, Slot):
             return turn.state is not None and fold(turn.state.get(self.subject, "")) == fold(self.labeled)
         return turn.acts is not None and any(act.key == self.subject for act in turn.acts) == bool(self.labeled)
+
+    def renamed(self, names: Names) -> "Suspect":
+        if not isinstance(self.subject, Slot):
+            return replace(self, subject=names.trace(Name.of(self.subject))[0].as_key)
+        labeled, proposed = (names.trace(Name.of(self.subject, value))[0] for value in (self.labeled, self.proposed))
+        return replace(self, subject=labeled.as_slot, labeled=labeled.value or "", proposed=proposed.value or "")
+
+    def is_moot(self, names: Names) -> bool:
+        """Whether a merge has ended the disagreement, or it is about something removed."""
+        values = (self.labeled, self.proposed)
+        return self.labeled == self.proposed or any(names.is_removed(Name.of(self.subject, each)) for each in values)
 
 
 @dataclass(frozen=True)
@@ -71,18 +81,20 @@ class Suspects(DialogReader):
         database, row = self._database, SuspectRow
         for page in chunked(checked, DIALOGS_A_WRITE):
             with database.writing():
-                vocabulary, subjects = Vocabulary(database), self._subjects()
+                vocabulary, names = Vocabulary(database), read_names(database)
                 for stored in page:
                     number = self._number(stored.dialog.id)
                     database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
                     earlier = row.select(row.id, row.confirmed_by, *_SUSPECT).where(row.dialog == number)
                     kept = []
                     for id, confirmed, *old in database.rows(earlier):
-                        if confirmed or (not thorough and _suspect(old, subjects).stands_in(stored.dialog)):
-                            kept.append(old)
+                        suspect = _suspect(old, vocabulary)
+                        if confirmed or (not thorough and suspect.stands_in(stored.dialog)):
+                            kept.append(_row(suspect, vocabulary))
                         else:
                             database.change(row.delete().where(row.id == id))
-                    rows = [_row(suspect, vocabulary) for suspect in found.get(stored.dialog.id, ())]
+                    fresh = (suspect.renamed(names) for suspect in found.get(stored.dialog.id, ()))
+                    rows = [_row(suspect, vocabulary) for suspect in fresh if not suspect.is_moot(names)]
                     new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
                     database.insert_all((row.dialog, *_SUSPECT), new)
                 vocabulary.settle(Listed.NO)
@@ -112,17 +124,18 @@ class Suspects(DialogReader):
                 raise BadInput("A later check has replaced that entry, so nothing was confirmed. Look at the new list.")
 
     def _entries(self, query: Any) -> list[Entry]:
-        rows, subjects = self._database.rows(query), self._subjects()
+        rows, vocabulary = self._database.rows(query), Vocabulary(self._database)
         dialogs: dict[int, Dialog] = {}
         for page in chunked({number for _, number, *_ in rows}, PAGE):
             dialogs.update(zip(page, (stored.dialog for stored in self._load(page)), strict=True))
-        return [Entry(id, dialogs[number], _suspect(rest, subjects)) for id, number, *rest in rows]
+        return [Entry(id, dialogs[number], _suspect(rest, vocabulary)) for id, number, *rest in rows]
 
-    def _subjects(self) -> Subjects:
-        slots = self._database.rows(SlotRow.select(SlotRow.id, SlotRow.domain, SlotRow.name))
-        acts = self._database.rows(ActRow.select(ActRow.id, ActRow.domain, ActRow.name, ActRow.slot))
-        subjects: Subjects = {(id, None): Slot(*name) for id, *name in slots}
-        return subjects | {(None, id): ActKey(*name) for id, *name in acts}
+    def _drop_moot_suspects(self) -> None:
+        """After a merge or a removal, which change labels' meaning with no new revision."""
+        row, names = SuspectRow, read_names(self._database)
+        for entry in self._entries(row.select(row.id, row.dialog, *_SUSPECT).where(row.confirmed_by.is_null())):
+            if entry.suspect.is_moot(names) or not entry.suspect.stands_in(entry.dialog):
+                self._database.change(row.delete().where(row.id == entry.number))
 
 
 _SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
@@ -133,9 +146,12 @@ def _checkable(splits: Collection[str]) -> Any:
     return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
 
 
-def _suspect(row: Sequence[Any], subjects: Subjects) -> Suspect:
-    turn, slot, act, *rest = row
-    return Suspect(turn, subjects[slot, act], *rest)
+def _suspect(row: Sequence[Any], vocabulary: Vocabulary) -> Suspect:
+    turn, slot, act, labeled, proposed, confidence = row
+    if slot is None:
+        return Suspect(turn, vocabulary.act_label(act).as_key, labeled, proposed, confidence)
+    (label, _), (other, _) = vocabulary.slot_label(slot, labeled), vocabulary.slot_label(slot, proposed)
+    return Suspect(turn, label.as_slot, label.value or "", other.value or "", confidence)
 
 
 def _row(suspect: Suspect, vocabulary: Vocabulary) -> tuple[Any, ...]:

@@ -1,13 +1,20 @@
 """The stable ids by which revisions name slots and acts, and labels and proposals written with them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal
 
+import msgspec
+
 from turnwise.storage.database import Database
+from turnwise.storage.names import Name, Names, Rank, acts_after, replay, settled
 from turnwise.storage.records import Act, ActKey, Proposal, Slot, Stamp, State, Turn
+from turnwise.storage.renames import read_renames
 from turnwise.storage.tables import ActRow, Listed, SlotRow
+from turnwise.storage.translating import translate_proposal
 
 Status = Literal["unlabeled", "partial", "labeled"]
 
@@ -32,19 +39,30 @@ def compact(value: Any) -> str:
 
 
 class Vocabulary:
-    """The ids as one transaction sees them. Writing a new name gives it an id, which `settle` makes lasting."""
+    """The ids as one transaction sees them. Writing a new name gives it an id, which `settle` makes lasting.
+
+    Reading gives today's names. Writing labels or proposals accepts former names too.
+    """
 
     def __init__(self, database: Database, *, batch: int | None = None) -> None:
         self._database = database
         self._batch = batch
-        slots = database.rows(SlotRow.select(SlotRow.id, SlotRow.domain, SlotRow.name))
-        acts = database.rows(ActRow.select(ActRow.id, ActRow.domain, ActRow.name, ActRow.slot))
-        self._slots = {number: Slot(*name) for number, *name in slots}
-        self._acts = {number: ActKey(*name) for number, *name in acts}
-        self._slot_ids = {slot: number for number, slot in self._slots.items()}
-        self._act_ids = {act: number for number, act in self._acts.items()}
+        slots = database.rows(SlotRow.select(SlotRow.id, SlotRow.retired, SlotRow.domain, SlotRow.name))
+        acts = database.rows(ActRow.select(ActRow.id, ActRow.retired, ActRow.domain, ActRow.name, ActRow.slot))
+        self._slots = {number: Slot(*name) for number, _, *name in slots}
+        self._acts = {number: ActKey(*name) for number, _, *name in acts}
+        self._retired_slots = {number: retired for number, retired, *_ in slots if retired}
+        self._retired_acts = {number: retired for number, retired, *_ in acts if retired}
+        self._slot_ids = {slot: number for number, slot in self._slots.items() if number not in self._retired_slots}
+        self._act_ids = {act: number for number, act in self._acts.items() if number not in self._retired_acts}
+        self._traced: dict[tuple[Slot | ActKey, int, str | None], tuple[Name, Rank]] = {}
         self.used_slots: set[int] = set()
         self.used_acts: set[int] = set()
+
+    @cached_property
+    def names(self) -> Names:
+        renames = read_renames(self._database)
+        return Names(renames, map(Name.of, (*self._slot_ids, *self._act_ids)) if renames else ())
 
     def slot_id(self, slot: Slot) -> int:
         number = self._slot_ids.get(slot)
@@ -64,8 +82,33 @@ class Vocabulary:
         self.used_acts.add(number)
         return number
 
+    def slot_ids(self, slot: Slot) -> list[int]:
+        """Every id that now stands for this slot."""
+        return [number for number in self._slots if self.slot_label(number)[0].as_slot == slot]
+
+    def act_ids(self, act: ActKey) -> list[int]:
+        return [number for number in self._acts if self.act_label(number).as_key == act]
+
+    def slot_label(self, number: int, value: str | None = None) -> tuple[Name, Rank]:
+        """What a stored id and value mean today."""
+        return self._trace(self._slots[number], self._retired_slots.get(number, 0), value)
+
+    def act_label(self, number: int, value: str | None = None) -> Name:
+        return self._trace(self._acts[number], self._retired_acts.get(number, 0), value)[0]
+
+    def _trace(self, subject: Slot | ActKey, retired: int, value: str | None) -> tuple[Name, Rank]:
+        if (key := (subject, retired, value)) not in self._traced:
+            since = [rename for rename in self.names.renames if rename.number >= retired] if retired else ()
+            self._traced[key] = replay(Name.of(subject, value), since)
+        return self._traced[key]
+
     def settle(self, listed: Listed) -> None:
         """Keep the names written since the last call from any sweep, and list them at least this widely."""
+        # An import may have written a name before it was renamed.
+        for number in self.used_slots & self._retired_slots.keys():
+            self.slot_id(self.slot_label(number)[0].as_slot)
+        for number in self.used_acts & self._retired_acts.keys():
+            self.act_id(self.act_label(number).as_key)
         tables: tuple[tuple[Any, set[int]], ...] = ((SlotRow, self.used_slots), (ActRow, self.used_acts))
         for table, used in tables:
             query = table.select(table.id, table.listed).where(table.listed != Listed.YES)
@@ -77,33 +120,57 @@ class Vocabulary:
                         self._database.bump("ontology")
             used.clear()
 
+    def follow(self, turns: Sequence[Labels | Turn]) -> list[Labels]:
+        """The labels, with today's names in place of former ones."""
+        names = self.names
+        return [
+            Labels(turn.state and names.state(turn.state), turn.acts and names.acts(turn.acts), turn.stamp)
+            if names
+            else Labels(turn.state, turn.acts, turn.stamp)
+            for turn in turns
+        ]
+
     def write_labels(self, turns: Sequence[Labels | Turn]) -> str:
         """Each turn as `[state, acts, stamp]`: `[[slot id, value]…]`, `[[act id, value]…]`, `[author, time]`."""
-        return compact(
-            [
-                (
-                    None if turn.state is None else [(self.slot_id(slot), value) for slot, value in turn.state.items()],
-                    None if turn.acts is None else [(self.act_id(act.key), act.value) for act in turn.acts],
-                    turn.stamp and (turn.stamp.author, turn.stamp.time),
-                )
-                for turn in turns
-            ]
-        )
+        slots = self._slot_ids
+        acts: Mapping[Any, int] = self._act_ids
+        written = []
+        for turn in self.follow(turns) if self.names else turns:
+            # Looking a known name up here, without a call, halves the time that an import spends on this.
+            state = [(slots.get(slot) or self.slot_id(slot), value) for slot, value in (turn.state or {}).items()]
+            said = [(acts.get((a.domain, a.act, a.slot)) or self.act_id(a.key), a.value) for a in turn.acts or ()]
+            self.used_slots.update(map(itemgetter(0), state))
+            self.used_acts.update(map(itemgetter(0), said))
+            stamp = turn.stamp and (turn.stamp.author, turn.stamp.time)
+            written.append((None if turn.state is None else state, None if turn.acts is None else said, stamp))
+        return msgspec.json.encode(written).decode()
 
     def read_labels(self, text: str) -> tuple[Labels, ...]:
         return tuple(
             Labels(
-                None if state is None else {self._slots[slot]: value for slot, value in state},
-                None if acts is None else tuple(Act(*self._acts[act], value) for act, value in acts),
+                None if state is None else self._state(state),
+                None if acts is None else self._said(acts),
                 stamp and Stamp(*stamp),
             )
             for state, acts, stamp in json.loads(text)
         )
 
+    def _state(self, stored: Sequence[tuple[int, str]]) -> State:
+        if self._retired_slots:
+            return settled(self.slot_label(number, value) for number, value in stored)
+        return {self._slots[number]: value for number, value in stored}
+
+    def _said(self, stored: Sequence[tuple[int, str]]) -> tuple[Act, ...]:
+        if self._retired_acts and any(number in self._retired_acts for number, _ in stored):
+            return acts_after((Name.of(self._acts[act], value), self.act_label(act, value)) for act, value in stored)
+        return tuple(Act(*self._acts[number], value) for number, value in stored)
+
     def write_proposals(self, proposals: Sequence[Proposal | None]) -> str:
         return compact([proposal and self._write_proposal(proposal) for proposal in proposals])
 
     def _write_proposal(self, proposal: Proposal) -> dict[str, Any]:
+        if self.names:
+            proposal = translate_proposal(proposal, self.names)
         return {
             "model": proposal.model,
             "confidence": float(proposal.turn_confidence),
@@ -114,15 +181,16 @@ class Vocabulary:
         }
 
     def read_proposals(self, text: str) -> tuple[Proposal | None, ...]:
-        return tuple(
-            stored
-            and Proposal(
-                state={self._slots[slot]: value for slot, value in stored["state"]},
-                acts=tuple(Act(*self._acts[act], value) for act, value in stored["acts"]),
-                model=stored["model"],
-                turn_confidence=stored["confidence"],
-                slot_confidence={self._slots[slot]: p for slot, p in stored["slot_confidence"]},
-                act_confidence={self._acts[act]: p for act, p in stored["act_confidence"]},
-            )
-            for stored in json.loads(text)
+        return tuple(stored and self._read_proposal(stored) for stored in json.loads(text))
+
+    def _read_proposal(self, stored: dict[str, Any]) -> Proposal:
+        slots = sorted(((self.slot_label(slot), p) for slot, p in stored["slot_confidence"]), key=lambda x: x[0][1])
+        acts = sorted(stored["act_confidence"], key=lambda each: each[1])
+        return Proposal(
+            state=self._state(stored["state"]),
+            acts=self._said(stored["acts"]),
+            model=stored["model"],
+            turn_confidence=stored["confidence"],
+            slot_confidence={name.as_slot: p for (name, _), p in reversed(slots)},
+            act_confidence={self.act_label(act).as_key: p for act, p in acts},
         )

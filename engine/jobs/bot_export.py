@@ -1,14 +1,18 @@
 """Exporting the served p_θ to a folder that appears whole or not at all."""
 
+import logging
 import shutil
 import uuid
 from pathlib import Path
 
+from turnwise.engine.jobs.bridging import Bridge
 from turnwise.engine.jobs.chatting import use_served_bot
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.vls.bot_folder import write_bot
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
 from turnwise.storage.project import Project
+
+log = logging.getLogger("turnwise")
 
 
 def export_bot(project: Project, folder: Path) -> str:
@@ -19,10 +23,15 @@ def export_bot(project: Project, folder: Path) -> str:
         source = checkpoints.verify(name, "p")
         # By the manifest and not by a listing, so that a checkpoint that is being pruned cannot pass for whole.
         files = [file.removeprefix("p/") for file in checkpoints.manifest(name).checksums if file.startswith("p/")]
+        way = Bridge(checkpoints.manifest(name).version).to(project.store.model_ontology())
+        if way.since:
+            log.warning(
+                "%s is older than a rename, so the bot keeps the former names. Train again to change them.", name
+            )
         draft = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             draft.mkdir()
-            write_bot(draft, name, {file: source / file for file in files}, project.store.model_ontology())
+            write_bot(draft, name, {file: source / file for file in files}, way.then)
             if target.exists():
                 shutil.copymode(target, draft)
                 target.rmdir()

@@ -28,13 +28,16 @@ def check_labels(
     """Check as many dialogs as the budget allows, and store what is found. Returns a warning if time ran out."""
     store = project.store
     with training_lock(project.checkpoints, "suspects"), recorded(project, "suspects", listener, budget) as run:
-        taught = list(store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True))
+        ontology = store.model_ontology()
+        latest = store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True)
+        taught = list(map(ontology.names.kept.dialog, latest))
         if len(set(map(text_of, taught))) < 2:
             raise NotReady("Labels are checked against each other, which takes at least two labeled training dialogs.")
         chosen = store.to_check(splits, MOST_CHECKED)
-        proposals = cross_fit([each.dialog for each in chosen], taught, store.model_ontology(), budget, run.report)
+        dialogs = [ontology.names.kept.dialog(each.dialog) for each in chosen]
+        proposals = cross_fit(dialogs, taught, ontology, budget, run.report)
         checked = [each for each in chosen if each.dialog.id in proposals]
-        found = disagreements([each.dialog for each in checked], proposals)
+        found = disagreements([dialog for dialog in dialogs if dialog.id in proposals], proposals)
         suspects = {id: [Suspect(**vars(each)) for each in found[id]] for id in found}
         # A check that ran out of time had hurried fits and a short record, so its silence clears nobody.
         left = len(chosen) - len(checked)

@@ -5,6 +5,7 @@ import sys
 from contextlib import suppress
 
 from turnwise.engine.jobs import guesses
+from turnwise.engine.jobs.blind import BlindScorer
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.jobs.models import Models
@@ -13,6 +14,7 @@ from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rules import sdm_is_due
 from turnwise.engine.jobs.runs import record_end
 from turnwise.engine.jobs.snapshot import Snapshot, has_training_labels
+from turnwise.engine.jobs.upkeep import Upkeep
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
@@ -29,6 +31,8 @@ class FastWorker:
         self._checkpoints = Checkpoints(project.checkpoints)
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._ranker = Ranker(project, self._models.sdm)
+        self._blind = BlindScorer(project, self._models)
+        self._upkeep = Upkeep(project, self._models.sdm)
         self._refit_requested = False
         self._opened: list[str] = []
         # Work that failed, or is complete, is not tried again until q_φ or the store's version moves on.
@@ -57,10 +61,15 @@ class FastWorker:
             self._refit()
         # All in one step, so that a stream of saves cannot starve the queue of a ranking or of hypotheses.
         ranked = self._ranker.step(self._checkpoints.serving())
-        return self._decode_ahead() or ranked or refitted
+        decoded = self._decode_ahead()
+        busy = self._blind.step(self._checkpoints.serving()) or decoded or ranked or refitted
+        return self._upkeep.step(self._checkpoints.serving(), idle=not busy) or busy
 
     def _refit_is_due(self) -> bool:
         store = self._project.store
+        if self._checkpoints.serving().pinned:
+            self._refit_requested, self._refit_for = False, None
+            return False
         if self._refit_requested:
             return True
         version = store.version()
@@ -74,6 +83,7 @@ class FastWorker:
             changed=version != fitted.version,
             new_saves=store.save_count() - fitted.saves,
             fitted_on=fitted.labeled,
+            reshaped=store.reshaped_at() > fitted.version,
         )
 
     def _served_manifest(self) -> Manifest | None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from turnwise.engine.jobs.bridging import Bridge, BridgedChatting, BridgedLabeling
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.vls.roles import Chatting, Labeling
 from turnwise.storage.errors import TurnwiseError
@@ -37,7 +38,8 @@ class Pair:
 class Shelf(Generic[T]):
     """Holds the one model of its kind that was last asked for. Safe among threads."""
 
-    def __init__(self, checkpoints: Checkpoints, part: str, read: Callable[[Path], T]) -> None:
+    def __init__(self, checkpoints: Checkpoints, part: str, read: Callable[[Path, int], T]) -> None:
+        """`read` is given the model's folder, and the store's version when the model learned from it."""
         self._checkpoints, self._part, self._read = checkpoints, part, read
         self._lock = threading.Lock()
         self._held: dict[str, T] = {}
@@ -47,8 +49,9 @@ class Shelf(Generic[T]):
             if name not in self._held:
                 self._held.clear()
                 folder = self._checkpoints.verify(name, self._part)
+                version = self._checkpoints.manifest(name).version
                 try:
-                    self._held[name] = self._read(folder)
+                    self._held[name] = self._read(folder, version)
                 except TurnwiseError as error:
                     raise DamagedCheckpoint(str(error)) from error
             return self._held[name]
@@ -61,28 +64,31 @@ class Shelf(Generic[T]):
 
 
 class Models:
+    """Each answers in today's names, whatever was renamed or removed since it was trained."""
+
     def __init__(self, checkpoints: Checkpoints, precision: str) -> None:
         self.sdm = Shelf(checkpoints, "model", _read_sdm)
-        self.q = Shelf(checkpoints, "q", lambda folder: _read_q(folder, precision))
-        self.p = Shelf(checkpoints, "p", lambda folder: _read_p(folder, precision))
+        self.q = Shelf(checkpoints, "q", lambda folder, version: _read_q(folder, version, precision))
+        self.p = Shelf(checkpoints, "p", lambda folder, version: _read_p(folder, version, precision))
 
 
 # Each import waits until its model is wanted: torch takes seconds to load, and SDM's libraries about one.
 
 
-def _read_sdm(folder: Path) -> "Sdm":
+def _read_sdm(folder: Path, version: int) -> "Sdm":
+    from turnwise.engine.jobs.bridged_sdm import BridgedSdm
     from turnwise.engine.sdm.model import Sdm
 
-    return Sdm.load(folder)
+    return BridgedSdm(Sdm.load(folder), version)
 
 
-def _read_q(folder: Path, precision: str) -> Labeling:
+def _read_q(folder: Path, version: int, precision: str) -> Labeling:
     from turnwise.engine.vls.presets import load_inference
 
-    return load_inference(folder, precision=precision)
+    return BridgedLabeling(load_inference(folder, precision=precision), Bridge(version))
 
 
-def _read_p(folder: Path, precision: str) -> Chatting:
+def _read_p(folder: Path, version: int, precision: str) -> Chatting:
     from turnwise.engine.vls.presets import load_bot
 
-    return load_bot(folder, precision=precision)
+    return BridgedChatting(load_bot(folder, precision=precision), Bridge(version))

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from turnwise.engine.evaluation.labels import Scores, score
 from turnwise.engine.evaluation.schedule import is_spoken
+from turnwise.engine.jobs.bridged_sdm import BridgedSdm
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.judging import fit_sdm
@@ -36,7 +37,7 @@ class Proposer:
         serving, models = checkpoints.serving(), Models(checkpoints, project.settings.vls.precision)
         if model == "vls" and not serving.q:
             raise NotReady("There is no trained VLS-GPT model in this project. Run 'turnwise train' first.")
-        self._store, self._ontology = project.store, project.store.model_ontology()
+        self._store, self.ontology = project.store, project.store.model_ontology()
         self._q_name = "" if model == "sdm" else serving.q
         self._q = models.q.get(self._q_name) if self._q_name else None
         self._pair = None
@@ -63,24 +64,24 @@ class Proposer:
     def _weighed(self, pair: Pair, dialogs: Sequence[Dialog], track: bool, stored: bool) -> Iterator[Proposed]:
         # q_φ reads its own history, so one decoding serves both passes.
         for dialog, guesses in zip(dialogs, self._guesses(dialogs, stored), strict=True):
-            tracked = pair.propose(dialog, self._ontology, guesses, follow_labels=False) if track else []
-            yield Proposed(pair.propose(dialog, self._ontology, guesses), tracked)
+            tracked = pair.propose(dialog, self.ontology, guesses, follow_labels=False) if track else []
+            yield Proposed(pair.propose(dialog, self.ontology, guesses), tracked)
 
     def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[Guess] | None]:
         if self._q is None:
             return [None] * len(dialogs)
         known = self._store.guesses(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
         lacking = [dialog.without_labels() for dialog in dialogs if dialog.id not in known]
-        decoded = iter(self._q.guess(lacking, self._ontology))
+        decoded = iter(self._q.guess(lacking, self.ontology))
         return [known[dialog.id] if dialog.id in known else next(decoded) for dialog in dialogs]
 
     def _alone(self, dialogs: Sequence[Dialog], track: bool) -> Iterator[Proposed]:
         """A spoken turn's answer gives its state away, so there q_φ reads the answers only to propose acts."""
         assert self._q is not None
         heard = [_without_answers(dialog) if is_spoken(dialog) else dialog for dialog in dialogs]
-        followed = self._q.propose(heard, self._ontology)
-        tracked = self._q.propose(heard, self._ontology, follow_labels=False) if track else [[] for _ in dialogs]
-        answered = iter(self._q.propose(list(filter(is_spoken, dialogs)), self._ontology))
+        followed = self._q.propose(heard, self.ontology)
+        tracked = self._q.propose(heard, self.ontology, follow_labels=False) if track else [[] for _ in dialogs]
+        answered = iter(self._q.propose(list(filter(is_spoken, dialogs)), self.ontology))
         for dialog, proposals, own in zip(dialogs, followed, tracked, strict=True):
             pairs = zip(proposals, next(answered) if is_spoken(dialog) else proposals, strict=True)
             yield Proposed(
@@ -107,6 +108,7 @@ def for_export(project: Project, model: str, min_confidence: float) -> Proposing
 def score_proposer(
     proposer: Proposer, dialogs: Sequence[Dialog], *, stored: bool, listener: Listener | None = None
 ) -> Scores:
+    dialogs = [proposer.ontology.names.kept.dialog(dialog) for dialog in dialogs]
     proposed = list(proposer.propose(dialogs, track=True, stored=stored, listener=listener))
     return score(dialogs, [each.followed for each in proposed], [each.tracked for each in proposed])
 
@@ -123,4 +125,4 @@ def _stand_in(project: Project) -> Pair:
             "There is nothing to propose from: outside its test split, this project has no labels and no schema. "
             "Label a few dialogs or import labeled ones, then run 'turnwise train'."
         )
-    return Pair(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), "sdm")
+    return Pair(BridgedSdm(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), snapshot.version), "sdm")

@@ -16,9 +16,11 @@ FIRST_RUN_MINUTES = 3.0
 PATIENCE = 3
 
 
-def sdm_is_due(settings: RetrainSettings, *, changed: bool, new_saves: int, fitted_on: int) -> bool:
-    """`changed` with no new saves means an import or a new schema, which is always worth a refit."""
-    return changed and (not 0 < new_saves < settings.sdm_after_saves or fitted_on < FEW_LABELS)
+def sdm_is_due(
+    settings: RetrainSettings, *, changed: bool, new_saves: int, fitted_on: int, reshaped: bool = False
+) -> bool:
+    """`changed` with no new saves means an import, which is always worth a refit, as an edit of the schema is."""
+    return changed and (reshaped or not 0 < new_saves < settings.sdm_after_saves or fitted_on < FEW_LABELS)
 
 
 def vls_is_due(settings: RetrainSettings, *, first: bool, changed: bool, new_labels: int, minutes: float) -> bool:

@@ -37,7 +37,7 @@ def is_held(dialog: Dialog) -> bool:
 
 @dataclass(frozen=True)
 class Snapshot:
-    """The labels at one moment."""
+    """The labels at one moment, without those of removed names."""
 
     version: int
     saves: int
@@ -48,11 +48,15 @@ class Snapshot:
     @classmethod
     def take(cls, project: Project) -> "Snapshot":
         store = project.store
-        # Counters first: a save that lands meanwhile then causes one refit too many, never one too few.
-        version, saves = store.version(), store.save_count()
-        train = tuple(store.dialogs(splits=("train",), has_labels=True))
-        dev = tuple(store.dialogs(splits=("dev",), has_labels=True))
-        return cls(version, saves, store.model_ontology(), train, dev)
+        while True:
+            # Counters first: a save that lands meanwhile then causes one refit too many, never one too few.
+            version, saves, kept = store.version(), store.save_count(), store.model_ontology().names.kept
+            train = tuple(map(kept.dialog, store.dialogs(splits=("train",), has_labels=True)))
+            dev = tuple(map(kept.dialog, store.dialogs(splits=("dev",), has_labels=True)))
+            snapshot = cls(version, saves, store.model_ontology(), train, dev)
+            # After a rename meanwhile, some labels would have the old name and some the new.
+            if store.reshaped_at() <= version:
+                return snapshot
 
     def for_vls(self) -> list[Dialog]:
         """The labeled dialogs that VLS-GPT trains on. It borrows the held share only if there is nothing else."""

@@ -108,6 +108,9 @@ class Supervisor:
 
     def _tend_slow(self) -> None:
         self._reap_slow()
+        if self._checkpoints.serving().pinned:
+            self.queued = False
+            return
         if self.slow or not (self.queued or (self._train and self.periodic and self._is_due())):
             return
         if not has_training_labels(self._project) or is_training(self._project.checkpoints, "vls"):

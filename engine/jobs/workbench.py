@@ -4,8 +4,9 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from turnwise.engine.jobs.bridged_sdm import BridgedSdm
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.chatting import Answer, ServedBot
 from turnwise.engine.jobs.checker import Checker
@@ -13,6 +14,7 @@ from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.jobs.locks import is_training, training_lock
 from turnwise.engine.jobs.models import Models, Pair
 from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.rollback import require_unpinned
 from turnwise.engine.jobs.snapshot import has_training_labels, require_labels
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
@@ -20,22 +22,9 @@ from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
-from turnwise.storage.runs import Point
 
 TICK_SECONDS = 0.5
 FIRST_FIT_SECONDS = 6.0
-MOST_POINTS = 3_000
-MODELS = ("sdm", "vls", "best")
-
-
-@dataclass(frozen=True)
-class Curves:
-    """Points for the plots, oldest first, by the name of their line."""
-
-    edits_saved: dict[str, list[Point]]  # "sdm", "vls" and "best": `value` against `labeled`, resting on `dialogs`
-    state_edits_saved: dict[str, list[Point]]
-    act_edits_saved: dict[str, list[Point]]
-    losses: dict[str, list[Point]]  # of the latest VLS-GPT run that has any: `value` against `step`
 
 
 class Workbench:
@@ -109,6 +98,7 @@ class Workbench:
     def retrain_now(self) -> str:
         """Refit SDM at once, and start or queue VLS-GPT. Returns what to tell the user."""
         require_labels(self._project)
+        require_unpinned(self._checkpoints.serving())
         if not self._train:
             raise NotReady("This studio was started with --no-train. Restart it without, or run 'turnwise train'.")
         if self._supervisor.retrain_now():
@@ -134,20 +124,6 @@ class Workbench:
             periodic=self.periodic,
         )
 
-    def curves(self) -> Curves:
-        store = self._project.store
-        kinds = ("edits_saved", "state_edits_saved", "act_edits_saved")
-        lines: dict[str, dict[str, list[Point]]] = {kind: {} for kind in (*kinds, "loss")}
-        points = store.points(names=[f"{kind}/{model}" for kind in kinds for model in MODELS], limit=MOST_POINTS)
-        for run in store.runs(kind="vls", limit=5):
-            if losses := [p for p in store.points(run=run.id, limit=MOST_POINTS) if p.name.startswith("loss/")]:
-                points += losses
-                break
-        for point in points:
-            kind, _, line = point.name.partition("/")
-            lines[kind].setdefault(line, []).append(point)
-        return Curves(*lines.values())
-
     def _pair(self) -> Pair | None:
         """The served pair. A broken engine costs the annotator proposals, and never the means to label."""
         try:
@@ -169,10 +145,10 @@ class Workbench:
         """Fit an SDM here and now, where none is served or its files are damaged."""
         with self._fitting:
             if not has_training_labels(self._project):
-                ontology = self._project.store.model_ontology()
+                version, ontology = self._project.store.version(), self._project.store.model_ontology()
                 if not ontology.schema.slots:
                     return None
-                self._untaught = self._untaught or Sdm.fit([], ontology)
+                self._untaught = self._untaught or BridgedSdm(Sdm.fit([], ontology), version)
                 return Pair(self._untaught, "sdm")
             version = self._project.store.version()
             if not self._served_pair() and version != self._fit_tried_at:

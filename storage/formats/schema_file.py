@@ -1,18 +1,20 @@
 """The native schema file. Only the names are required."""
 
 import difflib
+import json
 import unicodedata
 from collections.abc import Collection
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from turnwise.storage.checks import check_name
+from turnwise.storage.checks import check_labels, check_name
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
 from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import Slot
+from turnwise.storage.names import Name
+from turnwise.storage.records import Act, ActKey, Slot
 from turnwise.storage.relations import RULES, parse_relation
 from turnwise.storage.schema import Match, Schema, SlotSpec
 
@@ -38,9 +40,28 @@ def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
     return schema
 
 
+def write_schema(schema: Schema) -> str:
+    """A file that `read_schema` reads back as the same schema."""
+    blank = asdict(SlotSpec())
+    domains: dict[str, Any] = {}
+    for slot, spec in sorted(schema.slots.items()):
+        said = {key: value for key, value in asdict(spec).items() if value != blank[key]}
+        domains.setdefault(slot.domain, {"slots": {}})["slots"][slot.name] = said
+    acts: dict[str, Any] = {act: {"role": role} if role else {} for act, role in sorted(schema.roles.items())}
+    for key in sorted(schema.acts):
+        acts.setdefault(key.act, {}).setdefault("uses", []).append([key.domain, key.slot])
+    record = {"format": FORMAT, "domains": domains, "acts": acts, "relations": schema.relations}
+    if schema.notes:
+        record["notes"] = [
+            {part: word for part, word in name._asdict().items() if word is not None} | {"text": text}
+            for name, text in schema.notes.items()
+        ]
+    return json.dumps(record, ensure_ascii=False, indent=2) + "\n"
+
+
 def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
     check_format(record.get("format"), FORMAT)
-    _note_unknown(record, ("format", "domains", "acts", "relations"), ignored)
+    _note_unknown(record, ("format", "domains", "acts", "relations", "notes"), ignored)
     slots = {}
     for domain, body in _named(record.get("domains"), "domain").items():
         _note_unknown(body, ("slots",), ignored)
@@ -51,16 +72,37 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
                 _note_unknown(spec, _SPEC_KEYS, ignored)
                 with at(f"slot {name!r}"):
                     slots[Slot(domain, name)] = _spec(spec)
-    roles = {}
+    roles, uses = {}, []
     for act, body in _named(record.get("acts"), "act").items():
-        _note_unknown(body, ("role",), ignored)
+        _note_unknown(body, ("role", "uses"), ignored)
+        with at(f"act {act!r}"):
+            uses += [_use(act, pair) for pair in _list(body, "uses")]
         roles[act] = _keyword(body, "role")
     relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
     for number, relation in enumerate(relations, 1):
         with at(f"relation {number}"):
             if parse_relation(relation) is None:
                 ignored[f"relation {number}"] = f', as its "rule" is none of {", ".join(RULES)}'
-    return Schema(slots=slots, roles=roles, relations=relations)
+    # Before "notes" had a meaning, a file could hold anything there.
+    listed = record.get("notes", [])
+    if not isinstance(listed, list) or not all(isinstance(note, dict) and "text" in note for note in listed):
+        ignored["the key 'notes'"], listed = ', as it is no list of objects with a "text"', []
+    return Schema(slots, roles, tuple(dict.fromkeys(uses)), relations, dict(map(_note, listed)))
+
+
+def _use(act: str, pair: Any) -> ActKey:
+    if not isinstance(pair, list) or len(pair) != 2:
+        raise wrong('each of "uses"', "a domain and a slot, either of which may be empty", pair)
+    domain, slot = (as_text(part, 'a name in "uses"') for part in pair)
+    check_labels(None, [Act(domain, act, slot)])
+    return ActKey(domain, act, slot)
+
+
+def _note(record: dict[str, Any]) -> tuple[Name, str]:
+    name = Name(*(as_text(record[part], f'a note\'s "{part}"') if part in record else None for part in Name._fields))
+    if name not in name.patterns() or name.kind == "slot":
+        raise BadInput('a note names a "domain", an "act", or a "domain" and a "slot" with an "act" or a "value"')
+    return name, as_text(record["text"], 'a note\'s "text"')
 
 
 def _named(value: Any, what: str) -> dict[str, dict[str, Any]]:

@@ -1,9 +1,119 @@
-"""The Schema tab."""
+"""The Schema tab: domains, slots, values and acts, the guidelines, and what was changed."""
 
+from base64 import b64encode
+from functools import partial
+
+from turnwise.storage.formats.schema_file import write_schema
+from turnwise.storage.names import Name
+from turnwise.storage.reshaping import Logged
+from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
+from turnwise.studio.page.panel import Node, empty, heading, node, note, row, table
+from turnwise.studio.page.schema_actions import SchemaActions, decoded, encoded, showing
+from turnwise.studio.page.schema_detail import KINDS, Sheet, detail, own_part, suggesting
+from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, text_area, text_box, tick, view
 
 TITLE = "Schema"
 
+SECTIONS = {"slots": "Slots and values", "acts": "Acts", "guidelines": "Guidelines", "changes": "Changes"}
+MOST_CHANGES = 200
+
 
 def build(studio: Studio, frame: Frame) -> None:
-    pass
+    store = studio.project.store
+    view("schema", partial(show, store), SchemaActions(store).by_name())
+
+
+def show(store: Store, ask: Ask) -> list[Node]:
+    section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
+    buttons = [go(title, {"section": key, "name": "", "into": ""}, style="button") for key, title in SECTIONS.items()]
+    for key, button in zip(SECTIONS, buttons, strict=True):
+        button["attributes"]["aria-pressed"] = str(key == section).lower()
+    file = b64encode(write_schema(store.ontology().schema).encode()).decode()
+    download = node(
+        "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
+    )
+    if section == "guidelines":
+        body = _guidelines(store)
+    elif section == "changes":
+        body = _changes(store)
+    else:
+        body = _names(store, ask, acts=section == "acts")
+    return [node("div", *buttons, download, style="bar schema-sections"), body]
+
+
+def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
+    sheet = Sheet.of(store)
+    if acts:
+        names = sheet.within(Name(), "act")
+        fields = [labeled("New act", text_box("new_act", required=""))]
+        nothing = empty("No acts yet", "Add one here or while labeling. A team that labels only states needs none.")
+    else:
+        domains = sheet.within(Name(), "domain")
+        slots = [slot for slot in sheet.within(Name(), "slot") if slot.as_slot in sheet.ontology.schema.slots]
+        names = [name for domain in domains for name in (domain, *filter(domain.covers, slots))]
+        domain = suggesting("new_domain", "Domain", "", map(str, domains), required="")
+        fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
+        nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
+    chosen = decoded(ask.text("name")) if ask.text("name") else None
+    if chosen not in sheet.catalog:
+        chosen = next((name for name in names if name.kind != "domain"), names[0] if names else None)
+    entries = (_entry(sheet, name, chosen) for name in names)
+    listing = node("nav", *entries, aria_label="Acts" if acts else "Domains and slots") if names else None
+    side = node("div", form("add", {}, *fields, submit("Add", style="button")), listing, style="schema-side")
+    return node("div", side, detail(store, sheet, chosen, ask) if chosen else nothing, style="schema-panes")
+
+
+def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
+    button = go("", showing(name), style=f"schema-entry schema-{name.kind}")
+    labels = node("small", f"{sheet.usage.labels[name]:,}", title="Labels that use it")
+    button["children"] = [node("bdi", own_part(name)), labels]
+    home = chosen and {"value": chosen.head, "use": Name(act=chosen.act)}.get(chosen.kind, chosen)
+    button["attributes"]["aria-current"] = str(name == home).lower()
+    return button
+
+
+def _guidelines(store: Store) -> Node:
+    text = text_area("guidelines", store.guidelines(), rows="18", placeholder="When is a value set? How is it spelled?")
+    return form(
+        "guide",
+        {},
+        labeled("Guidelines, shown beside the editor as plain text", text),
+        tick("extend", "Annotators may add slots and acts while labeling", store.annotators_may_extend()),
+        note("Admins always may, and anyone may add a value."),
+        submit("Save"),
+        style="schema-guidelines",
+    )
+
+
+def _changes(store: Store) -> Node:
+    sheet, renames = Sheet.of(store), store.renames(MOST_CHANGES)
+    removed = [
+        row(
+            str(name),
+            KINDS[name.kind],
+            sheet.used_by(name),
+            do("Restore", "restore", {"subject": encoded(name)}, style="link"),
+        )
+        for name in sorted(sheet.ontology.names.removed, key=str)
+    ]
+    parts = [heading("Removed"), table(("Name", "Kind", "Kept", ""), removed)] if removed else []
+    if renames:
+        parts += [
+            heading("Renamed and merged"),
+            table(("When (UTC)", "Who", "What", "From", "To", ""), map(_change, renames)),
+        ]
+    nothing = empty("No changes yet", "Renames, merges and removals are listed here, and can be taken back.")
+    return node("div", *parts, style="panel schema-changes") if parts else nothing
+
+
+def _change(logged: Logged) -> Node:
+    rename = logged.rename
+    question = (
+        f"Take {rename.old} out of {rename.new} again?\n\n"
+        "Labels from before the merge go back. Dialogs saved since then keep what they were saved with."
+    )
+    undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
+    when, what = logged.time[:16].replace("T", " "), "Merged" if rename.merged else "Renamed"
+    names = (node("span", str(name), style="clipped", title=str(name)) for name in (rename.old, rename.new))
+    return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)

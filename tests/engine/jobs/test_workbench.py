@@ -52,11 +52,11 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
         assert status.slow.state == "done", status.slow.message
         eventually(lambda: workbench.propose(dialog)[0].model.startswith(f"{status.q.name}+sdm-"))
         assert next(workbench.reply([], "A red bike, please")).exchange.user == "A red bike, please"
-        assert workbench.curves().losses["q"][0].step == 1
+        assert project.store.points(names=["loss/q"])[0].step == 1
 
         for labeled in LABELS[20:23]:
             save(project, labeled)
-        eventually(lambda: any(point.labeled == 23 for point in workbench.curves().edits_saved.get("best", ())))
+        eventually(lambda: any(point.labeled == 23 for point in project.store.points(names=["edits_saved/best"])))
 
         eventually(lambda: "vls" not in workers(psutil.Process()))
         assert "training VLS-GPT" in workbench.retrain_now()

@@ -1,0 +1,248 @@
+"""The names in a schema, their renames, and records put into other names."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, TypeVar
+
+from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Turn
+
+T = TypeVar("T")
+
+Kind = Literal["domain", "slot", "value", "act", "use"]
+# The renames that moved a label to its slot, the latest first. Of two labels that meet in one slot, the lesser wins:
+# it was there before the other came.
+Rank = tuple[int, ...]
+
+
+class Name(NamedTuple):
+    """A label, or a pattern of labels in which `None` stands for anything.
+
+    A slot's pattern also covers the acts about that slot. A "use" is one act with its domain and slot.
+    """
+
+    domain: str | None = None
+    act: str | None = None
+    slot: str | None = None
+    value: str | None = None
+
+    @classmethod
+    def of(cls, subject: Slot | ActKey, value: str | None = None) -> "Name":
+        if isinstance(subject, Slot):
+            return cls(subject.domain, None, subject.name, value)
+        return cls(subject.domain, subject.act, subject.slot, value)
+
+    @property
+    def kind(self) -> Kind:
+        if self.act is not None:
+            return "act" if self.domain is None else "use"
+        return "domain" if self.slot is None else "slot" if self.value is None else "value"
+
+    @property
+    def head(self) -> "Name":
+        return Name(self.domain, self.act, self.slot)
+
+    @property
+    def as_slot(self) -> Slot:
+        return Slot(self.domain or "", self.slot or "")
+
+    @property
+    def as_key(self) -> ActKey:
+        return ActKey(self.domain or "", self.act or "", self.slot or "")
+
+    def covers(self, other: "Name") -> bool:
+        return all(mine is None or mine == theirs for mine, theirs in zip(self, other, strict=True))
+
+    def patterns(self) -> list["Name"]:
+        """Every name in a schema that covers this label."""
+        domain, act, slot, value = self
+        found = [Name(domain)] if domain else []
+        if domain and slot:
+            found += [Name(domain, None, slot), *([Name(domain, None, slot, value)] if value else [])]
+        return found + ([Name(act=act), self.head] if act else [])
+
+    def __str__(self) -> str:
+        return " · ".join(part for part in self if part)
+
+
+@dataclass(frozen=True)
+class Rename:
+    """One whose two names are the same records that a former name was given to something new."""
+
+    old: Name
+    new: Name
+    merged: bool = False  # whether the new name was already in use
+    number: int = 0
+    version: int = 0  # the store's, from this rename on
+
+    def apply(self, name: Name) -> Name:
+        if not self.old.covers(name):
+            return name
+        return Name(*(before if after is None else after for before, after in zip(name, self.new, strict=True)))
+
+
+def replay(name: Name, renames: Iterable[Rename]) -> tuple[Name, Rank]:
+    rank: Rank = ()
+    for rename in renames:
+        before, name = name, rename.apply(name)
+        if name is not before and name.head != before.head:
+            rank = (rename.number, *rank)
+    return name, rank
+
+
+class Translation:
+    """Puts records into the names that they have after some renames."""
+
+    def __init__(self, renames: Sequence[Rename]) -> None:
+        self.renames = renames
+
+    def __bool__(self) -> bool:
+        """Whether it can change anything."""
+        return bool(self.renames)
+
+    def trace(self, name: Name) -> tuple[Name, Rank] | None:
+        """None for a name that is to be left out."""
+        return replay(name, self.renames)
+
+    def name(self, name: Name) -> Name | None:
+        traced = self.trace(name)
+        return traced and traced[0]
+
+    def ranked(self, items: Iterable[tuple[Name, T]]) -> list[tuple[Name, T]]:
+        """The items under their new names, those that win a merge first."""
+        traced = [(found, item) for name, item in items if (found := self.trace(name))]
+        return [(name, item) for (name, _), item in sorted(traced, key=lambda each: each[0][1])]
+
+    def state(self, state: State) -> dict[Slot, str]:
+        return settled(filter(None, (self.trace(Name.of(slot, value)) for slot, value in state.items())))
+
+    def acts(self, acts: Sequence[Act]) -> tuple[Act, ...]:
+        names = (Name.of(act.key, act.value) for act in acts)
+        return acts_after((name, after) for name in names if (after := self.name(name)))
+
+    def keys(self, keys: Iterable[ActKey]) -> tuple[ActKey, ...]:
+        return tuple(dict.fromkeys(name.as_key for key in keys if (name := self.name(Name.of(key)))))
+
+    def by_slot(self, items: Mapping[Slot, T]) -> dict[Slot, T]:
+        ranked = self.ranked((Name.of(slot), item) for slot, item in items.items())
+        return {name.as_slot: item for name, item in reversed(ranked)}
+
+    def by_act(self, odds: Mapping[ActKey, float]) -> dict[ActKey, float]:
+        """Merged acts take the higher probability."""
+        ranked = self.ranked((Name.of(key), p) for key, p in odds.items())
+        return {name.as_key: p for name, p in sorted(ranked, key=lambda each: each[1])}
+
+    def odds(self, slot: Slot, odds: Iterable[tuple[str, float]]) -> dict[str, float]:
+        """A slot's values with their probabilities, the likeliest first. Those of merged values add up."""
+        summed: dict[str, float] = {}
+        for name, p in self.ranked((Name.of(slot, value), p) for value, p in odds):
+            summed[name.value or ""] = min(1.0, summed.get(name.value or "", 0.0) + p)
+        return dict(sorted(summed.items(), key=lambda each: -each[1]))
+
+    def dialog(self, dialog: Dialog) -> Dialog:
+        return replace(dialog, turns=tuple(map(self._turn, dialog.turns))) if self else dialog
+
+    def _turn(self, turn: Turn) -> Turn:
+        return replace(
+            turn,
+            state=turn.state and self.state(turn.state),
+            acts=turn.acts and self.acts(turn.acts),
+            nbest=turn.nbest and tuple(replace(reading, acts=self.acts(reading.acts)) for reading in turn.nbest),
+        )
+
+
+def settled(labels: Iterable[tuple[Name, Rank]]) -> dict[Slot, str]:
+    """A state from labels of which several may have come to one slot."""
+    best: dict[Slot, tuple[Rank, str]] = {}
+    for name, rank in labels:
+        if name.as_slot not in best or rank < best[name.as_slot][0]:
+            best[name.as_slot] = (rank, name.value or "")
+    return {slot: value for slot, (_, value) in best.items()}
+
+
+def acts_after(renamed: Iterable[tuple[Name, Name]]) -> tuple[Act, ...]:
+    """A turn's acts from their names before and after. Two that became alike are one; a plain repeat stays."""
+    first: dict[Name, Name] = {}
+    kept = (after for before, after in renamed if first.setdefault(after, before) == before)
+    return tuple(Act(*name.as_key, name.value or "") for name in kept)
+
+
+class Names(Translation):
+    """What names mean today when nobody knows how old they are, as in a draft, a file or a model's output.
+
+    A former name means what it became, until it is given to something else.
+    """
+
+    def __init__(
+        self, renames: Sequence[Rename] = (), present: Iterable[Name] = (), removed: Iterable[Name] = ()
+    ) -> None:
+        super().__init__(renames)
+        self.present, self.removed = frozenset(present), frozenset(removed)
+        self._moves = [rename for rename in renames if rename.old.value is None]
+        self._heads: dict[Name, tuple[Name, Rank]] = {}
+
+    def trace(self, name: Name) -> tuple[Name, Rank]:
+        if (head := name.head) not in self._heads:
+            self._heads[head] = self._follow(head)
+        (domain, act, slot, _), rank = self._heads[head]
+        spelled = self._spellings.get(Name(domain, None, slot, name.value), name.value)
+        return Name(domain, act, slot, spelled), rank
+
+    def is_removed(self, name: Name) -> bool:
+        return not self.removed.isdisjoint(name.patterns())
+
+    def offered(self, slot: Slot, values: Iterable[str]) -> list[str]:
+        """Those of a slot's values that were not removed."""
+        return [value for value in values if not self.removed or not self.is_removed(Name.of(slot, value))]
+
+    @cached_property
+    def kept(self) -> Translation:
+        """To today's names, without those that were removed: what models learn and propose."""
+        return Without(self.removed, self)
+
+    def _follow(self, head: Name) -> tuple[Name, Rank]:
+        if head in self.present:
+            return head, ()
+        ends = [replay(head, self._moves[start:]) for start in self._vacating if self._moves[start].old.covers(head)]
+        # A name that was freed twice means what it meant last.
+        return next((end for end in reversed(ends) if end[0] in self.present), ends[0] if ends else (head, ()))
+
+    @cached_property
+    def _vacating(self) -> list[int]:
+        """The places of the moves whose old names are still free."""
+        taken = {pattern for name in self.present for pattern in name.patterns()}
+        given = {move.new: place for place, move in enumerate(self._moves)}
+        return [at for at, move in enumerate(self._moves) if move.old not in taken and given.get(move.old, -1) < at]
+
+    @cached_property
+    def _spellings(self) -> dict[Name, str | None]:
+        """Former values, under their slots' present names."""
+        spellings: dict[Name, str | None] = {}
+        for rename in self.renames:
+            if rename.old.value is None:
+                moved = {rename.apply(old): value for old, value in spellings.items() if rename.old.covers(old)}
+                spellings = {old: value for old, value in spellings.items() if not rename.old.covers(old)}
+                # The slot that absorbs another may well use a spelling that the other gave up.
+                spellings |= {} if rename.merged else moved
+            else:
+                spellings = {old: rename.apply(old._replace(value=now)).value for old, now in spellings.items()}
+                spellings[rename.old] = rename.new.value
+                spellings.pop(rename.new, None)
+        return spellings
+
+
+class Without(Translation):
+    """Leaves out what was removed, after putting former names right if it is given `names`."""
+
+    def __init__(self, removed: Iterable[Name], names: Names | None = None) -> None:
+        super().__init__(() if names is None else names.renames)
+        self._removed, self._names = frozenset(removed), names
+
+    def __bool__(self) -> bool:
+        return bool(self.renames or self._removed)
+
+    def trace(self, name: Name) -> tuple[Name, Rank] | None:
+        traced = self._names.trace(name) if self._names else (name, ())
+        # An act is still made when the value that it gives is removed.
+        label = traced[0] if name.act is None else traced[0].head
+        return traced if self._removed.isdisjoint(label.patterns()) else None
