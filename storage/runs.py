@@ -6,6 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from peewee import fn
+
 from turnwise.storage.database import Database, now
 from turnwise.storage.tables import PointRow, RunRow
 from turnwise.storage.vocabulary import compact
@@ -66,11 +68,20 @@ class Runs:
             self.update_run(run, message=message, details=details)
             self._database.change(RunRow.update(state=state, finished=now()).where(RunRow.id == run))
 
-    def runs(self, *, kind: str | None = None, state: str | None = None, limit: int | None = None) -> list[Run]:
+    def runs(
+        self,
+        *,
+        kind: str | None = None,
+        state: str | None = None,
+        limit: int | None = None,
+        ids: Collection[int] | None = None,
+    ) -> list[Run]:
         """Newest first."""
         query = RunRow.select().order_by(RunRow.id.desc()).limit(limit)
         if kind is not None:
             query = query.where(RunRow.kind == kind)
+        if ids is not None:
+            query = query.where(RunRow.id.in_(list(ids)))
         if state is not None:
             query = query.where(RunRow.state == state)
         return [
@@ -101,5 +112,33 @@ class Runs:
             query = query.where(PointRow.name.in_(list(names)))
         return [Point(*row) for row in reversed(self._database.rows(query))]
 
+    def run_points(self, runs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], Point]:
+        """These figures of these runs, by run and name."""
+        # The names are compared here, or SQLite may choose their index and read every run's.
+        rows = self._database.rows(PointRow.select(*_POINT).where(PointRow.run.in_(list(runs)), ~_IS_LOSS))
+        return {(point.run, point.name): point for point in (Point(*row) for row in rows) if point.name in names}
 
+    def curve(self, name: str, *, most: int) -> list[Point]:
+        """A figure against labels, in about `most` points: the first, and the latest in each stretch of labels."""
+        row, database = PointRow, self._database
+        named = row.select(row.labeled).where(row.name == name)
+        with database.reading():
+            least = database.value(named.order_by(row.labeled))
+            if least is None:
+                return []
+            width = (database.value(named.order_by(row.labeled.desc())) - least) // most + 1
+            latest = named.select(fn.MAX(row.id)).group_by((row.labeled - least + width - 1) / width)
+            return [Point(*each) for each in database.rows(row.select(*_POINT).where(row.id.in_(latest)))]
+
+    def losses(self, run: int, *, most: int) -> list[Point]:
+        """A run's losses, each averaged down to about `most` points."""
+        row, database = PointRow, self._database
+        query = row.select(fn.MAX(row.step)).where(row.run == run, _IS_LOSS)
+        with database.reading():
+            width = (database.value(query) or 0) // most + 1
+            query = query.select(row.run, row.name, fn.AVG(row.value), fn.MAX(row.step), *_POINT[4:])
+            return [Point(*each) for each in database.rows(query.group_by(row.name, row.step / width))]
+
+
+_IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"
 _POINT = (PointRow.run, PointRow.name, PointRow.value, PointRow.step, PointRow.labeled, PointRow.dialogs, PointRow.time)

@@ -8,6 +8,7 @@ copying the state from turn to turn, which the editor does for free. It leaves o
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import compress
+from statistics import fmean
 
 from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.schedule import is_spoken, scheduled
@@ -68,6 +69,15 @@ class Scores:
     l2: float | None = None
     # Not a fraction: how many turns of spoken dialogs the joint goal accuracy and L2 rest on.
     spoken_turns: int | None = None
+
+
+@dataclass(frozen=True)
+class Bin:
+    """Claims of about the same confidence."""
+
+    confidence: float  # their mean
+    right: float  # the share that came true
+    count: int
 
 
 def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -> Scores:
@@ -161,21 +171,32 @@ def act_f1(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
 
 def calibration_error(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
     """The mean gap between a turn's confidence and how often its state needed no edit, in ten equal-width bins."""
-    gaps = [0.0] * CALIBRATION_BINS
-    turns = 0
-    for label, proposal in _states(dialogs, proposals):
-        confidence = proposal.turn_confidence
-        right = state_edits(proposal.state, label) == 0
-        gaps[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)] += confidence - right
-        turns += 1
-    return sum(abs(gap) for gap in gaps) / turns if turns else None
+    return mean_gap(reliability(turn_claims(dialogs, proposals)))
+
+
+def mean_gap(bins: Sequence[Bin]) -> float | None:
+    claims = sum(each.count for each in bins)
+    return sum(abs(each.confidence - each.right) * each.count for each in bins) / claims if claims else None
+
+
+def turn_claims(dialogs: Sequence[Dialog], proposals: Proposals) -> list[tuple[float, bool]]:
+    """Each labeled turn's confidence, and whether its state needed no edit."""
+    turns = _states(dialogs, proposals)
+    return [(proposal.turn_confidence, state_edits(proposal.state, label) == 0) for label, proposal in turns]
+
+
+def reliability(claims: Iterable[tuple[float, bool]]) -> list[Bin]:
+    """The equal-width bins that hold any claim, least confident first."""
+    bins: list[list[tuple[float, bool]]] = [[] for _ in range(CALIBRATION_BINS)]
+    for confidence, right in claims:
+        bins[min(int(confidence * CALIBRATION_BINS), CALIBRATION_BINS - 1)].append((confidence, right))
+    return [Bin(fmean(p for p, _ in each), fmean(right for _, right in each), len(each)) for each in bins if each]
 
 
 def confidence_auroc(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
     """The chance that a turn whose state needed no edit has a higher confidence than one that needed some."""
-    turns = list(_states(dialogs, proposals))
-    right = [state_edits(proposal.state, label) == 0 for label, proposal in turns]
-    return auroc([proposal.turn_confidence for _, proposal in turns], right)
+    claims = turn_claims(dialogs, proposals)
+    return auroc([confidence for confidence, _ in claims], [right for _, right in claims])
 
 
 def _saved(edits: int, blank: int) -> float | None:

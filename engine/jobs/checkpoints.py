@@ -18,13 +18,14 @@ from typing import Any
 from filelock import FileLock
 
 from turnwise.engine.durable import check_files, checksums_of, sync, sync_tree
+from turnwise.engine.jobs.lineups import Lineup, worth_keeping
 from turnwise.engine.jobs.locks import Learner
 from turnwise.engine.vls.resuming import ResumePoints
 from turnwise.storage.errors import TurnwiseError
 
 FORMAT = 1
 NAME = re.compile(r"(sdm|vls)-([0-9]+)")
-# Besides the served ones. A reader may still be loading an SDM that was replaced a moment ago.
+# Besides those in `Serving`. A reader may still be loading an SDM that was replaced a moment ago.
 NEWEST_KEPT = {"sdm": 3, "vls": 1}
 
 
@@ -41,6 +42,18 @@ class Serving:
     p: str = ""
     latest: str = ""  # the last VLS-GPT checkpoint written
     refusals: int = 0  # checkpoints in a row whose q_φ was not promoted
+    run: int = 0  # that put these models in use
+    pinned: bool = False  # by a roll-back: training may not replace them
+    earlier: tuple[Lineup, ...] = ()  # that can be rolled back to, in the order that they served
+
+    @property
+    def lineup(self) -> Lineup:
+        return Lineup(self.run, self.sdm, self.q, self.p)
+
+    @property
+    def lineups(self) -> tuple[Lineup, ...]:
+        """All that are kept, the one in use last."""
+        return (*self.earlier, self.lineup) if self.lineup.names else self.earlier
 
 
 @dataclass(frozen=True)
@@ -67,8 +80,9 @@ class Checkpoints:
     def serving(self) -> Serving:
         path = self.folder / "serving.json"
         try:
-            serving = Serving(**_read(path))
-            if not all(NAME.fullmatch(name) for name in (serving.sdm, serving.q, serving.p, serving.latest) if name):
+            fields = _read(path)
+            serving = Serving(**fields | {"earlier": tuple(Lineup(**each) for each in fields.get("earlier", ()))})
+            if not all(map(NAME.fullmatch, _needed(serving))):
                 raise ValueError("it names something that is not a checkpoint")
         except (FileNotFoundError, NotADirectoryError):
             return Serving()
@@ -76,18 +90,25 @@ class Checkpoints:
             raise TurnwiseError(
                 f"{path} is damaged ({error}). Delete it and train again. Your labels are not affected."
             ) from error
+        # Earlier releases did not note the run, but a checkpoint is named after its own.
+        return serving if "run" in fields else replace(serving, run=max(map(run_of, serving.lineup.names), default=0))
+
+    def update(self, change: Callable[[Serving], Serving], *, run: int = 0, repin: bool = False) -> Serving:
+        """Change what is served in one step, against both workers, and prune what that leaves unused.
+
+        The models that `run` replaces are kept to roll back to. Pinned ones change only if `repin` is set.
+        """
+        with FileLock(self.folder / "serving.lock"):
+            before = self.serving()
+            serving = before if before.pinned and not repin else _succeeding(before, change(before), run)
+            self._serve(serving)
         return serving
 
-    def update(self, change: Callable[[Serving], Serving]) -> Serving:
-        """Change what is served in one step, against both workers, and prune what that leaves unused."""
-        with FileLock(self.folder / "serving.lock"):
-            serving = change(self.serving())
-            draft = self.folder / "serving.partial"
-            _write(draft, asdict(serving))
-            draft.replace(self.folder / "serving.json")
-            sync(self.folder)
-            self._prune(serving)
-        return serving
+    def forget_earlier(self) -> None:
+        """Delete the models that are kept only to roll back to, as they remember labels that may have to go."""
+        if self.serving().earlier:
+            with FileLock(self.folder / "serving.lock"):
+                self._serve(replace(self.serving(), earlier=()))
 
     def write(
         self, learner: Learner, run: int, manifest: Manifest, save: Callable[[Path], None], *, by: Learner
@@ -144,11 +165,32 @@ class Checkpoints:
         matches = (NAME.fullmatch(path.name) for path in self.folder.iterdir())
         return sorted(int(match[2]) for match in matches if match and match[1] == learner)
 
-    def _prune(self, serving: Serving) -> None:
+    def _serve(self, serving: Serving) -> None:
+        draft = self.folder / "serving.partial"
+        _write(draft, asdict(serving))
+        draft.replace(self.folder / "serving.json")
+        sync(self.folder)
+        needed = _needed(serving)
         for learner, kept in NEWEST_KEPT.items():
             for number in self._numbers(learner)[:-kept]:
-                if (name := f"{learner}-{number}") not in (serving.sdm, serving.q, serving.p, serving.latest):
+                if (name := f"{learner}-{number}") not in needed:
                     shutil.rmtree(self.folder / name, ignore_errors=True)
+
+
+def run_of(name: str) -> int:
+    """The run that wrote a checkpoint."""
+    return int(name.rpartition("-")[2])
+
+
+def _succeeding(before: Serving, after: Serving, run: int) -> Serving:
+    earlier = before.earlier
+    if run and (after.pinned or (after.sdm, after.q, after.p) != (before.sdm, before.q, before.p)):
+        after, earlier = replace(after, run=run), tuple(lineup for lineup in before.lineups if lineup.run != run)
+    return replace(after, earlier=worth_keeping(earlier, in_use=(after.q, after.p, after.latest)))
+
+
+def _needed(serving: Serving) -> set[str]:
+    return {serving.latest, *(name for lineup in serving.lineups for name in lineup.names)} - {""}
 
 
 def _read(path: Path) -> dict[str, Any]:

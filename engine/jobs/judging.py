@@ -9,7 +9,7 @@ from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.snapshot import Snapshot
 from turnwise.engine.sdm.model import Sdm
-from turnwise.storage.records import Dialog, Guess
+from turnwise.storage.records import Dialog, Guess, Proposal
 
 # q_φ's hypotheses for each turn, by dialog id.
 Guesses = Mapping[str, Sequence[Guess]]
@@ -24,6 +24,12 @@ class Figure:
     """The edits that one model needed, by the id of each dialog that there was time to judge it on."""
 
     by_dialog: Mapping[str, Edits] = field(default_factory=dict)
+    # The dialogs with what was proposed for them, for the Metrics tab.
+    judged: Sequence[tuple[Dialog, Sequence[Proposal]]] = ()
+
+    @classmethod
+    def of(cls, judged: Sequence[tuple[Dialog, Sequence[Proposal]]]) -> "Figure":
+        return cls({dialog.id: dialog_edits(dialog, proposals) for dialog, proposals in judged}, judged)
 
     @property
     def edits(self) -> Edits:
@@ -66,7 +72,7 @@ def measure(
 ) -> Measurement:
     """`whole` is the SDM fitted on every training dialog, which only dev dialogs can judge."""
     groups = folds(judges, with_guesses=bool(guesses))
-    ontology, alone, together, last_fit = snapshot.ontology, {}, {}, 0.0
+    ontology, alone, together, last_fit = snapshot.ontology, [], [], 0.0
     for done, group in enumerate(groups or [judges]):
         if done and budget.left < last_fit:
             break
@@ -76,7 +82,7 @@ def measure(
             sdm = fit_sdm(snapshot, guesses, slot.share(FIT_SHARE), seed=seed, without={dialog.id for dialog in group})
             last_fit = time.monotonic() - started
         for dialog in chain.from_iterable(slot.batches(group)):
-            alone[dialog.id] = dialog_edits(dialog, sdm.propose(dialog, ontology))
+            alone.append((dialog, sdm.propose(dialog, ontology)))
             if guessed := guesses.get(dialog.id):
-                together[dialog.id] = dialog_edits(dialog, sdm.propose(dialog, ontology, guesses=guessed))
-    return Measurement(Figure(alone), Figure(together))
+                together.append((dialog, sdm.propose(dialog, ontology, guesses=guessed)))
+    return Measurement(Figure.of(alone), Figure.of(together))

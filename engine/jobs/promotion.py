@@ -102,6 +102,8 @@ class Trial:
             figures["vls"] = self._measure_q(judges, budget.share(0.6))
         self._promote(sdm if pair else None, manifest, guesses, bot=bot)
         run.figures(figures, labeled=manifest.labeled)
+        if pair:
+            run.keep_proposals(measured.best)
         return Verdict(
             promoted=(("sdm", "q") if pair else ()) + (("p",) if bot else ()),
             judged_dialogs=measured.best.dialogs,
@@ -154,7 +156,9 @@ class Trial:
             sdm_name = self._checkpoints.write(
                 "sdm", self._run.id, manifest, lambda folder: sdm.save(folder / "model"), by="vls"
             )
-        serving = self._checkpoints.update(lambda old: rules.after_judging(old, name, sdm=sdm_name, bot=bot))
+        serving = self._checkpoints.update(
+            lambda old: rules.after_judging(old, name, sdm=sdm_name, bot=bot), run=self._run.id
+        )
         store.drop_guesses(keep=[serving.q])
 
 

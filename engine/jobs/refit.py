@@ -9,6 +9,8 @@ from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.jobs.judging import Figure, Guesses, fit_sdm, measure
 from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.models import Models
+from turnwise.engine.jobs.rollback import require_unpinned, resume
 from turnwise.engine.jobs.rules import after_refit
 from turnwise.engine.jobs.runs import Listener, recorded
 from turnwise.engine.jobs.snapshot import Snapshot
@@ -36,6 +38,10 @@ def refit_sdm(
     A warm-up is a first fit to get going with. It is not measured, and the fast worker soon replaces it.
     """
     checkpoints = Checkpoints(project.checkpoints)
+    if (serving := checkpoints.serving()).pinned:
+        if serving.sdm and not Models(checkpoints, project.settings.vls.precision).sdm.get_if_sound(serving.sdm):
+            resume(project, by=f"Since {serving.sdm} is damaged, Turnwise")
+        require_unpinned(checkpoints.serving())
     with (
         training_lock(project.checkpoints, "sdm", wait=min(LOCK_SECONDS, budget.left)),
         recorded(project, "sdm", listener) as run,
@@ -54,13 +60,14 @@ def refit_sdm(
         sdm = fit_sdm(snapshot, guesses, budget.share(FIT_SHARE) if judges else budget, seed=seed)
         manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started, warm_up)
         name = checkpoints.write("sdm", run.id, manifest, lambda folder: sdm.save(folder / "model"), by="sdm")
-        checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=q_name))
+        checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=q_name), run=run.id)
 
         alone = Figure()
         if judges and budget.left:
             run.report("measuring SDM", FIT_SHARE)
             measured = measure(snapshot, judges, guesses, sdm, budget, seed=seed)
             alone = measured.sdm
-            run.figures({"sdm": alone, "best": measured.best if guesses else alone}, labeled=manifest.labeled)
-        run.outcome = f"Fitted SDM on {manifest.labeled} labeled dialogs."
+            run.figures({"sdm": alone, "best": measured.best}, labeled=manifest.labeled)
+            run.keep_proposals(measured.best if measured.best.dialogs else alone)
+        run.outcome = f"Fitted SDM on {manifest.labeled:,} labeled dialog{'' if manifest.labeled == 1 else 's'}."
     return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved)

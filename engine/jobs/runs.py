@@ -24,7 +24,7 @@ ABANDONED = "The run stopped before it finished: its process was ended. The last
 class Run:
     def __init__(self, project: Project, learner: Job, listener: Listener | None, budget: Budget) -> None:
         self._store, self._listener, self._budget = project.store, listener, budget
-        self._allowed = budget.seconds
+        self._checkpoints, self._allowed = Checkpoints(project.checkpoints), budget.seconds
         self._stage, self._fraction, self._due = "", 0.0, 0.0
         self.id = project.store.start_run(learner, details={"seconds": self._allowed})
         self.outcome = ""
@@ -50,6 +50,12 @@ class Run:
                 f"act_edits_saved/{model}": figure.edits.acts_saved,
             }
             self.points(values, labeled=labeled, dialogs=figure.dialogs)
+
+    def keep_proposals(self, figure: "Figure") -> None:
+        """Store what this run's models were judged by, for as long as they serve or can be rolled back to."""
+        kept = [lineup.run for lineup in self._checkpoints.serving().lineups]
+        if self.id in kept:
+            self._store.put_judged(self.id, figure.judged, keep=kept)
 
 
 @contextmanager

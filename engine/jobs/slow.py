@@ -16,6 +16,7 @@ from turnwise.engine.jobs.course import Costs, Course, Plan
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.origins import Origin, origins, point_notes
 from turnwise.engine.jobs.promotion import Candidate, Trial, Verdict
+from turnwise.engine.jobs.rollback import require_unpinned
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.snapshot import Snapshot, require_labels
 from turnwise.storage.errors import NotReady, TurnwiseError
@@ -52,7 +53,10 @@ class VlsReport(Trained):
 
 def train_vls(project: Project, plan: Plan, listener: Listener | None = None) -> VlsReport:
     require_labels(project)
+    require_unpinned(Checkpoints(project.checkpoints).serving())
     with training_lock(project.checkpoints, "vls"), recorded(project, "vls", listener, plan.budget) as run:
+        # A roll-back takes this lock too, so one that came just now is seen here, and none can come later.
+        require_unpinned(Checkpoints(project.checkpoints).serving())
         run.report("loading", 0.0)
         trained, candidate, seed = _train(project, plan, run)
         # The optimizer and the dialogs go before the served models are loaded to compete.

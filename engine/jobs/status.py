@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.checkpoints import Checkpoints, Serving
 from turnwise.engine.jobs.locks import Job, is_training
 from turnwise.engine.jobs.runs import ABANDONED
 from turnwise.storage.errors import TurnwiseError
@@ -43,6 +43,8 @@ class EngineStatus:
     problem: str = ""  # a damaged checkpoint, in words for the user
     training: bool = False  # whether this is a studio whose workers train
     periodic: bool = False
+    run: int = 0  # that put the models in use
+    pinned: bool = False  # whether a roll-back has paused training
 
 
 def engine_status(project: Project) -> EngineStatus:
@@ -61,11 +63,12 @@ def engine_status(project: Project) -> EngineStatus:
         sdm, q, p = served(serving.sdm), served(serving.q), served(serving.p)
     except TurnwiseError as error:
         problems.append(str(error))
-        sdm = q = p = None
+        serving, sdm, q, p = Serving(), None, None, None
     slow = job_status(project, "vls")
     if slow.state in ("failed", "cancelled") and checkpoints.resume_points.exists():
         slow = replace(slow, message=f"{slow.message} {RESUMABLE}")
-    return EngineStatus(sdm, q, p, job_status(project, "sdm"), slow, " ".join(dict.fromkeys(problems)))
+    fast, problem = job_status(project, "sdm"), " ".join(dict.fromkeys(problems))
+    return EngineStatus(sdm, q, p, fast, slow, problem, run=serving.run, pinned=serving.pinned)
 
 
 def job_status(project: Project, learner: Job) -> JobStatus:

@@ -35,6 +35,8 @@ def _rows(status: Mapping[str, Any]) -> dict[str, str]:
         rows[MODELS[name]] = f"{model['name']}, made at {model['labeled']:,} labeled dialogs" if model else "none"
     for name, job in status["jobs"].items():
         rows[JOBS[name]] = _job(job)
+    if run := status.get("rolled_back_to"):
+        rows["Paused"] = f"The models were rolled back to run {run}. 'turnwise rollback --resume' lets training go on."
     if status["problem"]:
         rows["Problem"] = status["problem"]
     return rows

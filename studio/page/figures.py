@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from turnwise.engine.evaluation.labels import Edits, dialog_edits
+from turnwise.engine.evaluation.labels import Bin, Edits, dialog_edits
 from turnwise.storage.records import Dialog, Turn
 from turnwise.storage.revisions import Revision
 from turnwise.storage.runs import Point
@@ -43,9 +43,9 @@ def acceptance_curve(edits: Sequence[Edits]) -> pd.DataFrame:
     return pd.DataFrame([(n, share) for n, share in shares if share is not None], columns=["dialog", "accepted"])
 
 
-def progress_curve(saves: Sequence[Revision], *, total: int) -> pd.DataFrame:
-    """`saves` are the latest of `total`."""
-    return pd.DataFrame({"time": [save.time for save in saves], "saves": range(total - len(saves) + 1, total + 1)})
+def progress_curve(progress: Sequence[tuple[float, int]]) -> pd.DataFrame:
+    """Times become milliseconds since the epoch, which the browser shows in its own zone."""
+    return pd.DataFrame([(round(1000 * time), total) for time, total in progress], columns=["time", "dialogs"])
 
 
 def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
@@ -59,6 +59,12 @@ def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
     return pd.DataFrame(sorted(rows.values()), columns=columns)
 
 
-def loss_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
-    rows = {(name, point.step): (name, point.step, point.value) for name, points in lines.items() for point in points}
-    return pd.DataFrame(sorted(rows.values()), columns=["term", "step", "loss"])
+def loss_curves(points: Sequence[Point]) -> pd.DataFrame:
+    rows = sorted((point.name.removeprefix("loss/"), point.step, point.value) for point in points)
+    return pd.DataFrame(rows, columns=["term", "step", "loss"])
+
+
+def calibration_curves(turns: Sequence[Bin], values: Sequence[Bin]) -> pd.DataFrame:
+    lines = {"a turn's state": turns, "a new value": values}
+    rows = [(name, each.confidence, each.right, each.count) for name, bins in lines.items() for each in bins]
+    return pd.DataFrame(rows, columns=["claim", "confidence", "right", "cases"])

@@ -1,24 +1,23 @@
 """The Train tab: start and stop training, order the queue, and see what the two learners are doing and have done."""
 
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable
 
 import gradio as gr
 
+from turnwise.engine.jobs.past import past_runs
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, ServedModel
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.runs import Run
 from turnwise.storage.settings import ORDERS
+from turnwise.studio.page import run_list
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, card, cards, empty, heading, node, note, notice, panel, row, table
+from turnwise.studio.page.panel import Node, bar, card, cards, node, note, notice, panel
+from turnwise.studio.page.view import Ask, view
 from turnwise.studio.page.wording import count, duration, percent
 
 TITLE = "Train"
 
 REFRESH_SECONDS = 1.5
-LEARNERS = {"sdm": "SDM", "vls": "VLS-GPT"}
-# SDM runs after every few saves, and would crowd VLS-GPT's runs off one shared list.
-RUNS_SHOWN = {"sdm": 3, "vls": 8}
+RUNS_SHOWN = 8
 STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": "Semi-ST"}
 
 
@@ -44,13 +43,18 @@ def build(studio: Studio, frame: Frame) -> None:
             scale=0,
             min_width=230,
         )
-    answer, board = panel("train-answer"), panel("train")
+    answer = panel("train-answer")
 
-    def refresh() -> tuple[list[Node], gr.Button, bool]:
+    def board(_: Ask) -> list[Node]:
         status = workbench.status()
-        runs = [run for kind, limit in RUNS_SHOWN.items() for run in store.runs(kind=kind, limit=limit)]
+        return [*learners(status), *run_list.run_table(past_runs(studio.project, latest=RUNS_SHOWN), status)]
+
+    view("train", board, run_list.actions(studio), refresh_seconds=REFRESH_SECONDS)
+
+    def refresh() -> tuple[gr.Button, gr.Button, bool]:
+        status = workbench.status()
         can_cancel = status.slow.state == "running" or status.slow.queued
-        return [*learners(status), *past_runs(runs)], gr.Button(interactive=can_cancel), status.periodic
+        return gr.Button(interactive=not status.pinned), gr.Button(interactive=can_cancel), status.periodic
 
     def set_periodic(on: bool) -> None:
         workbench.periodic = on
@@ -62,7 +66,7 @@ def build(studio: Studio, frame: Frame) -> None:
             return [notice(str(error), "error")]
         return [notice(f"The queue is in {name} order for everyone, from their next dialog on.")]
 
-    shown = [board, cancel, periodic]
+    shown = [retrain, cancel, periodic]
     gr.on(frame.heartbeat(REFRESH_SECONDS), refresh, outputs=shown, **QUIETLY)
     frame.tab.select(lambda: ([], store.order()), outputs=[answer, order], **QUIETLY)
     order.input(set_order, order, answer, trigger_mode="always_last", **QUIETLY)
@@ -83,25 +87,27 @@ def _answering(action: Callable[[], str]) -> Callable[[], list[Node]]:
 
 def learners(status: EngineStatus) -> list[Node]:
     notices = [notice(status.problem, "error")] if status.problem else []
-    if not status.training:
+    if status.pinned:
+        notices.append(run_list.pause_notice(status))
+    elif not status.training:
         notices.append(notice("This studio was started with --no-train, so its models stay as they are."))
     fast = card(
         "SDM",
         note("Refits in seconds, after every few saves. It makes the proposals, and weighs q_φ's hypotheses."),
-        *_job(status.fast),
+        *job_nodes(status.fast),
         _served("SDM", status.sdm),
     )
     slow = card(
         "VLS-GPT",
         note("Trains for minutes, in the background. q_φ proposes labels, and p_θ answers in the chat."),
-        *_job(status.slow),
+        *job_nodes(status.slow),
         _served("q_φ", status.q),
         _served("p_θ", status.p),
     )
     return [*notices, cards(fast, slow)]
 
 
-def _job(job: JobStatus) -> list[Node]:
+def job_nodes(job: JobStatus) -> list[Node]:
     if job.state == "failed":
         return [notice(f"The last run failed. {job.message}", "error")]
     if job.state != "running":
@@ -118,16 +124,3 @@ def _served(name: str, model: ServedModel | None) -> Node:
     if model is None:
         return note(f"{name} in use: none yet")
     return note(f"{name} in use: {model.name}, from {count(model.labeled, 'labeled training dialog')}")
-
-
-def past_runs(runs: Sequence[Run]) -> list[Node]:
-    now = datetime.now(UTC)
-    rows = []
-    for run in sorted(runs, key=lambda run: -run.id):
-        if run.finished:
-            started, finished = datetime.fromisoformat(run.started), datetime.fromisoformat(run.finished)
-            ago, took = duration((now - finished).total_seconds()), duration((finished - started).total_seconds())
-            rows.append(row(str(run.id), LEARNERS[run.kind], f"{ago} ago", took, run.state, run.message))
-    if not rows:
-        return [empty("No past runs", "Training begins once a dialog is labeled.")]
-    return [heading("Past runs"), table(("Run", "Learner", "Ended", "Took", "Result", "Details"), rows)]

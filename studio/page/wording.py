@@ -7,7 +7,8 @@ from turnwise.storage.records import Slot
 if TYPE_CHECKING:
     from turnwise.storage.suspects import Suspect
 
-MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "the page"}
+MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "q_φ + SDM"}
+DAY = 24 * 3600
 
 
 def models_of(checkpoints: str) -> str:
@@ -36,4 +37,10 @@ def duration(seconds: float) -> str:
         return f"{seconds:.0f} s"
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h"
+    return f"{seconds / 3600:.1f} h" if seconds < 10 * 3600 else f"{seconds / 3600:,.0f} h"
+
+
+def ago(seconds: float) -> str:
+    if seconds < 60:
+        return "just now"
+    return f"{duration(seconds) if seconds < 2 * DAY else count(round(seconds / DAY), 'day')} ago"

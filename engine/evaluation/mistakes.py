@@ -1,0 +1,123 @@
+"""Where proposals go wrong: by slot or act, and by what was taken for what.
+
+A slot counts at a turn only if the label or the proposal changes it there. Counting every turn would mostly reward
+carrying the state forward, which the editor does for free. The mistakes are exactly the edits of `labels.py`.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from turnwise.storage.records import ActKey, Dialog, Proposal, Slot, State, fold
+
+Subject = Slot | ActKey
+# The value of an act that is there, as acts' own values are not scored.
+PRESENT = "present"
+
+
+@dataclass(frozen=True)
+class Case:
+    """One slot or act at one turn. The empty value means unset or absent."""
+
+    dialog: Dialog
+    turn: int
+    subject: Subject
+    labeled: str
+    proposed: str
+    before: str = ""  # a slot's value in the last labeled state
+    confidence: float | None = None  # that the model gave to a value which it newly proposed
+
+    @property
+    def is_right(self) -> bool:
+        return fold(self.labeled) == fold(self.proposed)
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    subject: Subject
+    right: int
+    missed: int  # the label makes a change, and the proposal none
+    spurious: int  # the proposal makes a change, and the label none
+    mistaken: int  # they make different changes
+    dialogs: int
+
+    @property
+    def wrong(self) -> int:
+        return self.missed + self.spurious + self.mistaken
+
+    @property
+    def share(self) -> float:
+        return self.right / (self.right + self.wrong)
+
+
+@dataclass(frozen=True)
+class Confusion:
+    subject: Subject
+    labeled: str | None  # None where the cases differ
+    proposed: str | None
+    cases: tuple[Case, ...]
+
+
+def cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
+    last: State = {}
+    for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
+        if turn.state is not None:
+            for slot in dict.fromkeys([*turn.state, *proposal.state, *last]):
+                labeled, proposed, before = (state.get(slot, "") for state in (turn.state, proposal.state, last))
+                is_new = fold(proposed) != fold(before)
+                if is_new or fold(labeled) != fold(before):
+                    confidence = proposal.slot_confidence.get(slot) if is_new else None
+                    yield Case(dialog, number, slot, labeled, proposed, before, confidence)
+            last = turn.state
+        if turn.acts is not None:
+            given, offered = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
+            for key in given | offered:
+                confidence = proposal.act_confidence.get(key) if key in offered else None
+                yield Case(dialog, number, key, given.get(key, ""), offered.get(key, ""), "", confidence)
+
+
+def accuracies(found: Iterable[Case]) -> list[Accuracy]:
+    """Those that cost the most edits first."""
+    outcomes: defaultdict[Subject, Counter[str]] = defaultdict(Counter)
+    dialogs: defaultdict[Subject, set[str]] = defaultdict(set)
+    for case in found:
+        outcomes[case.subject][_outcome(case)] += 1
+        dialogs[case.subject].add(case.dialog.id)
+    rows = (
+        Accuracy(subject, n["right"], n["missed"], n["spurious"], n["mistaken"], len(dialogs[subject]))
+        for subject, n in outcomes.items()
+    )
+    return sorted(rows, key=lambda row: (-row.wrong, row.right, row.subject))
+
+
+def confusions(found: Iterable[Case]) -> list[Confusion]:
+    """The commonest first.
+
+    Times and names seldom repeat, so a slot's one-off mistakes are pooled by whether each side had a value.
+    """
+    wrong = [((case.subject, fold(case.labeled), fold(case.proposed)), case) for case in found if not case.is_right]
+    times = Counter(key for key, _ in wrong)
+    groups: defaultdict[tuple[Subject, object, object], list[Case]] = defaultdict(list)
+    for key, case in wrong:
+        groups[key if times[key] > 1 else (case.subject, bool(key[1]), bool(key[2]))].append(case)
+    return [
+        Confusion(
+            group[0].subject,
+            _common([case.labeled for case in group]),
+            _common([case.proposed for case in group]),
+            tuple(group),
+        )
+        for group in sorted(groups.values(), key=lambda group: (-len(group), group[0].subject))
+    ]
+
+
+def _common(values: Sequence[str]) -> str | None:
+    return values[0] if len(set(map(fold, values))) == 1 else None
+
+
+def _outcome(case: Case) -> str:
+    if case.is_right:
+        return "right"
+    if fold(case.proposed) == fold(case.before):
+        return "missed"
+    return "spurious" if fold(case.labeled) == fold(case.before) else "mistaken"

@@ -1,0 +1,143 @@
+"""What the Metrics tab rests on: the work that people did, and how models fared against their labels."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from peewee import JOIN, SQL, CompositeKey, FloatField, IntegerField, TextField
+
+from turnwise.storage.dialogs import DialogReader, Stored
+from turnwise.storage.doubling import hidden_from
+from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.tables import DialogRow, Listed, RevisionRow, Table
+from turnwise.storage.vocabulary import Vocabulary
+
+# The kinds of revision that the editor saves.
+WORK = ("save", "second")
+
+
+class JudgedRow(Table):
+    """What a run's models proposed for a dialog that they had not learned from."""
+
+    run = IntegerField()
+    dialog = IntegerField()
+    revision = IntegerField()  # the labels that the proposals followed
+    proposals = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("run", "dialog")
+
+
+class BlindScoreRow(Table):
+    """The edits that the models would have needed for a revision that was labeled without them."""
+
+    revision = IntegerField(primary_key=True)
+    model = TextField()
+    time = FloatField()
+    state = IntegerField()
+    blank_state = IntegerField()
+    acts = IntegerField()
+    blank_acts = IntegerField()
+
+
+class Effort(NamedTuple):
+    """One save in the page."""
+
+    revision: int
+    author: str
+    time: float  # since the epoch
+    seconds: float | None
+    completes: bool  # whether it is a whole labeling, first or second, as against a correction or a part
+
+
+@dataclass(frozen=True)
+class BlindLabels:
+    """A dialog's current labels, made without proposals, with their score if they have one."""
+
+    dialog_id: str
+    revision: int
+    model: str | None
+    scored: float  # when, since the epoch, or 0
+    edits: tuple[int, ...]  # of the state, the blank editor's, of acts, and the blank editor's; empty until scored
+
+
+class Measuring(DialogReader):
+    def efforts(self, *, after: int = 0) -> list[Effort]:
+        """The saves after the revision `after`, oldest first, without their labels."""
+        row, parent = RevisionRow, RevisionRow.alias()
+        query = row.select(row.id, row.author, row.time, row.seconds, row.status, parent.status)
+        query = query.join(parent, JOIN.LEFT_OUTER, on=parent.id == row.parent)
+        rows = self._database.rows(query.where(row.kind.in_(WORK), row.id > after).order_by(row.id))
+        return [
+            Effort(number, author, datetime.fromisoformat(when).timestamp(), seconds, status == "labeled" != before)
+            for number, author, when, seconds, status, before in rows
+        ]
+
+    def effort_count(self, *, until: int) -> int:
+        """How many saves there are up to the revision `until`. Only deleting dialogs lowers it."""
+        row = RevisionRow
+        return self._database.total(row.select(row.id).where(row.kind.in_(WORK), row.id <= until))
+
+    def put_judged(
+        self, run: int, judged: Sequence[tuple[Dialog, Sequence[Proposal]]], *, keep: Collection[int]
+    ) -> None:
+        """Store a run's proposals for dialogs whose labels still stand, and forget those of runs not in `keep`."""
+        database = self._database
+        with database.writing():
+            database.change(JudgedRow.delete().where(JudgedRow.run.not_in(list(keep))))
+            names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
+            numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
+            current = {stored.dialog.id: stored for stored in self._load(list(numbers.values()))}
+            vocabulary, rows = Vocabulary(database), []
+            for dialog, proposals in judged:
+                if (stored := current.get(dialog.id)) and stored.dialog.turns == dialog.turns:
+                    rows.append((run, numbers[dialog.id], stored.revision, vocabulary.write_proposals(proposals)))
+            vocabulary.settle(Listed.NO)
+            database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
+
+    def judged_dialogs(self, run: int) -> list[int]:
+        """The numbers of those whose labels have not changed since. It is cheap, and tells when `judged` changes."""
+        query = JudgedRow.select(JudgedRow.dialog).join(DialogRow, on=DialogRow.id == JudgedRow.dialog)
+        query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
+        return [number for (number,) in self._database.rows(query.order_by(JudgedRow.dialog))]
+
+    def judged(self, run: int) -> list[tuple[Stored, list[Proposal]]]:
+        with self._database.reading():
+            numbers, vocabulary = self.judged_dialogs(run), Vocabulary(self._database)
+            query = JudgedRow.select(JudgedRow.dialog, JudgedRow.proposals).where(JudgedRow.run == run)
+            written = dict(self._database.rows(query))
+            return [
+                (stored, [proposal for proposal in vocabulary.read_proposals(written[number]) if proposal])
+                for number, stored in zip(numbers, self._load(numbers), strict=True)
+            ]
+
+    def hidden_among(self, ids: Collection[str], annotator: str) -> set[str]:
+        """Those whose labels this annotator may not see."""
+        query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), hidden_from(annotator))
+        return {name for (name,) in self._database.rows(query)}
+
+    def blind_labels(self, limit: int) -> list[BlindLabels]:
+        """Of the dev and test dialogs most recently labeled blind, newest first."""
+        row, dialog, score = RevisionRow, DialogRow, BlindScoreRow
+        counts = (score.state, score.blank_state, score.acts, score.blank_acts)
+        # A cross join makes SQLite start from the partial index, and "blind" is written as that has it.
+        query = (
+            row.select(dialog.name, row.id, score.model, score.time, *counts)
+            .join(dialog, JOIN.CROSS)
+            .join(score, JOIN.LEFT_OUTER, on=score.revision == row.id)
+            .where(SQL("blind"), dialog.id == row.dialog, dialog.head == row.id, dialog.split != "train")
+        )
+        rows = self._database.rows(query.order_by(row.id.desc()).limit(limit))
+        return [
+            BlindLabels(name, number, model, scored or 0.0, tuple(edits) if model else ())
+            for name, number, model, scored, *edits in rows
+        ]
+
+    def put_blind_score(self, revision: int, model: str, edits: Sequence[int]) -> None:
+        """`edits` are as in `BlindLabels`. Nothing is stored if the dialog was deleted meanwhile."""
+        counts = dict(zip(("state", "blank_state", "acts", "blank_acts"), edits, strict=True))
+        with self._database.writing():
+            if self._database.value(RevisionRow.select(RevisionRow.id).where(RevisionRow.id == revision)):
+                self._database.insert(BlindScoreRow.replace(revision=revision, model=model, time=time.time(), **counts))

@@ -1,0 +1,166 @@
+import json
+import random
+from itertools import pairwise
+
+import pytest
+
+from tests.engine.jobs.world import ANSWERS, DEV, TRAIN, run, serving, stand_in, stop_a_run
+from tests.projects import make_project, save
+from turnwise.engine.jobs import judging, lineups
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint, run_of
+from turnwise.engine.jobs.fast import FastWorker
+from turnwise.engine.jobs.lineups import Lineup, worth_keeping
+from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.jobs.past import past_runs
+from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.rollback import resume, roll_back
+from turnwise.engine.jobs.workbench import Workbench
+from turnwise.storage.errors import BadInput, Busy, NotReady
+from turnwise.studio.cli import main
+
+
+@pytest.fixture
+def world(monkeypatch):
+    return stand_in(monkeypatch)
+
+
+@pytest.fixture
+def project(tmp_path, world):
+    with make_project(tmp_path, TRAIN[:12] + TRAIN[40:46] + DEV, queue={"order": "file"}) as project:
+        yield project
+
+
+def refit(project):
+    return run_of(refit_sdm(project, Budget()).checkpoint)
+
+
+def on_disk(project):
+    return {path.name for path in project.checkpoints.iterdir() if path.is_dir()}
+
+
+def test_rolling_back_serves_the_earlier_models_and_training_goes_on_from_them(project, world):
+    first = run(project, world, skill=1).checkpoint
+    before = serving(project).lineup
+    second = run(project, world, skill=2).checkpoint
+    stop_a_run(project, world)
+    roll_back(project, before.run, by="admin")
+    assert serving(project).lineup == before
+    assert Workbench(project, train=False).propose(TRAIN[40])[0].model == before.sdm
+    assert (serving(project).earlier[-1].q, second in on_disk(project)) == (second, True)
+
+    resume(project, by="admin")
+    report = run(project, world, skill=3)
+    assert (report.resumed_from, report.resumed_at_step, serving(project).q) == (first, None, report.checkpoint)
+
+
+def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
+    first, _ = refit(project), refit(project)
+    roll_back(project, first, by="admin")
+    for dialog in TRAIN[40:44]:
+        save(project, ANSWERS[dialog.id])
+    worker, runs = FastWorker(project, train=True), project.store.runs()
+    worker.take("refit")
+    worker.step()
+    for training in (lambda: refit(project), lambda: run(project, world), Workbench(project).retrain_now):
+        with pytest.raises(NotReady, match=f"rolled back to run {first}"):
+            training()
+    assert (serving(project).sdm, project.store.runs()) == (f"sdm-{first}", runs)
+
+    resume(project, by="admin")
+    worker.step()
+    assert Checkpoints(project.checkpoints).manifest(serving(project).sdm).labeled == 16
+
+
+def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
+    first, _ = refit(project), refit(project)
+    fit = judging.Sdm.fit
+
+    def fit_while_someone_rolls_back(*arguments, **options):
+        roll_back(project, first, by="admin")
+        return fit(*arguments, **options)
+
+    monkeypatch.setattr(judging.Sdm, "fit", fit_while_someone_rolls_back)
+    late = refit(project)
+    assert (serving(project).sdm, serving(project).pinned) == (f"sdm-{first}", True)
+    assert project.store.judged(late) == []
+
+
+def test_a_roll_back_that_cannot_be_made_changes_nothing(project):
+    first, second, _ = refit(project), refit(project), refit(project)
+    before = serving(project)
+    with pytest.raises(BadInput, match=r"from run 99\. These runs' are: 1, 2, 3\."):
+        roll_back(project, 99, by="admin")
+    with training_lock(project.checkpoints, "vls"), pytest.raises(Busy):
+        roll_back(project, second, by="admin")
+    (project.checkpoints / f"sdm-{first}" / "model" / "model.json").write_text("[]")
+    with pytest.raises(DamagedCheckpoint):
+        roll_back(project, first, by="admin")
+    assert (serving(project), project.store.runs(kind="rollback")) == (before, [])
+
+
+def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(project):
+    first, _ = refit(project), refit(project)
+    roll_back(project, first, by="admin")
+    (project.checkpoints / f"sdm-{first}" / "model" / "model.json").unlink()
+    assert Workbench(project, train=False).propose(TRAIN[40])
+    assert not serving(project).pinned
+    assert project.store.runs(kind="rollback")[0].message.startswith(f"Since sdm-{first} is damaged")
+
+
+def test_pruning_bounds_the_disk_and_keeps_every_offered_run_whole(project, world):
+    for _ in range(5):
+        run(project, world)
+    kept = [past.lineup for past in past_runs(project, latest=8) if past.lineup]
+    assert [lineup.run for lineup in kept] == [5, 4, 3]
+    assert on_disk(project) == {name for lineup in kept for name in lineup.names}
+    assert [bool(project.store.judged(number)) for number in range(1, 6)] == [False, False, True, True, True]
+    Checkpoints(project.checkpoints).forget_earlier()
+    assert {name for name in on_disk(project) if name.startswith("vls")} == {"vls-5"}
+
+
+@pytest.mark.parametrize("promotions", [0, 0.01, 0.3])
+def test_earlier_models_thin_out_with_age(promotions):
+    rng, kept, q = random.Random(0), (), ""
+    for number in range(1, 1001):
+        q = f"vls-{number}" if rng.random() < promotions else q
+        kept = worth_keeping([*kept, Lineup(number, f"sdm-{number}", q, q)], in_use=[q])
+        assert len(kept) <= lineups.MOST_EARLIER
+        assert len({lineup.q for lineup in kept} - {q, ""}) <= lineups.SPARE_VLS
+    ages = [1001 - lineup.run for lineup in reversed(kept)]
+    assert ages[:3] == [1, 2, 3]
+    if not promotions:
+        assert ages[-1] == 1000
+        assert max(older / newer for newer, older in pairwise(ages)) < 4
+
+
+def test_a_serving_file_of_an_earlier_release_can_be_rolled_back_to(project):
+    first = refit(project)
+    fields = {"format": 1, "sdm": f"sdm-{first}", "q": "", "p": "", "latest": "", "refusals": 0}
+    (project.checkpoints / "serving.json").write_text(json.dumps(fields))
+    refit(project)
+    roll_back(project, first, by="admin")
+    assert serving(project).sdm == f"sdm-{first}"
+
+
+def test_the_command_lists_rolls_back_and_resumes(project, capsys):
+    def command(*words):
+        code = main([*words, "--project", str(project.path)])
+        return code, "".join(capsys.readouterr())
+
+    assert command("rollback") == (0, "Nothing has been trained yet.\n")
+    refit(project)
+    refit(project)
+    listing = json.loads(command("rollback", "1", "--json")[1])
+    assert (listing["in_use"], listing["paused"]) == (1, True)
+    assert [(each["sdm"], each["q"], each["labeled"]) for each in listing["runs"]] == [
+        ("sdm-2", None, 12),
+        ("sdm-1", None, 12),
+    ]
+    assert command("rollback")[1].splitlines()[-1].endswith("in use, training paused")
+    assert "rolled back to run 1" in command("status")[1]
+    code, said = command("train", "--model", "sdm")
+    assert (code > 0, "rollback --resume" in said) == (True, True)
+    assert command("rollback", "7")[0] == command("rollback", "2", "--resume")[0] == 2
+    assert command("rollback", "--resume")[0] == 0
+    assert not serving(project).pinned

@@ -1,0 +1,169 @@
+"""The figures of the Metrics tab, from a real store and stand-in learners."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in
+from tests.projects import make_project, save
+from tests.tiny import COLOUR
+from turnwise.engine.evaluation.labels import Edits
+from turnwise.engine.jobs.blind import BlindFigure
+from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.fast import FastWorker
+from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.rollback import roll_back
+from turnwise.storage.measuring import Effort
+from turnwise.storage.records import Proposal
+from turnwise.storage.settings import TeamSettings
+from turnwise.studio.page import breakdown, headline
+from turnwise.studio.page.dashboard import Dashboard
+from turnwise.studio.page.pace import HOUR, WINDOW, Ledger
+from turnwise.studio.page.view import Ask
+
+
+@pytest.fixture
+def world(monkeypatch):
+    return stand_in(monkeypatch)
+
+
+@pytest.fixture
+def project(tmp_path, world):
+    with make_project(tmp_path, TRAIN[:3] + TRAIN[40:44] + DEV + TEST, queue={"order": "file"}) as project:
+        yield project
+
+
+def label(project, dialog, author="first", **details):
+    details.setdefault("base_revision", project.store.get(dialog.id).revision)
+    project.store.save_labels(dialog.id, ANSWERS[dialog.id].turns, author=author, **details)
+
+
+def work(project):
+    worker = FastWorker(project, train=False)
+    while worker.step():
+        pass
+
+
+def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(project):
+    dashboard = Dashboard(project)
+    project.store.choose_team(TeamSettings(twice=1))
+    label(project, TRAIN[40], seconds=30)
+    assert dashboard.read().team.labeled == 1
+    label(project, TRAIN[41], seconds=60)
+    label(project, TRAIN[40], "second", seconds=90, base_revision=0, second=True)
+    label(project, TRAIN[41], seconds=5)
+    board = dashboard.read()
+    assert {name: (pace.labeled, pace.corrections, pace.seconds_a_dialog) for name, pace in board.people.items()} == {
+        "first": (2, 1, 45),
+        "second": (1, 0, 90),
+    }
+    assert (board.team.last_hour, board.totals.unlabeled, board.seconds_of_work) == (3, 8, 60 * (8 + 1))
+    assert "About 9 min of work left, or 4 min each for 2 people" in str(headline.work_cards(board, blind_is_on=True))
+
+
+def test_pace_follows_the_latest_dialogs_and_the_progress_curve_stays_short():
+    ledger = Ledger()
+    ledger.add(Effort(n, "first", 60.0 * n, 10.0 if n > 1000 - WINDOW else 99.0, True) for n in range(1, 1001))
+    pace, curve = ledger.team(now=60_000 + HOUR / 2), ledger.progress(60)
+    assert (pace.labeled, pace.last_hour, pace.seconds_a_dialog) == (1000, 30, 10)
+    assert (50 < len(curve) <= 60, curve[-1], curve == sorted(curve)) == (True, (60_000, 1000), True)
+    assert Ledger().progress(60) == []
+
+
+def test_a_deleted_dialog_leaves_the_figures(project):
+    dashboard = Dashboard(project)
+    for dialog in (TRAIN[40], TRAIN[41]):
+        label(project, dialog, proposals=[Proposal({}, (), "sdm", 0.5)] * 3)
+    label(project, TEST[-1], blind=True)
+    refit_sdm(project, Budget())
+    work(project)
+    before = dashboard.read()
+    project.store.erase(project.store.doomed([TRAIN[40].id, DEV[0].id, TEST[-1].id]))
+    after = dashboard.read()
+    assert [(each.team.labeled, len(each.edits), each.blind.dialogs) for each in (before, after)] == [
+        (3, 2, 1),
+        (1, 1, 0),
+    ]
+    assert after.examination.dialogs == before.examination.dialogs - 1
+
+
+def test_blind_labels_are_scored_with_the_models_in_use_and_again_when_those_change(project, world):
+    dashboard = Dashboard(project)
+    for dialog in (TEST[-1], DEV[-1], TRAIN[40]):
+        label(project, dialog, blind=True)
+    label(project, TEST[-2])
+    assert dashboard.read().blind == BlindFigure(Edits(), 0, 0, waiting=2)
+
+    # A dialog has 3 changes and 4 acts. This q_φ gets the first state right, and leaves 2 and 3 slots unset after it.
+    run(project, world, skill=1)
+    work(project)
+    assert dashboard.read().blind == BlindFigure(Edits(2 * 5, 2 * 3, 2 * 4, 2 * 4), 2, 0, 0)
+    run(project, world, skill=3)
+    assert dashboard.read().blind.outdated == 2
+    work(project)
+    assert dashboard.read().blind == BlindFigure(Edits(0, 6, 8, 8), 2, 0, 0)
+    assert not any(TEST[-1].id in fitted | guessed for fitted, guessed in world.fits)
+
+
+def test_the_figures_describe_the_models_in_use_also_after_a_roll_back(project, world):
+    def shown():
+        board = dashboard.read()
+        wrong = sum(each.wrong for each in board.examination.accuracies if each.subject == COLOUR)
+        return board.examination.run, {model: point.run for model, point in board.learning.served.items()}, wrong
+
+    dashboard = Dashboard(project)
+    judges = run(project, world, skill=1).verdict.judged_dialogs
+    run(project, world, skill=3)
+    run(project, world, skill=0, loss=9.0)
+    assert shown() == (2, {"sdm": 2, "vls": 2, "best": 2}, 0)
+    roll_back(project, 1, by="admin")
+    assert shown() == (1, {"sdm": 1, "vls": 1, "best": 1}, 2 * judges)
+    assert serving(project).q == "vls-1"
+
+
+def test_sdm_alone_is_not_shown_as_the_two_together(project):
+    refit_sdm(project, Budget())
+    learning = Dashboard(project).read().learning
+    assert ([model for model, points in learning.curves.items() if points], list(learning.served)) == (["sdm"], ["sdm"])
+
+
+def test_a_dialog_that_is_corrected_leaves_the_confusions(project):
+    def listed():
+        return {case.dialog.id for each in dashboard.read().examination.confusions for case in each.cases}
+
+    dashboard = Dashboard(project)
+    refit_sdm(project, Budget())
+    before = listed()
+    save(project, replace(DEV[0], turns=tuple(replace(turn, state={}) for turn in DEV[0].turns)))
+    assert before - listed() == {DEV[0].id}
+
+
+def test_a_second_labeler_is_not_led_to_the_first_labels(project):
+    project.store.choose_team(TeamSettings(twice=1))
+    label(project, DEV[-1])
+    refit_sdm(project, Budget())
+    examination = Dashboard(project).read().examination
+    confusion = next(each for each in examination.confusions if DEV[-1].id in {case.dialog.id for case in each.cases})
+    params = {
+        "kind": "slots" if len(confusion.subject) == 2 else "acts",
+        "confusion": json.dumps([confusion.subject, confusion.labeled, confusion.proposed]),
+        "all_confusions": "on",
+    }
+
+    def drawn(who):
+        return str(breakdown.mistakes(examination, Ask(who, params), lambda ids: project.store.hidden_among(ids, who)))
+
+    assert (DEV[-1].id in drawn("first"), DEV[-1].id in drawn("second")) == (True, False)
+
+
+def test_long_curves_are_thinned_and_keep_both_ends(project):
+    store = project.store
+    number = store.start_run("vls")
+    with store._database.writing():
+        for n in range(1, 201):
+            store.add_points(number, {"edits_saved/sdm": n, "loss/q": n % 2}, step=n, labeled=n + 4)
+    curve, losses = store.curve("edits_saved/sdm", most=20), store.losses(number, most=20)
+    assert (curve[0].labeled, curve[-1].labeled, 15 < len(curve) <= 21) == (5, 204, True)
+    assert (losses[-1].step, 15 < len(losses) <= 21) == (200, True)
+    assert all(0.3 < point.value < 0.7 for point in losses)
