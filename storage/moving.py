@@ -13,7 +13,7 @@ from turnwise.storage.database import Database, now
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Rename, Translation, replay
 from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.renames import RenamingRow, read_renames
+from turnwise.storage.renames import RenamingRow, read_log
 from turnwise.storage.tables import ActRow, DocumentRow, Listed, SlotRow
 from turnwise.storage.translating import translate_ontology
 from turnwise.storage.vocabulary import Vocabulary, compact
@@ -62,7 +62,7 @@ def move(database: Database, rename: Rename, known: Collection[Name]) -> None:
 
 def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[Name]:
     """Returns the slots and acts that only the merge brought about. Whatever was edited since stays as it is."""
-    later = [rename for rename in read_renames(database) if rename.number > merge.number]
+    later = [rename for rename in read_log(database).renames if rename.number > merge.number]
     sources = [merge.old, *(name for name, *_ in _rows(database, merge.number))]
     for name in (*sources, *map(merge.apply, sources)):
         if (became := replay(name, later)[0]) != name:

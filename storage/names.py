@@ -225,7 +225,8 @@ class Names(Translation):
                 # The slot that absorbs another may well use a spelling that the other gave up.
                 spellings |= {} if rename.merged else moved
             else:
-                spellings = {old: rename.apply(old._replace(value=now)).value for old, now in spellings.items()}
+                earlier = [old for old, now in spellings.items() if now == rename.old.value]
+                spellings |= {old: rename.new.value for old in earlier if old.head == rename.old.head}
                 spellings[rename.old] = rename.new.value
                 spellings.pop(rename.new, None)
         return spellings

@@ -8,7 +8,7 @@ from typing import Any
 from turnwise.storage.database import Database
 from turnwise.storage.names import Name, Names, Without
 from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.renames import read_renames
+from turnwise.storage.renames import read_log
 from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec
 from turnwise.storage.tables import ActRow, DocumentRow, Listed, SlotRow
 from turnwise.storage.translating import translate_ontology
@@ -49,7 +49,7 @@ def listed_names(database: Database) -> set[Name]:
 
 def read_names(database: Database) -> Names:
     removed = [Name(*name) for name in document(database, "schema", "removed") or ()]
-    renames = read_renames(database)
+    renames = read_log(database).renames
     return Names(renames, Vocabulary(database).names.present if renames else (), removed)
 
 
@@ -132,7 +132,7 @@ def _filed(tables: Mapping[str, Sequence[Entity]], domains: Collection[str]) -> 
 
 def _followed(database: Database, arriving: Ontology) -> Ontology:
     """A file may use former names. Its slots and its tables each need the other, wherever that is, to follow them."""
-    if not read_renames(database) or arriving == Ontology():
+    if not read_log(database).renames or arriving == Ontology():
         return arriving
     names, stored = Vocabulary(database).names, stored_ontology(database)
     schema = translate_ontology(Ontology(arriving.schema, {**stored.tables, **arriving.tables}), names).schema

@@ -12,7 +12,7 @@ from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.records import DONTCARE, Turn, fold
-from turnwise.storage.renames import RenamingRow, read_renames
+from turnwise.storage.renames import RenamingRow, read_log
 from turnwise.storage.schema import Match, SlotSpec
 from turnwise.storage.suspects import Suspects
 from turnwise.storage.tables import CounterRow
@@ -154,7 +154,9 @@ class Reshaping(Suspects):
     def undo_merge(self, number: int) -> Rename:
         """Labels from before the merge go back. Dialogs saved since keep what they were saved with."""
         with self._editing():
-            merge = next((each for each in read_renames(self._database) if each.number == number and each.merged), None)
+            merge = next(
+                (each for each in read_log(self._database).renames if each.number == number and each.merged), None
+            )
             if merge is None:
                 raise BadInput("That merge is not in effect, so there is nothing to undo.")
             brought = moving.unmerge(self._database, merge, self.catalog())
@@ -221,4 +223,6 @@ def _checked(name: Name) -> Name:
     if name.value is not None:
         check_name(name.value[: limits.NAME_CHARACTERS], "The value")
         check_text(name.value, "The value", limits.VALUE_CHARACTERS)
+    if name not in name.patterns():
+        raise BadInput(f"{name} is no domain, slot, value or act.")
     return name

@@ -67,7 +67,7 @@ def translate_ontology(ontology: Ontology, by: Translation) -> Ontology:
         if new != old and not _column(new, slots.get(new, SlotSpec()), table):
             spec = replace(spec, column=_column(old, spec, table) or spec.column)
         slots[new] = _combined(slots[new], spec) if new in slots else spec
-    order = (name.as_slot for slot in schema.slots if (name := by.name(Name.of(slot))))
+    order = (now.as_slot for slot in schema.slots if (now := by.name(Name.of(slot))))
     roles = _first_said(by.ranked((Name(act=act), role) for act, role in schema.roles.items()))
     translated = Schema(
         slots={slot: slots[slot] for slot in order},

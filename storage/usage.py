@@ -14,7 +14,7 @@ from turnwise.storage.database import PAGE, Database
 from turnwise.storage.dialogs import shown
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.records import fold
-from turnwise.storage.renames import read_renames
+from turnwise.storage.renames import read_log
 from turnwise.storage.tables import DialogRow, RevisionRow
 from turnwise.storage.vocabulary import Vocabulary
 
@@ -51,7 +51,7 @@ class Census:
         with self._lock, database.reading():
             if (version := database.count("data")) == self._version:
                 return self._usage
-            heads, renames, vocabulary = set(_heads(database)), read_renames(database), Vocabulary(database)
+            heads, renames, vocabulary = set(_heads(database)), read_log(database).renames, Vocabulary(database)
             before, known = self._usage, self._heads
             gone = [labels for _, labels in _revisions(database, known - heads)]
             # The revisions of a deleted dialog are no longer there to be subtracted.

@@ -10,9 +10,9 @@ from typing import Any, Literal
 import msgspec
 
 from turnwise.storage.database import Database
-from turnwise.storage.names import Name, Names, Rank, acts_after, replay, settled
+from turnwise.storage.names import Name, Names, Rank, acts_after, settled
 from turnwise.storage.records import Act, ActKey, Proposal, Slot, Stamp, State, Turn
-from turnwise.storage.renames import read_renames
+from turnwise.storage.renames import Log, read_log
 from turnwise.storage.tables import ActRow, Listed, SlotRow
 from turnwise.storage.translating import translate_proposal
 
@@ -55,14 +55,20 @@ class Vocabulary:
         self._retired_acts = {number: retired for number, retired, *_ in acts if retired}
         self._slot_ids = {slot: number for number, slot in self._slots.items() if number not in self._retired_slots}
         self._act_ids = {act: number for number, act in self._acts.items() if number not in self._retired_acts}
-        self._traced: dict[tuple[Slot | ActKey, int, str | None], tuple[Name, Rank]] = {}
+        self._read: dict[tuple[int, str], tuple[Slot, str]] = {}
+        self._read_acts: dict[tuple[int, str], Act] = {}
         self.used_slots: set[int] = set()
         self.used_acts: set[int] = set()
 
     @cached_property
     def names(self) -> Names:
-        renames = read_renames(self._database)
-        return Names(renames, map(Name.of, (*self._slot_ids, *self._act_ids)) if renames else ())
+        if not (renames := self._log.renames):
+            return Names()
+        return Names(renames, [*map(Name.of, self._slot_ids), *map(Name.of, self._act_ids)])
+
+    @cached_property
+    def _log(self) -> Log:
+        return read_log(self._database)
 
     def slot_id(self, slot: Slot) -> int:
         number = self._slot_ids.get(slot)
@@ -97,10 +103,7 @@ class Vocabulary:
         return self._trace(self._acts[number], self._retired_acts.get(number, 0), value)[0]
 
     def _trace(self, subject: Slot | ActKey, retired: int, value: str | None) -> tuple[Name, Rank]:
-        if (key := (subject, retired, value)) not in self._traced:
-            since = [rename for rename in self.names.renames if rename.number >= retired] if retired else ()
-            self._traced[key] = replay(Name.of(subject, value), since)
-        return self._traced[key]
+        return self._log.trace(subject, value, retired) if retired else (Name.of(subject, value), ())
 
     def settle(self, listed: Listed) -> None:
         """Keep the names written since the last call from any sweep, and list them at least this widely."""
@@ -156,14 +159,26 @@ class Vocabulary:
         )
 
     def _state(self, stored: Sequence[tuple[int, str]]) -> State:
-        if self._retired_slots:
-            return settled(self.slot_label(number, value) for number, value in stored)
-        return {self._slots[number]: value for number, value in stored}
+        if not self._retired_slots:
+            return {self._slots[number]: value for number, value in stored}
+        state = dict(self._read.get((number, value)) or self._read_value(number, value) for number, value in stored)
+        return state if len(state) == len(stored) else settled(self.slot_label(*label) for label in stored)
+
+    def _read_value(self, number: int, value: str) -> tuple[Slot, str]:
+        name, _ = self.slot_label(number, value)
+        return self._read.setdefault((number, value), (name.as_slot, name.value or ""))
 
     def _said(self, stored: Sequence[tuple[int, str]]) -> tuple[Act, ...]:
-        if self._retired_acts and any(number in self._retired_acts for number, _ in stored):
-            return acts_after((Name.of(self._acts[act], value), self.act_label(act, value)) for act, value in stored)
-        return tuple(Act(*self._acts[number], value) for number, value in stored)
+        if not self._retired_acts:
+            return tuple(Act(*self._acts[number], value) for number, value in stored)
+        acts = tuple(self._read_acts.get((number, value)) or self._read_act(number, value) for number, value in stored)
+        if len(set(acts)) == len(acts):
+            return acts
+        return acts_after((Name.of(self._acts[act], value), self.act_label(act, value)) for act, value in stored)
+
+    def _read_act(self, number: int, value: str) -> Act:
+        name = self.act_label(number, value)
+        return self._read_acts.setdefault((number, value), Act(*name.as_key, name.value or ""))
 
     def write_proposals(self, proposals: Sequence[Proposal | None]) -> str:
         return compact([proposal and self._write_proposal(proposal) for proposal in proposals])

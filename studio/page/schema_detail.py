@@ -1,5 +1,6 @@
 """One domain, slot, value or act in the Schema tab: its labels, and the forms that change it."""
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ from turnwise.storage.store import Store
 from turnwise.storage.usage import Usage
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
 from turnwise.studio.page.schema_actions import decoded, encoded, showing
-from turnwise.studio.page.view import Ask, do, form, go, labeled, menu, submit, text_box, toolbar
+from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, submit, text_box, toolbar
 from turnwise.studio.page.wording import count
 
 ROWS = 25
@@ -56,6 +57,9 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
     subject = {"subject": encoded(name)}
     title = node("div", node("span", KINDS[name.kind], style="schema-kind"), _title(name))
     used = note(f"Used by {sheet.used_by(name)}" if sheet.usage.labels[name] else "No label uses it")
+    in_states = name.as_slot in sheet.ontology.schema.slots
+    if name.kind == "slot" and in_states and sheet.usage.labels[name]:
+        used = node("div", used, go_to("Browse", "Browse", {"slot": json.dumps(name.as_slot)}), style="bar")
     body: Sequence[Node | None]
     if sheet.ontology.names.is_removed(name):
         own = name in sheet.ontology.names.removed
@@ -66,7 +70,11 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
         body, button = [note("This value is reserved: every slot has it, under this name.")], None
     else:
         merging = _merging(store, sheet, name, decoded(ask.text("into"))) if ask.text("into") else None
-        body = [merging or _renaming(sheet, name), _describing(sheet, name), *_parts(sheet, name, ask)]
+        if name.kind == "slot" and not in_states:
+            rest = [note("Only acts name it. No state holds it until you add it as a slot.")]
+        else:
+            rest = [_describing(sheet, name), *_parts(sheet, name, ask)]
+        body = [merging or _renaming(sheet, name), *rest]
         button = do("Remove…", "remove", subject, confirm=_removal(sheet, name))
     return node("section", node("header", title, used, button), *body, style="schema-detail", data_key=encoded(name))
 
@@ -108,7 +116,7 @@ def _renaming(sheet: Sheet, name: Name) -> Node:
         suggesting(f"new_{part}", f"{part.title()} name", getattr(name, part), (getattr(each, part) for each in others))
         for part in parts
     )
-    hint = note("Labels follow. To merge, give a name that is in use.")
+    hint = note("To merge, give a name that is in use.")
     return form("rename", {"subject": encoded(name)}, *fields, submit("Rename or merge", style="button"), hint)
 
 

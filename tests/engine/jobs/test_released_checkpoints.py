@@ -10,7 +10,12 @@ import pytest
 
 import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
+from turnwise.engine.jobs.chatting import ServedBot
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.vls.bot import Bot
+from turnwise.storage.names import Name
+from turnwise.storage.records import Slot
 
 
 @pytest.fixture
@@ -36,3 +41,14 @@ def test_a_released_bot_still_answers(project):
 
 def test_training_goes_on_from_a_released_checkpoint(project):
     assert turnwise.train(project.path, model="vls", steps=4)["vls"]["resumed_from"] == "vls-2"
+
+
+def test_released_models_lose_nothing_by_renames(project, tmp_path):
+    project.store.rename(Name("bike", None, "colour"), Name("bike", None, "s1"), author="admin")
+    project.store.rename(Name("bike"), Name("d1"), author="admin")
+    project.store.rename(Name(act="request"), Name(act="a1"), author="admin")
+    file = write_dialogs(tmp_path / "new.jsonl", toy_dialogs(4, seed=1))
+    assert [turnwise.evaluate(project.path, on=file, model=model)["edits_saved"] for model in ("vls", "best")] == [1, 1]
+    *_, answer = ServedBot(project, Models(Checkpoints(project.checkpoints), "fp32")).reply([], "I want a red bike")
+    assert (answer.exchange.reply, answer.exchange.matches) == ("Which size?", 3)
+    assert answer.exchange.state == answer.opinion.state == {Slot("d1", "s1"): "red"}
