@@ -110,6 +110,7 @@ def status(project: Path | str | None) -> dict[str, Any]:
         "models": {name: engine[name] for name in ("sdm", "q", "p")},
         "jobs": {name: {key: job[key] for key in job if key != "queued"} for name, job in jobs.items()},
         "problem": engine["problem"] or None,
+        "rolled_back_to": engine["run"] if engine["pinned"] else None,
     }
 
 

@@ -1,9 +1,11 @@
 """The readers, and which of them a file is for."""
 
+import io
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import (
     convlab,
@@ -75,7 +77,7 @@ READERS = (
     ),
     Reader(
         "native JSON Lines",
-        native.recognises,
+        lambda source: native.recognises(source) and not chats.has_messages_as_turns(source),
         native.read,
         own=True,
     ),
@@ -163,6 +165,9 @@ def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogR
         except NotUnicode as error:
             # JSON is tried as Unicode only, and a binary file is simply no format that we know.
             if reader is not _CHATS and not source.is_binary():
+                # In a folder, a log with one spoiled character must be refused, and not passed over.
+                if quiet and not lenient and _fits_mended(reader, source, job):
+                    return reader
                 failure = failure or error
         except BadInput as error:
             if workbooks.is_office(source) or not source.is_binary():
@@ -170,3 +175,11 @@ def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogR
     if failure and not quiet:
         raise failure
     return None
+
+
+def _fits_mended(reader: LogReader, source: Source, job: Job) -> bool:
+    start = source.head(limits.MEGABYTE).decode(errors="replace").encode()
+    try:
+        return reader.recognises(Source(source.name, source.filename, lambda: io.BytesIO(start)), job, False)
+    except BadInput:
+        return False

@@ -88,7 +88,14 @@ def open_sheets(source: Source, notes: list[str], *, encoding: str | None = None
 
 def find_table(sheet: Sheet, notes: list[str], known: Callable[[Sequence[str]], int] = lambda _: 0) -> Table | None:
     """The header is the row with the most `known` names, if any has two, and else the first full one. None if empty."""
-    rows = list(islice(sheet.rows(), FIRST_ROWS))
+    rows: list[Row] = []
+    try:
+        for row in islice(sheet.rows(), FIRST_ROWS):
+            rows.append(row)
+    except _BadQuotes:
+        # Reading the body will say so, once the header has shown what kind of file this is.
+        if not rows:
+            raise
     if not rows:
         return None
     filled = [sum(1 for cell in cells if cell.strip()) for _, cells in rows]

@@ -1,113 +1,57 @@
-"""The Data tab: browse the dialogs, upload more, and download them with their labels."""
+"""The Data tab: upload dialogs with a preview, and download them with their labels."""
 
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
+from json import dumps
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 
 import gradio as gr
 
-from turnwise.storage.dialogs import Stored
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.exporting import FORMATS
-from turnwise.storage.store import Store
-from turnwise.storage.vocabulary import Status
 from turnwise.studio import api
-from turnwise.studio.page import label_tab
+from turnwise.studio.page import data_care, static, upload_view
 from turnwise.studio.page.context import PATIENTLY, QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, empty, heading, node, note, notice, panel, row, table
-from turnwise.studio.page.transfers import Content, prepare_download, take_upload
+from turnwise.studio.page.panel import Node, bar, heading, node, note, notice, panel
+from turnwise.studio.page.transfers import prepare_download
+from turnwise.studio.page.uploads import Uploads
+from turnwise.studio.page.view import view
 
 TITLE = "Data"
 
-PAGE_SIZE = 14
-PREVIEW_CHARACTERS = 160
-STATUSES = [("Any status", ""), ("Unlabeled", "unlabeled"), ("Partly labeled", "partial"), ("Labeled", "labeled")]
-CONTENTS = [("Dialogs", "dialogs"), ("Tables", "tables"), ("Schema", "schema")]
 PROPOSERS = [("Best", "best"), ("SDM alone", "sdm"), ("q_φ alone", "vls")]
 PROGRESS_SECONDS = 1.0
 UPLOAD_HELP = (
-    "Dialogs as JSONL, or as MultiWOZ, Schema-Guided, ConvLab, CrossWOZ or DSTC2, zipped or not. "
-    "Entity tables as JSON or CSV, each named for its domain."
+    "Logs as CSV, Excel, chat JSON or transcripts; labeled JSONL or a corpus, zipped or not; "
+    "a schema; or entity tables, each named for its domain."
 )
 
 
 def build(studio: Studio, frame: Frame) -> None:
+    uploads = Uploads(studio.scratch)
     with gr.Row():
-        with gr.Column(scale=7):
-            with gr.Row(equal_height=True):
-                text = gr.Textbox(
-                    label="Search", placeholder="Search ids and words", container=False, max_lines=1, scale=3
-                )
-                status = gr.Dropdown(STATUSES, value="", label="Status", container=False, filterable=False, scale=1)
-                back = gr.Button("Previous", scale=0, min_width=90, interactive=False)
-                forward = gr.Button("Next", scale=0, min_width=90, interactive=False)
-            listing = panel("listing")
         with gr.Column(scale=3):
-            uploaded = _upload_form(studio)
+            _upload_form(uploads)
             _download_form(studio)
-    page = gr.State(0)
-
-    def turn_to(step: int | None, words: str, wanted: Status, current: int) -> tuple[object, ...]:
-        nodes, shown, last = browse(studio.project.store, words, wanted, 0 if step is None else current + step)
-        return nodes, shown, gr.Button(interactive=shown > 0), gr.Button(interactive=shown < last)
-
-    # How far each trigger turns the page. None goes back to the first.
-    moves: dict[int | None, list[Any]] = {
-        None: [text.change, status.change],
-        0: [frame.tab.select, uploaded.then],
-        -1: [back.click],
-        1: [forward.click],
-    }
-    for step, triggers in moves.items():
-        for trigger in triggers:
-            outputs = [listing, page, back, forward]
-            trigger(partial(turn_to, step), [text, status, page], outputs, trigger_mode="always_last", **QUIETLY)
-    # The row has already told the editor which dialog to open.
-    listing.select(lambda: gr.Tabs(selected=label_tab.TITLE), outputs=frame.tabs, **QUIETLY)
+        with gr.Column(scale=8, elem_id="tw-upload"):
+            actions = upload_view.actions(studio.project, uploads)
+            view(TITLE.lower(), partial(upload_view.show, uploads), actions, refresh_seconds=PROGRESS_SECONDS)
+    data_care.build(studio, frame)
 
 
-def browse(store: Store, text: str, status: Status | None, page: int) -> tuple[list[Node], int, int]:
-    """A page of results, its number and the last page's. A page past either end gives the nearest that exists."""
-    page = max(page, 0)
-    listing = store.browse(page * PAGE_SIZE, PAGE_SIZE, text.strip(), status)
-    if not listing.total:
-        if store.totals().dialogs:
-            return [empty("No dialog matches", "Try other words, or any status.")], 0, 0
-        return [empty("No dialogs yet", "Upload a file to begin.")], 0, 0
-    last = math.ceil(listing.total / PAGE_SIZE) - 1
-    if page > last:
-        return browse(store, text, status, last)
-    first = page * PAGE_SIZE + 1
-    caption = f"{first:,} to {first + len(listing.rows) - 1:,} of {listing.total:,}. Choose a dialog to open it."
-    return [table(("Dialog", "Status", "Split", "Turns", "Begins"), map(_row, listing.rows)), note(caption)], page, last
-
-
-def _row(stored: Stored) -> Node:
-    dialog = stored.dialog
-    opening = (dialog.turns[0].user or dialog.turns[0].system)[:PREVIEW_CHARACTERS]
-    name = node("button", dialog.id, style="link", title=dialog.id)
-    return row(name, stored.status, dialog.split or "", str(len(dialog.turns)), opening, data_dialog=dialog.id)
-
-
-def _upload_form(studio: Studio) -> gr.events.Dependency:
+def _upload_form(uploads: Uploads) -> None:
     panel("upload-help", [node("div", heading("Upload"), note(UPLOAD_HELP))])
-    content = gr.Radio(CONTENTS, value="dialogs", label="The files hold", container=False)
     files = gr.File(label="Files", show_label=False, file_count="multiple", height=120, elem_id="tw-files")
-    start = gr.Button("Import", variant="primary")
-    outcome = panel("upload")
+    token = gr.Textbox(visible="hidden")
 
-    def upload(paths: list[str] | None, kind: Content) -> tuple[list[Node], None]:
-        try:
-            return [notice(take_upload(studio.project, [Path(path) for path in paths or ()], kind), "success")], None
-        except TurnwiseError as error:
-            return [notice(f"{error}\nNothing was imported.", "error")], None
+    def take(paths: list[str] | None) -> tuple[None, str]:
+        return None, uploads.add(list(map(Path, paths))).token if paths else ""
 
-    started = start.click(lambda: [notice("Importing…")], outputs=outcome, **QUIETLY)
-    return started.then(upload, [files, content], [outcome, files], **PATIENTLY)
+    module = dumps(f"{static.ADDRESS}/navigation.js")
+    show = f"(upload) => import(new URL({module}, document.baseURI)).then((to) => to.goTo('{TITLE}', {{ upload }}))"
+    files.upload(take, files, [files, token], **QUIETLY).success(None, token, js=show, **QUIETLY)
 
 
 def _download_form(studio: Studio) -> None:

@@ -88,7 +88,9 @@ class ChatFile:
                 self._find_wrapping(walk)
 
     def _find_wrapping(self, walk: _Walk) -> None:
+        has_id = False
         for index, key in enumerate(walk.each_key()):
+            has_id = has_id or any(plain(key) in rank for rank in IDS) and plain(key) not in LISTS
             if walk.peek() != "[":
                 value = walk.value()
                 self._keyed = not index and plain(key) not in ("meta", "metadata") and kind_of(value) == "chats"
@@ -96,7 +98,7 @@ class ChatFile:
                 items = walk.items()
                 kind = kind_of(next(items, ("", None))[1])
                 # A conversation's own messages may repeat its id.
-                if kind == "chats" or (kind == "rows" and not index):
+                if kind == "chats" or (kind == "rows" and not has_id):
                     self._wrapper = key
                 self._keyed = kind == "messages" and not index and plain(key) not in LISTS
                 if kind:

@@ -8,8 +8,8 @@ from typing import Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, check_nesting
-from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, kind_of, list_key
+from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
+from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
 from turnwise.storage.formats.logs.layout import Job
 from turnwise.storage.formats.logs.sides import (
@@ -40,10 +40,17 @@ def recognises(source: Source, job: Job, lenient: bool) -> bool:
     return bool(kind_of(first) or (lenient and job.layout.columns and isinstance(first, dict)))
 
 
+def has_messages_as_turns(source: Source) -> bool:
+    """Some chats call their messages "turns", as the native format does its pairs."""
+    turn = first_turn(source)
+    return is_message(turn) and not turn.keys() & {"user", "system"}
+
+
 def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     file = ChatFile(source)
     kind = kind_of(first := file.first())
-    if kind == "rows" or (kind != "chats" and job.layout.columns):
+    is_flat = kind != "chats" and not (isinstance(first, dict) and list_key(first))
+    if kind == "rows" or (is_flat and job.layout.columns):
         return TableLog(_rasa_table(file) if is_event(first) else _table(file), job).dialogs()
     return _dialogs(_gathered(file) if kind == "messages" else file.records(), source.name, job)
 

@@ -134,8 +134,8 @@ def _speakers(lines: Iterator[_Line], name: str, job: Job) -> tuple[dict[str, Si
         raise unknown_speakers(f"{name}, line {first_lines[unknown[0]]}", unknown)
     if words:
         job.notes.append(
-            f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} were read as text, "
-            f"the first on line {first_lines[words[0]]}. If one is a speaker, give --user NAME or --agent NAME."
+            f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
+            f"the first being line {first_lines[words[0]]}. If one is a speaker, give --user NAME or --agent NAME."
         )
     return sides, labels
 
@@ -144,14 +144,14 @@ def _is_field(label: str) -> bool:
     return plain(label) in _FIELDS or bool(_HEADING.fullmatch(label))
 
 
-def _is_parting(line: _Line, after_blank: bool) -> bool:
-    """A rule or a heading. Within a message, a heading needs a blank line above it."""
+def _is_parting(line: _Line, set_off: bool) -> bool:
+    """A rule or a heading. Unless it is `set_off`, only a heading between rules counts."""
     if len(line.whole) > 200:
         return False
     is_named = bool(line.label) and any(plain(line.label) in rank for rank in IDS)
     heading = _HEADING.fullmatch(line.whole.strip())
     return bool(
-        _RULE.fullmatch(line.whole) or (after_blank and (is_named or heading)) or (heading and heading[0][0] in "-=")
+        _RULE.fullmatch(line.whole) or (set_off and is_named) or (heading and (set_off or heading[0][0] in "-="))
     )
 
 
@@ -166,32 +166,37 @@ class _Opening(NamedTuple):
 
 def _openings(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: str) -> Iterator[_Opening]:
     between: list[_Line] = []
-    size, is_first = 0, True
+    size = 0
+    is_headed = None  # whether the first conversation has a heading, as the others then will
     for line in lines:
-        if line.label in sides:
-            yield _opening(line, between, is_first) if between else _Opening(line, [], [], 0)
-            between, size, is_first = [], 0, False
+        if line.label not in sides:
+            between.append(line)
+            size += len(line.whole) + 1
+            if size > 2 * limits.MESSAGE_CHARACTERS:
+                raise BadInput(
+                    f"{name}, line {between[0].number}: the text from here to the next speaker is longer than a "
+                    f"message's limit of {limits.MESSAGE_CHARACTERS:,} characters."
+                )
             continue
-        between.append(line)
-        size += len(line.whole) + 1
-        if size > 2 * limits.MESSAGE_CHARACTERS:
-            raise BadInput(
-                f"{name}, line {between[0].number}: the text from here to the next speaker is longer than a message's "
-                f"limit of {limits.MESSAGE_CHARACTERS:,} characters."
-            )
-    yield _opening(None, between, is_first)
+        if is_headed is None:
+            is_headed = any(_is_parting(each, True) for each in between)
+            yield _Opening(line, [], between, 0)
+        else:
+            yield _opening(line, between, is_headed) if between else _Opening(line, [], [], 0)
+        between, size = [], 0
+    yield _opening(None, between, False)
 
 
-def _opening(line: _Line | None, between: list[_Line], is_first: bool) -> _Opening:
+def _opening(line: _Line | None, between: list[_Line], is_headed: bool) -> _Opening:
     blanks = next((count for count, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
     between = between[: len(between) - blanks]
-    cut = 0 if is_first else len(between)
+    cut = len(between)
     # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
     for index in reversed(range(cut)):
         each = between[index]
-        if _is_parting(each, index > 0 and not between[index - 1].whole.strip()):
+        if _is_parting(each, bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))):
             cut = index
-        elif each.whole.strip() and not (each.label and _is_field(each.label)):
+        elif each.whole.strip() and not (each.label and (is_headed or _is_field(each.label))):
             break
     return _Opening(line, between[:cut], between[cut:], blanks)
 
