@@ -46,7 +46,7 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     )
     titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
     rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
-    befores = map(labelings.states_before, (dialog.turns, other.labels))
+    befores = labelings.states_before(dialog.turns), labelings.states_before(other.labels)
     for number, (turn, theirs, before, their_before) in enumerate(
         zip(dialog.turns, other.labels, *befores, strict=True)
     ):

@@ -10,6 +10,7 @@ from turnwise.storage.disputes import disputed
 from turnwise.storage.doubling import hidden_from
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.flags import flagged
+from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.settings import TeamSettings
@@ -208,6 +209,19 @@ def test_an_import_that_differs_is_reviewed_and_a_repeat_of_it_is_not(store, add
     assert [turn.state and turn.state[AREA] for turn in store.get("a").dialog.turns] == areas
     add(record("a", area="east", turns=2))
     assert store.disputes() == []
+
+
+def test_a_rename_reaches_second_labelings_drafts_and_restored_revisions(store, add):
+    add(record("a"))
+    first = label_next(store, "ann", "north")
+    task, zone = store.lease_next("bo").task, Slot("inn", "zone")
+    store.rename(Name.of(AREA), Name.of(zone), author="rev")
+    second = hand_in(store, task, "bo", "south", save_id="s")
+    assert hand_in(store, task, "bo", "south", save_id="s") == second
+    assert [each.subject for each in store.dispute(second).differences] == [zone]
+    settled = store.settle(second, [0], author="rev", base_revision=first)
+    store.restore("a", first, author="rev", base_revision=settled)
+    assert store.get("a").dialog.turns[0].state == {zone: "north"}
 
 
 def test_restoring_adds_a_revision_and_keeps_who_labeled_it(store, add):
