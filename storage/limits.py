@@ -13,6 +13,7 @@ NAME_CHARACTERS = 1_000  # an id, a domain, a slot or an act
 VALUE_CHARACTERS = 10_000
 # Parsed, an item such as `{}` takes a hundred times its length, so length alone does not bound memory.
 JSON_ITEMS = 2_000_000  # in one dialog, schema or entity table
-TABLE_CELLS = 2_000_000  # in all the entity tables of an import
+TABLE_ROWS = 500_000  # in all the entity tables of an import
+TABLE_CELLS = 2_000_000
 TABLE_CHARACTERS = 64 * MEGABYTE  # of those cells, each with its column's name
 ACTS_FILE_BYTES = 256 * MEGABYTE  # MultiWOZ's separate acts, which are held while its dialogs are read

@@ -89,7 +89,7 @@ class _Reader:
 
     def __init__(self, notes: list[str], encoding: str | None) -> None:
         self.notes, self._encoding = notes, encoding
-        self._cells = self._characters = 0
+        self._rows = self._cells = self._characters = 0
 
     def tables(self, source: Source) -> list[tuple[str, str, list[Entity]]]:
         """Each table's origin, name and entities. Only a workbook has several, which its sheets' titles name."""
@@ -146,6 +146,9 @@ class _Reader:
         return entities
 
     def _entity(self, cells: Iterable[tuple[str, str]]) -> Entity:
+        self._rows += 1
+        if self._rows > limits.TABLE_ROWS:
+            raise BadInput(f"the entity tables have more rows than the limit of {limits.TABLE_ROWS:,}")
         entity = {}
         for column, cell in cells:
             entity[column] = cell

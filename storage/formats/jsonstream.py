@@ -18,6 +18,8 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _WRAPPING = re.compile(r"\s*(?:(```)|(?://|/\*|#).*\n\s*[{[])")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+"?', re.DOTALL)
+# Finds whether a value ends in the text, several times faster than building it would.
+_PROBE = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
 
 
@@ -53,8 +55,11 @@ class JsonStream:
 
     def value(self) -> Any:
         self.peek()
+        is_long = False
         while True:
             try:
+                if is_long:
+                    _PROBE.raw_decode(self._text, self._position)
                 with at(self.place):
                     value, end = jsontext.DECODER.raw_decode(self._text, self._position)
             except RecursionError:
@@ -63,6 +68,7 @@ class JsonStream:
                 # A value that the buffer's end cuts fails within a token's length of it, or at its open string.
                 cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if cut and self._read_more():
+                    is_long = len(self._text) > 1.5 * _CHUNK
                     continue
                 raise self._invalid(error) from None
             self._check_length(end)

@@ -54,9 +54,9 @@ def _tables(sheets: Sequence[Sheet], notes: list[str]) -> list[Table]:
     return [table for table in tables if table and _known(table.header.cells)]
 
 
-def read(sources: Sequence[Source], notes: list[str], encoding: str | None = None) -> Iterator[tuple[str, Dialog]]:
+def read(sources: Sequence[Source], notes: list[str]) -> Iterator[tuple[str, Dialog]]:
     for source in sources:
-        with open_sheets(source, notes, encoding=encoding) as sheets:
+        with open_sheets(source, notes) as sheets:
             if not (tables := _tables(sheets, notes)):
                 raise BadInput(f"{source.name} starts as an export does, but its rows do not split as its header does.")
             for table in tables:

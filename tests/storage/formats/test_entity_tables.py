@@ -142,7 +142,7 @@ def test_a_zip_of_tables_reads_as_their_folder_does(tmp_path):
     assert "left out README" in notes[0]
 
 
-@pytest.mark.parametrize(("limit", "most"), [("TABLE_CELLS", 7), ("TABLE_CHARACTERS", 60)])
+@pytest.mark.parametrize(("limit", "most"), [("TABLE_ROWS", 2), ("TABLE_CELLS", 7), ("TABLE_CHARACTERS", 60)])
 def test_the_tables_of_one_import_share_their_limits(tmp_path, monkeypatch, limit, most):
     monkeypatch.setattr(limits, limit, most)
     for name in ("a.csv", "b.csv"):
