@@ -63,11 +63,12 @@ def go_to(page, tab):
 
 def upload(page, path, content="Dialogs"):
     go_to(page, "Data")
-    page.get_by_role("radio", name=content).check()
+    outcome = page.locator("#tw-upload")
     page.locator("#tw-files input[type=file]").set_input_files(path)
-    expect(page.locator("#tw-files .file-preview")).to_contain_text(path.stem)
-    page.get_by_role("button", name="Import", exact=True).click()
-    return page.locator("#tw-upload")
+    expect(outcome.get_by_role("region", name="Preview")).to_contain_text(path.name)
+    outcome.get_by_label("The files hold").select_option(content)
+    outcome.get_by_role("button", name="Import", exact=True).click()
+    return outcome
 
 
 class Editor:
