@@ -3,11 +3,11 @@
 import { el } from "./dom.js";
 
 /** Resolves to what went wrong, or to "". */
-export async function post(route, form) {
+async function changePassword(form) {
   const button = form.querySelector("[type=submit]");
   button.disabled = true;
   try {
-    const reply = await fetch(route, { method: "POST", body: new URLSearchParams(new FormData(form)) });
+    const reply = await fetch("password", { method: "POST", body: new URLSearchParams(new FormData(form)) });
     return reply.ok ? "" : (await reply.json()).detail;
   } catch {
     return "The studio cannot be reached. Check that it is running.";
@@ -24,7 +24,7 @@ function passwordForm(name) {
   const outcome = el("p", { class: "tw-notice", role: "status" });
   const submit = async (event) => {
     event.preventDefault();
-    const trouble = await post("password", form);
+    const trouble = await changePassword(form);
     outcome.className = `tw-notice ${trouble ? "tw-error" : "tw-success"}`;
     outcome.textContent = trouble || "Changed. Your other logins have ended.";
     if (!trouble) form.reset();

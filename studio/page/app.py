@@ -37,7 +37,7 @@ TABS = (
     people_tab,
 )
 
-DEMO_BANNER = "Demo: these dialogs are synthetic and model-labelled."
+DEMO_BANNER = "Demo: synthetic and model-labelled"
 
 
 def build_page(studio: Studio, *, is_demo: bool, grants: Grants | None = None) -> gr.Blocks:
@@ -67,4 +67,5 @@ def _masthead(studio: Studio, *, is_demo: bool) -> None:
             js_on_load=static.script("account.js"),
             apply_default_css=False,
             elem_id="tw-account",
+            min_width=0,
         )

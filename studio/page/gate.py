@@ -1,5 +1,6 @@
 """Every request passes here before Gradio sees it. Without a login, or an admin's role, only what is listed goes on."""
 
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -12,7 +13,7 @@ from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page import static
 from turnwise.studio.page.access import ADMINS_ONLY, is_loopback
 from turnwise.studio.page.door import Door
-from turnwise.studio.page.grants import Grants
+from turnwise.studio.page.grants import NO_API, Grants
 from turnwise.studio.page.logins import login_page, refusal, token_of
 
 API = "/gradio_api"
@@ -20,13 +21,10 @@ API = "/gradio_api"
 PUBLIC = {"/login", "/logout", "/theme.css", "/favicon.ico", "/manifest.json", f"{API}/startup-events"}
 PUBLIC_FOLDERS = ("/assets/", "/static/", "/svelte/", f"/{static.ADDRESS}/")
 FOR_ANNOTATORS = {"/me", "/password", f"{API}/login_check", f"{API}/queue/data"}
-# These describe the page, with its controls' first values.
-DESCRIPTIONS = {"/", "/config", "/config/", f"{API}/info", f"{API}/info/"}
 SERVER_FUNCTIONS = {f"{API}/component_server", f"{API}/component_server/"}
 EVENTS = {f"{API}/run/predict", f"{API}/queue/join"}
 FILES = (f"{API}/file=", f"{API}/file/")
 
-ANNOTATORS_PAGE = "annotator"
 LARGEST_CALL = 64 << 20
 
 
@@ -82,12 +80,10 @@ class Gate:
     async def _for_annotator(self, request: Request, path: str) -> ASGIApp:
         if path in FOR_ANNOTATORS or path.startswith(f"{API}/heartbeat/"):
             return self._app
-        if path in DESCRIPTIONS:
-            # Gradio can describe one page of several, so the annotators' tabs are listed as such a page.
-            config = request.app.get_blocks().config
-            config["page"][ANNOTATORS_PAGE] = self._grants.page_in(config)
-            request.scope["query_string"] = f"page={ANNOTATORS_PAGE}".encode()
-            return self._app
+        if path in ("/", "/config"):
+            return self._rewriting(self._grants.html if path == "/" else self._grants.config)
+        if path == f"{API}/info":
+            return JSONResponse(NO_API)
         is_json = request.headers.get("content-type", "").startswith("application/json")
         if not is_json or path not in SERVER_FUNCTIONS | EVENTS:
             return refusal(403, ADMINS_ONLY)
@@ -109,6 +105,23 @@ class Gate:
                 return unread.pop() if unread else await receive()
 
             await self._app(scope, again, send)
+
+        return app
+
+    def _rewriting(self, change: Callable[[str], str]) -> ASGIApp:
+        """Gradio, with the text of its answer changed."""
+
+        async def app(scope: Scope, receive: Receive, send: Send) -> None:
+            messages: list[Message] = []
+
+            async def keep(message: Message) -> None:
+                messages.append(message)
+
+            await self._app({**scope, "query_string": b""}, receive, keep)
+            start, text = messages[0], b"".join(message.get("body", b"") for message in messages).decode()
+            kind = MutableHeaders(scope=start).get("content-type")
+            response = Response(change(text) if start["status"] == 200 else text, start["status"], media_type=kind)
+            await response(scope, receive, send)
 
         return app
 
@@ -139,7 +152,7 @@ def _is_from_another_site(request: Request) -> bool:
     """Following a link to the page is fine. Browsers send Sec-Fetch-Site only over TLS or to loopback."""
     headers = request.headers
     if site := headers.get("sec-fetch-site"):
-        is_link = request.method == "GET" and headers.get("sec-fetch-mode") == "navigate"
+        is_link = (request.method, _path(request.scope), headers.get("sec-fetch-mode")) == ("GET", "/", "navigate")
         return site not in ("same-origin", "none") and not is_link
     if origin := headers.get("origin"):
         host = headers.get("x-forwarded-host", headers.get("host", "")).split(",")[0].strip()

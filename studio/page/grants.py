@@ -1,11 +1,13 @@
 """The parts of the page that annotators may see and call. Whatever is not granted here is an admin's."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import gradio as gr
+
+NO_API: dict[str, Any] = {"named_endpoints": {}, "unnamed_endpoints": {}}
 
 
 class Grants:
@@ -27,13 +29,21 @@ class Grants:
     def allow_event(self, body: bytes) -> bool:
         return _number(body, "fn_index") in self.events
 
-    def page_in(self, config: dict[str, Any]) -> dict[str, Any]:
-        """The granted parts, as an entry for the `page` table of Gradio's config."""
-        return {
+    def config(self, text: str) -> str:
+        """Gradio's description of the page, which holds each control's first value, cut down to what is granted."""
+        config = json.loads(text)
+        parts = {
             "layout": self._pruned(config["layout"]),
-            "components": sorted(self.components),
-            "dependencies": sorted(self.events),
+            "components": [part for part in config["components"] if part["id"] in self.components],
+            "dependencies": [event for event in config["dependencies"] if event["id"] in self.events],
         }
+        ids = {**parts, "components": sorted(self.components), "dependencies": sorted(self.events)}
+        return json.dumps({**config, **parts, "page": {"": ids}})
+
+    def html(self, text: str) -> str:
+        """The same for the page itself, whose scripts hold that description, and one of its API."""
+        text = _reassigned(text, "window.gradio_config = ", self.config)
+        return _reassigned(text, "window.gradio_api_info = ", lambda _: json.dumps(NO_API))
 
     def _pruned(self, layout: dict[str, Any]) -> dict[str, Any]:
         if "children" not in layout:
@@ -49,3 +59,10 @@ def _number(body: bytes, key: str) -> int | None:
     except (ValueError, LookupError, TypeError, RecursionError):
         return None
     return number if type(number) is int else None
+
+
+def _reassigned(html: str, assignment: str, change: Callable[[str], str]) -> str:
+    """It fails, and nothing is served, if another Gradio's page lacks the assignment."""
+    start = html.index(f"<script>{assignment}") + len(f"<script>{assignment}")
+    _, end = json.JSONDecoder().raw_decode(html, start)
+    return html[:start] + change(html[start:end]).replace("<", "\\u003c") + html[end:]

@@ -1,8 +1,10 @@
-"""The routes for logging in and out and changing one's password. login.js and account.js are the other end."""
+"""The routes for logging in and out and changing one's password. login.html and account.js are the other end."""
 
+import html
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from string import Template
+from typing import TypeVar
 
 import anyio.to_thread
 from starlette.requests import Request
@@ -13,6 +15,8 @@ from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.studio.page import static
 from turnwise.studio.page.door import Door, Way
 from turnwise.studio.page.guessing import TooManyGuesses
+
+Result = TypeVar("Result")
 
 LARGEST_FORM = 64 << 10
 ADVICE = {
@@ -26,28 +30,29 @@ def routes(door: Door) -> list[Route]:
     # Those who wait for their check hold none of the threads that saves need.
     one_at_a_time = anyio.CapacityLimiter(1)
 
-    async def with_form(request: Request, work: Callable[[Mapping[str, str], str], Response]) -> Response:
+    async def aside(work: Callable[..., Result], request: Request, *given: str) -> Result:
         address = request.client.host if request.client else ""
-        try:
-            return await anyio.to_thread.run_sync(work, await _fields(request), address, limiter=one_at_a_time)
-        except TooManyGuesses as error:
-            return refusal(429, str(error), {"Retry-After": str(error.seconds)})
-        except TurnwiseError as error:
-            return refusal(400 if isinstance(error, BadInput) else 503, str(error))
+        return await anyio.to_thread.run_sync(work, *given, address, limiter=one_at_a_time)
 
     async def log_in(request: Request) -> Response:
-        def work(fields: Mapping[str, str], address: str) -> Response:
-            name = fields.get("username", "")
-            token = door.log_in(name, fields.get("password", ""), address)
-            forget(request)
-            # Gradio's own check of logins stays on behind the gate, so it must know the token too.
-            request.app.tokens[token] = name.strip()
-            response = JSONResponse({"success": True})
-            is_tls = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
-            response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_tls)
-            return response
-
-        return await with_form(request, work)
+        """A browser gets pages, and any other client the JSON that Gradio's login would give."""
+        if request.method != "POST":
+            return RedirectResponse("./", status_code=303)
+        is_browser, name = "text/html" in request.headers.get("accept", ""), ""
+        try:
+            fields = await _fields(request)
+            name = fields.get("username", "").strip()
+            token = await aside(door.log_in, request, name, fields.get("password", ""))
+        except TurnwiseError as error:
+            failure = _failure(error)
+            return login_page(door.way(), name, str(error), failure.status_code) if is_browser else failure
+        forget(request)
+        # Gradio's own check of logins stays on behind the gate, so it must know the token too.
+        request.app.tokens[token] = name
+        response = RedirectResponse("./", status_code=303) if is_browser else JSONResponse({"success": True})
+        is_tls = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
+        response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_tls)
+        return response
 
     async def log_out(request: Request) -> Response:
         forget(request)
@@ -56,13 +61,14 @@ def routes(door: Door) -> list[Route]:
         return response
 
     async def change_password(request: Request) -> Response:
-        def work(fields: Mapping[str, str], address: str) -> Response:
+        try:
+            fields = await _fields(request)
             if fields.get("new") != fields.get("again"):
                 raise BadInput("The two new passwords differ.")
-            door.change_password(token_of(request), fields.get("old", ""), fields.get("new", ""), address)
-            return JSONResponse({"success": True})
-
-        return await with_form(request, work)
+            await aside(door.change_password, request, token_of(request), fields.get("old", ""), fields.get("new", ""))
+        except TurnwiseError as error:
+            return _failure(error)
+        return JSONResponse({"success": True})
 
     async def who_am_i(request: Request) -> Response:
         return JSONResponse(asdict(request.state.visitor))
@@ -72,16 +78,17 @@ def routes(door: Door) -> list[Route]:
         request.app.tokens.pop(token_of(request), None)
 
     return [
-        Route("/login", log_in, methods=["POST"]),
+        Route("/login", log_in, methods=["GET", "POST"]),
         Route("/logout", log_out, methods=["GET", "POST"]),
         Route("/password", change_password, methods=["POST"]),
         Route("/me", who_am_i),
     ]
 
 
-def login_page(way: Way) -> Response:
+def login_page(way: Way, name: str = "", trouble: str = "", status: int = 200) -> Response:
     template = Template((static.FOLDER / "login.html").read_text(encoding="utf-8"))
-    return HTMLResponse(template.substitute(assets=static.ADDRESS, advice=ADVICE.get(way, "")))
+    texts = {"assets": static.ADDRESS, "advice": ADVICE.get(way, ""), "name": name, "trouble": trouble}
+    return HTMLResponse(template.substitute({key: html.escape(text) for key, text in texts.items()}), status)
 
 
 def token_of(request: Request) -> str:
@@ -91,6 +98,12 @@ def token_of(request: Request) -> str:
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
     """Gradio's client shows `error`, and other clients of FastAPI look for `detail`."""
     return JSONResponse({"detail": message, "error": message}, status, headers)
+
+
+def _failure(error: TurnwiseError) -> Response:
+    if isinstance(error, TooManyGuesses):
+        return refusal(429, str(error), {"Retry-After": str(error.seconds)})
+    return refusal(400 if isinstance(error, BadInput) else 503, str(error))
 
 
 def _cookie(request: Request) -> str:

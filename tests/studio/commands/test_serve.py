@@ -59,6 +59,17 @@ def test_a_password_that_is_set_is_always_asked_for_and_never_printed(launches, 
     assert "sesame" not in capsys.readouterr().out
 
 
+@pytest.mark.parametrize("flags", [[], ["--share"]])
+def test_accounts_overrule_the_shared_password_wherever_it_listens(launches, capsys, monkeypatch, flags):
+    monkeypatch.setenv("TURNWISE_PASSWORD", "open sesame")
+    with Project.find(None) as project:
+        project.store.add_account("boss", "my own password")
+    assert main(flags) == 0
+    assert "TURNWISE_PASSWORD is not used" in capsys.readouterr().out
+    assert launches[0]["auth"]("boss", "my own password")
+    assert not launches[0]["auth"]("boss", "open sesame")
+
+
 def test_with_no_project_it_serves_the_demo_under_a_banner(launches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TURNWISE_HOME", str(tmp_path / "home"))

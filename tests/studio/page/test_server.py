@@ -1,27 +1,14 @@
 """The page on loopback, asked for things over HTTP."""
 
 import os
+import re
 import tempfile
-from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
 import pytest
 
-from turnwise.engine.jobs.workbench import Workbench
+from tests.studio.page.calling import PASSWORD, client_of, log_in
 from turnwise.studio.page.access import Login
-from turnwise.studio.page.ports import free_port
-from turnwise.studio.page.server import serving
-
-
-@contextmanager
-def client_of(project, *, login=None, share=False):
-    options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": share, "login": login}
-    with (
-        serving(project, Workbench(project, train=False), **options, is_demo=False) as addresses,
-        httpx.Client(base_url=addresses.local, timeout=60, trust_env=False) as client,
-    ):
-        yield client
 
 
 @pytest.mark.parametrize("holds_scratch", [False, True])
@@ -48,6 +35,10 @@ def test_with_no_login_only_this_machines_names_are_answered_and_nothing_is_reco
         assert client.get("monitoring").status_code == 403
         assert client.get("config", headers={"host": "elsewhere.invalid"}).status_code == 400
 
+        project.store.add_account("boss", PASSWORD)
+        assert client.get("config").status_code == 401
+        assert log_in(client, "boss").get("config", headers={"host": "studio.invalid"}).status_code == 200
+
 
 def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch):
     tunnels = []
@@ -68,6 +59,7 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
         assert client.get("gradio_api/file=dialogs.jsonl").status_code == 401
 
         client.post("login", data={"username": "a", "password": "sésame"})
+        assert re.findall(r'<script[^>]* src="(?:https?:)?//[^"]*', client.get("").text) == []
         parts = client.get("config").json()["components"]
         [editor] = [part["id"] for part in parts if "greet" in (part["props"].get("server_fns") or ())]
         scope = call(editor, "greet").json()["scope"]

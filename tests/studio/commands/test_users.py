@@ -1,0 +1,62 @@
+import io
+import json
+
+import pytest
+
+from turnwise.storage.project import Project
+from turnwise.studio.cli import main
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with Project.create(tmp_path) as project:
+        yield project.store
+
+
+@pytest.fixture
+def users(store, monkeypatch):
+    def run(*words, stdin=""):
+        monkeypatch.setattr("sys.stdin", io.StringIO(stdin, newline=""))
+        return main(["users", *words])
+
+    return run
+
+
+def test_accounts_are_added_changed_listed_and_removed(users, store, capsys):
+    assert users("add", "boss", stdin="open sesame\n") == users("add", "helper", stdin="open sesame") == 0
+    assert users("password", "HELPER", stdin=" spaces count \r\n") == 0
+    assert store.check_password("helper", " spaces count ").role == "annotator"
+    assert users("role", "helper", "--role", "admin") == users() == 0
+    assert "sesame" not in capsys.readouterr().out
+    assert users("remove", "boss", "--json") == 0
+    [left] = json.loads(capsys.readouterr().out)["users"]
+    assert left == {"name": "helper", "role": "admin", "added": store.account("helper").added}
+
+
+def test_mistakes_exit_2_and_change_nothing(users, store, capsys):
+    before = [store.add_account("boss", "open sesame")]
+    for words, stdin, cause in [
+        ("add", "", "Name the account"),
+        ("list boss", "", "takes no name"),
+        ("add helper", "", "No password was given"),
+        ("add helper", "short\n", "8 to 1,024"),
+        ("add helper", "x" * 100_000, "8 to 1,024"),
+        ("add BOSS", "open sesame\n", "already an account"),
+        ("password helper", "open sesame\n", "no account called"),
+        ("role boss", "", "--role"),
+        ("remove boss --role admin", "", "--role goes with"),
+        ("role boss --role annotator", "", "only admin"),
+        ("remove boss", "", "only admin"),
+    ]:
+        assert users(*words.split(), stdin=stdin) == 2
+        assert cause in capsys.readouterr().err
+    assert store.accounts() == before
+
+
+def test_a_terminal_is_asked_twice(store, monkeypatch):
+    typed = iter(["open sesame", "open sesam", "open sesame", "open sesame"])
+    monkeypatch.setattr("sys.stdin.isatty", lambda: True)
+    monkeypatch.setattr("getpass.getpass", lambda prompt: next(typed))
+    assert [main(["users", "add", "boss"]) for _ in range(2)] == [2, 0]
+    assert store.check_password("boss", "open sesame")

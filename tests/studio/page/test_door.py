@@ -1,0 +1,91 @@
+from contextlib import suppress
+
+import pytest
+from argon2 import PasswordHasher, profiles
+
+from tests.studio.page.calling import PASSWORD
+from turnwise.storage.errors import BadInput
+from turnwise.studio.page.access import Login
+from turnwise.studio.page.door import LOGIN_SECONDS, Door, Visitor
+from turnwise.studio.page.guessing import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
+
+SHARED = Login("the team's", generated=False)
+
+
+class Clock:
+    now = 1000.0
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def store(project, monkeypatch):
+    monkeypatch.setattr("turnwise.storage.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
+    monkeypatch.setattr("turnwise.storage.accounts._decoy", lambda: "not a hash")
+    return project.store
+
+
+def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(store):
+    door = Door(store, SHARED)
+    token = door.log_in(" boss ", SHARED.password, "here")
+    assert (door.visitor(token), door.visitor("")) == (Visitor("boss", "admin", "shared password"), None)
+    store.add_account("boss", PASSWORD)
+    assert door.visitor(token) is None
+    assert not door.admits("boss", SHARED.password) and not door.admits("newcomer", SHARED.password)
+
+
+def test_a_login_ends_with_its_password_its_account_or_its_week(store):
+    store.add_account("boss", PASSWORD)
+    store.add_account("Helper", PASSWORD)
+    door = Door(store, None, clock := Clock())
+
+    def wait_a_week():
+        clock.now += LOGIN_SECONDS
+
+    def replace_account():
+        store.remove_account("helper")
+        store.add_account("Helper", PASSWORD)
+
+    for end in (lambda: store.set_password("helper", PASSWORD), replace_account, wait_a_week):
+        token = door.log_in("HELPER", PASSWORD, "here")
+        assert door.visitor(token) == Visitor("Helper", "annotator", "accounts")
+        end()
+        assert door.visitor(token) is None
+
+
+def test_changing_ones_password_needs_the_old_one_and_ends_ones_other_logins(store):
+    store.add_account("boss", PASSWORD)
+    door = Door(store, None)
+    here, there = (door.log_in("boss", PASSWORD, place) for place in ("here", "there"))
+    with pytest.raises(BadInput, match="current password"):
+        door.change_password(here, "a guess", "a new password", "here")
+    door.change_password(here, PASSWORD, "a new password", "here")
+    assert (door.visitor(here).name, door.visitor(there)) == ("boss", None)
+    assert door.admits("boss", "a new password") and not door.admits("boss", PASSWORD)
+
+
+@pytest.mark.parametrize(
+    ("guesser", "free"),
+    [(lambda n: ("boss", "here"), 5), (lambda n: (f"name {n}", "here"), 20), (lambda n: ("boss", f"place {n}"), 50)],
+)
+def test_a_guesser_gets_about_one_try_a_minute_whatever_they_vary(guesser, free):
+    guesses, tries = Guesses(clock := Clock()), []
+    for second in range(3600):
+        clock.now += 1
+        with suppress(TooManyGuesses):
+            guesses.attempt(*guesser(second), lambda second=second: tries.append(second))
+    assert tries[:free] == list(range(free))
+    assert tries[-1] - tries[-2] == 60
+    assert len(tries) < free + 66
+
+
+def test_a_wait_holds_back_even_the_right_password_but_nobody_else_and_is_forgotten():
+    guesses = Guesses(clock := Clock())
+    for _ in range(5):
+        assert not guesses.attempt("boss", "there", lambda: False)
+    with pytest.raises(TooManyGuesses, match="in 1 second"):
+        guesses.attempt("BOSS", "there", lambda: True)
+    assert guesses.attempt("boss", "here", lambda: True) and guesses.attempt("helper", "there", lambda: True)
+    clock.now += FORGOTTEN_SECONDS
+    assert [guesses.attempt("boss", "there", lambda: False) for _ in range(5)] == [False] * 5
