@@ -1,11 +1,10 @@
 """What every dialog and label must satisfy, whether it comes from a file, the page or the chat tester."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Act, Dialog, Slot, State
+from turnwise.storage.records import Act, Dialog, State
 
 
 def check_text(text: str, what: str, limit: int) -> None:
@@ -25,26 +24,20 @@ def check_name(name: str, what: str) -> None:
 
 
 def check_labels(state: State | None, acts: Iterable[Act] | None) -> None:
-    for slot, value in (state or {}).items():
-        _check_value(slot, value)
+    # One test passes nearly all labels. Only the others are looked at part by part.
+    for (domain, name), value in (state or {}).items():
+        whole = f"{domain}{name}{value}"
+        if len(whole) > limits.NAME_CHARACTERS or not (whole.isascii() and domain.strip() and name.strip()):
+            check_name(domain, "a domain's name")
+            check_name(name, "a slot's name")
+            check_text(value, "a slot's value", limits.VALUE_CHARACTERS)
     for act in acts or ():
-        _check_act(act.domain, act.act, act.slot, act.value)
-
-
-# A state repeats its values turn after turn, and a corpus its acts. What is refused is not remembered.
-@lru_cache(maxsize=1024)
-def _check_value(slot: Slot, value: str) -> None:
-    check_name(slot.domain, "a domain's name")
-    check_name(slot.name, "a slot's name")
-    check_text(value, "a slot's value", limits.VALUE_CHARACTERS)
-
-
-@lru_cache(maxsize=1024)
-def _check_act(domain: str, act: str, slot: str, value: str) -> None:
-    check_name(act, "an act's name")
-    check_text(domain, "an act's domain", limits.NAME_CHARACTERS)
-    check_text(slot, "an act's slot", limits.NAME_CHARACTERS)
-    check_text(value, "an act's value", limits.VALUE_CHARACTERS)
+        whole = f"{act.domain}{act.act}{act.slot}{act.value}"
+        if len(whole) > limits.NAME_CHARACTERS or not whole.isascii() or not act.act.strip():
+            check_name(act.act, "an act's name")
+            check_text(act.domain, "an act's domain", limits.NAME_CHARACTERS)
+            check_text(act.slot, "an act's slot", limits.NAME_CHARACTERS)
+            check_text(act.value, "an act's value", limits.VALUE_CHARACTERS)
 
 
 def check_length(turns: int) -> None:

@@ -28,7 +28,7 @@ def _integer(text: str) -> int | Spelled:
     return Spelled(text) if text == "-0" or len(text) > 100 else int(text)
 
 
-def _real(text: str) -> float:
+def real(text: str) -> float:
     number = float(text)
     return number if repr(number) == text else Spelled(text)
 
@@ -45,8 +45,8 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_real, parse_constant=_constant, object_pairs_hook=_object)
-_TRUSTING = json.JSONDecoder(parse_int=_integer, parse_float=_real)
+DECODER = json.JSONDecoder(parse_int=_integer, parse_float=real, parse_constant=_constant, object_pairs_hook=_object)
+_TRUSTING = json.JSONDecoder(parse_int=_integer, parse_float=real)
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 

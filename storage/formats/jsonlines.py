@@ -1,6 +1,6 @@
 """JSON Lines, read a line at a time, which is quicker than looking for where each value ends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from turnwise.storage import jsontext, limits
@@ -8,14 +8,26 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import JsonStream
 from turnwise.storage.formats.sources import Source
 
+# After this many lines in a row, a shortcut is taken not to suit the file.
+MOST_MISSES = 100
 
-def placed_values(source: Source) -> Iterator[tuple[str, Any]]:
-    """What `JsonStream.values` gives. That takes over at the first line that is not one short, sound object."""
+
+def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
+    """What `JsonStream.values` gives. That takes over at the first line that is not one short, sound object.
+
+    What `shortcut` makes of a line stands for its value, unless it is None.
+    """
     name, decode = source.name, jsontext.DECODER.raw_decode
     with source.open_text() as stream:
-        number = 0
+        number, misses = 0, 0
         while line := stream.readline(limits.MEGABYTE):
             number += 1
+            if misses < MOST_MISSES:
+                if (value := shortcut(line)) is not None:
+                    yield f"{name}, line {number}", value
+                    misses = 0
+                    continue
+                misses += 1
             try:
                 value, end = decode(line)
                 is_sound = line[end:] == "\n" and line[0] == "{"
@@ -26,5 +38,5 @@ def placed_values(source: Source) -> Iterator[tuple[str, Any]]:
             if is_sound:
                 yield f"{name}, line {number}", value
             elif line != "\n":
-                yield from JsonStream(stream, name, start="\n" * (number - 1) + line).values()
+                yield from JsonStream(stream, name, start=line, line=number).values()
                 return

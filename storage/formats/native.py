@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from itertools import chain
 from typing import IO, Any, get_args
 
 import msgspec
@@ -14,6 +14,7 @@ from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonlines import placed_values
 from turnwise.storage.formats.jsonstream import check_nesting, first_turns
+from turnwise.storage.formats.native_quick import quick_dialog
 from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
 from turnwise.storage.formats.shapes import (
     as_list,
@@ -48,9 +49,9 @@ def _are_turns(turns: Any) -> bool:
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
     for source in sources:
-        for place, value in placed_values(source):
+        for place, value in placed_values(source, quick_dialog):
             try:
-                dialog = dialog_from_json(value)
+                dialog = value if isinstance(value, Dialog) else dialog_from_json(value)
             except BadInput as error:
                 raise BadInput(f"{place}: {error}") from None
             yield place, dialog
@@ -129,14 +130,14 @@ def _turn(value: Any) -> Turn:
     record = as_object(value, "a turn")
     if "user" not in record and "system" not in record:
         raise BadInput('a turn needs "user" or "system", and this has neither')
-    state = None if record.get("state") is None else state_from_json(record["state"])
-    acts = None if record.get("acts") is None else acts_from_json(record["acts"])
-    nbest = None if record.get("nbest") is None else tuple(map(_reading, as_list(record["nbest"], '"nbest"')))
+    state = None if (given := record.get("state")) is None else state_from_json(given)
+    acts = None if (given := record.get("acts")) is None else acts_from_json(given)
+    nbest = None if (given := record.get("nbest")) is None else tuple(map(_reading, as_list(given, '"nbest"')))
     extra = _unknown(record, _TURN_KEYS)
     # Acts and readings have no room for unknown keys, so those that have any wait here for the export.
     kept = {}
-    if acts and (odd := [act for act in record["acts"] if not act.keys() <= _ACT_KEYS and _unknown(act, _ACT_KEYS)]):
-        kept["acts"] = odd
+    if acts and not _ACT_KEYS.issuperset(chain.from_iterable(record["acts"])):
+        kept["acts"] = [act for act in record["acts"] if _unknown(act, _ACT_KEYS)]
     if nbest and any(
         _unknown(entry, {"score", "acts"}) or any(_unknown(act, _ACT_KEYS) for act in entry.get("acts") or ())
         for entry in record["nbest"]
@@ -158,7 +159,7 @@ def state_from_json(value: Any) -> State:
         for name, given in slots.items():
             text = given if isinstance(given, str) else as_text(given, f"the value of {domain[:60]}.{name[:60]}")
             if text.strip():
-                state[_slot(domain, name)] = text
+                state[Slot(domain, name)] = text
     return state
 
 
@@ -168,10 +169,6 @@ def acts_from_json(value: Any) -> tuple[Act, ...]:
     except (msgspec.ValidationError, UnicodeError):
         # It takes only acts that are all text and have a domain.
         return tuple(map(_act, value))
-
-
-# Slots repeat, and finding a record is quicker than making one.
-_slot = lru_cache(maxsize=1024)(Slot)
 
 
 def _act(value: Any) -> Act:

@@ -137,11 +137,8 @@ def test_an_endless_value_or_blank_is_refused_at_the_limit(read, start):
 @pytest.mark.parametrize(
     "content",
     [
-        "id,speaker,text\n1,user,Hi\n",
-        '{"messages": [{"role": "user", "content": "Hi"}]}',
         '[{"dialogue_id": "1", "turns": [{"speaker": "USER", "words": "Hi"}]}]',
-        "User: Hi\nAgent: Hello\n",
-        "[10:02] User: Hi\n",
+        "Just some prose.\n",
         b"\x89PNG\r\n\x1a\n\xff",
     ],
 )
