@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 from peewee import JOIN, SQL, CompositeKey, FloatField, IntegerField, TextField
 
-from turnwise.storage.dialogs import DialogReader, Stored
+from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.doubling import hidden_from
+from turnwise.storage.ontology import read_names
 from turnwise.storage.records import Dialog, Proposal
 from turnwise.storage.tables import DialogRow, Listed, RevisionRow, Table
+from turnwise.storage.translating import translate_proposal
 from turnwise.storage.vocabulary import Vocabulary
 
 # The kinds of revision that the editor saves.
@@ -90,9 +92,9 @@ class Measuring(DialogReader):
             names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
             numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
             current = {stored.dialog.id: stored for stored in self._load(list(numbers.values()))}
-            vocabulary, rows = Vocabulary(database), []
+            vocabulary, kept, rows = Vocabulary(database), read_names(database).kept, []
             for dialog, proposals in judged:
-                if (stored := current.get(dialog.id)) and stored.dialog.turns == dialog.turns:
+                if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
                     rows.append((run, numbers[dialog.id], stored.revision, vocabulary.write_proposals(proposals)))
             vocabulary.settle(Listed.NO)
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
@@ -103,14 +105,17 @@ class Measuring(DialogReader):
         query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
         return [number for (number,) in self._database.rows(query.order_by(JudgedRow.dialog))]
 
-    def judged(self, run: int) -> list[tuple[Stored, list[Proposal]]]:
+    def judged(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
+        """In today's names, and without those that were removed."""
         with self._database.reading():
+            kept = read_names(self._database).kept
             numbers, vocabulary = self.judged_dialogs(run), Vocabulary(self._database)
             query = JudgedRow.select(JudgedRow.dialog, JudgedRow.proposals).where(JudgedRow.run == run)
             written = dict(self._database.rows(query))
+            proposed = (filter(None, vocabulary.read_proposals(written[number])) for number in numbers)
             return [
-                (stored, [proposal for proposal in vocabulary.read_proposals(written[number]) if proposal])
-                for number, stored in zip(numbers, self._load(numbers), strict=True)
+                (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
+                for stored, proposals in zip(self._load(numbers), proposed, strict=True)
             ]
 
     def hidden_among(self, ids: Collection[str], annotator: str) -> set[str]:

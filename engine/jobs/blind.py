@@ -71,6 +71,7 @@ class BlindScorer:
         if not known and (q := self._models.q.get_if_sound(pair.q_name)):
             known = guesses.decode(q, [dialog], ontology, Budget())
             store.put_guesses(pair.q_name, known)
+        dialog = ontology.names.kept.dialog(dialog)
         return dialog_edits(dialog, pair.propose(dialog, ontology, known.get(dialog.id)))
 
 

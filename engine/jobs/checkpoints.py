@@ -81,7 +81,8 @@ class Checkpoints:
         path = self.folder / "serving.json"
         try:
             fields = _read(path)
-            serving = Serving(**fields | {"earlier": tuple(Lineup(**each) for each in fields.get("earlier", ()))})
+            fields["earlier"] = tuple(Lineup(**each) for each in fields.get("earlier", ()))
+            serving = Serving(**fields)
             if not all(map(NAME.fullmatch, _needed(serving))):
                 raise ValueError("it names something that is not a checkpoint")
         except (FileNotFoundError, NotADirectoryError):

@@ -139,7 +139,10 @@ def _load(project: Project, snapshot: Snapshot, plan: Plan, run: Run) -> tuple[O
 def _manifest(snapshot: Snapshot, course: Course, origin: Origin | None, *, midway: bool) -> Manifest:
     taught = {dialog.id for dialog in course.labeled}.union(origin.manifest.taught if origin else ())
     # Labels that came while a run was stopped have missed part of it, so they still count as new for the next.
-    made = origin.manifest if origin and midway else Manifest(len(snapshot.train), snapshot.version, snapshot.saves)
+    # But the version also dates a model's names, and the run goes on in today's.
+    made = Manifest(len(snapshot.train), snapshot.version, snapshot.saves)
+    if origin and midway and all(each.version <= origin.manifest.version for each in snapshot.ontology.names.renames):
+        made = origin.manifest
     return replace(
         made,
         warm_up=course.warm_up,

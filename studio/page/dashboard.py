@@ -75,7 +75,7 @@ class Dashboard:
         self._due = 0.0
         self._ledger = Ledger()
         self._edits: deque[Edits] = deque(maxlen=SAVES_PLOTTED)
-        self._edits_until = 0
+        self._edits_until = self._reshaped_at = 0
         self._learned: tuple[object, Learning] | None = None
         self._examined: tuple[object, Examination] | None = None
 
@@ -106,9 +106,10 @@ class Dashboard:
         )
 
     def _catch_up(self) -> None:
-        store = self._store
-        if store.effort_count(until=self._ledger.last_revision) != self._ledger.saves:
-            self._ledger, self._edits_until = Ledger(), 0
+        store, reshaped_at = self._store, self._store.reshaped_at()
+        some_were_deleted = store.effort_count(until=self._ledger.last_revision) != self._ledger.saves
+        if some_were_deleted or reshaped_at != self._reshaped_at:
+            self._ledger, self._edits_until, self._reshaped_at = Ledger(), 0, reshaped_at
             self._edits.clear()
         self._ledger.add(store.efforts(after=self._ledger.last_revision))
         if saves := store.saves(after=self._edits_until, limit=SAVES_PLOTTED):
@@ -141,7 +142,7 @@ class Dashboard:
         store = self._store
         for run in _runs_describing(serving):
             if dialogs := store.judged_dialogs(run):
-                occasion = (run, dialogs, store.reshaped_at())
+                occasion = (run, dialogs, self._reshaped_at)
                 if self._examined is None or self._examined[0] != occasion:
                     self._examined = occasion, self._examine(run)
                 return self._examined[1]
@@ -149,7 +150,7 @@ class Dashboard:
 
     def _examine(self, run: int) -> Examination:
         judged = self._store.judged(run)
-        dialogs, proposals = [stored.dialog for stored, _ in judged], [proposed for _, proposed in judged]
+        dialogs, proposals = [dialog for dialog, _ in judged], [proposed for _, proposed in judged]
         cases = [case for pair in zip(dialogs, proposals, strict=True) for case in mistakes.cases(*pair)]
         slots = (case for case in cases if isinstance(case.subject, Slot))
         claims = [(case.confidence, case.is_right) for case in slots if case.confidence is not None]

@@ -21,6 +21,7 @@ from turnwise.engine.jobs.snapshot import is_held
 from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.training import train
 from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Slot
 
 
@@ -164,6 +165,14 @@ def test_what_a_stopped_run_borrowed_never_judges_and_later_labels_stay_new(tmp_
         manifest = Checkpoints(project.checkpoints).manifest(report.checkpoint)
     assert ids(world.courses[-1].labeled) == {ordinary.id}
     assert (set(manifest.taught), manifest.labeled, report.verdict.judged_dialogs) == (ids([borrowed, ordinary]), 1, 1)
+
+
+def test_a_run_that_resumes_after_a_rename_is_dated_by_the_names_that_it_learned(project, world):
+    stop_a_run(project, world)
+    project.store.rename(Name("bike", None, "colour"), Name("bike", None, "paint"), author="admin")
+    report = run(project, world)
+    made = Checkpoints(project.checkpoints).manifest(report.checkpoint)
+    assert (report.resumed_at_step, made.version) == (1, project.store.version())
 
 
 @pytest.mark.parametrize("fault", ["damage", "layers"])

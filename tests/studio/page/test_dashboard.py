@@ -7,7 +7,7 @@ import pytest
 
 from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in
 from tests.projects import make_project, save
-from tests.tiny import COLOUR
+from tests.tiny import COLOUR, SIZE
 from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.jobs.blind import BlindFigure
 from turnwise.engine.jobs.budget import Budget
@@ -15,7 +15,8 @@ from turnwise.engine.jobs.fast import FastWorker
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rollback import roll_back
 from turnwise.storage.measuring import Effort
-from turnwise.storage.records import Proposal
+from turnwise.storage.names import Name
+from turnwise.storage.records import Proposal, Slot
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.page import breakdown, headline
 from turnwise.studio.page.dashboard import Dashboard
@@ -85,7 +86,7 @@ def test_a_deleted_dialog_leaves_the_figures(project):
         (3, 2, 1),
         (1, 1, 0),
     ]
-    assert after.examination.dialogs == before.examination.dialogs - 1
+    assert (DEV[0].id in str(before.examination), DEV[0].id in str(after.examination)) == (True, False)
 
 
 def test_blind_labels_are_scored_with_the_models_in_use_and_again_when_those_change(project, world):
@@ -137,6 +138,20 @@ def test_a_dialog_that_is_corrected_leaves_the_confusions(project):
     before = listed()
     save(project, replace(DEV[0], turns=tuple(replace(turn, state={}) for turn in DEV[0].turns)))
     assert before - listed() == {DEV[0].id}
+
+
+def test_the_tables_follow_a_rename_and_a_removal(project):
+    def slots():
+        return {each.subject for each in dashboard.read().examination.accuracies if isinstance(each.subject, Slot)}
+
+    dashboard = Dashboard(project)
+    refit_sdm(project, Budget())
+    others = slots() - {COLOUR, SIZE}
+    project.store.rename(Name.of(COLOUR), Name("bike", None, "paint"), author="admin")
+    project.store.remove_name(Name.of(SIZE))
+    assert slots() == others | {Slot("bike", "paint")}
+    second = refit_sdm(project, Budget())
+    assert dashboard.read().examination.dialogs == len(project.store.judged(2)) == second.judged_dialogs > 0
 
 
 def test_a_second_labeler_is_not_led_to_the_first_labels(project):
