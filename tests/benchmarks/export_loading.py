@@ -49,7 +49,7 @@ def states(format, rows):
     """Each turn's dialog and the values of its state, from the rows that a library loaded."""
     for row in rows:
         if format == "csv":
-            name, found = unguard(row["dialog_id"]), [json.loads(row["state"] or "null")]
+            name, found = unguard(str(row["dialog_id"])), [json.loads(row["state"] or "null")]
         elif format == "multiwoz":
             name = row["id"]
             found = [message["metadata"] for message in row["log"][1::2]]
