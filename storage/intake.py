@@ -63,7 +63,6 @@ class Intake:
         self.counts: Counter[str] = Counter()
         self.other_split = 0
         self.tables: dict[str, Sequence[Entity]] = {}
-        database.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
         with database.writing():
             self._batch = database.insert(BatchRow.insert(sources=compact(sources), time=self._time, complete=False))
 
@@ -71,13 +70,22 @@ class Intake:
         if dialog.id in self._waiting or len(self._waiting) >= self._room or self._characters > MOST_CHARACTERS:
             self._flush()
         digest, body = content.digest_and_body(dialog)
-        has_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
-        status, labeled = (status_of(dialog.turns), dialog) if has_labels else ("unlabeled", None)
+        with_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
+        status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
         split, turns = content.split_of(dialog), len(dialog.turns)
         self._waiting[dialog.id] = Arrival(
-            dialog.id, place, dialog.split, split, dialog.origin, turns, digest, body, status, labeled
+            dialog.id,
+            place,
+            dialog.split,
+            split,
+            dialog.origin,
+            turns,
+            digest,
+            body,
+            status,
+            dialog if with_labels else None,
         )
-        self._characters += len(body) + LABELS_WEIGHT * len(has_labels)
+        self._characters += len(body) + LABELS_WEIGHT * len(with_labels)
 
     def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
         """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
@@ -109,7 +117,7 @@ class Intake:
     def _flush(self) -> None:
         database, waiting = self._database, self._waiting
         with database.writing():
-            known = {}
+            known: dict[str, list[Any]] = {}
             for names in _runs([*waiting], MOST_VALUES):
                 query = f"SELECT name, id, digest, split FROM dialog WHERE name IN ({', '.join('?' * len(names))})"
                 known |= {name: rest for name, *rest in database.execute(query, names)}
@@ -134,6 +142,8 @@ class Intake:
         waiting.clear()
         self._characters = 0
         self._room = max(PAGE, min(int(GROWTH * self.counts.total()), MOST_DIALOGS))
+        if self._room > PAGE:
+            database.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
 
     def _note_names(self, vocabulary: Vocabulary, listed: Listed) -> None:
         """Take the names that were just written, to be listed at the end."""

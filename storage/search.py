@@ -86,7 +86,8 @@ class Search(DialogReader):
 
     def to_survey(self, model: str, count: int) -> list[Dialog]:
         """Of the first dialogs that wait, those that no model has looked at, and then those that another did."""
-        row, found = DialogRow, []
+        row = DialogRow
+        found: list[tuple[int, str | None]] = []
         for status in ("partial", "unlabeled"):
             query = row.select(row.id, DoubtRow.model).join(DoubtRow, JOIN.LEFT_OUTER, on=DoubtRow.dialog == row.id)
             query = query.where(row.status == status, shown(row.batch)).order_by(row.id)

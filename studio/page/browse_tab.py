@@ -110,7 +110,7 @@ def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
         text_box("text", ask.text("text"), aria_label="Search", **words),
         choose("status", "Any status"),
         choose("split", "Any split"),
-        choose("annotator", "Anyone"),
+        choose("annotator", "Any annotator"),
         choose("slot", "Any slot"),
         choose("flag", "Flagged or not"),
         choose("doubt", "Doubted or not"),

@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
@@ -26,6 +27,7 @@ from turnwise.storage.finding import Filter
 from turnwise.storage.formats import native, read_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
+from turnwise.storage.records import Slot
 from turnwise.storage.vocabulary import Labels
 
 # How many dialogs in a hundred have labels, and whether each has a `meta`.
@@ -106,7 +108,7 @@ def milliseconds(work, times=15):
 def in_use(project, models):
     """Milliseconds for what people wait for, once the index is built."""
     store, words = project.store, models[0][0]["user"].split()
-    slot = min(store.ontology().schema.slots)
+    slot = min(store.ontology().schema.slots, default=Slot("no", "such"))
     searches = {
         "a rare text": Filter("ticket 0039595"),
         "a common text": Filter(max(words, key=len)[:4]),
@@ -124,7 +126,7 @@ def in_use(project, models):
     sizes = [(project.path / name).stat().st_size / 2**20 for name in ("search.db", "turnwise.db")]
     print(f"  the index: {built:.1f} s of CPU and {sizes[0]:.0f} MB, beside a database of {sizes[1]:.0f} MB")
     tasks = {"open": lambda: Project.open(project.path).close(), "save and next": lambda: save_and_next(store)}
-    tasks |= {f"search by {name}": lambda each=each: store.find(each, 0, 15) for name, each in searches.items()}
+    tasks |= {f"search by {name}": partial(store.find, each, 0, 15) for name, each in searches.items()}
     found = {name: milliseconds(work) for name, work in tasks.items()}
     print(*(f"  {name}: {value:.1f} ms" for name, value in found.items()), sep="\n")
     return found
@@ -141,10 +143,10 @@ def saves_during_an_import(project, source):
     print(f"  {len(waits)} saves during an import: median {statistics.median(waits):.0f} ms, most {max(waits):.0f} ms")
 
 
-def measure(models, count, folder, clock, missed):
+def measure(models, count, shapes, folder, clock, missed):
     print(f"{count:,} dialogs")
     source, project, work = folder / "in.jsonl", folder / "project", {}
-    for shape in SHAPES:
+    for shape in shapes:
         shutil.rmtree(project, ignore_errors=True)
         write(source, models, count, shape)
         parsing = min(costs(parse, source)[clock] for _ in range(3))
@@ -169,11 +171,15 @@ def main():
     parser.add_argument("sizes", nargs="*", type=int, default=[10_000, 100_000])
     parser.add_argument("--like", type=Path, help="a labeled corpus in any format")
     parser.add_argument("--cpu", action="store_true", help="judge imports and exports by CPU time, on a busy machine")
+    parser.add_argument("--shape", action="append", choices=SHAPES, help="only these; the last is searched")
     options = parser.parse_args()
     dialogs = read_dialogs(options.like) if options.like else demo_dialogs()
     models, missed = [native.dialog_to_json(dialog)["turns"] for dialog in dialogs if dialog.labeled], []
     with tempfile.TemporaryDirectory() as folder:
-        results = [measure(models, size, Path(folder), int(options.cpu), missed) for size in options.sizes]
+        results = [
+            measure(models, size, options.shape or SHAPES, Path(folder), int(options.cpu), missed)
+            for size in options.sizes
+        ]
     if len(results) > 1:
         growth = options.sizes[-1] / options.sizes[0]
         print(f"{growth:g}× the dialogs take")
