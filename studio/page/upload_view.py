@@ -9,9 +9,8 @@ from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Layout, Su
 from turnwise.storage.formats.logs.sides import is_system, usual_side
 from turnwise.storage.previewing import Preview
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog
-from turnwise.storage.schema import Entity, Schema
-from turnwise.studio.page.panel import Node, bar, card, empty, node, note, notice, row, table
+from turnwise.studio.page.panel import Node, bar, card, empty, node, note, notice
+from turnwise.studio.page.upload_samples import samples
 from turnwise.studio.page.uploads import Choices, Imported, Refused, Running, Upload, Uploads
 from turnwise.studio.page.view import Action, Ask, Done, do, go_to, labeled, menu, toolbar
 from turnwise.studio.page.wording import count, percent
@@ -44,8 +43,6 @@ ENCODINGS = {
 }
 SPEAKER = "speaker:"
 SPEAKERS_SHOWN = 24
-TURNS_SHOWN = 4
-CHARACTERS_SHOWN = 240
 
 
 def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
@@ -89,12 +86,11 @@ def show(uploads: Uploads, ask: Ask) -> list[Node]:
     )
     body = [
         notice(seen.problem, "error") if seen.problem else None,
-        _fields([*_general(ask, choices, survey), *_columns(ask, survey)]),
+        _fields(_general(ask, choices, survey)),
+        _fields(_columns(ask, survey), "Columns"),
         _fields(_speakers(ask, survey), "Speakers"),
-        *map(note, seen.notes),
-        node("div", *map(_dialog, seen.first), style="samples") if seen.first else None,
-        *(_table(domain, *held) for domain, held in seen.tables.items()),
-        _schema(seen.schema) if seen.schema else None,
+        node("div", *map(note, seen.notes)) if seen.notes else None,
+        *samples(seen),
     ]
     return [node("section", head, *body, style="card preview", aria_label="Preview")]
 
@@ -199,39 +195,3 @@ def _speakers(ask: Ask, survey: Survey) -> list[Node]:
     if names:
         fields.append(_menu(ask, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
     return fields
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
-
-
-def _dialog(dialog: Dialog) -> Node:
-    def says(side: str, text: str) -> Node:
-        bubble = node("div", _clipped(text), style="bubble", dir="auto")
-        return node("div", node("span", side, style="side"), bubble, style=f"says {side}")
-
-    pairs = (pair for turn in dialog.turns[:TURNS_SHOWN] for pair in (("user", turn.user), ("agent", turn.system)))
-    more = len(dialog.turns) - TURNS_SHOWN
-    return node(
-        "article",
-        node("h3", _clipped(dialog.id), dir="auto"),
-        *(says(side, text) for side, text in pairs if text),
-        note(f"and {count(more, 'more turn')}") if more > 0 else None,
-        style="sample",
-    )
-
-
-def _table(domain: str, size: int, entities: Sequence[Entity]) -> Node:
-    columns = list(dict.fromkeys(column for entity in entities for column in entity))[:8]
-    rows = (row(*(entity.get(column, "")[:40] for column in columns)) for entity in entities)
-    title = node("h3", f"{domain}: {size:,} {'entity' if size == 1 else 'entities'}", dir="auto")
-    return node("article", title, table(columns, rows), style="sample")
-
-
-def _schema(schema: Schema) -> Node:
-    domains: dict[str, list[str]] = {}
-    for slot in schema.slots:
-        domains.setdefault(slot.domain, []).append(slot.name)
-    rows = (row(domain, _clipped(", ".join(slots))) for domain, slots in list(domains.items())[:50])
-    title = node("h3", f"{count(len(domains), 'domain')} with {count(len(schema.slots), 'slot')}")
-    return node("article", title, table(("Domain", "Slots"), rows), style="sample")

@@ -85,7 +85,7 @@ class Upload:
                         seen = preview_schema(self._schema())
                 except TurnwiseError as error:
                     seen = Preview(str(error))
-                notes = list(map(self._plain, seen.notes))
+                notes = [self._plain(note, "If that is wrong, choose above.") for note in seen.notes]
                 self._previewed = choices, replace(seen, problem=self._plain(seen.problem), notes=notes)
             return self._previewed[1]
 
@@ -139,7 +139,7 @@ class Upload:
         lines = report.summary().splitlines()
         if content != "dialogs":
             lines[0] = f"Read {', '.join(file.name for file in self.files)}."
-        return "\n".join([*lines, *map(self._plain, report.notes)])
+        return "\n".join([*lines, *(self._plain(note, "") for note in report.notes)])
 
     def _schema(self) -> Path:
         if len(self.files) > 1:
@@ -160,7 +160,7 @@ class Upload:
                 shutil.copyfile(file, folder / file.name)
         return folder
 
-    def _plain(self, message: str) -> str:
+    def _plain(self, message: str, instead: str = "The choices below settle this.") -> str:
         """The importer's words, without the server's folders and the command line's flags."""
         folder = re.escape(f"{self._folder}{os.sep}")
         message = re.sub(rf"{folder}\w+{re.escape(os.sep)}", "", message)
@@ -169,7 +169,7 @@ class Upload:
         first, *rest = re.split(r"(?<=\.) (?=[A-Z-])", message)
         first = re.sub(r" for --[\w-]+", "", first)
         kept = [sentence for sentence in rest if not _FLAG.search(sentence)]
-        return " ".join([first, *kept, *(["The choices in the preview settle this."] if kept != rest else [])])
+        return " ".join([first, *kept, *([instead] if instead and kept != rest else [])])
 
 
 class Uploads:

@@ -22,7 +22,7 @@ from turnwise.storage.formats.logs.sides import (
     turns_of,
     unknown_speakers,
 )
-from turnwise.storage.formats.logs.tables import TableLog
+from turnwise.storage.formats.logs.table_log import TableLog
 from turnwise.storage.formats.rows import Row, Sheet, Table
 from turnwise.storage.formats.shapes import as_object, as_text, wrong
 from turnwise.storage.formats.sources import Source

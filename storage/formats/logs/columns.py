@@ -207,7 +207,7 @@ class Chooser:
 
     def _lacking(self, parts: Sequence[str]) -> BadInput:
         flags = " and ".join(f"--{part}-column NAME" for part in parts)
-        if is_log(self._headers) or self._given:
+        if is_log(self._headers) or self._given or len(parts) == 1 and known_headers(self._headers) > 2:
             return BadInput(f"{self._place}: I found no {' or '.join(parts)} column. {self._listing()} Give {flags}.")
         return BadInput(
             f"{self._place}: this table is not a format I know. {self._listing()} If it is a log, give "

@@ -1,6 +1,7 @@
 """Whose side a speaker is on, and a conversation's messages as a dialog."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
@@ -32,9 +33,10 @@ MOST_SPEAKERS = 10_000
 _MOST_LISTED = 12
 
 
+@lru_cache(MOST_SPEAKERS)
 def plain(name: str) -> str:
     """A header or a speaker without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def is_system(name: str) -> bool:

@@ -1,6 +1,5 @@
 """Plain transcripts: lines such as "User: …" and "Agent: …", for one conversation or many."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.code_pages import encoding_of
 from turnwise.storage.formats.jsonstream import at
-from turnwise.storage.formats.logs.columns import IDS
 from turnwise.storage.formats.logs.layout import Job, Side
 from turnwise.storage.formats.logs.sides import (
     MOST_SPEAKERS,
@@ -22,44 +20,20 @@ from turnwise.storage.formats.logs.sides import (
     plain,
     turns_of,
     unknown_speakers,
-    usual_side,
 )
+from turnwise.storage.formats.logs.transcript_lines import RULE, Line, is_field, is_parting, read_lines
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
-_BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
-_STAMP = rf"{_BRACKETED}|(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}[,T]? ?)?{_CLOCK}"
-_SPOKEN = re.compile(
-    rf"\s{{0,8}}(?:[->•] |\d{{1,4}}[.)] )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?\**"
-    rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?) ?({_BRACKETED})?"
-    r"(?:\*\*)?\s?[:：](?:\*\*(?=\s))?(?!//)\s*"
-)
-_RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
-_HEADING = re.compile(
-    r"(?i)#{1,6} \S.*|[-=*#]{2,} ?[^-=*#\s].* ?[-=*#]{2,}"
-    r"|\[?(?:conversation|dialog|dialogue|chat|session|transcript|call|ticket)"
-    r" ?(?:id|no\.?)?[ :#]{0,3}[\w-]*\d[\w-]*\]?:?"
-)
-_SLASH = re.compile(r" / (?=(\w{1,20}): )")
-_FIELDS = frozenset({"date", "time", "subject", "title", "channel", "topic", "duration", "started"}).union(*IDS)
 _FIRST_LINES = 60
-
-
-class _Line(NamedTuple):
-    number: int
-    whole: str
-    label: str = ""  # the words before a colon
-    text: str = ""
-    is_stamped: bool = False
 
 
 def recognises(source: Source, job: Job, lenient: bool) -> bool:
     sides = Sides(job)
-    lines = [line for line in islice(_lines(source, encoding_of(source, [])), _FIRST_LINES) if line.whole.strip()]
+    lines = [line for line in islice(read_lines(source, encoding_of(source, [])), _FIRST_LINES) if line.whole.strip()]
     if not lines or lines[0].whole.lstrip().startswith(("{", "[{", "```")):
         return False
-    labels = Counter(line.label for line in lines if line.label and plain(line.label) not in _FIELDS)
+    labels = Counter(line.label for line in lines if line.label and not is_field(line.label))
     if any(sides.knows(line.label) for line in lines[:15] if line.label):
         return lenient or (labels.total() > 1 and not source.filename.lower().startswith("readme"))
     by_two = sum(count for _, count in labels.most_common(2))
@@ -68,7 +42,7 @@ def recognises(source: Source, job: Job, lenient: bool) -> bool:
 
 def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     job.survey.open_to.add("blank_lines")
-    lines = partial(_lines, source, encoding_of(source, job.notes))
+    lines = partial(read_lines, source, encoding_of(source, job.notes))
     sides, messages = _speakers(lines(), source.name, job)
     gap = _parting_gap(lines(), sides, source.name, job)
     silent = 0
@@ -86,32 +60,7 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     note_ignored(job, source.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), silent)
 
 
-def _lines(source: Source, encoding: str | None) -> Iterator[_Line]:
-    with source.open_text(encoding) as text:
-        for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
-            if len(whole) > limits.DIALOG_CHARACTERS:
-                raise BadInput(
-                    f"{source.name}, line {number} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters."
-                )
-            whole = whole.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a")
-            for part in _parts(whole) if " / " in whole else (whole,):
-                if spoken := _SPOKEN.match(part):
-                    yield _Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
-                else:
-                    yield _Line(number, part)
-
-
-def _parts(line: str) -> Iterator[str]:
-    """The messages of "User: … / Agent: …"."""
-    start = 0
-    for slash in _SLASH.finditer(line):
-        if usual_side(slash[1]):
-            yield line[start : slash.start()]
-            start = slash.end()
-    yield line[start:]
-
-
-def _speakers(lines: Iterator[_Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
+def _speakers(lines: Iterator[Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
     """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
     labels: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
@@ -123,7 +72,7 @@ def _speakers(lines: Iterator[_Line], name: str, job: Job) -> tuple[dict[str, Si
             first_lines.setdefault(line.label, line.number)
             if line.is_stamped:
                 stamped.add(line.label)
-    candidates = [label for label in labels if speakers.knows(label) or not _is_field(label)]
+    candidates = [label for label in labels if speakers.knows(label) or not is_field(label)]
     named = speakers.of(filter(speakers.knows, candidates))
     has_both = {"user", "agent"} <= set(named.values())
     names = [label for label in candidates if label in named or label in stamped or not (has_both or stamped)]
@@ -140,32 +89,17 @@ def _speakers(lines: Iterator[_Line], name: str, job: Job) -> tuple[dict[str, Si
     return sides, labels
 
 
-def _is_field(label: str) -> bool:
-    return plain(label) in _FIELDS or bool(_HEADING.fullmatch(label))
-
-
-def _is_parting(line: _Line, set_off: bool) -> bool:
-    """A rule or a heading. Unless it is `set_off`, only a heading between rules counts."""
-    if len(line.whole) > 200:
-        return False
-    is_named = bool(line.label) and any(plain(line.label) in rank for rank in IDS)
-    heading = _HEADING.fullmatch(line.whole.strip())
-    return bool(
-        _RULE.fullmatch(line.whole) or (set_off and is_named) or (heading and (set_off or heading[0][0] in "-="))
-    )
-
-
 class _Opening(NamedTuple):
     """A message's first line, with the lines between it and the message before."""
 
-    line: _Line | None  # None at the end of the file
-    tail: list[_Line]  # which continue the message before
-    preface: list[_Line]  # from a rule or a heading on
+    line: Line | None  # None at the end of the file
+    tail: list[Line]  # which continue the message before
+    preface: list[Line]  # from a rule or a heading on
     blanks: int  # just above it
 
 
-def _openings(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: str) -> Iterator[_Opening]:
-    between: list[_Line] = []
+def _openings(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str) -> Iterator[_Opening]:
+    between: list[Line] = []
     size = 0
     is_headed = None  # whether the first conversation has a heading, as the others then will
     for line in lines:
@@ -179,7 +113,7 @@ def _openings(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: st
                 )
             continue
         if is_headed is None:
-            is_headed = any(_is_parting(each, True) for each in between)
+            is_headed = any(is_parting(each, True) for each in between)
             yield _Opening(line, [], between, 0)
         else:
             yield _opening(line, between, is_headed) if between else _Opening(line, [], [], 0)
@@ -187,21 +121,21 @@ def _openings(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: st
     yield _opening(None, between, False)
 
 
-def _opening(line: _Line | None, between: list[_Line], is_headed: bool) -> _Opening:
+def _opening(line: Line | None, between: list[Line], is_headed: bool) -> _Opening:
     blanks = next((count for count, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
     between = between[: len(between) - blanks]
     cut = len(between)
     # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
     for index in reversed(range(cut)):
         each = between[index]
-        if _is_parting(each, bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))):
+        if is_parting(each, bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))):
             cut = index
-        elif each.whole.strip() and not (each.label and (is_headed or _is_field(each.label))):
+        elif each.whole.strip() and not (each.label and (is_headed or is_field(each.label))):
             break
     return _Opening(line, between[:cut], between[cut:], blanks)
 
 
-def _parting_gap(lines: Iterator[_Line], sides: Mapping[str, Side | None], name: str, job: Job) -> int | None:
+def _parting_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str, job: Job) -> int | None:
     """How many blank lines part two conversations. None if blank lines never do."""
     if job.layout.blank_lines:
         return 1 if job.layout.blank_lines == "split" else None
@@ -235,20 +169,20 @@ class _Block:
     messages: list[tuple[str, list[str]]] = field(default_factory=list)
     size: int = 0
 
-    def take_preface(self, lines: list[_Line]) -> None:
+    def take_preface(self, lines: list[Line]) -> None:
         titles = []
         for line in lines:
-            if plain(line.label).endswith("id") and _is_field(line.label) and not self.id:
+            if plain(line.label).endswith("id") and is_field(line.label) and not self.id:
                 self.id = line.text.strip()
             elif line.label and line.text.strip() and line.label not in self.meta:
                 self.meta[line.label] = line.text.strip()
-            elif line.whole.strip() and not _RULE.fullmatch(line.whole):
+            elif line.whole.strip() and not RULE.fullmatch(line.whole):
                 titles.append(line.whole.strip(" \t#=*-"))
         if titles:
             self.meta["title"] = "\n".join(titles)
 
 
-def _blocks(lines: Iterator[_Line], sides: Mapping[str, Side | None], gap: int | None, name: str) -> Iterator[_Block]:
+def _blocks(lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | None, name: str) -> Iterator[_Block]:
     block = None
     for line, tail, preface, blanks in _openings(lines, sides, name):
         if block:

@@ -25,6 +25,7 @@ SAVED = {
     "bare times": each_line("01/03/2026, 9:00 am - {}: {}"),
     "times after": each_line("{} (09:00:05): {}"),
     "markdown": each_line("**{}:** {}"),
+    "colours": each_line("\x1b[1;32m{}:\x1b[0m {}"),
     "text below": each_line("{}:\n{}"),
     "slashes": ONE.strip().replace("\n", " / ") + "\n\n" + OTHER.replace("\n", " / ", 2),
 }

@@ -1,0 +1,221 @@
+"""A table's rows as dialogs."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.jsonstream import at
+from turnwise.storage.formats.logs.columns import YES_MEANS, Chooser
+from turnwise.storage.formats.logs.layout import EACH_ROW, Job, Side
+from turnwise.storage.formats.logs.ordering import Moment, Scale
+from turnwise.storage.formats.logs.sides import (
+    MOST_SPEAKERS,
+    Sides,
+    dialog_of,
+    note_ignored,
+    plain,
+    turns_of,
+    unknown_speakers,
+    usual_side,
+)
+from turnwise.storage.formats.regrouping import regrouped
+from turnwise.storage.formats.rows import Table
+from turnwise.storage.records import Dialog, Turn
+
+_SAMPLE_ROWS = 200
+_ROWS_A_REPORT = 2000
+_YES = {**dict.fromkeys(("true", "yes", "y", "t", "1"), True), **dict.fromkeys(("false", "no", "n", "f", "0"), False)}
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+
+# A row's number, its speaker and text or its two sides' texts, its values to sort by, and its other cells.
+Entry = tuple[int, str, str, list[Moment | None], list[str]]
+
+
+class TableLog:
+    """Reads all the rows first, to see every speaker and date, and then takes them conversation by conversation."""
+
+    def __init__(self, table: Table, job: Job) -> None:
+        self._table, self._job, self._sheet = table, job, table.sheet
+        self._headers = headers = table.header.cells
+        sample = [cells for _, cells in islice(table.body(), _SAMPLE_ROWS)]
+        self._columns = columns = Chooser(headers, sample, self._sheet.name, job).choose()
+        self._scales = [Scale(" ".join(headers[index] for index in key), job.layout.dates) for key in columns.order]
+        used = {columns.id, *columns.spoken, *(index for key in columns.order for index in key)}
+        self._others = [index for index, header in enumerate(headers) if header and index not in used]
+        self._messages: Counter[str] = Counter()
+        self._first_rows: dict[str, int] = {}
+        self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
+        self._rows = self._empty = self._named = 0
+        self._first_unnamed: int | None = None
+        self._varying: set[str] = set()
+
+    def dialogs(self) -> Iterator[tuple[str, Dialog]]:
+        job, name = self._job, self._sheet.name
+        with regrouped(self._entries(), name) as groups:
+            self._check_ids(groups.count)
+            sides = self._sides()
+            silent, rounded = 0, ""
+            for index, (key, entries) in enumerate(groups.each):
+                job.tell("Importing", index / groups.count)
+                place = self._sheet.place(entries[0][0]) + (f", dialog {key[:60]!r}" if self._has_ids else "")
+                rounded = key if _ROUNDED.fullmatch(key) else rounded
+                with at(place):
+                    dialog = self._dialog(key if self._has_ids else "", self._ordered(entries, sides), sides)
+                if dialog:
+                    yield place, dialog
+                silent += not dialog
+        note_ignored(
+            job, name, Counter({who: n for who, n in self._messages.items() if sides[who] == "ignore"}), silent
+        )
+        if self._empty:
+            job.notes.append(f"{name}: left out {self._empty:,} row{'s' * (self._empty > 1)} with no text.")
+        if self._is_newest_first:
+            job.notes.append(f"{name} has the newest rows first, so rows with the same time were reversed too.")
+        if self._varying:
+            varying = ", ".join(map(repr, sorted(self._varying)[:20]))
+            job.notes.append(f"{name}: left out the column {varying} where it changes within a conversation.")
+        if rounded:
+            job.notes.append(f"{name}: a spreadsheet may have rounded ids such as {rounded}, and merged conversations.")
+
+    @property
+    def _has_ids(self) -> bool:
+        return isinstance(self._columns.id, int)
+
+    @property
+    def _is_newest_first(self) -> bool:
+        return bool(self._steps[False] and not self._steps[True])
+
+    def _entries(self) -> Iterator[tuple[str, Entry]]:
+        columns, job = self._columns, self._job
+        (left, right), keys = columns.spoken, list(zip(self._scales, columns.order, strict=True))
+        yes_means = None if columns.by_turn else YES_MEANS.get(plain(self._headers[left]))
+        name, last_name, last = "", None, None
+        for count, (number, cells) in enumerate(self._table.body()):
+            if count == job.most_rows:
+                job.survey.cut_short = True
+                return
+            if not count % _ROWS_A_REPORT:
+                job.tell("Reading rows", None)
+            if not isinstance(columns.id, int):
+                name = str(number) if columns.id == EACH_ROW else "all"
+            elif given := cells[columns.id].strip():
+                name = given
+            first, second = cells[left], cells[right]
+            if not second.strip() and not (columns.by_turn and first.strip()):
+                self._empty += 1
+                continue
+            self._rows += 1
+            if isinstance(columns.id, int) and not given:
+                self._first_unnamed = self._first_unnamed or number
+                if not name:
+                    raise self._unnamed()
+            else:
+                self._named += 1
+            if not columns.by_turn:
+                first = first.strip()
+                if yes_means and first.lower() in _YES:
+                    first = "user" if _YES[first.lower()] == (yes_means == "user") else "agent"
+                self._count(first, number)
+            try:
+                moments = [scale.read(" ".join([cells[index] for index in key])) for scale, key in keys]
+            except BadInput as error:
+                raise BadInput(f"{self._sheet.place(number)}: {error}") from None
+            now = moments[0] and moments[0][self._scales[0].readings[0]] if moments else None
+            if name == last_name and now is not None and last is not None and now != last:
+                self._steps[now > last] += 1
+            last_name, last = name, now
+            yield name, (number, first, second, moments, [cells[index] for index in self._others])
+
+    def _count(self, speaker: str, number: int) -> None:
+        if speaker not in self._first_rows:
+            if len(self._first_rows) >= 50 * MOST_SPEAKERS or len(speaker) > 200:
+                raise BadInput(
+                    f"{self._sheet.place(number)}: the column {self._headers[self._columns.spoken[0]]!r} cannot be one "
+                    "of speakers, whose names are few and short. Choose another with --speaker-column NAME."
+                )
+            self._first_rows[speaker] = number
+        self._messages[speaker] += 1
+
+    def _unnamed(self) -> BadInput:
+        assert isinstance(self._columns.id, int) and self._first_unnamed
+        return BadInput(
+            f"{self._sheet.place(self._first_unnamed)}: the column {self._headers[self._columns.id]!r} is empty, so "
+            "the row belongs to no conversation. Fill it in, or choose another with --id-column NAME."
+        )
+
+    def _check_ids(self, conversations: int) -> None:
+        if not conversations:
+            raise BadInput(f"{self._sheet.name} has no messages below its header.")
+        if not isinstance(index := self._columns.id, int):
+            return
+        if self._first_unnamed:
+            # Merged cells give each id once. Where ids repeat, rows may interleave, and the row above says nothing.
+            if self._named > conversations:
+                raise self._unnamed()
+            self._job.notes.append(f"{self._sheet.name}: rows with no id went to the conversation above them.")
+        is_guess = plain(self._headers[index]) == "id" and "id" not in self._job.layout.columns
+        if is_guess and not self._columns.by_turn and conversations == self._rows > 1:
+            raise BadInput(
+                f"{self._sheet.name}: the column {self._headers[index]!r} differs on every row, so it numbers messages "
+                "and not conversations. Give --id-column NAME, or --id-column none if it is all one conversation."
+            )
+
+    def _sides(self) -> dict[str, Side | None]:
+        speakers = Sides(self._job)
+        sides = speakers.of(self._messages)
+        speakers.record(self._messages, sides)
+        if any(scale.has_two_readings for scale in self._scales):
+            self._job.survey.open_to.add("dates")
+        if unknown := [name for name in self._messages if not sides[name]]:
+            header = self._headers[self._columns.spoken[0]]
+            advice = f" If {header!r} is not the column of speakers, give --speaker-column NAME."
+            place = self._sheet.place(self._first_rows[unknown[0]])
+            raise unknown_speakers(place, unknown, "" if any(map(usual_side, sides)) else advice)
+        return sides
+
+    def _ordered(self, entries: list[Entry], sides: dict[str, Side | None]) -> list[Entry]:
+        if not self._scales:
+            return entries
+        entries = entries[::-1] if self._is_newest_first else entries
+
+        def order(way: int) -> list[int]:
+            columns = (
+                scale.values([entry[3][index] for entry in entries], scale.readings[way])
+                for index, scale in enumerate(self._scales)
+            )
+            keys: list[Any] = list(zip(*columns, strict=True))
+            if self._columns.by_number and keys != sorted(keys):
+                # Shuffled rows say nothing of who spoke first within a turn.
+                keys = [(key, sides.get(entry[1]) == "agent") for key, entry in zip(keys, entries, strict=True)]
+            return sorted(range(len(entries)), key=keys.__getitem__)
+
+        chosen = order(0)
+        if any(scale.has_two_readings and len(scale.readings) > 1 for scale in self._scales) and chosen != order(-1):
+            raise BadInput(
+                "the order of its messages depends on whether a date such as 01/02 starts with the day or the month. "
+                "Give --dates day-first or --dates month-first."
+            )
+        return [entries[index] for index in chosen]
+
+    def _dialog(self, name: str, entries: Sequence[Entry], sides: dict[str, Side | None]) -> Dialog | None:
+        meta: dict[str, Any] = {}
+        for index, cells in zip(self._others, zip(*(entry[4] for entry in entries), strict=True), strict=True):
+            values = set(cells) - {""}
+            if len(values) > 1:
+                self._varying.add(self._headers[index])
+            elif values:
+                meta[self._headers[index]] = values.pop()
+        pairs = [entry[1:3] for entry in entries]
+        if not self._columns.by_turn:
+            turns = turns_of((sides[who], text) for who, text in pairs if sides[who] != "ignore")
+            if ignored := [{"role": who, "content": text} for who, text in pairs if sides[who] == "ignore"]:
+                meta["other_messages"] = ignored
+        elif any(user.strip() and agent.strip() for user, agent in pairs):
+            turns = [Turn(user, agent) for user, agent in pairs]
+        else:
+            # A column for each side, and still a message a row.
+            turns = turns_of(("user", user) if user.strip() else ("agent", agent) for user, agent in pairs)
+        return dialog_of(name, turns, meta) if turns else None
