@@ -32,7 +32,7 @@ def routes(door: Door) -> list[Route]:
 
     async def aside(work: Callable[..., Result], request: Request, *given: str) -> Result:
         address = request.client.host if request.client else ""
-        return await anyio.to_thread.run_sync(work, *given, address, limiter=one_at_a_time)
+        return await anyio.to_thread.run_sync(lambda: work(*given, address), limiter=one_at_a_time)
 
     async def log_in(request: Request) -> Response:
         """A browser gets pages, and any other client the JSON that Gradio's login would give."""

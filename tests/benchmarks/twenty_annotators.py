@@ -155,7 +155,7 @@ def faults(record, store, log):
         if len(own) != 1 or (states and [labels.state for labels in own[0].labels] != states):
             lost.append((dialog_id, name))
     for dialog_id, name, second in record.handed:
-        people[dialog_id, second].add(name)
+        people[dialog_id, second and store.team().twice > 0].add(name)
     failed = [run.message for kind in ("sdm", "vls") for run in store.runs(kind=kind) if run.state == "failed"]
     return {
         "saves lost, altered or stored twice": lost,
