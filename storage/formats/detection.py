@@ -1,8 +1,9 @@
 """The readers, and which of them a file is for."""
 
 import io
+import re
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from turnwise.storage import limits
@@ -25,6 +26,9 @@ from turnwise.storage.formats.logs.layout import Job
 from turnwise.storage.formats.sources import NotUnicode, Source
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
+
+_CORPUS_KEYS = re.compile(r'"(?:turns|log|usr|sys)"')
+_START_BYTES = 2 * limits.MEGABYTE
 
 
 @dataclass(frozen=True)
@@ -151,16 +155,26 @@ def _detect(source: Source, *, alone: bool) -> Reader | None:
         return None
     if alone and not opening:
         raise BadInput(f"{source.name} is empty.")
+    if opening == "{" and source.size > _START_BYTES and not _has_corpus_keys(source):
+        return None
     return next((reader for reader in READERS if reader.recognises(source)), None)
+
+
+def _has_corpus_keys(source: Source) -> bool:
+    """Each reader would parse a long first value anew, to learn what one search shows."""
+    with source.open_text() as text:
+        start = text.read(64 * 1024)
+        return bool(_CORPUS_KEYS.search(start) or _CORPUS_KEYS.search(start + text.read(limits.DIALOG_CHARACTERS)))
 
 
 def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogReader | None:
     """If no reader takes the file, the first one's reason for failing on it is raised, unless `quiet`."""
-    failure = None
+    failure: BadInput | None = None
+    start = source if source.size <= _START_BYTES or workbooks.is_office(source) else _start(source)
     # Prose with commas passes for a table sooner than a table does for a transcript, so near misses go in reverse.
     for reader in reversed(LOG_READERS) if lenient else LOG_READERS:
         try:
-            if reader.recognises(source, job, lenient):
+            if reader.recognises(source if reader is _CHATS else start, job, lenient):
                 return reader
         except NotUnicode as error:
             # JSON is tried as Unicode only, and a binary file is simply no format that we know.
@@ -177,9 +191,18 @@ def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogR
     return None
 
 
+def _start(source: Source, *, mended: bool = False) -> Source:
+    """The first lines as a file of their own, which spares a pass over all of a large one."""
+    head = source.head(_START_BYTES)
+    if mended:
+        head = head.decode(errors="replace").encode()
+    elif b"\x00" not in head[:1024]:
+        head = head[: head.rfind(b"\n") + 1] or head
+    return replace(source, open_bytes=lambda: io.BytesIO(head), size=len(head))
+
+
 def _fits_mended(reader: LogReader, source: Source, job: Job) -> bool:
-    start = source.head(limits.MEGABYTE).decode(errors="replace").encode()
     try:
-        return reader.recognises(Source(source.name, source.filename, lambda: io.BytesIO(start)), job, False)
+        return reader.recognises(_start(source, mended=True), job, False)
     except BadInput:
         return False

@@ -92,7 +92,7 @@ def find_table(sheet: Sheet, notes: list[str], known: Callable[[Sequence[str]], 
     try:
         for row in islice(sheet.rows(), FIRST_ROWS):
             rows.append(row)
-    except _BadQuotes:
+    except BadInput:
         # Reading the body will say so, once the header has shown what kind of file this is.
         if not rows:
             raise
@@ -131,21 +131,31 @@ class _Text:
         name, start = self.source.name, 1
 
         def lines(stream: IO[str]) -> Iterator[str]:
+            size = cells = 0  # of the row so far, which quoted line breaks may spread over many lines
             for number, line in enumerate(iter(partial(stream.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
-                if number == 1 or len(line) > COLUMNS:
-                    self._check(line, number)
                 if number != start:
+                    size, cells = size + len(line), cells + line.count(self.delimiter)
+                    self._check(size, cells, start)
                     yield line
+                    continue
+                size, cells = len(line), line.count(self.delimiter)
+                if size > COLUMNS:
+                    self._check(size, cells, start)
+                if number == 1 and (control := _CONTROL.search(line)):
+                    raise BadInput(f"{name}, line 1: the control character {control[0]!a} has no place in a table.")
                 # DOS ends a file with Ctrl+Z, and joining files leaves their byte-order marks in the middle.
-                elif line == "\x1a" or (number == 1 and _HINT.match(line)):
+                if line == "\x1a" or (number == 1 and _HINT.match(line)):
                     yield "\n"
                 else:
                     yield line.removeprefix("\ufeff")
 
         with self.source.open_text(self.encoding, newline="") as stream:
-            quoting = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
             reader = csv.reader(
-                lines(stream), delimiter=self.delimiter, skipinitialspace=self.padded, quoting=quoting, strict=strict
+                lines(stream),
+                delimiter=self.delimiter,
+                skipinitialspace=self.padded,
+                quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
+                strict=strict,
             )
             try:
                 for cells in reader:
@@ -156,15 +166,18 @@ class _Text:
                 cause = "a quote opens and never closes" if "end of data" in str(error) else error
                 raise _BadQuotes(f"{name}, line {start}: not valid CSV: {cause}. Check its quotes.") from None
 
-    def _check(self, line: str, number: int) -> None:
-        place = f"{self.source.name}, line {number}"
-        if len(line) > limits.DIALOG_CHARACTERS:
-            raise BadInput(f"{place} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters.")
+    def _check(self, size: int, cells: int, line: int) -> None:
+        if size > limits.DIALOG_CHARACTERS:
+            raise BadInput(
+                f"{self.source.name}, line {line}: the row is longer than the limit of {limits.DIALOG_CHARACTERS:,} "
+                "characters, or a quote opens and never closes."
+            )
         # Delimiters within quotes count too, so there is room for two messages of nothing else.
-        if line.count(self.delimiter) > COLUMNS + 2 * limits.MESSAGE_CHARACTERS:
-            raise BadInput(f"{place} has more cells than the limit of {COLUMNS:,}.")
-        if number == 1 and (control := _CONTROL.search(line)):
-            raise BadInput(f"{place}: the control character {control[0]!a} has no place in a table.")
+        if cells > COLUMNS + 2 * limits.MESSAGE_CHARACTERS:
+            raise BadInput(
+                f"{self.source.name}, line {line}: the row has more cells than the limit of {COLUMNS:,}, "
+                "or a quote opens and never closes."
+            )
 
     def fit(self) -> tuple[bool, float, int]:
         """Whether several of the first rows split into the same number of cells, their share, and that number."""

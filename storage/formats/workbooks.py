@@ -88,6 +88,8 @@ def _explained(name: str) -> Iterator[None]:
         yield
     except TurnwiseError:
         raise
+    except MemoryError:
+        raise BadInput(f"{name} needs more memory than there is. Save it as CSV.") from None
     # openpyxl lets out whatever its parsers raise.
     except Exception as error:
         raise BadInput(f"{name} is a damaged workbook ({error!s:.100}). {_SAVE_AGAIN} again.") from None
@@ -101,7 +103,7 @@ def _check_sizes(stream: IO[bytes], name: str) -> None:
         if part.startswith(("xl/media/", "xl/pivotcache/", "xl/calcchain")):
             continue
         limit = SHEET_BYTES if "worksheets/" in part else SHARED_TEXT_BYTES if "sharedstrings" in part else PART_BYTES
-        limit = min(limit, max(PART_BYTES, PACKING * member.compress_size))
+        limit = min(limit, max(2 * limits.MEGABYTE, PACKING * member.compress_size))
         if member.file_size > limit:
             raise BadInput(
                 f"{name}: its part {member.filename} unpacks to {member.file_size // limits.MEGABYTE:,} MB, "

@@ -200,6 +200,10 @@ class Uploads:
         return True
 
     def _expire(self, token: str, seconds: float) -> None:
-        timer = threading.Timer(seconds, lambda: self.discard(token) or self._expire(token, 60 * KEPT_MINUTES))
+        def end() -> None:
+            if not self.discard(token):
+                self._expire(token, 60 * KEPT_MINUTES)
+
+        timer = threading.Timer(seconds, end)
         timer.daemon = True
         timer.start()

@@ -27,10 +27,10 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
 
         outcome = upload(page, bad)
         expect(outcome).to_contain_text("Nothing was imported.")
-        assert outcome.inner_text().startswith("my _logs_ & more.jsonl, line ")
-        expect(page.locator("#tw-listing")).to_contain_text("No dialogs yet")
+        assert outcome.get_by_role("alert").inner_text().startswith("my _logs_ & more.jsonl, line ")
         expect(upload(page, good)).to_contain_text("Added 2 dialogs.")
-        expect(page.locator("#tw-listing tbody tr")).to_have_count(2)
+        outcome.get_by_role("button", name="Browse the dialogs").click()
+        expect(page.locator("#tw-browse tbody tr")).to_have_count(2)
         expect(upload(page, tmp_path / "pizza.csv", "Tables")).to_contain_text("Entity tables: pizza (1).")
 
         go_to(page, "Train")

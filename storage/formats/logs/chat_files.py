@@ -1,7 +1,8 @@
 """Finding the conversations in a JSON file, however it wraps them, without holding more than one."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
+from itertools import islice
 from typing import Any, Literal
 
 from turnwise.storage.formats.jsonstream import JsonStream
@@ -16,6 +17,7 @@ LISTS = (
 )
 _WORDS = frozenset({"parts", "toolcalls", "functioncall"}).union(*TEXTS[:2], {"value"})
 _KEYS_TRIED = 100
+_ITEMS_SKIPPED = 10_000
 _EVENT_KEYS = {"timestamp", "text", "name"}
 END = object()
 
@@ -103,8 +105,8 @@ class ChatFile:
                 self._keyed = kind == "messages" and not index and plain(key) not in LISTS
                 if kind:
                     return
-                for _ in items:
-                    pass
+                if next(islice(items, _ITEMS_SKIPPED, None), None):
+                    return
             if self._keyed or index > _KEYS_TRIED:
                 return
 
@@ -114,7 +116,7 @@ class ChatFile:
         with closing(self.records()) as records:
             return next(records, ("", "", None))[2]
 
-    def records(self) -> Iterator[tuple[str, str, Any]]:
+    def records(self) -> Generator[tuple[str, str, Any], None, None]:
         """Each record's place, the key that it stands under if that is its id, and itself. END ends an outer array."""
         with self.source.open_text() as text:
             walk = _Walk(text, self.source.name)

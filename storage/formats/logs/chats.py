@@ -57,13 +57,14 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
 
 def _gathered(file: ChatFile) -> Iterator[tuple[str, str, Any]]:
     """Bare messages: each array is a conversation, and so is a whole file of lines."""
-    start, messages = "", []
+    start = ""
+    messages: list[Any] = []
     for place, _, record in file.records():
         if record is not END:
             start = start if messages else place
             messages.append(record)
             if len(messages) > _MOST_MESSAGES:
-                raise BadInput(f"{start}: the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
+                break
         elif messages:
             yield start, "", messages
             messages = []
@@ -152,6 +153,8 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
     """Each message's speaker and words, and the message itself if it holds more than words."""
     said: list[tuple[str, str, Any]] = []
     given = job.layout.columns
+    if len(messages) > _MOST_MESSAGES:
+        raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
     for number, value in enumerate(messages, 1):
         try:
             message = as_object(value, "a message")

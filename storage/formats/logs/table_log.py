@@ -21,9 +21,9 @@ from turnwise.storage.formats.logs.sides import (
     unknown_speakers,
     usual_side,
 )
-from turnwise.storage.formats.regrouping import regrouped
 from turnwise.storage.formats.rows import Table
 from turnwise.storage.records import Dialog, Turn
+from turnwise.storage.regrouping import regrouped
 
 _SAMPLE_ROWS = 200
 _ROWS_A_REPORT = 2000

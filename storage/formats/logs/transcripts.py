@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from turnwise.storage import limits
@@ -26,6 +26,7 @@ from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
 _FIRST_LINES = 60
+_CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
 
 
 def recognises(source: Source, job: Job, lenient: bool) -> bool:
@@ -60,13 +61,38 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     note_ignored(job, source.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), silent)
 
 
+def _bounded(lines: Iterator[Line], name: str) -> Iterator[Line]:
+    """An endless message or conversation is refused where it shows, and not after a pass over all the file."""
+    for is_spoken, run in groupby(lines, lambda line: bool(line.label)):
+        size = start = 0
+        for line in run:
+            start, size = start or line.number, size + len(line.whole) + 1
+            if size > (_CHARACTERS if is_spoken else 2 * limits.MESSAGE_CHARACTERS):
+                raise _long_conversation(name, start) if is_spoken else _long_message(name, start)
+            yield line
+
+
+def _long_message(name: str, start: int) -> BadInput:
+    return BadInput(
+        f"{name}, line {start}: the text from here to the next speaker is longer than a message's limit of "
+        f"{limits.MESSAGE_CHARACTERS:,} characters."
+    )
+
+
+def _long_conversation(name: str, start: int) -> BadInput:
+    return BadInput(
+        f"{name}, line {start}: this conversation is longer than the limit of {_CHARACTERS:,} characters. "
+        "Part conversations with a blank line or ---."
+    )
+
+
 def _speakers(lines: Iterator[Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
     """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
     labels: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
     stamped = set()
     speakers = Sides(job)
-    for line in lines:
+    for line in _bounded(lines, name):
         if line.label and (line.label in labels or len(labels) < MOST_SPEAKERS or speakers.knows(line.label)):
             labels[line.label] += 1
             first_lines.setdefault(line.label, line.number)
@@ -107,10 +133,7 @@ def _openings(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str
             between.append(line)
             size += len(line.whole) + 1
             if size > 2 * limits.MESSAGE_CHARACTERS:
-                raise BadInput(
-                    f"{name}, line {between[0].number}: the text from here to the next speaker is longer than a "
-                    f"message's limit of {limits.MESSAGE_CHARACTERS:,} characters."
-                )
+                raise _long_message(name, between[0].number)
             continue
         if is_headed is None:
             is_headed = any(is_parting(each, True) for each in between)
@@ -187,12 +210,9 @@ def _blocks(lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | 
     for line, tail, preface, blanks in _openings(lines, sides, name):
         if block:
             block.messages[-1][1].extend(each.whole for each in tail)
-            block.size += sum(len(part) + 100 for part in block.messages[-1][1])
-            if block.size > limits.DIALOG_CHARACTERS:
-                raise BadInput(
-                    f"{name}, line {block.start}: this conversation is longer than the limit of {limits.TURNS:,} turns "
-                    f"or {limits.DIALOG_CHARACTERS:,} characters. Part conversations with a blank line or ---."
-                )
+            block.size += sum(len(part) + 4 for part in block.messages[-1][1])
+            if block.size > _CHARACTERS:
+                raise _long_conversation(name, block.start)
             if not line or preface or (gap and blanks >= gap):
                 yield block
                 block = None

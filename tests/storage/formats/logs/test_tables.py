@@ -186,6 +186,7 @@ def test_ids_may_be_missing_where_nothing_is_ambiguous(read):
         ("chat,time,role,text\n1,9:00,user,a\n1,soon,bot,b\n", "line 3: 'soon' .* --order-column"),
         ("chat,time,role,text\n1,13/1/26,user,a\n1,1/13/26,bot,b\n", "line 3: '1/13/26' .* day-first"),
         ("chat,role,text\n", "no messages"),
+        pytest.param('chat,role,text\n1,user,"' + '\n",,,,,,,,"' * 30_000, "line 2: .* more cells", id="wide"),
         pytest.param(f"chat,role,text\n1,user,{'x' * 100_001}\n", "line 2, dialog '1': turn 1: .* limit", id="long"),
         pytest.param("chat,role,text\n" + "1,user,a\n1,bot,b\n" * 2001, "2,001 turns", id="turns"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1\0\0", r"\.xls.*Save it as \.xlsx"),

@@ -76,3 +76,8 @@ def test_unknown_speakers_are_refused_until_they_are_given_a_side(read, content,
 def test_prose_is_no_transcript(read, content):
     with pytest.raises(BadInput, match="not a format I know"):
         read(content)
+
+
+def test_an_endless_message_is_refused_where_it_starts(read):
+    with pytest.raises(BadInput, match="line 3: the text from here .* limit"):
+        read("User: Hi\nAgent: Hello\n" + ("more " * 20 + "\n") * 2100)
