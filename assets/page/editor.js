@@ -62,8 +62,8 @@ export class Editor {
     this.work = work;
     this.#cursor = { turn: 0, chip: 0 };
     this.#numbering = new Numbering();
-    this.list.scrollTop = 0;
     this.list.replaceChildren();
+    this.list.scrollTop = 0;
     this.draw();
   }
 

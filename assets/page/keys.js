@@ -41,6 +41,8 @@ const GROUPS = {
     { command: "help", keys: ["?"], does: "These keys" },
   ],
 };
+// Enter and Space belong to these. The Label tab's own button has nothing to do once it is chosen.
+const PRESSABLE = "button:not([role=tab][aria-selected=true]), a, summary";
 const BINDINGS = Object.values(GROUPS).flat();
 const GLYPHS = { ArrowDown: "↓", ArrowUp: "↑", ArrowRight: "→", ArrowLeft: "←", " ": "Space" };
 
@@ -62,7 +64,7 @@ export function listenForKeys(root, run) {
   document.addEventListener("keydown", (event) => {
     if (event.defaultPrevented || event.altKey || isComposing(event) || !root.offsetParent) return;
     if (event.target.closest("input, textarea, select, [contenteditable], dialog")) return;
-    if (["Enter", " "].includes(event.key) && event.target.closest("button, a, summary")) return;
+    if (["Enter", " "].includes(event.key) && event.target.closest(PRESSABLE)) return;
     const name = nameOf(event);
     const binding = BINDINGS.find(({ keys }) => keys.includes(name));
     if (!binding) return;

@@ -27,7 +27,8 @@ function fit(typed, words) {
     score += words[at] === word ? 1 : 0;
     next = at + 1;
   }
-  return score + (typed.length > 1 && next === words.length ? 0.5 : 0);
+  // One letter that begins a name's last word says little, but a query that runs to its end is likely meant for it.
+  return score + (next === words.length && (typed.length > 1 || score > 1) ? 0.5 : 0);
 }
 
 /** Whether `run` is the beginnings of the first few `words`, typed with no spaces. */

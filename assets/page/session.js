@@ -12,6 +12,8 @@ import { Vocabulary } from "./vocabulary.js";
 import { Work } from "./work.js";
 
 const LOOK_AGAIN_MS = 5_000;
+// On one machine, the server's work would take the processor from the browser while that draws a dialog.
+const DRAWING_MS = 150;
 
 class Session {
   drafts = null;
@@ -105,7 +107,7 @@ class Session {
     if (this.isBusy) return;
     if (this.work) {
       this.#upkeep.catchUp();
-      this.#upkeep.lookAhead({ renews: true });
+      this.#upkeep.lookAhead();
       return;
     }
     this.#alone(async () => {
@@ -158,7 +160,7 @@ class Session {
     const work = new Work(sheet, this.drafts, draft);
     this.editor.open(work);
     this.#showFlags(sheet.flags);
-    this.#upkeep.lookAhead({ renews: false }).then(() => this.#upkeep.loadVocabulary());
+    setTimeout(() => this.#upkeep.lookAhead().then(() => this.#upkeep.loadVocabulary()), DRAWING_MS);
     if (work.revision !== sheet.revision) {
       this.#offerChoice("This dialog was saved again after you began your draft.", sheet.revision);
     } else if (work.isRestored) {

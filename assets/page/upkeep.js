@@ -3,12 +3,15 @@
 import { settled } from "./labels.js";
 
 const VOCABULARY_LIFE_MS = 60_000;
+const RENEW_SECONDS = 20;
+const AWAY_SECONDS = 600;
 
 export class Upkeep {
   #vocabularyTime = -Infinity;
   #isLookingAhead = false;
   #isProposing = false;
   #edited = null;
+  #leased = {};
 
   constructor(session) {
     this.session = session;
@@ -44,9 +47,13 @@ export class Upkeep {
   }
 
   /** It also renews the lease, which so runs out only once the person has left the dialog alone. */
-  async lookAhead({ renews }) {
+  async lookAhead() {
     const { work, skipped } = this.session;
-    if (this.#isLookingAhead || !work || work.isIdle) return;
+    if (this.#isLookingAhead || !work || work.idleSeconds > AWAY_SECONDS) return;
+    const now = performance.now();
+    if (this.#leased.work !== work) this.#leased = { work, time: now };
+    const renews = (now - this.#leased.time) / 1000 > Math.max(RENEW_SECONDS, work.idleSeconds);
+    if (renews) this.#leased.time = now;
     this.#isLookingAhead = true;
     await this.session.call("look_ahead", { skipped, working_on: renews ? work.sheet.id : null });
     this.#isLookingAhead = false;

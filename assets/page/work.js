@@ -40,8 +40,8 @@ export class Work {
     return this.#past.length > 0;
   }
 
-  get isIdle() {
-    return performance.now() - this.#lastActive > 1000 * IDLE_SECONDS;
+  get idleSeconds() {
+    return (performance.now() - this.#lastActive) / 1000;
   }
 
   /** The name of the oldest draft of this dialog that another tab has made, if that differs from what is on screen. */

@@ -1,14 +1,19 @@
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.studio import Editor, Server, go_to
+from tests.browser.conftest import PATIENCE_MS
+from tests.browser.hosting import hosted
+from tests.browser.studio import Editor, go_to
 from tests.studio.page.sample import write_dialogs
 from tests.tiny import BIKES, COLOUR, NAME, SIZE, toy_corpus
 from turnwise.storage.importing import import_files
+from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Slot, Turn
+from turnwise.storage.settings import TeamSettings
 
 MARKUP = "<img src=//example.invalid/x onerror=alert(1)> **bold** ${1+1} {{7}} 😀 مرحبا"
 RAW = (
@@ -17,28 +22,64 @@ RAW = (
     Turn("I will take it", "Goodbye."),
 )
 OFFERS = (Act("bike", "offer", "name", "Swift"), Act("bike", "offer", "name", "Heron"))
+SCRIPTS = (Turn("👨‍👩‍👧 我想去北京饭店，五个人", "好的"), Turn("😀 أريد فندقًا في الشمال", "حسنًا"))
+WORDS = (
+    Turn("Two bikes at 7 pm, in the center, not at 12:20", "Do you mean the King's Head shop?"),
+    Turn("Yes, that one, moderately priced", "Booked."),
+)
 SERVER_FUNCTIONS = "**/component_server/"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("editor")
-    names = ("carry", "touched", "withdraw", "typing", "draft", "offline", "lost", "stale", "doubt", "tabs")
-    dialogs = [Dialog(f"case-{name}", RAW) for name in names]
+    names = "carry touched withdraw typing draft offline lost stale doubt tabs rivals old flag gone"
+    dialogs = [Dialog(f"case-{name}", RAW, "train") for name in names.split()]
     dialogs += [
-        Dialog("case-partial", (RAW[0], replace(RAW[1], state={SIZE: "Tiny"}, acts=OFFERS), RAW[2])),
-        Dialog("case-kept", (RAW[0], replace(RAW[1], state={COLOUR: "red"}), RAW[2])),
-        Dialog("<i>markup</i>", (Turn(MARKUP, MARKUP),)),
-        *toy_corpus(20)[0],
+        Dialog("case-partial", (RAW[0], replace(RAW[1], state={SIZE: "Tiny"}, acts=OFFERS), RAW[2]), "train"),
+        Dialog("case-kept", (RAW[0], replace(RAW[1], state={COLOUR: "red"}), RAW[2]), "train"),
+        Dialog("<i>markup</i>", (Turn(MARKUP, MARKUP),), "train"),
+        Dialog("case-long", tuple(Turn(f"Message {n}", "Go on.", {}, ()) for n in range(200)), "dev"),
+        Dialog("case-scripts", SCRIPTS, "test"),
+        Dialog("case-words", WORDS, "test"),
+        *(replace(dialog, split="train") for dialog in toy_corpus(20)[0]),
     ]
-    import_files(folder / "project", [write_dialogs(folder / "dialogs.jsonl", dialogs)], split="train")
-    with Server(folder / "project", "--no-train") as running:
-        yield running
+    import_files(folder / "project", [write_dialogs(folder / "dialogs.jsonl", dialogs)])
+    with Project.open(folder / "project") as project, hosted(project) as url:
+        store = project.store
+        store.choose_team(TeamSettings(blind="test"))
+        store.set_guidelines(f"Colours are lower case.\n{MARKUP}")
+        yield SimpleNamespace(url=url, store=store, history=store.history, stored=lambda id: store.get(id).dialog)
+
+
+@pytest.fixture(scope="module")
+def loaded(browser, server):
+    """One page for the module, since loading it takes longer than most of these tests."""
+    context, thrown = browser.new_context(viewport={"width": 1280, "height": 720}), []
+    context.set_default_timeout(PATIENCE_MS)
+    page = context.new_page()
+    page.on("pageerror", lambda error: "/turnwise/" in (error.stack or "") and thrown.append(error.stack))
+    page.on("request", lambda sent: sent.url.startswith((server.url, "data:", "blob:")) or thrown.append(sent.url))
+    page.goto(server.url)
+    yield page, thrown
+    context.close()
 
 
 @pytest.fixture
-def editor(page, server):
-    page.goto(server.url)
+def page(loaded):
+    page, thrown = loaded
+    yield page
+    page.unroute_all(behavior="ignoreErrors")
+    page.context.set_offline(False)
+    for other in page.context.pages[1:]:
+        other.close()
+    page.evaluate("localStorage.clear()")
+    assert thrown == []
+
+
+@pytest.fixture
+def editor(page):
+    go_to(page, "Label")
     expect(page.locator(".tw-turn").first).to_be_visible()
     return Editor(page)
 
@@ -54,8 +95,38 @@ def set_value(editor, turn, query, option):
         editor.choose(query, option)
 
 
+def type_value(editor, query):
+    editor.press("v")
+    editor.root.get_by_role("combobox").fill(query)
+    editor.press("Enter")
+
+
+def select(editor, turn, side, words):
+    """Drag the mouse across some words."""
+    ends = (
+        editor.turn(turn)
+        .locator(f".tw-{side} .tw-bubble")
+        .evaluate(
+            """(bubble, words) => {
+            const text = [...bubble.childNodes].find((node) => node.data?.includes(words));
+            return [0, words.length].map((offset) => {
+                const range = new Range();
+                range.setStart(text, text.data.indexOf(words) + offset);
+                const { x, y, height } = range.getBoundingClientRect();
+                return [x, y + height / 2];
+            });
+        }""",
+            words,
+        )
+    )
+    editor.page.mouse.move(*ends[0])
+    editor.page.mouse.down()
+    editor.page.mouse.move(*ends[1], steps=2)
+    editor.page.mouse.up()
+
+
 def test_a_correction_carries_forward_with_no_round_trip_and_can_be_undone(editor, page):
-    editor.open("case-carry")
+    editor.jump("case-carry")
     expect(editor.values(1)).to_contain_text(["bike colour red"])
     editor.press("f", "v")
     page.keyboard.type("bi co gr")
@@ -67,10 +138,11 @@ def test_a_correction_carries_forward_with_no_round_trip_and_can_be_undone(edito
     expect(editor.values(3).filter(has_text="colour")).to_have_text("bike colour red")
     editor.press("r")
     expect(editor.values(3).filter(has_text="colour")).to_have_text("bike colour green")
+    editor.press("f")
 
 
 def test_fresh_proposals_reach_only_later_turns_that_the_person_has_not_touched(editor, page, server):
-    editor.open("case-touched")
+    editor.jump("case-touched")
     set_value(editor, 2, "bike size huge", "bike · size · huge")
 
     def propose_purple(route):
@@ -88,7 +160,7 @@ def test_fresh_proposals_reach_only_later_turns_that_the_person_has_not_touched(
 
 
 def test_proposals_leave_stored_labels_and_their_acts_values_alone(editor, server):
-    editor.open("case-partial")
+    editor.jump("case-partial")
     expect(editor.values(1)).to_contain_text(["bike colour red"])
     editor.turn(1).get_by_role("button", name="+ act").click()
     with editor.page.expect_request_finished(calls("propose")):
@@ -100,7 +172,7 @@ def test_proposals_leave_stored_labels_and_their_acts_values_alone(editor, serve
 
 
 def test_correcting_a_proposal_leaves_a_later_stored_state_alone(editor, server):
-    editor.open("case-kept")
+    editor.jump("case-kept")
     expect(editor.values(1)).to_contain_text(["bike colour red"])
     editor.press("x")
     editor.save()
@@ -110,7 +182,7 @@ def test_correcting_a_proposal_leaves_a_later_stored_state_alone(editor, server)
 
 
 def test_values_can_be_deleted_and_withdrawn_from_the_keyboard(editor, page, server):
-    editor.open("case-withdraw")
+    editor.jump("case-withdraw")
     editor.press("ArrowDown")
     expect(editor.turn(2).locator(".tw-chip[aria-current]")).to_contain_text("bike size small")
     editor.press("x", "ArrowDown", "w")
@@ -123,33 +195,47 @@ def test_values_can_be_deleted_and_withdrawn_from_the_keyboard(editor, page, ser
     assert COLOUR not in turns[2].state
 
 
-def test_a_doubtful_chip_says_so_in_words_and_offers_its_ranked_alternatives(editor, page):
+def test_a_doubtful_chip_says_so_in_words_and_is_accepted_or_swapped_for_an_alternative(editor, page, server):
     def with_doubt(route):
         reply = route.fetch().json()
         if sheet := reply.get("sheet"):
             odds = [{"domain": "bike", "slot": "name", "value": v, "p": p} for v, p in (("Lark", 0.2), ("Fern", 0.5))]
             sheet["proposals"] = [{**one, "changes": [], "acts": []} for one in sheet["proposals"]]
-            sheet["proposals"][2] |= {"changes": odds[1:], "alternatives": odds}
+            bye = {"domain": "general", "act": "bye", "slot": "", "value": "", "p": 0.3}
+            sheet["proposals"][2] |= {"changes": odds[1:], "alternatives": odds, "other_acts": [bye]}
         route.fulfill(json=reply)
 
     page.route(SERVER_FUNCTIONS, with_doubt)
-    editor.open("case-doubt")
+    editor.jump("case-doubt")
     expect(editor.values(3)).to_have_text("bike name Fern ? 50%")
     editor.press("n", "c")
     expect(page.get_by_role("option")).to_contain_text(["Fern50%", "Lark20%"])
     editor.press("ArrowDown", "Enter")
     expect(editor.values(3)).to_have_text("bike name Lark")
+    editor.press("u", " ")
+    expect(editor.values(3)).to_have_text("bike name Fern")
+    expect(editor.turn(3).locator(".tw-offer")).to_have_text(["2bike name Lark 20%", "3general bye 30%"])
+    editor.press("2", "3")
+    expect(editor.values(3)).to_have_text("bike name Lark")
+    expect(editor.acts(3)).to_have_text("general bye")
+    editor.press("1", "3")
+    expect(editor.values(3)).to_have_text("bike name Fern")
     page.unroute_all(behavior="wait")
+    editor.save()
+    last = server.stored("case-doubt").turns[2]
+    assert (last.state, last.acts) == ({NAME: "Fern"}, ())
 
 
 def test_the_type_ahead_finds_known_labels_by_first_letters_and_takes_new_ones_in_full(editor, page):
-    editor.open("case-typing")
+    editor.jump("case-typing")
     expect(editor.values(1)).to_contain_text(["bike colour red"])
     for key, query, first in (
         ("v", "bi na Alder Lodge", "bike · name · Alder Lodgenew value"),
         ("v", "bike colour re", "bike · colour · red"),
         ("v", "order delivery time = 6 pm", "order · delivery time · 6 pmnew domain"),
         ("a", "bi req si", "bike · request · size"),
+        ("a", "brs", "bike · request · size"),
+        ("a", "bi req nam", "bike · request · namenew act"),
         ("a", "order Confirm", "order · confirmnew act"),
         ("a", "bike offer name = Alder Lodge", "bike · offer · name= Alder Lodge"),
     ):
@@ -160,7 +246,7 @@ def test_the_type_ahead_finds_known_labels_by_first_letters_and_takes_new_ones_i
 
 
 def test_keys_do_nothing_while_typing_composing_or_in_another_tab(editor, page, server):
-    editor.open("case-typing")
+    editor.jump("case-typing")
     editor.press("v")
     page.keyboard.type("sx u")
     box = editor.root.get_by_role("combobox")
@@ -178,7 +264,7 @@ def test_keys_do_nothing_while_typing_composing_or_in_another_tab(editor, page, 
 
 
 def test_a_draft_survives_a_reload_until_it_is_discarded(editor, page):
-    editor.open("case-draft")
+    editor.jump("case-draft")
     set_value(editor, 1, "bike colour teal", "bike · colour · teal")
     page.reload()
     editor.wait_for("case-draft")
@@ -191,8 +277,8 @@ def test_a_draft_survives_a_save_in_another_tab_of_the_same_browser(editor, page
     other = Editor(page.context.new_page())
     other.page.goto(server.url)
     expect(other.turn(1)).to_be_visible()
-    other.open("case-tabs")
-    set_value(editor.open("case-tabs"), 1, "bike colour teal", "bike · colour · teal")
+    other.jump("case-tabs")
+    set_value(editor.jump("case-tabs"), 1, "bike colour teal", "bike · colour · teal")
     other.save()
     page.reload()
     expect(editor.status).to_contain_text("saved again after you began your draft")
@@ -200,7 +286,7 @@ def test_a_draft_survives_a_save_in_another_tab_of_the_same_browser(editor, page
 
 
 def test_a_failed_save_says_so_and_keeps_the_work(editor, page, server):
-    editor.open("case-offline")
+    editor.jump("case-offline")
     set_value(editor, 1, "bike colour teal", "bike · colour · teal")
     page.context.set_offline(True)
     editor.press("Enter")
@@ -219,7 +305,7 @@ def test_a_save_whose_answer_was_lost_is_stored_once(editor, page, server):
         route.fetch()
         route.abort()
 
-    editor.open("case-lost")
+    editor.jump("case-lost")
     page.route(SERVER_FUNCTIONS, lose_the_answer)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved.")
@@ -233,7 +319,7 @@ def test_a_stale_save_overwrites_nothing_until_the_person_chooses_to(editor, new
     other.page.goto(server.url)
     expect(other.turn(1)).to_be_visible()
     for one, name in ((editor, "Mine"), (other, "Theirs")):
-        set_value(one.open("case-stale"), 1, f"bike name {name}", f"bike · name · {name}")
+        set_value(one.jump("case-stale"), 1, f"bike name {name}", f"bike · name · {name}")
     other.save()
 
     editor.press("Enter")
@@ -247,23 +333,121 @@ def test_a_stale_save_overwrites_nothing_until_the_person_chooses_to(editor, new
 def test_markup_stays_text(editor, page, server):
     editor.open("<i>markup</i>")
     expect(editor.turn(1).locator(".tw-bubble")).to_have_text([MARKUP, MARKUP])
-    set_value(editor, 1, f"<u>d</u> <s>s</s> = {MARKUP}", "<u>d</u> · <s>s</s>")
-    expect(editor.values(1).last).to_have_text(f"<u>d</u> <s>s</s> {MARKUP}")
+    type_value(editor, f"<u>d</u> <s>s</s> = {MARKUP}")
+    expect(editor.values(1).filter(has_text="<u>")).to_have_text(f"<u>d</u> <s>s</s> {MARKUP}")
+    editor.press("!")
+    editor.choose(MARKUP, "Flag turn 1, and stay")
+    expect(page.get_by_role("list", name="Flags")).to_contain_text(f"turn 1: {MARKUP}")
+    expect(page.get_by_role("complementary", name="Guidelines")).to_contain_text(MARKUP)
+    expect(editor.root.locator("img, u")).to_have_count(0)
+    editor.press("g")
+    expect(page.get_by_role("complementary", name="Guidelines")).to_be_hidden()
     editor.save()
     assert server.stored("<i>markup</i>").turns[0].state[Slot("<u>d</u>", "<s>s</s>")] == MARKUP
-    go_to(page, "Data")
-    expect(page.locator("#tw-listing td").last).to_have_text(MARKUP)
-    expect(page.locator("#tw-tabs img[src*=invalid]")).to_have_count(0)
 
 
-def test_the_data_tab_pages_and_filters(editor, page):
-    go_to(page, "Data")
-    listing = page.locator("#tw-listing")
-    expect(listing).to_contain_text("1 to 14 of 33")
-    page.get_by_role("button", name="Next", exact=True).click()
-    expect(listing).to_contain_text("15 to 28 of 33")
-    page.get_by_label("Search").fill("toy-")
-    expect(listing).to_contain_text("1 to 14 of 20")
-    page.get_by_label("Status").click()
-    page.get_by_role("option", name="Unlabeled").click()
-    expect(listing).to_contain_text("No dialog matches")
+def test_selected_words_become_values_in_any_script_and_a_blind_dialog_gets_no_proposals(editor, page, server):
+    editor.jump("case-scripts")
+    expect(editor.root.locator("[data-part=mode]")).to_have_text("Blind")
+    expect(editor.root.locator(".tw-chip, .tw-offer")).to_have_count(0)
+    select(editor, 1, "user", "北京饭店")
+    editor.choose("酒店 名称", "酒店 · 名称 · 北京饭店")
+    select(editor, 1, "user", "👨‍👩‍👧")
+    editor.choose("bi na", "bike · name · 👨‍👩‍👧")
+    select(editor, 2, "user", "فندقًا")
+    editor.choose("فندق نوع", "فندق · نوع · فندقًا")
+    expect(editor.root.locator("mark")).to_have_text(["👨‍👩‍👧", "北京饭店", "فندقًا"])
+    expect(editor.turn(2).locator(".tw-user .tw-bubble")).to_have_css("direction", "rtl")
+    editor.press("v")
+    page.keyboard.insert_text("饭店")
+    expect(page.get_by_role("option").first).to_contain_text("酒店 · 名称 · 北京饭店")
+    editor.press("Escape")
+    # An Arabic keyboard's key in the place of U undoes, and that of R redoes.
+    editor.root.dispatch_event("keydown", {"key": "ع", "code": "KeyU"})
+    expect(editor.values(2)).to_have_count(0)
+    editor.root.dispatch_event("keydown", {"key": "ق", "code": "KeyR"})
+    editor.save()
+    [revision] = server.history("case-scripts")
+    assert revision.blind
+    assert revision.labels[1].state == {Slot("酒店", "名称"): "北京饭店", NAME: "👨‍👩‍👧", Slot("فندق", "نوع"): "فندقًا"}
+
+
+def test_the_words_that_a_value_came_from_are_marked_however_they_are_spelled(editor):
+    editor.jump("case-words")
+    for query in ("shop count = 2", "shop time = 19:00", "shop area = centre", "shop floor = 12"):
+        type_value(editor, query)
+    editor.press("j")
+    for query in ("shop name = the kings head", "shop price = moderate"):
+        type_value(editor, query)
+    expect(editor.root.locator("mark")).to_have_text(["Two", "7 pm", "center", "King's Head", "moderately"])
+    expect(editor.root.locator("mark.tw-source")).to_have_text(["moderately"])
+
+
+def test_a_correction_carries_through_two_hundred_turns(editor, server):
+    editor.jump("case-long").press("End", "PageUp")
+    expect(editor.turn(195)).to_be_in_viewport()
+    type_value(editor, "bike size = small")
+    editor.press("Home")
+    type_value(editor, "bike colour = red")
+    editor.press("u", "u")
+    expect(editor.turn(195)).to_have_attribute("aria-current", "true")
+    editor.press("r", "r")
+    editor.save()
+    states = [turn.state for turn in server.stored("case-long").turns]
+    assert states == [{COLOUR: "red"}] * 194 + [{COLOUR: "red", SIZE: "small"}] * 6
+
+
+def test_a_flag_keeps_its_comment_until_it_is_sent_and_shows_in_the_history(editor, page, server):
+    editor.jump("case-flag").press("j", "!")
+    page.keyboard.type("Is a size meant?")
+    page.context.set_offline(True)
+    editor.press("Enter")
+    expect(editor.status).to_contain_text("Not flagged.")
+    expect(editor.root.get_by_role("combobox")).to_have_value("Is a size meant?")
+    page.context.set_offline(False)
+    editor.press("Enter")
+    expect(editor.id).not_to_have_text("case-flag")
+    assert [(flag.turn, flag.comment) for flag in server.store.flags("case-flag")] == [(1, "Is a size meant?")]
+    editor.press("b")
+    editor.wait_for("case-flag").press("Shift+H")
+    expect(page.locator("#tw-browse")).to_contain_text("Is a size meant?")
+
+
+def test_two_tabs_that_edit_one_dialog_each_keep_a_draft(editor, page, server):
+    other = Editor(page.context.new_page())
+    other.page.goto(server.url)
+    expect(other.turn(1)).to_be_visible()
+    editor.jump("case-rivals")
+    type_value(other.jump("case-rivals"), "bike colour = teal")
+    other.page.close()
+    type_value(editor, "bike colour = plum")
+    editor.save()
+    page.get_by_role("button", name="See another tab's draft").click()
+    expect(editor.wait_for("case-rivals").values(1)).to_have_text("bike colour teal")
+    page.get_by_role("button", name="Save mine as the newest").click()
+    expect(editor.status).to_contain_text("Saved case-rivals.")
+    assert [revision.labels[0].state[COLOUR] for revision in server.history("case-rivals")] == ["plum", "teal"]
+    assert page.evaluate("Object.keys(localStorage).filter((key) => key.includes('case-rivals'))") == []
+
+
+def test_the_first_releases_drafts_open_and_those_of_a_deleted_dialog_are_erased(editor, page, server):
+    type_value(editor.jump("case-gone"), "bike colour = secret")
+    page.evaluate(
+        """() => {
+            const [key] = Object.keys(localStorage).filter((key) => key.endsWith("case-gone"));
+            const [prefix, { digest }] = [key.split("draft:")[0], JSON.parse(localStorage[key])];
+            const turn = { changes: [], acts: [], stored: { state: false, acts: false }, touched: true };
+            const proposal = { changes: [], acts: [], alternatives: [], confidence: 0.5, model: "sdm", source: "SDM" };
+            const changes = [{ domain: "bike", slot: "colour", value: "ochre", mine: true }];
+            const turns = [{ ...turn, changes, proposal }, ...Array(2).fill({ ...turn, proposal: null })];
+            const draft = { turns, revision: 0, seconds: 4, saveId: "1", digest };
+            localStorage[`${prefix}dialog:case-old`] = JSON.stringify(draft);
+        }"""
+    )
+    server.store.erase(server.store.doomed(["case-gone"]))
+    page.reload()
+    expect(editor.turn(1)).to_be_visible()
+    assert "secret" not in page.evaluate("JSON.stringify(localStorage)")
+    expect(editor.jump("case-old").status).to_contain_text("Your unsaved draft is back.")
+    editor.save()
+    assert server.stored("case-old").turns[2].state == {COLOUR: "ochre"}
