@@ -28,6 +28,7 @@ export function sceneOf({ sheet, turns }, index, vocabulary) {
     return (value) =>
       (meant.has(value) || folded.includes(value.toLowerCase())) && places(text, value, spellings).length > 0;
   };
+  const labeled = [...recent, ...acts, ...(turns[index - 1]?.acts ?? [])];
   const figures = `${user}\n${answers}`.match(/\d+([:./-]\d+)*/g) ?? [];
   return {
     vocabulary,
@@ -42,7 +43,7 @@ export function sceneOf({ sheet, turns }, index, vocabulary) {
       .filter((phrase) => !/[,.!?;](\s|$)|\n/.test(phrase)),
     figures: [...new Set([...spellings.map(([, meant]) => meant), ...figures])],
     // The domains under discussion.
-    focus: new Set([...recent, ...acts, ...(turns[index - 1]?.acts ?? [])].map(({ domain }) => domain)),
+    focus: new Set([...labeled.map(({ domain }) => domain), ...vocabulary.domains.filter(saidIn(user))]),
     alternatives: proposal?.alternatives ?? [],
     actOdds: new Map([...(proposal?.acts ?? []), ...(proposal?.other_acts ?? [])].map((act) => [actKey(act), act.p])),
   };

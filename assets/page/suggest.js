@@ -38,6 +38,7 @@ function newSlots(domain, slot, value, vocabulary) {
   }));
 }
 
+const relevance = ({ domain, slot }, scene) => (scene.focus.has(domain) ? 0.5 : 0) + (scene.userSays(slot) ? 0.4 : 0);
 const isFigure = (value) => /^\d/.test(value);
 const shapeOf = (value) => value.replace(/\d/g, "0");
 const named = (option) => ({ ...option, names: [option.choice.domain, option.choice.slot, option.choice.value] });
@@ -52,7 +53,7 @@ function weighted(slot, scene) {
   const elsewhere = new Set([...scene.state.values()].map(({ value }) => value));
   const nearness = (value) =>
     scene.userSays(value) ? 1 : scene.answersSay(value) ? 0.7 : elsewhere.has(value) ? 0.3 : 0;
-  const focus = scene.focus.has(slot.domain) ? 0.5 : 0;
+  const focus = relevance(slot, scene);
   const held = scene.state.get(slotKey(slot))?.value;
   return [...new Set([...odds.keys(), ...known, ...figures])].map((value, rank) => ({
     choice: { domain: slot.domain, slot: slot.slot, value },
@@ -99,7 +100,7 @@ export function slotValues(scene) {
     note: "choose a value…",
     description,
     fill: `${domain} ${slot} = `,
-    weight: scene.focus.has(domain) ? 0.75 : 0.25,
+    weight: 0.25 + relevance({ domain, slot }, scene),
   }));
   return (query) => {
     const { domain, name, rest: value } = parts(query);
@@ -123,7 +124,7 @@ export function slotsTaking(text, scene) {
     const same = values.find(({ choice }) => fold(choice.value) === fold(text) || choice.value === figure);
     const kindred = values.filter(({ choice }) => isFigure(choice.value) === isFigure(figure ?? text)).length;
     // A slot that has had many values of this sort is the likelier to take a new one.
-    const weight = same ? 2 + same.weight : (scene.focus.has(domain) ? 0.5 : 0) + kindred / (kindred + 20);
+    const weight = same ? 2 + same.weight : relevance({ domain, slot }, scene) + kindred / (kindred + 20);
     return named({ note: "new value", choice: { domain, slot, value: text }, ...same, weight, description });
   });
   return (query) => {
