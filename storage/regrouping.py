@@ -31,7 +31,7 @@ def regrouped(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[Groups]:
         # With no name, SQLite keeps the database in a temporary file that no crash can leave behind.
         with closing(sqlite3.connect("", check_same_thread=False)) as spool:
             spool.executescript("PRAGMA journal_mode = OFF; CREATE TABLE run (id TEXT, rows BLOB)")
-            spool.executemany("INSERT INTO run VALUES (?, ?)", _runs(rows))
+            spool.executemany("INSERT INTO run VALUES (?, ?)", _runs(rows, name))
             spool.execute("CREATE INDEX run_by_id ON run (id)")
             [count] = spool.execute("SELECT count(DISTINCT id) FROM run").fetchone()
             yield Groups(count, _groups(spool, name))
@@ -41,10 +41,21 @@ def regrouped(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[Groups]:
         ) from None
 
 
-def _runs(rows: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, bytes]]:
+def _runs(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[tuple[str, bytes]]:
     for key, run in groupby(rows, itemgetter(0)):
+        size = 0
         while part := [row for _, row in islice(run, _RUN_ROWS)]:  # noqa: B031 (each pass takes the next rows)
-            yield key, marshal.dumps(part)
+            size += len(packed := marshal.dumps(part))
+            _check_size(size, key, name)
+            yield key, packed
+
+
+def _check_size(size: int, key: str, name: str) -> None:
+    if size > limits.DIALOG_CHARACTERS:
+        raise BadInput(
+            f"{name}: the rows of the conversation {key[:60]!r} take more than the limit of "
+            f"{limits.DIALOG_CHARACTERS // limits.MEGABYTE} MB. Check the column of ids."
+        )
 
 
 def _groups(spool: sqlite3.Connection, name: str) -> Iterator[tuple[str, list[Any]]]:
@@ -52,10 +63,6 @@ def _groups(spool: sqlite3.Connection, name: str) -> Iterator[tuple[str, list[An
         rows, size = [], 0
         for (run,) in spool.execute("SELECT rows FROM run WHERE id = ? ORDER BY rowid", [key]):
             size += len(run)
-            if size > limits.DIALOG_CHARACTERS:
-                raise BadInput(
-                    f"{name}: the rows of the conversation {key[:60]!r} take more than the limit of "
-                    f"{limits.DIALOG_CHARACTERS // limits.MEGABYTE} MB. Check the column of ids."
-                )
+            _check_size(size, key, name)
             rows += marshal.loads(run)
         yield key, rows

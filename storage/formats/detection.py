@@ -77,7 +77,12 @@ READERS = (
         schema_guided.bundled,
     ),
     Reader(
-        "ConvLab's unified format", convlab.recognises, convlab.read, convlab.IMPLIED, convlab.uses, convlab.bundled
+        "ConvLab's unified format",
+        lambda source: convlab.recognises(source) and not chats.has_other_speakers(source),
+        convlab.read,
+        convlab.IMPLIED,
+        convlab.uses,
+        convlab.bundled,
     ),
     Reader(
         "native JSON Lines",

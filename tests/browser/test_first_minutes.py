@@ -41,6 +41,8 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
         periodic.click()
 
         go_to(page, "Chat")
+        # The tester takes the focus once its script has loaded.
+        expect(page.get_by_label("Message")).to_be_focused()
         page.get_by_label("Message").fill("Hello?")
         page.get_by_role("button", name="Send").click()
         expect(page.locator("#tw-chat").get_by_role("alert")).to_contain_text("needs a trained VLS-GPT model")

@@ -10,6 +10,7 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
+from turnwise.storage.formats.logs.chat_parts import event_text, speaker_of, words_of
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
 from turnwise.storage.formats.logs.layout import Job
 from turnwise.storage.formats.logs.sides import (
@@ -28,9 +29,7 @@ from turnwise.storage.formats.shapes import as_object, as_text, wrong
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
-_SPEECH = (None, "text", "input_text", "output_text")
 _CALLS = ("tool_calls", "function_call")
-_RASA_SPEAKERS = ("user", "bot", "agent")
 _RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
 _MOST_MESSAGES = 100 * limits.TURNS
 
@@ -44,6 +43,13 @@ def has_messages_as_turns(source: Source) -> bool:
     """Some chats call their messages "turns", as the native format does its pairs."""
     turn = first_turn(source)
     return is_message(turn) and not turn.keys() & {"user", "system"}
+
+
+def has_other_speakers(source: Source) -> bool:
+    """A chat may have ConvLab's "speaker" and "utterance", but neither its two speakers nor its labels."""
+    turn = first_turn(source)
+    is_convlab = str(turn.get("speaker")).strip().lower() in ("user", "system")
+    return not is_convlab and not turn.keys() & {"utt_idx", "dialogue_acts", "state"}
 
 
 def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
@@ -159,7 +165,7 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
         try:
             message = as_object(value, "a message")
             if "role" not in message and "event" in message:
-                if text := _event_text(message):
+                if text := event_text(message):
                     said.append((message["event"], text, None))
                 continue
             speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
@@ -168,47 +174,18 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
                 raise BadInput('it has no "role" or "from". Name the key of its speaker with --speaker-column')
             if not text_key and not has_call:
                 raise BadInput('it has no "content" or "value". Name the key of its text with --text-column')
-            names = [_speaker(message[key], key) for key in speaker_keys]
+            names = [speaker_of(message[key], key) for key in speaker_keys]
             who = (
                 names[0]
                 if len(names) == 1 or speaker_keys[0] == "role"
                 else next(filter(speakers.knows, names), names[0])
             )
-            text, has_more = _words(message[text_key]) if text_key else ("", False)
+            text, has_more = words_of(message[text_key]) if text_key else ("", False)
             who = "tool" if "call_id" in message and "role" not in message else who
             said.append((who, text, message if has_call or has_more or "tool_call_id" in message else None))
         except BadInput as error:
             raise BadInput(f"message {number}: {error}") from None
     return said
-
-
-def _speaker(value: Any, key: str) -> str:
-    if isinstance(value, dict):
-        value = value.get("role") or value.get("type") or value.get("name")
-    return as_text(value, f'"{key}"').strip()
-
-
-def _words(content: Any) -> tuple[str, bool]:
-    """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
-    if isinstance(content, bool):
-        raise wrong("its content", "text or a list of parts", content)
-    if not isinstance(content, list | dict):
-        return as_text(content, "its content"), False
-    parts = content if isinstance(content, list) else content.get("parts") or [content]
-    texts = []
-    for part in parts if isinstance(parts, list) else [parts]:
-        if isinstance(part, str):
-            texts.append(part)
-        elif isinstance(part, dict) and part.get("type") in _SPEECH and "text" in part and not part.get("thought"):
-            text = part["text"]
-            texts.append(as_text(text.get("value") if isinstance(text, dict) else text, 'a part\'s "text"'))
-    return "\n".join(filter(None, texts)), not isinstance(parts, list) or len(texts) < len(parts)
-
-
-def _event_text(event: dict[str, Any]) -> str:
-    """What a Rasa event says aloud. Actions and slots are the bot's own guesses, and no labels."""
-    text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
-    return "" if text == "/session_start" else text
 
 
 def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -221,7 +198,7 @@ def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
 
 def _cell(value: Any) -> str:
     if isinstance(value, dict | list):
-        return _words(value)[0] or (_speaker(value, "a name") if isinstance(value, dict) else "")
+        return words_of(value)[0] or (speaker_of(value, "a name") if isinstance(value, dict) else "")
     return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
 
 
@@ -243,7 +220,7 @@ def _rasa_table(file: ChatFile) -> Table:
     def rows() -> Iterator[Row]:
         for number, event in _flat(file):
             with at(f"{file.source.name}, row {number}"):
-                text = _event_text(event)
+                text = event_text(event)
                 cells = [_cell(event.get(key)) for key in ("sender_id", "timestamp", "event")] if text else []
             if text:
                 yield Row(number, [*cells, text])

@@ -48,6 +48,7 @@ class TableLog:
         self._messages: Counter[str] = Counter()
         self._first_rows: dict[str, int] = {}
         self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
+        self._has_ties = False
         self._rows = self._empty = self._named = 0
         self._first_unnamed: int | None = None
         self._varying: set[str] = set()
@@ -72,7 +73,7 @@ class TableLog:
         )
         if self._empty:
             job.notes.append(f"{name}: left out {self._empty:,} row{'s' * (self._empty > 1)} with no text.")
-        if self._is_newest_first:
+        if self._is_newest_first and self._has_ties:
             job.notes.append(f"{name} has the newest rows first, so rows with the same time were reversed too.")
         if self._varying:
             varying = ", ".join(map(repr, sorted(self._varying)[:20]))
@@ -124,8 +125,11 @@ class TableLog:
             except BadInput as error:
                 raise BadInput(f"{self._sheet.place(number)}: {error}") from None
             now = moments[0] and moments[0][self._scales[0].readings[0]] if moments else None
-            if name == last_name and now is not None and last is not None and now != last:
-                self._steps[now > last] += 1
+            if name == last_name and now is not None and last is not None:
+                if now == last:
+                    self._has_ties = True
+                else:
+                    self._steps[now > last] += 1
             last_name, last = name, now
             yield name, (number, first, second, moments, [cells[index] for index in self._others])
 

@@ -31,7 +31,9 @@ ROWS = [{"conversation_id": name, **message} for message in MESSAGES for name in
 SHARED = [{"from": {"user": "human", "assistant": "gpt"}[role], "value": text} for role, text in PAIRS]
 PARTS = [{"role": role.replace("assistant", "model"), "parts": [{"text": text}]} for role, text in PAIRS]
 NESTED = [{"author": {"type": role, "name": "Bo"}, "body": text} for role, text in PAIRS]
+UTTERED = [{"speaker": role.replace("user", "customer"), "utterance": text} for role, text in PAIRS]
 SHAPES = {
+    "utterances": json.dumps(two(lambda name: {"dialogue_id": name, "turns": UTTERED})),
     "lines": lines(*CHATS),
     "array": json.dumps(CHATS, indent=1).encode("utf-16"),
     "wrapped": json.dumps({"tags": ["x"], "count": 2, "conversations": CHATS, "next": None}),
