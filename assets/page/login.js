@@ -4,5 +4,7 @@ const theme = new URLSearchParams(location.search).get("__theme");
 const isDark = theme === "dark" || (theme !== "light" && matchMedia("(prefers-color-scheme: dark)").matches);
 document.body.classList.toggle("dark", isDark);
 
-const { username, password } = document.querySelector("form").elements;
+const form = document.querySelector("form");
+form.action += location.search;
+const { username, password } = form.elements;
 if (document.activeElement === document.body) (username.value ? password : username).focus();

@@ -36,8 +36,9 @@ def routes(door: Door) -> list[Route]:
 
     async def log_in(request: Request) -> Response:
         """A browser gets pages, and any other client the JSON that Gradio's login would give."""
+        to_page = RedirectResponse(f"./?{request.url.query}".removesuffix("?"), status_code=303)
         if request.method != "POST":
-            return RedirectResponse("./", status_code=303)
+            return to_page
         is_browser, name = "text/html" in request.headers.get("accept", ""), ""
         try:
             fields = await _fields(request)
@@ -49,7 +50,7 @@ def routes(door: Door) -> list[Route]:
         forget(request)
         # Gradio's own check of logins stays on behind the gate, so it must know the token too.
         request.app.tokens[token] = name
-        response = RedirectResponse("./", status_code=303) if is_browser else JSONResponse({"success": True})
+        response = to_page if is_browser else JSONResponse({"success": True})
         is_tls = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
         response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_tls)
         return response
