@@ -10,6 +10,8 @@ from turnwise.storage.formats.sources import Source
 
 # After this many lines in a row, a shortcut is taken not to suit the file.
 MOST_MISSES = 100
+# `JsonStream` passes a longer run of blank lines much faster, and refuses an endless one.
+MOST_BLANKS = 100
 
 
 def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
@@ -19,9 +21,12 @@ def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tu
     """
     name, decode = source.name, jsontext.DECODER.raw_decode
     with source.open_text() as stream:
-        number, misses = 0, 0
+        number = misses = blanks = 0
         while line := stream.readline(limits.MEGABYTE):
             number += 1
+            blanks = blanks + 1 if line == "\n" else 0
+            if 0 < blanks <= MOST_BLANKS:
+                continue
             if misses < MOST_MISSES:
                 if (value := shortcut(line)) is not None:
                     yield f"{name}, line {number}", value
@@ -37,6 +42,6 @@ def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tu
                 is_sound = False
             if is_sound:
                 yield f"{name}, line {number}", value
-            elif line != "\n":
+            else:
                 yield from JsonStream(stream, name, start=line, line=number).values()
                 return

@@ -101,6 +101,7 @@ def test_any_value_may_be_odd(line):
         f"{USUAL[0]} {USUAL[1]}",
         f"\ufeff{USUAL[0]}",
         USUAL[0][:-9],
+        "\n" * 300,
         '{"id": "x", "turns": []}',
         json.dumps({"id": "x", "turns": [{"user": "", "system": ""}] * (limits.TURNS + 1)}),
         json.dumps({"id": "x", "turns": [{"user": "u" * (limits.MESSAGE_CHARACTERS + 1), "system": ""}]}),
@@ -112,3 +113,8 @@ def test_any_value_may_be_odd(line):
 def test_a_file_may_stop_being_a_dialog_a_line(rest):
     text = f"{USUAL[2]}\r\n\r\n{rest}\n{USUAL[0]}"
     assert outcome(quickly, text) == outcome(carefully, text)
+
+
+def test_endless_blank_lines_are_refused():
+    text = USUAL[0] + "\n" * (limits.DIALOG_CHARACTERS + 4 * limits.MEGABYTE)
+    assert "the blank space here is longer than the limit" in outcome(quickly, text)
