@@ -1,11 +1,12 @@
 """Twenty annotators empty one queue at once, while both learners train: is a label lost, or a dialog given out twice?
 
-OMP_NUM_THREADS=1 python -m tests.benchmarks.twenty_annotators [--dialogs N] [--twice SHARE] [--backbone FOLDER]
+python -m tests.benchmarks.twenty_annotators [--dialogs N] [--reading S] [--twice SHARE] [--backbone DIR]
 
 It is a real `turnwise serve` on MultiWOZ dialogs, with an account for each. Two of them press Enter in Chromium. The
-others make the editor's calls over HTTP: each reads for up to two seconds, adds a value that names them and the dialog,
+others make the editor's calls over HTTP: each pauses as if to read, adds a value that names them and the dialog,
 asks for proposals again, and saves. One save in ten is sent twice, as after a lost answer. Once the studio has
 stopped, the database is compared with what each was told had been saved. The exit code is 1 if anything is amiss.
+The default pause is far shorter than a person's, so that the server never rests and calls collide.
 """
 
 import argparse
@@ -32,7 +33,6 @@ from turnwise.storage.records import Slot
 
 NAMES = [f"annotator-{number}" for number in range(1, 21)]
 IN_CHROMIUM = 2
-READING_SECONDS = 2.0
 PATIENCE_SECONDS = 600
 MARKED = Slot("hotel", "name")
 
@@ -62,7 +62,7 @@ def corrected(sheet, mark):
     return states
 
 
-def label_over_http(url, name, record, start):
+def label_over_http(url, name, record, start, reading):
     rng = random.Random(name)
     with client_for(url) as client:
         editor = component_with(log_in(client, name), "greet")
@@ -82,7 +82,7 @@ def label_over_http(url, name, record, start):
             if sheet["trouble"]:
                 record.errors.append(sheet["trouble"])
             ask("look_ahead", working_on=sheet["id"])
-            time.sleep(rng.uniform(0, READING_SECONDS))
+            time.sleep(rng.uniform(0, 2 * reading))
             states = corrected(sheet, f"{name} {sheet['id']}")
             chips = [[{"domain": d, "slot": s, "value": v} for (d, s), v in state.items()] for state in states]
             work = {"id": sheet["id"], "labels": [{"state": state, "acts": []} for state in chips]}
@@ -98,7 +98,7 @@ def label_over_http(url, name, record, start):
             sheet = following
 
 
-def label_in_chromium(url, name, record, start):
+def label_in_chromium(url, name, record, start, reading):
     def overhear(response):
         if response.status >= 400:
             record.errors.append(f"{name}: {response.status} for {response.url}")
@@ -121,12 +121,12 @@ def label_in_chromium(url, name, record, start):
         expect(editor.turn(1)).to_be_visible()
         start.wait(PATIENCE_SECONDS)
         while not editor.empty.is_visible():
-            page.wait_for_timeout(500 * READING_SECONDS)
+            page.wait_for_timeout(1000 * reading)
             record.confirm(editor.save(), name, None)
         page.remove_listener("response", overhear)
 
 
-def work_together(server, project):
+def work_together(server, project, reading):
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not is_training(project.checkpoints, "vls") or not engine_status(project).slow.fraction:
         if time.monotonic() > deadline or engine_status(project).slow.state == "failed":
@@ -137,7 +137,7 @@ def work_together(server, project):
 
     def label(number, name):
         try:
-            (label_in_chromium if number < IN_CHROMIUM else label_over_http)(server.url, name, record, start)
+            (label_in_chromium if number < IN_CHROMIUM else label_over_http)(server.url, name, record, start, reading)
         except Exception as error:
             record.errors.append(f"{name}: {error!r}")
             start.abort()
@@ -169,6 +169,7 @@ def faults(record, store, log):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dialogs", type=int, default=400)
+    parser.add_argument("--reading", type=float, default=1.0, help="the mean seconds spent on a dialog")
     parser.add_argument("--twice", type=float, default=0.0, help="the share that two people label")
     parser.add_argument("--backbone", help="a folder or a name, in place of the default")
     flags, pool = parser.parse_args(), corpus("pool")
@@ -182,7 +183,7 @@ def main():
             for name in ("admin", *NAMES):
                 project.store.add_account(name, PASSWORD)
             with Server(folder) as server:
-                record = work_together(server, project)
+                record = work_together(server, project, flags.reading)
             found = faults(record, project.store, server.log.read_text())
             refits = sum(run.state == "done" for run in project.store.runs(kind="sdm")) - 1
 
