@@ -31,7 +31,8 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
     task = store.task(name, ask.who, admin=is_admin)
     editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
     nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
-    if flags := store.flags(name, resolved=True):
+    # As in the editor: another person's comment could tell a second labeler what the first one chose.
+    if flags := [flag for flag in store.flags(name, resolved=True) if flag.author == ask.who or not task.second]:
         nodes.append(table(("Flag", "Raised by", "", "Comment"), (_flag(flag, ask.who, is_admin) for flag in flags)))
     if task.second:
         return [*nodes, empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")]

@@ -2,7 +2,9 @@ from playwright.sync_api import expect
 
 from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, go_to
-from tests.projects import make_project, toy_dialogs
+from tests.projects import make_project, save, toy_dialogs
+from tests.tiny import COLOUR
+from turnwise.storage.settings import TeamSettings
 
 PASSWORD = "open sesame"
 MARKUP = "<b>${1+1}</b> مدقق"
@@ -52,3 +54,29 @@ def test_a_studio_gains_accounts_and_an_annotator_labels_under_their_own(page, t
         editor.root.focus()
         [revision] = project.store.history(editor.save())
         assert revision.author == MARKUP
+
+
+def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_first(page, tmp_path):
+    [dialog] = toy_dialogs(1)
+    with make_project(tmp_path, [dialog.without_labels()]) as project, hosted(project) as url:
+        store = project.store
+        store.choose_team(TeamSettings(twice=1))
+        save(project, dialog)
+        store.add_account("boss", PASSWORD), store.add_account("helper", PASSWORD)
+        first = store.get(dialog.id)
+        page.goto(url)
+        log_in(page, "helper")
+        editor = Editor(page).wait_for(dialog.id)
+        expect(editor.source).to_contain_text("Someone else labels this one too")
+        expect(editor.root.locator(".tw-chip-body")).to_have_count(0)
+
+        for colour, shown in (("crimson", []), ("teal", ["bike colour crimson"])):
+            expect(editor.values(1)).to_have_text(shown)
+            editor.turn(1).get_by_role("button", name="+ value").click()
+            editor.choose(f"bike colour {colour}", f"bike · colour · {colour}")
+            editor.press("Enter")
+            expect(editor.empty.get_by_text("All done")).to_be_visible()
+            [dispute] = store.disputes()
+            assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("helper", True, first)
+            assert dispute.other.labels[-1].state == {COLOUR: colour}
+            editor.jump(dialog.id)

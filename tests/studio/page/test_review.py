@@ -108,6 +108,15 @@ def test_history_keeps_the_first_labels_from_a_second_labeler(studio):
         restore(Ask("bo", {"history": "a", "source": head, "base": head}))
 
 
+def test_history_keeps_other_peoples_flags_from_a_second_labeler(studio):
+    store = studio.project.store
+    store.resolve_flag(store.flag("a", "ann", "I chose north"), "rev", "Yes, uptown is north")
+    store.flag("a", "bo", "A typo?")
+    shown = words(history(studio, "bo"))
+    assert "A typo?" in shown and "north" not in shown
+    assert "uptown is north" in words(history(studio, "ann"))
+
+
 def test_only_an_admin_restores_what_was_never_current(studio):
     store, restore = studio.project.store, history_view.actions(studio)["restore"]
     save(store, "bo", "east", "east"), save(store, "ann", "south", "south")
@@ -127,4 +136,4 @@ def test_an_annotator_resolves_only_their_own_flags(studio):
     with pytest.raises(NotAllowed):
         resolve(Ask("bo", params))
     resolve(Ask("ann", params))
-    assert "Resolved by ann" in words(history(studio, "bo"))
+    assert "Resolved by ann" in words(history(studio, "rev"))
