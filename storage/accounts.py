@@ -11,7 +11,7 @@ from peewee import TextField
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.errors import BadInput
-from turnwise.storage.tables import Table
+from turnwise.storage.tables import LeaseRow, Table
 
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
@@ -111,11 +111,12 @@ class Accounts(DialogReader):
             return self.known_account(name)
 
     def remove_account(self, name: str) -> Account:
-        """The labels that the person saved stay, under their name."""
+        """The labels that the person saved stay, under their name. What they had open is free at once."""
         with self._database.writing():
             account = self.known_account(name)
             self._keep_an_admin(account)
             self._database.change(AccountRow.delete().where(AccountRow.folded == fold(name)))
+            self._database.change(LeaseRow.delete().where(LeaseRow.annotator == account.name))
         return account
 
     def _keep_an_admin(self, leaving: Account) -> None:

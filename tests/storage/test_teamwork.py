@@ -129,6 +129,16 @@ def test_a_skipped_second_labeling_goes_to_someone_else(store, add):
     assert not store.task("a", "bo", admin=True).second and store.lease_next("cy").task.second
 
 
+def test_what_a_removed_person_had_open_is_free_at_once(store, add):
+    add(record("a"), record("b"))
+    label_next(store, "ann", "north")
+    store.add_account("boss", "open sesame"), store.add_account("Bo", "open sesame")
+    store.lease_next("Bo"), store.lease("b", "Bo")
+    store.remove_account("bo")
+    tasks = [store.lease_next(who).task for who in ("cy", "dee")]
+    assert [(task.stored.dialog.id, task.second) for task in tasks] == [("a", True), ("b", False)]
+
+
 def test_the_share_is_even_and_follows_changes_but_leaves_out_imported_labels(store, add):
     store.choose_team(TeamSettings())
     add(*(record(str(number)) for number in range(40)), record("imported", area="x"), split="train")
