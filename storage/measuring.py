@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from peewee import JOIN, SQL, CompositeKey, FloatField, IntegerField, TextField
+from peewee import JOIN, SQL, Case, CompositeKey, FloatField, IntegerField, TextField, fn
 
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.doubling import hidden_from
@@ -68,8 +68,12 @@ class BlindLabels:
 class Measuring(DialogReader):
     def efforts(self, *, after: int = 0) -> list[Effort]:
         """The saves after the revision `after`, oldest first, without their labels."""
-        row, parent = RevisionRow, RevisionRow.alias()
-        query = row.select(row.id, row.author, row.time, row.seconds, row.status, parent.status)
+        row, parent, own = RevisionRow, RevisionRow.alias(), RevisionRow.alias()
+        # A second labeling has no parent, even where it corrects the same person's earlier one.
+        earlier = own.select(own.id).where(own.dialog == row.dialog, own.author == row.author, own.id < row.id)
+        is_correction = (row.kind == "second") & fn.EXISTS(earlier.where(own.kind.concat("") == "second"))
+        before = Case(None, [(is_correction, "labeled")], parent.status)
+        query = row.select(row.id, row.author, row.time, row.seconds, row.status, before)
         query = query.join(parent, JOIN.LEFT_OUTER, on=parent.id == row.parent)
         rows = self._database.rows(query.where(row.kind.in_(WORK), row.id > after).order_by(row.id))
         return [

@@ -50,6 +50,7 @@ class Learning:
 class Board:
     totals: Totals
     seconds_waiting: int  # second labelings that are still to do
+    twice: float  # the share of the unlabeled dialogs that will need one too
     team: Pace
     people: Mapping[str, Pace]
     progress: Sequence[tuple[float, int]]
@@ -62,7 +63,7 @@ class Board:
     def seconds_of_work(self) -> float | None:
         """What is left, at the latest pace."""
         pace = self.team.seconds_a_dialog
-        return None if pace is None else pace * (self.totals.unlabeled + self.seconds_waiting)
+        return None if pace is None else pace * (self.totals.unlabeled * (1 + self.twice) + self.seconds_waiting)
 
 
 class Dashboard:
@@ -96,6 +97,7 @@ class Dashboard:
         return Board(
             totals=store.totals(),
             seconds_waiting=store.seconds_waiting(),
+            twice=store.team().twice,
             team=self._ledger.team(now),
             people=self._ledger.people(now),
             progress=self._ledger.progress(POINTS_A_LINE),

@@ -54,13 +54,14 @@ def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(projec
     label(project, TRAIN[41], seconds=60)
     label(project, TRAIN[40], "second", seconds=90, base_revision=0, second=True)
     label(project, TRAIN[41], seconds=5)
+    label(project, TRAIN[40], "second", seconds=5, base_revision=0, second=True)
     board = dashboard.read()
     assert {name: (pace.labeled, pace.corrections, pace.seconds_a_dialog) for name, pace in board.people.items()} == {
         "first": (2, 1, 45),
-        "second": (1, 0, 90),
+        "second": (1, 1, 90),
     }
-    assert (board.team.last_hour, board.totals.unlabeled, board.seconds_of_work) == (3, 8, 60 * (8 + 1))
-    assert "About 9 min of work left, or 4 min each for 2 people" in str(headline.work_cards(board, blind_is_on=True))
+    assert (board.team.last_hour, board.totals.unlabeled, board.seconds_of_work) == (3, 8, 60 * (2 * 8 + 1))
+    assert "About 17 min of work left, or 8 min each for 2 people" in str(headline.work_cards(board, blind_is_on=True))
 
 
 def test_pace_follows_the_latest_dialogs_and_the_progress_curve_stays_short():
