@@ -107,6 +107,8 @@ def export(
             f"Review has {disputes:,} unsettled disagreement{'' if disputes == 1 else 's'}. "
             "The export has the current labels, and not the other side's."
         )
+    if left := [f"{what} ({n:,} dialog{'' if n == 1 else 's'})" for what, n in project.store.unexported().items()]:
+        notes.append(f"No export holds {' or '.join(filter(None, [', '.join(left[:-1]), left[-1]]))}. A backup does.")
     return ExportReport(count, tuple(notes), counts["proposed"], counts["withheld"])
 
 

@@ -3,14 +3,16 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from peewee import fn
+
 from turnwise.storage.checks import check_name
 from turnwise.storage.database import PAGE
-from turnwise.storage.dialogs import Stored
+from turnwise.storage.dialogs import Stored, shown
 from turnwise.storage.differences import Difference, merged
-from turnwise.storage.disputes import SettlementRow, unsettled
+from turnwise.storage.disputes import ASIDE, SettlementRow, unsettled
 from turnwise.storage.doubling import PairRow
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.flags import Flags
+from turnwise.storage.flags import FlagRow, Flags
 from turnwise.storage.records import Stamp
 from turnwise.storage.revisions import Revision, Revisions, is_same, stamped
 from turnwise.storage.tables import RevisionRow
@@ -101,6 +103,17 @@ class Teamwork(Revisions, Flags):
             if all(map(is_same, source.labels, current.dialog.turns)):
                 return current.revision
             return self._append(current, source.labels, "restore", author, blind=source.blind)
+
+    def unexported(self) -> dict[str, int]:
+        """What the project holds besides current labels, with the number of dialogs that have each."""
+        row = RevisionRow
+        dialogs, finished = row.select(fn.COUNT(row.dialog.distinct())), row.batch.is_null() | shown(row.batch)
+        queries = {
+            "second labelings": dialogs.where(row.kind == "second"),
+            "flags": FlagRow.select(fn.COUNT(FlagRow.dialog.distinct())),
+            "earlier revisions": dialogs.where(row.parent != 0, row.kind.not_in(ASIDE), finished),
+        }
+        return {what: n for what, query in queries.items() if (n := self._database.value(query))}
 
     def pair_count(self) -> int:
         return self._database.total(PairRow.select(PairRow.dialog).where(PairRow.second.is_null(False)))

@@ -64,6 +64,20 @@ def test_an_export_says_that_labels_are_still_disputed(project, store, add):
     assert "1 unsettled disagreement" in note and "south" not in stream.getvalue()
 
 
+def test_an_export_says_what_stays_in_the_project(project, store, add):
+    add(record("a"), record("b", area="x"), record("c"))
+    first = store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    assert export(project, "jsonl", io.StringIO()).notes == ()
+    store.flag("c", "ann", "Spam"), store.flag("c", "bo", "Spam")
+    [note] = export(project, "jsonl", io.StringIO()).notes
+    assert note == "No export holds flags (1 dialog). A backup does."
+    store.save_labels("a", [labels("north")], author="bo", base_revision=0, second=True)
+    store.save_labels("a", [labels("south")], author="ann", base_revision=first)
+    store.save_labels("b", [labels("south")], author="ann", base_revision=store.get("b").revision)
+    [note] = export(project, "csv", io.StringIO()).notes
+    assert "second labelings (1 dialog), flags (1 dialog) or earlier revisions (2 dialogs)." in note
+
+
 def test_a_failed_export_leaves_the_old_file_and_no_other(project, add, tmp_path):
     add(record("a"))
     (tmp_path / "out").mkdir()
