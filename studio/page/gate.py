@@ -18,7 +18,10 @@ from turnwise.studio.page.logins import login_page, refusal, token_of
 
 API = "/gradio_api"
 # Scripts, styles and the way in: nothing of the project's.
-PUBLIC = {"/login", "/logout", "/theme.css", "/favicon.ico", "/manifest.json", f"{API}/startup-events"}
+PUBLIC = {
+    *("/login", "/login/", "/logout", "/theme.css", "/favicon.ico", "/manifest.json", "/pwa_icon", "/robots.txt"),
+    *(f"{API}/{name}" for name in ("startup-events", "theme.css", "app_id", "app_id/", "user", "user/")),
+}
 PUBLIC_FOLDERS = ("/assets/", "/static/", "/svelte/", f"/{static.ADDRESS}/")
 FOR_ANNOTATORS = {"/me", "/password", f"{API}/login_check", f"{API}/queue/data"}
 SERVER_FUNCTIONS = {f"{API}/component_server", f"{API}/component_server/"}

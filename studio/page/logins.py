@@ -39,7 +39,8 @@ def routes(door: Door) -> list[Route]:
         to_page = RedirectResponse(f"./?{request.url.query}".removesuffix("?"), status_code=303)
         if request.method != "POST":
             return to_page
-        is_browser, name = "text/html" in request.headers.get("accept", ""), ""
+        # The login page's addresses are relative, and it never posts to "login/".
+        is_browser, name = "text/html" in request.headers.get("accept", "") and not request.url.path.endswith("/"), ""
         try:
             fields = await _fields(request)
             name = fields.get("username", "").strip()
@@ -80,6 +81,7 @@ def routes(door: Door) -> list[Route]:
 
     return [
         Route("/login", log_in, methods=["GET", "POST"]),
+        Route("/login/", log_in, methods=["POST"]),
         Route("/logout", log_out, methods=["GET", "POST"]),
         Route("/password", change_password, methods=["POST"]),
         Route("/me", who_am_i),

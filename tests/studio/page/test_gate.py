@@ -105,7 +105,11 @@ def test_none_of_gradios_other_routes_answers_without_the_role(studio):
         for name, paths in answered.items():
             if getattr(studio, name).request(method, path).status_code not in (401, 403, 404):
                 paths.add(path.removeprefix("/gradio_api"))
-    assert answered["nobody"] == {"/", "/login", "/theme.css", "/favicon.ico", "/manifest.json", "/startup-events"}
+    assert {path.strip("/") for path in answered["nobody"]} == {
+        *("", "login", "theme.css", "favicon.ico", "manifest.json", "pwa_icon", "robots.txt"),
+        *("startup-events", "app_id", "user"),
+    }
+    assert studio.nobody.get("gradio_api/user").json() is None
     assert answered["helper"] - answered["nobody"] == {"/config", "/info", "/login_check", "/queue/data"}
 
 

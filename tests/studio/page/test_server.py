@@ -58,7 +58,8 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
             assert client.post(f"gradio_api/{path}", json={"data": [], "fn_index": 0}).status_code == 401
         assert client.get("gradio_api/file=dialogs.jsonl").status_code == 401
 
-        client.post("login", data={"username": "a", "password": "sésame"})
+        for route in ("login", "login/"):
+            assert client.post(route, data={"username": "a", "password": "sésame"}).json() == {"success": True}
         assert re.findall(r'<script[^>]* src="(?:https?:)?//[^"]*', client.get("").text) == []
         parts = client.get("config").json()["components"]
         [editor] = [part["id"] for part in parts if "greet" in (part["props"].get("server_fns") or ())]
