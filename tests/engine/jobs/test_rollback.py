@@ -1,6 +1,8 @@
 import json
 import random
+from contextlib import ExitStack
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,9 +17,13 @@ from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.past import past_runs
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rollback import resume, roll_back
+from turnwise.engine.jobs.supervisor import Supervisor
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.errors import BadInput, Busy, NotReady
 from turnwise.studio.cli import main
+from turnwise.studio.page import run_list
+from turnwise.studio.page.context import Studio
+from turnwise.studio.page.view import Ask
 
 
 @pytest.fixture
@@ -84,6 +90,30 @@ def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
     late = refit(project)
     assert (serving(project).sdm, serving(project).pinned) == (f"sdm-{first}", True)
     assert project.store.judged(late) == []
+
+
+def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gone(project):
+    first, _ = refit(project), refit(project)
+    workbench, held = Workbench(project), ExitStack()
+
+    def spawn(learner, *_):
+        if learner == "vls":
+            held.enter_context(training_lock(project.checkpoints, "vls"))
+            project.store.start_run("vls")
+        return SimpleNamespace(exit_code=None, send=lambda *_: None, stop=held.close)
+
+    workbench._supervisor = supervisor = Supervisor(project, train=True, spawn=spawn)
+    workbench.retrain_now(), workbench.retrain_now()
+    act = run_list.actions(Studio(project, workbench, project.path))["roll_back"]
+    with pytest.raises(BadInput):
+        act(Ask("admin", {"run": "99"}))
+    assert (workbench.status().slow.state, supervisor.queued) == ("running", True)
+    act(Ask("admin", {"run": str(first)}))
+    supervisor.tick()
+    assert (serving(project).sdm, [run.state for run in project.store.runs(kind="vls")]) == (
+        f"sdm-{first}",
+        ["cancelled"],
+    )
 
 
 def test_a_roll_back_that_cannot_be_made_changes_nothing(project):
