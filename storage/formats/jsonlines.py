@@ -5,7 +5,7 @@ from typing import Any
 
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import JsonStream
+from turnwise.storage.formats.jsonstream import JsonStream, check_nesting
 from turnwise.storage.formats.sources import Source
 
 # After this many lines in a row, a shortcut is taken not to suit the file.
@@ -37,6 +37,7 @@ def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tu
                 value, end = decode(line)
                 is_sound = line[end:] == "\n" and line[0] == "{"
                 if "\\" in line and ("\\ud" in line or "\\uD" in line):
+                    check_nesting(value)
                     jsontext.dumps(value).encode()  # which half a character fails
             except (ValueError, RecursionError, BadInput):
                 is_sound = False

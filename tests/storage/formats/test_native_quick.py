@@ -102,6 +102,7 @@ def test_any_value_may_be_odd(line):
         f"\ufeff{USUAL[0]}",
         USUAL[0][:-9],
         "\n" * 300,
+        '{"id": "x", "new": ' + "[" * 63 + '["\\ud83d\\ude00"]' + "]" * 63 + ', "turns": 1}',
         '{"id": "x", "turns": []}',
         json.dumps({"id": "x", "turns": [{"user": "", "system": ""}] * (limits.TURNS + 1)}),
         json.dumps({"id": "x", "turns": [{"user": "u" * (limits.MESSAGE_CHARACTERS + 1), "system": ""}]}),
