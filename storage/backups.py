@@ -26,18 +26,22 @@ class Backups:
         self._database.copy_to(folder / DATABASE)
 
     def note_backup(self, folder: Path) -> None:
-        """Remember a backup outside the project, so that a deletion can name it."""
-        if not folder.resolve().is_relative_to(self._database.path.parent.resolve()):
-            # As JSON a path is ASCII, whatever bytes it has.
-            name, body = json.dumps(str(folder.resolve())), json.dumps({"time": now()})
+        """Remember a backup that is not right in `backups/`, so that a deletion can name it."""
+        home, place = self._database.path.parent.resolve(), folder.resolve()
+        if place.parent != (home / BACKUPS).resolve():
+            # One inside the project moves with it. As JSON a path is ASCII, whatever bytes it has.
+            name = json.dumps(str(place.relative_to(home) if place.is_relative_to(home) else place))
+            body = json.dumps({"time": now()})
             with self._database.writing():
                 self._database.insert(DocumentRow.replace(kind="backup", name=name, body=body))
 
     def backups(self) -> list[Path]:
         """Those in the project's `backups/`, and then those that were written elsewhere, even if they have gone."""
-        own = (self._database.path.parent / BACKUPS).glob("*")
+        home = self._database.path.parent
         query = DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "backup").order_by(DocumentRow.body)
-        return [*sorted(own), *(Path(json.loads(name)) for (name,) in self._database.rows(query))]
+        noted = [home / json.loads(name) for (name,) in self._database.rows(query)]
+        own = {*(home / BACKUPS).glob("*")} - {parent for path in noted for parent in path.parents}
+        return [*sorted(own), *noted]
 
     def copies_of(self, dialogs: Sequence[Doomed]) -> list[Copy]:
         # By their text, as an id may have come back with other words, and the words under another id.

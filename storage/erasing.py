@@ -15,11 +15,24 @@ from peewee import chunked, fn
 
 from turnwise.storage.database import PAGE, now
 from turnwise.storage.dialogs import DialogReader, shown
+from turnwise.storage.doubling import PairRow
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.flags import FlagRow
+from turnwise.storage.forgetting import forget_values
+from turnwise.storage.measuring import JudgedRow
 from turnwise.storage.records import Split
 from turnwise.storage.search import purge_index
 from turnwise.storage.sweeping import import_lock, sweep
-from turnwise.storage.tables import BatchRow, DialogRow, DocumentRow, RevisionRow, TallyRow
+from turnwise.storage.tables import (
+    BatchRow,
+    CounterRow,
+    DialogRow,
+    DocumentRow,
+    LeaseRow,
+    RevisionRow,
+    SuspectRow,
+    TallyRow,
+)
 
 NAMED_IN_A_MESSAGE = 5
 
@@ -78,13 +91,24 @@ class Erasing(DialogReader):
                 batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
                 for page in chunked((dialog.number for dialog in dialogs), PAGE):
                     database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
+                forget_values(database, batch)
+                self._drop_work(batch)
                 database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
                 database.bump("data")
+                # As after an edit of the schema, SDM is then refitted at once, and stops proposing their values.
+                database.change(CounterRow.update(value=database.count("data")).where(CounterRow.name == "reshaped"))
             try:
                 self._scrub()
             except TurnwiseError as error:
                 return str(error)
         return ""
+
+    def _drop_work(self, batch: int) -> None:
+        """An unfinished import has none of these rows, so their readers do not look whether a dialog is hidden."""
+        doomed = DialogRow.select(DialogRow.id).where(DialogRow.batch == batch)
+        for table in (FlagRow, PairRow, SuspectRow, JudgedRow, LeaseRow):
+            self._database.change(table.delete().where(table.dialog.in_(doomed)))
+        self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(doomed), RevisionRow.kind != "import"))
 
     def _finish_deleting(self) -> None:
         if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):

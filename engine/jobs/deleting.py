@@ -1,6 +1,7 @@
 """Deleting dialogs, and saying where their words may still be."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +11,7 @@ from turnwise.engine.jobs.checkpoints import NAME, Checkpoints
 from turnwise.engine.jobs.locks import is_training
 from turnwise.storage.backups import Copy
 from turnwise.storage.erasing import Doomed
+from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 
 
@@ -56,7 +58,9 @@ class Deletion:
 def question(dialogs: Sequence[Doomed]) -> str:
     labeled, saved = sum(each.has_labels for each in dialogs), sum(each.saved for each in dialogs)
     labels = f" With labels: {labeled:,}. Saved by annotators here: {saved:,}." if labeled or saved else ""
-    return f"This deletes {_dialogs(len(dialogs))} for good.{labels}"
+    is_read = any(each.split == "train" for each in dialogs)
+    models = " It may also remove the models kept for roll-back." if is_read else ""
+    return f"This deletes {_dialogs(len(dialogs))} for good.{labels}{models}"
 
 
 def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
@@ -66,7 +70,18 @@ def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
     since = {"sdm": _earliest([dialog for dialog in read if dialog.has_labels]), "vls": _earliest(read)}
     training = any(since[learner] and is_training(project.checkpoints, learner) for learner in ("sdm", "vls"))
     holders = [path for path, learner in _models(project) if 0 < since[learner] <= _written(path)]
-    return Deletion(len(dialogs), tuple(holders), training, tuple(project.store.copies_of(dialogs)), traces)
+    _end_roll_back(Checkpoints(project.checkpoints), holders)
+    left = tuple(filter(Path.exists, holders))
+    return Deletion(len(dialogs), left, training, tuple(project.store.copies_of(dialogs)), traces)
+
+
+def _end_roll_back(checkpoints: Checkpoints, holders: Sequence[Path]) -> None:
+    """Rolling back to one of these would propose the deleted words again. What cannot be removed is reported."""
+    with suppress(TurnwiseError, OSError):
+        serving = checkpoints.serving()
+        earlier = {name for lineup in serving.earlier for name in lineup.names} - {*serving.lineup.names}
+        if earlier & {path.name for path in holders}:
+            checkpoints.forget_earlier()
 
 
 def _earliest(dialogs: Sequence[Doomed]) -> float:
