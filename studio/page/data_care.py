@@ -11,6 +11,7 @@ from turnwise.studio.page.view import Ask, Done, do, form, go, submit, text_area
 
 IMPORTS_SHOWN = 50
 BACKUPS_SHOWN = 8
+IDS_SHOWN = 5
 REFRESH_SECONDS = 3.0
 NOTHING_CHOSEN = {"chosen_ids": "", "chosen_import": ""}
 
@@ -54,10 +55,18 @@ def _confirmation(project: Project, ask: Ask) -> list[Node]:
     try:
         dialogs = _chosen(project, ask)
     except BadInput as error:
-        return [toolbar(notice(str(error), "error"), cancel)]
+        return [_in_sight(ask, toolbar(notice(str(error), "error"), cancel))]
     if not dialogs:
         return []
-    return [toolbar(notice(question(dialogs), "warning"), do("Delete for good", "delete", {}), cancel)]
+    ids = ", ".join(dialog.id for dialog in dialogs[:IDS_SHOWN]) + (" and more" if dialogs[IDS_SHOWN:] else "")
+    subject = f"Import {ask.text('chosen_import')}" if ask.text("chosen_import") else ids
+    warning = notice(f"{subject}. {question(dialogs)}", "warning")
+    return [_in_sight(ask, toolbar(warning, do("Delete for good", "delete", {}), cancel))]
+
+
+def _in_sight(ask: Ask, part: Node) -> Node:
+    """Each choice makes a new node, which takes the focus, as the row that was chosen may be a screen below."""
+    return node("div", part, tabindex="-1", autofocus="", data_key=repr([*map(ask.text, NOTHING_CHOSEN)]))
 
 
 def _imports(imports: list[Import]) -> Node:
