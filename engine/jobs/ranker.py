@@ -1,12 +1,14 @@
 """Keeping the stored ranking up to date, at a cost that does not grow with the project."""
 
 import random
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from turnwise.engine.jobs.checkpoints import Serving
 from turnwise.engine.jobs.guesses import AHEAD
 from turnwise.engine.jobs.models import Shelf
 from turnwise.engine.selection.ranking import POOL, RANKED, Propose, rank
+from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 
 if TYPE_CHECKING:
@@ -36,11 +38,14 @@ class Ranker:
 
     def _rank(self, serving: Serving, rng: random.Random) -> None:
         store, before = self._store, self._store.ranking()
+        # The best of the last pool meet a new one, so over time all of a large project is looked at.
+        pool = {}
+        for id in before:
+            with suppress(BadInput):  # deleted just now
+                pool[id] = store.get(id).dialog
         # Decoding costs more than ranking, so a dialog that q_φ has read keeps its place.
         decoded = store.guesses(serving.q, before)
-        kept = [id for id in before if id in decoded][:RANKED]
-        # The best of the last pool meet a new one, so over time all of a large project is looked at.
-        pool = {id: store.get(id).dialog for id in before}
+        kept = [id for id in pool if id in decoded][:RANKED]
         pool |= {dialog.id: dialog for dialog in store.candidates(POOL - len(before), start=rng.random())}
         known = {dialog.id: dialog for dialog in store.open_dialogs() if dialog.split == "train"}
         known |= {id: pool[id] for id in kept}

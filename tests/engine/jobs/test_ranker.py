@@ -80,3 +80,13 @@ def test_a_large_project_is_ranked_a_pool_at_a_time_and_decoded_dialogs_keep_the
     assert store.ranking()[: len(decoded)] == decoded and len(store.ranking()) > RANKED
     (first, _, _), (second, known, _) = calls
     assert len(first) == 40 and len(second) <= 40 and second - first and set(decoded) <= known
+
+
+def test_a_ranked_dialog_may_be_deleted_while_the_next_ranking_is_made(project, monkeypatch):
+    store = project.store
+    store.put_ranking(ranked := list(ANSWERS)[10:13])
+    store.erase(store.doomed(ranked[:1]))
+    with monkeypatch.context() as patch:
+        patch.setattr(store, "ranking", lambda: ranked)
+        assert FastWorker(project, train=False).step()
+    assert len(store.ranking()) > len(ranked) and ranked[0] not in store.ranking()
