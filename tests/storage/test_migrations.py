@@ -8,11 +8,25 @@ import pytest
 
 from tests.storage.samples import AREA, dump, exported, labels, record, sql
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.finding import Filter
 from turnwise.storage.migrations import STEPS, migrate
 from turnwise.storage.project import Project
+from turnwise.storage.records import Slot
+from turnwise.storage.settings import TeamSettings
 from turnwise.storage.tables import Table
 
-RELEASED = Path(__file__).parent / "release_0_1"
+
+def unpack(release, folder):
+    """Make a project of what a release saved, and give that release's export of it."""
+    saved = Path(__file__).parent / release
+    shutil.copy(saved / "turnwise.toml", folder)
+    with closing(sqlite3.connect(folder / "turnwise.db")) as connection:
+        connection.executescript((saved / "turnwise.sql").read_text(encoding="utf-8"))
+    return (saved / "export.jsonl").read_text(encoding="utf-8")
+
+
+def found(store, **wanted):
+    return [each.dialog.id for each in store.find(Filter(**wanted)).rows]
 
 
 def upgrade(project, *statements):
@@ -73,12 +87,10 @@ def test_a_damaged_database_is_explained(tmp_path):
 
 
 def test_a_project_from_the_first_release_opens_whole(tmp_path):
-    shutil.copy(RELEASED / "turnwise.toml", tmp_path)
-    with closing(sqlite3.connect(tmp_path / "turnwise.db")) as connection:
-        connection.executescript((RELEASED / "turnwise.sql").read_text(encoding="utf-8"))
+    export = unpack("release_0_1", tmp_path)
     with Project.open(tmp_path) as project:
         store = project.store
-        assert exported(project) == (RELEASED / "export.jsonl").read_text(encoding="utf-8")
+        assert exported(project) == export
         assert (project.settings.vls.layers, store.totals().dialogs, store.totals().labeled) == (3, 5, 2)
         assert [revision.kind for revision in store.history("saved")] == ["save", "save", "held"]
         first = store.saves()[0]
@@ -89,8 +101,54 @@ def test_a_project_from_the_first_release_opens_whole(tmp_path):
         assert store.guesses("q1")["open"][0].value_odds == {AREA: {"north": 0.8}}
         assert [(run.state, store.points(run=run.id)[0].value) for run in store.runs()] == [("done", 0.5)]
         assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
+        assert "saved" in found(store, slot=AREA, annotator=first.author) and found(store, text="SAVED") == ["saved"]
         assert len(store.queue_head(5)) == 3 and store.suspects(("train", "dev", "test"), 5).checked == 0
         store.put_ranking(["open"])
         assert [store.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
         store.save_labels("open", [labels("east")], author="bo", base_revision=0)
         assert store.totals().labeled == 3
+
+
+def test_a_project_from_the_second_release_opens_whole(tmp_path):
+    export = unpack("release_0_2", tmp_path)
+    with Project.open(tmp_path) as project:
+        store = project.store
+        assert exported(project) == export and (store.totals().dialogs, store.totals().labeled) == (7, 5)
+        assert store.check_password("admin", "the fixture's password").role == "admin"
+        assert store.account("annotator").role == "annotator"
+
+        assert store.team() == TeamSettings(1.0, "test") and (store.pair_count(), store.seconds_waiting()) == (2, 2)
+        first, second, review = store.history("settled")
+        assert (first.seconds, first.proposals[0].state, review.kind) == (7.5, {AREA: "south"}, "review")
+        assert store.settlements("settled")[second.number].author == "admin"
+        waiting = [(each.other.dialog_id, each.other.kind) for each in store.disputes()]
+        assert waiting == [("disputed", "second"), ("once", "held")]
+        flags = [(flag.comment, flag.turn, flag.answer) for flag in store.flags("flagged", resolved=True)]
+        assert flags == [("Is it an inn?", None, "It is."), ("Which area?", 0, "")]
+
+        assert store.guidelines() == "Label what was said.\nAsk when unsure." and store.annotators_may_extend()
+        price, pets, ontology = Slot("inn", "price"), Slot("inn", "pets"), store.ontology()
+        assert {*ontology.schema.slots} == {AREA, price} and ontology.tables["inn"][0]["name"] == "Alder"
+        assert store.get("odd").dialog.turns[0].state == {AREA: "north", price: "low", pets: "yes"}
+
+        [run] = store.runs()
+        assert [(dialog.id, said[0].state) for dialog, said in store.judged(run.id)] == [("settled", {AREA: "south"})]
+        assert [(each.dialog_id, each.edits) for each in store.blind_labels(5)] == [("blind", (0, 1, 1, 1))]
+        assert store.suspects(["train"], 5).entries[0].suspect.proposed == "south"
+        assert store.guesses("vls-1")["open"][0].value_odds == {AREA: {"north": 0.8}}
+        assert found(store, text="北京") == found(store, slot=price) == found(store, annotator="importer") == ["odd"]
+        assert found(store, marks=("unsure",)) == store.ranking() == ["open"]
+
+        store.undo_merge(store.renames(1)[0].rename.number)
+        assert store.get("odd").dialog.turns[0].state[Slot("inn", "zone")] == "north"
+        store.save_labels("once", [labels("north")], author="admin", base_revision=0)
+        store.save_labels("open", [labels("east")], author="admin", base_revision=0)
+        assert (store.pair_count(), store.totals().labeled) == (3, 6)
+
+
+@pytest.mark.parametrize("release", ["release_0_1", "release_0_2"])
+def test_an_upgraded_project_has_the_tables_of_a_new_one_so_no_released_step_has_changed(project, tmp_path, release):
+    unpack(release, tmp_path)
+    Project.open(tmp_path).close()
+    layout = "SELECT name, sql FROM sqlite_master ORDER BY name"
+    assert sql(tmp_path, layout) == sql(project.path, layout)
