@@ -11,11 +11,11 @@ from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, workbooks
 from turnwise.storage.formats.jsonstream import at, check_items
-from turnwise.storage.formats.regrouping import regrouped
 from turnwise.storage.formats.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.formats.spreadsheet import COLUMNS, PROPOSAL_COLUMNS, unguard
 from turnwise.storage.records import Dialog, Split, Stamp, Turn
+from turnwise.storage.regrouping import regrouped
 
 # The key of `Turn.extra` for the cells of columns that somebody added.
 ADDED = "columns"

@@ -1,1 +1,0 @@
-from turnwise.storage.regrouping import regrouped  # noqa: F401
