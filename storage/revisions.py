@@ -145,11 +145,12 @@ class Revisions(Doubling):
                 self._add_pairs(RevisionRow.dialog == number)
             if current.revision:
                 self._close_needless(number, labels)
+            # Not for a second labeling: models learn nothing from it, and would take the change for an import.
+            database.bump("data")
         if status == "labeled":
             leases = LeaseRow.delete().where(LeaseRow.dialog == number)
             first, _ = self._open_pair(number)
             database.change(leases.where(LeaseRow.annotator == author) if first else leases)
-        database.bump("data")
         return revision
 
     def _close_needless(self, number: int, current: Labeling) -> None:

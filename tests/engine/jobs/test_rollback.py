@@ -78,6 +78,15 @@ def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
     assert Checkpoints(project.checkpoints).manifest(serving(project).sdm).labeled == 16
 
 
+def test_second_labelings_cause_no_refit_to_crowd_out_the_kept_models(project):
+    dialog = ANSWERS[TRAIN[40].id]
+    save(project, dialog)
+    fitted, worker = refit(project), FastWorker(project, train=True)
+    project.store.save_labels(dialog.id, dialog.turns, author="other", base_revision=0, second=True)
+    worker.step()
+    assert [run.id for run in project.store.runs(kind="sdm")] == [fitted]
+
+
 def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
     first, _ = refit(project), refit(project)
     fit = judging.Sdm.fit
