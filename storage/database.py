@@ -70,6 +70,9 @@ class Database:
         with self._explained():
             return list(self._db.execute(query))
 
+    def column(self, query: Any) -> list[Any]:
+        return [cell for (cell,) in self.rows(query)]
+
     def value(self, query: Any) -> Any:
         rows = self.rows(query.limit(1))
         return rows[0][0] if rows else None

@@ -99,7 +99,7 @@ class DialogReader:
         if has_labels is not None:
             query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
         order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
-        numbers = [number for (number,) in self._database.rows(query.order_by(*order).limit(limit))]
+        numbers = self._database.column(query.order_by(*order).limit(limit))
         for page in self._pages(numbers):
             with self._database.reading():
                 loaded = self._load(page)

@@ -1,48 +1,20 @@
-"""What dialogs can be found by, besides their words: the rows that serve each filter, and the query that joins them."""
+"""What dialogs can be found by, besides their words, and the query that finds them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from peewee import JOIN, CompositeKey, IntegerField, TextField, fn
+from peewee import JOIN, fn
 
 from turnwise.storage.dialogs import shown
 from turnwise.storage.disputes import disputed
 from turnwise.storage.doubling import hidden_from
 from turnwise.storage.flags import flagged
 from turnwise.storage.records import Slot, Split
-from turnwise.storage.tables import CheckedRow, DialogRow, SuspectRow, Table
+from turnwise.storage.tables import CheckedRow, DialogRow, DoubtRow, LabelerRow, MentionRow, SuspectRow
 from turnwise.storage.vocabulary import Status
 
 Mark = Literal["flagged", "disputed", "unsure", "suspect"]
-
-
-class MentionRow(Table):
-    """A slot that has a value somewhere in a dialog's current labels."""
-
-    slot = IntegerField()
-    dialog = IntegerField()
-
-    class Meta:
-        primary_key = CompositeKey("dialog", "slot")
-
-
-class LabelerRow(Table):
-    """Someone who saved a dialog here, or whom its imported labels name."""
-
-    author = TextField()
-    dialog = IntegerField()
-
-    class Meta:
-        primary_key = CompositeKey("dialog", "author")
-
-
-class DoubtRow(Table):
-    """How many of a model's proposals for a waiting dialog were doubtful. New labels remove the row."""
-
-    dialog = IntegerField(primary_key=True)
-    model = TextField()
-    doubts = IntegerField()
 
 
 @dataclass(frozen=True)

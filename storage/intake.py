@@ -14,10 +14,19 @@ from peewee import SQL, Table, chunked
 from turnwise.storage import content, ontology
 from turnwise.storage.database import PAGE, Database, now
 from turnwise.storage.errors import BadInput
-from turnwise.storage.finding import LabelerRow, MentionRow
 from turnwise.storage.records import Dialog, Split, Turn
 from turnwise.storage.schema import Entity, Ontology, Schema
-from turnwise.storage.tables import ActRow, BatchRow, ContentRow, DialogRow, Listed, RevisionRow, SlotRow
+from turnwise.storage.tables import (
+    ActRow,
+    BatchRow,
+    ContentRow,
+    DialogRow,
+    LabelerRow,
+    Listed,
+    MentionRow,
+    RevisionRow,
+    SlotRow,
+)
 from turnwise.storage.vocabulary import Labels, Status, Vocabulary, compact, status_of
 
 # Each transaction rewrites pages all over the indexes by id and by lot. So that this cost stays the same per dialog,
@@ -118,7 +127,7 @@ class Intake:
         database, waiting = self._database, self._waiting
         with database.writing():
             known: dict[str, list[Any]] = {}
-            for names in _runs([*waiting], MOST_VALUES):
+            for names in chunked(waiting, MOST_VALUES):
                 query = f"SELECT name, id, digest, split FROM dialog WHERE name IN ({', '.join('?' * len(names))})"
                 known |= {name: rest for name, *rest in database.execute(query, names)}
             self._insert([arrival for name, arrival in waiting.items() if name not in known])
@@ -179,7 +188,7 @@ class Intake:
         """Many rows a statement are twice as fast as `executemany`, and OR FAIL spares a journal for each."""
         table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
         row = f"({', '.join('?' * len(fields))})"
-        for run in _runs(rows, MOST_VALUES // len(fields)):
+        for run in chunked(rows, MOST_VALUES // len(fields)):
             statement = f"INSERT OR FAIL INTO {table} ({columns}) VALUES {', '.join([row] * len(run))}"
             self._database.execute(statement, list(chain.from_iterable(run)))
 
@@ -237,10 +246,6 @@ _REVISION = [
     getattr(RevisionRow, name)
     for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels")
 ]
-
-
-def _runs(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:

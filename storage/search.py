@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
-from typing import Any, get_args
+from typing import get_args
 
 from peewee import JOIN, SQL, chunked, fn
 
@@ -15,9 +15,9 @@ from turnwise.storage.content import read_messages
 from turnwise.storage.database import PAGE, Database
 from turnwise.storage.dialogs import DialogReader, Stored, among, shown
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.finding import DoubtRow, Filter, LabelerRow, Mark, marked, matching
+from turnwise.storage.finding import Filter, Mark, marked, matching
 from turnwise.storage.records import Dialog
-from turnwise.storage.tables import ContentRow, DialogRow, TallyRow
+from turnwise.storage.tables import ContentRow, DialogRow, DoubtRow, LabelerRow, TallyRow
 from turnwise.storage.text_index import TextIndex
 from turnwise.storage.vocabulary import Status, Vocabulary
 
@@ -57,7 +57,7 @@ class Search(DialogReader):
             if replace(wanted, viewer="") == Filter(status=wanted.status, split=wanted.split):
                 total = self._tally(wanted)
                 page = matching(wanted, ()).offset(offset).limit(max(min(limit, total - offset), 0))
-                return Listing(self._found(self._numbers(page), wanted.viewer), total)
+                return Listing(self._found(self._database.column(page), wanted.viewer), total)
             most = offset + max(limit, COUNTED)
             numbers = self._matches(wanted, most + 1)
             if "unsure" in wanted.marks:
@@ -80,7 +80,7 @@ class Search(DialogReader):
         """Index more dialogs' words for about this long, if enough wait for it. Says whether more do."""
         index, row = TextIndex(self._database), DialogRow
         waiting = row.select(shown(row.batch)).where(row.id > index.reach()).order_by(row.id).limit(LEFT_UNINDEXED + 1)
-        if sum(takewhile(bool, self._numbers(waiting))) <= LEFT_UNINDEXED:
+        if sum(takewhile(bool, self._database.column(waiting))) <= LEFT_UNINDEXED:
             return False
         return index.extend(self._texts_after, seconds)
 
@@ -117,12 +117,12 @@ class Search(DialogReader):
     def _matches(self, wanted: Filter, most: int) -> list[int]:
         slot_ids = Vocabulary(self._database).slot_ids(wanted.slot) if wanted.slot else []
         if not wanted.text:
-            return self._numbers(matching(wanted, slot_ids).limit(most))
+            return self._database.column(matching(wanted, slot_ids).limit(most))
         index, needle = TextIndex(self._database), wanted.text.casefold()
         try:
             with index.lookup(needle) as (reach, hits):
                 pages = (matching(wanted, slot_ids, among=among(page)) for page in chunked(hits, COUNTED + 1))
-                found = list(islice(chain.from_iterable(map(self._numbers, pages)), most))
+                found = list(islice(chain.from_iterable(map(self._database.column, pages)), most))
         except sqlite3.Error as error:
             reach, found = 0, []
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_CORRUPT:
@@ -134,7 +134,7 @@ class Search(DialogReader):
         needle = wanted.text.casefold()
         # Looking for the text as JSON spells it spares parsing most bodies.
         spelled = json.dumps(needle, ensure_ascii=False)[1:-1]
-        while numbers := self._numbers(matching(wanted, slot_ids, after=after).limit(4 * PAGE)):
+        while numbers := self._database.column(matching(wanted, slot_ids, after=after).limit(4 * PAGE)):
             for number, name, body in self._bodies(numbers):
                 if needle in name.casefold() or (spelled in body.casefold() and needle in _folded(name, body)):
                     yield number
@@ -178,9 +178,6 @@ class Search(DialogReader):
     def _doubts(self, numbers: Sequence[int]) -> dict[int, int]:
         row = DoubtRow
         return dict(self._database.rows(row.select(row.dialog, row.doubts).where(row.dialog.in_(among(numbers)))))
-
-    def _numbers(self, query: Any) -> list[int]:
-        return [number for (number,) in self._database.rows(query)]
 
 
 def purge_index(database: Database) -> None:

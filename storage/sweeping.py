@@ -55,4 +55,4 @@ def sweep_if_dead(database: Database) -> None:
 
 
 def _unfinished(database: Database) -> list[int]:
-    return [batch for (batch,) in database.rows(BatchRow.select(BatchRow.id).where(~BatchRow.complete))]
+    return database.column(BatchRow.select(BatchRow.id).where(~BatchRow.complete))

@@ -67,7 +67,7 @@ class RevisionRow(Table):
     id = AutoField()
     dialog = IntegerField()
     parent = IntegerField()  # the revision that its author started from, or 0
-    kind = TextField()  # "save", "import", "held", or "staged" until its import completes
+    kind = TextField()  # "save", "second", "review", "restore", "import", "held", or "staged" while an import runs
     batch = IntegerField(null=True)
     save_id = TextField(null=True)
     author = TextField()
@@ -145,6 +145,34 @@ class SuspectRow(Table):
     confidence = FloatField()
     confirmed_by = TextField(null=True)
     confirmed_at = TextField(null=True)
+
+
+class MentionRow(Table):
+    """A slot that has a value somewhere in a dialog's current labels."""
+
+    slot = IntegerField()
+    dialog = IntegerField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "slot")
+
+
+class LabelerRow(Table):
+    """Someone who saved a dialog here, or whom its imported labels name."""
+
+    author = TextField()
+    dialog = IntegerField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "author")
+
+
+class DoubtRow(Table):
+    """How many of a model's proposals for a waiting dialog were doubtful. New labels remove the row."""
+
+    dialog = IntegerField(primary_key=True)
+    model = TextField()
+    doubts = IntegerField()
 
 
 class GuessRow(Table):
