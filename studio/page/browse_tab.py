@@ -7,15 +7,15 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.finding import Filter
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.storage.search import QUERY_CHARACTERS, Found, Listing
 from turnwise.storage.store import Store
 from turnwise.studio.page import history_view
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.excerpts import excerpt
-from turnwise.studio.page.panel import Node, empty, node, note, row, table
+from turnwise.studio.page.panel import Node, clipped, empty, node, note, row, table
 from turnwise.studio.page.view import Ask, go, menu, text_box, toolbar, view
-from turnwise.studio.page.wording import count
 
 TITLE = "Browse"
 ROLE = "annotator"
@@ -144,8 +144,8 @@ def _row(found: Found, needle: str) -> Node:
         node("span", CHOICES["status"][found.status], style=f"progress {found.status}"),
         dialog.split or "",
         str(len(dialog.turns)),
-        node("span", people, style="clipped", title=people),
-        node("span", *(node("span", marks[mark], style=f"badge {mark}") for mark in found.marks), style="badges"),
+        clipped(people),
+        node("span", *(node("span", marks[mark], style=mark) for mark in found.marks), style="badges"),
         go("History", {"history": dialog.id, "revision": ""}),
         node("span", *said),
         data_dialog=dialog.id,

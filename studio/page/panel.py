@@ -66,6 +66,11 @@ def figure(text: str) -> Node:
     return node("p", text, style="figure")
 
 
+def clipped(text: str) -> Node:
+    """One line of bounded width, with the whole text as its tooltip."""
+    return node("span", text, style="clipped", title=text)
+
+
 def bar(fraction: float) -> Node:
     return node("progress", value=f"{fraction:.3f}", max="1")
 
