@@ -83,7 +83,10 @@ class Suspects(DialogReader):
             with database.writing():
                 vocabulary, names = Vocabulary(database), read_names(database)
                 for stored in page:
-                    number = self._number(stored.dialog.id)
+                    try:
+                        number = self._number(stored.dialog.id)
+                    except BadInput:
+                        continue  # it was deleted during the check
                     database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
                     earlier = row.select(row.id, row.confirmed_by, *_SUSPECT).where(row.dialog == number)
                     kept = []

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -38,6 +38,21 @@ def compact(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
 
 
+@dataclass(frozen=True)
+class _Index:
+    names: Mapping[int, Any]
+    ids: Mapping[Any, int]  # of the names in use today
+    retired: Mapping[int, int]
+
+
+@lru_cache(maxsize=8)
+def _indexed(kind: type, rows: tuple[tuple[Any, ...], ...]) -> _Index:
+    """One save reads the names several times. Cached by the rows themselves, this can never be out of date."""
+    names = {number: kind(*name) for number, _, *name in rows}
+    retired = {number: rename for number, rename, *_ in rows if rename}
+    return _Index(names, {name: number for number, name in names.items() if number not in retired}, retired)
+
+
 class Vocabulary:
     """The ids as one transaction sees them. Writing a new name gives it an id, which `settle` makes lasting.
 
@@ -47,14 +62,13 @@ class Vocabulary:
     def __init__(self, database: Database, *, batch: int | None = None) -> None:
         self._database = database
         self._batch = batch
-        slots = database.rows(SlotRow.select(SlotRow.id, SlotRow.retired, SlotRow.domain, SlotRow.name))
-        acts = database.rows(ActRow.select(ActRow.id, ActRow.retired, ActRow.domain, ActRow.name, ActRow.slot))
-        self._slots = {number: Slot(*name) for number, _, *name in slots}
-        self._acts = {number: ActKey(*name) for number, _, *name in acts}
-        self._retired_slots = {number: retired for number, retired, *_ in slots if retired}
-        self._retired_acts = {number: retired for number, retired, *_ in acts if retired}
-        self._slot_ids = {slot: number for number, slot in self._slots.items() if number not in self._retired_slots}
-        self._act_ids = {act: number for number, act in self._acts.items() if number not in self._retired_acts}
+        slots = _indexed(Slot, tuple(database.execute("SELECT id, retired, domain, name FROM slot")))
+        acts = _indexed(ActKey, tuple(database.execute("SELECT id, retired, domain, name, slot FROM act")))
+        self._slots: dict[int, Slot] = dict(slots.names)
+        self._acts: dict[int, ActKey] = dict(acts.names)
+        self._slot_ids: dict[Slot, int] = dict(slots.ids)
+        self._act_ids: dict[ActKey, int] = dict(acts.ids)
+        self._retired_slots, self._retired_acts = slots.retired, acts.retired
         self._read: dict[tuple[int, str], tuple[Slot, str]] = {}
         self._read_acts: dict[tuple[int, str], Act] = {}
         self.used_slots: set[int] = set()
