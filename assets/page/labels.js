@@ -17,7 +17,7 @@ export const isDoubtful = (chip) => chip.p != null && chip.p < DOUBT_BELOW;
 
 const bareValue = ({ domain, slot, value }) => ({ domain, slot, value });
 const bareAct = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
-const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
+export const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
 
 function applied(state, changes) {
   const next = new Map(state);
@@ -30,7 +30,7 @@ function applied(state, changes) {
 
 const alters = (state, change) => (state.get(slotKey(change))?.value ?? "") !== change.value;
 
-function difference(before, after) {
+export function difference(before, after) {
   const withdrawn = [...before.values()].filter((old) => !after.has(slotKey(old)));
   return [...after.values(), ...withdrawn.map((old) => ({ ...old, value: "" }))].filter((c) => alters(before, c));
 }

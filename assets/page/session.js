@@ -160,6 +160,7 @@ class Session {
     const work = new Work(sheet, this.drafts, draft);
     this.editor.open(work);
     this.#showFlags(sheet.flags);
+    if (sheet.last_rename > this.editor.vocabulary.lastRename) this.#upkeep.loadVocabulary({ anew: true });
     setTimeout(() => this.#upkeep.lookAhead().then(() => this.#upkeep.loadVocabulary()), DRAWING_MS);
     if (work.revision !== sheet.revision) {
       this.#offerChoice("This dialog was saved again after you began your draft.", sheet.revision);
@@ -168,6 +169,7 @@ class Session {
     } else if (warning || sheet.trouble) {
       this.#say(warning || sheet.trouble, "warning");
     }
+    this.#upkeep.followRenames();
   }
 
   #showEmpty(title, advice, hasSkipped = false) {
@@ -203,6 +205,8 @@ class Session {
     const { submission } = work;
     work.keepDraft();
     const reply = await this.call("save", { ...submission, advance: { skipped: this.skipped } });
+    if (reply.renamed && (await this.#upkeep.loadVocabulary({ anew: true }))) return;
+    if (reply.renamed && work.lastRename > submission.last_rename) return this.#save();
     if (reply.ok) {
       work.discardDraft();
       this.editor.vocabulary.addLabels(submission.labels);

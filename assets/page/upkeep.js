@@ -29,7 +29,11 @@ export class Upkeep {
       this.#edited = null;
       const isOpen = ({ touched, stored }) => !touched && !(stored.state && stored.acts);
       if (work !== session.work || work.isBlind || !turns.slice(index + 1).some(isOpen)) continue;
-      const reply = await session.call("propose", { id: work.sheet.id, labels: settled(turns, index) });
+      const { lastRename } = work;
+      const asked = { id: work.sheet.id, labels: settled(turns, index), last_rename: lastRename };
+      const reply = await session.call("propose", asked);
+      if (reply.renamed) await this.loadVocabulary({ anew: true });
+      if (work.lastRename > lastRename) this.#edited ??= { work, index };
       // Proposals for labels that have since changed, or are being saved or picked from, are of no use.
       if (!reply.ok || session.isBusy || session.work !== work || work.turns !== turns) continue;
       const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
@@ -59,16 +63,33 @@ export class Upkeep {
     this.#isLookingAhead = false;
   }
 
+  /** The open dialog follows any renames that come with it. Says whether a merge took a value from it. */
   async loadVocabulary({ anew = false } = {}) {
-    if (!anew && performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return;
+    if (!anew && performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return false;
     this.#vocabularyTime = performance.now();
     const reply = await this.session.call("vocabulary");
-    if (reply.ok) {
-      this.session.editor.vocabulary.load(reply);
-      this.session.surround.showGuidelines(reply.guidelines);
-    } else {
+    const { vocabulary, picker } = this.session.editor;
+    // An open picker offers the names that it opened with.
+    if (!reply.ok || (picker.isOpen && reply.renames.length !== vocabulary.renames.length)) {
       this.#vocabularyTime = -Infinity;
+      return false;
     }
+    vocabulary.load(reply);
+    this.session.surround.showGuidelines(reply.guidelines);
+    return this.followRenames();
+  }
+
+  /** Says whether a merge took a value from the open dialog, and tells the person so. */
+  followRenames() {
+    const { work, editor, surround } = this.session;
+    if (!work || work.lastRename >= editor.vocabulary.lastRename) return false;
+    const lost = work
+      .follow(editor.vocabulary.renames)
+      .map(({ domain, slot, value }) => `${domain} · ${slot} · ${value}`);
+    this.session.draw();
+    const names = [...new Set(lost)].join(", ");
+    if (names) surround.say(`Two slots were merged, and ${names} gave way. Check the dialog, then save it.`, "warning");
+    return lost.length > 0;
   }
 
   /** Deleting a dialog also erases what browsers keep of it, when each next opens the editor. */

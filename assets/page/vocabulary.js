@@ -1,6 +1,7 @@
 // The slots, values and acts that the type-ahead knows: the project's, and whatever has been on screen since.
 
 import { actKey, slotKey } from "./labels.js";
+import { covers } from "./renames.js";
 
 export const DONTCARE = "dontcare";
 
@@ -9,24 +10,35 @@ const distinct = (names) => [...new Set(names)].filter(Boolean);
 export class Vocabulary {
   /** Whether this person may bring in new domains, slots and acts. The server checks again at the save. */
   mayExtend = true;
+  /** The schema's, oldest first, as {number, old, new}. */
+  renames = [];
+  #removed = [];
   #slots = new Map();
   #acts = new Map();
   #actNames = [];
   #edition = null;
 
   /** Take the server's. After the schema has changed, names from before may be gone, so they are forgotten. */
-  load({ slots, acts, act_names, edition, may_extend }) {
+  load({ slots, acts, act_names, edition, may_extend, renames, removed }) {
     if (edition !== this.#edition) [this.#slots, this.#acts] = [new Map(), new Map()];
     this.#edition = edition;
     this.#actNames = act_names;
     this.mayExtend = may_extend;
+    this.renames = renames;
+    this.#removed = removed;
     this.#add(slots, acts);
   }
 
+  get lastRename() {
+    return this.renames.at(-1)?.number ?? 0;
+  }
+
+  /** Labels keep what was removed from the schema, but do not bring it back on offer. */
   addLabels(labels) {
+    const isOffered = (item) => !this.#removed.some((name) => covers(name, item));
     this.#add(
-      labels.flatMap(({ state }) => state.map((entry) => ({ ...entry, values: [entry.value] }))),
-      labels.flatMap(({ acts }) => acts),
+      labels.flatMap(({ state }) => state.filter(isOffered).map((entry) => ({ ...entry, values: [entry.value] }))),
+      labels.flatMap(({ acts }) => acts.filter((act) => isOffered({ ...act, value: "" }))),
     );
   }
 

@@ -1,6 +1,7 @@
 // One open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
 import { fromSheet, labels, matchesSheet, proposalsShown, refresh } from "./labels.js";
+import { renamed } from "./renames.js";
 
 // `crypto.randomUUID` is missing on a plain-HTTP address other than localhost.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16)).join("-");
@@ -32,6 +33,8 @@ export class Work {
     this.revision = draft?.revision ?? sheet.revision;
     this.seconds = draft?.seconds ?? 0;
     this.saveId = draft?.saveId ?? randomId();
+    // The number of the last rename that these labels have been through.
+    this.lastRename = (draft ?? sheet).last_rename ?? 0;
     this.isBlind = (draft ?? sheet).blind ?? false;
     this.isSecond = sheet.second || (draft?.second ?? false);
   }
@@ -56,6 +59,7 @@ export class Work {
     return {
       id: this.sheet.id,
       revision: this.revision,
+      last_rename: this.lastRename,
       save_id: this.saveId,
       seconds: this.seconds,
       blind: this.isBlind,
@@ -85,6 +89,19 @@ export class Work {
     this.#show(refresh(this.turns, proposals, edited));
   }
 
+  /** Put the labels and their undo history through the renames that they missed. Gives the values that lost a merge. */
+  follow(renames) {
+    const missed = renames.filter(({ number }) => number > this.lastRename);
+    const lost = missed.flatMap((rename) => {
+      for (const step of [...this.#past, ...this.#future]) step.turns = renamed(step.turns, rename).turns;
+      const { turns, lost } = renamed(this.turns, rename);
+      [this.turns, this.lastRename] = [turns, rename.number];
+      return lost;
+    });
+    if (missed.length && this.turns.some(({ touched }) => touched)) this.keepDraft();
+    return lost;
+  }
+
   /** Let the next save go on top of `revision`, which the person has been told about. */
   rebase(revision) {
     this.revision = revision;
@@ -99,7 +116,8 @@ export class Work {
 
   keepDraft() {
     const { turns, revision, seconds, saveId, isBlind: blind, isSecond: second } = this;
-    this.isKept = this.drafts.keep(this.#name, this.sheet, { turns, revision, seconds, saveId, blind, second });
+    const draft = { turns, revision, seconds, saveId, blind, second, last_rename: this.lastRename };
+    this.isKept = this.drafts.keep(this.#name, this.sheet, draft);
     if (this.isKept) this.#dropInherited();
   }
 

@@ -20,6 +20,8 @@ from turnwise.studio.page.wording import count
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
 DIALOGS_AHEAD = 3
+# A former name may since have been given to something else, so the page must first put its labels through the renames.
+RENAMED: Json = {"ok": False, "renamed": True, "message": "Names in the schema have changed."}
 
 
 class Desk:
@@ -46,18 +48,20 @@ class Desk:
         return {"ids": [id for id in request.ids if self._task(id, annotator) is None]}
 
     def open_next(self, annotator: str, request: wire.Advancing) -> Json:
+        last_rename = self._last_rename()
         handout = self._store.lease_next(annotator, request.skipped)
         if handout.task is None:
             return {"sheet": None, "empty": self._why_none(handout, annotator), "progress": self._progress()}
-        return {"sheet": self._sheet(handout.task, annotator), "progress": self._progress()}
+        return {"sheet": self._sheet(handout.task, annotator, last_rename), "progress": self._progress()}
 
     def open_dialog(self, annotator: str, request: wire.Opening) -> Json:
+        last_rename = self._last_rename()
         task = self._task(request.id, annotator)
         if task is None:
             return _gone(request.id)
         holder = self._store.lease(request.id, annotator)
         warning = f"{holder} has this dialog open too." if holder != annotator else ""
-        return {"sheet": self._sheet(task, annotator), "progress": self._progress(), "warning": warning}
+        return {"sheet": self._sheet(task, annotator, last_rename), "progress": self._progress(), "warning": warning}
 
     def look_ahead(self, annotator: str, request: wire.LookingAhead) -> Json:
         """Renew the lease on the dialog in hand, and have proposals ready for those that come next."""
@@ -71,6 +75,8 @@ class Desk:
         task = self._task(request.id, annotator)
         if task is None:
             return _gone(request.id)
+        if self._missed_a_rename(request):
+            return RENAMED
         dialog = wire.with_labels(task.stored.dialog, request.labels)
         self._store.lease(request.id, annotator)
         return {"proposals": [] if task.blind else wire.proposals_json(dialog, self._workbench.propose(dialog))}
@@ -79,6 +85,8 @@ class Desk:
         task = self._task(request.id, annotator)
         if task is None:
             return _gone(request.id)
+        if self._missed_a_rename(request):
+            return RENAMED
         dialog = self._labeled(task.stored.dialog, request, annotator)
         try:
             self._store.save_labels(
@@ -125,6 +133,14 @@ class Desk:
         except BadInput:
             return None
 
+    def _last_rename(self) -> int:
+        """Read it before the labels: a rename does nothing to labels that have just been through it."""
+        renames = self._store.ontology().names.renames
+        return renames[-1].number if renames else 0
+
+    def _missed_a_rename(self, request: wire.Correction) -> bool:
+        return request.last_rename is not None and request.last_rename < self._last_rename()
+
     def _upcoming(self, annotator: str, skipped: list[str]) -> Iterator[Dialog]:
         taken = {*skipped, *(dialog.id for dialog in self._store.open_dialogs())}
         free = [dialog for dialog in self._store.queue_head(len(taken) + DIALOGS_AHEAD) if dialog.id not in taken]
@@ -153,7 +169,7 @@ class Desk:
     def _labels_acts(self) -> bool:
         return bool(self._store.ontology().schema.acts)
 
-    def _sheet(self, task: Task, annotator: str) -> Json:
+    def _sheet(self, task: Task, annotator: str, last_rename: int) -> Json:
         dialog = task.stored.dialog
         is_complete = dialog.labeled and (
             all(turn.acts is not None for turn in dialog.turns) or not self._labels_acts()
@@ -166,6 +182,7 @@ class Desk:
         return {
             "id": dialog.id,
             "revision": task.stored.revision,
+            "last_rename": last_rename,
             # A draft is only ever laid over the very text that it was made for.
             "digest": _digest([[turn.user, turn.system] for turn in dialog.turns]),
             "labeled_by": ", ".join(dict.fromkeys(turn.stamp.author for turn in dialog.turns if turn.stamp)),

@@ -77,4 +77,10 @@ class Glossary:
             slots.append({**names, "values": values[:VALUES_A_SLOT]})
         uses = Counter(act.key for dialog in recent for turn in dialog.turns for act in turn.acts or ())
         acts = sorted(ontology.schema.acts, key=lambda key: -uses[key])
-        return {"slots": slots, "acts": [key._asdict() for key in acts], "act_names": list(ontology.schema.roles)}
+        return {
+            "slots": slots,
+            "acts": [key._asdict() for key in acts],
+            "act_names": list(ontology.schema.roles),
+            "renames": [{"number": each.number, "old": each.old, "new": each.new} for each in ontology.names.renames],
+            "removed": list(ontology.names.removed),
+        }

@@ -78,6 +78,8 @@ class Resolving(Opening):
 class Correction(BaseModel):
     id: str
     labels: list[TurnLabels]
+    # The number of the last rename that the labels have been through.
+    last_rename: int | None = None
 
 
 class Save(Correction):
