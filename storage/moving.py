@@ -60,6 +60,17 @@ def move(database: Database, rename: Rename, known: Collection[Name]) -> None:
         database.change(RenamingRow.update(replaced=compact(changes)).where(RenamingRow.id == rename.number))
 
 
+def reclaim(database: Database, rename: Rename, known: Collection[Name], author: str) -> None:
+    """A value that moved to a slot which once gave up that spelling keeps it, or the next save would respell it."""
+    names = ontology.read_names(database)
+    # An act's values are known under its slot.
+    by = Rename(*(name._replace(act=None) for name in (rename.old, rename.new)))
+    moved = {by.apply(name) for name in known if name.value and by.apply(name) != name}
+    for name in sorted(moved, key=str):
+        if names.trace(name)[0].value != name.value:
+            log(database, Rename(name, name), author)
+
+
 def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[Name]:
     """Returns the slots and acts that only the merge brought about. Whatever was edited since stays as it is."""
     later = [rename for rename in read_log(database).renames if rename.number > merge.number]

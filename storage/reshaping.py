@@ -1,5 +1,6 @@
 """Editing the schema and the guidelines. No edit rewrites a revision, and none destroys a label."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import get_args
 
 from turnwise.storage import limits, moving, ontology
 from turnwise.storage.checks import check_name, check_text
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.records import DONTCARE, Turn, fold
 from turnwise.storage.renames import RenamingRow, read_log
@@ -38,6 +39,20 @@ class Reshaping(Suspects):
         check_text(text, "The text of the guidelines", GUIDELINE_CHARACTERS)
         with self._database.writing():
             ontology.put_document(self._database, "labeling", "guidelines", text.replace("\r\n", "\n").strip())
+
+    def guidance_digest(self) -> str:
+        """It changes with the guidelines, and with what annotators may add."""
+        with self._database.reading():
+            return hashlib.sha256(json.dumps([self.guidelines(), self.annotators_may_extend()]).encode()).hexdigest()
+
+    def set_guidance(self, text: str, *, may_extend: bool, seen: str) -> str:
+        """Set both, unless they have changed since their digest was `seen`. Returns the new digest."""
+        with self._database.writing():
+            if seen != self.guidance_digest():
+                raise StaleSave("Not saved: someone changed the guidelines meanwhile. Read theirs, then save again.")
+            self.set_guidelines(text)
+            self.let_annotators_extend(may_extend)
+            return self.guidance_digest()
 
     def annotators_may_extend(self) -> bool:
         """Whether they may add slots and acts while labeling, as admins may. Anyone may add a value."""
@@ -147,6 +162,7 @@ class Reshaping(Suspects):
             if plan.merged and not merge:
                 raise BadInput(f"{plan.new} is in use, so this would be a merge.")
             moving.move(self._database, rename := moving.log(self._database, plan, author), known)
+            moving.reclaim(self._database, rename, known, author)
             if rename.merged:
                 self._drop_moot_suspects()
         return rename

@@ -87,9 +87,9 @@ class SchemaActions:
         return Done(f"Restored {name}.")
 
     def guide(self, ask: Ask) -> Done:
-        self._store.set_guidelines(ask.text("guidelines"))
-        self._store.let_annotators_extend(bool(ask.text("extend")))
-        return Done("Saved.")
+        may_extend = bool(ask.text("extend"))
+        digest = self._store.set_guidance(ask.text("guidelines"), may_extend=may_extend, seen=ask.text("seen"))
+        return Done("Saved.", {"began": digest})
 
 
 def _typed(ask: Ask, base: Name) -> Name:

@@ -8,7 +8,7 @@ from turnwise.storage.names import Name
 from turnwise.storage.reshaping import Logged
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, empty, heading, node, note, row, table
+from turnwise.studio.page.panel import Node, empty, heading, node, note, notice, row, table
 from turnwise.studio.page.schema_actions import SchemaActions, decoded, encoded, showing
 from turnwise.studio.page.schema_detail import KINDS, Sheet, detail, own_part, suggesting
 from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, text_area, text_box, tick, view
@@ -26,7 +26,8 @@ def build(studio: Studio, frame: Frame) -> None:
 
 def show(store: Store, ask: Ask) -> list[Node]:
     section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
-    buttons = [go(title, {"section": key, "name": "", "into": ""}, style="button") for key, title in SECTIONS.items()]
+    afresh = {"name": "", "into": "", "began": store.guidance_digest()}
+    buttons = [go(title, {"section": key, **afresh}, style="button") for key, title in SECTIONS.items()]
     for key, button in zip(SECTIONS, buttons, strict=True):
         button["attributes"]["aria-pressed"] = str(key == section).lower()
     file = b64encode(write_schema(store.ontology().schema).encode()).decode()
@@ -34,7 +35,7 @@ def show(store: Store, ask: Ask) -> list[Node]:
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
     )
     if section == "guidelines":
-        body = _guidelines(store)
+        body = _guidelines(store, afresh["began"], ask.text("began"))
     elif section == "changes":
         body = _changes(store)
     else:
@@ -73,11 +74,17 @@ def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
     return button
 
 
-def _guidelines(store: Store) -> Node:
-    text = text_area("guidelines", store.guidelines(), rows="18", placeholder="When is a value set? How is it spelled?")
+def _guidelines(store: Store, digest: str, began: str) -> Node:
+    """A save is refused unless the form was drawn with the stored text, which it shows if that is someone else's."""
+    stored = store.guidelines()
+    text = text_area("guidelines", stored, rows="18", placeholder="When is a value set? How is it spelled?")
+    told = notice("Someone has just changed the guidelines, to what follows. Saving replaces that.", "warning")
+    theirs = (told, node("p", stored or "(No text)", style="schema-theirs", dir="auto")) if began != digest else ()
     return form(
         "guide",
         {},
+        node("input", type="hidden", name="seen", value=digest),
+        node("div", *theirs),
         labeled("Guidelines, shown beside the editor as plain text", text),
         tick("extend", "Annotators may add slots and acts while labeling", store.annotators_may_extend()),
         note("Admins always may, and anyone may add a value."),

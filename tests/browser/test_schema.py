@@ -67,9 +67,15 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
         press("Guidelines")
         tab.get_by_label("Guidelines, shown").fill(f"One\n{MARKUP}")
         tab.get_by_label("Annotators may add").check()
+        store.set_guidelines(f"Another admin's {MARKUP}")
+        press("Save")
+        expect(tab).to_contain_text("Not saved")
+        expect(tab.locator(".tw-schema-theirs")).to_have_text(store.guidelines())
+        expect(tab.locator("img")).to_have_count(0)
         press("Save")
         expect(tab).to_contain_text("Saved.")
         assert (store.guidelines(), store.annotators_may_extend()) == (f"One\n{MARKUP}", True)
+        expect(tab.locator(".tw-schema-theirs")).to_have_count(0)
 
         with page.expect_download() as download:
             tab.get_by_role("link", name="Download schema").click()

@@ -150,6 +150,15 @@ def test_a_former_name_can_be_given_to_something_new(inns, name, part):
     assert states(inns, "one") == moved and moved[0].get(AREA) != "north"
 
 
+def test_a_value_that_a_merge_brings_is_not_respelled_by_the_next_save(inns):
+    rename(inns, Name.of(AREA, "north"), Name.of(AREA, "east"))
+    rename(inns, Name.of(AREA, "east"), Name.of(AREA, "upper"))
+    rename(inns, Name.of(ZONE), Name.of(AREA), merge=True)
+    stored = inns.get("both")
+    inns.save_labels("both", stored.dialog.turns, author="al", base_revision=stored.revision)
+    assert states(inns, "both") == [{AREA: "east"}, {AREA: "upper"}, {AREA: "upper"}]
+
+
 def test_removing_a_slot_says_how_many_labels_use_it_and_destroys_none(inns, project):
     inns.put_suspects(1, [inns.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True)
     before, ontology = exported(project), inns.ontology()
