@@ -31,7 +31,10 @@ class Tester {
       this.#send();
     });
     this.part("enqueue").addEventListener("click", () => this.#enqueue());
-    this.part("reset").addEventListener("click", () => this.#start());
+    this.part("reset").addEventListener("click", () => {
+      this.#start();
+      this.box.value = "";
+    });
     new IntersectionObserver(([entry]) => entry.isIntersecting && this.box.focus()).observe(root);
     this.#start();
   }
@@ -51,7 +54,6 @@ class Tester {
       onLost: (message) => this.#say(message, "error", "Try again", () => this.talk.follow()),
     });
     this.#chosen = null;
-    this.box.value = "";
     this.part("answered").replaceChildren();
     this.#say("");
     this.#draw();
