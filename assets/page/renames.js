@@ -27,7 +27,8 @@ export function renamed(turns, rename) {
 
   function moveActs(acts) {
     const isAlike = (one, other) => actKey(one) === actKey(other) && one.value === other.value;
-    return acts.filter((act) => move(act) === act || !acts.some((other) => isAlike(other, move(act)))).map(move);
+    const staying = acts.filter((act) => !covers(rename.old, act));
+    return acts.filter((act) => staying.includes(act) || !staying.some((other) => isAlike(other, move(act)))).map(move);
   }
 
   const moveProposal = (proposal) => ({

@@ -17,7 +17,8 @@ def trip(domain):
     """Each test has a domain of its own."""
     start, end = Slot(domain, "from"), Slot(domain, "to")
     first = Turn("From Ely", "Where to?", {start: "Ely"}, (Act(domain, "request", "to"),))
-    return Dialog(domain, (first, Turn("To York", "Fine", {start: "Ely", end: "York"}, ())), "test")
+    second = Turn("To York", "York?", {start: "Ely", end: "York"}, (Act(domain, "confirm", "to", "York"),))
+    return Dialog(domain, (first, second), "test")
 
 
 @pytest.fixture(scope="module")
@@ -71,12 +72,15 @@ def test_a_draft_follows_a_chain_of_renames_and_takes_edits_in_the_new_names(stu
 
 def test_a_merge_says_which_value_it_took_from_the_open_dialog_before_that_is_saved(studio):
     editor, store = studio.editor.jump("ship"), studio.store
+    york = store.add_name(Name("ship", None, "from", "York"), author="admin")
+    store.rename(york, york._replace(value="Jorvik"), author="admin")
     rename(store, "ship", "to", "from")
     editor.press("Enter")
     expect(editor.status).to_contain_text("ship · to · York")
     assert len(store.history("ship")) == 1
     editor.save()
     assert states(store, "ship") == [{"from": "Ely"}] * 2
+    assert store.get("ship").dialog.turns[1].acts == (Act("ship", "confirm", "from", "York"),)
 
 
 def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
