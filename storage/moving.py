@@ -64,7 +64,7 @@ def reclaim(database: Database, rename: Rename, known: Collection[Name], author:
     """A value that moved to a slot which once gave up that spelling keeps it, or the next save would respell it."""
     names = ontology.read_names(database)
     # An act's values are known under its slot.
-    by = Rename(*(name._replace(act=None) for name in (rename.old, rename.new)))
+    by = Rename(rename.old._replace(act=None), rename.new._replace(act=None))
     moved = {by.apply(name) for name in known if name.value and by.apply(name) != name}
     for name in sorted(moved, key=str):
         if names.trace(name)[0].value != name.value:

@@ -17,7 +17,7 @@ from turnwise.storage.renames import RenamingRow, read_log
 from turnwise.storage.schema import Match, SlotSpec
 from turnwise.storage.suspects import Suspects
 from turnwise.storage.tables import CounterRow
-from turnwise.storage.usage import Census, Clashes, Usage, clashes
+from turnwise.storage.usage import Census, Clashes, Usage, awaits_review, clashes
 from turnwise.storage.vocabulary import Labels
 
 GUIDELINE_CHARACTERS = 200_000
@@ -150,7 +150,7 @@ class Reshaping(Suspects):
             raise BadInput(f"{DONTCARE} is a reserved value, and keeps its name.")
         for name in filter(ontology.read_names(self._database).is_removed, (old, new)):
             raise BadInput(f"{name} was removed. Restore it first.")
-        return Rename(old, new, merged=new in known or new.value == DONTCARE)
+        return Rename(old, new, merged=new in known or new.value == DONTCARE or awaits_review(self._database, new))
 
     def clashes(self, merge: Rename) -> Clashes:
         return clashes(self._database, merge)

@@ -12,10 +12,11 @@ from peewee import chunked
 
 from turnwise.storage.database import PAGE, Database
 from turnwise.storage.dialogs import shown
+from turnwise.storage.disputes import unsettled
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.records import fold
 from turnwise.storage.renames import read_log
-from turnwise.storage.tables import DialogRow, RevisionRow
+from turnwise.storage.tables import DialogRow, RevisionRow, SlotRow
 from turnwise.storage.vocabulary import Vocabulary
 
 
@@ -62,6 +63,21 @@ class Census:
             self._usage = Usage(before.labels + more.labels - less.labels, before.dialogs + more.dialogs - less.dialogs)
             self._version, self._renames, self._heads = version, renames, heads
             return self._usage
+
+
+def awaits_review(database: Database, name: Name) -> bool:
+    """Whether a state that waits for a reviewer has this domain or slot. A held import's names are in no schema."""
+    with database.reading():
+        vocabulary = Vocabulary(database)
+        numbers = (number for (number,) in database.rows(SlotRow.select(SlotRow.id)))
+        wanted = {number for number in numbers if name.covers(vocabulary.slot_label(number)[0])}
+        waiting = database.rows(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
+        return any(
+            slot in wanted
+            for _, labels in _revisions(database, {number for (number,) in waiting})
+            for state, *_ in json.loads(labels)
+            for slot, _ in state or ()
+        )
 
 
 def clashes(database: Database, merge: Rename) -> Clashes:

@@ -159,6 +159,15 @@ def test_a_value_that_a_merge_brings_is_not_respelled_by_the_next_save(inns):
     assert states(inns, "both") == [{AREA: "east"}, {AREA: "upper"}, {AREA: "upper"}]
 
 
+def test_renaming_to_a_name_that_only_a_held_import_has_is_a_merge_that_can_be_undone(inns, add):
+    add(dialog("one", {"area": "south", "side": "east"}))
+    [before], side = inns.disputes(), Name("inn", None, "side")
+    with pytest.raises(BadInput, match="would be a merge"):
+        rename(inns, Name.of(AREA), side)
+    inns.undo_merge(rename(inns, Name.of(AREA), side, merge=True).number)
+    assert inns.disputes() == [before]
+
+
 def test_removing_a_slot_says_how_many_labels_use_it_and_destroys_none(inns, project):
     inns.put_suspects(1, [inns.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True)
     before, ontology = exported(project), inns.ontology()
