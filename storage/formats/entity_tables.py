@@ -20,6 +20,8 @@ from turnwise.storage.schema import Entity
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm")
 _KINDS = "JSON, CSV or Excel"
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+_UNIT = re.compile(r"\D{1,15}")
+_FIGURE = re.compile(r"[-+]?\d[\d.,:' ]*")
 # What spreadsheets call a sheet that nobody has named.
 _UNTITLED = re.compile(r"(sheet|tabelle|feuil(le)?|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート) ?\d*", re.I)
 
@@ -136,13 +138,18 @@ class _Reader:
             if count > 1:
                 raise BadInput(f"{sheet.place(top)}: the header names the column {column[:60]!r} twice.")
         entities, last = [], top
+        first = None
         for last, cells in table.body():
+            first = first or last
             filled = ((index, _cell(cell)) for index, cell in enumerate(cells) if cell.strip())
             with at(sheet.place(last)):
                 entities.append(self._entity((_column(header, index), cell) for index, cell in filled))
         if entities and _is_total(list(entities[-1].values())):
             self.notes.append(f"{sheet.name}: left out {sheet.spot(last)}, which looks like a row of totals.")
             entities.pop()
+        if first and entities[1:] and _is_units(entities[0], entities[1:]):
+            self.notes.append(f"{sheet.name}: left out {sheet.spot(first)}, which looks like a row of units.")
+            del entities[0]
         return entities
 
     def _entity(self, cells: Iterable[tuple[str, str]]) -> Entity:
@@ -167,6 +174,17 @@ def _column(header: list[str], index: int) -> str:
 
 def _cell(text: str) -> str:
     return entity_json.plain(text).replace("\r\n", "\n")
+
+
+def _is_units(row: Entity, below: list[Entity]) -> bool:
+    """Short words over columns of numbers, and nothing that names an entity: other cells are empty or a dash."""
+    units = {column: cell for column, cell in row.items() if cell not in ("", "-", "–")}
+
+    def is_unit(column: str) -> bool:
+        cells = [cell for entity in below if (cell := entity.get(column))]
+        return bool(_UNIT.fullmatch(units[column]) and cells and all(map(_FIGURE.fullmatch, cells)))
+
+    return bool(units) and any(column not in units for column in below[0]) and all(map(is_unit, units))
 
 
 def _is_total(cells: list[str]) -> bool:

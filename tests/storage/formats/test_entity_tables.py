@@ -160,3 +160,11 @@ cells = st.text('ab,;"\n\t| é=', min_size=1, max_size=6).map(str.strip).filter(
 def test_what_a_csv_writer_wrote_is_read_back(read, rows, delimiter):
     csv.writer(text := io.StringIO(), delimiter=delimiter).writerows([("x", "y", "z"), *rows])
     assert read(text.getvalue()) == [dict(zip("xyz", row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize(("row", "kept"), [(",$,-", False), (",(GBP),km", False), ("Elm,free,", True), (",12,", True)])
+def test_a_row_of_units_is_no_entity(tmp_path, row, kept):
+    (tmp_path / "inn.csv").write_text(f"name,price,distance\n{row}\nAlder,80.50,1.5\nBirch,95,2\n")
+    notes = []
+    assert len(read_tables(tmp_path / "inn.csv", notes)["inn"]) == 2 + kept
+    assert ("line 2, which looks like a row of units" in "".join(notes)) != kept
