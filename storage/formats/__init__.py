@@ -10,6 +10,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import archives, convlab, dstc2, multiwoz, native, schema_guided
 from turnwise.storage.formats.detection import DSTC2, READERS, LogReader, Reader, detect
 from turnwise.storage.formats.logs.layout import Job, Layout, Survey
+from turnwise.storage.formats.logs.sides import usual_side
 from turnwise.storage.formats.meter import Listener, Meter
 from turnwise.storage.formats.sources import Source, unpacked
 from turnwise.storage.records import Dialog
@@ -76,6 +77,8 @@ def read_placed(
             is_corpus = isinstance(reader, Reader) and reader.bundled
             for count, arrival in enumerate(_read(reader, [source for source, _ in run], sources, job)):
                 dialog = arrival[1]
+                if not count:
+                    _note_unread_answers(*arrival, job.notes)
                 if is_corpus:
                     domains.update(schema_guided.services(dialog))
                 for turn in dialog.turns:
@@ -94,7 +97,9 @@ def read_placed(
             # Spoken systems share these names, and a native file has no room for their roles.
             found.implied[DSTC2.name] = Schema(roles=dstc2.ROLES)
         if names := [source.filename for source in unused]:
-            found.notes.append(f"{path}: no dialogs in {', '.join(names[:20])}{' and more' if names[20:] else ''}.")
+            advice = " If one is a raw log, import it by itself." if readers else ""
+            listed = f"{', '.join(names[:20])}{' and more' if names[20:] else ''}"
+            found.notes.append(f"{path}: no dialogs in {listed}.{advice}")
 
 
 def _read(
@@ -103,6 +108,14 @@ def _read(
     if isinstance(reader, Reader):
         return reader.read(own, siblings)
     return (arrival for source in own for arrival in reader.read(source, job))
+
+
+def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:
+    """Native turns keep unknown keys, so answers under "agent" would otherwise vanish without a word."""
+    keys = (key for turn in dialog.turns for key, item in turn.extra.items() if isinstance(item, str))
+    answers = (key for key in keys if usual_side(key) == "agent" or key in ("response", "answer", "reply"))
+    if not any(turn.system for turn in dialog.turns) and (key := next(answers, None)):
+        notes.append(f'{place}: its turns have no "system", so the agent is silent. If "{key}" is that, rename it.')
 
 
 def drop_labels(dialog: Dialog) -> Dialog:

@@ -43,8 +43,6 @@ class Reader:
     uses: Callable[[Source], bool] = lambda _: False
     # Given the files that it uses and the domains that the dialogs say they are in, the corpus's schema and tables.
     bundled: Callable[[Sequence[Source], Collection[str], list[str]], Ontology] | None = None
-    # Whether this is one of Turnwise's own formats, beside which a folder may hold logs.
-    own: bool = False
 
 
 DSTC2 = Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled)
@@ -88,7 +86,6 @@ READERS = (
         "native JSON Lines",
         lambda source: native.recognises(source) and not chats.has_messages_as_turns(source),
         native.read,
-        own=True,
     ),
 )
 
@@ -126,8 +123,8 @@ def detect(sources: Sequence[Source], job: Job, path: Path) -> list[Reader | Log
             if not (reader := _detect_log(source, job, lenient=False, quiet=True)):
                 raise
             readers.append(reader)
-    # What a corpus keeps beside its dialogs may well quote one.
-    if not any(isinstance(reader, Reader) and not reader.own for reader in readers):
+    # What lies beside a corpus or a native file may well quote a dialog, or be a table with a log's headers.
+    if not any(isinstance(reader, Reader) for reader in readers):
         pairs = zip(sources, readers, strict=True)
         readers = [reader or _detect_log(source, job, lenient=False, quiet=not alone) for source, reader in pairs]
     if not any(readers):

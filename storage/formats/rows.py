@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -213,14 +213,12 @@ def text_sheet(source: Source, notes: list[str], encoding: str | None) -> Sheet:
 
 
 def _is_unquoted(text: _Text) -> bool:
-    """Databases write tabs with no quoting. Such a file is no valid CSV, and yet each of its lines is a whole row."""
-    try:
-        for _ in text.rows():
-            pass
-    except _BadQuotes:
-        plain = _Text(text.source, text.encoding, text.delimiter, quoted=False)
-        width = plain.fit()[2]
-        rows = (cells for _, cells in plain.rows())
-        header = next((cells for cells in rows if len(cells) == width), ['"'])
-        return not header[0].startswith('"') and all(len(cells) == width for cells in rows)
-    return False
+    """Databases write tabs with no quoting. Each line is a whole row, where CSV would fail or run rows together."""
+    with suppress(_BadQuotes):
+        if not any("\n" in cell and text.delimiter in cell for _, cells in text.rows() for cell in cells):
+            return False
+    plain = _Text(text.source, text.encoding, text.delimiter, quoted=False)
+    width = plain.fit()[2]
+    rows = (cells for _, cells in plain.rows())
+    header = next((cells for cells in rows if len(cells) == width), ['"'])
+    return not header[0].startswith('"') and all(len(cells) == width for cells in rows)

@@ -13,7 +13,7 @@ from turnwise.storage.formats.sources import Source
 # Where a conversation keeps its messages.
 LISTS = (
     *("messages", "conversations", "events", "conversation", "turns", "dialog", "dialogue", "chat", "utterances"),
-    *("history", "transcript", "contents", "log"),
+    *("history", "transcript", "contents", "log", "prompt", "chosen", "rejected"),
 )
 _WORDS = frozenset({"parts", "toolcalls", "functioncall"}).union(*TEXTS[:2], {"value"})
 _KEYS_TRIED = 100
@@ -82,6 +82,8 @@ class ChatFile:
     def __init__(self, source: Source) -> None:
         self.source = source
         self._wrapper: str | None = None
+        self._kind: Kind | None = None
+        self.wrapped_in = ""  # the key of the array that is being read, which may name a split
         self._keyed = False
         with source.open_text() as text:
             walk = _Walk(text, source.name)
@@ -101,7 +103,7 @@ class ChatFile:
                 kind = kind_of(next(items, ("", None))[1])
                 # A conversation's own messages may repeat its id.
                 if kind == "chats" or (kind == "rows" and not has_id):
-                    self._wrapper = key
+                    self._wrapper, self._kind = key, kind
                 self._keyed = kind == "messages" and not index and plain(key) not in LISTS
                 if kind:
                     return
@@ -133,7 +135,11 @@ class ChatFile:
         for key in walk.each_key():
             if self._keyed:
                 yield walk.place, key, walk.value()
-            elif key == self._wrapper:
-                yield from ((place, "", item) for place, item in walk.items())
+            elif walk.peek() == "[":
+                # Conversations may stand under several keys, such as "train" and "test".
+                self.wrapped_in, is_meant = key, key == self._wrapper
+                for index, (place, item) in enumerate(walk.items()):
+                    if is_meant := is_meant or (not index and kind_of(item) == self._kind):
+                        yield place, "", item
             else:
                 walk.value()

@@ -1,7 +1,14 @@
-"""The speaker and the words of one JSON message."""
+"""The speaker, the words and the time of a JSON message."""
 
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs.columns import STAMPS
+from turnwise.storage.formats.logs.ordering import Scale
+from turnwise.storage.formats.logs.sides import plain
 from turnwise.storage.formats.shapes import as_text, wrong
 
 _SPEECH = (None, "text", "input_text", "output_text")
@@ -35,3 +42,24 @@ def event_text(event: dict[str, Any]) -> str:
     """What a Rasa event says aloud. Actions and slots are the bot's own guesses, and no labels."""
     text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
     return "" if text == "/session_start" else text
+
+
+def is_newest_first(messages: Sequence[Any]) -> bool:
+    """Help desks' APIs list messages so. Every message must have a time, and the times must fall, however read."""
+    if len(messages) < 2 or not isinstance(messages[0], dict) or not (key := _time_key(tuple(messages[0]))):
+        return False
+    scale, times = Scale(key, None), []
+    try:
+        for message in messages:
+            if not isinstance(message, dict) or not (time := scale.read(as_text(message.get(key), key))):
+                return False
+            times.append(time)
+    except BadInput:
+        return False
+    readings = (scale.values(times, way) for way in scale.readings)
+    return all(each[0] > each[-1] and all(one >= other for one, other in pairwise(each)) for each in readings)
+
+
+@lru_cache(256)
+def _time_key(keys: tuple[str, ...]) -> str | None:
+    return next((key for key in keys if plain(key) in STAMPS or plain(key) == "time"), None)

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import lru_cache
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from typing import Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
-from turnwise.storage.formats.logs.chat_parts import event_text, speaker_of, words_of
+from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, words_of
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
-from turnwise.storage.formats.logs.layout import Job
+from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
 from turnwise.storage.formats.logs.sides import (
     MOST_SPEAKERS,
     Sides,
@@ -29,8 +30,10 @@ from turnwise.storage.formats.shapes import as_object, as_text, wrong
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
+_ANSWERS = ("completion", "chosen")
 _CALLS = ("tool_calls", "function_call")
 _RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
+_SPEAKER_KEYS = frozenset({"role", "sender", "author", "from", "speaker"})
 _MOST_MESSAGES = 100 * limits.TURNS
 
 
@@ -56,12 +59,20 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     file = ChatFile(source)
     kind = kind_of(first := file.first())
     is_flat = kind != "chats" and not (isinstance(first, dict) and list_key(first))
-    if kind == "rows" or (is_flat and job.layout.columns):
+    if kind == "rows" or (is_flat and job.layout.columns) or (kind == "messages" and _shares_ids(file)):
         return TableLog(_rasa_table(file) if is_event(first) else _table(file), job).dialogs()
-    return _dialogs(_gathered(file) if kind == "messages" else file.records(), source.name, job)
+    return _dialogs(_gathered(file, job) if kind == "messages" else file.records(), file, job)
 
 
-def _gathered(file: ChatFile) -> Iterator[tuple[str, str, Any]]:
+def _shares_ids(file: ChatFile) -> bool:
+    """A bare message's "id" is its conversation's, if other messages have it too."""
+    with closing(file.records()) as records:
+        first = takewhile(lambda record: isinstance(record, dict), (record for _, _, record in records))
+        ids = [_cell(record.get("id")) for record in islice(first, 200)]
+    return all(ids) and len(set(ids)) < len(ids)
+
+
+def _gathered(file: ChatFile, job: Job) -> Iterator[tuple[str, str, Any]]:
     """Bare messages: each array is a conversation, and so is a whole file of lines."""
     start = ""
     messages: list[Any] = []
@@ -75,11 +86,12 @@ def _gathered(file: ChatFile) -> Iterator[tuple[str, str, Any]]:
             yield start, "", messages
             messages = []
     if messages:
+        job.notes.append(f"{file.source.name} was read as one conversation. If a key parts several, give --id-column.")
         yield start, "", messages
 
 
-def _dialogs(records: Iterator[tuple[str, str, Any]], file: str, job: Job) -> Iterator[tuple[str, Dialog]]:
-    speakers, silent, number = Sides(job), 0, 0
+def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job) -> Iterator[tuple[str, Dialog]]:
+    file, speakers, silent, number, turned = chats.source.name, Sides(job), 0, 0, 0
     ignored: Counter[str] = Counter()
     unknown: dict[str, str] = {}
     for line, key, record in records:
@@ -92,6 +104,9 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], file: str, job: Job) -> It
         place = f"{line}, dialog {repr(name[:60]) if name else number}"
         with at(place):
             said = _said(messages, speakers, job)
+            if job.layout.columns.get("order") != NO_COLUMN and is_newest_first(messages):
+                said.reverse()
+                turned += 1
             names = [who for who, _, _ in said]
             # With no other agent, a "system" that answers the user is no prompt.
             answers = any(map(is_system, dropwhile(is_system, names)))
@@ -114,7 +129,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], file: str, job: Job) -> It
                 meta["other_messages"] = others
             check_nesting(meta)
             turns = turns_of((sides[who], text) for who, text, _ in said if sides[who] != "ignore" and text.strip())
-            dialog = dialog_of(name, turns, meta) if turns else None
+            dialog = dialog_of(name, turns, meta, chats.wrapped_in) if turns else None
         if dialog:
             yield place, dialog
         silent += not dialog
@@ -123,6 +138,11 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], file: str, job: Job) -> It
     if silent == number:
         raise BadInput(f"{file} has no conversation in which either side speaks.")
     note_ignored(job, file, +ignored, silent)
+    if turned:
+        job.notes.append(
+            f"{file}: reversed {turned:,} conversation{'s' * (turned > 1)} with the newest message first. "
+            "To keep the file's order, give --order-column none."
+        )
 
 
 def _chat(record: Any, job: Job) -> tuple[str, list[Any], dict[str, Any]]:
@@ -133,6 +153,10 @@ def _chat(record: Any, job: Job) -> tuple[str, list[Any], dict[str, Any]]:
     if not (key := list_key(chat)):
         raise BadInput('the conversation has no list of "messages"')
     messages = chat.pop(key)
+    # Fine-tuning sets give the last answer apart, or the whole of the preferred conversation again.
+    if key == "prompt" and (answer := next((each for each in _ANSWERS if isinstance(chat.get(each), list)), None)):
+        rest = chat.pop(answer)
+        messages = rest if rest[: len(messages)] == messages else messages + rest
     given = job.layout.columns.get("id")
     named = given if given in chat else _id_key(tuple(chat))
     name = as_text(chat.pop(named), f'"{named}"') if named else ""
@@ -164,7 +188,7 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
     for number, value in enumerate(messages, 1):
         try:
             message = as_object(value, "a message")
-            if "role" not in message and "event" in message:
+            if "event" in message and _SPEAKER_KEYS.isdisjoint(message):
                 if text := event_text(message):
                     said.append((message["event"], text, None))
                 continue

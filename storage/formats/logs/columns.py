@@ -1,8 +1,10 @@
 """Which of a log's columns holds what."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
+from statistics import fmean
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job
@@ -35,6 +37,7 @@ TEXTS = (
     frozenset({"nachricht", "texte", "texto", "mensaje", "mensagem", "messaggio", "bericht", "内容", "消息"}),
     frozenset({"value", "sentence", "said", "words", "comment", "transcription", "transcript", "line", "messages"}),
 )
+_SURELY_TEXTS = TEXTS[0] | TEXTS[1] | {"transcript", "transcription"}
 _USERS = "user usr customer client visitor guest caller human"
 _AGENTS = "agent assistant bot operator system sys chatbot ai gpt support"
 _RANKS = {
@@ -55,12 +58,16 @@ _RANKS = {
 _SEQUENCES = _joined("turn seq sequence", "id index idx no nr num number order") | {
     stem + ending for stem, ending in product(_MESSAGE, ("index", "idx", "no", "num", "number", "order", "seq"))
 }
-_STAMPS = _joined("timestamp ts datetime created createdat createdon sent sentat zeitstempel 时间", "utc ms") | {
+STAMPS = _joined("timestamp ts datetime created createdat createdon sent sentat zeitstempel 时间", "utc ms") | {
     stem + ending
     for stem, ending in product((*_MESSAGE, "sent", "send", "created", "creation"), ("time", "timestamp", "datetime"))
 }
 _DAYS = _joined("date datum fecha messagedate createddate datecreated sentdate datesent 日期", "utc")
 _CLOCKS = _joined("time zeit uhrzeit heure hora when", "utc sent")
+_OFFSETS = _joined("start starttime begin begintime offset", "ms sec seconds")
+_BARE_DATE = re.compile(r"\d{1,4}[./-]\d\d?[./-]\d{1,4}")
+_BARE_CLOCK = re.compile(r"\d\d?:\d\d.*")
+_SECONDS = re.compile(r"\d{1,8}(?:[.,]\d+)?")
 # These may as well number the export's rows or a shop's orders, so they only break ties.
 _COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
 # Columns of yes and no, by the speaker that a yes means.
@@ -68,7 +75,7 @@ YES_MEANS = {
     **dict.fromkeys(("inbound", "incoming", "isinbound", "isuser", "iscustomer", "fromuser", "fromcustomer"), "user"),
     **dict.fromkeys(("outbound", "outgoing", "isagent", "isbot", "fromagent", "frombot", "fromme"), "agent"),
 }
-_KNOWN = SPEAKERS.union(*IDS, *TEXTS, *_RANKS["user"], *_RANKS["agent"], _SEQUENCES, _STAMPS, _DAYS, _CLOCKS, YES_MEANS)
+_KNOWN = SPEAKERS.union(*IDS, *TEXTS, *_RANKS["user"], *_RANKS["agent"], _SEQUENCES, STAMPS, _DAYS, _CLOCKS, YES_MEANS)
 
 
 @dataclass(frozen=True)
@@ -156,8 +163,13 @@ class Chooser:
         if self._given.keys() - {"id", "order"}:
             return bool(self._given.keys() & {"user", "agent"})
         users, agents = ([bool(self._among(rank)) for rank in _RANKS[part]] for part in ("user", "agent"))
-        # Beside a column of text, "customer" and "agent" hold people's names.
-        return (users[0] and agents[0]) or (any(users) and any(agents) and not self._among(TEXTS[0]))
+        if users[0] and agents[0]:
+            return True
+        # Beside a column of text or of sides, "customer" and "agent" hold people's names.
+        sides = Sides(self._job)
+        others = self._among(SPEAKERS.union(YES_MEANS) - {"user"})
+        has_sides = any({"user", "agent"} <= {sides.named(row[index]) for row in self._sample} for index in others)
+        return any(users) and any(agents) and not has_sides and not self._filled(_SURELY_TEXTS)
 
     def _find(self, part: str) -> int | None:
         if part == "speaker":
@@ -183,14 +195,21 @@ class Chooser:
         return max(self._among(SPEAKERS.union(YES_MEANS)), key=merit, default=None)
 
     def _order(self) -> tuple[tuple[int, ...], ...]:
-        def counting(names: frozenset[str]) -> list[int]:
-            cells = {index: [row[index].strip() for row in self._sample] for index in self._filled(names)}
-            return [
-                index for index in cells if all(cell[-1:].isdigit() and len(cell) < 20 for cell in cells[index] if cell)
-            ]
+        def share_of_numbers(index: int) -> float:
+            return fmean(cell[-1].isdigit() and len(cell) < 20 for row in self._sample if (cell := row[index].strip()))
 
-        moment = self._filled(_STAMPS)[:1] or self._filled(_DAYS)[:1] + self._filled(_CLOCKS)[:1]
-        return tuple(tuple(key) for key in (counting(_SEQUENCES)[:1], moment, counting(_COUNTERS)[:1]) if key)
+        # One spoiled turn number is refused where it stands, and does not switch the sorting off.
+        sequences = [index for index in self._filled(_SEQUENCES) if share_of_numbers(index) > 0.5]
+        counters = [index for index in self._filled(_COUNTERS) if share_of_numbers(index) == 1]
+        moment = self._filled(STAMPS)[:1] or self._filled(_DAYS)[:1] + self._filled(_CLOCKS)[:1]
+        if len(moment) == 1 and self._all(moment[0], _BARE_DATE):
+            moment += [index for index in self._filled(_CLOCKS)[:1] if self._all(index, _BARE_CLOCK)]
+        # A date under these names is when the whole conversation started.
+        moment = moment or [index for index in self._filled(_OFFSETS) if self._all(index, _SECONDS)][:1]
+        return tuple(tuple(key) for key in (sequences[:1], moment, counters[:1]) if key)
+
+    def _all(self, index: int, shape: re.Pattern[str]) -> bool:
+        return all(shape.fullmatch(cell) for row in self._sample if (cell := row[index].strip()))
 
     def _without_id(self, by_turn: bool) -> str:
         if "id" in self._given:

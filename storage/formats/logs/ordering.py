@@ -14,6 +14,14 @@ _NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d{1,30})(?:[.,](\d+))?\.?")
 _GROUPED = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(?:\.\d{3}){2,}")
 _DATE = re.compile(r"(\d{1,4}) ?[./年-] ?(\d{1,2}) ?[./月-] ?(\d{1,4})(?!\d)[日.,T]?\s*(.*)")
 _CLOCK = re.compile(r"(?i)(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?")
+_INNER_DATE = re.compile(r"(?<![\d:.-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
+# How databases and data frames write an empty cell.
+_MISSING = frozenset({"", "null", "none", "na", "n/a", "nan", "nat", "\\n", "-"})
+# Hours from UTC. Any other abbreviation counts as UTC, which orders a file rightly if it uses only one.
+_ZONES = {
+    **{"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4},
+    **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11},
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # A cell's value if days come before months, and if they come after. None where it cannot be read that way.
@@ -24,13 +32,13 @@ class Scale:
     """The values of one column. They must all be of one kind, and all dates must put the day in the same place."""
 
     def __init__(self, header: str, dates: str | None) -> None:
-        self._header = header
+        self.header = header
         self.kind = ""
         self.readings = [0, 1] if dates is None else [DATES.index(dates)]
         self.has_two_readings = False
 
     def read(self, cell: str) -> Moment | None:
-        if not (cell := cell.strip()):
+        if (cell := cell.strip()).lower() in _MISSING:
             return None
         try:
             kind, moment = _moment(cell)
@@ -62,7 +70,7 @@ class Scale:
 
     def _refusal(self, cell: str, cause: str) -> BadInput:
         return BadInput(
-            f"{cell[:60]!r} in the column {self._header!r} {cause}. Correct it, or give --order-column another "
+            f"{cell[:60]!r} in the column {self.header!r} {cause}. Correct it, or give --order-column another "
             "column, or none to keep the file's order."
         )
 
@@ -86,15 +94,22 @@ def _moment(cell: str) -> tuple[str, Moment]:
         return "number", (value, value)
     if dated := _DATE.fullmatch(cell):
         clock = _clock(dated[4]) if dated[4] else 0
-        one, other = (None if day is None else day + clock for day in _days(*dated.group(1, 2, 3)))
-        if one is None and other is None:
-            raise ValueError(cell)
-        return "date", (one, other)
+        return "date", _dated(_days(*dated.group(1, 2, 3)), clock)
     if _CLOCK.fullmatch(cell):
         return "time of day", (_clock(cell),) * 2
     if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+?\d\d?", cell):
         return "number", (float(cell.replace(",", ".")),) * 2
+    # After a weekday or a time, the general parser would put the month first wherever it can.
+    if dated := _INNER_DATE.search(cell):
+        return "date", _dated(_days(*dated.group(1, 3, 4)), _parsed(cell.replace(dated[0], "1970-01-01")))
     return "date", (_parsed(cell),) * 2
+
+
+def _dated(days: Moment, clock: float) -> Moment:
+    if days == (None, None):
+        raise ValueError("no such day")
+    one, other = (None if day is None else day + clock for day in days)
+    return one, other
 
 
 @lru_cache(4096)
@@ -121,7 +136,10 @@ def _parsed(text: str) -> float:
     """The general parser is some fifty times slower than the forms above."""
     from dateutil import parser
 
-    return _seconds(parser.parse(text, default=_EPOCH.replace(tzinfo=None), tzinfos=lambda _, offset: offset or 0))
+    def zone(name: str | None, offset: int | None) -> int:
+        return offset or 3600 * _ZONES.get(name or "", 0)
+
+    return _seconds(parser.parse(text, default=_EPOCH.replace(tzinfo=None), tzinfos=zone))
 
 
 def _seconds(moment: datetime) -> float:

@@ -69,11 +69,14 @@ class Sides:
         ]
         self._known: dict[str, Side | None] = {}
 
-    def named(self, name: str) -> Side | None:
-        """The side that this very name is given or usually has."""
+    def given(self, name: str) -> Side | None:
         key = name.strip().casefold()
         matches = (side for pattern, side in self._patterns if fnmatchcase(key, pattern))
-        return self._given.get(key) or next(matches, None) or usual_side(name)
+        return self._given.get(key) or next(matches, None)
+
+    def named(self, name: str) -> Side | None:
+        """The side that this very name is given or usually has."""
+        return self.given(name) or usual_side(name)
 
     def knows(self, name: str) -> bool:
         return bool(self.named(name)) or is_system(name)
@@ -128,11 +131,11 @@ def turns_of(said: Iterable[tuple[Side | None, str]]) -> list[Turn]:
     return [Turn("\n".join(user), "\n".join(agent)) for user, agent in runs]
 
 
-def dialog_of(name: str, turns: Sequence[Turn], meta: dict[str, Any]) -> Dialog:
-    """A missing id is a hash of the text. A field called "split" says the split."""
+def dialog_of(name: str, turns: Sequence[Turn], meta: dict[str, Any], part: str = "") -> Dialog:
+    """A missing id is a hash of the text. A field called "split" says the split, or else the file's `part` may."""
     check_length(len(turns))
     said = (value for key, value in meta.items() if key.lower() in ("split", "data_split") and isinstance(value, str))
-    split = _SPLITS.get(next(said, "").strip().lower())
+    split = _SPLITS.get(next(said, part).strip().lower())
     dialog = Dialog(name or digest(turns)[:16], tuple(turns), split, meta=meta or None)
     check_dialog(dialog)
     return dialog

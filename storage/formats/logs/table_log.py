@@ -49,7 +49,7 @@ class TableLog:
         self._first_rows: dict[str, int] = {}
         self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
         self._has_ties = False
-        self._rows = self._empty = self._named = 0
+        self._rows = self._empty = self._named = self._sorted = self._unplaced = 0
         self._first_unnamed: int | None = None
         self._varying: set[str] = set()
 
@@ -73,6 +73,19 @@ class TableLog:
         )
         if self._empty:
             job.notes.append(f"{name}: left out {self._empty:,} row{'s' * (self._empty > 1)} with no text.")
+        if self._unplaced:
+            job.notes.append(
+                f"{name}: {self._scales[0].header!r} is empty in {self._unplaced:,} of the rows, "
+                "and each of those stays next to the row above it."
+            )
+        if self._sorted:
+            job.notes.append(
+                f"{name}: sorted the rows of {self._sorted:,} conversation{'s' * (self._sorted > 1)} by "
+                f"{self._scales[0].header!r}. To keep the file's order, give --order-column none."
+            )
+        if self._columns.by_turn and self._columns.spoken[1] < self._columns.spoken[0]:
+            user, agent = (self._headers[index] for index in self._columns.spoken)
+            job.notes.append(f"{name}: {agent!r} was read as the answer to its row's {user!r}, though it stands first.")
         if self._is_newest_first and self._has_ties:
             job.notes.append(f"{name} has the newest rows first, so rows with the same time were reversed too.")
         if self._varying:
@@ -124,6 +137,7 @@ class TableLog:
                 moments = [scale.read(" ".join([cells[index] for index in key])) for scale, key in keys]
             except BadInput as error:
                 raise BadInput(f"{self._sheet.place(number)}: {error}") from None
+            self._unplaced += bool(moments) and not any(moments)
             now = moments[0] and moments[0][self._scales[0].readings[0]] if moments else None
             if name == last_name and now is not None and last is not None:
                 if now == last:
@@ -202,6 +216,7 @@ class TableLog:
                 "the order of its messages depends on whether a date such as 01/02 starts with the day or the month. "
                 "Give --dates day-first or --dates month-first."
             )
+        self._sorted += self._is_newest_first or chosen != sorted(chosen)
         return [entries[index] for index in chosen]
 
     def _dialog(self, name: str, entries: Sequence[Entry], sides: dict[str, Side | None]) -> Dialog | None:

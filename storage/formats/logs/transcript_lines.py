@@ -1,7 +1,7 @@
 """What one line of a transcript is: a speaker's, a heading, a rule, or more of a message."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -16,12 +16,17 @@ from turnwise.storage.formats.sources import Source
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 _BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
-_STAMP = rf"{_BRACKETED}|(?:\d{{1,4}}[./-]\d\d?[./-]\d{{1,4}}[,T]? ?)?{_CLOCK}"
+_DAY = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:[A-Z][a-z]{2,8}\.? \d\d?,?|\d\d? [A-Z][a-z]{2,8}\.?) \d{4}"
+_STAMP = rf"{_BRACKETED}|(?:(?:{_DAY})[,T]? ?)?{_CLOCK}"
 _SPOKEN = re.compile(
-    rf"\s{{0,8}}(?:[->•] |\d{{1,4}}[.)] )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?\**"
-    rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?) ?({_BRACKETED})?"
+    rf"\s{{0,8}}(?:[->•] |\d{{1,4}}[.)] |#{{1,4}} )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?(?:\*+|__|\[)?"
+    rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?)(?:__|\])? ?({_BRACKETED})?"
     r"(?:\*\*)?\s?[:：](?:\*\*(?=\s))?(?!//)\s*"
 )
+LISTED = re.compile(r"\s*(?:[->•]|\d{1,4}[.)]) ")
+_TIMED = re.compile(rf"{_BRACKETED}\s+(?=\S)")
+# The label of a line such as "[09:00] Sam has joined". No speaker's can look like this.
+NOTICE = "(notice)"
 RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
 _HEADING = re.compile(
     r"(?i)#{1,6} \S.*|[-=*#]{2,} ?[^-=*#\s].* ?[-=*#]{2,}"
@@ -30,6 +35,11 @@ _HEADING = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SLASH = re.compile(r" / (?=(\w{1,20}): )")
+# These head a conversation in some files, and in others are things that it is about.
+_TOPICS = frozenset({"ticket", "case", "call", "room", "id"})
+_SURE = ("-", "=", "conversation", "dialog")
+_ROSTER_LINES = 30
+_NAME = "'s name"
 _FIELDS = frozenset({"date", "time", "subject", "title", "channel", "topic", "duration", "started"}).union(*IDS)
 
 
@@ -42,6 +52,37 @@ class Line(NamedTuple):
 
 
 def read_lines(source: Source, encoding: str | None) -> Iterator[Line]:
+    return _without_rosters(_with_notices(_lines(source, encoding)))
+
+
+def _with_notices(lines: Iterator[Line]) -> Iterator[Line]:
+    """Where messages start with a time in brackets, a line with one and no speaker is part of no message."""
+    is_timed = False
+    for line in lines:
+        if line.is_stamped:
+            is_timed = is_timed or bool(_TIMED.match(line.whole))
+        elif is_timed and not line.label and (timed := _TIMED.match(line.whole)):
+            line = Line(line.number, line.whole, NOTICE, line.whole[timed.end() :], True)
+        yield line
+
+
+def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
+    """Among the fields above messages with times, "Customer: Ann" gives a name, and is no message."""
+    run: list[Line] = []
+    for line in lines:
+        if len(run) < _ROSTER_LINES and (not line.is_stamped if line.label else not line.whole.strip()):
+            run.append(line)
+            continue
+        labels = [each.label for each in run if each.label] if line.is_stamped else []
+        if any(map(is_field, labels)) and len(set(labels)) == len(labels):
+            run = [each._replace(label=each.label + _NAME) if usual_side(each.label) else each for each in run]
+        yield from run
+        run = []
+        yield line
+    yield from run
+
+
+def _lines(source: Source, encoding: str | None) -> Iterator[Line]:
     with source.open_text(encoding) as text:
         for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
             if len(whole) > limits.DIALOG_CHARACTERS:
@@ -52,7 +93,8 @@ def read_lines(source: Source, encoding: str | None) -> Iterator[Line]:
             # A transcript saved from a terminal colours its speakers.
             whole = _COLOUR.sub("", whole) if "\x1b" in whole else whole
             for part in _parts(whole) if " / " in whole else (whole,):
-                if spoken := _SPOKEN.match(part):
+                # "### Human:" is a speaker, and "### Monday: sales" a heading.
+                if (spoken := _SPOKEN.match(part)) and (part[0] != "#" or usual_side(spoken[2])):
                     yield Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
                 else:
                     yield Line(number, part)
@@ -69,15 +111,25 @@ def _parts(line: str) -> Iterator[str]:
 
 
 def is_field(label: str) -> bool:
-    return plain(label) in _FIELDS or bool(_HEADING.fullmatch(label))
+    return plain(label) in _FIELDS or label.endswith(_NAME) or bool(_HEADING.fullmatch(label))
 
 
-def is_parting(line: Line, set_off: bool) -> bool:
-    """A rule or a heading. Unless it is `set_off`, only a heading between rules counts."""
-    if len(line.whole) > 200:
+def topic_of(line: Line) -> str | None:
+    word = re.match(r"[\s\[]*([a-z]*)", line.whole[:20].lower())
+    return next((topic for topic in _TOPICS if word and word[1].startswith(topic)), None)
+
+
+def is_parting(line: Line, set_off: bool, topics: Collection[str | None] = _TOPICS) -> bool:
+    """A rule or a heading. Unless it is `set_off`, only one between rules or like "Dialog 2" counts.
+
+    "Ticket 4411" and "Room: 12" are headings only in a file whose headings are known to have these `topics`.
+    """
+    if len(line.whole) > 200 or ((topic := topic_of(line)) and topic not in topics):
         return False
     is_named = bool(line.label) and any(plain(line.label) in rank for rank in IDS)
     heading = _HEADING.fullmatch(line.whole.strip())
     return bool(
-        RULE.fullmatch(line.whole) or (set_off and is_named) or (heading and (set_off or heading[0][0] in "-="))
+        RULE.fullmatch(line.whole)
+        or (set_off and is_named)
+        or (heading and (set_off or heading[0].lower().startswith(_SURE)))
     )

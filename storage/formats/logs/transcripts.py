@@ -1,7 +1,8 @@
 """Plain transcripts: lines such as "User: …" and "Agent: …", for one conversation or many."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby, islice
@@ -12,20 +13,22 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.code_pages import encoding_of
 from turnwise.storage.formats.jsonstream import at
 from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.sides import (
-    MOST_SPEAKERS,
-    Sides,
-    dialog_of,
-    note_ignored,
-    plain,
-    turns_of,
-    unknown_speakers,
+from turnwise.storage.formats.logs.sides import Sides, dialog_of, note_ignored, plain, turns_of
+from turnwise.storage.formats.logs.transcript_lines import (
+    RULE,
+    Line,
+    is_field,
+    is_parting,
+    read_lines,
+    topic_of,
 )
-from turnwise.storage.formats.logs.transcript_lines import RULE, Line, is_field, is_parting, read_lines
+from turnwise.storage.formats.logs.transcript_speakers import find_speakers
 from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
 _FIRST_LINES = 60
+# Among a folder's logs, such files have lines like "user: root".
+_NO_TRANSCRIPT = re.compile(r"(?i)^readme|\.(?:ya?ml|ini|cfg|toml|py)$")
 _CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
 
 
@@ -36,15 +39,15 @@ def recognises(source: Source, job: Job, lenient: bool) -> bool:
         return False
     labels = Counter(line.label for line in lines if line.label and not is_field(line.label))
     if any(sides.knows(line.label) for line in lines[:15] if line.label):
-        return lenient or (labels.total() > 1 and not source.filename.lower().startswith("readme"))
+        return lenient or (labels.total() > 1 and not _NO_TRANSCRIPT.search(source.filename))
     by_two = sum(count for _, count in labels.most_common(2))
-    return lenient and len(labels) > 1 and 2 * by_two > len(lines)
+    return lenient and len(labels) > 1 and 2 * by_two > sum(not is_field(line.label) for line in lines)
 
 
 def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     job.survey.open_to.add("blank_lines")
     lines = partial(read_lines, source, encoding_of(source, job.notes))
-    sides, messages = _speakers(lines(), source.name, job)
+    sides, messages = find_speakers(_bounded(lines(), source.name), source.name, job)
     gap = _parting_gap(lines(), sides, source.name, job)
     silent = 0
     for block in _blocks(lines(), sides, gap, source.name):
@@ -86,35 +89,6 @@ def _long_conversation(name: str, start: int) -> BadInput:
     )
 
 
-def _speakers(lines: Iterator[Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
-    """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
-    labels: Counter[str] = Counter()
-    first_lines: dict[str, int] = {}
-    stamped = set()
-    speakers = Sides(job)
-    for line in _bounded(lines, name):
-        if line.label and (line.label in labels or len(labels) < MOST_SPEAKERS or speakers.knows(line.label)):
-            labels[line.label] += 1
-            first_lines.setdefault(line.label, line.number)
-            if line.is_stamped:
-                stamped.add(line.label)
-    candidates = [label for label in labels if speakers.knows(label) or not is_field(label)]
-    named = speakers.of(filter(speakers.knows, candidates))
-    has_both = {"user", "agent"} <= set(named.values())
-    names = [label for label in candidates if label in named or label in stamped or not (has_both or stamped)]
-    sides = speakers.of(candidates if "*" in job.layout.speakers and not stamped else names)
-    words = [label for label in candidates if label not in sides]
-    speakers.record({label: labels[label] for label in candidates}, sides | dict.fromkeys(words, "text"))
-    if unknown := [label for label in sides if not sides[label]]:
-        raise unknown_speakers(f"{name}, line {first_lines[unknown[0]]}", unknown)
-    if words:
-        job.notes.append(
-            f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
-            f"the first being line {first_lines[words[0]]}. If one is a speaker, give --user NAME or --agent NAME."
-        )
-    return sides, labels
-
-
 class _Opening(NamedTuple):
     """A message's first line, with the lines between it and the message before."""
 
@@ -128,6 +102,7 @@ def _openings(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str
     between: list[Line] = []
     size = 0
     is_headed = None  # whether the first conversation has a heading, as the others then will
+    topics: set[str | None] = set()
     for line in lines:
         if line.label not in sides:
             between.append(line)
@@ -137,21 +112,23 @@ def _openings(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str
             continue
         if is_headed is None:
             is_headed = any(is_parting(each, True) for each in between)
+            topics.update(map(topic_of, between))
             yield _Opening(line, [], between, 0)
         else:
-            yield _opening(line, between, is_headed) if between else _Opening(line, [], [], 0)
+            yield _opening(line, between, is_headed, topics) if between else _Opening(line, [], [], 0)
         between, size = [], 0
-    yield _opening(None, between, False)
+    yield _opening(None, between, False, topics)
 
 
-def _opening(line: Line | None, between: list[Line], is_headed: bool) -> _Opening:
+def _opening(line: Line | None, between: list[Line], is_headed: bool, topics: Collection[str | None]) -> _Opening:
     blanks = next((count for count, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
     between = between[: len(between) - blanks]
     cut = len(between)
     # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
     for index in reversed(range(cut)):
         each = between[index]
-        if is_parting(each, bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))):
+        set_off = bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))
+        if is_parting(each, set_off, topics):
             cut = index
         elif each.whole.strip() and not (each.label and (is_headed or is_field(each.label))):
             break

@@ -7,6 +7,7 @@ import turnwise
 from tests.storage.samples import record, write_lines
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import archives, read_dialogs
+from turnwise.storage.importing import import_files
 from turnwise.studio.cli import main
 
 LOG = "Ref,Person,Remark\n7,P1,A room\n7,P2,Where?\n"
@@ -44,13 +45,22 @@ def test_the_api_takes_the_same_choices_and_tells_its_progress(tmp_path):
         turnwise.import_files(tmp_path / "p", tmp_path / "log.csv", speakers={"P1": "caller"})
 
 
+def test_what_lies_beside_a_native_file_is_no_log(tmp_path):
+    (folder := tmp_path / "files").mkdir()
+    write_lines(folder / "c.jsonl", [record("c")])
+    (folder / "faq.csv").write_text("question,answer\na,b\nc,d\n")
+    (folder / "notes.txt").write_text("User: what the customer says\nAgent: the answer\n")
+    report = import_files(tmp_path / "project", [folder])
+    assert report.added == 1 and "faq.csv, notes.txt. If one is a raw log, import it by itself." in report.notes[0]
+
+
 def test_a_folder_may_mix_logs_with_other_files(tmp_path):
     (tmp_path / "a.txt").write_text("User: Hi\nAgent: Hello\n")
     (tmp_path / "b.csv").write_text("chat,role,text\nb,user,Hi\n")
-    write_lines(tmp_path / "c.jsonl", [record("c")])
+    (tmp_path / "bot.yaml").write_text("model: small\nuser: root\n")
     (tmp_path / "inn.csv").write_text("name,area\nAlder,north\n")
     (tmp_path / "README.md").write_text("They look like this:\nUser: a\nAgent: b\n")
-    assert [dialog.turns[0].system for dialog in read_dialogs(tmp_path)] == ["Hello", "", "Where?"]
+    assert [dialog.turns[0].system for dialog in read_dialogs(tmp_path)] == ["Hello", ""]
 
 
 @pytest.mark.parametrize("text", [b'"Hi', "Café".encode() + b"\xe2\x82"])

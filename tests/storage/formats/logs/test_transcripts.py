@@ -20,6 +20,7 @@ SAVED = {
     "rules": f"{ONE}---\n{OTHER}=====\n".replace("Where?\n", "Where?\n\n"),
     "headings": f"Chats of May\n\n# Conversation 1\n\n{ONE}\nConversation 2:\n{OTHER}",
     "tight headings": f"Dialog 1\n{ONE}Dialog 2\n{OTHER}",
+    "no first heading": f"{ONE}Conversation 2\n{OTHER}",
     "banners": f"=== Chat 1 ===\n{ONE}=== Chat 2 ===\n{OTHER}",
     "times first": each_line("[Mar 1 09:00] {}: {}"),
     "bare times": each_line("01/03/2026, 9:00 am - {}: {}"),
@@ -27,6 +28,9 @@ SAVED = {
     "markdown": each_line("**{}:** {}"),
     "colours": each_line("\x1b[1;32m{}:\x1b[0m {}"),
     "text below": each_line("{}:\n{}"),
+    "prompt style": each_line("### {}: {}"),
+    "brackets": each_line("[{}]: {}"),
+    "spelled dates": each_line("Mar 1, 2026 9:00 AM {}: {}"),
     "slashes": ONE.strip().replace("\n", " / ") + "\n\n" + OTHER.replace("\n", " / ", 2),
 }
 
@@ -81,3 +85,28 @@ def test_prose_is_no_transcript(read, content):
 def test_an_endless_message_is_refused_where_it_starts(read):
     with pytest.raises(BadInput, match="line 3: the text from here .* limit"):
         read("User: Hi\nAgent: Hello\n" + ("more " * 20 + "\n") * 2100)
+
+
+@pytest.mark.parametrize("agent", ["Agent", "System"])
+@pytest.mark.parametrize("item", ["Model: XPS 13", "Contact: ann@example.org", "1. Client: web", "Room: 12"])
+def test_an_item_of_a_message_is_no_speaker_and_no_heading(read, agent, item):
+    content = f"Chat ID: 1\nUser: a\n{agent}: Yours:\n{item}\nUser: b\n{agent}: c\n"
+    assert read(content) == [[("a", f"Yours:\n{item}"), ("b", "c")]]
+
+
+def test_such_words_are_speakers_and_headings_where_the_file_uses_them_so(read):
+    assert read("System: Be brief\nGuest: a\nModel: b\n") == [[("a", "b")]]
+    assert read("User: a\n> Bot: b\nUser: c\nSupport: d\n", speakers={"Support": "agent"}) == [[("a", "b"), ("c", "d")]]
+    assert read(f"Ticket ID: 1\n{ONE}Ticket ID: 2\n{OTHER}") == TURNS and read.ids == ["1", "2"]
+
+
+def test_names_above_a_chat_and_notices_within_it_are_not_speech(read):
+    chat = "Customer: Ann\nAgent: Bo\n\n[09:00] Customer: a\n[09:00] Bo has joined\n[09:01] Agent: b\n"
+    assert read(f"Chat ID: 1\n{chat}\nChat ID: 2\n{chat}") == [[("a", "b")]] * 2 and read.ids == ["1", "2"]
+    assert read.dialogs[1].meta == {
+        "Customer's name": "Ann",
+        "Agent's name": "Bo",
+        "other_messages": [{"role": "(notice)", "content": "Bo has joined"}],
+    }
+    with pytest.raises(BadInput, match="'Ann', 'Bo' are"):
+        read("Chat ID: 1\nCustomer: Ann\nAgent: Bo\n\n[09:00] Ann: a\n[09:01] Bo: b\n")
