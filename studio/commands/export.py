@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--format",
         choices=("jsonl", "convlab", "multiwoz", "csv"),
         default="jsonl",
-        help="what to write (default: jsonl, which holds everything)",
+        help="what to write (default: jsonl, which holds all of each dialog and its current labels)",
     )
     parser.add_argument("--output", type=Path, metavar="FILE", help="where to write (default: standard output)")
     parser.add_argument(
