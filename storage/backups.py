@@ -39,7 +39,7 @@ class Backups:
         """Those in the project's `backups/`, and then those that were written elsewhere, even if they have gone."""
         home = self._database.path.parent
         query = DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "backup").order_by(DocumentRow.body)
-        noted = [home / json.loads(name) for (name,) in self._database.rows(query)]
+        noted = [home / json.loads(name) for name in self._database.column(query)]
         own = {*(home / BACKUPS).glob("*")} - {parent for path in noted for parent in path.parents}
         return [*sorted(own), *noted]
 

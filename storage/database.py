@@ -104,6 +104,10 @@ class Database:
     def bump(self, *counters: str) -> None:
         self.change(CounterRow.update(value=CounterRow.value + 1).where(CounterRow.name.in_(counters)))
 
+    def mark(self, counter: str) -> None:
+        """Set a counter to the data's version."""
+        self.change(CounterRow.update(value=self.count("data")).where(CounterRow.name == counter))
+
     def copy_to(self, file: Path) -> None:
         """Write the database as it is at one moment, without its free space. It holds up no writer."""
         with self._explained(file):

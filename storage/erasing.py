@@ -25,7 +25,6 @@ from turnwise.storage.search import purge_index
 from turnwise.storage.sweeping import import_lock, sweep
 from turnwise.storage.tables import (
     BatchRow,
-    CounterRow,
     DialogRow,
     DocumentRow,
     LeaseRow,
@@ -96,7 +95,7 @@ class Erasing(DialogReader):
                 database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
                 database.bump("data")
                 # As after an edit of the schema, SDM is then refitted at once, and stops proposing their values.
-                database.change(CounterRow.update(value=database.count("data")).where(CounterRow.name == "reshaped"))
+                database.mark("reshaped")
             try:
                 self._scrub()
             except TurnwiseError as error:

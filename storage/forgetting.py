@@ -10,8 +10,7 @@ from turnwise.storage import ontology
 from turnwise.storage.database import Database
 from turnwise.storage.names import Name
 from turnwise.storage.records import DONTCARE
-from turnwise.storage.renames import RenamingRow
-from turnwise.storage.tables import DialogRow, DocumentRow, RevisionRow, SlotRow
+from turnwise.storage.tables import DialogRow, DocumentRow, RenamingRow, RevisionRow, SlotRow
 from turnwise.storage.vocabulary import compact
 
 

@@ -13,8 +13,8 @@ from turnwise.storage.database import Database, now
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Rename, Translation, replay
 from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.renames import RenamingRow, read_log
-from turnwise.storage.tables import ActRow, DocumentRow, Listed, SlotRow
+from turnwise.storage.renames import read_log
+from turnwise.storage.tables import ActRow, DocumentRow, Listed, RenamingRow, SlotRow
 from turnwise.storage.translating import translate_ontology
 from turnwise.storage.vocabulary import Vocabulary, compact
 

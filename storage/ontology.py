@@ -83,7 +83,7 @@ def imply(database: Database, implied: Schema) -> None:
     for slot, spec in _slots(database).items():
         if spec == SlotSpec() and implied.slots.get(slot, spec) != spec:
             put_spec(database, slot, implied.slots[slot])
-    used = {name for (name,) in database.rows(ActRow.select(ActRow.name).where(ActRow.listed, ActRow.retired == 0))}
+    used = set(database.column(ActRow.select(ActRow.name).where(ActRow.listed, ActRow.retired == 0)))
     roles = _documents(database, "schema").get("roles", {})
     if added := {act: role for act, role in implied.roles.items() if act in used and not roles.get(act)}:
         put_document(database, "schema", "roles", roles | added)
@@ -95,8 +95,8 @@ def offer(database: Database, bundled: Ontology) -> Mapping[str, Sequence[Entity
     known, roles = _slots(database), _documents(database, "schema").get("roles", {})
     slots = {slot: spec for slot, spec in bundled.schema.slots.items() if known.get(slot, SlotSpec()) == SlotSpec()}
     declare(database, Schema(slots, {act: role for act, role in bundled.schema.roles.items() if not roles.get(act)}))
-    tabled = database.rows(DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "table"))
-    held = {name.casefold() for (name,) in tabled}
+    tabled = database.column(DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "table"))
+    held = {name.casefold() for name in tabled}
     taken = {domain: table for domain, table in bundled.tables.items() if domain.casefold() not in held}
     put_tables(database, taken)
     return taken
@@ -109,7 +109,7 @@ def put_tables(database: Database, tables: Mapping[str, Sequence[Entity]]) -> No
     filed = _filed(_followed(database, Ontology(tables=tables)).tables, domains)
     # One that came before its domain did may lie under another spelling.
     tabled, folded = DocumentRow.kind == "table", {domain.casefold() for domain in filed}
-    for (name,) in database.rows(DocumentRow.select(DocumentRow.name).where(tabled)):
+    for name in database.column(DocumentRow.select(DocumentRow.name).where(tabled)):
         if name.casefold() in folded and name not in {*filed, *domains}:
             database.change(DocumentRow.delete().where(tabled, DocumentRow.name == name))
     for domain, entities in filed.items():

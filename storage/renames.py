@@ -7,24 +7,10 @@ row means today is found by replaying the log from the entry that retired it, so
 import json
 from functools import lru_cache
 
-from peewee import AutoField, BooleanField, IntegerField, TextField
-
 from turnwise.storage.database import Database
 from turnwise.storage.names import Name, Rank, Rename, replay
 from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.tables import Table
-
-
-class RenamingRow(Table):
-    id = AutoField()
-    old = TextField()
-    new = TextField()
-    merged = BooleanField()
-    version = IntegerField()
-    author = TextField()
-    time = TextField()
-    undone = BooleanField()
-    replaced = TextField()  # for undoing a merge: the descriptions and tables that it changed, before and after
+from turnwise.storage.tables import RenamingRow
 
 
 class Log:

@@ -13,10 +13,10 @@ from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.records import DONTCARE, Turn, fold
-from turnwise.storage.renames import RenamingRow, read_log
+from turnwise.storage.renames import read_log
 from turnwise.storage.schema import Match, SlotSpec
 from turnwise.storage.suspects import Suspects
-from turnwise.storage.tables import CounterRow
+from turnwise.storage.tables import RenamingRow
 from turnwise.storage.usage import Census, Clashes, Usage, awaits_review, clashes
 from turnwise.storage.vocabulary import Labels
 
@@ -222,7 +222,7 @@ class Reshaping(Suspects):
                 _require(subject, self.catalog())
             yield
             database.bump("data", "ontology")
-            database.change(CounterRow.update(value=database.count("data")).where(CounterRow.name == "reshaped"))
+            database.mark("reshaped")
 
 
 def _require(name: Name, known: set[Name]) -> None:

@@ -99,6 +99,18 @@ class ActRow(Table):
     retired = IntegerField()
 
 
+class RenamingRow(Table):
+    id = AutoField()
+    old = TextField()
+    new = TextField()
+    merged = BooleanField()
+    version = IntegerField()
+    author = TextField()
+    time = TextField()
+    undone = BooleanField()
+    replaced = TextField()  # for undoing a merge: the descriptions and tables that it changed, before and after
+
+
 class DocumentRow(Table):
     """JSON that is read and replaced whole: a domain's entity table, the acts' roles, the queue's order."""
 
