@@ -1,27 +1,24 @@
 """Writing a project's dialogs, in import order, with their current labels."""
 
-import os
-import stat
-import sys
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO
 
 from peewee import chunked
 
-from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import convlab, multiwoz, native, spreadsheet
 from turnwise.storage.formats.proposals import Proposed, confidences, lacks_label
-from turnwise.storage.project import DATABASE, SETTINGS, Project
+from turnwise.storage.output_file import whole_file
+from turnwise.storage.plurals import count
+from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 
 # How many dialogs are held at once while a model proposes for them.
 BATCH = 32
-_OPEN_FILES = Path("/proc/self/fd")
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,7 @@ class ExportReport:
         if not (lacking := self.proposed + self.withheld):
             return "Every turn is labeled, so there are no proposals."
         return (
-            f"Of {lacking:,} turn{'' if lacking == 1 else 's'} lacking a label, {self.proposed:,} got a model's "
+            f"Of {count(lacking, 'turn')} lacking a label, {self.proposed:,} got a model's "
             f"proposal and {self.withheld:,} fell below the confidence asked for."
         )
 
@@ -100,16 +97,16 @@ def export(
             lost = writer.write_proposed(proposed, stream)
         else:
             lost = writer.write(dialogs(), stream)
-    count = counts["dialogs"]
-    notes = [f"In {n:,} of {count:,} dialogs, {format} could not hold {what}." for what, n in lost.items()]
+    total = counts["dialogs"]
+    notes = [f"In {n:,} of {total:,} dialogs, {format} could not hold {what}." for what, n in lost.items()]
     if disputes := project.store.dispute_count():
         notes.append(
-            f"Review has {disputes:,} unsettled disagreement{'' if disputes == 1 else 's'}. "
+            f"Review has {count(disputes, 'unsettled disagreement')}. "
             "The export has the current labels, and not the other side's."
         )
-    if left := [f"{what} ({n:,} dialog{'' if n == 1 else 's'})" for what, n in project.store.unexported().items()]:
+    if left := [f"{what} ({count(n, 'dialog')})" for what, n in project.store.unexported().items()]:
         notes.append(f"No export holds {' or '.join(filter(None, [', '.join(left[:-1]), left[-1]]))}. A backup does.")
-    return ExportReport(count, tuple(notes), counts["proposed"], counts["withheld"])
+    return ExportReport(total, tuple(notes), counts["proposed"], counts["withheld"])
 
 
 def _with_proposals(
@@ -126,52 +123,3 @@ def _with_proposals(
                         kept[index] = proposals[index] if confidence >= least else None
                         counts["proposed" if kept[index] else "withheld"] += 1
             yield dialog, kept
-
-
-@contextmanager
-def whole_file(path: Path) -> Iterator[TextIO]:
-    """A stream whose text replaces the file once it is all written."""
-    try:
-        target = path.resolve()
-        if target.is_dir():
-            raise BadInput(f"Cannot write {path}: it is a folder.")
-        if not target.parent.is_dir():
-            raise BadInput(f"Cannot write {path}: there is no folder {path.parent}.")
-        if Project.exists(target.parent) and target.name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", SETTINGS):
-            raise BadInput(f"Cannot write {path}: it is part of a project. Choose another name.")
-        if path.exists() and not path.is_file():
-            # A pipe or a device is written to, never replaced.
-            with path.open("w", encoding="utf-8", newline="") as stream:
-                yield stream
-            return
-        with _replacing(target) as stream:
-            yield stream
-    except OSError as error:
-        raise TurnwiseError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[TextIO]:
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    nameless = _open_nameless(target.parent)
-    try:
-        with open(partial if nameless is None else nameless, "x", encoding="utf-8", newline="") as stream:  # noqa: PTH123
-            if target.exists():
-                os.chmod(partial if nameless is None else nameless, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-            if nameless is not None:
-                # Python follows the link only when it is given a folder's descriptor, which absolute paths then ignore.
-                os.link(_OPEN_FILES / str(nameless), partial, src_dir_fd=nameless)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _open_nameless(folder: Path) -> int | None:
-    """A file that even a killed process leaves no part of, where Linux and the disk allow it."""
-    if sys.platform == "linux" and _OPEN_FILES.is_dir():
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    return None

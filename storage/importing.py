@@ -16,6 +16,7 @@ from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.logs.layout import Layout
 from turnwise.storage.formats.meter import Listener
 from turnwise.storage.formats.schemas import read_any_schema
+from turnwise.storage.plurals import count
 from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
 from turnwise.storage.records import Dialog, Split
 from turnwise.storage.schema import Ontology, Schema
@@ -41,21 +42,21 @@ class ImportReport:
         return {**report.pop("totals"), **report, "notes": list(self.notes)}
 
     def summary(self) -> str:
-        lines = [f"Added {_count(self.added, 'dialog')}."]
+        lines = [f"Added {count(self.added, 'dialog')}."]
         if self.repeated:
-            lines.append(f"Skipped {_count(self.repeated, 'dialog')} that the project already had.")
+            lines.append(f"Skipped {count(self.repeated, 'dialog')} that the project already had.")
         if self.attached:
-            lines.append(f"Attached labels to {_count(self.attached, 'known dialog')}.")
+            lines.append(f"Attached labels to {count(self.attached, 'known dialog')}.")
         if self.held:
             lines.append(
-                f"The labels of {_count(self.held, 'dialog')} differ from the project's. "
+                f"The labels of {count(self.held, 'dialog')} differ from the project's. "
                 "The project's stay, and the file's wait in the Review tab."
             )
         if self.tables:
             lines.append(f"Entity tables: {', '.join(f'{name} ({rows:,})' for name, rows in self.tables.items())}.")
         totals = self.totals
         lines.append(
-            f"The project has {_count(totals.dialogs, 'dialog')} with {_count(totals.turns, 'turn')}: "
+            f"The project has {count(totals.dialogs, 'dialog')} with {count(totals.turns, 'turn')}: "
             f"{totals.labeled:,} labeled and {totals.unlabeled:,} unlabeled."
         )
         return "\n".join(lines)
@@ -118,14 +119,14 @@ def import_files(
                 listener("Finishing", 1.0)
             intake.finish(declared, list(found.implied.values()), found.bundled)
         if overruled:
-            notes.append(f"--split train overrules the files, which mark {_count(overruled, 'dialog')} as test.")
+            notes.append(f"--split train overrules the files, which mark {count(overruled, 'dialog')} as test.")
         if unscored:
             notes.append(
-                f"--labeled dropped the labels of {_count(unscored, 'test dialog')} too. "
+                f"--labeled dropped the labels of {count(unscored, 'test dialog')} too. "
                 f"To score on them, give 'turnwise evaluate' --on FILE{'' if split else ' --split test'}."
             )
         if intake.other_split:
-            notes.append(f"{_count(intake.other_split, 'known dialog')} stayed in the split first given.")
+            notes.append(f"{count(intake.other_split, 'known dialog')} stayed in the split first given.")
         if declared.schema.rules:
             related = {slot for pair in declared.schema.rules for slot in pair}
             for domain, name in sorted(related - store.ontology().schema.slots.keys())[:20]:
@@ -148,7 +149,7 @@ def abridged(notes: Sequence[str]) -> list[str]:
     if len(notes) <= _MOST_NOTES:
         return notes
     half = _MOST_NOTES // 2
-    return [*notes[:half], f"… and {_count(len(notes) - 2 * half, 'more note')} …", *notes[-half:]]
+    return [*notes[:half], f"… and {count(len(notes) - 2 * half, 'more note')} …", *notes[-half:]]
 
 
 def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportReport | None:
@@ -184,7 +185,3 @@ def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportRepo
                     path.rmdir()
     Project.create(folder).close()
     return report
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

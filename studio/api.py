@@ -286,7 +286,7 @@ def _end_to_end(
 
     from turnwise.engine.evaluation.outputs import outputs_text
     from turnwise.engine.jobs.responding import score_bot
-    from turnwise.storage.exporting import whole_file
+    from turnwise.storage.output_file import whole_file
 
     # Opened first, so that a path which cannot be written costs no decoding.
     with nullcontext() if save is None else whole_file(Path(save)) as stream:

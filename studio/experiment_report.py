@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from turnwise.engine.experiment.pieces import Folder
 from turnwise.engine.experiment.results import Estimate, Results, Row, gather
-from turnwise.storage.exporting import whole_file
+from turnwise.storage.output_file import whole_file
 from turnwise.studio.experiment_plots import figures_by_labels
 
 # Each figure's heading and decimals.

@@ -5,6 +5,7 @@ import io
 import sys
 from pathlib import Path
 
+from turnwise.storage.plurals import count
 from turnwise.studio import api
 from turnwise.studio.commands.output import results
 from turnwise.studio.commands.propose import MODEL_HELP
@@ -52,4 +53,4 @@ def run(args: argparse.Namespace) -> None:
     for note in report.notes:
         print(note, file=sys.stderr)
     if args.output:
-        print(f"Wrote {report.dialogs:,} dialog{'' if report.dialogs == 1 else 's'} to {args.output}.", file=sys.stderr)
+        print(f"Wrote {count(report.dialogs, 'dialog')} to {args.output}.", file=sys.stderr)

@@ -28,6 +28,7 @@ from turnwise.storage.formats.logs.table_log import TableLog
 from turnwise.storage.formats.rows import Row, Sheet, Table
 from turnwise.storage.formats.shapes import as_object, as_text, wrong
 from turnwise.storage.formats.sources import Source
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog
 
 _ANSWERS = ("completion", "chosen")
@@ -140,7 +141,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job)
     note_ignored(job, file, +ignored, silent)
     if turned:
         job.notes.append(
-            f"{file}: reversed {turned:,} conversation{'s' * (turned > 1)} with the newest message first. "
+            f"{file}: reversed {count(turned, 'conversation')} with the newest message first. "
             "To keep the file's order, give --order-column none."
         )
 

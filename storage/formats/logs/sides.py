@@ -12,6 +12,7 @@ from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import Job, Side
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Split, Turn
 
 _NAMES: dict[Side, str] = {
@@ -115,10 +116,10 @@ def unknown_speakers(place: str, names: Sequence[str], advice: str = "") -> BadI
 
 def note_ignored(job: Job, name: str, messages: Counter[str], silent: int) -> None:
     if messages:
-        counts = ", ".join(f"{speaker[:40]!r} ({count:,})" for speaker, count in messages.most_common(_MOST_LISTED))
+        counts = ", ".join(f"{speaker[:40]!r} ({n:,})" for speaker, n in messages.most_common(_MOST_LISTED))
         job.notes.append(f"{name}: messages that are not speech were kept in meta: {counts}.")
     if silent:
-        job.notes.append(f"{name}: left out {silent:,} conversation{'s' * (silent > 1)} in which neither side speaks.")
+        job.notes.append(f"{name}: left out {count(silent, 'conversation')} in which neither side speaks.")
 
 
 def turns_of(said: Iterable[tuple[Side | None, str]]) -> list[Turn]:

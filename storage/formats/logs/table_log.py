@@ -22,6 +22,7 @@ from turnwise.storage.formats.logs.sides import (
     usual_side,
 )
 from turnwise.storage.formats.rows import Table
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Turn
 from turnwise.storage.regrouping import regrouped
 
@@ -72,7 +73,7 @@ class TableLog:
             job, name, Counter({who: n for who, n in self._messages.items() if sides[who] == "ignore"}), silent
         )
         if self._empty:
-            job.notes.append(f"{name}: left out {self._empty:,} row{'s' * (self._empty > 1)} with no text.")
+            job.notes.append(f"{name}: left out {count(self._empty, 'row')} with no text.")
         if self._unplaced:
             job.notes.append(
                 f"{name}: {self._scales[0].header!r} is empty in {self._unplaced:,} of the rows, "
@@ -80,7 +81,7 @@ class TableLog:
             )
         if self._sorted:
             job.notes.append(
-                f"{name}: sorted the rows of {self._sorted:,} conversation{'s' * (self._sorted > 1)} by "
+                f"{name}: sorted the rows of {count(self._sorted, 'conversation')} by "
                 f"{self._scales[0].header!r}. To keep the file's order, give --order-column none."
             )
         if self._columns.by_turn and self._columns.spoken[1] < self._columns.spoken[0]:
@@ -107,11 +108,11 @@ class TableLog:
         (left, right), keys = columns.spoken, list(zip(self._scales, columns.order, strict=True))
         yes_means = None if columns.by_turn else YES_MEANS.get(plain(self._headers[left]))
         name, last_name, last = "", None, None
-        for count, (number, cells) in enumerate(self._table.body()):
-            if count == job.most_rows:
+        for done, (number, cells) in enumerate(self._table.body()):
+            if done == job.most_rows:
                 job.survey.cut_short = True
                 return
-            if not count % _ROWS_A_REPORT:
+            if not done % _ROWS_A_REPORT:
                 job.tell("Reading rows", None)
             if not isinstance(columns.id, int):
                 name = str(number) if columns.id == EACH_ROW else "all"
