@@ -12,6 +12,7 @@ from turnwise.engine.jobs.locks import is_training
 from turnwise.storage.backups import Copy
 from turnwise.storage.erasing import Doomed
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 
 
@@ -34,7 +35,7 @@ class Deletion:
         }
 
     def summary(self) -> str:
-        lines = [f"Deleted {_dialogs(self.dialogs)}, with all labels, revisions and index entries."]
+        lines = [f"Deleted {count(self.dialogs, 'dialog')}, with all labels, revisions and index entries."]
         if self.traces:
             lines.append(f"The database's file may hold traces until the project is next opened. {self.traces}")
         if self.checkpoints:
@@ -47,7 +48,7 @@ class Deletion:
         if self.backups:
             lines.append("These backups may still hold them:")
         for copy in self.backups:
-            held = "could not be read" if copy.dialogs is None else f"holds {_dialogs(copy.dialogs)}"
+            held = "could not be read" if copy.dialogs is None else f"holds {count(copy.dialogs, 'dialog')}"
             lines.append(f"  {copy.path} {held}")
         if not (self.checkpoints or self.training or self.backups):
             lines.append("No checkpoint or backup holds them.")
@@ -60,7 +61,7 @@ def question(dialogs: Sequence[Doomed]) -> str:
     labels = f" With labels: {labeled:,}. Saved by annotators here: {saved:,}." if labeled or saved else ""
     is_read = any(each.split == "train" for each in dialogs)
     models = " It may also remove the models kept for roll-back." if is_read else ""
-    return f"This deletes {_dialogs(len(dialogs))} for good.{labels}{models}"
+    return f"This deletes {count(len(dialogs), 'dialog')} for good.{labels}{models}"
 
 
 def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
@@ -102,7 +103,3 @@ def _written(folder: Path) -> float:
         return folder.stat().st_mtime
     except FileNotFoundError:
         return 0.0
-
-
-def _dialogs(number: int) -> str:
-    return f"{number:,} dialog{'' if number == 1 else 's'}"

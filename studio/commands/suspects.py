@@ -6,9 +6,10 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from turnwise.storage.errors import BadInput
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.studio.commands.output import print_columns, print_json, progress, results
-from turnwise.studio.page.wording import count, disagreement, percent
+from turnwise.studio.page.wording import disagreement, percent
 
 if TYPE_CHECKING:
     from turnwise.storage.suspects import Entry

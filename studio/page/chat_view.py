@@ -3,10 +3,11 @@
 from turnwise.engine.jobs.chatting import Answer, SlotReading
 from turnwise.engine.text.templates import PLACEHOLDER
 from turnwise.engine.vls.exchange import Exchange
+from turnwise.storage.plurals import count
 from turnwise.studio.page.panel import Node, bar, node, note, notice, row, table
 from turnwise.studio.page.talk import Transcript
 from turnwise.studio.page.wire import Json
-from turnwise.studio.page.wording import count, percent
+from turnwise.studio.page.wording import percent
 
 ENTITIES_SHOWN = 3
 CELL_CHARACTERS = 40

@@ -9,6 +9,7 @@ from dataclasses import replace
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.doubling import Task
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
+from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.queue import Handout
 from turnwise.storage.records import Dialog
@@ -16,7 +17,6 @@ from turnwise.studio.page import wire
 from turnwise.studio.page.ahead import Ahead
 from turnwise.studio.page.glossary import Glossary
 from turnwise.studio.page.wire import Json
-from turnwise.studio.page.wording import count
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
 DIALOGS_AHEAD = 3

@@ -4,10 +4,10 @@ import json
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
+from turnwise.storage.plurals import count
 from turnwise.storage.schema import SlotSpec
 from turnwise.storage.store import Store
 from turnwise.studio.page.view import Action, Ask, Done
-from turnwise.studio.page.wording import count
 
 
 def encoded(name: Name) -> str:

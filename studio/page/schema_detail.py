@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
+from turnwise.storage.plurals import count
 from turnwise.storage.records import DONTCARE
 from turnwise.storage.schema import Ontology, SlotSpec
 from turnwise.storage.store import Store
 from turnwise.storage.usage import Usage
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
 from turnwise.studio.page.schema_actions import decoded, encoded, showing
-from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, submit, text_box, toolbar
-from turnwise.studio.page.wording import count
+from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, paged, submit, text_box, toolbar
 
 ROWS = 25
 MOST_SUGGESTED = 300
@@ -188,17 +188,10 @@ def _parts(sheet: Sheet, name: Name, ask: Ask) -> list[Node]:
         labeled(f"Find a {kind}", text_box("values", wanted, type="search")) if len(parts) > ROWS or wanted else None
     )
     parts = [part for part in parts if wanted.strip().casefold() in own_part(part).casefold()]
-    page = min(ask.number("page"), max(len(parts) - 1, 0) // ROWS)
-    rows = (_row(sheet, part) for part in parts[page * ROWS : (page + 1) * ROWS])
-    nodes = [
-        node("div", adding, finding, style="schema-parts"),
-        table((kind.title(), "Labels", "Dialogs", "Description"), rows),
-    ]
-    if len(parts) > ROWS:
-        earlier = go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0)
-        later = go("Next", {"page": str(page + 1)}, style="button", enabled=(page + 1) * ROWS < len(parts))
-        nodes.append(toolbar(earlier, note(f"Page {page + 1} of {-(-len(parts) // ROWS)}"), later))
-    return nodes
+    start, pager = paged(ask, len(parts), ROWS)
+    rows = (_row(sheet, part) for part in parts[start : start + ROWS])
+    listing = table((kind.title(), "Labels", "Dialogs", "Description"), rows)
+    return [node("div", adding, finding, style="schema-parts"), listing, *pager]
 
 
 def _row(sheet: Sheet, name: Name) -> Node:

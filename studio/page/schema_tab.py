@@ -8,10 +8,10 @@ from turnwise.storage.names import Name
 from turnwise.storage.reshaping import Logged
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, empty, heading, node, note, notice, row, table
+from turnwise.studio.page.panel import Node, clipped, empty, heading, node, note, notice, row, table
 from turnwise.studio.page.schema_actions import SchemaActions, decoded, encoded, showing
 from turnwise.studio.page.schema_detail import KINDS, Sheet, detail, own_part, suggesting
-from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, text_area, text_box, tick, view
+from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, switch, text_area, text_box, tick, view
 
 TITLE = "Schema"
 
@@ -27,9 +27,7 @@ def build(studio: Studio, frame: Frame) -> None:
 def show(store: Store, ask: Ask) -> list[Node]:
     section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
     afresh = {"name": "", "into": "", "began": store.guidance_digest()}
-    buttons = [go(title, {"section": key, **afresh}, style="button") for key, title in SECTIONS.items()]
-    for key, button in zip(SECTIONS, buttons, strict=True):
-        button["attributes"]["aria-pressed"] = str(key == section).lower()
+    buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
     file = b64encode(write_schema(store.ontology().schema).encode()).decode()
     download = node(
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
@@ -122,5 +120,5 @@ def _change(logged: Logged) -> Node:
     )
     undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
     when, what = logged.time[:16].replace("T", " "), "Merged" if rename.merged else "Renamed"
-    names = (node("span", str(name), style="clipped", title=str(name)) for name in (rename.old, rename.new))
+    names = (clipped(str(name)) for name in (rename.old, rename.new))
     return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)

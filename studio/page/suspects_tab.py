@@ -6,13 +6,14 @@ import gradio as gr
 
 from turnwise.engine.jobs.status import JobStatus
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.storage.suspects import Entry, Findings
 from turnwise.studio.page import label_tab
 from turnwise.studio.page.access import annotator
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, empty, node, note, notice, panel, row, table
-from turnwise.studio.page.wording import count, disagreement, percent
+from turnwise.studio.page.panel import Node, bar, clipped, empty, node, note, notice, panel, row, table
+from turnwise.studio.page.wording import disagreement, percent
 
 TITLE = "Suspects"
 
@@ -92,7 +93,7 @@ def _row(entry: Entry) -> Node:
     return row(
         node("button", dialog.id, style="link", title=dialog.id),
         str(suspect.turn + 1),
-        *(node("span", words, style="clipped", title=words) for words in (subject, labeled, proposed)),
+        *map(clipped, (subject, labeled, proposed)),
         percent(suspect.confidence),
         node("button", "Label is right", style="link", data_submit=str(entry.number)),
         node("span", said, title=said),

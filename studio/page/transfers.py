@@ -9,8 +9,8 @@ from pathlib import Path
 
 from turnwise.storage.errors import Busy
 from turnwise.storage.exporting import FORMATS, Proposing, export
+from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
-from turnwise.studio.page.wording import count
 
 DOWNLOAD_MINUTES = 10
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from turnwise.storage.plurals import count
 from turnwise.storage.previewing import Preview
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Entity, Schema
 from turnwise.studio.page.panel import Node, node, note, row, table
-from turnwise.studio.page.wording import count
 
 TURNS_SHOWN = 4
 CHARACTERS_SHOWN = 240
@@ -43,7 +43,7 @@ def _dialog(dialog: Dialog) -> Node:
 def _table(domain: str, size: int, entities: Sequence[Entity]) -> Node:
     columns = list(dict.fromkeys(column for entity in entities for column in entity))[:8]
     rows = (row(*(entity.get(column, "")[:40] for column in columns)) for entity in entities)
-    title = node("h3", f"{domain}: {size:,} {'entity' if size == 1 else 'entities'}", dir="auto")
+    title = node("h3", f"{domain}: {count(size, 'entity', 'entities')}", dir="auto")
     return node("article", title, table(columns, rows), style="sample")
 
 

@@ -7,13 +7,14 @@ from typing import Any
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Layout, Survey
 from turnwise.storage.formats.logs.sides import is_system, usual_side
+from turnwise.storage.plurals import count
 from turnwise.storage.previewing import Preview
 from turnwise.storage.project import Project
 from turnwise.studio.page.panel import Node, bar, card, empty, node, note, notice
 from turnwise.studio.page.upload_samples import samples
 from turnwise.studio.page.uploads import Choices, Imported, Refused, Running, Upload, Uploads
 from turnwise.studio.page.view import Action, Ask, Done, do, go_to, labeled, menu, toolbar
-from turnwise.studio.page.wording import count, percent
+from turnwise.studio.page.wording import percent
 
 CONTENTS = {"dialogs": "Dialogs", "tables": "Tables", "schema": "Schema"}
 SPLITS = {"": "As the files say, else by id", "train": "All train", "dev": "All dev", "test": "All test"}

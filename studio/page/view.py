@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from turnwise.storage.errors import BadInput
 from turnwise.studio.page import static
 from turnwise.studio.page.calls import server_functions
-from turnwise.studio.page.panel import Node, node
+from turnwise.studio.page.panel import Node, node, note
 from turnwise.studio.page.wire import Json
 
 
@@ -128,6 +128,25 @@ def tick(name: str, label: str, checked: bool = False) -> Node:
 
 def toolbar(*items: Node | None) -> Node:
     return node("div", *items, style="bar")
+
+
+def switch(label: str, params: Mapping[str, str], *, on: bool) -> Node:
+    """One of a row of buttons that choose what the view shows."""
+    button = go(label, params, style="button")
+    button["attributes"]["aria-pressed"] = str(on).lower()
+    return button
+
+
+def paged(ask: Ask, total: int, size: int) -> tuple[int, list[Node]]:
+    """Where the page asked for starts, and the way to the others if there are any."""
+    last = max(total - 1, 0) // size
+    page = min(ask.number("page"), last)
+    pager = toolbar(
+        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
+        note(f"Page {page + 1:,} of {last + 1:,}"),
+        go("Next", {"page": str(page + 1)}, style="button", enabled=page < last),
+    )
+    return page * size, [pager] if last else []
 
 
 def _flag(name: str, on: bool) -> dict[str, str]:
