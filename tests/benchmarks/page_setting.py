@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 import turnwise
 from tests.conftest import CORPORA
-from tests.studio.page.sample import write_dialogs
+from tests.projects import write_dialogs
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.fast import REFIT_SECONDS
 from turnwise.engine.jobs.refit import refit_sdm

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.browser.conftest import PATIENCE_MS
 from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, go_to
-from tests.studio.page.sample import write_dialogs
+from tests.projects import write_dialogs
 from tests.tiny import BIKES, COLOUR, NAME, SIZE, toy_corpus
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.studio import Editor, Server, go_to, upload
-from tests.studio.page.sample import write_dialogs
+from tests.projects import write_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Slot, Turn

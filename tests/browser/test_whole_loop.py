@@ -5,7 +5,7 @@ import psutil
 from playwright.sync_api import expect
 
 from tests.browser.studio import Editor, Server, go_to
-from tests.studio.page.sample import write_dialogs
+from tests.projects import write_dialogs
 from tests.tiny import COLOUR, tiny_backbone, toy_corpus
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project

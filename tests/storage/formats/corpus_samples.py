@@ -3,6 +3,8 @@
 import json
 import zipfile
 
+from openpyxl import Workbook
+
 
 def write_files(folder, files):
     for name, value in files.items():
@@ -10,6 +12,16 @@ def write_files(folder, files):
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
         (folder / name).write_text(text, encoding="utf-8")
     return folder
+
+
+def workbook(**sheets):
+    book = Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    return book
 
 
 def write_zip(path, files):

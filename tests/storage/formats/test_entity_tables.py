@@ -6,9 +6,8 @@ from datetime import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from openpyxl import Workbook
 
-from tests.storage.formats.corpus_samples import write_zip
+from tests.storage.formats.corpus_samples import workbook, write_zip
 from tests.storage.samples import seeded
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
@@ -108,35 +107,29 @@ def test_a_folder_holds_one_table_a_domain(tmp_path):
         read_tables(tmp_path)
 
 
-def workbook(path, **sheets):
-    book = Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    book.save(path)
+def write_workbook(path, **sheets):
+    workbook(**sheets).save(path)
     return path
 
 
 def test_a_workbook_with_one_table_is_named_by_its_file_and_keeps_text_as_text(tmp_path):
     rows = [["Our inns"], [], ["name", "code", "note"], ["Café, Bar", "007", "NA"], [], [" Alder ", "1e5"]]
-    assert read_tables(workbook(tmp_path / "inn.xlsx", Prices=rows, Blank=[]), notes := []) == {"inn": INNS}
+    assert read_tables(write_workbook(tmp_path / "inn.xlsx", Prices=rows, Blank=[]), notes := []) == {"inn": INNS}
     assert "took row 3 as the header" in notes[0]
 
 
 def test_several_sheets_are_a_domain_each_and_numbers_and_times_read_as_shown(tmp_path):
     sheets = {"Sheet1": [["name", "stars"], ["Alder", 4.0]], "bus": [["line", "leaves"], [12, time(8, 5)]]}
-    assert read_tables(workbook(tmp_path / "inn.xlsx", **sheets)) == {
+    assert read_tables(write_workbook(tmp_path / "inn.xlsx", **sheets)) == {
         "inn": [{"name": "Alder", "stars": "4"}],
         "bus": [{"line": "12", "leaves": "08:05:00"}],
     }
     with pytest.raises(BadInput, match="'Sheet1' and .*'Sheet2' are both tables for 'inn'"):
-        read_tables(workbook(tmp_path / "inn.xlsx", Sheet1=[["name"]], Sheet2=[["line"]]))
+        read_tables(write_workbook(tmp_path / "inn.xlsx", Sheet1=[["name"]], Sheet2=[["line"]]))
 
 
 def test_a_zip_of_tables_reads_as_their_folder_does(tmp_path):
-    book = workbook(tmp_path / "bus.xlsx", Sheet=[["line"], ["4"]]).read_bytes()
+    book = write_workbook(tmp_path / "bus.xlsx", Sheet=[["line"], ["4"]]).read_bytes()
     archive = write_zip(tmp_path / "db.zip", {"db/inn.csv": CSV, "db/bus.xlsx": book, "db/README": "About"})
     assert read_tables(archive, notes := []) == {"inn": INNS, "bus": [{"line": "4"}]}
     assert "left out README" in notes[0]

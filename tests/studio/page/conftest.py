@@ -1,6 +1,7 @@
 import pytest
 
-from tests.studio.page.sample import DIALOGS, write_dialogs
+from tests.projects import write_dialogs
+from tests.studio.page.sample import DIALOGS
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.studio.page.sample import DIALOGS, write_dialogs
+from tests.projects import write_dialogs
+from tests.studio.page.sample import DIALOGS
 from tests.studio.page.test_desk import COLOUR, AlwaysBlueThenSmall, chips, saving, take
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.storage.errors import BadInput

@@ -7,24 +7,14 @@ from datetime import datetime, timedelta
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from openpyxl import Workbook
 
+from tests.storage.formats.corpus_samples import workbook
 from tests.storage.samples import seeded
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 
 LOG = 'chat_id,speaker,text\n01,customer,"Café, €4"\n1,agent,Hello\n01,agent,NA\n01,customer,1e5\n01,customer,007\n'
 TURNS = [[("Café, €4", "NA"), ("1e5\n007", "")], [("", "Hello")]]
-
-
-def workbook(**sheets):
-    book = Workbook()
-    book.remove(book.active)
-    for title, rows in sheets.items():
-        sheet = book.create_sheet(title)
-        for row in rows:
-            sheet.append(row)
-    return book
 
 
 def saved(book):
