@@ -167,6 +167,6 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
 
 def test_set_also_governs_the_served_models_that_a_run_loads(trained, tmp_path, monkeypatch):
     precisions, read = [], models._read_q
-    monkeypatch.setattr(models, "_read_q", lambda folder, given: precisions.append(given) or read(folder, "fp32"))
+    monkeypatch.setattr(models, "_read_q", lambda *given: precisions.append(given[-1]) or read(*given[:-1], "fp32"))
     turnwise.train(shutil.copytree(trained[0], tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
     assert precisions == ["auto"]
