@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
-from peewee import TextField
-
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.errors import BadInput
-from turnwise.storage.tables import LeaseRow, Table
+from turnwise.storage.tables import AccountRow, LeaseRow
 
 if TYPE_CHECKING:
     from argon2 import PasswordHasher
@@ -22,14 +20,6 @@ ROLES: tuple[Role, ...] = get_args(Role)
 LONGEST_NAME = 64
 SHORTEST_PASSWORD = 8
 LONGEST_PASSWORD = 1024
-
-
-class AccountRow(Table):
-    folded = TextField(primary_key=True)  # so that "Kim" and "kim" are one person
-    name = TextField()
-    role = TextField()
-    hash = TextField()
-    added = TextField()
 
 
 @dataclass(frozen=True)

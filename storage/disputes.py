@@ -2,19 +2,13 @@
 
 from typing import Any
 
-from peewee import SQL, IntegerField, TextField
+from peewee import SQL
 
 from turnwise.storage.dialogs import shown
-from turnwise.storage.tables import DialogRow, RevisionRow, Table
+from turnwise.storage.tables import DialogRow, RevisionRow, SettlementRow
 
 # The kinds of revision that are kept beside a dialog's labels, and are never current.
 ASIDE = ("second", "held")
-
-
-class SettlementRow(Table):
-    revision = IntegerField(primary_key=True)
-    author = TextField()  # "" where no reviewer was needed
-    time = TextField()
 
 
 def unsettled(*, by_dialog: bool = False) -> Any:

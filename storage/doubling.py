@@ -6,32 +6,23 @@ labels. The other's are kept aside, as a revision of the kind "second".
 
 import json
 import time
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from peewee import SQL, Expression, IntegerField, TextField, fn
+from peewee import SQL, Expression, fn
 
 from turnwise.storage.dialogs import DialogReader, Stored
 from turnwise.storage.disputes import unsettled
 from turnwise.storage.errors import BadInput
 from turnwise.storage.settings import BLIND_SPLITS, TeamSettings
-from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RevisionRow, Table
+from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, PairRow, RevisionRow
 from turnwise.storage.vocabulary import Vocabulary, status_of
 
 # Multiples of the golden ratio spread evenly over any stretch of a file. This is it as a fraction.
 _STRIDE, _LOTS = 1327217885, 2147483647
 # The kinds of revision by which a person changed the current labels.
 EDITS = ("save", "review", "restore")
-
-
-class PairRow(Table):
-    """A dialog that is labeled twice, from when one person has finished it or two have it open."""
-
-    dialog = IntegerField(primary_key=True)
-    author = TextField(null=True)  # of the first labeling
-    first = IntegerField(null=True)  # the two revisions
-    second = IntegerField(null=True)
-    offered = TextField(null=True)  # whom the queue last handed it to as the second labeler
 
 
 AWAITS_SECOND = PairRow.second.is_null() & PairRow.author.is_null(False)
@@ -88,6 +79,11 @@ class Doubling(DialogReader):
         """An `admin` sees any labels, unless the queue handed them this dialog as its second labeler."""
         with self._database.reading():
             return self._task(self._number(dialog_id), annotator, admin=admin)
+
+    def hidden_among(self, ids: Collection[str], annotator: str) -> set[str]:
+        """Those whose labels this annotator may not see."""
+        query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), hidden_from(annotator))
+        return set(self._database.column(query))
 
     def seconds_waiting(self) -> int:
         """How many dialogs have their first labeling and lack their second."""

@@ -15,11 +15,8 @@ from peewee import chunked, fn
 
 from turnwise.storage.database import PAGE, now
 from turnwise.storage.dialogs import DialogReader, shown
-from turnwise.storage.doubling import PairRow
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.flags import FlagRow
 from turnwise.storage.forgetting import forget_values
-from turnwise.storage.measuring import JudgedRow
 from turnwise.storage.records import Split
 from turnwise.storage.search import purge_index
 from turnwise.storage.sweeping import import_lock, sweep
@@ -27,7 +24,10 @@ from turnwise.storage.tables import (
     BatchRow,
     DialogRow,
     DocumentRow,
+    FlagRow,
+    JudgedRow,
     LeaseRow,
+    PairRow,
     RevisionRow,
     SuspectRow,
     TallyRow,

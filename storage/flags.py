@@ -3,28 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
-from peewee import SQL, AutoField, IntegerField, TextField
+from peewee import SQL
 
 from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.errors import BadInput
-from turnwise.storage.tables import DialogRow, Table
+from turnwise.storage.tables import DialogRow, FlagRow
 
 COMMENT_CHARACTERS = 4000
 FLAGGED = "(SELECT dialog FROM flag WHERE resolved_by IS NULL)"
-
-
-class FlagRow(Table):
-    id = AutoField()
-    dialog = IntegerField()
-    turn = IntegerField(null=True)
-    author = TextField()
-    time = TextField()
-    comment = TextField()
-    resolved_by = TextField(null=True)
-    resolved_at = TextField(null=True)
-    answer = TextField()
 
 
 @dataclass(frozen=True)

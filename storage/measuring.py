@@ -6,42 +6,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from peewee import JOIN, SQL, Case, CompositeKey, FloatField, IntegerField, TextField, fn
+from peewee import JOIN, SQL, Case, fn
 
 from turnwise.storage.dialogs import DialogReader
-from turnwise.storage.doubling import hidden_from
 from turnwise.storage.ontology import read_names
 from turnwise.storage.records import Dialog, Proposal
-from turnwise.storage.tables import DialogRow, Listed, RevisionRow, Table
+from turnwise.storage.tables import BlindScoreRow, DialogRow, JudgedRow, Listed, RevisionRow
 from turnwise.storage.translating import translate_proposal
 from turnwise.storage.vocabulary import Vocabulary
 
 # The kinds of revision that the editor saves.
 WORK = ("save", "second")
-
-
-class JudgedRow(Table):
-    """What a run's models proposed for a dialog that they had not learned from."""
-
-    run = IntegerField()
-    dialog = IntegerField()
-    revision = IntegerField()  # the labels that the proposals followed
-    proposals = TextField()
-
-    class Meta:
-        primary_key = CompositeKey("run", "dialog")
-
-
-class BlindScoreRow(Table):
-    """The edits that the models would have needed for a revision that was labeled without them."""
-
-    revision = IntegerField(primary_key=True)
-    model = TextField()
-    time = FloatField()
-    state = IntegerField()
-    blank_state = IntegerField()
-    acts = IntegerField()
-    blank_acts = IntegerField()
 
 
 class Effort(NamedTuple):
@@ -107,7 +82,7 @@ class Measuring(DialogReader):
         """The numbers of those whose labels have not changed since. It is cheap, and tells when `judged` changes."""
         query = JudgedRow.select(JudgedRow.dialog).join(DialogRow, on=DialogRow.id == JudgedRow.dialog)
         query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
-        return [number for (number,) in self._database.rows(query.order_by(JudgedRow.dialog))]
+        return self._database.column(query.order_by(JudgedRow.dialog))
 
     def judged(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
         """In today's names, and without those that were removed."""
@@ -121,11 +96,6 @@ class Measuring(DialogReader):
                 (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
                 for stored, proposals in zip(self._load(numbers), proposed, strict=True)
             ]
-
-    def hidden_among(self, ids: Collection[str], annotator: str) -> set[str]:
-        """Those whose labels this annotator may not see."""
-        query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), hidden_from(annotator))
-        return {name for (name,) in self._database.rows(query)}
 
     def blind_labels(self, limit: int) -> list[BlindLabels]:
         """Of the dev and test dialogs most recently labeled blind, newest first."""

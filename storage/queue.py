@@ -104,7 +104,7 @@ class Queue(Seconds):
         with self._database.writing():
             number = self._number(dialog_id)
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
-            rivals = [holder for (holder,) in self._database.rows(live.where(LeaseRow.annotator != annotator))]
+            rivals = self._database.column(live.where(LeaseRow.annotator != annotator))
             first, offered = self._open_pair(number)
             is_shared = len(rivals) == 1 and (first or offered) in (annotator, *rivals)
             if rivals and not is_shared:

@@ -6,9 +6,9 @@ The queries are plain SQL, like the queue's own, because every save-and-next run
 import json
 from collections import Counter
 
-from turnwise.storage.doubling import EDITS, Doubling, PairRow
+from turnwise.storage.doubling import EDITS, Doubling
 from turnwise.storage.flags import FLAGGED
-from turnwise.storage.tables import DialogRow
+from turnwise.storage.tables import DialogRow, PairRow
 
 # Someone other than its first labeler has the pair's dialog open.
 _LEASED = "EXISTS (SELECT 1 FROM lease WHERE lease.dialog = pair.dialog AND annotator != pair.author)"

@@ -131,6 +131,34 @@ class LeaseRow(Table):
         primary_key = CompositeKey("dialog", "annotator")
 
 
+class FlagRow(Table):
+    id = AutoField()
+    dialog = IntegerField()
+    turn = IntegerField(null=True)
+    author = TextField()
+    time = TextField()
+    comment = TextField()
+    resolved_by = TextField(null=True)
+    resolved_at = TextField(null=True)
+    answer = TextField()
+
+
+class PairRow(Table):
+    """A dialog that is labeled twice, from when one person has finished it or two have it open."""
+
+    dialog = IntegerField(primary_key=True)
+    author = TextField(null=True)  # of the first labeling
+    first = IntegerField(null=True)  # the two revisions
+    second = IntegerField(null=True)
+    offered = TextField(null=True)  # whom the queue last handed it to as the second labeler
+
+
+class SettlementRow(Table):
+    revision = IntegerField(primary_key=True)
+    author = TextField()  # "" where no reviewer was needed
+    time = TextField()
+
+
 class RankingRow(Table):
     """The training dialogs that the informative order offers next."""
 
@@ -217,6 +245,38 @@ class PointRow(Table):
     labeled = IntegerField()
     dialogs = IntegerField()
     time = TextField()
+
+
+class AccountRow(Table):
+    folded = TextField(primary_key=True)  # so that "Kim" and "kim" are one person
+    name = TextField()
+    role = TextField()
+    hash = TextField()
+    added = TextField()
+
+
+class JudgedRow(Table):
+    """What a run's models proposed for a dialog that they had not learned from."""
+
+    run = IntegerField()
+    dialog = IntegerField()
+    revision = IntegerField()  # the labels that the proposals followed
+    proposals = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("run", "dialog")
+
+
+class BlindScoreRow(Table):
+    """The edits that the models would have needed for a revision that was labeled without them."""
+
+    revision = IntegerField(primary_key=True)
+    model = TextField()
+    time = FloatField()
+    state = IntegerField()
+    blank_state = IntegerField()
+    acts = IntegerField()
+    blank_acts = IntegerField()
 
 
 class TallyRow(Table):

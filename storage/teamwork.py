@@ -9,13 +9,13 @@ from turnwise.storage.checks import check_name
 from turnwise.storage.database import PAGE
 from turnwise.storage.dialogs import Stored, shown
 from turnwise.storage.differences import Difference, merged
-from turnwise.storage.disputes import ASIDE, SettlementRow, unsettled
-from turnwise.storage.doubling import PairRow
+from turnwise.storage.disputes import ASIDE, unsettled
+from turnwise.storage.doubling import Task
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.flags import FlagRow, Flags
+from turnwise.storage.flags import Flag, Flags
 from turnwise.storage.records import Stamp
 from turnwise.storage.revisions import Revision, Revisions, is_same, stamped
-from turnwise.storage.tables import RevisionRow
+from turnwise.storage.tables import FlagRow, PairRow, RevisionRow, SettlementRow
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,11 @@ class Teamwork(Revisions, Flags):
             if all(map(is_same, source.labels, current.dialog.turns)):
                 return current.revision
             return self._append(current, source.labels, "restore", author, blind=source.blind)
+
+    def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
+        """Open and resolved. Another person's comment could tell a second labeler what the first one chose."""
+        flags = self.flags(task.stored.dialog.id, resolved=True)
+        return [flag for flag in flags if flag.author == annotator or not task.second]
 
     def unexported(self) -> dict[str, int]:
         """What the project holds besides current labels, with the number of dialogs that have each."""
