@@ -14,6 +14,7 @@ from turnwise.engine.jobs.rollback import require_unpinned, resume
 from turnwise.engine.jobs.rules import after_refit
 from turnwise.engine.jobs.runs import Listener, recorded
 from turnwise.engine.jobs.snapshot import Snapshot
+from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 
 # A refit elsewhere is short, so it is worth waiting for.
@@ -69,5 +70,5 @@ def refit_sdm(
             alone = measured.sdm
             run.figures({"sdm": alone, "best": measured.best}, labeled=manifest.labeled)
             run.keep_proposals(measured.best if measured.best.dialogs else alone)
-        run.outcome = f"Fitted SDM on {manifest.labeled:,} labeled dialog{'' if manifest.labeled == 1 else 's'}."
+        run.outcome = f"Fitted SDM on {count(manifest.labeled, 'labeled dialog')}."
     return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved)

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from turnwise.engine.evaluation.agreement import Concord, Pair, Subject, agreement
+from turnwise.storage.plurals import count
 from turnwise.storage.revisions import Revision
 from turnwise.storage.store import Store
-from turnwise.studio.page.labelings import subject_words
 from turnwise.studio.page.panel import Node, card, cards, empty, figure, node, note, row, table
-from turnwise.studio.page.wording import count, percent
+from turnwise.studio.page.wording import percent, subject_words
 
 PAIRS_READ = 1000
 FEW_TURNS = 10

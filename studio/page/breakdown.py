@@ -5,13 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from json import dumps
 
 from turnwise.engine.evaluation.mistakes import Accuracy, Case, Confusion, Subject
+from turnwise.storage.plurals import count
 from turnwise.storage.records import ActKey, Slot
 from turnwise.studio.page.dashboard import Examination
 from turnwise.studio.page.headline import caution
 from turnwise.studio.page.pace import WINDOW, Pace
-from turnwise.studio.page.panel import Node, bar, card, empty, node, note, row, table
+from turnwise.studio.page.panel import Node, bar, card, clipped, empty, node, note, row, table
 from turnwise.studio.page.view import Ask, go, menu, toolbar
-from turnwise.studio.page.wording import ago, count, duration, percent
+from turnwise.studio.page.wording import ago, duration, percent, subject_words
 
 ROWS = 8
 MOST_ROWS = 200
@@ -49,7 +50,7 @@ def annotators(people: Mapping[str, Pace]) -> Node:
     now = time.time()
     rows = (
         row(
-            node("span", name, style="clipped", title=name),
+            clipped(name),
             f"{pace.labeled:,}",
             f"{pace.last_hour:,}",
             "–" if pace.seconds_a_dialog is None else duration(pace.seconds_a_dialog),
@@ -72,7 +73,7 @@ def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | 
     rows = (
         row(
             go(
-                _name(each.subject),
+                subject_words(each.subject),
                 {"subject": "" if each.subject == chosen else dumps(each.subject), "confusion": ""},
                 style="link clipped",
             ),
@@ -80,7 +81,7 @@ def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | 
             f"{each.right:,} of {each.right + each.wrong:,}",
             *(f"{number:,}" for number in (each.missed, each.spurious, each.mistaken)[: 3 if noun == "slot" else 2]),
             aria_current=str(each.subject == chosen).lower(),
-            title=f"{_name(each.subject)}, in {count(each.dialogs, 'dialog')}",
+            title=f"{subject_words(each.subject)}, in {count(each.dialogs, 'dialog')}",
         )
         for each in accuracies[:shown]
     )
@@ -94,7 +95,7 @@ def _confusion_card(
     noun: str, confusions: Sequence[Confusion], chosen: Subject | None, ask: Ask, hidden: Hidden
 ) -> Node:
     if chosen:
-        scope = toolbar(note(f"Only {_name(chosen)}."), go(f"Show every {noun}", {"subject": ""}))
+        scope = toolbar(note(f"Only {subject_words(chosen)}."), go(f"Show every {noun}", {"subject": ""}))
     else:
         scope = note("Choose one to see its dialogs.")
     if not confusions:
@@ -106,7 +107,7 @@ def _confusion_card(
         is_open = key == ask.text("confusion")
         opener = node("button", count(len(each.cases), "turn"), style="link opener", aria_expanded=dumps(is_open))
         sides = (_value(each.labeled, noun), _value(each.proposed, noun))
-        subject = node("span", _name(each.subject), style="clipped", title=_name(each.subject))
+        subject = clipped(subject_words(each.subject))
         rows.append(row(subject, *sides, opener, data_set=dumps({"confusion": "" if is_open else key})))
         if is_open:
             rows.append(node("tr", node("td", *_cases(each.cases, noun, hidden), colspan="4"), style="cases"))
@@ -126,7 +127,7 @@ def _cases(cases: Sequence[Case], noun: str, hidden: Hidden) -> list[Node]:
                 style="link",
                 data_dialog=case.dialog.id,
                 data_turn=str(case.turn),
-                data_hint=f"Turn {case.turn + 1}, {_name(case.subject)}. {sides}",
+                data_hint=f"Turn {case.turn + 1}, {subject_words(case.subject)}. {sides}",
             )
             quote = node("p", (turn.user if noun == "slot" else turn.system)[:LONGEST_QUOTE], dir="auto")
             links.append(node("div", toolbar(link, note(sides) if noun == "slot" else None), quote))
@@ -145,13 +146,9 @@ def _shortened(total: int, parameter: str, ask: Ask) -> tuple[int, Node | None]:
     return ROWS, toolbar(go(label, {parameter: "on"}))
 
 
-def _name(subject: Subject) -> str:
-    return " · ".join(filter(None, subject))
-
-
 def _value(value: str | None, noun: str) -> Node:
     if value is None:
         return node("span", "various", style="no-value")
     if value:
-        return node("span", value, style="clipped", title=value)
+        return clipped(value)
     return node("span", NOTHING[noun], style="no-value")

@@ -16,6 +16,7 @@ from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.excerpts import excerpt
 from turnwise.studio.page.panel import Node, clipped, empty, node, note, row, table
 from turnwise.studio.page.view import Ask, go, menu, text_box, toolbar, view
+from turnwise.studio.page.wording import subject_words
 
 TITLE = "Browse"
 ROLE = "annotator"
@@ -97,7 +98,7 @@ def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
     people = sorted({*store.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name))
     choices = CHOICES | {
         "annotator": {name: name for name in people},
-        "slot": {json.dumps(slot): " · ".join(slot) for slot in slots},
+        "slot": {json.dumps(slot): subject_words(slot) for slot in slots},
     }
 
     def choose(name: str, anything: str) -> Node:

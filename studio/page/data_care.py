@@ -8,6 +8,7 @@ from turnwise.storage.project import Project
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, card, node, note, notice, row, table
 from turnwise.studio.page.view import Ask, Done, do, form, go, submit, text_area, toolbar, view
+from turnwise.studio.page.wording import minute
 
 IMPORTS_SHOWN = 50
 BACKUPS_SHOWN = 8
@@ -75,7 +76,7 @@ def _imports(imports: list[Import]) -> Node:
     rows = (
         row(
             str(each.number),
-            each.time.replace("T", " ")[:16],
+            minute(each.time),
             f"{each.dialogs:,}",
             go("Delete…", {**NOTHING_CHOSEN, "chosen_import": str(each.number)}),
             ", ".join(each.files),

@@ -17,6 +17,7 @@ from turnwise.studio.page import wire
 from turnwise.studio.page.ahead import Ahead
 from turnwise.studio.page.glossary import Glossary
 from turnwise.studio.page.wire import Json
+from turnwise.studio.page.wording import authors
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
 DIALOGS_AHEAD = 3
@@ -185,7 +186,7 @@ class Desk:
             "last_rename": last_rename,
             # A draft is only ever laid over the very text that it was made for.
             "digest": _digest([[turn.user, turn.system] for turn in dialog.turns]),
-            "labeled_by": ", ".join(dict.fromkeys(turn.stamp.author for turn in dialog.turns if turn.stamp)),
+            "labeled_by": authors(dialog.turns),
             "blind": task.blind,
             "second": task.second,
             "turns": wire.turns_json(dialog),
@@ -195,7 +196,6 @@ class Desk:
         }
 
     def _flags(self, task: Task, annotator: str) -> list[Json]:
-        """Another person's comment could tell a second labeler what the first one chose."""
         return [
             {
                 **{
@@ -204,8 +204,8 @@ class Desk:
                 },
                 "may_resolve": flag.author == annotator or self._is_admin(annotator),
             }
-            for flag in self._store.flags(task.stored.dialog.id, resolved=True)
-            if (flag.author == annotator or not task.second) and (flag.resolved_by is None or flag.answer)
+            for flag in self._store.visible_flags(task, annotator)
+            if flag.resolved_by is None or flag.answer
         ]
 
     def _progress(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from turnwise.storage.accounts import LONGEST_NAME, fold
 from turnwise.storage.errors import TurnwiseError
-from turnwise.studio.page.wording import count
+from turnwise.storage.plurals import count
 
 # Failures that cost no wait. A name is allowed the most, so that one stranger cannot soon lock its owner out.
 FREE_FOR_A_NAME_AT_AN_ADDRESS = 5

@@ -1,12 +1,13 @@
 """The figures at the top of the Metrics tab. Each says how many dialogs it rests on."""
 
 from turnwise.engine.jobs.blind import BlindFigure
+from turnwise.storage.plurals import count
 from turnwise.storage.runs import Point
 from turnwise.studio.page import figures
 from turnwise.studio.page.dashboard import Board
 from turnwise.studio.page.pace import HOUR, Pace
 from turnwise.studio.page.panel import Node, bar, card, cards, figure, note
-from turnwise.studio.page.wording import MODEL_NAMES, count, duration, percent
+from turnwise.studio.page.wording import MODEL_NAMES, duration, percent
 
 # Under this many dialogs, a figure moves by ten points or so from chance alone.
 FEW_DIALOGS = 20

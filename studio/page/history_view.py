@@ -6,6 +6,7 @@ from turnwise.storage.differences import Labeling, differences, gaps
 from turnwise.storage.disputes import ASIDE
 from turnwise.storage.errors import BadInput
 from turnwise.storage.flags import Flag
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Stamp
 from turnwise.storage.revisions import Revision, is_same
 from turnwise.storage.vocabulary import Labels
@@ -13,7 +14,7 @@ from turnwise.studio.page import labelings
 from turnwise.studio.page.context import Studio
 from turnwise.studio.page.panel import Node, empty, node, note, row, table
 from turnwise.studio.page.view import Action, Ask, Done, do, go, go_to, toolbar
-from turnwise.studio.page.wording import count, duration
+from turnwise.studio.page.wording import authors, duration, moment
 
 CHANGES_LISTED = 12
 DEEDS = {
@@ -31,8 +32,7 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
     task = store.task(name, ask.who, admin=is_admin)
     editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
     nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
-    # As in the editor: another person's comment could tell a second labeler what the first one chose.
-    if flags := [flag for flag in store.flags(name, resolved=True) if flag.author == ask.who or not task.second]:
+    if flags := store.visible_flags(task, ask.who):
         nodes.append(table(("Flag", "Raised by", "", "Comment"), (_flag(flag, ask.who, is_admin) for flag in flags)))
     if task.second:
         return [*nodes, empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")]
@@ -88,7 +88,7 @@ def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
         state = do("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
     return row(
         "Whole dialog" if flag.turn is None else f"Turn {flag.turn + 1}",
-        f"{flag.author}, {labelings.moment(flag.time)}",
+        f"{flag.author}, {moment(flag.time)}",
         state,
         node(
             "div",
@@ -101,15 +101,15 @@ def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
 def _deed(revision: Revision) -> str:
     if revision.kind not in ("import", "held"):
         return f"{DEEDS[revision.kind]} {revision.author}"
-    authors = ", ".join(dict.fromkeys(turn.stamp.author for turn in revision.labels if turn.stamp))
-    return DEEDS[revision.kind] + (f" (labeled by {authors})" if authors else "")
+    people = authors(revision.labels)
+    return DEEDS[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
 def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> str:
     models = ", ".join(dict.fromkeys(proposal.model for proposal in revision.proposals if proposal))
     reviewer = settled[revision.number].author if revision.number in settled else ""
     facts = (
-        labelings.moment(revision.time),
+        moment(revision.time),
         revision.seconds is not None and f"took {duration(revision.seconds)}",
         "blind" if revision.blind else models and f"proposed by {models}",
         reviewer and f"reviewed by {reviewer}",

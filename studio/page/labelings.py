@@ -6,19 +6,11 @@ from turnwise.storage.differences import Difference
 from turnwise.storage.records import ActKey, Slot, State, Turn, changes_between
 from turnwise.storage.vocabulary import Labels
 from turnwise.studio.page.panel import Node, node
-
-
-def subject_words(subject: Slot | ActKey) -> str:
-    return " · ".join(filter(None, subject))
+from turnwise.studio.page.wording import subject_words
 
 
 def turn_words(turns: range) -> str:
     return f"Turn {turns.start + 1}" if len(turns) == 1 else f"Turns {turns.start + 1}–{turns.stop}"
-
-
-def moment(time: str) -> str:
-    """`2025-03-01T09:30:00Z` as "2025-03-01 09:30 UTC"."""
-    return f"{time[:10]} {time[11:16]} UTC"
 
 
 def chip(subject: Slot | ActKey, value: str = "") -> Node:

@@ -7,6 +7,7 @@ from typing import Any
 import gradio as gr
 
 from turnwise.engine.evaluation.labels import mean_gap
+from turnwise.storage.plurals import count
 from turnwise.studio.page import breakdown, figures
 from turnwise.studio.page.charts import COUNT, NUMBER, PROBABILITY, SHARE, TIME, Chart
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
@@ -15,7 +16,7 @@ from turnwise.studio.page.headline import model_cards, work_cards
 from turnwise.studio.page.panel import Node, card, cards, note, panel
 from turnwise.studio.page.train_tab import job_nodes
 from turnwise.studio.page.view import Ask, go_to, toolbar, view
-from turnwise.studio.page.wording import MODEL_NAMES, count
+from turnwise.studio.page.wording import MODEL_NAMES
 
 TITLE = "Metrics"
 ROLE = "annotator"

@@ -5,13 +5,27 @@ from functools import partial
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.flags import COMMENT_CHARACTERS, Flag
+from turnwise.storage.plurals import count
 from turnwise.storage.settings import TeamSettings
 from turnwise.storage.store import Store
 from turnwise.studio.page import agreement_view, labelings, settling_view
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, empty, node, note, notice
-from turnwise.studio.page.view import Action, Ask, Done, form, go, labeled, menu, submit, text_box, toolbar, view
-from turnwise.studio.page.wording import count
+from turnwise.studio.page.view import (
+    Action,
+    Ask,
+    Done,
+    form,
+    labeled,
+    menu,
+    paged,
+    submit,
+    switch,
+    text_box,
+    toolbar,
+    view,
+)
+from turnwise.studio.page.wording import moment
 
 TITLE = "Review"
 
@@ -34,9 +48,9 @@ def show(store: Store, ask: Ask) -> list[Node]:
     }
     chosen = ask.text("part") if ask.text("part") in parts else "differences"
     buttons = [
-        go(title, {"part": part, "page": "", "dispute": ""}, style="button") for part, (title, _) in parts.items()
+        switch(title, {"part": part, "page": "", "dispute": ""}, on=part == chosen)
+        for part, (title, _) in parts.items()
     ]
-    buttons[list(parts).index(chosen)]["attributes"]["aria-pressed"] = "true"
     return [toolbar(*buttons), *parts[chosen][1]()]
 
 
@@ -64,14 +78,14 @@ def _differences(store: Store, ask: Ask, total: int) -> list[Node]:
     if not total:
         advice = "A dialog comes here when its two labelers differ, or an import contradicts its labels."
         return [*nodes, empty("No differences to settle", advice)]
-    start, pager = _paged(ask, total)
+    start, pager = paged(ask, total, LISTED)
     return [*nodes, settling_view.listing(store.disputes(start, LISTED)), *pager]
 
 
 def _flags(store: Store, ask: Ask, total: int) -> list[Node]:
     if not total:
         return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
-    start, pager = _paged(ask, total)
+    start, pager = paged(ask, total, LISTED)
     about = note("A flagged dialog stays out of the queue until its flags are resolved. Its id opens it in the editor.")
     return [about, *(_flag(store, flag) for flag in store.open_flags(start, LISTED)), *pager]
 
@@ -81,7 +95,7 @@ def _flag(store: Store, flag: Flag) -> Node:
     opening = {"data_dialog": flag.dialog_id, "data_turn": str(flag.turn or 0), "data_hint": flag.comment}
     title = toolbar(
         node("button", flag.dialog_id, style="link clipped", type="button", title="Open in the editor", **opening),
-        node("p", where, node("bdi", flag.author), f" · {labelings.moment(flag.time)}", style="note"),
+        node("p", where, node("bdi", flag.author), f" · {moment(flag.time)}", style="note"),
     )
     comment = node("p", flag.comment, style="comment", dir="auto") if flag.comment else note("No comment.")
     box = text_box("answer", placeholder="Answer (optional)", aria_label="Answer", maxlength=str(COMMENT_CHARACTERS))
@@ -110,15 +124,3 @@ def _rules(store: Store) -> list[Node]:
             style="rules",
         )
     ]
-
-
-def _paged(ask: Ask, total: int) -> tuple[int, list[Node]]:
-    """Where the page asked for starts, and the way to the others if there are any."""
-    last = (total - 1) // LISTED
-    page = min(ask.number("page"), last)
-    pager = toolbar(
-        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
-        note(f"Page {page + 1:,} of {last + 1:,}"),
-        go("Next", {"page": str(page + 1)}, style="button", enabled=page < last),
-    )
-    return page * LISTED, [pager] if last else []

@@ -12,6 +12,7 @@ from turnwise.studio.page.panel import Node, clipped, empty, heading, node, note
 from turnwise.studio.page.schema_actions import SchemaActions, decoded, encoded, showing
 from turnwise.studio.page.schema_detail import KINDS, Sheet, detail, own_part, suggesting
 from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, switch, text_area, text_box, tick, view
+from turnwise.studio.page.wording import minute
 
 TITLE = "Schema"
 
@@ -119,6 +120,6 @@ def _change(logged: Logged) -> Node:
         "Labels from before the merge go back. Dialogs saved since then keep what they were saved with."
     )
     undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
-    when, what = logged.time[:16].replace("T", " "), "Merged" if rename.merged else "Renamed"
+    when, what = minute(logged.time), "Merged" if rename.merged else "Renamed"
     names = (clipped(str(name)) for name in (rename.old, rename.new))
     return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from turnwise.storage.differences import Difference, gaps
 from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.plurals import count
 from turnwise.storage.records import Turn
 from turnwise.storage.store import Store
 from turnwise.storage.teamwork import Dispute
@@ -12,19 +13,19 @@ from turnwise.storage.vocabulary import Labels
 from turnwise.studio.page import labelings
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
 from turnwise.studio.page.view import Ask, Done, do, form, go, go_to, submit, toolbar
-from turnwise.studio.page.wording import count
+from turnwise.studio.page.wording import authors, moment, subject_words
 
 
 def listing(disputes: Sequence[Dispute]) -> Node:
     rows = []
     for dispute in disputes:
         found, other = dispute.differences, dispute.other
-        subjects = ", ".join(dict.fromkeys(labelings.subject_words(each.subject) for each in found))
+        subjects = ", ".join(dict.fromkeys(subject_words(each.subject) for each in found))
         rows.append(
             row(
                 go(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
                 *(node("span", name, style="clipped") for name in _names(dispute)),
-                labelings.moment(other.time),
+                moment(other.time),
                 f"{len(found):,}",
                 node("span", subjects, style="brief", title=subjects),
                 data_key=str(other.number),
@@ -108,7 +109,7 @@ def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
         )
         for value, values, name in zip(("current", "other"), (difference.ours, difference.theirs), names, strict=True)
     )
-    about = f"{turns}, {labelings.subject_words(difference.subject)}"
+    about = f"{turns}, {subject_words(difference.subject)}"
     return node("div", *options, style="choice", role="radiogroup", aria_label=about)
 
 
@@ -119,14 +120,10 @@ def _beyond(one: Labels | Turn, other: Labels | Turn) -> Labels:
 
 def _names(dispute: Dispute) -> tuple[str, str]:
     """Whose the current labels are, and whose the others."""
-    other, ours = dispute.other, _authors(dispute.stored.dialog.turns) or "an import"
+    other, ours = dispute.other, authors(dispute.stored.dialog.turns) or "an import"
     if other.kind == "second":
         return ours, other.author
-    return ours, f"an import ({authors})" if (authors := _authors(other.labels)) else "an import"
-
-
-def _authors(turns: Sequence[Labels | Turn]) -> str:
-    return ", ".join(dict.fromkeys(turn.stamp.author for turn in turns if turn.stamp))
+    return ours, f"an import ({people})" if (people := authors(other.labels)) else "an import"
 
 
 def _digest(found: Sequence[Difference]) -> str:

@@ -7,12 +7,13 @@ import gradio as gr
 from turnwise.engine.jobs.past import past_runs
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, ServedModel
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.plurals import count
 from turnwise.storage.settings import ORDERS
 from turnwise.studio.page import run_list
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
 from turnwise.studio.page.panel import Node, bar, card, cards, node, note, notice, panel
 from turnwise.studio.page.view import Ask, view
-from turnwise.studio.page.wording import count, duration, percent
+from turnwise.studio.page.wording import duration, percent
 
 TITLE = "Train"
 

@@ -1,11 +1,14 @@
-"""How the page writes counts, shares, durations, suspect labels and the names of models."""
+"""How the page writes shares, times, slots and acts, authors, suspect labels and the names of models."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from turnwise.storage.records import Slot
+from turnwise.storage.plurals import count
+from turnwise.storage.records import ActKey, Slot, Turn
 
 if TYPE_CHECKING:
     from turnwise.storage.suspects import Suspect
+    from turnwise.storage.vocabulary import Labels
 
 MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "q_φ + SDM"}
 DAY = 24 * 3600
@@ -18,18 +21,31 @@ def models_of(checkpoints: str) -> str:
     return f"{models} ({', '.join(names)})" if "-" in checkpoints else models
 
 
+def subject_words(subject: Slot | ActKey) -> str:
+    return " · ".join(filter(None, subject))
+
+
+def authors(turns: Iterable["Labels | Turn"]) -> str:
+    return ", ".join(dict.fromkeys(turn.stamp.author for turn in turns if turn.stamp))
+
+
 def disagreement(suspect: "Suspect") -> tuple[str, str, str]:
     """The slot or act, what the label says of it, and what the model does."""
     nothing = "(not set)" if isinstance(suspect.subject, Slot) else "absent"
     return " ".join(filter(None, suspect.subject)), suspect.labeled or nothing, suspect.proposed or nothing
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{fraction:.0%}"
+
+
+def minute(time: str) -> str:
+    """`2025-03-01T09:30:00Z` as "2025-03-01 09:30", for a column whose heading says UTC."""
+    return f"{time[:10]} {time[11:16]}"
+
+
+def moment(time: str) -> str:
+    return f"{minute(time)} UTC"
 
 
 def duration(seconds: float) -> str:
