@@ -62,10 +62,10 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
         store = project.store
         store.choose_team(TeamSettings(twice=1))
         save(project, dialog)
-        store.add_account("boss", PASSWORD), store.add_account("helper", PASSWORD)
+        store.add_account("boss", PASSWORD), store.add_account("member", PASSWORD)
         first = store.get(dialog.id)
         page.goto(url)
-        log_in(page, "helper")
+        log_in(page, "member")
         editor = Editor(page).wait_for(dialog.id)
         expect(editor.source).to_contain_text("Someone else labels this one too")
         expect(editor.root.locator(".tw-chip-body")).to_have_count(0)
@@ -77,6 +77,6 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
             editor.press("Enter")
             expect(editor.empty.get_by_text("All done")).to_be_visible()
             [dispute] = store.disputes()
-            assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("helper", True, first)
+            assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("member", True, first)
             assert dispute.other.labels[-1].state == {COLOUR: colour}
             editor.jump(dialog.id)

@@ -17,11 +17,11 @@ def team(tmp_path):
 
 
 def test_only_a_salted_hash_of_a_password_is_stored(team, tmp_path):
-    helper, boss = team.add_account("helper", PASSWORD), team.account("boss")
-    assert (boss.role, helper.role) == ("admin", "annotator")
-    assert boss.hash.startswith("$argon2id$") and boss.hash != helper.hash
+    member, boss = team.add_account("member", PASSWORD), team.account("boss")
+    assert (boss.role, member.role) == ("admin", "annotator")
+    assert boss.hash.startswith("$argon2id$") and boss.hash != member.hash
     stored = b"".join(path.read_bytes() for path in tmp_path.glob("turnwise.db*"))
-    assert helper.hash.encode() in stored and PASSWORD.encode() not in stored
+    assert member.hash.encode() in stored and PASSWORD.encode() not in stored
 
 
 def test_a_login_ignores_the_case_of_the_name_and_how_an_accent_was_typed(team):
@@ -48,7 +48,7 @@ def test_bad_names_passwords_and_roles_are_refused_and_change_nothing(team):
 def test_the_first_account_is_an_admin(tmp_path):
     with Project.create(tmp_path) as project:
         with pytest.raises(BadInput, match="first account"):
-            project.store.add_account("helper", PASSWORD, "annotator")
+            project.store.add_account("member", PASSWORD, "annotator")
         assert not project.store.has_accounts()
 
 

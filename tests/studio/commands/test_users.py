@@ -24,14 +24,14 @@ def users(store, monkeypatch):
 
 
 def test_accounts_are_added_changed_listed_and_removed(users, store, capsys):
-    assert users("add", "boss", stdin="open sesame\n") == users("add", "helper", stdin="open sesame") == 0
-    assert users("password", "HELPER", stdin=" spaces count \r\n") == 0
-    assert store.check_password("helper", " spaces count ").role == "annotator"
-    assert users("role", "helper", "--role", "admin") == users() == 0
+    assert users("add", "boss", stdin="open sesame\n") == users("add", "member", stdin="open sesame") == 0
+    assert users("password", "MEMBER", stdin=" spaces count \r\n") == 0
+    assert store.check_password("member", " spaces count ").role == "annotator"
+    assert users("role", "member", "--role", "admin") == users() == 0
     assert "sesame" not in capsys.readouterr().out
     assert users("remove", "boss", "--json") == 0
     [left] = json.loads(capsys.readouterr().out)["users"]
-    assert left == {"name": "helper", "role": "admin", "added": store.account("helper").added}
+    assert left == {"name": "member", "role": "admin", "added": store.account("member").added}
 
 
 def test_mistakes_exit_2_and_change_nothing(users, store, capsys):
@@ -39,11 +39,11 @@ def test_mistakes_exit_2_and_change_nothing(users, store, capsys):
     for words, stdin, cause in [
         ("add", "", "Name the account"),
         ("list boss", "", "takes no name"),
-        ("add helper", "", "No password was given"),
-        ("add helper", "short\n", "8 to 1,024"),
-        ("add helper", "x" * 100_000, "8 to 1,024"),
+        ("add member", "", "No password was given"),
+        ("add member", "short\n", "8 to 1,024"),
+        ("add member", "x" * 100_000, "8 to 1,024"),
         ("add BOSS", "open sesame\n", "already an account"),
-        ("password helper", "open sesame\n", "no account called"),
+        ("password member", "open sesame\n", "no account called"),
         ("role boss", "", "--role"),
         ("remove boss --role admin", "", "--role goes with"),
         ("role boss --role annotator", "", "only admin"),

@@ -37,19 +37,19 @@ def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(
 
 def test_a_login_ends_with_its_password_its_account_or_its_week(store):
     store.add_account("boss", PASSWORD)
-    store.add_account("Helper", PASSWORD)
+    store.add_account("Member", PASSWORD)
     door = Door(store, None, clock := Clock())
 
     def wait_a_week():
         clock.now += LOGIN_SECONDS
 
     def replace_account():
-        store.remove_account("helper")
-        store.add_account("Helper", PASSWORD)
+        store.remove_account("member")
+        store.add_account("Member", PASSWORD)
 
-    for end in (lambda: store.set_password("helper", PASSWORD), replace_account, wait_a_week):
-        token = door.log_in("HELPER", PASSWORD, "here")
-        assert door.visitor(token) == Visitor("Helper", "annotator", "accounts")
+    for end in (lambda: store.set_password("member", PASSWORD), replace_account, wait_a_week):
+        token = door.log_in("MEMBER", PASSWORD, "here")
+        assert door.visitor(token) == Visitor("Member", "annotator", "accounts")
         end()
         assert door.visitor(token) is None
 
@@ -86,6 +86,6 @@ def test_a_wait_holds_back_even_the_right_password_but_nobody_else_and_is_forgot
         assert not guesses.attempt("boss", "there", lambda: False)
     with pytest.raises(TooManyGuesses, match="in 1 second"):
         guesses.attempt("BOSS", "there", lambda: True)
-    assert guesses.attempt("boss", "here", lambda: True) and guesses.attempt("helper", "there", lambda: True)
+    assert guesses.attempt("boss", "here", lambda: True) and guesses.attempt("member", "there", lambda: True)
     clock.now += FORGOTTEN_SECONDS
     assert [guesses.attempt("boss", "there", lambda: False) for _ in range(5)] == [False] * 5

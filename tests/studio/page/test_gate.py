@@ -50,7 +50,7 @@ def studio(tmp_path_factory):
                 project.store.add_account(name, PASSWORD, role)
             return log_in(stack.enter_context(client_for(nobody.base_url)), name)
 
-        people = {"nobody": nobody, "boss": visit("boss"), "helper": visit("helper", "annotator")}
+        people = {"nobody": nobody, "boss": visit("boss"), "member": visit("member", "annotator")}
         yield SimpleNamespace(project=project, page=pages[0], events=events, visit=visit, **people)
 
 
@@ -65,7 +65,7 @@ def test_every_server_function_outside_the_annotators_tabs_is_refused(studio):
     for number, block in studio.page.blocks.items():
         for function in getattr(block, "server_fns", ()):
             assert call(studio.nobody, number, function.__name__).status_code == 401
-            is_refused = call(studio.helper, number, function.__name__).json() == REFUSED
+            is_refused = call(studio.member, number, function.__name__).json() == REFUSED
             assert is_refused == (tab_of(block) not in ANNOTATORS_TABS), (tab_of(block), function.__name__)
             refused |= {tab_of(block)} if is_refused else set()
     assert "People" in refused
@@ -79,7 +79,7 @@ def test_every_event_outside_the_annotators_tabs_is_refused_by_every_route(studi
             refused |= tabs
             request = {"data": [], "fn_index": number, "session_hash": "s"}
             for route in ("run/predict", "queue/join", "api/predict", f"call/{event.api_name}"):
-                assert studio.helper.post(f"gradio_api/{route}", json=request).status_code == 403, (tabs, route)
+                assert studio.member.post(f"gradio_api/{route}", json=request).status_code == 403, (tabs, route)
     assert {"Data", "Forgotten"} <= refused
 
 
@@ -87,20 +87,20 @@ def test_a_granted_event_runs_under_the_callers_name_but_only_if_it_is_named_pla
     def run(client, number):
         return client.post("gradio_api/run/predict", json={"data": [], "fn_index": number})
 
-    assert run(studio.helper, studio.events["Granted"]).json()["data"] == ["helper"]
+    assert run(studio.member, studio.events["Granted"]).json()["data"] == ["member"]
     assert run(studio.boss, studio.events["Forgotten"]).json()["data"] == ["boss"]
     assert run(studio.nobody, studio.events["Granted"]).status_code == 401
     for number in (None, str(studio.events["Forgotten"]), [1], True):
-        assert run(studio.helper, number).status_code == 403
+        assert run(studio.member, number).status_code == 403
     form = {"component_id": component_with(studio.boss, elem_id="tw-people"), "fn_name": "draw", "session_hash": "s"}
-    assert studio.helper.post("gradio_api/component_server/", data=form, files={"f": b""}).status_code == 403
+    assert studio.member.post("gradio_api/component_server/", data=form, files={"f": b""}).status_code == 403
 
 
 def test_none_of_gradios_other_routes_answers_without_the_role(studio):
     routes = studio.page.app.openapi()["paths"]
     asked = {(method, re.sub(r"\{.*?\}", "x", path)) for path in routes for method in routes[path]}
     assert len(asked) > 50
-    answered = {"nobody": set(), "helper": set()}
+    answered = {"nobody": set(), "member": set()}
     for method, path in asked - {("get", "/logout"), ("get", "/gradio_api/heartbeat/x")}:
         for name, paths in answered.items():
             if getattr(studio, name).request(method, path).status_code not in (401, 403, 404):
@@ -110,25 +110,25 @@ def test_none_of_gradios_other_routes_answers_without_the_role(studio):
         *("startup-events", "app_id", "user"),
     }
     assert studio.nobody.get("gradio_api/user").json() is None
-    assert answered["helper"] - answered["nobody"] == {"/config", "/info", "/login_check", "/queue/data"}
+    assert answered["member"] - answered["nobody"] == {"/config", "/info", "/login_check", "/queue/data"}
 
 
 def test_an_annotator_is_sent_nothing_of_the_other_tabs(studio):
-    parts = studio.helper.get("config").json()["components"]
+    parts = studio.member.get("config").json()["components"]
     assert [part["props"]["label"] for part in parts if part["type"] == "tabitem"] == ANNOTATORS_TABS
     for path in ("", "config", "?page=&deep_link=x"):
-        text = studio.helper.get(path).text
+        text = studio.member.get(path).text
         assert "value in Granted" in text and "value in Forgotten" not in text
         assert "value in Forgotten" in studio.boss.get(path).text
-    assert "Granted</script>" not in studio.helper.get("").text
-    assert "value in" not in studio.helper.get("gradio_api/info?all_endpoints=1").text + studio.nobody.get("").text
+    assert "Granted</script>" not in studio.member.get("").text
+    assert "value in" not in studio.member.get("gradio_api/info?all_endpoints=1").text + studio.nobody.get("").text
 
 
 def test_only_admins_upload_and_download_and_nobody_gets_the_projects_files(studio):
     files = {"files": ("logs.jsonl", b"{}")}
-    assert studio.helper.post("gradio_api/upload", files=files).status_code == 403
+    assert studio.member.post("gradio_api/upload", files=files).status_code == 403
     [upload] = studio.boss.post("gradio_api/upload", files=files).json()
-    clients = (studio.boss, studio.helper, studio.nobody)
+    clients = (studio.boss, studio.member, studio.nobody)
     assert [client.get(f"gradio_api/file={upload}").status_code for client in clients] == [200, 403, 401]
     (link := Path(upload).with_name("link")).symlink_to(studio.project.path / "turnwise.db")
     for path in (link, *(path for path in studio.project.path.rglob("*") if path.is_file())):
