@@ -9,11 +9,11 @@ from turnwise.storage.checks import check_labels, check_name
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import Stored, shown
 from turnwise.storage.differences import Difference, Labeling, differences, gaps
-from turnwise.storage.disputes import SettlementRow, unsettled
-from turnwise.storage.doubling import AWAITS_SECOND, EDITS, Doubling, PairRow
+from turnwise.storage.disputes import unsettled
+from turnwise.storage.doubling import AWAITS_SECOND, EDITS, Doubling
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.records import Proposal, Split, Stamp, Turn
-from turnwise.storage.tables import DialogRow, LeaseRow, Listed, RevisionRow
+from turnwise.storage.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, status_of
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.

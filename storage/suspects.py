@@ -71,8 +71,10 @@ class Suspects(DialogReader):
         current = (CheckedRow.dialog == row.id) & (CheckedRow.revision == row.head)
         query = _checkable(splits).join(CheckedRow, JOIN.LEFT_OUTER, on=current)
         with self._database.reading():
-            rows = self._database.rows(query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count))
-            return [stored for page in chunked(rows, PAGE) for stored in self._load([number for (number,) in page])]
+            numbers = self._database.column(
+                query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count)
+            )
+            return [stored for page in chunked(numbers, PAGE) for stored in self._load(page)]
 
     def put_suspects(
         self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]], *, thorough: bool

@@ -106,9 +106,6 @@ class Vocabulary:
         """Every id that now stands for this slot."""
         return [number for number in self._slots if self.slot_label(number)[0].as_slot == slot]
 
-    def act_ids(self, act: ActKey) -> list[int]:
-        return [number for number in self._acts if self.act_label(number).as_key == act]
-
     def slot_label(self, number: int, value: str | None = None) -> tuple[Name, Rank]:
         """What a stored id and value mean today."""
         return self._trace(self._slots[number], self._retired_slots.get(number, 0), value)

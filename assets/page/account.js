@@ -1,4 +1,4 @@
-// Who is logged in, in the masthead, with a menu to change the password or log out. The routes are in logins.py.
+// Who is logged in, in the masthead, with a menu to change the password or log out. The routes are in logins/routes.py.
 
 import { el } from "./dom.js";
 

@@ -17,6 +17,7 @@ from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.snapshot import Snapshot
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.storage import plurals
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 
@@ -49,7 +50,8 @@ class Verdict:
             "q_φ with its SDM", "q" in self.promoted, "edits saved", self.edits_saved, self.served_edits_saved
         )
         bot = _sentence("p_θ", "p" in self.promoted, "response loss", self.response_loss, self.served_response_loss)
-        basis = f"Judged on {self.judged_dialogs} dialogs." if self.judged_dialogs else "No held-out dialog was judged."
+        judged = self.judged_dialogs
+        basis = f"Judged on {plurals.count(judged, 'dialog')}." if judged else "No held-out dialog was judged."
         return f"{pair} {bot} {basis}"
 
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnwise.engine.vls.launch import Launch
+from turnwise.storage.plurals import count
 from turnwise.storage.settings import METHODS
 from turnwise.studio import api
 from turnwise.studio.commands.output import print_json, print_table, progress, results
@@ -56,7 +57,7 @@ def _rows(report: Mapping[str, Any]) -> dict[str, str]:
     if sdm := report["sdm"]:
         rows["SDM"] = f"{sdm['checkpoint']}, fitted on {sdm['labeled_dialogs']} labeled dialogs"
         if sdm["edits_saved"] is not None:
-            rows["Edits saved"] = f"{sdm['edits_saved']:.3f}, on {sdm['judged_dialogs']} held-out dialogs"
+            rows["Edits saved"] = f"{sdm['edits_saved']:.3f}, on {count(sdm['judged_dialogs'], 'held-out dialog')}"
     if vls := report["vls"]:
         rows["VLS-GPT"] = f"{vls['checkpoint']}, from {vls['resumed_from'] or 'the pretrained model'}"
         if (step := vls["resumed_at_step"]) is not None:
@@ -66,7 +67,7 @@ def _rows(report: Mapping[str, Any]) -> dict[str, str]:
         rows["Stages"] = ", then ".join(f"{stage} ({steps:,} steps)" for stage, steps in vls["stages"].items())
         rows["Dialogs seen"] = (
             f"{vls['labeled_seen']:,} labeled and {vls['unlabeled_seen']:,} unlabeled; "
-            f"{vls['held_out']:,} more labeled ones are held out for SDM"
+            f"{vls['held_out']:,} more labeled, held out for SDM"
         )
         rows["Verdict"] = vls["verdict"]
     rows["Promoted"] = ", ".join(PARTS[part] for part in report["promoted"]) or "nothing"

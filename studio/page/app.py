@@ -21,7 +21,7 @@ from turnwise.studio.page import (
     train_tab,
 )
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.grants import Grants
+from turnwise.studio.page.logins.grants import Grants
 from turnwise.studio.page.panel import node, note, notice, panel
 
 TABS = (

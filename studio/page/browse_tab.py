@@ -11,10 +11,10 @@ from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.storage.search import QUERY_CHARACTERS, Found, Listing
 from turnwise.storage.store import Store
-from turnwise.studio.page import history_view
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.excerpts import excerpt
 from turnwise.studio.page.panel import Node, clipped, empty, node, note, row, table
+from turnwise.studio.page.review import history_view
 from turnwise.studio.page.view import Ask, go, menu, text_box, toolbar, view
 from turnwise.studio.page.wording import subject_words
 

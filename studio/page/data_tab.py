@@ -12,11 +12,12 @@ import gradio as gr
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.exporting import FORMATS
 from turnwise.studio import api
-from turnwise.studio.page import data_care, static, upload_view
+from turnwise.studio.page import static
 from turnwise.studio.page.context import PATIENTLY, QUIETLY, Frame, Studio
+from turnwise.studio.page.data import data_care, upload_view
+from turnwise.studio.page.data.uploads import Uploads
 from turnwise.studio.page.panel import Node, bar, heading, node, note, notice, panel
 from turnwise.studio.page.transfers import prepare_download
-from turnwise.studio.page.uploads import Uploads
 from turnwise.studio.page.view import view
 
 TITLE = "Data"

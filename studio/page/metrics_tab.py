@@ -8,11 +8,12 @@ import gradio as gr
 
 from turnwise.engine.evaluation.labels import mean_gap
 from turnwise.storage.plurals import count
-from turnwise.studio.page import breakdown, figures
+from turnwise.studio.page import figures
 from turnwise.studio.page.charts import COUNT, NUMBER, PROBABILITY, SHARE, TIME, Chart
 from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.dashboard import Board, Dashboard
-from turnwise.studio.page.headline import model_cards, work_cards
+from turnwise.studio.page.metrics import breakdown
+from turnwise.studio.page.metrics.dashboard import Board, Dashboard
+from turnwise.studio.page.metrics.headline import model_cards, work_cards
 from turnwise.studio.page.panel import Node, card, cards, note, panel
 from turnwise.studio.page.train_tab import job_nodes
 from turnwise.studio.page.view import Ask, go_to, toolbar, view

@@ -8,9 +8,9 @@ from turnwise.storage.flags import COMMENT_CHARACTERS, Flag
 from turnwise.storage.plurals import count
 from turnwise.storage.settings import TeamSettings
 from turnwise.storage.store import Store
-from turnwise.studio.page import agreement_view, labelings, settling_view
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, empty, node, note, notice
+from turnwise.studio.page.review import agreement_view, labelings, settling_view
 from turnwise.studio.page.view import (
     Action,
     Ask,

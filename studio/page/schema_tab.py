@@ -9,8 +9,8 @@ from turnwise.storage.reshaping import Logged
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, clipped, empty, heading, node, note, notice, row, table
-from turnwise.studio.page.schema_actions import SchemaActions, decoded, encoded, showing
-from turnwise.studio.page.schema_detail import KINDS, Sheet, detail, own_part, suggesting
+from turnwise.studio.page.schema.actions import SchemaActions, decoded, encoded, showing
+from turnwise.studio.page.schema.detail import KINDS, Sheet, detail, own_part, suggesting
 from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, switch, text_area, text_box, tick, view
 from turnwise.studio.page.wording import minute
 

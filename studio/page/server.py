@@ -13,13 +13,14 @@ from starlette.middleware import Middleware
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
-from turnwise.studio.page import logins, static
+from turnwise.studio.page import static
 from turnwise.studio.page.access import Login
 from turnwise.studio.page.app import build_page
 from turnwise.studio.page.context import Studio
-from turnwise.studio.page.door import Door
-from turnwise.studio.page.gate import Gate
-from turnwise.studio.page.grants import Grants
+from turnwise.studio.page.logins.door import Door
+from turnwise.studio.page.logins.gate import Gate
+from turnwise.studio.page.logins.grants import Grants
+from turnwise.studio.page.logins.routes import routes
 
 LARGEST_UPLOAD = "2gb"
 SCRATCH_VARIABLE = "GRADIO_TEMP_DIR"
@@ -48,7 +49,7 @@ def serving(
                 auth=None if door.way() == "open" else door.admits,
                 blocked_paths=_private_paths(project, scratch),
                 max_file_size=LARGEST_UPLOAD,
-                app_kwargs={"routes": [static.route(), *logins.routes(door)], "middleware": [gate]},
+                app_kwargs={"routes": [static.route(), *routes(door)], "middleware": [gate]},
                 theme=_theme(),
                 css_paths=static.STYLES,
                 favicon_path=static.ICON,

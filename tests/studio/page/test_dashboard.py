@@ -18,9 +18,9 @@ from turnwise.storage.measuring import Effort
 from turnwise.storage.names import Name
 from turnwise.storage.records import Proposal, Slot
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import breakdown, headline
-from turnwise.studio.page.dashboard import Dashboard
-from turnwise.studio.page.pace import HOUR, WINDOW, Ledger
+from turnwise.studio.page.metrics import breakdown, headline
+from turnwise.studio.page.metrics.dashboard import Dashboard
+from turnwise.studio.page.metrics.pace import HOUR, WINDOW, Ledger
 from turnwise.studio.page.view import Ask
 
 

@@ -6,8 +6,8 @@ from argon2 import PasswordHasher, profiles
 from tests.studio.page.calling import PASSWORD
 from turnwise.storage.errors import BadInput
 from turnwise.studio.page.access import Login
-from turnwise.studio.page.door import LOGIN_SECONDS, Door, Visitor
-from turnwise.studio.page.guessing import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
+from turnwise.studio.page.logins.door import LOGIN_SECONDS, Door, Visitor
+from turnwise.studio.page.logins.guessing import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
 
 SHARED = Login("the team's", generated=False)
 

@@ -7,9 +7,10 @@ from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import history_view, review_tab
+from turnwise.studio.page import review_tab
 from turnwise.studio.page.access import NotAllowed
 from turnwise.studio.page.context import Studio
+from turnwise.studio.page.review import history_view
 from turnwise.studio.page.view import Ask
 
 

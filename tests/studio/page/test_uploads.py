@@ -6,8 +6,8 @@ from turnwise.storage import previewing
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import Layout
 from turnwise.storage.records import Slot
-from turnwise.studio.page import upload_view
-from turnwise.studio.page.uploads import Choices, Imported, Refused, Uploads
+from turnwise.studio.page.data import upload_view
+from turnwise.studio.page.data.uploads import Choices, Imported, Refused, Uploads
 from turnwise.studio.page.view import Ask
 
 

@@ -7,9 +7,9 @@ from json import dumps
 from turnwise.engine.evaluation.mistakes import Accuracy, Case, Confusion, Subject
 from turnwise.storage.plurals import count
 from turnwise.storage.records import ActKey, Slot
-from turnwise.studio.page.dashboard import Examination
-from turnwise.studio.page.headline import caution
-from turnwise.studio.page.pace import WINDOW, Pace
+from turnwise.studio.page.metrics.dashboard import Examination
+from turnwise.studio.page.metrics.headline import caution
+from turnwise.studio.page.metrics.pace import WINDOW, Pace
 from turnwise.studio.page.panel import Node, bar, card, clipped, empty, node, note, row, table
 from turnwise.studio.page.view import Ask, go, menu, toolbar
 from turnwise.studio.page.wording import ago, duration, percent, subject_words

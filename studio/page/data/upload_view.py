@@ -10,9 +10,9 @@ from turnwise.storage.formats.logs.sides import is_system, usual_side
 from turnwise.storage.plurals import count
 from turnwise.storage.previewing import Preview
 from turnwise.storage.project import Project
+from turnwise.studio.page.data.upload_samples import samples
+from turnwise.studio.page.data.uploads import Choices, Imported, Refused, Running, Upload, Uploads
 from turnwise.studio.page.panel import Node, bar, card, empty, node, note, notice
-from turnwise.studio.page.upload_samples import samples
-from turnwise.studio.page.uploads import Choices, Imported, Refused, Running, Upload, Uploads
 from turnwise.studio.page.view import Action, Ask, Done, do, go_to, labeled, menu, toolbar
 from turnwise.studio.page.wording import percent
 

@@ -10,7 +10,7 @@ from typing import Literal
 from turnwise.storage.accounts import Account, Accounts, Role
 from turnwise.storage.errors import BadInput
 from turnwise.studio.page.access import Login, local_user
-from turnwise.studio.page.guessing import Guesses
+from turnwise.studio.page.logins.guessing import Guesses
 
 LOGIN_SECONDS = 7 * 24 * 3600
 

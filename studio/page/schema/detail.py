@@ -12,7 +12,7 @@ from turnwise.storage.schema import Ontology, SlotSpec
 from turnwise.storage.store import Store
 from turnwise.storage.usage import Usage
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
-from turnwise.studio.page.schema_actions import decoded, encoded, showing
+from turnwise.studio.page.schema.actions import decoded, encoded, showing
 from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, paged, submit, text_box, toolbar
 
 ROWS = 25

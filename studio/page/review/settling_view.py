@@ -10,8 +10,8 @@ from turnwise.storage.records import Turn
 from turnwise.storage.store import Store
 from turnwise.storage.teamwork import Dispute
 from turnwise.storage.vocabulary import Labels
-from turnwise.studio.page import labelings
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
+from turnwise.studio.page.review import labelings
 from turnwise.studio.page.view import Ask, Done, do, form, go, go_to, submit, toolbar
 from turnwise.studio.page.wording import authors, moment, subject_words
 

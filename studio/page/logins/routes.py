@@ -13,8 +13,8 @@ from starlette.routing import Route
 
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.studio.page import static
-from turnwise.studio.page.door import Door, Way
-from turnwise.studio.page.guessing import TooManyGuesses
+from turnwise.studio.page.logins.door import Door, Way
+from turnwise.studio.page.logins.guessing import TooManyGuesses
 
 Result = TypeVar("Result")
 

@@ -10,9 +10,9 @@ from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Stamp
 from turnwise.storage.revisions import Revision, is_same
 from turnwise.storage.vocabulary import Labels
-from turnwise.studio.page import labelings
 from turnwise.studio.page.context import Studio
 from turnwise.studio.page.panel import Node, empty, node, note, row, table
+from turnwise.studio.page.review import labelings
 from turnwise.studio.page.view import Action, Ask, Done, do, go, go_to, toolbar
 from turnwise.studio.page.wording import authors, duration, moment
 

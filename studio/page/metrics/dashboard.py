@@ -17,7 +17,7 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.runs import Point
 from turnwise.studio.page import figures
-from turnwise.studio.page.pace import Ledger, Pace
+from turnwise.studio.page.metrics.pace import Ledger, Pace
 from turnwise.studio.page.wording import MODEL_NAMES
 
 FRESH_SECONDS = 1.0

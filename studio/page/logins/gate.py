@@ -12,9 +12,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page import static
 from turnwise.studio.page.access import ADMINS_ONLY, is_loopback
-from turnwise.studio.page.door import Door
-from turnwise.studio.page.grants import NO_API, Grants
-from turnwise.studio.page.logins import login_page, refusal, token_of
+from turnwise.studio.page.logins.door import Door
+from turnwise.studio.page.logins.grants import NO_API, Grants
+from turnwise.studio.page.logins.routes import login_page, refusal, token_of
 
 API = "/gradio_api"
 # Scripts, styles and the way in: nothing of the project's.

@@ -4,8 +4,8 @@ from turnwise.engine.jobs.blind import BlindFigure
 from turnwise.storage.plurals import count
 from turnwise.storage.runs import Point
 from turnwise.studio.page import figures
-from turnwise.studio.page.dashboard import Board
-from turnwise.studio.page.pace import HOUR, Pace
+from turnwise.studio.page.metrics.dashboard import Board
+from turnwise.studio.page.metrics.pace import HOUR, Pace
 from turnwise.studio.page.panel import Node, bar, card, cards, figure, note
 from turnwise.studio.page.wording import MODEL_NAMES, duration, percent
 

@@ -1,0 +1,1 @@
+"""The parts of the Review tab, and a dialog's history."""
