@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 
 import gradio as gr
 from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.responses import Response
 
 from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page.access import annotator
@@ -13,14 +15,14 @@ from turnwise.studio.page.wire import Json
 Function = Callable[[str, object], Json]
 
 
-def server_functions(functions: Mapping[str, Function]) -> list[Callable[..., Json]]:
+def server_functions(functions: Mapping[str, Function]) -> list[Callable[..., Response]]:
     return [_server_function(name, function) for name, function in functions.items()]
 
 
-def _server_function(name: str, function: Function) -> Callable[..., Json]:
+def _server_function(name: str, function: Function) -> Callable[..., Response]:
     """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
 
-    def serve(sent: object, request: gr.Request) -> Json:
+    def answer(sent: object, request: gr.Request) -> Json:
         try:
             return {"ok": True, **function(annotator(request), sent)}
         except TurnwiseError as error:
@@ -28,6 +30,10 @@ def _server_function(name: str, function: Function) -> Callable[..., Json]:
         except ValidationError as error:
             first = error.errors()[0]
             return {"ok": False, "message": f"The page sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."}
+
+    def serve(sent: object, request: gr.Request) -> Response:
+        # FastAPI would walk the answer in Python, on the thread that serves everyone.
+        return Response(to_json(answer(sent, request), inf_nan_mode="null"), media_type="application/json")
 
     serve.__name__ = name
     return serve
