@@ -6,6 +6,7 @@ Four fifths of the dialogs were saved in the page, and there was a refit for eve
 from a few real saves. Each viewer makes the browser's own requests, at the browser's intervals.
 """
 
+import argparse
 import json
 import sqlite3
 import statistics
@@ -107,7 +108,9 @@ def watch(project, url, save, unsaved):
 
 
 if __name__ == "__main__":
-    for size in map(int, sys.argv[1:] or (1_000, 100_000)):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("dialogs", nargs="*", type=int, default=[1_000, 100_000])
+    for size in parser.parse_args().dialogs:
         with tempfile.TemporaryDirectory() as folder:
             project, save, unsaved = build(Path(folder), size)
             with project, hosted(project) as url:
