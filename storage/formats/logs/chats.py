@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
 from itertools import dropwhile, islice, takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
@@ -14,6 +14,7 @@ from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is
 from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, words_of
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
 from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
+from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.sides import (
     MOST_SPEAKERS,
     Sides,
@@ -36,6 +37,13 @@ _CALLS = ("tool_calls", "function_call")
 _RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
 _SPEAKER_KEYS = frozenset({"role", "sender", "author", "from", "speaker"})
 _MOST_MESSAGES = 100 * limits.TURNS
+
+
+class _Said(NamedTuple):
+    who: str
+    text: str
+    whole: Any = None  # the message itself, if it holds more than words
+    is_marked: bool = False  # as private
 
 
 def recognises(source: Source, job: Job, lenient: bool) -> bool:
@@ -108,7 +116,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job)
             if job.layout.columns.get("order") != NO_COLUMN and is_newest_first(messages):
                 said.reverse()
                 turned += 1
-            names = [who for who, _, _ in said]
+            names = [each.who for each in said]
             # With no other agent, a "system" that answers the user is no prompt.
             answers = any(map(is_system, dropwhile(is_system, names)))
             sides = speakers.of(dict.fromkeys(names), system_answers=answers)
@@ -121,15 +129,19 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job)
                 if len(unknown) > MOST_SPEAKERS or (job.most_rows and number > job.most_rows):
                     break
                 continue
-            others = []
-            for who, text, rest in said:
-                if rest is not None or sides[who] == "ignore":
-                    others.append(rest if rest is not None else {"role": who, "content": text})
-                ignored[who] += sides[who] == "ignore"
+            others, spoken = [], []
+            notes = notes_among([sides[who] for who in names], [each.is_marked for each in said])
+            for (who, text, rest, _), is_note in zip(said, notes, strict=True):
+                if is_note or sides[who] == "ignore":
+                    others.append(rest or aside(who, text, is_note))
+                    ignored[PRIVATE_NOTE if is_note else who] += 1
+                else:
+                    others += [rest] if rest else []
+                    spoken += [(sides[who], text)] if text.strip() else []
             if others:
                 meta["other_messages"] = others
             check_nesting(meta)
-            turns = turns_of((sides[who], text) for who, text, _ in said if sides[who] != "ignore" and text.strip())
+            turns = turns_of(spoken)
             dialog = dialog_of(name, turns, meta, chats.wrapped_in) if turns else None
         if dialog:
             yield place, dialog
@@ -138,7 +150,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job)
         raise unknown_speakers(next(iter(unknown.values())), list(unknown))
     if silent == number:
         raise BadInput(f"{file} has no conversation in which either side speaks.")
-    note_ignored(job, file, +ignored, silent)
+    note_ignored(job, file, ignored, silent)
     if turned:
         job.notes.append(
             f"{file}: reversed {count(turned, 'conversation')} with the newest message first. "
@@ -180,9 +192,8 @@ def _message_keys(keys: tuple[str, ...], speaker: str | None, text: str | None) 
     return [speaker] if speaker and speaker in keys else speakers, text if text in keys else next(texts, None)
 
 
-def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str, str, Any]]:
-    """Each message's speaker and words, and the message itself if it holds more than words."""
-    said: list[tuple[str, str, Any]] = []
+def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
+    said = []
     given = job.layout.columns
     if len(messages) > _MOST_MESSAGES:
         raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
@@ -191,7 +202,7 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
             message = as_object(value, "a message")
             if "event" in message and _SPEAKER_KEYS.isdisjoint(message):
                 if text := event_text(message):
-                    said.append((message["event"], text, None))
+                    said.append(_Said(message["event"], text))
                 continue
             speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
             has_call = any(map(message.get, _CALLS)) or "call_id" in message
@@ -207,7 +218,9 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[tuple[str,
             )
             text, has_more = words_of(message[text_key]) if text_key else ("", False)
             who = "tool" if "call_id" in message and "role" not in message else who
-            said.append((who, text, message if has_call or has_more or "tool_call_id" in message else None))
+            whole = message if has_call or has_more or "tool_call_id" in message else None
+            is_marked = any(marks(field, message[field]) for field in marking_fields(tuple(message)))
+            said.append(_Said(who, text, whole, is_marked))
         except BadInput as error:
             raise BadInput(f"message {number}: {error}") from None
     return said

@@ -70,6 +70,7 @@ _BARE_CLOCK = re.compile(r"\d\d?:\d\d.*")
 _SECONDS = re.compile(r"\d{1,8}(?:[.,]\d+)?")
 # These may as well number the export's rows or a shop's orders, so they only break ties.
 _COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
+YES = {**dict.fromkeys(("true", "yes", "y", "t", "1"), True), **dict.fromkeys(("false", "no", "n", "f", "0"), False)}
 # Columns of yes and no, by the speaker that a yes means.
 YES_MEANS = {
     **dict.fromkeys(("inbound", "incoming", "isinbound", "isuser", "iscustomer", "fromuser", "fromcustomer"), "user"),

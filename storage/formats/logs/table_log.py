@@ -8,9 +8,10 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at
-from turnwise.storage.formats.logs.columns import YES_MEANS, Chooser
+from turnwise.storage.formats.logs.columns import YES, YES_MEANS, Chooser
 from turnwise.storage.formats.logs.layout import EACH_ROW, Job, Side
 from turnwise.storage.formats.logs.ordering import Moment, Scale
+from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.sides import (
     MOST_SPEAKERS,
     Sides,
@@ -28,7 +29,6 @@ from turnwise.storage.regrouping import regrouped
 
 _SAMPLE_ROWS = 200
 _ROWS_A_REPORT = 2000
-_YES = {**dict.fromkeys(("true", "yes", "y", "t", "1"), True), **dict.fromkeys(("false", "no", "n", "f", "0"), False)}
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 # A row's number, its speaker and text or its two sides' texts, its values to sort by, and its other cells.
@@ -46,11 +46,13 @@ class TableLog:
         self._scales = [Scale(" ".join(headers[index] for index in key), job.layout.dates) for key in columns.order]
         used = {columns.id, *columns.spoken, *(index for key in columns.order for index in key)}
         self._others = [index for index, header in enumerate(headers) if header and index not in used]
+        others = tuple(headers[index] for index in self._others)
+        self._marking = {others.index(field): field for field in marking_fields(others)}
         self._messages: Counter[str] = Counter()
         self._first_rows: dict[str, int] = {}
         self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
         self._has_ties = False
-        self._rows = self._empty = self._named = self._sorted = self._unplaced = 0
+        self._rows = self._empty = self._named = self._sorted = self._unplaced = self._private = 0
         self._first_unnamed: int | None = None
         self._varying: set[str] = set()
 
@@ -69,9 +71,8 @@ class TableLog:
                 if dialog:
                     yield place, dialog
                 silent += not dialog
-        note_ignored(
-            job, name, Counter({who: n for who, n in self._messages.items() if sides[who] == "ignore"}), silent
-        )
+        ignored = Counter({who: n for who, n in self._messages.items() if sides[who] == "ignore"})
+        note_ignored(job, name, ignored + Counter({PRIVATE_NOTE: self._private}), silent)
         if self._empty:
             job.notes.append(f"{name}: left out {count(self._empty, 'row')} with no text.")
         if self._unplaced:
@@ -131,8 +132,8 @@ class TableLog:
                 self._named += 1
             if not columns.by_turn:
                 first = first.strip()
-                if yes_means and first.lower() in _YES:
-                    first = "user" if _YES[first.lower()] == (yes_means == "user") else "agent"
+                if yes_means and first.lower() in YES:
+                    first = "user" if YES[first.lower()] == (yes_means == "user") else "agent"
                 self._count(first, number)
             try:
                 moments = [scale.read(" ".join([cells[index] for index in key])) for scale, key in keys]
@@ -230,8 +231,17 @@ class TableLog:
                 meta[self._headers[index]] = values.pop()
         pairs = [entry[1:3] for entry in entries]
         if not self._columns.by_turn:
-            turns = turns_of((sides[who], text) for who, text in pairs if sides[who] != "ignore")
-            if ignored := [{"role": who, "content": text} for who, text in pairs if sides[who] == "ignore"]:
+            marked = [any(marks(field, entry[4][n]) for n, field in self._marking.items()) for entry in entries]
+            notes = notes_among([sides[who] for who, _ in pairs], marked)
+            self._private += sum(notes)
+            said, ignored = [], []
+            for (who, text), is_note in zip(pairs, notes, strict=True):
+                if is_note or sides[who] == "ignore":
+                    ignored.append(aside(who, text, is_note))
+                else:
+                    said.append((sides[who], text))
+            turns = turns_of(said)
+            if ignored:
                 meta["other_messages"] = ignored
         elif any(user.strip() and agent.strip() for user, agent in pairs):
             turns = [Turn(user, agent) for user, agent in pairs]

@@ -86,3 +86,30 @@ def test_an_id_that_bare_messages_share_is_their_conversations(read):
 def test_answers_that_are_not_taken_as_they_may_be_meant_are_noted(read):
     assert read(lines({"turns": [{"user": "a", "agent": "b"}]})) == [[("a", "")]] and '"agent"' in read.notes
     assert read("chat,bot_message,user_message\n1,b,a\n") == EXCHANGE and "stands first" in read.notes
+
+
+def as_table(field, messages):
+    return f"chat,role,text,{field}\n" + "".join(f"1,{who},{text},{mark}\n" for who, text, mark in messages)
+
+
+def as_chat(field, messages):
+    return lines({"messages": [{"role": who, "content": text, field: mark} for who, text, mark in messages]})
+
+
+def as_records(field, messages):
+    return lines(*({"chat_id": 1, "role": who, "text": text, field: mark} for who, text, mark in messages))
+
+
+@pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
+@pytest.mark.parametrize(("field", "note", "speech"), [("private", True, False), ("Is Public", "No", "YES")])
+def test_a_private_note_is_kept_but_is_not_speech(read, shape, field, note, speech):
+    messages = [("user", "a", speech), ("agent", "refund risk", note), ("agent", "b", "")]
+    assert read(shape(field, messages)) == EXCHANGE
+    assert read.dialogs[0].meta["other_messages"] == [{"role": "agent", "content": "refund risk", "private": True}]
+    assert "'private note' (1)" in read.notes
+
+
+@pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
+def test_a_private_conversation_is_speech(read, shape):
+    assert read(shape("private", [("user", "a", True), ("agent", "b", True)])) == EXCHANGE
+    assert "private note" not in read.notes
