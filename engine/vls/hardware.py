@@ -15,15 +15,17 @@ def best_device() -> torch.device:
 
 
 def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
-    """`None` is fp32. Under "auto", only what the hardware has instructions for: emulation is slower than fp32."""
+    """`None` is fp32. Under "auto", only what the hardware multiplies more quickly than that."""
     if precision != "auto":
         return HALVES.get(precision)
     if device.type == "cuda":
         if torch.cuda.is_bf16_supported(including_emulation=False):
             return torch.bfloat16
         return torch.float16 if torch.cuda.get_device_capability(device)[0] >= FIRST_TENSOR_CORES else None
-    capabilities = torch.cpu.get_capabilities()
-    return torch.bfloat16 if any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16")) else None
+    cpu = torch.cpu.get_capabilities()
+    # Intel's AVX-512 BF16 has half the rate of its fp32, unlike AMD's. Its quick bf16 is AMX.
+    is_quick = cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not cpu.get("cpu_name", "").startswith("Intel"))
+    return torch.bfloat16 if is_quick else None
 
 
 def bound_kernel_caches() -> None:

@@ -22,14 +22,15 @@ from transformers.pytorch_utils import Conv1D
 
 from tests.benchmarks.stock import Stock, multiwoz
 from turnwise.engine.vls.decoding import WIDTH
-from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
+from turnwise.engine.vls.hardware import bound_kernel_caches
 from turnwise.engine.vls.presets import load_bot, load_inference
 from turnwise.engine.vls.training import Trainer
 from turnwise.storage.settings import Settings
 from turnwise.storage.settings_file import override
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
-PRECISIONS = ("fp32", "bf16") if autocast_dtype("auto", torch.device("cpu")) else ("fp32",)
+HAS_BF16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+PRECISIONS = ("fp32", "bf16") if HAS_BF16 else ("fp32",)
 SHAPES = ((512, 768, 3072), (2048, 2048, 2048))  # (rows, inner, columns): a layer's, and one large enough for any CPU
 
 
