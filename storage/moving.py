@@ -62,13 +62,19 @@ def move(database: Database, rename: Rename, known: Collection[Name]) -> None:
 
 def reclaim(database: Database, rename: Rename, known: Collection[Name], author: str) -> None:
     """A value that moved to a slot which once gave up that spelling keeps it, or the next save would respell it."""
-    names = ontology.read_names(database)
     # An act's values are known under its slot.
     by = Rename(rename.old._replace(act=None), rename.new._replace(act=None))
     moved = {by.apply(name) for name in known if name.value and by.apply(name) != name}
-    for name in sorted(moved, key=str):
+    keep_spellings(database, moved, author)
+
+
+def keep_spellings(database: Database, values: Iterable[Name], author: str) -> None:
+    """Those of the values that are former ones mean themselves again."""
+    names = ontology.read_names(database)
+    for name in sorted(set(values), key=str):
         if names.trace(name)[0].value != name.value:
             log(database, Rename(name, name), author)
+            database.bump("ontology")
 
 
 def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[Name]:

@@ -1,6 +1,6 @@
 """A reviewer's work: settling differences, restoring revisions, and reading what two people both labeled."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from peewee import fn
@@ -13,9 +13,12 @@ from turnwise.storage.disputes import ASIDE, unsettled
 from turnwise.storage.doubling import Task
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.flags import Flag, Flags
+from turnwise.storage.moving import keep_spellings
+from turnwise.storage.names import Name
 from turnwise.storage.records import Stamp
 from turnwise.storage.revisions import Revision, Revisions, is_same, stamped
 from turnwise.storage.tables import FlagRow, PairRow, RevisionRow, SettlementRow
+from turnwise.storage.vocabulary import Labels
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,7 @@ class Teamwork(Revisions, Flags):
             # A turn keeps the name of whoever labeled it so, and only a mixture of the two takes the reviewer's.
             labels = stamped(labels, author, turns, other.labels)
             blind = other.blind and any(head.blind for head in self._revisions(RevisionRow.id == current.revision))
+            self._keep_spellings(labels, author)
             return self._append(current, labels, "review", author, blind=blind)
 
     def settlements(self, dialog_id: str) -> dict[int, Stamp]:
@@ -102,6 +106,7 @@ class Teamwork(Revisions, Flags):
                 self._close(number, author)
             if all(map(is_same, source.labels, current.dialog.turns)):
                 return current.revision
+            self._keep_spellings(source.labels, author)
             return self._append(current, source.labels, "restore", author, blind=source.blind)
 
     def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
@@ -133,3 +138,9 @@ class Teamwork(Revisions, Flags):
                 wanted = [number for pair in numbers[start : start + PAGE] for number in pair]
                 found |= {revision.number: revision for revision in self._revisions(RevisionRow.id.in_(wanted))}
         return [(found[first], found[second]) for first, second in numbers]
+
+    def _keep_spellings(self, labels: Sequence[Labels], author: str) -> None:
+        """A merge keeps the spellings of current labels only. These were not current, and are about to be."""
+        values = [Name.of(*label) for turn in labels for label in (turn.state or {}).items()]
+        values += [Name(act.domain, None, act.slot, act.value) for turn in labels for act in turn.acts or ()]
+        keep_spellings(self._database, values, author)

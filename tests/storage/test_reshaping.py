@@ -293,3 +293,27 @@ def test_any_run_of_renames_reads_as_if_the_labels_had_been_rewritten(tmp_path_f
             counted = {name: count for name, count in store.usage().labels.items() if name.value}
             flat = [Name.of(*label) for state in expected for label in state.items()]
             assert counted == {name: flat.count(name) for name in flat}
+
+
+@pytest.mark.parametrize("how", ["restore", "settle"])
+def test_a_spelling_that_only_an_earlier_revision_had_comes_back_as_its_history_shows_it(inns, how):
+    def save(state, author="al", **options):
+        base = 0 if options else inns.get("open").revision
+        return inns.save_labels("open", [Labels(state, ())], author=author, base_revision=base, **options)
+
+    old = save({ZONE: "south"})
+    head = save({ZONE: "west"})
+    second = save({ZONE: "south"}, "bo", second=True)
+    rename(inns, Name.of(AREA, "south"), Name.of(AREA, "lower"))
+    rename(inns, Name.of(ZONE), Name.of(AREA), merge=True)
+    assert inns.history("open")[0].labels[0].state == {AREA: "south"}
+    assert inns.ontology().names.state({AREA: "south"}) == {AREA: "lower"}
+
+    if how == "restore":
+        inns.restore("open", old, author="al", base_revision=head)
+    else:
+        inns.settle(second, [0], author="admin", base_revision=head)
+    assert states(inns, "open") == [{AREA: "south"}]
+    assert inns.ontology().names.state({AREA: "south"}) == {AREA: "south"}
+    save({AREA: "south", PRICE: "low"})
+    assert states(inns, "open") == [{AREA: "south", PRICE: "low"}]
