@@ -85,6 +85,15 @@ class Doubling(DialogReader):
         query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), hidden_from(annotator))
         return set(self._database.column(query))
 
+    def hidden_from_anyone(self, ids: Collection[str]) -> set[str]:
+        """Those whose second labeling is still to be made, or may still be corrected."""
+        row, number = RevisionRow, DialogRow.id
+        awaited = PairRow.select(PairRow.dialog).where(PairRow.dialog == number, AWAITS_SECOND)
+        unreviewed = row.select(row.id).where(row.dialog == number, unsettled(by_dialog=True), SQL("+kind = 'second'"))
+        is_hidden = fn.EXISTS(awaited) | fn.EXISTS(unreviewed)
+        query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), is_hidden)
+        return set(self._database.column(query))
+
     def seconds_waiting(self) -> int:
         """How many dialogs have their first labeling and lack their second."""
         return self._database.total(PairRow.select(PairRow.dialog).where(AWAITS_SECOND))

@@ -25,20 +25,21 @@ class Glossary:
         self._store = store
         self._lock = threading.Lock()
         self._ontology: Ontology | None = None
-        self._edition = ""
+        self._edition, self._twice = "", 0.0
         self._version, self._made = 0, 0.0
         self._entries: Json = {}
 
     def current(self) -> Json:
         """Slots with their values, and acts: the commonest in recent labels first. A new schema is a new edition."""
         with self._lock:
-            ontology, version = self._store.ontology(), self._store.version()
-            is_new = ontology is not self._ontology
+            ontology, version, twice = self._store.ontology(), self._store.version(), self._store.team().twice
+            # Another share hides other labels, which browsers must then forget.
+            is_new = ontology is not self._ontology or twice != self._twice
             if is_new or (version != self._version and time.monotonic() - self._made > LIFE_SECONDS):
                 self._entries = self._read(ontology)
                 self._ontology, self._version, self._made = ontology, version, time.monotonic()
             if is_new:
-                self._edition = str(time.time_ns())
+                self._edition, self._twice = str(time.time_ns()), twice
             return {**self._entries, "edition": self._edition}
 
     def new_names(self, turns: Sequence[Turn]) -> list[str]:
@@ -63,7 +64,9 @@ class Glossary:
 
     def _read(self, ontology: Ontology) -> Json:
         recent = list(self._store.dialogs(has_labels=True, limit=RECENT_DIALOGS, newest_first=True))
-        used, entities = count_values(recent), Entities(ontology)
+        hidden = self._store.hidden_from_anyone([dialog.id for dialog in recent])
+        shown = [dialog for dialog in recent if dialog.id not in hidden]
+        used, overall, entities = count_values(shown), count_values(recent), Entities(ontology)
         specs = ontology.schema.slots or {
             Slot(domain, column.lower()): SlotSpec()
             for domain in ontology.tables
@@ -72,10 +75,13 @@ class Glossary:
         slots = []
         for slot, spec in specs.items():
             common = [value for value, _ in used.get(slot, Counter()).most_common()]
-            values = ontology.names.offered(slot, dict.fromkeys([*common, *spec.values, *entities.cells(slot)]))
+            # Whichever of two hidden dialogs a person labels, the other would have offered them this value.
+            repeated = sorted(value for value, dialogs in overall.get(slot, Counter()).items() if dialogs > 1)
+            known = dict.fromkeys([*common, *repeated, *spec.values, *entities.cells(slot)])
+            values = ontology.names.offered(slot, known)
             names = {"domain": slot.domain, "slot": slot.name, "description": spec.description}
             slots.append({**names, "values": values[:VALUES_A_SLOT]})
-        uses = Counter(act.key for dialog in recent for turn in dialog.turns for act in turn.acts or ())
+        uses = Counter(act.key for dialog in shown for turn in dialog.turns for act in turn.acts or ())
         acts = sorted(ontology.schema.acts, key=lambda key: -uses[key])
         return {
             "slots": slots,

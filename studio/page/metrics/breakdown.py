@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from json import dumps
 
 from turnwise.engine.evaluation.mistakes import Accuracy, Case, Confusion, Subject
+from turnwise.engine.evaluation.mistakes import confusions as grouped
 from turnwise.storage.plurals import count
 from turnwise.storage.records import ActKey, Slot
 from turnwise.studio.page.metrics.dashboard import Examination
@@ -33,6 +34,9 @@ def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
     confusions = [
         each for each in examination.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
     ]
+    if withheld := hidden({case.dialog.id for each in confusions for case in each.cases}):
+        # A row names the label, so it is made anew from the dialogs that the viewer may see.
+        confusions = grouped(case for each in confusions for case in each.cases if case.dialog.id not in withheld)
     basis = f"Proposals of run {examination.run}, on {count(examination.dialogs, 'unseen dialog')}."
     choice = menu("kind", [("Slots", "slots"), ("Acts", "acts")], f"{noun}s", aria_label="Slots or acts")
     return [
@@ -40,9 +44,10 @@ def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
         node(
             "div",
             _accuracy_card(noun, accuracies, chosen, ask),
-            _confusion_card(noun, confusions, chosen, ask, hidden),
+            _confusion_card(noun, confusions, chosen, ask),
             style="card-pair",
         ),
+        *([note(f"Confusions leave out {count(len(withheld), 'dialog')} being labeled twice.")] if withheld else []),
     ]
 
 
@@ -91,9 +96,7 @@ def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | 
     return card(title, note(words), table(columns, rows), more)
 
 
-def _confusion_card(
-    noun: str, confusions: Sequence[Confusion], chosen: Subject | None, ask: Ask, hidden: Hidden
-) -> Node:
+def _confusion_card(noun: str, confusions: Sequence[Confusion], chosen: Subject | None, ask: Ask) -> Node:
     if chosen:
         scope = toolbar(note(f"Only {subject_words(chosen)}."), go(f"Show every {noun}", {"subject": ""}))
     else:
@@ -110,29 +113,26 @@ def _confusion_card(
         subject = clipped(subject_words(each.subject))
         rows.append(row(subject, *sides, opener, data_set=dumps({"confusion": "" if is_open else key})))
         if is_open:
-            rows.append(node("tr", node("td", *_cases(each.cases, noun, hidden), colspan="4"), style="cases"))
+            rows.append(node("tr", node("td", *_cases(each.cases, noun), colspan="4"), style="cases"))
     return card("Commonest confusions", scope, table((noun.capitalize(), "Label", "Proposed", "Where"), rows), more)
 
 
-def _cases(cases: Sequence[Case], noun: str, hidden: Hidden) -> list[Node]:
-    withheld, links = hidden({case.dialog.id for case in cases}), []
+def _cases(cases: Sequence[Case], noun: str) -> list[Node]:
+    links = []
     for case in cases[:MOST_ROWS]:
-        if case.dialog.id not in withheld:
-            turn = case.dialog.turns[case.turn]
-            sides = f"Label: {case.labeled or NOTHING[noun]}. Model: {case.proposed or NOTHING[noun]}."
-            link = node(
-                "button",
-                node("bdi", case.dialog.id),
-                f", turn {case.turn + 1}",
-                style="link",
-                data_dialog=case.dialog.id,
-                data_turn=str(case.turn),
-                data_hint=f"Turn {case.turn + 1}, {subject_words(case.subject)}. {sides}",
-            )
-            quote = node("p", (turn.user if noun == "slot" else turn.system)[:LONGEST_QUOTE], dir="auto")
-            links.append(node("div", toolbar(link, note(sides) if noun == "slot" else None), quote))
-    if withheld:
-        links.append(note(f"{count(len(withheld), 'dialog')} not shown, as a second labeling is under way."))
+        turn = case.dialog.turns[case.turn]
+        sides = f"Label: {case.labeled or NOTHING[noun]}. Model: {case.proposed or NOTHING[noun]}."
+        link = node(
+            "button",
+            node("bdi", case.dialog.id),
+            f", turn {case.turn + 1}",
+            style="link",
+            data_dialog=case.dialog.id,
+            data_turn=str(case.turn),
+            data_hint=f"Turn {case.turn + 1}, {subject_words(case.subject)}. {sides}",
+        )
+        quote = node("p", (turn.user if noun == "slot" else turn.system)[:LONGEST_QUOTE], dir="auto")
+        links.append(node("div", toolbar(link, note(sides) if noun == "slot" else None), quote))
     return links
 
 

@@ -9,6 +9,7 @@ from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, sta
 from tests.projects import make_project, save
 from tests.tiny import COLOUR, SIZE
 from turnwise.engine.evaluation.labels import Edits
+from turnwise.engine.evaluation.mistakes import Case, confusions
 from turnwise.engine.jobs.blind import BlindFigure
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.fast import FastWorker
@@ -171,6 +172,13 @@ def test_a_second_labeler_is_not_led_to_the_first_labels(project):
         return str(breakdown.mistakes(examination, Ask(who, params), lambda ids: project.store.hidden_among(ids, who)))
 
     assert (DEV[-1].id in drawn("first"), DEV[-1].id in drawn("second")) == (True, False)
+
+    secret = Case(DEV[-1], 0, COLOUR, "crimson", "", "", None)
+    examination = replace(examination, confusions=confusions([secret, replace(secret, dialog=DEV[0], labeled="teal")]))
+    params = {}
+    assert "teal" in drawn("second") and "various" in drawn("first")
+    examination = replace(examination, confusions=confusions([secret]))
+    assert ("crimson" in drawn("first"), "crimson" in drawn("second")) == (True, False)
 
 
 def test_long_curves_are_thinned_and_keep_both_ends(project):

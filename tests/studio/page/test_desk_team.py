@@ -12,7 +12,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.importing import import_files
 from turnwise.storage.records import Act, Dialog, Turn
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import ahead, wire
+from turnwise.studio.page import ahead, glossary, wire
 from turnwise.studio.page.desk import Desk
 
 
@@ -174,3 +174,34 @@ def test_a_deleted_dialog_is_said_to_be_gone(desk, project):
 def test_a_turn_lists_the_numbers_and_times_that_labels_spell_otherwise():
     [turn] = wire.turns_json(Dialog("d", (Turn("😀 Five of us at 7 pm", "Table 12, 五 seats"),)))
     assert turn["spellings"] == [("Five", "5"), ("7 pm", "19:00"), ("五", "5")]
+
+
+def colours_offered(desk, who):
+    return next(entry["values"] for entry in desk.vocabulary(who)["slots"] if entry["slot"] == "colour")
+
+
+def test_the_type_ahead_offers_no_value_that_only_one_hidden_labeling_has(desk, project, monkeypatch):
+    monkeypatch.setattr(glossary, "LIFE_SECONDS", 0.0)
+    add(project, *(replace(DIALOGS[0], id=name) for name in ("d3", "d4")))
+    project.store.choose_team(TeamSettings(twice=1.0))
+    for name, colour in (("d1", "crimson"), ("d2", "teal"), ("d3", "teal")):
+        desk.save("first", as_shown(opened(desk, "first", name), colour))
+    assert colours_offered(desk, "b") == ["teal"]
+
+    desk.save("b", as_shown(opened(desk, "b", "d1"), "green"))
+    desk.save("first", as_shown(opened(desk, "first", "d4"), "teal"))
+    assert colours_offered(desk, "b") == ["teal"]
+
+    [dispute] = project.store.disputes()
+    project.store.settle(dispute.other.number, None, author="admin", base_revision=dispute.stored.revision)
+    desk.save("first", as_shown(opened(desk, "first", "d4"), "teal", save_id="again"))
+    assert colours_offered(desk, "b") == ["crimson", "teal"]
+
+
+def test_raising_the_share_takes_values_out_of_the_type_ahead_at_once(desk, project):
+    desk.save("first", as_shown(opened(desk, "first", "d1"), "crimson"))
+    assert colours_offered(desk, "b") == ["crimson"]
+    edition = desk.vocabulary("b")["edition"]
+    project.store.choose_team(TeamSettings(twice=1.0))
+    assert colours_offered(desk, "b") == []
+    assert desk.vocabulary("b")["edition"] != edition
