@@ -14,8 +14,11 @@ const wordsOf = (text) =>
     .split(/[\s_]+/)
     .filter(Boolean);
 
-/** 0 unless each typed word begins one of `words`, in order. Whole words score more than beginnings. */
-function fit(typed, words) {
+/**
+ * 0 unless each typed word begins one of `words`, in order. Whole words score more than beginnings.
+ * `value` holds the last few of them, if those are a slot's value.
+ */
+function fit(typed, words, value) {
   let next = 0;
   let score = 1;
   for (const word of typed) {
@@ -28,7 +31,11 @@ function fit(typed, words) {
     next = at + 1;
   }
   // One letter that begins a name's last word says little, but a query that runs to its end is likely meant for it.
-  return score + (next === words.length && (typed.length > 1 || score > 1) ? 0.5 : 0);
+  const isFinished = next === words.length && (typed.length > 1 || score > 1);
+  // After a domain and a slot, any word of a value will do: `st` means Stansted Airport as much as New Street.
+  const namesValue = typed.length > 2 && next > words.length - value.length;
+  const spellsValue = value.length > 0 && typed.slice(-value.length).join(" ") === value.join(" ");
+  return score + (isFinished || namesValue ? 0.5 : 0) + (spellsValue ? 0.25 : 0);
 }
 
 /** Whether `run` is the beginnings of the first few `words`, typed with no spaces. */
@@ -39,17 +46,23 @@ function runsTogether(run, [word = "", ...rest]) {
   return false;
 }
 
-/** The options {names, weight} that fit the query: the closest first, and among equals the weightiest. */
+/**
+ * The options {names, weight} that fit the query: the closest first, and among equals the weightiest.
+ * One for a slot's value also has {value, typedWeight, isLongShot}, which count once something is typed.
+ */
 export function ranked(options, query) {
   const typed = wordsOf(query);
   const run = typed.length === 1 && typed[0].length <= LONGEST_RUN && typed[0];
   const scoreOf = (option) => {
     option.words ??= option.names.flatMap(wordsOf);
-    return fit(typed, option.words) || (run && runsTogether(run, option.words) ? 1 : 0);
+    option.valueWords ??= wordsOf(option.value ?? "");
+    const score = fit(typed, option.words, option.valueWords) || (run && runsTogether(run, option.words) ? 1 : 0);
+    return score && typed.length && option.isLongShot ? 0.5 : score;
   };
+  const weightOf = ({ weight = 0, typedWeight = weight }) => (typed.length ? typedWeight : weight);
   return options
     .map((option) => ({ option, score: scoreOf(option) }))
     .filter(({ score }) => score)
-    .sort((a, b) => b.score - a.score || (b.option.weight ?? 0) - (a.option.weight ?? 0))
+    .sort((a, b) => b.score - a.score || weightOf(b.option) - weightOf(a.option))
     .map(({ option }) => option);
 }

@@ -6,6 +6,8 @@ import { actKey, slotKey } from "./labels.js";
 import { begins, fold, ranked } from "./matching.js";
 
 const SHOWN = 8;
+// A model's value that the project does not know may be any stretch of the text, such as the "no" that begins "north".
+const LONG_SHOT_BELOW = 0.2;
 
 /** The best known options, then the typed ones, which always keep their place on the list. */
 function shortlist(known, typed) {
@@ -43,7 +45,10 @@ const isFigure = (value) => /^\d/.test(value);
 const shapeOf = (value) => value.replace(/\d/g, "0");
 const named = (option) => ({ ...option, names: [option.choice.domain, option.choice.slot, option.choice.value] });
 
-/** A slot's values, weighted by the model's probability, else by where in the dialog they came up. */
+/**
+ * A slot's values, weighted by the model's probability, else by where in the dialog they came up.
+ * Someone who types has passed over the model's offers, so then a slight probability counts for less than a mention.
+ */
 function weighted(slot, scene) {
   const likely = scene.alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
   const odds = new Map(likely.map(({ value, p }) => [value, p]));
@@ -55,11 +60,19 @@ function weighted(slot, scene) {
     scene.userSays(value) ? 1 : scene.answersSay(value) ? 0.7 : elsewhere.has(value) ? 0.3 : 0;
   const focus = relevance(slot, scene);
   const held = scene.state.get(slotKey(slot))?.value;
-  return [...new Set([...odds.keys(), ...known, ...figures])].map((value, rank) => ({
-    choice: { domain: slot.domain, slot: slot.slot, value },
-    note: odds.has(value) ? percent(odds.get(value)) : "",
-    weight: value === held ? -1 : odds.has(value) ? 2 + odds.get(value) : nearness(value) + focus + 0.1 / (1 + rank),
-  }));
+  const ordinary = new Set([...known, ...figures]);
+  return [...new Set([...ordinary, ...odds.keys()])].map((value, rank) => {
+    const p = odds.get(value);
+    const cues = nearness(value) + focus + 0.1 / (1 + rank);
+    return {
+      choice: { domain: slot.domain, slot: slot.slot, value },
+      value,
+      note: p === undefined ? "" : percent(p),
+      weight: value === held ? -1 : p === undefined ? cues : 2 + p,
+      typedWeight: value === held ? -1 : cues + 2 * (p ?? 0),
+      isLongShot: !ordinary.has(value) && p < LONG_SHOT_BELOW,
+    };
+  });
 }
 
 /** What was typed as a value, and then the turn's own phrases that begin so. */
@@ -125,7 +138,8 @@ export function slotsTaking(text, scene) {
     const kindred = values.filter(({ choice }) => isFigure(choice.value) === isFigure(figure ?? text)).length;
     // A slot that has had many values of this sort is the likelier to take a new one.
     const weight = same ? 2 + same.weight : relevance({ domain, slot }, scene) + kindred / (kindred + 20);
-    return named({ note: "new value", choice: { domain, slot, value: text }, ...same, weight, description });
+    const { note = "new value", choice = { domain, slot, value: text } } = same ?? {};
+    return named({ note, choice, weight, description });
   });
   return (query) => {
     const [, domain = "", name = ""] = query.trim().match(/^(\S+)\s*(.*)$/s) ?? [];

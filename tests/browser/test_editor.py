@@ -33,7 +33,7 @@ SERVER_FUNCTIONS = "**/component_server/"
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("editor")
-    names = "carry touched withdraw typing draft offline lost stale doubt tabs rivals old flag gone"
+    names = "carry touched withdraw typing draft offline lost stale doubt odd tabs rivals old flag gone"
     dialogs = [Dialog(f"case-{name}", RAW, "train") for name in names.split()]
     dialogs += [
         Dialog("case-partial", (RAW[0], replace(RAW[1], state={SIZE: "Tiny"}, acts=OFFERS), RAW[2]), "train"),
@@ -243,6 +243,23 @@ def test_the_type_ahead_finds_known_labels_by_first_letters_and_takes_new_ones_i
         editor.root.get_by_role("combobox").fill(query)
         expect(page.get_by_role("option").first).to_contain_text(first)
         editor.press("Escape")
+
+
+def test_a_models_odd_alternative_gives_way_to_what_the_typed_letters_mean(editor, page):
+    def with_odd_ones(route):
+        reply = route.fetch().json()
+        if sheet := reply.get("sheet"):
+            odds = [{"domain": "bike", "slot": "colour", "value": v, "p": 0.1} for v in ("re", "rust")]
+            odds.append({"domain": "bike", "slot": "colour", "value": "dark red", "p": 0.25})
+            sheet["proposals"] = [{**one, "changes": [], "alternatives": odds} for one in sheet["proposals"]]
+        route.fulfill(json=reply)
+
+    page.route(SERVER_FUNCTIONS, with_odd_ones)
+    editor.jump("case-odd").press("v")
+    for query, first in (("", "dark red25%"), ("bi co r", "red"), ("bi co re", "red"), ("bi co ru", "rust10%")):
+        editor.root.get_by_role("combobox").fill(query)
+        expect(page.get_by_role("option").first).to_have_text(f"bike · colour · {first}")
+    editor.press("Escape")
 
 
 def test_keys_do_nothing_while_typing_composing_or_in_another_tab(editor, page, server):
