@@ -159,3 +159,6 @@ def test_chats_come_first_and_only_once(store, add, order):
     assert store.lease_next("bob").stored.dialog.id == first
     assert work(store, 1) == [second]
     assert store.lease_next("ann").stored.dialog.id in ("a", "b", "c")
+    store.flag(first, "bob", "Junk")
+    assert store.lease_next("bob").stored.dialog.id in ("a", "b", "c")
+    assert first not in head(store, 9)
