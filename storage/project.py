@@ -1,25 +1,27 @@
 """A project is one folder: the database, `turnwise.toml` and checkpoints."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from turnwise.storage import settings_file
 from turnwise.storage.database import DATABASE
-from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.spare_copy import spare_copy
 from turnwise.storage.store import Store
 
 SETTINGS = "turnwise.toml"
 
 
 class Project:
-    """Get one from `open`, `create` or `find`."""
+    """Get one from `open`, `create`, `find` or `reading`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, database: Path | None = None) -> None:
         self.path = path.absolute()
         self.checkpoints = self.path / "checkpoints"
         self.settings = settings_file.load(self.path / SETTINGS)
         queue = self.settings.queue
-        self.store = Store(self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
+        self.store = Store(database or self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
         self.store.follow_team_settings(self.settings.team)
 
     @staticmethod
@@ -53,6 +55,25 @@ class Project:
         if path is None and not cls.exists(Path.cwd()):
             raise BadInput("The current folder is not a Turnwise project. Name one with --project DIR.")
         return cls.open(Path.cwd() if path is None else path)
+
+    @classmethod
+    @contextmanager
+    def reading(cls, path: Path | str | None) -> Iterator["Project"]:
+        """As `find`, for a caller who stores nothing: where the disk takes no writes, the store is a temporary copy."""
+        with ExitStack() as stack:
+            try:
+                project = cls.find(path)
+            except (BadInput, Busy):
+                raise
+            except TurnwiseError:
+                folder = Path(path or Path.cwd()).absolute()
+                copy = stack.enter_context(spare_copy(folder / DATABASE))
+                try:
+                    project = cls(folder, database=copy)
+                except TurnwiseError as error:
+                    # What is wrong with the copy, such as damage or a newer format, is wrong with the original.
+                    raise TurnwiseError(str(error).replace(str(copy), str(folder / DATABASE))) from error
+            yield stack.enter_context(project)
 
     def close(self) -> None:
         self.store.close()

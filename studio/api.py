@@ -76,8 +76,9 @@ def export(
     With `proposals`, each turn that lacks a label gets `model`'s proposal, if its confidence reaches `min_confidence`.
     """
     from turnwise.storage import exporting
+    from turnwise.storage.project import Project
 
-    with _open(project) as opened:
+    with Project.reading(project) as opened:
         report = exporting.export(opened, format, output, proposing=proposing(opened, proposals, min_confidence, model))
     log = logging.getLogger("turnwise")
     for note in report.notes:
@@ -102,8 +103,9 @@ def proposing(project: "Project", wanted: bool, min_confidence: float | None, mo
 def status(project: Path | str | None) -> dict[str, Any]:
     """Counts, served models, and each learner's current or last run."""
     from turnwise.engine.jobs.status import engine_status
+    from turnwise.storage.project import Project
 
-    with _open(project) as opened:
+    with Project.reading(project) as opened:
         totals, engine = opened.store.totals(), asdict(engine_status(opened))
     jobs = {"sdm": engine["fast"], "vls": engine["slow"]}
     return asdict(totals) | {

@@ -26,6 +26,10 @@ def attempts(folder, home):
         with redirect_stderr(io.StringIO()) as said, redirect_stdout(io.StringIO()):
             code = main([*map(str, words), "--project", str(folder)])
         yield words[0], (code, said.getvalue())
+    for name, words in {"status": ["status", "--json"], "rescue": ["export"]}.items():
+        with redirect_stdout(io.StringIO()) as printed:
+            code = main([*words, "--project", str(folder)])
+        yield name, (code, printed.getvalue())
     try:
         with Project.open(folder) as project:
             save(project, toy_dialogs(12)[-1])
@@ -45,6 +49,10 @@ def run(original, mishap):
             with suppress(OSError):
                 (disk / "filler").write_bytes(bytes(4_000_000))
             outcomes = dict(attempts(folder, home))
+    elif mishap == "full and closed":
+        with suppress(OSError):
+            (disk / "filler").write_bytes(bytes(4_000_000))
+        outcomes = dict(attempts(folder, home))
     else:
         subprocess.run(["mount", "-o", "remount,bind,ro", disk], check=True)
         outcomes = dict(attempts(folder, home))

@@ -47,10 +47,12 @@ def assert_unharmed(folder, before):
     assert [path.name for path in folder.rglob("*") if "partial" in path.name or path.name == "out.jsonl"] == []
 
 
-@pytest.mark.parametrize(("mishap", "cause"), [("full", "space"), ("read-only", "writ")])
+@pytest.mark.parametrize(("mishap", "cause"), [("full", "space"), ("full and closed", "space"), ("read-only", "writ")])
 def test_a_disk_that_takes_no_more_gets_a_clear_message_and_harms_nothing(project, mishap, cause):
     folder, before = project
     outcomes, after = on_a_small_disk(folder, mishap)
+    assert outcomes.pop("rescue") == [0, before]
+    assert json.loads(outcomes.pop("status")[1])["labeled"] == 6
     assert outcomes.keys() >= {"import", "export", "train", "backup", "delete", "save"}
     for command, (code, message) in outcomes.items():
         assert code in (1, 2) and cause in message.lower() and str(folder.parent / "disk") in message, command

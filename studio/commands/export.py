@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     if args.output is None and isinstance(sys.stdout, io.TextIOWrapper):
         # The same bytes as in a file, whatever the locale and platform.
         sys.stdout.reconfigure(encoding="utf-8", newline="")
-    with Project.find(args.project) as project, results() as out:
+    with Project.reading(args.project) as project, results() as out:
         proposing = api.proposing(project, args.proposals, args.min_confidence, args.model)
         hidden = True if args.output is None and out.isatty() else None
         total = project.store.totals().dialogs
