@@ -36,6 +36,8 @@ def with_datasets(format, path):
     if format == "multiwoz":
         corpus = json.loads(path.read_bytes())
         return Dataset.from_list([{"id": key, "log": corpus[key]["log"]} for key in corpus], on_mixed_types="use_json")
+    if format == "convlab":
+        return with_defaults(format, path)
     return load_dataset("json", data_files=str(path), split="train", chunksize=path.stat().st_size)
 
 
