@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 _COLUMNS = {
     "id": "conversations' ids; none if the file is one conversation, or row if each row is one",
     "speaker": "speakers, for a message a row",
-    "text": "messages, for a message a row",
+    "text": "messages, for a message a row, or of transcripts, for a conversation a row",
     "user": "what the user said, for a turn a row",
     "agent": "what the agent answered, for a turn a row",
     "order": "times or numbers to sort by; none keeps the file's order",

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from turnwise.storage.formats.jsonstream import JsonStream
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS, is_log
+from turnwise.storage.formats.logs.langchain import unwrapped
 from turnwise.storage.formats.logs.sides import plain
 from turnwise.storage.formats.sources import Source
 
@@ -31,7 +32,7 @@ def is_event(value: Any) -> bool:
 def is_message(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
-    keys = set(map(plain, value))
+    keys = set(map(plain, unwrapped(value)))
     return is_event(value) or bool(keys & (SPEAKERS - {"name", "user"}) and keys & _WORDS)
 
 

@@ -13,6 +13,7 @@ from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
 from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, words_of
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
+from turnwise.storage.formats.logs.langchain import unwrapped
 from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
 from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.sides import (
@@ -25,7 +26,8 @@ from turnwise.storage.formats.logs.sides import (
     turns_of,
     unknown_speakers,
 )
-from turnwise.storage.formats.logs.table_log import TableLog
+from turnwise.storage.formats.logs.tables import read_table
+from turnwise.storage.formats.logs.transcript_cells import holds_transcript
 from turnwise.storage.formats.rows import Row, Sheet, Table
 from turnwise.storage.formats.shapes import as_object, as_text, wrong
 from turnwise.storage.formats.sources import Source
@@ -48,7 +50,14 @@ class _Said(NamedTuple):
 
 def recognises(source: Source, job: Job, lenient: bool) -> bool:
     first = ChatFile(source).first()
-    return bool(kind_of(first) or (lenient and job.layout.columns and isinstance(first, dict)))
+    if kind_of(first):
+        return True
+    return lenient and isinstance(first, dict) and (bool(job.layout.columns) or _has_transcript(first, job))
+
+
+def _has_transcript(record: Any, job: Job) -> bool:
+    texts = (value for value in record.values() if isinstance(value, str)) if isinstance(record, dict) else ()
+    return any(holds_transcript(text, Sides(job)) for text in texts)
 
 
 def has_messages_as_turns(source: Source) -> bool:
@@ -69,7 +78,9 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     kind = kind_of(first := file.first())
     is_flat = kind != "chats" and not (isinstance(first, dict) and list_key(first))
     if kind == "rows" or (is_flat and job.layout.columns) or (kind == "messages" and _shares_ids(file)):
-        return TableLog(_rasa_table(file) if is_event(first) else _table(file), job).dialogs()
+        return read_table(_rasa_table(file), job) if is_event(first) else _flat_dialogs(file, job)
+    if not kind and _has_transcript(first, job):
+        return _flat_dialogs(file, job)
     return _dialogs(_gathered(file, job) if kind == "messages" else file.records(), file, job)
 
 
@@ -77,7 +88,7 @@ def _shares_ids(file: ChatFile) -> bool:
     """A bare message's "id" is its conversation's, if other messages have it too."""
     with closing(file.records()) as records:
         first = takewhile(lambda record: isinstance(record, dict), (record for _, _, record in records))
-        ids = [_cell(record.get("id")) for record in islice(first, 200)]
+        ids = [_cell(unwrapped(record).get("id")) for record in islice(first, 200)]
     return all(ids) and len(set(ids)) < len(ids)
 
 
@@ -199,7 +210,7 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
         raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
     for number, value in enumerate(messages, 1):
         try:
-            message = as_object(value, "a message")
+            message = unwrapped(as_object(value, "a message"))
             if "event" in message and _SPEAKER_KEYS.isdisjoint(message):
                 if text := event_text(message):
                     said.append(_Said(message["event"], text))
@@ -218,7 +229,7 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
             )
             text, has_more = words_of(message[text_key]) if text_key else ("", False)
             who = "tool" if "call_id" in message and "role" not in message else who
-            whole = message if has_call or has_more or "tool_call_id" in message else None
+            whole = value if has_call or has_more or "tool_call_id" in message else None
             is_marked = any(marks(field, message[field]) for field in marking_fields(tuple(message)))
             said.append(_Said(who, text, whole, is_marked))
         except BadInput as error:
@@ -231,7 +242,7 @@ def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise wrong(f"{file.source.name}, row {number}: a record", "an object", record)
-        yield number, record
+        yield number, unwrapped(record)
 
 
 def _cell(value: Any) -> str:
@@ -240,11 +251,28 @@ def _cell(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
 
 
-def _table(file: ChatFile) -> Table:
+class _LateField(Exception):
+    """A key that marks private notes, which none of the first records had."""
+
+
+def _flat_dialogs(file: ChatFile, job: Job) -> Iterator[tuple[str, Dialog]]:
     headers = list(dict.fromkeys(key for _, record in islice(_flat(file), 200) for key in record))
+    # A table is read to its end before it gives a dialog, so it can start again.
+    while True:
+        try:
+            yield from read_table(_table(file, headers), job)
+            return
+        except _LateField as late:
+            headers = [*headers, *late.args]
+
+
+def _table(file: ChatFile, headers: list[str]) -> Table:
+    known = frozenset(headers)
 
     def rows() -> Iterator[Row]:
         for number, record in _flat(file):
+            if not known.issuperset(record) and (late := marking_fields(tuple(record.keys() - known))):
+                raise _LateField(*late)
             with at(f"{file.source.name}, row {number}"):
                 cells = [_cell(record.get(key)) for key in headers]
             yield Row(number, cells)

@@ -7,7 +7,7 @@ from itertools import product
 from statistics import fmean
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job, Survey
 from turnwise.storage.formats.logs.sides import Sides, plain
 
 
@@ -32,6 +32,8 @@ SPEAKERS = _joined(
     "rolle sprecher absender rôle rol auteur autor remitente 角色 发送者 说话人",
     "type role name kind",
 ) | {"usertype", "userrole", "messagefrom", "messagetype", "messagesender", "type", "user", "username", "name"}
+# The others may as well say who had a conversation, or of what kind it is.
+SURE_SPEAKERS = SPEAKERS - {"name", "type", "source", "origin", "user", "username"}
 TEXTS = (
     _joined("text message msg content body utterance", "text body content") | {"chatmessage", "chattext"},
     frozenset({"nachricht", "texte", "texto", "mensaje", "mensagem", "messaggio", "bericht", "内容", "消息"}),
@@ -70,7 +72,11 @@ _BARE_CLOCK = re.compile(r"\d\d?:\d\d.*")
 _SECONDS = re.compile(r"\d{1,8}(?:[.,]\d+)?")
 # These may as well number the export's rows or a shop's orders, so they only break ties.
 _COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
-YES = {**dict.fromkeys(("true", "yes", "y", "t", "1"), True), **dict.fromkeys(("false", "no", "n", "f", "0"), False)}
+# A spreadsheet saves TRUE in its own language, and pandas writes 1 as 1.0 in a column with gaps.
+YES = {
+    **dict.fromkeys(("true", "yes", "y", "t", "1", "1.0", "wahr", "vrai", "verdadero", "verdadeiro", "vero"), True),
+    **dict.fromkeys(("false", "no", "n", "f", "0", "0.0", "falsch", "faux", "falso"), False),
+}
 # Columns of yes and no, by the speaker that a yes means.
 YES_MEANS = {
     **dict.fromkeys(("inbound", "incoming", "isinbound", "isuser", "iscustomer", "fromuser", "fromcustomer"), "user"),
@@ -97,10 +103,16 @@ def known_headers(cells: Sequence[str]) -> int:
 
 def is_log(headers: Sequence[str]) -> bool:
     names = set(map(plain, headers))
-    has = {part: any(names & rank for rank in ranks) for part, ranks in _RANKS.items()}
+    has_text = any(names & rank for rank in TEXTS)
     has_speaker = bool(names & (SPEAKERS - {"name", "type", "source", "origin"} | YES_MEANS.keys()))
     has_id = any(names & rank for rank in IDS[:2])
-    return (has["text"] and (has_speaker or has_id)) or (has["user"] and has["agent"])
+    return (has_text and (has_speaker or has_id)) or has_turns(headers)
+
+
+def has_turns(headers: Sequence[str]) -> bool:
+    """Whether there is a column for each side."""
+    names = set(map(plain, headers))
+    return all(any(names & rank for rank in _RANKS[part]) for part in ("user", "agent"))
 
 
 class Chooser:
@@ -113,8 +125,7 @@ class Chooser:
         self._taken: set[int] = set()
 
     def choose(self) -> Columns:
-        survey = self._job.survey
-        survey.headers += [header for header in self._headers if header and header not in survey.headers]
+        survey = self._surveyed()
         given = {part: self._named(part, name) for part, name in self._given.items() if not self._is_word(part, name)}
         self._taken.update(given.values())
         if len(self._taken) < len(given.keys() - {"order"}):
@@ -137,6 +148,30 @@ class Chooser:
         by_number = bool(order) and self._names[order[0][0]] in _SEQUENCES
         name = found["id"]
         return Columns(self._without_id(by_turn) if name is None else name, (first, second), by_turn, order, by_number)
+
+    def choose_for_transcripts(self, candidates: Sequence[int]) -> tuple[int, int | None]:
+        """For a conversation a row: the column of transcripts, and that of ids if there is one."""
+        survey = self._surveyed()
+        text = self._only("text", candidates)
+        assert text is not None
+        self._taken.add(text)
+        key = self.given("id") if "id" in self._given else self._find("id")
+        if key == text:
+            raise BadInput(f"{self._place}: one column is given for two things. Give each its own.")
+        for part, index in (("text", text), ("id", key)):
+            if index is not None:
+                survey.columns.setdefault(part, self._headers[index])
+        return text, key
+
+    def given(self, part: str) -> int | None:
+        """The column that the layout names for this part, if it names one."""
+        name = self._given.get(part)
+        return None if name is None or self._is_word(part, name) else self._named(part, name)
+
+    def _surveyed(self) -> Survey:
+        survey = self._job.survey
+        survey.headers += [header for header in self._headers if header and header not in survey.headers]
+        return survey
 
     def _is_word(self, part: str, name: str) -> bool:
         words = {"id": (NO_COLUMN, EACH_ROW), "order": (NO_COLUMN,)}
@@ -177,6 +212,9 @@ class Chooser:
             return self._speaker()
         ranks = _RANKS[part]
         matches = next(filter(None, map(self._filled, ranks)), None) or next(filter(None, map(self._among, ranks)), [])
+        return self._only(part, matches)
+
+    def _only(self, part: str, matches: Sequence[int]) -> int | None:
         if len(matches) > 1:
             names = " or ".join(repr(self._headers[index]) for index in matches)
             raise BadInput(f"{self._place}: the {part} column could be {names}. Choose with --{part}-column NAME.")

@@ -90,8 +90,8 @@ class TableLog:
             job.notes.append(f"{name}: {agent!r} was read as the answer to its row's {user!r}, though it stands first.")
         if self._is_newest_first and self._has_ties:
             job.notes.append(f"{name} has the newest rows first, so rows with the same time were reversed too.")
-        if self._varying:
-            varying = ", ".join(map(repr, sorted(self._varying)[:20]))
+        if left_out := self._varying - set(self._marking.values() if self._private else ()):
+            varying = ", ".join(map(repr, sorted(left_out)[:20]))
             job.notes.append(f"{name}: left out the column {varying} where it changes within a conversation.")
         if rounded:
             job.notes.append(f"{name}: a spreadsheet may have rounded ids such as {rounded}, and merged conversations.")
@@ -230,22 +230,21 @@ class TableLog:
             elif values:
                 meta[self._headers[index]] = values.pop()
         pairs = [entry[1:3] for entry in entries]
-        if not self._columns.by_turn:
-            marked = [any(marks(field, entry[4][n]) for n, field in self._marking.items()) for entry in entries]
-            notes = notes_among([sides[who] for who, _ in pairs], marked)
-            self._private += sum(notes)
-            said, ignored = [], []
-            for (who, text), is_note in zip(pairs, notes, strict=True):
-                if is_note or sides[who] == "ignore":
-                    ignored.append(aside(who, text, is_note))
-                else:
-                    said.append((sides[who], text))
-            turns = turns_of(said)
-            if ignored:
-                meta["other_messages"] = ignored
-        elif any(user.strip() and agent.strip() for user, agent in pairs):
-            turns = [Turn(user, agent) for user, agent in pairs]
-        else:
+        if self._columns.by_turn:
+            if any(user.strip() and agent.strip() for user, agent in pairs):
+                return dialog_of(name, [Turn(user, agent) for user, agent in pairs], meta)
             # A column for each side, and still a message a row.
-            turns = turns_of(("user", user) if user.strip() else ("agent", agent) for user, agent in pairs)
-        return dialog_of(name, turns, meta) if turns else None
+            pairs = [("user", user) if user.strip() else ("agent", agent) for user, agent in pairs]
+            sides = {"user": "user", "agent": "agent"}
+        marked = [any(marks(field, entry[4][n]) for n, field in self._marking.items()) for entry in entries]
+        notes = notes_among([sides[who] for who, _ in pairs], marked)
+        self._private += sum(notes)
+        said, ignored = [], []
+        for (who, text), is_note in zip(pairs, notes, strict=True):
+            if is_note or sides[who] == "ignore":
+                ignored.append(aside(who, text, is_note))
+            else:
+                said.append((sides[who], text))
+        if ignored:
+            meta["other_messages"] = ignored
+        return dialog_of(name, turns, meta) if (turns := turns_of(said)) else None

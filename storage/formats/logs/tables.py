@@ -1,4 +1,4 @@
-"""Logs with a message or a turn in each row: finding them in CSV, TSV and Excel files."""
+"""Logs with a message, a turn or a conversation in each row: finding them in CSV, TSV and Excel files."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs import transcript_cells
 from turnwise.storage.formats.logs.columns import is_log, known_headers
 from turnwise.storage.formats.logs.layout import Job
 from turnwise.storage.formats.logs.sides import (
@@ -36,7 +37,12 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
         for sheet in _chosen(sheets, source, job):
             if not (table := _table(sheet, job)):
                 raise BadInput(f"{sheet.name} is empty.")
-            yield from TableLog(table, job).dialogs()
+            yield from read_table(table, job)
+
+
+def read_table(table: Table, job: Job) -> Iterator[tuple[str, Dialog]]:
+    columns = transcript_cells.transcript_columns(table, job)
+    return transcript_cells.read(table, columns, job) if columns else TableLog(table, job).dialogs()
 
 
 def _table(sheet: Sheet, job: Job) -> Table | None:
@@ -59,7 +65,8 @@ def _table(sheet: Sheet, job: Job) -> Table | None:
 
 def _is_meant(table: Table, job: Job) -> bool:
     given = [name for part, name in job.layout.columns.items() if part not in ("id", "order")]
-    return is_log(table.header.cells) or any(plain(name) in map(plain, table.header.cells) for name in given)
+    is_named = any(plain(name) in map(plain, table.header.cells) for name in given)
+    return is_log(table.header.cells) or is_named or bool(transcript_cells.transcript_columns(table, job))
 
 
 def _is_even(table: Table) -> bool:

@@ -1,7 +1,7 @@
 """What one line of a transcript is: a speaker's, a heading, a rule, or more of a message."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -52,7 +52,11 @@ class Line(NamedTuple):
 
 
 def read_lines(source: Source, encoding: str | None) -> Iterator[Line]:
-    return _without_rosters(_with_notices(_lines(source, encoding)))
+    return lines_of(_numbered(source, encoding))
+
+
+def lines_of(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
+    return _without_rosters(_with_notices(_lines(numbered)))
 
 
 def _with_notices(lines: Iterator[Line]) -> Iterator[Line]:
@@ -82,22 +86,26 @@ def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
     yield from run
 
 
-def _lines(source: Source, encoding: str | None) -> Iterator[Line]:
+def _numbered(source: Source, encoding: str | None) -> Iterator[tuple[int, str]]:
     with source.open_text(encoding) as text:
         for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
             if len(whole) > limits.DIALOG_CHARACTERS:
                 raise BadInput(
                     f"{source.name}, line {number} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters."
                 )
-            whole = whole.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a")
-            # A transcript saved from a terminal colours its speakers.
-            whole = _COLOUR.sub("", whole) if "\x1b" in whole else whole
-            for part in _parts(whole) if " / " in whole else (whole,):
-                # "### Human:" is a speaker, and "### Monday: sales" a heading.
-                if (spoken := _SPOKEN.match(part)) and (part[0] != "#" or usual_side(spoken[2])):
-                    yield Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
-                else:
-                    yield Line(number, part)
+            yield number, whole.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a")
+
+
+def _lines(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
+    for number, whole in numbered:
+        # A transcript saved from a terminal colours its speakers.
+        whole = _COLOUR.sub("", whole) if "\x1b" in whole else whole
+        for part in _parts(whole) if " / " in whole else (whole,):
+            # "### Human:" is a speaker, and "### Monday: sales" a heading.
+            if (spoken := _SPOKEN.match(part)) and (part[0] != "#" or usual_side(spoken[2])):
+                yield Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
+            else:
+                yield Line(number, part)
 
 
 def _parts(line: str) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Which of the words before a transcript's colons are speakers."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from turnwise.storage.formats.logs.layout import Job, Side
 from turnwise.storage.formats.logs.sides import MOST_SPEAKERS, Sides, plain, unknown_speakers
@@ -11,7 +11,9 @@ from turnwise.storage.formats.logs.transcript_lines import LISTED, NOTICE, Line,
 _ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
 
 
-def find_speakers(lines: Iterator[Line], name: str, job: Job) -> tuple[dict[str, Side | None], Counter[str]]:
+def find_speakers(
+    lines: Iterator[Line], name: str, job: Job, spot: Callable[[int], str] = "line {}".format
+) -> tuple[dict[str, Side | None], Counter[str]]:
     """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
     labels: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
@@ -35,11 +37,11 @@ def find_speakers(lines: Iterator[Line], name: str, job: Job) -> tuple[dict[str,
     words = [label for label in candidates if label not in sides]
     speakers.record({label: labels[label] for label in candidates}, sides | dict.fromkeys(words, "text"))
     if unknown := [label for label in sides if not sides[label]]:
-        raise unknown_speakers(f"{name}, line {first_lines[unknown[0]]}", unknown)
+        raise unknown_speakers(f"{name}, {spot(first_lines[unknown[0]])}", unknown)
     if words:
         job.notes.append(
             f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
-            f"the first being line {first_lines[words[0]]}. If one is a speaker, give --user NAME or --agent NAME."
+            f"the first being {spot(first_lines[words[0]])}. If one is a speaker, give --user NAME or --agent NAME."
         )
     if NOTICE in labels:
         sides[NOTICE] = "ignore"

@@ -51,16 +51,11 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
     gap = _parting_gap(lines(), sides, source.name, job)
     silent = 0
     for block in _blocks(lines(), sides, gap, source.name):
-        said = [(who, "\n".join(parts).strip("\n")) for who, parts in block.messages]
-        if ignored := [{"role": who, "content": text} for who, text in said if sides[who] == "ignore"]:
-            block.meta["other_messages"] = ignored
-        turns = turns_of((sides[who], text) for who, text in said if sides[who] != "ignore" and text.strip())
-        place = f"{source.name}, line {block.start}"
-        silent += not turns
-        if turns:
-            with at(place):
-                dialog = dialog_of(block.id, turns, block.meta)
+        with at(place := f"{source.name}, line {block.start}"):
+            dialog = block.dialog(sides)
+        if dialog:
             yield place, dialog
+        silent += not dialog
     note_ignored(job, source.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), silent)
 
 
@@ -162,7 +157,9 @@ def _parting_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: 
 
 
 @dataclass
-class _Block:
+class Block:
+    """One conversation: each message's speaker and lines."""
+
     start: int
     id: str = ""
     meta: dict[str, Any] = field(default_factory=dict)
@@ -181,8 +178,16 @@ class _Block:
         if titles:
             self.meta["title"] = "\n".join(titles)
 
+    def dialog(self, sides: Mapping[str, Side | None]) -> Dialog | None:
+        """None if neither side speaks."""
+        said = [(who, "\n".join(parts).strip("\n")) for who, parts in self.messages]
+        if ignored := [{"role": who, "content": text} for who, text in said if sides[who] == "ignore"]:
+            self.meta["other_messages"] = ignored
+        turns = turns_of((sides[who], text) for who, text in said if sides[who] != "ignore" and text.strip())
+        return dialog_of(self.id, turns, self.meta) if turns else None
 
-def _blocks(lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | None, name: str) -> Iterator[_Block]:
+
+def _blocks(lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | None, name: str) -> Iterator[Block]:
     block = None
     for line, tail, preface, blanks in _openings(lines, sides, name):
         if block:
@@ -195,6 +200,6 @@ def _blocks(lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | 
                 block = None
         if line:
             if not block:
-                block = _Block(line.number)
+                block = Block(line.number)
                 block.take_preface(preface)
             block.messages.append((line.label, [line.text]))

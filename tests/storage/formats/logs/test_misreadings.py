@@ -17,7 +17,7 @@ def lines(*records):
 def test_peoples_names_are_not_their_words(read):
     assert read("chat,Customer,Agent,Sender,Comment\n1,Ann,Bo,customer,a\n1,Ann,Bo,agent,b\n") == EXCHANGE
     assert read("chat,user,bot,message\n1,a,b,\n") == read("chat,user,bot,comment\n1,a,b,fine\n") == EXCHANGE
-    with pytest.raises(BadInput, match="no speaker column"):
+    with pytest.raises(BadInput, match="whose side 'Ann', 'Bo'"):
         read('chat,Visitor,Operator,Transcript\n1,Ann,Bo,"Ann: a\nBo: b"\n')
 
 
@@ -113,3 +113,29 @@ def test_a_private_note_is_kept_but_is_not_speech(read, shape, field, note, spee
 def test_a_private_conversation_is_speech(read, shape):
     assert read(shape("private", [("user", "a", True), ("agent", "b", True)])) == EXCHANGE
     assert "private note" not in read.notes
+
+
+@pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
+@pytest.mark.parametrize(
+    ("field", "note", "speech"),
+    [("part_type", "note", "comment"), ("Visibility", "Internal", "all"), ("public", "FALSCH", "WAHR")],
+)
+def test_other_marks_of_a_note(read, shape, field, note, speech):
+    assert read(shape(field, [("user", "a", speech), ("agent", "risk", note), ("agent", "b", speech)])) == EXCHANGE
+    assert "left out the column" not in read.notes
+
+
+@pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
+def test_one_private_message_from_the_user_does_not_make_notes_speech(read, shape):
+    assert read(shape("public", [("user", "a", False), ("agent", "risk", False), ("agent", "b", True)])) == EXCHANGE
+
+
+def test_a_note_is_found_with_a_column_for_each_side(read):
+    assert read("chat,user,agent,private\n1,a,,\n1,,risk,1.0\n1,,b,\n") == EXCHANGE
+
+
+def test_the_first_note_may_come_late_among_flat_records(read):
+    said = [
+        {"chat_id": n, "role": who, "text": text} for n in range(150) for who, text in (("user", "a"), ("bot", "b"))
+    ]
+    assert read(lines(*said, {"chat_id": 0, "role": "agent", "text": "risk", "private": True})) == EXCHANGE * 150
