@@ -107,7 +107,21 @@ def _read(
 ) -> Iterator[tuple[str, Dialog]]:
     if isinstance(reader, Reader):
         return reader.read(own, siblings)
-    return (arrival for source in own for arrival in reader.read(source, job))
+    return (arrival for source in own for arrival in _noting_silence(reader.read(source, job), source.name, job.notes))
+
+
+def _noting_silence(
+    arrivals: Iterator[tuple[str, Dialog]], name: str, notes: list[str]
+) -> Iterator[tuple[str, Dialog]]:
+    """Some help desks call their agents "user", which puts every message on one side."""
+    asked = answered = False
+    for arrival in arrivals:
+        asked = asked or any(turn.user for turn in arrival[1].turns)
+        answered = answered or any(turn.system for turn in arrival[1].turns)
+        yield arrival
+    if asked != answered:
+        side = "agent" if asked else "user"
+        notes.append(f"{name}: the {side} never speaks. If a speaker was put on the wrong side, give --{side} NAME.")
 
 
 def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:

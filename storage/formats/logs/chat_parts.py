@@ -21,6 +21,13 @@ def speaker_of(value: Any, key: str) -> str:
     return as_text(value, f'"{key}"').strip()
 
 
+def unboxed(value: Any) -> Any:
+    """An id or a time out of its object: MongoDB's {"$oid": …} and {"$date": …}, or a reference such as {"id": …}."""
+    while isinstance(value, dict) and len(value) == 1 and ((key := next(iter(value))) == "id" or key[:1] == "$"):
+        value = value[key]
+    return value
+
+
 def words_of(content: Any) -> tuple[str, bool]:
     """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
     if isinstance(content, bool):
@@ -51,7 +58,7 @@ def is_newest_first(messages: Sequence[Any]) -> bool:
     scale, times = Scale(key, None), []
     try:
         for message in messages:
-            if not isinstance(message, dict) or not (time := scale.read(as_text(message.get(key), key))):
+            if not isinstance(message, dict) or not (time := scale.read(as_text(unboxed(message.get(key)), key))):
                 return False
             times.append(time)
     except BadInput:

@@ -11,8 +11,8 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
-from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, words_of
-from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS
+from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, unboxed, words_of
+from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, SURE_SPEAKERS, TEXTS
 from turnwise.storage.formats.logs.langchain import unwrapped
 from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
 from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
@@ -183,7 +183,7 @@ def _chat(record: Any, job: Job) -> tuple[str, list[Any], dict[str, Any]]:
         messages = rest if rest[: len(messages)] == messages else messages + rest
     given = job.layout.columns.get("id")
     named = given if given in chat else _id_key(tuple(chat))
-    name = as_text(chat.pop(named), f'"{named}"') if named else ""
+    name = as_text(unboxed(chat.pop(named)), f'"{named}"') if named else ""
     if key == "events":
         chat = {key: value for key, value in chat.items() if key not in _RASA_STATE}
     own = chat.pop("meta") if isinstance(chat.get("meta"), dict) else {}
@@ -216,7 +216,8 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
                     said.append(_Said(message["event"], text))
                 continue
             speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
-            has_call = any(map(message.get, _CALLS)) or "call_id" in message
+            is_step = "role" not in message and ("call_id" in message or message.get("type") == "reasoning")
+            has_call = is_step or any(map(message.get, _CALLS)) or "call_id" in message
             if not speaker_keys:
                 raise BadInput('it has no "role" or "from". Name the key of its speaker with --speaker-column')
             if not text_key and not has_call:
@@ -228,7 +229,9 @@ def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
                 else next(filter(speakers.knows, names), names[0])
             )
             text, has_more = words_of(message[text_key]) if text_key else ("", False)
-            who = "tool" if "call_id" in message and "role" not in message else who
+            if not text and isinstance(message.get("text"), str) and "text" not in given:
+                text = message["text"]
+            who = "tool" if is_step else who
             whole = value if has_call or has_more or "tool_call_id" in message else None
             is_marked = any(marks(field, message[field]) for field in marking_fields(tuple(message)))
             said.append(_Said(who, text, whole, is_marked))
@@ -242,11 +245,15 @@ def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
             raise wrong(f"{file.source.name}, row {number}: a record", "an object", record)
+        # A table of chat histories has each message as an object beside its session's id.
+        if isinstance(inner := record.get("message"), dict) and "text" not in inner and is_message(inner):
+            outer = {key: value for key, value in record.items() if key != "message"}
+            record = unwrapped(inner) | outer if SURE_SPEAKERS.isdisjoint(map(plain, outer)) else record
         yield number, unwrapped(record)
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, dict | list):
+    if isinstance(value, dict | list) and isinstance(value := unboxed(value), dict | list):
         return words_of(value)[0] or (speaker_of(value, "a name") if isinstance(value, dict) else "")
     return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
 

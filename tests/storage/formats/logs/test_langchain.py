@@ -40,3 +40,9 @@ def test_messages_with_a_session_are_regrouped(read):
 def test_a_chat_message_has_its_own_role(read):
     messages = [as_dict("chat", {"role": role, "content": role}) for role in ("customer", "operator")]
     assert read(json.dumps(messages)) == [[("customer", "operator")]]
+
+
+def test_rows_of_a_history_table_are_read(read):
+    messages = [as_dict("human", {"content": "a"}), {"type": "ai", "content": "b"}]
+    assert read(json.dumps([{"session_id": "s", "message": each} for each in messages[:1] * 2])) == [[("a\na", "")]]
+    assert read(json.dumps([{"session_id": "s", "message": messages[1]}])) == [[("", "b")]] and read.ids == ["s"]

@@ -139,3 +139,31 @@ def test_the_first_note_may_come_late_among_flat_records(read):
         {"chat_id": n, "role": who, "text": text} for n in range(150) for who, text in (("user", "a"), ("bot", "b"))
     ]
     assert read(lines(*said, {"chat_id": 0, "role": "agent", "text": "risk", "private": True})) == EXCHANGE * 150
+
+
+def test_a_log_with_every_message_on_one_side_is_noted(read):
+    log = "chat,sender_type,text\n1,Contact,a\n1,User,b\n"
+    assert read(log) == [[("a\nb", "")]] and "the agent never speaks" in read.notes
+    assert read(log, speakers={"User": "agent"}) == EXCHANGE and not read.notes
+
+
+def test_text_beside_empty_content_is_speech(read):
+    said = [{"sender": "human", "text": "a", "content": []}, {"sender": "assistant", "text": "x", "content": "b"}]
+    assert read(lines({"messages": said})) == EXCHANGE
+
+
+def test_a_models_reasoning_is_kept_but_is_not_speech(read):
+    step = {"type": "reasoning", "summary": [], "content": "hmm"}
+    assert (
+        read(lines({"messages": [{"role": "user", "content": "a"}, step, {"role": "bot", "content": "b"}]})) == EXCHANGE
+    )
+    assert read.dialogs[0].meta == {"other_messages": [step]}
+
+
+def test_mongodbs_ids_and_times_are_read(read):
+    said = [
+        {"role": who, "text": text, "created_at": {"$date": f"2026-03-01T09:00:0{second}Z"}}
+        for who, text, second in (("agent", "b", 5), ("user", "a", 1))
+    ]
+    assert read(lines(*({"chat_id": {"$oid": "f1"}, **each} for each in said))) == EXCHANGE and read.ids == ["f1"]
+    assert read(lines({"_id": {"$oid": "f1"}, "messages": said})) == EXCHANGE and read.ids == ["f1"]
