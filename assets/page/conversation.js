@@ -95,6 +95,9 @@ function redraw(old, look, make) {
 const valuesOf = (chips = [], kind) =>
   chips.filter((chip) => chip.kind === kind && !chip.isOffer && chip.item.value).map(({ item }) => item.value);
 
+// The system's "Yes, there are six" is not where the user's wish for parking came from.
+const isQuotable = (value) => !/^(yes|no)$/i.test(value);
+
 /** `chips` are each turn's, and `cursor` is {turn, chip}. */
 export function drawConversation(list, sheet, chips, cursor, run) {
   chips.forEach((own, index) => {
@@ -102,12 +105,12 @@ export function drawConversation(list, sheet, chips, cursor, run) {
     const [, userPart, statePart, systemPart, actsPart] = row.children;
     const { user, system, spellings } = sheet.turns[index];
     const [values, later] = [own, chips[index + 1]].map((each) => valuesOf(each, "change"));
-    const told = [...values, ...valuesOf(own, "act")];
+    const told = [...values.filter(isQuotable), ...valuesOf(own, "act")];
     redraw(userPart, values, () => bubble("user", user, values, spellings));
     redraw(systemPart, [told, later], () => {
       // A value that the next message does not say may be one that it takes up from this answer.
       const next = sheet.turns[index + 1];
-      const takenUp = later.filter((value) => !places(next.user, value, next.spellings).length);
+      const takenUp = later.filter((value) => isQuotable(value) && !places(next.user, value, next.spellings).length);
       return bubble("system", system, [...told, ...takenUp], spellings);
     });
     for (const [name, part] of Object.entries({ state: statePart, acts: actsPart })) {

@@ -142,7 +142,10 @@ class Session {
 
   /** Open a row of a list. The `hint` says why it is there, unless there is something more urgent to say. */
   async #openAt({ dialog, turn, hint }) {
-    if (!(await this.#greet()) || !(await this.#open(dialog))) return;
+    if (!(await this.#greet())) return;
+    // A long dialog waits seconds for its proposals, while the one before is still on screen.
+    this.#say(`Opening ${dialog}…`, "info");
+    if (!(await this.#open(dialog))) return;
     this.draw();
     if (turn !== undefined) this.editor.moveTo({ turn: Number(turn) });
     if (!this.surround.part("status").textContent) this.#say(hint, "warning");

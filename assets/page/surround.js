@@ -13,7 +13,7 @@ function sourceOf({ turns, sheet, isBlind }) {
   ].filter(Boolean);
   if (sources.length) return sources.join(" · ");
   if (turns.every(({ stored }) => stored.state)) return "Labeled";
-  if (sheet.second) return "Someone else labels this one too, so neither their labels nor proposals are shown";
+  if (sheet.second) return "No proposals, and the other person's labels are hidden";
   if (isBlind) return "No proposals here, so that your labels can judge the models";
   return "No proposals yet: a model needs labels to learn from";
 }

@@ -25,7 +25,7 @@ OFFERS = (Act("bike", "offer", "name", "Swift"), Act("bike", "offer", "name", "H
 SCRIPTS = (Turn("👨‍👩‍👧 我想去北京饭店，五个人", "好的"), Turn("😀 أريد فندقًا في الشمال", "حسنًا"))
 WORDS = (
     Turn("Two bikes at 7 pm, in the center, not at 12:20", "Do you mean the King's Head shop?"),
-    Turn("Yes, that one, moderately priced", "Booked."),
+    Turn("Yes, that one, moderately priced", "Yes, booked. No fee."),
 )
 SERVER_FUNCTIONS = "**/component_server/"
 
@@ -394,10 +394,21 @@ def test_the_words_that_a_value_came_from_are_marked_however_they_are_spelled(ed
     for query in ("shop count = 2", "shop time = 19:00", "shop area = centre", "shop floor = 12"):
         type_value(editor, query)
     editor.press("j")
-    for query in ("shop name = the kings head", "shop price = moderate"):
+    for query in ("shop open = yes", "shop fee = no", "shop name = the kings head", "shop price = moderate"):
         type_value(editor, query)
-    expect(editor.root.locator("mark")).to_have_text(["Two", "7 pm", "center", "King's Head", "moderately"])
+    expect(editor.root.locator("mark")).to_have_text(["Two", "7 pm", "center", "King's Head", "Yes", "moderately"])
     expect(editor.root.locator("mark.tw-source")).to_have_text(["moderately"])
+
+
+def test_the_editor_says_which_dialog_it_is_waiting_for(editor, page):
+    editor.jump("case-words")
+    held = []
+    page.route(SERVER_FUNCTIONS, lambda to: held.append(to) if calls("open_dialog")(to.request) else to.continue_())
+    with page.expect_request(calls("open_dialog")):
+        page.evaluate("dispatchEvent(new CustomEvent('turnwise:open', {detail: {dialog: 'case-long'}}))")
+    expect(editor.status).to_have_text("Opening case-long…")
+    held[0].continue_()
+    expect(editor.wait_for("case-long").status).to_have_text("")
 
 
 def test_a_correction_carries_through_two_hundred_turns(editor, server):
