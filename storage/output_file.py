@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import TextIO
 
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.project import DATABASE, SETTINGS, Project
+from turnwise.storage.project import CHECKPOINTS, DATABASE, SETTINGS, Project
+from turnwise.storage.text_index import FILE as INDEX
 
 _OPEN_FILES = Path("/proc/self/fd")
+_PARTS = {SETTINGS, CHECKPOINTS, *(name + end for name in (DATABASE, INDEX) for end in ("", "-wal", "-shm"))}
 
 
 @contextmanager
@@ -24,7 +26,7 @@ def whole_file(path: Path) -> Iterator[TextIO]:
             raise BadInput(f"Cannot write {path}: it is a folder.")
         if not target.parent.is_dir():
             raise BadInput(f"Cannot write {path}: there is no folder {path.parent}.")
-        if Project.exists(target.parent) and target.name in (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", SETTINGS):
+        if any(each.name in _PARTS and Project.exists(each.parent) for each in (target, *target.parents)):
             raise BadInput(f"Cannot write {path}: it is part of a project. Choose another name.")
         if path.exists() and not path.is_file():
             # A pipe or a device is written to, never replaced.

@@ -11,6 +11,7 @@ from turnwise.storage.spare_copy import spare_copy
 from turnwise.storage.store import Store
 
 SETTINGS = "turnwise.toml"
+CHECKPOINTS = "checkpoints"
 
 
 class Project:
@@ -18,7 +19,7 @@ class Project:
 
     def __init__(self, path: Path, *, database: Path | None = None) -> None:
         self.path = path.absolute()
-        self.checkpoints = self.path / "checkpoints"
+        self.checkpoints = self.path / CHECKPOINTS
         self.settings = settings_file.load(self.path / SETTINGS)
         queue = self.settings.queue
         self.store = Store(database or self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
@@ -41,7 +42,7 @@ class Project:
     def create(cls, path: Path | str) -> "Project":
         """Open the project at `path`, making an empty one if there is none."""
         folder = Path(path)
-        make_folder(folder / "checkpoints")
+        make_folder(folder / CHECKPOINTS)
         try:
             with suppress(FileExistsError), (folder / SETTINGS).open("x", encoding="utf-8") as file:
                 file.write(settings_file.template())

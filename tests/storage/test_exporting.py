@@ -123,7 +123,9 @@ def test_an_export_warns_of_a_cell_that_excel_would_cut(project, add):
     assert note.startswith("In 1 of 2 dialogs") and "32,767 characters" in note
 
 
-@pytest.mark.parametrize("name", ["turnwise.db", "turnwise.toml", "checkpoints", "absent/out.jsonl"])
+@pytest.mark.parametrize(
+    "name", ["turnwise.db", "turnwise.toml", "search.db", "checkpoints", "checkpoints/serving.json", "absent/out.jsonl"]
+)
 def test_an_export_refuses_a_place_where_it_cannot_or_must_not_write(project, name):
     with pytest.raises(BadInput, match="Cannot write"):
         export(project, "jsonl", project.path / name)
