@@ -29,13 +29,16 @@ def with_pandas(format, path):
 
 
 def with_datasets(format, path):
-    from datasets import Dataset, load_dataset
+    from datasets import Features, Value, load_dataset
 
     if format == "csv":
-        return Dataset.from_pandas(pd.read_csv(path, dtype=str, keep_default_na=False))
+        texts = Features({name: Value("string") for name in pd.read_csv(path, nrows=0)})
+        return load_dataset("csv", data_files=str(path), split="train", features=texts, keep_default_na=False)
     if format == "multiwoz":
         corpus = json.loads(path.read_bytes())
-        return Dataset.from_list([{"id": key, "log": corpus[key]["log"]} for key in corpus], on_mixed_types="use_json")
+        rows = path.with_suffix(".rows.json")
+        rows.write_text(json.dumps([{"id": key, "log": corpus[key]["log"]} for key in corpus]))
+        return with_defaults(format, rows)
     if format == "convlab":
         return with_defaults(format, path)
     return load_dataset("json", data_files=str(path), split="train", chunksize=path.stat().st_size)
