@@ -57,6 +57,8 @@ def loaded(browser, server):
     """One page for the module, since loading it takes longer than most of these tests."""
     context, thrown = browser.new_context(viewport={"width": 1280, "height": 720}), []
     context.set_default_timeout(PATIENCE_MS)
+    # Keeps interception on throughout, so that a test's own route need not wait for Chromium to switch it on.
+    context.route("**/never", lambda route: route.abort())
     page = context.new_page()
     page.on("pageerror", lambda error: "/turnwise/" in (error.stack or "") and thrown.append(error.stack))
     page.on("request", lambda sent: sent.url.startswith((server.url, "data:", "blob:")) or thrown.append(sent.url))
