@@ -67,7 +67,7 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
         page.goto(url)
         log_in(page, "member")
         editor = Editor(page).wait_for(dialog.id)
-        expect(editor.source).to_contain_text("Someone else labels this one too")
+        expect(editor.source).to_contain_text("the other person's labels are hidden")
         expect(editor.root.locator(".tw-chip-body")).to_have_count(0)
 
         for colour, shown in (("crimson", []), ("teal", ["bike colour crimson"])):
