@@ -7,6 +7,7 @@ from pathlib import Path
 from turnwise.storage import settings_file
 from turnwise.storage.database import DATABASE
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.migrations import BACKUPS
 from turnwise.storage.spare_copy import spare_copy
 from turnwise.storage.store import Store
 
@@ -20,6 +21,7 @@ class Project:
     def __init__(self, path: Path, *, database: Path | None = None) -> None:
         self.path = path.absolute()
         self.checkpoints = self.path / CHECKPOINTS
+        _refuse_emptied(self.path)
         self.settings = settings_file.load(self.path / SETTINGS)
         queue = self.settings.queue
         self.store = Store(database or self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
@@ -68,6 +70,7 @@ class Project:
                 raise
             except TurnwiseError:
                 folder = Path(path or Path.cwd()).absolute()
+                _refuse_emptied(folder)
                 copy = stack.enter_context(spare_copy(folder / DATABASE))
                 try:
                     project = cls(folder, database=copy)
@@ -84,6 +87,25 @@ class Project:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _refuse_emptied(folder: Path) -> None:
+    """SQLite takes a file of no bytes for a new database, and deletes the log beside it.
+
+    A kill during a project's creation leaves such a file too, but none of these signs of work.
+    """
+    database = folder / DATABASE
+    try:
+        if database.stat().st_size:
+            return
+        signs = [*folder.glob(f"{DATABASE}-wal"), *folder.glob(f"{CHECKPOINTS}/*/"), *folder.glob(f"{BACKUPS}/*")]
+    except OSError:
+        return  # There is no file yet, or opening it will say what is wrong.
+    if signs:
+        raise TurnwiseError(
+            f"{database} is empty, though {signs[0].relative_to(folder)} shows that the project was in use. "
+            "Restore it from a backup, or delete it to start afresh. It was left as it is."
+        )
 
 
 def make_folder(folder: Path) -> None:

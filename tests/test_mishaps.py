@@ -83,6 +83,25 @@ def test_a_newer_releases_database_is_refused_and_left_as_it_is(project, monkeyp
     assert "newer release" in capsys.readouterr().err and (folder / "turnwise.db").read_bytes() == before
 
 
+@pytest.mark.parametrize("sign", ["turnwise.db-wal", "checkpoints/sdm-1/model", "backups/turnwise-format-1.db"])
+@pytest.mark.parametrize("words", [["status"], ["import", "../dialogs.jsonl"]])
+def test_an_emptied_database_is_not_taken_for_a_new_project(project, monkeypatch, capsys, sign, words):
+    folder, _ = project
+    for name, content in {"turnwise.db": b"", "turnwise.db-shm": b"", sign: b"work"}.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_bytes(content)
+    monkeypatch.chdir(folder)
+    assert main(words) == 1
+    assert "turnwise.db is empty" in capsys.readouterr().err
+    assert ((folder / "turnwise.db").read_bytes(), (folder / sign).read_bytes()) == (b"", b"work")
+
+
+def test_a_project_killed_before_its_first_write_opens(tmp_path):
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "turnwise.db").touch()
+    assert main(["status", "--project", str(tmp_path)]) == 0
+
+
 def test_a_damaged_checkpoint_is_named_and_training_replaces_it(project, monkeypatch, capsys):
     folder, before = project
     monkeypatch.chdir(folder)
