@@ -1,6 +1,6 @@
 """A pretrained causal transformer that runs on packed sequences, with a key-value cache for each.
 
-Sequences lie end to end in one row, so no work goes to padding, and one dialog's single new token shares a
+Sequences lie end to end in one row, so none is padded to the longest, and one dialog's single new token shares a
 matrix product with another's whole turn. Only attention needs to know where they part.
 """
 
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.functional import scaled_dot_product_attention
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.utils import logging
 
@@ -20,6 +20,8 @@ from turnwise.storage.errors import NotReady
 ATTENTION = "turnwise_packed"
 # All but cuDNN's, which builds a plan for each new length, and here nearly every length is new.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+# On a CPU, half precision builds a kernel for each new length of row, which takes longer than the product does.
+ROW_STEP = 64
 
 
 class Cache:
@@ -84,6 +86,9 @@ AttentionInterface.register(ATTENTION, _packed_attention)
 
 def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
     """The last hidden states [tokens, width] for packed `embeddings` [tokens, width]. Caches advance."""
+    tokens = len(embeddings)
+    if filler := _filler(embeddings, segments):
+        embeddings, segments = pad(embeddings, (0, 0, 0, filler)), [*segments, Segment(filler)]
     starts = [segment.cache.length if segment.cache else 0 for segment in segments]
     positions = torch.cat([torch.arange(at, at + each.length) for at, each in zip(starts, segments, strict=True)])
     # A turn with very many labels can outrun the room that its window kept for them.
@@ -95,7 +100,14 @@ def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence
     for segment in segments:
         if segment.cache:
             segment.cache.length += segment.length
-    return output.last_hidden_state[0]
+    return output.last_hidden_state[0, :tokens]
+
+
+def _filler(embeddings: Tensor, segments: Sequence[Segment]) -> int:
+    """How many blank tokens bring the row to a length that recurs. Decoding's rows are short, and recur unaided."""
+    builds_kernels = embeddings.device.type == "cpu" and torch.is_autocast_enabled("cpu")
+    is_decoding = any(segment.cache for segment in segments)
+    return -len(embeddings) % ROW_STEP if builds_kernels and not is_decoding else 0
 
 
 def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[PreTrainedModel, Any]:

@@ -6,7 +6,7 @@ import torch
 
 HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 FIRST_TENSOR_CORES = 7  # the CUDA generation from which fp16 is faster than fp32
-KERNELS_KEPT = 128
+KERNELS_KEPT = 512
 
 
 def best_device() -> torch.device:
@@ -29,7 +29,7 @@ def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
 
 
 def bound_kernel_caches() -> None:
-    """oneDNN, which multiplies in bf16 on a CPU, keeps 1,024 kernels, one a shape, and here most shapes are new.
+    """oneDNN, which multiplies in bf16 on a CPU, keeps 1,024 kernels, one a shape. Training reuses fewer.
 
     It reads these limits at its first product.
     """

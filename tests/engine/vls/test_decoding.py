@@ -6,7 +6,7 @@ from transformers import AutoModel, LlamaConfig, LlamaModel
 
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.vls import decoding
+from turnwise.engine.vls import backbone, decoding
 from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, run_packed
 from turnwise.engine.vls.inference import read_dialog
 from turnwise.engine.vls.tape import Tape
@@ -42,6 +42,27 @@ def test_packed_and_cached_passes_equal_the_stock_model(family, settings, tmp_pa
         pieces = [run_packed(packed, piece, [Segment(len(piece), cache)]) for piece in first.split([4, 1, 288])]
     torch.testing.assert_close(whole, expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(torch.cat(pieces), expected[:293], atol=1e-4, rtol=1e-4)
+
+
+def test_rows_in_bf16_share_a_few_lengths_and_the_filler_changes_no_state_or_gradient(settings, monkeypatch):
+    model = AutoModel.from_pretrained(settings.backbone, attn_implementation=ATTENTION)
+    inputs, weights = torch.randn(2, 70, 48, generator=torch.Generator().manual_seed(0))
+    lengths = []
+    model.register_forward_hook(lambda _, __, output: lengths.append(output.last_hidden_state.shape[1]))
+
+    def states_and_gradients(*, bf16=True, cache=None):
+        with torch.autocast("cpu", dtype=torch.bfloat16, enabled=bf16):
+            states = run_packed(model, inputs, [Segment(63, cache), Segment(7)])
+        return states, *torch.autograd.grad((states * weights).sum(), [*model.h.parameters(), model.wpe.weight])
+
+    filled = states_and_gradients()
+    states_and_gradients(bf16=False)
+    states_and_gradients(cache=Cache())
+    monkeypatch.setattr(backbone, "ROW_STEP", 1)
+    bare = states_and_gradients()
+    assert lengths == [128, 70, 70, 70]
+    for ours, expected in zip(filled, bare, strict=True):
+        assert (ours - expected).norm() <= 0.01 * expected.norm()
 
 
 @pytest.mark.parametrize("follow_labels", [False, True])
