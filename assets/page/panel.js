@@ -1,13 +1,14 @@
 // Shows a tree of nodes from studio/page/panel.py.
 
 import { el } from "./dom.js";
+import { withLocalTimes } from "./times.js";
 
 export const build = (node) =>
   typeof node === "string" ? node : el(node.tag, node.attributes, node.children.map(build));
 
 export function mount({ element, props, watch, trigger }) {
   const root = element.querySelector(".tw-panel");
-  const show = () => root.replaceChildren(...(props.value ?? []).map(build));
+  const show = () => root.replaceChildren(...(props.value ?? []).map(withLocalTimes).map(build));
   root.addEventListener("click", (event) => {
     const button = event.target.closest("[data-submit]");
     if (button) {

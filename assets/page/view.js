@@ -4,6 +4,7 @@ import { call } from "./calls.js";
 import { el } from "./dom.js";
 import { arrival, goTo, openInEditor } from "./navigation.js";
 import { patch } from "./patch.js";
+import { withLocalTimes } from "./times.js";
 
 const TYPING_PAUSE_MS = 200;
 
@@ -113,7 +114,7 @@ class View {
     const reply = await call(this.server.draw, { params: this.#params });
     this.#drawing -= 1;
     if (asked !== this.#asked) return;
-    if (reply.ok) patch(this.body, reply.nodes);
+    if (reply.ok) patch(this.body, reply.nodes.map(withLocalTimes));
     if (!reply.ok || this.#hasFailed) this.#say(reply.ok ? "" : reply.message, "error");
     this.#hasFailed = !reply.ok;
     this.root.setAttribute("aria-busy", this.#isActing);

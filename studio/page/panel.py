@@ -71,6 +71,11 @@ def clipped(text: str) -> Node:
     return node("span", text, style="clipped", title=text)
 
 
+def local_time(time: str) -> Node:
+    """An ISO 8601 time, which the browser shows in the viewer's own zone and language."""
+    return node("time", time, datetime=time)
+
+
 def bar(fraction: float) -> Node:
     return node("progress", value=f"{fraction:.3f}", max="1")
 

@@ -6,7 +6,7 @@ from turnwise.storage.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD, Ac
 from turnwise.storage.errors import BadInput
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, card, empty, node, note, row, table
+from turnwise.studio.page.panel import Node, card, empty, local_time, node, note, row, table
 from turnwise.studio.page.view import Action, Ask, Done, do, form, go, labeled, menu, submit, text_box, toolbar, view
 
 TITLE = "People"
@@ -74,7 +74,7 @@ def _row(account: Account, *, is_own: bool) -> Node:
     return row(
         node("span", node("bdi", name), style="clipped", title=name),
         account.role,
-        account.added[:10],
+        local_time(account.added),
         toolbar(note("This is you")) if is_own else changes,
         data_key=name,
     )

@@ -8,11 +8,10 @@ from turnwise.storage.names import Name
 from turnwise.storage.reshaping import Logged
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, clipped, empty, heading, node, note, notice, row, table
+from turnwise.studio.page.panel import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.page.schema.actions import SchemaActions, decoded, encoded, showing
 from turnwise.studio.page.schema.detail import KINDS, Sheet, detail, own_part, suggesting
 from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, switch, text_area, text_box, tick, view
-from turnwise.studio.page.wording import minute
 
 TITLE = "Schema"
 
@@ -107,7 +106,7 @@ def _changes(store: Store) -> Node:
     if renames:
         parts += [
             heading("Renamed and merged"),
-            table(("When (UTC)", "Who", "What", "From", "To", ""), map(_change, renames)),
+            table(("When", "Who", "What", "From", "To", ""), map(_change, renames)),
         ]
     nothing = empty("No changes yet", "Renames, merges and removals are listed here, and can be taken back.")
     return node("div", *parts, style="panel schema-changes") if parts else nothing
@@ -120,6 +119,6 @@ def _change(logged: Logged) -> Node:
         "Labels from before the merge go back. Dialogs saved since then keep what they were saved with."
     )
     undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
-    when, what = minute(logged.time), "Merged" if rename.merged else "Renamed"
+    when, what = local_time(logged.time), "Merged" if rename.merged else "Renamed"
     names = (clipped(str(name)) for name in (rename.old, rename.new))
     return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)
