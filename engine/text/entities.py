@@ -1,7 +1,7 @@
 """Looking entities up in the tables: by a belief state, or by the cells that a text mentions."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,6 +49,12 @@ class Entities:
             return []
         cells = (cell for row in self.ontology.tables[slot.domain] for cell in self._items(slot.domain, column, row))
         return list(dict.fromkeys(cell for cell in cells if cell != UNKNOWN))
+
+    def frequencies(self, slot: Slot) -> Counter[str]:
+        """How many rows have each key in a slot's column."""
+        column = self.column(slot)
+        index = {} if column is None else self._index(slot.domain, column)
+        return Counter({key: len(rows) for key, rows in index.items() if key != UNKNOWN})
 
     def query(self, domain: str, state: State) -> list[Entity]:
         """The entities that satisfy the state, in table order. A slot with no column constrains nothing."""
