@@ -6,9 +6,11 @@ matrix product with another's whole turn. Only attention needs to know where the
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
@@ -22,6 +24,7 @@ ATTENTION = "turnwise_packed"
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 # On a CPU, half precision builds a kernel for each new length of row, which takes longer than the product does.
 ROW_STEP = 64
+WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json")
 
 
 class Cache:
@@ -108,6 +111,20 @@ def _filler(embeddings: Tensor, segments: Sequence[Segment]) -> int:
     builds_kernels = embeddings.device.type == "cpu" and torch.is_autocast_enabled("cpu")
     is_decoding = any(segment.cache for segment in segments)
     return -len(embeddings) % ROW_STEP if builds_kernels and not is_decoding else 0
+
+
+def is_cached(name: str) -> bool:
+    """Whether the pretrained model is a local folder, or has its weights in the hub's cache."""
+    try:
+        return Path(name).is_dir() or any(isinstance(try_to_load_from_cache(name, file), str) for file in WEIGHT_FILES)
+    except ValueError:  # it is not a name that the hub could have
+        return False
+
+
+def download(name: str) -> None:
+    """Put the pretrained model in the hub's cache, so that a run's time does not go on fetching it."""
+    if not is_cached(name):
+        load_pretrained(name, layers=1)
 
 
 def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[PreTrainedModel, Any]:

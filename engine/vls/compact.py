@@ -19,7 +19,7 @@ from turnwise.engine.vls.decoding import run_all
 from turnwise.engine.vls.frozen import freeze_feed_forward
 from turnwise.engine.vls.guide import Guide
 from turnwise.engine.vls.inference import Inference, read_dialog
-from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
+from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup, has_replies
 from turnwise.engine.vls.lessons import Lesson, turns_that_fit
 from turnwise.engine.vls.model import Memory, Model
 from turnwise.engine.vls.network import Network
@@ -58,6 +58,7 @@ class CompactLearner:
             if settings.tune == "attention":
                 freeze_feed_forward(model.network.backbone, pack=device.type == "cpu" and not model.network.autocast)
         self._delexicaliser = Delexicaliser(lexicon, memory.cues)
+        self._trains_p = has_replies(labeled)
         self._guide: Guide | None = None
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
         basis = _digest(labeled, ontology)
@@ -102,6 +103,10 @@ class CompactLearner:
 
     def unsupervised(self, samples: Sequence[tuple[Lesson, random.Random]]) -> Objective:
         lessons, settings = [lesson.varied(rng) for lesson, rng in samples], self._settings
+        if not self._trains_p:
+            batch = self._batch(lessons, "q")
+            latent = latent_loss(self.q.network, batch, batch.hidden(self.q.network))
+            return Objective(settings.guide_weight * latent, {"unlabeled q": latent.item()}, ("q",))
         p_batch = self._batch(lessons, "p")
         if settings.method == "semi-st":
             response, latent = semi_st_losses(self.p, p_batch, through=settings.self_training.endswith("stt"))

@@ -36,6 +36,11 @@ class WeightGroup(NamedTuple):
     rate: float  # beside the learning rate
 
 
+def has_replies(labeled: Sequence[Dialog]) -> bool:
+    """Whether an agent wrote anything for p_θ to learn from. The replies in a queued chat are p_θ's own."""
+    return any(turn.system.strip() for dialog in labeled if dialog.origin != "chat" for turn in dialog.turns)
+
+
 class Learner(Protocol[Sample]):
     resumed: bool
 

@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from turnwise.engine.vls.deck import Deck
 from turnwise.engine.vls.decoding import WIDTH
 from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
-from turnwise.engine.vls.learner import Learner, Objective, Role
+from turnwise.engine.vls.learner import Learner, Objective, Role, has_replies
 from turnwise.engine.vls.optimizing import Optimizer
 from turnwise.engine.vls.presets import make_learner
 from turnwise.engine.vls.ranks import join_ranks
@@ -68,11 +68,18 @@ class Trainer:
         """`resume` is a checkpoint to start from, or a resume point, whose run the next one then completes.
 
         `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
+        Where no labeled dialog has an agent's text, p_θ is not trained and q_φ gets all the time.
         """
         if not labeled:
             raise NotReady("VLS-GPT has no labeled training dialogs to learn from. Label or import some first.")
         self._unlabeled = [dialog.without_labels() for dialog in unlabeled if dialog.origin != "chat"]
-        self._settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE) if chat_first else settings
+        self.trains_p = has_replies(labeled)
+        if chat_first:
+            settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE)
+        if not self.trains_p:  # only the compact preset's guide can then teach q_φ from unlabeled dialogs
+            guided = settings.preset == "compact" and settings.method == "semi-vl" and settings.guide_weight
+            settings = replace(settings, method="semi-vl" if guided else "sup-only", q_share=1.0)
+        self._settings = settings
         self._recipe = recipe = RECIPES[settings.preset]
         self._ranks = ranks = join_ranks()
         batching = recipe.gpu if ranks.device.type == "cuda" else recipe.cpu
@@ -217,7 +224,7 @@ class Trainer:
         return self._update(partial(self.learner.supervised, role), self._labeled_deck.deal(self._batch_size), rate)
 
     def _teach_both(self, rate: float) -> Losses:
-        return self._teach("q", rate) | self._teach("p", rate)
+        return self._teach("q", rate) | (self._teach("p", rate) if self.trains_p else {})
 
     def _teach_mix(self, rate: float) -> Losses:
         """An unlabeled minibatch, and before every few a labeled one."""

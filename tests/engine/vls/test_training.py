@@ -10,7 +10,7 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls import schedule
+from turnwise.engine.vls import backbone, schedule
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.inference import Inference
 from turnwise.engine.vls.lessons import MAX_TOKENS, Lesson
@@ -173,6 +173,27 @@ def test_a_kind_of_label_that_was_never_taught_is_never_guessed(settings):
 
     assert [(bool(guess.changes), guess.acts) for guess in guesses(acts=None)] == [(True, ())] * 3
     assert [(guess.changes, bool(guess.acts)) for guess in guesses(state=None)] == [({}, True)] * 3
+
+
+@pytest.mark.parametrize(("preset", "chat_first"), [("compact", False), ("compact", True), ("paper", False)])
+def test_with_no_agents_text_every_step_goes_to_q(settings, preset, chat_first):
+    dialogs = [replace(d, turns=tuple(replace(turn, system="") for turn in d.turns)) for d in DIALOGS[:5]]
+    chosen = replace(settings, preset=preset, batch_size=1)
+    trainer = Trainer(dialogs[:3], dialogs[3:], ONTOLOGY, chosen, chat_first=chat_first)
+    weights = [weight for group in trainer.learner.weights("p") for weight in group.weights]
+    before = [weight.clone() for weight in weights]
+    steps = list(trainer.run(steps=8))
+    assert (trainer.trains_p, len(steps)) == (False, 8)
+    assert {name for step in steps for name in step.losses} <= {"q", "unlabeled q"}
+    assert all(map(torch.equal, before, weights))
+
+
+def test_a_backbone_is_downloaded_only_if_it_is_not_at_hand(settings, monkeypatch):
+    fetched = []
+    monkeypatch.setattr(backbone, "load_pretrained", lambda name, layers: fetched.append(name))
+    for name in (settings.backbone, "nobody/no-such-model"):
+        backbone.download(name)
+    assert fetched == ["nobody/no-such-model"]
 
 
 def test_bf16_trains_to_nearly_the_same_loss(settings):
