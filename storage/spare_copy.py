@@ -11,10 +11,10 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from turnwise.storage.database import WAIT_SECONDS
 from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.scratch import scratch_folder
 
 # The log holds confirmed saves, and the journal what undoes half of one.
 _PARTS = ("", "-wal", "-journal")
@@ -25,7 +25,7 @@ def spare_copy(database: Path) -> Iterator[Path]:
     """The database as it was at one moment, in a folder that only this user can read."""
     with ExitStack() as stack:
         try:
-            copy = Path(stack.enter_context(TemporaryDirectory(prefix="turnwise-")), database.name)
+            copy = stack.enter_context(scratch_folder()) / database.name
             if not _copied_under_lock(database, copy):
                 _copy_files(database, copy)
         except OSError as error:

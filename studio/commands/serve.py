@@ -77,9 +77,13 @@ def _serve(
 
 
 def wait_for_stop(greeting: str) -> None:
-    """Print `greeting` once Ctrl-C and SIGTERM are sure to end the studio in good order, and wait for either."""
+    """Print `greeting` once Ctrl-C, SIGTERM and SIGHUP are sure to end the studio in good order, and wait for one."""
     stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    signals = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup, the studio is meant to outlive its terminal.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
     try:
         print(greeting, flush=True)
         # On Windows, a wait with no timeout cannot be interrupted.

@@ -1,7 +1,6 @@
 """Launch the page, with Gradio's defaults changed wherever they would expose or leak something."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,17 +12,15 @@ from starlette.middleware import Middleware
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
+from turnwise.storage.scratch import scratch_folder
 from turnwise.studio.page import static
 from turnwise.studio.page.access import Login
 from turnwise.studio.page.app import build_page
 from turnwise.studio.page.context import Studio
 from turnwise.studio.page.logins.door import Door
-from turnwise.studio.page.logins.gate import Gate
+from turnwise.studio.page.logins.gate import LARGEST_UPLOAD, Gate
 from turnwise.studio.page.logins.grants import Grants
 from turnwise.studio.page.logins.routes import routes
-
-LARGEST_UPLOAD = "2gb"
-SCRATCH_VARIABLE = "GRADIO_TEMP_DIR"
 
 
 @dataclass(frozen=True)
@@ -38,7 +35,12 @@ def serving(
 ) -> Iterator[Addresses]:
     host = f"[{host.strip('[]')}]" if ":" in host else host
     door, grants = Door(project.store, login), Grants()
-    with _private_scratch() as scratch:
+    # Gradio's own folder for uploads is shared with every other Gradio app, served by them all, and never emptied.
+    with (
+        scratch_folder() as scratch,
+        _environment("GRADIO_TEMP_DIR", str(scratch)),
+        _environment("no_proxy", _unproxied(host)),
+    ):
         page = build_page(Studio(project, workbench, scratch), is_demo=is_demo, grants=grants)
         gate = Middleware(Gate, door=door, grants=grants, scratch=scratch)
         try:
@@ -50,6 +52,8 @@ def serving(
                 blocked_paths=_private_paths(project, scratch),
                 max_file_size=LARGEST_UPLOAD,
                 app_kwargs={"routes": [static.route(), *routes(door)], "middleware": [gate]},
+                # The gate refuses other sites' pages. Gradio's own check would take a proxy's address for one.
+                trusted_origins="*",
                 theme=_theme(),
                 css_paths=static.STYLES,
                 favicon_path=static.ICON,
@@ -72,17 +76,21 @@ def serving(
 
 
 @contextmanager
-def _private_scratch() -> Iterator[Path]:
-    """Gradio's own folder for uploads is shared with every other Gradio app, served by them all, and never emptied."""
-    before = os.environ.get(SCRATCH_VARIABLE)
-    with tempfile.TemporaryDirectory(prefix="turnwise-", ignore_cleanup_errors=True) as folder:
-        os.environ[SCRATCH_VARIABLE] = str(Path(folder).resolve())
-        try:
-            yield Path(folder).resolve()
-        finally:
-            del os.environ[SCRATCH_VARIABLE]
-            if before is not None:
-                os.environ[SCRATCH_VARIABLE] = before
+def _environment(name: str, value: str) -> Iterator[None]:
+    before = os.environ.get(name)
+    os.environ[name] = value
+    try:
+        yield
+    finally:
+        del os.environ[name]
+        if before is not None:
+            os.environ[name] = before
+
+
+def _unproxied(host: str) -> str:
+    """`no_proxy`, with the studio's own address in it. Gradio calls the page as it starts, and would ask HTTP_PROXY."""
+    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))  # noqa: SIM112
+    return listed if listed == "*" else ",".join(filter(None, (listed, "localhost", host.strip("[]"))))
 
 
 def _private_paths(project: Project, scratch: Path) -> list[str]:

@@ -4,7 +4,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from turnwise.storage.accounts import Account, Accounts, Role
@@ -30,6 +30,8 @@ class _Pass:
     # Of the account's password when it was given, so that a new password ends the login. None for the shared one.
     hash: str | None = field(repr=False)
     ends: float
+    # Of the page that logged in, such as "https://studio.example", or "" for a client that is no browser.
+    origin: str = ""
 
 
 class Door:
@@ -63,14 +65,18 @@ class Door:
     def admits(self, name: str, password: str) -> bool:
         return self._check(name, password, "") is not None
 
-    def log_in(self, name: str, password: str, address: str) -> str:
+    def log_in(self, name: str, password: str, address: str, *, origin: str = "") -> str:
         """A new token."""
         held = self._check(name.strip(), password, address)
         if held is None:
             raise BadInput("The name or the password is wrong.")
         token = secrets.token_urlsafe(32)
-        self._passes[token] = held
+        self._passes[token] = replace(held, origin=origin)
         return token
+
+    def origin(self, token: str) -> str:
+        """Where this login's browser sees the studio, which a proxy may not pass on."""
+        return held.origin if (held := self._passes.get(token)) else ""
 
     def log_out(self, token: str) -> None:
         self._passes.pop(token, None)
@@ -82,7 +88,8 @@ class Door:
             raise BadInput("Log in to an account to change its password.")
         if self._check(visitor.name, old, address) is None:
             raise BadInput("The current password is wrong.")
-        self._passes[token] = self._pass_for(self._accounts.set_password(visitor.name, new))
+        renewed = self._pass_for(self._accounts.set_password(visitor.name, new))
+        self._passes[token] = replace(renewed, origin=self.origin(token))
 
     def _check(self, name: str, password: str, address: str) -> _Pass | None:
         held = None

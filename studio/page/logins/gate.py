@@ -6,14 +6,15 @@ from urllib.parse import urlsplit
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.page import static
-from turnwise.studio.page.access import ADMINS_ONLY, is_loopback
+from turnwise.studio.page.access import ADMINS_ONLY, PASSWORD_VARIABLE, is_loopback
 from turnwise.studio.page.logins.door import Door
 from turnwise.studio.page.logins.grants import NO_API, Grants
+from turnwise.studio.page.logins.proxies import proxy_sign
 from turnwise.studio.page.logins.routes import login_page, refusal, token_of
 
 API = "/gradio_api"
@@ -27,8 +28,18 @@ FOR_ANNOTATORS = {"/me", "/password", f"{API}/login_check", f"{API}/queue/data"}
 SERVER_FUNCTIONS = {f"{API}/component_server", f"{API}/component_server/"}
 EVENTS = {f"{API}/run/predict", f"{API}/queue/join"}
 FILES = (f"{API}/file=", f"{API}/file/")
+UPLOADS = {f"{API}/upload", f"{API}/upload/"}
 
 LARGEST_CALL = 64 << 20
+LARGEST_UPLOAD = 2 << 30
+# Room for the lines that a form puts around its file.
+FORM_OVERHEAD = 64 << 10
+TOO_LARGE = f"A file can have up to {LARGEST_UPLOAD >> 30} GB. Zip it, or read it on the server with 'turnwise import'."
+NEEDS_LOGIN = (
+    "This studio has no login, so it answers only to programs on its own machine, at localhost. The request {sign}.\n"
+    "To serve it through a proxy or under another name, add an account with 'turnwise users add NAME', "
+    f"or restart it with {PASSWORD_VARIABLE} set.\n"
+)
 
 
 class Gate:
@@ -62,6 +73,11 @@ class Gate:
     async def _answerer(self, request: Request) -> ASGIApp:
         """Gradio, or a refusal."""
         path = _path(request.scope)
+        if self._door.way() == "open":
+            if sign := proxy_sign(request):
+                return PlainTextResponse(NEEDS_LOGIN.format(sign=f"came through a proxy: it {sign}"), 403)
+        elif origin := self._door.origin(token_of(request)):
+            request = _addressed_to(origin, request)
         if _is_from_another_site(request):
             return refusal(403, "Another site's page may not call the studio.")
         if path in PUBLIC or path.startswith(PUBLIC_FOLDERS):
@@ -71,10 +87,12 @@ class Gate:
             return login_page(self._door.way()) if path == "/" else refusal(401, "Log in first.")
         if visitor.way == "open" and not is_loopback(_parts(f"//{request.headers.get('host', '')}")[0]):
             # A site that points its own name at this machine must not get to read the page.
-            return refusal(400, "With no login, the studio answers only to localhost.")
+            return PlainTextResponse(NEEDS_LOGIN.format(sign="was for another name"), 400)
         request.state.visitor = visitor
         if visitor.role != "admin":
             return await self._for_annotator(request, path)
+        if path in UPLOADS and int(request.headers.get("content-length", 0)) > LARGEST_UPLOAD + FORM_OVERHEAD:
+            return refusal(413, TOO_LARGE)
         # Gradio would also serve its own caches, and fetch a web address on the caller's behalf.
         if path.startswith(FILES) and not self._is_scratch(path[len(FILES[0]) :]):
             return refusal(403, "Only uploads and exports are served.")
@@ -151,13 +169,30 @@ def _path(scope: Scope) -> str:
     return str(path.removeprefix(root) if path.startswith(f"{root}/") else path)
 
 
+def _addressed_to(origin: str, request: Request) -> Request:
+    """The request, with the address at which its browser logged in, unless a proxy has given the address itself.
+
+    Many proxies replace Host or drop its port, and Gradio would then point the page at an address that only they reach.
+    """
+    headers, host = MutableHeaders(scope=request.scope), _parts(origin)[1]
+    if host and "x-forwarded-host" not in headers and (origin != f"http://{headers.get('host')}"):
+        headers["x-forwarded-host"] = host
+        headers.setdefault("x-forwarded-proto", origin.partition(":")[0])
+    return Request(request.scope, request.receive)
+
+
 def _is_from_another_site(request: Request) -> bool:
     """Following a link to the page is fine. Browsers send Sec-Fetch-Site only over TLS or to loopback."""
-    headers = request.headers
+    headers, path = request.headers, _path(request.scope)
+    is_page = (request.method, path) == ("GET", "/")
     if site := headers.get("sec-fetch-site"):
-        is_link = (request.method, _path(request.scope), headers.get("sec-fetch-mode")) == ("GET", "/", "navigate")
-        return site not in ("same-origin", "none") and not is_link
-    if origin := headers.get("origin"):
+        return site not in ("same-origin", "none") and not (is_page and headers.get("sec-fetch-mode") == "navigate")
+    if path == "/login" and "x-forwarded-host" not in headers and proxy_sign(request):
+        # The proxy may have hidden the studio's address, and the password is proof enough.
+        return False
+    # An image or a script is asked for with no Origin, and with the login's cookie.
+    is_public = is_page or path.startswith(PUBLIC_FOLDERS)
+    if origin := headers.get("origin", None if is_public or not token_of(request) else headers.get("referer")):
         host = headers.get("x-forwarded-host", headers.get("host", "")).split(",")[0].strip()
         return _parts(origin)[1] != host.lower()
     return False

@@ -3,6 +3,7 @@
 import html
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from string import Template
 from typing import TypeVar
 
@@ -41,10 +42,11 @@ def routes(door: Door) -> list[Route]:
             return to_page
         # The login page's addresses are relative, and it never posts to "login/".
         is_browser, name = "text/html" in request.headers.get("accept", "") and not request.url.path.endswith("/"), ""
+        origin = request.headers.get("origin", "")
         try:
             fields = await _fields(request)
             name = fields.get("username", "").strip()
-            token = await aside(door.log_in, request, name, fields.get("password", ""))
+            token = await aside(partial(door.log_in, origin=origin), request, name, fields.get("password", ""))
         except TurnwiseError as error:
             failure = _failure(error)
             return login_page(door.way(), name, str(error), failure.status_code) if is_browser else failure
@@ -52,7 +54,7 @@ def routes(door: Door) -> list[Route]:
         # Gradio's own check of logins stays on behind the gate, so it must know the token too.
         request.app.tokens[token] = name
         response = to_page if is_browser else JSONResponse({"success": True})
-        is_tls = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
+        is_tls = request.headers.get("x-forwarded-proto", origin or request.url.scheme).startswith("https")
         response.set_cookie(_cookie(request), token, httponly=True, samesite="lax", secure=is_tls)
         return response
 

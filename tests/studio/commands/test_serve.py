@@ -103,3 +103,20 @@ def test_either_signal_ends_the_wait_in_good_order(monkeypatch, number):
     monkeypatch.setattr(serve, "print", lambda *_, **__: signal.raise_signal(number), raising=False)
     serve.wait_for_stop("running")
     assert signal.getsignal(number) is before
+
+
+@pytest.mark.parametrize(("before", "is_caught"), [(signal.SIG_DFL, True), (signal.SIG_IGN, False)])
+def test_a_closed_terminal_ends_the_studio_in_good_order_except_under_nohup(monkeypatch, before, is_caught):
+    caught = []
+
+    def greet(*_, **__):
+        caught.append(callable(signal.getsignal(signal.SIGHUP)))
+        signal.raise_signal(signal.SIGHUP if caught[0] else signal.SIGTERM)
+
+    monkeypatch.setattr(serve, "print", greet, raising=False)
+    outer = signal.signal(signal.SIGHUP, before)
+    try:
+        serve.wait_for_stop("running")
+    finally:
+        signal.signal(signal.SIGHUP, outer)
+    assert caught == [is_caught]

@@ -3,6 +3,8 @@
 import os
 import re
 import tempfile
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -66,3 +68,12 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
         scope = call(editor, "greet").json()["scope"]
         assert call(editor, "open_next", scope=scope).json()["sheet"]["id"] == "d1"
         assert project.store.lease("d1", "b") == "a"
+
+
+def test_an_oversized_upload_is_refused_before_any_of_it_is_sent(project):
+    headers = {"Content-Length": str(3 << 30), "Content-Type": "multipart/form-data; boundary=x"}
+    with client_of(project) as client, closing(HTTPConnection("127.0.0.1", client.base_url.port, timeout=20)) as raw:
+        raw.request("POST", "/gradio_api/upload", headers=headers)
+        reply = raw.getresponse()
+        assert reply.status == 413
+        assert b"up to 2 GB" in reply.read()
