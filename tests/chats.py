@@ -1,23 +1,45 @@
-"""A project that serves a trained tiny bot, at no cost in training, and answers for tests that need no model."""
+"""A project that serves a trained tiny bot, and answers for tests that need no model."""
 
 import shutil
-import zipfile
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from tests.projects import make_project, toy_dialogs
+from tests.tiny import tiny_backbone
 from turnwise.engine.jobs.chatting import Answer
-from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest, Serving
 from turnwise.engine.vls.exchange import Exchange
 
-CHECKPOINTS = Path(__file__).parent / "engine" / "jobs" / "release_0_1.zip"
+
+@cache
+def _trained():
+    """A temporary folder with a trained project, made once for all tests. It is removed when they end."""
+    from turnwise.engine.sdm.model import Sdm
+    from turnwise.engine.vls.training import Trainer
+
+    temporary, dialogs = TemporaryDirectory(), toy_dialogs(30)
+    folder = Path(temporary.name)
+    with make_project(
+        folder, dialogs, vls={"backbone": tiny_backbone(folder / "tiny"), "method": "sup-only"}
+    ) as project:
+        ontology, checkpoints = project.store.model_ontology(), Checkpoints(project.checkpoints)
+        trainer, manifest = (
+            Trainer(dialogs, [], ontology, project.settings.vls),
+            Manifest(30, project.store.version(), 0),
+        )
+        list(trainer.run(steps=300))
+        vls = checkpoints.write("vls", 2, manifest, trainer.save, by="vls")
+        sdm = checkpoints.write("sdm", 2, manifest, lambda to: Sdm.fit(dialogs, ontology).save(to / "model"), by="vls")
+        checkpoints.update(lambda _: Serving(sdm, vls, vls, latest=vls), run=2)
+    return temporary
 
 
 def project_with_bot(folder):
     """It serves vls-2 and sdm-2."""
     project = make_project(folder, toy_dialogs(6, 4))
-    with zipfile.ZipFile(CHECKPOINTS) as archive:
-        archive.extractall(project.checkpoints)
+    shutil.copytree(Path(_trained().name) / "project" / "checkpoints", project.checkpoints, dirs_exist_ok=True)
     return project
 
 

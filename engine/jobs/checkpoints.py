@@ -91,8 +91,7 @@ class Checkpoints:
             raise TurnwiseError(
                 f"{path} is damaged ({error}). Delete it and train again. Your labels are not affected."
             ) from error
-        # Earlier releases did not note the run, but a checkpoint is named after its own.
-        return serving if "run" in fields else replace(serving, run=max(map(run_of, serving.lineup.names), default=0))
+        return serving
 
     def update(self, change: Callable[[Serving], Serving], *, run: int = 0, repin: bool = False) -> Serving:
         """Change what is served in one step, against both workers, and prune what that leaves unused.

@@ -22,6 +22,8 @@ ENOUGH_DEV = 30
 # These bound the cost of judging, and of decoding the held share, in a project of any size.
 MOST_JUDGED = 100
 MOST_HELD = 150
+# The Chat tab asks every few seconds, so it cannot read a whole project.
+SEARCHED_FOR_REPLIES = 500
 
 
 def rank(dialog: Dialog) -> float:
@@ -79,6 +81,12 @@ def unlabeled_text(project: Project) -> Iterable[Dialog]:
 
 def has_training_labels(project: Project) -> bool:
     return bool(list(project.store.dialogs(splits=("train",), has_labels=True, limit=1)))
+
+
+def has_agent_text(project: Project) -> bool:
+    """Whether a recently labeled training dialog has a reply for a bot to learn from."""
+    recent = project.store.dialogs(splits=("train",), has_labels=True, limit=SEARCHED_FOR_REPLIES, newest_first=True)
+    return any(turn.system.strip() for dialog in recent for turn in dialog.turns)
 
 
 def require_labels(project: Project) -> None:

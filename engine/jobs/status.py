@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Literal
 
 from turnwise.engine.jobs.checkpoints import Checkpoints, Serving
 from turnwise.engine.jobs.locks import Job, is_training
 from turnwise.engine.jobs.runs import ABANDONED
+from turnwise.engine.jobs.snapshot import has_agent_text, has_training_labels
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 
@@ -45,6 +47,38 @@ class EngineStatus:
     periodic: bool = False
     run: int = 0  # that put the models in use
     pinned: bool = False  # whether a roll-back has paused training
+
+
+@dataclass(frozen=True)
+class BotStatus:
+    """Whether there is a bot to chat with, and if not, why. The reason names no button or flag."""
+
+    state: Literal["ready", "training", "no_replies", "no_labels", "paused", "failed", "untrained"]
+    reason: str = ""
+
+
+def bot_status(project: Project, slow: JobStatus) -> BotStatus:
+    """`slow` is the status of the job that trains the bot."""
+    none = "There is no bot yet."
+    try:
+        serving = Checkpoints(project.checkpoints).serving()
+    except TurnwiseError as error:
+        return BotStatus("failed", str(error))
+    if serving.p:
+        return BotStatus("ready")
+    if serving.pinned:
+        return BotStatus(
+            "paused", f"There is no bot: the models were rolled back to run {serving.run}, which had none."
+        )
+    if not has_training_labels(project):
+        return BotStatus("no_labels", f"{none} It learns from labeled training dialogs, and there are none.")
+    if not has_agent_text(project):
+        return BotStatus("no_replies", "There is no bot: the labeled dialogs have no agent's replies to learn from.")
+    if slow.state == "running":
+        return BotStatus("training", f"{none} It is training now ({slow.fraction:.0%} done).")
+    if slow.state == "failed":
+        return BotStatus("failed", f"{none} Its last training run failed. {slow.message}")
+    return BotStatus("untrained", f"{none} It has not been trained.")
 
 
 def engine_status(project: Project) -> EngineStatus:

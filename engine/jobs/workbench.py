@@ -16,7 +16,7 @@ from turnwise.engine.jobs.models import Models, Pair
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rollback import require_unpinned
 from turnwise.engine.jobs.snapshot import has_training_labels, require_labels
-from turnwise.engine.jobs.status import EngineStatus, JobStatus, engine_status
+from turnwise.engine.jobs.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import NotReady, TurnwiseError
@@ -90,18 +90,12 @@ class Workbench:
 
     def reply(self, history: Sequence[Answer], user: str) -> Iterator[Answer]:
         """The bot's answer as it grows."""
-        if self._checkpoints.serving().p:
-            return self._bot.reply(history, user)
-        slow = self.status().slow
-        if slow.state == "running":
-            advice = f"It is training now ({slow.fraction:.0%} done). Try again when the run ends."
-        elif slow.state == "failed":
-            advice = f"Its last run failed. {slow.message}"
-        elif not has_training_labels(self._project):
-            advice = "Label a few dialogs first, then press Retrain now."
-        else:
-            advice = "Press Retrain now." if self._train else "Run 'turnwise train'."
-        raise NotReady(f"Chat needs a trained VLS-GPT model, and there is none yet. {advice}")
+        if not self._checkpoints.serving().p and (status := self.bot_status()).state != "ready":
+            raise NotReady(status.reason)
+        return self._bot.reply(history, user)
+
+    def bot_status(self) -> BotStatus:
+        return bot_status(self._project, self.status().slow)
 
     def retrain_now(self) -> str:
         """Refit SDM at once, and start or queue VLS-GPT. Returns what to tell the user."""

@@ -45,7 +45,7 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
         expect(page.get_by_label("Message")).to_be_focused()
         page.get_by_label("Message").fill("Hello?")
         page.get_by_role("button", name="Send").click()
-        expect(page.locator("#tw-chat").get_by_role("alert")).to_contain_text("needs a trained VLS-GPT model")
+        expect(page.locator("#tw-chat").get_by_role("alert")).to_contain_text("There is no bot yet")
         expect(page.get_by_label("Message")).to_have_value("Hello?")
 
         go_to(page, "Label")

@@ -173,15 +173,6 @@ def test_earlier_models_thin_out_with_age(promotions):
         assert max(older / newer for newer, older in pairwise(ages)) < 4
 
 
-def test_a_serving_file_of_an_earlier_release_can_be_rolled_back_to(project):
-    first = refit(project)
-    fields = {"format": 1, "sdm": f"sdm-{first}", "q": "", "p": "", "latest": "", "refusals": 0}
-    (project.checkpoints / "serving.json").write_text(json.dumps(fields))
-    refit(project)
-    roll_back(project, first, by="admin")
-    assert serving(project).sdm == f"sdm-{first}"
-
-
 def test_the_command_lists_rolls_back_and_resumes(project, capsys):
     def command(*words):
         code = main([*words, "--project", str(project.path)])

@@ -44,7 +44,7 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
     with make_project(tmp_path, toy_dialogs(20, 10), **settings) as project, Workbench(project) as workbench:
         first = workbench.propose(dialog)[0]
         assert (first.state, first.model[:4]) == (LABELS[20].turns[0].state, "sdm-")
-        with pytest.raises(NotReady, match="Chat needs a trained"):
+        with pytest.raises(NotReady, match="There is no bot yet"):
             workbench.reply([], "A red bike, please")
 
         eventually(lambda: workbench.status().slow.state in ("done", "failed"))
@@ -100,7 +100,7 @@ def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
         assert all(COLOUR not in proposal.state for proposal in workbench.propose(LABELS[0].without_labels()))
         with pytest.raises(NotReady, match="no labels to train on"):
             workbench.retrain_now()
-        with pytest.raises(NotReady, match="Label a few dialogs first"):
+        with pytest.raises(NotReady, match="learns from labeled"):
             workbench.reply([], "Hello")
         assert workbench.cancel() == "VLS-GPT is not training."
 
