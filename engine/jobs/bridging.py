@@ -4,7 +4,7 @@ It is asked in the names that it learned and its answers are put into today's, s
 cannot be put backwards: the model goes on with both names, and its answers are merged.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from turnwise.engine.vls.exchange import Exchange
@@ -105,6 +105,10 @@ class BridgedChatting:
     def converse(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[Exchange]]:
         way = self.bridge.to(ontology)
         return [[*map(way.exchange, exchanges)] for exchanges in self.model.converse(dialogs, way.then)]
+
+    def mask(self, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
+        way = self.bridge.to(ontology)
+        self.model.mask(map(way.ask, dialogs), way.then)
 
     def response_loss(self, dialogs: Sequence[Dialog], ontology: Ontology) -> float:
         way = self.bridge.to(ontology)

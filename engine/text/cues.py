@@ -1,7 +1,8 @@
 """What labeled dialogs show about the words around values, for naming the values in any reply."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from turnwise.engine.text.entities import Cell
@@ -14,6 +15,7 @@ COUNT = "match count"  # how many entities match
 NUMBER = "a number"  # any other number that is no slot's
 CODE = "a code"  # a reference that no table holds and no act has named
 MAX_TEXT = 2_000  # characters read of a message
+REACH = 40  # words that are searched for a neighbour, past numbers and punctuation
 VALUE, PLAIN = "value", "plain"
 COUNT_SHARE = 0.25  # an act's slot reports the number of matches if this many of its values do: replies count loosely
 
@@ -48,7 +50,7 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
         for turn in dialog.turns:
             if turn.state is None and turn.acts is None:
                 continue
-            user, state = turn.user[:MAX_TEXT], before if turn.state is None else turn.state
+            user, state = turn.user, before if turn.state is None else turn.state
             changes, before = changes_between(before, state), state
             for mention in lexicon.mentions(user):
                 if fold(changes.get(mention.slot, "")) == fold(mention.value):
@@ -67,8 +69,10 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
 
 
 def neighbours(text: str, start: int, end: int) -> list[str]:
-    before = [f"<{word.text}" for word in words(text) if word.end <= start and word.text[0].isalpha()]
-    after = [f">{word.text}" for word in words(text) if word.start >= end and word.text[0].isalpha()]
+    found = words(text)
+    first, stop = bisect_right(found, start, key=lambda word: word.end), _index_from(found, end)
+    before = [f"<{word.text}" for word in found[max(first - REACH, 0) : first] if word.text[0].isalpha()]
+    after = [f">{word.text}" for word in found[stop : stop + REACH] if word.text[0].isalpha()]
     return before[-2:] + after[:1]
 
 
@@ -88,11 +92,17 @@ def said_cues(reply: str, start: int, end: int) -> list[str]:
 
 
 def next_word(reply: str, end: int) -> Word | None:
-    return next((word for word in words(reply) if word.start >= end), None)
+    found = words(reply)
+    index = _index_from(found, end)
+    return found[index] if index < len(found) else None
+
+
+def _index_from(found: Sequence[Word], offset: int) -> int:
+    return bisect_left(found, offset, key=lambda word: word.start)
 
 
 def _figures(turn: Turn, counts: set[str]) -> Iterator[_Figure]:
-    reply = turn.system[:MAX_TEXT]
+    reply = turn.system
     for word in words(reply):
         if kind_of(word.text) == "number" or is_code(word.text):
             carriers = (act.slot for act in turn.acts or () if word.text in _texts(act.value))
@@ -103,7 +113,7 @@ def _figures(turn: Turn, counts: set[str]) -> Iterator[_Figure]:
 
 def _carried(turn: Turn, lexicon: Lexicon) -> Iterator[tuple[str, bool]]:
     """Whether the acts carry each stretch that looks like a value."""
-    reply = turn.system[:MAX_TEXT]
+    reply = turn.system
     values = [_texts(act.value) for act in turn.acts or ()]
     numbers = [word for word in words(reply) if kind_of(word.text) == "number"]
     found: list[Cell | Mention | Word] = [*lexicon.entities.mentioned(reply), *lexicon.mentions(reply), *numbers]
@@ -116,4 +126,4 @@ def _carried(turn: Turn, lexicon: Lexicon) -> Iterator[tuple[str, bool]]:
 
 
 def _texts(text: str) -> set[str]:
-    return {word.text for word in words(text[:MAX_TEXT])}
+    return {word.text for word in words(text)}

@@ -69,8 +69,10 @@ class Entities:
     def mentioned(self, text: str) -> list[Cell]:
         """The longest stretches of `text` that are cells of a table, without overlaps, in reading order."""
         kept: list[Cell] = []
+        taken: set[int] = set()
         for hit in sorted(self._gazetteer.find(text), key=lambda hit: (hit.start - hit.end, hit.how != "exact")):
-            if all(hit.end <= cell.start or cell.end <= hit.start for cell in kept):
+            if taken.isdisjoint(range(hit.start, hit.end)):
+                taken.update(range(hit.start, hit.end))
                 kept.append(Cell(hit.start, hit.end, hit.key, tuple(self._homes[hit.key])))
         return sorted(kept)
 

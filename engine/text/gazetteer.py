@@ -40,8 +40,10 @@ class Gazetteer:
         """Every match, overlapping ones too, in reading order. A near match yields to an exact one of its key."""
         hits = [hit for start, end, key in self._phrases(text) if (hit := self._match(start, end, key))]
         kept: list[Hit] = []
+        taken: dict[str, set[int]] = defaultdict(set)
         for hit in sorted(hits, key=lambda hit: (hit.how != "exact", hit.how == "typo", hit.end - hit.start)):
-            if not any(other.key == hit.key and other.start < hit.end and hit.start < other.end for other in kept):
+            if taken[hit.key].isdisjoint(range(hit.start, hit.end)):
+                taken[hit.key].update(range(hit.start, hit.end))
                 kept.append(hit)
         return sorted(kept)
 

@@ -51,10 +51,17 @@ class Word(NamedTuple):
     end: int
 
 
-@lru_cache(maxsize=32_768)
 def words(text: str) -> tuple[Word, ...]:
+    return (_split_short if len(text) <= 1_000 else _split_long)(text)
+
+
+def _split(text: str) -> tuple[Word, ...]:
     """The words and punctuation marks of `text`, with their offsets in code points."""
     return tuple(Word(_spell(match), *match.span()) for match in _WORD.finditer(text))
+
+
+# A long message's words take megabytes, so few of those are remembered.
+_split_short, _split_long = lru_cache(maxsize=32_768)(_split), lru_cache(maxsize=16)(_split)
 
 
 def _spell(match: re.Match[str]) -> str:
