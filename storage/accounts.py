@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal, cast, get_args
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.errors import BadInput
+from turnwise.storage.people import fold, is_person
 from turnwise.storage.tables import AccountRow, LeaseRow
 
 if TYPE_CHECKING:
@@ -106,7 +107,7 @@ class Accounts(DialogReader):
             account = self.known_account(name)
             self._keep_an_admin(account)
             self._database.change(AccountRow.delete().where(AccountRow.folded == fold(name)))
-            self._database.change(LeaseRow.delete().where(LeaseRow.annotator == account.name))
+            self._database.change(LeaseRow.delete().where(is_person(LeaseRow.annotator, name)))
         return account
 
     def _keep_an_admin(self, leaving: Account) -> None:
@@ -116,10 +117,6 @@ class Accounts(DialogReader):
 
 def is_name(name: str) -> bool:
     return 0 < len(name) <= LONGEST_NAME and name.isprintable() and name == name.strip()
-
-
-def fold(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _role(role: str) -> Role:

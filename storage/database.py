@@ -1,24 +1,36 @@
 """One project's SQLite file: its connections, its transactions, and its failures in plain words."""
 
+import errno
 import os
 import sqlite3
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import peewee
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.migrations import migrate
-from turnwise.storage.tables import CounterRow
+from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, TurnwiseError
+from turnwise.storage.integrity import find_fault
+from turnwise.storage.migrations import is_current, migrate
+from turnwise.storage.people import fold
+from turnwise.storage.tables import CounterRow, WriteMarkRow
+from turnwise.storage.wal import discard_log, has_foreign_log, new_mark
 
 DATABASE = "turnwise.db"
+WRITE_LOCK = "write.lock"
 WAIT_SECONDS = 30
+POLL_SECONDS = 0.002
+# How long one attempt to empty the log waits for readers, while it keeps writers out.
+READERS_MILLISECONDS = 200
 # Few enough values for one statement in any SQLite, and few enough dialogs to hold in memory.
 PAGE = 250
+
+_NEXT_MARK = "UPDATE writemark SET previous = current, current = ?"
 
 
 def now() -> str:
@@ -33,6 +45,9 @@ class Database:
         self._db = peewee.SqliteDatabase(
             str(self.path), timeout=WAIT_SECONDS, pragmas={"synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
         )
+        self._db.register_function(fold, "fold", 1, deterministic=True)
+        self._thread_lock, self._process_lock = threading.RLock(), FileLock(self.path.with_name(WRITE_LOCK))
+        self._has_written = False
         try:
             with self._explained():
                 self._prepare()
@@ -41,17 +56,34 @@ class Database:
             raise
 
     def _prepare(self) -> None:
-        if self._db.pragma("journal_mode") == "wal":
-            migrate(self._db)
-            return
-        # SQLite does not wait for its lock when it changes the journal mode, so first openers take turns.
-        with FileLock(self.path.with_name("create.lock")):
-            migrate(self._db)
-            self._db.pragma("journal_mode", "wal")
+        if has_foreign_log(self.path):
+            with self.sole_writer():
+                if has_foreign_log(self.path):
+                    discard_log(self.path)
+        is_ready = is_current(self._db) and self._db.pragma("journal_mode") == "wal"
+        self.verify(trusting=True)
+        if not is_ready:
+            with self.sole_writer():
+                migrate(self._db)
+                self._db.pragma("journal_mode", "wal")
+                self._leave_earlier_copies()
+
+    def verify(self, *, trusting: bool = False) -> None:
+        """Raise `DamagedDatabase` unless the file is sound. `trusting` skips a large one unchanged since it passed."""
+        with self._explained():
+            if fault := find_fault(self._db, trusting=trusting):
+                raise self.damaged(fault)
+
+    def damaged(self, fault: str, path: Path | None = None) -> DamagedDatabase:
+        return DamagedDatabase(f"{path or self.path} is damaged ({fault}). Restore a backup with 'turnwise restore'.")
 
     def close(self) -> None:
         """Close this thread's connection. Other threads' close when they end."""
         self._db.close()
+
+    @property
+    def is_in_transaction(self) -> bool:
+        return bool(self._db.in_transaction())
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -62,8 +94,40 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Takes the write lock at once: a transaction that reads first cannot wait for it later."""
-        with self._explained(), self._db.atomic("IMMEDIATE"):
+        is_nested = self.is_in_transaction and self._process_lock.is_locked
+        with self._explained(), self.sole_writer():
+            if not (self._has_written or self.is_in_transaction):
+                self._leave_earlier_copies()
+            with self._db.atomic("IMMEDIATE"):
+                if not is_nested:
+                    self._db.execute_sql(_NEXT_MARK, (new_mark(),))
+                yield
+
+    @contextmanager
+    def sole_writer(self) -> Iterator[None]:
+        """Keep every other thread and process from writing or checkpointing.
+
+        SQLite before 3.51.3 can corrupt the file if one connection commits while another begins a checkpoint. Its own
+        write lock ends before the checkpoint that follows a commit, and this one lasts through it.
+        """
+        with ExitStack() as stack:
+            if not self._thread_lock.acquire(timeout=WAIT_SECONDS):
+                raise self._busy()
+            stack.callback(self._thread_lock.release)
+            try:
+                stack.enter_context(self._process_lock.acquire(timeout=WAIT_SECONDS, poll_interval=POLL_SECONDS))
+            except Timeout:
+                raise self._busy() from None
+            except OSError as error:
+                advice = _ADVICE[sqlite3.SQLITE_FULL if error.errno == errno.ENOSPC else sqlite3.SQLITE_READONLY]
+                raise TurnwiseError(f"{self.path}: {error.strerror}. {advice}") from error
             yield
+
+    def _leave_earlier_copies(self) -> None:
+        """Put a new mark in the file itself, so that the log from here on fits no copy that was made before."""
+        self._db.execute_sql(_NEXT_MARK, (new_mark(),))
+        self._db.execute_sql("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        self._has_written = True
 
     def rows(self, query: Any) -> list[Any]:
         """A query's rows as tuples, read to the end, since an open cursor would block this thread's writes."""
@@ -82,10 +146,12 @@ class Database:
 
     def change(self, query: Any) -> int:
         """Run an update or a delete, and count the rows that it touched."""
+        assert self._process_lock.is_locked, "write inside `writing`"
         return int(self._db.execute(query).rowcount)
 
     def insert(self, query: Any) -> int:
         """Insert one row, and give its id."""
+        assert self._process_lock.is_locked, "write inside `writing`"
         return int(self._db.execute(query).lastrowid)
 
     def insert_all(self, fields: Sequence[Any], rows: Iterable[Sequence[Any]]) -> None:
@@ -110,15 +176,49 @@ class Database:
 
     def copy_to(self, file: Path) -> None:
         """Write the database as it is at one moment, without its free space. It holds up no writer."""
+        self.verify()
         with self._explained(file):
             self._db.execute_sql("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(file),))
+            # The copy's pages lie differently, so this file's log must not pass for its own.
+            with closing(sqlite3.connect(file)) as copy, copy:
+                copy.execute(_NEXT_MARK, (new_mark(),))
+
+    def replace_with(self, source: "Database") -> None:
+        """Take all of another database's contents, in one transaction that every open connection then sees."""
+        with self._explained(), self.sole_writer():
+            own = self.value(WriteMarkRow.select(WriteMarkRow.current))
+            with source.writing():
+                source.change(WriteMarkRow.update(previous=own))
+            source._db.connection().backup(self._db.connection(), progress=self._stop_if_busy)
+
+    def _stop_if_busy(self, status: int, *_: int) -> None:
+        if status == sqlite3.SQLITE_BUSY:
+            raise self._busy()
 
     def rewrite(self) -> None:
-        """Rebuild the file and empty its log, so that neither holds anything that was deleted. Writers wait."""
+        """Rebuild the file and empty its log, so that neither holds anything that was deleted.
+
+        Writers wait for the rebuilding, but not for the readers that keep the log from being emptied.
+        """
         with self._explained():
-            self._db.execute_sql("VACUUM")
-            if self._db.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise Busy(f"Another program kept reading {self.path} for {WAIT_SECONDS} s.")
+            with self.sole_writer():
+                self._db.execute_sql("VACUUM")
+            deadline = time.monotonic() + WAIT_SECONDS
+            while not self._empty_log():
+                if time.monotonic() > deadline:
+                    raise Busy(f"Another program kept reading {self.path} for {WAIT_SECONDS} s.")
+                time.sleep(READERS_MILLISECONDS / 1000)
+
+    def _empty_log(self) -> bool:
+        with self.sole_writer():
+            self._db.pragma("busy_timeout", READERS_MILLISECONDS)
+            try:
+                return not self._db.execute_sql("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                self._db.pragma("busy_timeout", int(1000 * WAIT_SECONDS))
+
+    def _busy(self) -> Busy:
+        return Busy(f"{self.path} stayed locked by another program for {WAIT_SECONDS} s. Try again.")
 
     @contextmanager
     def _explained(self, path: Path | None = None) -> Iterator[None]:
@@ -131,7 +231,9 @@ class Database:
                 cause = cause.__context__
             code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
             if code == sqlite3.SQLITE_BUSY:
-                raise Busy(f"{self.path} stayed locked by another program for {WAIT_SECONDS} s. Try again.") from error
+                raise self._busy() from error
+            if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise self.damaged(str(cause), path) from error
             if code not in _ADVICE:
                 raise
             raise TurnwiseError(f"{path or self.path}: {cause}. {_ADVICE[code]}") from error
@@ -146,6 +248,4 @@ _ADVICE = {
     sqlite3.SQLITE_IOERR: "Check the disk and its free space, and try again.",
     sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder. Allow that, or use a copy.",
     sqlite3.SQLITE_CANTOPEN: "Check that the project's folder exists and can be written to.",
-    sqlite3.SQLITE_NOTADB: "The file is damaged or is not Turnwise's. Restore it from a backup.",
-    sqlite3.SQLITE_CORRUPT: "Restore it from a backup.",
 }

@@ -8,9 +8,10 @@ from typing import Any
 
 from peewee import JOIN, SQL, fn
 
-from turnwise.storage.content import read_body
+from turnwise.storage.content import digest, read_body
 from turnwise.storage.database import PAGE, Database
 from turnwise.storage.errors import BadInput
+from turnwise.storage.people import fold
 from turnwise.storage.records import Dialog, Split
 from turnwise.storage.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
 from turnwise.storage.vocabulary import Status, Vocabulary
@@ -56,6 +57,10 @@ class DialogReader:
     def version(self) -> int:
         """A number that grows whenever dialogs, labels, the schema or the entity tables change."""
         return self._database.count("data")
+
+    def epoch(self) -> int:
+        """A number that grows whenever stored things vanish: at a deletion, and when a backup is restored."""
+        return self._database.count("purges")
 
     def totals(self) -> Totals:
         query = TallyRow.select(TallyRow.split, TallyRow.status, fn.SUM(TallyRow.dialogs), fn.SUM(TallyRow.turns))
@@ -123,6 +128,17 @@ class DialogReader:
                 held += sizes.get(number, 0)
             yield page
 
+    def _spellings(self, name: str) -> list[str]:
+        """Every way in which the labels spell this person's name, found with one step through the index a name."""
+        rows = self._database.execute(
+            """WITH RECURSIVE names(author) AS (
+                SELECT '' UNION ALL SELECT (SELECT min(author) FROM labeler WHERE labeler.author > names.author)
+                FROM names WHERE author IS NOT NULL)
+            SELECT author FROM names WHERE fold(coalesce(author, '')) = ?""",
+            (fold(name),),
+        )
+        return [author for (author,) in rows]
+
     def _number(self, dialog_id: str) -> int:
         query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
         number = self._database.value(query)
@@ -132,15 +148,18 @@ class DialogReader:
 
     def _load(self, numbers: list[int]) -> list[Stored]:
         row = DialogRow
-        columns = (row.id, row.name, row.split, row.origin, row.head, row.status, ContentRow.body, RevisionRow.labels)
-        query = _with_labels(row.select(*columns)).where(row.id.in_(among(numbers)))
-        vocabulary = Vocabulary(self._database)
-        found = {
-            number: Stored(
-                read_body(name, split, origin, body, labels and vocabulary.read_labels(labels)), head, status
-            )
-            for number, name, split, origin, head, status, body, labels in self._database.rows(query)
-        }
+        columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
+        query = _with_labels(row.select(*columns, ContentRow.body, RevisionRow.labels))
+        rows = self._database.rows(query.where(row.id.in_(among(numbers))))
+        vocabulary, found = Vocabulary(self._database), {}
+        for number, name, split, origin, head, status, expected, body, labels in rows:
+            try:
+                dialog = read_body(name, split, origin, body, labels and vocabulary.read_labels(labels))
+            except (ValueError, LookupError, TypeError) as error:
+                raise self._database.damaged(f"the dialog {name!r} cannot be read") from error
+            if digest(dialog.turns) != expected:
+                raise self._database.damaged(f"the text of the dialog {name!r} has changed")
+            found[number] = Stored(dialog, head, status)
         return [found[number] for number in numbers if number in found]
 
 

@@ -15,8 +15,9 @@ from peewee import SQL, Expression, fn
 from turnwise.storage.dialogs import DialogReader, Stored
 from turnwise.storage.disputes import unsettled
 from turnwise.storage.errors import BadInput
+from turnwise.storage.people import fold, is_person
 from turnwise.storage.settings import BLIND_SPLITS, TeamSettings
-from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, PairRow, RevisionRow
+from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, PairRow, RecusalRow, RevisionRow
 from turnwise.storage.vocabulary import Vocabulary, status_of
 
 # Multiples of the golden ratio spread evenly over any stretch of a file. This is it as a fraction.
@@ -42,13 +43,13 @@ def _edited_by(annotator: str, dialog: Any) -> Any:
     row = RevisionRow
     # The plus sign keeps SQLite to the index by dialog.
     is_edit = SQL(f"+kind IN {EDITS}")
-    return fn.EXISTS(row.select(row.id).where(row.dialog == dialog, row.author == annotator, is_edit))
+    return fn.EXISTS(row.select(row.id).where(row.dialog == dialog, is_person(row.author, annotator), is_edit))
 
 
 def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
     """The condition that an annotator may not see a dialog's labels: theirs may be the second, or await review."""
     awaited = PairRow.select(PairRow.dialog).where(AWAITS_SECOND)
-    own = RevisionRow.select(RevisionRow.dialog).where(unsettled(), RevisionRow.author == annotator)
+    own = RevisionRow.select(RevisionRow.dialog).where(unsettled(), is_person(RevisionRow.author, annotator))
     return (dialog.in_(awaited) | dialog.in_(own)) & ~_edited_by(annotator, dialog)
 
 
@@ -72,13 +73,22 @@ class Doubling(DialogReader):
         if self._rules()["set"] != given:
             with self._database.writing():
                 rules = self._rules()
-                changed = {name: value for name, value in given.items() if value != rules["set"][name]}
+                changed = {name: value for name, value in given.items() if rules["set"][name] not in (value, None)}
                 self._put_rules({"set": given, "chosen": rules["chosen"] | changed})
 
     def task(self, dialog_id: str, annotator: str, *, admin: bool = False) -> Task:
         """An `admin` sees any labels, unless the queue handed them this dialog as its second labeler."""
         with self._database.reading():
             return self._task(self._number(dialog_id), annotator, admin=admin)
+
+    def give_back(self, dialog_id: str, annotator: str) -> None:
+        """Free an admin's second labeling for someone else. The queue never offers it to that admin again."""
+        database, person = self._database, fold(annotator)
+        with database.writing():
+            number = self._number(dialog_id)
+            database.insert(RecusalRow.replace(dialog=number, person=person))
+            database.change(PairRow.update(offered=None).where(PairRow.dialog == number, PairRow.offered == person))
+            database.change(LeaseRow.delete().where(LeaseRow.dialog == number, is_person(LeaseRow.annotator, person)))
 
     def hidden_among(self, ids: Collection[str], annotator: str) -> set[str]:
         """Those whose labels this annotator may not see."""
@@ -116,24 +126,25 @@ class Doubling(DialogReader):
 
     def _is_second_labeler(self, number: int, stored: Stored, annotator: str, *, admin: bool) -> bool:
         first, offered = self._open_pair(number)
+        is_offered = offered == fold(annotator)
         if stored.status != "labeled":
-            return offered == annotator and not stored.revision
+            return is_offered and not stored.revision
         if admin:
-            is_asked = first is not None and offered == annotator
+            is_asked = first is not None and is_offered
         else:
             is_asked = first is not None or self._unreviewed(number, annotator) is not None
         return is_asked and not self._has_edited(number, annotator)
 
     def _open_pair(self, number: int) -> tuple[str | None, str | None]:
-        """Until a dialog has its second labeling: who made the first, and who was asked for the second."""
+        """Until a dialog has its second labeling: who made the first, and who was asked for the second, folded."""
         rows = self._database.execute("SELECT author, offered FROM pair WHERE dialog = ? AND second IS NULL", (number,))
         return rows[0] if rows else (None, None)
 
     def _unreviewed(self, number: int, annotator: str) -> str | None:
         """The written labels of this person's second labeling, while it waits for a reviewer."""
         row = RevisionRow
-        own = row.select(row.labels).where(row.dialog == number, row.author == annotator, unsettled(by_dialog=True))
-        written: str | None = self._database.value(own)
+        own = row.select(row.labels).where(row.dialog == number, is_person(row.author, annotator))
+        written: str | None = self._database.value(own.where(unsettled(by_dialog=True)))
         return written
 
     def _has_edited(self, number: int, annotator: str) -> bool:
@@ -147,21 +158,25 @@ class Doubling(DialogReader):
         """A person has just finished this dialog. Whoever else has it open is now its second labeler."""
         database, row = self._database, PairRow
         if self._is_doubled(number) and not database.value(row.select(row.second).where(row.dialog == number)):
-            others = LeaseRow.select(LeaseRow.annotator).where(
-                LeaseRow.dialog == number, LeaseRow.annotator != author, LeaseRow.expires > time.time()
-            )
-            database.insert(row.replace(dialog=number, author=author, first=revision, offered=database.value(others)))
+            holder = fn.fold(LeaseRow.annotator)
+            recused = RecusalRow.select(RecusalRow.person).where(RecusalRow.dialog == number)
+            live = LeaseRow.select(holder).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
+            offered = database.value(live.where(holder != fold(author), holder.not_in(recused)))
+            database.insert(row.replace(dialog=number, author=fold(author), first=revision, offered=offered))
 
     def _complete_pair(self, number: int, revision: int, author: str) -> None:
-        """Set a second labeling against the first labeler's latest. A third person's counts for no agreement."""
+        """Set a second labeling against the first labeler's latest.
+
+        A third person's counts for no agreement, and nor does one made after a review.
+        """
         database, row = self._database, RevisionRow
         # The share may have been lowered, and the pair dropped, while this person worked.
         self._add_pairs(row.dialog == number)
-        own = row.select(row.id).where(row.dialog == number, row.author == author)
+        own = row.select(row.id).where(row.dialog == number, is_person(row.author, author))
         latest = row.select(fn.MAX(row.id)).where(
-            row.dialog == number, row.author == PairRow.author, SQL("+kind = 'save'"), row.status == "labeled"
+            row.dialog == number, fn.fold(row.author) == PairRow.author, SQL("+kind = 'save'"), row.status == "labeled"
         )
-        is_theirs = AWAITS_SECOND | PairRow.second.in_(own)
+        is_theirs = AWAITS_SECOND | PairRow.second.in_(own.where(unsettled(by_dialog=True)))
         update = PairRow.update(first=latest, second=revision)
         database.change(update.where(PairRow.dialog == number, is_theirs))
 
@@ -170,7 +185,7 @@ class Doubling(DialogReader):
         row, parent = RevisionRow, RevisionRow.alias()
         was_labeled = parent.select(parent.id).where(parent.id == row.parent, parent.status == "labeled")
         is_labeled = DialogRow.select(DialogRow.id).where(DialogRow.id == row.dialog, DialogRow.status == "labeled")
-        firsts = row.select(row.dialog, row.author, row.id).where(
+        firsts = row.select(row.dialog, fn.fold(row.author), row.id).where(
             condition, SQL("+kind = 'save'"), row.status == "labeled", ~fn.EXISTS(was_labeled), fn.EXISTS(is_labeled)
         )
         columns = [PairRow.dialog, PairRow.author, PairRow.first]

@@ -17,5 +17,9 @@ class Busy(TurnwiseError):
     """Another process holds the lock that this work needs."""
 
 
+class DamagedDatabase(TurnwiseError):
+    """The database's file is corrupt, so nothing read from it can be trusted."""
+
+
 class StaleSave(TurnwiseError):
     """The dialog got a newer revision after the annotator opened it."""

@@ -82,16 +82,20 @@ def export(
         raise BadInput(f"{format} cannot mark a label as a model's, so it takes no proposals. Use {able}.")
     if proposing and not 0 <= proposing.min_confidence <= 1:
         raise BadInput(f"The least confidence must be from 0 to 1, not {proposing.min_confidence}.")
+    store = project.store
     counts: Counter[str] = Counter()
 
     def dialogs() -> Iterator[Dialog]:
-        for dialog in project.store.dialogs():
+        for dialog in store.dialogs():
             counts["dialogs"] += 1
             if progress:
                 progress()
             yield dialog
 
-    with whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output) as stream:
+    store.verify()
+    destination = whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output)
+    with store.snapshot(), destination as stream:
+        disputes, unexported = store.dispute_count(), store.unexported()
         if proposing and writer.write_proposed:
             proposed = _with_proposals(dialogs(), proposing.start(), proposing.min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)
@@ -99,12 +103,12 @@ def export(
             lost = writer.write(dialogs(), stream)
     total = counts["dialogs"]
     notes = [f"In {n:,} of {total:,} dialogs, {format} could not hold {what}." for what, n in lost.items()]
-    if disputes := project.store.dispute_count():
+    if disputes:
         notes.append(
             f"Review has {count(disputes, 'unsettled disagreement')}. "
             "The export has the current labels, and not the other side's."
         )
-    if left := [f"{what} ({count(n, 'dialog')})" for what, n in project.store.unexported().items()]:
+    if left := [f"{what} ({count(n, 'dialog')})" for what, n in unexported.items()]:
         notes.append(f"No export holds {' or '.join(filter(None, [', '.join(left[:-1]), left[-1]]))}. A backup does.")
     return ExportReport(total, tuple(notes), counts["proposed"], counts["withheld"])
 

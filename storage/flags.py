@@ -9,6 +9,7 @@ from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.database import now
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.errors import BadInput
+from turnwise.storage.people import same_person
 from turnwise.storage.tables import DialogRow, FlagRow
 
 COMMENT_CHARACTERS = 4000
@@ -45,7 +46,7 @@ class Flags(DialogReader):
             if turn is not None and not 0 <= turn < turns:
                 raise BadInput(f"{dialog_id!r} has no turn {turn + 1}.")
             for flag in self._flags(row.dialog == number, row.resolved_by.is_null()):
-                if (flag.author, flag.comment, flag.turn) == (author, comment, turn):
+                if same_person(flag.author, author) and (flag.comment, flag.turn) == (comment, turn):
                     return flag.number
             return database.insert(row.insert(dialog=number, turn=turn, author=author, time=now(), comment=comment))
 

@@ -8,21 +8,27 @@ from pathlib import Path
 from peewee import SqliteDatabase
 
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.steps import accounts, first, measuring, renaming, search, suspects, teamwork
+from turnwise.storage.people import fold
+from turnwise.storage.steps import accounts, first, measuring, renaming, restoring, search, suspects, teamwork
 
 BACKUPS = "backups"
 
 Step = Sequence[str]
 
 STEPS: Sequence[Step] = tuple(
-    module.STEP for module in (first, suspects, accounts, teamwork, renaming, search, measuring)
+    module.STEP for module in (first, suspects, accounts, teamwork, renaming, search, measuring, restoring)
 )
+
+
+def is_current(db: SqliteDatabase) -> bool:
+    return _version(db, len(STEPS)) == len(STEPS)
 
 
 def migrate(db: SqliteDatabase, steps: Sequence[Step] = STEPS) -> None:
     """Bring the database up to date, all at once or not at all, after copying it into `backups/`."""
     if _version(db, len(steps)) == len(steps):
         return
+    db.register_function(fold, "fold", 1, deterministic=True)
     # With foreign keys on, rebuilding a table would delete its children. They are checked at the end instead.
     db.pragma("foreign_keys", 0)
     try:

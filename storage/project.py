@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnwise.storage import settings_file
 from turnwise.storage.database import DATABASE
-from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, TurnwiseError
 from turnwise.storage.migrations import BACKUPS
 from turnwise.storage.spare_copy import spare_copy
 from turnwise.storage.store import Store
@@ -23,9 +23,12 @@ class Project:
         self.checkpoints = self.path / CHECKPOINTS
         _refuse_emptied(self.path)
         self.settings = settings_file.load(self.path / SETTINGS)
-        queue = self.settings.queue
-        self.store = Store(database or self.path / DATABASE, lease_minutes=queue.lease_minutes, order=queue.order)
-        self.store.follow_team_settings(self.settings.team)
+        self.store = Store(database or self.path / DATABASE)
+        self.store.follow_settings(self.settings)
+
+    def reload_settings(self) -> None:
+        self.settings = settings_file.load(self.path / SETTINGS)
+        self.store.follow_settings(self.settings)
 
     @staticmethod
     def exists(path: Path | str) -> bool:
@@ -66,7 +69,7 @@ class Project:
         with ExitStack() as stack:
             try:
                 project = cls.find(path)
-            except (BadInput, Busy):
+            except (BadInput, Busy, DamagedDatabase):
                 raise
             except TurnwiseError:
                 folder = Path(path or Path.cwd()).absolute()
@@ -76,7 +79,7 @@ class Project:
                     project = cls(folder, database=copy)
                 except TurnwiseError as error:
                     # What is wrong with the copy, such as damage or a newer format, is wrong with the original.
-                    raise TurnwiseError(str(error).replace(str(copy), str(folder / DATABASE))) from error
+                    raise type(error)(str(error).replace(str(copy), str(folder / DATABASE))) from error
             yield stack.enter_context(project)
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from peewee import SQL, fn
 
@@ -18,9 +19,10 @@ from turnwise.storage.dialogs import Stored, shown
 from turnwise.storage.doubling import Task
 from turnwise.storage.errors import BadInput
 from turnwise.storage.flags import FLAGGED, flagged
+from turnwise.storage.people import fold, is_person
 from turnwise.storage.records import Dialog
 from turnwise.storage.seconds import Seconds
-from turnwise.storage.settings import ORDERS
+from turnwise.storage.settings import ORDERS, QueueSettings
 from turnwise.storage.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.vocabulary import compact
 
@@ -57,31 +59,33 @@ class Handout:
 
 
 class Queue(Seconds):
-    lease_minutes: float
-    _set_order: str
+    lease_minutes: float = QueueSettings.lease_minutes
+    _set_order: str | None = None  # by the settings file
 
     def order(self) -> str:
         """The order last chosen, or else the setting."""
+        if self._set_order is None:
+            return next(iter(self._choice().values()), QueueSettings.order)
         return self._choice().get(self._set_order, self._set_order)
 
     def choose_order(self, order: str) -> None:
         if order not in ORDERS:
             raise BadInput(f"The queue's order must be one of {', '.join(ORDERS)}, not {order!r}.")
         with self._database.writing():
-            body = json.dumps({self._set_order: order})
+            body = json.dumps({self._set_order or "": order})
             self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
 
     def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Handout:
         """Lease the next dialog that needs this person. Asking again gives the same one, with a fresh lease."""
-        skipped = set(skipping)
+        skipped, person = set(skipping), fold(annotator)
         database = self._database
         with database.writing():
             database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
             leases = self._leases()
-            own = [number for number, name, _, holder in leases if holder == annotator and name not in skipped]
-            others = {name for _, name, _, holder in leases if holder != annotator}
+            own = [number for number, name, _, holder in leases if holder == person and name not in skipped]
+            others = {name for _, name, _, holder in leases if holder != person}
             begun = self._resume_second(annotator, skipped)
-            database.change(LeaseRow.delete().where(LeaseRow.annotator == annotator))
+            database.change(LeaseRow.delete().where(is_person(LeaseRow.annotator, annotator)))
             chosen = (
                 begun
                 or own[:1]
@@ -104,9 +108,9 @@ class Queue(Seconds):
         with self._database.writing():
             number = self._number(dialog_id)
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
-            rivals = self._database.column(live.where(LeaseRow.annotator != annotator))
+            rivals = self._database.column(live.where(~is_person(LeaseRow.annotator, annotator)))
             first, offered = self._open_pair(number)
-            is_shared = len(rivals) == 1 and (first or offered) in (annotator, *rivals)
+            is_shared = len(rivals) == 1 and (first or offered) in map(fold, (annotator, *rivals))
             if rivals and not is_shared:
                 return str(rivals[0])
             self._grant(number, annotator)
@@ -115,7 +119,7 @@ class Queue(Seconds):
     def release(self, dialog_id: str, annotator: str) -> None:
         with self._database.writing():
             number = self._number(dialog_id)
-            self._database.change(LeaseRow.delete().where(LeaseRow.dialog == number, LeaseRow.annotator == annotator))
+            self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
 
     def queue_head(self, count: int) -> list[Dialog]:
         """The dialogs that are open now and then those that come next, `count` in all. It leases nothing."""
@@ -123,6 +127,12 @@ class Queue(Seconds):
             leased = {name: number for number, name, _, _ in self._leases()}
             numbers = [*leased.values(), *self._upcoming(count, set(leased))]
             return [stored.dialog for stored in self._load(numbers[:count])]
+
+    def upcoming(self, count: int, skipping: Collection[str] = ()) -> list[Dialog]:
+        """The free dialogs that come next. It leases nothing."""
+        with self._database.reading():
+            taken = {*skipping, *(name for _, name, _, _ in self._leases())}
+            return [stored.dialog for stored in self._load(self._upcoming(count, taken))]
 
     def open_dialogs(self) -> list[Dialog]:
         with self._database.reading():
@@ -153,13 +163,14 @@ class Queue(Seconds):
         return dict(json.loads(self._database.value(DocumentRow.select(DocumentRow.body).where(_CHOICE)) or "{}"))
 
     def _forget_overruled_choice(self) -> None:
-        if self._choice().keys() - {self._set_order}:
+        if self._set_order and self._choice().keys() - {self._set_order}:
             with self._database.writing():
                 self._database.change(DocumentRow.delete().where(_CHOICE))
 
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes
-        self._database.insert(LeaseRow.replace(dialog=number, annotator=annotator, expires=expires))
+        self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
+        self._database.insert(LeaseRow.insert(dialog=number, annotator=annotator, expires=expires))
 
     def _explained(self, handout: Handout, annotator: str) -> Handout:
         """Sort the work that is left by why this person cannot have it."""
@@ -174,9 +185,9 @@ class Queue(Seconds):
         )
 
     def _leases(self) -> list[tuple[int, str, str, str]]:
-        """The live leases on dialogs that still need work, latest first."""
+        """The live leases on dialogs that still need work, latest first, with their holders' folded names."""
         return self._database.execute(
-            f"""SELECT id, name, split, annotator FROM lease CROSS JOIN dialog ON id = lease.dialog
+            f"""SELECT id, name, split, fold(annotator) FROM lease CROSS JOIN dialog ON id = lease.dialog
             WHERE expires > ? AND {_WANTED} ORDER BY expires DESC""",
             (time.time(),),
         )
@@ -236,3 +247,7 @@ class Queue(Seconds):
             rows = self._database.execute(query, (status, split, places.start, places.stop, count + len(excluded)))
             found += [(place, number) for place, number, name in rows if name not in excluded]
         return [number for _, number in sorted(found)[:count]]
+
+
+def _lease_of(number: int, annotator: str) -> Any:
+    return (LeaseRow.dialog == number) & is_person(LeaseRow.annotator, annotator)

@@ -12,6 +12,7 @@ from turnwise.storage.differences import Difference, Labeling, differences, gaps
 from turnwise.storage.disputes import unsettled
 from turnwise.storage.doubling import AWAITS_SECOND, EDITS, Doubling
 from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.people import fold, is_person
 from turnwise.storage.records import Proposal, Split, Stamp, Turn
 from turnwise.storage.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.vocabulary import Labels, Vocabulary, status_of
@@ -150,15 +151,15 @@ class Revisions(Doubling):
         if status == "labeled":
             leases = LeaseRow.delete().where(LeaseRow.dialog == number)
             first, _ = self._open_pair(number)
-            database.change(leases.where(LeaseRow.annotator == author) if first else leases)
+            database.change(leases.where(is_person(LeaseRow.annotator, author)) if first else leases)
         return revision
 
     def _close_needless(self, number: int, current: Labeling) -> None:
         """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
         waiting = self._revisions(RevisionRow.dialog == number, unsettled(by_dialog=True))
-        latest = {other.author: other.number for other in waiting}
+        latest = {fold(other.author): other.number for other in waiting}
         for other in waiting:
-            is_replaced = other.kind == "second" and latest[other.author] != other.number
+            is_replaced = other.kind == "second" and latest[fold(other.author)] != other.number
             if is_replaced or not (other.differences_from(current) or gaps(current, other.labels)):
                 self._close(other.number, "")
 
@@ -171,9 +172,8 @@ class Revisions(Doubling):
         change = "changed"
         for latest in self._revisions(RevisionRow.id == current.revision):
             change = "labeled by an import" if latest.kind == "import" else f"saved by {latest.author}"
-            change += f" at {latest.time}"
         name = current.dialog.id
-        raise StaleSave(f"The dialog {name!r} was {change}, after you opened it. Your labels were not stored.")
+        raise StaleSave(f"The dialog {name!r} was {change} after you opened it. Your labels were not stored.")
 
     def _revisions(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
         row = RevisionRow

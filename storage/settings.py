@@ -55,7 +55,7 @@ class QueueSettings:
 @dataclass(frozen=True)
 class TeamSettings:
     twice: float = field(default=0.0, metadata={"min": 0.0, "max": 1.0})
-    blind: str = field(default="off", metadata={"choices": BLIND_SPLITS})
+    blind: str = field(default="test", metadata={"choices": BLIND_SPLITS})
 
 
 @dataclass(frozen=True)

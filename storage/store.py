@@ -10,6 +10,7 @@ from turnwise.storage.backups import Backups
 from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.database import Database
+from turnwise.storage.drafts import Drafts
 from turnwise.storage.erasing import Erasing
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.guesses import Guesses
@@ -23,7 +24,7 @@ from turnwise.storage.revisions import Revisions
 from turnwise.storage.runs import Runs
 from turnwise.storage.schema import Ontology
 from turnwise.storage.search import Search
-from turnwise.storage.settings import QueueSettings
+from turnwise.storage.settings import Settings
 from turnwise.storage.suspects import Suspects
 from turnwise.storage.sweeping import import_lock, sweep, sweep_if_dead
 from turnwise.storage.tables import Listed
@@ -31,20 +32,49 @@ from turnwise.storage.teamwork import Teamwork
 
 
 class Store(
-    Measuring, Teamwork, Search, Reshaping, Erasing, Backups, Accounts, Revisions, Queue, Guesses, Suspects, Runs
+    Measuring,
+    Teamwork,
+    Search,
+    Reshaping,
+    Erasing,
+    Backups,
+    Accounts,
+    Revisions,
+    Queue,
+    Guesses,
+    Suspects,
+    Runs,
+    Drafts,
 ):
-    def __init__(
-        self, path: Path, *, lease_minutes: float = QueueSettings.lease_minutes, order: str = QueueSettings.order
-    ) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__(Database(path))
-        self.lease_minutes, self._set_order = lease_minutes, order
         self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
         self._finish_deleting()
+
+    def follow_settings(self, settings: Settings) -> None:
+        self.lease_minutes, self._set_order = settings.queue.lease_minutes, settings.given.get("queue.order")
         self._forget_overruled_choice()
+        self.follow_team_settings(settings.team)
 
     def close(self) -> None:
         self._database.close()
+
+    def verify(self) -> None:
+        """Raise `DamagedDatabase` unless the whole file is sound. Opening trusts a large one that is unchanged."""
+        self._database.verify()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All that this thread reads inside is from one moment. Others go on writing, and this thread must not."""
+        try:
+            with self._database.reading():
+                self.version()  # SQLite fixes the moment at the first read.
+                yield
+        finally:
+            # A deletion meanwhile could not empty the log that this was reading.
+            if not self._database.is_in_transaction:
+                self._finish_deleting()
 
     def ontology(self) -> Ontology:
         """The same object until the schema or a table changes, so callers may cache by its identity."""

@@ -32,6 +32,16 @@ class CounterRow(Table):
     value = IntegerField()
 
 
+class WriteMarkRow(Table):
+    """One row, which every transaction changes. `wal.py` says why."""
+
+    previous = TextField()
+    current = TextField()
+
+    class Meta:
+        primary_key = False
+
+
 class BatchRow(Table):
     """One import, or one chat. Nothing that belongs to it shows until it is complete."""
 
@@ -144,13 +154,23 @@ class FlagRow(Table):
 
 
 class PairRow(Table):
-    """A dialog that is labeled twice, from when one person has finished it or two have it open."""
+    """A dialog that is labeled twice, from when one person has finished it or two have it open. Names are folded."""
 
     dialog = IntegerField(primary_key=True)
     author = TextField(null=True)  # of the first labeling
     first = IntegerField(null=True)  # the two revisions
     second = IntegerField(null=True)
     offered = TextField(null=True)  # whom the queue last handed it to as the second labeler
+
+
+class RecusalRow(Table):
+    """An admin gave this dialog's second labeling back, and may have seen the first since. The name is folded."""
+
+    dialog = IntegerField()
+    person = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "person")
 
 
 class SettlementRow(Table):

@@ -15,6 +15,7 @@ from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.flags import Flag, Flags
 from turnwise.storage.moving import keep_spellings
 from turnwise.storage.names import Name
+from turnwise.storage.people import same_person
 from turnwise.storage.records import Stamp
 from turnwise.storage.revisions import Revision, Revisions, is_same, stamped
 from turnwise.storage.tables import FlagRow, PairRow, RevisionRow, SettlementRow
@@ -112,7 +113,7 @@ class Teamwork(Revisions, Flags):
     def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
         """Open and resolved. Another person's comment could tell a second labeler what the first one chose."""
         flags = self.flags(task.stored.dialog.id, resolved=True)
-        return [flag for flag in flags if flag.author == annotator or not task.second]
+        return [flag for flag in flags if same_person(flag.author, annotator) or not task.second]
 
     def unexported(self) -> dict[str, int]:
         """What the project holds besides current labels, with the number of dialogs that have each."""

@@ -2,12 +2,14 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from turnwise import __version__
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.scratch import sweep_scratch
 from turnwise.studio.commands.output import discard
 
 # Each is a module of studio/commands/ with HELP, configure(parser) and run(args).
@@ -71,8 +73,11 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    # Python gives None for a stream that was closed before it started.
+    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
+        sweep_scratch()
         args.run(args)
         sys.stdout.flush()
     except SystemExit as stop:

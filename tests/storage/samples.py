@@ -45,6 +45,6 @@ def sql(folder, statement):
 
 
 def dump(folder):
-    """Every row, seen or hidden, but for the counters of ids."""
+    """Every row, seen or hidden, but for the counters of ids and the marks of writes."""
     with closing(sqlite3.connect(folder / "turnwise.db")) as connection:
-        return [line for line in connection.iterdump() if "sqlite_sequence" not in line]
+        return [line for line in connection.iterdump() if "sqlite_sequence" not in line and "writemark" not in line]

@@ -198,6 +198,7 @@ def test_an_older_project_can_be_searched_in_every_way(tmp_path):
             INSERT INTO dialog VALUES (1, 'old', 1, 'train', 'import', 1, '', 1, 'labeled', 1);
             INSERT INTO revision VALUES (1, 1, 0, 'save', NULL, NULL, 'saver', '', 1, 0, 'labeled',
                 '[[[[1,"x"]],null,["stamper",""]]]', NULL);""")
+        db.execute("UPDATE dialog SET digest = ?", [digest([Turn("Größe 北京", "")])])
         db.execute("INSERT INTO content VALUES (1, '', ?)", [json.dumps(body, ensure_ascii=False)])
     assert step.STEP in STEPS[2:]
     with Project.open(tmp_path) as project:

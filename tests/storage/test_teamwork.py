@@ -158,7 +158,7 @@ def test_chosen_rules_outlast_a_restart_until_their_setting_changes(project):
     for bad in (TeamSettings(twice=1.5), TeamSettings(twice=float("nan")), TeamSettings(blind="all")):
         with pytest.raises(BadInput):
             project.store.choose_team(bad)
-    cases = (("", (1.0, "off")), ("blind = 'test'", (1.0, "test")), ("twice = 0.2", (0.2, "off")))
+    cases = (("", (1.0, "test")), ("blind = 'off'", (1.0, "off")), ("twice = 0.2", (0.2, "test")))
     for settings, rules in cases:
         (project.path / "turnwise.toml").write_text(f"[team]\n{settings}")
         with Project.open(project.path) as reopened:
