@@ -178,21 +178,28 @@ def evaluate(
     model: str = "best",
     outputs: Path | str | None = None,
     split: "Split | None" = None,
+    last: int | None = None,
     responses: bool = True,
     save_outputs: Path | str | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Score a model, or another system's `outputs`, on the test split or the labeled file `on`.
 
-    `split` names another split of the project, or the only one to score of those that the file marks. Unless `model`
-    is "sdm" or `responses` is false, a served p_θ is scored end to end too, and `save_outputs` keeps what it wrote.
+    `split` names another split of the project, or the only one to score of those that the file marks. `last` keeps
+    that many of the project's dialogs, the most recently labeled. Unless `model` is "sdm" or `responses` is false, a
+    served p_θ is scored end to end too, and `save_outputs` keeps what it wrote.
     """
     _require(split in (None, "train", "dev", "test"), f"split must be train, dev or test, not {split!r}")
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
+    _require(last is None or on is None, "last chooses among the project's dialogs, so it does not go with a file")
+    _require(last is None or 0 < last < 10**9, f"last must be a number of dialogs from 1 up, not {last}")
     responds = responses and model != "sdm" and outputs is None
     _require(responds or save_outputs is None, "outputs can be saved only when p_θ's responses are scored")
     with _open(project) as opened:
-        dialogs = _labeled_dialogs(opened, on, split)
+        with opened.store.snapshot():
+            dialogs, ontology = _labeled_dialogs(opened, on, split, last), opened.store.model_ontology()
+        if outputs is None and (on is not None or split == "train"):
+            dialogs = _unseen(opened, dialogs, keep_all=split == "train" or save_outputs is not None)
         if save_outputs is not None and on is not None:
             same = Path(save_outputs).resolve() == Path(on).resolve()
             _require(not same, f"saving the outputs to {save_outputs} would overwrite the labeled file")
@@ -206,12 +213,14 @@ def evaluate(
 
         from turnwise.engine.jobs.proposing import Proposer, score_proposer
 
-        proposer = Proposer(opened, model)
-        if on is not None or split == "train":
-            _warn_of_overlap(opened, dialogs)
+        proposer = Proposer(opened, model, ontology)
         end_to_end = _end_to_end(opened, dialogs, save_outputs, progress) if responds else {}
         scores = asdict(score_proposer(proposer, dialogs, stored=on is None, listener=progress))
-    figures = {name: value for name, value in scores.items() if value is not None or name in ALWAYS_SHOWN}
+    figures = {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in scores.items()
+        if value is not None or name in ALWAYS_SHOWN
+    }
     return {"model": proposer.name, **counts, **figures, **end_to_end}
 
 
@@ -266,14 +275,20 @@ def _read(source: Path | str | Iterable[Mapping[str, Any]], layout: "Layout | No
     return dialogs
 
 
-def _labeled_dialogs(project: "Project", file: Path | str | None, split: "Split | None") -> list["Dialog"]:
+def _labeled_dialogs(
+    project: "Project", file: Path | str | None, split: "Split | None", last: int | None
+) -> list["Dialog"]:
     if file is not None:
         dialogs = [dialog for dialog in _read(file) if dialog.has_labels]
         _require(bool(dialogs), f"{file} has no labels to score against")
         if split:
             dialogs = [dialog for dialog in dialogs if dialog.split == split]
             _require(bool(dialogs), f"{file} marks no labeled dialog as {split}")
-    elif not (dialogs := list(project.store.dialogs(splits=(split or "test",), has_labels=True))):
+        return dialogs
+    dialogs = list(
+        project.store.dialogs(splits=(split or "test",), has_labels=True, limit=last, newest_first=bool(last))
+    )
+    if not dialogs:
         raise NotReady(
             f"The {split or 'test'} split has no labels to score against. Label some, or name a labeled file with "
             "--on. If that file marks splits of its own, --split chooses one."
@@ -298,16 +313,27 @@ def _end_to_end(
     return {"bot": scored.bot, **scored.figures} if scored else {}
 
 
-def _warn_of_overlap(project: "Project", dialogs: Sequence["Dialog"]) -> None:
+def _unseen(project: "Project", dialogs: list["Dialog"], *, keep_all: bool) -> list["Dialog"]:
+    """Without the project's own labeled training dialogs, known by id and text, unless there is nothing else."""
+
     def text(dialog: "Dialog") -> tuple[object, ...]:
         return tuple((turn.user, turn.system, turn.nbest) for turn in dialog.turns)
 
-    trained = {text(dialog) for dialog in project.store.dialogs(splits=("train",), has_labels=True)}
-    if shared := sum(text(dialog) in trained for dialog in dialogs):
-        marks_test = any(dialog.split == "test" for dialog in dialogs) and len({each.split for each in dialogs}) > 1
-        logging.getLogger("turnwise").warning(
+    log = logging.getLogger("turnwise")
+    trained = {dialog.id: text(dialog) for dialog in project.store.dialogs(splits=("train",), has_labels=True)}
+    others = [dialog for dialog in dialogs if trained.get(dialog.id) != text(dialog)]
+    marks_test = any(dialog.split == "test" for dialog in dialogs) and len({each.split for each in dialogs}) > 1
+    advice = " Add --split test to score only the file's test dialogs." if marks_test else ""
+    if not keep_all and 0 < len(others) < len(dialogs):
+        left_out = len(dialogs) - len(others)
+        log.warning("Left out %d of %d dialogs, which the project's models train on.%s", left_out, len(dialogs), advice)
+        dialogs = others
+    texts = set(trained.values())
+    if shared := sum(text(dialog) in texts for dialog in dialogs):
+        log.warning(
             "%d of these %d dialogs are labeled training dialogs of the project, so the figures flatter it.%s",
             shared,
             len(dialogs),
-            " Add --split test to score only the file's test dialogs." if marks_test else "",
+            advice,
         )
+    return dialogs

@@ -4,7 +4,8 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from turnwise.engine.evaluation.labels import Scores, score
+from turnwise.engine.evaluation.intervals import saved_interval
+from turnwise.engine.evaluation.labels import Scores, dialog_edits, score
 from turnwise.engine.evaluation.schedule import is_spoken
 from turnwise.engine.jobs.bridged_sdm import BridgedSdm
 from turnwise.engine.jobs.budget import Budget
@@ -17,6 +18,7 @@ from turnwise.storage.errors import NotReady
 from turnwise.storage.exporting import Propose, Proposing
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
 
@@ -29,16 +31,23 @@ class Proposed:
     tracked: list[Proposal]  # each turn given the model's own earlier states; empty unless asked for
 
 
+@dataclass(frozen=True)
+class Evaluated(Scores):
+    edits_saved_interval: tuple[float, float] | None = None
+
+
 class Proposer:
     """One of "best", "vls" and "sdm", as served when it is made: a later promotion does not change it midway."""
 
-    def __init__(self, project: Project, model: str) -> None:
+    def __init__(self, project: Project, model: str, ontology: Ontology | None = None) -> None:
+        """`ontology` is that of the moment when the dialogs were read, if it was earlier."""
         checkpoints = Checkpoints(project.checkpoints)
         serving, models = checkpoints.serving(), Models(checkpoints, project.settings.vls.precision)
-        if model == "vls" and not serving.q:
+        # A q_φ that was not promoted can still be asked for by name.
+        self._q_name = {"sdm": "", "best": serving.q, "vls": serving.q or serving.latest}[model]
+        if model == "vls" and not self._q_name:
             raise NotReady("There is no trained VLS-GPT model in this project. Run 'turnwise train' first.")
-        self._store, self.ontology = project.store, project.store.model_ontology()
-        self._q_name = "" if model == "sdm" else serving.q
+        self._store, self.ontology = project.store, ontology or project.store.model_ontology()
         self._q = models.q.get(self._q_name) if self._q_name else None
         self._pair = None
         if model != "vls":
@@ -107,10 +116,13 @@ def for_export(project: Project, model: str, min_confidence: float) -> Proposing
 
 def score_proposer(
     proposer: Proposer, dialogs: Sequence[Dialog], *, stored: bool, listener: Listener | None = None
-) -> Scores:
+) -> Evaluated:
     dialogs = [proposer.ontology.names.kept.dialog(dialog) for dialog in dialogs]
     proposed = list(proposer.propose(dialogs, track=True, stored=stored, listener=listener))
-    return score(dialogs, [each.followed for each in proposed], [each.tracked for each in proposed])
+    followed = [each.followed for each in proposed]
+    interval = saved_interval(list(map(dialog_edits, dialogs, followed)))
+    scores = score(dialogs, followed, [each.tracked for each in proposed])
+    return Evaluated(**vars(scores), edits_saved_interval=interval)
 
 
 def _stand_in(project: Project) -> Pair:

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("train", "dev", "test"),
         help="score only this split: of the project (default: test), or of the --on file as it marks them",
     )
+    parser.add_argument("--last", type=int, metavar="N", help="score only the N dialogs most recently labeled")
     parser.add_argument("--model", choices=api.PROPOSERS, default="best", help=MODEL_HELP)
     parser.add_argument(
         "--outputs", type=Path, metavar="FILE", help="score these responses and states instead of a model"
@@ -43,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
                 args.project,
                 on=args.on,
                 split=args.split,
+                last=args.last,
                 model=args.model,
                 outputs=args.outputs,
                 responses=not args.no_responses,
@@ -62,4 +64,6 @@ def run(args: argparse.Namespace) -> None:
 def _shown(value: object) -> object:
     if value is None:
         return "none to save"
+    if isinstance(value, list):
+        return " to ".join(f"{end:.3f}" for end in value)
     return f"{value:.3f}" if isinstance(value, float) else value
