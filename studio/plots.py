@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from turnwise.engine.selection.curves import Point
 
 STYLES = {"informative": ("#4f46e5", "o"), "random": ("#c2570c", "s"), "file": ("#64748b", "^")}
-AXES = {"labeled": "dialogs labeled", "turns": "turns labeled", "edits": "edits made while labeling"}
+AXES = {"work": "work: turns read + edits made", "edits": "edits made", "labeled": "dialogs labeled"}
 
 
 def learning_curves(curves: Mapping[str, Sequence[Point]], *, scored: int, format: str) -> bytes:

@@ -17,10 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
+from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.records import Dialog
-
-MOST_CHARACTERS = 1_000
 
 
 class Coverage:
@@ -60,9 +59,14 @@ def _count_grams(dialogs: Sequence[Dialog]) -> csr_array:
     return csr_array((np.ones(len(columns)), (owners, columns)), shape=(len(rows), len(distinct)))
 
 
-@lru_cache(maxsize=65_536)
 def _grams(side: str, text: str) -> NDArray[np.uint32]:
     """Hashes of a message's distinct words and pairs of words. All numbers are one word, and all times another."""
-    tokens = [kind_of(word.text).upper() or word.text for word in words(text[:MOST_CHARACTERS])]
+    found = [_window_grams(side, window.text) for window in windows(text)]
+    return found[0] if len(found) == 1 else np.unique(np.concatenate(found))
+
+
+@lru_cache(maxsize=65_536)
+def _window_grams(side: str, text: str) -> NDArray[np.uint32]:
+    tokens = [kind_of(word.text).upper() or word.text for word in words(text)]
     grams = {*tokens, *map(" ".join, pairwise(tokens))}
     return np.array([zlib.crc32(f"{side} {gram}".encode(errors="replace")) for gram in grams], dtype=np.uint32)

@@ -22,6 +22,7 @@ class Cost:
     turns: float
     edits: float  # made to the proposals of the day
     blank_edits: float  # that the blank editor would have needed
+    work: float  # turns read plus edits made
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,9 @@ def cost_to_reach(curve: Iterable[Point], target: float | None) -> Cost | None:
 
 def _point(size: int, seeds: Sequence[Scored]) -> Point:
     stages = [each.stage for each in seeds]
-    cost = Cost(
-        size,
-        fmean(stage.turns for stage in stages),
-        fmean(stage.spent.total for stage in stages),
-        fmean(stage.spent.blank_state + stage.spent.blank_acts for stage in stages),
-    )
+    turns, edits = fmean(stage.turns for stage in stages), fmean(stage.spent.total for stage in stages)
+    blank_edits = fmean(stage.spent.blank_state + stage.spent.blank_acts for stage in stages)
+    cost = Cost(size, turns, edits, blank_edits, turns + edits)
     # Every seed faces the same blank editor, so pooling their edits is taking the mean of their shares.
     pooled = sum((each.edits for each in seeds), Edits())
     return Point(cost, pooled.saved, pooled.state_saved, pooled.acts_saved, tuple(each.edits.saved for each in seeds))

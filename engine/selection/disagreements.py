@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from turnwise.engine.selection.coverage import MOST_CHARACTERS
+from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, ActKey, Dialog, Proposal, Slot, State, fold
 
@@ -80,7 +80,7 @@ def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Compari
     before: State = {}
     said = ""
     for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
-        said += key_of(turn.user[:MOST_CHARACTERS]) + key_of(turn.system[:MOST_CHARACTERS])
+        said += "".join(key_of(window.text) for text in (turn.user, turn.system) for window in windows(text))
         if turn.state is not None:
             for slot in {**before, **turn.state, **proposal.state}:
                 held, label, value = (state.get(slot, "") for state in (before, turn.state, proposal.state))

@@ -1,4 +1,7 @@
-"""The informative order: dialogs that a model is unsure of, and that are unlike each other and what is labeled.
+"""The informative order: the dialogs that promise to teach most for the work of labeling them.
+
+A dialog's gain is the geometric mean of the new wording that it covers and the edits that the model expects to need.
+Its cost is the turns to read plus those edits.
 
 Text is cheap and proposals are not. So coverage alone draws up a shortlist, and only that is shown to the model.
 """
@@ -10,7 +13,7 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 from statistics import fmean
 
-from turnwise.engine.selection.coverage import MOST_CHARACTERS, Coverage
+from turnwise.engine.selection.coverage import Coverage
 from turnwise.storage.records import Dialog, Proposal, Turn
 
 Propose = Callable[[Dialog], Sequence[Proposal]]
@@ -21,7 +24,7 @@ POOL = 1_000
 POOL_CHARACTERS = 1_500_000
 SHORTLIST = 64
 RANKED = 32
-# Only a dialog's opening is read, which bounds the cost and keeps an endless one from winning by length alone.
+# Only a dialog's opening is read, which bounds the time that a ranking takes.
 MOST_TURNS = 30
 # Keeps coverage in charge among dialogs that the model is sure of.
 LEAST_EDITS = 0.5
@@ -35,6 +38,7 @@ def rank(
     `known` dialogs are labeled, or soon will be. With no `propose`, coverage alone decides. Proposing stops after
     `seconds`, and the rest of the shortlist is taken to be as doubtful, turn for turn, as what came before.
     """
+    turns = {dialog.id: len(dialog.turns) for dialog in candidates}
     known = [_opening(dialog) for dialog in known]
     texts = {text_of(dialog) for dialog in known}
     fresh: list[Dialog] = []
@@ -45,10 +49,13 @@ def rank(
     if fresh:
         fresh = _affordable(fresh)
         coverage = Coverage(fresh, _affordable(known))
-        places = coverage.pick(dict.fromkeys(range(len(fresh)), 1.0), SHORTLIST if propose else RANKED)
+        lengths = [turns[dialog.id] for dialog in fresh]
+        per_turn = {place: 1 / length for place, length in enumerate(lengths)}
+        places = coverage.pick(per_turn, SHORTLIST if propose else RANKED)
         if propose:
-            doubts = _doubts([fresh[place] for place in places], propose, time.monotonic() + seconds)
-            places = coverage.pick(dict(zip(places, doubts, strict=True)), RANKED)
+            rates = _edits_per_turn([fresh[place] for place in places], propose, time.monotonic() + seconds)
+            factors = {place: _factor(lengths[place], rate) for place, rate in zip(places, rates, strict=True)}
+            places = coverage.pick(factors, RANKED)
         fresh = [fresh[place] for place in places]
     return [dialog.id for dialog in (*fresh, *copies)][:RANKED]
 
@@ -59,19 +66,24 @@ def expected_edits(proposals: Sequence[Proposal]) -> float:
     return state + sum(min(p, 1 - p) for proposal in proposals for p in proposal.act_confidence.values())
 
 
-def _doubts(shortlist: Sequence[Dialog], propose: Propose, deadline: float) -> list[float]:
+def _factor(turns: int, edits_per_turn: float) -> float:
+    """Coverage times this is the square of gain ÷ cost."""
+    edits = edits_per_turn * turns
+    return (LEAST_EDITS + edits) / (turns + edits) ** 2
+
+
+def _edits_per_turn(shortlist: Sequence[Dialog], propose: Propose, deadline: float) -> list[float]:
     rates: list[float] = []
     for dialog in shortlist:
         if rates and time.monotonic() > deadline:
             break
         rates.append(expected_edits(propose(dialog)) / len(dialog.turns))
-    rates += [fmean(rates)] * (len(shortlist) - len(rates))
-    return [LEAST_EDITS + rate * len(dialog.turns) for dialog, rate in zip(shortlist, rates, strict=True)]
+    return rates + [fmean(rates)] * (len(shortlist) - len(rates))
 
 
 def _affordable(dialogs: Sequence[Dialog]) -> list[Dialog]:
-    sizes = (sum(min(len(text), MOST_CHARACTERS) for pair in text_of(dialog) for text in pair) for dialog in dialogs)
-    return list(dialogs[: max(bisect(list(accumulate(sizes)), POOL_CHARACTERS), RANKED)])
+    sizes = (sum(len(text) for pair in text_of(dialog) for text in pair) for dialog in dialogs)
+    return list(dialogs[: max(bisect(list(accumulate(sizes)), POOL_CHARACTERS), 1)])
 
 
 def _opening(dialog: Dialog) -> Dialog:

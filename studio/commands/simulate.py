@@ -136,18 +136,18 @@ def _order_json(curve: Sequence["Point"], match: "Cost | None") -> dict[str, Any
 
 def _print(report: Mapping[str, Any], out: TextIO) -> None:
     def work(cost: Mapping[str, float]) -> list[str]:
-        return [f"{cost[key]:,.0f}" for key in ("labeled", "turns", "edits")]
+        return [f"{cost[key]:,.0f}" for key in ("labeled", "turns", "edits", "work")]
 
     def saved(point: Mapping[str, float | None]) -> list[str]:
         shares = (point[f"{kind}edits_saved"] for kind in ("", "state_", "act_"))
         return ["-" if share is None else f"{share:.3f}" for share in shares]
 
     print("Dialogs to label: {pool:,}. Scored: {scored:,}. Seeds: {seeds}.\n".format(**report), file=out)
-    orders, head = report["orders"], ["order", "labeled", "turns", "edits made"]
+    orders, head = report["orders"], ["order", "labeled", "turns read", "edits made", "work"]
     rows = [[name, *work(point), *saved(point)] for name in orders for point in orders[name]["curve"]]
     print_columns([[*head, "edits saved", "state", "acts"], *rows], out)
     if report["target"] is not None:
         print(f"\nTo save {report['target']:.3f} of the edits, as random order does in the end:\n", file=out)
         costs = {name: orders[name]["to_match_random"] for name in orders}
-        rows = [[name, *(work(cost) if cost else ["not reached", "", ""])] for name, cost in costs.items()]
+        rows = [[name, *(work(cost) if cost else ["not reached", "", "", ""])] for name, cost in costs.items()]
         print_columns([head, *rows], out)

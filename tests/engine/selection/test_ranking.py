@@ -55,9 +55,20 @@ def test_the_first_dialogs_are_unlike_each_other_and_unlike_what_is_known():
 
 
 def test_doubt_brings_a_dialog_forward():
-    dialogs = babble(20, 0)
-    last = rank(dialogs, [], sure)[-1]
-    assert last in rank(dialogs, [], lambda dialog: sure(dialog, 0.01 if dialog.id == last else 1.0))[:4]
+    dialogs = [chat("one", "a b", "c d"), chat("other", "c d", "a b")]
+    for id in ("one", "other"):
+        assert rank(dialogs, [], lambda dialog, id=id: sure(dialog, 0.5 if dialog.id == id else 1.0))[0] == id
+
+
+@pytest.mark.parametrize("propose", [None, lambda dialog: sure(dialog, 0.5)])
+def test_a_long_dialog_that_teaches_little_more_comes_after_a_short_one(propose):
+    dialogs = [chat("long", "a b c d", "e", *["ok"] * 6), chat("short", "a b c d"), chat("other", "e", "f")]
+    assert rank(dialogs, [], propose)[0] == "short"
+
+
+def test_wording_at_the_end_of_a_long_message_counts():
+    dialogs = [chat(name, f"{name * 9} " * 200 + end) for name, end in (("x", ""), ("y", "a b"), ("z", "a b"))]
+    assert rank(dialogs, [], None)[0] == "y"
 
 
 def test_expected_edits_count_doubt_about_acts_either_way():
@@ -82,14 +93,15 @@ def test_the_model_sees_a_bounded_shortlist_and_no_labels():
 
     dialogs = [*toy_corpus(50)[0], *babble(100, 0), chat("endless", *(d.turns[0].user for d in babble(500, 1)))]
     assert len(set(rank(dialogs, [], propose))) == RANKED
-    assert len(seen) == SHORTLIST and max(len(dialog.turns) for dialog in seen) == MOST_TURNS
+    assert len(seen) == SHORTLIST
     assert any(dialog.id.startswith("toy") for dialog in seen) and not any(dialog.has_labels for dialog in seen)
     seen.clear()
     assert len(rank(dialogs, [], propose, seconds=-1)) == RANKED and len(seen) == 1
+    assert rank(dialogs[-1:], [], propose) == ["endless"] and len(seen[-1].turns) == MOST_TURNS
 
 
 def test_of_wordy_dialogs_only_the_first_are_read(monkeypatch):
-    monkeypatch.setattr("turnwise.engine.selection.ranking.POOL_CHARACTERS", 40_000)
+    monkeypatch.setattr("turnwise.engine.selection.ranking.POOL_CHARACTERS", 200_000)
     wordy = [chat(str(n), f"{n} {'a' * 5_000}") for n in range(40)]
     assert all(map(str.isdigit, rank([*wordy, *babble(20, 0)], [], None)))
     assert not all(map(str.isdigit, rank([*wordy[:39], *babble(20, 0)], [], None)))

@@ -67,6 +67,6 @@ def test_the_cost_to_reach_a_figure_lies_on_the_mean_curve():
     curve = curves([scored(0, 20, 30), scored(0, 10, 70), scored(1, 10, 50), scored(1, 20, 10)])["a"]
     assert [point.edits_saved for point in curve] == pytest.approx([0.4, 0.8])
     assert curve[0].by_seed == pytest.approx((0.3, 0.5))
-    assert list(vars(cost_to_reach(curve, 0.5)).values()) == pytest.approx([12.5, 87.5, 12.5, 25])
-    assert cost_to_reach(curve, 0.1) == Cost(10, 70, 10, 20)
+    assert list(vars(cost_to_reach(curve, 0.5)).values()) == pytest.approx([12.5, 87.5, 12.5, 25, 100])
+    assert cost_to_reach(curve, 0.1) == Cost(10, 70, 10, 20, 80)
     assert cost_to_reach(curve, 0.81) is None and cost_to_reach(curve, None) is None
