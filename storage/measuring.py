@@ -1,22 +1,23 @@
 """What the Metrics tab rests on: the work that people did, and how models fared against their labels."""
 
-import time
+import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from peewee import JOIN, SQL, Case, fn
+from peewee import JOIN, Case, fn
 
-from turnwise.storage.dialogs import DialogReader
+from turnwise.storage.dialogs import DialogReader, shown
 from turnwise.storage.ontology import read_names
 from turnwise.storage.records import Dialog, Proposal
-from turnwise.storage.tables import BlindScoreRow, DialogRow, JudgedRow, Listed, RevisionRow
+from turnwise.storage.tables import DialogRow, DocumentRow, JudgedRow, Listed, RevisionRow
 from turnwise.storage.translating import translate_proposal
 from turnwise.storage.vocabulary import Vocabulary
 
 # The kinds of revision that the editor saves.
 WORK = ("save", "second")
+MOST_EVALUATIONS = 40
 
 
 class Effort(NamedTuple):
@@ -30,14 +31,18 @@ class Effort(NamedTuple):
 
 
 @dataclass(frozen=True)
-class BlindLabels:
-    """A dialog's current labels, made without proposals, with their score if they have one."""
+class Evaluation:
+    """Edits saved by the served models on the test split, with its 95% interval."""
 
-    dialog_id: str
-    revision: int
-    model: str | None
-    scored: float  # when, since the epoch, or 0
-    edits: tuple[int, ...]  # of the state, the blank editor's, of acts, and the blank editor's; empty until scored
+    model: str  # their checkpoints, as `evaluate` names them
+    version: int  # the store's, when the labels were read
+    time: float  # since the epoch
+    labeled: int  # the training dialogs that the models learned from
+    dialogs: int  # that the figure rests on
+    from_proposals: int  # of those, the ones that someone labeled by correcting proposals
+    edits_saved: float | None  # None, like its interval, where the blank editor needs no edits
+    low: float | None
+    high: float | None
 
 
 class Measuring(DialogReader):
@@ -45,7 +50,8 @@ class Measuring(DialogReader):
         """The saves after the revision `after`, oldest first, without their labels."""
         row, parent, own = RevisionRow, RevisionRow.alias(), RevisionRow.alias()
         # A second labeling has no parent, even where it corrects the same person's earlier one.
-        earlier = own.select(own.id).where(own.dialog == row.dialog, own.author == row.author, own.id < row.id)
+        earlier = own.select(own.id).where(own.dialog == row.dialog, own.id < row.id)
+        earlier = earlier.where(fn.fold(own.author) == fn.fold(row.author))
         is_correction = (row.kind == "second") & fn.EXISTS(earlier.where(own.kind.concat("") == "second"))
         before = Case(None, [(is_correction, "labeled")], parent.status)
         query = row.select(row.id, row.author, row.time, row.seconds, row.status, before)
@@ -55,11 +61,6 @@ class Measuring(DialogReader):
             Effort(number, author, datetime.fromisoformat(when).timestamp(), seconds, status == "labeled" != before)
             for number, author, when, seconds, status, before in rows
         ]
-
-    def effort_count(self, *, until: int) -> int:
-        """How many saves there are up to the revision `until`. Only deleting dialogs lowers it."""
-        row = RevisionRow
-        return self._database.total(row.select(row.id).where(row.kind.in_(WORK), row.id <= until))
 
     def put_judged(
         self, run: int, judged: Sequence[tuple[Dialog, Sequence[Proposal]]], *, keep: Collection[int]
@@ -97,26 +98,28 @@ class Measuring(DialogReader):
                 for stored, proposals in zip(self._load(numbers), proposed, strict=True)
             ]
 
-    def blind_labels(self, limit: int) -> list[BlindLabels]:
-        """Of the dev and test dialogs most recently labeled blind, newest first."""
-        row, dialog, score = RevisionRow, DialogRow, BlindScoreRow
-        counts = (score.state, score.blank_state, score.acts, score.blank_acts)
-        # A cross join makes SQLite start from the partial index, and "blind" is written as that has it.
-        query = (
-            row.select(dialog.name, row.id, score.model, score.time, *counts)
-            .join(dialog, JOIN.CROSS)
-            .join(score, JOIN.LEFT_OUTER, on=score.revision == row.id)
-            .where(SQL("blind"), dialog.id == row.dialog, dialog.head == row.id, dialog.split != "train")
-        )
-        rows = self._database.rows(query.order_by(row.id.desc()).limit(limit))
-        return [
-            BlindLabels(name, number, model, scored or 0.0, tuple(edits) if model else ())
-            for name, number, model, scored, *edits in rows
-        ]
+    def test_label_count(self, *, limit: int) -> int:
+        """How many test dialogs have any label, counted up to `limit`."""
+        row = DialogRow
+        query = row.select(row.id).where(shown(row.batch), row.split == "test", row.status.in_(["partial", "labeled"]))
+        return len(self._database.column(query.limit(limit)))
 
-    def put_blind_score(self, revision: int, model: str, edits: Sequence[int]) -> None:
-        """`edits` are as in `BlindLabels`. Nothing is stored if the dialog was deleted meanwhile."""
-        counts = dict(zip(("state", "blank_state", "acts", "blank_acts"), edits, strict=True))
+    def saved_from_proposals(self, ids: Sequence[str]) -> int:
+        """How many of these dialogs were ever saved with a model's proposals on show."""
+        row = RevisionRow
+        saves = row.select(row.id).where(row.dialog == DialogRow.id, row.proposals.is_null(False))
+        return self._database.total(DialogRow.select(DialogRow.id).where(DialogRow.name.in_(ids), fn.EXISTS(saves)))
+
+    def evaluations(self) -> list[Evaluation]:
+        """Oldest first."""
+        query = DocumentRow.select(DocumentRow.body).where(DocumentRow.kind == "evaluations")
+        return [Evaluation(**each) for each in json.loads(self._database.value(query) or "[]")]
+
+    def put_evaluation(self, evaluation: Evaluation) -> None:
+        """Only the latest in each stretch of labels is kept, so the list stays short enough to plot."""
         with self._database.writing():
-            if self._database.value(RevisionRow.select(RevisionRow.id).where(RevisionRow.id == revision)):
-                self._database.insert(BlindScoreRow.replace(revision=revision, model=model, time=time.time(), **counts))
+            every = [*self.evaluations(), evaluation]
+            width = max(each.labeled for each in every) // MOST_EVALUATIONS + 1
+            latest = {each.labeled // width: each for each in every}
+            body = json.dumps([asdict(each) for each in every if latest[each.labeled // width] is each])
+            self._database.insert(DocumentRow.replace(kind="evaluations", name="test", body=body))

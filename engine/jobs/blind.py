@@ -1,78 +1,122 @@
-"""Edits saved on blind labels: what the served models would have spared people who never saw a proposal.
+"""Keeps the Metrics tab's figure up to date: edits saved on the test split, exactly as `evaluate` gives it.
 
-These scores are only shown. They choose no model, so test dialogs may count as well as dev ones.
+Test dialogs are labeled blind by default. Their scores are only shown, and choose no model.
 """
 
-from contextlib import suppress
-from dataclasses import astuple, dataclass
+import time
+from dataclasses import dataclass, field
 
+from turnwise.engine.evaluation.intervals import saved_interval
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.jobs import guesses
 from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Serving
+from turnwise.engine.jobs.checkpoints import Checkpoints, Serving
 from turnwise.engine.jobs.models import Models, Pair
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.measuring import Evaluation
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology
+from turnwise.storage.store import Store
 
-MOST_SCORED = 100
+# Of a larger test split, the dialogs most recently labeled are scored.
+MOST_SCORED = 200
 # The fast worker has more urgent work, so it scores a little at a time.
 STEP_SECONDS = 1.0
 
 
-@dataclass(frozen=True)
-class BlindFigure:
-    edits: Edits
-    dialogs: int  # that it rests on
-    outdated: int  # of those, the ones last scored with other models than now serve
-    waiting: int  # labeled blind, and not yet scored
+@dataclass
+class _Pass:
+    """One scoring of the split. It keeps its models and labels to the end, so a figure never mixes two of either."""
+
+    model: str
+    pair: Pair
+    version: int
+    epoch: int
+    labeled: int
+    ontology: Ontology
+    dialogs: list[Dialog]
+    from_proposals: int
+    scores: dict[str, tuple[Dialog, Edits]] = field(default_factory=dict)
 
 
-def blind_figure(project: Project, serving: Serving) -> BlindFigure:
-    labels = project.store.blind_labels(MOST_SCORED)
-    scored = [each for each in labels if each.model]
-    outdated = sum(each.model != _name(serving) for each in scored)
-    edits = sum((Edits(*each.edits) for each in scored), Edits())
-    return BlindFigure(edits, len(scored), outdated, len(labels) - len(scored))
+def is_current(evaluation: Evaluation, serving: Serving, store: Store) -> bool:
+    """Whether `evaluate` would give this figure now."""
+    return (evaluation.model, evaluation.version) == (_name(serving), store.version())
 
 
 class BlindScorer:
     def __init__(self, project: Project, models: Models) -> None:
-        self._project, self._models = project, models
-        self._done_for: tuple[str, int] | None = None
+        self._project, self._store, self._models = project, project.store, models
+        self._begun_for: tuple[str, int] | None = None
+        self._pass: _Pass | None = None
+        self._last: _Pass | None = None
 
     def step(self, serving: Serving) -> bool:
-        """Score a few dialogs, and say whether there were any.
+        """Score a few dialogs, and say whether more are waiting."""
+        try:
+            if self._pass and self._pass.epoch != self._store.epoch():
+                # Its dialogs may be deleted, and nothing more may be stored about those.
+                self._pass = None
+            if current := self._pass or self._begin(serving):
+                self._pass = current
+                self._advance(current)
+        except TurnwiseError:
+            # The models were damaged or removed, or the store is busy. The next change starts another pass.
+            current = self._pass = None
+        return current is not None and (self._pass is not None or current.model != _name(serving))
 
-        The oldest scores go first, so the figure follows the models even if SDM is replaced before a pass ends.
-        """
-        store, name = self._project.store, _name(serving)
-        occasion = (name, store.version())
-        if occasion == self._done_for:
-            return False
-        due = [each for each in store.blind_labels(MOST_SCORED) if each.model != name]
-        sdm = self._models.sdm.get_if_sound(serving.sdm) if due else None
-        if sdm is None:
-            self._done_for = occasion
-            return False
-        pair, budget = Pair(sdm, serving.sdm, serving.q), Budget.of(STEP_SECONDS)
-        for labels in sorted(due, key=lambda each: each.scored):
-            # It may have been deleted, or saved again, since it was listed.
-            with suppress(BadInput):
-                if (stored := store.get(labels.dialog_id)).revision == labels.revision:
-                    store.put_blind_score(labels.revision, name, astuple(self._edits(pair, stored.dialog)))
-            if not budget.left:
-                break
-        return True
+    def _begin(self, serving: Serving) -> _Pass | None:
+        store = self._store
+        if not serving.sdm or (occasion := (_name(serving), store.version())) == self._begun_for:
+            return None
+        self._begun_for = occasion
+        with store.snapshot():
+            version, epoch, ontology = store.version(), store.epoch(), store.model_ontology()
+            latest = store.dialogs(splits=("test",), has_labels=True, limit=MOST_SCORED, newest_first=True)
+            dialogs = [ontology.names.kept.dialog(dialog) for dialog in latest]
+        if not dialogs:
+            return None
+        pair = Pair(self._models.sdm.get(serving.sdm), serving.sdm, serving.q)
+        labeled = Checkpoints(self._project.checkpoints).manifest(serving.sdm).labeled
+        from_proposals = store.saved_from_proposals([dialog.id for dialog in dialogs])
+        begun = _Pass(_name(serving), pair, version, epoch, labeled, ontology, dialogs, from_proposals)
+        if (last := self._last) and (last.model, last.ontology) == (begun.model, ontology):
+            known = ((dialog, last.scores.get(dialog.id)) for dialog in dialogs)
+            begun.scores = {dialog.id: score for dialog, score in known if score and score[0] == dialog}
+        return begun
 
-    def _edits(self, pair: Pair, dialog: Dialog) -> Edits:
-        store = self._project.store
-        known, ontology = store.guesses(pair.q_name, [dialog.id]), store.model_ontology()
-        if not known and (q := self._models.q.get_if_sound(pair.q_name)):
-            known = guesses.decode(q, [dialog], ontology, Budget())
-            store.put_guesses(pair.q_name, known)
-        dialog = ontology.names.kept.dialog(dialog)
-        return dialog_edits(dialog, pair.propose(dialog, ontology, known.get(dialog.id)))
+    def _advance(self, current: _Pass) -> None:
+        budget = Budget.of(STEP_SECONDS)
+        for dialog in current.dialogs:
+            if dialog.id not in current.scores:
+                current.scores[dialog.id] = dialog, self._edits(current, dialog)
+                if not budget.left:
+                    return
+        edits = [each for _, each in current.scores.values()]
+        total, (low, high) = sum(edits, Edits()), saved_interval(edits) or (None, None)
+        self._store.put_evaluation(
+            Evaluation(
+                model=current.model,
+                version=current.version,
+                time=time.time(),
+                labeled=current.labeled,
+                dialogs=len(edits),
+                from_proposals=current.from_proposals,
+                edits_saved=total.saved,
+                low=low,
+                high=high,
+            )
+        )
+        self._last, self._pass = current, None
+
+    def _edits(self, current: _Pass, dialog: Dialog) -> Edits:
+        q_name = current.pair.q_name
+        known = self._store.guesses(q_name, [dialog.id])
+        if q_name and not known:
+            known = guesses.decode(self._models.q.get(q_name), [dialog], current.ontology, Budget())
+            self._store.put_guesses(q_name, known)
+        return dialog_edits(dialog, current.pair.propose(dialog, current.ontology, known.get(dialog.id)))
 
 
 def _name(serving: Serving) -> str:

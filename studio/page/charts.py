@@ -1,112 +1,113 @@
-"""Line charts, as Vega-Lite for `gr.Plot`. `gr.LinePlot` draws no points, so a first measurement would be invisible."""
+"""Line charts, as SVG nodes. Places are percentages, so a chart fits any width while its text keeps its size."""
 
-import json
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
-import gradio as gr
-import pandas as pd
-from gradio.components.plot import AltairPlotData
+from turnwise.studio.page.panel import Node, card, node, note
+from turnwise.studio.page.wording import percent
 
-from turnwise.studio.page.panel import empty, panel
-
-HEIGHT = 270
-# Okabe and Ito's colours, which stay apart with colour blindness and on a dark page.
-COLOURS = ["#3b8fd6", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9"]
-SHAPES = ["circle", "square", "triangle-up", "diamond", "cross", "triangle-down"]
-GREY = "#8b95a5"
-
-COUNT: dict[str, Any] = {
-    "type": "quantitative",
-    "axis": {"format": ",d", "labelExpr": "datum.value % 1 ? '' : datum.label", "tickCount": 6},
-}
-NUMBER: dict[str, Any] = {"type": "quantitative", "axis": {"tickCount": 6}}
-SHARE: dict[str, Any] = {"type": "quantitative", "axis": {"format": ".0%", "tickCount": 6}, "scale": {"domainMax": 1}}
-PROBABILITY: dict[str, Any] = {**SHARE, "scale": {"domain": [0, 1]}}
-TIME: dict[str, Any] = {
-    "type": "temporal",
-    "title": None,
-    "axis": {"format": "%H:%M, %d %b", "labelExpr": "split(datum.label, ', ')", "tickCount": 4},
-}
-
-# A column of the data, and one of the kinds above.
-Axis = tuple[str, dict[str, Any]]
+# Under this many dialogs or cases, a figure moves by ten points or so from chance alone.
+FEW = 20
+# The colours that assets/page/metrics.css defines.
+LINE_STYLES = 6
+MOST_TICKS = 5
 
 
-class Chart:
-    """A plot, in whose place stand a few words until it has points.
+@dataclass(frozen=True)
+class Dot:
+    """A point's area grows with `support`, the dialogs or cases behind it, and it is hollow while those are few."""
 
-    `names` fixes the order, and so the colour, of the `series`. The column `weight` sizes the points.
-    """
+    x: float
+    y: float
+    tooltip: str
+    support: int | None = None
+    interval: tuple[float, float] | None = None
 
-    def __init__(
-        self,
-        name: str,
-        title: str,
-        advice: str,
-        *,
-        x: Axis,
-        y: Axis,
-        series: str = "",
-        names: Sequence[str] = (),
-        weight: str = "",
-    ) -> None:
-        self._title, self._x, self._y = title, x, y
-        self._series, self._names, self._weight = series, names, weight
-        with gr.Column(elem_classes="tw-chart"):
-            self.plot = gr.Plot(label=title, show_label=False, visible=False, elem_id=f"tw-{name}-plot")
-            self.words = panel(f"{name}-empty", [empty(title, advice)])
 
-    def spec(self, points: pd.DataFrame, subtitle: str) -> str:
-        """Empty if there are no points."""
-        if points.empty:
-            return ""
-        lines: dict[str, Any] = {"color": {"value": COLOURS[0]}}
-        dots: dict[str, Any] = {"tooltip": [self._tip(column) for column in points.columns]}
-        if self._series:
-            domain = list(self._names or points[self._series].unique())
-            by_series = {"field": self._series, "title": None, "legend": {"orient": "bottom", "symbolSize": 70}}
-            lines["color"] = {**by_series, "scale": {"domain": domain, "range": COLOURS}}
-            dots["shape"] = {**by_series, "scale": {"domain": domain, "range": SHAPES}}
-        if self._weight:
-            dots["size"] = {
-                "field": self._weight,
-                "type": "quantitative",
-                "scale": {"range": [20, 320]},
-                "legend": None,
-            }
-        mark = {
-            "type": "point",
-            "filled": True,
-            "size": 60 if len(points) < 30 else 18,
-            "opacity": 0.85,
-            "stroke": None,
-        }
-        layers: list[dict[str, Any]] = [{"mark": "line", "encoding": lines}, {"mark": mark, "encoding": lines | dots}]
-        if self._x[1] is self._y[1] is PROBABILITY:
-            ideal = {"values": [{self._x[0]: end, self._y[0]: end} for end in (0, 1)]}
-            layers.insert(0, {"data": ideal, "mark": {"type": "line", "color": GREY, "strokeDash": [4, 4]}})
-        return json.dumps(
-            {
-                "title": {"text": self._title, "subtitle": subtitle, "subtitleColor": GREY, "subtitleFontSize": 12},
-                "height": HEIGHT,
-                "padding": 10,
-                "background": "transparent",
-                "data": {"values": points.round(3).to_dict("records")},
-                "encoding": {"x": {"field": self._x[0], **self._x[1]}, "y": {"field": self._y[0], **self._y[1]}},
-                "layer": layers,
-                "usermeta": {"embedOptions": {"actions": False, "renderer": "svg"}},
-            }
+@dataclass(frozen=True)
+class Axis:
+    """It spans the data and the values in `includes`. With no `write` it has no ticks."""
+
+    title: str = ""
+    write: Callable[[float], str] | None = None
+    includes: tuple[float, ...] = ()
+    least_step: float = 0.0
+
+
+def count_axis(title: str = "") -> Axis:
+    return Axis(title, "{:,.0f}".format, includes=(0,), least_step=1)
+
+
+def share_axis(title: str = "") -> Axis:
+    return Axis(title, percent, includes=(0, 1))
+
+
+def chart(
+    name: str,
+    title: str,
+    caption: Node,
+    lines: Mapping[str, Sequence[Dot]],
+    *,
+    x: Axis,
+    y: Axis,
+    advice: str,
+    diagonal: bool = False,
+) -> Node:
+    """A card with a line for each name in `lines`, or with `advice` until there is a point."""
+    dots = [dot for line in lines.values() for dot in line]
+    if not dots:
+        return card(title, note(advice))
+    across = _Scale(x, [dot.x for dot in dots])
+    down = _Scale(y, [value for dot in dots for value in dot.interval or (dot.y,)], flipped=True)
+    parts = [node("line", x1="0", x2="100%", y1=down.at(tick), y2=down.at(tick), style="grid") for tick in down.ticks]
+    parts += [node("text", text, x="-8", y=down.at(tick), style="y-tick") for tick, text in down.ticks.items()]
+    parts += [node("text", text, x=across.at(tick), y="100%", dy="20") for tick, text in across.ticks.items()]
+    parts.append(node("text", x.title, x="50%", y="100%", dy="38"))
+    if diagonal:
+        parts.append(node("line", x1="0", y1="100%", x2="100%", y2="0", style="diagonal"))
+    drawn = [(label, line, f"line-{n % LINE_STYLES}") for n, (label, line) in enumerate(lines.items()) if line]
+    parts += [node("g", *_line(line, across, down), style=style) for _, line, style in drawn]
+    keys = [node("span", label, style=style) for label, _, style in drawn if label]
+    plot = node("svg", *parts, id=f"tw-{name}-plot", role="group", aria_label=title)
+    return card(title, caption, node("div", plot, style="chart"), node("p", *keys, style="legend") if keys else None)
+
+
+class _Scale:
+    """From values to percentages of the plot, between round ticks."""
+
+    def __init__(self, axis: Axis, values: Sequence[float], *, flipped: bool = False) -> None:
+        low, high = min((*values, *axis.includes)), max((*values, *axis.includes))
+        high += low == high
+        self.ticks: dict[float, str] = {}
+        if axis.write:
+            rough = max((high - low) / MOST_TICKS, axis.least_step)
+            power = 10 ** math.floor(math.log10(rough))
+            step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= rough)
+            first, last = math.floor(low / step), math.ceil(high / step)
+            self.ticks = {n * step: axis.write(n * step) for n in range(first, last + 1)}
+            low, high = first * step, last * step
+        self._start, self._end = (high, low) if flipped else (low, high)
+
+    def place(self, value: float) -> float:
+        return round(100 * abs(value - self._start) / abs(self._end - self._start), 1)
+
+    def at(self, value: float) -> str:
+        return f"{self.place(value)}%"
+
+
+def _line(dots: Sequence[Dot], across: _Scale, down: _Scale) -> list[Node]:
+    # A polyline takes no percentages, so it gets a stretched frame of its own.
+    path = node("polyline", points=" ".join(f"{across.place(dot.x)},{down.place(dot.y)}" for dot in dots))
+    parts = [node("svg", path, viewBox="0 0 100 100", preserveAspectRatio="none")]
+    for dot in dots:
+        x = across.at(dot.x)
+        if dot.interval:
+            low, high = map(down.at, dot.interval)
+            parts.append(node("line", x1=x, x2=x, y1=low, y2=high, style="interval"))
+        radius = 2.5 if dot.support is None else min(2 + math.sqrt(dot.support) / 3, 6)
+        style = "dot few" if dot.support is not None and dot.support < FEW else "dot"
+        parts.append(
+            node("circle", node("title", dot.tooltip), cx=x, cy=down.at(dot.y), r=f"{radius:.1f}", style=style)
         )
-
-    def show(self, spec: str) -> dict[Any, object]:
-        if not spec:
-            return {self.plot: gr.update(visible=False), self.words: gr.update(visible=True)}
-        # Naming a kind of chart makes Gradio theme it. As a "line" it would also replace the layers' colours.
-        plot = AltairPlotData(chart="scatter", plot=spec)
-        return {self.plot: gr.update(value=plot, visible=True), self.words: gr.update(visible=False)}
-
-    def _tip(self, column: str) -> dict[str, str]:
-        kind = dict((self._x, self._y)).get(column, {})
-        written = {"format": kind["axis"]["format"]} if "format" in kind.get("axis", {}) else {}
-        return {"field": column, "type": kind.get("type", "nominal"), **written}
+    return parts

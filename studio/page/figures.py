@@ -1,15 +1,11 @@
-"""The figures of the Metrics tab, as tables, with no page."""
+"""How much of the proposals annotators accepted unchanged."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pandas as pd
-
-from turnwise.engine.evaluation.labels import Bin, Edits, dialog_edits
+from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.storage.records import Dialog, Turn
 from turnwise.storage.revisions import Revision
-from turnwise.storage.runs import Point
-from turnwise.studio.page.wording import MODEL_NAMES
 
 # "Accepted unchanged" is pooled over this many dialogs, so that it follows the models as they improve.
 WINDOW = 20
@@ -38,33 +34,7 @@ def accepted_unchanged(edits: Sequence[Edits]) -> Acceptance:
     return Acceptance(sum(recent, Edits()).saved, len(recent))
 
 
-def acceptance_curve(edits: Sequence[Edits]) -> pd.DataFrame:
-    shares = ((n, accepted_unchanged(edits[max(n - WINDOW, 0) : n]).share) for n in range(1, len(edits) + 1))
-    return pd.DataFrame([(n, share) for n, share in shares if share is not None], columns=["dialog", "accepted"])
-
-
-def progress_curve(progress: Sequence[tuple[float, int]]) -> pd.DataFrame:
-    """Times become milliseconds since the epoch, which the browser shows in its own zone."""
-    return pd.DataFrame([(round(1000 * time), total) for time, total in progress], columns=["time", "dialogs"])
-
-
-def learning_curves(lines: Mapping[str, Sequence[Point]]) -> pd.DataFrame:
-    """The latest measurement of each model at each number of labels."""
-    rows = {
-        (model, point.labeled): (MODEL_NAMES[model], point.labeled, point.value, point.dialogs)
-        for model, points in lines.items()
-        for point in points
-    }
-    columns = ["model", "labeled training dialogs", "edits saved", "dialogs measured on"]
-    return pd.DataFrame(sorted(rows.values()), columns=columns)
-
-
-def loss_curves(points: Sequence[Point]) -> pd.DataFrame:
-    rows = sorted((point.name.removeprefix("loss/"), point.step, point.value) for point in points)
-    return pd.DataFrame(rows, columns=["term", "step", "loss"])
-
-
-def calibration_curves(turns: Sequence[Bin], values: Sequence[Bin]) -> pd.DataFrame:
-    lines = {"a turn's state": turns, "a new value": values}
-    rows = [(name, each.confidence, each.right, each.count) for name, bins in lines.items() for each in bins]
-    return pd.DataFrame(rows, columns=["claim", "confidence", "right", "cases"])
+def acceptance_curve(edits: Sequence[Edits], *, most: int) -> dict[int, Acceptance]:
+    """The figure as it stood after each of at most `most` of the dialogs, counted from 1, the latest included."""
+    ends = reversed(range(len(edits), 0, -(len(edits) // most + 1)))
+    return {end: accepted for end in ends if (accepted := accepted_unchanged(edits[:end])).share is not None}

@@ -27,7 +27,7 @@ from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.workbench import Workbench
-from turnwise.studio.page.metrics_tab import REFRESH_SECONDS, TABLES_REFRESH_SECONDS
+from turnwise.studio.page.metrics_tab import REFRESH_SECONDS
 
 VIEWERS = 20
 ROUNDS = 9
@@ -71,7 +71,6 @@ def watch(project, url, save, unsaved):
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
         config = client.get("config").json()
         ids = {each["props"].get("elem_id"): each["id"] for each in config["components"]}
-        [event] = [each["id"] for each in config["dependencies"] if ids["tw-figures"] in each["outputs"]]
 
         def timed(path, body):
             started = time.perf_counter()
@@ -79,24 +78,17 @@ def watch(project, url, save, unsaved):
             assert '"ok":false' not in answer.text
             return 1000 * (time.perf_counter() - started)
 
-        def plots(viewer):
-            return timed("gradio_api/run/predict", {"fn_index": event, "data": [None], "session_hash": f"v{viewer}"})
-
-        def tables(viewer):
+        def draw(viewer):
             body = {"component_id": ids["tw-metrics"], "fn_name": "draw", "data": {"params": {}}}
             return timed("gradio_api/component_server/", body | {"session_hash": f"v{viewer}"})
 
-        first, *_ = [plots(viewer) for viewer in range(VIEWERS)]
+        first, *_ = [draw(viewer) for viewer in range(VIEWERS)]
         times, cpu = [], 0.0
         for lap in range(ROUNDS):
             due = time.monotonic() + REFRESH_SECONDS
             save(unsaved + lap)
-            if lap % 3 == 0:
-                project.store.add_points(1, {"edits_saved/best": 0.8}, labeled=unsaved + lap, dialogs=100)
             started = time.process_time()
-            times += [plots(viewer) for viewer in range(VIEWERS)]
-            if lap * REFRESH_SECONDS % TABLES_REFRESH_SECONDS == 0:
-                times += [tables(viewer) for viewer in range(VIEWERS)]
+            times += [draw(viewer) for viewer in range(VIEWERS)]
             cpu += time.process_time() - started
             time.sleep(max(due - time.monotonic(), 0))
     return {

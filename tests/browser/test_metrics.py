@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.fast import FastWorker
 from turnwise.engine.jobs.refit import refit_sdm
 
 ODD = "<b>${1+1}</b> 紫"
@@ -19,9 +21,14 @@ def project(tmp_path):
     odd, *dev = toy_dialogs(3, split="dev", seed=1)
     first = replace(odd.turns[0], state={COLOUR: ODD})
     odd = replace(odd, id="<i>odd</i>", turns=(first,))
-    with make_project(tmp_path, [*toy_dialogs(4, 2), odd, *dev], queue={"order": "file"}) as project:
+    with make_project(
+        tmp_path, [*toy_dialogs(4, 2), odd, *dev, *toy_dialogs(2, split="test", seed=2)], queue={"order": "file"}
+    ) as project:
         for _ in range(2):
             refit_sdm(project, Budget.of(2))
+        worker = FastWorker(project, train=False)
+        while worker.step():
+            pass
         yield project
 
 
@@ -29,9 +36,12 @@ def test_the_figures_follow_the_work_lead_to_dialogs_and_follow_a_roll_back(page
     with hosted(project) as url:
         page.goto(url)
         go_to(page, "Metrics")
-        expect(page.get_by_role("region", name="Edits saved: SDM")).to_contain_text("Too few to trust")
+        expect(page.get_by_role("region", name="Edits saved", exact=True)).to_contain_text("Too few to trust")
+        for tab in ("Label", "Metrics"):
+            go_to(page, tab)
         for plot in ("learning", "calibration"):
-            expect(page.locator(f"#tw-{plot}-plot .mark-symbol path").first).to_be_visible()
+            expect(page.locator(f"#tw-{plot}-plot .tw-dot").first).to_be_visible()
+        expect(page.locator("#tw-metrics")).not_to_contain_text(re.compile("SDM|q_φ|p_θ|VLS"))
 
         dialog = toy_dialogs(5)[4]
         project.store.save_labels(dialog.id, dialog.turns, author=ODD, base_revision=0, seconds=30)

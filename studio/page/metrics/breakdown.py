@@ -26,7 +26,7 @@ Hidden = Callable[[Collection[str]], Collection[str]]
 
 def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
     if not examination.dialogs:
-        advice = "Appear when a model has been measured on dialogs that it did not train on."
+        advice = "Appear when proposals have been measured on validation dialogs."
         return [empty("Accuracy by slot, and confusions", advice)]
     noun, kind = ("act", ActKey) if ask.text("kind") == "acts" else ("slot", Slot)
     accuracies = [each for each in examination.accuracies if isinstance(each.subject, kind)]
@@ -37,7 +37,7 @@ def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
     if withheld := hidden({case.dialog.id for each in confusions for case in each.cases}):
         # A row names the label, so it is made anew from the dialogs that the viewer may see.
         confusions = grouped(case for each in confusions for case in each.cases if case.dialog.id not in withheld)
-    basis = f"Proposals of run {examination.run}, on {count(examination.dialogs, 'unseen dialog')}."
+    basis = f"Proposals of run {examination.run}, on {count(examination.dialogs, 'validation dialog')}."
     choice = menu("kind", [("Slots", "slots"), ("Acts", "acts")], f"{noun}s", aria_label="Slots or acts")
     return [
         toolbar(choice, note(basis + caution(examination.dialogs))),
@@ -121,7 +121,7 @@ def _cases(cases: Sequence[Case], noun: str) -> list[Node]:
     links = []
     for case in cases[:MOST_ROWS]:
         turn = case.dialog.turns[case.turn]
-        sides = f"Label: {case.labeled or NOTHING[noun]}. Model: {case.proposed or NOTHING[noun]}."
+        sides = f"Label: {case.labeled or NOTHING[noun]}. Proposed: {case.proposed or NOTHING[noun]}."
         link = node(
             "button",
             node("bdi", case.dialog.id),

@@ -6,30 +6,33 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 from turnwise.engine.evaluation import mistakes
 from turnwise.engine.evaluation.labels import Bin, Edits, reliability, turn_claims
-from turnwise.engine.jobs.blind import BlindFigure, blind_figure
-from turnwise.engine.jobs.checkpoints import Checkpoints, Serving, run_of
+from turnwise.engine.jobs.blind import MOST_SCORED, is_current
+from turnwise.engine.jobs.checkpoints import Checkpoints, Serving
 from turnwise.storage.dialogs import Totals
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.measuring import Evaluation
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.runs import Point
+from turnwise.storage.store import Store
 from turnwise.studio.page import figures
 from turnwise.studio.page.metrics.pace import Ledger, Pace
 from turnwise.studio.page.wording import MODEL_NAMES
 
 FRESH_SECONDS = 1.0
 SAVES_PLOTTED = 300
-POINTS_A_LINE = 60
+POINTS_A_LINE = 40
 # The latest VLS-GPT runs may have failed before their first step.
 RUNS_SEARCHED = 5
 
 
 @dataclass(frozen=True)
 class Examination:
-    """How one run's models did on dialogs that they had not learned from."""
+    """How one run's models did on the validation dialogs: dev ones and, while those are few, held-out training ones."""
 
     run: int = 0
     dialogs: int = 0
@@ -37,13 +40,6 @@ class Examination:
     confusions: Sequence[mistakes.Confusion] = ()
     turn_bins: Sequence[Bin] = ()
     value_bins: Sequence[Bin] = ()
-
-
-@dataclass(frozen=True)
-class Learning:
-    curves: Mapping[str, Sequence[Point]]  # edits saved, by model
-    served: Mapping[str, Point]  # the figures of the models in use
-    losses: Sequence[Point]
 
 
 @dataclass(frozen=True)
@@ -55,9 +51,24 @@ class Board:
     people: Mapping[str, Pace]
     progress: Sequence[tuple[float, int]]
     edits: Sequence[Edits]  # of the latest dialogs labeled from proposals
-    blind: BlindFigure
-    learning: Learning
+    evaluations: Sequence[Evaluation]  # on the test split, oldest first
+    evaluation: Evaluation | None  # the latest, while the test split has labels
+    is_current: bool  # whether that is of the models in use and of the labels as they stand
+    tested: int  # test dialogs with labels, counted up to one more than are scored
     examination: Examination
+
+    @property
+    def command(self) -> str:
+        """The one that reproduces `evaluation`."""
+        return "turnwise evaluate --no-responses" + (f" --last {MOST_SCORED}" if self.tested > MOST_SCORED else "")
+
+    @property
+    def accepted(self) -> figures.Acceptance:
+        return figures.accepted_unchanged(self.edits)
+
+    @cached_property
+    def acceptance(self) -> dict[int, figures.Acceptance]:
+        return figures.acceptance_curve(self.edits, most=POINTS_A_LINE)
 
     @property
     def seconds_of_work(self) -> float | None:
@@ -76,8 +87,7 @@ class Dashboard:
         self._due = 0.0
         self._ledger = Ledger()
         self._edits: deque[Edits] = deque(maxlen=SAVES_PLOTTED)
-        self._edits_until = self._reshaped_at = 0
-        self._learned: tuple[object, Learning] | None = None
+        self._edits_until, self._history = 0, (0, 0)
         self._examined: tuple[object, Examination] | None = None
 
     def board(self) -> Board:
@@ -94,6 +104,8 @@ class Dashboard:
         with suppress(TurnwiseError):
             serving = Checkpoints(self._project.checkpoints).serving()
         self._catch_up()
+        evaluations, tested = store.evaluations(), store.test_label_count(limit=MOST_SCORED + 1)
+        latest = evaluations[-1] if evaluations and tested else None
         return Board(
             totals=store.totals(),
             seconds_waiting=store.seconds_waiting(),
@@ -102,49 +114,29 @@ class Dashboard:
             people=self._ledger.people(now),
             progress=self._ledger.progress(POINTS_A_LINE),
             edits=tuple(self._edits),
-            blind=blind_figure(self._project, serving),
-            learning=self._learning(serving),
+            evaluations=evaluations,
+            evaluation=latest,
+            is_current=latest is not None and is_current(latest, serving, store),
+            tested=tested,
             examination=self._examination(serving),
         )
 
     def _catch_up(self) -> None:
-        store, reshaped_at = self._store, self._store.reshaped_at()
-        some_were_deleted = store.effort_count(until=self._ledger.last_revision) != self._ledger.saves
-        if some_were_deleted or reshaped_at != self._reshaped_at:
-            self._ledger, self._edits_until, self._reshaped_at = Ledger(), 0, reshaped_at
+        store = self._store
+        # A deletion, a restored backup or a rename changes what was already counted.
+        if (history := (store.epoch(), store.reshaped_at())) != self._history:
+            self._ledger, self._edits_until, self._history = Ledger(), 0, history
             self._edits.clear()
         self._ledger.add(store.efforts(after=self._ledger.last_revision))
         if saves := store.saves(after=self._edits_until, limit=SAVES_PLOTTED):
             self._edits.extend(figures.edits_made(saves))
             self._edits_until = saves[-1].number
 
-    def _learning(self, serving: Serving) -> Learning:
-        store = self._store
-        occasion = (store.points(limit=1), serving)
-        if self._learned is None or self._learned[0] != occasion:
-            curves = {model: store.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
-            runs = store.runs(kind="vls", limit=RUNS_SEARCHED)
-            losses = next(filter(None, (store.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
-            self._learned = occasion, Learning(curves, self._served(serving), losses)
-        return self._learned[1]
-
-    def _served(self, serving: Serving) -> dict[str, Point]:
-        runs, q_run = _runs_describing(serving), [run_of(serving.q)] if serving.q else []
-        by_model = {"sdm": runs, "vls": q_run, "best": runs if serving.q else []}
-        points = self._store.run_points([*runs, *q_run], [f"edits_saved/{model}" for model in by_model])
-        # The oldest first, so that the newest stays.
-        return {
-            model: point
-            for model, wanted in by_model.items()
-            for run in reversed(wanted)
-            if (point := points.get((run, f"edits_saved/{model}")))
-        }
-
     def _examination(self, serving: Serving) -> Examination:
         store = self._store
         for run in _runs_describing(serving):
             if dialogs := store.judged_dialogs(run):
-                occasion = (run, dialogs, self._reshaped_at)
+                occasion = (run, dialogs, self._history)
                 if self._examined is None or self._examined[0] != occasion:
                     self._examined = occasion, self._examine(run)
                 return self._examined[1]
@@ -158,6 +150,17 @@ class Dashboard:
         claims = [(case.confidence, case.is_right) for case in slots if case.confidence is not None]
         bins = reliability(turn_claims(dialogs, proposals)), reliability(claims)
         return Examination(run, len(dialogs), mistakes.accuracies(cases), mistakes.confusions(cases), *bins)
+
+
+def validation_curves(store: Store) -> dict[str, list[Point]]:
+    """Each model's edits saved after each training run, by the number of labels."""
+    return {model: store.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
+
+
+def latest_losses(store: Store) -> list[Point]:
+    runs = store.runs(kind="vls", limit=RUNS_SEARCHED)
+    losses = next(filter(None, (store.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
+    return sorted(losses, key=lambda point: (point.name, point.step))
 
 
 def _runs_describing(serving: Serving) -> list[int]:

@@ -1,39 +1,81 @@
 """The figures at the top of the Metrics tab. Each says how many dialogs it rests on."""
 
-from turnwise.engine.jobs.blind import BlindFigure
+from turnwise.engine.jobs.blind import MOST_SCORED
+from turnwise.engine.jobs.status import EngineStatus
 from turnwise.storage.plurals import count
-from turnwise.storage.runs import Point
-from turnwise.studio.page import figures
+from turnwise.studio.page.charts import FEW
 from turnwise.studio.page.metrics.dashboard import Board
 from turnwise.studio.page.metrics.pace import HOUR, Pace
-from turnwise.studio.page.panel import Node, bar, card, cards, figure, note
-from turnwise.studio.page.wording import MODEL_NAMES, duration, percent
+from turnwise.studio.page.panel import Node, bar, card, figure, node, note, notice
+from turnwise.studio.page.view import go_to, toolbar
+from turnwise.studio.page.wording import duration, percent
 
-# Under this many dialogs, a figure moves by ten points or so from chance alone.
-FEW_DIALOGS = 20
+MEANING = "The share of an annotator's edits that proposals spare, against starting from a blank editor."
 
 
-def work_cards(board: Board, *, blind_is_on: bool) -> Node:
-    accepted = figures.accepted_unchanged(board.edits)
-    basis = f"Last {count(accepted.dialogs, 'dialog')}. Accepting unread also scores 100%."
-    return cards(
+def edits_saved(board: Board) -> Node:
+    latest, body = board.evaluation, list[Node | None]()
+    if not board.tested:
+        body = [note("Appears once a test dialog is labeled. The queue hands one out about every tenth dialog.")]
+    elif latest is None:
+        body = [note("Appears when the models have learned from labels and read the test dialogs.")]
+    elif latest.edits_saved is None:
+        body = [note(f"The labels of {count(latest.dialogs, 'test dialog')} need no edits, so there are none to save.")]
+    else:
+        dialogs = count(latest.dialogs, "test dialog")
+        if board.tested > MOST_SCORED:
+            dialogs = f"the {dialogs} last labeled"
+        interval = f"95% interval: {percent(latest.low)} to {percent(latest.high)}."
+        corrected = f"{latest.from_proposals:,} of them were labeled from proposals, which flatters the figure."
+        source = " gives the same figure." if board.is_current else " will agree once the latest changes are measured."
+        body = [
+            node("p", f"On {dialogs}, which no model learns from. {interval}{caution(latest.dialogs)}"),
+            note(corrected) if latest.from_proposals else None,
+            node("p", node("code", board.command), source, style="note"),
+        ]
+    value = "–" if latest is None or latest.edits_saved is None else f"{latest.edits_saved:.1%}"
+    is_rough = latest is None or latest.dialogs < FEW
+    return card("Edits saved", node("p", value, style="figure lead" + " few" * is_rough), note(MEANING), *body)
+
+
+def work_cards(board: Board) -> list[Node]:
+    accepted, basis = board.accepted, "No dialog has been labeled from proposals yet."
+    if accepted.dialogs:
+        basis = f"Last {count(accepted.dialogs, 'dialog')}. Accepting unread also scores 100%."
+    return [
         _progress(board),
         _pace(board.team),
-        card(
-            "Accepted unchanged",
-            figure(percent(accepted.share)),
-            note(basis if accepted.dialogs else "No dialog has been labeled from proposals yet."),
-        ),
-        _blind(board.blind, is_on=blind_is_on),
-    )
+        card("Accepted unchanged", figure(percent(accepted.share)), note(basis)),
+    ]
 
 
-def model_cards(board: Board) -> list[Node]:
-    return [_model(name, board.learning.served.get(model)) for model, name in MODEL_NAMES.items()]
+def training(status: EngineStatus, *, is_admin: bool) -> Node:
+    """What is running, what has gone wrong, and what this person can do about it."""
+    jobs = {"Updating the proposals": status.fast, "Training the bot and the proposals": status.slow}
+    causes = {f"{name} failed.": job.message for name, job in jobs.items() if job.state == "failed"}
+    if status.problem:
+        causes["The models have a problem."] = status.problem
+    # A cause may quote the server's paths, and only an admin can act on it.
+    body = [notice(f"{words} {cause}" if is_admin else words, "error") for words, cause in causes.items()]
+    for name, job in jobs.items():
+        if job.state == "running":
+            left = "" if job.seconds_left is None else f", about {duration(job.seconds_left)} left"
+            body += [note(f"{name}: {percent(job.fraction)}{left}."), bar(job.fraction)]
+    if status.pinned:
+        body.append(note(f"Paused: the models were rolled back to run {status.run}."))
+    elif not status.training:
+        body.append(note("Off: this studio was started with --no-train."))
+    body = body or [note("Idle. The proposals learn again after a few more saves.")]
+    if is_admin:
+        label = "Resume in Train" if status.pinned else "Try again in Train" if causes else "Past runs and roll-back"
+        body.append(toolbar(go_to(label, "Train", {})))
+    elif causes or status.pinned:
+        body.append(note("You can go on labeling, and your saves are kept. Ask an admin to look at the Train tab."))
+    return card("Training", *body)
 
 
 def caution(dialogs: int) -> str:
-    return " Too few to trust." if dialogs < FEW_DIALOGS else ""
+    return " Too few to trust." if dialogs < FEW else ""
 
 
 def _progress(board: Board) -> Node:
@@ -60,24 +102,3 @@ def _pace(team: Pace) -> Node:
         figure(f"{HOUR / team.seconds_a_dialog:,.0f} an hour"),
         note(f"For one person, over {count(team.timed, 'dialog')}. {team.last_hour:,} labeled in the last hour."),
     )
-
-
-def _blind(blind: BlindFigure, *, is_on: bool) -> Node:
-    if blind.dialogs:
-        words = f"On {count(blind.dialogs, 'dialog')} labeled without proposals.{caution(blind.dialogs)}"
-        if blind.outdated:
-            words += f" {blind.outdated:,} scored with earlier models."
-    elif blind.waiting:
-        words = f"{count(blind.waiting, 'dialog')} to be scored, once there is a model."
-    elif is_on:
-        words = "No dialog has been labeled blind yet."
-    else:
-        words = "Blind labeling is off. An admin can turn it on in the Review tab."
-    return card("Edits saved on blind labels", figure(percent(blind.edits.saved)), note(words))
-
-
-def _model(name: str, point: Point | None) -> Node:
-    if point is None:
-        return card(f"Edits saved: {name}", figure(percent(None)), note("Not measured yet."))
-    basis = f"On {count(point.dialogs, 'unseen dialog')}, with {point.labeled:,} to learn from.{caution(point.dialogs)}"
-    return card(f"Edits saved: {name}", figure(percent(point.value)), note(basis))

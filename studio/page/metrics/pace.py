@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from turnwise.storage.measuring import Effort
+from turnwise.storage.people import fold
 
 HOUR = 3600.0
 # A pace rests on this many of the latest dialogs, so that it follows people and models as they improve.
@@ -57,14 +58,14 @@ class Ledger:
     def __init__(self) -> None:
         self._team = _Tally()
         self._people: defaultdict[str, _Tally] = defaultdict(_Tally)
-        self.saves = 0
+        self._spellings: dict[str, str] = {}
         self.last_revision = 0
 
     def add(self, efforts: Iterable[Effort]) -> None:
         for effort in efforts:
             self._team.add(effort)
-            self._people[effort.author].add(effort)
-            self.saves, self.last_revision = self.saves + 1, effort.revision
+            self._people[self._spellings.setdefault(fold(effort.author), effort.author)].add(effort)
+            self.last_revision = effort.revision
 
     def team(self, now: float) -> Pace:
         return self._team.pace(now)

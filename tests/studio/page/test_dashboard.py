@@ -8,19 +8,21 @@ import pytest
 from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in
 from tests.projects import make_project, save
 from tests.tiny import COLOUR, SIZE
-from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.evaluation.mistakes import Case, confusions
-from turnwise.engine.jobs.blind import BlindFigure
+from turnwise.engine.jobs import blind
 from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.fast import FastWorker
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rollback import roll_back
-from turnwise.storage.measuring import Effort
+from turnwise.engine.jobs.status import EngineStatus, JobStatus
+from turnwise.storage.measuring import MOST_EVALUATIONS, Effort, Evaluation
 from turnwise.storage.names import Name
 from turnwise.storage.records import Proposal, Slot
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.page.metrics import breakdown, headline
-from turnwise.studio.page.metrics.dashboard import Dashboard
+from turnwise.studio.page.metrics.dashboard import Dashboard, validation_curves
 from turnwise.studio.page.metrics.pace import HOUR, WINDOW, Ledger
 from turnwise.studio.page.view import Ask
 
@@ -54,7 +56,7 @@ def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(projec
     assert dashboard.read().team.labeled == 1
     label(project, TRAIN[41], seconds=60)
     label(project, TRAIN[40], "second", seconds=90, base_revision=0, second=True)
-    label(project, TRAIN[41], seconds=5)
+    label(project, TRAIN[41], "First", seconds=5)
     label(project, TRAIN[40], "second", seconds=5, base_revision=0, second=True)
     board = dashboard.read()
     assert {name: (pace.labeled, pace.corrections, pace.seconds_a_dialog) for name, pace in board.people.items()} == {
@@ -62,7 +64,7 @@ def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(projec
         "second": (1, 1, 90),
     }
     assert (board.team.last_hour, board.totals.unlabeled, board.seconds_of_work) == (3, 8, 60 * (2 * 8 + 1))
-    assert "About 17 min of work left, or 8 min each for 2 people" in str(headline.work_cards(board, blind_is_on=True))
+    assert "About 17 min of work left, or 8 min each for 2 people" in str(headline.work_cards(board))
 
 
 def test_pace_follows_the_latest_dialogs_and_the_progress_curve_stays_short():
@@ -83,52 +85,86 @@ def test_a_deleted_dialog_leaves_the_figures(project):
     work(project)
     before = dashboard.read()
     project.store.erase(project.store.doomed([TRAIN[40].id, DEV[0].id, TEST[-1].id]))
+    work(project)
     after = dashboard.read()
-    assert [(each.team.labeled, len(each.edits), each.blind.dialogs) for each in (before, after)] == [
-        (3, 2, 1),
-        (1, 1, 0),
+    assert [(each.team.labeled, len(each.edits), each.evaluation.dialogs) for each in (before, after)] == [
+        (3, 2, 4),
+        (1, 1, 3),
     ]
     assert (DEV[0].id in str(before.examination), DEV[0].id in str(after.examination)) == (True, False)
 
 
-def test_blind_labels_are_scored_with_the_models_in_use_and_again_when_those_change(project, world):
+def test_the_test_split_is_scored_with_the_models_in_use_and_again_when_those_change(project, world):
     dashboard = Dashboard(project)
-    for dialog in (TEST[-1], DEV[-1], TRAIN[40]):
-        label(project, dialog, blind=True)
-    label(project, TEST[-2])
-    assert dashboard.read().blind == BlindFigure(Edits(), 0, 0, waiting=2)
+    label(project, TEST[-1], blind=True)
+    label(project, TEST[-2], proposals=[Proposal({}, (), "sdm", 0.5)] * 3)
+    work(project)
+    assert dashboard.read().evaluation is None
 
     # A dialog has 3 changes and 4 acts. This q_φ gets the first state right, and leaves 2 and 3 slots unset after it.
     run(project, world, skill=1)
     work(project)
-    assert dashboard.read().blind == BlindFigure(Edits(2 * 5, 2 * 3, 2 * 4, 2 * 4), 2, 0, 0)
+    first = dashboard.read().evaluation
+    assert (first.edits_saved, first.dialogs, first.from_proposals) == (1 - 9 / 7, 5, 1)
     run(project, world, skill=3)
-    assert dashboard.read().blind.outdated == 2
+    assert not dashboard.read().is_current
     work(project)
-    assert dashboard.read().blind == BlindFigure(Edits(0, 6, 8, 8), 2, 0, 0)
+    board = dashboard.read()
+    assert (board.evaluation.edits_saved, board.is_current) == (1 - 4 / 7, True)
+    assert "1 of them were labeled from proposals" in str(headline.edits_saved(board))
     assert not any(TEST[-1].id in fitted | guessed for fitted, guessed in world.fits)
+
+
+def test_a_figure_never_mixes_two_models(project, world, monkeypatch):
+    monkeypatch.setattr(blind, "STEP_SECONDS", 0)
+    run(project, world, skill=1)
+    scorer, first = blind.BlindScorer(project, Models(Checkpoints(project.checkpoints), "fp32")), serving(project)
+    scorer.step(first)
+    run(project, world, skill=3)
+    figures, more = set(), True
+    while more:
+        more = scorer.step(serving(project))
+        figures |= {(each.model.partition("+")[0], each.edits_saved) for each in project.store.evaluations()}
+    assert figures == {(first.q, 1 - 9 / 7), (serving(project).q, 1 - 4 / 7)}
+
+
+def test_the_history_of_the_figure_stays_short_and_ends_with_the_latest(project):
+    with project.store._database.writing():
+        for labeled in [*range(1, 200), 7]:
+            project.store.put_evaluation(Evaluation("sdm-1", 1, 0.0, labeled, 5, 0, 0.5, 0.4, 0.6))
+    *earlier, latest = [each.labeled for each in project.store.evaluations()]
+    assert (MOST_EVALUATIONS / 2 < len(earlier) < MOST_EVALUATIONS, earlier[-1], latest) == (True, 199, 7)
+
+
+@pytest.mark.parametrize("job", ["fast", "slow"])
+def test_a_failed_run_is_shown_with_what_this_person_can_do(job):
+    status = EngineStatus(None, None, None, JobStatus("done"), JobStatus("done"), training=True)
+    failed = replace(status, **{job: JobStatus("failed", message="The disk is full.")})
+    admin, annotator = (str(headline.training(failed, is_admin=is_admin)) for is_admin in (True, False))
+    assert "Idle" in str(headline.training(status, is_admin=True)) and "Idle" not in admin + annotator
+    assert "failed. The disk is full." in admin and "Try again in Train" in admin
+    assert "failed." in annotator and "Ask an admin" in annotator and "button" not in annotator
 
 
 def test_the_figures_describe_the_models_in_use_also_after_a_roll_back(project, world):
     def shown():
         board = dashboard.read()
         wrong = sum(each.wrong for each in board.examination.accuracies if each.subject == COLOUR)
-        return board.examination.run, {model: point.run for model, point in board.learning.served.items()}, wrong
+        return board.examination.run, wrong
 
     dashboard = Dashboard(project)
     judges = run(project, world, skill=1).verdict.judged_dialogs
     run(project, world, skill=3)
     run(project, world, skill=0, loss=9.0)
-    assert shown() == (2, {"sdm": 2, "vls": 2, "best": 2}, 0)
+    assert shown() == (2, 0)
     roll_back(project, 1, by="admin")
-    assert shown() == (1, {"sdm": 1, "vls": 1, "best": 1}, 2 * judges)
+    assert shown() == (1, 2 * judges)
     assert serving(project).q == "vls-1"
 
 
 def test_sdm_alone_is_not_shown_as_the_two_together(project):
     refit_sdm(project, Budget())
-    learning = Dashboard(project).read().learning
-    assert ([model for model, points in learning.curves.items() if points], list(learning.served)) == (["sdm"], ["sdm"])
+    assert [model for model, points in validation_curves(project.store).items() if points] == ["sdm"]
 
 
 def test_a_dialog_that_is_corrected_leaves_the_confusions(project):
