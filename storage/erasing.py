@@ -6,8 +6,8 @@ opens the project completes a deletion that was cut short.
 """
 
 import json
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from turnwise.storage.dialogs import DialogReader, shown
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.forgetting import forget_values
 from turnwise.storage.records import Split
+from turnwise.storage.retired import Retired, Superseded, read_retired, retire
 from turnwise.storage.search import purge_index
 from turnwise.storage.sweeping import import_lock, sweep
 from turnwise.storage.tables import (
@@ -82,25 +83,45 @@ class Erasing(DialogReader):
             raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
         return list(found.values())
 
-    def erase(self, dialogs: Sequence[Doomed]) -> str:
-        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may."""
+    def erase(self, dialogs: Sequence[Doomed], retiring: AbstractContextManager[Collection[str]] | None = None) -> str:
+        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
+
+        `retiring` is entered just around the transaction, and gives the names of the models that learned from them.
+        """
         database = self._database
         with import_lock(database.path.parent):
-            with database.writing():
+            with retiring or nullcontext(()) as models, database.writing():
                 batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
                 for page in chunked((dialog.number for dialog in dialogs), PAGE):
                     database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
                 forget_values(database, batch)
                 self._drop_work(batch)
                 database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
-                database.bump("data")
-                # As after an edit of the schema, SDM is then refitted at once, and stops proposing their values.
+                # With a new ontology, whatever was cached for the editor is made again.
+                database.bump("data", "ontology")
                 database.mark("reshaped")
+                if any(dialog.split == "train" for dialog in dialogs):
+                    retire(database, models)
             try:
                 self._scrub()
             except TurnwiseError as error:
                 return str(error)
         return ""
+
+    def retired(self) -> Retired:
+        return read_retired(self._database)
+
+    def require_no_deletion(self, since: int) -> None:
+        """For work that read the training dialogs at the version `since`."""
+        if self.retired().version > since:
+            raise Superseded("The run was stopped, since training dialogs were deleted. Nothing of it was kept.")
+
+    @contextmanager
+    def unless_deleted(self, since: int) -> Iterator[None]:
+        """A transaction for storing what was learned at the version `since`. No deletion can come during it."""
+        with self._database.writing():
+            self.require_no_deletion(since)
+            yield
 
     def _drop_work(self, batch: int) -> None:
         """An unfinished import has none of these rows, so their readers do not look whether a dialog is hidden."""

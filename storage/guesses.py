@@ -10,6 +10,7 @@ from turnwise.storage.database import PAGE
 from turnwise.storage.dialogs import DialogReader
 from turnwise.storage.ontology import read_names
 from turnwise.storage.records import ActKey, Guess, Slot
+from turnwise.storage.retired import read_retired
 from turnwise.storage.tables import DialogRow, GuessRow
 from turnwise.storage.translating import translate_guess
 from turnwise.storage.vocabulary import compact
@@ -21,6 +22,8 @@ class Guesses(DialogReader):
             bodies = {name: compact([_write(guess) for guess in turns]) for name, turns in page}
             query = DialogRow.select(DialogRow.name, DialogRow.id, DialogRow.head).where(DialogRow.name.in_([*bodies]))
             with self._database.writing():
+                if read_retired(self._database).includes(model_id):
+                    return
                 for name, number, head in self._database.rows(query):
                     row = GuessRow.replace(model=model_id, dialog=number, before_labels=not head, body=bodies[name])
                     self._database.insert(row)

@@ -3,13 +3,13 @@
 import json
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from peewee import fn
 
 from turnwise.storage.database import Database, now
-from turnwise.storage.tables import PointRow, RunRow
+from turnwise.storage.tables import DocumentRow, PointRow, RunRow
 from turnwise.storage.vocabulary import compact
 
 
@@ -36,8 +36,29 @@ class Point:
     time: str
 
 
+@dataclass(frozen=True)
+class TrainingChoices:
+    """What people chose in the Train tab, which a restart must not undo."""
+
+    periodic: bool = True
+    # The data's version and the labeled dialogs when the last run was cancelled. Both are 0 once another starts.
+    cancelled_version: int = 0
+    cancelled_labeled: int = 0
+
+
 class Runs:
     _database: Database
+
+    def training_choices(self) -> TrainingChoices:
+        row = DocumentRow
+        body = self._database.value(row.select(row.body).where(row.kind == "training", row.name == "choices"))
+        return TrainingChoices(**json.loads(body or "{}"))
+
+    def choose_training(self, **changes: Any) -> None:
+        """Change these fields of the `TrainingChoices`."""
+        with self._database.writing():
+            body = compact(asdict(replace(self.training_choices(), **changes)))
+            self._database.insert(DocumentRow.replace(kind="training", name="choices", body=body))
 
     def start_run(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
         row = RunRow.insert(

@@ -13,6 +13,7 @@ from turnwise.storage.database import Database
 from turnwise.storage.names import Name, Names, Rank, acts_after, settled
 from turnwise.storage.records import Act, ActKey, Proposal, Slot, Stamp, State, Turn
 from turnwise.storage.renames import Log, read_log
+from turnwise.storage.retired import read_retired
 from turnwise.storage.tables import ActRow, Listed, SlotRow
 from turnwise.storage.translating import translate_proposal
 
@@ -192,7 +193,11 @@ class Vocabulary:
         return self._read_acts.setdefault((number, value), Act(*name.as_key, name.value or ""))
 
     def write_proposals(self, proposals: Sequence[Proposal | None]) -> str:
-        return compact([proposal and self._write_proposal(proposal) for proposal in proposals])
+        """Those of a model that learned from deleted dialogs are left out."""
+        retired = read_retired(self._database)
+        return compact(
+            [self._write_proposal(each) if each and not retired.includes(each.model) else None for each in proposals]
+        )
 
     def _write_proposal(self, proposal: Proposal) -> dict[str, Any]:
         if self.names:

@@ -12,7 +12,7 @@ from turnwise.storage.errors import NotReady
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 from turnwise.storage.schema import Ontology
-from turnwise.storage.suspects import Suspect
+from turnwise.storage.suspects import DIALOGS_A_WRITE, Suspect
 
 FOLDS = 4
 # These bound memory. A later check goes on with the dialogs that this one left.
@@ -41,7 +41,9 @@ def check_labels(
         suspects = {id: [Suspect(**vars(each)) for each in found[id]] for id in found}
         # A check that ran out of time had hurried fits and a short record, so its silence clears nobody.
         left = len(chosen) - len(checked)
-        store.put_suspects(run.id, checked, suspects, thorough=not left)
+        for start in range(0, len(checked), DIALOGS_A_WRITE):
+            with run.storing():
+                store.put_suspects(run.id, checked[start : start + DIALOGS_A_WRITE], suspects, thorough=not left)
         if left:
             run.outcome = (
                 f"Time ran out after {len(checked):,} of {len(chosen):,} dialogs. Check again to go on, or for longer "

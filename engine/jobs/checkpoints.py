@@ -9,7 +9,7 @@ checkpoints/vls.resume/
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -40,11 +40,12 @@ class Serving:
     sdm: str = ""
     q: str = ""  # `sdm` was fitted to this q_φ's hypotheses
     p: str = ""
-    latest: str = ""  # the last VLS-GPT checkpoint written
-    refusals: int = 0  # checkpoints in a row whose q_φ was not promoted
+    latest: str = ""  # the last VLS-GPT checkpoint that was judged, promoted or not
+    refusals: int = 0  # checkpoints in a row whose q_φ did worse than what served
     run: int = 0  # that put these models in use
     pinned: bool = False  # by a roll-back: training may not replace them
     earlier: tuple[Lineup, ...] = ()  # that can be rolled back to, in the order that they served
+    unjudged: str = ""  # a newer checkpoint than `latest`, whose run has not ended or was stopped
 
     @property
     def lineup(self) -> Lineup:
@@ -53,7 +54,7 @@ class Serving:
     @property
     def lineups(self) -> tuple[Lineup, ...]:
         """All that are kept, the one in use last."""
-        return (*self.earlier, self.lineup) if self.lineup.names else self.earlier
+        return (*self.earlier, self.lineup) if self.run and self.lineup.names else self.earlier
 
 
 @dataclass(frozen=True)
@@ -73,8 +74,14 @@ class Manifest:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, *, check: Callable[[], None] = lambda: None, retired: Collection[str] = ()
+    ) -> None:
+        """A run gives a `check`, which may raise to stop a checkpoint from being named or served.
+
+        It also gives the names of those that a deletion `retired`, which must not be used again.
+        """
+        self.folder, self._check, self._retired = folder, check, retired
         self.resume_points = ResumePoints(folder / "vls.resume")  # written under VLS-GPT's lock
 
     def serving(self) -> Serving:
@@ -98,17 +105,32 @@ class Checkpoints:
 
         The models that `run` replaces are kept to roll back to. Pinned ones change only if `repin` is set.
         """
-        with FileLock(self.folder / "serving.lock"):
+        with self.locked():
+            self._check()
             before = self.serving()
             serving = before if before.pinned and not repin else _succeeding(before, change(before), run)
             self._serve(serving)
         return serving
 
-    def forget_earlier(self) -> None:
-        """Delete the models that are kept only to roll back to, as they remember labels that may have to go."""
-        if self.serving().earlier:
-            with FileLock(self.folder / "serving.lock"):
-                self._serve(replace(self.serving(), earlier=()))
+    def locked(self) -> FileLock:
+        """While this lock is held, no checkpoint appears, is promoted or is pruned."""
+        return FileLock(self.folder / "serving.lock")
+
+    def paths(self) -> list[Path]:
+        return [path for path in sorted(self.folder.glob("*")) if NAME.fullmatch(path.name)]
+
+    def remove(self, names: Collection[str]) -> None:
+        """Stop serving these checkpoints, and delete them with every way back to them. The caller holds the lock."""
+        if not names:
+            return
+        try:
+            serving = self.serving()
+        except TurnwiseError:
+            pass  # Nothing serves from a file that cannot be read, and it is never overwritten.
+        else:
+            self._serve(_without(serving, set(names)))
+        for name in names:
+            shutil.rmtree(self.folder / name, ignore_errors=True)
 
     def write(
         self, learner: Learner, run: int, manifest: Manifest, save: Callable[[Path], None], *, by: Learner
@@ -121,9 +143,11 @@ class Checkpoints:
             save(draft)
             _write(draft / "manifest.json", asdict(replace(manifest, checksums=checksums_of(draft))))
             sync_tree(draft)
-            with FileLock(self.folder / "serving.lock"):
+            with self.locked():
+                self._check()
                 # Stored guesses are filed under the name, so none may come back: run ids never do.
-                number = max([run, *(taken + 1 for taken in self._numbers(learner))])
+                taken = [*self._numbers(learner), *(run_of(name) for name in self._retired if name.startswith(learner))]
+                number = max([run, *(each + 1 for each in taken)])
                 return draft.rename(self.folder / f"{learner}-{number}").name
         finally:
             self.sweep(by)
@@ -182,15 +206,38 @@ def run_of(name: str) -> int:
     return int(name.rpartition("-")[2])
 
 
+def is_older(lineup: Lineup, other: Lineup) -> bool:
+    """Whether it first served before the other.
+
+    Run ids do not tell, since refits come and go during one long run. But each new SDM has a higher number than the
+    last, and a lineup that brought no SDM brought a bot.
+    """
+    ours, theirs = ([run_of(name) if name else 0 for name in (each.sdm, each.p)] for each in (lineup, other))
+    return ours < theirs
+
+
 def _succeeding(before: Serving, after: Serving, run: int) -> Serving:
     earlier = before.earlier
     if run and (after.pinned or (after.sdm, after.q, after.p) != (before.sdm, before.q, before.p)):
         after, earlier = replace(after, run=run), tuple(lineup for lineup in before.lineups if lineup.run != run)
-    return replace(after, earlier=worth_keeping(earlier, in_use=(after.q, after.p, after.latest)))
+    return replace(after, earlier=worth_keeping(earlier, in_use=(after.q, after.p, after.latest, after.unjudged)))
+
+
+def _without(serving: Serving, gone: set[str]) -> Serving:
+    earlier = tuple(lineup for lineup in serving.earlier if gone.isdisjoint(lineup.names))
+    if not gone.isdisjoint(serving.lineup.names):
+        # What is left was no run's result, so it cannot be rolled back to, and training must be free to complete it.
+        sdm, q, p = ("" if name in gone else name for name in (serving.sdm, serving.q, serving.p))
+        serving = replace(serving, sdm=sdm, q=q, p=p, run=0, pinned=False)
+    if serving.latest in gone:
+        kept = {name for lineup in (*earlier, serving.lineup) for name in (lineup.q, lineup.p) if name}
+        serving = replace(serving, latest=max(kept, key=run_of, default=""), refusals=0)
+    return replace(serving, earlier=earlier, unjudged="" if serving.unjudged in gone else serving.unjudged)
 
 
 def _needed(serving: Serving) -> set[str]:
-    return {serving.latest, *(name for lineup in serving.lineups for name in lineup.names)} - {""}
+    lineups = (*serving.earlier, serving.lineup)
+    return {serving.latest, serving.unjudged, *(name for lineup in lineups for name in lineup.names)} - {""}
 
 
 def _read(path: Path) -> dict[str, Any]:

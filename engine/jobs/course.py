@@ -53,10 +53,11 @@ class Costs:
             fit = checkpoints.manifest(serving.sdm).fit_seconds
         # Proposing for a dialog costs about what fitting to it does, and each judge gets two proposals.
         trial = len(folds(judges, with_guesses=True)) + 2 * len(judges) / max(len(snapshot.train), 1)
-        fits = 1 + (2 if serving.q else 1) * trial
+        fits = 1 + 2 * trial
         held = [dialog for dialog in snapshot.held() if dialog not in judges]
-        # Hypotheses, q_φ alone and the response losses each take about one pass over the judges.
-        return cls(fits * fit, [*judges * 3, *held, *snapshot.train[:AHEAD]])
+        # Hypotheses, q_φ alone and the response losses each take about one pass over the judges, as does each of two
+        # bots that compete.
+        return cls(fits * fit, [*judges * (5 if serving.p else 3), *held, *snapshot.train[:AHEAD]])
 
     def training_seconds(self, trainer: "Trainer", budget: Budget) -> float | None:
         if budget.seconds is None:

@@ -39,6 +39,10 @@ class Figure:
     def dialogs(self) -> int:
         return len(self.by_dialog)
 
+    def gains_over(self, other: "Figure") -> list[int]:
+        """How many fewer edits this model needed than the other, on each dialog that both were judged on."""
+        return [edits.total - self.by_dialog[id].total for id, edits in other.shared_with(self).by_dialog.items()]
+
     def shared_with(self, other: "Figure") -> "Figure":
         return Figure({id: edits for id, edits in self.by_dialog.items() if id in other.by_dialog})
 

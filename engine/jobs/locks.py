@@ -1,15 +1,17 @@
 """One lock for each job. The system drops a lock when its process dies, so none is ever stale."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from filelock import FileLock, Timeout
 
 from turnwise.storage.errors import Busy
 
 Learner = Literal["sdm", "vls"]
+LEARNERS: tuple[Learner, ...] = get_args(Learner)
 Job = Learner | Literal["suspects"]
 ELSEWHERE = (
     "is already training in this project, in a studio or another 'turnwise train'. Wait for that run, or cancel it."
@@ -45,5 +47,18 @@ def is_training(folder: Path, learner: Job) -> bool:
     except Timeout:
         return True
     except OSError:
-        # Nothing trains in a folder that cannot be written.
+        return _is_locked_for_a_reader(folder / f"{learner}.lock")
+
+
+def _is_locked_for_a_reader(path: Path) -> bool:
+    """For someone who may not write to the folder, and so cannot take the lock."""
+    if sys.platform == "win32":
         return False
+    import fcntl
+
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -56,6 +56,10 @@ class Shelf(Generic[T]):
                     raise DamagedCheckpoint(str(error)) from error
             return self._held[name]
 
+    def clear(self) -> None:
+        with self._lock:
+            self._held.clear()
+
     def get_if_sound(self, name: str) -> T | None:
         try:
             return self.get(name) if name else None
@@ -70,6 +74,11 @@ class Models:
         self.sdm = Shelf(checkpoints, "model", _read_sdm)
         self.q = Shelf(checkpoints, "q", lambda folder, version: _read_q(folder, version, precision))
         self.p = Shelf(checkpoints, "p", lambda folder, version: _read_p(folder, version, precision))
+
+    def clear(self) -> None:
+        """Drop what is loaded, for when a checkpoint's name may have come to mean other files."""
+        for shelf in (self.sdm, self.q, self.p):
+            shelf.clear()
 
 
 # Each import waits until its model is wanted: torch takes seconds to load, and SDM's libraries about one.

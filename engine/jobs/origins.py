@@ -19,8 +19,11 @@ class Origin:
     stopped_seed: int | None = None  # only a stopped run has one
 
 
-def origins(checkpoints: Checkpoints, settings: VlsSettings) -> Iterator[Origin]:
-    """What there is to go on from, best first. What is damaged, or of another architecture, is passed over."""
+def origins(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int = 0) -> Iterator[Origin]:
+    """What there is to go on from, best first. What is damaged, or of another architecture, is passed over.
+
+    `deleted_at` is the store's version when a training dialog was last deleted.
+    """
     log = logging.getLogger("turnwise")
     if point := checkpoints.resume_points.latest():
         try:
@@ -29,7 +32,10 @@ def origins(checkpoints: Checkpoints, settings: VlsSettings) -> Iterator[Origin]
         except (KeyError, TypeError, ValueError) as error:
             log.warning("The resume point %s is damaged (%s), and unused.", point.folder, error)
         else:
-            if _fits(manifest, settings):
+            if manifest.version < deleted_at:
+                # Its run saved it after the deletion, and was killed before it noticed.
+                checkpoints.resume_points.clear()
+            elif _fits(manifest, settings):
                 yield stopped
             else:
                 log.warning("The run that was stopped had another preset, backbone or layers, so it is not resumed.")

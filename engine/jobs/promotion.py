@@ -1,17 +1,20 @@
-"""Judge a new VLS-GPT checkpoint against what is served, and promote the parts that are no worse."""
+"""Judge a new VLS-GPT checkpoint against what is served, and promote the parts that are better."""
 
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, zip_longest
+from statistics import fmean
+
+from sacrebleu.metrics import CHRF
 
 from turnwise.engine.evaluation.labels import dialog_edits
 from turnwise.engine.jobs import guesses as stored
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
-from turnwise.engine.jobs.judging import Figure, Guesses, Measurement, fit_sdm, measure
+from turnwise.engine.jobs.checkpoints import Manifest, Serving
+from turnwise.engine.jobs.judging import Figure, Guesses, fit_sdm, measure
 from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.snapshot import Snapshot
@@ -31,7 +34,7 @@ UNHURRIED_FIT_SECONDS = 30.0
 class Candidate:
     name: str
     q: Labeling
-    p: Chatting
+    p: Chatting | None  # none where the dialogs have no agent's text
 
 
 @dataclass(frozen=True)
@@ -44,23 +47,42 @@ class Verdict:
     served_edits_saved: float | None
     response_loss: float | None
     served_response_loss: float | None
+    reply_chrf: float | None = None
+    served_reply_chrf: float | None = None
+    trained_p: bool = True
 
     def summary(self) -> str:
         pair = _sentence(
             "q_φ with its SDM", "q" in self.promoted, "edits saved", self.edits_saved, self.served_edits_saved
         )
-        bot = _sentence("p_θ", "p" in self.promoted, "response loss", self.response_loss, self.served_response_loss)
-        judged = self.judged_dialogs
-        basis = f"Judged on {plurals.count(judged, 'dialog')}." if judged else "No held-out dialog was judged."
+        bot = _sentence("p_θ", "p" in self.promoted, "chrF of its replies", self.reply_chrf, self.served_reply_chrf)
+        if not self.trained_p:
+            bot = "p_θ was not trained, since the labeled dialogs have no agent's text."
+        basis = f"Judged on {plurals.count(self.judged_dialogs, 'held-out dialog')}."
+        if self.judged_dialogs < rules.LEAST_JUDGES:
+            basis += f" It takes {rules.LEAST_JUDGES} to replace a model in use."
+        elif "q" not in self.promoted:
+            basis += " To be promoted, a model must win by more than chance."
         return f"{pair} {bot} {basis}"
+
+
+@dataclass(frozen=True)
+class BotContest:
+    """The candidate's p_θ against the served one. Its replies' chrF is listed by dialog."""
+
+    wins: bool = False
+    loss: float | None = None
+    served_loss: float | None = None
+    scores: list[float] = field(default_factory=list)
+    served_scores: list[float] = field(default_factory=list)
 
 
 class Trial:
     """One judging. Each stage takes a share of the time that is left, the necessary ones first."""
 
-    def __init__(self, project: Project, candidate: Candidate, run: Run, budget: Budget, *, seed: int) -> None:
-        self._project, self._candidate, self._run, self._budget, self._seed = project, candidate, run, budget, seed
-        self._checkpoints = Checkpoints(project.checkpoints)
+    def __init__(self, project: Project, candidate: Candidate, run: Run, *, seed: int) -> None:
+        self._project, self._candidate, self._run, self._budget, self._seed = project, candidate, run, run.budget, seed
+        self._checkpoints = run.checkpoints
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         # Taken anew, so that the new SDM has the labels saved while VLS-GPT trained.
         self._snapshot = Snapshot.take(project)
@@ -68,75 +90,111 @@ class Trial:
     def hold(self) -> Verdict:
         name, snapshot, run, budget = self._candidate.name, self._snapshot, self._run, self._budget
         serving = self._checkpoints.serving()
-        # Empty or damaged, there is nothing to beat.
+        # With no q_φ, or a damaged one, SDM serves alone, and that is what there is to beat.
         rival = serving.q if self._models.q.get_if_sound(serving.q) else ""
-        taught = {id for model in (name, rival) if model for id in self._checkpoints.manifest(model).taught}
+        taught = {id for model in (name, rival) if model for id in self._taught(model)}
         judges = snapshot.judges(taught)
 
         run.report("decoding held-out dialogs")
         # In turns, so that a short run has both some dialogs to judge on and some to teach SDM q_φ's weight.
         mixed = chain.from_iterable(zip_longest(judges, snapshot.held(taught)))
         unseen = list({dialog.id: dialog for dialog in mixed if dialog}.values())
-        guesses = stored.decode(self._candidate.q, unseen, snapshot.ontology, budget.share(0.4))
+        guesses = stored.decode(self._candidate.q, unseen, snapshot.ontology, budget.share(0.35))
         judges = [dialog for dialog in judges if dialog.id in guesses]
 
         run.report("fitting SDM")
-        started, allowed = time.monotonic(), budget.share(0.5)
+        started, allowed = time.monotonic(), budget.share(0.4)
         hurried = allowed.left < UNHURRIED_FIT_SECONDS
         sdm = fit_sdm(snapshot, guesses, allowed, seed=self._seed)
         manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started, hurried)
 
         run.report("judging")
-        loss, served_loss = self._response_losses(serving.p, judges, budget.share(0.2))
-        served, measured = Figure(), Measurement(Figure(), Figure())
-        if rival and judges:
-            served = self._measure_rival(rival, judges, sdm)
-            judges = [dialog for dialog in judges if dialog.id in served.by_dialog]
-        # With no rival the figures only go to the plots, which is not worth running late for.
-        if rival or budget.left > manifest.fit_seconds / 2:
-            measured = measure(snapshot, judges, guesses, sdm, budget.share(0.7), seed=self._seed)
+        bot = self._judge_bot(serving.p, judges, budget.share(0.3))
+        # Read again, since the fast worker may have refitted it meanwhile.
+        served_sdm = self._models.sdm.get_if_sound(self._checkpoints.serving().sdm)
+        served = self._measure_served(rival, judges, served_sdm or sdm)
+        judges = [dialog for dialog in judges if dialog.id in served.by_dialog]
+        measured = measure(snapshot, judges, guesses, sdm, budget.share(0.7), seed=self._seed)
         served = served.shared_with(measured.best)
 
-        pair = rules.pair_is_no_worse(measured.best.edits, served.edits if served.dialogs else None)
-        bot = rules.bot_is_no_worse(loss, served_loss)
-        figures = {"sdm": measured.sdm, "best": measured.best if pair else served}
+        outcome = rules.compare(measured.best.gains_over(served))
+        if outcome == "better" and not rival and rules.compare(measured.best.gains_over(measured.sdm)) != "better":
+            outcome = "undecided"  # The gain is the new SDM's, from more labels, and owes nothing to q_φ.
+        pair = outcome == "better"
+        figures = {"sdm": measured.sdm}
         if pair:
-            figures["vls"] = self._measure_q(judges, budget.share(0.6))
-        self._promote(sdm if pair else None, manifest, guesses, bot=bot)
+            figures |= {"best": measured.best, "vls": self._measure_q(judges, budget.share(0.6))}
+        elif rival:
+            figures["best"] = served
+        new_sdm = pair or served_sdm is None
+        if pair:
+            self._store_guesses(guesses)
+        self._promote(sdm if new_sdm else None, manifest, outcome, bot=bot.wins, sound_q=rival)
         run.figures(figures, labeled=manifest.labeled)
-        if pair:
-            run.keep_proposals(measured.best)
+        if new_sdm:
+            run.keep_proposals(measured.best if pair else measured.sdm)
         return Verdict(
-            promoted=(("sdm", "q") if pair else ()) + (("p",) if bot else ()),
+            promoted=tuple(part for part, is_new in (("sdm", new_sdm), ("q", pair), ("p", bot.wins)) if is_new),
             judged_dialogs=measured.best.dialogs,
             edits_saved=measured.best.edits.saved,
             served_edits_saved=served.edits.saved,
-            response_loss=_finite(loss),
-            served_response_loss=_finite(served_loss),
+            response_loss=_finite(bot.loss),
+            served_response_loss=_finite(bot.served_loss),
+            reply_chrf=fmean(bot.scores) if bot.scores else None,
+            served_reply_chrf=fmean(bot.served_scores) if bot.served_scores else None,
+            trained_p=self._candidate.p is not None,
         )
 
-    def _measure_rival(self, rival: str, judges: list[Dialog], spare: Sdm) -> Figure:
+    def _taught(self, name: str) -> set[str]:
+        try:
+            return set(self._checkpoints.manifest(name).taught)
+        finally:
+            self._run.check()  # A deletion may have removed the checkpoint, which is then not damage.
+
+    def _measure_served(self, rival: str, judges: list[Dialog], whole: Sdm) -> Figure:
+        """The proposals that annotators get today: SDM's, with the hypotheses of the q_φ `rival` if there is one."""
         project, snapshot, budget = self._project, self._snapshot, self._budget
+        if not rival:
+            return measure(snapshot, judges, {}, whole, budget.share(0.3), seed=self._seed).sdm
         if lacking := stored.missing(project, rival, judges):
             decoded = stored.decode(self._models.q.get(rival), lacking, snapshot.ontology, budget.share(0.3))
             project.store.put_guesses(rival, decoded)
-        guesses = stored.unbiased(project, rival, snapshot, set(self._checkpoints.manifest(rival).taught))
+        guesses = stored.unbiased(project, rival, snapshot, self._taught(rival))
         judges = [dialog for dialog in judges if dialog.id in guesses]
-        whole = self._models.sdm.get_if_sound(self._checkpoints.serving().sdm) or spare
         return measure(snapshot, judges, guesses, whole, budget.share(0.4), seed=self._seed).best
 
-    def _response_losses(self, served: str, judges: Sequence[Dialog], budget: Budget) -> tuple[float | None, ...]:
-        """The candidate's and the served p_θ's, on the same dialogs."""
-        if not judges:
-            return None, None
-        rival = self._models.p.get_if_sound(served)
-        ontology, count, loss, served_loss = self._snapshot.ontology, 0, 0.0, 0.0
-        for batch in budget.batches(judges):
+    def _judge_bot(self, served: str, judges: Sequence[Dialog], budget: Budget) -> BotContest:
+        """Two bots are compared on the replies that they write. Their losses are over different vocabularies."""
+        if (bot := self._candidate.p) is None:
+            return BotContest()
+        rival, ontology = self._models.p.get_if_sound(served), self._snapshot.ontology
+        answered = [dialog for dialog in judges if any(turn.system.strip() for turn in dialog.turns)]
+        count, loss, served_loss, scores, served_scores = 0, 0.0, 0.0, [], []
+        for batch in budget.batches(answered):
             count += len(batch)
-            loss += len(batch) * self._candidate.p.response_loss(batch, ontology)
-            served_loss += len(batch) * rival.response_loss(batch, ontology) if rival else 0.0
+            loss += len(batch) * bot.response_loss(batch, ontology)
+            if rival:
+                served_loss += len(batch) * rival.response_loss(batch, ontology)
+                scores += self._score_replies(bot, batch)
+                served_scores += self._score_replies(rival, batch)
+        if not count:
+            return BotContest(wins=rival is None)
         self._run.points({"response_loss": loss / count}, labeled=len(self._snapshot.train), dialogs=count)
-        return loss / count, served_loss / count if rival else None
+        gains = [new - old for new, old in zip(scores, served_scores, strict=True)]
+        wins = rival is None or rules.compare(gains) == "better"
+        return BotContest(wins, loss / count, served_loss / count if rival else None, scores, served_scores)
+
+    def _score_replies(self, bot: Chatting, dialogs: Sequence[Dialog]) -> list[float]:
+        """For each dialog, the mean chrF (from 0 to 1) of the bot's replies against the agent's."""
+        metric, chats = CHRF(), bot.converse([each.without_labels() for each in dialogs], self._snapshot.ontology)
+        return [
+            fmean(
+                metric.sentence_score(exchange.reply, [turn.system]).score / 100
+                for exchange, turn in zip(chat, dialog.turns, strict=True)
+                if turn.system.strip()
+            )
+            for dialog, chat in zip(dialogs, chats, strict=True)
+        ]
 
     def _measure_q(self, judges: Sequence[Dialog], budget: Budget) -> Figure:
         edits = {}
@@ -145,23 +203,25 @@ class Trial:
                 edits[dialog.id] = dialog_edits(dialog, proposals)
         return Figure(edits)
 
-    def _promote(self, sdm: Sdm | None, manifest: Manifest, guesses: Guesses, *, bot: bool) -> None:
-        name, store, sdm_name = self._candidate.name, self._project.store, ""
+    def _store_guesses(self, guesses: Guesses) -> None:
+        """Done before the switch, so that the next dialog opened already has the new q_φ's hypotheses."""
+        self._run.report("decoding ahead")
+        store, budget = self._project.store, self._budget.share(0.7)
+        head = [dialog for dialog in store.queue_head(stored.AHEAD) if dialog.id not in guesses]
+        head = head if budget.left > LEAST_SECONDS else []
+        ahead = stored.decode(self._candidate.q, head, self._snapshot.ontology, budget)
+        store.put_guesses(self._candidate.name, {**guesses, **ahead})
+
+    def _promote(self, sdm: Sdm | None, manifest: Manifest, q: rules.Outcome, *, bot: bool, sound_q: str) -> None:
+        checkpoints, run, sdm_name = self._checkpoints, self._run.id, ""
         if sdm is not None:
-            # Stored before the switch, so that the next dialog opened already has the new q_φ's hypotheses.
-            self._run.report("decoding ahead")
-            head = [dialog for dialog in store.queue_head(stored.AHEAD) if dialog.id not in guesses]
-            budget = self._budget.share(0.7)
-            head = head if budget.left > LEAST_SECONDS else []
-            ahead = stored.decode(self._candidate.q, head, self._snapshot.ontology, budget)
-            store.put_guesses(name, {**guesses, **ahead})
-            sdm_name = self._checkpoints.write(
-                "sdm", self._run.id, manifest, lambda folder: sdm.save(folder / "model"), by="vls"
-            )
-        serving = self._checkpoints.update(
-            lambda old: rules.after_judging(old, name, sdm=sdm_name, bot=bot), run=self._run.id
-        )
-        store.drop_guesses(keep=[serving.q])
+            sdm_name = checkpoints.write("sdm", run, manifest, lambda folder: sdm.save(folder / "model"), by="vls")
+
+        def promote(serving: Serving) -> Serving:
+            # A damaged q_φ stops serving, whether or not the candidate takes its place.
+            return rules.after_judging(replace(serving, q=sound_q), self._candidate.name, q=q, sdm=sdm_name, bot=bot)
+
+        self._project.store.drop_guesses(keep=[checkpoints.update(promote, run=run).q])
 
 
 def _finite(loss: float | None) -> float | None:

@@ -47,7 +47,7 @@ def refit_sdm(
         training_lock(project.checkpoints, "sdm", wait=min(LOCK_SECONDS, budget.left)),
         recorded(project, "sdm", listener) as run,
     ):
-        started = time.monotonic()
+        started, checkpoints = time.monotonic(), run.checkpoints
         run.report("fitting SDM", 0.0)
         snapshot, q_name = Snapshot.take(project), checkpoints.serving().q
         taught: set[str] = set()

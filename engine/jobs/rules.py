@@ -1,9 +1,11 @@
 """When to retrain, what to promote and where to resume: decisions with no clock, disk or model in them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean, stdev
+from typing import Literal
 
-from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.jobs.checkpoints import Serving
 from turnwise.storage.settings import RetrainSettings
 
@@ -14,6 +16,10 @@ FIRST_RUN_LABELS = 5
 FIRST_RUN_MINUTES = 3.0
 # One refusal may be noise on a small dev set. This many in a row mean that training has gone astray.
 PATIENCE = 3
+# On fewer dialogs than this, neither the gain nor its standard error means much.
+LEAST_JUDGES = 10
+
+Outcome = Literal["better", "worse", "undecided"]
 
 
 def sdm_is_due(
@@ -30,31 +36,38 @@ def vls_is_due(settings: RetrainSettings, *, first: bool, changed: bool, new_lab
 
 
 def vls_minutes(settings: RetrainSettings, serving: Serving) -> float:
-    return settings.vls_minutes if serving.p else min(settings.vls_minutes, FIRST_RUN_MINUTES)
+    return settings.vls_minutes if serving.latest else min(settings.vls_minutes, FIRST_RUN_MINUTES)
 
 
-def pair_is_no_worse(candidate: Edits, served: Edits | None) -> bool:
-    """Both face the same blank editor, so needing no more edits is saving no fewer. `None` is no rival."""
-    return served is None or candidate.total <= served.total
-
-
-def bot_is_no_worse(candidate: float | None, served: float | None) -> bool:
-    """Compare response losses. One that is not a number loses to any that is."""
-    if candidate is None or served is None:
-        return True
-    return not math.isnan(candidate) and (math.isnan(served) or candidate <= served)
+def compare(gains: Sequence[float]) -> Outcome:
+    """A candidate against what serves, given what it gains on each dialog. The mean must exceed its standard error."""
+    if len(gains) < LEAST_JUDGES:
+        return "undecided"
+    mean, error = fmean(gains), stdev(gains) / math.sqrt(len(gains))
+    # A gain on a single dialog equals its standard error, and rounding must not decide that.
+    if abs(mean) <= error or math.isclose(abs(mean), error):
+        return "undecided"
+    return "better" if mean > 0 else "worse"
 
 
 def after_writing(serving: Serving, candidate: str) -> Serving:
-    """A checkpoint counts as refused until it is promoted, so one that breaks its judges is also left behind."""
-    return replace(serving, latest=candidate, refusals=serving.refusals + 1)
+    """An earlier checkpoint that was never judged counts as refused, so one that breaks its judges is left behind."""
+    if serving.unjudged:
+        serving = replace(serving, latest=serving.unjudged, refusals=serving.refusals + 1)
+    return replace(serving, unjudged=candidate)
 
 
-def after_judging(serving: Serving, candidate: str, *, sdm: str, bot: bool) -> Serving:
-    """What to serve next. `sdm` names the SDM fitted to the candidate's q_φ, and is empty if the pair was refused."""
-    if bot:
-        serving = replace(serving, p=candidate)
-    return replace(serving, q=candidate, sdm=sdm, refusals=0) if sdm else serving
+def after_judging(serving: Serving, candidate: str, *, q: Outcome, sdm: str, bot: bool) -> Serving:
+    """What to serve next. `sdm` names a new SDM to serve, if there is one."""
+    return replace(
+        serving,
+        sdm=sdm or serving.sdm,
+        q=candidate if q == "better" else serving.q,
+        p=candidate if bot else serving.p,
+        latest=candidate,
+        unjudged="",
+        refusals=serving.refusals + 1 if q == "worse" else 0,
+    )
 
 
 def after_refit(serving: Serving, sdm: str, *, fitted_to: str) -> Serving:
@@ -64,6 +77,6 @@ def after_refit(serving: Serving, sdm: str, *, fitted_to: str) -> Serving:
 
 def resume_order(serving: Serving) -> list[str]:
     """The checkpoints to go on from, best first."""
-    gone_astray = serving.refusals > 0 and serving.refusals % PATIENCE == 0
-    names = (serving.q,) if gone_astray else (serving.latest, serving.q)
+    gone_astray = serving.q and serving.refusals > 0 and serving.refusals % PATIENCE == 0
+    names = (serving.q,) if gone_astray else (serving.unjudged, serving.latest, serving.q)
     return [name for name in dict.fromkeys(names) if name]

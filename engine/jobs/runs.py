@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from turnwise.engine.jobs.budget import Budget
@@ -10,6 +10,7 @@ from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.locks import Job, training_lock
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
+from turnwise.storage.retired import Superseded
 
 if TYPE_CHECKING:
     from turnwise.engine.jobs.judging import Figure
@@ -22,22 +23,44 @@ ABANDONED = "The run stopped before it finished: its process was ended. The last
 
 
 class Run:
+    """It raises `Superseded` once a training dialog is deleted: when it reports, and before it stores anything."""
+
     def __init__(self, project: Project, learner: Job, listener: Listener | None, budget: Budget) -> None:
-        self._store, self._listener, self._budget = project.store, listener, budget
-        self._checkpoints, self._allowed = Checkpoints(project.checkpoints), budget.seconds
+        self._store, self._listener, self.budget = project.store, listener, budget
+        self._allowed, self._version = budget.seconds, project.store.version()
         self._stage, self._fraction, self._due = "", 0.0, 0.0
+        self.checkpoints = Checkpoints(project.checkpoints, check=self.check, retired=project.store.retired().models)
         self.id = project.store.start_run(learner, details={"seconds": self._allowed})
         self.outcome = ""
 
+    def check(self) -> None:
+        self._store.require_no_deletion(self._version)
+
+    def storing(self) -> AbstractContextManager[None]:
+        """A transaction for anything that holds values which the run's models learned."""
+        return self._store.unless_deleted(self._version)
+
     def report(self, stage: str, fraction: float = 0.0) -> None:
         """The fraction never falls, and in a run with a deadline it never lags the clock."""
-        by_clock = 1 - self._budget.left / self._allowed if self._allowed else 0.0
+        by_clock = 1 - self.budget.left / self._allowed if self._allowed else 0.0
         self._fraction = max(self._fraction, fraction, by_clock)
         if self._listener:
             self._listener(stage, self._fraction)
         if stage != self._stage or time.monotonic() >= self._due:
+            self.check()
             self._store.update_run(self.id, progress=self._fraction, details={"stage": stage})
             self._stage, self._due = stage, time.monotonic() + REPORT_SECONDS
+
+    @contextmanager
+    def off_the_clock(self, stage: str) -> Iterator[None]:
+        """A stage of unknown length that uses none of the run's time: `budget` is put back by as long as it took."""
+        self.report(stage)
+        self._store.update_run(self.id, details={"waiting": True})
+        started = time.monotonic()
+        yield
+        waited = time.monotonic() - started
+        self.budget = Budget(self.budget.deadline + waited)
+        self._store.update_run(self.id, details={"waiting": False, "waited": waited})
 
     def points(self, values: Mapping[str, float | None], *, labeled: int, step: int = 0, dialogs: int = 0) -> None:
         self._store.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
@@ -53,9 +76,10 @@ class Run:
 
     def keep_proposals(self, figure: "Figure") -> None:
         """Store what this run's models were judged by, for as long as they serve or can be rolled back to."""
-        kept = [lineup.run for lineup in self._checkpoints.serving().lineups]
+        kept = [lineup.run for lineup in self.checkpoints.serving().lineups]
         if self.id in kept:
-            self._store.put_judged(self.id, figure.judged, keep=kept)
+            with self.storing():
+                self._store.put_judged(self.id, figure.judged, keep=kept)
 
 
 @contextmanager
@@ -72,6 +96,8 @@ def recorded(
         with suppress(TurnwiseError):
             if isinstance(error, KeyboardInterrupt):
                 project.store.finish_run(run.id, "cancelled", message="Interrupted.")
+            elif isinstance(error, Superseded):
+                project.store.finish_run(run.id, "cancelled", message=str(error))
             else:
                 cause = str(error) if isinstance(error, TurnwiseError) else f"{type(error).__name__}: {error}"
                 project.store.finish_run(run.id, "failed", message=cause)

@@ -21,6 +21,7 @@ from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.snapshot import Snapshot, require_labels
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
+from turnwise.storage.retired import Superseded
 
 if TYPE_CHECKING:
     from turnwise.engine.vls.training import Progress, Trainer
@@ -58,10 +59,14 @@ def train_vls(project: Project, plan: Plan, listener: Listener | None = None) ->
         # A roll-back takes this lock too, so one that came just now is seen here, and none can come later.
         require_unpinned(Checkpoints(project.checkpoints).serving())
         run.report("loading", 0.0)
-        trained, candidate, seed = _train(project, plan, run)
+        try:
+            trained, candidate, seed = _train(project, plan, run)
+        except (Diverged, Superseded):
+            run.checkpoints.resume_points.clear()
+            raise
         # The optimizer and the dialogs go before the served models are loaded to compete.
         gc.collect()
-        verdict = Trial(project, candidate, run, plan.budget, seed=seed).hold()
+        verdict = Trial(project, candidate, run, seed=seed).hold()
         seen = f"Trained on {trained.labeled_seen} labeled and {trained.unlabeled_seen} unlabeled dialogs."
         run.outcome = f"{resumption(trained.resumed_at_step)} {seen} {verdict.summary()}".lstrip()
     return VlsReport(**vars(trained), verdict=verdict)
@@ -79,14 +84,14 @@ def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, 
     from turnwise.engine.vls.ranks import join_ranks
     from turnwise.engine.vls.spawning import helpers
 
-    checkpoints, snapshot = Checkpoints(project.checkpoints), Snapshot.take(project)
+    checkpoints, snapshot = run.checkpoints, Snapshot.take(project)
     costs, points = Costs.of(checkpoints, snapshot), checkpoints.resume_points
     with helpers(plan.processes, assist):
         processes = join_ranks().size  # before loading, which would take a failure to meet for a damaged checkpoint
         origin, course, trainer = _load(project, snapshot, plan, run)
         if processes > 1:
             enlist(course)
-        steps = trainer.run(seconds=costs.training_seconds(trainer, plan.budget), steps=plan.steps)
+        steps = trainer.run(seconds=costs.training_seconds(trainer, run.budget), steps=plan.steps)
         resumed_at = trainer.place.step if origin and origin.stopped_seed is not None else None
         if resumed_at is not None:
             advice = f"To discard it instead, stop this run and delete {points.folder}."
@@ -94,11 +99,7 @@ def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, 
         parent = origin.checkpoint if origin else None
         manifest = _manifest(snapshot, course, origin, midway=bool(resumed_at))
         steps = points.keeping(trainer, steps, point_notes(manifest, parent, course.seed))
-        try:
-            stages, last = _follow(steps, run, labeled=len(snapshot.train), midway=bool(resumed_at))
-        except Diverged:
-            points.clear()
-            raise
+        stages, last = _follow(steps, run, labeled=len(snapshot.train), midway=bool(resumed_at))
 
     run.report("writing the checkpoint")
     try:
@@ -112,7 +113,7 @@ def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, 
     points.clear()
     held_out = len(snapshot.train) - len(course.labeled)
     trained = Trained(name, parent, resumed_at, stages, last.labeled_seen, last.unlabeled_seen, held_out, processes)
-    return trained, Candidate(name, trainer.inference(), trainer.bot()), course.seed
+    return trained, Candidate(name, trainer.inference(), trainer.bot() if trainer.trains_p else None), course.seed
 
 
 def _load(project: Project, snapshot: Snapshot, plan: Plan, run: Run) -> tuple[Origin | None, Course, "Trainer"]:
@@ -124,7 +125,7 @@ def _load(project: Project, snapshot: Snapshot, plan: Plan, run: Run) -> tuple[O
         seed = next(seed for seed in seeds if seed is not None)
         return Course.draw(project, snapshot, plan, seed, origin.folder if origin else None)
 
-    for origin in origins(Checkpoints(project.checkpoints), plan.settings):
+    for origin in origins(run.checkpoints, plan.settings, deleted_at=project.store.retired().version):
         course = course_from(origin)
         try:
             return origin, course, course.trainer()
@@ -132,8 +133,18 @@ def _load(project: Project, snapshot: Snapshot, plan: Plan, run: Run) -> tuple[O
             raise
         except TurnwiseError as error:
             logging.getLogger("turnwise").warning("Training does not resume from %s. %s", origin.folder, error)
+    _download(plan.settings.backbone, run)
     course = course_from(None)
     return None, course, course.trainer()
+
+
+def _download(name: str, run: Run) -> None:
+    from turnwise.engine.vls import backbone
+
+    if not backbone.is_cached(name):
+        with run.off_the_clock("downloading the pretrained model"):
+            backbone.download(name)
+        run.report("loading")
 
 
 def _manifest(snapshot: Snapshot, course: Course, origin: Origin | None, *, midway: bool) -> Manifest:

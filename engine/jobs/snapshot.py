@@ -50,15 +50,13 @@ class Snapshot:
     @classmethod
     def take(cls, project: Project) -> "Snapshot":
         store = project.store
-        while True:
-            # Counters first: a save that lands meanwhile then causes one refit too many, never one too few.
-            version, saves, kept = store.version(), store.save_count(), store.model_ontology().names.kept
-            train = tuple(map(kept.dialog, store.dialogs(splits=("train",), has_labels=True)))
-            dev = tuple(map(kept.dialog, store.dialogs(splits=("dev",), has_labels=True)))
-            snapshot = cls(version, saves, store.model_ontology(), train, dev)
-            # After a rename meanwhile, some labels would have the old name and some the new.
-            if store.reshaped_at() <= version:
-                return snapshot
+        with store.snapshot():
+            ontology = store.model_ontology()
+            train, dev = (
+                tuple(map(ontology.names.kept.dialog, store.dialogs(splits=(split,), has_labels=True)))
+                for split in ("train", "dev")
+            )
+            return cls(store.version(), store.save_count(), ontology, train, dev)
 
     def for_vls(self) -> list[Dialog]:
         """The labeled dialogs that VLS-GPT trains on. It borrows the held share only if there is nothing else."""

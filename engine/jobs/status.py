@@ -117,7 +117,9 @@ def job_status(project: Project, learner: Job) -> JobStatus:
     run = runs[0]
     if run.state != "running":
         return JobStatus(run.state, fraction=run.progress, message=run.message, finished=run.finished)
-    elapsed = (datetime.now(UTC) - datetime.fromisoformat(run.started)).total_seconds()
+    if run.details.get("waiting"):
+        return JobStatus("running", run.details.get("stage", ""), run.progress)
+    elapsed = (datetime.now(UTC) - datetime.fromisoformat(run.started)).total_seconds() - run.details.get("waited", 0)
     left = elapsed * (1 - run.progress) / run.progress if run.progress >= STEADY_FRACTION else None
     if allowed := run.details.get("seconds"):
         left = max(min(allowed - elapsed, allowed if left is None else left), 0.0)

@@ -2,8 +2,8 @@
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from turnwise.engine.jobs import rules
@@ -43,39 +43,69 @@ class Supervisor:
         self._project, self._train, self._spawn, self._clock = project, train, spawn, clock
         self._checkpoints = Checkpoints(project.checkpoints)
         self._lock = threading.Lock()
-        self.periodic = train
         self.queued = False
         self.fast: Worker | None = None
         self.slow: Worker | None = None
         self._restart_at, self._restart_seconds = 0.0, FIRST_RESTART_SECONDS
-        self._attempt = Attempt(0, None, clock())
-        self._tried = False
-        self._run_before = 0
+        self._run_before, self._latest_before = 0, ""
+        self._recall()
+
+    def _recall(self) -> None:
+        """Start from what the project records. A cancelled run is an attempt, unless a deletion has come since."""
+        store = self._project.store
+        self._deleted_at, choices = store.retired().version, store.training_choices()
+        self._tried = choices.cancelled_version > 0 and choices.cancelled_version >= self._deleted_at
+        last = (choices.cancelled_labeled, choices.cancelled_version) if self._tried else (0, None)
+        self._attempt = Attempt(*last, self._clock())
+
+    @property
+    def periodic(self) -> bool:
+        return self._train and self._project.store.training_choices().periodic
 
     def tick(self) -> None:
         with self._lock:
             self._tend_fast()
             self._tend_slow()
 
-    def retrain_now(self) -> bool:
-        """Refit SDM and train VLS-GPT. Says whether that began at once, or waits for the run in progress."""
+    def retrain_now(self) -> None:
+        """Refit SDM and train VLS-GPT: at once, or after a run in progress that lacks the latest changes."""
         with self._lock:
-            self._restart_at, self.queued = 0.0, True
+            self._reap_slow()
+            self._restart_at = 0.0
+            self.queued = not (self.slow and self._attempt.version == self._project.store.version())
             self._tend_fast()
             self.tell_fast("refit")
             self._tend_slow()
-            return not self.queued
 
     def cancel(self) -> bool:
-        """Stop the slow worker, discarding its run, and forget a queued run. Says whether there was either."""
+        """Stop the slow worker, discarding its run, and forget a queued run. Says whether either was cancelled."""
         with self._lock:
             self._reap_slow()
-            running, queued, self.queued = self.slow is not None, self.queued, False
+            queued, self.queued = self.queued, False
+            if not (slow := self.slow):
+                return queued
+            slow.stop()
+            if (latest := self._checkpoints.serving().latest) and latest != self._latest_before:
+                self._stop_slow("It had already been judged when it was cancelled.", state="done")
+                return queued
+            with suppress(Busy), training_lock(self._project.checkpoints, "vls"), self._checkpoints.locked():
+                self._checkpoints.resume_points.clear()
+                self._checkpoints.remove({self._checkpoints.serving().unjudged} - {""})
             self._stop_slow("Cancelled.")
-            if running:
-                with suppress(Busy), training_lock(self._project.checkpoints, "vls"):
-                    self._checkpoints.resume_points.clear()
-            return running or queued
+            last = self._attempt
+            self._project.store.choose_training(cancelled_version=last.version, cancelled_labeled=last.labeled)
+            return True
+
+    @contextmanager
+    def paused(self, message: str) -> Iterator[None]:
+        """Stop both workers and start none, for the project to be replaced. Other threads' calls wait."""
+        with self._lock:
+            self._stop_all(message)
+            try:
+                yield
+            finally:
+                self.queued, self._run_before = False, 0
+                self._recall()
 
     def tell_fast(self, request: str, subject: str = "") -> None:
         if fast := self.fast:
@@ -83,12 +113,15 @@ class Supervisor:
 
     def close(self) -> None:
         with self._lock:
-            if fast := self.fast:
-                self.fast = None
-                fast.stop()
-                if self._project.store.runs(kind="sdm", state="running"):
-                    record_end(self._project, "sdm", "cancelled", "The studio was closed.")
-            self._stop_slow("The studio was closed.")
+            self._stop_all("The studio was closed.")
+
+    def _stop_all(self, message: str) -> None:
+        if fast := self.fast:
+            self.fast = None
+            fast.stop()
+            if self._project.store.runs(kind="sdm", state="running"):
+                record_end(self._project, "sdm", "cancelled", message)
+        self._stop_slow(message)
 
     def _start(self, learner: Learner, argument: str) -> Worker:
         self._project.checkpoints.mkdir(exist_ok=True)
@@ -108,16 +141,20 @@ class Supervisor:
 
     def _tend_slow(self) -> None:
         self._reap_slow()
+        if not self.slow and self._project.store.retired().version != self._deleted_at:
+            self._recall()  # The models of the last attempt may have gone with the dialogs.
         if self._checkpoints.serving().pinned:
             self.queued = False
             return
-        if self.slow or not (self.queued or (self._train and self.periodic and self._is_due())):
+        if self.slow or not (self.queued or (self.periodic and self._is_due())):
             return
         if not has_training_labels(self._project) or is_training(self._project.checkpoints, "vls"):
             return
         minutes = rules.vls_minutes(self._project.settings.retrain, self._checkpoints.serving())
         self._attempt, self._tried, self.queued = self._now(), True, False
         self._run_before = max((run.id for run in self._project.store.runs(kind="vls", limit=1)), default=0)
+        self._latest_before = self._checkpoints.serving().latest
+        self._project.store.choose_training(cancelled_version=0, cancelled_labeled=0)
         self.slow = self._start("vls", str(minutes))
 
     def _is_due(self) -> bool:
@@ -159,13 +196,13 @@ class Supervisor:
             message = f"The VLS-GPT worker stopped: {slow.cause_of_death()}. {STILL_SERVING}"
             record_end(self._project, "vls", "failed", message)
 
-    def _stop_slow(self, message: str) -> None:
+    def _stop_slow(self, message: str, *, state: str = "cancelled") -> None:
         if slow := self.slow:
             self.slow = None
             slow.stop()
             self._attempt = self._now()
             if not self._slow_has_reported():
-                record_end(self._project, "vls", "cancelled", message)
+                record_end(self._project, "vls", state, message)
 
     def _slow_has_reported(self) -> bool:
         runs = self._project.store.runs(kind="vls", limit=1)

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from turnwise.engine.jobs.bridged_sdm import BridgedSdm
@@ -60,14 +60,16 @@ class Workbench:
         self._supervisor.close()
         self.checker.close()
 
-    @property
-    def periodic(self) -> bool:
-        """Whether VLS-GPT retrains by itself. SDM always does."""
-        return self._supervisor.periodic
-
-    @periodic.setter
-    def periodic(self, on: bool) -> None:
-        self._supervisor.periodic = on and self._train
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Nothing trains inside, so the project's files may be replaced. Loaded models are then dropped."""
+        with self._supervisor.paused("The project was restored from a backup."), self._fitting:
+            self.checker.close()
+            try:
+                yield
+            finally:
+                self._models.clear()
+                self._untaught, self._fit_tried_at = None, None
 
     def propose(self, dialog: Dialog) -> list[Proposal]:
         """One proposal a turn, following the labels in `dialog`, or none if there is nothing to propose from.
@@ -97,15 +99,13 @@ class Workbench:
     def bot_status(self) -> BotStatus:
         return bot_status(self._project, self.status().slow)
 
-    def retrain_now(self) -> str:
-        """Refit SDM at once, and start or queue VLS-GPT. Returns what to tell the user."""
+    def retrain_now(self) -> None:
+        """Refit SDM at once, and start or queue VLS-GPT. `status` tells how that goes."""
         require_labels(self._project)
         require_unpinned(self._checkpoints.serving())
         if not self._train:
             raise NotReady("This studio was started with --no-train. Restart it without, or run 'turnwise train'.")
-        if self._supervisor.retrain_now():
-            return "Refitting SDM and training VLS-GPT. You can go on labeling."
-        return "Refitting SDM. VLS-GPT will train again when its current run ends."
+        self._supervisor.retrain_now()
 
     def cancel(self) -> str:
         """Stop VLS-GPT's run, and one that is queued. Returns what to tell the user."""
@@ -123,7 +123,7 @@ class Workbench:
             slow=replace(slow, queued=self._supervisor.queued),
             problem=status.problem or self._problem,
             training=self._train,
-            periodic=self.periodic,
+            periodic=self._supervisor.periodic,
         )
 
     def _pair(self) -> Pair | None:

@@ -64,7 +64,9 @@ def main(learner: str, folder: str, argument: str) -> None:
         if learner == "suspects":
             check_labels(project, Budget.of(60 * minutes))
             return
-        warm_up = not Checkpoints(project.checkpoints).serving().p and minutes < project.settings.retrain.vls_minutes
+        warm_up = (
+            not Checkpoints(project.checkpoints).serving().latest and minutes < project.settings.retrain.vls_minutes
+        )
         train_vls(project, Plan(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
 
 

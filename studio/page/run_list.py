@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from turnwise.engine.jobs import rollback
+from turnwise.engine.jobs.checkpoints import is_older
+from turnwise.engine.jobs.lineups import Lineup
 from turnwise.engine.jobs.past import PastRun
 from turnwise.engine.jobs.status import EngineStatus
 from turnwise.studio.page.context import Studio
@@ -37,10 +39,11 @@ def run_table(runs: Sequence[PastRun], status: EngineStatus) -> list[Node]:
     if not runs:
         return [empty("No past runs", "Training begins once a dialog is labeled.")]
     kept = "The latest runs, and older ones whose models are kept to roll back to."
-    return [heading("Past runs"), note(kept), table(COLUMNS, (_row(past, status) for past in runs))]
+    in_use = next((past.lineup for past in runs if past.run.id == status.run), None)
+    return [heading("Past runs"), note(kept), table(COLUMNS, (_row(past, in_use) for past in runs))]
 
 
-def _row(past: PastRun, status: EngineStatus) -> Node:
+def _row(past: PastRun, in_use: Lineup | None) -> Node:
     run, score, ended, took = past.run, past.edits_saved, "", ""
     if run.finished:
         finished = datetime.fromisoformat(run.finished)
@@ -48,20 +51,20 @@ def _row(past: PastRun, status: EngineStatus) -> Node:
         if run.kind != rollback.KIND:
             took = duration((finished - datetime.fromisoformat(run.started)).total_seconds())
     saved = node("span", percent(score.value), node("span", f" on {score.dialogs:,}", style="note")) if score else ""
-    cells = (str(run.id), KINDS[run.kind], ended, took, run.state, saved, _models(past, status), run.message)
+    cells = (str(run.id), KINDS[run.kind], ended, took, run.state, saved, _models(past, in_use), run.message)
     return row(*cells, data_key=str(run.id))
 
 
-def _models(past: PastRun, status: EngineStatus) -> Node | str:
+def _models(past: PastRun, in_use: Lineup | None) -> Node | str:
     if (lineup := past.lineup) is None:
         return ""
-    if lineup.run == status.run:
+    if lineup == in_use:
         return node("b", "In use")
     question = (
         f"Use the models of run {lineup.run} ({', '.join(lineup.names)}) for everyone? "
         "Training pauses until you resume it, and a VLS-GPT run in progress is cancelled. No label changes."
     )
-    if status.p and not lineup.p:
+    if in_use and in_use.p and not lineup.p:
         question += " There was no VLS-GPT model then, so chat will have none."
-    label = "Roll back" if lineup.run < status.run else "Use again"
+    label = "Use again" if in_use and is_older(in_use, lineup) else "Roll back"
     return do(label, "roll_back", {"run": str(lineup.run)}, confirm=question, style="link")

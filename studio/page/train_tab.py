@@ -1,18 +1,13 @@
 """The Train tab: start and stop training, order the queue, and see what the two learners are doing and have done."""
 
-from collections.abc import Callable
-
-import gradio as gr
-
 from turnwise.engine.jobs.past import past_runs
 from turnwise.engine.jobs.status import EngineStatus, JobStatus, ServedModel
-from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.plurals import count
 from turnwise.storage.settings import ORDERS
 from turnwise.studio.page import run_list
-from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, card, cards, node, note, notice, panel
-from turnwise.studio.page.view import Ask, view
+from turnwise.studio.page.context import Frame, Studio
+from turnwise.studio.page.panel import Node, bar, card, cards, node, note, notice
+from turnwise.studio.page.view import Ask, Done, do, toolbar, view
 from turnwise.studio.page.wording import duration, percent
 
 TITLE = "Train"
@@ -23,67 +18,60 @@ STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": 
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    workbench, store, rule = studio.workbench, studio.project.store, studio.project.settings.retrain
-    with gr.Row(elem_id="tw-train-controls"):
-        retrain = gr.Button("Retrain now", variant="primary", scale=0, min_width=130)
-        cancel = gr.Button("Cancel", scale=0, min_width=100, interactive=False)
-        periodic = gr.Checkbox(
-            label=f"Retrain periodically: after {count(rule.vls_after_labels, 'new label')}, "
-            f"or after {duration(60 * rule.vls_after_minutes)} if anything has changed",
-            value=workbench.periodic,
-            interactive=workbench.status().training,
-            container=False,
-        )
-        order = gr.Dropdown(
-            [(f"Queue: {name} order", name) for name in ORDERS],
-            value=store.order(),
-            label="Queue order",
-            container=False,
-            filterable=False,
-            interactive=True,
-            scale=0,
-            min_width=230,
-        )
-    answer = panel("train-answer")
+    workbench, store = studio.workbench, studio.project.store
 
-    def board(_: Ask) -> list[Node]:
+    def show(_: Ask) -> list[Node]:
         status = workbench.status()
-        return [*learners(status), *run_list.run_table(past_runs(studio.project, latest=RUNS_SHOWN), status)]
+        runs = run_list.run_table(past_runs(studio.project, latest=RUNS_SHOWN), status)
+        return [_controls(studio, status), *learners(status), *runs]
 
-    view("train", board, run_list.actions(studio), refresh_seconds=REFRESH_SECONDS)
+    def retrain(_: Ask) -> Done:
+        workbench.retrain_now()
+        # A message would outlast the run. The cards follow it as it goes.
+        return Done()
 
-    def refresh() -> tuple[gr.Button, gr.Button, bool]:
-        status = workbench.status()
-        can_cancel = status.slow.state == "running" or status.slow.queued
-        return gr.Button(interactive=not status.pinned), gr.Button(interactive=can_cancel), status.periodic
+    def set_periodic(ask: Ask) -> Done:
+        store.choose_training(periodic=bool(ask.text("on")))
+        return Done()
 
-    def set_periodic(on: bool) -> None:
-        workbench.periodic = on
+    def set_order(ask: Ask) -> Done:
+        store.choose_order(ask.text("order"))
+        return Done(f"The queue is in {store.order()} order for everyone, from their next dialog on.")
 
-    def set_order(name: str) -> list[Node]:
-        try:
-            store.choose_order(name)
-        except TurnwiseError as error:
-            return [notice(str(error), "error")]
-        return [notice(f"The queue is in {name} order for everyone, from their next dialog on.")]
-
-    shown = [retrain, cancel, periodic]
-    gr.on(frame.heartbeat(REFRESH_SECONDS), refresh, outputs=shown, **QUIETLY)
-    frame.tab.select(lambda: ([], store.order()), outputs=[answer, order], **QUIETLY)
-    order.input(set_order, order, answer, trigger_mode="always_last", **QUIETLY)
-    periodic.input(set_periodic, periodic, trigger_mode="always_last", **QUIETLY)
-    for button, action in ((retrain, workbench.retrain_now), (cancel, workbench.cancel)):
-        button.click(_answering(action), outputs=answer, **QUIETLY).then(refresh, outputs=shown, **QUIETLY)
+    actions = {
+        "retrain": retrain,
+        "cancel": lambda _: Done(workbench.cancel()),
+        "periodic": set_periodic,
+        "order": set_order,
+    }
+    view("train", show, actions | run_list.actions(studio), refresh_seconds=REFRESH_SECONDS)
 
 
-def _answering(action: Callable[[], str]) -> Callable[[], list[Node]]:
-    def act() -> list[Node]:
-        try:
-            return [notice(action())]
-        except TurnwiseError as error:
-            return [notice(str(error), "error")]
+def _controls(studio: Studio, status: EngineStatus) -> Node:
+    rule, chosen = studio.project.settings.retrain, studio.project.store.order()
+    when = f"after {count(rule.vls_after_labels, 'new label')}, or after {duration(60 * rule.vls_after_minutes)}"
+    periodic = do(
+        f"Retrain periodically: {when} if anything has changed",
+        "periodic",
+        {"on": "" if status.periodic else "on"},
+        style="check",
+    )
+    periodic["attributes"] |= {"role": "checkbox", "aria-checked": str(status.periodic).lower()}
+    orders = [do(name, "order", {"order": name}) for name in ORDERS]
+    for name, button in zip(ORDERS, orders, strict=True):
+        button["attributes"]["aria-pressed"] = str(name == chosen).lower()
+    return toolbar(
+        _enabled(do("Retrain now", "retrain", {}, style="button primary"), not status.pinned),
+        _enabled(do("Cancel", "cancel", {}), status.slow.state == "running" or status.slow.queued),
+        _enabled(periodic, status.training),
+        node("div", note("Queue order"), *orders, style="bar orders", role="group", aria_label="Queue order"),
+    )
 
-    return act
+
+def _enabled(button: Node, is_enabled: bool) -> Node:
+    if not is_enabled:
+        button["attributes"]["disabled"] = ""
+    return button
 
 
 def learners(status: EngineStatus) -> list[Node]:

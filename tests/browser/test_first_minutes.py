@@ -35,10 +35,11 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
 
         go_to(page, "Train")
         page.get_by_role("button", name="Retrain now").click()
-        expect(page.locator("#tw-train-answer").get_by_role("alert")).to_contain_text("label")
+        expect(page.locator("#tw-train .tw-view-status").get_by_role("alert")).to_contain_text("label")
         periodic = page.get_by_role("checkbox", name="Retrain periodically")
         expect(periodic).to_be_checked()
         periodic.click()
+        expect(periodic).not_to_be_checked()
 
         go_to(page, "Chat")
         # The tester takes the focus once its script has loaded.

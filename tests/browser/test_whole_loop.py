@@ -52,7 +52,6 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
 
         go_to(page, "Train")
         page.get_by_role("button", name="Retrain now").click()
-        expect(page.locator("#tw-train-answer")).to_contain_text("training VLS-GPT")
         slow = page.get_by_role("region", name="VLS-GPT")
         expect(slow).to_contain_text("Running")
 
@@ -92,7 +91,7 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         go_to(page, "Train")
         page.get_by_role("button", name="Retrain now").click()
         page.get_by_role("button", name="Cancel").click()
-        expect(page.locator("#tw-train-answer")).to_contain_text("Cancelled")
+        expect(page.locator("#tw-train .tw-view-status")).to_contain_text("Cancelled")
 
         workers = psutil.Process(server.process.pid).children(recursive=True)
         assert workers

@@ -11,6 +11,7 @@ import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.jobs import models
+from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.proposing import Proposer
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
@@ -33,6 +34,14 @@ def trained(untrained):
     return path, turnwise.train(path, steps=250, seed=1)
 
 
+@pytest.fixture(scope="module")
+def paired(trained):
+    """The trained project with its q_φ in service too. On these dialogs SDM alone cannot be beaten."""
+    path = shutil.copytree(trained[0], trained[0].with_name("paired"))
+    Checkpoints(path / "checkpoints").update(lambda serving: replace(serving, q=serving.latest))
+    return path
+
+
 def run(capsys, *words):
     code = main([str(word) for word in words])
     out, err = capsys.readouterr()
@@ -46,14 +55,16 @@ def test_train_says_what_it_did(trained):
     assert (list(vls["stages"]), sum(vls["stages"].values())) == (["supervised", "semi-vl"], 250)
     assert vls["labeled_seen"] + vls["held_out"] == 30
     assert 0 < vls["unlabeled_seen"] < 20
-    assert (report["promoted"], report["peak_memory_gb"] > 0.1) == (["sdm", "q", "p"], True)
+    # Too few dialogs are held out to show that q_φ helps, so SDM goes on alone.
+    assert (report["promoted"], report["peak_memory_gb"] > 0.1) == (["sdm", "p"], True)
     status = turnwise.status(path)
-    assert (status["labeled"], status["models"]["q"]["name"]) == (36, vls["checkpoint"])
+    assert (status["labeled"], status["models"]["p"]["name"]) == (36, vls["checkpoint"])
 
 
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
-def test_every_proposer_saves_most_edits_on_the_test_split(trained, capsys, model):
-    figures = json.loads(run(capsys, "evaluate", "--project", trained[0], "--model", model, "--json"))
+def test_every_proposer_saves_most_edits_on_the_test_split(trained, paired, capsys, model):
+    path = paired if model == "best" else trained[0]
+    figures = json.loads(run(capsys, "evaluate", "--project", path, "--model", model, "--json"))
     assert figures["dialogs"] == 6
     assert min(figures["state_edits_saved"], figures["act_edits_saved"], figures["joint_goal_accuracy"]) > 0.5
     assert ("vls" in figures["model"], "sdm" in figures["model"]) == (model != "sdm", model != "vls")
@@ -81,12 +92,12 @@ def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_pat
 
 
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
-def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(trained, model):
+def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(paired, model):
     [typed] = toy_dialogs(1, seed=7)
     heard = (Reading(0.7, (Act("bike", "inform", "size", "small"),)),)
     *earlier, last = (replace(turn, nbest=heard) for turn in typed.turns)
     other = replace(last, system="So a large red one, on friday?", state={}, acts=())
-    with Project.open(trained[0]) as project:
+    with Project.open(paired) as project:
         proposer = Proposer(project, model)
         a, b = (next(proposer.propose([replace(typed, turns=(*earlier, end))], track=True)) for end in (last, other))
     for first, second in ((a.followed[-1], b.followed[-1]), (a.tracked[-1], b.tracked[-1])):
@@ -146,11 +157,11 @@ def test_steps_repeat_under_a_seed(untrained, tmp_path, capsys):
 def test_a_time_limit_too_short_for_anything_still_leaves_a_model(untrained, tmp_path, capsys):
     path = shutil.copytree(untrained, tmp_path / "copy")
     report = json.loads(run(capsys, "train", "--project", path, "--minutes", 1e-6, "--method", "sup-only", "--json"))
-    assert (report["vls"]["stages"], report["promoted"]) == ({"supervised": 2}, ["sdm", "q", "p"])
+    assert (report["vls"]["stages"], report["promoted"]) == ({"supervised": 2}, ["sdm", "p"])
 
 
-def test_a_damaged_checkpoint_is_named_and_sdm_still_works(trained, tmp_path, capsys):
-    path = shutil.copytree(trained[0], tmp_path / "copy")
+def test_a_damaged_checkpoint_is_named_and_sdm_still_works(paired, tmp_path, capsys):
+    path = shutil.copytree(paired, tmp_path / "copy")
     next(path.glob("checkpoints/vls-*/q/*.safetensors")).write_bytes(b"")
     assert main(["evaluate", "--project", str(path)]) == 1
     assert "is damaged" in capsys.readouterr().err
@@ -165,8 +176,8 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
     assert turnwise.status(project.path)["models"]["sdm"]["labeled"] == 5
 
 
-def test_set_also_governs_the_served_models_that_a_run_loads(trained, tmp_path, monkeypatch):
+def test_set_also_governs_the_served_models_that_a_run_loads(paired, tmp_path, monkeypatch):
     precisions, read = [], models._read_q
     monkeypatch.setattr(models, "_read_q", lambda *given: precisions.append(given[-1]) or read(*given[:-1], "fp32"))
-    turnwise.train(shutil.copytree(trained[0], tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
+    turnwise.train(shutil.copytree(paired, tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
     assert precisions == ["auto"]

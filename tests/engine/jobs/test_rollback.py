@@ -17,6 +17,7 @@ from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.past import past_runs
 from turnwise.engine.jobs.refit import refit_sdm
 from turnwise.engine.jobs.rollback import resume, roll_back
+from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.errors import BadInput, Busy, NotReady
@@ -112,7 +113,9 @@ def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gon
         return SimpleNamespace(exit_code=None, send=lambda *_: None, stop=held.close)
 
     workbench._supervisor = supervisor = Supervisor(project, train=True, spawn=spawn)
-    workbench.retrain_now(), workbench.retrain_now()
+    workbench.retrain_now()
+    save(project, ANSWERS[TRAIN[40].id])
+    workbench.retrain_now()
     act = run_list.actions(Studio(project, workbench, project.path))["roll_back"]
     with pytest.raises(BadInput):
         act(Ask("admin", {"run": "99"}))
@@ -148,14 +151,32 @@ def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(projec
 
 
 def test_pruning_bounds_the_disk_and_keeps_every_offered_run_whole(project, world):
-    for _ in range(5):
-        run(project, world)
+    for number in range(5):
+        run(project, world, loss=4 / 3**number)
     kept = [past.lineup for past in past_runs(project, latest=8) if past.lineup]
-    assert [lineup.run for lineup in kept] == [5, 4, 3]
+    assert [lineup.run for lineup in kept] == [5, 4, 3, 1]  # the first run's q_φ still serves, so it costs nothing
     assert on_disk(project) == {name for lineup in kept for name in lineup.names}
-    assert [bool(project.store.judged(number)) for number in range(1, 6)] == [False, False, True, True, True]
-    Checkpoints(project.checkpoints).forget_earlier()
-    assert {name for name in on_disk(project) if name.startswith("vls")} == {"vls-5"}
+
+
+def test_only_the_kept_runs_keep_their_judged_proposals(project, monkeypatch):
+    monkeypatch.setattr(lineups, "MOST_EARLIER", 4)
+    runs = [refit(project) for _ in range(7)]
+    kept = [lineup.run for lineup in serving(project).lineups]
+    assert [number for number in runs if project.store.judged(number)] == kept != runs
+
+
+def test_the_buttons_follow_the_order_of_serving_when_sdm_refits_during_a_run(project, world):
+    def buttons():
+        table = run_list.run_table(past_runs(project, latest=8), engine_status(project))[-1]
+        rows = table["children"][1]["children"]
+        cells = {int(row["attributes"]["data-key"]): row["children"][6]["children"] for row in rows}
+        return {number: cell[0]["children"][0] for number, cell in cells.items() if cell}
+
+    world.meanwhile = lambda: refit(project)
+    run(project, world)
+    assert buttons() == {1: "In use", 2: "Roll back"}
+    roll_back(project, 2, by="admin")
+    assert buttons() == {1: "Use again", 2: "In use"}
 
 
 @pytest.mark.parametrize("promotions", [0, 0.01, 0.3])

@@ -1,9 +1,7 @@
-import math
 from dataclasses import replace
 
 import pytest
 
-from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.jobs import budget, rules
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Serving
@@ -42,32 +40,46 @@ def test_the_run_is_short_until_there_is_a_model_to_chat_with():
     assert rules.vls_minutes(SETTINGS, SERVING) == 10
 
 
-def test_a_pair_wins_a_tie_on_pooled_edits():
-    assert rules.pair_is_no_worse(Edits(state=5, acts=1), Edits(state=1, acts=5))
-    assert not rules.pair_is_no_worse(Edits(state=0, acts=7), Edits(state=1, acts=5))
-    assert rules.pair_is_no_worse(Edits(state=99), None)
-
-
 @pytest.mark.parametrize(
-    ("candidate", "served", "wins"),
-    [(1.0, 1.0, True), (1.1, 1.0, False), (math.nan, 1.0, False), (9.0, math.nan, True), (9.0, None, True)],
+    ("gains", "outcome"),
+    [
+        ([5] * 9, "undecided"),
+        ([0] * 30, "undecided"),
+        ([7] + [0] * 29, "undecided"),
+        ([3, -2] * 5, "undecided"),
+        ([3, -2] * 50, "better"),
+        ([1] * 10, "better"),
+        ([-1] * 10, "worse"),
+    ],
 )
-def test_a_bot_wins_on_response_loss(candidate, served, wins):
-    assert rules.bot_is_no_worse(candidate, served) is wins
+def test_a_candidate_must_win_on_enough_dialogs_and_by_more_than_chance(gains, outcome):
+    assert rules.compare(gains) == outcome
 
 
 def test_the_pair_and_the_bot_are_promoted_apart():
     written = rules.after_writing(SERVING, "vls-3")
-    assert rules.after_judging(written, "vls-3", sdm="", bot=True) == Serving("sdm-2", "vls-1", "vls-3", "vls-3", 1)
-    assert rules.after_judging(written, "vls-3", sdm="sdm-3", bot=False) == Serving("sdm-3", "vls-3", "vls-1", "vls-3")
+    bot = rules.after_judging(written, "vls-3", q="worse", sdm="", bot=True)
+    pair = rules.after_judging(written, "vls-3", q="better", sdm="sdm-3", bot=False)
+    assert (bot, pair) == (Serving("sdm-2", "vls-1", "vls-3", "vls-3", 1), Serving("sdm-3", "vls-3", "vls-1", "vls-3"))
 
 
-def test_training_returns_to_the_served_checkpoint_after_repeated_refusals():
-    serving, starts = SERVING, []
+@pytest.mark.parametrize(
+    ("served", "outcome", "expected"),
+    [
+        ("vls-1", "worse", [1, 2, 3, 1, 5]),
+        ("vls-1", None, [1, 2, 3, 4, 1]),
+        ("vls-1", "undecided", [1, 2, 3, 4, 5]),
+        ("", "worse", [1, 2, 3, 4, 5]),
+    ],
+)
+def test_training_returns_to_the_served_checkpoint_only_after_repeated_defeats(served, outcome, expected):
+    serving, starts = replace(SERVING, q=served), []
     for number in range(2, 7):
         starts.append(rules.resume_order(serving)[0])
         serving = rules.after_writing(serving, f"vls-{number}")
-    assert starts == ["vls-1", "vls-2", "vls-3", "vls-1", "vls-5"]
+        if outcome:
+            serving = rules.after_judging(serving, f"vls-{number}", q=outcome, sdm="", bot=False)
+    assert starts == [f"vls-{number}" for number in expected]
 
 
 def test_a_refit_overtaken_by_a_promotion_is_dropped():

@@ -1,6 +1,7 @@
 """Whole runs with stand-ins for both learners, whose skill a test sets."""
 
 import math
+import time
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in, stop_a_run
 from tests.projects import make_project, save, toy_dialogs
-from turnwise.engine.jobs import models
+from turnwise.engine.jobs import models, rules, slow
 from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.course import Costs, Course, Plan
@@ -16,9 +17,10 @@ from turnwise.engine.jobs.fast import FastWorker
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.proposing import Proposer, score_proposer
 from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.runs import recorded
 from turnwise.engine.jobs.slow import train_vls
 from turnwise.engine.jobs.snapshot import is_held
-from turnwise.engine.jobs.status import engine_status
+from turnwise.engine.jobs.status import bot_status, engine_status
 from turnwise.engine.jobs.training import train
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.names import Name
@@ -89,27 +91,74 @@ def test_with_enough_dev_dialogs_they_judge_alone_and_need_no_extra_fits(tmp_pat
     with make_project(tmp_path, TRAIN + toy_dialogs(30, split="dev", seed=1)) as project:
         run(project, world, skill=2)
         verdict = run(project, world, skill=1).verdict
-    assert (verdict.promoted, verdict.judged_dialogs, len(world.fits)) == (("p",), 30, 2)
+    assert (verdict.promoted, verdict.judged_dialogs, len(world.fits)) == ((), 30, 2)
 
 
-def test_a_damaged_served_model_is_replaced_without_a_contest(project, world):
+def test_the_first_q_must_beat_the_served_sdm_and_is_trained_on_until_it_does(project, world):
+    sdm = refit_sdm(project, Budget()).checkpoint
+    first = run(project, world, skill=0)
+    assert (first.verdict.promoted, serving(project).sdm, serving(project).q) == (("p",), sdm, "")
+    assert first.verdict.edits_saved == first.verdict.served_edits_saved
+    assert (Proposer(project, "vls").name, Proposer(project, "best").name) == (first.checkpoint, sdm)
+    second = run(project, world, skill=2)
+    assert (second.resumed_from, second.verdict.promoted) == (first.checkpoint, ("sdm", "q"))
+
+
+def test_nothing_that_serves_is_replaced_on_too_few_dialogs(project, world, monkeypatch):
+    judges = run(project, world, skill=1).verdict.judged_dialogs
+    monkeypatch.setattr(rules, "LEAST_JUDGES", judges + 1)
+    verdict = run(project, world, skill=3, loss=0.1).verdict
+    assert (verdict.promoted, f"It takes {judges + 1} to" in verdict.summary()) == ((), True)
+
+
+def test_bots_are_compared_on_their_replies_and_not_on_their_own_losses(project, world, monkeypatch):
+    first = run(project, world, loss=0.5)
+    vls = type(models._read_p(project.checkpoints / first.checkpoint / "p"))
+    monkeypatch.setattr(vls, "response_loss", lambda self, *_: -self.loss)
+    verdict = run(project, world, loss=3.0).verdict
+    assert verdict.response_loss < verdict.served_response_loss and verdict.reply_chrf < verdict.served_reply_chrf
+    assert serving(project).p == first.checkpoint
+
+
+def test_logs_without_an_agents_text_get_no_bot_and_chat_says_why(tmp_path, world):
+    mute = [replace(each, turns=tuple(replace(turn, system="") for turn in each.turns)) for each in TRAIN + DEV]
+    with make_project(tmp_path, mute) as project:
+        verdict = run(project, world).verdict
+        assert (verdict.promoted, verdict.response_loss, serving(project).p) == (("sdm", "q"), None, "")
+        assert "p_θ was not trained" in verdict.summary()
+        assert bot_status(project, engine_status(project).slow).state == "no_replies"
+
+
+def test_downloading_the_backbone_is_a_stage_that_uses_none_of_the_runs_time(project, monkeypatch):
+    def download(name):
+        seen.append(engine_status(project).slow)
+        now[0] += 500
+
+    now, seen = [0.0], []
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    monkeypatch.setattr("turnwise.engine.vls.backbone.is_cached", lambda name: False)
+    monkeypatch.setattr("turnwise.engine.vls.backbone.download", download)
+    with training_lock(project.checkpoints, "vls"), recorded(project, "vls", None, Budget.of(180)) as record:
+        slow._download("some/model", record)
+        assert (record.budget.left, engine_status(project).slow.fraction) == (180, 0)
+    assert [(job.stage, job.seconds_left) for job in seen] == [("downloading the pretrained model", None)]
+
+
+def test_a_damaged_served_model_is_replaced_by_a_worse_one(project, world):
     name = run(project, world, skill=3, loss=0.1).checkpoint
     for part in "qp":
         (project.checkpoints / name / part / "model.json").write_text("[")
-    report = run(project, world, skill=0, loss=9.0)
+    report = run(project, world, skill=1, loss=9.0)
     assert (report.resumed_from, report.verdict.promoted) == (None, ("sdm", "q", "p"))
 
 
 @pytest.mark.parametrize("part", ["q", "p"])
-def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_replaced(project, world, monkeypatch, part):
+def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_retired(project, world, monkeypatch, part):
     name = run(project, world, skill=3, loss=0.1).checkpoint
     monkeypatch.setattr(models, f"_read_{part}", refuse_to_load)
     report = run(project, world, skill=0, loss=9.0)
     assert (report.resumed_from, world.courses[-1].resume) == (None, None)
-    assert (getattr(serving(project), part), name in (serving(project).q, serving(project).p)) == (
-        report.checkpoint,
-        True,
-    )
+    assert (serving(project).q, serving(project).p) == {"q": ("", name), "p": (name, report.checkpoint)}[part]
 
 
 def test_training_everything_replaces_an_sdm_that_will_not_load(project, world, monkeypatch):

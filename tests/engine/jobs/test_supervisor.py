@@ -5,7 +5,9 @@ from dataclasses import replace
 import pytest
 
 from tests.projects import make_project, save, toy_dialogs
+from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
+from turnwise.engine.jobs.deleting import delete
 from turnwise.engine.jobs.locks import training_lock
 from turnwise.engine.jobs.status import engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
@@ -85,20 +87,24 @@ def test_a_restarted_studio_trains_only_after_new_labels_or_time(project):
 
 def test_nothing_trains_unasked_when_periodic_is_off_or_under_no_train(project):
     paused, frozen = Bench(project), Bench(project, train=False)
-    paused.supervisor.periodic = False
+    project.store.choose_training(periodic=False)
     assert (paused.runs_after(minutes=600), frozen.runs_after(minutes=600)) == (0, 0)
     assert frozen.started["sdm"][0].argument == "decode"
-    assert paused.supervisor.retrain_now()
-    assert paused.started["sdm"][0].requests == ["refit"]
+    assert Bench(project).runs_after(minutes=600) == 0
+    paused.supervisor.retrain_now()
+    assert (paused.started["sdm"][0].requests, len(paused.started["vls"])) == (["refit"], 1)
 
 
 def test_retrain_now_queues_behind_a_run_here_or_elsewhere(project):
     bench = Bench(project)
     with training_lock(project.checkpoints, "vls"):
-        assert not bench.supervisor.retrain_now()
+        bench.supervisor.retrain_now()
         assert bench.runs_after() == 0
     assert bench.runs_after() == 1
-    assert not bench.supervisor.retrain_now()
+    bench.supervisor.retrain_now()
+    assert not bench.supervisor.queued, "nothing has changed since the run began"
+    save(project, LABELS[6])
+    bench.supervisor.retrain_now()
     bench.finish()
     assert (bench.runs_after(), bench.supervisor.queued) == (2, False)
 
@@ -111,6 +117,47 @@ def test_a_cancelled_run_stays_cancelled(project):
     assert bench.started["vls"][0].stopped
     assert (bench.runs_after(minutes=600), engine_status(project).slow.state) == (1, "cancelled")
     assert not bench.supervisor.cancel()
+    restarted = Bench(project)
+    assert restarted.runs_after(minutes=600) == 0
+    for dialog in LABELS[6:10]:
+        save(project, dialog)
+    assert restarted.runs_after() == 1
+
+
+def test_a_run_cancelled_while_it_is_judged_leaves_nothing_to_go_on_from(project):
+    checkpoints, bench = Checkpoints(project.checkpoints), Bench(project)
+    bench.finish()
+    before = checkpoints.serving()
+    bench.supervisor.retrain_now()
+    name = checkpoints.write("vls", project.store.start_run("vls"), Manifest(6, 1, 0), lambda _: None, by="vls")
+    checkpoints.update(lambda serving: rules.after_writing(serving, name))
+    assert bench.supervisor.cancel()
+    assert (checkpoints.serving(), [path.name for path in checkpoints.paths()]) == (before, [before.latest])
+
+
+def test_a_run_that_was_already_judged_is_not_said_to_be_cancelled(project):
+    bench = Bench(project)
+    bench.runs_after()
+    bench.finish()
+    bench.supervisor.slow.exit_code = None
+    assert (bench.supervisor.cancel(), engine_status(project).slow.state) == (False, "done")
+
+
+def test_training_starts_again_after_a_deletion_took_its_models(project):
+    bench = Bench(project)
+    bench.runs_after()
+    bench.finish()
+    assert bench.runs_after() == 1
+    delete(project, project.store.doomed([LABELS[0].id]))
+    assert bench.runs_after() == 2
+
+
+def test_a_pause_stops_the_workers_and_they_start_afresh_after_it(project):
+    bench = Bench(project)
+    bench.runs_after()
+    with bench.supervisor.paused("Restored."):
+        assert [worker.stopped for [worker] in bench.started.values()] == [True, True]
+    assert (bench.runs_after(), len(bench.started["sdm"])) == (2, 2)
 
 
 def test_cancel_discards_the_resume_point_and_closing_the_studio_keeps_it(project):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.projects import toy_dialogs
-from turnwise.engine.jobs import judging, models, slow
+from turnwise.engine.jobs import judging, models, rules, slow
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.course import Course, Plan
 from turnwise.engine.jobs.slow import train_vls
@@ -27,6 +27,7 @@ class World:
     decoded: list = field(default_factory=list)
     judged_on_own_training: int = 0
     stop: BaseException | None = None  # what ends the next run, after it has saved a resume point
+    meanwhile: object = lambda *_: None  # called while a run trains
 
 
 def stand_in(monkeypatch):
@@ -37,7 +38,7 @@ def stand_in(monkeypatch):
         skill: int
         loss: float
         place = SimpleNamespace(step=0, seconds_left=None)
-        can_pause, point_bytes = False, 0
+        can_pause, point_bytes, trains_p = False, 0, True
 
         def guess(self, dialogs, ontology):
             assert not any(dialog.has_labels for dialog in dialogs)
@@ -53,6 +54,11 @@ def stand_in(monkeypatch):
         def response_loss(self, dialogs, ontology):
             return self.loss
 
+        def converse(self, dialogs, ontology):
+            """The lower its loss, the more of each answer it gives."""
+            cut = 1 / (1 + self.loss)
+            return [[SimpleNamespace(reply=t.system[: int(cut * len(t.system))]) for t in d.turns] for d in dialogs]
+
         def seconds_to_guess(self, dialogs):
             return 0.0
 
@@ -61,6 +67,7 @@ def stand_in(monkeypatch):
             yield SimpleNamespace(
                 stage="supervised", step=1, fraction=1.0, losses={"q": self.loss}, labeled_seen=1, unlabeled_seen=0
             )
+            world.meanwhile()
             if world.stop:
                 raise world.stop
 
@@ -96,6 +103,7 @@ def stand_in(monkeypatch):
             getattr(models, f"_read_{part}")(course.resume / part, 0, "fp32")
         world.courses.append(course)
         vls = Vls(world.skill, world.loss)
+        vls.trains_p = any(turn.system for dialog in course.labeled for turn in dialog.turns)
         if course.resume and (course.resume / "point.json").exists():
             vls.place = SimpleNamespace(step=1, seconds_left=None)
         return vls
@@ -106,6 +114,9 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(Course, "trainer", trainer)
     # With torch loaded, a collection takes longer than all the rest of such a run.
     monkeypatch.setattr(slow, "gc", SimpleNamespace(collect=lambda: 0))
+    monkeypatch.setattr(slow, "_download", lambda *_: None)
+    # So that small projects can hold a contest.
+    monkeypatch.setattr(rules, "LEAST_JUDGES", 3)
     monkeypatch.setattr(resuming, "LEAST_SECONDS", 0)
     monkeypatch.setattr(judging, "Sdm", Sdm)
     monkeypatch.setattr(models, "_read_sdm", lambda folder, *_: Sdm(json.loads((folder / "model.json").read_text())))

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import shutil
+import sqlite3
 import time
 from dataclasses import replace
 
@@ -9,9 +10,11 @@ import pytest
 
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import dump, exported, sql
-from tests.tiny import COLOUR
+from tests.tiny import COLOUR, SIZE
 from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
+from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage import erasing, search
+from turnwise.storage.drafts import Draft
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
@@ -68,6 +71,8 @@ def work_on(project, add, dialog):
     store.put_judged(run, [(stored.dialog, proposals)], keep=[run])
     store.put_blind_score(head, "sdm", (1, 1, 0, 0))
     store.put_suspects(run, [stored], {dialog.id: [Suspect(0, COLOUR, "Zqxjkv 2", "Zqxjkv", 0.9)]}, thorough=True)
+    store.give_back(dialog.id, "admin")
+    store.put_drafts("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
     store.lease(dialog.id, "second")
 
 
@@ -157,7 +162,7 @@ def test_one_wrong_name_deletes_nothing(project, capsys, words, message):
     assert message in capsys.readouterr().err and dump(project.path) == before
 
 
-def test_it_names_the_checkpoints_and_backups_that_may_hold_them(project, add, capsys, tmp_path):
+def test_it_removes_the_checkpoints_and_names_the_backups_that_may_hold_them(project, add, capsys, tmp_path):
     checkpoints = Checkpoints(project.checkpoints)
 
     def train(learner):
@@ -166,33 +171,54 @@ def test_it_names_the_checkpoints_and_backups_that_may_hold_them(project, add, c
     os.utime(train("vls"), (time.time() - 60,) * 2)
     report(capsys, "backup", "--no-models")
     add(private("one"), private("two", "test"))
-    later, _ = train("vls"), train("sdm")
+    later = train("vls"), train("sdm")
     places = ([], ["beside"], ["backups/deep/er"], ["../outside"], ["../gone"])
     *whole, gone = (report(capsys, "backup", *to)["path"] for to in places)
     shutil.rmtree(gone)
 
-    assert report(capsys, "delete", "two-Zqxjkv", "--yes")["checkpoints"] == []
+    assert report(capsys, "delete", "two-Zqxjkv", "--yes")["removed"] == []
     found = report(capsys, "delete", "one-Zqxjkv", "--yes")
-    assert found["checkpoints"] == [str(later)]
+    assert (found["removed"], found["checkpoints"]) == (sorted(path.name for path in later), [])
+    assert not any(path.exists() for path in later)
     held = {os.path.realpath(copy["path"]): copy["dialogs"] for copy in found["backups"]}
     assert held == dict.fromkeys(map(os.path.realpath, whole), 1) | {os.path.realpath(gone): None}
 
 
-def test_models_that_learned_from_them_cannot_be_rolled_back_to_and_sdm_is_due(project, add, capsys):
-    checkpoints, store = Checkpoints(project.checkpoints), project.store
+def test_other_dialogs_forget_the_values_that_models_proposed_from_a_deleted_one(project, add, capsys):
+    store, other = project.store, toy_dialogs(6)[5]
     dialog = private("one")
-    add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "Zqxjkv"}),)), private("two", "test"))
-    for run in range(1, 7):
-        name = checkpoints.write("sdm", run, Manifest(0, 0, 0), lambda to: (to / "x").write_text("Zqxjkv"), by="sdm")
-        checkpoints.update(lambda serving, name=name: replace(serving, sdm=name), run=run)
-    report(capsys, "delete", "two-Zqxjkv", "--yes")
-    assert len(checkpoints.serving().earlier) == 5
-    fitted_at = store.version()
+    add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "Zqxjkv", SIZE: "small"}),)))
+    proposals = [Proposal({COLOUR: "zqxjkv", SIZE: "small"}, (), "sdm-1", 0.5)] * len(other.turns)
+    store.put_guesses("vls-1", {other.id: [Guess({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
+    store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=proposals)
+    stored, run = store.get(other.id), store.start_run("sdm")
+    store.put_judged(run, [(stored.dialog, proposals)], keep=[run])
+    store.put_suspects(run, [stored], {other.id: [Suspect(0, COLOUR, "red", "Zqxjkv", 0.9)]}, thorough=True)
+
+    report(capsys, "delete", dialog.id, "--yes")
+    [revision] = store.history(other.id)
+    assert (traces(project), store.get(other.id)) == (set(), stored)
+    assert revision.proposals[0].state == {COLOUR: "[deleted]", SIZE: "small"}
+    with pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        sql(project.path, "UPDATE revision SET proposals = NULL")
+
+
+def test_real_models_stop_proposing_a_deleted_value_and_none_can_be_rolled_back_to(project, add, capsys, tmp_path):
+    dialog = private("one")
+    add(replace(dialog, turns=(Turn("A Zqxjkv bike, please", "Which size?", {COLOUR: "Zqxjkv"}),)))
+    for _ in range(2):
+        report(capsys, "train", "--model", "sdm")
+    workbench, other = Workbench(project, train=False), toy_dialogs(6)[5]
+    shown = workbench.propose(other.without_labels())
+    assert any(name.endswith(".json") for name in traces(project))
 
     found = report(capsys, "delete", dialog.id, "--yes")
-    assert checkpoints.serving().earlier == () and checkpoints.serving().sdm == "sdm-6"
-    assert found["checkpoints"] == sorted(str(path.parent) for path in project.checkpoints.glob("*/x"))
-    assert store.reshaped_at() > fitted_at
+    assert (found["removed"], found["refitted"], traces(project)) == (["sdm-1", "sdm-2"], "sdm-3", set())
+    assert [run["sdm"] for run in report(capsys, "rollback")["runs"]] == ["sdm-3"]
+    assert workbench.propose(other.without_labels())[0].model == "sdm-3"
+    # An editor that was open all along saves with the proposals that it had.
+    project.store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=shown)
+    assert set(project.store.history(other.id)[0].proposals) == {None}
 
 
 def test_a_deletion_that_is_cut_short_hides_all_and_is_finished_at_the_next_opening(project, add, monkeypatch):
