@@ -6,27 +6,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from turnwise.engine.jobs.bridged_sdm import BridgedSdm
-from turnwise.engine.jobs.budget import Budget
 from turnwise.engine.jobs.chatting import Answer, ServedBot
 from turnwise.engine.jobs.checker import Checker
-from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
-from turnwise.engine.jobs.locks import is_training, training_lock
-from turnwise.engine.jobs.models import Models, Pair
-from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.locks import is_training
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.rollback import require_unpinned
-from turnwise.engine.jobs.snapshot import has_training_labels, require_labels
+from turnwise.engine.jobs.sdm_process import SdmProcess
+from turnwise.engine.jobs.served_sdm import Prediction, ServedSdm
+from turnwise.engine.jobs.snapshot import require_labels
 from turnwise.engine.jobs.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
 from turnwise.engine.jobs.supervisor import Supervisor
-from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 
 TICK_SECONDS = 0.5
-FIRST_FIT_SECONDS = 6.0
-# How long a proposal waits for its turn, so that a very long dialog cannot hold up everyone else.
-TURN_SECONDS = 3.0
 
 
 class Workbench:
@@ -44,13 +39,14 @@ class Workbench:
         self.checker = Checker(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
-        self._fitting, self._proposing = threading.Lock(), threading.Lock()
-        self._fit_tried_at: int | None = None
-        self._untaught: Sdm | None = None
+        self._sdm: ServedSdm | SdmProcess = ServedSdm(project)
+        self._predicting = threading.Lock()
         self._problem = ""
 
     def __enter__(self) -> "Workbench":
-        self._pair()
+        self._sdm = SdmProcess(self._project)
+        with suppress(TurnwiseError):
+            self._predict(None)
         self._thread.start()
         return self
 
@@ -59,36 +55,28 @@ class Workbench:
         self._thread.join()
         self._supervisor.close()
         self.checker.close()
+        self._sdm.reset()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing trains inside, so the project's files may be replaced. Loaded models are then dropped."""
-        with self._supervisor.paused("The project was restored from a backup."), self._fitting:
+        with self._supervisor.paused("The project was restored from a backup."), self._predicting:
             self.checker.close()
+            self._sdm.reset()
             try:
                 yield
             finally:
                 self._models.clear()
-                self._untaught, self._fit_tried_at = None, None
 
     def propose(self, dialog: Dialog) -> list[Proposal]:
         """One proposal a turn, following the labels in `dialog`, or none if there is nothing to propose from.
 
         It never waits for q_φ: without stored hypotheses SDM works alone, and the fast worker is asked for them.
         """
-        pair, store = self._pair(), self._project.store
-        if pair is None:
-            return []
-        guesses = store.guesses(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
-        if pair.q_name and guesses is None:
+        prediction = self._predict(dialog)
+        if prediction.lacks_guesses:
             self._supervisor.tell_fast("decode", dialog.id)
-        # Threads that propose at once only fight over the interpreter: taking turns halves the mean wait.
-        has_turn = self._proposing.acquire(timeout=TURN_SECONDS)
-        try:
-            return pair.propose(dialog, store.model_ontology(), guesses)
-        finally:
-            if has_turn:
-                self._proposing.release()
+        return prediction.proposals
 
     def reply(self, history: Sequence[Answer], user: str) -> Iterator[Answer]:
         """The bot's answer as it grows."""
@@ -126,41 +114,11 @@ class Workbench:
             periodic=self._supervisor.periodic,
         )
 
-    def _pair(self) -> Pair | None:
-        """The served pair. A broken engine costs the annotator proposals, and never the means to label."""
-        try:
-            pair = self._served_pair() or self._first_pair()
-        except (TurnwiseError, OSError) as error:
-            self._problem = str(error)
-            return None
-        if pair:
-            self._problem = ""
-        return pair
-
-    def _served_pair(self) -> Pair | None:
-        serving = self._checkpoints.serving()
-        with suppress(DamagedCheckpoint):
-            return Pair(self._models.sdm.get(serving.sdm), serving.sdm, serving.q) if serving.sdm else None
-        return None
-
-    def _first_pair(self) -> Pair | None:
-        """Fit an SDM here and now, where none is served or its files are damaged."""
-        with self._fitting:
-            if not has_training_labels(self._project):
-                version, ontology = self._project.store.version(), self._project.store.model_ontology()
-                if not ontology.schema.slots:
-                    return None
-                self._untaught = self._untaught or BridgedSdm(Sdm.fit([], ontology), version)
-                return Pair(self._untaught, "sdm")
-            version = self._project.store.version()
-            if not self._served_pair() and version != self._fit_tried_at:
-                self._fit_tried_at = version
-                # If the fast worker is already at it, its fit is as near as one begun now.
-                with training_lock(self._project.checkpoints, "sdm", wait=2 * FIRST_FIT_SECONDS):
-                    pass
-                if not self._served_pair():
-                    refit_sdm(self._project, Budget.of(FIRST_FIT_SECONDS), warm_up=True)
-            return self._served_pair()
+    def _predict(self, dialog: Dialog | None) -> Prediction:
+        with self._predicting:
+            prediction = self._sdm.predict(dialog)
+        self._problem = prediction.problem
+        return prediction
 
     def _supervise(self) -> None:
         last = ""

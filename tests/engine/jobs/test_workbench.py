@@ -147,3 +147,15 @@ def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):
         with Workbench(project) as workbench:
             assert workbench.propose(LABELS[6]) == []
             assert "serving.json is damaged" in workbench.status().problem
+
+
+def test_proposals_are_made_outside_the_studios_process_and_outlive_that_process(tmp_path):
+    def children():
+        return [p for p in psutil.Process().children() if "turnwise.engine.jobs.sdm_process" in p.cmdline()]
+
+    with make_project(tmp_path, toy_dialogs(6, 1)) as project, Workbench(project, train=False) as workbench:
+        before, [child] = workbench.propose(LABELS[6]), children()
+        child.kill()
+        eventually(lambda: is_gone(child))
+        assert [one.state for one in workbench.propose(LABELS[6])] == [one.state for one in before] != []
+    assert children() == []
