@@ -1,6 +1,6 @@
 """An experiment's folder. Each piece of work in it is a folder too, which appears whole or not at all.
 
-A piece records what it was made from, so no table mixes pieces made from different data, budgets or settings.
+A piece records what it was made from, so no table mixes pieces made from different data, budgets, settings or releases.
 """
 
 import json
@@ -21,6 +21,7 @@ from turnwise.storage.settings import VlsSettings
 Scoring = Literal["responses", "edits"]
 SCORINGS: tuple[Scoring, ...] = ("responses", "edits")
 RECORD = "record.json"
+VERSION = "the version of Turnwise"
 # Supervised training reads none of these, so its checkpoints serve whatever they are.
 SEMI_SUPERVISED = ("self_training", "semi_share", "kl_weight", "kl_pull", "guide_weight")
 
@@ -44,8 +45,8 @@ class Piece:
             return None
         try:
             record = Record(**json.loads((self.path / RECORD).read_text(encoding="utf-8")))
-            # A setting that is newer than the record was at its default.
-            given = _named(VlsSettings()) | dict(record.given)
+            # A setting that is newer than the record was at its default. Release 0.2.0 did not name itself.
+            given = _named(VlsSettings()) | {VERSION: "0.2.0"} | dict(record.given)
         except (OSError, ValueError, TypeError) as error:
             raise BadInput(f"{self.path / RECORD} is damaged ({error}). Delete {self.path} to redo it.") from None
         if changed := [key for key, value in self.given.items() if given.get(key) != value]:
@@ -92,6 +93,7 @@ class Piece:
 class Folder:
     path: Path
     grid: Grid
+    version: str  # Turnwise's, since another release may train or score otherwise
 
     def checkpoint(self, cell: Cell) -> Piece:
         if cell.arm.name == PRETRAINED:
@@ -99,6 +101,7 @@ class Folder:
         else:
             length, flag, parent = self.grid.second_stage, "--", self.checkpoint(self.start_of(cell))
         given = {
+            VERSION: self.version,
             "the digest of the pool, schema and tables": cell.material.fingerprint,
             **{f"{flag}{unit}": amount for unit, amount in asdict(length).items()},
             **_named(cell.arm.settings),
@@ -107,7 +110,7 @@ class Folder:
 
     def scoring(self, cell: Cell, kind: Scoring) -> Piece:
         """Named after the number of test dialogs, so that a quick look and the full scoring can both be kept."""
-        given = {"the digest of the test dialogs": self.grid.test_fingerprint}
+        given = {VERSION: self.version, "the digest of the test dialogs": self.grid.test_fingerprint}
         return Piece(self.path / cell.name / f"{kind}-{len(self.grid.test)}", given, self.checkpoint(cell))
 
     def start_of(self, cell: Cell) -> Cell:

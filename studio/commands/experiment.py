@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from turnwise import __version__
 from turnwise.engine.experiment.grid import PRETRAINED, Arm, Grid, Length
 from turnwise.storage.errors import BadInput
 from turnwise.storage.settings import METHODS, SELF_TRAININGS, Settings, VlsSettings
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     from turnwise.engine.experiment.pieces import Folder
 
     with results() as out:
-        folder = Folder(args.output, _grid(args))
+        folder = Folder(args.output, _grid(args), __version__)
         folder.check()
 
         from turnwise.engine.experiment.running import Runner

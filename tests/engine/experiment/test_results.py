@@ -15,7 +15,7 @@ ARMS = [Arm(method, replace(VlsSettings(), method=method)) for method in ("sup-o
 
 def test_intervals_are_paired_over_dialogs_and_over_the_seeds_that_both_arms_have(tmp_path):
     material, length = Material(DIALOGS[:1], DIALOGS[1:2], ONTOLOGY), Length(steps=1)
-    folder = Folder(tmp_path, Grid([material], 3, ARMS, VlsSettings(), length, length, DIALOGS, ONTOLOGY))
+    folder = Folder(tmp_path, Grid([material], 3, ARMS, VlsSettings(), length, length, DIALOGS, ONTOLOGY), "1.0")
     words = count_ngrams(["a b c d"], ["a b c d"])
     informed = {(0, "sup-only"): 50, (0, "semi-vl"): 54, (1, "sup-only"): 50, (1, "semi-vl"): 58, (2, "semi-vl"): 50}
     for cell in folder.grid.cells():

@@ -129,6 +129,11 @@ def test_a_look_at_the_first_dialogs_is_kept_beside_the_full_scores(again, finis
     assert added == {f"{CELLS}/pretrained/{kind}-1" for kind in ("responses", "edits")}
 
 
+def test_pieces_of_another_release_are_refused(again, monkeypatch):
+    monkeypatch.setattr("turnwise.studio.commands.experiment.__version__", "99.0")
+    assert "the version of Turnwise was" in again(code=2)
+
+
 def test_pieces_made_otherwise_are_refused_before_any_work(again, finished, tmp_path):
     other = write_dialogs(tmp_path / "other.jsonl", toy_corpus(3, seed=2)[0])
     (tmp_path / "bike.json").write_text(json.dumps(BIKES[1:]))
