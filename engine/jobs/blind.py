@@ -48,7 +48,7 @@ def is_current(evaluation: Evaluation, serving: Serving, store: Store) -> bool:
 class BlindScorer:
     def __init__(self, project: Project, models: Models) -> None:
         self._project, self._store, self._models = project, project.store, models
-        self._begun_for: tuple[str, int] | None = None
+        self._begun_for: tuple[str, int, int] | None = None
         self._pass: _Pass | None = None
         self._last: _Pass | None = None
 
@@ -68,7 +68,8 @@ class BlindScorer:
 
     def _begin(self, serving: Serving) -> _Pass | None:
         store = self._store
-        if not serving.sdm or (occasion := (_name(serving), store.version())) == self._begun_for:
+        occasion = (_name(serving), store.version(), store.epoch())
+        if not serving.sdm or occasion == self._begun_for:
             return None
         self._begun_for = occasion
         with store.snapshot():
@@ -81,7 +82,7 @@ class BlindScorer:
         labeled = Checkpoints(self._project.checkpoints).manifest(serving.sdm).labeled
         from_proposals = store.saved_from_proposals([dialog.id for dialog in dialogs])
         begun = _Pass(_name(serving), pair, version, epoch, labeled, ontology, dialogs, from_proposals)
-        if (last := self._last) and (last.model, last.ontology) == (begun.model, ontology):
+        if (last := self._last) and (last.model, last.epoch, last.ontology) == (begun.model, epoch, ontology):
             known = ((dialog, last.scores.get(dialog.id)) for dialog in dialogs)
             begun.scores = {dialog.id: score for dialog, score in known if score and score[0] == dialog}
         return begun

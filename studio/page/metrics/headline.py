@@ -67,8 +67,8 @@ def training(status: EngineStatus, *, is_admin: bool) -> Node:
         body.append(note("Off: this studio was started with --no-train."))
     body = body or [note("Idle. The proposals learn again after a few more saves.")]
     if is_admin:
-        label = "Resume in Train" if status.pinned else "Try again in Train" if causes else "Past runs and roll-back"
-        body.append(toolbar(go_to(label, "Train", {})))
+        label = "Try again in Train" if causes and status.training else "Past runs and roll-back"
+        body.append(toolbar(go_to("Resume in Train" if status.pinned else label, "Train", {})))
     elif causes or status.pinned:
         body.append(note("You can go on labeling, and your saves are kept. Ask an admin to look at the Train tab."))
     return card("Training", *body)

@@ -18,7 +18,7 @@ HELD_OUT = [*toy_dialogs(4, 4, split="dev", seed=1), *toy_dialogs(4, 4, split="t
 
 @pytest.fixture
 def project(tmp_path):
-    with make_project(tmp_path, [*toy_dialogs(10, 80), *HELD_OUT]) as project:
+    with make_project(tmp_path, [*toy_dialogs(10, 80), *HELD_OUT], queue={"order": "informative"}) as project:
         yield project
 
 
