@@ -1,7 +1,6 @@
 """Labeled files, divided for a simulation into what the queue may offer and what is scored."""
 
 import random
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Turn
 from turnwise.storage.schema import Ontology, Schema
+from turnwise.storage.scratch import scratch_folder
 
 # Where nothing is set aside for scoring, one dialog in this many is.
 SCORED_EVERY = 5
@@ -64,7 +64,7 @@ def _ontologies(
     files: Sequence[Path], schema: Path | None, tables: Path | None, base: Ontology
 ) -> tuple[Ontology, Schema]:
     """What importing the files teaches a project: first without their labels, and then with them."""
-    with tempfile.TemporaryDirectory(prefix="turnwise-") as folder, Project.create(folder) as project:
+    with scratch_folder() as folder, Project.create(folder) as project:
         with project.store.intake(["project"]) as intake:
             intake.finish(base)
         import_files(project, files, labeled=0, split="train", schema=schema, tables=tables)
