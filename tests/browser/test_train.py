@@ -1,0 +1,33 @@
+from playwright.sync_api import expect
+
+from tests.browser.studio import Server, go_to
+from tests.engine.jobs.test_workbench import ENDLESS
+from tests.projects import make_project, toy_dialogs
+
+
+def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(ENDLESS)
+    project = make_project(tmp_path, toy_dialogs(6, 4))
+    project.store.choose_training(periodic=False)
+    with project, Server(project.path, environment={"PYTHONPATH": str(tmp_path)}) as server:
+        page.goto(server.url)
+        go_to(page, "Train")
+        slow, periodic = page.get_by_role("region", name="VLS-GPT"), page.get_by_role("checkbox", name="Retrain")
+        expect(periodic).not_to_be_checked()
+        expect(page.get_by_role("button", name="Cancel")).to_be_disabled()
+        page.get_by_role("button", name="Retrain now").dblclick()
+        expect(slow).to_contain_text("Running")
+        expect(slow).not_to_contain_text("queued")
+        periodic.click()
+        expect(periodic).to_be_checked()
+        page.screenshot(path=tmp_path / "train.png")
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#tw-train .tw-view-status")).to_contain_text("Cancelled")
+
+        server.stop()
+        server.start()
+        page.reload()
+        go_to(page, "Train")
+        expect(periodic).to_be_checked()
+        expect(slow).to_contain_text("Idle")
+        assert [run.state for run in project.store.runs(kind="vls")] == ["cancelled"]
