@@ -218,8 +218,9 @@ class Trial:
             sdm_name = checkpoints.write("sdm", run, manifest, lambda folder: sdm.save(folder / "model"), by="vls")
 
         def promote(serving: Serving) -> Serving:
-            # A damaged q_φ stops serving, whether or not the candidate takes its place.
-            return rules.after_judging(replace(serving, q=sound_q), self._candidate.name, q=q, sdm=sdm_name, bot=bot)
+            # Whatever the outcome, a damaged q_φ stops serving, and so does a bot that has no replies to learn from.
+            serving = replace(serving, q=sound_q, p=serving.p if self._candidate.p else "")
+            return rules.after_judging(serving, self._candidate.name, q=q, sdm=sdm_name, bot=bot)
 
         self._project.store.drop_guesses(keep=[checkpoints.update(promote, run=run).q])
 

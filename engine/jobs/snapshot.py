@@ -84,7 +84,7 @@ def has_training_labels(project: Project) -> bool:
 def has_agent_text(project: Project) -> bool:
     """Whether a recently labeled training dialog has a reply for a bot to learn from."""
     recent = project.store.dialogs(splits=("train",), has_labels=True, limit=SEARCHED_FOR_REPLIES, newest_first=True)
-    return any(turn.system.strip() for dialog in recent for turn in dialog.turns)
+    return any(turn.system.strip() for dialog in recent if dialog.origin != "chat" for turn in dialog.turns)
 
 
 def require_labels(project: Project) -> None:

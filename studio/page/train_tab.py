@@ -6,6 +6,7 @@ from turnwise.storage.plurals import count
 from turnwise.storage.settings import ORDERS
 from turnwise.studio.page import run_list
 from turnwise.studio.page.context import Frame, Studio
+from turnwise.studio.page.metrics.training import TrainingCharts
 from turnwise.studio.page.panel import Node, bar, card, cards, node, note, notice
 from turnwise.studio.page.view import Ask, Done, do, toolbar, view
 from turnwise.studio.page.wording import duration, percent
@@ -19,11 +20,12 @@ STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": 
 
 def build(studio: Studio, frame: Frame) -> None:
     workbench, store = studio.workbench, studio.project.store
+    charts = TrainingCharts(store)
 
     def show(_: Ask) -> list[Node]:
         status = workbench.status()
         runs = run_list.run_table(past_runs(studio.project, latest=RUNS_SHOWN), status)
-        return [_controls(studio, status), *learners(status), *runs]
+        return [_controls(studio, status), *learners(status), *runs, charts.node()]
 
     def retrain(_: Ask) -> Done:
         workbench.retrain_now()

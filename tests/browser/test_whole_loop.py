@@ -42,7 +42,6 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
 
         go_to(page, "Metrics")
         expect(page.get_by_role("region", name="Labeled")).to_contain_text("7 of 30")
-        expect(page.locator("#tw-loss-empty")).to_be_visible()
 
         # This window is never touched again: whatever changes in it changes by itself.
         watcher = new_page()
@@ -60,11 +59,10 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         editor.wait_for("toy-0-8").save()
         expect(watcher.get_by_role("region", name="Labeled")).to_contain_text("9 of 30")
         expect(watcher.get_by_role("region", name="Accepted unchanged")).to_contain_text("Last 3 dialogs")
-        expect(watcher.locator("#tw-loss-plot .mark-symbol path").first).to_be_visible(timeout=180_000)
-        expect(watcher.get_by_role("region", name="Edits saved: SDM")).to_contain_text("with 6 to learn from")
-        expect(watcher.locator("#tw-learning-plot .mark-symbol path").first).to_be_visible()
 
         go_to(page, "Train")
+        expect(page.locator("#tw-loss-plot .tw-dot").first).to_be_visible(timeout=180_000)
+        expect(page.locator("#tw-validation-plot .tw-dot").first).to_be_visible()
         expect(slow).to_contain_text("p_θ in use: vls-", timeout=180_000)
         expect(page.locator("#tw-train tr", has_text="VLS-GPT")).to_contain_text("done")
         with Project.open(folder) as project:

@@ -123,6 +123,8 @@ def test_bots_are_compared_on_their_replies_and_not_on_their_own_losses(project,
 def test_logs_without_an_agents_text_get_no_bot_and_chat_says_why(tmp_path, world):
     mute = [replace(each, turns=tuple(replace(turn, system="") for turn in each.turns)) for each in TRAIN + DEV]
     with make_project(tmp_path, mute) as project:
+        name = run(project, world, skill=0).checkpoint
+        Checkpoints(project.checkpoints).update(lambda served: replace(served, p=name))
         verdict = run(project, world).verdict
         assert (verdict.promoted, verdict.response_loss, serving(project).p) == (("sdm", "q"), None, "")
         assert "p_θ was not trained" in verdict.summary()
