@@ -3,7 +3,6 @@
 They wait for it for as long as it lives, and end quietly when it leaves: what went wrong is its to say.
 """
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -19,6 +18,7 @@ from turnwise.engine.jobs.course import Course
 from turnwise.engine.vls.hardware import HALVES, autocast_dtype
 from turnwise.engine.vls.ranks import LostContact, in_contact, join_ranks, leave_ranks
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.scratch import scratch_folder
 
 FOR_EVER = timedelta(days=20)
 BLOCK_BYTES = 1 << 25
@@ -98,10 +98,10 @@ def _here(folder: Path | None) -> Iterator[Path | None]:
     with suppress(OSError):
         marks = {path.name: path.read_bytes() for path in folder.glob("*.json")}
     lacking = marks != _hear(marks)
-    with tempfile.TemporaryDirectory(prefix="turnwise-") if lacking else nullcontext(str(folder)) as place:
+    with scratch_folder() if lacking else nullcontext(folder) as place:
         if any(_gather(lacking)):
-            _copy(folder, Path(place) if lacking else None)
-        yield Path(place)
+            _copy(folder, place if lacking else None)
+        yield place
 
 
 def _copy(source: Path, target: Path | None) -> None:

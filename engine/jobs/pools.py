@@ -1,6 +1,5 @@
 """An experiment's files: a pool to train on, of which the first dialogs keep their labels, and dialogs to test on."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from turnwise.storage.formats.schemas import read_any_schema
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
+from turnwise.storage.scratch import scratch_folder
 
 
 class Pool:
@@ -49,7 +49,7 @@ class Pool:
 
     def ontology(self, dialogs: Sequence[Dialog]) -> Ontology:
         """What a new project would know after importing these dialogs with the schema and the tables."""
-        with tempfile.TemporaryDirectory(prefix="turnwise-") as folder, Project.create(folder) as project:
+        with scratch_folder() as folder, Project.create(folder) as project:
             with project.store.intake(["experiment"]) as intake:
                 for dialog in dialogs:
                     intake.add(replace(dialog, split="train"), f"dialog {dialog.id}")
