@@ -1,0 +1,65 @@
+"""A project, a backup and a bot that release 0.2.0 wrote open whole, serve and train on."""
+
+import pytest
+
+import turnwise
+from tests.fixtures import unpack_release
+from tests.projects import toy_dialogs, write_dialogs
+from tests.tiny import COLOUR
+from turnwise.storage.names import Name
+from turnwise.storage.project import Project
+
+
+@pytest.fixture
+def release(tmp_path):
+    return unpack_release(tmp_path)
+
+
+@pytest.fixture
+def new_dialogs(tmp_path):
+    return write_dialogs(tmp_path / "new.jsonl", toy_dialogs(10, seed=1))
+
+
+@pytest.mark.parametrize("name", ["project", "backup"])
+def test_the_export_is_what_the_release_exported(release, name):
+    turnwise.export(release / name, release / "now.jsonl")
+    assert (release / "now.jsonl").read_bytes() == (release / f"{name}.jsonl").read_bytes()
+
+
+def test_what_no_export_holds_is_there_too(release):
+    with Project.open(release / "project") as project:
+        store = project.store
+        assert store.check_password("admin", "the fixture's password").role == "admin"
+        assert store.check_password("annotator", "another password").role == "annotator"
+        history = [(each.kind, each.author, each.labels[0].state[COLOUR]) for each in store.history("toy-0-30")]
+        right = store.get("toy-0-30").dialog.turns[0].state[COLOUR]
+        assert history == [("save", "admin", "purple"), ("save", "admin", right), ("second", "annotator", "purple")]
+        assert [dispute.other.dialog_id for dispute in store.disputes()] == ["toy-0-30"]
+        assert [flag.comment for flag in store.flags("toy-0-31")] == ["Is this a bike?"]
+        assert [each.rename.new for each in store.renames(5)] == [Name("bike", None, "frame")]
+        assert (store.team().twice, store.order()) == (1.0, "file")
+
+
+@pytest.mark.parametrize(("model", "name"), [("vls", "vls-2"), ("sdm", "sdm-2"), ("best", "vls-2+sdm-2")])
+def test_the_models_propose_as_well_as_they_did(release, new_dialogs, model, name):
+    scores = turnwise.evaluate(release / "project", on=new_dialogs, model=model, responses=False)
+    assert (scores["model"], scores["edits_saved"]) == (name, 1)
+
+
+def test_the_paper_presets_model_proposes_as_well_as_it_did(release, new_dialogs):
+    scores = turnwise.evaluate(release / "paper-project", on=new_dialogs, model="vls", responses=False)
+    assert scores["edits_saved"] == pytest.approx(0.657, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["project", "paper-project"])
+def test_training_goes_on_from_the_checkpoint(release, name):
+    assert turnwise.train(release / name, model="vls", steps=4)["vls"]["resumed_from"] == "vls-2"
+
+
+@pytest.mark.parametrize("exported_again", [False, True])
+def test_the_bot_answers_as_it_did(release, exported_again):
+    if exported_again:
+        turnwise.export_bot(release / "project", release / "again")
+    chat = turnwise.load_bot(release / ("again" if exported_again else "bot")).chat()
+    replies = [chat.say(message)["system"] for message in ("I want a red bike", "Make it small")]
+    assert replies == ["Which size?", "Try the Swift, serial BK4100."]
