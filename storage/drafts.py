@@ -1,6 +1,7 @@
 """Annotators' unsaved edits. A draft is never a label: only its author reads it, and it is deleted with its dialog."""
 
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +21,11 @@ class Draft:
 
 class Drafts(DialogReader):
     def put_drafts(self, annotator: str, drafts: Iterable[Draft]) -> None:
-        """Keep or discard each. One that is older than what is kept, or whose dialog is gone, changes nothing."""
+        """Keep or discard each. A body that is older than the one kept, or whose dialog is gone, is ignored."""
         database = self._database
         with database.writing():
             for draft in drafts:
-                key = (annotator, draft.name, draft.time)
+                key = (annotator, draft.name, math.inf if draft.body is None else draft.time)
                 database.execute("DELETE FROM draft WHERE annotator = ? AND name = ? AND time <= ?", key)
                 if draft.body is not None:
                     database.execute(

@@ -1,7 +1,7 @@
 // Which chips stand beside each turn, and the digit that switches each one of the current turn on or off.
 //
 // A chip is {kind, item, before}. Its kind is "change", "carried" or "act". `isOffer` marks one that the turn does not
-// have but a model thought likely, and `number` is its place among the current turn's.
+// have but a model thought likely, and `number` is its place among the current turn's. The editor adds `isRemoved`.
 
 import { actKey, runnersUp, slotKey, trace } from "./labels.js";
 

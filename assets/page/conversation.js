@@ -43,6 +43,7 @@ function chipNode(chip, isCurrent, on) {
       "button",
       { class: "tw-chip-body", tabindex: -1, title: item.mine ? "Set by you" : "Change", click: on("change") },
       wording(chip),
+      chip.isRemoved && el("em", { title: "No longer in the schema" }, "removed"),
       doubt && el("em", { title: "The model is unsure" }, `? ${percent(item.p)}`),
     ),
     el("button", { class: "tw-chip-remove", tabindex: -1, title: remove, "aria-label": remove, click: on("delete") }),

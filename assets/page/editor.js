@@ -2,7 +2,7 @@
 
 import { chipKey, chipsOf, Numbering } from "./chips.js";
 import { drawConversation } from "./conversation.js";
-import { accept, isDoubtful, labels, setAct, setValue, slotKey, trace } from "./labels.js";
+import { accept, isDoubtful, itemsOf, setAct, setValue, slotKey, trace, without } from "./labels.js";
 import { Picker } from "./picker.js";
 import * as prompts from "./prompts.js";
 import { sceneOf } from "./scene.js";
@@ -18,11 +18,11 @@ export class Editor {
   #numbered = [];
   #numbering = new Numbering();
 
-  /** `run(command, at, argument)` is called for clicks, and `onEdit(index)` after the person has edited that turn. */
-  constructor(root, vocabulary, { run, onEdit }) {
+  /** Clicks call `run(command, at, argument)`. It calls `onEdit(index)` after an edit, and `onUndo` after an undo or a redo. */
+  constructor(root, vocabulary, { run, onEdit, onUndo }) {
     this.list = root.querySelector(".tw-turns");
     this.picker = new Picker(root, () => root.focus({ preventScroll: true }));
-    Object.assign(this, { vocabulary, run, onEdit });
+    Object.assign(this, { vocabulary, run, onEdit, onUndo });
     this.list.addEventListener("mouseup", ({ button }) => button === 0 && this.#selection && run("addValue"));
   }
 
@@ -46,6 +46,7 @@ export class Editor {
     withdraw: () => this.#withdraw(),
     undo: () => this.#showUndone(this.work.undo()),
     redo: () => this.#showUndone(this.work.redo()),
+    clearRemoved: () => this.#edit((turns) => without(turns, this.#isRemoved)),
     toggleState: () => (this.showsState = !this.showsState),
   };
 
@@ -55,6 +56,11 @@ export class Editor {
 
   get doubts() {
     return this.#chips.flat().filter(({ item }) => isDoubtful(item)).length;
+  }
+
+  /** How many of the labels are of names that were removed from the schema. */
+  get removed() {
+    return this.#chips.flat().filter(({ kind, isRemoved }) => isRemoved && kind !== "carried").length;
   }
 
   open(work) {
@@ -71,7 +77,9 @@ export class Editor {
   draw(wanted) {
     if (!this.work) return;
     const turn = clamp(this.turn, this.work.turns.length);
-    const all = chipsOf(this.work.turns, this.showsState, turn, this.#numbering);
+    this.vocabulary.lookUp(itemsOf(this.work.turns));
+    const marked = (chip) => (this.#isRemoved(chip.item) ? { ...chip, isRemoved: true } : chip);
+    const all = chipsOf(this.work.turns, this.showsState, turn, this.#numbering).map((chips) => chips.map(marked));
     this.#numbered = all[turn];
     this.#chips = all.with(
       turn,
@@ -98,7 +106,13 @@ export class Editor {
   }
 
   get #scene() {
-    this.vocabulary.addLabels(labels(this.work.turns));
+    // A model's spelling of a value is not the project's until a person has stored or chosen it.
+    const { turns, sheet } = this.work;
+    const proposed = new Set(turns.flatMap(({ proposal }) => proposal?.changes ?? []).map(({ value }) => value));
+    this.vocabulary.add([
+      ...sheet.mentioned,
+      ...itemsOf(turns).filter(({ mine, value }) => mine || !proposed.has(value)),
+    ]);
     return sceneOf(this.work, this.turn, this.vocabulary);
   }
 
@@ -119,6 +133,8 @@ export class Editor {
     return text ? { text, turn, bubble, isAnswer: Boolean(bubble.closest(".tw-system")) } : null;
   }
 
+  #isRemoved = (item) => Boolean(this.vocabulary.meaning(item)?.isRemoved);
+
   #edit = (change) => {
     const had = new Set(this.#chips[this.turn].map(chipKey));
     this.work.edit(change, this.turn);
@@ -130,6 +146,7 @@ export class Editor {
 
   #showUndone(turn) {
     if (turn !== undefined && turn !== this.turn) this.moveTo({ turn });
+    this.onUndo();
   }
 
   #step(direction, isWanted = () => true, { wrap = false } = {}) {

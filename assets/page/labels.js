@@ -6,6 +6,7 @@
 //   stored    {state, acts}: which of the two came from the database, and not from a model
 //   touched   whether the person has edited this turn
 //   proposal  what a model last put on it, or null
+//   awaited   whether its first proposal is still on its way
 
 const DOUBT_BELOW = 0.7;
 const OFFER_FROM = 0.08;
@@ -17,7 +18,7 @@ export const isDoubtful = (chip) => chip.p != null && chip.p < DOUBT_BELOW;
 
 const bareValue = ({ domain, slot, value }) => ({ domain, slot, value });
 const bareAct = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
-export const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
+const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
 
 function applied(state, changes) {
   const next = new Map(state);
@@ -30,7 +31,7 @@ function applied(state, changes) {
 
 const alters = (state, change) => (state.get(slotKey(change))?.value ?? "") !== change.value;
 
-export function difference(before, after) {
+function difference(before, after) {
   const withdrawn = [...before.values()].filter((old) => !after.has(slotKey(old)));
   return [...after.values(), ...withdrawn.map((old) => ({ ...old, value: "" }))].filter((c) => alters(before, c));
 }
@@ -59,11 +60,15 @@ function pinStored(turns, wanted) {
   });
 }
 
+const isOpen = ({ touched, stored }) => !touched && !(stored.state && stored.acts);
+const lacksOffers = ({ proposal }) => Boolean(proposal) && !proposal.alternatives;
+export const isAwaited = (turn) => Boolean(turn.awaited) && isOpen(turn);
+
 function withProposal(turn, proposal) {
-  if (!proposal || (turn.stored.state && turn.stored.acts)) return turn;
   return {
     ...turn,
     proposal,
+    awaited: false,
     changes: turn.stored.state ? turn.changes : proposal.changes,
     acts: turn.stored.acts ? turn.acts : proposal.acts,
   };
@@ -72,20 +77,50 @@ function withProposal(turn, proposal) {
 export function fromSheet(sheet) {
   const turns = sheet.turns.map(({ state, acts }, index) => {
     const stored = { state: state !== null, acts: acts !== null };
-    const turn = { changes: [], acts: acts ?? [], stored, touched: false, proposal: null };
-    return withProposal(turn, sheet.proposals[index]);
+    const awaited = sheet.wants_proposals;
+    const turn = { changes: [], acts: acts ?? [], stored, touched: false, proposal: null, awaited };
+    return sheet.proposals[index] && isOpen(turn) ? withProposal(turn, sheet.proposals[index]) : turn;
   });
   const wanted = sheet.turns.map(({ state }) => toState(state ?? []));
   return pinStored(turns, wanted);
 }
 
-/** Take new proposals on the turns after `edited`, except where a person or the database has had a say. */
+/** The index of the first turn that `refresh` would change, or -1. */
+export function firstToPropose(turns, edited) {
+  return turns.findIndex((turn, index) => (index > edited && isOpen(turn)) || isAwaited(turn) || lacksOffers(turn));
+}
+
+/**
+ * Take new proposals on the turns after `edited` and on those that await one, except where a person or the database
+ * has had a say. Other turns take only the runners-up, if they lack them. With no proposals, none is awaited any more.
+ */
 export function refresh(turns, proposals, edited) {
   const wanted = trace(turns).map(({ after }) => after);
-  const fresh = turns.map((turn, index) =>
-    index > edited && !turn.touched ? withProposal(turn, proposals[index]) : turn,
-  );
+  const fresh = turns.map((turn, index) => {
+    const proposal = proposals[index];
+    if (!proposal) return proposals.length ? turn : { ...turn, awaited: false };
+    if (isOpen(turn) && (index > edited || turn.awaited)) return withProposal(turn, proposal);
+    const { alternatives, other_acts } = proposal;
+    return lacksOffers(turn) ? { ...turn, proposal: { ...turn.proposal, alternatives, other_acts } } : turn;
+  });
   return pinStored(fresh, wanted);
+}
+
+/** The turns without the model's runners-up. */
+export function withoutOffers(turns) {
+  const bare = ({ alternatives, other_acts, ...proposal }) => proposal;
+  return turns.map((turn) => ({ ...turn, proposal: turn.proposal && bare(turn.proposal) }));
+}
+
+/** Every value and act that the turns hold. */
+export const itemsOf = (turns) => turns.flatMap(({ changes, acts }) => [...changes.filter((c) => c.value), ...acts]);
+
+/** Delete the values and acts that are `unwanted`. A slot keeps whatever value it had before. */
+export function without(turns, unwanted) {
+  return turns.map((turn) => {
+    const [changes, acts] = [turn.changes, turn.acts].map((items) => items.filter((item) => !unwanted(item)));
+    return itemsOf([turn]).some(unwanted) ? { ...turn, changes, acts, touched: true } : turn;
+  });
 }
 
 const edit = (turns, index, fields) => turns.with(index, { ...turns[index], ...fields, touched: true });
@@ -126,7 +161,8 @@ export function runnersUp({ proposal, acts, stored }, { before, after }) {
   if (!proposal) return { changes: [], acts: [] };
   const proposed = toState(proposal.changes);
   const isProposed = (item) => proposed.get(slotKey(item))?.value === item.value;
-  const values = stored.state ? [] : proposal.alternatives.filter((item) => alters(before, item) && !isProposed(item));
+  const { alternatives = [] } = proposal;
+  const values = stored.state ? [] : alternatives.filter((item) => alters(before, item) && !isProposed(item));
   const others = stored.acts ? [] : (proposal.other_acts ?? []);
   const likeliest = [...values, ...others].filter(({ p }) => p >= OFFER_FROM).sort((a, b) => b.p - a.p);
   const offered = (items) => likeliest.slice(0, MOST_OFFERS).filter((item) => items.includes(item));
@@ -148,7 +184,7 @@ export function labels(turns) {
 /** The labels that a model may build on: all up to `edited`, and later ones that are not its own. */
 export function settled(turns, edited) {
   return labels(turns).map(({ state, acts }, index) => {
-    const seen = index <= edited || turns[index].touched;
+    const seen = (index <= edited && !turns[index].awaited) || turns[index].touched;
     const { stored } = turns[index];
     return { state: seen || stored.state ? state : null, acts: seen || stored.acts ? acts : null };
   });
@@ -160,12 +196,12 @@ export function proposalsShown(turns) {
   return turns.map(({ proposal }) => proposal && bare(proposal));
 }
 
-/** Whether the database already holds exactly these labels. A project with no acts stores none for an empty list. */
-export function matchesSheet(turns, sheet) {
+/** Whether the turns have exactly the labels `others`. A project with no acts stores none for an empty list. */
+export function matches(turns, others) {
   const canonical = ({ state, acts }) =>
     JSON.stringify([
       state?.map((value) => slotKey(value) + value.value).sort(),
       (acts ?? []).map((act) => actKey(act) + act.value).sort(),
     ]);
-  return labels(turns).every((label, index) => canonical(label) === canonical(sheet.turns[index]));
+  return labels(turns).every((label, index) => canonical(label) === canonical(others[index]));
 }

@@ -7,7 +7,7 @@ const LONGEST_RUN = 8;
 export const fold = (text) => text.trim().toLowerCase();
 export const begins = (name, typed) => fold(name).startsWith(fold(typed));
 
-const wordsOf = (text) =>
+export const wordsOf = (text) =>
   fold(text)
     .normalize("NFD")
     .replace(/[\u0300-\u036f]/g, "")

@@ -2,11 +2,15 @@
 
 import { classes, el } from "./dom.js";
 
+// A slot may have thousands of options, so their rows are made as the list is scrolled.
+const ROWS_AT_ONCE = 50;
+
 // Safari ends a composition before it sends the Enter that confirmed it, but marks that key with code 229.
 export const isComposing = (event) => event.isComposing || event.keyCode === 229;
 
 export class Picker {
   #node = null;
+  #search = null;
 
   constructor(host, onClose) {
     this.host = host;
@@ -43,8 +47,15 @@ export class Picker {
         choose(option.choice);
       }
     };
+    const extend = (end) => {
+      const start = list.children.length;
+      list.append(
+        ...offered.slice(start, end).map((option, at) => row(option, start + at, start + at === active, take)),
+      );
+    };
     const draw = () => {
-      list.replaceChildren(...offered.map((option, index) => row(option, index, index === active, take)));
+      list.replaceChildren();
+      extend(active + ROWS_AT_ONCE);
       input.setAttribute("aria-activedescendant", `tw-option-${active}`);
       footnote.textContent = offered[active]?.description || hint;
       list.children[active]?.scrollIntoView({ block: "nearest" });
@@ -54,6 +65,10 @@ export class Picker {
       active = 0;
       draw();
     };
+    this.#search = () => active === 0 && input.value && search();
+    list.addEventListener("scroll", () => {
+      if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) extend(list.children.length + ROWS_AT_ONCE);
+    });
     const move = (step) => {
       active = (active + step + offered.length) % (offered.length || 1);
       draw();
@@ -94,6 +109,11 @@ export class Picker {
     place(this.#node, anchor);
     input.focus({ preventScroll: true });
     input.select();
+  }
+
+  /** Ask for the options again, unless the person has begun to choose among them. */
+  refresh() {
+    if (this.isOpen) this.#search();
   }
 
   close({ refocus = true } = {}) {

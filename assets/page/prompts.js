@@ -7,6 +7,9 @@ import * as suggest from "./suggest.js";
 
 const CLOSED = "Type the first letters. Only an admin can add slots and acts: flag the dialog to ask for one.";
 
+/** `extras` stay in sight, however many `options` there are. */
+const among = (options, extras, at = suggest.IN_SIGHT) => options.toSpliced(at, 0, ...extras);
+
 const hintFor = ({ vocabulary }, whenOpen) => (vocabulary.mayExtend ? whenOpen : CLOSED);
 
 export function addValue(index, scene, edit) {
@@ -30,7 +33,7 @@ export function placeWords(index, { text, isAnswer }, scene, edit) {
     title: `“${text}” is the value of`,
     hint: hintFor(scene, "Type the first letters of a slot, or a new one in full: domain slot"),
     copies: text,
-    options: (query) => [...slots(query).slice(0, query ? undefined : 5), ...ranked(acts, query)],
+    options: (query) => among(slots(query), ranked(acts, query), query ? undefined : 5),
     choose: ({ old, ...slot }) =>
       edit((turns) =>
         old ? setAct(turns, index, old, { ...old, value: text }) : setValue(turns, index, slot, slot.value),
@@ -52,7 +55,7 @@ export function changeValue(index, { kind, item, before }, scene, edit) {
   return {
     title: `${item.domain} · ${item.slot}`,
     hint: scene.vocabulary.describe(item) || "Choose a value, or type a new one",
-    options: (query) => [...values(query), ...(query ? [] : actions)],
+    options: (query) => among(values(query), query ? [] : actions),
     choose: ({ value }) => edit((turns) => setValue(turns, index, item, value)),
   };
 }

@@ -1,6 +1,6 @@
 // What the type-ahead knows of the turn being edited, so that the likely choice comes first.
 
-import { actKey, trace } from "./labels.js";
+import { actKey, itemsOf, trace } from "./labels.js";
 import { places } from "./marks.js";
 
 const LONGEST_PHRASE = 5;
@@ -28,6 +28,8 @@ export function sceneOf({ sheet, turns }, index, vocabulary) {
     return (value) =>
       (meant.has(value) || folded.includes(value.toLowerCase())) && places(text, value, spellings).length > 0;
   };
+  const ownValues = new Set(itemsOf(turns).map(({ value }) => value));
+  const dialogSays = saidIn(sheet.turns.flatMap(({ user, system }) => [user, system]).join("\n"));
   const labeled = [...recent, ...acts, ...(turns[index - 1]?.acts ?? [])];
   const figures = `${user}\n${answers}`.match(/\d+([:./-]\d+)*/g) ?? [];
   return {
@@ -37,6 +39,7 @@ export function sceneOf({ sheet, turns }, index, vocabulary) {
     state: after,
     userSays: saidIn(user),
     answersSay: saidIn(answers),
+    dialogHas: (value) => ownValues.has(value) || dialogSays(value),
     answer: system.toLowerCase(),
     phrases: [user, system, asked?.system ?? ""]
       .flatMap(phrasesOf)

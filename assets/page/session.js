@@ -4,12 +4,13 @@ import { call } from "./calls.js";
 import { Drafts } from "./drafts.js";
 import { Editor } from "./editor.js";
 import { listenForKeys } from "./keys.js";
+import { itemsOf } from "./labels.js";
 import { goTo } from "./navigation.js";
 import * as prompts from "./prompts.js";
 import { Surround } from "./surround.js";
 import { Upkeep } from "./upkeep.js";
 import { Vocabulary } from "./vocabulary.js";
-import { Work } from "./work.js";
+import { UNREAD_MS, Work } from "./work.js";
 
 const LOOK_AGAIN_MS = 5_000;
 // On one machine, the server's work would take the processor from the browser while that draws a dialog.
@@ -23,6 +24,7 @@ class Session {
   #scope = null;
   #lastLeft = null;
   #running = Promise.resolve();
+  #redrawing = null;
 
   constructor(root, server) {
     Object.assign(this, { root, server });
@@ -31,18 +33,27 @@ class Session {
       this.#alone(action);
     };
     this.surround = new Surround(root, { run: this.run, act });
-    this.editor = new Editor(root, new Vocabulary(), { run: this.run, onEdit: (index) => this.#afterEdit(index) });
+    const vocabulary = new Vocabulary(
+      (chips) => this.call("meanings", { chips }),
+      () => this.#afterMeanings(),
+    );
+    this.editor = new Editor(root, vocabulary, {
+      run: this.run,
+      onEdit: (index) => this.#afterEdit(index),
+      onUndo: () => this.#upkeep.catchUp(),
+    });
     listenForKeys(root, this.run);
     window.addEventListener("turnwise:open", async ({ detail }) => {
       while (this.isBusy) await this.#running;
       this.#alone(() => this.#openAt(detail));
     });
-    window.addEventListener("storage", ({ key, newValue }) => newValue === null && this.work?.keepAgain(key));
     // This makes its draft the latest, so that a reload brings back this tab's and not another's.
-    window.addEventListener("pagehide", () => this.work?.canUndo && this.work.keepDraft());
-    window.addEventListener("beforeunload", (event) => this.work?.isKept === false && event.preventDefault());
+    window.addEventListener("pagehide", () => this.work?.isEdited && this.work.keepDraft());
+    window.addEventListener("beforeunload", (event) => this.drafts?.isSafe === false && event.preventDefault());
+    const lookIfShown = () => root.offsetParent && !document.hidden && this.#lookForWork();
+    document.addEventListener("visibilitychange", lookIfShown);
     new IntersectionObserver(([entry]) => entry.isIntersecting && this.#onShown()).observe(root);
-    setInterval(() => root.offsetParent && !document.hidden && this.#lookForWork(), LOOK_AGAIN_MS);
+    setInterval(lookIfShown, LOOK_AGAIN_MS);
   }
 
   get work() {
@@ -50,7 +61,8 @@ class Session {
   }
 
   commands = {
-    save: () => this.work && this.#alone(() => this.#save()),
+    save: () => this.work && this.#saveIfRead(),
+    giveBack: () => this.work && this.#alone(() => this.#giveBack()),
     skip: () => this.work && this.#alone(() => this.#skip()),
     flag: () => this.work && this.#askForComment(""),
     back: () => this.#lastLeft !== null && this.#alone(() => this.#open(this.#lastLeft)),
@@ -71,13 +83,48 @@ class Session {
     this.draw();
   };
 
-  call(name, request = {}) {
-    return call(this.server[name], { ...request, scope: this.#scope });
+  async call(name, request = {}) {
+    const sendings = this.drafts?.sendings;
+    const reply = await call(this.server[name], { ...request, scope: this.#scope });
+    if (reply.draft_names && sendings === this.drafts.sendings) this.drafts.namesOnServer = reply.draft_names;
+    return reply;
+  }
+
+  async idle() {
+    while (this.isBusy) await this.#running;
   }
 
   draw() {
     this.editor.draw();
     this.surround.draw(this.editor);
+    const unsaved = this.drafts?.ids.filter((id) => id !== this.work?.sheet.id) ?? [];
+    this.surround.showUnsaved(unsaved, (id) => this.#open(id));
+    clearTimeout(this.#redrawing);
+    if (this.work?.isUnread) this.#redrawing = setTimeout(() => this.draw(), UNREAD_MS / 5);
+  }
+
+  /** Show the open dialog, which has no edits, as it is stored now. */
+  reopen(message) {
+    this.#alone(async () => {
+      const { work, turn } = this.editor;
+      const reply = await this.call("open_dialog", { id: work.sheet.id });
+      if (!reply.ok) return;
+      if (message) this.#say(message, "info");
+      await this.#show(reply);
+      if (turn) this.editor.moveTo({ turn });
+    });
+  }
+
+  /** Someone has saved the open dialog, or restored an earlier revision of it. */
+  noteNewRevision(revision) {
+    if (!this.work.isEdited) return this.reopen("This dialog was saved again meanwhile. These are its labels now.");
+    this.work.sheet.revision = revision;
+    this.#say("");
+    this.#offerChoice("This dialog was saved again after you began your draft.", revision);
+  }
+
+  leaveDeleted() {
+    this.#alone(() => this.#dropDeleted(`The dialog ${this.work.sheet.id} is no longer in the project.`));
   }
 
   /** Run one exchange with the server at a time, with the editor still, so that what is saved is what is shown. */
@@ -126,24 +173,24 @@ class Session {
       return false;
     }
     this.#scope = reply.scope;
-    this.drafts = new Drafts(reply.scope);
-    await Promise.all([this.#upkeep.eraseDeleted(), this.#upkeep.loadVocabulary()]);
+    this.drafts = new Drafts(reply.scope, (changes) => this.call("keep_drafts", { changes }));
+    await Promise.all([this.drafts.flush({ always: true }), this.#upkeep.loadVocabulary()]);
     return true;
   }
 
   /** `draft` names the one to begin from, where there are several. */
   async #open(id, draft) {
+    await this.drafts.flush();
     const reply = await this.call("open_dialog", { id });
     this.#say(reply.ok ? "" : reply.message, "error");
     if (reply.gone) this.drafts.erase(id);
-    if (reply.ok) this.#show(reply, draft);
+    if (reply.ok) await this.#show(reply, draft);
     return reply.ok;
   }
 
   /** Open a row of a list. The `hint` says why it is there, unless there is something more urgent to say. */
   async #openAt({ dialog, turn, hint }) {
     if (!(await this.#greet())) return;
-    // A long dialog waits seconds for its proposals, while the one before is still on screen.
     this.#say(`Opening ${dialog}…`, "info");
     if (!(await this.#open(dialog))) return;
     this.draw();
@@ -152,27 +199,30 @@ class Session {
   }
 
   async #openNext() {
+    await this.drafts.flush();
     const reply = await this.call("open_next", { skipped: this.skipped });
-    if (reply.ok) this.#show(reply);
+    if (reply.ok) await this.#show(reply);
     else this.#showEmpty("The next dialog could not be opened", reply.message);
   }
 
-  #show({ sheet, empty, progress, warning }, draft) {
+  async #show({ sheet, empty, progress, warning }, draft) {
     this.surround.part("progress").textContent = progress;
     if (!sheet) return this.#showEmpty(empty.title, empty.advice, empty.skipped > 0);
     const work = new Work(sheet, this.drafts, draft);
     this.editor.open(work);
     this.#showFlags(sheet.flags);
-    if (sheet.last_rename > this.editor.vocabulary.lastRename) this.#upkeep.loadVocabulary({ anew: true });
-    setTimeout(() => this.#upkeep.lookAhead().then(() => this.#upkeep.loadVocabulary()), DRAWING_MS);
+    if (sheet.generation !== this.editor.vocabulary.generation) this.#upkeep.loadVocabulary({ anew: true });
+    this.#upkeep.catchUp();
+    setTimeout(() => this.#upkeep.lookAhead(), DRAWING_MS);
     if (work.revision !== sheet.revision) {
       this.#offerChoice("This dialog was saved again after you began your draft.", sheet.revision);
     } else if (work.isRestored) {
-      this.#say("Your unsaved draft is back.", "info", { "Discard it": () => this.#discard(), ...this.#rival(work) });
-    } else if (warning || sheet.trouble) {
-      this.#say(warning || sheet.trouble, "warning");
+      const actions = { "Discard it": () => this.#discard(), ...this.#rival(work) };
+      this.surround.add("Your unsaved draft is back.", "info", actions);
+    } else if (warning) {
+      this.surround.add(warning, "warning");
     }
-    this.#upkeep.followRenames();
+    if (`${work.renames}` !== `${sheet.renames}`) await this.#upkeep.followRenames();
   }
 
   #showEmpty(title, advice, hasSkipped = false) {
@@ -203,28 +253,54 @@ class Session {
     this.#say(`${verb} ${id}.`, tone, { Reopen: () => this.#open(id), ...this.#rival(this.work) });
   }
 
-  async #save() {
+  /** Saving makes every proposal a person's label, so each must have been on screen. */
+  #saveIfRead() {
+    if (this.work.isUnread) return;
+    if (!this.work.awaitsProposals) return this.#alone(() => this.#save());
+    this.#say("Not saved: its proposals had not arrived. Check them, then save.", "warning");
+    this.#upkeep.catchUp();
+  }
+
+  async #save({ mayFollow = true } = {}) {
     const { work } = this;
-    const { submission } = work;
-    work.keepDraft();
-    const reply = await this.call("save", { ...submission, advance: { skipped: this.skipped } });
-    if (reply.renamed && (await this.#upkeep.loadVocabulary({ anew: true }))) return;
-    if (reply.renamed && work.lastRename > submission.last_rename) return this.#save();
+    const reply = await this.call("save", { ...work.submission, advance: { skipped: this.skipped } });
+    if (reply.renamed && mayFollow) {
+      const followed = await this.#upkeep.followRenames();
+      if (followed?.notice) return this.#upkeep.catchUp();
+      if (followed) return this.#save({ mayFollow: false });
+    }
     if (reply.ok) {
       work.discardDraft();
-      this.editor.vocabulary.addLabels(submission.labels);
+      this.drafts.flush();
+      this.editor.vocabulary.add(itemsOf(work.turns));
       this.#leave("Saved", "success");
       await (reply.next ? this.#show(reply.next) : this.#openNext());
     } else if (reply.gone) {
-      this.drafts.erase(submission.id);
-      this.#say(`Not saved. ${reply.message}`, "error");
-      await this.#openNext();
+      await this.#dropDeleted(`Not saved. ${reply.message}`);
     } else if (reply.revision != null) {
+      this.#say("");
       this.#offerChoice(`Not saved. ${reply.message}`, reply.revision);
     } else {
-      const kept = work.isKept ? "Your work is kept in this browser." : "Keep this page open: your work is only here.";
+      work.isUnconfirmed = !reply.renamed;
+      work.keepDraft();
+      const kept = this.drafts.isSafe ? "Your work is kept." : "Keep this page open: your work is only here.";
       this.#say(`Not saved. ${reply.message} ${kept}`, "error", { "Try again": () => this.#save() });
     }
+  }
+
+  async #dropDeleted(message) {
+    this.drafts.erase(this.work.sheet.id);
+    this.#say(message, "error");
+    await this.#openNext();
+  }
+
+  /** An admin who was handed a second labeling leaves it to someone else, and so may see the first one's labels. */
+  async #giveBack() {
+    const { id } = this.work.sheet;
+    const reply = await this.call("give_back", { id });
+    if (!reply.ok) return this.#say(reply.message, "error");
+    this.drafts.erase(id);
+    if (await this.#open(id)) this.#say("Someone else will label it a second time.", "info");
   }
 
   /** Unless the next dialog arrives, this one stays on screen, where it can be worked on with no connection. */
@@ -236,7 +312,7 @@ class Session {
     this.skipped = skipped;
     this.drafts.setAside(id);
     this.#leave("Skipped", "info");
-    this.#show(reply);
+    await this.#show(reply);
   }
 
   #askForComment(text) {
@@ -262,7 +338,7 @@ class Session {
   }
 
   #offerChoice(message, revision) {
-    this.#say(`${message} Your work is still on screen.`, "error", {
+    this.surround.add(`${message} Your work is still on screen.`, "error", {
       "Save mine as the newest": () => {
         this.work.rebase(revision);
         return this.#save();
@@ -278,9 +354,17 @@ class Session {
   }
 
   #afterEdit(index) {
-    if (!this.work.isKept) this.#say("This browser cannot keep drafts, so a reload would lose your edits.", "error");
     this.draw();
     this.#upkeep.refresh(index);
+  }
+
+  /** A former name may have been entered before the server could say what it means now. */
+  async #afterMeanings() {
+    const { picker, vocabulary } = this.editor;
+    picker.refresh();
+    this.draw();
+    const hasFormerName = this.work && itemsOf(this.work.turns).some((item) => vocabulary.meaning(item)?.isRenamed);
+    if (hasFormerName && !this.isBusy && (await this.#upkeep.followRenames())) this.#upkeep.catchUp();
   }
 }
 

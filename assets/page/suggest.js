@@ -3,17 +3,51 @@
 
 import { percent } from "./dom.js";
 import { actKey, slotKey } from "./labels.js";
-import { begins, fold, ranked } from "./matching.js";
+import { begins, fold, ranked, wordsOf } from "./matching.js";
+import { DONTCARE } from "./vocabulary.js";
 
-const SHOWN = 8;
+// What was typed in full, and the picker's own actions, stand after this many known options.
+export const IN_SIGHT = 8;
+// Fewer letters are more likely the start of a value than a word of the text, such as "no" for "north".
+const SHORTEST_QUOTE = 4;
 // A model's value that the project does not know may be any stretch of the text, such as the "no" that begins "north".
 const LONG_SHOT_BELOW = 0.2;
 
-/** The best known options, then the typed ones, which always keep their place on the list. */
-function shortlist(known, typed) {
+/** The known options, with the typed ones among the first. `literal` is a typed one that goes before them all. */
+function listed(known, typed, literal) {
   const seen = new Set();
   const unseen = ({ names }) => !seen.has(JSON.stringify(names)) && seen.add(JSON.stringify(names));
-  return [...known.slice(0, SHOWN), ...typed].filter(unseen);
+  const first = literal ? [known.find(({ names }) => `${names}` === `${literal.names}`) ?? literal] : [];
+  return [...first, ...known.slice(0, IN_SIGHT), ...typed, ...known.slice(IN_SIGHT)].filter(unseen);
+}
+
+/** Typed options as saving would store them: a former name becomes today's, and a removed one says that it is. */
+function asStored(options, vocabulary, namesOf) {
+  vocabulary.lookUp(options.map(({ choice }) => choice));
+  return options.map((option) => {
+    const { stored = option.choice, isRenamed, isRemoved } = vocabulary.meaning(option.choice) ?? {};
+    const former = isRenamed && `formerly ${namesOf(option.choice).join(" · ")}`;
+    const note = isRemoved ? "removed from the schema" : former || option.note;
+    return { ...option, choice: stored, names: namesOf(stored), note, isFormer: isRenamed || isRemoved };
+  });
+}
+
+const hasAllWords = (text, typed) => wordsOf(typed).every((word) => wordsOf(text).includes(word));
+
+/** Whether `typed` is a value of its own, and not the first letters of the `best` option's: "large", "extra large". */
+function isOwnValue(typed, best, scene) {
+  const says = (value) => scene.userSays(value) || scene.answersSay(value);
+  if (fold(typed) === fold(best.value)) return !best.isOrdinary;
+  if (begins(best.value, typed) && (says(best.value) || best.value === DONTCARE)) return false;
+  return hasAllWords(best.value, typed) || isFigure(typed) || (typed.length >= SHORTEST_QUOTE && says(typed));
+}
+
+/** The option for `text` as it was typed, if Enter should take that and not the best known one. */
+function literalValue(text, [best], typed, scene) {
+  const asTyped = typed.filter(({ isVerbatim }) => isVerbatim);
+  const own = best && asTyped.find(({ choice }) => slotKey(choice) === slotKey(best.choice));
+  if (own && isOwnValue(text, best, scene)) return own;
+  return asTyped[0]?.isFormer && (!best || own !== asTyped[0] || !begins(best.value, text)) ? asTyped[0] : undefined;
 }
 
 /** Split `domain name rest…`. An equals sign ends the name, so that a name can hold spaces. */
@@ -36,6 +70,7 @@ function newSlots(domain, slot, value, vocabulary) {
   const domains = known && fold(known) === fold(domain) ? [known] : [known, domain].filter(Boolean);
   return domains.map((domain) => ({
     note: domain === known ? "new slot" : "new domain",
+    isVerbatim: true,
     choice: { domain, slot, value },
   }));
 }
@@ -43,7 +78,9 @@ function newSlots(domain, slot, value, vocabulary) {
 const relevance = ({ domain, slot }, scene) => (scene.focus.has(domain) ? 0.5 : 0) + (scene.userSays(slot) ? 0.4 : 0);
 const isFigure = (value) => /^\d/.test(value);
 const shapeOf = (value) => value.replace(/\d/g, "0");
-const named = (option) => ({ ...option, names: [option.choice.domain, option.choice.slot, option.choice.value] });
+const valueNames = ({ domain, slot, value }) => [domain, slot, value];
+const actNames = ({ domain, act, slot }) => [domain, act, slot].filter(Boolean);
+const named = (option) => ({ ...option, names: valueNames(option.choice) });
 
 /**
  * A slot's values, weighted by the model's probability, else by where in the dialog they came up.
@@ -51,9 +88,11 @@ const named = (option) => ({ ...option, names: [option.choice.domain, option.cho
  */
 function weighted(slot, scene) {
   const likely = scene.alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
-  const odds = new Map(likely.map(({ value, p }) => [value, p]));
-  const known = scene.vocabulary.values(slot);
-  const shapes = new Set(known.slice(0, 20).map(shapeOf));
+  const known = scene.vocabulary.values(slot, scene.dialogHas);
+  // Where a model's value differs from the project's only in case, the project's spelling stands for both.
+  const spellings = new Map(likely.length ? known.toReversed().map((value) => [fold(value), value]) : []);
+  const odds = new Map(likely.toReversed().map(({ value, p }) => [spellings.get(fold(value)) ?? value, p]));
+  const shapes = new Set([...scene.vocabulary.shapes(slot), ...known.slice(0, 20).map(shapeOf)]);
   const figures = scene.figures.filter((figure) => shapes.has(shapeOf(figure)));
   const elsewhere = new Set([...scene.state.values()].map(({ value }) => value));
   const nearness = (value) =>
@@ -70,6 +109,7 @@ function weighted(slot, scene) {
       note: p === undefined ? "" : percent(p),
       weight: value === held ? -1 : p === undefined ? cues : 2 + p,
       typedWeight: value === held ? -1 : cues + 2 * (p ?? 0),
+      isOrdinary: ordinary.has(value),
       isLongShot: !ordinary.has(value) && p < LONG_SHOT_BELOW,
     };
   });
@@ -79,7 +119,7 @@ function weighted(slot, scene) {
 function freeValues(typed, scene) {
   const phrases = scene.phrases.filter((phrase) => begins(phrase, typed) && phrase !== typed);
   return [
-    { value: typed, note: "new value" },
+    { value: typed, note: "new value", isVerbatim: true },
     ...[...new Set(phrases)].slice(0, 4).map((value) => ({ value, note: "from the text" })),
   ];
 }
@@ -90,9 +130,11 @@ export function valuesFor(slot, scene) {
   const own = known.find(({ choice }) => choice.value === slot.value);
   if (own?.note) own.weight = 2 + (slot.p ?? 1);
   return (query) => {
-    const free = query.trim() ? freeValues(query.trim(), scene) : [];
-    const typed = free.map(({ value, note }) => ({ names: [value], note, choice: { ...slot, value } }));
-    return shortlist(ranked(known, query), typed);
+    const [text, found] = [query.trim(), ranked(known, query)];
+    const free = text ? freeValues(text, scene) : [];
+    const options = free.map(({ value, ...rest }) => ({ ...rest, choice: { ...slot, value } }));
+    const typed = asStored(options, scene.vocabulary, ({ value }) => [value]);
+    return listed(found, typed, literalValue(text, found, typed, scene));
   };
 }
 
@@ -118,14 +160,16 @@ export function slotValues(scene) {
   return (query) => {
     const { domain, name, rest: value } = parts(query);
     const found = ranked(value || query.includes("=") ? known : [...known, ...openings], query.replace("=", " "));
-    if (!value) return shortlist(found, []);
+    if (!value) return found;
     const { slots, isExact } = slotsFor(domain, name, scene);
-    const typed = slots.flatMap(({ domain, slot }, rank) =>
+    const free = slots.flatMap(({ domain, slot }, rank) =>
       freeValues(value, scene)
         .slice(0, rank ? 1 : undefined)
-        .map(({ value, note }) => ({ note, choice: { domain, slot, value } })),
+        .map(({ value, ...rest }) => ({ ...rest, choice: { domain, slot, value } })),
     );
-    return shortlist(found, [...typed, ...(isExact ? [] : newSlots(domain, name, value, vocabulary))].map(named));
+    const fresh = isExact ? [] : newSlots(domain, name, value, vocabulary);
+    const typed = asStored([...free, ...fresh], vocabulary, valueNames);
+    return listed(found, typed, literalValue(value, found, typed, scene));
   };
 }
 
@@ -144,7 +188,7 @@ export function slotsTaking(text, scene) {
   return (query) => {
     const [, domain = "", name = ""] = query.trim().match(/^(\S+)\s*(.*)$/s) ?? [];
     const fresh = slotsFor(domain, name, scene).isExact ? [] : newSlots(domain, name, text, scene.vocabulary);
-    return shortlist(ranked(options, query), fresh.map(named));
+    return listed(ranked(options, query), asStored(fresh, scene.vocabulary, valueNames));
   };
 }
 
@@ -152,7 +196,7 @@ export function slotsTaking(text, scene) {
 export function acts(scene) {
   const { vocabulary, actOdds, answer, focus } = scene;
   const made = new Set(scene.acts.map(actKey));
-  const option = (act, note) => ({ names: [act.domain, act.act, act.slot].filter(Boolean), note, choice: act });
+  const option = (act, note) => ({ names: actNames(act), note, choice: act });
   const known = vocabulary.acts.map((act, rank) => {
     const odds = actOdds.get(actKey(act));
     const cues = (focus.has(act.domain) ? 0.5 : 0) + (act.slot && answer.includes(fold(act.slot)) ? 0.3 : 0);
@@ -162,11 +206,17 @@ export function acts(scene) {
   return (query) => {
     const [, head, value = ""] = query.match(/^([^=]*)(?:=\s*(.*?)\s*)?$/s);
     const { domain, name, rest: slot } = parts(head);
-    const typed = name ? typedActs(domain, fold(name), slot, vocabulary).map((act) => option(act, "new act")) : [];
-    return shortlist(ranked(known, head), typed).map((one) => ({
+    const combined = name ? typedActs(domain, fold(name), slot, vocabulary) : [];
+    const options = combined.map((act) => option({ ...act, value }, "new act"));
+    const [found, typed] = [ranked(known, head), asStored(options, vocabulary, actNames)];
+    // An act that is typed in whole words is that act, and not a longer one that has those words too.
+    const at = combined.findIndex((act) => `${actNames(act).flatMap(wordsOf)}` === `${wordsOf(head)}`);
+    const isLiteral = at >= 0 && (typed[at].isFormer || hasAllWords(found[0]?.names.join(" ") ?? "", head));
+    const isKnown = found.length > 0 && `${found[0].words}` === `${wordsOf(head)}`;
+    return listed(found, typed, isLiteral && !isKnown ? typed[at] : undefined).map((one) => ({
       ...one,
-      note: value ? `= ${value}` : one.note,
-      choice: { ...one.choice, value },
+      note: [one.isFormer && one.note, value && `= ${one.choice.value ?? value}`].filter(Boolean).join(" ") || one.note,
+      choice: { value, ...one.choice },
     }));
   };
 }

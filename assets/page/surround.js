@@ -5,7 +5,8 @@ import { cheatSheet } from "./keys.js";
 
 const GUIDELINES_CHOICE = "turnwise:guidelines";
 
-function sourceOf({ turns, sheet, isBlind }) {
+function sourceOf({ turns, sheet, isBlind, awaitsProposals }) {
+  if (awaitsProposals) return "Proposals are on their way…";
   const models = [...new Set(turns.flatMap(({ proposal }) => proposal?.source ?? []))];
   const sources = [
     sheet.labeled_by && `Labeled by ${sheet.labeled_by}`,
@@ -51,6 +52,14 @@ export class Surround {
     status.replaceChildren(...(message ? [el("span", {}, message), ...this.#buttons(actions)] : []));
   }
 
+  /** Like `say`, but what was said of the dialog before, such as that it was saved, stays. */
+  add(message, tone, actions = {}) {
+    const status = this.part("status");
+    if (status.textContent.includes(message)) return;
+    status.className = `tw-notice tw-${tone}`;
+    status.append(el("span", {}, message), ...this.#buttons(actions));
+  }
+
   showEmpty(title, advice, actions = {}) {
     this.part("empty").replaceChildren(el("h2", {}, title), el("p", {}, advice), ...this.#buttons(actions));
   }
@@ -66,6 +75,15 @@ export class Surround {
         this.#buttons({ Resolve: !resolver && mayResolve && (() => resolve(number)) }),
       );
     this.part("flags").replaceChildren(...flags.map(line));
+  }
+
+  /** The other dialogs that have edits which were never saved. `open(id)` goes back to one. */
+  showUnsaved(ids, open) {
+    const part = this.part("unsaved");
+    if (part.shown === JSON.stringify(ids)) return;
+    part.shown = JSON.stringify(ids);
+    const link = (id) => el("button", { class: "tw-link", dir: "auto", click: () => this.act(() => open(id)) }, id);
+    part.replaceChildren(...(ids.length ? [el("b", {}, "You have unsaved edits in"), ...ids.map(link)] : []));
   }
 
   /** They are open whenever the project has any, until the person closes them. */
@@ -89,8 +107,9 @@ export class Surround {
     }
   }
 
-  draw({ work, showsState, doubts }) {
+  draw({ work, showsState, doubts, removed }) {
     this.root.classList.toggle("tw-idle", !work);
+    this.root.dataset.stage = work?.awaitsProposals ? "proposing" : work?.isUnread ? "unread" : "ready";
     if (!work) return;
     setText(this.part("id"), work.sheet.id);
     setText(this.part("mode"), work.isSecond ? "Second labeling" : work.isBlind ? "Blind" : "");
@@ -98,6 +117,10 @@ export class Surround {
     setText(this.part("state-heading"), showsState ? "Full state" : "State changes");
     setText(this.part("doubts"), doubts ? `${doubts} doubtful` : "");
     this.#button("nextDoubt").hidden = !doubts;
+    setText(this.#button("clearRemoved"), `Clear ${removed} removed from the schema`);
+    this.#button("clearRemoved").hidden = !removed;
+    this.#button("giveBack").hidden = !work.sheet.may_give_back;
+    this.#button("redo").disabled = !work.canRedo;
     this.#button("undo").disabled = !work.canUndo;
     this.#button("toggleState").setAttribute("aria-pressed", showsState);
   }

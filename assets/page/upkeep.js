@@ -1,16 +1,23 @@
-// The calls that nobody waits for: fresh proposals, the next dialogs' proposals, the vocabulary, and stale drafts.
+// The calls that nobody waits for: proposals, the vocabulary, and news of what has changed under the open dialog.
 
-import { settled } from "./labels.js";
+import { firstToPropose, settled } from "./labels.js";
 
 const VOCABULARY_LIFE_MS = 60_000;
 const RENEW_SECONDS = 20;
-const AWAY_SECONDS = 600;
+// The first request is for this many turns, and each further one for twice as many, but never so many that
+// colleagues would wait long for theirs.
+const FIRST_TURNS = 16;
+const MOST_TURNS = 128;
+
+const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
 export class Upkeep {
   #vocabularyTime = -Infinity;
   #isLookingAhead = false;
+  #looksAgain = false;
   #isProposing = false;
-  #edited = null;
+  #proposingFor = null;
+  #wanted = null;
   #leased = {};
 
   constructor(session) {
@@ -19,83 +26,110 @@ export class Upkeep {
 
   /** Have the turns after `index` proposed anew. One request is under way at a time, however fast the edits come. */
   async refresh(index) {
-    const { session } = this;
-    this.#edited = { work: session.work, index };
+    this.#wanted = { work: this.session.work, index, reach: FIRST_TURNS };
     if (this.#isProposing) return;
     this.#isProposing = true;
-    while (this.#edited) {
-      const { work, index } = this.#edited;
-      const { turns } = work;
-      this.#edited = null;
-      const isOpen = ({ touched, stored }) => !touched && !(stored.state && stored.acts);
-      if (work !== session.work || work.isBlind || !turns.slice(index + 1).some(isOpen)) continue;
-      const { lastRename } = work;
-      const asked = { id: work.sheet.id, labels: settled(turns, index), last_rename: lastRename };
-      const reply = await session.call("propose", asked);
-      if (reply.renamed) await this.loadVocabulary({ anew: true });
-      if (work.lastRename > lastRename) this.#edited ??= { work, index };
-      // Proposals for labels that have since changed, or are being saved or picked from, are of no use.
-      if (!reply.ok || session.isBusy || session.work !== work || work.turns !== turns) continue;
-      const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
-      if (reply.proposals.length) work.takeProposals(reply.proposals, seen);
-      session.draw();
+    while (this.#wanted) {
+      await this.session.idle();
+      const wanted = this.#wanted;
+      this.#wanted = null;
+      const next = await this.#propose(wanted);
+      this.#wanted ??= next;
     }
     this.#isProposing = false;
   }
 
-  /** A dialog that opened before there was a model gets its proposals when one arrives, unless editing has begun. */
+  /** Ask for the proposals that are missing. An unedited dialog also gets those of a first model. */
   catchUp() {
     const { work, editor } = this.session;
-    const isBare = !work.turns.some(({ touched, proposal }) => touched || proposal);
-    if (isBare && !work.turns.every(({ stored }) => stored.state) && !editor.picker.isOpen) this.refresh(-1);
+    if (!work || (this.#isProposing && this.#proposingFor === work)) return;
+    const isBare = work.sheet.wants_proposals && !work.turns.some(({ touched, proposal }) => touched || proposal);
+    this.refresh(isBare && !editor.picker.isOpen ? -1 : Infinity);
+  }
+
+  /** Gives what to ask for next, if anything. */
+  async #propose({ work, index, reach }) {
+    const { session } = this;
+    const isLive = () => work && work === session.work && !work.isBlind && !work.isUnconfirmed;
+    const first = isLive() ? firstToPropose(work.turns, index) : -1;
+    if (first < 0) return null;
+    this.#proposingFor = work;
+    const { turns } = work;
+    const labels = settled(turns, index).slice(0, first + reach);
+    const reply = await session.call("propose", { ...work.identity, labels, first });
+    await session.idle();
+    if (!isLive()) return null;
+    if (reply.renamed) await this.followRenames();
+    // Proposals for labels that have since changed are of no use.
+    if (work.turns !== turns) return { work, index: reply.renamed ? index : Infinity, reach };
+    if (!reply.ok) return null;
+    if (reply.trouble) session.surround.add(reply.trouble, "warning");
+    const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
+    work.takeProposals(reply.proposals.length ? [...Array(first), ...reply.proposals] : [], seen);
+    session.draw();
+    const goesOn = reply.proposals.length > 0 && labels.length < turns.length;
+    return goesOn ? { work, index: Math.max(index, labels.length - 1), reach: Math.min(2 * reach, MOST_TURNS) } : null;
   }
 
   /** It also renews the lease, which so runs out only once the person has left the dialog alone. */
   async lookAhead() {
-    const { work, skipped } = this.session;
-    if (this.#isLookingAhead || !work || work.idleSeconds > AWAY_SECONDS) return;
-    const now = performance.now();
-    if (this.#leased.work !== work) this.#leased = { work, time: now };
-    const renews = (now - this.#leased.time) / 1000 > Math.max(RENEW_SECONDS, work.idleSeconds);
-    if (renews) this.#leased.time = now;
+    this.#looksAgain = true;
+    if (this.#isLookingAhead) return;
     this.#isLookingAhead = true;
-    await this.session.call("look_ahead", { skipped, working_on: renews ? work.sheet.id : null });
+    while (this.#looksAgain && this.session.work) {
+      this.#looksAgain = false;
+      const { work, skipped } = this.session;
+      const now = performance.now();
+      if (this.#leased.work !== work) this.#leased = { work, time: now };
+      const renews = (now - this.#leased.time) / 1000 > Math.max(RENEW_SECONDS, work.idleSeconds);
+      if (renews) this.#leased.time = now;
+      const reply = await this.session.call("look_ahead", { id: work.sheet.id, skipped, renews });
+      if (work === this.session.work && !this.session.isBusy) await this.#takeNews(work, reply);
+    }
     this.#isLookingAhead = false;
   }
 
-  /** The open dialog follows any renames that come with it. Says whether a merge took a value from it. */
+  async #takeNews(work, news) {
+    const { session } = this;
+    if (news.gone || (news.ok && news.digest !== work.sheet.digest)) return session.leaveDeleted();
+    if (!news.ok) return;
+    work.keepDraftIfGone();
+    session.drafts.flush();
+    session.draw();
+    this.loadVocabulary({ anew: news.generation !== session.editor.vocabulary.generation });
+    if (work.isUnconfirmed || session.editor.picker.isOpen) return;
+    if (news.revision !== work.sheet.revision) return session.noteNewRevision(news.revision);
+    if (news.generation === work.generation && isSame(news.renames, work.renames)) return;
+    // A model's proposals may hold former names, or words of a deleted dialog.
+    if (!work.isEdited) return session.reopen();
+    if (!(await this.followRenames())) return;
+    work.generation = news.generation;
+    this.refresh(work.lastTouched);
+  }
+
   async loadVocabulary({ anew = false } = {}) {
-    if (!anew && performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return false;
+    if (!anew && performance.now() - this.#vocabularyTime < VOCABULARY_LIFE_MS) return;
     this.#vocabularyTime = performance.now();
     const reply = await this.session.call("vocabulary");
-    const { vocabulary, picker } = this.session.editor;
-    // An open picker offers the names that it opened with.
-    if (!reply.ok || (picker.isOpen && reply.renames.length !== vocabulary.renames.length)) {
+    if (!reply.ok) {
       this.#vocabularyTime = -Infinity;
-      return false;
+      return;
     }
-    vocabulary.load(reply);
+    this.session.editor.vocabulary.load(reply);
     this.session.surround.showGuidelines(reply.guidelines);
-    return this.followRenames();
-  }
-
-  /** Says whether a merge took a value from the open dialog, and tells the person so. */
-  followRenames() {
-    const { work, editor, surround } = this.session;
-    if (!work || work.lastRename >= editor.vocabulary.lastRename) return false;
-    const lost = work
-      .follow(editor.vocabulary.renames)
-      .map(({ domain, slot, value }) => `${domain} · ${slot} · ${value}`);
     this.session.draw();
-    const names = [...new Set(lost)].join(", ");
-    if (names) surround.say(`Two slots were merged, and ${names} gave way. Check the dialog, then save it.`, "warning");
-    return lost.length > 0;
   }
 
-  /** Deleting a dialog also erases what browsers keep of it, when each next opens the editor. */
-  async eraseDeleted() {
-    const { drafts } = this.session;
-    const reply = drafts.ids.length ? await this.session.call("deleted", { ids: drafts.ids }) : {};
-    for (const id of reply.ids ?? []) drafts.erase(id);
+  /** Have the server put the open dialog into today's names. Gives its answer, or null if that could not be used. */
+  async followRenames() {
+    const { work, editor, surround } = this.session;
+    const { turns } = work;
+    const reply = await this.session.call("follow", work.forRenaming);
+    // An open picker would edit the chip that it opened on.
+    if (!reply.ok || work !== this.session.work || work.turns !== turns || editor.picker.isOpen) return null;
+    work.takeRenamed(reply);
+    this.session.draw();
+    if (reply.notice) surround.say(`${reply.notice} Check the dialog, then save it.`, "warning");
+    return reply;
   }
 }

@@ -1,45 +1,70 @@
 // The slots, values and acts that the type-ahead knows: the project's, and whatever has been on screen since.
 
 import { actKey, slotKey } from "./labels.js";
-import { covers } from "./renames.js";
 
 export const DONTCARE = "dontcare";
 
 const distinct = (names) => [...new Set(names)].filter(Boolean);
+const bare = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
+const labelKey = (label) => JSON.stringify(bare(label));
 
 export class Vocabulary {
   /** Whether this person may bring in new domains, slots and acts. The server checks again at the save. */
   mayExtend = true;
-  /** The schema's, oldest first, as {number, old, new}. */
-  renames = [];
-  #removed = [];
+  /** Changes with every edit of the schema, deletion and restored backup. */
+  generation = null;
+  #hasFormerNames = false;
+  #meanings = new Map();
   #slots = new Map();
   #acts = new Map();
   #actNames = [];
   #edition = null;
 
-  /** Take the server's. After the schema has changed, names from before may be gone, so they are forgotten. */
-  load({ slots, acts, act_names, edition, may_extend, renames, removed }) {
-    if (edition !== this.#edition) [this.#slots, this.#acts] = [new Map(), new Map()];
+  /** `ask(labels)` resolves to the server's meanings of them, and `onMeanings` is called once those are known. */
+  constructor(ask, onMeanings) {
+    Object.assign(this, { ask, onMeanings });
+  }
+
+  /** Take the server's. With a new edition, names and values from before may be gone, so they are forgotten. */
+  load({ slots, acts, act_names, edition, may_extend, generation, has_former_names }) {
+    if (edition !== this.#edition) [this.#slots, this.#acts, this.#meanings] = [new Map(), new Map(), new Map()];
     this.#edition = edition;
     this.#actNames = act_names;
+    this.#hasFormerNames = has_former_names;
     this.mayExtend = may_extend;
-    this.renames = renames;
-    this.#removed = removed;
-    this.#add(slots, acts);
+    this.generation = generation;
+    for (const entry of slots) Object.assign(this.#entry(entry), entry);
+    for (const act of acts) this.#acts.set(actKey(act), act);
   }
 
-  get lastRename() {
-    return this.renames.at(-1)?.number ?? 0;
+  /** Learn the names and values in these labels, but for those that are renamed or removed. */
+  add(labels) {
+    for (const label of labels) {
+      const meaning = this.meaning(label);
+      if (!meaning || meaning.isRemoved || meaning.isRenamed) continue;
+      const { domain, act, slot, value } = label;
+      if (act === undefined) this.#entry(label).seen.add(value);
+      else this.#acts.set(actKey(label), { domain, act, slot });
+    }
   }
 
-  /** Labels keep what was removed from the schema, but do not bring it back on offer. */
-  addLabels(labels) {
-    const isOffered = (item) => !this.#removed.some((name) => covers(name, item));
-    this.#add(
-      labels.flatMap(({ state }) => state.filter(isOffered).map((entry) => ({ ...entry, values: [entry.value] }))),
-      labels.flatMap(({ acts }) => acts.filter((act) => isOffered({ ...act, value: "" }))),
-    );
+  /** What saving a label would store, as {stored, isRenamed, isRemoved}. Until `lookUp` has it, undefined. */
+  meaning(label) {
+    return this.#hasFormerNames ? this.#meanings.get(labelKey(label)) : { stored: label };
+  }
+
+  async lookUp(labels) {
+    const meanings = this.#meanings;
+    const unknown = this.#hasFormerNames ? labels.filter((label) => !meanings.has(labelKey(label))) : [];
+    if (!unknown.length) return;
+    for (const label of unknown) meanings.set(labelKey(label), undefined);
+    const reply = await this.ask(unknown.map(bare));
+    for (const [at, key] of unknown.map(labelKey).entries()) {
+      const { stored, removed } = reply.meanings?.[at] ?? {};
+      if (stored) meanings.set(key, { stored, isRenamed: labelKey(stored) !== key, isRemoved: removed });
+      else meanings.delete(key);
+    }
+    if (reply.ok) this.onMeanings();
   }
 
   get slots() {
@@ -68,17 +93,21 @@ export class Vocabulary {
     return this.#slots.get(slotKey(slot))?.description;
   }
 
-  values(slot) {
-    return distinct([...(this.#slots.get(slotKey(slot))?.values ?? []), DONTCARE]);
+  /** How the figures among a slot's values look, such as "00:00". */
+  shapes(slot) {
+    return this.#slots.get(slotKey(slot))?.shapes ?? [];
   }
 
-  /** `slots` are [{domain, slot, values, description}] and `acts` are [{domain, act, slot}], the commonest first. */
-  #add(slots, acts) {
-    for (const { domain, slot, values, description } of slots) {
-      const key = slotKey({ domain, slot });
-      if (!this.#slots.has(key)) this.#slots.set(key, { domain, slot, description, values: new Set() });
-      for (const value of values) this.#slots.get(key).values.add(value);
-    }
-    for (const { domain, act, slot } of acts) this.#acts.set(actKey({ domain, act, slot }), { domain, act, slot });
+  /** A private slot's values from other labels are offered only if the open dialog `has` them too. */
+  values(slot, has) {
+    const { values = [], seen = [], private: isPrivate } = this.#slots.get(slotKey(slot)) ?? {};
+    return distinct([...values, ...[...seen].filter((value) => !isPrivate || has(value)), DONTCARE]);
+  }
+
+  /** A slot is private until the server says otherwise. */
+  #entry({ domain, slot }) {
+    const key = slotKey({ domain, slot });
+    if (!this.#slots.has(key)) this.#slots.set(key, { domain, slot, private: true, seen: new Set() });
+    return this.#slots.get(key);
   }
 }

@@ -1,19 +1,22 @@
 // One open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
-import { fromSheet, labels, matchesSheet, proposalsShown, refresh } from "./labels.js";
-import { renamed } from "./renames.js";
+import { fromSheet, isAwaited, labels, matches, proposalsShown, refresh, withoutOffers } from "./labels.js";
 
 // `crypto.randomUUID` is missing on a plain-HTTP address other than localhost.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16)).join("-");
 
 // A longer pause between two actions is a break, and not time spent on the dialog.
 const IDLE_SECONDS = 60;
+// Nobody reads a dialog this quickly, so an Enter within this time was meant for the one before.
+export const UNREAD_MS = 500;
 
 export class Work {
-  isKept = true;
+  /** Whether a save was sent and got no answer. Until the next edit, the labels then stay exactly as they were sent. */
+  isUnconfirmed = false;
   #past = [];
   #future = [];
   #lastActive = performance.now();
+  #shownAt = performance.now();
   #name;
   // The draft that this work began from, until its own has taken that one's place.
   #inherited;
@@ -22,19 +25,26 @@ export class Work {
   constructor(sheet, drafts, wanted) {
     this.sheet = sheet;
     this.drafts = drafts;
+    const all = drafts.find(sheet);
     // Where a draft is what the database holds, the save went through and only its answer was lost.
-    for (const { name, turns } of drafts.find(sheet)) if (matchesSheet(turns, sheet)) drafts.discard(name);
-    const found = drafts.find(sheet);
-    const draft = found.find(({ name }) => name === wanted) ?? found[0];
-    this.#name = drafts.nameFor(sheet, randomId());
+    const unsaved = all.filter(({ turns }) => !matches(turns, sheet.turns));
+    const draft = unsaved.find(({ name }) => name === wanted) ?? unsaved[0];
+    for (const other of all) {
+      const isCopy = draft && other !== draft && matches(other.turns, labels(draft.turns));
+      if (isCopy || !unsaved.includes(other)) drafts.discard(other.name);
+    }
+    this.#name = drafts.nameFor(sheet.id, randomId());
     this.#inherited = draft?.name;
     this.isRestored = draft !== undefined;
     this.turns = draft?.turns ?? fromSheet(sheet);
     this.revision = draft?.revision ?? sheet.revision;
     this.seconds = draft?.seconds ?? 0;
     this.saveId = draft?.saveId ?? randomId();
-    // The number of the last rename that these labels have been through.
-    this.lastRename = (draft ?? sheet).last_rename ?? 0;
+    // The stored labels that the edits began from.
+    this.opened = draft?.opened ?? sheet.turns.map(({ state, acts }) => ({ state, acts }));
+    // The numbers of the renames that the labels have been through. A released draft has only the last of them.
+    this.renames = draft?.renames ?? sheet.renames.filter((number) => !(number > draft?.last_rename));
+    this.generation = sheet.generation;
     this.isBlind = (draft ?? sheet).blind ?? false;
     this.isSecond = sheet.second || (draft?.second ?? false);
   }
@@ -43,23 +53,46 @@ export class Work {
     return this.#past.length > 0;
   }
 
+  get canRedo() {
+    return this.#future.length > 0;
+  }
+
+  /** The index of the last turn that the person has edited, or -1. */
+  get lastTouched() {
+    return this.turns.findLastIndex(({ touched }) => touched);
+  }
+
+  get isEdited() {
+    return this.lastTouched >= 0;
+  }
+
+  get awaitsProposals() {
+    return this.turns.some(isAwaited);
+  }
+
+  get isUnread() {
+    return performance.now() - this.#shownAt < UNREAD_MS;
+  }
+
   get idleSeconds() {
     return (performance.now() - this.#lastActive) / 1000;
   }
 
-  /** The name of the oldest draft of this dialog that another tab has made, if that differs from what is on screen. */
+  /** The name of the oldest draft of this dialog that another tab has made. */
   get rival() {
-    const differs = ({ turns }) => JSON.stringify(labels(turns)) !== JSON.stringify(labels(this.turns));
-    const isOwn = ({ name }) => name === this.#name || name === this.#inherited;
-    return this.drafts.find(this.sheet).findLast((draft) => !isOwn(draft) && differs(draft))?.name;
+    return this.drafts.namesOf(this.sheet.id).find((name) => name !== this.#name && name !== this.#inherited);
+  }
+
+  /** What every request about these labels says. */
+  get identity() {
+    return { id: this.sheet.id, digest: this.sheet.digest, renames: this.renames };
   }
 
   /** What the server needs to save it. */
   get submission() {
     return {
-      id: this.sheet.id,
+      ...this.identity,
       revision: this.revision,
-      last_rename: this.lastRename,
       save_id: this.saveId,
       seconds: this.seconds,
       blind: this.isBlind,
@@ -69,10 +102,25 @@ export class Work {
     };
   }
 
+  /** What the server needs to put the labels, and their undo history, into today's names. */
+  get forRenaming() {
+    const versions = [this, ...this.#steps].map(({ turns }) => withoutOffers(turns));
+    return { ...this.identity, revision: this.revision, opened: this.opened, versions };
+  }
+
+  /** Take the server's answer to `forRenaming`. */
+  takeRenamed({ versions, renames, opened }) {
+    for (const [at, step] of [this, ...this.#steps].entries()) step.turns = versions[at];
+    this.renames = renames;
+    this.opened = opened ?? this.opened;
+    if (this.isEdited) this.keepDraft();
+  }
+
   /** `change` is a function from turns to turns, and `at` the turn that it edits. */
   edit(change, at) {
     this.#past.push({ turns: this.turns, at });
     this.#future = [];
+    this.#shownAt = -Infinity;
     this.#show(change(this.turns));
   }
 
@@ -85,21 +133,12 @@ export class Work {
     return this.#travel(this.#future, this.#past);
   }
 
+  /** `proposals` are by turn, and may stop short of the last. None at all means that no more are to be awaited. */
   takeProposals(proposals, edited) {
-    this.#show(refresh(this.turns, proposals, edited));
-  }
-
-  /** Put the labels and their undo history through the renames that they missed. Gives the values that lost a merge. */
-  follow(renames) {
-    const missed = renames.filter(({ number }) => number > this.lastRename);
-    const lost = missed.flatMap((rename) => {
-      for (const step of [...this.#past, ...this.#future]) step.turns = renamed(step.turns, rename).turns;
-      const { turns, lost } = renamed(this.turns, rename);
-      [this.turns, this.lastRename] = [turns, rename.number];
-      return lost;
-    });
-    if (missed.length && this.turns.some(({ touched }) => touched)) this.keepDraft();
-    return lost;
+    const isNews = this.turns.some((turn, index) => proposals[index] && !turn.proposal && !turn.touched);
+    if (isNews) this.#shownAt = performance.now();
+    this.turns = refresh(this.turns, proposals, edited);
+    if (this.isEdited) this.keepDraft();
   }
 
   /** Let the next save go on top of `revision`, which the person has been told about. */
@@ -114,21 +153,27 @@ export class Work {
     this.#lastActive = now;
   }
 
+  /** A model's runners-up are left out, as they may hold words from dialogs that are deleted later. */
   keepDraft() {
-    const { turns, revision, seconds, saveId, isBlind: blind, isSecond: second } = this;
-    const draft = { turns, revision, seconds, saveId, blind, second, last_rename: this.lastRename };
-    this.isKept = this.drafts.keep(this.#name, this.sheet, draft);
-    if (this.isKept) this.#dropInherited();
+    const { revision, opened, renames, seconds, saveId, isBlind: blind, isSecond: second } = this;
+    const [turns, digest] = [withoutOffers(this.turns), this.sheet.digest];
+    this.drafts.keep(this.#name, { turns, digest, revision, opened, renames, seconds, saveId, blind, second });
+    this.#dropInherited();
   }
 
-  /** Another tab that carries on from this one's draft removes it, though this one may still be wanted. */
-  keepAgain(removedKey) {
-    if (this.canUndo && removedKey === this.drafts.prefix + this.#name) this.keepDraft();
+  /** Another tab may have discarded this one's draft, or carried on from it. */
+  keepDraftIfGone() {
+    const names = this.drafts.namesOf(this.sheet.id);
+    if (this.isEdited && !names.includes(this.#name) && !names.includes(this.#inherited)) this.keepDraft();
   }
 
   discardDraft() {
     this.#dropInherited();
     this.drafts.discard(this.#name);
+  }
+
+  get #steps() {
+    return [...this.#past, ...this.#future];
   }
 
   #dropInherited() {
@@ -148,7 +193,8 @@ export class Work {
   #show(turns) {
     this.turns = turns;
     this.saveId = randomId();
-    if (turns.some(({ touched }) => touched)) this.keepDraft();
+    this.isUnconfirmed = false;
+    if (this.isEdited) this.keepDraft();
     else this.discardDraft();
   }
 }

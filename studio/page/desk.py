@@ -8,14 +8,16 @@ from dataclasses import replace
 
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.doubling import Task
+from turnwise.storage.drafts import Draft
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
+from turnwise.storage.names import Names
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.queue import Handout
 from turnwise.storage.records import Dialog
-from turnwise.studio.page import wire
+from turnwise.studio.page import renaming, wire
 from turnwise.studio.page.ahead import Ahead
-from turnwise.studio.page.glossary import Glossary
+from turnwise.studio.page.glossary import Glossary, generation
 from turnwise.studio.page.wire import Json
 from turnwise.studio.page.wording import authors
 
@@ -44,51 +46,77 @@ class Desk:
                 "Go back to that one, or reload the page."
             )
 
-    def deleted(self, annotator: str, request: wire.Drafted) -> Json:
-        """Those of the dialogs that are gone, so that the browser can erase its drafts of them."""
-        return {"ids": [id for id in request.ids if self._task(id, annotator) is None]}
+    def keep_drafts(self, annotator: str, request: wire.Drafting) -> Json:
+        if request.changes:
+            self._store.put_drafts(annotator, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
+        return {"draft_names": self._store.draft_names(annotator)}
 
     def open_next(self, annotator: str, request: wire.Advancing) -> Json:
-        last_rename = self._last_rename()
+        schema = self._schema_version()
         handout = self._store.lease_next(annotator, request.skipped)
         if handout.task is None:
             return {"sheet": None, "empty": self._why_none(handout, annotator), "progress": self._progress()}
-        return {"sheet": self._sheet(handout.task, annotator, last_rename), "progress": self._progress()}
+        return {"sheet": self._sheet(handout.task, annotator) | schema, "progress": self._progress()}
 
     def open_dialog(self, annotator: str, request: wire.Opening) -> Json:
-        last_rename = self._last_rename()
+        schema = self._schema_version()
         task = self._task(request.id, annotator)
         if task is None:
             return _gone(request.id)
         holder = self._store.lease(request.id, annotator)
         warning = f"{holder} has this dialog open too." if holder != annotator else ""
-        return {"sheet": self._sheet(task, annotator, last_rename), "progress": self._progress(), "warning": warning}
+        return {"sheet": self._sheet(task, annotator) | schema, "progress": self._progress(), "warning": warning}
 
     def look_ahead(self, annotator: str, request: wire.LookingAhead) -> Json:
-        """Renew the lease on the dialog in hand, and have proposals ready for those that come next."""
-        if request.working_on is not None:
-            self._store.lease(request.working_on, annotator)
-        self._ahead.prepare(self._upcoming(annotator, request.skipped))
-        return {}
+        """Have proposals ready for the dialogs that come next, and say how the open one stands now."""
+        with suppress(TurnwiseError):  # `propose` says what is wrong, once the dialog is open
+            self._ahead.prepare(self._upcoming(annotator, request.skipped))
+        task = self._task(request.id, annotator)
+        if task is None:
+            return _gone(request.id)
+        if request.renews:
+            self._store.lease(request.id, annotator)
+        version = {"digest": _text_digest(task.stored.dialog), "revision": task.stored.revision}
+        return version | self._schema_version() | {"draft_names": self._store.draft_names(annotator)}
 
     def propose(self, annotator: str, request: wire.Correction) -> Json:
-        """Proposals that follow a half-corrected dialog. Working on a dialog also renews its lease."""
-        task = self._task(request.id, annotator)
+        """Proposals that follow a half-corrected dialog."""
+        task = self._task_in_hand(request, annotator)
         if task is None:
             return _gone(request.id)
-        if self._missed_a_rename(request):
+        if request.renames != renaming.numbers(self._names()):
             return RENAMED
-        dialog = wire.with_labels(task.stored.dialog, request.labels)
-        self._store.lease(request.id, annotator)
-        return {"proposals": [] if task.blind else wire.proposals_json(dialog, self._workbench.propose(dialog))}
+        dialog = task.stored.dialog
+        dialog = wire.with_labels(replace(dialog, turns=dialog.turns[: len(request.labels)]), request.labels)
+        try:
+            proposals = [] if task.blind else self._workbench.propose(dialog)
+        except TurnwiseError as error:
+            # A damaged model must not stop the labeling.
+            return {"proposals": [], "trouble": f"No proposals: {error}"}
+        return {"proposals": wire.proposals_json(dialog, proposals)[request.first :]}
+
+    def follow(self, annotator: str, request: wire.Following) -> Json:
+        task = self._task_in_hand(request, annotator)
+        if task is None:
+            return _gone(request.id)
+        stored = task.stored
+        for turns in request.versions:
+            wire.check_length(stored.dialog, turns)
+        return renaming.follow(request, self._names(), stored.dialog if stored.revision == request.revision else None)
+
+    def meanings(self, request: wire.Naming) -> Json:
+        names = self._names()
+        return {"meanings": [renaming.meaning(chip, names) for chip in request.chips]}
 
     def save(self, annotator: str, request: wire.Save) -> Json:
-        task = self._task(request.id, annotator)
+        """It waits for no model: the next dialog comes with proposals only if they are ready."""
+        task = self._task_in_hand(request, annotator)
         if task is None:
             return _gone(request.id)
-        if self._missed_a_rename(request):
+        names, sent = self._names(), wire.with_labels(task.stored.dialog, request.labels)
+        if request.renames != renaming.numbers(names) or names.dialog(sent) != sent:
             return RENAMED
-        dialog = self._labeled(task.stored.dialog, request, annotator)
+        dialog = self._checked(task.stored.dialog, sent, annotator)
         try:
             self._store.save_labels(
                 dialog.id,
@@ -103,11 +131,13 @@ class Desk:
             )
         except StaleSave as conflict:
             return {"ok": False, "message": str(conflict), "revision": self._store.get(dialog.id).revision}
-        if request.advance:
-            # The save stands even if this fails, and the page then asks for the next dialog by itself.
-            with suppress(TurnwiseError):
-                return {"next": self.open_next(annotator, request.advance)}
-        return {}
+        reply: Json = {}
+        # The save stands even if this fails, and the page then asks for the next dialog by itself.
+        with suppress(TurnwiseError):
+            if request.advance:
+                reply["draft_names"] = self._store.draft_names(annotator)
+                reply["next"] = self.open_next(annotator, request.advance)
+        return reply
 
     def flag(self, annotator: str, request: wire.Flagging) -> Json:
         self._store.flag(request.id, annotator, request.comment, request.turn)
@@ -124,6 +154,13 @@ class Desk:
         self._store.resolve_flag(request.number, annotator)
         return {"flags": self._flags(task, annotator)}
 
+    def give_back(self, annotator: str, request: wire.Opening) -> Json:
+        """An admin leaves a second labeling to someone else, and may then see the first one and answer its flags."""
+        if not self._is_admin(annotator):
+            raise BadInput("Only an admin can give back a second labeling. Skip it instead.")
+        self._store.give_back(request.id, annotator)
+        return {}
+
     def vocabulary(self, annotator: str) -> Json:
         rules = {"guidelines": self._store.guidelines(), "may_extend": self._may_extend(annotator)}
         return self._glossary.current() | rules
@@ -134,23 +171,24 @@ class Desk:
         except BadInput:
             return None
 
-    def _last_rename(self) -> int:
-        """Read it before the labels: a rename does nothing to labels that have just been through it."""
-        renames = self._store.ontology().names.renames
-        return renames[-1].number if renames else 0
+    def _task_in_hand(self, request: wire.Working, annotator: str) -> Task | None:
+        """After a deletion or a restored backup, another dialog may have the id of the one that is open."""
+        task = self._task(request.id, annotator)
+        return task if task and _text_digest(task.stored.dialog) == request.digest else None
 
-    def _missed_a_rename(self, request: wire.Correction) -> bool:
-        return request.last_rename is not None and request.last_rename < self._last_rename()
+    def _names(self) -> Names:
+        return self._store.ontology().names
+
+    def _schema_version(self) -> Json:
+        """Read it before the labels: a rename does nothing to labels that have just been through it."""
+        return {"generation": generation(self._store), "renames": renaming.numbers(self._names())}
 
     def _upcoming(self, annotator: str, skipped: list[str]) -> Iterator[Dialog]:
-        taken = {*skipped, *(dialog.id for dialog in self._store.open_dialogs())}
-        free = [dialog for dialog in self._store.queue_head(len(taken) + DIALOGS_AHEAD) if dialog.id not in taken]
-        for dialog in free[:DIALOGS_AHEAD]:
-            if (task := self._task(dialog.id, annotator)) and not task.blind:
+        for dialog in self._store.upcoming(DIALOGS_AHEAD, skipped):
+            if not self._ahead.ready(dialog) and (task := self._task(dialog.id, annotator)) and not task.blind:
                 yield task.stored.dialog
 
-    def _labeled(self, before: Dialog, request: wire.Save, annotator: str) -> Dialog:
-        dialog = wire.with_labels(before, request.labels)
+    def _checked(self, before: Dialog, dialog: Dialog, annotator: str) -> Dialog:
         if not dialog.labeled:
             raise BadInput("Every turn needs a state, even an empty one.")
         if not self._may_extend(annotator) and (names := self._glossary.new_names(dialog.turns)):
@@ -170,29 +208,28 @@ class Desk:
     def _labels_acts(self) -> bool:
         return bool(self._store.ontology().schema.acts)
 
-    def _sheet(self, task: Task, annotator: str, last_rename: int) -> Json:
+    def _sheet(self, task: Task, annotator: str) -> Json:
         dialog = task.stored.dialog
         is_complete = dialog.labeled and (
             all(turn.acts is not None for turn in dialog.turns) or not self._labels_acts()
         )
-        try:
-            proposals, trouble = [] if is_complete or task.blind else self._ahead.proposals(dialog), ""
-        except TurnwiseError as error:
-            # A damaged model must not stop the labeling.
-            proposals, trouble = [], f"No proposals: {error}"
+        wants_proposals, proposals = not is_complete and not task.blind, []
+        with suppress(TurnwiseError):  # the editor then asks `propose`, which says what is wrong
+            proposals = self._ahead.ready(dialog) if wants_proposals else []
         return {
             "id": dialog.id,
             "revision": task.stored.revision,
-            "last_rename": last_rename,
-            # A draft is only ever laid over the very text that it was made for.
-            "digest": _digest([[turn.user, turn.system] for turn in dialog.turns]),
+            "digest": _text_digest(dialog),
             "labeled_by": authors(dialog.turns),
             "blind": task.blind,
             "second": task.second,
+            "may_give_back": task.second and self._is_admin(annotator),
             "turns": wire.turns_json(dialog),
             "flags": self._flags(task, annotator),
             "proposals": proposals,
-            "trouble": trouble,
+            "wants_proposals": wants_proposals,
+            "mentioned": self._glossary.mentioned(dialog),
+            "drafts": [{**(one.body or {}), "name": one.name} for one in self._store.drafts(annotator, dialog.id)],
         }
 
     def _flags(self, task: Task, annotator: str) -> list[Json]:
@@ -232,6 +269,11 @@ class Desk:
 
 def _gone(dialog_id: str) -> Json:
     return {"ok": False, "gone": True, "message": f"The dialog {dialog_id!r} is no longer in the project."}
+
+
+def _text_digest(dialog: Dialog) -> str:
+    """Labels are only ever laid over the very text that they were made for."""
+    return _digest([[turn.user, turn.system] for turn in dialog.turns])
 
 
 def _digest(document: object) -> str:

@@ -28,9 +28,12 @@ def build(studio: Studio, frame: Frame) -> None:
         "open_dialog": lambda who, sent: desk.open_dialog(who, wire.Opening.model_validate(sent)),
         "propose": lambda who, sent: desk.propose(who, wire.Correction.model_validate(sent)),
         "look_ahead": lambda who, sent: desk.look_ahead(who, wire.LookingAhead.model_validate(sent)),
-        "deleted": lambda who, sent: desk.deleted(who, wire.Drafted.model_validate(sent)),
+        "follow": lambda who, sent: desk.follow(who, wire.Following.model_validate(sent)),
+        "meanings": lambda _, sent: desk.meanings(wire.Naming.model_validate(sent)),
+        "keep_drafts": lambda who, sent: desk.keep_drafts(who, wire.Drafting.model_validate(sent)),
         "flag": lambda who, sent: desk.flag(who, wire.Flagging.model_validate(sent)),
         "resolve": lambda who, sent: desk.resolve(who, wire.Resolving.model_validate(sent)),
+        "give_back": lambda who, sent: desk.give_back(who, wire.Opening.model_validate(sent)),
         "save": lambda who, sent: desk.save(who, wire.Save.model_validate(sent)),
     }
     functions: dict[str, Function] = {name: scoped(function) for name, function in work.items()}

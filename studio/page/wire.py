@@ -17,13 +17,13 @@ Name = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(allow_inf_nan=False)]
 
 
-class ValueChip(BaseModel):
+class ValueChip(BaseModel, extra="allow"):
     domain: Name
     slot: Name
     value: str
 
 
-class ActChip(BaseModel):
+class ActChip(BaseModel, extra="allow"):
     domain: str
     act: Name
     slot: str
@@ -35,13 +35,21 @@ class TurnLabels(BaseModel):
     acts: list[ActChip] | None
 
 
-class Shown(BaseModel):
+class Shown(BaseModel, extra="allow"):
     """The proposal that was on a turn when the person last saw it."""
 
     changes: list[ValueChip]
     acts: list[ActChip]
     model: str
     confidence: Probability
+
+
+class EditedTurn(BaseModel, extra="allow"):
+    """A turn as the editor holds it. Its other fields, and those of its chips, pass through unread."""
+
+    changes: list[ValueChip]
+    acts: list[ActChip]
+    proposal: Shown | None
 
 
 class Scoped(BaseModel):
@@ -59,11 +67,22 @@ class Advancing(BaseModel):
 
 
 class LookingAhead(Advancing):
-    working_on: str | None = None
+    id: str  # of the open dialog
+    renews: bool = False  # its lease
 
 
-class Drafted(BaseModel):
-    ids: list[str]
+class DraftChange(Opening):
+    name: Annotated[str, Field(min_length=1, max_length=1_000)]
+    time: Annotated[float, Field(allow_inf_nan=False)]
+    body: Json | None
+
+
+class Drafting(BaseModel):
+    changes: list[DraftChange]
+
+
+class Naming(BaseModel):
+    chips: list[Annotated[ActChip | ValueChip, Field(union_mode="left_to_right")]]
 
 
 class Flagging(Opening):
@@ -75,14 +94,28 @@ class Resolving(Opening):
     number: int
 
 
-class Correction(BaseModel):
-    id: str
+class Working(Opening):
+    """Which text some unsaved labels were made for, and the numbers of the renames that they have been through."""
+
+    digest: str
+    renames: list[int]
+
+
+class Following(Working):
+    revision: int
+    opened: list[TurnLabels]  # the stored labels that the edits began from
+    versions: Annotated[list[list[EditedTurn]], Field(min_length=1)]  # those on screen, then the undo history
+
+
+class Correction(Working):
+    """Asks for the proposals from the turn `first` to the last one that `labels` reaches."""
+
     labels: list[TurnLabels]
-    # The number of the last rename that the labels have been through.
-    last_rename: int | None = None
+    first: Annotated[int, Field(ge=0)] = 0
 
 
-class Save(Correction):
+class Save(Working):
+    labels: list[TurnLabels]
     revision: int
     save_id: Annotated[str, Field(min_length=1, max_length=100)]
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -95,12 +128,12 @@ class Save(Correction):
 
 
 def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:
-    _check_length(dialog, labels)
+    check_length(dialog, labels)
     turns = (
         replace(
             turn,
-            state=None if label.state is None else apply_changes({}, _values(label.state)),
-            acts=None if label.acts is None else _acts(label.acts),
+            state=None if label.state is None else apply_changes({}, values_of(label.state)),
+            acts=None if label.acts is None else acts_of(label.acts),
         )
         for turn, label in zip(dialog.turns, labels, strict=True)
     )
@@ -109,26 +142,30 @@ def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:
 
 def proposals_shown(dialog: Dialog, shown: Sequence[Shown | None]) -> list[Proposal | None]:
     """Each turn's proposed changes on top of the saved state before it, so that one mistake counts as one edit."""
-    _check_length(dialog, shown)
+    check_length(dialog, shown)
     befores = [{}, *(turn.state or {} for turn in dialog.turns)]
     return [
-        Proposal(apply_changes(before, _values(one.changes)), _acts(one.acts), one.model, one.confidence)
+        Proposal(apply_changes(before, values_of(one.changes)), acts_of(one.acts), one.model, one.confidence)
         if one
         else None
         for before, one in zip(befores, shown, strict=False)
     ]
 
 
-def turns_json(dialog: Dialog) -> list[Json]:
+def labels_json(dialog: Dialog) -> list[Json]:
     return [
         {
-            "user": turn.user,
-            "system": turn.system,
-            "spellings": _spellings(turn.user, turn.system),
-            "state": None if turn.state is None else [_value_json(*item) for item in turn.state.items()],
-            "acts": None if turn.acts is None else [_act_json(act) for act in turn.acts],
+            "state": None if turn.state is None else [value_json(*item) for item in turn.state.items()],
+            "acts": None if turn.acts is None else [act_json(act) for act in turn.acts],
         }
         for turn in dialog.turns
+    ]
+
+
+def turns_json(dialog: Dialog) -> list[Json]:
+    return [
+        {"user": turn.user, "system": turn.system, "spellings": _spellings(turn.user, turn.system), **labels}
+        for turn, labels in zip(dialog.turns, labels_json(dialog), strict=True)
     ]
 
 
@@ -144,7 +181,7 @@ def proposals_json(dialog: Dialog, proposals: Sequence[Proposal]) -> list[Json]:
 
 def _proposal_json(before: State, proposal: Proposal) -> Json:
     changes = [
-        _value_json(slot, value) | {"p": proposal.slot_confidence.get(slot)}
+        value_json(slot, value) | {"p": proposal.slot_confidence.get(slot)}
         for slot, value in changes_between(before, proposal.state).items()
     ]
     odds = {slot: {proposal.state[slot]: p} for slot, p in proposal.slot_confidence.items() if slot in proposal.state}
@@ -153,11 +190,9 @@ def _proposal_json(before: State, proposal: Proposal) -> Json:
     made = {act.key for act in proposal.acts}
     return {
         "changes": changes,
-        "acts": [_act_json(act) | {"p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
-        "other_acts": [
-            _act_json(Act(*key)) | {"p": p} for key, p in proposal.act_confidence.items() if key not in made
-        ],
-        "alternatives": [_value_json(slot, value) | {"p": p} for slot in odds for value, p in odds[slot].items()],
+        "acts": [act_json(act) | {"p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
+        "other_acts": [act_json(Act(*key)) | {"p": p} for key, p in proposal.act_confidence.items() if key not in made],
+        "alternatives": [value_json(slot, value) | {"p": p} for slot in odds for value, p in odds[slot].items()],
         "confidence": proposal.turn_confidence,
         "model": proposal.model,
         "source": models_of(proposal.model),
@@ -170,22 +205,22 @@ def _spellings(*texts: str) -> list[tuple[str, str]]:
     return [(said, meant) for said, meant in dict.fromkeys(pairs) if said != meant]
 
 
-def _value_json(slot: Slot, value: str) -> Json:
+def value_json(slot: Slot, value: str) -> Json:
     return {"domain": slot.domain, "slot": slot.name, "value": value}
 
 
-def _act_json(act: Act) -> Json:
+def act_json(act: Act) -> Json:
     return {"domain": act.domain, "act": act.act, "slot": act.slot, "value": act.value}
 
 
-def _values(chips: Sequence[ValueChip]) -> dict[Slot, str]:
+def values_of(chips: Sequence[ValueChip]) -> dict[Slot, str]:
     return {Slot(chip.domain, chip.slot): chip.value for chip in chips}
 
 
-def _acts(chips: Sequence[ActChip]) -> tuple[Act, ...]:
+def acts_of(chips: Sequence[ActChip]) -> tuple[Act, ...]:
     return tuple(Act(chip.domain, chip.act, chip.slot, chip.value) for chip in chips)
 
 
-def _check_length(dialog: Dialog, per_turn: Sequence[object]) -> None:
+def check_length(dialog: Dialog, per_turn: Sequence[object]) -> None:
     if len(per_turn) != len(dialog.turns):
         raise BadInput(f"Dialog {dialog.id} has {len(dialog.turns)} turns, but the page sent {len(per_turn)}.")

@@ -57,7 +57,7 @@ class Typist:
         self.page.keyboard.press(key) if key.isascii() else self.page.keyboard.type(key)
 
     def wait(self):
-        self.page.wait_for_function("!window.pending && document.querySelector('.tw-editor[aria-busy=false]')")
+        self.page.wait_for_function("!window.pending && document.querySelector('[aria-busy=false][data-stage=ready]')")
 
     def correct(self, dialog):
         self.turn, before = 0, {}

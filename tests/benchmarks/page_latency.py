@@ -42,7 +42,8 @@ TIME_A_KEY = """waits => { window.timed = new Promise((resolve) => addEventListe
     const afterFrame = () => requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - timeStamp)));
     const editor = document.querySelector(".tw-editor");
     if (!waits) return afterFrame();
-    new MutationObserver(() => editor.ariaBusy === "false" && afterFrame()).observe(editor, { attributes: true });
+    const isDone = () => editor.ariaBusy === "false" && editor.dataset.stage !== "proposing";
+    new MutationObserver(() => isDone() && afterFrame()).observe(editor, { attributes: true });
 }, { once: true, capture: true })); }"""
 TIME_A_CLICK = """() => new Promise((resolve) => {
     const started = performance.now();

@@ -26,7 +26,7 @@ class Server:
         self.stop()
 
     def start(self):
-        """Serve the project as the current folder. A restart keeps the port, as the browser's drafts need."""
+        """Serve the project as the current folder. A restart keeps the port, so that an open page finds it again."""
         command = [sys.executable, "-m", "turnwise", "serve", "--port", str(self.port), *self.flags]
         environment = {**os.environ, "TURNWISE_PASSWORD": "", "HF_HUB_OFFLINE": "1", **self.environment}
         with self.log.open("w") as log:
@@ -83,6 +83,12 @@ class Editor:
         expect(self.id).to_have_text(dialog_id)
         expect(self.id).to_be_visible()
         expect(self.root).to_have_attribute("aria-busy", "false")
+        expect(self.root).not_to_have_attribute("data-stage", "proposing")
+        return self
+
+    def read(self):
+        """Wait until Enter would save: the proposals have come, and have been on screen for a moment."""
+        self.page.wait_for_function("document.querySelector('.tw-editor[aria-busy=false][data-stage=ready]')")
         return self
 
     def open(self, dialog_id):
@@ -119,7 +125,7 @@ class Editor:
         self.root.get_by_role("option").filter(has_text=re.compile(f"^{re.escape(option)}")).first.click()
 
     def save(self):
-        dialog_id = self.id.text_content()
+        dialog_id = self.read().id.text_content()
         self.press("Enter")
         expect(self.status).to_contain_text(f"Saved {dialog_id}.")
         expect(self.root).to_have_attribute("aria-busy", "false")

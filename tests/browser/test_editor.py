@@ -14,6 +14,7 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.settings import TeamSettings
+from turnwise.studio.page import desk
 
 MARKUP = "<img src=//example.invalid/x onerror=alert(1)> **bold** ${1+1} {{7}} 😀 مرحبا"
 RAW = (
@@ -34,8 +35,10 @@ SERVER_FUNCTIONS = "**/component_server/"
 def server(tmp_path_factory):
     folder = tmp_path_factory.mktemp("editor")
     names = "carry touched withdraw typing draft offline lost stale doubt odd tabs rivals old flag gone"
+    names += " reloaded moved slow double literal mouse"
     dialogs = [Dialog(f"case-{name}", RAW, "train") for name in names.split()]
     dialogs += [
+        Dialog("case-raw", (*[Turn("Hello", "Go on.")] * 58, RAW[1]), "train"),
         Dialog("case-partial", (RAW[0], replace(RAW[1], state={SIZE: "Tiny"}, acts=OFFERS), RAW[2]), "train"),
         Dialog("case-kept", (RAW[0], replace(RAW[1], state={COLOUR: "red"}), RAW[2]), "train"),
         Dialog("<i>markup</i>", (Turn(MARKUP, MARKUP),), "train"),
@@ -45,7 +48,9 @@ def server(tmp_path_factory):
         *(replace(dialog, split="train") for dialog in toy_corpus(20)[0]),
     ]
     import_files(folder / "project", [write_dialogs(folder / "dialogs.jsonl", dialogs)])
-    with Project.open(folder / "project") as project, hosted(project) as url:
+    with pytest.MonkeyPatch.context() as patch, Project.open(folder / "project") as project, hosted(project) as url:
+        # So that every dialog's proposals follow its text, whichever happen to be next in the queue.
+        patch.setattr(desk, "DIALOGS_AHEAD", 0)
         store = project.store
         store.choose_team(TeamSettings(blind="test"))
         store.set_guidelines(f"Colours are lower case.\n{MARKUP}")
@@ -88,6 +93,14 @@ def editor(page):
 
 def calls(name):
     return lambda sent: "component_server" in sent.url and sent.post_data_json["fn_name"] == name
+
+
+def intercept(page, name, handle):
+    """Hand the next call of one server function to `handle`. The editor's other calls go through untouched."""
+    handlers = [handle]
+    page.route(
+        SERVER_FUNCTIONS, lambda to: handlers.pop()(to) if handlers and calls(name)(to.request) else to.fallback()
+    )
 
 
 def set_value(editor, turn, query, option):
@@ -153,7 +166,7 @@ def test_fresh_proposals_reach_only_later_turns_that_the_person_has_not_touched(
             proposal["changes"] = [{"domain": "bike", "slot": "size", "value": "purple", "p": 0.9}]
         route.fulfill(json=reply)
 
-    page.route(SERVER_FUNCTIONS, propose_purple)
+    intercept(page, "propose", propose_purple)
     set_value(editor, 1, "bike colour blue", "bike · colour · blue")
     expect(editor.values(3)).to_have_text(["bike size purple"])
     editor.save()
@@ -200,14 +213,14 @@ def test_values_can_be_deleted_and_withdrawn_from_the_keyboard(editor, page, ser
 def test_a_doubtful_chip_says_so_in_words_and_is_accepted_or_swapped_for_an_alternative(editor, page, server):
     def with_doubt(route):
         reply = route.fetch().json()
-        if sheet := reply.get("sheet"):
+        if reply.get("proposals"):
             odds = [{"domain": "bike", "slot": "name", "value": v, "p": p} for v, p in (("Lark", 0.2), ("Fern", 0.5))]
-            sheet["proposals"] = [{**one, "changes": [], "acts": []} for one in sheet["proposals"]]
+            reply["proposals"] = [{**one, "changes": [], "acts": []} for one in reply["proposals"]]
             bye = {"domain": "general", "act": "bye", "slot": "", "value": "", "p": 0.3}
-            sheet["proposals"][2] |= {"changes": odds[1:], "alternatives": odds, "other_acts": [bye]}
+            reply["proposals"][2] |= {"changes": odds[1:], "alternatives": odds, "other_acts": [bye]}
         route.fulfill(json=reply)
 
-    page.route(SERVER_FUNCTIONS, with_doubt)
+    intercept(page, "propose", with_doubt)
     editor.jump("case-doubt")
     expect(editor.values(3)).to_have_text("bike name Fern ? 50%")
     editor.press("n", "c")
@@ -222,7 +235,6 @@ def test_a_doubtful_chip_says_so_in_words_and_is_accepted_or_swapped_for_an_alte
     expect(editor.acts(3)).to_have_text("general bye")
     editor.press("1", "3")
     expect(editor.values(3)).to_have_text("bike name Fern")
-    page.unroute_all(behavior="wait")
     editor.save()
     last = server.stored("case-doubt").turns[2]
     assert (last.state, last.acts) == ({NAME: "Fern"}, ())
@@ -250,13 +262,13 @@ def test_the_type_ahead_finds_known_labels_by_first_letters_and_takes_new_ones_i
 def test_a_models_odd_alternative_gives_way_to_what_the_typed_letters_mean(editor, page):
     def with_odd_ones(route):
         reply = route.fetch().json()
-        if sheet := reply.get("sheet"):
+        if reply.get("proposals"):
             odds = [{"domain": "bike", "slot": "colour", "value": v, "p": 0.1} for v in ("re", "rust")]
             odds.append({"domain": "bike", "slot": "colour", "value": "dark red", "p": 0.25})
-            sheet["proposals"] = [{**one, "changes": [], "alternatives": odds} for one in sheet["proposals"]]
+            reply["proposals"] = [{**one, "changes": [], "alternatives": odds} for one in reply["proposals"]]
         route.fulfill(json=reply)
 
-    page.route(SERVER_FUNCTIONS, with_odd_ones)
+    intercept(page, "propose", with_odd_ones)
     editor.jump("case-odd").press("v")
     for query, first in (("", "dark red25%"), ("bi co r", "red"), ("bi co re", "red"), ("bi co ru", "rust10%")):
         editor.root.get_by_role("combobox").fill(query)
@@ -307,6 +319,7 @@ def test_a_draft_survives_a_save_in_another_tab_of_the_same_browser(editor, page
 def test_a_failed_save_says_so_and_keeps_the_work(editor, page, server):
     editor.jump("case-offline")
     set_value(editor, 1, "bike colour teal", "bike · colour · teal")
+    editor.read()
     page.context.set_offline(True)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved. The studio cannot be reached.")
@@ -324,11 +337,13 @@ def test_a_save_whose_answer_was_lost_is_stored_once(editor, page, server):
         route.fetch()
         route.abort()
 
-    editor.jump("case-lost")
-    page.route(SERVER_FUNCTIONS, lose_the_answer)
+    editor.jump("case-lost").read()
+    intercept(page, "save", lose_the_answer)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved.")
-    page.unroute_all(behavior="wait")
+    assert len(server.history("case-lost")) == 1
+    with page.expect_request_finished(calls("look_ahead")):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
     editor.save()
     assert len(server.history("case-lost")) == 1
 
@@ -405,7 +420,7 @@ def test_the_words_that_a_value_came_from_are_marked_however_they_are_spelled(ed
 def test_the_editor_says_which_dialog_it_is_waiting_for(editor, page):
     editor.jump("case-words")
     held = []
-    page.route(SERVER_FUNCTIONS, lambda to: held.append(to) if calls("open_dialog")(to.request) else to.continue_())
+    intercept(page, "open_dialog", held.append)
     with page.expect_request(calls("open_dialog")):
         page.evaluate("dispatchEvent(new CustomEvent('turnwise:open', {detail: {dialog: 'case-long'}}))")
     expect(editor.status).to_have_text("Opening case-long…")
@@ -449,35 +464,155 @@ def test_two_tabs_that_edit_one_dialog_each_keep_a_draft(editor, page, server):
     expect(other.turn(1)).to_be_visible()
     editor.jump("case-rivals")
     type_value(other.jump("case-rivals"), "bike colour = teal")
+    other.jump("case-words")
     other.page.close()
     type_value(editor, "bike colour = plum")
     editor.save()
-    page.get_by_role("button", name="See another tab's draft").click()
+    page.get_by_role("button", name="See another tab's draft").first.click()
     expect(editor.wait_for("case-rivals").values(1)).to_have_text("bike colour teal")
     page.get_by_role("button", name="Save mine as the newest").click()
     expect(editor.status).to_contain_text("Saved case-rivals.")
     assert [revision.labels[0].state[COLOUR] for revision in server.history("case-rivals")] == ["plum", "teal"]
-    assert page.evaluate("Object.keys(localStorage).filter((key) => key.includes('case-rivals'))") == []
+    expect(editor.root.locator("[data-part=unsaved]")).not_to_contain_text("case-rivals")
 
 
-def test_the_first_releases_drafts_open_and_those_of_a_deleted_dialog_are_erased(editor, page, server):
-    type_value(editor.jump("case-gone"), "bike colour = secret")
+def test_a_draft_that_the_last_release_left_in_the_browser_opens(editor, page, server):
+    type_value(editor.jump("case-old"), "bike colour = ochre")
     page.evaluate(
         """() => {
-            const [key] = Object.keys(localStorage).filter((key) => key.endsWith("case-gone"));
-            const [prefix, { digest }] = [key.split("draft:")[0], JSON.parse(localStorage[key])];
-            const turn = { changes: [], acts: [], stored: { state: false, acts: false }, touched: true };
-            const proposal = { changes: [], acts: [], alternatives: [], confidence: 0.5, model: "sdm", source: "SDM" };
-            const changes = [{ domain: "bike", slot: "colour", value: "ochre", mine: true }];
-            const turns = [{ ...turn, changes, proposal }, ...Array(2).fill({ ...turn, proposal: null })];
-            const draft = { turns, revision: 0, seconds: 4, saveId: "1", digest };
-            localStorage[`${prefix}dialog:case-old`] = JSON.stringify(draft);
+            const [key] = Object.keys(localStorage).filter((key) => key.endsWith("case-old"));
+            const { opened, renames, ...draft } = JSON.parse(localStorage[key]);
+            draft.turns[0].changes = [{ domain: "bike", slot: "colour", value: "umber", mine: true }];
+            const name = key.replace(/draft:.*/, "draft:released:case-old");
+            localStorage[name] = JSON.stringify({ ...draft, last_rename: 0, time: Date.now() + 60000 });
         }"""
     )
-    server.store.erase(server.store.doomed(["case-gone"]))
-    page.reload()
-    expect(editor.turn(1)).to_be_visible()
-    assert "secret" not in page.evaluate("JSON.stringify(localStorage)")
-    expect(editor.jump("case-old").status).to_contain_text("Your unsaved draft is back.")
+    editor.jump("case-words").jump("case-old")
+    expect(editor.status).to_contain_text("Your unsaved draft is back.")
     editor.save()
-    assert server.stored("case-old").turns[2].state == {COLOUR: "ochre"}
+    assert server.stored("case-old").turns[0].state == {COLOUR: "umber"}
+
+
+def test_a_deleted_dialog_leaves_the_open_editor_with_its_draft_and_its_values(editor, page, server):
+    type_value(editor.jump("case-gone"), "bike colour = secret")
+    server.store.erase(server.store.doomed(["case-gone"]))
+    with page.expect_request_finished(calls("vocabulary")):
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+        expect(editor.status).to_contain_text("no longer in the project")
+    editor.jump("case-typing").press("v")
+    page.keyboard.type("bike colour")
+    expect(page.get_by_role("option").filter(has_text="red").first).to_be_visible()
+    expect(editor.root).not_to_contain_text(re.compile("secret|case-gone[^ ]"))
+    assert "secret" not in page.evaluate("JSON.stringify(localStorage)")
+    editor.press("Escape")
+
+
+def test_a_reloaded_tab_keeps_the_draft_that_another_tab_discards(editor, page, server):
+    type_value(editor.jump("case-reloaded"), "bike colour = teal")
+    page.reload()
+    editor.wait_for("case-reloaded")
+    other = Editor(page.context.new_page())
+    other.page.goto(server.url)
+    other.wait_for("case-reloaded").root.get_by_role("button", name="Discard it").click()
+    expect(other.values(1)).to_contain_text(["bike colour red"])
+    page.reload()
+    expect(editor.wait_for("case-reloaded").values(1)).to_have_text("bike colour teal")
+
+
+def test_unsaved_edits_are_marked_and_come_back_at_another_address(editor, new_page, server):
+    type_value(editor.jump("case-moved"), "bike colour = teal")
+    editor.jump("case-words")
+    expect(editor.root.locator("[data-part=unsaved]")).to_contain_text("case-moved")
+    # A new profile has none of this one's storage, as an address with another port has none.
+    other = Editor(new_page())
+    other.page.goto(server.url)
+    other.root.locator("[data-part=unsaved]").get_by_role("button", name="case-moved").click()
+    expect(other.wait_for("case-moved").values(1)).to_have_text("bike colour teal")
+
+
+def test_a_second_enter_does_not_save_the_next_dialog_unread(editor, page, server):
+    before = server.store.save_count()
+    editor.jump("case-double").read()
+    # Pressed by the page itself the moment that the next dialog is there, however slow this machine is.
+    page.evaluate(
+        """() => new Promise((resolve) => {
+            const root = document.querySelector(".tw-editor");
+            const enter = () => root.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+            new MutationObserver((_, observer) => {
+                if (root.ariaBusy === "true" || root.dataset.stage === "proposing") return;
+                observer.disconnect();
+                resolve(enter());
+            }).observe(root, { attributes: true });
+            enter();
+        })"""
+    )
+    expect(editor.read().status).to_contain_text("Saved case-double.")
+    assert server.store.save_count() == before + 1
+
+
+def test_the_text_comes_before_its_proposals_and_enter_waits_for_them(editor, page, server):
+    held = []
+    editor.jump("case-words")
+    intercept(page, "propose", held.append)
+    page.evaluate("dispatchEvent(new CustomEvent('turnwise:open', {detail: {dialog: 'case-slow'}}))")
+    expect(editor.turn(1)).to_contain_text("I want a red bike")
+    editor.press("End")
+    type_value(editor, "bike name = Lark")
+    editor.press("Enter")
+    expect(editor.status).to_contain_text("its proposals had not arrived")
+    assert server.history("case-slow") == []
+    held[0].continue_()
+    editor.save()
+    assert server.stored("case-slow").turns[2].state == {COLOUR: "red", SIZE: "small", NAME: "Lark"}
+
+
+def test_a_long_dialog_gets_its_first_turns_proposals_first(editor, page):
+    asked = []
+    page.route(SERVER_FUNCTIONS, lambda to: (asked.append(to.request.post_data_json), to.fallback()))
+    editor.jump("case-raw")
+    expect(editor.values(59)).to_contain_text(["bike size small"])
+    stretches = [call["data"] for call in asked if call["fn_name"] == "propose" and call["data"]["id"] == "case-raw"]
+    assert [(each["first"], len(each["labels"])) for each in stretches] == [(0, 16), (16, 48), (48, 59)]
+
+
+def test_what_is_typed_in_whole_words_is_what_enter_takes(editor, page):
+    def with_capital(route):
+        reply = route.fetch().json()
+        reply["proposals"][0]["alternatives"] = [{"domain": "bike", "slot": "name", "value": "Mushroom", "p": 0.9}]
+        route.fulfill(json=reply)
+
+    intercept(page, "propose", with_capital)
+    editor.jump("case-literal")
+    for query in ("order size extra large", "order count 20"):
+        type_value(editor, query)
+    for key, query, first in (
+        ("v", "order size large", "order · size · large"),
+        ("v", "order size ext", "order · size · extra large"),
+        ("v", "order count 2", "order · count · 2new"),
+        ("v", "bike name mushroom", "bike · name · mushroom"),
+        ("a", "bike request", "bike · requestnew act"),
+    ):
+        editor.press(key)
+        editor.root.get_by_role("combobox").fill(query)
+        expect(page.get_by_role("option").first).to_contain_text(first)
+        editor.press("Escape")
+
+
+def test_the_mouse_can_redo_and_reach_every_option(editor, page):
+    editor.jump("case-mouse").turn(1).get_by_role("button", name="+ value").click()
+    assert page.get_by_role("option").count() > 12
+    page.get_by_role("option").filter(has_text="colour · green").click()
+    for button, colour in (("Undo", "red"), ("Redo", "green")):
+        page.get_by_role("button", name=button).click()
+        expect(editor.values(1)).to_contain_text([f"bike colour {colour}"])
+
+
+def test_chips_and_titles_stay_legible_on_a_phone(editor, page):
+    editor.jump("case-typing")
+    page.set_viewport_size({"width": 390, "height": 780})
+    try:
+        for part in (editor.values(1).first, editor.acts(1).first, editor.id):
+            assert part.bounding_box()["height"] < 30
+        assert editor.root.evaluate("root => root.scrollWidth <= root.clientWidth")
+    finally:
+        page.set_viewport_size({"width": 1280, "height": 720})

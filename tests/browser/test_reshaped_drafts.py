@@ -23,10 +23,12 @@ def trip(domain):
 
 @pytest.fixture(scope="module")
 def studio(browser, tmp_path_factory):
-    dialogs = [trip(domain) for domain in ("bus", "cab", "ship", "tram")]
+    dialogs = [trip(domain) for domain in ("bus", "cab", "ship", "tram", "van", "jet", "sled", "raft", "kart", "boat")]
     with make_project(tmp_path_factory.mktemp("reshaped"), dialogs) as project, hosted(project) as url:
         page = browser.new_page()
         page.set_default_timeout(PATIENCE_MS)
+        # The editor looks for changes on a timer too, which would race with the tests' own steps.
+        page.add_init_script("const every = setInterval; setInterval = (run, ms) => ms === 5000 || every(run, ms)")
         page.goto(url)
         editor = Editor(page)
         expect(editor.empty).to_contain_text("All done")
@@ -42,6 +44,22 @@ def states(store, domain):
     return [{slot.name: value for slot, value in turn.state.items()} for turn in store.get(domain).dialog.turns]
 
 
+def opened(studio, domain):
+    """The editor, once it has made the look for changes that follows each opening."""
+    with studio.page.expect_response(lambda answer: f'"id":"{domain}","skipped"' in (answer.request.post_data or "")):
+        studio.editor.jump(domain)
+    return studio.editor.read()
+
+
+def come_back(studio):
+    go_to(studio.page, "Schema")
+    go_to(studio.page, "Label")
+
+
+def merge_value(store, domain, old, new):
+    return store.rename(Name(domain, None, "from", old), Name(domain, None, "from", new), author="admin", merge=True)
+
+
 def add_value(editor, typed):
     editor.press("v")
     editor.page.keyboard.type(typed)
@@ -49,7 +67,7 @@ def add_value(editor, typed):
 
 
 def test_saving_a_dialog_that_was_open_during_a_swap_keeps_the_swap(studio):
-    editor, store = studio.editor.jump("bus"), studio.store
+    editor, store = opened(studio, "bus"), studio.store
     for old, new in (("from", "spare"), ("to", "from"), ("spare", "to")):
         rename(store, "bus", old, new)
     editor.save()
@@ -71,7 +89,8 @@ def test_a_draft_follows_a_chain_of_renames_and_takes_edits_in_the_new_names(stu
 
 
 def test_a_merge_says_which_value_it_took_from_the_open_dialog_before_that_is_saved(studio):
-    editor, store = studio.editor.jump("ship"), studio.store
+    editor, store = opened(studio, "ship"), studio.store
+    add_value(editor, "ship seats 2")
     york = store.add_name(Name("ship", None, "from", "York"), author="admin")
     store.rename(york, york._replace(value="Jorvik"), author="admin")
     rename(store, "ship", "to", "from")
@@ -79,7 +98,7 @@ def test_a_merge_says_which_value_it_took_from_the_open_dialog_before_that_is_sa
     expect(editor.status).to_contain_text("ship · to · York")
     assert len(store.history("ship")) == 1
     editor.save()
-    assert states(store, "ship") == [{"from": "Ely"}] * 2
+    assert states(store, "ship") == [{"from": "Ely", "seats": "2"}] * 2
     assert store.get("ship").dialog.turns[1].acts == (Act("ship", "confirm", "from", "York"),)
 
 
@@ -89,7 +108,8 @@ def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
     go_to(studio.page, "Schema")
     with studio.page.expect_response(lambda answer: '"vocabulary"' in (answer.request.post_data or "")):
         go_to(studio.page, "Label")
-    editor.jump("tram").press("v")
+    expect(editor.jump("tram").values(2)).to_have_text("tram to York removed")
+    editor.press("v")
     studio.page.keyboard.type("tram")
     options = editor.root.get_by_role("option")
     expect(options.filter(has_text="Ely").first).to_be_visible()
@@ -97,3 +117,70 @@ def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
     editor.press("Escape")
     editor.save()
     assert states(store, "tram") == [{"from": "Ely"}, {"from": "Ely", "to": "York"}]
+    editor.jump("tram").root.get_by_role("button", name="Clear 3 removed").click()
+    editor.save()
+    assert states(store, "tram") == [{"from": "Ely"}] * 2
+    assert [turn.acts for turn in store.get("tram").dialog.turns] == [(), ()]
+
+
+def test_a_merge_that_was_undone_leaves_no_mark_on_a_dialog_opened_afterwards(studio):
+    store = studio.store
+    store.add_name(Name("van", None, "from", "Hull"), author="admin")
+    merge = merge_value(store, "van", "Ely", "Hull")
+    expect(opened(studio, "van").values(1)).to_have_text("van from Hull")
+    opened(studio, "bus")
+    store.undo_merge(merge.number)
+    opened(studio, "van").save()
+    assert states(store, "van")[0] == {"from": "Ely"}
+
+
+def test_undoing_a_merge_under_an_edited_dialog_restores_its_labels_and_keeps_the_edit(studio):
+    store = studio.store
+    merge = store.rename(Name("jet", None, "to"), Name("jet", None, "from"), author="admin", merge=True)
+    editor = opened(studio, "jet")
+    add_value(editor, "jet seats 2")
+    store.undo_merge(merge.number)
+    editor.press("Enter")
+    expect(editor.status).to_contain_text("A merge was undone")
+    editor.save()
+    assert states(store, "jet") == [{"from": "Ely", "seats": "2"}, {"from": "Ely", "to": "York", "seats": "2"}]
+    assert store.get("jet").dialog.turns[1].acts == (Act("jet", "confirm", "to", "York"),)
+
+
+def test_a_restored_revision_shows_on_coming_back(studio):
+    editor, store = opened(studio, "sled"), studio.store
+    add_value(editor, "sled from Hull")
+    editor.save()
+    expect(opened(studio, "sled").values(1)).to_have_text("sled from Hull")
+    first, second = store.history("sled")
+    store.restore("sled", first.number, author="admin", base_revision=second.number)
+    come_back(studio)
+    expect(editor.values(1)).to_have_text("sled from Ely")
+
+
+def test_the_type_ahead_shows_what_a_former_or_removed_name_would_store(studio):
+    store = studio.store
+    merge_value(store, "raft", "Ely", "Isle")
+    store.remove_name(Name("raft", "confirm", "to"))
+    editor = opened(studio, "raft")
+    for key, query, first in (
+        ("a", "raft confirm to", "raft · confirm · toremoved from the schema"),
+        ("v", "raft from Ely", "raft · from · Isleformerly raft · from · Ely"),
+    ):
+        editor.press(key)
+        editor.root.get_by_role("combobox").fill(query)
+        expect(editor.root.get_by_role("option").first).to_have_text(first)
+        editor.press("Escape")
+
+
+def test_a_customers_value_is_not_offered_in_the_next_dialog_unless_that_says_it(studio):
+    editor = opened(studio, "kart")
+    for typed in ("bank pin 4711", "bank town york"):
+        add_value(editor, typed)
+    editor.save()
+    opened(studio, "boat").press("v")
+    editor.root.get_by_role("combobox").fill("bank")
+    options = editor.root.get_by_role("option")
+    expect(options.filter(has_text="town · york")).to_have_count(1)
+    assert options.filter(has_text="4711").count() == 0
+    editor.press("Escape")

@@ -13,7 +13,7 @@ class AlwaysBlueThenSmall:
     def propose(self, dialog):
         first = Proposal({COLOUR: "blue"}, (), "vls-2+sdm-3", 0.5, {COLOUR: 0.6}, {}, {COLOUR: (("red", 0.3),)})
         before = first.state if dialog.turns[0].state is None else dialog.turns[0].state
-        return [first, Proposal({**before, SIZE: "small"}, (), first.model, 0.9)]
+        return [first, Proposal({**before, SIZE: "small"}, (), first.model, 0.9)][: len(dialog.turns)]
 
 
 @pytest.fixture
@@ -25,11 +25,21 @@ def chips(**values):
     return [{"domain": "bike", "slot": slot, "value": value} for slot, value in values.items()]
 
 
+def about(sheet):
+    return {key: sheet[key] for key in ("id", "digest", "renames")}
+
+
+def proposed(desk, sheet, first_state=None, annotator="a"):
+    """What the editor is told when it asks for an open dialog's proposals."""
+    labels = [{"state": first_state, "acts": None}, {"state": None, "acts": None}]
+    return desk.propose(annotator, wire.Correction.model_validate({**about(sheet), "labels": labels}))
+
+
 def saving(sheet, colour="red", **fields):
     states = (chips(colour=colour), chips(colour=colour, size="small"))
     labels = [{"state": state, "acts": []} for state in states]
     shown = sheet["proposals"] or [None, None]
-    sent = {"id": sheet["id"], "revision": sheet["revision"], "save_id": colour, "seconds": 3, "proposals": shown}
+    sent = {**about(sheet), "revision": sheet["revision"], "save_id": colour, "seconds": 3, "proposals": shown}
     return wire.Save.model_validate({**sent, "labels": labels, **fields})
 
 
@@ -38,7 +48,7 @@ def take(desk, annotator, *skipped):
 
 
 def test_proposals_arrive_as_changes_with_their_odds_and_their_makers(desk):
-    first, second = take(desk, "a")["sheet"]["proposals"]
+    first, second = proposed(desk, take(desk, "a")["sheet"])["proposals"]
     assert first["changes"] == [{**chips(colour="blue")[0], "p": 0.6}]
     assert [(other["value"], other["p"]) for other in first["alternatives"]] == [("blue", 0.6), ("red", 0.3)]
     assert [change["slot"] for change in second["changes"]] == ["size"]
@@ -46,8 +56,7 @@ def test_proposals_arrive_as_changes_with_their_odds_and_their_makers(desk):
 
 
 def test_refreshed_proposals_are_changes_to_the_corrected_state_and_store_nothing(desk, project):
-    labels = [{"state": chips(colour="red"), "acts": []}, {"state": None, "acts": None}]
-    _, second = desk.propose("a", wire.Correction.model_validate({"id": "d1", "labels": labels}))["proposals"]
+    _, second = proposed(desk, take(desk, "a")["sheet"], chips(colour="red"))["proposals"]
     assert [change["slot"] for change in second["changes"]] == ["size"]
     assert project.store.history("d1") == []
 
@@ -88,7 +97,8 @@ def test_a_save_must_label_every_turn(desk, project, labels):
 
 
 def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(desk, project):
-    desk.save("a", saving(take(desk, "a")["sheet"]))
+    sheet = take(desk, "a")["sheet"]
+    desk.save("a", saving(sheet | proposed(desk, sheet)))
     desk.save("a", saving(desk.open_dialog("a", wire.Opening(id="d1"))["sheet"], "green"))
     assert figures.accepted_unchanged(figures.edits_made(project.store.saves())) == figures.Acceptance(0.5, 1)
 
@@ -98,18 +108,26 @@ def test_a_failing_model_costs_only_the_proposals(project):
         def propose(self, dialog):
             raise TurnwiseError("its checkpoint is damaged")
 
-    sheet = take(Desk(project, Failing()), "a")["sheet"]
-    assert (len(sheet["turns"]), sheet["proposals"]) == (2, [])
-    assert "damaged" in sheet["trouble"]
+    desk = Desk(project, Failing())
+    reply = proposed(desk, take(desk, "a")["sheet"])
+    assert reply["proposals"] == []
+    assert "damaged" in reply["trouble"]
 
 
-def test_the_vocabulary_learns_from_saves(desk):
+def test_a_long_dialog_is_proposed_a_stretch_at_a_time(desk):
+    sheet, unlabeled = take(desk, "a")["sheet"], {"state": None, "acts": None}
+
+    def slots_proposed(turns, first):
+        request = wire.Correction.model_validate({**about(sheet), "labels": [unlabeled] * turns, "first": first})
+        return [change["slot"] for one in desk.propose("a", request)["proposals"] for change in one["changes"]]
+
+    assert (slots_proposed(1, 0), slots_proposed(2, 1)) == (["colour"], ["size"])
+
+
+def test_the_vocabulary_learns_slots_from_saves(desk):
     assert desk.vocabulary("a")["slots"] == []
     desk.save("a", saving(take(desk, "a")["sheet"]))
-    assert {slot["slot"]: slot["values"] for slot in desk.vocabulary("a")["slots"]} == {
-        "colour": ["red"],
-        "size": ["small"],
-    }
+    assert [slot["slot"] for slot in desk.vocabulary("a")["slots"]] == ["colour", "size"]
 
 
 def test_drafts_are_filed_apart_for_each_annotator(desk):

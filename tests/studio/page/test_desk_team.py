@@ -6,13 +6,14 @@ import pytest
 
 from tests.projects import write_dialogs
 from tests.studio.page.sample import DIALOGS
-from tests.studio.page.test_desk import COLOUR, AlwaysBlueThenSmall, chips, saving, take
+from tests.studio.page.test_desk import COLOUR, AlwaysBlueThenSmall, chips, proposed, saving, take
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.storage.errors import BadInput
 from turnwise.storage.importing import import_files
+from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Dialog, Turn
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import ahead, glossary, wire
+from turnwise.studio.page import glossary, wire
 from turnwise.studio.page.desk import Desk
 
 
@@ -44,9 +45,8 @@ def as_shown(sheet, colour="red", **fields):
     return saving(sheet, colour, **{"blind": sheet["blind"], "second": sheet["second"], **fields})
 
 
-def correction(dialog_id):
-    labels = [{"state": chips(colour="red"), "acts": []}, {"state": None, "acts": None}]
-    return wire.Correction.model_validate({"id": dialog_id, "labels": labels})
+def look_ahead(desk, dialog_id="d1", **fields):
+    return desk.look_ahead("a", wire.LookingAhead(id=dialog_id, **fields))
 
 
 def add(project, *dialogs):
@@ -62,16 +62,17 @@ def test_a_blind_dialog_gets_no_proposals_at_any_step_and_is_stored_as_blind(des
     add(project, replace(DIALOGS[0], id="held", split="test"))
     project.store.choose_team(TeamSettings(blind="test"))
     serve(project, "sdm-1")
-    desk.look_ahead("a", wire.LookingAhead())
+    look_ahead(desk)
     sheet = opened(desk, "a", "held")
-    assert (sheet["blind"], sheet["proposals"], desk.propose("a", correction("held"))["proposals"]) == (True, [], [])
+    assert (sheet["blind"], sheet["proposals"], proposed(desk, sheet)["proposals"]) == (True, [], [])
     assert model.asked == ["d1", "d2"]
     desk.save("a", as_shown(sheet))
     assert project.store.history("held")[0].blind
 
 
 def test_labels_made_from_proposals_are_not_stored_as_blind(desk, project):
-    desk.save("a", as_shown(take(desk, "a")["sheet"], blind=True))
+    sheet = take(desk, "a")["sheet"]
+    desk.save("a", as_shown(sheet | proposed(desk, sheet), blind=True))
     assert not project.store.history("d1")[0].blind
 
 
@@ -83,7 +84,7 @@ def test_a_second_labeler_is_sent_nothing_of_the_first_ones_work(desk, project):
     for sheet in (take(desk, "b")["sheet"], opened(desk, "b", "d1")):
         assert (sheet["id"], sheet["second"], sheet["proposals"], sheet["labeled_by"]) == ("d1", True, [], "")
         assert "crimson" not in str(sheet)
-    assert desk.propose("b", correction("d1")) == {"proposals": []}
+    assert proposed(desk, sheet) == {"proposals": []}
     desk.save("b", as_shown(sheet, "green"))
     labelings = [(each.kind, each.labels[0].state[COLOUR]) for each in project.store.history("d1")]
     assert labelings == [("save", "crimson"), ("second", "green")]
@@ -133,22 +134,24 @@ def test_a_save_brings_the_next_dialog_without_asking_a_model(desk, project, mod
     desk.save("a", as_shown(opened(desk, "a", "d1")))
     add(project, replace(DIALOGS[0], id="d3"))
     sheet = take(desk, "a")["sheet"]
-    desk.look_ahead("a", wire.LookingAhead())
+    look_ahead(desk)
     model.asked.clear()
     following = desk.save("a", as_shown(sheet, advance={"skipped": []}))["next"]["sheet"]
-    assert (following["id"], following["proposals"], model.asked) == ("d3", sheet["proposals"], [])
+    assert (following["id"], len(following["proposals"]), model.asked) == ("d3", 2, [])
 
 
-def test_proposals_made_ahead_lapse_with_the_model_the_schema_or_the_labels(desk, project, model, monkeypatch):
-    monkeypatch.setattr(ahead, "GRACE_SECONDS", 0.0)
+def test_a_save_waits_for_no_model_when_nothing_is_prepared(desk, model):
+    following = desk.save("a", as_shown(take(desk, "a")["sheet"], advance={}))["next"]["sheet"]
+    assert (following["id"], following["proposals"], following["wants_proposals"], model.asked) == ("d2", [], True, [])
 
+
+def test_proposals_made_ahead_lapse_with_the_model_the_schema_the_labels_or_a_deletion(desk, project):
     def is_proposed_anew_after(change):
-        desk.look_ahead("a", wire.LookingAhead())
+        look_ahead(desk)
         change()
-        model.asked.clear()
-        opened(desk, "a", "d2")
+        sheet = opened(desk, "a", "d2")
         project.store.release("d2", "a")
-        return model.asked == ["d2"]
+        return sheet["proposals"] == []
 
     partly = [Turn("", "", {COLOUR: "red"}), Turn("", "")]
     serve(project, "sdm-1")
@@ -156,19 +159,70 @@ def test_proposals_made_ahead_lapse_with_the_model_the_schema_or_the_labels(desk
     assert is_proposed_anew_after(lambda: serve(project, "sdm-2"))
     assert is_proposed_anew_after(lambda: desk.save("b", as_shown(opened(desk, "b", "d1"))))
     assert is_proposed_anew_after(lambda: project.store.save_labels("d2", partly, author="b", base_revision=0))
+    assert is_proposed_anew_after(lambda: project.store.erase(project.store.doomed(["d1"])))
 
 
 def test_looking_ahead_holds_the_dialog_in_hand_and_no_other(desk, project):
-    desk.look_ahead("a", wire.LookingAhead(working_on="d2"))
+    look_ahead(desk, "d2", renews=True)
     assert [dialog.id for dialog in project.store.open_dialogs()] == ["d2"]
 
 
 def test_a_deleted_dialog_is_said_to_be_gone(desk, project):
     sheet = take(desk, "a")["sheet"]
     project.store.erase(project.store.doomed(["d1"]))
-    assert desk.deleted("a", wire.Drafted(ids=["d1", "d2"])) == {"ids": ["d1"]}
-    for reply in (desk.save("a", as_shown(sheet)), desk.open_dialog("a", wire.Opening(id="d1"))):
+    for reply in (desk.save("a", as_shown(sheet)), desk.open_dialog("a", wire.Opening(id="d1")), look_ahead(desk)):
         assert (reply["ok"], reply["gone"]) == (False, True)
+
+
+def test_labels_are_not_saved_on_another_text_that_has_taken_the_id(desk, project):
+    sheet = take(desk, "a")["sheet"]
+    project.store.erase(project.store.doomed(["d1"]))
+    add(project, Dialog("d1", (Turn("A green van", "Why?"), Turn("No", "Bye"))))
+    assert desk.save("a", as_shown(sheet))["gone"]
+    assert project.store.history("d1") == []
+
+
+def test_a_former_name_is_never_stored_as_another_unseen(desk, project):
+    desk.save("a", as_shown(opened(desk, "a", "d1"), "crimson"))
+    project.store.rename(Name.of(COLOUR, "crimson"), Name.of(COLOUR, "red"), author="admin")
+    assert desk.save("a", as_shown(opened(desk, "a", "d2"), "crimson"))["renamed"]
+    assert project.store.history("d2") == []
+
+
+def test_drafts_are_their_authors_alone_keep_the_newest_and_go_with_their_dialog(desk, project):
+    def keep(time, body, dialog_id="d1"):
+        change = wire.DraftChange(id=dialog_id, name=f"tab:{dialog_id}", time=time, body=body)
+        return desk.keep_drafts("a", wire.Drafting(changes=[change]))["draft_names"]
+
+    assert keep(2, {"said": "new"}) == keep(1, {"said": "old"}) == keep(3, {}, "absent") == ["tab:d1"]
+    assert [opened(desk, who, "d1")["drafts"] for who in "ab"] == [[{"said": "new", "name": "tab:d1"}], []]
+    assert keep(0, None) == []
+    keep(4, {"said": "Zqxjkv"})
+    project.store.erase(project.store.doomed(["d1"]))
+    assert keep(5, {"said": "Zqxjkv"}) == []
+    assert not any(b"Zqxjkv" in file.read_bytes() for file in project.path.glob("turnwise.db*"))
+
+
+def test_an_admin_gives_back_a_second_labeling_and_then_sees_the_first(desk, project):
+    project.store.choose_team(TeamSettings(twice=1.0))
+    desk.save("first", as_shown(take(desk, "first")["sheet"], "crimson"))
+    assert take(desk, "admin")["sheet"]["may_give_back"]
+    desk.give_back("admin", wire.Opening(id="d1"))
+    assert "crimson" in str(opened(desk, "admin", "d1")["turns"])
+    assert take(desk, "admin")["sheet"]["id"] == "d2"
+    sheet = take(desk, "b")["sheet"]
+    assert (sheet["id"], sheet["second"], sheet["may_give_back"]) == ("d1", True, False)
+    with pytest.raises(BadInput, match="Only an admin"):
+        desk.give_back("b", wire.Opening(id="d1"))
+
+
+def test_a_customers_own_value_is_sent_only_with_a_dialog_that_says_it(desk, project):
+    add(project, Dialog("d3", (Turn("It is Xy71, I think", "Thanks"), Turn("Bye", "Bye"))))
+    desk.save("a", as_shown(opened(desk, "a", "d1"), "xy71"))
+    assert "xy71" not in str([desk.vocabulary("b"), opened(desk, "b", "d2")])
+    assert chips(colour="xy71")[0] in opened(desk, "b", "d3")["mentioned"]
+    project.store.erase(project.store.doomed(["d1"]))
+    assert opened(desk, "b", "d3")["mentioned"] == []
 
 
 def test_a_turn_lists_the_numbers_and_times_that_labels_spell_otherwise():
@@ -176,10 +230,17 @@ def test_a_turn_lists_the_numbers_and_times_that_labels_spell_otherwise():
     assert turn["spellings"] == [("Five", "5"), ("7 pm", "19:00"), ("五", "5")]
 
 
+@pytest.fixture
+def public_slots(monkeypatch):
+    """As in a project with labels enough to show that its slots' values repeat."""
+    monkeypatch.setattr(glossary, "private_slots", lambda *_: frozenset())
+
+
 def colours_offered(desk, who):
     return next(entry["values"] for entry in desk.vocabulary(who)["slots"] if entry["slot"] == "colour")
 
 
+@pytest.mark.usefixtures("public_slots")
 def test_the_type_ahead_offers_no_value_that_only_one_hidden_labeling_has(desk, project, monkeypatch):
     monkeypatch.setattr(glossary, "LIFE_SECONDS", 0.0)
     add(project, *(replace(DIALOGS[0], id=name) for name in ("d3", "d4")))
@@ -198,6 +259,7 @@ def test_the_type_ahead_offers_no_value_that_only_one_hidden_labeling_has(desk, 
     assert colours_offered(desk, "b") == ["crimson", "teal"]
 
 
+@pytest.mark.usefixtures("public_slots")
 def test_raising_the_share_takes_values_out_of_the_type_ahead_at_once(desk, project):
     desk.save("first", as_shown(opened(desk, "first", "d1"), "crimson"))
     assert colours_offered(desk, "b") == ["crimson"]
