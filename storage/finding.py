@@ -10,6 +10,7 @@ from turnwise.storage.dialogs import shown
 from turnwise.storage.disputes import disputed
 from turnwise.storage.doubling import hidden_from
 from turnwise.storage.flags import flagged
+from turnwise.storage.names import Name
 from turnwise.storage.records import Slot, Split
 from turnwise.storage.tables import CheckedRow, DialogRow, DoubtRow, LabelerRow, MentionRow, SuspectRow
 from turnwise.storage.vocabulary import Status
@@ -27,6 +28,8 @@ class Filter:
     annotator: str = ""
     slot: Slot | None = None
     marks: tuple[Mark, ...] = ()
+    # Any name in the schema, removed or not, that a current label must use. No index covers it, unlike `slot`.
+    uses: Name | None = None
     # An annotator, to whom the result must not give away labels that they are to make a second time.
     viewer: str = ""
 
@@ -48,7 +51,7 @@ def marked(mark: Mark, viewer: str = "") -> Any:
 
 
 def matching(wanted: Filter, slot_ids: Sequence[int], *, after: int = 0, among: Any = None) -> Any:
-    """The query for the numbers of the dialogs that meet all but the text, in import order.
+    """The query for the numbers of the dialogs that meet all but `text` and `uses`, in import order.
 
     It walks an index that is in that order already, so with a limit it reads no more of a large project than of a
     small one. `among` is a subquery of numbers, which it walks instead.
@@ -60,8 +63,10 @@ def matching(wanted: Filter, slot_ids: Sequence[int], *, after: int = 0, among: 
         lists.append((LabelerRow, LabelerRow.author == wanted.annotator))
     if wanted.slot:
         lists.append((MentionRow, MentionRow.slot.in_(slot_ids)))
-        if wanted.viewer:
-            conditions.append(~hidden_from(wanted.viewer))
+    if wanted.uses:
+        conditions.append(row.head > 0)
+    if wanted.viewer and (wanted.slot or wanted.uses):
+        conditions.append(~hidden_from(wanted.viewer))
     is_short = among is not None or bool(wanted.marks)
     for column, value in ((row.status, wanted.status), (row.split, wanted.split)):
         if value:

@@ -5,7 +5,8 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, islice, takewhile
+from functools import cache
+from itertools import chain, islice, starmap, takewhile
 from typing import get_args
 
 from peewee import JOIN, SQL, chunked, fn
@@ -16,8 +17,9 @@ from turnwise.storage.database import PAGE, Database
 from turnwise.storage.dialogs import DialogReader, Stored, among, shown
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.finding import Filter, Mark, marked, matching
+from turnwise.storage.names import Name
 from turnwise.storage.records import Dialog
-from turnwise.storage.tables import ContentRow, DialogRow, DoubtRow, LabelerRow, TallyRow
+from turnwise.storage.tables import ContentRow, DialogRow, DoubtRow, LabelerRow, RevisionRow, TallyRow
 from turnwise.storage.text_index import TextIndex
 from turnwise.storage.vocabulary import Status, Vocabulary
 
@@ -105,6 +107,10 @@ class Search(DialogReader):
             for number, name in self._database.rows(query):
                 self._database.insert(DoubtRow.replace(dialog=number, model=model, doubts=doubts[name]))
 
+    def deletions(self) -> int:
+        """A count that grows whenever dialogs are deleted."""
+        return self._database.count("purges")
+
     def surveyed(self) -> int:
         """How many waiting dialogs a model has looked at."""
         return self._database.total(DoubtRow.select(DoubtRow.dialog))
@@ -116,6 +122,8 @@ class Search(DialogReader):
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
         slot_ids = Vocabulary(self._database).slot_ids(wanted.slot) if wanted.slot else []
+        if wanted.uses:
+            return list(islice(self._using(wanted, wanted.uses, slot_ids), most))
         if not wanted.text:
             return self._database.column(matching(wanted, slot_ids).limit(most))
         index, needle = TextIndex(self._database), wanted.text.casefold()
@@ -130,12 +138,28 @@ class Search(DialogReader):
                     index.discard(wait=0)
         return found + list(islice(self._scan(wanted, slot_ids, reach), most - len(found)))
 
+    def _using(self, wanted: Filter, name: Name, slot_ids: Sequence[int]) -> Iterator[int]:
+        """The matches whose current labels use a name, found by reading those labels."""
+        row, vocabulary = DialogRow, Vocabulary(self._database)
+        in_state = cache(lambda number, value: name.covers(vocabulary.slot_label(number, value)[0]))
+        in_act = cache(lambda number, value: name.covers(vocabulary.act_label(number, value)))
+        query = row.select(row.id, RevisionRow.labels).join(RevisionRow, on=RevisionRow.id == row.head).order_by(row.id)
+        for page in chunked(self._scan(wanted, slot_ids, 0), PAGE):
+            for number, labels in self._database.rows(query.where(row.id.in_(among(page)))):
+                if any(
+                    any(starmap(in_state, state or ())) or any(starmap(in_act, acts or ()))
+                    for state, acts, _ in json.loads(labels)
+                ):
+                    yield number
+
     def _scan(self, wanted: Filter, slot_ids: Sequence[int], after: int) -> Iterator[int]:
         needle = wanted.text.casefold()
         # Looking for the text as JSON spells it spares parsing most bodies.
         spelled = json.dumps(needle, ensure_ascii=False)[1:-1]
         while numbers := self._database.column(matching(wanted, slot_ids, after=after).limit(4 * PAGE)):
-            for number, name, body in self._bodies(numbers):
+            if not needle:
+                yield from numbers
+            for number, name, body in self._bodies(numbers) if needle else ():
                 if needle in name.casefold() or (spelled in body.casefold() and needle in _folded(name, body)):
                     yield number
             after = numbers[-1]

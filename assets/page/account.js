@@ -1,6 +1,7 @@
 // Who is logged in, in the masthead, with a menu to change the password or log out. The routes are in logins/routes.py.
 
 import { el } from "./dom.js";
+import { followAddress } from "./navigation.js";
 
 /** Resolves to what went wrong, or to "". */
 async function changePassword(form) {
@@ -79,6 +80,7 @@ function menu({ name, role, way }) {
 }
 
 export async function mount({ element }) {
+  followAddress();
   // A view resets a form whose action has succeeded, and the first account ends the way in that this page came by.
   document.addEventListener("reset", ({ target }) => target.matches(".tw-first-account") && location.reload());
   const reply = await fetch("me").catch(() => null);

@@ -1,10 +1,14 @@
 // The Chat tab: the conversation, the workings behind one reply, and the way to the labeling queue.
 
+import { call } from "./calls.js";
 import { el } from "./dom.js";
+import { memoryOf } from "./memory.js";
+import { openInEditor } from "./navigation.js";
 import { build } from "./panel.js";
 import { Talk } from "./talk.js";
 
 const NEAR_END_PX = 40;
+const READINESS_MS = 3000;
 
 const says = (side, text, attributes = {}) =>
   el(
@@ -18,11 +22,13 @@ class Tester {
   #chosen = null; // the turn whose workings are shown, or null for the latest
   #drawn = "";
 
-  constructor(root, server, trigger) {
+  constructor(root, server, memory) {
     this.root = root;
     this.server = server;
-    this.trigger = trigger;
+    this.memory = memory;
     this.box = root.querySelector("input");
+    this.box.value ||= memory.read() ?? "";
+    this.box.addEventListener("input", () => memory.write(this.box.value));
     this.hints = Object.fromEntries(
       ["belief", "database", "acts"].map((name) => [name, [...this.part(name).children]]),
     );
@@ -33,10 +39,30 @@ class Tester {
     this.part("enqueue").addEventListener("click", () => this.#enqueue());
     this.part("reset").addEventListener("click", () => {
       this.#start();
-      this.box.value = "";
+      this.#type("");
     });
-    new IntersectionObserver(([entry]) => entry.isIntersecting && this.box.focus()).observe(root);
+    new IntersectionObserver((entries) => {
+      if (!entries.at(-1).isIntersecting) return;
+      this.box.focus();
+      this.#showReadiness();
+    }).observe(root);
+    setInterval(() => root.offsetParent && !document.hidden && this.#showReadiness(), READINESS_MS);
     this.#start();
+    // Until the form had its listener, sending it would have reloaded the page.
+    this.part("send").disabled = false;
+  }
+
+  #type(text) {
+    this.box.value = text;
+    this.memory.write(text);
+  }
+
+  /** Say why there is no bot, if there is none. */
+  async #showReadiness() {
+    const { ok, message, problem } = await call(this.server.readiness, {});
+    const [place, text] = [this.part("readiness"), ok ? problem : message];
+    if (place.textContent === text) return;
+    place.replaceChildren(...(text ? [el("p", { class: "tw-notice tw-warning", role: "status" }, text)] : []));
   }
 
   part(name) {
@@ -48,7 +74,7 @@ class Tester {
     this.talk = new Talk(this.server, {
       onChange: () => this.#draw(),
       onProblem: (message, unanswered) => {
-        this.box.value = [...unanswered, this.box.value].join(" ").trim();
+        this.#type([...unanswered, this.box.value].join(" ").trim());
         this.#say(message, "error");
       },
       onLost: (message) => this.#say(message, "error", "Try again", () => this.talk.follow()),
@@ -62,7 +88,7 @@ class Tester {
 
   #send() {
     const text = this.box.value;
-    this.box.value = "";
+    this.#type("");
     this.box.focus();
     if (!text.trim()) return;
     this.#chosen = null;
@@ -73,13 +99,12 @@ class Tester {
 
   async #enqueue() {
     const talk = this.talk;
-    const { ok, message, dialog } = await talk.enqueue();
+    const { ok, message, dialog, isLabeled } = await talk.enqueue();
     if (talk !== this.talk) return;
     if (!ok) return this.#say(message, "error");
-    this.#say(`Queued for labeling as ${dialog}.`, "success", "Label it now", () => {
-      window.dispatchEvent(new CustomEvent("turnwise:open", { detail: { dialog } }));
-      this.trigger("select");
-    });
+    const open = () => openInEditor({ dialog });
+    if (isLabeled) this.#say(`This conversation is already labeled, as ${dialog}.`, "info", "Open it", open);
+    else this.#say(`Queued for labeling as ${dialog}.`, "success", "Label it now", open);
   }
 
   #say(text, tone, actionName, action) {
@@ -113,11 +138,11 @@ class Tester {
       this.#chosen = index;
       this.#drawWorkings();
     };
-    const isPromoted = index > 0 && model !== this.talk.answered[index - 1].model;
+    const isAnother = index > 0 && model !== this.talk.answered[index - 1].model;
     return el(
       "div",
       { class: "tw-exchange" },
-      isPromoted && el("p", { class: "tw-note" }, `A newly trained model, ${model}, answers from here on.`),
+      isAnother && el("p", { class: "tw-note" }, `Another model, ${model}, answers from here on.`),
       says("user", user),
       says("bot", reply, { tabindex: 0, title: "Show what is behind this reply", focus }),
     );
@@ -151,6 +176,6 @@ class Tester {
   }
 }
 
-export function mount({ element, server, trigger }) {
-  new Tester(element.querySelector(".tw-tester"), server, trigger);
+export async function mount({ element, server }) {
+  new Tester(element.querySelector(".tw-tester"), server, await memoryOf("chat"));
 }

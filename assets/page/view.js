@@ -2,13 +2,14 @@
 
 import { call } from "./calls.js";
 import { el } from "./dom.js";
+import { readField, readForm, UnsavedForms, writeField } from "./forms.js";
+import { memoryOf } from "./memory.js";
 import { arrival, goTo, openInEditor } from "./navigation.js";
 import { patch } from "./patch.js";
 import { withLocalTimes } from "./times.js";
 
 const TYPING_PAUSE_MS = 200;
-
-const readField = (field) => (field.type === "checkbox" ? (field.checked ? "on" : "") : field.value);
+const RETRY_MS = 2000;
 
 function confirmed(root, question) {
   const answer = (label, value, style) => el("button", { class: `tw-button ${style}`, value }, label);
@@ -26,14 +27,21 @@ function confirmed(root, question) {
 }
 
 class View {
-  #params = {};
+  #params;
+  #forms;
+  #hasDrawn = false;
   #asked = 0;
   #drawing = 0;
   #isActing = false;
   #hasFailed = false;
+  #isCutOff = false;
   #typing = null;
 
-  constructor(root, server) {
+  constructor(root, server, memory) {
+    const { params = {}, drafts } = memory.read() ?? {};
+    this.#params = params;
+    this.#forms = new UnsavedForms(drafts);
+    this.memory = memory;
     this.root = root;
     this.server = server;
     this.status = el("div", { class: "tw-view-status", role: "status" });
@@ -42,14 +50,21 @@ class View {
     this.body.addEventListener("click", (event) => this.#onClick(event));
     this.body.addEventListener("input", ({ target }) => this.#onInput(target));
     this.body.addEventListener("submit", (event) => this.#onSubmit(event));
+    this.body.addEventListener("reset", ({ target }) => {
+      this.#forms.forget(target);
+      this.#remember();
+    });
     window.addEventListener("turnwise:arrive", () => root.offsetParent && this.#draw());
     new IntersectionObserver((entries) => entries.at(-1).isIntersecting && this.#draw()).observe(root);
     const seconds = Number(root.dataset.refresh);
-    if (seconds)
-      setInterval(() => root.offsetParent && !document.hidden && !this.#drawing && this.#draw(), seconds * 1000);
+    const refresh = () => root.offsetParent && !document.hidden && !this.#drawing && this.#draw();
+    if (seconds) setInterval(refresh, seconds * 1000);
+    else setInterval(() => this.#isCutOff && refresh(), RETRY_MS);
   }
 
   #onClick(event) {
+    // The form is reset after its button's click, and the server may then have less to say about it.
+    if (event.target.type === "reset") setTimeout(() => this.#draw());
     const target = event.target.closest("button[data-action], [data-set], [data-dialog]");
     if (!target) return;
     const { action, set, tab } = target.dataset;
@@ -63,9 +78,14 @@ class View {
   }
 
   #onInput(field) {
-    if (!field.name || field.form) return;
+    if (!field.name) return;
+    if (field.form) {
+      this.#forms.keep(field);
+      return this.#remember();
+    }
     // Another filter starts from the first page.
     this.#params = { ...this.#params, [field.name]: readField(field), page: "" };
+    this.#remember();
     this.root.setAttribute("aria-busy", "true");
     clearTimeout(this.#typing);
     this.#typing = setTimeout(() => this.#draw(), field.matches("select, [type=checkbox]") ? 0 : TYPING_PAUSE_MS);
@@ -73,19 +93,19 @@ class View {
 
   #onSubmit(event) {
     event.preventDefault();
-    const isSent = (field) => field.name && (field.type !== "radio" || field.checked);
-    const fields = [...event.target.elements].filter((field) => field.type !== "submit" || field === event.submitter);
-    this.#act(event.target, Object.fromEntries(fields.filter(isSent).map((field) => [field.name, readField(field)])));
+    this.#act(event.target, readForm(event.target, event.submitter));
   }
 
   /** Change parameters, and the fields that show them. */
   #set(params) {
     this.#params = { ...this.#params, ...params };
     for (const field of this.body.querySelectorAll("[name]")) {
-      if (field.form || !(field.name in params)) continue;
-      if (field.type === "checkbox") field.checked = Boolean(params[field.name]);
-      else field.value = params[field.name];
+      if (!field.form && field.name in params) writeField(field, params[field.name]);
     }
+  }
+
+  #remember() {
+    this.memory.write({ params: this.#params, drafts: this.#forms.drafts });
   }
 
   async #act(source, fields) {
@@ -94,12 +114,18 @@ class View {
     if (this.#isActing || (confirm && !(await confirmed(this.root, confirm)))) return;
     this.#isActing = true;
     this.root.setAttribute("aria-busy", "true");
+    const typed = () => source.elements && JSON.stringify(readForm(source));
+    const sent = typed();
     const reply = await call(this.server.act, { action, params });
     this.#isActing = false;
     this.#say(reply.message, reply.ok ? "success" : "error");
     if (reply.ok) this.#set(reply.params);
+    // What was typed while the action ran is still unsaved.
+    const isSpent = reply.ok && sent && sent === typed();
+    if (reply.ok && sent) this.#forms.forget(source);
     await this.#draw();
-    if (reply.ok) source.reset?.();
+    if (isSpent) source.reset();
+    else if (reply.ok && sent) for (const field of source.elements) this.#onInput(field);
   }
 
   async #draw() {
@@ -109,24 +135,38 @@ class View {
       this.#say("");
       this.body.replaceChildren();
     }
+    this.#remember();
     const asked = ++this.#asked;
     this.#drawing += 1;
-    const reply = await call(this.server.draw, { params: this.#params });
+    const reply = await call(this.server.draw, { params: { ...this.#params, ...this.#forms.bases } });
     this.#drawing -= 1;
     if (asked !== this.#asked) return;
-    if (reply.ok) patch(this.body, reply.nodes.map(withLocalTimes));
-    if (!reply.ok || this.#hasFailed) this.#say(reply.ok ? "" : reply.message, "error");
+    if (reply.ok) {
+      patch(this.body, reply.nodes.map(withLocalTimes));
+      this.#forms.restore(this.body);
+      this.#hasDrawn = true;
+    } else if (!reply.isUnanswered && !this.#hasDrawn) {
+      // Remembered parameters that the server refuses must not leave the view empty at every reload.
+      this.memory.write({ drafts: this.#forms.drafts });
+    }
+    const trouble = reply.ok ? "" : reply.message;
+    if ((trouble || this.#hasFailed) && trouble !== this.status.textContent) this.#say(trouble, "error");
     this.#hasFailed = !reply.ok;
+    this.#isCutOff = Boolean(reply.isUnanswered);
     this.root.setAttribute("aria-busy", this.#isActing);
   }
 
   #say(message, tone) {
     this.#hasFailed = false;
-    this.status.replaceChildren(...(message ? [el("p", { class: `tw-notice tw-${tone}`, dir: "auto" }, message)] : []));
+    const role = tone === "error" && "alert";
+    this.status.replaceChildren(
+      ...(message ? [el("p", { class: `tw-notice tw-${tone}`, role, dir: "auto" }, message)] : []),
+    );
     if (message) this.status.scrollIntoView({ block: "nearest" });
   }
 }
 
-export function mount({ element, server }) {
-  new View(element.querySelector(".tw-view"), server);
+export async function mount({ element, server }) {
+  const root = element.querySelector(".tw-view");
+  new View(root, server, await memoryOf(root.dataset.view));
 }

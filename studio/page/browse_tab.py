@@ -7,6 +7,7 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.finding import Filter
+from turnwise.storage.names import Name, Names
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.storage.search import QUERY_CHARACTERS, Found, Listing
@@ -15,6 +16,7 @@ from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.excerpts import excerpt
 from turnwise.studio.page.panel import Node, clipped, empty, node, note, row, table
 from turnwise.studio.page.review import history_view
+from turnwise.studio.page.schema.actions import decoded
 from turnwise.studio.page.view import Ask, go, menu, text_box, toolbar, view
 from turnwise.studio.page.wording import subject_words
 
@@ -46,7 +48,7 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
         except BadInput as error:
             return [back, empty("No history to show", str(error))]
     is_admin = studio.is_admin(ask.who)
-    wanted, page = _filter(ask, viewer="" if is_admin else ask.who), ask.number("page")
+    wanted, page = _filter(ask, store.ontology().names, viewer="" if is_admin else ask.who), ask.number("page")
     # No project has this many pages, and SQLite takes no offset past 64 bits.
     page = min(page, 10**9)
     listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
@@ -62,48 +64,56 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
     return [_filters(store, ask, wanted), *_about_doubt(store, wanted), *body]
 
 
-def _filter(ask: Ask, viewer: str) -> Filter:
+def _filter(ask: Ask, names: Names, viewer: str) -> Filter:
     chosen: dict[str, Any] = {name: ask.text(name) or None for name in CHOICES}
     for name, value in chosen.items():
         if value and value not in CHOICES[name]:
             raise BadInput(f"The {name} must be one of {', '.join(CHOICES[name])}, not {value[:40]!r}.")
+    # The browser holds the name that was chosen, which may since have been renamed.
+    label = _label(ask.text("slot"), names)
     return Filter(
         text=ask.text("text").strip(),
         status=chosen["status"],
         split=chosen["split"],
         annotator=ask.text("annotator"),
-        slot=_slot(ask.text("slot")),
+        slot=label if isinstance(label, Slot) else None,
+        uses=label if isinstance(label, Name) else None,
         marks=tuple(filter(None, (chosen["flag"], chosen["doubt"]))),
         viewer=viewer,
     )
 
 
-def _slot(parameter: str) -> Slot | None:
-    """It is `[domain, name]` in JSON, since a name may hold any separator."""
+def _label(parameter: str, names: Names) -> Slot | Name | None:
+    """A slot, or any other name in the schema. It comes as a JSON list, since a name may hold any separator."""
     if not parameter:
         return None
     try:
-        names = json.loads(parameter)
+        parts = json.loads(parameter)
     except (ValueError, RecursionError):
-        names = None
-    match names:
+        parts = None
+    match parts:
         case [str(domain), str(name)]:
-            return Slot(domain, name)
+            return names.trace(Name.of(Slot(domain, name)))[0].as_slot
+        case [_, _, _, _]:
+            return names.trace(decoded(parameter))[0]
     raise BadInput(f"{parameter[:40]!r} names no slot.")
 
 
 def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
     # What is chosen stays in its menu even when it has left the project, or the filter would be invisible.
-    slots = sorted({*store.ontology().schema.slots, *filter(None, [wanted.slot])})
+    ontology, label = store.ontology(), wanted.slot or wanted.uses
+    slots = sorted({*ontology.schema.slots, *filter(None, [wanted.slot])})
+    others = sorted({*ontology.names.removed, *filter(None, [wanted.uses])}, key=str)
     people = sorted({*store.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name))
     choices = CHOICES | {
         "annotator": {name: name for name in people},
-        "slot": {json.dumps(slot): subject_words(slot) for slot in slots},
+        "slot": {json.dumps(slot): subject_words(slot) for slot in slots}
+        | {json.dumps(name): f"{name} (removed)" if ontology.names.is_removed(name) else str(name) for name in others},
     }
 
     def choose(name: str, anything: str) -> Node:
-        options = [(anything, ""), *((label, value) for value, label in choices[name].items())]
-        chosen = json.dumps(wanted.slot) if name == "slot" and wanted.slot else ask.text(name)
+        options = [(anything, ""), *((text, value) for value, text in choices[name].items())]
+        chosen = json.dumps(label) if name == "slot" and label else ask.text(name)
         return menu(name, options, chosen, aria_label=name.capitalize(), data_chosen=str(bool(chosen)).lower())
 
     words = {"placeholder": "Search ids and words", "maxlength": str(QUERY_CHARACTERS // 2), "type": "search"}

@@ -11,7 +11,21 @@ from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.page.schema.actions import SchemaActions, decoded, encoded, showing
 from turnwise.studio.page.schema.detail import KINDS, Sheet, detail, own_part, suggesting
-from turnwise.studio.page.view import Ask, do, form, go, labeled, submit, switch, text_area, text_box, tick, view
+from turnwise.studio.page.view import (
+    Ask,
+    do,
+    form,
+    go,
+    labeled,
+    submit,
+    switch,
+    text_area,
+    text_box,
+    tick,
+    toolbar,
+    unsaved,
+    view,
+)
 
 TITLE = "Schema"
 
@@ -26,14 +40,14 @@ def build(studio: Studio, frame: Frame) -> None:
 
 def show(store: Store, ask: Ask) -> list[Node]:
     section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
-    afresh = {"name": "", "into": "", "began": store.guidance_digest()}
+    afresh = {"name": "", "into": ""}
     buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
     file = b64encode(write_schema(store.ontology().schema).encode()).decode()
     download = node(
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
     )
     if section == "guidelines":
-        body = _guidelines(store, afresh["began"], ask.text("began"))
+        body = _guidelines(store, ask.text("began"))
     elif section == "changes":
         body = _changes(store)
     else:
@@ -55,6 +69,9 @@ def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
         fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
         nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
     chosen = decoded(ask.text("name")) if ask.text("name") else None
+    if chosen and chosen not in sheet.catalog:
+        # Someone else may have renamed it.
+        chosen = sheet.ontology.names.name(chosen)
     if chosen not in sheet.catalog:
         chosen = next((name for name in names if name.kind != "domain"), names[0] if names else None)
     entries = (_entry(sheet, name, chosen) for name in names)
@@ -72,12 +89,16 @@ def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
     return button
 
 
-def _guidelines(store: Store, digest: str, began: str) -> Node:
+def _guidelines(store: Store, began: str) -> Node:
     """A save is refused unless the form was drawn with the stored text, which it shows if that is someone else's."""
-    stored = store.guidelines()
+    digest, stored = store.guidance_digest(), store.guidelines()
     text = text_area("guidelines", stored, rows="18", placeholder="When is a value set? How is it spelled?")
-    told = notice("Someone has just changed the guidelines, to what follows. Saving replaces that.", "warning")
-    theirs = (told, node("p", stored or "(No text)", style="schema-theirs", dir="auto")) if began != digest else ()
+    told = notice(
+        "Someone has changed the guidelines since you began, to what follows. Saving replaces that.", "warning"
+    )
+    theirs = (
+        (told, node("p", stored or "(No text)", style="schema-theirs", dir="auto")) if began not in ("", digest) else ()
+    )
     return form(
         "guide",
         {},
@@ -86,8 +107,9 @@ def _guidelines(store: Store, digest: str, began: str) -> Node:
         labeled("Guidelines, shown beside the editor as plain text", text),
         tick("extend", "Annotators may add slots and acts while labeling", store.annotators_may_extend()),
         note("Admins always may, and anyone may add a value."),
-        submit("Save"),
+        toolbar(submit("Save"), unsaved()),
         style="schema-guidelines",
+        basis={"began": digest},
     )
 
 

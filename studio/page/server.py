@@ -51,7 +51,7 @@ def serving(
                 auth=None if door.way() == "open" else door.admits,
                 blocked_paths=_private_paths(project, scratch),
                 max_file_size=LARGEST_UPLOAD,
-                app_kwargs={"routes": [static.route(), *routes(door)], "middleware": [gate]},
+                app_kwargs={"routes": [static.route(), *routes(door, project.path)], "middleware": [gate]},
                 # The gate refuses other sites' pages. Gradio's own check would take a proxy's address for one.
                 trusted_origins="*",
                 theme=_theme(),

@@ -1,18 +1,12 @@
 """The Suspects tab: labels that a model contradicts, each to be fixed in the editor or confirmed."""
 
-from typing import Any
-
-import gradio as gr
-
 from turnwise.engine.jobs.status import JobStatus
-from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.storage.suspects import Entry, Findings
-from turnwise.studio.page import label_tab
-from turnwise.studio.page.access import annotator
-from turnwise.studio.page.context import QUIETLY, Frame, Studio
-from turnwise.studio.page.panel import Node, bar, clipped, empty, node, note, notice, panel, row, table
+from turnwise.studio.page.context import Frame, Studio
+from turnwise.studio.page.panel import Node, bar, clipped, empty, node, note, notice, row, table
+from turnwise.studio.page.view import Ask, Done, do, toolbar, view
 from turnwise.studio.page.wording import disagreement, percent
 
 TITLE = "Suspects"
@@ -28,41 +22,22 @@ COLUMNS = ("Dialog", "Turn", "Slot or act", "Label", "Model", "Sure", "", "What 
 
 def build(studio: Studio, frame: Frame) -> None:
     store, checker = studio.project.store, studio.workbench.checker
-    with gr.Row(elem_id="tw-suspects-controls"):
-        start = gr.Button("Check labels", variant="primary", scale=0, min_width=130)
-        doing = panel("checking")
-    answer, listing = panel("suspects-answer"), panel("suspects")
-    drawn = gr.State(None)
 
-    def redraw(last: object = None) -> dict[Any, object]:
+    def show(_: Ask) -> list[Node]:
         status = checker.status()
-        stamp = (store.version(), status.state, status.finished)
-        shown = {drawn: stamp, doing: [activity(status)], start: gr.Button(interactive=status.state != "running")}
-        return shown if stamp == last else {**shown, listing: findings(store.suspects(SPLITS, LISTED))}
+        start = do("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
+        doing = node("div", activity(status), id="tw-checking")
+        return [toolbar(start, doing), *findings(store.suspects(SPLITS, LISTED))]
 
-    def check() -> list[Node]:
-        try:
-            checker.start()
-        except TurnwiseError as error:
-            return [notice(str(error), "error")]
-        return []
+    def check(_: Ask) -> Done:
+        checker.start()
+        return Done()
 
-    def confirm(chosen: gr.EventData, request: gr.Request) -> list[Node]:
-        try:
-            store.confirm_suspect(int(chosen.subject), annotator(request))
-        except TurnwiseError as error:
-            return [notice(str(error), "error")]
-        return []
+    def confirm(ask: Ask) -> Done:
+        store.confirm_suspect(ask.number("suspect"), ask.who)
+        return Done()
 
-    outputs = [drawn, doing, start, listing]
-    chosen, tick = frame.heartbeat(REFRESH_SECONDS)
-    chosen(redraw, outputs=outputs, **QUIETLY)
-    tick(redraw, drawn, outputs, **QUIETLY)
-    start.click(check, outputs=answer, **QUIETLY).then(redraw, outputs=outputs, **QUIETLY)
-    confirmed = listing.submit(confirm, outputs=answer, trigger_mode="multiple", **QUIETLY)
-    confirmed.then(redraw, outputs=outputs, trigger_mode="always_last", **QUIETLY)
-    # The row has already told the editor which dialog to open.
-    listing.select(lambda: gr.Tabs(selected=label_tab.TITLE), outputs=frame.tabs, **QUIETLY)
+    view("suspects", show, {"check": check, "confirm": confirm}, refresh_seconds=REFRESH_SECONDS)
 
 
 def activity(status: JobStatus) -> Node:
@@ -79,6 +54,8 @@ def findings(found: Findings) -> list[Node]:
     if not found.entries:
         if found.checked:
             return [empty("No suspect labels", checked)]
+        if not found.checkable:
+            return [empty("No labels to check yet", "Label some dialogs in the Label tab, or import labeled ones.")]
         return [empty("Nothing checked yet", "Press Check labels. It takes a few minutes at most.")]
     some = f", of which these are the first {LISTED}" if found.total > LISTED else ""
     caption = f"{count(found.total, 'suspect label')}{some}. {checked} Choose one to open it at that turn."
@@ -95,8 +72,9 @@ def _row(entry: Entry) -> Node:
         str(suspect.turn + 1),
         *map(clipped, (subject, labeled, proposed)),
         percent(suspect.confidence),
-        node("button", "Label is right", style="link", data_submit=str(entry.number)),
+        do("Label is right", "confirm", {"suspect": str(entry.number)}, style="link"),
         node("span", said, title=said),
+        data_key=str(entry.number),
         data_dialog=dialog.id,
         data_turn=str(suspect.turn),
         data_hint=f"Turn {suspect.turn + 1}, {subject}. Label: {labeled}. Model: {proposed}.",

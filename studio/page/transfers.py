@@ -23,6 +23,9 @@ class Download:
     path: Path
     summary: str
 
+    def discard(self) -> None:
+        shutil.rmtree(self.path.parent, ignore_errors=True)
+
 
 def prepare_download(
     project: Project,

@@ -87,16 +87,42 @@ def go_to(label: str, tab: str, params: Mapping[str, str], *, style: str = "link
     return node("button", label, style=style, type="button", data_tab=tab, data_set=dumps(params))
 
 
-def do(label: str, action: str, params: Mapping[str, str], *, confirm: str = "", style: str = "button") -> Node:
+def do(
+    label: str,
+    action: str,
+    params: Mapping[str, str],
+    *,
+    confirm: str = "",
+    style: str = "button",
+    enabled: bool = True,
+) -> Node:
     """A button that runs an action, after the question `confirm` if there is one."""
+    data = {"data_action": action, "data_with": dumps(params), "data_confirm": confirm}
+    return node("button", label, style=style, type="button", **data, **_flag("disabled", not enabled))
+
+
+def form(
+    action: str,
+    params: Mapping[str, str],
+    *body: Node | None,
+    confirm: str = "",
+    style: str = "form",
+    basis: Mapping[str, str] = MappingProxyType({}),
+) -> Node:
+    """Submitting runs the action with `params` and the form's fields.
+
+    Until then the browser tab keeps what is typed, passwords aside, through redrawing and reloading. Meanwhile the view
+    also gets the parameters `basis` as they were at the first keystroke, to tell whether the stored data has changed.
+    """
+    data = {"data_action": action, "data_with": dumps(params), "data_basis": dumps(dict(basis))}
+    return node("form", *body, style=style, data_confirm=confirm, **data)
+
+
+def unsaved() -> Node:
+    """A mark, with a button to discard the changes, that shows while its form has any."""
     return node(
-        "button", label, style=style, type="button", data_action=action, data_with=dumps(params), data_confirm=confirm
+        "span", note("Not saved yet."), node("button", "Discard changes", style="link", type="reset"), style="unsaved"
     )
-
-
-def form(action: str, params: Mapping[str, str], *body: Node | None, confirm: str = "", style: str = "form") -> Node:
-    """Submitting runs the action with `params` and the form's fields. What is typed survives redrawing until then."""
-    return node("form", *body, style=style, data_action=action, data_with=dumps(params), data_confirm=confirm)
 
 
 def submit(label: str, *, style: str = "button primary") -> Node:
@@ -117,7 +143,10 @@ def text_area(name: str, value: str = "", **attributes: str) -> Node:
 
 def menu(name: str, choices: Iterable[tuple[str, str]], chosen: str = "", **attributes: str) -> Node:
     """`choices` are (label, value)."""
-    options = (node("option", label, value=value, **_flag("selected", value == chosen)) for label, value in choices)
+    options = (
+        node("option", label, value=value, data_key=value, **_flag("selected", value == chosen))
+        for label, value in choices
+    )
     return node("select", *options, style="input", name=name, **attributes)
 
 

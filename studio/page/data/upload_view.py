@@ -61,8 +61,11 @@ def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
     return {"import": start, "discard": discard}
 
 
-def show(uploads: Uploads, ask: Ask) -> list[Node]:
+def show(project: Project, uploads: Uploads, ask: Ask) -> list[Node]:
     upload = uploads.get(ask.text("upload"))
+    if upload and isinstance(upload.state, Imported) and upload.state.deletions != project.store.deletions():
+        uploads.discard(upload.token)
+        upload = None
     if not upload:
         waiting = empty(
             "No file chosen", "Upload a file to see how it will be read. Nothing is stored until you import."

@@ -23,6 +23,7 @@ Content = Literal["dialogs", "tables", "schema"]
 
 KEPT_MINUTES = 120
 
+_HASH = re.compile(r"[0-9a-f]{64}")
 _FLAG = re.compile(r"--(?:\w+-column|user|agent|ignore|sheet|encoding|dates|blank-lines)\b")
 
 
@@ -42,6 +43,8 @@ class Running:
 @dataclass(frozen=True)
 class Imported:
     summary: str
+    # The store's count of deletions at the time. After another, the summary may no longer be true.
+    deletions: int
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ class Upload:
     def _run(self, project: Project, choices: Choices) -> None:
         found = Findings()
         try:
-            summary = self._import(project, choices, found)
+            summary, deletions = self._import(project, choices, found), project.store.deletions()
         except TurnwiseError as error:
             self.state = Refused(choices, self._plain(str(error)), found.survey)
         except Exception as error:
@@ -119,7 +122,7 @@ class Upload:
             self.state = Refused(choices, self._plain(f"The import failed: {error}"), found.survey)
         else:
             shutil.rmtree(self._folder, ignore_errors=True)
-            self._previewed, self.state = None, Imported(summary)
+            self._previewed, self.state = None, Imported(summary, deletions)
 
     def _import(self, project: Project, choices: Choices, found: Findings) -> str:
         def advance(stage: str, fraction: float) -> None:
@@ -178,6 +181,14 @@ class Uploads:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._by_token: dict[str, Upload] = {}
+
+    def received(self, paths: Sequence[Path]) -> Sequence[Path]:
+        """The paths that a browser names, if each is a file as Gradio stores uploads: in a folder named by its hash."""
+        for path in paths:
+            is_upload = path.parent.parent == self._scratch and _HASH.fullmatch(path.parent.name)
+            if not (is_upload and os.path.isfile(path)):  # noqa: PTH113  # Path.is_file raises on an overlong name
+                raise BadInput("These files are no longer here. Upload them again.")
+        return paths
 
     def add(self, uploaded: Sequence[Path], *, seconds: float = 60 * KEPT_MINUTES) -> Upload:
         if not uploaded:

@@ -24,7 +24,7 @@ PUBLIC = {
     *(f"{API}/{name}" for name in ("startup-events", "theme.css", "app_id", "app_id/", "user", "user/")),
 }
 PUBLIC_FOLDERS = ("/assets/", "/static/", "/svelte/", f"/{static.ADDRESS}/")
-FOR_ANNOTATORS = {"/me", "/password", f"{API}/login_check", f"{API}/queue/data"}
+FOR_ANNOTATORS = {"/me", "/scope", "/password", f"{API}/login_check", f"{API}/queue/data"}
 SERVER_FUNCTIONS = {f"{API}/component_server", f"{API}/component_server/"}
 EVENTS = {f"{API}/run/predict", f"{API}/queue/join"}
 FILES = (f"{API}/file=", f"{API}/file/")

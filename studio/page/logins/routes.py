@@ -1,15 +1,17 @@
 """The routes for logging in and out and changing one's password. login.html and account.js are the other end."""
 
+import hashlib
 import html
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
+from pathlib import Path
 from string import Template
 from typing import TypeVar
 
 import anyio.to_thread
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from turnwise.storage.errors import BadInput, TurnwiseError
@@ -26,7 +28,7 @@ ADVICE = {
 }
 
 
-def routes(door: Door) -> list[Route]:
+def routes(door: Door, project: Path) -> list[Route]:
     """They come before Gradio's own, whose login would check a password while every other request waited."""
     # Those who wait for their check hold none of the threads that saves need.
     one_at_a_time = anyio.CapacityLimiter(1)
@@ -77,6 +79,11 @@ def routes(door: Door) -> list[Route]:
     async def who_am_i(request: Request) -> Response:
         return JSONResponse(asdict(request.state.visitor))
 
+    async def scope(request: Request) -> Response:
+        """A key for what the browser keeps for this person in this project, since others may use the same address."""
+        owner = ascii((str(project.resolve()), request.state.visitor.name))
+        return PlainTextResponse(hashlib.sha256(owner.encode()).hexdigest())
+
     def forget(request: Request) -> None:
         door.log_out(token_of(request))
         request.app.tokens.pop(token_of(request), None)
@@ -87,6 +94,7 @@ def routes(door: Door) -> list[Route]:
         Route("/logout", log_out, methods=["GET", "POST"]),
         Route("/password", change_password, methods=["POST"]),
         Route("/me", who_am_i),
+        Route("/scope", scope),
     ]
 
 

@@ -88,8 +88,8 @@ class SchemaActions:
 
     def guide(self, ask: Ask) -> Done:
         may_extend = bool(ask.text("extend"))
-        digest = self._store.set_guidance(ask.text("guidelines"), may_extend=may_extend, seen=ask.text("seen"))
-        return Done("Saved.", {"began": digest})
+        self._store.set_guidance(ask.text("guidelines"), may_extend=may_extend, seen=ask.text("seen"))
+        return Done("Saved.")
 
 
 def _typed(ask: Ask, base: Name) -> Name:

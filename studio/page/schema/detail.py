@@ -1,6 +1,5 @@
 """One domain, slot, value or act in the Schema tab: its labels, and the forms that change it."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -13,7 +12,7 @@ from turnwise.storage.store import Store
 from turnwise.storage.usage import Usage
 from turnwise.studio.page.panel import Node, node, note, notice, row, table
 from turnwise.studio.page.schema.actions import decoded, encoded, showing
-from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, paged, submit, text_box, toolbar
+from turnwise.studio.page.view import Ask, do, form, go, go_to, labeled, menu, paged, submit, text_box, toolbar, unsaved
 
 ROWS = 25
 MOST_SUGGESTED = 300
@@ -58,8 +57,8 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
     title = node("div", node("span", KINDS[name.kind], style="schema-kind"), _title(name))
     used = note(f"Used by {sheet.used_by(name)}" if sheet.usage.labels[name] else "No label uses it")
     in_states = name.as_slot in sheet.ontology.schema.slots
-    if name.kind == "slot" and in_states and sheet.usage.labels[name]:
-        used = node("div", used, go_to("Browse", "Browse", {"slot": json.dumps(name.as_slot)}), style="bar")
+    if sheet.usage.labels[name]:
+        used = toolbar(used, browsing(name))
     body: Sequence[Node | None]
     if sheet.ontology.names.is_removed(name):
         own = name in sheet.ontology.names.removed
@@ -77,6 +76,11 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
         body = [merging or _renaming(sheet, name), *rest]
         button = do("Remove…", "remove", subject, confirm=_removal(sheet, name))
     return node("section", node("header", title, used, button), *body, style="schema-detail", data_key=encoded(name))
+
+
+def browsing(name: Name) -> Node:
+    """A link to the dialogs whose labels use a name."""
+    return go_to("Browse", "Browse", {"slot": encoded(name)})
 
 
 def _title(name: Name) -> Node:
@@ -163,7 +167,7 @@ def _describing(sheet: Sheet, name: Name) -> Node:
         choices = ((each or "None", each) for each in dict.fromkeys(("", *ROLES, role)))
         fields = [labeled("Role, for the models", menu("role", choices, role))]
     description = node("div", labeled("Description", text_box("description", text)), style="schema-wide")
-    save = submit("Save description", style="button")
+    save = toolbar(submit("Save description", style="button"), unsaved())
     return form("describe", {"subject": encoded(name)}, description, *fields, save, style="form schema-describe")
 
 
