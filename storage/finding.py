@@ -34,6 +34,14 @@ class Filter:
     viewer: str = ""
 
 
+@dataclass(frozen=True)
+class Keys:
+    """How a filter's slot and annotator are stored: the ids of the slot's names, and the spellings of the person's."""
+
+    slot_ids: Sequence[int] = ()
+    authors: Sequence[str] = ()
+
+
 def marked(mark: Mark, viewer: str = "") -> Any:
     """The condition that a dialog has a mark."""
     row = DialogRow
@@ -50,7 +58,7 @@ def marked(mark: Mark, viewer: str = "") -> Any:
     return suspect & ~hidden_from(viewer) if viewer else suspect
 
 
-def matching(wanted: Filter, slot_ids: Sequence[int], *, after: int = 0, among: Any = None) -> Any:
+def matching(wanted: Filter, keys: Keys, *, after: int = 0, among: Any = None) -> Any:
     """The query for the numbers of the dialogs that meet all but `text` and `uses`, in import order.
 
     It walks an index that is in that order already, so with a limit it reads no more of a large project than of a
@@ -60,9 +68,9 @@ def matching(wanted: Filter, slot_ids: Sequence[int], *, after: int = 0, among: 
     conditions = [shown(row.batch), *(marked(mark, wanted.viewer) for mark in wanted.marks)]
     lists: list[tuple[Any, Any]] = []
     if wanted.annotator:
-        lists.append((LabelerRow, LabelerRow.author == wanted.annotator))
+        lists.append((LabelerRow, LabelerRow.author.in_(keys.authors)))
     if wanted.slot:
-        lists.append((MentionRow, MentionRow.slot.in_(slot_ids)))
+        lists.append((MentionRow, MentionRow.slot.in_(keys.slot_ids)))
     if wanted.uses:
         conditions.append(row.head > 0)
     if wanted.viewer and (wanted.slot or wanted.uses):

@@ -11,13 +11,14 @@ from typing import get_args
 from turnwise.storage import limits, moving, ontology
 from turnwise.storage.checks import check_name, check_text
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.names import Name, Rename
+from turnwise.storage.names import Name, Rename, Without
 from turnwise.storage.records import DONTCARE, Turn, fold
 from turnwise.storage.renames import read_log
+from turnwise.storage.revisions import Revisions, is_same
 from turnwise.storage.schema import Match, SlotSpec
 from turnwise.storage.suspects import Suspects
-from turnwise.storage.tables import RenamingRow
-from turnwise.storage.usage import Census, Clashes, Usage, awaits_review, clashes
+from turnwise.storage.tables import RenamingRow, RevisionRow
+from turnwise.storage.usage import Census, Clashes, Usage, awaits_review, clashes, dialogs_using
 from turnwise.storage.vocabulary import Labels
 
 GUIDELINE_CHARACTERS = 200_000
@@ -31,7 +32,7 @@ class Logged:
     undone: bool
 
 
-class Reshaping(Suspects):
+class Reshaping(Revisions, Suspects):
     def guidelines(self) -> str:
         return str(ontology.document(self._database, "labeling", "guidelines") or "")
 
@@ -201,6 +202,25 @@ class Reshaping(Suspects):
             self._drop_moot_suspects()
             return self.usage().labels[name]
 
+    def clear_labels(self, name: Name, *, author: str) -> int:
+        """Take a removed name out of the current labels, and return how many dialogs changed.
+
+        Each gets a new revision, so its history keeps what was cleared. Annotators' saves go on between them.
+        """
+        check_name(author, "The annotator's name")
+        database, cleared = self._database, 0
+        if not ontology.read_names(database).is_removed(name):
+            raise BadInput(f"{name} is in use. Remove it before you clear its labels.")
+        for dialog_id in dialogs_using(database, name):
+            with database.writing():
+                current = self.get(dialog_id)
+                labels = [_without(name, turn) for turn in current.dialog.turns]
+                if not all(map(is_same, labels, current.dialog.turns)):
+                    [head] = self._revisions(RevisionRow.id == current.revision)
+                    self._append(current, labels, "clear", author, blind=head.blind)
+                    cleared += 1
+        return cleared
+
     def restore_name(self, name: Name) -> None:
         with self._editing():
             removed = ontology.read_names(self._database).removed
@@ -223,6 +243,15 @@ class Reshaping(Suspects):
             yield
             database.bump("data", "ontology")
             database.mark("reshaped")
+
+
+def _without(name: Name, turn: Turn) -> Labels:
+    """The turn's other labels, under its old stamp. An act is still made when only the value that it gives goes."""
+    rest = Without([name])
+    acts = turn.acts and tuple(
+        replace(act, value="") if name.covers(Name.of(act.key, act.value)) else act for act in rest.acts(turn.acts)
+    )
+    return Labels(turn.state and rest.state(turn.state), acts, turn.stamp)
 
 
 def _require(name: Name, known: set[Name]) -> None:

@@ -5,8 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import chain, islice, starmap, takewhile
+from itertools import chain, islice, takewhile
 from typing import get_args
 
 from peewee import JOIN, SQL, chunked, fn
@@ -16,11 +15,13 @@ from turnwise.storage.content import read_messages
 from turnwise.storage.database import PAGE, Database
 from turnwise.storage.dialogs import DialogReader, Stored, among, shown
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.finding import Filter, Mark, marked, matching
+from turnwise.storage.finding import Filter, Keys, Mark, marked, matching
 from turnwise.storage.names import Name
+from turnwise.storage.people import distinct_people
 from turnwise.storage.records import Dialog
 from turnwise.storage.tables import ContentRow, DialogRow, DoubtRow, LabelerRow, RevisionRow, TallyRow
 from turnwise.storage.text_index import TextIndex
+from turnwise.storage.usage import label_test
 from turnwise.storage.vocabulary import Status, Vocabulary
 
 # Counting every match would take longer the larger the project, so it stops this far past the page's start.
@@ -58,7 +59,7 @@ class Search(DialogReader):
         with self._database.reading():
             if replace(wanted, viewer="") == Filter(status=wanted.status, split=wanted.split):
                 total = self._tally(wanted)
-                page = matching(wanted, ()).offset(offset).limit(max(min(limit, total - offset), 0))
+                page = matching(wanted, Keys()).offset(offset).limit(max(min(limit, total - offset), 0))
                 return Listing(self._found(self._database.column(page), wanted.viewer), total)
             most = offset + max(limit, COUNTED)
             numbers = self._matches(wanted, most + 1)
@@ -76,7 +77,7 @@ class Search(DialogReader):
         names = [""]
         while len(names) <= limit and (name := self._database.value(query.where(row.author > names[-1]))):
             names.append(name)
-        return names[1:]
+        return distinct_people(names[1:])
 
     def extend_index(self, seconds: float) -> bool:
         """Index more dialogs' words for about this long, if enough wait for it. Says whether more do."""
@@ -107,10 +108,6 @@ class Search(DialogReader):
             for number, name in self._database.rows(query):
                 self._database.insert(DoubtRow.replace(dialog=number, model=model, doubts=doubts[name]))
 
-    def deletions(self) -> int:
-        """A count that grows whenever dialogs are deleted."""
-        return self._database.count("purges")
-
     def surveyed(self) -> int:
         """How many waiting dialogs a model has looked at."""
         return self._database.total(DoubtRow.select(DoubtRow.dialog))
@@ -121,42 +118,39 @@ class Search(DialogReader):
         return self._database.value(row.select(fn.SUM(row.dialogs)).where(shown(row.batch), *parts)) or 0
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
-        slot_ids = Vocabulary(self._database).slot_ids(wanted.slot) if wanted.slot else []
+        keys = Keys(
+            slot_ids=Vocabulary(self._database).slot_ids(wanted.slot) if wanted.slot else (),
+            authors=self._spellings(wanted.annotator) if wanted.annotator else (),
+        )
         if wanted.uses:
-            return list(islice(self._using(wanted, wanted.uses, slot_ids), most))
+            return list(islice(self._using(wanted, wanted.uses, keys), most))
         if not wanted.text:
-            return self._database.column(matching(wanted, slot_ids).limit(most))
+            return self._database.column(matching(wanted, keys).limit(most))
         index, needle = TextIndex(self._database), wanted.text.casefold()
         try:
             with index.lookup(needle) as (reach, hits):
-                pages = (matching(wanted, slot_ids, among=among(page)) for page in chunked(hits, COUNTED + 1))
+                pages = (matching(wanted, keys, among=among(page)) for page in chunked(hits, COUNTED + 1))
                 found = list(islice(chain.from_iterable(map(self._database.column, pages)), most))
         except sqlite3.Error as error:
             reach, found = 0, []
             if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_CORRUPT:
                 with suppress(TurnwiseError):
                     index.discard(wait=0)
-        return found + list(islice(self._scan(wanted, slot_ids, reach), most - len(found)))
+        return found + list(islice(self._scan(wanted, keys, reach), most - len(found)))
 
-    def _using(self, wanted: Filter, name: Name, slot_ids: Sequence[int]) -> Iterator[int]:
+    def _using(self, wanted: Filter, name: Name, keys: Keys) -> Iterator[int]:
         """The matches whose current labels use a name, found by reading those labels."""
-        row, vocabulary = DialogRow, Vocabulary(self._database)
-        in_state = cache(lambda number, value: name.covers(vocabulary.slot_label(number, value)[0]))
-        in_act = cache(lambda number, value: name.covers(vocabulary.act_label(number, value)))
+        row, uses_it = DialogRow, label_test(name, Vocabulary(self._database))
         query = row.select(row.id, RevisionRow.labels).join(RevisionRow, on=RevisionRow.id == row.head).order_by(row.id)
-        for page in chunked(self._scan(wanted, slot_ids, 0), PAGE):
-            for number, labels in self._database.rows(query.where(row.id.in_(among(page)))):
-                if any(
-                    any(starmap(in_state, state or ())) or any(starmap(in_act, acts or ()))
-                    for state, acts, _ in json.loads(labels)
-                ):
-                    yield number
+        for page in chunked(self._scan(wanted, keys, 0), PAGE):
+            rows = self._database.rows(query.where(row.id.in_(among(page))))
+            yield from (number for number, labels in rows if uses_it(labels))
 
-    def _scan(self, wanted: Filter, slot_ids: Sequence[int], after: int) -> Iterator[int]:
+    def _scan(self, wanted: Filter, keys: Keys, after: int) -> Iterator[int]:
         needle = wanted.text.casefold()
         # Looking for the text as JSON spells it spares parsing most bodies.
         spelled = json.dumps(needle, ensure_ascii=False)[1:-1]
-        while numbers := self._database.column(matching(wanted, slot_ids, after=after).limit(4 * PAGE)):
+        while numbers := self._database.column(matching(wanted, keys, after=after).limit(4 * PAGE)):
             if not needle:
                 yield from numbers
             for number, name, body in self._bodies(numbers) if needle else ():
@@ -192,7 +186,7 @@ class Search(DialogReader):
         return tuple(
             Found(
                 **vars(stored),
-                annotators=tuple(author for author, dialog in people if dialog == number),
+                annotators=tuple(distinct_people(author for author, dialog in people if dialog == number)),
                 marks=tuple(mark for mark, is_on in zip(marks, has[number], strict=True) if is_on),
                 doubts=doubts.get(number, 0),
             )

@@ -5,7 +5,6 @@ which needs no promise that the original will stay as it is.
 """
 
 import filecmp
-import os
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from pathlib import Path
 from turnwise.storage.database import WAIT_SECONDS
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.scratch import scratch_folder
+from turnwise.storage.wal import has_foreign_log
 
 # The log holds confirmed saves, and the journal what undoes half of one.
 _PARTS = ("", "-wal", "-journal")
@@ -38,11 +38,17 @@ def spare_copy(database: Path) -> Iterator[Path]:
 
 def _copied_under_lock(database: Path, copy: Path) -> bool:
     """While a program has the database open, even a reader who may not write can share its locks."""
-    if not Path(f"{database}-shm").exists():
+    if not Path(f"{database}-shm").exists() or has_foreign_log(database):
         return False
     try:
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=WAIT_SECONDS)) as source:
-            source.execute("VACUUM INTO CAST(? AS TEXT)", (os.fsencode(copy),))
+        with (
+            closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=WAIT_SECONDS)) as source,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            # Unlike the copying, this gives up on a lock.
+            source.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
+            # Page by page, since rebuilding a damaged database could hide the damage.
+            source.backup(target)
     except sqlite3.DatabaseError:
         copy.unlink(missing_ok=True)
         return False

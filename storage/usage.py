@@ -3,10 +3,10 @@
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain
+from itertools import chain, starmap
 
 from peewee import chunked
 
@@ -78,6 +78,22 @@ def awaits_review(database: Database, name: Name) -> bool:
             for state, *_ in json.loads(labels)
             for slot, _ in state or ()
         )
+
+
+def label_test(name: Name, vocabulary: Vocabulary) -> Callable[[str], bool]:
+    """A function that says whether a revision's stored labels use the name."""
+    in_state = cache(lambda number, value: name.covers(vocabulary.slot_label(number, value)[0]))
+    in_act = cache(lambda number, value: name.covers(vocabulary.act_label(number, value)))
+    return lambda labels: any(
+        any(starmap(in_state, state or ())) or any(starmap(in_act, acts or ())) for state, acts, _ in json.loads(labels)
+    )
+
+
+def dialogs_using(database: Database, name: Name) -> list[str]:
+    """The ids of the dialogs whose current labels use the name."""
+    with database.reading():
+        heads, uses_it = _heads(database), label_test(name, Vocabulary(database))
+        return [heads[head] for head, labels in _revisions(database, heads) if uses_it(labels)]
 
 
 def clashes(database: Database, merge: Rename) -> Clashes:

@@ -5,6 +5,6 @@ const isDark = theme === "dark" || (theme !== "light" && matchMedia("(prefers-co
 document.body.classList.toggle("dark", isDark);
 
 const form = document.querySelector("form");
-form.action += location.search;
+form.action += location.search + location.hash;
 const { username, password } = form.elements;
 if (document.activeElement === document.body) (username.value ? password : username).focus();

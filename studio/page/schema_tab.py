@@ -10,7 +10,7 @@ from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
 from turnwise.studio.page.panel import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.page.schema.actions import SchemaActions, decoded, encoded, showing
-from turnwise.studio.page.schema.detail import KINDS, Sheet, detail, own_part, suggesting
+from turnwise.studio.page.schema.detail import KINDS, Sheet, browsing, clearing, detail, own_part, suggesting
 from turnwise.studio.page.view import (
     Ask,
     do,
@@ -120,7 +120,10 @@ def _changes(store: Store) -> Node:
             str(name),
             KINDS[name.kind],
             sheet.used_by(name),
-            do("Restore", "restore", {"subject": encoded(name)}, style="link"),
+            toolbar(
+                do("Restore", "restore", {"subject": encoded(name)}, style="link"),
+                *((browsing(name), clearing(sheet, name)) if sheet.usage.labels[name] else ()),
+            ),
         )
         for name in sorted(sheet.ontology.names.removed, key=str)
     ]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from turnwise.storage.people import distinct_people
 from turnwise.storage.plurals import count
 from turnwise.storage.records import ActKey, Slot, Turn
 
@@ -26,7 +27,7 @@ def subject_words(subject: Slot | ActKey) -> str:
 
 
 def authors(turns: Iterable["Labels | Turn"]) -> str:
-    return ", ".join(dict.fromkeys(turn.stamp.author for turn in turns if turn.stamp))
+    return ", ".join(distinct_people(turn.stamp.author for turn in turns if turn.stamp))
 
 
 def disagreement(suspect: "Suspect") -> tuple[str, str, str]:

@@ -1,5 +1,6 @@
 """The Chat tab, on a bot whose timing the tests control."""
 
+import re
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
@@ -10,9 +11,12 @@ from playwright.sync_api import expect
 from tests.browser.studio import Editor, go_to
 from tests.chats import answer
 from tests.tiny import COLOUR, SIZE
+from turnwise.engine.jobs.status import BotStatus
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Proposal
+from turnwise.storage.vocabulary import Labels
+from turnwise.studio.page.chat_tab import advice
 from turnwise.studio.page.ports import free_port
 from turnwise.studio.page.server import serving
 
@@ -23,7 +27,11 @@ class Echo(Workbench):
     def __init__(self, project):
         super().__init__(project, train=False)
         self.store = project.store
+        self.readiness = BotStatus("ready")
         self.may_answer = threading.Event()
+
+    def bot_status(self):
+        return self.readiness
 
     def reply(self, history, user):
         found = {"domain": "bike", "matches": 1, "entities": ({user: user},)}
@@ -143,6 +151,37 @@ def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
         "1: one",
         False,
     )
+
+    bot.store.save_labels(dialog.id, [Labels({})], author="ann", base_revision=0)
+    go_to(page, "Chat")
+    button.click()
+    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text(f"already labeled, as {dialog.id}")
+
+
+def test_a_missing_bot_is_explained_before_any_message(page, studio, bot, monkeypatch):
+    monkeypatch.setattr(bot, "readiness", BotStatus("untrained", "There is no bot yet."))
+    open_chat(page, studio)
+    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text("no bot yet. This studio was started with")
+
+
+@pytest.mark.parametrize("state", ["training", "no_replies", "no_labels", "paused", "failed", "untrained"])
+def test_an_annotator_is_sent_to_no_tab_of_the_admins(state):
+    assert not re.search("Train tab|Data tab|Retrain", advice(BotStatus(state), is_admin=False, may_train=True))
+
+
+def test_sending_before_the_script_has_loaded_reloads_nothing_and_keeps_the_message(page, studio, bot):
+    held = []
+    page.route("**/chat.js", lambda route: held.append(route))
+    page.goto(studio[1])
+    go_to(page, "Chat")
+    page.evaluate("window.isSamePage = true")
+    page.get_by_label("Message").fill("early")
+    page.get_by_label("Message").press("Enter")
+    held[0].continue_()
+    bot.may_answer.set()
+    page.get_by_role("button", name="Send").click()
+    expect(said(page)).to_have_text(["early", "1: early"])
+    assert page.evaluate("window.isSamePage")
 
 
 def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(page, studio, bot):

@@ -31,6 +31,12 @@ def test_a_log_is_mapped_in_its_preview_and_stored_only_on_import(studio, page, 
     expect(preview.get_by_role("alert")).to_contain_text("Nothing was imported.")
 
     preview.get_by_label("P1 (1)").select_option("User")
+    page.context.set_offline(True)
+    expect(preview).to_contain_text("cannot be reached")
+    page.context.set_offline(False)
+    expect(preview).not_to_contain_text("cannot be reached")
+    # Gradio itself reloads the page after some cuts.
+    page.reload()
     preview.get_by_label("Any other speaker").select_option("Agent")
     expect(preview.locator(".tw-user .tw-bubble")).to_have_text(["<b>A room</b> ${1+1}"])
     expect(preview.locator(".tw-agent .tw-bubble")).to_have_text(["Which city?", "Hello"])
@@ -38,6 +44,16 @@ def test_a_log_is_mapped_in_its_preview_and_stored_only_on_import(studio, page, 
     preview.get_by_role("button", name="Import").click()
     expect(preview).to_contain_text("Added 2 dialogs.")
     assert [dialog.id for dialog in project.store.dialogs()] == ["7", "8"]
+
+    page.get_by_role("button", name="Export").click()
+    address = url + page.get_by_role("link", name="Download dialogs.jsonl").get_attribute("href")
+    assert "Which city?" in page.request.get(address).text()
+    page.get_by_label("Ids to delete").fill("7")
+    page.get_by_role("region", name="Delete dialogs").get_by_role("button", name="Delete…").click()
+    page.get_by_role("button", name="Delete for good").click()
+    expect(preview).to_contain_text("No file chosen")
+    expect(page.locator("#tw-download")).to_contain_text("was withdrawn")
+    assert not page.request.get(address).ok
 
     files.set_input_files(tmp_path / "inn.csv")
     preview.get_by_label("The files hold").select_option("Tables")

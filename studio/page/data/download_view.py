@@ -21,8 +21,8 @@ WAIT_SECONDS = 0.5
 @dataclass
 class _Export:
     total: int
-    # The store's count of deletions when it began.
-    deletions: int
+    # The store's, when it began.
+    epoch: int
     done: int = 0
     outcome: Download | TurnwiseError | None = None
 
@@ -57,7 +57,7 @@ class DownloadForm:
         with self._lock:
             if (before := self._latest.get(ask.who)) and before.outcome is None:
                 raise Busy("Your last export is still running.")
-            export = self._latest[ask.who] = _Export(self._store.totals().dialogs, self._store.deletions())
+            export = self._latest[ask.who] = _Export(self._store.totals().dialogs, self._store.epoch())
         if before and isinstance(before.outcome, Download):
             before.outcome.discard()
         thread = threading.Thread(target=self._run, args=(export, format, proposing), daemon=True)
@@ -89,9 +89,9 @@ class DownloadForm:
             export.outcome = TurnwiseError(f"The export failed: {error}")
 
     def _outcome(self, who: str) -> list[Node]:
-        deletions = self._store.deletions()
+        epoch = self._store.epoch()
         for each in list(self._latest.values()):
-            if isinstance(each.outcome, Download) and each.deletions != deletions:
+            if isinstance(each.outcome, Download) and each.epoch != epoch:
                 each.outcome.discard()
         if not (export := self._latest.get(who)):
             return []
@@ -101,7 +101,11 @@ class DownloadForm:
         if isinstance(outcome, TurnwiseError):
             return [notice(str(outcome), "error")]
         if not outcome.path.exists():
-            why = "has expired" if export.deletions == deletions else "was withdrawn, as dialogs have been deleted"
+            why = (
+                "has expired"
+                if export.epoch == epoch
+                else "was withdrawn, as dialogs were deleted or a backup restored"
+            )
             return [note(f"Your last download {why}. Export again for a new one.")]
         name, address = outcome.path.name, f"gradio_api/file={quote(outcome.path.as_posix())}"
         link = node("a", f"Download {name}", style="link", href=address, download=name)

@@ -63,7 +63,7 @@ def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
 
 def show(project: Project, uploads: Uploads, ask: Ask) -> list[Node]:
     upload = uploads.get(ask.text("upload"))
-    if upload and isinstance(upload.state, Imported) and upload.state.deletions != project.store.deletions():
+    if upload and isinstance(upload.state, Imported) and upload.state.epoch != project.store.epoch():
         uploads.discard(upload.token)
         upload = None
     if not upload:

@@ -43,8 +43,8 @@ class Running:
 @dataclass(frozen=True)
 class Imported:
     summary: str
-    # The store's count of deletions at the time. After another, the summary may no longer be true.
-    deletions: int
+    # The store's. After a deletion or a restore, the summary may no longer be true.
+    epoch: int
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Upload:
     def _run(self, project: Project, choices: Choices) -> None:
         found = Findings()
         try:
-            summary, deletions = self._import(project, choices, found), project.store.deletions()
+            summary, epoch = self._import(project, choices, found), project.store.epoch()
         except TurnwiseError as error:
             self.state = Refused(choices, self._plain(str(error)), found.survey)
         except Exception as error:
@@ -122,7 +122,7 @@ class Upload:
             self.state = Refused(choices, self._plain(f"The import failed: {error}"), found.survey)
         else:
             shutil.rmtree(self._folder, ignore_errors=True)
-            self._previewed, self.state = None, Imported(summary, deletions)
+            self._previewed, self.state = None, Imported(summary, epoch)
 
     def _import(self, project: Project, choices: Choices, found: Findings) -> str:
         def advance(stage: str, fraction: float) -> None:

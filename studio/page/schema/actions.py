@@ -34,7 +34,17 @@ class SchemaActions:
         self._store = store
 
     def by_name(self) -> dict[str, Action]:
-        actions = (self.add, self.describe, self.rename, self.merge, self.undo, self.remove, self.restore, self.guide)
+        actions = (
+            self.add,
+            self.describe,
+            self.rename,
+            self.merge,
+            self.undo,
+            self.remove,
+            self.clear,
+            self.restore,
+            self.guide,
+        )
         return {action.__name__: action for action in actions}
 
     def add(self, ask: Ask) -> Done:
@@ -81,6 +91,10 @@ class SchemaActions:
     def remove(self, ask: Ask) -> Done:
         name = decoded(ask.text("subject"))
         return Done(f"Removed {name}, and kept {count(self._store.remove_name(name), 'label')}.")
+
+    def clear(self, ask: Ask) -> Done:
+        cleared = self._store.clear_labels(name := decoded(ask.text("subject")), author=ask.who)
+        return Done(f"Cleared {name} from {count(cleared, 'dialog')}. Each one's history keeps what it had.")
 
     def restore(self, ask: Ask) -> Done:
         self._store.restore_name(name := decoded(ask.text("subject")))

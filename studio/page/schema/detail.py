@@ -63,7 +63,8 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
     if sheet.ontology.names.is_removed(name):
         own = name in sheet.ontology.names.removed
         told = "It was removed" if own else "It is part of something that was removed"
-        body = [notice(f"{told}, so it is not offered, learned or proposed. Its labels are kept.", "warning")]
+        clear = toolbar(clearing(sheet, name, style="button")) if sheet.usage.labels[name] else None
+        body = [notice(f"{told}, so it is not offered, learned or proposed.", "warning"), clear]
         button = do("Restore", "restore", subject) if own else None
     elif name.value == DONTCARE:
         body, button = [note("This value is reserved: every slot has it, under this name.")], None
@@ -83,6 +84,16 @@ def browsing(name: Name) -> Node:
     return go_to("Browse", "Browse", {"slot": encoded(name)})
 
 
+def clearing(sheet: Sheet, name: Name, *, style: str = "link") -> Node:
+    """A button that takes a removed name out of the labels."""
+    question = (
+        f"Clear the {sheet.used_by(name)} that use {name}?\n\n"
+        "They leave the dialogs and exports, and restoring the name will not bring them back. "
+        "Each dialog's history keeps them."
+    )
+    return do("Clear its labels…", "clear", {"subject": encoded(name)}, confirm=question, style=style)
+
+
 def _title(name: Name) -> Node:
     parent = {"slot": Name(name.domain), "value": name.head, "use": Name(act=name.act)}.get(name.kind)
     if parent is None:
@@ -100,7 +111,7 @@ def own_part(name: Name) -> str:
 def _removal(sheet: Sheet, name: Name) -> str:
     used = "No label uses it."
     if sheet.usage.labels[name]:
-        used = f"It is used by {sheet.used_by(name)}. All of them stay, in the dialogs and in exports."
+        used = f"It is used by {sheet.used_by(name)}. They stay in the dialogs and exports until you clear them."
     return f"Remove {name}?\n\n{used} It will no longer be offered, learned or proposed. You can restore it."
 
 

@@ -1,0 +1,40 @@
+import pytest
+
+from tests.storage.samples import AREA, record
+from turnwise.storage.errors import BadInput
+from turnwise.storage.finding import Filter
+from turnwise.storage.names import Name
+from turnwise.storage.records import Act, Slot
+from turnwise.storage.vocabulary import Labels
+
+STARS = Slot("inn", "stars")
+INFORM, BYE = Act("inn", "inform", "area", "north"), Act("general", "bye", "", "")
+WHOLE = Labels({AREA: "north", STARS: "4"}, (INFORM, BYE))
+
+
+@pytest.mark.parametrize(
+    ("name", "state", "acts"),
+    [
+        (Name.of(AREA), {STARS: "4"}, (BYE,)),
+        (Name.of(AREA, "north"), {STARS: "4"}, (Act("inn", "inform", "area", ""), BYE)),
+        (Name(act="bye"), WHOLE.state, (INFORM,)),
+        (Name("inn"), {}, (BYE,)),
+    ],
+)
+def test_the_labels_of_a_removed_name_are_found_and_cleared_and_stay_in_the_history(store, add, name, state, acts):
+    add(record("used"), record("other"))
+    store.save_labels("used", [WHOLE], author="ann", base_revision=0, blind=True)
+    store.save_labels("other", [Labels({}, ())], author="ann", base_revision=0)
+    with pytest.raises(BadInput, match="Remove it"):
+        store.clear_labels(name, author="boss")
+    store.remove_name(name)
+    assert [found.dialog.id for found in store.find(Filter(uses=name)).rows] == ["used"]
+
+    assert store.clear_labels(name, author="boss") == 1
+    [turn] = store.get("used").dialog.turns
+    assert (turn.state, turn.acts, turn.stamp.author) == (state, acts, "ann")
+    before, after = store.history("used")
+    assert (before.labels[0].state, before.labels[0].acts) == (WHOLE.state, WHOLE.acts)
+    assert (after.kind, after.author, after.blind) == ("clear", "boss", True)
+    assert store.usage().labels[name] == store.find(Filter(uses=name)).total == 0
+    assert store.clear_labels(name, author="boss") == 0
