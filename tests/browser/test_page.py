@@ -45,7 +45,7 @@ def log_in(page, url, name="ann"):
     page.goto(url)
     page.get_by_label("Name").fill(name)
     page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Log in").click()
+    page.get_by_label("Password").press("Enter")
     expect(page.get_by_title(f"Logged in as {name}")).to_be_visible()
 
 

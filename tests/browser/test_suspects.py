@@ -53,9 +53,8 @@ def test_suspects_are_fixed_or_confirmed_and_the_queue_is_reordered(page, tmp_pa
         assert server.stored(second.id).turns[2].acts == ()
 
         go_to(page, "Train")
-        page.get_by_label("Queue order").click()
-        page.get_by_role("option", name="Queue: file order").click()
-        expect(page.locator("#tw-train-answer")).to_contain_text("in file order")
+        page.get_by_role("group", name="Queue order").get_by_role("button", name="file").click()
+        expect(page.locator("#tw-train")).to_contain_text("in file order")
         page.screenshot(path=tmp_path / "order.png")
         go_to(page, "Label")
         expect(editor.root).to_be_focused()
