@@ -2,19 +2,12 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import gradio as gr
 
 from turnwise.engine.jobs.workbench import Workbench
 from turnwise.storage.project import Project
 from turnwise.studio.page.access import ADMINS_ONLY, NotAllowed
-
-# Options for every event. They skip Gradio's queue: its event stream closes whenever it is idle, and an event that is
-# queued just then gets no answer until some other event opens it again.
-QUIETLY: dict[str, Any] = {"queue": False, "show_progress": "hidden", "api_visibility": "private"}
-# For work so long that a proxy would drop a silent request. By default the queue runs one call at a time for all users.
-PATIENTLY: dict[str, Any] = {**QUIETLY, "queue": True, "concurrency_limit": 8}
 
 
 @dataclass(frozen=True)
@@ -40,14 +33,3 @@ class Frame:
 
     tabs: gr.Tabs
     tab: gr.Tab
-
-    def heartbeat(self, seconds: float) -> list[Any]:
-        """Triggers that fire when this tab is chosen, and then every few seconds for as long as it is."""
-        timer = gr.Timer(seconds, active=False)
-        label = self.tab.label
-
-        def follow(chosen: gr.SelectData) -> gr.Timer:
-            return gr.Timer(active=chosen.value == label)
-
-        self.tabs.select(follow, outputs=timer, trigger_mode="multiple", **QUIETLY)
-        return [self.tab.select, timer.tick]

@@ -13,7 +13,6 @@ from tests.studio.page.calling import PASSWORD, call, client_for, client_of, com
 from turnwise.storage.project import Project
 from turnwise.studio.page import app, server
 from turnwise.studio.page.access import ADMINS_ONLY, annotator
-from turnwise.studio.page.context import QUIETLY
 
 ANNOTATORS_TABS = ["Label", "Browse", "Metrics", "Chat", "Granted"]
 REFUSED = {"ok": False, "message": ADMINS_ONLY}
@@ -27,7 +26,7 @@ def trial_tab(title, events, **role):
             return annotator(request)
 
         box = gr.Textbox(f"the first value in {title}</script>")
-        events[title] = gr.Button().click(who, outputs=box, **QUIETLY)["id"]
+        events[title] = gr.Button().click(who, outputs=box, queue=False, api_visibility="private")["id"]
 
     return SimpleNamespace(TITLE=title, build=build, **role)
 
@@ -68,7 +67,7 @@ def test_every_server_function_outside_the_annotators_tabs_is_refused(studio):
             is_refused = call(studio.member, number, function.__name__).json() == REFUSED
             assert is_refused == (tab_of(block) not in ANNOTATORS_TABS), (tab_of(block), function.__name__)
             refused |= {tab_of(block)} if is_refused else set()
-    assert "People" in refused
+    assert {"People", "Suspects", "Data"} <= refused
 
 
 def test_every_event_outside_the_annotators_tabs_is_refused_by_every_route(studio):
@@ -80,7 +79,7 @@ def test_every_event_outside_the_annotators_tabs_is_refused_by_every_route(studi
             request = {"data": [], "fn_index": number, "session_hash": "s"}
             for route in ("run/predict", "queue/join", "api/predict", f"call/{event.api_name}"):
                 assert studio.member.post(f"gradio_api/{route}", json=request).status_code == 403, (tabs, route)
-    assert {"Data", "Forgotten"} <= refused
+    assert "Forgotten" in refused
 
 
 def test_a_granted_event_runs_under_the_callers_name_but_only_if_it_is_named_plainly(studio):
