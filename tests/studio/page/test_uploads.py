@@ -76,7 +76,7 @@ def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, upload
     upload = uploads.add([uploaded("log.csv", "chat,role,text\n1,user,a\n1,bot,b\n2,Sam,c\n")])
 
     def shown():
-        return json.dumps(upload_view.show(uploads, Ask("", {"upload": upload.token})))
+        return json.dumps(upload_view.show(project, uploads, Ask("", {"upload": upload.token})))
 
     assert "1 dialog in the first part" in shown() and "speaker:Sam" not in shown()
     assert isinstance(finished(project, upload), Refused) and "speaker:Sam" in shown()
@@ -90,3 +90,13 @@ def test_no_copy_of_an_upload_outlives_its_import_or_its_discarding(project, upl
     assert not list(tmp_path.rglob("log.txt"))
     with pytest.raises(BadInput, match="already begun"):
         one.start(project, Choices())
+
+
+def test_a_browser_can_name_only_files_that_were_uploaded(project, tmp_path):
+    uploads, folder = Uploads(tmp_path), tmp_path / ("a" * 64)
+    folder.mkdir()
+    (folder / "log.csv").touch()
+    assert uploads.received([folder / "log.csv"]) == [folder / "log.csv"]
+    for path in (project.path / "turnwise.db", folder / "../project/turnwise.db", folder / "..", folder / ("x" * 999)):
+        with pytest.raises(BadInput, match="no longer here"):
+            uploads.received([path])
