@@ -38,3 +38,16 @@ def test_the_labels_of_a_removed_name_are_found_and_cleared_and_stay_in_the_hist
     assert (after.kind, after.author, after.blind) == ("clear", "boss", True)
     assert store.usage().labels[name] == store.find(Filter(uses=name)).total == 0
     assert store.clear_labels(name, author="boss") == 0
+
+
+def test_finding_by_name_combines_with_words_and_with_any_spelling_of_a_person(store, add):
+    add(record("a"), record("b"), record("c"))
+    store.save_labels("a", [WHOLE], author="Ann", base_revision=0)
+    store.save_labels("b", [Labels({STARS: "5"})], author="ann", base_revision=0)
+
+    def ids(**parts):
+        return [found.dialog.id for found in store.find(Filter(**parts)).rows]
+
+    assert store.labelers() == ["Ann"]
+    assert ids(uses=Name("inn")) == ids(annotator="ANN") == ["a", "b"]
+    assert ids(uses=Name.of(STARS, "5"), annotator="Ann") == ids(uses=Name("inn"), text="for b") == ["b"]

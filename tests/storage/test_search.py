@@ -15,7 +15,6 @@ from turnwise.storage.content import digest, digest_and_body, read_body
 from turnwise.storage.errors import BadInput
 from turnwise.storage.finding import Filter
 from turnwise.storage.migrations import STEPS, migrate
-from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Slot, Turn
 from turnwise.storage.settings import TeamSettings
@@ -122,8 +121,6 @@ def test_filters_combine_and_follow_the_current_labels(store, add):
     add(record("stamped", area="other"))
     assert store.labelers() == ["first", "outside", "second"]
     assert (ids(store, slot=AREA), ids(store, slot=stars)) == (["b", "stamped", "c"], ["a"])
-    assert ids(store, annotator="FIRST") == ids(store, uses=Name.of(stars, "4"), text="room") == ["a"]
-    assert ids(store, uses=Name("inn"), split="train") == ["a", "b"] and ids(store, uses=Name.of(stars, "5")) == []
     assert ids(store, slot=Slot("no", "such")) == ids(store, status="unlabeled") == []
     assert ids(store, slot=AREA, split="dev") == ids(store, annotator="outside") == ["stamped"]
     assert ids(store, marks=("disputed",)) == ["stamped"] and ids(store, split="test") == ["c"]
