@@ -3,14 +3,17 @@
 import logging
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from turnwise.engine.jobs.bridging import Bridge
-from turnwise.engine.jobs.chatting import use_served_bot
+from turnwise.engine.jobs.chatting import use_served_bot, wording_dialogs
 from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.vls.bot_folder import write_bot
+from turnwise.engine.vls.bot_folder import MODEL, is_masked, write_bot
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
 from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
 
@@ -31,6 +34,9 @@ def export_bot(project: Project, folder: Path) -> str:
         draft = target.with_name(f".{uuid.uuid4().hex}.partial")
         try:
             draft.mkdir()
+            if not is_masked(source):
+                _write_masked(source, draft / MODEL, map(way.ask, wording_dialogs(project.store)), way.then)
+                files = []
             write_bot(draft, name, {file: source / file for file in files}, way.then)
             if target.exists():
                 shutil.copymode(target, draft)
@@ -50,3 +56,12 @@ def export_bot(project: Project, folder: Path) -> str:
         return use_served_bot(checkpoints, export)
     except OSError as error:
         raise TurnwiseError(f"Cannot write {folder}: {error.strerror}.") from None
+
+
+def _write_masked(source: Path, target: Path, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
+    """Write a p_θ that learned from unmasked replies, without the details that its checkpoint holds as text."""
+    from turnwise.engine.vls.presets import load_bot
+
+    bot = load_bot(source, precision="fp32")
+    bot.mask(dialogs, ontology)
+    bot.save(target)

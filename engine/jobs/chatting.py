@@ -10,6 +10,7 @@ from turnwise.engine.vls.exchange import Exchange
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, Slot, State, Turn, fold
+from turnwise.storage.store import Store
 
 T = TypeVar("T")
 
@@ -17,6 +18,7 @@ T = TypeVar("T")
 SDM_TURNS = 12
 # A slot that neither model fills is still shown if SDM gives some value this probability.
 WORTH_SHOWING = 0.1
+WORDING_DIALOGS = 1_500
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class ServedBot:
     def reply(self, history: Sequence[Answer], user: str) -> Iterator[Answer]:
         """The answer as it grows, and last with SDM's opinion. The p_θ that begins it also ends it."""
         name, bot = use_served_bot(self._checkpoints, lambda name: (name, self._models.p.get(name)))
+        bot.mask(wording_dialogs(self._store), self._store.model_ontology())
         for exchange in bot.stream([each.exchange for each in history], user, self._store.model_ontology()):
             yield Answer(exchange, name)
         yield self._with_opinion(history, Answer(exchange, name))
@@ -89,6 +92,12 @@ def use_served_bot(checkpoints: Checkpoints, use: Callable[[str], T]) -> T:
         "Chat needs a trained VLS-GPT model, and this project has none yet. "
         "Label or import some dialogs, then run 'turnwise train'."
     )
+
+
+def wording_dialogs(store: Store) -> Iterator[Dialog]:
+    """The training dialogs in which to find the shared wording for an older p_θ, the labeled ones first."""
+    for has_labels in (True, False):
+        yield from store.dialogs(splits=("train",), has_labels=has_labels, limit=WORDING_DIALOGS)
 
 
 def as_dialog(answers: Sequence[Answer]) -> Dialog:

@@ -8,6 +8,7 @@ from functools import partial
 from turnwise.engine.evaluation.end_to_end import bot_figures, choose_scorer, generate
 from turnwise.engine.evaluation.outputs import Output
 from turnwise.engine.evaluation.tallies import total
+from turnwise.engine.jobs.chatting import wording_dialogs
 from turnwise.engine.jobs.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.runs import Listener
@@ -42,6 +43,7 @@ def score_bot(
             raise
         log.warning("The responses are not scored. %s", error)
         return None
+    bot.mask(wording_dialogs(project.store), project.store.model_ontology())
     scorer = choose_scorer(dialogs, project.store.ontology())
     progress = partial(listener or (lambda stage, fraction: None), "responding")
     outputs = generate(

@@ -6,7 +6,7 @@ dialogs are treated exactly as labeled ones. A placeholder is `[name]`, after a 
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnwise.engine.text.cues import (
@@ -25,11 +25,20 @@ from turnwise.engine.text.cues import (
 )
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import YES_NO, Word, is_code, key_of, kind_of, words
-from turnwise.storage.records import DONTCARE, State, fold
+from turnwise.storage.records import DONTCARE, Dialog, State, fold
 from turnwise.storage.schema import Entity
 
 MAX_REACH = 7  # words between a time and the verb that says which time it is
+DETAIL = "a detail"  # what is private, and is no slot's value
 PLACEHOLDER = re.compile(r"\[([^\[\]]+)\]")
+
+
+class Replacement(NamedTuple):
+    """A stretch of a reply, and the name of the placeholder that takes its place."""
+
+    start: int
+    end: int
+    name: str
 
 
 class _Stretch(NamedTuple):
@@ -47,14 +56,18 @@ class Delexicaliser:
 
     def template(self, reply: str) -> str:
         reply = reply[:MAX_TEXT]
-        taken: list[tuple[int, int, str]] = []
+        return substitute(reply, self.replacements(reply))
+
+    def templates(self, dialog: Dialog) -> list[str]:
+        return [self.template(" ".join(turn.system.split())) for turn in dialog.turns]
+
+    def replacements(self, reply: str) -> list[Replacement]:
+        taken: list[Replacement] = []
         stretches = (stretch for stretch in self._stretches(reply) if not self._is_stock(reply, stretch))
         for stretch in sorted(stretches, key=lambda stretch: stretch.start - stretch.end):
             if all(stretch.end <= start or end <= stretch.start for start, end, _ in taken):
-                taken.append((stretch.start, stretch.end, self._name(reply, stretch)))
-        for start, end, name in sorted(taken, reverse=True):
-            reply = f"{reply[:start]}[{name}]{reply[end:]}"
-        return reply
+                taken.append(Replacement(stretch.start, stretch.end, self._name(reply, stretch)))
+        return taken
 
     def _stretches(self, reply: str) -> Iterator[_Stretch]:
         """What could be replaced. Between stretches of one length, the earlier kind here wins."""
@@ -124,6 +137,12 @@ class Delexicaliser:
             fit += counts.get(name, 0) / (sum(counts.values()) + 1)
             fit += _resembles(cue[1:], name)
         return fit
+
+
+def substitute(reply: str, replacements: Iterable[Replacement]) -> str:
+    for start, end, name in sorted(replacements, reverse=True):
+        reply = f"{reply[:start]}[{name}]{reply[end:]}"
+    return reply
 
 
 def fill(template: str, lexicon: Lexicon, state: State, domain: str, matches: Sequence[Entity] | None) -> str:

@@ -1,7 +1,7 @@
 """p_θ at work: answering in a chat, from its own belief, the tables and its own acts."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -11,8 +11,10 @@ from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.decoding import Cursor, Decoding, answer_all, run_all
 from turnwise.engine.vls.exchange import Exchange
 from turnwise.engine.vls.lessons import Lesson
+from turnwise.engine.vls.masking import Masker
 from turnwise.engine.vls.model import Model
 from turnwise.engine.vls.objectives import Batch, response_loss
+from turnwise.engine.vls.sharing import PHRASEBOOK_DIALOGS, shared_memory, shared_phrasebook
 from turnwise.engine.vls.situation import Situation
 from turnwise.engine.vls.tape import Tape
 from turnwise.engine.vls.tokens import Token
@@ -32,6 +34,18 @@ class Bot:
     def load(cls, folder: Path, *, precision: str = "auto") -> "Bot":
         return cls(Model.load(folder, precision=precision))
 
+    def mask(self, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
+        with (model := self._model).lock:
+            if not model.memory.masked:
+                codec, dialogs = model.codec(ontology), list(dialogs)
+                masker = Masker(dialogs, codec, model.memory.cues)
+                model.phrasebook = shared_phrasebook(dialogs[:PHRASEBOOK_DIALOGS], codec, masker)
+                model.reply_tokens = {token: None for _, text in model.phrasebook for token in codec.template(text)}
+                model.memory = shared_memory(model.memory, codec, masker, dialogs)
+
+    def save(self, folder: Path) -> None:
+        self._model.save(folder)
+
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
         [whole] = self._respond(history, user, ontology, drafting=False)
         return whole
@@ -44,6 +58,8 @@ class Bot:
             cursor, exchanges = Cursor(Tape(codec, "p")), []
             for turn in dialog.turns:
                 exchanges.append((yield from _answer(cursor, turn.user, wording)))
+                if len(codec.windows(turn.user)) > 1:
+                    cursor = _read(exchanges, codec)
             return exchanges
 
         with self._model.lock:
@@ -81,7 +97,8 @@ class Bot:
                     question = next(decoding) if odds is None else decoding.send(odds)
                 except StopIteration as stop:
                     whole: Exchange = stop.value
-                    self._waiting.append(((*history, whole), cursor))
+                    if len(codec.windows(user)) == 1:
+                        self._waiting.append(((*history, whole), cursor))
                     break
             yield from drafts
             drafts.clear()
@@ -95,32 +112,41 @@ class Bot:
             if kept[0] == history and kept[1].tape.codec is codec:
                 self._waiting.remove(kept)
                 return kept[1]
-        tape = Tape(codec, "p")
-        for exchange in history:
-            grammar = tape.open_turn(exchange.user, exchange.reply)
-            tape.write_changes(grammar, changes_between(tape.state, codec.known_state(exchange.state)))
-            tape.write_acts(grammar, codec.known_acts(exchange.acts))
-            tape.write_reply(exchange.template)
-        return Cursor(tape)
+        return _read(history, codec)
+
+
+def _read(history: Sequence[Exchange], codec: Codec) -> Cursor:
+    """The exchanges hold their states, so of a long message the last window will do."""
+    tape = Tape(codec, "p")
+    for exchange in history:
+        grammar = tape.open_turn(codec.windows(exchange.user)[-1], exchange.reply)
+        tape.write_changes(grammar, changes_between(tape.state, codec.known_state(exchange.state)))
+        tape.write_acts(grammar, codec.known_acts(exchange.acts))
+        tape.write_reply(exchange.template)
+    return Cursor(tape)
 
 
 def _answer(
     cursor: Cursor, user: str, wording: Wording, watch: Callable[[Exchange], None] | None = None
 ) -> Decoding[Exchange]:
-    """One turn. The tape is left as reading the exchange anew would leave it."""
+    """One turn. If the message fits one window, the tape is left as reading the exchange anew would leave it."""
     tape = cursor.tape
-    before, grammar = tape.state, tape.open_turn(user, "")
-    guess = yield from cursor.guess(grammar)
-    tape.write_changes(grammar, changes_between(before, tape.after(guess.changes)[0]))
-    tape.write_acts(grammar, guess.acts)
-    situation = Situation.of(tape.lexicon, user, tape.state, guess.acts, focus=tape.focus, changed=bool(guess.changes))
+    before, windows = tape.state, tape.codec.windows(user)
+    for number, window in enumerate(windows, 1):
+        grammar = tape.open_turn(window, "")
+        guess = yield from cursor.guess(grammar)
+        tape.write_changes(grammar, changes_between(tape.state, tape.after(guess.changes)[0]))
+        tape.write_acts(grammar, guess.acts if number == len(windows) else None)
+        if number < len(windows):
+            tape.write_reply("")
+    situation = Situation.of(tape.lexicon, user, tape.state, guess.acts, focus=tape.focus, changed=tape.state != before)
 
     def saying(tokens: Sequence[Token]) -> Exchange:
         return situation.exchange(tape.codec.template_text(tokens))
 
     start = len(tape.tokens)
     yield from wording.write(cursor, situation, lambda tokens: watch(saying(tokens)) if watch else None)
-    exchange = saying(tape.tokens[start:])
+    exchange = situation.exchange(tape.codec.template_text(tape.tokens[start:]) or situation.bare_template())
     tape.rewind(start)
     tape.write_reply(exchange.template)
     tape.heard(exchange.reply)

@@ -2,7 +2,7 @@
 
 bot.json        the format, the checkpoint's name, and a checksum of every other file
 ontology.json   the schema and the entity tables
-p/              p_θ's checkpoint, as training wrote it
+p/              p_θ's checkpoint
 """
 
 import json
@@ -19,6 +19,11 @@ from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 FORMAT = 1
 MANIFEST, ONTOLOGY, MODEL = "bot.json", "ontology.json", "p"
+
+
+def is_masked(model: Path) -> bool:
+    """Whether the p_θ in this folder holds no customer's details as text, and can be exported as it is."""
+    return bool(json.loads((model / "model.json").read_bytes()).get("masked"))
 
 
 def write_bot(folder: Path, checkpoint: str, files: Mapping[str, Path], ontology: Ontology) -> None:

@@ -2,22 +2,26 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from turnwise.engine.text.cues import CODE, COUNT, NUMBER, placeholder_name
-from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.templates import PLACEHOLDER
+from turnwise.engine.text.lexicon import Lexicon, Mention
+from turnwise.engine.text.privacy import private_slots
+from turnwise.engine.text.templates import DETAIL, PLACEHOLDER
 from turnwise.engine.text.words import is_code, key_of, kind_of, words
 from turnwise.engine.vls import tokens
 from turnwise.engine.vls.tokens import Source, Symbol, Tag, Token
-from turnwise.storage.records import ActKey, Slot, State
+from turnwise.storage.records import DONTCARE, ActKey, Slot, State, fold
 
 MAX_WINDOW = 1024
+WINDOW_FILL = 0.9  # of the tokens that a message may have: respelling its numbers can add some
+WINDOW_OVERLAP = 0.15  # of a window that ends in mid-sentence, so that a value across the cut is whole in the next
 MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
 NO_TABLE = "no table"
 _NEEDLESS_SPACE = re.compile(r"(?<=[($£€¥\u3000-\u9fff\uff00-\uffef]) (?=\[)")  # before a placeholder
+_SENTENCE_END = re.compile(r"(?<=\w{3})[.!?] |[。！？]")  # not after an initial or "St."
 _CODE_TAG = "seen/code"
 
 
@@ -29,8 +33,17 @@ class Message(NamedTuple):
 
 class Codec:
     def __init__(
-        self, tokenizer: Any, lexicon: Lexicon, acts: Sequence[ActKey], *, positions: int, attends_to_acts: bool
+        self,
+        tokenizer: Any,
+        lexicon: Lexicon,
+        acts: Sequence[ActKey],
+        *,
+        positions: int,
+        attends_to_acts: bool,
+        private: Collection[Slot],
+        novelty: Mapping[Slot, float],
     ) -> None:
+        """`private` and `novelty` are what training found, beyond what the lexicon's counts show."""
         self.lexicon = lexicon
         self.attends_to_acts = attends_to_acts
         # A kind of label that training never saw is not offered: an untrained head would write noise.
@@ -41,11 +54,16 @@ class Codec:
         self._tokenizer = tokenizer
         self._pieces = lru_cache(maxsize=16_384)(self._split)
         self.template = lru_cache(maxsize=16_384)(self._template)  # a reply recalls a hundred
-        self.novelty = {slot: lexicon.novelty(slot) for slot in lexicon.slots}
+        self.novelty = {slot: max(lexicon.novelty(slot), novelty.get(slot, 0.0)) for slot in lexicon.slots}
+        self.private = private_slots(lexicon.ontology, lexicon.counts) | set(private)
+        # The keys of the values that the schema or a table has, and of those that only some customer's label has.
+        listed = (value for s in lexicon.slots for value in (*lexicon.spec(s).values, *lexicon.entities.cells(s)))
+        self.listed = frozenset(map(key_of, listed))
+        self._personal = {key_of(v) for slot in self.private for v in lexicon.counts.get(slot, ())} - self.listed
         self._fields = [*lexicon.slots]
         for domain in lexicon.ontology.tables:
             self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
-        self.placeholders = {COUNT, NUMBER, CODE, *(placeholder_name(lexicon, field) for field in self._fields)}
+        self.placeholders = {COUNT, NUMBER, CODE, DETAIL, *(placeholder_name(lexicon, field) for field in self._fields)}
         self.placeholders |= {key_of(act.slot) for act in acts if act.slot}
 
     def parts(self) -> Iterator[str]:
@@ -74,6 +92,23 @@ class Codec:
     def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
         return tuple(dict.fromkeys(act for act in acts if act in self.acts))
 
+    def is_public(self, slot: Slot, value: str) -> bool:
+        """Whether a known value of the slot may be offered in a dialog that does not say it."""
+        return slot not in self.private or key_of(value) in self.listed or fold(value) == DONTCARE
+
+    def mentions(self, text: str, lexicon: Lexicon) -> Iterator[Mention]:
+        """The lexicon's mentions. Where the text only resembles another customer's value, it is taken as written."""
+        for mention in lexicon.mentions(text):
+            is_personal = key_of(mention.value) in self._personal and (mention.borrowed or mention.slot in self.private)
+            if mention.how == "pattern" or (self.is_public(mention.slot, mention.value) and not is_personal):
+                yield mention
+            else:
+                said = text[mention.start : mention.end]
+                yield mention if fold(said) == fold(mention.value) else mention._replace(value=said)
+
+    def starts_word(self, piece: int) -> bool:
+        return " " in self._tokenizer.decode([piece, piece], clean_up_tokenization_spaces=False)
+
     def value(self, value: str) -> tuple[Token, ...]:
         pieces: list[Token] = [piece for piece, _, _ in self._pieces(_lower(self.clip(value)))[: self.max_message]]
         return (*pieces, tokens.END_VALUE)
@@ -94,7 +129,7 @@ class Codec:
         starts = [start for _, start, _ in pieces]
         said = [
             (found.slot, found.value, bisect_left(starts, found.end) - 1)
-            for found in lexicon.mentions(text)
+            for found in self.mentions(text, lexicon)
             if pieces and found.end <= pieces[-1][2]
         ]
         return Message([piece for piece, _, _ in pieces], tags, said)
@@ -103,9 +138,23 @@ class Codec:
         """About how many tokens `message` gives."""
         return min(self.max_message, len(self._pieces(_lower(self.clip(text)))))
 
+    def windows(self, text: str) -> list[str]:
+        """A message in stretches that `message` reads whole, cut between sentences where it can be."""
+        rest, size = " ".join(text.split()), int(WINDOW_FILL * self.max_message)
+        windows = []
+        while len(pieces := self._pieces(_lower(head := rest[: 8 * self.max_message]))) > size or head != rest:
+            ends = [end for _, _, end in pieces[:size]]
+            latter = ends[len(ends) // 2 :]
+            stops = [end for end in latter if _SENTENCE_END.match(rest, max(end - 1, 0))]
+            end = (stops or [end for end in latter if rest[end : end + 1] == " "] or [max([1, *ends])])[-1]
+            overlap = 0 if stops else int(WINDOW_OVERLAP * end)
+            windows.append(rest[:end])
+            rest = rest[rest.find(" ", end - overlap, end) + 1 or end - overlap :].lstrip()
+        return [*windows, rest] if windows else [text]
+
     def clip(self, text: str) -> str:
-        """No more of a message than its tokens could cover, so that a huge one costs no more than a long one."""
-        return " ".join(text[: 8 * self.max_message].split())
+        """No more of a text than one window's tokens could cover."""
+        return " ".join(text.split())[: 8 * self.max_message]
 
     def _template(self, template: str) -> tuple[Token, ...]:
         encoded: list[Token] = []

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import random
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,6 @@ import torch
 from accelerate.utils import gather_object
 
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.bot import Bot
 from turnwise.engine.vls.decoding import run_all
@@ -21,16 +20,18 @@ from turnwise.engine.vls.guide import Guide
 from turnwise.engine.vls.inference import Inference, read_dialog
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup, has_replies
 from turnwise.engine.vls.lessons import Lesson, turns_that_fit
+from turnwise.engine.vls.masking import Masker
 from turnwise.engine.vls.model import Memory, Model
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
-from turnwise.engine.vls.phrasebook import Answer, Phrasebook
+from turnwise.engine.vls.phrasebook import Phrasebook
+from turnwise.engine.vls.sharing import PHRASEBOOK_DIALOGS, shared_memory, shared_phrasebook
+from turnwise.engine.vls.splitting import split_for_training
 from turnwise.engine.vls.tape import Tape
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
-PHRASEBOOK_DIALOGS = 200  # that a new phrasebook starts with; training adds those that it draws
 PART_RATE = 10.0  # symbols' vectors start from next to nothing, and need longer strides than pretrained weights
 ATTENTION_RATE = 2.0  # a third of the weights must do all the moving
 LATENT_WEIGHT = 0.5  # of p_θ's loss on h, beside its loss on the answer
@@ -46,25 +47,29 @@ class CompactLearner:
         *,
         device: torch.device,
         resume: Path | None = None,
+        unlabeled: Sequence[Dialog] = (),
     ) -> None:
         """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
         self._labeled, self._settings = labeled, settings
         self.q, self.p, self.resumed = _starting_models(settings, resume)
-        lexicon = Lexicon.build(ontology, labeled)
-        memory = Memory.of(labeled, lexicon)
+        memory = Memory.of(labeled, Lexicon.build(ontology, labeled))
         for model in (self.p, self.q):
-            model.memory = memory
-            self._codec = model.place(device, settings.precision).adopt(lexicon)
+            model.place(device, settings.precision)
             if settings.tune == "attention":
                 freeze_feed_forward(model.network.backbone, pack=device.type == "cpu" and not model.network.autocast)
-        self._delexicaliser = Delexicaliser(lexicon, memory.cues)
+        self.q.memory = memory
+        self._codec = self.q.codec(ontology)
+        self._masker = Masker([*reversed(labeled), *unlabeled], self._codec, memory.cues)
         self._trains_p = has_replies(labeled)
         self._guide: Guide | None = None
+        if not self.p.memory.masked:
+            self.p.reply_tokens, self.p.phrasebook = {}, Phrasebook()
+        self.p.memory = shared_memory(memory, self._codec, self._masker, labeled)
+        self._p_codec = self.p.codec(ontology)
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
         basis = _digest(labeled, ontology)
         if self.p.phrasebook.basis != basis:
-            latest = map(self._lesson, range(len(labeled))[-PHRASEBOOK_DIALOGS:])
-            self.p.phrasebook = Phrasebook(_answers(latest), basis=basis)
+            self.p.phrasebook = shared_phrasebook(labeled[-PHRASEBOOK_DIALOGS:], self._codec, self._masker, basis=basis)
 
     def weights(self, role: Role) -> list[WeightGroup]:
         network = self._model(role).network
@@ -92,14 +97,18 @@ class CompactLearner:
 
     def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[Lesson]:
         role: Role = "p" if self._settings.method == "semi-st" else "q"
-        template = self._delexicaliser.template if role == "p" else str
         openings = [self._opening(dialog) for dialog in dialogs]
-        readings = (read_dialog(Tape(self._codec, role), d, follow_labels=False, template=template) for d in openings)
+        templates = [self._masker.templates(dialog) for dialog in openings]
+        codec = self._codec if role == "q" else self._p_codec
+        readings = (
+            read_dialog(Tape(codec, role), dialog, follow_labels=False, templates=replies)
+            for dialog, replies in zip(openings, templates, strict=True)
+        )
         guessed = run_all(self._model(role).network, readings)
         if role == "q" and self._settings.guide_weight:
             self._guide = self._guide or Guide(self._labeled, self._codec.lexicon.ontology, seconds=spare)
             guessed = list(map(self._guide.correct, openings, guessed))
-        return [Lesson.guessed(*each, self._codec, self._delexicaliser) for each in zip(openings, guessed, strict=True)]
+        return [Lesson.guessed(*each, self._codec) for each in zip(openings, guessed, templates, strict=True)]
 
     def unsupervised(self, samples: Sequence[tuple[Lesson, random.Random]]) -> Objective:
         lessons, settings = [lesson.varied(rng) for lesson, rng in samples], self._settings
@@ -125,7 +134,7 @@ class CompactLearner:
             started = time.monotonic()
             Batch([tape]).hidden(self.q.network).sum().item()
         pace = (time.monotonic() - started) / len(tape.tokens)
-        texts = (self._codec.clip(text) for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
+        texts = (text for d in dialogs for turn in d.turns for text in (turn.user, turn.system))
         return DECODING_COST * pace * sum(len(text.encode()) / 3.5 + 5 for text in texts)
 
     def save(self, folder: Path, *, exact: bool = False) -> None:
@@ -143,19 +152,23 @@ class CompactLearner:
 
     def _lesson(self, number: int) -> Lesson:
         """Made anew each time, which costs a hundredth of a step, so that memory does not grow with the labels."""
-        return Lesson.labeled(self._labeled[number], self._codec, self._delexicaliser, counted=True)
+        return Lesson.labeled(self._labeled[number], self._codec, self._masker, counted=True)
 
     def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
-        tapes = [lesson.tape(self._codec, role) for lesson in lessons]
-        if role == "p":  # every process must have the same vocabulary
-            used = [tape.tokens[at] for tape in tapes for at in tape.reply_positions]
-            self.p.reply_tokens |= dict.fromkeys(gather_object(used))
+        if role == "q":
+            return Batch([lesson.tape(self._codec, role) for lesson in lessons])
+        # p_θ knows only the shared values, in training as in a chat.
+        tapes = [replace(lesson, lexicon=self._p_codec.lexicon).tape(self._p_codec, role) for lesson in lessons]
+        used = [tape.tokens[at] for tape in tapes for at in tape.reply_positions]
+        self.p.reply_tokens |= dict.fromkeys(gather_object(used))  # every process must have the same vocabulary
         return Batch(tapes)
 
     def _note_answers(self, lessons: Sequence[Lesson]) -> None:
-        self.p.phrasebook.add(gather_object(_answers(lessons)))
+        turns = (turn for lesson in lessons for turn in lesson.turns if turn.teaches_reply)
+        self.p.phrasebook.add(gather_object([self._masker.sayable(turn.acts or (), turn.template) for turn in turns]))
 
     def _opening(self, dialog: Dialog) -> Dialog:
+        dialog = split_for_training(dialog, self._codec)
         fit = turns_that_fit(self._codec, ((turn.user, turn.system) for turn in dialog.turns))
         return replace(dialog, turns=dialog.turns[:fit])
 
@@ -165,10 +178,6 @@ def _digest(labeled: Sequence[Dialog], ontology: Ontology) -> str:
     for dialog in labeled:
         digest.update(ascii([(turn.system, turn.state, turn.acts) for turn in dialog.turns]).encode())
     return digest.hexdigest()
-
-
-def _answers(lessons: Iterable[Lesson]) -> list[Answer]:
-    return [(turn.acts or (), turn.template) for lesson in lessons for turn in lesson.turns if turn.teaches_reply]
 
 
 def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model, Model, bool]:

@@ -5,7 +5,7 @@ probabilities. `run_all` answers all open questions with one packed forward pass
 across its turns. Forced tokens ride along with the next question.
 """
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from turnwise.engine.vls.backbone import Cache, Segment
 from turnwise.engine.vls.grammar import Grammar
-from turnwise.engine.vls.network import Menu, Network, View, Vocabulary
+from turnwise.engine.vls.network import Menu, Network, View
 from turnwise.engine.vls.tape import Tape
 from turnwise.engine.vls.tokens import END_ACTS, END_STATE, Evidence, Options, Symbol, Tag, Token
 from turnwise.storage.records import ActKey, Guess, Slot, fold
@@ -23,7 +23,6 @@ WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15
 MAX_ITEMS = 16  # changes, and acts, in one turn
 # Many acts would do in a reply, and share the odds. So p_θ stops only if that is likelier than all of them together.
 STOP_ODDS = 0.5
-RUNNERS_UP = 8  # of the words of a reply
 MIN_ODDS = 0.005  # runners-up below this are not worth storing
 
 T = TypeVar("T")
@@ -35,7 +34,7 @@ class Question:
     tokens: Sequence[Token]  # those that the cache has not seen
     tags: Sequence[Tag]
     cursor: "Cursor"
-    options: Options | Vocabulary
+    options: Options
     evidence: Evidence
 
 
@@ -57,11 +56,7 @@ class Cursor:
             return dict.fromkeys(options, 1.0)
         return (yield self._question(options, evidence))
 
-    def ask_word(self, vocabulary: Vocabulary) -> Decoding[Odds]:
-        """The likeliest few, best first."""
-        return (yield self._question(vocabulary, Evidence()))
-
-    def _question(self, options: Options | Vocabulary, evidence: Evidence) -> Question:
+    def _question(self, options: Options, evidence: Evidence) -> Question:
         """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
         start = self.tape.windows[-1]
         window = list(zip(self.tape.tokens[start:], self.tape.tags[start:], strict=True))
@@ -184,32 +179,11 @@ def answer_all(network: Network, questions: Sequence[Question]) -> list[Odds]:
     lengths = [len(question.tokens) for question in questions]
     hidden = network(embeddings, [Segment(n, q.cursor.cache) for n, q in zip(lengths, questions, strict=True)])
     turns = [q.cursor.turn_states(new) for q, new in zip(questions, hidden.split(lengths), strict=True)]
-    choices, words = [], []
-    for question, states in zip(questions, turns, strict=True):
-        if isinstance(question.options, Vocabulary):
-            words.append((question.options, states[-1]))
-        else:
-            choices.append((question, question.options, states))
-    chosen, worded = _choose(network, choices), _best_words(words)
-    return [next(worded if isinstance(question.options, Vocabulary) else chosen) for question in questions]
-
-
-def _choose(network: Network, choices: Sequence[tuple[Question, Options, Tensor]]) -> Iterator[Odds]:
     views, rows = [], 0
-    for question, _, states in choices:
+    for question, states in zip(questions, turns, strict=True):
         tape = question.cursor.tape
         views.append(View(rows - tape.turn_start, len(tape.tokens), question.evidence))
         rows += len(states)
-    menu = Menu.of([options for _, options, _ in choices])
-    table = network.log_probs(torch.cat([states for _, _, states in choices]), views, menu).exp().tolist()
-    for (_, options, _), row in zip(choices, table, strict=True):
-        yield {token: row[menu.columns[token]] for token in options}
-
-
-def _best_words(asked: Sequence[tuple[Vocabulary, Tensor]]) -> Iterator[Odds]:
-    """Decodings that run together share one vocabulary."""
-    vocabulary = asked[0][0]
-    odds = vocabulary.logits(torch.stack([state for _, state in asked])).softmax(dim=1)
-    best = odds.topk(min(RUNNERS_UP, odds.shape[1]))
-    for columns, chances in zip(best.indices.tolist(), best.values.tolist(), strict=True):
-        yield {vocabulary.tokens[column]: chance for column, chance in zip(columns, chances, strict=True)}
+    menu = Menu.of([question.options for question in questions])
+    table = network.log_probs(torch.cat(turns), views, menu).exp().tolist()
+    return [{token: row[menu.columns[token]] for token in q.options} for q, row in zip(questions, table, strict=True)]

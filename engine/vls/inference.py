@@ -1,26 +1,27 @@
 """q_φ at work: hypotheses for SDM to weigh, and proposals of its own."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from turnwise.engine.vls.decoding import Cursor, Decoding, run_all
 from turnwise.engine.vls.model import Model
+from turnwise.engine.vls.splitting import guess_in_windows
 from turnwise.engine.vls.tape import Tape
 from turnwise.storage.records import Act, Dialog, Guess, Proposal, Slot, State, apply_changes, changes_between
 from turnwise.storage.schema import Ontology
 
 
 def read_dialog(
-    tape: Tape, dialog: Dialog, *, follow_labels: bool, template: Callable[[str], str] = str
+    tape: Tape, dialog: Dialog, *, follow_labels: bool, templates: Sequence[str] = ()
 ) -> Decoding[list[Guess]]:
     """Decode each turn, then go on from its labels where it has them and `follow_labels` is set, else from the guess.
 
-    p_θ reads a dialog in this way too, when it labels for itself, and then needs the answers' `template`.
+    p_θ reads a dialog in this way too, when it labels for itself, and then needs the answers' `templates`.
     """
     cursor = Cursor(tape)
     guesses = []
-    for turn in (dialog if follow_labels else dialog.without_labels()).turns:
+    for number, turn in enumerate((dialog if follow_labels else dialog.without_labels()).turns):
         grammar = tape.open_turn(turn.user, turn.system)
         guess = yield from cursor.guess(grammar)
         guesses.append(guess)
@@ -29,7 +30,7 @@ def read_dialog(
         )
         tape.write_changes(grammar, changes)
         tape.write_acts(grammar, guess.acts if turn.acts is None else tape.codec.known_acts(a.key for a in turn.acts))
-        tape.write_reply(template(turn.system))
+        tape.write_reply(templates[number] if templates else "")
     return guesses
 
 
@@ -42,10 +43,13 @@ class Inference:
         return cls(Model.load(folder, precision=precision))
 
     def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
+        def guess(short: Sequence[Dialog]) -> list[list[Guess]]:
+            readings = (read_dialog(Tape(codec, "q"), dialog, follow_labels=follow_labels) for dialog in short)
+            return run_all(self._model.network, readings)
+
         with self._model.lock:
             codec = self._model.codec(ontology)
-            readings = (read_dialog(Tape(codec, "q"), dialog, follow_labels=follow_labels) for dialog in dialogs)
-            return run_all(self._model.network, readings)
+            return guess_in_windows(dialogs, codec, guess, follow_labels=follow_labels)
 
     def propose(
         self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = True

@@ -11,6 +11,7 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.text.words import YES_NO, key_of
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.learner import Role
+from turnwise.engine.vls.splitting import split_for_training
 from turnwise.engine.vls.tape import Tape, focus_after, matches_of, result_of
 from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, apply_changes, changes_between
 
@@ -49,7 +50,8 @@ class Lesson:
         turns = []
         state: State = {}
         focus, grounded = "", True
-        for turn in dialog.turns:
+        dialog = split_for_training(dialog, codec)
+        for turn, template in zip(dialog.turns, delexicaliser.templates(dialog), strict=True):
             known = state if turn.state is None else codec.known_state(turn.state)
             changes, state = changes_between(state, known), known
             focus = focus_after(focus, changes)
@@ -58,31 +60,31 @@ class Lesson:
                 LessonTurn(
                     user=codec.clip(turn.user),
                     answer=codec.clip(turn.system),
-                    template=delexicaliser.template(codec.clip(turn.system)),
+                    template=template,
                     changes=changes,
                     acts=None if turn.acts is None else codec.known_acts(act.key for act in turn.acts),
                     result=result_of(matches_of(codec.lexicon, state, focus)),
                     # After an unlabeled turn there is no telling which of the changes this one made.
                     teaches_state=grounded and turn.state is not None,
                     # The chat tester's replies are p_θ's own, and would only entrench its mistakes.
-                    teaches_reply=whole and dialog.origin != "chat",
+                    teaches_reply=whole and bool(template) and dialog.origin != "chat",
                 )
             )
             grounded = turn.state is not None
         return cls(tuple(turns), codec.lexicon.without(dialog) if counted else codec.lexicon)
 
     @classmethod
-    def guessed(cls, dialog: Dialog, guesses: Sequence[Guess], codec: Codec, delexicaliser: Delexicaliser) -> "Lesson":
+    def guessed(cls, dialog: Dialog, guesses: Sequence[Guess], templates: Sequence[str], codec: Codec) -> "Lesson":
         turns = []
         state: State = {}
         focus = ""
-        for turn, guess in zip(dialog.turns, guesses, strict=True):
+        for turn, guess, template in zip(dialog.turns, guesses, templates, strict=True):
             user, answer = codec.clip(turn.user), codec.clip(turn.system)
             changes = {slot: value for slot, value in guess.changes.items() if slot in codec.slots}
             state, focus = apply_changes(state, changes), focus_after(focus, changes)
             result = result_of(matches_of(codec.lexicon, state, focus))
-            template = delexicaliser.template(answer)
-            turns.append(LessonTurn(user, answer, template, changes, codec.known_acts(guess.acts), result))
+            acts = codec.known_acts(guess.acts)
+            turns.append(LessonTurn(user, answer, template, changes, acts, result, teaches_reply=bool(template)))
         return cls(tuple(turns), codec.lexicon)
 
     def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "Lesson":

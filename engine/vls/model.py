@@ -1,24 +1,26 @@
 """A network with what it learned besides weights, and its checkpoint: a folder of safetensors and JSON."""
 
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from turnwise.engine.text.cues import Cues, learn_cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
+from turnwise.engine.text.privacy import count_customers, private_slots
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.network import Network
 from turnwise.engine.vls.phrasebook import Phrasebook
 from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
 from turnwise.engine.vls.tokens import Symbol, Token
-from turnwise.storage.records import ActKey, Dialog
-from turnwise.storage.schema import Ontology
+from turnwise.storage.records import ActKey, Dialog, Slot
+from turnwise.storage.schema import Ontology, SlotSpec
 
-FORMAT = 2
+FORMAT = 3
 CUE_DIALOGS = 1_000
 
 
@@ -31,11 +33,55 @@ class Memory:
     cues: Cues = field(default_factory=dict)
     # Whether p_θ scores acts by the user's words, and tags its reply with the acts still owed. Not in format 1.
     attends_to_acts: bool = True
+    private: frozenset[Slot] = frozenset()  # the slots whose values seldom repeat
+    # Whether it holds no customer's own values, as p_θ's does from format 3. The rest says what those values showed.
+    masked: bool = False
+    kinds: Mapping[Slot, str] = field(default_factory=dict)
+    novelty: Mapping[Slot, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "Memory":
         acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon))
+        private = private_slots(lexicon.ontology, count_customers(labeled))
+        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon), private=private)
+
+    def codec(self, tokenizer: Any, ontology: Ontology, *, positions: int) -> Codec:
+        slots = dict(ontology.schema.slots)
+        for slot, kind in self.kinds.items():
+            spec = slots.get(slot, SlotSpec())
+            slots[slot] = replace(spec, kind=spec.kind or kind)
+        return Codec(
+            tokenizer,
+            Lexicon(replace(ontology, schema=replace(ontology.schema, slots=slots)), self.counts),
+            self.acts,
+            positions=positions,
+            attends_to_acts=self.attends_to_acts,
+            private=self.private,
+            novelty=self.novelty,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "counts": counts_to_json(self.counts),
+            "acts": self.acts,
+            "cues": self.cues,
+            "private": sorted(self.private),
+            "masked": self.masked,
+            "kinds": list(self.kinds.items()),
+            "novelty": list(self.novelty.items()),
+        }
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Memory":
+        return cls(
+            counts_from_json(record["counts"]),
+            tuple(ActKey(*act) for act in record["acts"]),
+            record["cues"],
+            private=frozenset(Slot(*slot) for slot in record.get("private", ())),
+            masked=record.get("masked", False),
+            kinds={Slot(*slot): kind for slot, kind in record.get("kinds", ())},
+            novelty={Slot(*slot): novelty for slot, novelty in record.get("novelty", ())},
+        )
 
 
 class Model:
@@ -46,7 +92,7 @@ class Model:
         self.reply_tokens: dict[Token, None] = {}  # p_θ's output vocabulary: an ordered set
         self.phrasebook = Phrasebook()
         self.lock = threading.RLock()  # `codec` can grow the network
-        self._codec: Codec | None = None
+        self._codec: tuple[Memory, Ontology, Codec] | None = None  # with what it was made from
 
     def place(self, device: torch.device, precision: str) -> "Model":
         self.network.to(device)
@@ -55,31 +101,21 @@ class Model:
 
     def codec(self, ontology: Ontology) -> Codec:
         """A codec for today's ontology. Slots and acts that are new to the network start from their names."""
-        known = self._codec
-        if known and known.lexicon.counts is self.memory.counts and known.lexicon.ontology == ontology:
-            return known
-        return self.adopt(Lexicon(ontology, self.memory.counts))
-
-    def adopt(self, lexicon: Lexicon) -> Codec:
-        """Read and write by this lexicon from now on. It must rest on the counts in `memory`."""
-        memory, positions = self.memory, self.network.backbone.config.max_position_embeddings
-        self._codec = Codec(
-            self.network.tokenizer, lexicon, memory.acts, positions=positions, attends_to_acts=memory.attends_to_acts
-        )
-        self.network.adopt(self._codec.parts())
-        return self._codec
+        if self._codec is None or self._codec[0] is not self.memory or self._codec[1] != ontology:
+            positions = self.network.backbone.config.max_position_embeddings
+            codec = self.memory.codec(self.network.tokenizer, ontology, positions=positions)
+            self.network.adopt(codec.parts())
+            self._codec = self.memory, ontology, codec
+        return self._codec[2]
 
     def save(self, folder: Path, *, exact: bool = False) -> None:
         described = {
             "format": FORMAT if self.memory.attends_to_acts else 1,
             "origin": self.origin,
             "parts": list(self.network.parts),
-            "counts": counts_to_json(self.memory.counts),
-            "acts": self.memory.acts,
-            "cues": self.memory.cues,
             "reply_tokens": list(self.reply_tokens),
-            "answers": list(self.phrasebook),
-            "answers_basis": self.phrasebook.basis,
+            **self.memory.to_json(),
+            **self.phrasebook.to_json(),
         }
         write_model(folder, self.network, self.network.backbone.config, self.network.tokenizer, described, exact=exact)
 
@@ -88,10 +124,8 @@ class Model:
         with reading(folder, newest=FORMAT) as described:
             network = Network(*blank_backbone(folder), described["parts"])
             read_weights(folder, network)
-            acts = tuple(ActKey(*act) for act in described["acts"])
-            memory = Memory(counts_from_json(described["counts"]), acts, described["cues"], described["format"] > 1)
+            memory = replace(Memory.from_json(described), attends_to_acts=described["format"] > 1)
             model = cls(network, described["origin"], memory)
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
-            answers = ((tuple(ActKey(*act) for act in said), text) for said, text in described.get("answers", ()))
-            model.phrasebook = Phrasebook(answers, basis=described.get("answers_basis", ""))
+            model.phrasebook = Phrasebook.from_json(described)
         return model.place(best_device(), precision)

@@ -1,21 +1,44 @@
-"""The answers that training has seen, by their acts, as a grammar for p_θ's replies.
+"""The shared wording that training has seen, by its acts, as a grammar for p_θ's replies.
 
 After minutes of training p_θ chooses acts well before it can word them: left free, it gives its commonest sentence
-whatever they are. So where answers with like acts are known, it chooses among their words.
+whatever they are. So where answers with like acts are known, it chooses among their words. Where none are, it
+splices any of the answers at the words that they have in common. It never writes a word that they lack.
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar
 
 from turnwise.storage.records import ActKey
 
 MOST_ANSWERS = 10_000  # the latest are kept
-MIN_LIKENESS = 0.6  # below this p_θ writes freely
+MIN_LIKENESS = 0.6  # below this p_θ splices answers
 SHARPNESS = 15.0  # an answer that is 0.2 less alike counts a twentieth as much
 
-Answer = tuple[tuple[ActKey, ...], str]  # acts in order, and a template
+T = TypeVar("T", bound=Hashable)
+Answer = tuple[tuple[ActKey, ...], str]  # acts in order, or none if they are not known, and a template
 Trait = tuple[str, str, str]
+
+
+class WordGraph(Generic[T]):
+    """The tokens that may come next in a reply: those that some answer has after the same two words."""
+
+    def __init__(self, answers: Iterable[Sequence[T]], starts_word: Callable[[T], bool]) -> None:
+        self._starts_word = cache(starts_word)
+        self._next: dict[tuple[T, ...], dict[T, None]] = defaultdict(dict)
+        for answer in answers:
+            for at, token in enumerate(answer):
+                self._next[self._context(answer[:at])][token] = None
+
+    def after(self, written: Sequence[T]) -> list[T]:
+        return list(self._next.get(self._context(written), ()))
+
+    def _context(self, written: Sequence[T]) -> tuple[T, ...]:
+        starts = (at for at in reversed(range(len(written))) if self._starts_word(written[at]))
+        next(starts, 0)
+        return tuple(written[next(starts, 0) :])
 
 
 class Phrasebook:
@@ -24,15 +47,25 @@ class Phrasebook:
         self._templates: dict[tuple[ActKey, ...], dict[str, None]] = {}
         self._answers: dict[Answer, None] = {}
         self._traits: dict[tuple[ActKey, ...], Counter[Trait]] = {}
+        self._graph: tuple[object, WordGraph[Any]] | None = None  # with the encoding that it is in
         self.add(answers)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"answers": list(self), "answers_basis": self.basis}
+
+    @classmethod
+    def from_json(cls, record: Mapping[str, Any]) -> "Phrasebook":
+        answers = ((tuple(ActKey(*act) for act in acts), text) for acts, text in record.get("answers", ()))
+        return cls(answers, basis=record.get("answers_basis", ""))
 
     def __iter__(self) -> Iterator[Answer]:
         return iter(self._answers)
 
     def add(self, answers: Iterable[Answer]) -> None:
+        self._graph = None
         for acts, template in answers:
             key = tuple(sorted(acts))
-            if key and template.strip():
+            if template.strip():
                 self._answers.pop((key, template), None)  # so that it counts as the latest
                 self._answers[key, template] = None
                 self._templates.setdefault(key, {})[template] = None
@@ -43,10 +76,15 @@ class Phrasebook:
             if not self._templates[key]:
                 del self._templates[key], self._traits[key]
 
+    def graph(self, encode: Callable[[str], Sequence[T]], starts_word: Callable[[T], bool]) -> WordGraph[T]:
+        if self._graph is None or self._graph[0] != encode:
+            self._graph = encode, WordGraph(map(encode, dict.fromkeys(text for _, text in self)), starts_word)
+        return self._graph[1]
+
     def recall(self, acts: Sequence[ActKey]) -> Iterator[tuple[str, float]]:
         """Templates whose acts are like these, the most alike first, each with a weight."""
         wanted = _traits(acts)
-        likeness = {key: _likeness(wanted, traits) for key, traits in self._traits.items()}
+        likeness = {key: _likeness(wanted, traits) for key, traits in self._traits.items() if key}
         for key in sorted((key for key in likeness if likeness[key] >= MIN_LIKENESS), key=lambda k: (-likeness[k], k)):
             weight = math.exp(SHARPNESS * (likeness[key] - 1))
             yield from ((template, weight) for template in self._templates[key])

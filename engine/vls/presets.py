@@ -14,7 +14,7 @@ from turnwise.engine.vls.paper.bot import PaperBot
 from turnwise.engine.vls.paper.inference import PaperInference
 from turnwise.engine.vls.paper.learner import PaperLearner
 from turnwise.engine.vls.paper.model import PaperModel
-from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.engine.vls.roles import Labeling
 from turnwise.engine.vls.saving import reading
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog
@@ -28,7 +28,7 @@ def load_inference(folder: Path, *, precision: str = "auto") -> Labeling:
     return Inference.load(folder, precision=precision)
 
 
-def load_bot(folder: Path, *, precision: str = "auto") -> Chatting:
+def load_bot(folder: Path, *, precision: str = "auto") -> Bot | PaperBot:
     if _preset_of(folder) == "paper":
         return PaperBot(PaperModel.load(folder, precision=precision))
     return Bot.load(folder, precision=precision)
@@ -41,12 +41,13 @@ def make_learner(
     *,
     device: torch.device,
     resume: Path | None = None,
+    unlabeled: Sequence[Dialog] = (),
 ) -> Learner[Any]:
-    """A checkpoint to `resume` is passed over if it is of the other preset."""
+    """A checkpoint to `resume` is passed over if it is of the other preset. `unlabeled` adds shared wording."""
     if resume is not None and _preset_of(resume / "q") != settings.preset:
         resume = None
     learner = PaperLearner if settings.preset == "paper" else CompactLearner
-    return learner(labeled, ontology, settings, device=device, resume=resume)
+    return learner(labeled, ontology, settings, device=device, resume=resume, unlabeled=unlabeled)
 
 
 def _preset_of(folder: Path) -> str:

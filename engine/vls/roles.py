@@ -1,6 +1,6 @@
 """What the rest of Turnwise asks of q_φ and of p_θ, whichever preset trained them. Importing this loads no torch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
 from turnwise.engine.vls.exchange import Exchange
@@ -19,6 +19,9 @@ class Labeling(Protocol):
 
 
 class Chatting(Protocol):
+    def mask(self, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
+        """Confine a p_θ that learned from unmasked replies to what these dialogs share. Any other ignores them."""
+
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
         """The answer depends on the arguments alone, so any number of chats can share one bot."""
 

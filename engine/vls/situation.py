@@ -45,6 +45,16 @@ class Situation:
             acts=self.acts,
         )
 
+    def bare_template(self) -> str:
+        """The acts in the schema's own words, for a bot that has no shared wording to say them in."""
+        parts = []
+        for act in self.acts:
+            placeholder = f"[{key_of(act.slot)}]"
+            is_request = "request" in (act.act.casefold(), self.lexicon.ontology.schema.roles.get(act.act))
+            has_value = act.slot and not is_request and self._filled(placeholder) != placeholder
+            parts.append(f"{act.act} {act.slot} {placeholder if has_value else ''}".strip())
+        return f"({', '.join(parts) or '…'})"
+
     def lacks_entity_for(self, placeholder: str) -> bool:
         """Whether only a matching entity could fill it, and there is none."""
         if self.matches is None or self.matches:

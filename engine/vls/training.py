@@ -89,7 +89,9 @@ class Trainer:
         bound_kernel_caches()
         torch.manual_seed(seed)
 
-        self.learner: Learner[Any] = make_learner(labeled, ontology, self._settings, device=ranks.device, resume=resume)
+        self.learner: Learner[Any] = make_learner(
+            labeled, ontology, settings, device=ranks.device, resume=resume, unlabeled=self._unlabeled
+        )
         in_fp16 = autocast_dtype(settings.precision, ranks.device) == torch.float16
         self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=in_fp16)
         optimizer = partial(Optimizer, learning_rate=settings.learning_rate, betas=recipe.betas)

@@ -1,22 +1,21 @@
-"""Writing r: among the words of recalled answers where there are some, and else freely."""
+"""Writing r: among the words of recalled answers where there are some, and else along the phrasebook's word graph."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import islice
 
-import torch
-
+from turnwise.engine.text.templates import DETAIL
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.decoding import Cursor, Decoding
 from turnwise.engine.vls.model import Model
 from turnwise.engine.vls.situation import Situation
-from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Token
+from turnwise.engine.vls.tokens import END_REPLY, Evidence, Source, Symbol, Token, placeholder_symbol
 
 MAX_REPLY = 120  # tokens
 NO_REPEAT = 8  # greedy decoding loops unless a run of this many tokens may come only once
 MOST_RECALLED = 100
 LEAST_RIVAL = 0.1  # p_θ is not asked about a token with less of the best one's weight
-REPEAT_WEIGHT = 0.2
+FLAW_WEIGHT = 0.2
 
 Recalled = tuple[Sequence[Token], float]
 
@@ -24,11 +23,8 @@ Recalled = tuple[Sequence[Token], float]
 class Wording:
     """p_θ's means of writing under one codec, gathered once for any number of replies."""
 
-    @torch.no_grad()
     def __init__(self, model: Model, codec: Codec) -> None:
-        self._codec, self._phrasebook = codec, model.phrasebook
-        usable = (t for t in model.reply_tokens if not isinstance(t, Symbol) or t.slot in codec.placeholders)
-        self._vocabulary = model.network.vocabulary([*usable, END_REPLY])
+        self._model, self._codec, self._phrasebook = model, codec, model.phrasebook
 
     def write(self, cursor: Cursor, situation: Situation, watch: Callable[[Sequence[Token]], None]) -> Decoding[None]:
         """Write the reply at the end of the cursor's tape, telling `watch` of its tokens so far before each next."""
@@ -40,21 +36,32 @@ class Wording:
                 token = yield from _among(cursor, recalled)
                 recalled = [(rest[1:], weight) for rest, weight in recalled if rest[0] == token]
             else:
-                odds = yield from cursor.ask_word(self._vocabulary)
-                allowed = (token for token in odds if _may_follow(written, token) and _has_value(token, situation))
-                token = next(allowed, END_REPLY)
+                following = (token for token in self._following(written) if _may_follow(written, token))
+                allowed = [token for token in following if _has_value(token, situation)] or [END_REPLY]
+                odds = yield from cursor.ask(dict.fromkeys(allowed, Source.LISTED), Evidence())
+                token = max(odds, key=odds.__getitem__)
             if token == END_REPLY:
                 return
             tape.say(token)
 
+    def _following(self, written: Sequence[Token]) -> list[Token]:
+        if not self._model.memory.masked:  # an older export, which has no dialogs to find the shared wording in
+            known = self._model.reply_tokens
+            return [END_REPLY, *(t for t in known if not isinstance(t, Symbol) or t.slot in self._codec.placeholders)]
+        return self._phrasebook.graph(self._codec.template, self._starts_word).after(written)
+
+    def _starts_word(self, token: Token) -> bool:
+        return isinstance(token, Symbol) or self._codec.starts_word(token)
+
     def _recall(self, situation: Situation) -> list[Recalled]:
-        """Answers that can be filled in here. One that lists many entities suits few turns, and counts for less."""
+        """Answers that can be filled in here. One that lists many entities, or has a masked detail, counts for less."""
         recalled: list[Recalled] = []
         for template, weight in islice(self._phrasebook.recall(situation.acts), MOST_RECALLED):
             tokens = self._codec.template(template)
             if all(_has_value(token, situation) for token in tokens):
                 placeholders = [token for token in tokens if isinstance(token, Symbol)]
-                recalled.append((tokens, weight * REPEAT_WEIGHT ** (len(placeholders) - len(set(placeholders)))))
+                flaws = len(placeholders) - len(set(placeholders) - {placeholder_symbol(DETAIL)})
+                recalled.append((tokens, weight * FLAW_WEIGHT**flaws))
         return recalled
 
 

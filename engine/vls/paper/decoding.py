@@ -1,16 +1,29 @@
-"""Greedy decoding with no grammar: a batch of dialogs writes each span in step, and keeps its caches across turns."""
+"""Greedy decoding: a batch of dialogs writes each span in step, and keeps its caches across turns."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import torch
 
+from turnwise.engine.text.words import content, key_of
 from turnwise.engine.vls.backbone import Cache, Segment
 from turnwise.engine.vls.decoding import WIDTH
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Held, Kind, Notation, Written
+from turnwise.engine.vls.phrasebook import WordGraph
 from turnwise.engine.vls.tape import focus_after, matches_of, result_of
-from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, apply_changes, changes_between
+from turnwise.storage.records import (
+    DONTCARE,
+    ActKey,
+    Changes,
+    Dialog,
+    Guess,
+    Slot,
+    State,
+    apply_changes,
+    changes_between,
+    fold,
+)
 
 # Of a full window, when its front is cut. The cache is lost each time, so a token at a time would be slow.
 KEPT_SHARE = 0.75
@@ -25,7 +38,20 @@ class Page:
         self.state: State = {}
         self.focus = ""
         self.cache = Cache()
+        self.allowed: list[int] | None = None  # the tokens that may come next, unless any may
         self._start = 0  # of the window
+        self._heard: list[str] = []  # the dialog's messages, as their words between spaces
+
+    def hear(self, text: str) -> None:
+        """Note a message of the dialog, whose words may then be values."""
+        self._heard.append(f" {' '.join(content(text))} ")
+
+    def admits(self, slot: Slot, value: str, *, strict: bool) -> bool:
+        """Whether a value cannot be another customer's. Unless `strict`, only those of private slots are doubted."""
+        codec, said = self.notation.codec, f" {' '.join(content(value))} "
+        if any(said in message for message in self._heard) or fold(value) in (DONTCARE, fold(self.state.get(slot, ""))):
+            return True
+        return codec.is_public(slot, value) and (not strict or bool(codec.lexicon.spelling(slot, key_of(value))))
 
     def add(self, kind: Kind, tokens: Sequence[int]) -> None:
         opening, closing = self.notation.delimiters(kind)
@@ -63,8 +89,10 @@ class Page:
         return self.tokens[self._start + self.cache.length :]
 
 
-def writing(model: PaperModel, pages: Sequence[Page], kind: Kind) -> Iterator[list[Written]]:
-    """Add a span to each page. Yields what all have written so far: at the start, and after each token."""
+def writing(
+    model: PaperModel, pages: Sequence[Page], kind: Kind, graph: WordGraph[int] | None = None
+) -> Iterator[list[Written]]:
+    """Add a span to each page, along `graph` if given. Yields the spans so far: at the start, and after each token."""
     opening, closing = pages[0].notation.delimiters(kind)
     spans = [Written([], []) for _ in pages]
     unfinished = list(zip(pages, spans, strict=True))
@@ -72,6 +100,8 @@ def writing(model: PaperModel, pages: Sequence[Page], kind: Kind) -> Iterator[li
         page.tokens.append(opening)
     yield spans
     while unfinished:
+        for page, span in unfinished:
+            page.allowed = None if graph is None else graph.after(span.tokens) or [closing]
         choices = _next_tokens(model, [page for page, _ in unfinished])
         asked, unfinished = unfinished, []
         for (page, span), (token, odds) in zip(asked, choices, strict=True):
@@ -89,7 +119,11 @@ def write_latent(model: PaperModel, pages: Sequence[Page]) -> list[tuple[Guess, 
     """Decode b, look up d and decode a. Gives each page's h as it was parsed, and token for token."""
     notation = pages[0].notation
     *_, beliefs = writing(model, pages, "b")
-    held = [notation.read_belief(belief) for belief in beliefs]
+    strict = model.memory.masked  # a bot repeats its belief, so none of it may come from the weights alone
+    held = [
+        {slot: each for slot, each in notation.read_belief(b).items() if page.admits(slot, each.value, strict=strict)}
+        for page, b in zip(pages, beliefs, strict=True)
+    ]
     changes, results = [], []
     for page, each in zip(pages, held, strict=True):
         changes.append(page.believe({slot: found.value for slot, found in each.items()}))
@@ -117,7 +151,12 @@ def _next_tokens(model: PaperModel, pages: Sequence[Page]) -> list[tuple[int, fl
     unread = [page.unread() for page in pages]
     segments = [Segment(len(tokens), page.cache) for tokens, page in zip(unread, pages, strict=True)]
     hidden = model.hidden(model.embed([token for tokens in unread for token in tokens]), segments)
-    best = model.log_probs(hidden[[end - 1 for end in accumulate(map(len, unread))]]).max(dim=1)
+    log_probs = model.log_probs(hidden[[end - 1 for end in accumulate(map(len, unread))]])
+    for row, page in zip(log_probs, pages, strict=True):
+        if page.allowed is not None:
+            kept = row[page.allowed]
+            row.fill_(-torch.inf)[page.allowed] = kept
+    best = log_probs.max(dim=1)
     return list(zip(best.indices.tolist(), best.values.exp().tolist(), strict=True))
 
 

@@ -15,6 +15,7 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.frozen import freeze_feed_forward
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
+from turnwise.engine.vls.masking import Masker
 from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.bot import PaperBot
 from turnwise.engine.vls.paper.inference import PaperInference, read_dialogs
@@ -22,6 +23,8 @@ from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Kind, marks_of
 from turnwise.engine.vls.paper.objectives import per_token, semi_st_losses, semi_vl_losses, token_losses
 from turnwise.engine.vls.paper.sequences import LEARNED, Layout, Spans, labeled_spans, lay_out
+from turnwise.engine.vls.sharing import shared_memory, shared_phrasebook
+from turnwise.engine.vls.splitting import split_for_training
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
@@ -40,6 +43,7 @@ class PaperLearner:
         *,
         device: torch.device,
         resume: Path | None = None,
+        unlabeled: Sequence[Dialog] = (),
     ) -> None:
         """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
         self._labeled, self._ontology, self._settings, self._device = labeled, ontology, settings, device
@@ -55,10 +59,13 @@ class PaperLearner:
                 freeze_feed_forward(model.backbone, pack=False)
         self.notation = self.q.notation(ontology)
         self._delexicaliser = Delexicaliser(lexicon, memory.cues)
+        self._masker = Masker([*reversed(labeled), *unlabeled], self.notation.codec, memory.cues)
+        self.p.memory = shared_memory(memory, self.notation.codec, self._masker, labeled)
+        self.p.phrasebook = shared_phrasebook(self._masker.dialogs, self.notation.codec, self._masker)
         self.q.longest = self.p.longest = self._longest()
 
     def spans(self, dialog: Dialog) -> list[Spans]:
-        return labeled_spans(dialog, self.notation, self._delexicaliser)
+        return labeled_spans(dialog, self.notation, self._delexicaliser, self._masker)
 
     def layout(self, turns: Sequence[Spans], role: Role) -> Layout:
         return lay_out(turns, role, self.notation)
@@ -82,7 +89,8 @@ class PaperLearner:
 
     def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[list[Spans]]:
         role: Role = "p" if self._settings.method == "semi-st" else "q"
-        read = read_dialogs(self._models[role], role, dialogs, self._ontology, follow_labels=False)
+        short = [split_for_training(dialog, self.notation.codec) for dialog in dialogs]
+        read = read_dialogs(self._models[role], role, short, self._ontology, follow_labels=False, masker=self._masker)
         return [[spans for _, spans in turns] for turns in read]
 
     def unsupervised(self, samples: Sequence[tuple[list[Spans], random.Random]]) -> Objective:

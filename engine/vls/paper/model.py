@@ -9,19 +9,18 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from turnwise.engine.text.lexicon import Lexicon, counts_from_json, counts_to_json
 from turnwise.engine.vls.backbone import Segment, run_packed
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.notation import Kind, Notation
 from turnwise.engine.vls.paper.sequences import LEARNED
+from turnwise.engine.vls.phrasebook import Phrasebook
 from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
 from turnwise.engine.vls.tokens import Symbol
-from turnwise.storage.records import ActKey
 from turnwise.storage.schema import Ontology
 
-FORMAT = 1
+FORMAT = 2
 
 
 class PaperModel:
@@ -29,10 +28,11 @@ class PaperModel:
         self.backbone, self.tokenizer, self.origin = backbone.eval(), tokenizer, origin
         self.marks: list[Symbol] = []
         self.memory = Memory()
+        self.phrasebook = Phrasebook()
         self.longest: Mapping[Kind, int] = {}  # the most tokens that decoding gives a span
         self.lock = threading.RLock()  # for the caches of the notation and its lexicon
         self._dtype: torch.dtype | None = None
-        self._notation: Notation | None = None
+        self._notation: tuple[Memory, Ontology, Notation] | None = None  # with what it was made from
 
     @property
     def embeddings(self) -> Tensor:
@@ -44,13 +44,12 @@ class PaperModel:
         return self
 
     def codec(self, ontology: Ontology) -> Codec:
-        lexicon, positions = Lexicon(ontology, self.memory.counts), self.backbone.config.max_position_embeddings
-        return Codec(self.tokenizer, lexicon, self.memory.acts, positions=positions, attends_to_acts=False)
+        return self.memory.codec(self.tokenizer, ontology, positions=self.backbone.config.max_position_embeddings)
 
     def notation(self, ontology: Ontology) -> Notation:
-        if self._notation is None or self._notation.codec.lexicon.ontology != ontology:
-            self._notation = Notation(self.codec(ontology), self.tokenizer, self.marks)
-        return self._notation
+        if self._notation is None or self._notation[0] is not self.memory or self._notation[1] != ontology:
+            self._notation = self.memory, ontology, Notation(self.codec(ontology), self.tokenizer, self.marks)
+        return self._notation[2]
 
     @torch.no_grad()
     def adopt(self, marks: Iterable[Symbol]) -> None:
@@ -75,7 +74,7 @@ class PaperModel:
         return (hidden.float() @ self.embeddings.T).log_softmax(dim=1)
 
     def save(self, folder: Path, *, exact: bool) -> None:
-        memory = {"counts": counts_to_json(self.memory.counts), "acts": self.memory.acts, "cues": self.memory.cues}
+        memory = self.memory.to_json() | self.phrasebook.to_json()
         own = {"preset": "paper", "format": FORMAT, "origin": self.origin, "marks": self.marks, "longest": self.longest}
         write_model(folder, self.backbone, self.backbone.config, self.tokenizer, own | memory, exact=exact)
 
@@ -86,7 +85,7 @@ class PaperModel:
             read_weights(folder, model.backbone)
             model.marks = [Symbol(*mark) for mark in own["marks"]]
             model.longest = {kind: int(own["longest"][kind]) for kind in LEARNED["p"]}
-            model.memory = Memory(counts_from_json(own["counts"]), tuple(ActKey(*a) for a in own["acts"]), own["cues"])
+            model.memory, model.phrasebook = Memory.from_json(own), Phrasebook.from_json(own)
             if len(model.tokenizer) + len(model.marks) != len(model.embeddings):
                 raise ValueError("its tokenizer does not match its weights.")
         return model.place(best_device(), precision)

@@ -91,6 +91,12 @@ class Notation:
         tokens = (self._ids.get(t) if isinstance(t, Symbol) else t for t in self.codec.template(template))
         return [token for token in tokens if token is not None]
 
+    def closed_reply(self, template: str) -> list[int]:
+        return [*self.reply(template), self.delimiters("r")[1]]
+
+    def starts_word(self, token: int) -> bool:
+        return token in self._marks or self.codec.starts_word(token)
+
     def read_reply(self, tokens: Sequence[int]) -> str:
         found = (self._marks.get(token, token) for token in tokens)
         return self.codec.template_text([t for t in found if isinstance(t, int) or t.kind == "placeholder"])

@@ -25,6 +25,7 @@ class Spans:
 
     tokens: Mapping[Kind, list[int]]
     untaught: frozenset[Kind] = frozenset()  # there to be read, but no target
+    masked_reply: list[int] | None = None  # p_θ's r, where it differs from q_φ's
 
 
 @dataclass(frozen=True)
@@ -36,20 +37,24 @@ class Layout:
     response: list[int]
 
 
-def labeled_spans(dialog: Dialog, notation: Notation, delexicaliser: Delexicaliser) -> list[Spans]:
+def labeled_spans(
+    dialog: Dialog, notation: Notation, delexicaliser: Delexicaliser, masker: Delexicaliser
+) -> list[Spans]:
+    """q_φ's r comes from `delexicaliser`, and p_θ's from `masker`."""
     turns = []
     state: State = {}
-    for turn in Lesson.labeled(dialog, notation.codec, delexicaliser, counted=False).turns:
+    for turn in Lesson.labeled(dialog, notation.codec, masker, counted=False).turns:
         state = apply_changes(state, turn.changes)
         tokens: dict[Kind, list[int]] = {
             "u": notation.text(turn.user),
             "b": notation.belief(state),
             "d": notation.result(turn.result),
             "a": notation.acts(turn.acts or ()),
-            "r": notation.reply(turn.template),
+            "r": notation.reply(delexicaliser.template(turn.answer)),
         }
         taught: dict[Kind, bool] = {"b": turn.teaches_state, "a": turn.acts is not None, "r": turn.teaches_reply}
-        turns.append(Spans(tokens, frozenset(kind for kind in taught if not taught[kind])))
+        untaught = frozenset(kind for kind in taught if not taught[kind])
+        turns.append(Spans(tokens, untaught, notation.reply(turn.template)))
     return turns
 
 
@@ -61,7 +66,8 @@ def lay_out(turns: Iterable[Spans], role: Role, notation: Notation) -> Layout:
         for kind in ORDER[role]:
             opening, closing = notation.delimiters(kind)
             start = len(tokens) + 1
-            tokens += [opening, *turn.tokens[kind], closing]
+            masked = turn.masked_reply if (role, kind) == ("p", "r") else None
+            tokens += [opening, *(turn.tokens[kind] if masked is None else masked), closing]
             if kind in LEARNED[role] and kind not in turn.untaught:
                 (response if kind == "r" else latent).extend(range(start, len(tokens)))
     cut = max(0, len(tokens) - notation.codec.window)

@@ -14,10 +14,11 @@ ASK, BYE = ActKey("bike", "request", "size"), ActKey("general", "bye", "")
 OFFER, SERIAL = ActKey("bike", "offer", "name"), ActKey("bike", "inform", "serial")
 
 
-@pytest.fixture(params=["recalling", "free"])
+@pytest.fixture(params=["recalling", "splicing"])
 def model(request, trained, monkeypatch):
-    if request.param == "free":
-        monkeypatch.setattr(trained.learner.p, "phrasebook", Phrasebook())
+    if request.param == "splicing":
+        without_acts = Phrasebook(((), template) for _, template in trained.learner.p.phrasebook)
+        monkeypatch.setattr(trained.learner.p, "phrasebook", without_acts)
     return trained.learner.p
 
 
@@ -96,8 +97,15 @@ def test_a_reply_is_worded_as_answers_with_its_acts_were(trained, monkeypatch):
     assert trained.bot().reply([], "I want a red bike", ONTOLOGY).reply == "And your size?"
 
 
+def test_with_no_shared_wording_the_bot_says_its_acts(trained, monkeypatch):
+    monkeypatch.setattr(trained.learner.p, "phrasebook", Phrasebook())
+    first = trained.bot().reply([], "I want a red bike", ONTOLOGY)
+    assert first.reply == "(request size)"
+    assert "offer name Walnut" in trained.bot().reply([first], "I need large", ONTOLOGY).reply
+
+
 def test_the_phrasebook_ranks_by_likeness_and_forgets_the_oldest(monkeypatch):
-    monkeypatch.setattr(phrasebook, "MOST_ANSWERS", 3)
+    monkeypatch.setattr(phrasebook, "MOST_ANSWERS", 4)
     book = Phrasebook([((ASK,), "oldest"), ((OFFER,), "less"), ((OFFER, SERIAL, BYE), "more"), ((), "no acts")])
     book.add([((SERIAL, OFFER), "same"), ((OFFER, SERIAL), "same")])
     assert [template for template, _ in book.recall([OFFER, SERIAL])] == ["same", "more", "less"]

@@ -133,8 +133,8 @@ def test_chinese_trains_proposes_and_chats_on_a_second_architecture(settings, tm
     dish, rows = Slot("餐馆", "菜"), [{"名称": "松林居", "菜": "饺子"}, {"名称": "望江楼", "菜": "烤鱼"}]
     ontology = Ontology(Schema({dish: SlotSpec()}), {"餐馆": rows})
     offer = (Act("餐馆", "recommend", "名称"),)
-    turns = [Turn(f"我想吃{row['菜']}", f"推荐您去{row['名称']}。", {dish: row["菜"]}, offer) for row in rows]
-    dialogs = [Dialog(str(number), (turns[number % 2],)) for number in range(8)]
+    said = [(f"{opening}吃{row['菜']}", row) for opening in ("我要", "想", "要", "我想") for row in rows]
+    dialogs = [Dialog(user, (Turn(user, f"推荐您去{row['名称']}。", {dish: row["菜"]}, offer),)) for user, row in said]
     trainer = Trainer(dialogs[:6], dialogs[6:], ontology, replace(settings, backbone=str(tmp_path)))
     assert list(trainer.run(steps=60))[-1].stage == "semi-vl"
     assert trainer.inference().propose(dialogs[7:], ontology)[0][0].state == {dish: "烤鱼"}
@@ -254,11 +254,11 @@ def test_a_checkpoint_needs_no_backbone_and_holds_no_pickle(trained, tmp_path):
 
 def test_the_phrasebook_lasts_until_the_labels_or_tables_change(settings, tmp_path):
     def templates(ontology):
-        trainer = Trainer(DIALOGS[:3], [], ontology, settings, resume=tmp_path)
+        trainer = Trainer(DIALOGS[:9], [], ontology, settings, resume=tmp_path)
         return {template for _, template in trainer.learner.p.phrasebook}
 
     untabled = replace(ONTOLOGY, tables={})
-    first = Trainer(DIALOGS[:3], [], untabled, settings)
+    first = Trainer(DIALOGS[:9], [], untabled, settings)
     first.learner.p.phrasebook.add([((ActKey("general", "bye", ""),), "So long.")])
     first.save(tmp_path)
     assert templates(untabled) == {template for _, template in first.learner.p.phrasebook}
