@@ -39,13 +39,11 @@ class Codec:
         acts: Sequence[ActKey],
         *,
         positions: int,
-        attends_to_acts: bool,
         private: Collection[Slot],
         novelty: Mapping[Slot, float],
     ) -> None:
         """`private` and `novelty` are what training found, beyond what the lexicon's counts show."""
         self.lexicon = lexicon
-        self.attends_to_acts = attends_to_acts
         # A kind of label that training never saw is not offered: an untrained head would write noise.
         self.slots = lexicon.slots if lexicon.counts else []
         self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}

@@ -113,7 +113,7 @@ class Cursor:
         odds = yield from self.ask(options if len(steps) < MAX_ITEMS else {end: options[end]}, evidence)
         steps.append(odds)
         token = max(odds, key=odds.__getitem__)
-        if token == END_ACTS and self.tape.role == "p" and self.tape.codec.attends_to_acts and odds[token] < STOP_ODDS:
+        if token == END_ACTS and self.tape.role == "p" and odds[token] < STOP_ODDS:
             token = max((act for act in odds if act != END_ACTS), key=odds.__getitem__)
         assert isinstance(token, Symbol)
         self.tape.append([token])

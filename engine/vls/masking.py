@@ -30,9 +30,13 @@ _FUNCTION_WORDS = frozenset(
     been do does did have has had can could would should like need want please thank thanks hi hello hey bye goodbye ok
     okay sorry one s t m d ll re ve""".split()  # noqa: SIM905
 )
+_MONTH = re.compile(
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+)
 # An e-mail address, a link or a user name, which is kept or masked whole.
 _ADDRESS = re.compile(r"(?<![\w.+-])[\w.+-]*@[\w.-]*\w|(?:https?://|www\.)\S*[\w/]|\b[^\W_]+(?:_+[^\W_]+)+", re.ASCII)
 _SENTENCE = re.compile(r".+?(?:[.!?]+(?:\s+|$)|[。！？]+\s*|$)")
+_JOINT = re.compile(r"[ ./'-]?|(?<=\b\w\w)\. ")  # between the words of one detail, as in "Dr. Ito"
 _VOCATIVE = re.compile(rf"(?:,|\b(hi|hello|hey|thanks|thank you)) \[{DETAIL}\](?=[,.!?]|$)", re.IGNORECASE)
 
 
@@ -46,7 +50,8 @@ class _Word(NamedTuple):
     is_function: bool
     is_capitalised: bool
     is_proper: bool  # capitalised in mid-sentence
-    is_identifier: bool  # an address, or any figure but a clock time or a small number by itself
+    is_figure: bool  # part of a date, a code or a number, but no clock time or small number by itself
+    is_address: bool = False
 
 
 class _Own(NamedTuple):
@@ -121,17 +126,17 @@ class Masker(Delexicaliser):
 
     def _is_detail(self, word: _Word, own: _Own) -> bool:
         is_plain = word.is_function or word.key in self._schema_words
-        if word.key in own.labeled:
+        if word.key in own.labeled and not word.is_figure:
             return word.is_proper or not is_plain
-        if is_plain and not word.is_identifier:
+        if is_plain and not word.is_figure:
             return False
         has_digits = any(map(str.isdigit, word.key))
         only_capitalised = word.is_capitalised and word.key not in self._lower_case
         if word.key in own.said:
             is_quoted = word.key in self._quoted or (only_capitalised and word.key not in self._unprompted)
-            if word.is_proper or word.is_identifier or has_digits or is_quoted:
+            if word.is_proper or word.is_address or has_digits or is_quoted:
                 return True
-        return (word.is_identifier and has_digits) or (word.key in self._names and (word.is_proper or only_capitalised))
+        return word.is_figure or (word.key in self._names and (word.is_proper or only_capitalised))
 
     def _fillers(self, read: Sequence[tuple[_Own, list[list[_Word]]]]) -> tuple[set[str], set[str]]:
         """The words that take turns in one gap, as in "Thanks, _.": those that only quote a customer, and proper names.
@@ -175,7 +180,7 @@ class Masker(Delexicaliser):
 def _words(text: str) -> list[_Word]:
     """The text's words, without punctuation. An address is one word."""
     addresses = list(_ADDRESS.finditer(text))
-    found = [_Word(each[0].casefold(), *each.span(), False, False, False, True) for each in addresses]
+    found = [_Word(each[0].casefold(), *each.span(), False, False, False, False, True) for each in addresses]
     plain = [word for word in words(text) if not any(a.start() < word.end and word.start < a.end() for a in addresses)]
     opens_sentence = True
     for key, start, end in plain:
@@ -191,13 +196,16 @@ def _words(text: str) -> list[_Word]:
         )
         opens_sentence = False
     found.sort(key=lambda word: word.start)
-    # Small numbers in a row are a date, or a long number in groups.
-    groups = (list(group) for _, group in groupby(found, key=lambda word: word.key.isdigit()))
-    return [
-        word._replace(is_identifier=True) if len(group) > 1 and word.key.isdigit() else word
-        for group in groups
-        for word in group
-    ]
+    return [word for _, group in groupby(found, key=_may_be_date) for word in _as_figure(list(group))]
+
+
+def _may_be_date(word: _Word) -> bool:
+    return bool((word.key[0].isdigit() and kind_of(word.key) != "time") or _MONTH.fullmatch(word.key))
+
+
+def _as_figure(group: list[_Word]) -> list[_Word]:
+    """Small numbers and months in a row are a date, or a long number in groups."""
+    return [word._replace(is_figure=True) for word in group] if len(group) > 1 and _may_be_date(group[0]) else group
 
 
 def _gap(keys: Sequence[str], start: int, end: int) -> Gap:
@@ -214,7 +222,7 @@ def _joined(details: Sequence[Replacement], reply: str) -> list[Replacement]:
     """One placeholder for the words of one detail, such as a first name and a surname."""
     joined: list[Replacement] = []
     for detail in details:
-        if joined and joined[-1].name == detail.name and reply[joined[-1].end : detail.start] in ("", *" ./-'"):
+        if joined and joined[-1].name == detail.name and _JOINT.fullmatch(reply, joined[-1].end, detail.start):
             joined[-1] = joined[-1]._replace(end=detail.end)
         else:
             joined.append(detail)

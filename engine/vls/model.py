@@ -31,8 +31,6 @@ class Memory:
     counts: Counts = field(default_factory=dict)
     acts: tuple[ActKey, ...] = ()
     cues: Cues = field(default_factory=dict)
-    # Whether p_θ scores acts by the user's words, and tags its reply with the acts still owed. Not in format 1.
-    attends_to_acts: bool = True
     private: frozenset[Slot] = frozenset()  # the slots whose values seldom repeat
     # Whether it holds no customer's own values, as p_θ's does from format 3. The rest says what those values showed.
     masked: bool = False
@@ -55,7 +53,6 @@ class Memory:
             Lexicon(replace(ontology, schema=replace(ontology.schema, slots=slots)), self.counts),
             self.acts,
             positions=positions,
-            attends_to_acts=self.attends_to_acts,
             private=self.private,
             novelty=self.novelty,
         )
@@ -110,7 +107,7 @@ class Model:
 
     def save(self, folder: Path, *, exact: bool = False) -> None:
         described = {
-            "format": FORMAT if self.memory.attends_to_acts else 1,
+            "format": FORMAT,
             "origin": self.origin,
             "parts": list(self.network.parts),
             "reply_tokens": list(self.reply_tokens),
@@ -124,8 +121,7 @@ class Model:
         with reading(folder, newest=FORMAT) as described:
             network = Network(*blank_backbone(folder), described["parts"])
             read_weights(folder, network)
-            memory = replace(Memory.from_json(described), attends_to_acts=described["format"] > 1)
-            model = cls(network, described["origin"], memory)
+            model = cls(network, described["origin"], Memory.from_json(described))
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
             model.phrasebook = Phrasebook.from_json(described)
         return model.place(best_device(), precision)

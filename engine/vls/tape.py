@@ -106,7 +106,7 @@ class Tape:
             self._answer = Message([ANSWER, *heard.tokens], [(), *heard.tags])
             self.act_evidence = Evidence(message=range(len(self.tokens), len(self.tokens) + len(self._answer.tokens)))
             self.append(self._answer.tokens, self._answer.tags)
-        elif self.codec.attends_to_acts:
+        else:
             self.act_evidence = Evidence(message=range(self.turn_start, len(self.tokens) + 1))
         self.append([STATE], [focus_tag(self.focus)])
         grammar = Grammar(
@@ -187,9 +187,7 @@ class Tape:
     def _owed(self, said: Sequence[Token]) -> Tag:
         named = [token.slot for token in said if isinstance(token, Symbol)]
         owed = (act for act in self._acts if not any(self.codec.realises(name, act) for name in named))
-        return (
-            tuple(dict.fromkeys(part for act in owed for part in owed_tag(act))) if self.codec.attends_to_acts else ()
-        )
+        return tuple(dict.fromkeys(part for act in owed for part in owed_tag(act)))
 
     def _write(
         self, token: Token, options: Options, targets: Sequence[Token], evidence: Evidence, shared: bool = True

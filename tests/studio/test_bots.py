@@ -13,7 +13,11 @@ import turnwise
 from tests.chats import project_with_bot
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import BIKES, COLOUR, SIZE
+from turnwise.engine.jobs.chatting import ServedBot
+from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.jobs.models import Models
 from turnwise.engine.vls.bot_folder import read_bot, write_bot
+from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 from turnwise.studio.cli import main
@@ -166,6 +170,27 @@ def test_the_command_fills_an_empty_folder_and_overwrites_nothing(project, tmp_p
         code, message = export(folder)
         assert (code, cause in message) == (2, True)
     assert read_bot(tmp_path / "bot")[1].tables == {"bike": BIKES}
+
+
+def test_an_older_checkpoint_is_served_and_exported_without_the_details_that_it_holds(project, tmp_path):
+    def write_format_2(folder):
+        shutil.copytree(project / "checkpoints" / "vls-2" / "p", folder / "p")
+        described = json.loads((folder / "p" / "model.json").read_text())
+        for key in ("private", "masked", "kinds", "novelty"):
+            del described[key]
+        described["counts"].append(["bike", "rider", {"Greta Yilmaz": 1}])
+        answers = [[[["bike", "request", "size"]], "Which size, Greta?"]]
+        (folder / "p" / "model.json").write_text(json.dumps(described | {"format": 2, "answers": answers}))
+
+    with Project.open(project) as opened:
+        checkpoints = Checkpoints(opened.checkpoints)
+        name = checkpoints.write("vls", 3, checkpoints.manifest("vls-2"), write_format_2, by="vls")
+        checkpoints.update(lambda serving: replace(serving, p=name))
+        *_, answer = ServedBot(opened, Models(checkpoints, "fp32")).reply([], "I want a red bike")
+    assert (answer.model, answer.exchange.reply) == (name, "Which size?")
+    turnwise.export_bot(project, tmp_path / "bot")
+    assert not [path for path in (tmp_path / "bot").rglob("*.json") if "Greta" in path.read_text(encoding="utf-8")]
+    assert turnwise.load_bot(tmp_path / "bot").chat().say("I want a red bike")["system"] == "Which size?"
 
 
 def test_a_failed_export_leaves_nothing(project, tmp_path, monkeypatch):

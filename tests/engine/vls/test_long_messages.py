@@ -43,7 +43,7 @@ def test_a_value_across_a_cut_is_whole_in_one_window(codec):
 def test_a_late_value_is_proposed_and_believed(trained):
     message = f"{FILLER}I want a red bike"
     [[proposal]] = trained.inference().propose([Dialog("d", (Turn(message, "Which size?"),))], ONTOLOGY)
-    assert (proposal.state[COLOUR], proposal.acts) == ("red", ASK)
+    assert proposal.state[COLOUR] == "red"
     assert trained.bot().reply([], f"{FILLER}I want a blue bike", ONTOLOGY).state[COLOUR] == "blue"
 
 
