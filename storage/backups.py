@@ -1,16 +1,17 @@
-"""Copies of the database: making one while it is in use, and finding those that hold given dialogs."""
+"""Copies of the database: making one while it is in use, restoring one, and finding those that hold given dialogs."""
 
 import json
 import sqlite3
 from collections.abc import Collection, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from turnwise.storage.database import DATABASE, Database, now
 from turnwise.storage.erasing import Doomed
 from turnwise.storage.migrations import BACKUPS
-from turnwise.storage.tables import DocumentRow
+from turnwise.storage.search import purge_index
+from turnwise.storage.tables import AccountRow, CounterRow, DocumentRow, LeaseRow, RunRow
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,18 @@ class Backups:
 
     def copy_database(self, folder: Path) -> None:
         self._database.copy_to(folder / DATABASE)
+
+    def sole_writer(self) -> AbstractContextManager[None]:
+        """Every other thread's and process's writes wait until this ends."""
+        return self._database.sole_writer()
+
+    def replace_with(self, backup: "Backups") -> None:
+        """Take the contents of a backup's temporary copy, all at once."""
+        with self._database.sole_writer():
+            with backup._database.writing():
+                _carry_over(self._database, backup._database)
+            self._database.replace_with(backup._database)
+        purge_index(self._database)
 
     def note_backup(self, folder: Path) -> None:
         """Remember a backup that is not right in `backups/`, so that a deletion can name it."""
@@ -50,8 +63,37 @@ class Backups:
         return [copy for copy in copies if copy.dialogs != 0]
 
 
+def database_of(backup: Path) -> Path:
+    """A backup is a project's folder, or the bare file that an upgrade left."""
+    return backup / DATABASE if backup.is_dir() else backup
+
+
+def _carry_over(present: Database, restored: Database) -> None:
+    """Give a backup what must not go back in time."""
+    # Open pages, caches and checkpoints' names hold ids and versions, so none of those may be given out again.
+    for table, last in present.execute("SELECT name, seq FROM sqlite_sequence"):
+        restored.execute("DELETE FROM sqlite_sequence WHERE name = ? AND seq < ?", (table, last))
+        restored.execute(
+            "INSERT INTO sqlite_sequence SELECT ?1, ?2 WHERE ?1 NOT IN (SELECT name FROM sqlite_sequence)",
+            (table, last),
+        )
+    for counter in ("data", "ontology", "purges"):
+        value = max(present.count(counter), restored.count(counter)) + 1
+        restored.change(CounterRow.update(value=value).where(CounterRow.name == counter))
+    restored.mark("reshaped")
+    # Otherwise removed people and changed passwords would come back, or the studio would lose its login.
+    if accounts := present.rows(AccountRow.select()):
+        restored.change(AccountRow.delete())
+        restored.insert_all(AccountRow._meta.sorted_fields, accounts)
+    for kind, name, body in present.rows(DocumentRow.select().where(DocumentRow.kind == "backup")):
+        restored.insert(DocumentRow.replace(kind=kind, name=name, body=body))
+    restored.change(LeaseRow.delete())
+    stopped = RunRow.update(state="cancelled", message="The backup was made during this run.", finished=now())
+    restored.change(stopped.where(RunRow.state == "running"))
+
+
 def _held(path: Path, digests: Collection[str]) -> int | None:
-    file = path / DATABASE if path.is_dir() else path
+    file = database_of(path)
     try:
         with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as copy:
             return sum(digest in digests for (digest,) in copy.execute("SELECT digest FROM dialog"))

@@ -1,6 +1,7 @@
 """What every dialog and label must satisfy, whether it comes from a file, the page or the chat tester."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
+from typing import Literal
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
@@ -23,7 +24,15 @@ def check_name(name: str, what: str) -> None:
     check_text(name, what, limits.NAME_CHARACTERS)
 
 
-def check_labels(state: State | None, acts: Iterable[Act] | None) -> None:
+def check_room(kind: Literal["slots", "acts"], number: int) -> None:
+    limit = limits.SLOTS if kind == "slots" else limits.ACTS
+    if number > limit:
+        raise BadInput(f"a project may have {limit:,} {kind}, and this makes at least {number:,}")
+
+
+def check_labels(state: State | None, acts: Collection[Act] | None) -> None:
+    check_room("slots", len(state or ()))
+    check_room("acts", len(acts or ()))
     # One test passes nearly all labels. Only the others are looked at part by part.
     for (domain, name), value in (state or {}).items():
         whole = f"{domain}{name}{value}"

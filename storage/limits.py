@@ -11,6 +11,8 @@ TURNS = 2_000
 MESSAGE_CHARACTERS = 100_000
 NAME_CHARACTERS = 1_000  # an id, a domain, a slot or an act
 VALUE_CHARACTERS = 10_000
+SLOTS = 2_000  # in a project, and so in one state
+ACTS = 10_000  # each a domain, an act and a slot; in a project, and in one turn
 # Parsed, an item such as `{}` takes a hundred times its length, so length alone does not bound memory.
 JSON_ITEMS = 2_000_000  # in one dialog, schema or entity table
 TABLE_ROWS = 500_000  # in all the entity tables of an import

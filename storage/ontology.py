@@ -70,7 +70,8 @@ def declare(database: Database, schema: Schema) -> None:
         put_document(
             database, "schema", "roles", roles | {act: role or roles.get(act, "") for act, role in schema.roles.items()}
         )
-    if added := [dict(relation) for relation in schema.relations if relation not in relations]:
+    declared = {json.dumps(relation, sort_keys=True) for relation in relations}
+    if added := [dict(each) for each in schema.relations if json.dumps(dict(each), sort_keys=True) not in declared]:
         put_document(database, "schema", "relations", relations + added)
     if schema.notes:
         notes = {Name(*name): text for name, text in documents.get("notes", ())}

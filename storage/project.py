@@ -105,9 +105,9 @@ def _refuse_emptied(folder: Path) -> None:
     except OSError:
         return  # There is no file yet, or opening it will say what is wrong.
     if signs:
-        raise TurnwiseError(
+        raise DamagedDatabase(
             f"{database} is empty, though {signs[0].relative_to(folder)} shows that the project was in use. "
-            "Restore it from a backup, or delete it to start afresh. It was left as it is."
+            "Restore a backup with 'turnwise restore', or delete it to start afresh. It was left as it is."
         )
 
 

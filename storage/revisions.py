@@ -18,7 +18,7 @@ from turnwise.storage.tables import DialogRow, LeaseRow, Listed, PairRow, Revisi
 from turnwise.storage.vocabulary import Labels, Vocabulary, status_of
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
-Kind = Literal["save", "import", "held", "second", "review", "restore"]
+Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ class RetrainSettings:
 
 @dataclass(frozen=True)
 class QueueSettings:
-    order: str = field(default="informative", metadata={"choices": ORDERS})
+    order: str = field(default="random", metadata={"choices": ORDERS})
     lease_minutes: float = field(default=30.0, metadata={"min": 0.01})
 
 

@@ -77,7 +77,7 @@ class RevisionRow(Table):
     id = AutoField()
     dialog = IntegerField()
     parent = IntegerField()  # the revision that its author started from, or 0
-    kind = TextField()  # "save", "second", "review", "restore", "import", "held", or "staged" while an import runs
+    kind = TextField()  # a `revisions.Kind`, or "staged" while an import runs
     batch = IntegerField(null=True)
     save_id = TextField(null=True)
     author = TextField()
@@ -285,18 +285,6 @@ class JudgedRow(Table):
 
     class Meta:
         primary_key = CompositeKey("run", "dialog")
-
-
-class BlindScoreRow(Table):
-    """The edits that the models would have needed for a revision that was labeled without them."""
-
-    revision = IntegerField(primary_key=True)
-    model = TextField()
-    time = FloatField()
-    state = IntegerField()
-    blank_state = IntegerField()
-    acts = IntegerField()
-    blank_acts = IntegerField()
 
 
 class TallyRow(Table):

@@ -26,7 +26,8 @@ def has_foreign_log(database: Path) -> bool:
     try:
         # An immutable connection reads the file alone, without its log.
         with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro&immutable=1", uri=True)) as file:
-            return _is_foreign(database, file) and file.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+            # A file that is unsound alone may need its log. SQLite 3.40's quick_check finds faults that are not there.
+            return _is_foreign(database, file) and file.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",)
     except (sqlite3.DatabaseError, OSError):
         return False
 

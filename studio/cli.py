@@ -28,10 +28,12 @@ COMMANDS = {
     "chat": "chat",
     "export-bot": "export_bot",
     "status": "status",
+    "metrics": "metrics",
     "users": "users",
     "imports": "imports",
     "delete": "delete",
     "backup": "backup",
+    "restore": "restore",
 }
 DEFAULT_COMMAND = "serve"
 OWN_FLAGS = ("-h", "--help", "--version")

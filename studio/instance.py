@@ -13,6 +13,10 @@ LOCK = "studio.lock"
 ADDRESS = "studio.address"
 
 
+class StudioRunning(Busy):
+    """A studio is serving the project."""
+
+
 @contextmanager
 def sole_studio(folder: Path) -> Iterator[Callable[[str], None]]:
     """Gives a function to tell the studio's address to. The system frees the lock of a studio that dies."""
@@ -31,7 +35,8 @@ def sole_studio(folder: Path) -> Iterator[Callable[[str], None]]:
             where = ""
             with suppress(OSError, ValueError):
                 where = address.read_text(encoding="utf-8")
-            raise Busy(f"Another studio is already serving {folder}{where}. Use that one, or stop it first.") from None
+            message = f"Another studio is already serving {folder}{where}. Use that one, or stop it first."
+            raise StudioRunning(message) from None
         except OSError as error:
             raise TurnwiseError(f"Cannot write to {folder}: {error.strerror}.") from None
         stack.callback(address.unlink, missing_ok=True)

@@ -12,7 +12,7 @@ from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from turnwise.storage import jsontext, limits
-from turnwise.storage.checks import check_labels
+from turnwise.storage.checks import check_labels, check_room
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Act, Dialog, Origin, Slot, Split, Stamp, Turn
 
@@ -103,6 +103,7 @@ def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
                 state.update(made[domain][1])
                 strings += 1 + 2 * len(values)
             strings += 1
+            check_room("slots", len(state))
         if acts is not None:
             check_labels(None, acts)
             strings += 1 + sum([4 + (2 if act.slot else 0) + (2 if act.value else 0) for act in acts])

@@ -8,7 +8,7 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from turnwise.storage.checks import check_labels, check_name
+from turnwise.storage.checks import check_labels, check_name, check_room
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
@@ -72,12 +72,14 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
                 _note_unknown(spec, _SPEC_KEYS, ignored)
                 with at(f"slot {name!r}"):
                     slots[Slot(domain, name)] = _spec(spec)
+                check_room("slots", len(slots))
     roles, uses = {}, []
     for act, body in _named(record.get("acts"), "act").items():
         _note_unknown(body, ("role", "uses"), ignored)
         with at(f"act {act!r}"):
             uses += [_use(act, pair) for pair in _list(body, "uses")]
         roles[act] = _keyword(body, "role")
+        check_room("acts", max(len(roles), len(uses)))
     relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
     for number, relation in enumerate(relations, 1):
         with at(f"relation {number}"):

@@ -10,6 +10,9 @@ STEP = (
         annotator TEXT NOT NULL, name TEXT NOT NULL, dialog INTEGER NOT NULL REFERENCES dialog ON DELETE CASCADE,
         time REAL NOT NULL, body TEXT NOT NULL, PRIMARY KEY (annotator, name))""",
     "CREATE INDEX draft_dialog ON draft (dialog)",
+    # These scores were a cache, and the test split's figure replaces them.
+    "DROP TABLE blindscore",
+    "DROP INDEX revision_blind",
     "UPDATE pair SET author = fold(author) WHERE author IS NOT NULL",
     "UPDATE pair SET offered = fold(offered) WHERE offered IS NOT NULL",
     # Where one person made both labelings under two spellings, the dialog still needs a second labeler.

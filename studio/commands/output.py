@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from typing import Any, TextIO
 
+from turnwise.storage.errors import BadInput, TurnwiseError
+
 LOG_SECONDS = 30.0
 
 
@@ -25,6 +27,17 @@ def results() -> Iterator[TextIO]:
 def discard(stream: TextIO) -> None:
     """Throw away all that is written to a broken stream from now on, Python's own flush at exit included."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def confirm(question: str, *, otherwise: str) -> None:
+    """Raise unless the person types yes. `otherwise` is what nothing then was, such as "deleted"."""
+    print(f"{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer:
+        print(file=sys.stderr)
+        raise BadInput(f"There was no answer, so nothing was {otherwise}. In a script, pass --yes.")
+    if answer.strip().lower() not in ("yes", "y"):
+        raise TurnwiseError(f"Nothing was {otherwise}.")
 
 
 def print_json(document: Mapping[str, Any], out: TextIO) -> None:

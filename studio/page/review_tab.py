@@ -9,12 +9,13 @@ from turnwise.storage.plurals import count
 from turnwise.storage.settings import TeamSettings
 from turnwise.storage.store import Store
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, empty, node, note, notice
-from turnwise.studio.page.review import agreement_view, labelings, settling_view
+from turnwise.studio.page.panel import Node, empty, local_time, node, note, notice
+from turnwise.studio.page.review import agreement_view, history_view, labelings, settling_view
 from turnwise.studio.page.view import (
     Action,
     Ask,
     Done,
+    do,
     form,
     labeled,
     menu,
@@ -25,7 +26,6 @@ from turnwise.studio.page.view import (
     toolbar,
     view,
 )
-from turnwise.studio.page.wording import moment
 
 TITLE = "Review"
 
@@ -67,7 +67,8 @@ def actions(store: Store) -> dict[str, Action]:
         store.choose_team(TeamSettings(share, ask.text("blind")))
         return Done("The rules are saved. They apply to each dialog from when it is next opened.")
 
-    return {"settle": partial(settling_view.settle, store), "resolve": resolve, "choose": choose}
+    settle, give_back = partial(settling_view.settle, store), partial(history_view.give_back, store)
+    return {"settle": settle, "resolve": resolve, "give_back": give_back, "choose": choose}
 
 
 def _differences(store: Store, ask: Ask, total: int) -> list[Node]:
@@ -87,19 +88,23 @@ def _flags(store: Store, ask: Ask, total: int) -> list[Node]:
         return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
     start, pager = paged(ask, total, LISTED)
     about = note("A flagged dialog stays out of the queue until its flags are resolved. Its id opens it in the editor.")
-    return [about, *(_flag(store, flag) for flag in store.open_flags(start, LISTED)), *pager]
+    return [about, *(_flag(store, flag, ask.who) for flag in store.open_flags(start, LISTED)), *pager]
 
 
-def _flag(store: Store, flag: Flag) -> Node:
+def _flag(store: Store, flag: Flag, who: str) -> Node:
     where = "" if flag.turn is None else f"Turn {flag.turn + 1} · "
     opening = {"data_dialog": flag.dialog_id, "data_turn": str(flag.turn or 0), "data_hint": flag.comment}
     title = toolbar(
         node("button", flag.dialog_id, style="link clipped", type="button", title="Open in the editor", **opening),
-        node("p", where, node("bdi", flag.author), f" · {moment(flag.time)}", style="note"),
+        node("p", where, node("bdi", flag.author), " · ", local_time(flag.time), style="note"),
     )
     comment = node("p", flag.comment, style="comment", dir="auto") if flag.comment else note("No comment.")
     box = text_box("answer", placeholder="Answer (optional)", aria_label="Answer", maxlength=str(COMMENT_CHARACTERS))
     answer = form("resolve", {"flag": str(flag.number)}, box, submit("Resolve", style="button"))
+    if flag not in store.visible_flags(store.task(flag.dialog_id, who, admin=True), who):
+        reason = note("You were handed this dialog's second labeling, so the flag is hidden: it may reveal the first.")
+        comment, answer = reason, toolbar(do(history_view.GIVE_BACK, "give_back", {"dialog": flag.dialog_id}))
+        title = toolbar(node("b", flag.dialog_id, style="clipped"))
     turn = labelings.said(store.get(flag.dialog_id).dialog.turns[flag.turn or 0])
     body = node("div", node("div", title, comment, answer, style="pile"), turn, style="halves")
     return node("section", body, style="card flag-card", data_key=str(flag.number))

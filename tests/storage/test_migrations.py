@@ -103,6 +103,7 @@ def test_a_project_from_the_first_release_opens_whole(tmp_path):
         assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
         assert "saved" in found(store, slot=AREA, annotator=first.author) and found(store, text="SAVED") == ["saved"]
         assert len(store.queue_head(5)) == 3 and store.suspects(("train", "dev", "test"), 5).checked == 0
+        store.choose_order("informative")
         store.put_ranking(["open"])
         assert [store.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
         store.save_labels("open", [labels("east")], author="bo", base_revision=0)
@@ -133,7 +134,6 @@ def test_a_project_from_the_second_release_opens_whole(tmp_path):
 
         [run] = store.runs()
         assert [(dialog.id, said[0].state) for dialog, said in store.judged(run.id)] == [("settled", {AREA: "south"})]
-        assert [(each.dialog_id, each.edits) for each in store.blind_labels(5)] == [("blind", (0, 1, 1, 1))]
         assert store.suspects(["train"], 5).entries[0].suspect.proposed == "south"
         assert store.guesses("vls-1")["open"][0].value_odds == {AREA: {"north": 0.8}}
         assert found(store, text="北京") == found(store, slot=price) == found(store, annotator="importer") == ["odd"]
@@ -152,3 +152,31 @@ def test_an_upgraded_project_has_the_tables_of_a_new_one_so_no_released_step_has
     Project.open(tmp_path).close()
     layout = "SELECT name, sql FROM sqlite_master ORDER BY name"
     assert sql(tmp_path, layout) == sql(project.path, layout)
+
+
+def format_7(folder):
+    unpack("release_0_2", folder)
+    with closing(peewee.SqliteDatabase(folder / "turnwise.db")) as db:
+        migrate(db, STEPS[:7])
+
+
+@pytest.mark.parametrize(
+    ("chosen", "in_the_file", "expected"),
+    [("off", "", "test"), ("off", "off", "off"), ("dev-and-test", "", "dev-and-test"), ("test", "off", "test")],
+)
+def test_the_blind_default_reaches_an_older_project_and_overrules_no_choice(tmp_path, chosen, in_the_file, expected):
+    format_7(tmp_path)
+    sql(tmp_path, f"UPDATE document SET body = json_set(body, '$.chosen.blind', '{chosen}') WHERE kind = 'team'")
+    (tmp_path / "turnwise.toml").write_text(f"[team]\nblind = '{in_the_file}'" if in_the_file else "")
+    with Project.open(tmp_path) as project:
+        assert project.store.team().blind == expected
+
+
+def test_a_dialog_that_one_person_labeled_twice_under_two_spellings_awaits_a_second_labeler_again(tmp_path):
+    format_7(tmp_path)
+    sql(tmp_path, "UPDATE pair SET author = upper(author)")
+    seconder = "SELECT upper(author) FROM revision WHERE id = pair.second"
+    sql(tmp_path, f"UPDATE pair SET author = ({seconder}) WHERE second = (SELECT max(second) FROM pair)")
+    with Project.open(tmp_path) as project:
+        assert (project.store.pair_count(), project.store.seconds_waiting()) == (1, 3)
+        assert sql(tmp_path, "SELECT * FROM pair WHERE author != lower(author)") == []

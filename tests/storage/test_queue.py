@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.storage.samples import AREA, labels, record
+from tests.storage.samples import AREA, labels, record, sql
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Turn
@@ -88,7 +88,7 @@ def test_candidates_are_waiting_training_dialogs_from_anywhere_in_the_random_ord
 def test_a_chosen_order_outlasts_a_restart_but_not_a_new_setting(project):
     with pytest.raises(BadInput, match="informative, random, file"):
         project.store.choose_order("best")
-    for settings, order in (("", "file"), ("[queue]\norder = 'random'", "random"), ("", "informative")):
+    for settings, order in (("", "file"), ("[queue]\norder = 'informative'", "informative"), ("", "random")):
         (project.path / "turnwise.toml").write_text(settings)
         with Project.open(project.path) as reopened:
             assert reopened.store.order() == order
@@ -162,3 +162,9 @@ def test_chats_come_first_and_only_once(store, add, order):
     store.flag(first, "bob", "Junk")
     assert store.lease_next("bob").stored.dialog.id in ("a", "b", "c")
     assert first not in head(store, 9)
+
+
+def test_an_order_chosen_under_an_earlier_default_is_kept(project):
+    sql(project.path, """REPLACE INTO document VALUES ('queue', 'order', '{"informative": "file"}')""")
+    with Project.open(project.path) as reopened:
+        assert reopened.store.order() == "file"

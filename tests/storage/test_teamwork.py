@@ -338,3 +338,39 @@ def test_handing_out_does_no_more_work_with_a_long_wait_for_second_labelers(proj
         return len(counted)
 
     assert 1.5 * steps("small", 20) > steps("large", 1500)
+
+
+def test_one_person_under_two_spellings_is_not_her_own_second_labeler(store, add):
+    add(record("a"), record("b"))
+    assert store.lease_next("Änn").stored.dialog.id == store.lease_next("änn").stored.dialog.id == "a"
+    assert store.lease("a", "ÄNN") == "ÄNN"
+    assert store.flag("b", "Änn", "Why?") == store.flag("b", "änn", "Why?")
+    label_next(store, "Änn", "north")
+    assert why_none(store, "änn") == {"for_others": 1, "flagged": 1}
+    assert not store.task("a", "änn").second and store.hidden_among(["a"], "änn") == set()
+    label_next(store, "Bo", "south")
+    hand_in(store, store.task("a", "BO"), "BO", "west")
+    [(first, second)], [dispute] = store.pairs(5), store.disputes()
+    assert (first.author, second.labels[0].state, dispute.other.number) == ("Änn", {AREA: "west"}, second.number)
+
+
+@pytest.mark.parametrize("taken", [None, [0]])
+def test_a_second_labelers_save_after_the_settlement_leaves_the_agreement_as_it_was(store, add, taken):
+    add(record("a"))
+    first, task = label_next(store, "ann", "north"), store.lease_next("bo").task
+    second, before = hand_in(store, task, "bo", "south"), store.pairs(5)
+    store.settle(second, taken, author="admin", base_revision=first)
+    late = hand_in(store, task, "bo", "east")
+    assert store.pairs(5) == before and [each.other.number for each in store.disputes()] == [late]
+
+
+def test_an_admin_who_gives_a_second_labeling_back_sees_the_dialog_and_is_never_handed_it_again(store, add):
+    add(record("a"))
+    label_next(store, "ann", "north")
+    assert store.lease_next("Admin").task.second
+    flag = store.flag("a", "ann", "North?")
+    store.give_back("a", "admin")
+    task = store.task("a", "Admin", admin=True)
+    assert area(task.stored) == "north" and len(store.visible_flags(task, "Admin")) == 1
+    store.resolve_flag(flag, "Admin", "Yes.")
+    assert why_none(store, "Admin") == {"for_others": 1} and store.lease_next("bo").task.second

@@ -1,20 +1,23 @@
-"""The Data tab's lower half: past imports, deleting, and backups."""
+"""The Data tab's lower half: past imports, deleting, backups and restoring."""
 
-from turnwise.engine.jobs.backing_up import back_up
+from datetime import UTC, datetime
+from pathlib import Path
+
+from turnwise.engine.jobs.backing_up import back_up, check_restorable, opened_backup, restore, restore_question
 from turnwise.engine.jobs.deleting import delete, question
+from turnwise.storage.backups import database_of
 from turnwise.storage.erasing import Doomed, Import
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.studio.page.context import Frame, Studio
-from turnwise.studio.page.panel import Node, card, node, note, notice, row, table
+from turnwise.studio.page.panel import Node, card, local_time, node, note, notice, row, table
 from turnwise.studio.page.view import Ask, Done, do, form, go, submit, text_area, toolbar, view
-from turnwise.studio.page.wording import minute
 
 IMPORTS_SHOWN = 50
-BACKUPS_SHOWN = 8
+BACKUPS_SHOWN = 20
 IDS_SHOWN = 5
 REFRESH_SECONDS = 3.0
-NOTHING_CHOSEN = {"chosen_ids": "", "chosen_import": ""}
+NOTHING_CHOSEN = {"chosen_ids": "", "chosen_import": "", "chosen_backup": ""}
 
 
 def build(studio: Studio, frame: Frame) -> None:
@@ -26,10 +29,19 @@ def build(studio: Studio, frame: Frame) -> None:
             raise BadInput("Type the id of a dialog first.")
         return Done(params=chosen)
 
+    def restore_chosen(ask: Ask) -> Done:
+        path = _listed_backups(project).get(ask.text("chosen_backup"))
+        if path is None:
+            raise BadInput("That backup is no longer there. Nothing was restored.")
+        check_restorable(path, project.path)
+        with opened_backup(path) as backup, studio.workbench.paused():
+            return Done(restore(project, backup).summary(), NOTHING_CHOSEN)
+
     actions = {
         "choose": choose,
         "delete": lambda ask: Done(delete(project, _chosen(project, ask)).summary(), NOTHING_CHOSEN),
         "back_up": lambda _: Done(back_up(project).summary()),
+        "restore": restore_chosen,
     }
     view("care", lambda ask: _show(project, ask), actions, refresh_seconds=REFRESH_SECONDS)
 
@@ -53,6 +65,9 @@ def _show(project: Project, ask: Ask) -> list[Node]:
 
 def _confirmation(project: Project, ask: Ask) -> list[Node]:
     cancel = go("Cancel", NOTHING_CHOSEN, style="button")
+    if backup := ask.text("chosen_backup"):
+        warning = notice(restore_question(Path(backup)), "warning")
+        return [_in_sight(ask, toolbar(warning, do("Restore this backup", "restore", {}), cancel))]
     try:
         dialogs = _chosen(project, ask)
     except BadInput as error:
@@ -76,7 +91,7 @@ def _imports(imports: list[Import]) -> Node:
     rows = (
         row(
             str(each.number),
-            minute(each.time),
+            local_time(each.time),
             f"{each.dialogs:,}",
             go("Delete…", {**NOTHING_CHOSEN, "chosen_import": str(each.number)}),
             ", ".join(each.files),
@@ -85,15 +100,30 @@ def _imports(imports: list[Import]) -> Node:
         for each in reversed(imports[-IMPORTS_SHOWN:])
     )
     more = note("'turnwise imports' lists the earlier ones.") if imports[IMPORTS_SHOWN:] else None
-    return card("Imports", table(("Import", "Time (UTC)", "Dialogs", "", "Files"), rows), more)
+    return card("Imports", table(("Import", "Time", "Dialogs", "", "Files"), rows), more)
+
+
+def _listed_backups(project: Project) -> dict[str, Path]:
+    """By the names that the page shows. The browser can name no other path."""
+    paths = (path for path in project.store.backups() if path.suffix != ".partial" and database_of(path).is_file())
+    return {str(path.relative_to(project.path) if path.is_relative_to(project.path) else path): path for path in paths}
 
 
 def _backups(project: Project) -> Node:
-    paths = project.store.backups()[-BACKUPS_SHOWN:]
-    names = (str(path.relative_to(project.path) if path.is_relative_to(project.path) else path) for path in paths)
+    made = [(database_of(path).stat().st_mtime, name) for name, path in _listed_backups(project).items()]
+    rows = [
+        row(
+            local_time(datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")),
+            go("Restore…", {**NOTHING_CHOSEN, "chosen_backup": name}),
+            name,
+            data_key=name,
+        )
+        for time, name in sorted(made, reverse=True)[:BACKUPS_SHOWN]
+    ]
     return card(
         "Backups",
         note("A copy of the project, on the server's own disk. 'turnwise backup FOLDER' writes one elsewhere."),
-        *(node("p", name) for name in names),
+        table(("Time", "", "Folder"), rows) if rows else None,
+        note("'turnwise restore FOLDER' restores an earlier one.") if made[BACKUPS_SHOWN:] else None,
         toolbar(do("Back up now", "back_up", {})),
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from turnwise.engine.evaluation.agreement import Concord, Pair, Subject, agreement
+from turnwise.storage.people import distinct_people, fold
 from turnwise.storage.plurals import count
 from turnwise.storage.revisions import Revision
 from turnwise.storage.store import Store
@@ -59,10 +60,11 @@ def _by_subject(title: str, concords: Mapping[Subject, Concord]) -> Node | None:
 def _by_person(pairs: Sequence[tuple[Revision, Revision]]) -> Node:
     shared: defaultdict[str, list[Pair]] = defaultdict(list)
     for first, second in pairs:
-        shared[first.author].append((first.labels, second.labels))
-        shared[second.author].append((second.labels, first.labels))
+        shared[fold(first.author)].append((first.labels, second.labels))
+        shared[fold(second.author)].append((second.labels, first.labels))
     rows = []
-    for name, labelings in sorted(shared.items()):
+    for name in sorted(distinct_people(revision.author for pair in pairs for revision in pair), key=fold):
+        labelings = shared[fold(name)]
         found = agreement(labelings)
         figures = (f"{percent(concord.raw)}, κ {_kappa(concord)}" for concord in (found.on_slots, found.on_acts))
         rows.append(row(name, f"{len(labelings):,}", *figures))

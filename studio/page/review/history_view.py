@@ -6,17 +6,20 @@ from turnwise.storage.differences import Labeling, differences, gaps
 from turnwise.storage.disputes import ASIDE
 from turnwise.storage.errors import BadInput
 from turnwise.storage.flags import Flag
+from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Stamp
 from turnwise.storage.revisions import Revision, is_same
+from turnwise.storage.store import Store
 from turnwise.storage.vocabulary import Labels
 from turnwise.studio.page.context import Studio
-from turnwise.studio.page.panel import Node, empty, node, note, row, table
+from turnwise.studio.page.panel import Node, empty, local_time, node, note, row, table
 from turnwise.studio.page.review import labelings
 from turnwise.studio.page.view import Action, Ask, Done, do, go, go_to, toolbar
-from turnwise.studio.page.wording import authors, duration, moment
+from turnwise.studio.page.wording import authors, duration
 
 CHANGES_LISTED = 12
+GIVE_BACK = "Give the second labeling back"
 DEEDS = {
     "save": "Saved by",
     "import": "Imported",
@@ -24,6 +27,7 @@ DEEDS = {
     "second": "Second labeling by",
     "review": "Settled by",
     "restore": "Restored by",
+    "clear": "Labels of a removed name cleared by",
 }
 
 
@@ -35,7 +39,8 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
     if flags := store.visible_flags(task, ask.who):
         nodes.append(table(("Flag", "Raised by", "", "Comment"), (_flag(flag, ask.who, is_admin) for flag in flags)))
     if task.second:
-        return [*nodes, empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")]
+        hidden = empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")
+        return [*nodes, hidden, *([toolbar(do(GIVE_BACK, "give_back", {"dialog": name}))] if is_admin else [])]
     revisions = store.history(name)
     if not revisions:
         return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
@@ -52,7 +57,7 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
             go("Hide labels" if is_shown else "Show labels", {"revision": "" if is_shown else str(revision.number)}),
             *_offers(revision, place, dialog, head, settled, is_admin=is_admin),
         ]
-        title = toolbar(node("b", f"{place}. {_deed(revision)}"), note(_facts(revision, settled)), *controls)
+        title = toolbar(node("b", f"{place}. {_deed(revision)}"), _facts(revision, settled), *controls)
         body = [_conversation(dialog, revision.labels)] if is_shown else _changes(before, revision)
         entries.append(node("section", title, *body, style="card revision", data_key=str(revision.number)))
     return [*nodes, *reversed(entries)]
@@ -72,23 +77,33 @@ def actions(studio: Studio) -> dict[str, Action]:
 
     def resolve_flag(ask: Ask) -> Done:
         number = ask.number("flag_number")
-        if not any(flag.number == number and flag.author == ask.who for flag in store.flags(ask.text("history"))):
+        own = (flag.number for flag in store.flags(ask.text("history")) if same_person(flag.author, ask.who))
+        if number not in own:
             studio.require_admin(ask.who)
         store.resolve_flag(number, ask.who)
         return Done("The flag is resolved.")
 
-    return {"restore": restore, "resolve_flag": resolve_flag}
+    def give_back_as_admin(ask: Ask) -> Done:
+        studio.require_admin(ask.who)
+        return give_back(store, ask)
+
+    return {"restore": restore, "resolve_flag": resolve_flag, "give_back": give_back_as_admin}
+
+
+def give_back(store: Store, ask: Ask) -> Done:
+    store.give_back(ask.text("dialog"), ask.who)
+    return Done("Someone else will make the second labeling. You now see the dialog's labels and flags.")
 
 
 def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
     state: Node | str = "Open"
     if flag.resolved_by is not None:
         state = f"Resolved by {flag.resolved_by}"
-    elif is_admin or flag.author == who:
+    elif is_admin or same_person(flag.author, who):
         state = do("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
     return row(
         "Whole dialog" if flag.turn is None else f"Turn {flag.turn + 1}",
-        f"{flag.author}, {moment(flag.time)}",
+        node("span", node("bdi", flag.author), ", ", local_time(flag.time)),
         state,
         node(
             "div",
@@ -105,16 +120,15 @@ def _deed(revision: Revision) -> str:
     return DEEDS[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
-def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> str:
+def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> Node:
     models = ", ".join(dict.fromkeys(proposal.model for proposal in revision.proposals if proposal))
     reviewer = settled[revision.number].author if revision.number in settled else ""
     facts = (
-        moment(revision.time),
         revision.seconds is not None and f"took {duration(revision.seconds)}",
         "blind" if revision.blind else models and f"proposed by {models}",
         reviewer and f"reviewed by {reviewer}",
     )
-    return " · ".join(fact for fact in facts if fact)
+    return node("p", local_time(revision.time), *(f" · {fact}" for fact in facts if fact), style="note")
 
 
 def _offers(

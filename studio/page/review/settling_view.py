@@ -10,10 +10,10 @@ from turnwise.storage.records import Turn
 from turnwise.storage.store import Store
 from turnwise.storage.teamwork import Dispute
 from turnwise.storage.vocabulary import Labels
-from turnwise.studio.page.panel import Node, node, note, notice, row, table
+from turnwise.studio.page.panel import Node, local_time, node, note, notice, row, table
 from turnwise.studio.page.review import labelings
 from turnwise.studio.page.view import Ask, Done, do, form, go, go_to, submit, toolbar
-from turnwise.studio.page.wording import authors, moment, subject_words
+from turnwise.studio.page.wording import authors, subject_words
 
 
 def listing(disputes: Sequence[Dispute]) -> Node:
@@ -25,7 +25,7 @@ def listing(disputes: Sequence[Dispute]) -> Node:
             row(
                 go(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
                 *(node("span", name, style="clipped") for name in _names(dispute)),
-                moment(other.time),
+                local_time(other.time),
                 f"{len(found):,}",
                 node("span", subjects, style="brief", title=subjects),
                 data_key=str(other.number),

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
+from filelock import FileLock
 
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.storage.samples import exported, sql
@@ -69,3 +70,12 @@ def test_a_backup_replaces_nothing(project, monkeypatch, capsys, target):
     before = sorted(project.path.rglob("*"))
     assert main(["backup", target]) == 2
     assert "folder" in capsys.readouterr().err and sorted(project.path.rglob("*")) == before
+
+
+def test_a_backup_removes_the_draft_that_a_killed_one_left_but_not_a_live_one(project):
+    dead, live = (project.path / "backups" / f"turnwise-{digit * 8}.partial" for digit in "01")
+    for draft in (dead, live):
+        (draft / "files").mkdir(parents=True)
+    with FileLock(live / "lock"):
+        made = back_up(project).path
+    assert {*made.parent.iterdir()} == {live, made}

@@ -1,0 +1,50 @@
+from playwright.sync_api import expect
+
+from tests.browser.hosting import hosted
+from tests.storage.samples import exported, labels, record, write_lines
+from turnwise.storage.importing import import_files
+from turnwise.storage.project import Project
+from turnwise.storage.settings import TeamSettings
+from turnwise.studio.page.access import local_user
+
+
+def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):
+    import_files(tmp_path / "project", [write_lines(tmp_path / "in.jsonl", [record("a"), record("b")])])
+    with Project.open(tmp_path / "project") as project, hosted(project) as url:
+        page.goto(url)
+        page.get_by_role("tab", name="Data").click()
+        care, before = page.locator("#tw-care"), exported(project)
+        care.get_by_role("button", name="Back up now").click()
+        expect(care).to_contain_text("Backed up to")
+        project.store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+        after = exported(project)
+
+        for labeled, export in ((0, before), (1, after)):
+            care.get_by_role("button", name="Restore…").first.click()
+            expect(care.locator(":focus")).to_contain_text("is kept as another backup")
+            care.get_by_role("button", name="Restore this backup").click()
+            expect(care).to_contain_text(f"2 dialogs, {labeled} labeled")
+            expect(care.get_by_role("button", name="Restore…")).to_have_count(2 + labeled)
+            assert exported(project) == export
+
+
+def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_path):
+    import_files(tmp_path / "project", [write_lines(tmp_path / "in.jsonl", [record("a")])])
+    with Project.open(tmp_path / "project") as project, hosted(project) as url:
+        store = project.store
+        store.choose_team(TeamSettings(twice=1.0))
+        store.save_labels("a", [labels("north")], author="first", base_revision=0)
+        assert store.lease_next(local_user()).task.second
+        store.release("a", local_user())
+        store.flag("a", "first", "I chose north. Right?")
+        page.goto(url)
+        page.get_by_role("tab", name="Review").click()
+        review = page.locator("#tw-review")
+        review.get_by_role("button", name="Flags (1)").click()
+        expect(review).to_contain_text("the flag is hidden")
+        review.get_by_role("button", name="Give the second labeling back").click()
+        expect(review).to_contain_text("I chose north")
+        review.get_by_label("Answer").fill("Yes.")
+        review.get_by_role("button", name="Resolve").click()
+        expect(review).to_contain_text("No open flags")
+        assert store.flags("a", resolved=True)[0].answer == "Yes." and store.lease_next("other").task.second
