@@ -12,6 +12,7 @@ from statistics import fmean
 
 from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.schedule import is_spoken, scheduled
+from turnwise.storage.formats.spellings import right_spellings
 from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
 
 CALIBRATION_BINS = 10
@@ -102,6 +103,20 @@ def state_edits(proposed: State, label: State) -> int:
     return len(changes_between(_folded(proposed), _folded(label)))
 
 
+def respelled(proposed: State, turn: Turn) -> State:
+    """With the label's spelling wherever a value has another that the corpus lists as right. Edits stay strict."""
+    right = right_spellings(turn.state or {}, turn.extra)
+    return {
+        slot: right[slot][0] if fold(value) in map(fold, right.get(slot, ())) else value
+        for slot, value in proposed.items()
+    }
+
+
+def is_right(proposed: State, turn: Turn) -> bool:
+    """Whether a whole state counts for joint goal accuracy."""
+    return state_edits(respelled(proposed, turn), turn.state or {}) == 0
+
+
 def act_edits(proposed: Iterable[Act], label: Iterable[Act]) -> int:
     """How many (domain, act, slot) are in one but not the other. Values are not scored."""
     return len(_keys(proposed) ^ _keys(label))
@@ -128,7 +143,7 @@ def count_edits(dialogs: Sequence[Dialog], proposals: Proposals) -> Edits:
 
 def joint_goal_accuracy(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
     """The share of turns whose whole state is right. A spoken dialog counts from its first mention of a slot."""
-    right = [state_edits(proposal.state, label) == 0 for label, proposal in _scheduled(dialogs, proposals)]
+    right = [is_right(proposal.state, turn) for turn, proposal in _scheduled(dialogs, proposals)]
     return sum(right) / len(right) if right else None
 
 
@@ -137,7 +152,10 @@ def l2(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
     turns = list(_scheduled(dialogs, proposals))
     if not turns or not all(proposal.states for _, proposal in turns):
         return None
-    return sum(squared_error(proposal.states, label) for label, proposal in turns) / len(turns)
+    return fmean(
+        squared_error([(respelled(state, turn), odds) for state, odds in proposal.states], turn.state or {})
+        for turn, proposal in turns
+    )
 
 
 def squared_error(states: Sequence[tuple[State, float]], label: State) -> float:
@@ -147,16 +165,17 @@ def squared_error(states: Sequence[tuple[State, float]], label: State) -> float:
     """
     wanted = _folded(label)
     odds = [(_folded(state) == wanted, probability) for state, probability in states]
-    right = sum(probability for is_right, probability in odds if is_right)
-    wrong = [probability for is_right, probability in odds if not is_right]
+    right = sum(probability for matches, probability in odds if matches)
+    wrong = [probability for matches, probability in odds if not matches]
     return (1 - right) ** 2 + sum(probability**2 for probability in wrong) + (1 - right - sum(wrong)) ** 2
 
 
 def slot_f1(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:
     """Micro-averaged F1 over the (slot, value) pairs of every turn's whole state."""
     return _micro_f1(
-        (set(_folded(proposal.state).items()), set(_folded(label).items()))
-        for label, proposal in _states(dialogs, proposals)
+        (set(_folded(respelled(proposal.state, turn)).items()), set(_folded(turn.state).items()))
+        for turn, proposal in _turns(dialogs, proposals)
+        if turn.state is not None
     )
 
 
@@ -226,11 +245,11 @@ def _schedule(dialogs: Sequence[Dialog]) -> list[list[bool]]:
     return counts if any(map(any, counts)) else [[turn.state is not None for turn in each.turns] for each in dialogs]
 
 
-def _scheduled(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[State, Proposal]]:
+def _scheduled(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[Turn, Proposal]]:
     counts = (count for dialog in _schedule(dialogs) for count in dialog)
     for (turn, proposal), count in zip(_turns(dialogs, proposals), counts, strict=True):
         if count and turn.state is not None:
-            yield turn.state, proposal
+            yield turn, proposal
 
 
 def _micro_f1(pairs: Iterable[tuple[set, set]]) -> float | None:

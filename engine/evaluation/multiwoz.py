@@ -15,7 +15,8 @@ from turnwise.engine.evaluation.outputs import Output, padded
 from turnwise.engine.evaluation.tallies import Tally, count_ngrams
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.multiwoz import ANNOTATIONS
-from turnwise.storage.records import Dialog, State
+from turnwise.storage.formats.spellings import right_spellings
+from turnwise.storage.records import Dialog, Slot, State, Turn
 from turnwise.storage.schema import Ontology
 
 
@@ -43,7 +44,7 @@ class MultiwozScorer:
     def _tally(self, dialog: Dialog, task: Task, outputs: Sequence[Output]) -> Tally:
         responses = [response_text(output.response) for output in padded(outputs, dialog)]
         states = [_belief(output.state) for output in padded(outputs, dialog)]
-        labels = [_belief(turn.state or {}) for turn in dialog.turns]
+        labels = [_label(turn, state) for turn, state in zip(dialog.turns, states, strict=True)]
         informed, succeeded = _judge(task, responses, states, self._venues)
         return {
             "goals": 1,
@@ -96,6 +97,16 @@ def _matched(domain: str, goal: Goal, offered: frozenset[int], venues: Venues) -
     if not offered:
         return domain == "train" and "ID" not in goal.requested
     return offered <= venues.query(domain, goal.wanted)
+
+
+def _label(turn: Turn, believed: Belief) -> Belief:
+    """Of a value's right spellings, the one that the system used, if it used any."""
+
+    def is_believed(slot: Slot, value: str) -> bool:
+        return all(own.items() <= believed.get(domain, {}).items() for domain, own in _belief({slot: value}).items())
+
+    right = right_spellings(turn.state or {}, turn.extra).items()
+    return _belief({slot: next((v for v in values if is_believed(slot, v)), values[0]) for slot, values in right})
 
 
 def _belief(state: State) -> Belief:

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from turnwise.engine.evaluation.labels import state_edits
+from turnwise.engine.evaluation.labels import is_right
 from turnwise.engine.evaluation.outputs import Output, padded
 from turnwise.engine.evaluation.tallies import Tally, count_ngrams
 from turnwise.engine.text.entities import Entities
@@ -129,7 +129,7 @@ def _replace(text: str, value: str, placeholder: str) -> list[str]:
 def _tally(dialog: Dialog, outputs: Sequence[Output], references: Sequence[str]) -> Tally:
     """The counts of BLEU, over the turns that have an answer, and of joint goal accuracy."""
     turns = list(zip(dialog.turns, padded(outputs, dialog), references, strict=True))
-    right = [state_edits(output.state, turn.state) == 0 for turn, output, _ in turns if turn.state is not None]
+    right = [is_right(output.state, turn) for turn, output, _ in turns if turn.state is not None]
     responses = [_for_bleu(output.response) if reference else "" for _, output, reference in turns]
     return {
         "states": len(right),

@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import archives, convlab, dstc2, multiwoz, native, schema_guided
+from turnwise.storage.formats import archives, convlab, dstc2, multiwoz, native, schema_guided, spellings
 from turnwise.storage.formats.detection import DSTC2, READERS, LogReader, Reader, detect
 from turnwise.storage.formats.logs.layout import Job, Layout, Survey
 from turnwise.storage.formats.logs.sides import usual_side
@@ -134,7 +134,7 @@ def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:
 
 def drop_labels(dialog: Dialog) -> Dialog:
     """The dialog without its labels, or anything that a reader kept from them."""
-    annotations = (multiwoz.ANNOTATIONS, convlab.ANNOTATIONS, native.RESERVED)
+    annotations = (multiwoz.ANNOTATIONS, convlab.ANNOTATIONS, native.RESERVED, spellings.KEY)
     turns = []
     for turn in dialog.without_labels().turns:
         extra = {key: item for key, item in turn.extra.items() if key not in annotations}

@@ -12,7 +12,7 @@ from typing import IO, Any
 from turnwise.storage import jsontext
 from turnwise.storage.checks import check_dialog, check_length
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import multiwoz_files, native
+from turnwise.storage.formats import multiwoz_files, native, spellings
 from turnwise.storage.formats.jsonstream import at, check_nesting, open_json
 from turnwise.storage.formats.multiwoz_labels import DOMAINS, read_acts, read_state, write_acts, write_state
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text
@@ -118,7 +118,7 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
     if "text" not in user or "text" not in system:
         raise BadInput('an entry of "log" has no "text"')
     metadata = as_optional_object(system.get("metadata"), '"metadata"')
-    state, booked = read_state(metadata, before)
+    state, listed, booked = read_state(metadata, before)
     given = system.get("dialog_act", separate_acts)
     acts = None if given is None else read_acts(given)
     exact = as_optional_object(system.get(native.RESERVED), f'"{native.RESERVED}"')
@@ -141,7 +141,7 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
         state if metadata else None,
         acts,
         stamp=native.read_stamp(system) if metadata or acts is not None else None,
-        extra={ANNOTATIONS: annotations} if annotations else {},
+        extra=({ANNOTATIONS: annotations} if annotations else {}) | spellings.to_extra(state, listed),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from turnwise.storage.formats import multiwoz, multiwoz_files, schema_guided, split_folders
+from turnwise.storage.formats import multiwoz, multiwoz_files, schema_guided, spellings, split_folders
 from turnwise.storage.formats.jsonstream import at, first_turn
 from turnwise.storage.formats.messages import Message
 from turnwise.storage.formats.multiwoz_labels import DOMAINS, read_acts, read_value
@@ -47,8 +47,11 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 def _message(record: Mapping[str, Any], message: Message, entries: Mapping[str, Any]) -> Message:
     if message.state is not None:
-        values = ((_slot(slot), read_value(value, "a value")) for slot, value in message.state.items())
-        return replace(message, state={slot: value for slot, value in values if value})
+        given = spellings.right_spellings(message.state, message.extra)
+        listed = {_slot(slot): [read_value(each, "a value") for each in values] for slot, values in given.items()}
+        state = {slot: values[0] for slot, values in listed.items() if values[0]}
+        others = {slot: list(filter(None, values)) for slot, values in listed.items()}
+        return replace(message, state=state, extra=spellings.to_extra(state, others))
     if message.from_user:
         return message
     with at("its entry in the acts file"):

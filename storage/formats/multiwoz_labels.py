@@ -23,9 +23,16 @@ def read_value(value: Any, what: str) -> str:
     return "" if plain in _NO_VALUE else DONTCARE if plain in _DONTCARE else text
 
 
-def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[str, Any]]:
-    """The state, and the bookings by domain."""
-    state: dict[Slot, str] = {}
+def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[Slot, list[str]], dict[str, Any]]:
+    """The state, each value's spellings, and the bookings by domain."""
+    listed, booked = _read_values(metadata)
+    state = {slot: before[slot] if before.get(slot) in each else each[0] for slot, each in listed.items()}
+    return state, listed, booked
+
+
+def _read_values(metadata: Mapping[str, Any]) -> tuple[dict[Slot, list[str]], dict[str, Any]]:
+    """The script that converts 2.2 to this shape lists several spellings of a value."""
+    values: dict[Slot, list[str]] = {}
     booked: dict[str, Any] = {}
     for domain, parts in metadata.items():
         for part in ("semi", "book"):
@@ -34,11 +41,10 @@ def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[
                     booked |= {domain.lower(): given} if given else {}
                 elif given != "":
                     slot, what = Slot(domain.lower(), name.lower()), f"the value of {domain[:60]}.{name[:60]}"
-                    # The script that converts 2.2 to this shape lists each value's spellings.
                     listed = given if isinstance(given, list) else [given]
                     if spellings := [value for each in listed if (value := read_value(each, what))]:
-                        state[slot] = before[slot] if before.get(slot) in spellings else spellings[0]
-    return state, booked
+                        values[slot] = spellings
+    return values, booked
 
 
 def read_acts(given: Any) -> tuple[Act, ...]:

@@ -7,7 +7,7 @@ from turnwise.storage import limits
 from turnwise.storage.checks import check_dialog
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import slot_lists, split_folders
+from turnwise.storage.formats import slot_lists, spellings, split_folders
 from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.messages import Message, each_message, paired
 from turnwise.storage.formats.shapes import as_list, as_object, as_optional_list, as_optional_object, as_text
@@ -45,6 +45,7 @@ def read_dialog(
 ) -> Dialog:
     """`adapt` is given each message's record and what was read from it, for a corpus that departs from the format."""
     state: State | None = None
+    listed: dict[Slot, list[str]] = {}
     carried = 0
 
     def message(given: Mapping[str, Any], from_user: bool) -> Message:
@@ -56,12 +57,17 @@ def read_dialog(
         if not from_user:
             return adapt(given, Message(False, text, acts=tuple(act for frame in frames for act in _acts(frame))))
         if stated := [frame for frame in frames if frame.get("state") is not None]:
-            state = _updated(state or {}, stated)
+            latest = {_service(frame): _spellings(frame) for frame in stated}
+            state = _updated(state or {}, latest)
+            for each in latest.values():
+                listed.update(each)
         # Every later turn repeats what one frame said, so a short file could stand for a huge dialog.
-        carried += sum(len(slot.domain) + len(slot.name) + len(value) + 8 for slot, value in (state or {}).items())
+        carried += sum(
+            len(slot.domain) + len(slot.name) + sum(len(each) + 8 for each in listed[slot]) for slot in state or ()
+        )
         if carried > limits.DIALOG_CHARACTERS:
             raise BadInput(f"the states so far are longer than the limit of {limits.DIALOG_CHARACTERS:,} characters")
-        return adapt(given, Message(True, text, state))
+        return adapt(given, Message(True, text, state, extra=spellings.to_extra(state or {}, listed)))
 
     turns = paired(each_message(record, "turns", "speaker", ("USER", "SYSTEM"), message))
     meta = {key: item for key, item in record.items() if key not in ("dialogue_id", "turns")}
@@ -78,23 +84,25 @@ def _service(frame: Mapping[str, Any]) -> str:
     return service
 
 
-def _updated(state: State, frames: Sequence[Mapping[str, Any]]) -> State:
-    """A frame holds its service's whole state, and the other services' carry on."""
-    latest = {_service(frame): _values(state, frame) for frame in frames}
-    values = {slot: value for each in latest.values() for slot, value in each.items()}
+def _updated(state: State, latest: Mapping[str, Mapping[Slot, Sequence[str]]]) -> State:
+    """A frame holds its service's whole state, and the other services' carry on. A value keeps its first spelling."""
+    values = {
+        slot: state[slot] if state.get(slot) in listed else listed[0]
+        for each in latest.values()
+        for slot, listed in each.items()
+    }
     return {slot: value for slot, value in state.items() if slot.domain not in latest or slot in values} | values
 
 
-def _values(state: State, frame: Mapping[str, Any]) -> State:
+def _spellings(frame: Mapping[str, Any]) -> dict[Slot, list[str]]:
     """A frame lists every spelling so far of each value."""
     service = _service(frame)
     listed = as_optional_object(as_object(frame["state"], '"state"').get("slot_values"), '"slot_values"')
     values = {}
     for name, given in listed.items():
-        what, slot = f"the values of {service[:60]}.{name[:60]}", Slot(service, name)
-        spellings = [text for item in as_list(given, what) if (text := as_text(item, f"each of {what}")).strip()]
-        if spellings:
-            values[slot] = state[slot] if state.get(slot) in spellings else spellings[0]
+        what = f"the values of {service[:60]}.{name[:60]}"
+        if texts := [text for item in as_list(given, what) if (text := as_text(item, f"each of {what}")).strip()]:
+            values[Slot(service, name)] = texts
     return values
 
 
