@@ -1,7 +1,7 @@
 """The act tagger: a yes/no CRF node for each act that the system's answer might make."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
 from turnwise.engine.sdm.crf import Feature, Node, binned
 from turnwise.engine.sdm.cues import act_cues
@@ -25,6 +25,12 @@ def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]
     return {
         act: [[], [*_scores(act, parts[act], evidence), *_rivalry(act, promise), *_text(act, evidence)]] for act in best
     }
+
+
+def state_read(windows: Sequence[Evidence]) -> Hashable:
+    """All that the features below take from the state: which slots are set, and the values of those in the answer."""
+    told = {slot for window in windows for slot in window.scene.answer.sightings}
+    return frozenset((slot, slot in told and value) for slot, value in windows[0].scene.last.state.items())
 
 
 def _parts(act: ActKey, evidence: Evidence) -> dict[str, float]:

@@ -43,17 +43,12 @@ class Field:
 
 
 def infer(
-    nodes: Sequence[Node],
-    weights: Weights,
-    relate: Callable[[list[Floats]], Sequence[Pair]] | None = None,
-    adjust: Callable[[Sequence[Sequence[Feature]]], Floats] | None = None,
+    scored: Sequence[Floats], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
 ) -> Field:
-    """`relate` gives the pairs that matter, from the distributions without any. `adjust` adds to the rows' scores."""
-    if not nodes:
+    """From each node's scores. `relate` gives the pairs that matter, from the distributions without any."""
+    if not scored:
         return Field()
-    runs = Segments([len(node) for node in nodes])
-    rows = [row for node in nodes for row in node]
-    unary = scores(rows, weights) + (adjust(rows) if adjust else 0.0)
+    runs, unary = Segments([len(node) for node in scored]), np.concatenate(scored)
     alone = runs.split(np.exp(runs.softmax(unary)[0]))
     if not (pairs := relate(alone) if relate else ()):
         return Field(runs.split(unary), {}, alone)
@@ -66,7 +61,7 @@ def infer(
 def marginals(
     nodes: Sequence[Node], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
 ) -> Sequence[Floats]:
-    return infer(nodes, weights, relate).marginals
+    return infer([scores(node, weights) for node in nodes], weights, relate).marginals
 
 
 def binned(name: str, probability: float) -> str:

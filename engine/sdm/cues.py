@@ -16,7 +16,7 @@ def state_views(scene: Scene) -> Views:
     return (
         (1.0, [*scene.user.terms, *(f"={word}" for word in scene.user.words)]),
         (0.5, [f"answer {term}" for term in scene.answer.terms]),
-        (0.4, [f"before {term}" for term in scene.last.system.terms]),
+        (0.4, [f"before {term}" for term in scene.last.system.windows[-1].terms]),
         (0.7, _situation(scene)),
     )
 

@@ -6,7 +6,7 @@ reference, so the features of the others say how a change differs from leaving t
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from turnwise.engine.sdm import cues, replies
 from turnwise.engine.sdm.crf import Feature, Node, binned, logit
@@ -125,8 +125,8 @@ def own_name(option: Option) -> Features:
     """The slot's name or an alias in the text: a cue that needs no label."""
     scene, slot = option.scene, option.slot
     names = (slot.name, *scene.lexicon.spec(slot).aliases)
-    for side, utterance in (("user", scene.user), ("answer", scene.answer), ("offer", scene.last.system)):
-        if any(named(name, utterance.stems) for name in names):
+    for side, said in (("user", scene.user.stems), ("answer", scene.answer.stems), ("offer", scene.last.system.stems)):
+        if any(named(name, said) for name in names):
             yield from option.widths(f"named by {side} {option.sort}")[:2]
     stems = [word[:4] for name in names for word in name_stems(name) if len(word) > 2 or not word.isascii()]
     for source, _, utterance, seen in option.latest:
@@ -242,6 +242,12 @@ def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) ->
     changes = ([feature for family in FAMILIES for feature in family(option)] for option in options)
     rows: Node = [list(replies.restated(node[0])), *changes]
     return rows if evidence.scene.lexicon.taught(slot) else [list(_as_newcomer(row)) for row in rows]
+
+
+def state_read(slot: Slot, windows: Sequence[Evidence]) -> Hashable:
+    """All that a slot's hypotheses and features take from the state. While this is the same, they are reused."""
+    first = windows[0]
+    return first.scene.last.state.get(slot), tuple(first.held.get(slot, ())), tuple(each.active for each in windows)
 
 
 def _as_newcomer(row: Sequence[Feature]) -> Features:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from turnwise.engine.sdm.crf import Feature, Node, logit
 from turnwise.engine.sdm.hypotheses import EMPTY, identity
+from turnwise.engine.sdm.scene import Scene
 from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
 
 # A slot's distribution, the value held so far first. What it lacks of 1 is None's share.
@@ -35,25 +36,35 @@ def opinions(guesses: Sequence[Guess]) -> Iterator[Opinion]:
         state = apply_changes(state, guess.changes)
 
 
-def slot_nodes(
-    beliefs: Mapping[Slot, Belief], held: State, opinion: Opinion, slots: Sequence[Slot]
-) -> dict[Slot, tuple[list[str], Node]]:
+def slot_nodes(beliefs: Mapping[Slot, Belief], scene: Scene, opinion: Opinion) -> dict[Slot, tuple[list[str], Node]]:
     """Each slot's values and their features. A node has one more row than values: the last, for None."""
     nodes = {}
-    for slot in slots:
+    for slot in scene.lexicon.slots:
         if slot in beliefs or slot in opinion.guess.changes:
-            belief = beliefs.get(slot) or {held.get(slot, EMPTY): 1 - FLOOR}
-            nodes[slot] = _slot_node(belief, slot, opinion)
+            belief = beliefs.get(slot) or {scene.last.state.get(slot, EMPTY): 1 - FLOOR}
+            nodes[slot] = _slot_node(belief, slot, opinion, _offered(belief, slot, scene, opinion.guess))
     return nodes
 
 
-def _slot_node(belief: Belief, slot: Slot, opinion: Opinion) -> tuple[list[str], Node]:
+def _offered(belief: Belief, slot: Slot, scene: Scene, guess: Guess) -> list[tuple[str, float]]:
+    """q_φ's values for a slot, but for those that it may remember from another customer's dialog."""
+    guessed = guess.value_odds.get(slot) or ({guess.changes[slot]: 1.0} if slot in guess.changes else {})
+    observed, lexicon = set(map(identity, belief)), scene.lexicon
+    return [
+        (lexicon.recase(slot, value), probability)
+        for value, probability in guessed.items()
+        if identity(value) in observed or lexicon.may_offer(slot, value) or scene.says(value)
+    ]
+
+
+def _slot_node(
+    belief: Belief, slot: Slot, opinion: Opinion, offered: Sequence[tuple[str, float]]
+) -> tuple[list[str], Node]:
     guess = opinion.guess
     changing = guess.slot_odds.get(slot, float(slot in guess.changes))
-    offered = guess.value_odds.get(slot) or ({guess.changes[slot]: 1.0} if slot in guess.changes else {})
     odds: dict[str, float] = {}
     values = {identity(value): value for value in belief}
-    for value, probability in offered.items():
+    for value, probability in offered:
         values.setdefault(identity(value), value)
         odds[identity(value)] = odds.get(identity(value), 0.0) + changing * probability
     kept, *others = values

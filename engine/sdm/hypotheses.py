@@ -41,7 +41,7 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A scene with what the first-stage models made of it."""
+    """One window of a scene, with what the first-stage models made of it."""
 
     scene: Scene
     cues: Scores
@@ -81,7 +81,8 @@ class Evidence:
             or (slot in scene.user.sightings and named(slot.domain, scene.user.stems))
         }
         tied = {slot for pair in scene.lexicon.ontology.schema.rules if pair & active for slot in pair}
-        return [slot for slot in scene.lexicon.slots if slot in active or (slot in tied and slot in scene.last.state)]
+        active |= tied & scene.last.state.keys()
+        return tuple(slot for slot in scene.lexicon.slots if slot in active)
 
     @cached_property
     def answer_acts(self) -> Sequence[tuple[str, str | None, float]]:
@@ -136,11 +137,6 @@ class Evidence:
         return chosen
 
 
-def hypotheses(evidence: Evidence) -> dict[Slot, list[Hypothesis]]:
-    """The nodes of a turn. The first hypothesis of each is the value held so far, and the last is None."""
-    return {slot: _gather(slot, evidence) for slot in evidence.active}
-
-
 def flag(slot: Slot, lexicon: Lexicon, *, yes: bool) -> str | None:
     """The slot's way of saying yes or no, if it is a yes/no slot."""
     spellings = (lexicon.spelling(slot, word) for word in (YES if yes else NO))
@@ -158,15 +154,18 @@ def index_of(value: str, node: Sequence[Hypothesis]) -> int:
     return next(index for index, each in enumerate(node) if each.value is None or identity(each.value) == wanted)
 
 
-def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
+def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
+    """A slot's node. Its first hypothesis is the value held so far, and its last is None."""
     scene = evidence.scene
     found: dict[str, Hypothesis] = {}
+    for value in (scene.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
+        found.setdefault(identity(value), Hypothesis(value))
 
     def entry(value: str) -> Hypothesis:
-        return found.setdefault(identity(value), Hypothesis(value))
+        if (key := identity(value)) not in found:
+            found[key] = Hypothesis(scene.lexicon.recase(slot, value))
+        return found[key]
 
-    for value in (scene.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
-        entry(value)
     older = 0
     for heard in _amended(_heard(slot, scene), slot, scene):
         if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
@@ -183,7 +182,7 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
         if cell and (known := scene.lexicon.spelling(slot, key_of(cell))):
             entry(known).owners.append(domain)
     for value in evidence.suggested.get(slot.name, ()):
-        if known := scene.lexicon.spelling(slot, key_of(value)):
+        if (known := scene.lexicon.spelling(slot, key_of(value))) and scene.lexicon.may_offer(slot, known):
             entry(known)
     if scene.lexicon.size(slot) <= 4:
         for source, yes in _stances(slot, scene):
@@ -194,7 +193,8 @@ def _gather(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
 
 def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
     """Whether the user wants what a slot is named for: by their own words, or by a yes or no to the system's."""
-    for source, utterance in (("user", scene.user), ("reply", scene.last.system)):
+    prompts = (("reply", window) for window in reversed(scene.last.system.windows))
+    for source, utterance in (("user", scene.user), *prompts):
         if places := naming_words(slot, scene.lexicon, utterance):
             wanted = not any(utterance.refuses(index) or utterance.denies(index) for index in places)
             if source == "user":
@@ -206,12 +206,13 @@ def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
 
 
 def _heard(slot: Slot, scene: Scene) -> Iterator[Heard]:
-    messages = [("user", 0, scene.user), ("answer", 0, scene.answer)]
-    for age, turn in enumerate(scene.past, start=1):
-        messages += [("offer" if age == 1 else "told", age, turn.system), ("said", age, turn.user)]
-    for source, age, utterance in messages:
+    for source, utterance in (("user", scene.user), ("answer", scene.answer)):
         for sighting in utterance.sightings.get(slot, ()):
-            yield Heard(source, age, utterance, sighting)
+            yield Heard(source, 0, utterance, sighting)
+    for age, turn in enumerate(scene.past, start=1):
+        for source, message in (("offer" if age == 1 else "told", turn.system), ("said", turn.user)):
+            for utterance, sighting in message.located.get(slot, ()):
+                yield Heard(source, age, utterance, sighting)
 
 
 def _amended(observed: Iterator[Heard], slot: Slot, scene: Scene) -> Iterator[Heard]:

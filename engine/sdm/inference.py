@@ -1,20 +1,23 @@
 """From one turn's evidence to its distributions, and from those to a proposal."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
-from turnwise.engine.sdm import acts, fusion
-from turnwise.engine.sdm.crf import Field, Weights, infer, marginals
-from turnwise.engine.sdm.features import node_features
+from turnwise.engine.sdm import acts, features, fusion, new_acts
+from turnwise.engine.sdm.crf import Field, Weights, infer, marginals, scores
 from turnwise.engine.sdm.fusion import Belief, Opinion
-from turnwise.engine.sdm.hypotheses import Evidence, hypotheses
+from turnwise.engine.sdm.graph import Floats
+from turnwise.engine.sdm.hypotheses import Evidence, Hypothesis
 from turnwise.engine.sdm.interactions import Scorer
 from turnwise.engine.sdm.joint import top_states
+from turnwise.engine.sdm.pooling import active_slots, slot_node, tag_nodes
 from turnwise.engine.sdm.relations import related
 from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.speech.model import Tracked
+from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Act, ActKey, Changes, Proposal, Slot, State, apply_changes
 
 MAX_ALTERNATIVES = 4
@@ -32,26 +35,62 @@ class Verdict:
     shift: float = 0.0  # of the log-odds that the state needs no edit
 
 
-def judge(evidence: Evidence, known: Iterable[ActKey], tracker: Scorer, tagger: Scorer) -> Verdict:
-    nodes = hypotheses(evidence)
-    features = [node_features(slot, node, evidence) for slot, node in nodes.items()]
-    field = tracker.infer(features, partial(related, nodes, evidence.scene.lexicon))
+class ScoredNode(NamedTuple):
+    state_read: Hashable
+    hypotheses: Sequence[Hypothesis]
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class ScoredTurn:
+    """A turn's slots before their relations count, and its acts, each with what it took from the state so far."""
+
+    nodes: Mapping[Slot, ScoredNode]
+    acts: Mapping[ActKey, float]
+    acts_read: Hashable
+
+
+UNSCORED = ScoredTurn({}, {}, None)
+
+
+def score_turn(
+    windows: Sequence[Evidence],
+    known: Collection[ActKey],
+    tracker: Scorer,
+    tagger: Scorer,
+    *,
+    unused: Collection[ActKey] = (),
+    earlier: ScoredTurn = UNSCORED,
+) -> ScoredTurn:
+    """`earlier` is the same turn after another state. Whatever that difference cannot reach is taken from it."""
+    nodes = {}
+    for slot in active_slots(windows):
+        node, read = earlier.nodes.get(slot), features.state_read(slot, windows)
+        if node is None or node.state_read != read:
+            hypotheses, rows = slot_node(slot, windows, tracker)
+            node = ScoredNode(read, hypotheses, tracker.scores(rows))
+        nodes[slot] = node
+    if (read := acts.state_read(windows)) == earlier.acts_read:
+        return ScoredTurn(nodes, earlier.acts, read)
+    tags = tag_nodes(windows, known, tagger)
+    tagged = {act: float(odds[1]) for act, odds in zip(tags, tagger.marginals(list(tags.values())), strict=True)}
+    return ScoredTurn(nodes, tagged | new_acts.suggest(unused, windows), read)
+
+
+def judge(scored: ScoredTurn, lexicon: Lexicon, tracker: Scorer) -> Verdict:
+    nodes = {slot: node.hypotheses for slot, node in scored.nodes.items()}
+    field = infer([node.scores for node in scored.nodes.values()], tracker.weights, partial(related, nodes, lexicon))
     values = {slot: [each.value for each in node if each.value is not None] for slot, node in nodes.items()}
-    return _verdict(values, field, tag(evidence, known, tagger))
-
-
-def tag(evidence: Evidence, known: Iterable[ActKey], tagger: Scorer) -> dict[ActKey, float]:
-    nodes = acts.act_nodes(evidence, known)
-    return {act: float(odds[1]) for act, odds in zip(nodes, tagger.infer(list(nodes.values())).marginals, strict=True)}
+    return _verdict(values, field, scored.acts)
 
 
 def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> Verdict:
-    slots = fusion.slot_nodes(verdict.slots, scene.last.state, opinion, scene.lexicon.slots)
+    slots = fusion.slot_nodes(verdict.slots, scene, opinion)
     tagged = fusion.act_nodes(verdict.acts, opinion.guess)
     act_odds = marginals(list(tagged.values()), weights)
     fused = _verdict(
         {slot: values for slot, (values, _) in slots.items()},
-        infer([node for _, node in slots.values()], weights),
+        infer([scores(node, weights) for _, node in slots.values()], weights),
         {act: float(odds[1]) for act, odds in zip(tagged, act_odds, strict=True)},
     )
     return replace(fused, shift=weights.get("turn", 0.0))

@@ -8,14 +8,14 @@ err differently, so a row's score is a blend of both.
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from turnwise.engine.sdm.crf import Examples, Feature, Field, Node, Pair, Weights, infer
+from turnwise.engine.sdm.crf import Examples, Feature, Node, Weights
 from turnwise.engine.sdm.graph import Floats, Ints, Segments
 from turnwise.engine.sdm.prior import LATELY
 
@@ -58,28 +58,6 @@ class Interactions:
         inner[:, 0] = SHARE * inner[:, 0] + linear
         return cls(terms, inner, SHARE * outer)
 
-    def scores(self, rows: Iterable[Sequence[Feature]]) -> Floats:
-        column = self._columns.get
-        indices: list[int] = []
-        values: list[float] = []
-        ends = [0]
-        unknown = len(self.terms)
-        for row in rows:
-            indices += [column(f if isinstance(f, str) else f[0], unknown) for f in row]
-            values += [1.0 if isinstance(f, str) else f[1] for f in row]
-            ends.append(len(indices))
-        parts = (np.array(values, np.float32), np.array(indices, np.int32), np.array(ends, np.int32))
-        sums = sparse.csr_array(parts, shape=(len(ends) - 1, unknown + 1)) @ self._padded
-        return (sums[:, 0] + np.maximum(sums[:, 1:], 0) @ self.outer).astype(float)
-
-    @cached_property
-    def _columns(self) -> dict[str, int]:
-        return {term: index for index, term in enumerate(self.terms)}
-
-    @cached_property
-    def _padded(self) -> np.ndarray:
-        return np.vstack([self.inner, np.zeros((1, self.inner.shape[1]), np.float32)])
-
 
 @dataclass(frozen=True)
 class Scorer:
@@ -88,8 +66,38 @@ class Scorer:
     weights: Weights
     interactions: Interactions = field(default_factory=Interactions)
 
-    def infer(self, nodes: Sequence[Node], relate: Callable[[list[Floats]], Sequence[Pair]] | None = None) -> Field:
-        return infer(nodes, self.weights, relate, self.interactions.scores if self.interactions.terms else None)
+    def scores(self, rows: Sequence[Sequence[Feature]]) -> Floats:
+        """A row's score does not depend on the other rows, even in its last bit."""
+        if not rows:
+            return np.zeros(0)
+        (columns, linear, inner), opening = self._arrays, [("", 0.0)]
+        # No row is empty once it has an opening, which `reduceat` needs.
+        features = [feature for row in rows for part in (opening, row) for feature in part]
+        column = columns.get
+        indices = np.array([column(f if type(f) is str else f[0], -1) for f in features])
+        values = np.array([1.0 if type(f) is str else f[1] for f in features])
+        starts = np.cumsum([0, *(len(row) + 1 for row in rows[:-1])])
+        totals = np.add.reduceat(linear[indices] * values, starts)
+        # Only the hidden layer's own terms, which come first, and the openings need its weights.
+        used = (indices >= 0) & (indices < len(inner) - 1)
+        used[starts] = True
+        sums = np.add.reduceat(inner[indices[used]] * values[used, None], np.cumsum(used)[starts] - 1)
+        return totals + sums[:, 0] + (np.maximum(sums[:, 1:], 0) * self.interactions.outer).sum(axis=1)
+
+    def marginals(self, nodes: Sequence[Node]) -> Sequence[Floats]:
+        """Of nodes with no relations."""
+        if not nodes:
+            return []
+        runs = Segments([len(node) for node in nodes])
+        return runs.split(np.exp(runs.softmax(self.scores([row for node in nodes for row in node]))[0]))
+
+    @cached_property
+    def _arrays(self) -> tuple[dict[str, int], Floats, np.ndarray]:
+        """Each feature's column, and its weights in the CRF and the hidden layer. The last are zero, for any other."""
+        names, inner = dict.fromkeys((*self.interactions.terms, *self.weights)), self.interactions.inner
+        linear = np.array([*(self.weights.get(name, 0.0) for name in names), 0.0])
+        padded = np.vstack([inner, np.zeros((1, inner.shape[1]), inner.dtype)])
+        return {name: column for column, name in enumerate(names)}, linear, padded
 
 
 def gradients(

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 
 from turnwise.engine.sdm import fusion
 from turnwise.engine.sdm.fusion import Opinion
-from turnwise.engine.sdm.scene import Past, Scene, messages, read_turns
+from turnwise.engine.sdm.scene import Past, Scene, read_turn, texts_of
 from turnwise.engine.sdm.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import DONTCARE, Dialog, Guess, Slot, fold
+from turnwise.engine.text.windows import windows
+from turnwise.storage.records import DONTCARE, Dialog, Guess, Slot, Turn, fold
 
+# A long turn counts once for each of its windows.
 MAX_TURNS = 7_500
 MAX_DIALOG_TURNS = 200
 # A guess at the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
@@ -40,7 +42,8 @@ def draw_sample(
     """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
     budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
     shuffled = random.Random(seed).sample(labeled, len(labeled))
-    mean_turns = sum(len(dialog.turns) for dialog in labeled) / max(len(labeled), 1)
+    sizes = {dialog.id: sum(map(_size, _opening(dialog))) for dialog in labeled}
+    mean_turns = sum(sizes.values()) / max(len(labeled), 1)
     room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))
     reserved = set([each.id for each in shuffled if len(guesses.get(each.id, ())) == len(each.turns)][:room])
     # One in three at most is reserved, and they are spread out, so a sample that is cut short keeps both kinds.
@@ -51,8 +54,23 @@ def draw_sample(
     for dialog in rest:
         if budget > 0:
             sample.append(dialog)
-            budget -= min(len(dialog.turns), MAX_DIALOG_TURNS)
+            budget -= sizes[dialog.id]
     return sample, reserved
+
+
+def _size(turn: Turn) -> int:
+    return max(len(windows(turn.user)), len(windows(turn.system)))
+
+
+def _opening(dialog: Dialog) -> list[Turn]:
+    """The turns that are learned from, so that no one dialog fills the sample."""
+    turns, room = [], MAX_DIALOG_TURNS
+    for turn in dialog.turns:
+        if room <= 0:
+            break
+        turns.append(turn)
+        room -= _size(turn)
+    return turns
 
 
 def labeled_last(labeled: Sequence[Dialog]) -> set[str]:
@@ -65,7 +83,7 @@ def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
     open_names = {slot.name for slot in lexicon.slots if _is_open(slot, lexicon)}
     passages = []
     for dialog in dialogs:
-        turns = dialog.turns[:MAX_DIALOG_TURNS]
+        turns = _opening(dialog)
         values = defaultdict(list)
         held = ((slot.name, value) for turn in turns for slot, value in (turn.state or {}).items())
         # An offer that the user turned down is a value all the same.
@@ -73,7 +91,8 @@ def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
         for name, value in dict.fromkeys((*held, *offered)):
             if name in open_names and fold(value) not in ("", DONTCARE):
                 values[name].append(value)
-        passages.append(Passage(messages([turn for turn in turns if turn.state is not None]), values))
+        texts = (text for turn in turns if turn.state is not None for text in (turn.user, turn.system))
+        passages.append(Passage([window.text for text in texts for window in windows(text)], values))
     return passages
 
 
@@ -87,12 +106,12 @@ def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
 def lessons_of(
     dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess], *, recent: bool
 ) -> Iterator[Lesson]:
-    turns = dialog.turns[:MAX_DIALOG_TURNS]
+    turns = _opening(dialog)
     opinions = fusion.opinions(guesses)
     past: tuple[Past, ...] = ()
     grounded = True
-    for turn, (user, answer) in zip(turns, read_turns(turns, lexicon, spans), strict=True):
-        scene = Scene(user, answer, past, lexicon, recent)
+    for turn, texts in zip(turns, texts_of(turns), strict=True):
+        scene = Scene(read_turn(texts, lexicon, spans), past, lexicon, recent)
         outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
         has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
         if has_state or has_acts:

@@ -1,16 +1,20 @@
 """The SDM tracker (Lee 2013) with its act tagger: fit, propose, save and load."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from turnwise.engine.evaluation.schedule import is_spoken
 from turnwise.engine.sdm import new_acts
-from turnwise.engine.sdm.fusion import opinions
-from turnwise.engine.sdm.inference import adopt, decide, fuse, judge
+from turnwise.engine.sdm.cache import Step, StepCache
+from turnwise.engine.sdm.fusion import Opinion, opinions
+from turnwise.engine.sdm.inference import UNSCORED, adopt, decide, fuse, judge, score_turn
 from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
-from turnwise.engine.sdm.scene import Past, Scene, read_turns
+from turnwise.engine.sdm.scene import Past, Scene, read_turn, texts_of
 from turnwise.engine.sdm.training import Clock, fit_parts
+from turnwise.engine.speech.model import Tracked
 from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Dialog, Guess, Proposal
@@ -20,13 +24,22 @@ from turnwise.storage.schema import Ontology
 SPOKEN_SHARE = 0.6
 
 
+class _Prepared(NamedTuple):
+    """What holds until the ontology changes."""
+
+    lexicon: Lexicon
+    unused: Sequence[ActKey]
+    cache: StepCache
+
+
 class Sdm:
-    """Safe to share between threads."""
+    """The state tracker and act tagger. Thread-safe."""
 
     def __init__(self, parts: Parts, lexicon: Lexicon | None = None) -> None:
         self._parts = parts
         self._lexicon = lexicon
-        self._unused: tuple[Lexicon | None, list[ActKey]] = (None, [])
+        self._prepared: _Prepared | None = None
+        self._lock = threading.Lock()
 
     @classmethod
     def fit(
@@ -55,28 +68,24 @@ class Sdm:
 
         Those count with their labels where they have them and `follow_labels` is set, and else as proposed.
         In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
+        Asked about a recent dialog again, it recomputes only what the differences can change.
         """
-        parts, lexicon = self._parts, self._lexicon_for(ontology)
-        unused = self._unused_acts(lexicon)
-        heard = opinions(guesses or ())
-        spoken = parts.spoken if is_spoken(dialog) else None
-        tracks = iter(spoken.track(dialog, lexicon, follow_labels=follow_labels) if spoken else ())
+        prepared = self._prepare(ontology)
+        key = dialog.id, follow_labels
+        earlier, heard = iter(prepared.cache.get(key)), opinions(guesses or ())
+        spoken = self._parts.spoken if is_spoken(dialog) else None
+        tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[Past, ...] = ()
-        proposals = []
-        for turn, (user, answer) in zip(dialog.turns, read_turns(dialog.turns, lexicon, parts.spans), strict=True):
-            scene = Scene(user, answer, past, lexicon)
-            evidence = parts.evidence(scene)
-            verdict, model = judge(evidence, parts.acts, parts.tracker, parts.tagger), "sdm"
-            verdict = replace(verdict, acts={**verdict.acts, **new_acts.suggest(unused, evidence)})
-            if opinion := next(heard, None):
-                verdict, model = fuse(verdict, scene, opinion, parts.fusion), "vls+sdm"
-            tracked = next(tracks, None)
-            proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
-            state = turn.state if follow_labels and turn.state is not None else proposal.state
-            acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
-            past = scene.history(scene.finish(state, {act.key for act in acts}))
-            proposals.append(proposal)
-        return proposals
+        steps = []
+        for turn, texts in zip(dialog.turns, texts_of(dialog.turns), strict=True):
+            step = self._step(prepared, texts, past, next(heard, None), next(tracks, None), next(earlier, None))
+            state = turn.state if follow_labels and turn.state is not None else step.proposal.state
+            acts = turn.acts if follow_labels and turn.acts is not None else step.proposal.acts
+            past = step.scene.history(step.scene.finish(dict(state), {act.key for act in acts}))
+            steps.append(step)
+        # A caller may have asked for the opening alone.
+        prepared.cache.put(key, [*steps, *earlier])
+        return [step.proposal for step in steps]
 
     def save(self, folder: Path) -> None:
         save_parts(self._parts, folder)
@@ -85,16 +94,42 @@ class Sdm:
     def load(cls, folder: Path) -> "Sdm":
         return cls(load_parts(folder))
 
-    def _lexicon_for(self, ontology: Ontology) -> Lexicon:
-        """Slots, values and entities that were added since the fit count at once."""
-        lexicon = self._lexicon
-        if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
-            lexicon = self._lexicon = Lexicon(ontology, self._parts.counts)
-        return lexicon
+    def _step(
+        self,
+        prepared: _Prepared,
+        texts: tuple[str, str, str],
+        past: Sequence[Past],
+        opinion: Opinion | None,
+        tracked: Tracked | None,
+        earlier: Step | None,
+    ) -> Step:
+        """One turn's proposal, with as much of its `earlier` step as still holds."""
+        parts, lexicon = self._parts, prepared.lexicon
+        earlier = earlier if earlier and earlier.texts == texts else None
+        scene = Scene(earlier.scene.messages if earlier else read_turn(texts, lexicon, parts.spans), past, lexicon)
+        if earlier and earlier.scene.context == scene.context:
+            same_state = list(earlier.scene.last.state.items()) == list(scene.last.state.items())
+            if same_state and (earlier.opinion, earlier.tracked) == (opinion, tracked):
+                return earlier
+            windows = zip(earlier.evidence, scene.windows(), strict=True)
+            evidence, scored = [replace(each, scene=window) for each, window in windows], earlier.scored
+        else:
+            evidence, scored = [parts.evidence(window) for window in scene.windows()], UNSCORED
+        scored = score_turn(evidence, parts.acts, parts.tracker, parts.tagger, unused=prepared.unused, earlier=scored)
+        verdict, model = judge(scored, lexicon, parts.tracker), "sdm"
+        if opinion:
+            verdict, model = fuse(verdict, scene, opinion, parts.fusion), "vls+sdm"
+        proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
+        # A copy leaves behind what the evidence has cached, which is most of its memory.
+        return Step(texts, scene, opinion, tracked, [replace(each) for each in evidence], scored, proposal)
 
-    def _unused_acts(self, lexicon: Lexicon) -> list[ActKey]:
-        parts, (known_for, acts) = self._parts, self._unused
-        if known_for is not lexicon:
-            acts = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
-            self._unused = (lexicon, acts)
-        return acts
+    def _prepare(self, ontology: Ontology) -> _Prepared:
+        """Slots, values and entities that were added since the fit count at once."""
+        with self._lock:
+            parts, lexicon = self._parts, self._lexicon
+            if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
+                lexicon = self._lexicon = Lexicon(ontology, parts.counts, parts.customers)
+            if self._prepared is None or self._prepared.lexicon is not lexicon:
+                unused = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
+                self._prepared = _Prepared(lexicon, unused, StepCache())
+            return self._prepared

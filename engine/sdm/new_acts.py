@@ -6,6 +6,7 @@ such an act is as likely as its verb when the answer asks for the slot or gives 
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from itertools import product
 
 from turnwise.engine.sdm.cues import act_cues
 from turnwise.engine.sdm.hypotheses import Evidence
@@ -30,11 +31,11 @@ def open_acts(known: Collection[ActKey], lexicon: Lexicon, refuted: Collection[A
     return [act for act in acts if verbs[act[:2]] >= MIN_SLOTS and act not in closed]
 
 
-def suggest(candidates: Iterable[ActKey], evidence: Evidence) -> dict[ActKey, float]:
-    odds = {}
-    for act in candidates:
+def suggest(candidates: Iterable[ActKey], windows: Iterable[Evidence]) -> dict[ActKey, float]:
+    odds: dict[ActKey, float] = {}
+    for act, evidence in product(candidates, windows):
         verb = evidence.act_cues.get(dict(act_cues(act, True))["verb"], 0.0) * evidence.focus.get(act.domain, 0.0)
-        if verb > MIN_VERB and _is_shown(act, evidence):
+        if verb > odds.get(act, MIN_VERB) and _is_shown(act, evidence):
             odds[act] = min(verb, MOST_LIKELY)
     return odds
 

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
-from turnwise.engine.sdm import cues, prior
+from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.crf import Weights
 from turnwise.engine.sdm.focus import focus_node, focus_of
 from turnwise.engine.sdm.hypotheses import Evidence
@@ -26,14 +26,13 @@ from turnwise.storage.records import ActKey
 
 # Weights are stored by feature name, so this rises whenever a feature changes its meaning.
 FORMAT = 2
-# Format 1 has no interactions and no spoken tracker, and no weights for the features that came with them.
-READABLE = (1, 2)
 NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
 
 
 @dataclass(frozen=True)
 class Parts:
     counts: Counts
+    customers: Counts  # the same, with copies of a dialog counted once
     acts: Sequence[ActKey]
     spans: SpanFinder
     state_cues: Ridge
@@ -47,7 +46,7 @@ class Parts:
     refuted: Sequence[ActKey] | None = None
 
     def evidence(self, scene: Scene) -> Evidence:
-        """What the stages before the tracker and the tagger make of a turn."""
+        """What the stages before the tracker and the tagger make of one window of a turn."""
         scores = self.state_cues.predict(cues.state_views(scene)), self.act_cues.predict(cues.act_views(scene))
         return Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), self.focus))
 
@@ -56,6 +55,7 @@ def save_parts(parts: Parts, folder: Path) -> None:
     names: dict[str, Any] = {
         "format": FORMAT,
         "counts": counts_to_json(parts.counts),
+        "customers": counts_to_json(parts.customers),
         "acts": parts.acts,
         "refuted": parts.refuted,
         "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
@@ -79,11 +79,15 @@ def save_parts(parts: Parts, folder: Path) -> None:
 def load_parts(folder: Path) -> Parts:
     try:
         names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
-        if names["format"] not in READABLE:
-            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads up to {FORMAT}")
+        if names["format"] != FORMAT:
+            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads {FORMAT}")
         arrays = load_file(folder / ARRAYS)
+        counts = counts_from_json(names["counts"])
+        # Where a checkpoint does not say which dialogs were copies, no value is known to have come from two customers.
+        once = {slot: dict.fromkeys(values, 1) for slot, values in counts.items()}
         return Parts(
-            counts_from_json(names["counts"]),
+            counts,
+            counts_from_json(names["customers"]) if "customers" in names else once,
             [ActKey(*act) for act in names["acts"]],
             SpanFinder(**names["spans"], weights=arrays["spans"]),
             _ridge("state_cues", names, arrays),
@@ -100,8 +104,6 @@ def load_parts(folder: Path) -> Parts:
 
 
 def _scorer(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
-    if names["format"] == 1:
-        return Scorer({**prior.DECLARED, **prior.NEWCOMER, **names[name]})
     return Scorer(names[name], Interactions(names[f"{name}.terms"], arrays[f"{name}.inner"], arrays[f"{name}.outer"]))
 
 

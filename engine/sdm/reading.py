@@ -1,4 +1,4 @@
-"""Reading a message: every stretch that may be a slot's value, from the lexicon, the labels' shapes and the spans."""
+"""Reading a window: every stretch that may be a slot's value, from the lexicon, the labels' shapes and the spans."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -6,20 +6,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from turnwise.engine.sdm.spans import Span
-from turnwise.engine.sdm.utterance import Sighting, Utterance
+from turnwise.engine.sdm.utterance import MAX_SIGHTINGS, Sighting, Utterance
 from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.phrases import phrases
 from turnwise.engine.text.signals import Signal, signals
-from turnwise.engine.text.words import key_of, kind_of, words
+from turnwise.engine.text.words import content, key_of, kind_of, words
 from turnwise.storage.records import Slot
-
-MAX_SIGHTINGS = 12  # of one slot in one message
 
 Stretch = tuple[int, int]
 
 
-def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
+def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range | None = None) -> Utterance:
+    """Only values that start in the `core` count."""
     found = words(text)
     starts, said = [word.start for word in found], [word.text for word in found]
     mentions = [(bisect_left(starts, m.start), bisect_left(starts, m.end), m) for m in lexicon.mentions(text)]
@@ -47,6 +46,9 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
         sightings[mention.slot][first, stop, sighting.key] = sighting
     for slot, (first, stop, value, how) in composed:
         key = key_of(value)
+        # The rest of a frame may be another customer's, such as the street after a house number.
+        if slot in lexicon.private and not set(content(value)) <= set(said) and not lexicon.may_offer(slot, value):
+            continue
         if how in QUOTED:
             sightings[slot] = {at: each for at, each in sightings[slot].items() if at[2] != key or at[1] != stop}
         elif any(at[2] == key and at[0] < stop and first < at[1] for at in sightings[slot]):
@@ -64,7 +66,11 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = ()) -> Utterance:
                 if (wider := sightings[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
                     spelled = wider.value
                 sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
-    ranked = {slot: sorted(seen.values(), key=lambda each: -each.likeness) for slot, seen in sightings.items() if seen}
+    ranked = {
+        slot: sorted(own, key=lambda each: -each.likeness)
+        for slot, seen in sightings.items()
+        if (own := [each for each in seen.values() if core is None or starts[each.first] in core])
+    }
 
     outline = [kind_of(word) or word for word in said]
     named = [stretch for stretch in longest if not _is_short_number(said[stretch[0]], stretch)]

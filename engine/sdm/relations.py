@@ -32,8 +32,8 @@ class Choice(NamedTuple):
 
 def rivals(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
     """Two changes rest on the same words of the user's, which seldom mean two things."""
-    ours, theirs = ([each.sighting for each in c.hypothesis.heard if each.source == "user"] for c in (a, b))
-    overlaps = [x.first < y.stop and y.first < x.stop for x in ours for y in theirs]
+    ours, theirs = ([each[2:] for each in c.hypothesis.heard if each.source == "user"] for c in (a, b))
+    overlaps = [here is there and x.first < y.stop and y.first < x.stop for here, x in ours for there, y in theirs]
     if a.changes and b.changes and overlaps and all(overlaps):
         yield from ("rivals", f"rivals {a.slot.domain == b.slot.domain}")
 

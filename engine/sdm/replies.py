@@ -16,6 +16,8 @@ from turnwise.storage.records import DONTCARE
 
 Features = Iterator[Feature]
 
+OPENING_WORDS = 30  # of a window, which count as its reply
+
 
 def yes_or_no(option: Option) -> Features:
     """Such a slot is set by naming it, or by answering for it. The bare words are usually about something else."""
@@ -37,7 +39,7 @@ def affirmed(option: Option) -> Features:
         tag = "carry"
     else:
         return
-    yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:30])))
+    yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:OPENING_WORDS])))
 
 
 def accepted(option: Option) -> Features:
@@ -124,7 +126,9 @@ def referred(option: Option) -> Features:
             before = (user.word(each) for each in range(index - 1, index - 4, -1))
             yield f"{tag} after {next((word for word in before if word not in ARTICLES), '')}|{name}", STRESSED
     if option.hypothesis.holders:
-        yield from (f"held by {option.hypothesis.holders[0].name}, {word}|{name}" for word in user.keywords[:30])
+        yield from (
+            f"held by {option.hypothesis.holders[0].name}, {word}|{name}" for word in user.keywords[:OPENING_WORDS]
+        )
 
 
 def restated(kept: Hypothesis) -> Features:

@@ -2,13 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 
-from turnwise.engine.sdm.reading import read
+from turnwise.engine.sdm.message import SILENCE, Message
 from turnwise.engine.sdm.spans import SpanFinder
-from turnwise.engine.sdm.utterance import MAX_CHARACTERS, SILENCE, Utterance
+from turnwise.engine.sdm.utterance import Utterance
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, ActKey, Changes, State, Turn, changes_between
@@ -21,8 +20,8 @@ MEMORY = 16
 class Past:
     """A finished turn, with its labels or else the proposals made for it."""
 
-    user: Utterance
-    system: Utterance
+    user: Message
+    system: Message
     state: State
     changes: Changes
     acts: Sequence[ActKey]
@@ -40,11 +39,35 @@ OPENING = Past(SILENCE, SILENCE, {}, {}, (), "")
 
 @dataclass(frozen=True)
 class Scene:
-    user: Utterance
-    answer: Utterance
+    """A turn. Where its messages are long, `user` and `answer` are one window of each."""
+
+    messages: tuple[Message, Message]  # the user's and the answer
     past: Sequence[Past]  # the latest first
     lexicon: Lexicon
     recent: bool = True  # false in training, for all but the dialogs that were labeled last
+    window: int = 0
+
+    @cached_property
+    def user(self) -> Utterance:
+        return self.messages[0].window(self.window)
+
+    @cached_property
+    def answer(self) -> Utterance:
+        return self.messages[1].window(self.window)
+
+    def windows(self) -> list["Scene"]:
+        """The turn through each of its windows."""
+        count = max(len(message.windows) for message in self.messages)
+        return [self if index == self.window else replace(self, window=index) for index in range(count)]
+
+    @cached_property
+    def context(self) -> tuple[object, ...]:
+        """All that the scene holds but the state so far. Where two are equal, so are their cues and their focus."""
+        return self.messages, [(turn.user, turn.system, turn.changes, turn.acts, turn.domain) for turn in self.past]
+
+    def says(self, value: str) -> bool:
+        earlier = (message for turn in self.past for message in (turn.user, turn.system))
+        return any(message.says(value) for message in (*self.messages, *earlier))
 
     @property
     def last(self) -> Past:
@@ -65,17 +88,19 @@ class Scene:
         votes.update(dict.fromkeys((act.domain for act in acts if act.domain in self.domains), 2))
         # A turn that touches two domains is usually leaving the one it was in.
         domain = max(sorted(votes), key=lambda name: (votes[name], name != self.last.domain), default=self.last.domain)
-        return Past(self.user, self.answer, state, changes, sorted(acts), domain)
+        return Past(*self.messages, state, changes, sorted(acts), domain)
 
     def history(self, finished: Past) -> tuple[Past, ...]:
         """The next turn's past."""
         return (finished, *self.past[: MEMORY - 1])
 
 
-def messages(turns: Sequence[Turn]) -> list[str]:
-    return [text[:MAX_CHARACTERS] for turn in turns for text in (turn.user, turn.system)]
+def texts_of(turns: Sequence[Turn]) -> list[tuple[str, str, str]]:
+    """For each turn, the system's message before it, the user's and the answer."""
+    before = ["", *(turn.system for turn in turns)]
+    return [(prompt, turn.user, turn.system) for prompt, turn in zip(before, turns, strict=False)]
 
 
-def read_turns(turns: Sequence[Turn], lexicon: Lexicon, spans: SpanFinder) -> list[tuple[Utterance, Utterance]]:
-    utterances = [read(text, lexicon, spans.find(text, before)) for before, text in pairwise(["", *messages(turns)])]
-    return list(zip(utterances[::2], utterances[1::2], strict=True))
+def read_turn(texts: tuple[str, str, str], lexicon: Lexicon, spans: SpanFinder) -> tuple[Message, Message]:
+    before, user, answer = texts
+    return Message.read(user, before, lexicon, spans), Message.read(answer, user, lexicon, spans)

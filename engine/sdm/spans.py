@@ -5,7 +5,7 @@ slot name whether the word is inside one. They learn from wherever a dialog's la
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -22,7 +22,7 @@ from turnwise.engine.text.words import is_punctuation, words
 from turnwise.storage.records import fold
 
 FOLDS = 3
-MAX_NAMES = 16
+MAX_NAMES = 64
 MAX_SPAN_WORDS = 14  # Chinese counts characters
 MAX_TRAINING_WORDS = 50_000
 MIN_LIKENESS = 0.02
@@ -38,7 +38,7 @@ class Span(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """One dialog's messages in order, the user's first, and the values that its open slots took, by slot name."""
+    """One dialog's messages in order, window by window, and the values that its open slots took, by slot name."""
 
     texts: Sequence[str]
     values: Mapping[str, Sequence[str]]
@@ -86,19 +86,18 @@ class SpanFinder:
         inside = np.vstack([np.zeros(len(self.names)), np.cumsum(odds[:, 2:], axis=0)])
         # A mark such as a currency sign can bound a value, but needs better evidence than a word.
         least = np.array([0.2 if is_punctuation(word.text) else MIN_LIKENESS for word in words(text)])
-        firsts, lasts = (np.flatnonzero(odds[:, side] > least).tolist() for side in (0, 1))
-        found: dict[int, list[Span]] = defaultdict(list)
-        for first in firsts:
-            for stop in (last + 1 for last in lasts if 0 <= last - first < MAX_SPAN_WORDS):
-                edges = np.sqrt(odds[first, 0] * odds[stop - 1, 1])
-                whole = np.sqrt(odds[first:stop, 2:].min(axis=0) * (inside[stop] - inside[first]) / (stop - first))
-                likeness = np.sqrt(edges * whole * edges)
-                for index in np.flatnonzero(likeness > 2 * MIN_LIKENESS).tolist():
-                    found[index].append(
-                        Span(first, stop, self.names[index], float(likeness[index]), self.literal[index])
-                    )
-        for spans in found.values():
-            yield from sorted(spans, key=lambda span: -span.likeness)[:PER_NAME]
+        opens, closes = (np.flatnonzero(odds[:, side] > least) for side in (0, 1))
+        gaps = closes - opens[:, None]
+        starts, ends = np.nonzero((gaps >= 0) & (gaps < MAX_SPAN_WORDS))
+        firsts, lasts = opens[starts], closes[ends]  # [spans]
+        covered = np.minimum(firsts[:, None] + np.arange(MAX_SPAN_WORDS), lasts[:, None])  # [spans, words]
+        mean = (inside[lasts + 1] - inside[firsts]) / (lasts + 1 - firsts)[:, None]
+        whole = np.sqrt(odds[covered, 2:].min(axis=1) * mean)
+        likeness = np.sqrt((odds[firsts, 0] * odds[lasts, 1])[:, None] * whole)  # [spans, names]
+        for index in np.flatnonzero((likeness > 2 * MIN_LIKENESS).any(axis=0)).tolist():
+            for best in np.argsort(-likeness[:, index], kind="stable")[:PER_NAME].tolist():
+                if (score := float(likeness[best, index])) > 2 * MIN_LIKENESS:
+                    yield Span(int(firsts[best]), int(lasts[best]) + 1, self.names[index], score, self.literal[index])
 
     @cached_property
     def _columns(self) -> dict[str, int]:

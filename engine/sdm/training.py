@@ -3,16 +3,18 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 
-from turnwise.engine.sdm import acts, cues, focus, new_acts, prior
+from turnwise.engine.sdm import cues, focus, new_acts, prior
 from turnwise.engine.sdm.crf import Examples, Weights, train
-from turnwise.engine.sdm.features import node_features
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, hypotheses, index_of
-from turnwise.engine.sdm.inference import judge
+from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, index_of
+from turnwise.engine.sdm.inference import judge, score_turn
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.lessons import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
 from turnwise.engine.sdm.parts import Parts
+from turnwise.engine.sdm.pooling import active_slots, slot_node, tag_nodes
 from turnwise.engine.sdm.relations import related
 from turnwise.engine.sdm.ridge import Ridge, Scores
 from turnwise.engine.sdm.spans import SpanFinder
@@ -27,7 +29,8 @@ LATELY_L1 = 6.0
 TAGGER_L1, TAGGER_L2 = 0.5, 6.0
 
 
-Taught = Sequence[tuple[Lesson, Evidence]]
+# Each turn with the evidence of its windows.
+Taught = Sequence[tuple[Lesson, Sequence[Evidence]]]
 
 
 class Clock:
@@ -64,10 +67,14 @@ def fit_parts(
         said = guesses[dialog.id] if dialog.id in reserved else ()
         lessons += lessons_of(dialog, number, lexicon.without(dialog), blind[number], said, recent=dialog.id in recent)
 
-    state_cues, state_scores = _fit_cues(lessons, for_acts=False)
-    act_cues, act_scores = _fit_cues(lessons, for_acts=True)
-    focus_weights, evidence = _fit_focus(lessons, state_scores, act_scores)
-    taught = list(zip(lessons, evidence, strict=True))
+    # The first stages learn from each window as if it were its whole turn.
+    split = [[replace(lesson, scene=scene) for scene in lesson.scene.windows()] for lesson in lessons]
+    windows = list(chain.from_iterable(split))
+    state_cues, state_scores = _fit_cues(windows, for_acts=False)
+    act_cues, act_scores = _fit_cues(windows, for_acts=True)
+    focus_weights, evidence = _fit_focus(windows, state_scores, act_scores)
+    in_order = iter(evidence)
+    taught = [(lesson, list(islice(in_order, len(own)))) for lesson, own in zip(lessons, split, strict=True)]
     first = [pair for pair in taught if pair[0].opinion is None]
     later = [pair for pair in taught if pair[0].opinion is not None]
 
@@ -77,14 +84,20 @@ def fit_parts(
     learner = Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = fit_fusion(
-        (lesson, lesson.opinion, judge(each, known, learner.tracker, learner.tagger))
+        (
+            lesson,
+            lesson.opinion,
+            judge(score_turn(each, known, learner.tracker, learner.tagger), lesson.scene.lexicon, learner.tracker),
+        )
         for lesson, each in later
         if lesson.opinion and not clock.past(0.9)
     )
     if later and not clock.past(0.88):
         learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))
     weights = focus_weights, learner.tracker, learner.tagger, fusion_weights
-    return Parts(lexicon.counts, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted))
+    return Parts(
+        lexicon.counts, lexicon.customers, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted)
+    )
 
 
 def _fit_cues(lessons: Sequence[Lesson], *, for_acts: bool) -> tuple[Ridge, list[Scores]]:
@@ -133,12 +146,12 @@ class Learner:
             if count >= MIN_TURNS and time.monotonic() > read_by:
                 break
             if lesson.has_state and len(self._slots.unary) < MAX_HYPOTHESES:
-                nodes = hypotheses(evidence)
-                rows = [node_features(slot, node, evidence) for slot, node in nodes.items()]
+                pooled = {slot: slot_node(slot, evidence, self.tracker) for slot in active_slots(evidence)}
+                nodes, rows = {slot: node for slot, (node, _) in pooled.items()}, [own for _, own in pooled.values()]
                 truth = [index_of(lesson.outcome.state.get(slot, EMPTY), node) for slot, node in nodes.items()]
                 added.append((self._slots.add(rows, truth), nodes, lesson.scene.lexicon))
             if lesson.has_acts:
-                tags = acts.act_nodes(evidence, self._known)
+                tags = tag_nodes(evidence, self._known, self.tagger)
                 self._acts.add(list(tags.values()), [int(act in lesson.outcome.acts) for act in tags])
 
         fit_tagger = partial(train, self._acts, prior.TAGGER, l1=TAGGER_L1, l2=TAGGER_L2)

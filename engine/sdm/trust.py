@@ -24,7 +24,7 @@ def fit_fusion(judged: Iterable[Judged]) -> Weights:
         scene, outcome = lesson.scene, lesson.outcome
         if lesson.has_state:
             stated.append((lesson, opinion, verdict))
-            slots = fusion.slot_nodes(verdict.slots, scene.last.state, opinion, scene.lexicon.slots)
+            slots = fusion.slot_nodes(verdict.slots, scene, opinion)
             for slot, (values, node) in slots.items():
                 wanted = identity(outcome.state.get(slot, EMPTY))
                 truth = [*map(identity, values), wanted].index(wanted)

@@ -1,4 +1,4 @@
-"""One side of a turn as the models read it: its words, and the slot values that it may mention."""
+"""One window of a message as the models read it: its words, and the slot values that it may mention."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ from turnwise.engine.text.signals import STOPS, Signal, clause, is_question
 from turnwise.engine.text.words import YES_NO, key_of, kind_of
 from turnwise.storage.records import Slot
 
-# Only this much of a message is read, so that a pasted document costs no more than a long message.
-MAX_CHARACTERS = 1_000
+MAX_SIGHTINGS = 40  # of one slot in one window, which is one for every ten characters
 NEGATION_REACH = 4  # words
 
 # The slots that could take some words, if several could, and the one of them that is named nearest.
@@ -119,16 +118,13 @@ class Utterance:
 
     @cached_property
     def keywords(self) -> list[str]:
-        return list(dict.fromkeys(term if term[0] == "<" else stem(term) for term in self.outline[:60]))
+        return list(dict.fromkeys(term if term[0] == "<" else stem(term) for term in self.outline))
 
     @cached_property
     def terms(self) -> list[str]:
         pairs = map(" ".join, pairwise(("^", *self.outline, "$")))
         sorts = (f"<{name}>" for slot in self.sorts for name in (slot.name, f"{slot.domain}.{slot.name}"))
         return list(dict.fromkeys((*map(stem, self.words), *self.outline, *pairs, *sorts)))
-
-
-SILENCE = Utterance((), {}, (), ())
 
 
 @lru_cache(maxsize=32_768)

@@ -128,7 +128,8 @@ class Ledger:
             each.implied = each.implied and score < 0.5
 
     def _record_words(self, now: Observation) -> None:
-        self.announced = self.background.announced(now.words)
+        announced = self.background.announced(now.words).items()
+        self.announced = {item: share for item, share in announced if self._may_announce(item, now)}
         for item in now.matches:
             self.admit(item).matched = True
             self.nodes[item.slot].matched = item.value
@@ -136,6 +137,11 @@ class Ledger:
             self.admit(item)
         for slot in (*now.prompt.topics, *sorted(now.named)) if now.words else ():
             self.admit(Item(slot, DONTCARE))
+
+    def _may_announce(self, item: Item, now: Observation) -> bool:
+        """A phrase never brings in another caller's details."""
+        node = self.nodes.get(item.slot)
+        return item in now.matches or (node is not None and item.value in node.values) or self.lexicon.may_offer(*item)
 
     def _settle(self, node: Node, now: Observation) -> None:
         node.cue = now.prompt.cue(node.slot)

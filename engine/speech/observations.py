@@ -4,6 +4,7 @@ Acts count by their roles in the schema, so nothing past this module knows a cor
 """
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,8 +18,6 @@ from turnwise.storage.records import DONTCARE, Act, Dialog, Reading, Slot, Turn
 
 # What a value in a turn with no N-best list scores.
 TYPED_SCORE = 0.9
-# A turn of speech is short. This bounds the cost of one that is not.
-MAX_CHARACTERS = 600
 MAX_READINGS = 100
 # A last score that is what the others leave of 1 can be this far below 0.
 ROUNDING = 1e-6
@@ -111,7 +110,7 @@ def _totals(groups: Iterable[tuple[float, Iterable]]) -> dict:
 
 
 def spoken_words(text: str) -> tuple[str, ...]:
-    return tuple(word.text for word in words(text[:MAX_CHARACTERS]) if not is_punctuation(word.text))
+    return tuple(word.text for word in words(text) if not is_punctuation(word.text))
 
 
 def probabilities(nbest: Sequence[Reading]) -> list[float]:
@@ -150,12 +149,12 @@ class Listener:
     def spelling(self, item: Item) -> str:
         if item.value in ("", DONTCARE):
             return item.value
-        return self._lexicon.spelling(*item) or self._spellings.get(item, item.value)
+        return self._lexicon.spelling(*item) or self._lexicon.recase(item.slot, self._spellings.get(item, item.value))
 
     def prompt(self, turn: Turn) -> Prompt:
-        acts = self._script.get(turn.system) if turn.acts is None else turn.acts
+        acts = self._scripted(turn.system) if turn.acts is None else turn.acts
         if acts is None:
-            return self._read_prompt(turn.system[:MAX_CHARACTERS])
+            return self._read_prompt(turn.system)
         asked: list[Slot] = []
         items: dict[str, dict[Item, None]] = {}
         for act in acts:
@@ -167,6 +166,15 @@ class Listener:
                 items.setdefault(role, {})[self.item(slot, act.value)] = None
         roles = "confirm", "implicit_confirm", "select", "cannot_help", "inform", "offer"
         return Prompt(tuple(asked), *(tuple(items.get(role, ())) for role in roles))
+
+    def _scripted(self, text: str) -> Sequence[Act] | None:
+        """The acts that these words had in another call, less those that hold its caller's details."""
+        acts = self._script.get(text)
+        return acts and [
+            act
+            for act in acts
+            if key_of(act.value) in key_of(text) or self._lexicon.may_offer(self._slot(act), act.value)
+        ]
 
     def _read_prompt(self, text: str) -> Prompt:
         """A question confirms the value that it mentions, offers a choice of several, or asks for a slot it names."""
@@ -180,16 +188,15 @@ class Listener:
         return Prompt(asked=tuple(sorted(self._named(spoken_words(text)))), described=items)
 
     def _hear(self, turn: Turn, prompt: Prompt) -> Observation:
-        text = turn.user[:MAX_CHARACTERS]
-        mentions, said = self._mentions(text), spoken_words(text)
+        mentions, said = self._mentions(turn.user), spoken_words(turn.user)
+        starts, before = [word.start for word in words(turn.user) if not is_punctuation(word.text)], ("", *said)
         if turn.nbest is None:
             nbest = self._typed(mentions, prompt)
         else:
             ranked = sorted(zip(probabilities(turn.nbest), turn.nbest, strict=True), key=lambda pair: -pair[0])
             nbest = tuple(self._reading(score, each.acts, prompt) for score, each in ranked[: self._depth] if score)
         matches = {
-            self.item(each.slot, each.value): (each.how, "".join(spoken_words(text[: each.start])[-1:]))
-            for each in mentions
+            self.item(each.slot, each.value): (each.how, before[bisect_left(starts, each.start)]) for each in mentions
         }
         return Observation(prompt, nbest, said, matches, self._named(said))
 
@@ -216,8 +223,14 @@ class Listener:
         return (Heard(TYPED_SCORE, tuple(items), roles=frozenset({"inform"})),) if items else ()
 
     def _mentions(self, text: str) -> list[Mention]:
+        """Those that are not part of a longer one."""
         found = [each for each in self._lexicon.mentions(text) if not each.borrowed]
-        return [a for a in found if not any(b.start <= a.start and a.end <= b.end and a[:2] != b[:2] for b in found)]
+        outermost, reach = set(), 0
+        for start, end in sorted({each[:2] for each in found}, key=lambda stretch: (stretch[0], -stretch[1])):
+            if end > reach:
+                outermost.add((start, end))
+                reach = end
+        return [each for each in found if each[:2] in outermost]
 
     def _named(self, said: Sequence[str]) -> frozenset[Slot]:
         phrases = {"".join(said[start : start + size]) for start in range(len(said)) for size in (1, 2, 3)}

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 from turnwise.engine.text.composing import Shapes
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.gazetteer import MAX_WORDS, Gazetteer
-from turnwise.engine.text.words import content, key_of, kind_of, words
+from turnwise.engine.text.privacy import SEVERAL, count_customers, private_slots
+from turnwise.engine.text.words import YES_NO, content, key_of, kind_of, words
 from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
 from turnwise.storage.schema import Ontology, SlotSpec
 
@@ -47,16 +48,23 @@ def counts_from_json(rows: CountsJson) -> Counts:
     return {Slot(domain, name): values for domain, name, values in rows}
 
 
+def _all_lower_case(values: Iterable[str]) -> bool:
+    return "".join(value for value in values if fold(value) != DONTCARE).islower()
+
+
 class Lexicon:
     """Built anew from stored counts and today's ontology, so new slots and entities count at once.
 
     "dontcare" is a value of every slot, and is never listed or mentioned.
     """
 
-    def __init__(self, ontology: Ontology, counts: Counts) -> None:
+    def __init__(self, ontology: Ontology, counts: Counts, customers: Counts | None = None) -> None:
+        """`customers` are the counts with copies of a dialog counted once, where those are known."""
         self.ontology = ontology
         self.counts = counts
+        self.customers = counts if customers is None else customers
         self.entities = Entities(ontology)
+        self.private = private_slots(ontology, self.customers, self.entities)
         self.slots = sorted({*ontology.schema.slots, *counts}) or self._column_slots()
         self._left_out: Counts = {}
         self._uses: Counter[str] = Counter()
@@ -65,6 +73,7 @@ class Lexicon:
         self._listed = {
             slot: dict.fromkeys((*self.spec(slot).values, *self.entities.cells(slot))) for slot in self.slots
         }
+        self._lower_case = {slot for slot, values in counts.items() if _all_lower_case(values)}
         self._spellings = {slot: self._group_spellings(slot) for slot in self.slots}
         self._kinds = {slot: self._infer_kind(slot) for slot in self.slots}
         self._verbatim = {slot for slot in self.slots if self._keeps_wording(slot)}
@@ -82,7 +91,8 @@ class Lexicon:
 
     @classmethod
     def build(cls, ontology: Ontology, dialogs: Iterable[Dialog]) -> "Lexicon":
-        return cls(ontology, count_values(dialogs))
+        dialogs = list(dialogs)
+        return cls(ontology, count_values(dialogs), count_customers(dialogs))
 
     def without(self, dialog: Dialog) -> "Lexicon":
         """A cheap view that forgets one of the counted dialogs, so that it looks as new dialogs will."""
@@ -125,9 +135,22 @@ class Lexicon:
 
     def spelling(self, slot: Slot, key: str) -> str | None:
         """How labels most often spell the slot's value with this key, or None if it is not known."""
-        spellings = self._spellings.get(slot, {}).get(key, ())
-        known = [value for value in spellings if self.count(slot, value) > 0 or value in self._listed[slot]]
-        return max(known, key=lambda value: self.count(slot, value), default=None)
+        return self._commonest(slot, self._spellings.get(slot, {}).get(key, ()))
+
+    def recase(self, slot: Slot, value: str) -> str:
+        """The value in the project's capitals: those of the known value, or none if the slot's labels have none."""
+        alike = [each for each in self._spellings.get(slot, {}).get(key_of(value), ()) if fold(each) == fold(value)]
+        return self._commonest(slot, alike) or (value.lower() if slot in self._lower_case else value)
+
+    def may_offer(self, slot: Slot, value: str) -> bool:
+        """Whether a value may be offered for a dialog that does not have it, as it is no other customer's detail."""
+        key = key_of(value)
+        if fold(value) in ("", DONTCARE, *YES_NO) or self._is_listed(slot, key):
+            return True
+        homes = [home for home, whole in self._targets.get(key, ()) if whole == key]
+        if slot in self.private:
+            return any(self._is_listed(home, key) for home in homes)
+        return not homes or any(home not in self.private or self._is_listed(home, key) for home in homes)
 
     def novelty(self, slot: Slot) -> float:
         """The chance that the slot's next value is one that no mention finds: Good-Turing's estimate."""
@@ -153,6 +176,13 @@ class Lexicon:
         known = self._mentions[text] = tuple(sorted(found.values()))
         return known
 
+    def _commonest(self, slot: Slot, spellings: Iterable[str]) -> str | None:
+        known = [value for value in spellings if self.count(slot, value) > 0 or value in self._listed[slot]]
+        return max(known, key=lambda value: self.count(slot, value), default=None)
+
+    def _is_listed(self, slot: Slot, key: str) -> bool:
+        return any(value in self._listed[slot] for value in self._spellings.get(slot, {}).get(key, ()))
+
     def _patterns(self, text: str) -> Iterator[Mention]:
         for word in words(text):
             if kind := kind_of(word.text):
@@ -166,8 +196,12 @@ class Lexicon:
             for slot, key in self._targets[hit.key]:
                 if value := self.spelling(slot, key):
                     mention = Mention(hit.start, hit.end, slot, value, hit.how if key == hit.key else "partial")
-                    yield mention
-                    yield from (mention._replace(slot=other, borrowed=True) for other in self._borrowers[slot])
+                    readings = [mention, *(mention._replace(slot=to, borrowed=True) for to in self._borrowers[slot])]
+                    # A near match would show one customer the details of another.
+                    if mention.how == "exact" or self._is_listed(slot, key):
+                        yield from readings
+                    elif slot not in self.private:
+                        yield from (each for each in readings if each.slot not in self.private)
 
     def _column_slots(self) -> list[Slot]:
         """With no schema and no labels, the tables' columns stand in for slots."""
@@ -181,7 +215,9 @@ class Lexicon:
                 groups[key].append(value)
         # Where labels keep spelling a listed value a letter apart, theirs is its spelling too.
         listed = {key_of(value) for value in self._listed[slot]}
-        if strays := [value for value in self.counts.get(slot, ()) if listed and key_of(value) not in listed]:
+        least = SEVERAL if slot in self.private else 1
+        usual = (value for value, count in self.customers.get(slot, {}).items() if count >= least)
+        if strays := [value for value in usual if listed and key_of(value) not in listed]:
             gazetteer = Gazetteer(listed)
             for value in strays:
                 for hit in gazetteer.find(value):

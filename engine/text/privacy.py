@@ -31,12 +31,15 @@ def count_customers(dialogs: Iterable[Dialog]) -> dict[Slot, Counter[str]]:
     return dict(counts)
 
 
-def private_slots(ontology: Ontology, counts: Mapping[Slot, Mapping[str, int]]) -> frozenset[Slot]:
+def private_slots(
+    ontology: Ontology, counts: Mapping[Slot, Mapping[str, int]], entities: Entities | None = None
+) -> frozenset[Slot]:
     """The slots whose values seldom repeat. `counts` is from `count_customers`.
 
     A slot is private until the schema, its table column or its labels show that it draws on a small stock of values.
+    Passing the ontology's `entities` saves indexing its tables again.
     """
-    entities, specs = Entities(ontology), ontology.schema.slots
+    entities, specs = entities or Entities(ontology), ontology.schema.slots
     private = set()
     for slot in {*specs, *counts}:
         uses: Counter[str] = Counter()

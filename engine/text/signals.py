@@ -5,7 +5,6 @@ They give a model its first guess. Labels then teach it how far each holds, and 
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 from turnwise.engine.text.words import is_punctuation, words
@@ -42,7 +41,6 @@ _CONTRACTED = frozenset({"dont", "doesnt", "didnt", "isnt", "wont", "cant", "can
 _BREAKS = frozenset(",.?!;:。、–—") | {"but", "though", "just", "但"}
 STOPS = frozenset(".?!;。")
 _QUESTION_MARKS = frozenset("?吗呢")
-MAX_SIGNALS = 24  # in one message
 COMPARED_WITHIN = 7  # words
 
 
@@ -73,7 +71,7 @@ _KNOWN = _by_first_word()
 
 def signals(said: Sequence[str]) -> list[Signal]:
     """The phrases among a message's `words`, less those that the words around them undo."""
-    found = list(islice(_matches(said), MAX_SIGNALS))
+    found = list(_matches(said))
     whole = [each for each in found if each.kind and not any(_swallows(other, each) for other in found)]
     return [each for each in whole if not _undone(each, whole, said)]
 

@@ -20,6 +20,8 @@ class Window(NamedTuple):
 
 def windows(text: str) -> list[Window]:
     """At least one. Joined, their cores are the text."""
+    if len(text) <= WINDOW_CHARACTERS:
+        return [Window(text, range(len(text)))]
     found, start, before = [], 0, 0
     for stop, is_clean in _cuts(text):
         after = 0 if is_clean else MARGIN

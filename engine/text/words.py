@@ -52,11 +52,11 @@ class Word(NamedTuple):
 
 
 def words(text: str) -> tuple[Word, ...]:
+    """The words and punctuation marks of `text`, with their offsets in code points."""
     return (_split_short if len(text) <= 1_000 else _split_long)(text)
 
 
 def _split(text: str) -> tuple[Word, ...]:
-    """The words and punctuation marks of `text`, with their offsets in code points."""
     return tuple(Word(_spell(match), *match.span()) for match in _WORD.finditer(text))
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import turnwise
 from tests.conftest import CORPORA
 from turnwise.engine.evaluation.labels import state_edits
-from turnwise.engine.sdm import inference, relations, replies, training
+from turnwise.engine.sdm import inference, pooling, relations, replies, training
 from turnwise.engine.sdm.features import FAMILIES
 from turnwise.engine.sdm.hypotheses import hypotheses
 from turnwise.engine.sdm.interactions import Scorer
@@ -42,7 +42,7 @@ def prepare():
         model = Sdm.fit(dialogs[:LABELED], ontology)
     taught = [(replace(lesson, has_acts=False), evidence) for lesson, evidence in learn.call_args.args[0]]
     scored = [
-        (lesson, model._parts.evidence(lesson.scene))
+        (lesson, [model._parts.evidence(window) for window in lesson.scene.windows()])
         for number, dialog in enumerate(dialogs[-SCORED:])
         for lesson in lessons_of(dialog, number, model._lexicon, model._parts.spans, (), recent=True)
     ]
@@ -57,11 +57,12 @@ def by_family(slot, node, evidence):
 
 def main():
     taught, scored = prepare()
-    nodes = {id(evidence): hypotheses(evidence) for _, evidence in (*taught, *scored)}
+    windows = [window for _, evidence in (*taught, *scored) for window in evidence]
+    nodes = {(id(window), slot): hypotheses(slot, window) for window in windows for slot in window.active}
     rows = {
-        (id(evidence), slot): by_family(slot, node, evidence)
-        for _, evidence in (*taught, *scored)
-        for slot, node in nodes[id(evidence)].items()
+        (id(window), slot): by_family(slot, nodes[id(window), slot], window)
+        for window in windows
+        for slot in window.active
     }
     owners = [lesson.dialog for lesson, _ in scored]
     blank = np.bincount(owners, [len(lesson.outcome.changes) for lesson, _ in scored])
@@ -71,17 +72,21 @@ def main():
             kept = rows[id(evidence), slot]
             return [[each for family in row if family not in without for each in row[family]] for row in kept]
 
-        cached = {"node_features": features, "hypotheses": lambda evidence: nodes[id(evidence)]}
+        cached = {"node_features": features, "hypotheses": lambda slot, evidence: nodes[id(evidence), slot]}
         factors = [relation for relation in relations.RELATIONS if relation.__name__ not in without]
         with (
-            mock.patch.multiple(training, **cached),
-            mock.patch.multiple(inference, **cached),
+            mock.patch.multiple(pooling, **cached),
             mock.patch.object(relations, "RELATIONS", factors),
         ):
             learner = training.Learner([], seed=0)
             learner.learn(taught, read_by=math.inf, done_by=math.inf)
             tracker = Scorer(learner.tracker.weights) if "hidden layer" in without else learner.tracker
-            verdicts = [inference.judge(evidence, (), tracker, learner.tagger) for _, evidence in scored]
+            verdicts = [
+                inference.judge(
+                    inference.score_turn(evidence, (), tracker, learner.tagger), lesson.scene.lexicon, tracker
+                )
+                for lesson, evidence in scored
+            ]
         counts = [
             state_edits(inference.decide(verdict, lesson.scene.last.state, "").state, lesson.outcome.state)
             for verdict, (lesson, _) in zip(verdicts, scored, strict=True)

@@ -46,8 +46,18 @@ def test_it_learns_what_no_sum_of_weights_can():
     scorer = Scorer(weights, Interactions.fit(examples, {}, weights, seed=0, deadline=math.inf))
     cases = [(a, b) for a in (False, True) for b in (False, True)]
     nodes = [node(*case) for case in cases]
-    assert all(abs(odds[1] - 0.5) < 0.05 for odds in Scorer(weights).infer(nodes).marginals)
-    assert all(odds[int(a != b)] > 0.6 for (a, b), odds in zip(cases, scorer.infer(nodes).marginals, strict=True))
+    assert all(abs(odds[1] - 0.5) < 0.05 for odds in Scorer(weights).marginals(nodes))
+    assert all(odds[int(a != b)] > 0.6 for (a, b), odds in zip(cases, scorer.marginals(nodes), strict=True))
+
+
+def test_scores_match_the_formula_row_by_row():
+    draw = np.random.default_rng(0)
+    layer = Interactions(["a", "b"], draw.normal(size=(2, 4)), draw.normal(size=3))
+    rows = [[], ["a", "c", "unknown"], ["c"], [("b", 0.5), "a", "a"], []]
+    inputs = np.array([[0, 0, 0], [1, 0, 1], [0, 0, 1], [2, 0.5, 0], [0, 0, 0]])
+    sums = inputs[:, :2] @ layer.inner
+    expected = inputs @ [0, 2, -1] + sums[:, 0] + np.maximum(sums[:, 1:], 0) @ layer.outer
+    assert Scorer({"b": 2.0, "c": -1.0}, layer).scores(rows) == pytest.approx(expected)
 
 
 def test_with_no_time_left_it_adds_nothing():

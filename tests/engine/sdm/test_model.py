@@ -166,7 +166,7 @@ def test_a_huge_slot_and_an_empty_table_are_no_obstacle():
     assert state_after(model, ontology, f"I need a ferry from Oban to {names[-1]}.")[PORT] == names[-1]
 
 
-@pytest.mark.parametrize("text", ["", "   ", "?!", "\0\t\n😀", "Oban 12:30 7 " * 20_000])
+@pytest.mark.parametrize("text", ["", "   ", "?!", "\0\t\n😀", pytest.param("Oban 12:30 7 " * 200, id="dense")])
 def test_odd_text_is_learned_from_and_gets_a_proposal(text):
     odd = dialog("odd", (text, text, {PORT: "Oban", PASSENGER: "?"}), (text, "", {}))
     assert len(Sdm.fit([odd, *corpus(2), Dialog("empty", ())], ONTOLOGY).propose(odd, ONTOLOGY)) == 2

@@ -40,7 +40,7 @@ def test_with_no_schema_the_columns_are_the_slots():
 
 
 def test_labels_decide_the_spelling():
-    lexicon = Lexicon.build(ONTOLOGY, [said("a", {NAME: "aldar lodge", OPENS: "9 am"})])
+    lexicon = Lexicon.build(ONTOLOGY, [said(text, {NAME: "aldar lodge", OPENS: "9 am"}) for text in "abc"])
     assert {(NAME, "aldar lodge"), (OPENS, "7 PM")} <= found(lexicon, "Alder Lodge at 7 PM")
 
 

@@ -1,0 +1,56 @@
+"""What was worked out for recent dialogs, so that a correction recomputes only what it can change."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.hypotheses import Evidence
+from turnwise.engine.sdm.inference import ScoredTurn
+from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.speech.model import Tracked
+from turnwise.storage.records import Proposal
+
+# A short turn is one window. This leaves room for the longest dialog of those beside a team's open ones.
+MAX_WINDOWS = 3_000
+
+
+@dataclass(frozen=True)
+class Step:
+    """One turn's proposal with all that it was made from, which is checked before any of it is used again."""
+
+    texts: tuple[str, str, str]  # the system's message before, the user's and the answer
+    scene: Scene
+    opinion: Opinion | None
+    tracked: Tracked | None
+    evidence: Sequence[Evidence]
+    scored: ScoredTurn
+    proposal: Proposal
+
+
+class StepCache:
+    """The steps of the dialogs that were last asked about. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._dialogs: OrderedDict[Hashable, tuple[int, Sequence[Step]]] = OrderedDict()
+        self._windows = 0
+
+    def get(self, key: Hashable) -> Sequence[Step]:
+        with self._lock:
+            return self._dialogs.get(key, (0, ()))[1]
+
+    def put(self, key: Hashable, steps: Sequence[Step]) -> None:
+        """Of a dialog that is too large, the opening is kept."""
+        size, kept = 1, []
+        for step in steps:
+            if size + len(step.evidence) > MAX_WINDOWS:
+                break
+            size += len(step.evidence)
+            kept.append(step)
+        with self._lock:
+            self._windows += size - self._dialogs.pop(key, (0, ()))[0]
+            self._dialogs[key] = size, kept
+            while self._windows > MAX_WINDOWS:
+                self._windows -= self._dialogs.popitem(last=False)[1][0]
