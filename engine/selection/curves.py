@@ -1,4 +1,4 @@
-"""A simulation's learning curves, and what each order needs to match random order's last point."""
+"""A simulation's learning curves, and what each order costs to reach the same quality."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -41,6 +41,12 @@ def curves(scored: Sequence[Scored]) -> dict[str, list[Point]]:
     for each in scored:
         groups.setdefault(each.stage.order, {}).setdefault(len(each.stage.labeled), []).append(each)
     return {order: [_point(size, sizes[size]) for size in sorted(sizes)] for order, sizes in groups.items()}
+
+
+def common_target(lines: Iterable[Sequence[Point]]) -> float | None:
+    """The highest figure that every curve reaches. Orders that label as many dialogs may end far apart in work."""
+    peaks = [[point.edits_saved for point in curve if point.edits_saved is not None] for curve in lines]
+    return min(map(max, peaks)) if all(peaks) else None
 
 
 def cost_to_reach(curve: Iterable[Point], target: float | None) -> Cost | None:

@@ -14,7 +14,7 @@ from turnwise.storage.settings import ORDERS, QueueSettings
 from turnwise.studio.commands.output import print_columns, print_json, progress, results
 
 if TYPE_CHECKING:
-    from turnwise.engine.selection.curves import Cost, Point
+    from turnwise.engine.selection.curves import Point
     from turnwise.storage.schema import Ontology
 
 HELP = "Play an annotator from a corpus's labels, and report the learning curve of each queue order."
@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
     from turnwise.engine.jobs.corpora import load_corpus
     from turnwise.engine.jobs.simulating import simulate
-    from turnwise.engine.selection.curves import cost_to_reach, curves
+    from turnwise.engine.selection.curves import common_target, curves
 
     with results() as out:
         notes: list[str] = []
@@ -60,13 +60,15 @@ def run(args: argparse.Namespace) -> None:
             processes = args.processes or _cores()
             lines = curves(simulate(corpus, orders, sizes, seeds=args.seeds, processes=processes, listener=show))
         target = lines["random"][-1].edits_saved if "random" in lines else None
+        common = common_target(lines.values())
         report = {
             "pool": len(corpus.pool),
             "scored": len(corpus.scored),
             "seeds": args.seeds,
             "queue_order": order,
             "target": target,
-            "orders": {name: _order_json(curve, cost_to_reach(curve, target)) for name, curve in lines.items()},
+            "common_target": common,
+            "orders": {name: _order_json(curve, target, common) for name, curve in lines.items()},
             "seconds": round(time.monotonic() - started, 1),
         }
         if args.json:
@@ -129,9 +131,12 @@ def _from_project(folder: Path | None, notes: list[str]) -> tuple["Ontology | No
     return None, QueueSettings.order
 
 
-def _order_json(curve: Sequence["Point"], match: "Cost | None") -> dict[str, Any]:
+def _order_json(curve: Sequence["Point"], target: float | None, common: float | None) -> dict[str, Any]:
+    from turnwise.engine.selection.curves import cost_to_reach
+
+    match, reach = cost_to_reach(curve, target), cost_to_reach(curve, common)
     points = [{**document.pop("cost"), **document} for document in map(asdict, curve)]
-    return {"curve": points, "to_match_random": match and asdict(match)}
+    return {"curve": points, "to_match_random": match and asdict(match), "to_reach_common": reach and asdict(reach)}
 
 
 def _print(report: Mapping[str, Any], out: TextIO) -> None:
@@ -146,8 +151,6 @@ def _print(report: Mapping[str, Any], out: TextIO) -> None:
     orders, head = report["orders"], ["order", "labeled", "turns read", "edits made", "work"]
     rows = [[name, *work(point), *saved(point)] for name in orders for point in orders[name]["curve"]]
     print_columns([[*head, "edits saved", "state", "acts"], *rows], out)
-    if report["target"] is not None:
-        print(f"\nTo save {report['target']:.3f} of the edits, as random order does in the end:\n", file=out)
-        costs = {name: orders[name]["to_match_random"] for name in orders}
-        rows = [[name, *(work(cost) if cost else ["not reached", "", "", ""])] for name, cost in costs.items()]
-        print_columns([head, *rows], out)
+    if report["common_target"] is not None:
+        print(f"\nTo save {report['common_target']:.3f} of the edits, which every order reaches:\n", file=out)
+        print_columns([head, *([name, *work(orders[name]["to_reach_common"])] for name in orders)], out)

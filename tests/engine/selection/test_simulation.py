@@ -5,7 +5,7 @@ import pytest
 from tests.tiny import toy_corpus
 from turnwise.engine.evaluation.labels import Edits
 from turnwise.engine.selection import simulation
-from turnwise.engine.selection.curves import Cost, Scored, cost_to_reach, curves
+from turnwise.engine.selection.curves import Cost, Scored, common_target, cost_to_reach, curves
 from turnwise.engine.selection.simulation import Corpus, Stage, advance
 from turnwise.storage.records import Act, Slot
 from turnwise.storage.schema import Ontology, SlotSpec
@@ -69,4 +69,5 @@ def test_the_cost_to_reach_a_figure_lies_on_the_mean_curve():
     assert curve[0].by_seed == pytest.approx((0.3, 0.5))
     assert list(vars(cost_to_reach(curve, 0.5)).values()) == pytest.approx([12.5, 87.5, 12.5, 25, 100])
     assert cost_to_reach(curve, 0.1) == Cost(10, 70, 10, 20, 80)
+    assert common_target([curve, curve[:1]]) == pytest.approx(0.4)
     assert cost_to_reach(curve, 0.81) is None and cost_to_reach(curve, None) is None

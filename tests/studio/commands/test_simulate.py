@@ -28,6 +28,9 @@ def test_a_file_alone_gives_each_orders_curve_and_leaves_nothing_behind(corpus, 
     assert curve[0]["edits_saved"] < curve[-1]["edits_saved"] == report["target"]
     assert curve[-1]["turns"] == 36 and curve[-1]["edits"] < curve[-1]["blank_edits"] == 84
     assert 1 < report["orders"]["random"]["to_match_random"]["labeled"] <= 12
+    assert report["common_target"] <= report["target"] and report["queue_order"] == "random"
+    for cost in (order["to_reach_common"] for order in report["orders"].values()):
+        assert cost["work"] == pytest.approx(cost["turns"] + cost["edits"])
     assert [path.name for path in tmp_path.iterdir()] == [corpus]
 
     assert main(["simulate", corpus, "--json", "--processes", "1", "--orders", "random", "--sizes", "1,3"]) == 0
@@ -45,7 +48,7 @@ def test_a_project_lends_its_tables_and_stays_as_it_is(corpus, capsys, tmp_path)
         assert dump(project.path) == before
     assert main([*flags, "--seeds", "2", "--plot", "curves.PNG", "--project", "absent"]) == 0
     out, err = capsys.readouterr()
-    assert "as random order does" in out and "absent is not a Turnwise project" in err
+    assert "which every order reaches" in out and "absent is not a Turnwise project" in err
     assert (tmp_path / "curves.PNG").read_bytes()[:4] == b"\x89PNG" and not (tmp_path / "absent").exists()
 
 
