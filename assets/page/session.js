@@ -110,7 +110,7 @@ class Session {
       const reply = await this.call("open_dialog", { id: work.sheet.id });
       if (!reply.ok) return;
       if (message) this.#say(message, "info");
-      await this.#show(reply);
+      await this.#show(reply, null);
       if (turn) this.editor.moveTo({ turn });
     });
   }
@@ -178,7 +178,7 @@ class Session {
     return true;
   }
 
-  /** `draft` names the one to begin from, where there are several. */
+  /** `draft` names the one to begin from, where there are several, and null asks for none. */
   async #open(id, draft) {
     await this.drafts.flush();
     const reply = await this.call("open_dialog", { id });
@@ -219,6 +219,8 @@ class Session {
     } else if (work.isRestored) {
       const actions = { "Discard it": () => this.#discard(), ...this.#rival(work) };
       this.surround.add("Your unsaved draft is back.", "info", actions);
+    } else if (work.rival) {
+      this.surround.add("Another tab has a draft of this dialog.", "info", this.#rival(work));
     } else if (warning) {
       this.surround.add(warning, "warning");
     }
@@ -350,7 +352,7 @@ class Session {
 
   #discard() {
     this.work.discardDraft();
-    return this.#open(this.work.sheet.id);
+    return this.#open(this.work.sheet.id, null);
   }
 
   #afterEdit(index) {

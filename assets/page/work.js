@@ -21,14 +21,14 @@ export class Work {
   // The draft that this work began from, until its own has taken that one's place.
   #inherited;
 
-  /** Begins from the draft named `wanted`, or else the latest, or else the sheet. */
+  /** Begins from the draft named `wanted`, or else the latest, or else the sheet. Null wants no draft. */
   constructor(sheet, drafts, wanted) {
     this.sheet = sheet;
     this.drafts = drafts;
     const all = drafts.find(sheet);
     // Where a draft is what the database holds, the save went through and only its answer was lost.
     const unsaved = all.filter(({ turns }) => !matches(turns, sheet.turns));
-    const draft = unsaved.find(({ name }) => name === wanted) ?? unsaved[0];
+    const draft = wanted === null ? undefined : (unsaved.find(({ name }) => name === wanted) ?? unsaved[0]);
     for (const other of all) {
       const isCopy = draft && other !== draft && matches(other.turns, labels(draft.turns));
       if (isCopy || !unsaved.includes(other)) drafts.discard(other.name);
