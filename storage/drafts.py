@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from turnwise.storage.dialogs import DialogReader
+from turnwise.storage.people import fold
 
 _VISIBLE = "dialog.batch IN (SELECT id FROM batch WHERE complete)"
 
@@ -25,7 +26,7 @@ class Drafts(DialogReader):
         database = self._database
         with database.writing():
             for draft in drafts:
-                key = (annotator, draft.name, math.inf if draft.body is None else draft.time)
+                key = (fold(annotator), draft.name, math.inf if draft.body is None else draft.time)
                 database.execute("DELETE FROM draft WHERE annotator = ? AND name = ? AND time <= ?", key)
                 if draft.body is not None:
                     database.execute(
@@ -35,16 +36,16 @@ class Drafts(DialogReader):
                     )
 
     def drafts(self, annotator: str, dialog_id: str) -> list[Draft]:
-        rows = self._draft_rows("draft.name, time, body", "annotator = ? AND dialog.name = ?", annotator, dialog_id)
+        rows = self._draft_rows("draft.name, time, body", annotator, "AND dialog.name = ?", dialog_id)
         return [Draft(dialog_id, name, time, json.loads(body)) for name, time, body in rows]
 
     def draft_names(self, annotator: str) -> list[str]:
         """Of all this person's drafts, oldest first."""
-        return [name for (name,) in self._draft_rows("draft.name", "annotator = ?", annotator)]
+        return [name for (name,) in self._draft_rows("draft.name", annotator)]
 
-    def _draft_rows(self, columns: str, condition: str, *values: str) -> list[Any]:
+    def _draft_rows(self, columns: str, annotator: str, condition: str = "", *values: str) -> list[Any]:
         return self._database.execute(
             f"""SELECT {columns} FROM draft CROSS JOIN dialog ON id = draft.dialog
-            WHERE {condition} AND {_VISIBLE} ORDER BY time""",
-            values,
+            WHERE annotator = ? {condition} AND {_VISIBLE} ORDER BY time""",
+            (fold(annotator), *values),
         )

@@ -46,7 +46,7 @@ class Ahead:
         return proposals if inputs and inputs == self._inputs(dialog) else []
 
     def prepare(self, dialogs: Iterable[Dialog]) -> None:
-        """Everyone waits for the same dialogs, so while one thread is at it the others need not be."""
+        """`dialogs` are those not yet `ready`. Everyone waits for the same ones, so one thread at a time does it."""
         if not self._preparing.acquire(blocking=False):
             return
         try:
@@ -58,7 +58,7 @@ class Ahead:
     def _prepare(self, dialog: Dialog) -> None:
         inputs = self._inputs(dialog)
         # Until a model is served, the very next save may bring the first one.
-        if inputs.sdm and not self.ready(dialog):
+        if inputs.sdm:
             start = replace(dialog, turns=dialog.turns[:FIRST_TURNS])
             proposals = wire.proposals_json(start, self._workbench.propose(start))
             others = [pair for pair in self._prepared.items() if pair[0] != dialog.id]

@@ -11,6 +11,7 @@ from turnwise.storage.doubling import Task
 from turnwise.storage.drafts import Draft
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
 from turnwise.storage.names import Names
+from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.queue import Handout
@@ -64,7 +65,7 @@ class Desk:
         if task is None:
             return _gone(request.id)
         holder = self._store.lease(request.id, annotator)
-        warning = f"{holder} has this dialog open too." if holder != annotator else ""
+        warning = "" if same_person(holder, annotator) else f"{holder} has this dialog open too."
         return {"sheet": self._sheet(task, annotator) | schema, "progress": self._progress(), "warning": warning}
 
     def look_ahead(self, annotator: str, request: wire.LookingAhead) -> Json:
@@ -239,7 +240,7 @@ class Desk:
                     name: getattr(flag, name)
                     for name in ("number", "turn", "author", "comment", "resolved_by", "answer")
                 },
-                "may_resolve": flag.author == annotator or self._is_admin(annotator),
+                "may_resolve": same_person(flag.author, annotator) or self._is_admin(annotator),
             }
             for flag in self._store.visible_flags(task, annotator)
             if flag.resolved_by is None or flag.answer

@@ -99,7 +99,7 @@ def test_a_flagged_dialog_leaves_the_queue_until_its_author_or_an_admin_resolves
     resolving = wire.Resolving(id="d1", number=flag["number"])
     with pytest.raises(BadInput, match="Only an admin"):
         desk.resolve("b", resolving)
-    assert desk.resolve("a", resolving) == {"flags": []}
+    assert desk.resolve("A", resolving) == {"flags": []}
     assert take(desk, "a")["sheet"]["id"] == "d1"
 
 
@@ -195,7 +195,7 @@ def test_drafts_are_their_authors_alone_keep_the_newest_and_go_with_their_dialog
         return desk.keep_drafts("a", wire.Drafting(changes=[change]))["draft_names"]
 
     assert keep(2, {"said": "new"}) == keep(1, {"said": "old"}) == keep(3, {}, "absent") == ["tab:d1"]
-    assert [opened(desk, who, "d1")["drafts"] for who in "ab"] == [[{"said": "new", "name": "tab:d1"}], []]
+    assert [opened(desk, who, "d1")["drafts"] for who in "Ab"] == [[{"said": "new", "name": "tab:d1"}], []]
     assert keep(0, None) == []
     keep(4, {"said": "Zqxjkv"})
     project.store.erase(project.store.doomed(["d1"]))
