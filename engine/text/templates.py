@@ -12,7 +12,6 @@ from typing import NamedTuple
 from turnwise.engine.text.cues import (
     CODE,
     COUNT,
-    MAX_TEXT,
     NUMBER,
     PLAIN,
     VALUE,
@@ -55,7 +54,6 @@ class Delexicaliser:
         self._plain = YES_NO | {key_of(slot.domain) for slot in lexicon.slots}
 
     def template(self, reply: str) -> str:
-        reply = reply[:MAX_TEXT]
         return substitute(reply, self.replacements(reply))
 
     def templates(self, dialog: Dialog) -> list[str]:

@@ -2,18 +2,17 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from turnwise.engine.text.cues import CODE, COUNT, NUMBER, placeholder_name
-from turnwise.engine.text.lexicon import Lexicon, Mention
-from turnwise.engine.text.privacy import private_slots
+from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import DETAIL, PLACEHOLDER
 from turnwise.engine.text.words import is_code, key_of, kind_of, words
 from turnwise.engine.vls import tokens
 from turnwise.engine.vls.tokens import Source, Symbol, Tag, Token
-from turnwise.storage.records import DONTCARE, ActKey, Slot, State, fold
+from turnwise.storage.records import ActKey, Slot, State
 
 MAX_WINDOW = 1024
 WINDOW_FILL = 0.9  # of the tokens that a message may have: respelling its numbers can add some
@@ -39,10 +38,9 @@ class Codec:
         acts: Sequence[ActKey],
         *,
         positions: int,
-        private: Collection[Slot],
         novelty: Mapping[Slot, float],
     ) -> None:
-        """`private` and `novelty` are what training found, beyond what the lexicon's counts show."""
+        """`novelty` is what training found, beyond what the lexicon's counts show."""
         self.lexicon = lexicon
         # A kind of label that training never saw is not offered: an untrained head would write noise.
         self.slots = lexicon.slots if lexicon.counts else []
@@ -53,11 +51,9 @@ class Codec:
         self._pieces = lru_cache(maxsize=16_384)(self._split)
         self.template = lru_cache(maxsize=16_384)(self._template)  # a reply recalls a hundred
         self.novelty = {slot: max(lexicon.novelty(slot), novelty.get(slot, 0.0)) for slot in lexicon.slots}
-        self.private = private_slots(lexicon.ontology, lexicon.counts) | set(private)
-        # The keys of the values that the schema or a table has, and of those that only some customer's label has.
+        # The keys of the values that the schema or a table has.
         listed = (value for s in lexicon.slots for value in (*lexicon.spec(s).values, *lexicon.entities.cells(s)))
         self.listed = frozenset(map(key_of, listed))
-        self._personal = {key_of(v) for slot in self.private for v in lexicon.counts.get(slot, ())} - self.listed
         self._fields = [*lexicon.slots]
         for domain in lexicon.ontology.tables:
             self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
@@ -90,20 +86,6 @@ class Codec:
     def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
         return tuple(dict.fromkeys(act for act in acts if act in self.acts))
 
-    def is_public(self, slot: Slot, value: str) -> bool:
-        """Whether a known value of the slot may be offered in a dialog that does not say it."""
-        return slot not in self.private or key_of(value) in self.listed or fold(value) == DONTCARE
-
-    def mentions(self, text: str, lexicon: Lexicon) -> Iterator[Mention]:
-        """The lexicon's mentions. Where the text only resembles another customer's value, it is taken as written."""
-        for mention in lexicon.mentions(text):
-            is_personal = key_of(mention.value) in self._personal and (mention.borrowed or mention.slot in self.private)
-            if mention.how == "pattern" or (self.is_public(mention.slot, mention.value) and not is_personal):
-                yield mention
-            else:
-                said = text[mention.start : mention.end]
-                yield mention if fold(said) == fold(mention.value) else mention._replace(value=said)
-
     def starts_word(self, piece: int) -> bool:
         return " " in self._tokenizer.decode([piece, piece], clean_up_tokenization_spaces=False)
 
@@ -127,7 +109,7 @@ class Codec:
         starts = [start for _, start, _ in pieces]
         said = [
             (found.slot, found.value, bisect_left(starts, found.end) - 1)
-            for found in self.mentions(text, lexicon)
+            for found in lexicon.mentions(text)
             if pieces and found.end <= pieces[-1][2]
         ]
         return Message([piece for piece, _, _ in pieces], tags, said)

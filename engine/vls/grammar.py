@@ -46,14 +46,14 @@ class Grammar:
         self._messages = messages
         self._mentioned: dict[Slot, list[tuple[Source, str]]] = {slot: [] for slot in lexicon.slots}
         for age, text in enumerate(reversed(messages[-2 * HISTORY :])):
-            mentions = list(codec.mentions(text, lexicon))
+            mentions = lexicon.mentions(text)
             for mention in mentions:
                 if age == 0:
                     source = Source.USER if _stands_alone(mention, mentions) else Source.NEAR
                 else:
                     source = Source.OFFERED if age == 1 else Source.OFFERED_EARLIER if age % 2 else Source.EARLIER
                 self._mentioned[mention.slot].append((source, mention.value))
-        for mention in codec.mentions(answer, lexicon):
+        for mention in lexicon.mentions(answer):
             self._mentioned[mention.slot].append((Source.ANSWER, mention.value))
         self._slots = {slot: self._news(slot) for slot in codec.slots}
         self._tries: dict[Slot, Branch] = {}
@@ -84,7 +84,7 @@ class Grammar:
     def _candidates(self, slot: Slot) -> Iterator[tuple[Source, str]]:
         yield from self._mentioned[slot]
         known = self._lexicon.values(slot) if self._lexicon.size(slot) <= MAX_LISTED else ()
-        listed = [DONTCARE, *(value for value in known if self._codec.is_public(slot, value))]
+        listed = [DONTCARE, *(value for value in known if self._lexicon.may_offer(slot, value))]
         if slot in self._state:
             listed += ["", self._state[slot]]  # withdrawing it, or thinking better of the change
         yield from ((Source.LISTED, value) for value in listed)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from turnwise.engine.text.cues import MAX_TEXT, Cues, placeholder_name
+from turnwise.engine.text.cues import Cues, placeholder_name
 from turnwise.engine.text.privacy import SEVERAL
 from turnwise.engine.text.templates import DETAIL, PLACEHOLDER, Delexicaliser, Replacement, substitute
 from turnwise.engine.text.words import is_punctuation, key_of, kind_of, words
@@ -70,8 +70,8 @@ class Masker(Delexicaliser):
         names = [*codec.lexicon.slots, *codec.acts, *(codec.lexicon.spec(slot).aliases for slot in codec.slots)]
         self._schema_words = {word.text for parts in names for name in parts for word in words(name)}
         self.dialogs = [dialog for dialog in dialogs if dialog.origin != "chat"][:MOST_DIALOGS]
-        self.customers = Customers(self.dialogs, codec.private)
-        read = [(self._own(d), [_words(codec.clip(turn.system)[:MAX_TEXT]) for turn in d.turns]) for d in self.dialogs]
+        self.customers = Customers(self.dialogs, codec.lexicon.private)
+        read = [(self._own(d), [_words(codec.clip(turn.system)) for turn in d.turns]) for d in self.dialogs]
         self._lower_case = {w.key for _, replies in read for reply in replies for w in reply if not w.is_capitalised}
         self._unprompted = self.customers.shared(
             (word.key for reply in replies for word in reply if word.key not in own.said) for own, replies in read
@@ -84,7 +84,7 @@ class Masker(Delexicaliser):
 
     def templates(self, dialog: Dialog) -> list[str]:
         own = self._own(dialog)
-        return [self._mask(self._codec.clip(turn.system)[:MAX_TEXT], own) for turn in dialog.turns]
+        return [self._mask(self._codec.clip(turn.system), own) for turn in dialog.turns]
 
     def is_shared(self, word: str) -> bool:
         return (word,) in self._shared

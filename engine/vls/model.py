@@ -10,7 +10,6 @@ import torch
 
 from turnwise.engine.text.cues import Cues, learn_cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.text.privacy import count_customers, private_slots
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.network import Network
@@ -31,7 +30,7 @@ class Memory:
     counts: Counts = field(default_factory=dict)
     acts: tuple[ActKey, ...] = ()
     cues: Cues = field(default_factory=dict)
-    private: frozenset[Slot] = frozenset()  # the slots whose values seldom repeat
+    customers: Counts = field(default_factory=dict)  # `counts`, with the copies of a dialog counted once
     # Whether it holds no customer's own values, as p_θ's does from format 3. The rest says what those values showed.
     masked: bool = False
     kinds: Mapping[Slot, str] = field(default_factory=dict)
@@ -40,8 +39,7 @@ class Memory:
     @classmethod
     def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "Memory":
         acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        private = private_slots(lexicon.ontology, count_customers(labeled))
-        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon), private=private)
+        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon), lexicon.customers)
 
     def codec(self, tokenizer: Any, ontology: Ontology, *, positions: int) -> Codec:
         slots = dict(ontology.schema.slots)
@@ -50,10 +48,9 @@ class Memory:
             slots[slot] = replace(spec, kind=spec.kind or kind)
         return Codec(
             tokenizer,
-            Lexicon(replace(ontology, schema=replace(ontology.schema, slots=slots)), self.counts),
+            Lexicon(replace(ontology, schema=replace(ontology.schema, slots=slots)), self.counts, self.customers),
             self.acts,
             positions=positions,
-            private=self.private,
             novelty=self.novelty,
         )
 
@@ -62,7 +59,7 @@ class Memory:
             "counts": counts_to_json(self.counts),
             "acts": self.acts,
             "cues": self.cues,
-            "private": sorted(self.private),
+            "customers": counts_to_json(self.customers),
             "masked": self.masked,
             "kinds": list(self.kinds.items()),
             "novelty": list(self.novelty.items()),
@@ -74,7 +71,7 @@ class Memory:
             counts_from_json(record["counts"]),
             tuple(ActKey(*act) for act in record["acts"]),
             record["cues"],
-            private=frozenset(Slot(*slot) for slot in record.get("private", ())),
+            customers=counts_from_json(record.get("customers", record["counts"])),
             masked=record.get("masked", False),
             kinds={Slot(*slot): kind for slot, kind in record.get("kinds", ())},
             novelty={Slot(*slot): novelty for slot, novelty in record.get("novelty", ())},

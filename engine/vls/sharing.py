@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from turnwise.engine.text.lexicon import Counts
 from turnwise.engine.text.words import key_of, kind_of
 from turnwise.engine.vls.codec import Codec
 from turnwise.engine.vls.customers import Customers, labeled_values
@@ -19,13 +20,15 @@ _PERSONAL = re.compile(r"@|\d(?:[ ./-]?\d){3}")  # an e-mail address, or four di
 def shared_memory(memory: Memory, codec: Codec, masker: Masker, dialogs: Sequence[Dialog]) -> Memory:
     """`memory` without any customer's own values or words. `codec` rests on the whole of it.
 
-    The kind of each slot is kept, and its novelty counts the dropped values, so the bot copies those from its user.
+    A slot keeps its kind, and its novelty counts the dropped values, so the bot copies such values from its user.
     """
     held = ([(slot, key_of(value)) for slot, value in labeled_values(dialog)] for dialog in dialogs)
-    common = Customers(dialogs, codec.private).shared(held)
+    common = Customers(dialogs, codec.lexicon.private).shared(held)
 
     def is_public(slot: Slot, value: str) -> bool:
-        is_common = slot not in codec.private and (slot, key_of(value)) in common and not _PERSONAL.search(value)
+        is_common = (
+            slot not in codec.lexicon.private and (slot, key_of(value)) in common and not _PERSONAL.search(value)
+        )
         return is_common or key_of(value) in codec.listed or fold(value) == DONTCARE
 
     def novelty(slot: Slot, values: Mapping[str, int]) -> float:
@@ -38,9 +41,13 @@ def shared_memory(memory: Memory, codec: Codec, masker: Masker, dialogs: Sequenc
             not cue.startswith("said:") and masker.is_shared(re.split("[<>:]", cue)[-1])
         )
 
+    def public(counts: Counts) -> Counts:
+        return {slot: {v: n for v, n in values.items() if is_public(slot, v)} for slot, values in counts.items()}
+
     return replace(
         memory,
-        counts={slot: {v: n for v, n in each.items() if is_public(slot, v)} for slot, each in memory.counts.items()},
+        counts=public(memory.counts),
+        customers=public(memory.customers),
         cues={cue: names for cue, names in memory.cues.items() if is_wording(cue)},
         kinds={slot: codec.lexicon.kind(slot) for slot in memory.counts},
         novelty={slot: novelty(slot, values) for slot, values in memory.counts.items()},

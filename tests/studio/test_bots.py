@@ -11,12 +11,13 @@ import pytest
 
 import turnwise
 from tests.chats import project_with_bot
+from tests.fixtures import unpack_release
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import BIKES, COLOUR, SIZE
 from turnwise.engine.jobs.chatting import ServedBot
 from turnwise.engine.jobs.checkpoints import Checkpoints
 from turnwise.engine.jobs.models import Models
-from turnwise.engine.vls.bot_folder import read_bot, write_bot
+from turnwise.engine.vls.bot_folder import is_masked, read_bot, write_bot
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -176,7 +177,7 @@ def test_an_older_checkpoint_is_served_and_exported_without_the_details_that_it_
     def write_format_2(folder):
         shutil.copytree(project / "checkpoints" / "vls-2" / "p", folder / "p")
         described = json.loads((folder / "p" / "model.json").read_text())
-        for key in ("private", "masked", "kinds", "novelty"):
+        for key in ("customers", "masked", "kinds", "novelty"):
             del described[key]
         described["counts"].append(["bike", "rider", {"Greta Yilmaz": 1}])
         answers = [[[["bike", "request", "size"]], "Which size, Greta?"]]
@@ -191,6 +192,14 @@ def test_an_older_checkpoint_is_served_and_exported_without_the_details_that_it_
     turnwise.export_bot(project, tmp_path / "bot")
     assert not [path for path in (tmp_path / "bot").rglob("*.json") if "Greta" in path.read_text(encoding="utf-8")]
     assert turnwise.load_bot(tmp_path / "bot").chat().say("I want a red bike")["system"] == "Which size?"
+
+
+@pytest.mark.parametrize("name", ["project", "paper-project"])
+def test_a_released_checkpoint_of_either_preset_is_exported_masked(tmp_path, name):
+    released = unpack_release(tmp_path) / name
+    turnwise.export_bot(released, tmp_path / "again")
+    assert (is_masked(released / "checkpoints" / "vls-2" / "p"), is_masked(tmp_path / "again" / "p")) == (False, True)
+    assert turnwise.load_bot(tmp_path / "again").chat().say("I want a red bike")["system"] == "Which size?"
 
 
 def test_a_failed_export_leaves_nothing(project, tmp_path, monkeypatch):

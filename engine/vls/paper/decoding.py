@@ -48,10 +48,10 @@ class Page:
 
     def admits(self, slot: Slot, value: str, *, strict: bool) -> bool:
         """Whether a value cannot be another customer's. Unless `strict`, only those of private slots are doubted."""
-        codec, said = self.notation.codec, f" {' '.join(content(value))} "
+        lexicon, said = self.notation.codec.lexicon, f" {' '.join(content(value))} "
         if any(said in message for message in self._heard) or fold(value) in (DONTCARE, fold(self.state.get(slot, ""))):
             return True
-        return codec.is_public(slot, value) and (not strict or bool(codec.lexicon.spelling(slot, key_of(value))))
+        return lexicon.may_offer(slot, value) and (not strict or bool(lexicon.spelling(slot, key_of(value))))
 
     def add(self, kind: Kind, tokens: Sequence[int]) -> None:
         opening, closing = self.notation.delimiters(kind)
