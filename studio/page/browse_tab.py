@@ -108,7 +108,7 @@ def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
     choices = CHOICES | {
         "annotator": {name: name for name in people},
         "slot": {json.dumps(slot): subject_words(slot) for slot in slots}
-        | {json.dumps(name): f"{name} (removed)" if ontology.names.is_removed(name) else str(name) for name in others},
+        | {json.dumps(name): _caption(name, ontology.names) for name in others},
     }
 
     def choose(name: str, anything: str) -> Node:
@@ -127,6 +127,12 @@ def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
         choose("doubt", "Doubted or not"),
         go("Clear", CLEARED, style="button", enabled=any(ask.text(name) for name in CLEARED if name != "page")),
     )
+
+
+def _caption(name: Name, names: Names) -> str:
+    if names.is_removed(name):
+        return f"{name} (removed)"
+    return f"{name} (in states or acts)" if name.kind == "slot" else str(name)
 
 
 def _about_doubt(store: Store, wanted: Filter) -> Sequence[Node]:

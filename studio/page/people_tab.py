@@ -104,7 +104,7 @@ def _password_card(account: Account) -> Node:
     buttons = toolbar(submit("Set password"), go("Cancel", {"resetting": ""}, style="button"))
     return card(
         f"A new password for {account.name}",
-        note("Their logins end at once. Their drafts stay in their browser."),
+        note("Their logins end at once. Their drafts are kept."),
         form("password", {"name": account.name}, *_password_fields(), buttons, style="stack"),
     )
 

@@ -64,6 +64,8 @@ def serving(
                 mcp_server=False,
                 prevent_thread_lock=True,
                 quiet=True,
+                # Otherwise Gradio fails unless the page renders within three seconds, which a busy machine can miss.
+                _frontend=False,
             )
         except OSError as error:
             raise TurnwiseError(f"cannot listen on {host}, port {port}: choose another port with --port") from error

@@ -45,7 +45,7 @@ def activity(status: JobStatus) -> Node:
         words = f"Checking: {percent(status.fraction)}. You can go on labeling."
         return node("div", note(words), bar(status.fraction), style="checking")
     if status.state == "failed":
-        return notice(f"The last check failed. {status.message}", "error")
+        return notice(f"The last check failed. {status.message} Press Check labels to try again.", "error")
     return notice(status.message, "warning") if status.state == "done" and status.message else note(ABOUT)
 
 

@@ -44,7 +44,7 @@ def _is_from_another_user(request: Request) -> bool:
     client, server = request.scope.get("client"), request.scope.get("server")
     if not client or not server:
         return False
-    for table in filter(Path.exists, SOCKETS):
+    for table in (path for path in SOCKETS if os.access(path, os.R_OK)):
         for line in table.read_text(encoding="ascii").splitlines()[1:]:
             _, local, remote, _, _, _, _, owner, *_ = line.split()
             if local.endswith(f":{client[1]:04X}") and remote.endswith(f":{server[1]:04X}"):

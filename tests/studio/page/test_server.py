@@ -77,3 +77,9 @@ def test_an_oversized_upload_is_refused_before_any_of_it_is_sent(project):
         reply = raw.getresponse()
         assert reply.status == 413
         assert b"up to 2 GB" in reply.read()
+
+
+def test_a_machine_too_busy_to_render_the_page_in_gradios_three_seconds_still_starts(project, monkeypatch):
+    monkeypatch.setattr("gradio.networking.url_ok", lambda _: False)
+    with client_of(project) as client:
+        assert client.get("").status_code == 200
