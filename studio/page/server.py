@@ -42,7 +42,7 @@ def serving(
         _environment("no_proxy", _unproxied(host)),
     ):
         page = build_page(Studio(project, workbench, scratch), is_demo=is_demo, grants=grants)
-        gate = Middleware(Gate, door=door, grants=grants, scratch=scratch)
+        gate = Middleware(Gate, door=door, grants=grants, scratch=scratch, epoch=project.store.epoch)
         try:
             _, local, public = page.launch(
                 server_name=host,

@@ -27,6 +27,12 @@ class Download:
         shutil.rmtree(self.path.parent, ignore_errors=True)
 
 
+def is_withdrawn(path: Path, epoch: int) -> bool:
+    """Whether this is an export from before the last deletion or restore. Its folder's name ends in its epoch."""
+    _, dash, made_in = path.parent.name.partition("-")
+    return bool(dash) and made_in != str(epoch)
+
+
 def prepare_download(
     project: Project,
     format: str,
@@ -37,7 +43,7 @@ def prepare_download(
     seconds: float = 60 * DOWNLOAD_MINUTES,
 ) -> Download:
     """Anyone logged in can fetch a file whose address they know, so the address is unguessable and soon dead."""
-    folder = scratch / secrets.token_hex(24)
+    folder = scratch / f"{secrets.token_hex(24)}-{project.store.epoch()}"
     folder.mkdir()
     path = folder / f"dialogs{FORMATS[format].suffix}"
     allowed = proposing is None or _PROPOSING.acquire(blocking=False)

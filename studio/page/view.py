@@ -121,7 +121,10 @@ def form(
 def unsaved() -> Node:
     """A mark, with a button to discard the changes, that shows while its form has any."""
     return node(
-        "span", note("Not saved yet."), node("button", "Discard changes", style="link", type="reset"), style="unsaved"
+        "span",
+        note("Not saved yet."),
+        node("button", "Discard changes", style="link", type="reset"),
+        style="form-changed",
     )
 
 

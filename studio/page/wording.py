@@ -1,4 +1,4 @@
-"""How the page writes shares, times, slots and acts, authors, suspect labels and the names of models."""
+"""How the page writes shares, durations, slots and acts, authors, suspect labels and the names of models."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -38,15 +38,6 @@ def disagreement(suspect: "Suspect") -> tuple[str, str, str]:
 
 def percent(fraction: float | None) -> str:
     return "–" if fraction is None else f"{fraction:.0%}"
-
-
-def minute(time: str) -> str:
-    """`2025-03-01T09:30:00Z` as "2025-03-01 09:30", for a column whose heading says UTC."""
-    return f"{time[:10]} {time[11:16]}"
-
-
-def moment(time: str) -> str:
-    return f"{minute(time)} UTC"
 
 
 def duration(seconds: float) -> str:

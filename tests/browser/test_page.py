@@ -134,7 +134,7 @@ def test_on_a_phone_no_word_is_broken_and_no_tab_is_wider_than_the_screen(page, 
     page.set_viewport_size({"width": 390, "height": 800})
     log_in(page, studio.url)
     faults = {}
-    for title in (tab.TITLE for tab in TABS[1:]):
+    for title in (tab.TITLE for tab in TABS):
         page.goto(f"{studio.url}#{title.lower()}")
         shown = page.locator("#tw-tabs > .tabitem").filter(visible=True)
         expect(shown.locator(".tw-turn, .tw-tester, .tw-view .tw-panel > *").first).to_be_visible()

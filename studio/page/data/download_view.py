@@ -10,7 +10,7 @@ from turnwise.storage.exporting import FORMATS, Proposing
 from turnwise.studio import api
 from turnwise.studio.page.context import Studio
 from turnwise.studio.page.panel import Node, bar, heading, node, note, notice
-from turnwise.studio.page.transfers import Download, prepare_download
+from turnwise.studio.page.transfers import Download, is_withdrawn, prepare_download
 from turnwise.studio.page.view import Ask, Done, do, labeled, menu, text_box, tick, toolbar
 
 PROPOSERS = [("Best", "best"), ("SDM alone", "sdm"), ("q_φ alone", "vls")]
@@ -21,8 +21,6 @@ WAIT_SECONDS = 0.5
 @dataclass
 class _Export:
     total: int
-    # The store's, when it began.
-    epoch: int
     done: int = 0
     outcome: Download | TurnwiseError | None = None
 
@@ -57,7 +55,7 @@ class DownloadForm:
         with self._lock:
             if (before := self._latest.get(ask.who)) and before.outcome is None:
                 raise Busy("Your last export is still running.")
-            export = self._latest[ask.who] = _Export(self._store.totals().dialogs, self._store.epoch())
+            export = self._latest[ask.who] = _Export(self._store.totals().dialogs)
         if before and isinstance(before.outcome, Download):
             before.outcome.discard()
         thread = threading.Thread(target=self._run, args=(export, format, proposing), daemon=True)
@@ -91,7 +89,7 @@ class DownloadForm:
     def _outcome(self, who: str) -> list[Node]:
         epoch = self._store.epoch()
         for each in list(self._latest.values()):
-            if isinstance(each.outcome, Download) and each.epoch != epoch:
+            if isinstance(each.outcome, Download) and is_withdrawn(each.outcome.path, epoch):
                 each.outcome.discard()
         if not (export := self._latest.get(who)):
             return []
@@ -100,13 +98,10 @@ class DownloadForm:
             return [node("div", notice("Exporting…"), bar(export.done / max(export.total, export.done, 1)))]
         if isinstance(outcome, TurnwiseError):
             return [notice(str(outcome), "error")]
+        if is_withdrawn(outcome.path, epoch):
+            return [note("Your last download was withdrawn, as dialogs were deleted or restored. Export again.")]
         if not outcome.path.exists():
-            why = (
-                "has expired"
-                if export.epoch == epoch
-                else "was withdrawn, as dialogs were deleted or a backup restored"
-            )
-            return [note(f"Your last download {why}. Export again for a new one.")]
+            return [note("Your last download has expired. Export again.")]
         name, address = outcome.path.name, f"gradio_api/file={quote(outcome.path.as_posix())}"
         link = node("a", f"Download {name}", style="link", href=address, download=name)
         return [node("div", link, note(outcome.summary))]

@@ -16,6 +16,7 @@ from turnwise.studio.page.logins.door import Door
 from turnwise.studio.page.logins.grants import NO_API, Grants
 from turnwise.studio.page.logins.proxies import proxy_sign
 from turnwise.studio.page.logins.routes import login_page, refusal, token_of
+from turnwise.studio.page.transfers import is_withdrawn
 
 API = "/gradio_api"
 # Scripts, styles and the way in: nothing of the project's.
@@ -43,8 +44,9 @@ NEEDS_LOGIN = (
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, *, door: Door, grants: Grants, scratch: Path) -> None:
+    def __init__(self, app: ASGIApp, *, door: Door, grants: Grants, scratch: Path, epoch: Callable[[], int]) -> None:
         self._app, self._door, self._grants, self._scratch = app, door, grants, scratch
+        self._epoch = epoch
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -96,6 +98,8 @@ class Gate:
         # Gradio would also serve its own caches, and fetch a web address on the caller's behalf.
         if path.startswith(FILES) and not self._is_scratch(path[len(FILES[0]) :]):
             return refusal(403, "Only uploads and exports are served.")
+        if path.startswith(FILES) and is_withdrawn(Path(path[len(FILES[0]) :]).resolve(), self._epoch()):
+            return refusal(410, "Dialogs have been deleted or restored since this export. Export again.")
         return self._app
 
     async def _for_annotator(self, request: Request, path: str) -> ASGIApp:

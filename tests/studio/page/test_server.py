@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.studio.page.calling import PASSWORD, client_of, log_in
+from turnwise.engine.jobs.deleting import delete
 from turnwise.studio.page.access import Login
+from turnwise.studio.page.transfers import prepare_download
 
 
 @pytest.mark.parametrize("holds_scratch", [False, True])
@@ -83,3 +85,11 @@ def test_a_machine_too_busy_to_render_the_page_in_gradios_three_seconds_still_st
     monkeypatch.setattr("gradio.networking.url_ok", lambda _: False)
     with client_of(project) as client:
         assert client.get("").status_code == 200
+
+
+def test_an_export_from_before_a_deletion_is_no_longer_served(project):
+    with client_of(project) as client:
+        path = prepare_download(project, "jsonl", Path(os.environ["GRADIO_TEMP_DIR"])).path
+        assert client.get(f"gradio_api/file={path}").status_code == 200
+        delete(project, project.store.doomed(["d1"]))
+        assert client.get(f"gradio_api/file={path}").status_code == 410
