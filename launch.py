@@ -1,7 +1,7 @@
 """Run Turnwise from a clone, setting it up first where needed.
 
     python launch.py [COMMAND ...]      the same as `turnwise [COMMAND ...]`
-    python launch.py test [ARGS ...]    the tests, with pytest's arguments
+    python launch.py test [ARGS ...]    the tests, with pytest's arguments; `-m slow` runs the slow ones instead
 
 This file needs only the standard library, and keeps to syntax that Python 3.6 can read far enough to complain.
 """
@@ -35,6 +35,7 @@ TORCH_SOURCES = (
     ["torch==2.13.0+cpu", "--index-url", "https://download.pytorch.org/whl/cpu"],
     ["torch==2.13.0"],
 )
+TEST_MODULES = ("pytest", "pytest_timeout", "xdist", "playwright")
 # A file's tests share their fixtures, so they stay together. The slow browser tests come early, and should stay there.
 SIDE_BY_SIDE = ["--numprocesses=logical", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder"]
 
@@ -57,7 +58,7 @@ def main(arguments: list[str]) -> int:
         return 130
     if testing:
         os.chdir(ROOT)
-        return hand_over([python, "-m", "pytest", *SIDE_BY_SIDE, *arguments[1:]])
+        return hand_over([python, "-m", "pytest", *SIDE_BY_SIDE, "-m", "not slow", *arguments[1:]])
     # -P keeps the current folder off the import path, as the installed command does.
     return hand_over([python, "-P", "-m", "turnwise", *arguments])
 
@@ -68,7 +69,7 @@ def already_installed(*, dev: bool) -> bool:
 
     if Path(sys.prefix).resolve() == VENV.resolve():
         return False
-    if dev and not all(importlib.util.find_spec(module) for module in ("pytest", "xdist", "playwright")):
+    if dev and not all(importlib.util.find_spec(module) for module in TEST_MODULES):
         return False
     origins = [
         json.loads(each.read_text("direct_url.json") or "{}") for each in metadata.distributions(name="turnwise")

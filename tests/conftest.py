@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-CORPORA = Path(os.environ.get("TURNWISE_CORPORA", Path(__file__).parents[2] / "shared" / "data"))
+SHARED = Path(__file__).parents[2] / "shared"
+CORPORA = Path(os.environ.get("TURNWISE_CORPORA", SHARED / "data"))
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Each worker has a core. More threads than that only spin.
@@ -14,5 +15,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 def corpora():
     """The folder of public corpora, which are not part of the repository."""
     if not CORPORA.is_dir():
+        if os.environ.get("CI") and SHARED.is_dir():
+            pytest.fail(f"{SHARED} is there, but {CORPORA} is missing")
         pytest.skip("the public corpora are absent: set TURNWISE_CORPORA to their folder")
     return CORPORA

@@ -87,6 +87,7 @@ def test_within_the_engine_only_jobs_reach_the_database(imports):
     assert reaching == []
 
 
+@pytest.mark.slow
 def test_the_wheel_holds_every_source_file_and_asset_and_nothing_else(tmp_path):
     for folder in (*MAY_IMPORT, "turnwise"):
         shutil.copytree(ROOT / folder, tmp_path / folder, symlinks=True, ignore=shutil.ignore_patterns("__pycache__"))
