@@ -92,6 +92,15 @@ class Database:
             yield
 
     @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """As `reading`, around work whose own failures, such as a closed pipe, are not the database's."""
+        with ExitStack() as stack:
+            with self._explained():
+                stack.enter_context(self._db.atomic())
+                self.count("data")  # SQLite fixes the moment at the first read.
+            yield
+
+    @contextmanager
     def writing(self) -> Iterator[None]:
         """Takes the write lock at once: a transaction that reads first cannot wait for it later."""
         is_nested = self.is_in_transaction and self._process_lock.is_locked
@@ -165,7 +174,8 @@ class Database:
             return list(self._db.execute_sql(sql, values))
 
     def count(self, counter: str) -> int:
-        return int(self.value(CounterRow.select(CounterRow.value).where(CounterRow.name == counter)))
+        # Every poll of every page asks, and building the query would cost more than running it.
+        return int(self.execute("SELECT value FROM counter WHERE name = ?", (counter,))[0][0])
 
     def bump(self, *counters: str) -> None:
         self.change(CounterRow.update(value=CounterRow.value + 1).where(CounterRow.name.in_(counters)))

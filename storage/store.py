@@ -68,8 +68,7 @@ class Store(
     def snapshot(self) -> Iterator[None]:
         """All that this thread reads inside is from one moment. Others go on writing, and this thread must not."""
         try:
-            with self._database.reading():
-                self.version()  # SQLite fixes the moment at the first read.
+            with self._database.snapshot():
                 yield
         finally:
             # A deletion meanwhile could not empty the log that this was reading.

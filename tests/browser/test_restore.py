@@ -1,8 +1,12 @@
 from playwright.sync_api import expect
 
 from tests.browser.hosting import hosted
+from tests.projects import make_project, toy_dialogs
 from tests.storage.samples import exported, labels, record, write_lines
+from tests.tiny import COLOUR
+from turnwise.engine.jobs.backing_up import back_up
 from turnwise.storage.importing import import_files
+from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.page.access import local_user
@@ -26,6 +30,21 @@ def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):
             expect(care).to_contain_text(f"2 dialogs, {labeled} labeled")
             expect(care.get_by_role("button", name="Restore…")).to_have_count(2 + labeled)
             assert exported(project) == export
+
+
+def test_an_open_editor_follows_a_restore_that_takes_a_rename_back(page, tmp_path):
+    with make_project(tmp_path, toy_dialogs(4, 1)) as project, hosted(project) as url:
+        path = back_up(project).path
+        project.store.rename(Name.of(COLOUR), Name.of(COLOUR._replace(name="tint")), author="ann")
+        page.goto(url)
+        expect(page.locator("body")).to_contain_text("tint")
+        page.get_by_role("tab", name="Data").click()
+        page.get_by_role("button", name="Restore…").click()
+        page.get_by_role("button", name="Restore this backup").click()
+        expect(page.locator("#tw-care")).to_contain_text(f"Restored {path}")
+        page.get_by_role("tab", name="Label").click()
+        expect(page.locator("body")).not_to_contain_text("tint")
+        expect(page.locator("body")).to_contain_text(COLOUR.name)
 
 
 def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_path):
