@@ -55,8 +55,9 @@ class Supervisor:
         store = self._project.store
         self._deleted_at, choices = store.retired().version, store.training_choices()
         self._tried = choices.cancelled_version > 0 and choices.cancelled_version >= self._deleted_at
-        last = (choices.cancelled_labeled, choices.cancelled_version) if self._tried else (0, None)
-        self._attempt = Attempt(*last, self._clock())
+        self._attempt = Attempt(0, None, self._clock())
+        if self._tried:
+            self._attempt = Attempt(choices.cancelled_labeled, choices.cancelled_version, self._clock())
 
     @property
     def periodic(self) -> bool:
