@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from turnwise.storage.checks import check_room
 from turnwise.storage.database import Database
 from turnwise.storage.names import Name, Names, Rank, acts_after, settled
 from turnwise.storage.records import Act, ActKey, Proposal, Slot, Stamp, State, Turn
@@ -88,6 +89,7 @@ class Vocabulary:
     def slot_id(self, slot: Slot) -> int:
         number = self._slot_ids.get(slot)
         if number is None:
+            check_room("slots", len(self._slot_ids) + 1)
             row = SlotRow.insert(domain=slot.domain, name=slot.name, listed=Listed.NO, batch=self._batch)
             number = self._slot_ids[slot] = self._database.insert(row)
             self._slots[number] = slot
@@ -97,6 +99,7 @@ class Vocabulary:
     def act_id(self, act: ActKey) -> int:
         number = self._act_ids.get(act)
         if number is None:
+            check_room("acts", len(self._act_ids) + 1)
             row = ActRow.insert(domain=act.domain, name=act.act, slot=act.slot, listed=Listed.NO, batch=self._batch)
             number = self._act_ids[act] = self._database.insert(row)
             self._acts[number] = act

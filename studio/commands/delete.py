@@ -1,13 +1,12 @@
 """`turnwise delete`."""
 
 import argparse
-import sys
 from pathlib import Path
 
-from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.studio.commands.output import print_json, results
+from turnwise.storage.errors import BadInput
+from turnwise.studio.commands.output import confirm, print_json, results
 
-HELP = "Erase dialogs for good, and say which checkpoints and backups still hold them."
+HELP = "Erase dialogs for good, with the models that learned from them."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +37,7 @@ def run(args: argparse.Namespace) -> None:
     with results() as out, Project.find(args.project) as project:
         dialogs = project.store.doomed(ids, args.imports)
         if not args.yes:
-            _confirm(question(dialogs))
+            confirm(question(dialogs), otherwise="deleted")
         deletion = delete(project, dialogs)
         if args.json:
             print_json(deletion.document(), out)
@@ -50,13 +49,3 @@ def _listed(path: Path) -> list[str]:
     from turnwise.storage.formats.sources import Source
 
     return [id for line in Source.of_file(path).read_whole().split("\n") if (id := line.strip())]
-
-
-def _confirm(question: str) -> None:
-    print(f"{question} Type yes to go on: ", end="", file=sys.stderr, flush=True)
-    answer = sys.stdin.readline() if sys.stdin else ""
-    if not answer:
-        print(file=sys.stderr)
-        raise BadInput("There was no answer, so nothing was deleted. In a script, pass --yes.")
-    if answer.strip().lower() not in ("yes", "y"):
-        raise TurnwiseError("Nothing was deleted.")
