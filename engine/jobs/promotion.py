@@ -13,6 +13,7 @@ from turnwise.engine.evaluation.labels import dialog_edits
 from turnwise.engine.jobs import guesses as stored
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.budget import Budget
+from turnwise.engine.jobs.chatting import wording_dialogs
 from turnwise.engine.jobs.checkpoints import Manifest, Serving
 from turnwise.engine.jobs.judging import Figure, Guesses, fit_sdm, measure
 from turnwise.engine.jobs.models import Models
@@ -168,6 +169,9 @@ class Trial:
         if (bot := self._candidate.p) is None:
             return BotContest()
         rival, ontology = self._models.p.get_if_sound(served), self._snapshot.ontology
+        if rival:
+            # It competes with the replies that it may give today.
+            rival.mask(wording_dialogs(self._project.store), ontology)
         answered = [dialog for dialog in judges if any(turn.system.strip() for turn in dialog.turns)]
         count, loss, served_loss, scores, served_scores = 0, 0.0, 0.0, [], []
         for batch in budget.batches(answered):

@@ -59,6 +59,9 @@ def stand_in(monkeypatch):
             cut = 1 / (1 + self.loss)
             return [[SimpleNamespace(reply=t.system[: int(cut * len(t.system))]) for t in d.turns] for d in dialogs]
 
+        def mask(self, dialogs, ontology):
+            pass
+
         def seconds_to_guess(self, dialogs):
             return 0.0
 

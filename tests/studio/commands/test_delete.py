@@ -92,10 +92,7 @@ def test_no_byte_of_a_deleted_dialog_stays_in_the_folder_and_the_rest_is_untouch
     monkeypatch.setattr(search, "LEFT_UNINDEXED", 0)
     store.extend_index(60)
     # A table that is added later fails this, until it is filled here.
-    assert [name for name, count in tables_about_dialogs(project).items() if count == rows[name]] in (
-        [],
-        ["blindscore"],
-    )
+    assert [name for name, count in tables_about_dialogs(project).items() if count == rows[name]] == []
     assert "search.db" in traces(project)
 
     assert report(capsys, "delete", dialog.id, waiting.id, "--yes")["deleted"] == 2
