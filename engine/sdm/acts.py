@@ -1,7 +1,7 @@
 """The act tagger: a yes/no CRF node for each act that the system's answer might make."""
 
 import math
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 
 from turnwise.engine.sdm.crf import Feature, Node, binned
 from turnwise.engine.sdm.cues import act_cues
@@ -27,10 +27,14 @@ def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]
     }
 
 
-def state_read(windows: Sequence[Evidence]) -> Hashable:
-    """All that the features below take from the state: which slots are set, and the values of those in the answer."""
+def state_read(windows: Sequence[Evidence], acts: Collection[ActKey]) -> Hashable:
+    """All that these acts' features take from the state: which of their slots are set, and to what if it is told."""
     told = {slot for window in windows for slot in window.scene.answer.sightings}
-    return frozenset((slot, slot in told and value) for slot, value in windows[0].scene.last.state.items())
+    return frozenset(
+        (slot, slot in told and value)
+        for slot, value in windows[0].scene.last.state.items()
+        if any(act.slot and slot.domain == act.domain and slot.name.startswith(act.slot) for act in acts)
+    )
 
 
 def _parts(act: ActKey, evidence: Evidence) -> dict[str, float]:

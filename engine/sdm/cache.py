@@ -12,8 +12,8 @@ from turnwise.engine.sdm.scene import Scene
 from turnwise.engine.speech.model import Tracked
 from turnwise.storage.records import Proposal
 
-# A short turn is one window. This leaves room for the longest dialog of those beside a team's open ones.
-MAX_WINDOWS = 3_000
+# A short turn is one window, of about 70 kB. There is room for the longest dialog beside a team's open ones.
+MAX_DIALOGS, MAX_WINDOWS = 100, 2_500
 
 
 @dataclass(frozen=True)
@@ -52,5 +52,5 @@ class StepCache:
         with self._lock:
             self._windows += size - self._dialogs.pop(key, (0, ()))[0]
             self._dialogs[key] = size, kept
-            while self._windows > MAX_WINDOWS:
+            while self._windows > MAX_WINDOWS or len(self._dialogs) > MAX_DIALOGS:
                 self._windows -= self._dialogs.popitem(last=False)[1][0]

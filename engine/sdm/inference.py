@@ -70,11 +70,12 @@ def score_turn(
             hypotheses, rows = slot_node(slot, windows, tracker)
             node = ScoredNode(read, hypotheses, tracker.scores(rows))
         nodes[slot] = node
-    if (read := acts.state_read(windows)) == earlier.acts_read:
-        return ScoredTurn(nodes, earlier.acts, read)
+    if acts.state_read(windows, earlier.acts) == earlier.acts_read:
+        return replace(earlier, nodes=nodes)
     tags = tag_nodes(windows, known, tagger)
     tagged = {act: float(odds[1]) for act, odds in zip(tags, tagger.marginals(list(tags.values())), strict=True)}
-    return ScoredTurn(nodes, tagged | new_acts.suggest(unused, windows), read)
+    tagged |= new_acts.suggest(unused, windows)
+    return ScoredTurn(nodes, tagged, acts.state_read(windows, tagged))
 
 
 def judge(scored: ScoredTurn, lexicon: Lexicon, tracker: Scorer) -> Verdict:

@@ -124,3 +124,6 @@ def test_the_cache_is_bounded(monkeypatch):
     assert [len(steps.get(key)) for key in "abc"] == [0, 1, 2]
     steps.put("d", [step] * 50)
     assert [len(steps.get(key)) for key in "bcd"] == [0, 0, 4]
+    monkeypatch.setattr(cache, "MAX_DIALOGS", 1)
+    steps.put("e", [])
+    assert not steps.get("d")
