@@ -14,7 +14,6 @@ from turnwise.storage.records import Dialog, Slot, State, Turn, changes_between,
 COUNT = "match count"  # how many entities match
 NUMBER = "a number"  # any other number that is no slot's
 CODE = "a code"  # a reference that no table holds and no act has named
-MAX_TEXT = 2_000  # characters read of a message
 REACH = 40  # words that are searched for a neighbour, past numbers and punctuation
 VALUE, PLAIN = "value", "plain"
 COUNT_SHARE = 0.25  # an act's slot reports the number of matches if this many of its values do: replies count loosely
