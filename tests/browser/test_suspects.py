@@ -20,7 +20,10 @@ def test_suspects_are_fixed_or_confirmed_and_the_queue_is_reordered(page, tmp_pa
         replace(second, turns=(*second.turns[:2], replace(second.turns[2], acts=()))),
         *rest,
     ]
-    with make_project(tmp_path, dialogs) as project, Server(project.path, "--no-train") as server:
+    with (
+        make_project(tmp_path, dialogs, queue={"order": "informative"}) as project,
+        Server(project.path, "--no-train") as server,
+    ):
         ranking = eventually(project.store.ranking)
         page.goto(server.url)
         editor = Editor(page).wait_for(ranking[0])
