@@ -67,7 +67,7 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
 
         page.reload()
         go_to(page, "Train")
-        expect(page.get_by_role("region", name="VLS-GPT")).to_contain_text("Idle")
+        expect(page.get_by_role("region", name="VLS-GPT", exact=True)).to_contain_text("Idle")
         expect(periodic).not_to_be_checked()
 
         go_to(page, "Data")

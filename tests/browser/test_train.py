@@ -12,7 +12,10 @@ def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_
     with project, Server(project.path, environment={"PYTHONPATH": str(tmp_path)}) as server:
         page.goto(server.url)
         go_to(page, "Train")
-        slow, periodic = page.get_by_role("region", name="VLS-GPT"), page.get_by_role("checkbox", name="Retrain")
+        slow, periodic = (
+            page.get_by_role("region", name="VLS-GPT", exact=True),
+            page.get_by_role("checkbox", name="Retrain"),
+        )
         expect(periodic).not_to_be_checked()
         expect(page.get_by_role("button", name="Cancel")).to_be_disabled()
         page.get_by_role("button", name="Retrain now").dblclick()

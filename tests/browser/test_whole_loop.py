@@ -41,23 +41,23 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         editor.save()
 
         go_to(page, "Metrics")
-        expect(page.get_by_role("region", name="Labeled")).to_contain_text("7 of 30")
+        expect(page.get_by_role("region", name="Labeled", exact=True)).to_contain_text("7 of 30")
 
         # This window is never touched again: whatever changes in it changes by itself.
         watcher = new_page()
         watcher.goto(server.url)
         go_to(watcher, "Metrics")
-        expect(watcher.get_by_role("region", name="Labeled")).to_contain_text("7 of 30")
+        expect(watcher.get_by_role("region", name="Labeled", exact=True)).to_contain_text("7 of 30")
 
         go_to(page, "Train")
         page.get_by_role("button", name="Retrain now").click()
-        slow = page.get_by_role("region", name="VLS-GPT")
+        slow = page.get_by_role("region", name="VLS-GPT", exact=True)
         expect(slow).to_contain_text("Running")
 
         go_to(page, "Label")
         editor.wait_for("toy-0-7").save()
         editor.wait_for("toy-0-8").save()
-        expect(watcher.get_by_role("region", name="Labeled")).to_contain_text("9 of 30")
+        expect(watcher.get_by_role("region", name="Labeled", exact=True)).to_contain_text("9 of 30")
         expect(watcher.get_by_role("region", name="Accepted unchanged")).to_contain_text("Last 3 dialogs")
 
         go_to(page, "Train")
