@@ -110,7 +110,7 @@ class Queue(Seconds):
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
             rivals = self._database.column(live.where(~is_person(LeaseRow.annotator, annotator)))
             first, offered = self._open_pair(number)
-            is_shared = len(rivals) == 1 and (first or offered) in map(fold, (annotator, *rivals))
+            is_shared = len(rivals) == 1 and (first or offered) in {fold(name) for name in (annotator, *rivals)}
             if rivals and not is_shared:
                 return str(rivals[0])
             self._grant(number, annotator)
