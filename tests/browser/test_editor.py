@@ -334,7 +334,8 @@ def test_a_failed_save_says_so_and_keeps_the_work(editor, page, server):
 
 def test_a_save_whose_answer_was_lost_is_stored_once(editor, page, server):
     def lose_the_answer(route):
-        route.fetch()
+        # The server closes idle connections, and may do so just as Playwright reuses one.
+        route.fetch(max_retries=2)
         route.abort()
 
     editor.jump("case-lost").read()
