@@ -58,7 +58,7 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         editor.wait_for("toy-0-7").save()
         editor.wait_for("toy-0-8").save()
         expect(watcher.get_by_role("region", name="Labeled", exact=True)).to_contain_text("9 of 30")
-        expect(watcher.get_by_role("region", name="Accepted unchanged")).to_contain_text("Last 3 dialogs")
+        expect(watcher.get_by_role("region", name="Accepted unchanged", exact=True)).to_contain_text("Last 3 dialogs")
 
         go_to(page, "Train")
         expect(page.locator("#tw-loss-plot .tw-dot").first).to_be_visible(timeout=180_000)
