@@ -9,8 +9,7 @@ from typing import Any
 import msgspec
 
 from turnwise.storage import jsontext
-from turnwise.storage.records import Act, Dialog, Origin, Reading, Split, Turn
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, Dialog, Labels, Origin, Reading, Split, Turn
 
 _SPLIT_BY_TENTH: tuple[Split, ...] = (*("train",) * 8, "dev", "test")
 _UNLABELED = Labels()

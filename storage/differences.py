@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from turnwise.storage.records import ActKey, Slot, Turn, apply_changes, fold
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import ActKey, Labels, Slot, Turn, apply_changes, fold
 
 Labeling = Sequence[Labels | Turn]
 

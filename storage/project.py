@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from turnwise.storage import settings_file
-from turnwise.storage.database import DATABASE
+from turnwise.storage import settings
+from turnwise.storage.db.backups import spare_copy
+from turnwise.storage.db.connection import DATABASE
+from turnwise.storage.db.migrations import BACKUPS
+from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, TurnwiseError
-from turnwise.storage.migrations import BACKUPS
-from turnwise.storage.spare_copy import spare_copy
-from turnwise.storage.store import Store
 
 SETTINGS = "turnwise.toml"
 CHECKPOINTS = "checkpoints"
@@ -22,12 +22,12 @@ class Project:
         self.path = path.absolute()
         self.checkpoints = self.path / CHECKPOINTS
         _refuse_emptied(self.path)
-        self.settings = settings_file.load(self.path / SETTINGS)
+        self.settings = settings.load(self.path / SETTINGS)
         self.store = Store(database or self.path / DATABASE)
         self.store.follow_settings(self.settings)
 
     def reload_settings(self) -> None:
-        self.settings = settings_file.load(self.path / SETTINGS)
+        self.settings = settings.load(self.path / SETTINGS)
         self.store.follow_settings(self.settings)
 
     @staticmethod
@@ -50,7 +50,7 @@ class Project:
         make_folder(folder / CHECKPOINTS)
         try:
             with suppress(FileExistsError), (folder / SETTINGS).open("x", encoding="utf-8") as file:
-                file.write(settings_file.template())
+                file.write(settings.template())
         except OSError as error:
             raise TurnwiseError(f"Cannot write {folder / SETTINGS}: {error.strerror}.") from None
         return cls(folder)

@@ -1,8 +1,11 @@
 """Plain records of dialogs, labels and proposals: what the store, the models and the page exchange."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
+
+from turnwise.storage import limits
+from turnwise.storage.errors import BadInput
 
 DONTCARE = "dontcare"
 
@@ -69,6 +72,24 @@ class Turn:
     stamp: Stamp | None = None
     # JSON keys that Turnwise does not know, kept for the round trip.
     extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+Status = Literal["unlabeled", "partial", "labeled"]
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One turn's labels. `None` means unlabeled."""
+
+    state: State | None = None
+    acts: tuple[Act, ...] | None = None
+    stamp: Stamp | None = None
+
+
+def status_of(turns: Sequence[Labels | Turn]) -> Status:
+    if all(turn.state is not None for turn in turns):
+        return "labeled"
+    return "partial" if any(turn.state is not None or turn.acts is not None for turn in turns) else "unlabeled"
 
 
 @dataclass(frozen=True)
@@ -145,3 +166,67 @@ def nest(values: Mapping[Slot, Any]) -> dict[str, dict[str, Any]]:
     for slot, value in values.items():
         nested.setdefault(slot.domain, {})[slot.name] = value
     return nested
+
+
+def check_text(text: str, what: str, limit: int) -> None:
+    if len(text) > limit:
+        raise BadInput(f"{what} has {len(text):,} characters, and the limit is {limit:,}")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise BadInput(f"{what} holds half a character (the lone surrogate {text[error.start]!a})") from None
+
+
+def check_name(name: str, what: str) -> None:
+    if not name.strip():
+        raise BadInput(f"{what} is empty")
+    check_text(name, what, limits.NAME_CHARACTERS)
+
+
+def check_room(kind: Literal["slots", "acts"], number: int) -> None:
+    limit = limits.SLOTS if kind == "slots" else limits.ACTS
+    if number > limit:
+        raise BadInput(f"a project may have {limit:,} {kind}, and this makes at least {number:,}")
+
+
+def check_labels(state: State | None, acts: Collection[Act] | None) -> None:
+    check_room("slots", len(state or ()))
+    check_room("acts", len(acts or ()))
+    # One test passes nearly all labels. Only the others are looked at part by part.
+    for (domain, name), value in (state or {}).items():
+        whole = f"{domain}{name}{value}"
+        if len(whole) > limits.NAME_CHARACTERS or not (whole.isascii() and domain.strip() and name.strip()):
+            check_name(domain, "a domain's name")
+            check_name(name, "a slot's name")
+            check_text(value, "a slot's value", limits.VALUE_CHARACTERS)
+    for act in acts or ():
+        whole = f"{act.domain}{act.act}{act.slot}{act.value}"
+        if len(whole) > limits.NAME_CHARACTERS or not whole.isascii() or not act.act.strip():
+            check_name(act.act, "an act's name")
+            check_text(act.domain, "an act's domain", limits.NAME_CHARACTERS)
+            check_text(act.slot, "an act's slot", limits.NAME_CHARACTERS)
+            check_text(act.value, "an act's value", limits.VALUE_CHARACTERS)
+
+
+def check_length(turns: int) -> None:
+    if not turns:
+        raise BadInput("the dialog has no turns")
+    if turns > limits.TURNS:
+        raise BadInput(f"the dialog has {turns:,} turns, and the limit is {limits.TURNS:,}")
+
+
+def check_dialog(dialog: Dialog) -> None:
+    check_name(dialog.id, "the dialog's id")
+    check_length(len(dialog.turns))
+    longest = limits.MESSAGE_CHARACTERS
+    for number, turn in enumerate(dialog.turns, 1):
+        try:
+            said = turn.user + turn.system
+            if len(said) > longest or not said.isascii():
+                check_text(turn.user, "the user's message", longest)
+                check_text(turn.system, "the system's message", longest)
+            if turn.state or turn.acts:
+                check_labels(turn.state, turn.acts)
+        except BadInput as error:
+            raise BadInput(f"turn {number}: {error}") from None

@@ -95,14 +95,14 @@ def proposing(project: "Project", wanted: bool, min_confidence: float | None, mo
         return None
     _require(model in (None, *PROPOSERS), f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
 
-    from turnwise.engine.jobs.proposing import for_export
+    from turnwise.engine.runtime.proposing import for_export
 
     return for_export(project, model or "best", min_confidence or 0.0)
 
 
 def status(project: Path | str | None) -> dict[str, Any]:
     """Counts, served models, and each learner's current or last run."""
-    from turnwise.engine.jobs.status import engine_status
+    from turnwise.engine.runtime.status import engine_status
     from turnwise.storage.project import Project
 
     with Project.reading(project) as opened:
@@ -133,10 +133,10 @@ def train(
     """
     started = time.monotonic()
 
-    from turnwise.engine.jobs import training
-    from turnwise.engine.jobs.budget import Budget
-    from turnwise.engine.jobs.course import Plan
-    from turnwise.storage.settings_file import override
+    from turnwise.engine.budget import Budget
+    from turnwise.engine.jobs import train as training
+    from turnwise.engine.jobs.training_job import Plan
+    from turnwise.storage.settings import override
 
     with training.launched(processes) as first:
         if not first:
@@ -207,11 +207,11 @@ def evaluate(
             _require(unique, f"{on} repeats an id, and outputs are saved by id")
         counts = {"dialogs": len(dialogs), "turns": sum(len(dialog.turns) for dialog in dialogs)}
         if outputs is not None:
-            from turnwise.engine.evaluation.end_to_end import score_outputs
+            from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
 
             return {**counts, **score_outputs(dialogs, opened.store.ontology(), Path(outputs))}
 
-        from turnwise.engine.jobs.proposing import Proposer, score_proposer
+        from turnwise.engine.runtime.proposing import Proposer, score_proposer
 
         proposer = Proposer(opened, model, ontology)
         end_to_end = _end_to_end(opened, dialogs, save_outputs, progress) if responds else {}
@@ -233,7 +233,7 @@ def proposals(
     layout: "Layout | None" = None,
 ) -> Iterator[tuple["Dialog", list["Proposal"] | None]]:
     """Internal. The whole source is read first, so that a bad one is refused before anything is printed."""
-    from turnwise.engine.jobs.proposing import Proposer
+    from turnwise.engine.runtime.proposing import Proposer
     from turnwise.storage.formats.proposals import lacks_label
 
     _require(model in PROPOSERS, f"model must be one of {', '.join(PROPOSERS)}, not {model!r}")
@@ -301,9 +301,9 @@ def _end_to_end(
 ) -> dict[str, Any]:
     from contextlib import nullcontext
 
-    from turnwise.engine.evaluation.outputs import outputs_text
-    from turnwise.engine.jobs.responding import score_bot
-    from turnwise.storage.output_file import whole_file
+    from turnwise.engine.evaluation.end_to_end.outputs import outputs_text
+    from turnwise.engine.runtime.proposing import score_bot
+    from turnwise.storage.exporting import whole_file
 
     # Opened first, so that a path which cannot be written costs no decoding.
     with nullcontext() if save is None else whole_file(Path(save)) as stream:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 from turnwise.storage.errors import BadInput, Busy
 
 if TYPE_CHECKING:
-    from turnwise.engine.vls.exchange import Exchange
-    from turnwise.engine.vls.roles import Chatting
+    from turnwise.engine.interfaces import Chatting, Exchange
     from turnwise.storage.schema import Ontology
 
 PRECISIONS = ("auto", "fp32", "bf16")
@@ -17,7 +16,7 @@ PRECISIONS = ("auto", "fp32", "bf16")
 
 def export_bot(project: Path | str | None, folder: Path | str) -> str:
     """Write the served p_θ, the schema and the entity tables to a new folder. Returns the checkpoint's name."""
-    from turnwise.engine.jobs import bot_export
+    from turnwise.engine.serving import bot_export
     from turnwise.storage.project import Project
 
     with Project.find(project) as opened:
@@ -26,7 +25,7 @@ def export_bot(project: Path | str | None, folder: Path | str) -> str:
 
 def load_bot(folder: Path | str, *, precision: str = "auto") -> "Bot":
     """Load what `export_bot` wrote. It reads that folder and nothing else."""
-    from turnwise.engine.vls.bot_folder import read_bot
+    from turnwise.engine.vls.export import read_bot
 
     if precision not in PRECISIONS:
         raise BadInput(f"precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
@@ -61,8 +60,8 @@ class Chat:
 
     def stream(self, message: str) -> Iterator[dict[str, Any]]:
         """The turn as its reply grows, and last as `say` returns it. It joins the chat only if read to the end."""
-        from turnwise.storage.checks import check_text
         from turnwise.storage.limits import MESSAGE_CHARACTERS
+        from turnwise.storage.records import check_text
 
         if not isinstance(message, str):
             raise BadInput(f"The message must be a string, not {type(message).__name__}.")

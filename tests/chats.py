@@ -8,16 +8,16 @@ from tempfile import TemporaryDirectory
 
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import tiny_backbone
-from turnwise.engine.jobs.chatting import Answer
-from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest, Serving
-from turnwise.engine.vls.exchange import Exchange
+from turnwise.engine.interfaces import Exchange
+from turnwise.engine.serving.chat import Answer
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest, Serving
 
 
 @cache
 def _trained():
     """A temporary folder with a trained project, made once for all tests. It is removed when they end."""
     from turnwise.engine.sdm.model import Sdm
-    from turnwise.engine.vls.training import Trainer
+    from turnwise.engine.vls.training.trainer import Trainer
 
     temporary, dialogs = TemporaryDirectory(), toy_dialogs(30)
     folder = Path(temporary.name)

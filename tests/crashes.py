@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 from tests.projects import eventually, make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import sql
 from tests.tiny import COLOUR, tiny_backbone
-from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
 from turnwise.studio import api, cli
 
@@ -24,7 +24,12 @@ IMPORTED = 600
 PATIENCE_SECONDS = 180
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["tests.crashes", "turnwise.studio.page.server", "turnwise.engine.vls.training", "turnwise.engine.jobs.training"]
+    [
+        "tests.crashes",
+        "turnwise.studio.web.server",
+        "turnwise.engine.vls.training.trainer",
+        "turnwise.engine.jobs.train",
+    ]
 )
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.projects import eventually
-from turnwise.studio.page.ports import free_port
+from turnwise.studio.web.startup import free_port
 
 SET_UPS = {
     "default": "",

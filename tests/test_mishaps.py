@@ -10,11 +10,11 @@ import pytest
 
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import exported, sql
-from turnwise.engine.jobs.checkpoints import Checkpoints
+from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
 from turnwise.studio import api
 from turnwise.studio.cli import main
-from turnwise.studio.instance import sole_studio
+from turnwise.studio.web.startup import sole_studio
 
 # Any user may mount a small disk in a namespace of their own, where the system allows those.
 OWN_MOUNTS = ("unshare", "--user", "--map-root-user", "--mount")

@@ -1,4 +1,4 @@
-// Shows a tree of nodes from studio/page/panel.py.
+// Shows a tree of nodes from studio/web/ui/nodes.py.
 
 import { el } from "./dom.js";
 import { withLocalTimes } from "./times.js";

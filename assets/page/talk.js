@@ -1,4 +1,4 @@
-// One conversation with the bot, as the browser knows it. studio/page/chat_tab.py is the other end.
+// One conversation with the bot, as the browser knows it. studio/web/tabs/chat.py is the other end.
 
 import { call } from "./calls.js";
 

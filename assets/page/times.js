@@ -8,7 +8,7 @@ export function localTime(time) {
   return Number.isNaN(date.getTime()) ? time : FORMAT.format(date);
 }
 
-/** A node from studio/page/panel.py, with the text of each `time` in it made local. */
+/** A node from studio/web/ui/nodes.py, with the text of each `time` in it made local. */
 export function withLocalTimes(node) {
   if (typeof node === "string") return node;
   const children = node.tag === "time" ? [localTime(node.attributes.datetime)] : node.children.map(withLocalTimes);

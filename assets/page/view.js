@@ -1,4 +1,4 @@
-// A part of the page that the server draws, from studio/page/view.py.
+// A part of the page that the server draws, from studio/web/ui/views.py.
 
 import { call } from "./calls.js";
 import { el } from "./dom.js";

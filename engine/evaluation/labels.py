@@ -11,7 +11,7 @@ from itertools import compress
 from statistics import fmean
 
 from turnwise.engine.evaluation.roc import auroc
-from turnwise.engine.evaluation.schedule import is_spoken, scheduled
+from turnwise.engine.evaluation.scored_turns import is_spoken, scheduled
 from turnwise.storage.formats.spellings import right_spellings
 from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
 

@@ -1,1 +1,1 @@
-"""Training runs, workers and the served models: the engine's one door to the database."""
+"""Training runs: what they learn from, how they are validated, and what is promoted."""

@@ -9,18 +9,18 @@ from statistics import fmean
 
 from sacrebleu.metrics import CHRF
 
+from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.jobs import guesses as stored
+from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.jobs import hypotheses as stored
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.chatting import wording_dialogs
-from turnwise.engine.jobs.checkpoints import Manifest, Serving
-from turnwise.engine.jobs.judging import Figure, Guesses, fit_sdm, measure
-from turnwise.engine.jobs.models import Models
 from turnwise.engine.jobs.runs import Run
-from turnwise.engine.jobs.snapshot import Snapshot
+from turnwise.engine.jobs.splits import Snapshot
+from turnwise.engine.jobs.validation import Figure, Guesses, fit_sdm, measure
 from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.engine.serving.chat import wording_dialogs
+from turnwise.engine.serving.checkpoints import Manifest, Serving
+from turnwise.engine.serving.model_cache import Models
 from turnwise.storage import plurals
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog

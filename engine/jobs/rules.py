@@ -6,7 +6,7 @@ from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Literal
 
-from turnwise.engine.jobs.checkpoints import Serving
+from turnwise.engine.serving.checkpoints import Serving
 from turnwise.storage.settings import RetrainSettings
 
 # Until SDM has this many labeled dialogs, each new one teaches it enough to be worth a refit.

@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.locks import Job, training_lock
+from turnwise.engine.budget import Budget
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.locks import Job, training_lock
+from turnwise.storage.db.retired_models import Superseded
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
-from turnwise.storage.retired import Superseded
 
 if TYPE_CHECKING:
-    from turnwise.engine.jobs.judging import Figure
+    from turnwise.engine.jobs.validation import Figure
 
 # Told the stage, and the fraction of the run that is done.
 Listener = Callable[[str, float], None]

@@ -5,11 +5,11 @@ from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from turnwise.engine.sdm.candidates import Evidence
+from turnwise.engine.sdm.context import Scene
 from turnwise.engine.sdm.fusion import Opinion
-from turnwise.engine.sdm.hypotheses import Evidence
 from turnwise.engine.sdm.inference import ScoredTurn
-from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.speech.model import Tracked
+from turnwise.engine.sdm.spoken.model import Tracked
 from turnwise.storage.records import Proposal
 
 # A short turn is one window, of about 70 kB. There is room for the longest dialog beside a team's open ones.

@@ -5,8 +5,8 @@ Targets are shared where they can be. A change of a slot also teaches its bare n
 
 from functools import lru_cache
 
+from turnwise.engine.sdm.context import Past, Scene
 from turnwise.engine.sdm.ridge import Views
-from turnwise.engine.sdm.scene import Past, Scene
 from turnwise.storage.records import DONTCARE, ActKey, Slot, fold
 
 MIN_VALUE_DIALOGS = 3

@@ -8,9 +8,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from turnwise.engine.sdm.crf import Feature, Node, logit
-from turnwise.engine.sdm.hypotheses import EMPTY, identity
-from turnwise.engine.sdm.scene import Scene
+from turnwise.engine.crf.model import Feature, Node, logit
+from turnwise.engine.sdm.candidates import EMPTY, identity
+from turnwise.engine.sdm.context import Scene
 from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
 
 # A slot's distribution, the value held so far first. What it lacks of 1 is None's share.

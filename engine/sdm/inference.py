@@ -6,19 +6,65 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-from turnwise.engine.sdm import acts, features, fusion, new_acts
-from turnwise.engine.sdm.crf import Field, Weights, infer, marginals, scores
+from turnwise.engine.crf.belief_propagation import Floats
+from turnwise.engine.crf.model import Feature, Field, Node, Weights, infer, marginals, scores
+from turnwise.engine.crf.top_states import top_states
+from turnwise.engine.sdm import act_tagger, fusion
+from turnwise.engine.sdm.act_tagger import act_nodes
+from turnwise.engine.sdm.candidates import Evidence, Hypothesis, hypotheses, identity
+from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.features import observation
+from turnwise.engine.sdm.features.observation import node_features
+from turnwise.engine.sdm.features.relational import related
 from turnwise.engine.sdm.fusion import Belief, Opinion
-from turnwise.engine.sdm.graph import Floats
-from turnwise.engine.sdm.hypotheses import Evidence, Hypothesis
 from turnwise.engine.sdm.interactions import Scorer
-from turnwise.engine.sdm.joint import top_states
-from turnwise.engine.sdm.pooling import active_slots, slot_node, tag_nodes
-from turnwise.engine.sdm.relations import related
-from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.speech.model import Tracked
+from turnwise.engine.sdm.spoken.model import Tracked
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Act, ActKey, Changes, Proposal, Slot, State, apply_changes
+
+# One set of nodes for a turn, however many windows its messages have.
+#
+# Each hypothesis takes its features from the window that speaks most for it. So a value counts the same at the end of a
+# long e-mail as in a chat message, and the rest of the text neither drowns it nor adds up against it.
+
+MAX_POOLED = 64  # of one slot's new values, the likeliest
+
+
+def active_slots(windows: Sequence[Evidence]) -> list[Slot]:
+    active = {slot for window in windows for slot in window.active}
+    return [slot for slot in windows[0].scene.lexicon.slots if slot in active]
+
+
+def slot_node(slot: Slot, windows: Sequence[Evidence], tracker: Scorer) -> tuple[list[Hypothesis], Node]:
+    """The hypotheses and their features. The first is the value held so far, and the last is None."""
+    own = [window for window in windows if slot in window.active]
+    best: dict[str | None, tuple[float, Hypothesis, Sequence[Feature]]] = {}
+    for window in own:
+        node = hypotheses(slot, window)
+        rows = node_features(slot, node, window)
+        if len(own) == 1:
+            return node, rows
+        for each in zip(tracker.scores(rows).tolist(), node, rows, strict=True):
+            key = each[1].value and identity(each[1].value)
+            if key not in best or each[0] >= best[key][0]:
+                best[key] = each
+    none = best.pop(None)
+    held, *changes = best.values()
+    kept = [held, *sorted(changes, key=lambda each: -each[0])[:MAX_POOLED], none]
+    return [hypothesis for _, hypothesis, _ in kept], [row for _, _, row in kept]
+
+
+def tag_nodes(windows: Sequence[Evidence], known: Collection[ActKey], tagger: Scorer) -> dict[ActKey, Node]:
+    if len(windows) == 1:
+        return act_nodes(windows[0], known)
+    best: dict[ActKey, tuple[float, Node]] = {}
+    for window in windows:
+        nodes = act_nodes(window, known)
+        for (act, node), score in zip(nodes.items(), tagger.scores([yes for _, yes in nodes.values()]), strict=True):
+            if act not in best or score > best[act][0]:
+                best[act] = score, node
+    return {act: node for act, (_, node) in best.items()}
+
 
 MAX_ALTERNATIVES = 4
 TOP_STATES = 5
@@ -29,7 +75,7 @@ LONG_SHOT = 0.1
 @dataclass(frozen=True)
 class Verdict:
     slots: Mapping[Slot, Belief]  # a slot that is absent stays as it was
-    acts: Mapping[ActKey, float]
+    act_tagger: Mapping[ActKey, float]
     # The likeliest joint values of those slots, best first.
     joint: Sequence[tuple[Changes, float]] = ()
     shift: float = 0.0  # of the log-odds that the state needs no edit
@@ -46,7 +92,7 @@ class ScoredTurn:
     """A turn's slots before their relations count, and its acts, each with what it took from the state so far."""
 
     nodes: Mapping[Slot, ScoredNode]
-    acts: Mapping[ActKey, float]
+    act_tagger: Mapping[ActKey, float]
     acts_read: Hashable
 
 
@@ -65,17 +111,17 @@ def score_turn(
     """`earlier` is the same turn after another state. Whatever that difference cannot reach is taken from it."""
     nodes = {}
     for slot in active_slots(windows):
-        node, read = earlier.nodes.get(slot), features.state_read(slot, windows)
+        node, read = earlier.nodes.get(slot), observation.state_read(slot, windows)
         if node is None or node.state_read != read:
             hypotheses, rows = slot_node(slot, windows, tracker)
             node = ScoredNode(read, hypotheses, tracker.scores(rows))
         nodes[slot] = node
-    if acts.state_read(windows, earlier.acts) == earlier.acts_read:
+    if act_tagger.state_read(windows, earlier.acts) == earlier.acts_read:
         return replace(earlier, nodes=nodes)
     tags = tag_nodes(windows, known, tagger)
     tagged = {act: float(odds[1]) for act, odds in zip(tags, tagger.marginals(list(tags.values())), strict=True)}
-    tagged |= new_acts.suggest(unused, windows)
-    return ScoredTurn(nodes, tagged, acts.state_read(windows, tagged))
+    tagged |= act_tagger.suggest(unused, windows)
+    return ScoredTurn(nodes, tagged, act_tagger.state_read(windows, tagged))
 
 
 def judge(scored: ScoredTurn, lexicon: Lexicon, tracker: Scorer) -> Verdict:

@@ -15,8 +15,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from turnwise.engine.sdm.crf import Examples, Feature, Node, Weights
-from turnwise.engine.sdm.graph import Floats, Ints, Segments
+from turnwise.engine.crf.belief_propagation import Floats, Ints, Segments
+from turnwise.engine.crf.model import Examples, Feature, Node, Weights
 from turnwise.engine.sdm.prior import LATELY
 
 HIDDEN = 48

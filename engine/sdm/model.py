@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from turnwise.engine.evaluation.schedule import is_spoken
-from turnwise.engine.sdm import new_acts
+from turnwise.engine.evaluation.scored_turns import is_spoken
+from turnwise.engine.sdm import act_tagger
 from turnwise.engine.sdm.cache import Step, StepCache
+from turnwise.engine.sdm.context import Past, Scene, read_turn, texts_of
 from turnwise.engine.sdm.fusion import Opinion, opinions
 from turnwise.engine.sdm.inference import UNSCORED, adopt, decide, fuse, judge, score_turn
-from turnwise.engine.sdm.parts import Parts, load_parts, save_parts
-from turnwise.engine.sdm.scene import Past, Scene, read_turn, texts_of
+from turnwise.engine.sdm.serialization import Parts, load_parts, save_parts
+from turnwise.engine.sdm.spoken.model import Tracked
+from turnwise.engine.sdm.spoken.tracker import SpokenTracker
 from turnwise.engine.sdm.training import Clock, fit_parts
-from turnwise.engine.speech.model import Tracked
-from turnwise.engine.speech.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
@@ -130,6 +130,6 @@ class Sdm:
             if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
                 lexicon = self._lexicon = Lexicon(ontology, parts.counts, parts.customers)
             if self._prepared is None or self._prepared.lexicon is not lexicon:
-                unused = [] if parts.refuted is None else new_acts.open_acts(parts.acts, lexicon, parts.refuted)
+                unused = [] if parts.refuted is None else act_tagger.open_acts(parts.acts, lexicon, parts.refuted)
                 self._prepared = _Prepared(lexicon, unused, StepCache())
             return self._prepared

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from turnwise.engine.sdm.scene import Scene
-from turnwise.engine.sdm.utterance import Contest, Sighting, Utterance, stem
+from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.mentions.utterance import Contest, Sighting, Utterance, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import clause
 from turnwise.engine.text.words import content

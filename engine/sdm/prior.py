@@ -1,7 +1,7 @@
 """What each CRF believes before any label. Training is penalised for moving away from these, not from zero."""
 
-from turnwise.engine.sdm.crf import Weights
-from turnwise.storage.relations import RULES
+from turnwise.engine.crf.model import Weights
+from turnwise.storage.schema import RULES
 
 # A dialog stays in its domain until the user names another, or mentions its values.
 FOCUS: Weights = {

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from turnwise.engine.sdm.graph import Floats
+from turnwise.engine.crf.belief_propagation import Floats
 
 # Bags of terms, each with its weight. A bag is scaled to that length, so that a long one drowns no other.
 Views = Sequence[tuple[float, Collection[str]]]

@@ -2,25 +2,69 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 
-from turnwise.engine.sdm import cues, focus, new_acts, prior
-from turnwise.engine.sdm.crf import Examples, Weights, train
-from turnwise.engine.sdm.hypotheses import EMPTY, Evidence, index_of
-from turnwise.engine.sdm.inference import judge, score_turn
+from turnwise.engine.crf.model import Examples, Node, Weights, scores, train
+from turnwise.engine.sdm import act_tagger, cues, domain_focus, fusion, prior
+from turnwise.engine.sdm.candidates import EMPTY, Evidence, identity, index_of
+from turnwise.engine.sdm.examples import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
+from turnwise.engine.sdm.features.relational import related
+from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.inference import Verdict, active_slots, decide, fuse, judge, score_turn, slot_node, tag_nodes
 from turnwise.engine.sdm.interactions import Interactions, Scorer
-from turnwise.engine.sdm.lessons import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
-from turnwise.engine.sdm.parts import Parts
-from turnwise.engine.sdm.pooling import active_slots, slot_node, tag_nodes
-from turnwise.engine.sdm.relations import related
+from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge, Scores
-from turnwise.engine.sdm.spans import SpanFinder
-from turnwise.engine.sdm.trust import fit_fusion
+from turnwise.engine.sdm.serialization import Parts
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import ActKey, Dialog, Guess
+from turnwise.storage.records import ActKey, Dialog, Guess, changes_between
+
+FUSION_L2 = 20.0
+TURN_L2 = 60.0
+
+Judged = tuple[Lesson, Opinion, Verdict]
+
+
+def fit_fusion(judged: Iterable[Judged]) -> Weights:
+    """The prior trusts q_φ, and a few dialogs cannot undo that. So where q_φ still does harm on them, it is ignored."""
+    examples, stated = Examples(), []
+    choices: list[tuple[Node, int]] = []  # among the values that can be proposed, which None cannot
+    for lesson, opinion, verdict in judged:
+        scene, outcome = lesson.scene, lesson.outcome
+        if lesson.has_state:
+            stated.append((lesson, opinion, verdict))
+            slots = fusion.slot_nodes(verdict.slots, scene, opinion)
+            for slot, (values, node) in slots.items():
+                wanted = identity(outcome.state.get(slot, EMPTY))
+                truth = [*map(identity, values), wanted].index(wanted)
+                examples.add([node], [truth])
+                choices.append((node[:-1], truth))
+        if lesson.has_acts:
+            nodes = fusion.act_nodes(verdict.acts, opinion.guess)
+            truths = [int(act in outcome.acts) for act in nodes]
+            examples.add(list(nodes.values()), truths)
+            choices += zip(nodes.values(), truths, strict=True)
+
+    def mistakes(weights: Weights) -> int:
+        return sum(int(scores(node, weights).argmax()) != truth for node, truth in choices)
+
+    weights = train(examples, prior.FUSION, l1=0.0, l2=FUSION_L2)
+    if mistakes(weights) > mistakes(prior.UNFUSED):
+        return prior.UNFUSED
+    return weights | {"turn": weights["turn"] + _turn_shift(stated, weights)}
+
+
+def _turn_shift(judged: Sequence[Judged], weights: Weights) -> float:
+    """One Newton step on the log-odds that a turn needs no edit, which also counts the errors that no node sees."""
+    slope, curvature = 0.0, TURN_L2
+    for lesson, opinion, verdict in judged:
+        proposal = decide(fuse(verdict, lesson.scene, opinion, weights), lesson.scene.last.state, "")
+        slope += (not changes_between(proposal.state, lesson.outcome.state)) - proposal.turn_confidence
+        curvature += proposal.turn_confidence * (1 - proposal.turn_confidence)
+    return slope / curvature
+
 
 # Bounds memory when a schema has hundreds of slots in one domain.
 MAX_HYPOTHESES = 400_000
@@ -78,8 +122,8 @@ def fit_parts(
     first = [pair for pair in taught if pair[0].opinion is None]
     later = [pair for pair in taught if pair[0].opinion is not None]
 
-    unused = new_acts.open_acts(known, lexicon)
-    refuted = {act for lesson, each in taught if lesson.has_acts for act in new_acts.suggest(unused, each)}
+    unused = act_tagger.open_acts(known, lexicon)
+    refuted = {act for lesson, each in taught if lesson.has_acts for act in act_tagger.suggest(unused, each)}
 
     learner = Learner(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
@@ -119,7 +163,7 @@ def _fit_focus(
     lessons: Sequence[Lesson], state_scores: Sequence[Scores], act_scores: Sequence[Scores]
 ) -> tuple[Weights, list[Evidence]]:
     inputs = list(zip((lesson.scene for lesson in lessons), state_scores, act_scores, strict=True))
-    nodes = [focus.focus_node(*each) for each in inputs]
+    nodes = [domain_focus.focus_node(*each) for each in inputs]
     examples = Examples()
     for lesson, node in zip(lessons, nodes, strict=True):
         if lesson.outcome.domain in lesson.scene.domains:
@@ -127,7 +171,7 @@ def _fit_focus(
     # It has too few weights to overfit, so its own outputs need no cross-fitting.
     weights = train(examples, prior.FOCUS, l1=0.1, l2=1.0)
     return weights, [
-        Evidence(*each, focus.focus_of(each[0], node, weights)) for each, node in zip(inputs, nodes, strict=True)
+        Evidence(*each, domain_focus.focus_of(each[0], node, weights)) for each, node in zip(inputs, nodes, strict=True)
     ]
 
 

@@ -5,6 +5,7 @@ matrix product with another's whole turn. Only attention needs to know where the
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 from transformers.utils.hub import try_to_load_from_cache
 
@@ -164,3 +166,43 @@ def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> t
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise OSError("Its tokenizer's files are missing.")
     return backbone, tokenizer
+
+
+# Freezing the feed-forward matrices, which are two thirds of a layer, and multiplying by them quickly.
+#
+# A frozen matrix needs no gradient and no moments. It can also be laid out once for FBGEMM's kernel, which reads it in
+# half precision, as checkpoints hold it, and computes in fp32.
+
+FEED_FORWARD = frozenset({"mlp", "feed_forward", "ffn", "fc1", "fc2"})  # as Transformers' models name those layers
+
+
+def freeze_feed_forward(backbone: nn.Module, *, pack: bool) -> None:
+    """`pack` is for fp32 on a CPU. The matrices must not change or move afterwards."""
+    for name, layer in backbone.named_modules():
+        if isinstance(layer, nn.Linear | Conv1D) and FEED_FORWARD.intersection(name.split(".")):
+            layer.weight.requires_grad_(False)
+            if pack:
+                with suppress(AttributeError, RuntimeError):  # PyTorch has the kernel on x86 only
+                    layer.forward = _Packed(layer)  # type: ignore[method-assign]
+
+
+class _Packed:
+    def __init__(self, layer: nn.Linear | Conv1D) -> None:
+        weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight  # [outputs, inputs]
+        self._ways = [torch.ops.quantized.linear_prepack_fp16(each.contiguous()) for each in (weight, weight.T)]
+        self._bias: Tensor | None = layer.bias
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        product = _Product.apply(inputs, *self._ways)
+        return product if self._bias is None else product.add_(self._bias)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, forth: Any, back: Any) -> Tensor:
+        ctx.back = back
+        return torch.ops.quantized.linear_dynamic_fp16(inputs, forth)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        return torch.ops.quantized.linear_dynamic_fp16(gradient, ctx.back), None, None

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor, nn
 
-from turnwise.engine.vls.roles import Chatting, Labeling
+from turnwise.engine.interfaces import Chatting, Labeling
 from turnwise.storage.records import Dialog
 
 Role = Literal["q", "p"]

@@ -6,16 +6,16 @@ from typing import Any
 
 import torch
 
-from turnwise.engine.vls.bot import Bot
-from turnwise.engine.vls.compact import CompactLearner
-from turnwise.engine.vls.inference import Inference
+from turnwise.engine.interfaces import Labeling
+from turnwise.engine.vls.compact.bot import Bot
+from turnwise.engine.vls.compact.inference import Inference
+from turnwise.engine.vls.compact.learner import CompactLearner
 from turnwise.engine.vls.learner import Learner
 from turnwise.engine.vls.paper.bot import PaperBot
 from turnwise.engine.vls.paper.inference import PaperInference
 from turnwise.engine.vls.paper.learner import PaperLearner
 from turnwise.engine.vls.paper.model import PaperModel
-from turnwise.engine.vls.roles import Labeling
-from turnwise.engine.vls.saving import reading
+from turnwise.engine.vls.serialization import reading
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology

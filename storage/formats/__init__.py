@@ -7,12 +7,13 @@ from itertools import groupby
 from pathlib import Path
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import archives, convlab, dstc2, multiwoz, native, schema_guided, spellings
-from turnwise.storage.formats.detection import DSTC2, READERS, LogReader, Reader, detect
+from turnwise.storage.formats import native, spellings
+from turnwise.storage.formats.corpora import convlab, dstc2, multiwoz, schema_guided
+from turnwise.storage.formats.io import archives
+from turnwise.storage.formats.io.sources import Source, unpacked
 from turnwise.storage.formats.logs.layout import Job, Layout, Survey
-from turnwise.storage.formats.logs.sides import usual_side
-from turnwise.storage.formats.meter import Listener, Meter
-from turnwise.storage.formats.sources import Source, unpacked
+from turnwise.storage.formats.logs.speakers import usual_side
+from turnwise.storage.formats.registry import DSTC2, READERS, Listener, LogReader, Meter, Reader, detect
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
 

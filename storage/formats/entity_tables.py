@@ -5,17 +5,73 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path, PurePath
+from typing import Any
 
 from turnwise.storage import limits
-from turnwise.storage.checks import check_name
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import crosswoz, entity_json, workbooks
-from turnwise.storage.formats.code_pages import encoding_of
-from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
-from turnwise.storage.formats.rows import Table, find_table, open_sheets, text_sheet
-from turnwise.storage.formats.shapes import as_object
-from turnwise.storage.formats.sources import Source, unpacked
+from turnwise.storage.formats.corpora import crosswoz
+from turnwise.storage.formats.io import workbooks
+from turnwise.storage.formats.io.json_values import as_object, as_text, at, check_unwrapped, whole_values
+from turnwise.storage.formats.io.rows import Table, find_table, open_sheets, text_sheet
+from turnwise.storage.formats.io.sources import Source, encoding_of, unpacked
+from turnwise.storage.records import check_name, check_text
 from turnwise.storage.schema import Entity
+
+
+def records(value: Any) -> Iterable[Any]:
+    """One for each entity."""
+    if isinstance(value, list):
+        # CrossWOZ pairs each entity with its name.
+        return [item[1] if isinstance(item, list) and list(map(type, item)) == [str, dict] else item for item in value]
+    items = list(value.values())
+    if all(isinstance(item, dict) for item in items):
+        if all(item and all(map(str.isdecimal, item)) for item in items):
+            # pandas writes each column as an object of cells by row number.
+            rows: dict[str, dict[str, Any]] = {}
+            for column, numbered in value.items():
+                for number, cell in numbered.items():
+                    rows.setdefault(number, {})[column] = cell
+            return rows.values()
+        return (item if _has_name(item, key) else {"name": key, **item} for key, item in value.items())
+    lists = [item for item in items if isinstance(item, list) and item and all(isinstance(row, dict) for row in item)]
+    if len(lists) == 1:
+        return lists[0]
+    if not all(isinstance(item, list) for item in items):
+        return [value]
+    if len(set(map(len, items))) == 1:
+        return (dict(zip(value, row, strict=True)) for row in zip(*items, strict=True))
+    # Lists of different lengths, as in MultiWOZ's taxis, are each column's possible values and no rows.
+    return ({column: cell} for column, listed in value.items() for cell in listed)
+
+
+def _has_name(record: dict[str, Any], key: str) -> bool:
+    return key in record.values() or "name" in map(str.lower, record)
+
+
+def cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A nested object gives columns such as `price.single`."""
+    for key, value in record.items():
+        check_text(column := prefix + key.strip(), "a column's name", limits.NAME_CHARACTERS)
+        if isinstance(value, dict):
+            yield from cells(value, f"{column}.")
+        elif text := _json_cell(value):
+            yield column, text
+
+
+def _json_cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        return ", ".join(f"{key.strip()}: {text}" for key, item in value.items() if (text := _json_cell(item)))
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(_json_cell, value)))
+    return plain(as_text(value, "a cell"))
+
+
+def plain(cell: str) -> str:
+    """Cells are matched against what people type, which has no no-break spaces."""
+    return cell.replace("\xa0", " ").replace("\u202f", " ").strip()
+
 
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm")
 _KINDS = "JSON, CSV or Excel"
@@ -126,9 +182,9 @@ class _Reader:
     def _from_json(self, text: str, name: str) -> list[Entity]:
         values = whole_values(text, name)
         entities = []
-        for number, record in enumerate(entity_json.records(values[0]) if len(values) == 1 else values, 1):
+        for number, record in enumerate(records(values[0]) if len(values) == 1 else values, 1):
             with at(f"{name}, entity {number}"):
-                entities.append(self._entity(entity_json.cells(as_object(record, "an entity"))))
+                entities.append(self._entity(cells(as_object(record, "an entity"))))
         return list(filter(None, entities))
 
     def _from_rows(self, table: Table) -> list[Entity]:
@@ -173,7 +229,7 @@ def _column(header: list[str], index: int) -> str:
 
 
 def _cell(text: str) -> str:
-    return entity_json.plain(text).replace("\r\n", "\n")
+    return plain(text).replace("\r\n", "\n")
 
 
 def _is_units(row: Entity, below: list[Entity]) -> bool:

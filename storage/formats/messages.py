@@ -5,12 +5,10 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
-from turnwise.storage.checks import check_length
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, open_json
-from turnwise.storage.formats.shapes import as_list, as_object, as_text
-from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import Act, Dialog, Stamp, State, Turn
+from turnwise.storage.formats.io.json_values import as_list, as_object, as_text, at, open_json
+from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.records import Act, Dialog, Stamp, State, Turn, check_length
 
 
 @dataclass(frozen=True)

@@ -2,31 +2,85 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import IO, Any, get_args
 
 import msgspec
 
-from turnwise.storage import jsontext
-from turnwise.storage.checks import check_dialog, check_length
+from turnwise.storage import jsontext, limits
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonlines import placed_values
-from turnwise.storage.formats.jsonstream import check_nesting, first_turns
-from turnwise.storage.formats.native_quick import quick_dialog
-from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
-from turnwise.storage.formats.shapes import (
+from turnwise.storage.formats.io.json_values import (
+    JsonStream,
     as_list,
     as_object,
     as_optional_object,
     as_text,
     check_format,
+    check_nesting,
+    first_turns,
     is_number,
     wrong,
 )
-from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import Act, Dialog, Origin, Proposal, Reading, Slot, Split, Stamp, State, Turn, nest
+from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.native_quick import quick_dialog
+from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
+from turnwise.storage.records import (
+    Act,
+    Dialog,
+    Origin,
+    Proposal,
+    Reading,
+    Slot,
+    Split,
+    Stamp,
+    State,
+    Turn,
+    check_dialog,
+    check_length,
+    nest,
+)
+
+# After this many lines in a row, a shortcut is taken not to suit the file.
+MOST_MISSES = 100
+# `JsonStream` passes a longer run of blank lines much faster, and refuses an endless one.
+MOST_BLANKS = 100
+
+
+def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
+    """What `JsonStream.values` gives. That takes over at the first line that is not one short, sound object.
+
+    What `shortcut` makes of a line stands for its value, unless it is None.
+    """
+    name, decode = source.name, jsontext.DECODER.raw_decode
+    with source.open_text() as stream:
+        number = misses = blanks = 0
+        while line := stream.readline(limits.MEGABYTE):
+            number += 1
+            blanks = blanks + 1 if line == "\n" else 0
+            if 0 < blanks <= MOST_BLANKS:
+                continue
+            if misses < MOST_MISSES:
+                if (value := shortcut(line)) is not None:
+                    yield f"{name}, line {number}", value
+                    misses = 0
+                    continue
+                misses += 1
+            try:
+                value, end = decode(line)
+                is_sound = line[end:] == "\n" and line[0] == "{"
+                if "\\" in line and ("\\ud" in line or "\\uD" in line):
+                    check_nesting(value)
+                    jsontext.dumps(value).encode()  # which half a character fails
+            except (ValueError, RecursionError, BadInput):
+                is_sound = False
+            if is_sound:
+                yield f"{name}, line {number}", value
+            else:
+                yield from JsonStream(stream, name, start=line, line=number).values()
+                return
+
 
 FORMAT = 1
 RESERVED = "turnwise"

@@ -12,9 +12,8 @@ from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from turnwise.storage import jsontext, limits
-from turnwise.storage.checks import check_labels, check_room
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Act, Dialog, Origin, Slot, Split, Stamp, Turn
+from turnwise.storage.records import Act, Dialog, Origin, Slot, Split, Stamp, Turn, check_labels, check_room
 
 
 class _Reserved(Struct, gc=False):

@@ -8,15 +8,22 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
-from turnwise.storage.checks import check_labels, check_name, check_room
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, check_unwrapped, whole_values
-from turnwise.storage.formats.shapes import as_list, as_object, as_optional_object, as_text, check_format, wrong
-from turnwise.storage.formats.sources import Source
+from turnwise.storage.formats.io.json_values import (
+    as_list,
+    as_object,
+    as_optional_object,
+    as_text,
+    at,
+    check_format,
+    check_unwrapped,
+    whole_values,
+    wrong,
+)
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.names import Name
-from turnwise.storage.records import Act, ActKey, Slot
-from turnwise.storage.relations import RULES, parse_relation
-from turnwise.storage.schema import Match, Schema, SlotSpec
+from turnwise.storage.records import Act, ActKey, Slot, check_labels, check_name, check_room
+from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation
 
 FORMAT = 1
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from turnwise.storage.formats import convlab, dstc2, multiwoz_frames, schema_guided
-from turnwise.storage.formats.jsonstream import at, whole_values
+from turnwise.storage.formats.corpora import convlab, dstc2, multiwoz22, schema_guided
+from turnwise.storage.formats.io.json_values import at, whole_values
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.schema_file import read_schema
-from turnwise.storage.formats.sources import Source
 from turnwise.storage.schema import Schema
 
 _CORPORA = (
-    (multiwoz_frames.is_schema, multiwoz_frames.read_schema),
+    (multiwoz22.is_schema, multiwoz22.read_schema),
     (schema_guided.is_schema, schema_guided.read_schema),
     (convlab.is_schema, convlab.read_schema),
     (dstc2.is_schema, dstc2.read_schema),

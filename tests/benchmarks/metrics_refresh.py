@@ -24,10 +24,10 @@ import httpx
 from tests.browser.hosting import hosted
 from tests.projects import make_project
 from turnwise.assets.demo.corpus import demo_dialogs
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.refit import refit_sdm
-from turnwise.engine.jobs.workbench import Workbench
-from turnwise.studio.page.metrics_tab import REFRESH_SECONDS
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.studio.web.tabs.metrics import REFRESH_SECONDS
 
 VIEWERS = 20
 ROUNDS = 9

@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.benchmarks.page_setting import LABELED, add, chromium, corpus, fitted_project
 from tests.browser.hosting import hosted
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.jobs.workbench import Workbench
+from turnwise.engine.runtime.model_runtime import Workbench
 from turnwise.storage.project import Project
 from turnwise.storage.records import Proposal, changes_between, fold
 from turnwise.storage.settings import TeamSettings

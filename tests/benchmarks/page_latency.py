@@ -27,11 +27,11 @@ from playwright.sync_api import expect
 
 from tests.benchmarks.page_setting import LABELED, add, chromium, corpus, fitted_project
 from tests.browser.studio import Editor, Server
-from turnwise.engine.jobs.locks import is_training
-from turnwise.engine.jobs.status import engine_status
+from turnwise.engine.runtime.status import engine_status
+from turnwise.engine.serving.locks import is_training
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
-from turnwise.studio.page.ports import free_port
+from turnwise.studio.web.startup import free_port
 
 SIZES = {"idle": 1_000, "training": 1_000, "large": 100_000}
 READING_SECONDS = 2.0

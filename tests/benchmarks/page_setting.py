@@ -8,9 +8,9 @@ from playwright.sync_api import sync_playwright
 import turnwise
 from tests.conftest import CORPORA
 from tests.projects import write_dialogs
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.fast import REFIT_SECONDS
-from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime.sdm_worker import REFIT_SECONDS
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.project import Project
 

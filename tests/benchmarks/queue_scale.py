@@ -13,11 +13,11 @@ import time
 from itertools import islice
 from pathlib import Path
 
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.models import Models
-from turnwise.engine.jobs.ranker import Ranker
-from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime.sdm_worker import Ranker
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.native import dialog_to_line
 from turnwise.storage.importing import import_files

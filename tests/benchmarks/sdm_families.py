@@ -16,13 +16,14 @@ import numpy as np
 import turnwise
 from tests.conftest import CORPORA
 from turnwise.engine.evaluation.labels import state_edits
-from turnwise.engine.sdm import inference, pooling, relations, replies, training
-from turnwise.engine.sdm.features import FAMILIES
-from turnwise.engine.sdm.hypotheses import hypotheses
+from turnwise.engine.sdm import inference, training
+from turnwise.engine.sdm import inference as pooling
+from turnwise.engine.sdm.candidates import Option, hypotheses
+from turnwise.engine.sdm.examples import lessons_of
+from turnwise.engine.sdm.features import relational, replies
+from turnwise.engine.sdm.features.observation import FAMILIES
 from turnwise.engine.sdm.interactions import Scorer
-from turnwise.engine.sdm.lessons import lessons_of
 from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.sdm.option import Option
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.project import Project
 
@@ -73,10 +74,10 @@ def main():
             return [[each for family in row if family not in without for each in row[family]] for row in kept]
 
         cached = {"node_features": features, "hypotheses": lambda slot, evidence: nodes[id(evidence), slot]}
-        factors = [relation for relation in relations.RELATIONS if relation.__name__ not in without]
+        factors = [relation for relation in relational.RELATIONS if relation.__name__ not in without]
         with (
             mock.patch.multiple(pooling, **cached),
-            mock.patch.object(relations, "RELATIONS", factors),
+            mock.patch.object(relational, "RELATIONS", factors),
         ):
             learner = training.Learner([], seed=0)
             learner.learn(taught, read_by=math.inf, done_by=math.inf)

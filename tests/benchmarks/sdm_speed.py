@@ -15,11 +15,11 @@ from pathlib import Path
 
 import turnwise
 from tests.conftest import CORPORA
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.fast import REFIT_SECONDS
-from turnwise.engine.jobs.models import Models
-from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime.sdm_worker import REFIT_SECONDS
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.native import dialog_to_line
 from turnwise.storage.project import Project

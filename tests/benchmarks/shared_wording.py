@@ -16,8 +16,8 @@ from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.assets.demo.domain import SCHEMA, TABLES
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import PLACEHOLDER, Delexicaliser
-from turnwise.engine.vls.masking import Masker
-from turnwise.engine.vls.model import Memory
+from turnwise.engine.vls.compact.masking import Masker
+from turnwise.engine.vls.compact.model import Memory
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.schemas import read_any_schema

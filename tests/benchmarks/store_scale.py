@@ -22,13 +22,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from turnwise.assets.demo.corpus import demo_dialogs
+from turnwise.storage.db.search import Filter
 from turnwise.storage.exporting import export
-from turnwise.storage.finding import Filter
 from turnwise.storage.formats import native, read_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Labels, Slot
 
 # How many dialogs in a hundred have labels, and whether each has a `meta`.
 SHAPES = {"raw": (0, False), "raw with meta": (0, True), "labeled": (100, False), "a fifth labeled": (20, False)}

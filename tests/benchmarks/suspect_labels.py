@@ -14,9 +14,9 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checker import CHECK_MINUTES
-from turnwise.engine.jobs.checking import check_labels
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.label_errors import check_labels
+from turnwise.engine.runtime.supervisor import CHECK_MINUTES
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import apply_changes, changes_between, fold

@@ -14,11 +14,10 @@ from pathlib import Path
 
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Slot
+from turnwise.storage.records import Act, Labels, Slot
 from turnwise.storage.settings import TeamSettings
-from turnwise.storage.vocabulary import Labels
-from turnwise.studio.page import review_tab
-from turnwise.studio.page.view import Ask
+from turnwise.studio.web.tabs import review
+from turnwise.studio.web.ui.views import Ask
 
 
 def timed(work, *arguments):
@@ -55,7 +54,7 @@ def main():
             handouts = list(label(store, 2 * args.pairs))
             figures = {"handout_cpu_ms": statistics.mean(handouts)}
             for part in ("differences", "agreement"):
-                figures[f"{part}_cpu_ms"] = timed(review_tab.show, store, Ask("reviewer", {"part": part}))[1]
+                figures[f"{part}_cpu_ms"] = timed(review.show, store, Ask("reviewer", {"part": part}))[1]
             counts = {"dialogs": size, "pairs": store.pair_count(), "disputes": store.dispute_count()}
             print(json.dumps(counts | {name: round(value, 1) for name, value in figures.items()}))
 

@@ -11,12 +11,12 @@ import json
 from pathlib import Path
 
 from tests.benchmarks.stock import MULTIWOZ
-from turnwise.engine.evaluation.end_to_end import bot_figures, choose_scorer, generate
-from turnwise.engine.evaluation.tallies import total
-from turnwise.engine.jobs.pools import Pool
-from turnwise.engine.jobs.training import peak_memory_gb
+from turnwise.engine.evaluation.end_to_end.scoring import bot_figures, choose_scorer, generate
+from turnwise.engine.evaluation.end_to_end.tallies import total
+from turnwise.engine.jobs.train import peak_memory_gb
+from turnwise.engine.research.experiment.pools import Pool
 from turnwise.engine.vls.presets import load_bot
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.settings import VlsSettings
 
 

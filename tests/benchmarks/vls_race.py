@@ -16,10 +16,9 @@ import torch
 
 from tests.benchmarks.stock import MULTIWOZ, Stock, multiwoz
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.formats import read_dialogs
-from turnwise.storage.settings import Settings
-from turnwise.storage.settings_file import override
+from turnwise.storage.settings import Settings, override
 
 HANDICAP = 4
 WARM_UP_STEPS = 10

@@ -21,12 +21,11 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from tests.benchmarks.stock import Stock, multiwoz
-from turnwise.engine.vls.decoding import WIDTH
+from turnwise.engine.vls.compact.decoding import WIDTH
 from turnwise.engine.vls.hardware import bound_kernel_caches
 from turnwise.engine.vls.presets import load_bot, load_inference
-from turnwise.engine.vls.training import Trainer
-from turnwise.storage.settings import Settings
-from turnwise.storage.settings_file import override
+from turnwise.engine.vls.training.trainer import Trainer
+from turnwise.storage.settings import Settings, override
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 HAS_BF16 = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))

@@ -11,14 +11,13 @@ from playwright.sync_api import expect
 from tests.browser.studio import Editor, go_to
 from tests.chats import answer
 from tests.tiny import COLOUR, SIZE
-from turnwise.engine.jobs.status import BotStatus
-from turnwise.engine.jobs.workbench import Workbench
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.status import BotStatus
 from turnwise.storage.project import Project
-from turnwise.storage.records import ActKey, Proposal
-from turnwise.storage.vocabulary import Labels
-from turnwise.studio.page.chat_tab import advice
-from turnwise.studio.page.ports import free_port
-from turnwise.studio.page.server import serving
+from turnwise.storage.records import ActKey, Labels, Proposal
+from turnwise.studio.web.server import serving
+from turnwise.studio.web.startup import free_port
+from turnwise.studio.web.tabs.chat import advice
 
 
 class Echo(Workbench):

@@ -14,7 +14,7 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import desk
+from turnwise.studio.services import annotation
 
 MARKUP = "<img src=//example.invalid/x onerror=alert(1)> **bold** ${1+1} {{7}} 😀 مرحبا"
 RAW = (
@@ -50,7 +50,7 @@ def server(tmp_path_factory):
     import_files(folder / "project", [write_dialogs(folder / "dialogs.jsonl", dialogs)])
     with pytest.MonkeyPatch.context() as patch, Project.open(folder / "project") as project, hosted(project) as url:
         # So that every dialog's proposals follow its text, whichever happen to be next in the queue.
-        patch.setattr(desk, "DIALOGS_AHEAD", 0)
+        patch.setattr(annotation, "DIALOGS_AHEAD", 0)
         store = project.store
         store.choose_team(TeamSettings(blind="test"))
         store.set_guidelines(f"Colours are lower case.\n{MARKUP}")

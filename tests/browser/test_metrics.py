@@ -8,10 +8,10 @@ from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, go_to
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.fast import FastWorker
-from turnwise.engine.jobs.refit import refit_sdm
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.serving.checkpoints import Checkpoints
 
 ODD = "<b>${1+1}</b> 紫"
 

@@ -13,8 +13,8 @@ from tests.nginx import nginx
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR, SIZE
 from turnwise.storage.names import Name
-from turnwise.studio.page.access import Login
-from turnwise.studio.page.app import TABS
+from turnwise.studio.web.app import TABS
+from turnwise.studio.web.auth.access import Login
 
 PASSWORD = "open sesame"
 # The words that are broken over two lines or more.
@@ -122,7 +122,7 @@ def test_the_slot_filter_follows_a_rename_and_removed_labels_are_found_and_clear
 
 
 def test_times_are_in_the_viewers_zone(browser, studio, monkeypatch):
-    monkeypatch.setattr("turnwise.storage.moving.now", lambda: "2026-12-30T20:29:11Z")
+    monkeypatch.setattr("turnwise.storage.db.schema_merge.now", lambda: "2026-12-30T20:29:11Z")
     studio.store.rename(Name.of(SIZE), Name("bike", None, "frame"), author="bob")
     with browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB") as context:
         log_in(page := context.new_page(), f"{studio.url}#schema")

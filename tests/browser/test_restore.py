@@ -4,12 +4,12 @@ from tests.browser.hosting import hosted
 from tests.projects import make_project, toy_dialogs
 from tests.storage.samples import exported, labels, record, write_lines
 from tests.tiny import COLOUR
-from turnwise.engine.jobs.backing_up import back_up
+from turnwise.engine.runtime.backups import back_up
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page.access import local_user
+from turnwise.studio.web.auth.access import local_user
 
 
 def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):

@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.browser.studio import Server, go_to
-from tests.engine.jobs.test_workbench import ENDLESS
+from tests.engine.runtime.test_model_runtime import ENDLESS
 from tests.projects import make_project, toy_dialogs
 
 

@@ -8,8 +8,7 @@ from contextlib import closing
 from hypothesis import HealthCheck, settings
 
 from turnwise.storage.exporting import export
-from turnwise.storage.records import Act, Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, Labels, Slot
 
 AREA = Slot("inn", "area")
 

@@ -1,11 +1,10 @@
 import pytest
 
 from tests.storage.samples import AREA, record
+from turnwise.storage.db.search import Filter
 from turnwise.storage.errors import BadInput
-from turnwise.storage.finding import Filter
 from turnwise.storage.names import Name
-from turnwise.storage.records import Act, Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, Labels, Slot
 
 STARS = Slot("inn", "stars")
 INFORM, BYE = Act("inn", "inform", "area", "north"), Act("general", "bye", "", "")

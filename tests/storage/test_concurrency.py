@@ -18,7 +18,7 @@ import_files(sys.argv[1], [sys.argv[2]], progress=lambda: next(count) == 550 and
 ANNOTATOR = """
 import sys
 from turnwise.storage.project import Project
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Labels
 store = Project.open(sys.argv[1]).store
 print(flush=True), input()
 while stored := store.lease_next(sys.argv[2]).stored:

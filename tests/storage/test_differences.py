@@ -3,8 +3,7 @@ from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, seeded
 from turnwise.storage.differences import Difference, differences, gaps, merged
-from turnwise.storage.records import Act, ActKey, Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, ActKey, Labels, Slot
 
 states = st.dictionaries(st.sampled_from([AREA, Slot("inn", "day")]), st.sampled_from(["a", "A", "b"]))
 acts = st.lists(st.builds(Act, st.just("inn"), st.sampled_from(["ask", "tell"]), value=st.sampled_from(["", "x"])))

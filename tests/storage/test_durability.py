@@ -14,8 +14,9 @@ from filelock import FileLock, Timeout
 
 from tests.storage.samples import AREA, exported, labels, record, sql
 from tests.storage.test_migrations import unpack
-from turnwise.engine.jobs.backing_up import back_up
-from turnwise.storage import database, integrity
+from turnwise.engine.runtime.backups import back_up
+from turnwise.storage.db import connection as database
+from turnwise.storage.db import connection as integrity
 from turnwise.storage.errors import DamagedDatabase
 from turnwise.storage.exporting import FORMATS, Proposing, export
 from turnwise.storage.names import Name
@@ -27,7 +28,7 @@ SAVE_AND_DIE = """
 import os, sys
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Labels
 store = Project.open(sys.argv[1]).store
 dialog = store.get(sys.argv[2])
 labels = [Labels({Slot("inn", "area"): "later"}, ())] * len(dialog.dialog.turns)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from tests.storage.samples import exported, labels, record
-from turnwise.storage import output_file
+from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.importing import import_files
@@ -95,7 +95,7 @@ def test_a_failed_export_leaves_the_old_file_and_no_other(project, add, tmp_path
 def test_a_killed_export_leaves_nothing(tmp_path):
     script = """
 import os, pathlib, sys
-from turnwise.storage.output_file import whole_file
+from turnwise.storage.exporting import whole_file
 with whole_file(pathlib.Path(sys.argv[1])) as stream:
     print("half", file=stream, flush=True)
     os.kill(os.getpid(), 9)
@@ -109,7 +109,7 @@ with whole_file(pathlib.Path(sys.argv[1])) as stream:
 def test_a_replaced_file_keeps_its_permissions(project, add, tmp_path, monkeypatch, nameless):
     add(record("a"))
     if not nameless:
-        monkeypatch.setattr(output_file, "_open_nameless", lambda _: None)
+        monkeypatch.setattr(exporting, "_open_nameless", lambda _: None)
     (tmp_path / "out").mkdir()
     (target := tmp_path / "out" / "labels.jsonl").touch(0o600)
     export(project, "jsonl", target)

@@ -7,13 +7,13 @@ import peewee
 import pytest
 
 from tests.storage.samples import AREA, dump, exported, labels, record, sql
+from turnwise.storage.db.migrations import STEPS, migrate
+from turnwise.storage.db.search import Filter
+from turnwise.storage.db.tables import Table
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.finding import Filter
-from turnwise.storage.migrations import STEPS, migrate
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.settings import TeamSettings
-from turnwise.storage.tables import Table
 
 
 def unpack(release, folder):

@@ -6,8 +6,7 @@ from tests.storage.samples import dump, record
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.importing import import_files
-from turnwise.storage.records import Act, Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, Labels, Slot
 
 
 @pytest.fixture(autouse=True)

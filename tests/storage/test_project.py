@@ -1,6 +1,6 @@
 import pytest
 
-from turnwise.storage import settings_file
+from turnwise.storage import settings
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.storage.settings import Settings
@@ -28,7 +28,7 @@ def test_the_template_shows_the_defaults(project):
     head, _, body = path.read_text().partition("\n")
     path.write_text(head + "\n" + body.replace("# ", ""))
     assert "\nlayers = " in path.read_text()
-    assert settings_file.load(path) == project.settings == Settings()
+    assert settings.load(path) == project.settings == Settings()
 
 
 def test_settings_saved_by_notepad_are_read(tmp_path):
@@ -54,12 +54,12 @@ def test_settings_saved_by_notepad_are_read(tmp_path):
 def test_wrong_settings_name_the_file_and_the_cause(tmp_path, text, message):
     (tmp_path / "turnwise.toml").write_text(text)
     with pytest.raises(BadInput, match=f"turnwise.toml.*{message}"):
-        settings_file.load(tmp_path / "turnwise.toml")
+        settings.load(tmp_path / "turnwise.toml")
 
 
 def test_overrides_take_each_settings_type():
-    vls = settings_file.override(Settings(), ["vls.layers=3", "vls.learning_rate=.001", "vls.backbone=007"]).vls
+    vls = settings.override(Settings(), ["vls.layers=3", "vls.learning_rate=.001", "vls.backbone=007"]).vls
     assert (vls.layers, vls.learning_rate, vls.backbone) == (3, 0.001, "007")
     for wrong in ("vls.layers", "vls.layers=many", "vls.layers=1.5", "nothing=1"):
         with pytest.raises(BadInput):
-            settings_file.override(Settings(), [wrong])
+            settings.override(Settings(), [wrong])

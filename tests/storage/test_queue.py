@@ -5,9 +5,8 @@ import pytest
 from tests.storage.samples import AREA, labels, record, sql
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Turn
+from turnwise.storage.records import Dialog, Labels, Turn
 from turnwise.storage.settings import ORDERS
-from turnwise.storage.vocabulary import Labels
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +117,7 @@ def test_a_lease_expires(store, add, monkeypatch):
     add(record("a"))
     store.lease_next("ann")
     later = time.time() + 60 * store.lease_minutes + 1
-    monkeypatch.setattr("turnwise.storage.queue.time.time", lambda: later)
+    monkeypatch.setattr("turnwise.storage.db.queue.time.time", lambda: later)
     assert store.lease_next("bo").stored.dialog.id == "a"
     assert store.lease("a", "ann") == "bo"
 

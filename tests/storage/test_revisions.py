@@ -5,8 +5,7 @@ import pytest
 from tests.storage.samples import AREA, dump, labels, record, sql
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, ActKey, Proposal, Slot
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import Act, ActKey, Labels, Proposal, Slot
 
 
 def test_a_save_records_who_when_how_long_and_what_was_proposed(store, add):

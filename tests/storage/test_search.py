@@ -10,18 +10,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, labels, record, seeded
-from turnwise.storage import dialogs, search
 from turnwise.storage.content import digest, digest_and_body, read_body
+from turnwise.storage.db import dialogs, search
+from turnwise.storage.db.label_errors import Suspect
+from turnwise.storage.db.migrations import STEPS, migrate
+from turnwise.storage.db.migrations import m6_search as step
+from turnwise.storage.db.search import Filter
+from turnwise.storage.db.text_index import FILE, TextIndex
 from turnwise.storage.errors import BadInput
-from turnwise.storage.finding import Filter
-from turnwise.storage.migrations import STEPS, migrate
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Slot, Turn
+from turnwise.storage.records import Dialog, Labels, Slot, Turn
 from turnwise.storage.settings import TeamSettings
-from turnwise.storage.steps import search as step
-from turnwise.storage.suspects import Suspect
-from turnwise.storage.text_index import FILE, TextIndex
-from turnwise.storage.vocabulary import Labels
 
 TEXTS = [
     "我想找一家北京的餐馆，人均100元",

@@ -10,8 +10,7 @@ from turnwise.storage.content import digest, split_of
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import ActKey, Dialog, Guess, Turn
-from turnwise.storage.vocabulary import Labels
+from turnwise.storage.records import ActKey, Dialog, Guess, Labels, Turn
 
 GUESS = Guess({AREA: "x"}, (ActKey("inn", "bye"),), {AREA: 0.9}, {AREA: {"x": 0.7, "": 0.3}}, {ActKey("inn", "bye"): 1})
 

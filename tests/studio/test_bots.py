@@ -14,10 +14,10 @@ from tests.chats import project_with_bot
 from tests.fixtures import unpack_release
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import BIKES, COLOUR, SIZE
-from turnwise.engine.jobs.chatting import ServedBot
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.models import Models
-from turnwise.engine.vls.bot_folder import is_masked, read_bot, write_bot
+from turnwise.engine.serving.chat import ServedBot
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.model_cache import Models
+from turnwise.engine.vls.export import is_masked, read_bot, write_bot
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec

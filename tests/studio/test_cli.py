@@ -103,7 +103,7 @@ def test_ctrl_c_ends_a_run_cleanly(tmp_path, monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("turnwise.engine.jobs.refit.fit_sdm", interrupt)
+    monkeypatch.setattr("turnwise.engine.jobs.train_sdm.fit_sdm", interrupt)
     with make_project(tmp_path, toy_dialogs(3)) as project:
         assert cli.main(["train", "--project", str(project.path)]) == 1
     assert capsys.readouterr().err.endswith("turnwise: interrupted\n")

@@ -8,7 +8,7 @@ from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
-from turnwise.studio import demo
+from turnwise.studio.services import demo
 
 
 @pytest.fixture(autouse=True)

@@ -10,10 +10,10 @@ import pytest
 import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
-from turnwise.engine.jobs import models
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.proposing import Proposer
-from turnwise.engine.jobs.workbench import Workbench
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.proposing import Proposer
+from turnwise.engine.serving import model_cache
+from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Reading, nest
 from turnwise.studio.cli import main
@@ -177,7 +177,9 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
 
 
 def test_set_also_governs_the_served_models_that_a_run_loads(paired, tmp_path, monkeypatch):
-    precisions, read = [], models._read_q
-    monkeypatch.setattr(models, "_read_q", lambda *given: precisions.append(given[-1]) or read(*given[:-1], "fp32"))
+    precisions, read = [], model_cache._read_q
+    monkeypatch.setattr(
+        model_cache, "_read_q", lambda *given: precisions.append(given[-1]) or read(*given[:-1], "fp32")
+    )
     turnwise.train(shutil.copytree(paired, tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
     assert precisions == ["auto"]

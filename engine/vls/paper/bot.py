@@ -5,17 +5,17 @@ from pathlib import Path
 
 import torch
 
+from turnwise.engine.interfaces import Exchange
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.exchange import Exchange
-from turnwise.engine.vls.masking import Masker
+from turnwise.engine.vls.compact.masking import Masker
+from turnwise.engine.vls.compact.response_retrieval import WordGraph
+from turnwise.engine.vls.compact.shared_wording import shared_memory, shared_phrasebook
+from turnwise.engine.vls.compact.situation import Situation
 from turnwise.engine.vls.paper.decoding import Page, in_step, write_latent, writing
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Notation
 from turnwise.engine.vls.paper.objectives import token_losses
 from turnwise.engine.vls.paper.sequences import labeled_spans, lay_out
-from turnwise.engine.vls.phrasebook import WordGraph
-from turnwise.engine.vls.sharing import shared_memory, shared_phrasebook
-from turnwise.engine.vls.situation import Situation
 from turnwise.storage.records import Dialog, Guess, State
 from turnwise.storage.schema import Ontology
 

@@ -7,11 +7,11 @@ import torch
 
 from turnwise.engine.text.words import content, key_of
 from turnwise.engine.vls.backbone import Cache, Segment
-from turnwise.engine.vls.decoding import WIDTH
+from turnwise.engine.vls.compact.decoding import WIDTH
+from turnwise.engine.vls.compact.response_retrieval import WordGraph
+from turnwise.engine.vls.compact.sequence import focus_after, matches_of, result_of
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Held, Kind, Notation, Written
-from turnwise.engine.vls.phrasebook import WordGraph
-from turnwise.engine.vls.tape import focus_after, matches_of, result_of
 from turnwise.storage.records import (
     DONTCARE,
     ActKey,

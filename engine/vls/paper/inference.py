@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.inference import as_proposals
+from turnwise.engine.vls.compact.inference import as_proposals
+from turnwise.engine.vls.compact.long_messages import guess_in_windows
 from turnwise.engine.vls.learner import Role
 from turnwise.engine.vls.paper.decoding import in_step, write_latent
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Kind
 from turnwise.engine.vls.paper.sequences import Spans
-from turnwise.engine.vls.splitting import guess_in_windows
 from turnwise.storage.records import Dialog, Guess, Proposal
 from turnwise.storage.schema import Ontology
 

@@ -12,19 +12,18 @@ from torch import Tensor
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.backbone import load_pretrained
-from turnwise.engine.vls.frozen import freeze_feed_forward
+from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
+from turnwise.engine.vls.compact.long_messages import split_for_training
+from turnwise.engine.vls.compact.masking import Masker
+from turnwise.engine.vls.compact.model import Memory
+from turnwise.engine.vls.compact.shared_wording import shared_memory, shared_phrasebook
 from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
-from turnwise.engine.vls.masking import Masker
-from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.bot import PaperBot
 from turnwise.engine.vls.paper.inference import PaperInference, read_dialogs
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Kind, marks_of
 from turnwise.engine.vls.paper.objectives import per_token, semi_st_losses, semi_vl_losses, token_losses
 from turnwise.engine.vls.paper.sequences import LEARNED, Layout, Spans, labeled_spans, lay_out
-from turnwise.engine.vls.sharing import shared_memory, shared_phrasebook
-from turnwise.engine.vls.splitting import split_for_training
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings

@@ -10,14 +10,14 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from turnwise.engine.vls.backbone import Segment, run_packed
-from turnwise.engine.vls.codec import Codec
+from turnwise.engine.vls.compact.codec import Codec
+from turnwise.engine.vls.compact.model import Memory
+from turnwise.engine.vls.compact.response_retrieval import Phrasebook
+from turnwise.engine.vls.compact.tokens import Symbol
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
-from turnwise.engine.vls.model import Memory
 from turnwise.engine.vls.paper.notation import Kind, Notation
 from turnwise.engine.vls.paper.sequences import LEARNED
-from turnwise.engine.vls.phrasebook import Phrasebook
-from turnwise.engine.vls.saving import blank_backbone, read_weights, reading, write_model
-from turnwise.engine.vls.tokens import Symbol
+from turnwise.engine.vls.serialization import blank_backbone, read_weights, reading, write_model
 from turnwise.storage.schema import Ontology
 
 FORMAT = 2

@@ -14,8 +14,8 @@ from itertools import groupby, pairwise
 from typing import Any, Literal, NamedTuple
 
 from turnwise.engine.text.words import key_of
-from turnwise.engine.vls.codec import MATCH_COUNTS, NO_TABLE, Codec
-from turnwise.engine.vls.tokens import Symbol, placeholder_symbol
+from turnwise.engine.vls.compact.codec import MATCH_COUNTS, NO_TABLE, Codec
+from turnwise.engine.vls.compact.tokens import Symbol, placeholder_symbol
 from turnwise.storage.records import ActKey, Slot, State, fold
 
 Kind = Literal["u", "b", "d", "a", "r"]

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from turnwise.engine.text.templates import Delexicaliser
+from turnwise.engine.vls.compact.examples import Lesson
 from turnwise.engine.vls.learner import Role
-from turnwise.engine.vls.lessons import Lesson
 from turnwise.engine.vls.paper.notation import Kind, Notation
 from turnwise.storage.records import Dialog, State, apply_changes
 

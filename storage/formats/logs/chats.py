@@ -4,19 +4,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
-from itertools import dropwhile, islice, takewhile
+from itertools import dropwhile, islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at, check_nesting, first_turn
-from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key
-from turnwise.storage.formats.logs.chat_parts import event_text, is_newest_first, speaker_of, unboxed, words_of
-from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, SURE_SPEAKERS, TEXTS
-from turnwise.storage.formats.logs.langchain import unwrapped
+from turnwise.storage.formats.io.json_values import as_object, as_text, at, check_nesting, first_turn, wrong
+from turnwise.storage.formats.io.rows import Row, Sheet, Table
+from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key, unwrapped
+from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, STAMPS, SURE_SPEAKERS, TEXTS
 from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
+from turnwise.storage.formats.logs.ordering import Scale
 from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
-from turnwise.storage.formats.logs.sides import (
+from turnwise.storage.formats.logs.speakers import (
     MOST_SPEAKERS,
     Sides,
     dialog_of,
@@ -28,11 +29,69 @@ from turnwise.storage.formats.logs.sides import (
 )
 from turnwise.storage.formats.logs.tables import read_table
 from turnwise.storage.formats.logs.transcript_cells import holds_transcript
-from turnwise.storage.formats.rows import Row, Sheet, Table
-from turnwise.storage.formats.shapes import as_object, as_text, wrong
-from turnwise.storage.formats.sources import Source
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog
+
+_SPEECH = (None, "text", "input_text", "output_text")
+_RASA_SPEAKERS = ("user", "bot", "agent")
+
+
+def speaker_of(value: Any, key: str) -> str:
+    if isinstance(value, dict):
+        value = value.get("role") or value.get("type") or value.get("name")
+    return as_text(value, f'"{key}"').strip()
+
+
+def unboxed(value: Any) -> Any:
+    """An id or a time out of its object: MongoDB's {"$oid": …} and {"$date": …}, or a reference such as {"id": …}."""
+    while isinstance(value, dict) and len(value) == 1 and ((key := next(iter(value))) == "id" or key[:1] == "$"):
+        value = value[key]
+    return value
+
+
+def words_of(content: Any) -> tuple[str, bool]:
+    """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
+    if isinstance(content, bool):
+        raise wrong("its content", "text or a list of parts", content)
+    if not isinstance(content, list | dict):
+        return as_text(content, "its content"), False
+    parts = content if isinstance(content, list) else content.get("parts") or [content]
+    texts = []
+    for part in parts if isinstance(parts, list) else [parts]:
+        if isinstance(part, str):
+            texts.append(part)
+        elif isinstance(part, dict) and part.get("type") in _SPEECH and "text" in part and not part.get("thought"):
+            text = part["text"]
+            texts.append(as_text(text.get("value") if isinstance(text, dict) else text, 'a part\'s "text"'))
+    return "\n".join(filter(None, texts)), not isinstance(parts, list) or len(texts) < len(parts)
+
+
+def event_text(event: dict[str, Any]) -> str:
+    """What a Rasa event says aloud. Actions and slots are the bot's own guesses, and no labels."""
+    text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
+    return "" if text == "/session_start" else text
+
+
+def is_newest_first(messages: Sequence[Any]) -> bool:
+    """Help desks' APIs list messages so. Every message must have a time, and the times must fall, however read."""
+    if len(messages) < 2 or not isinstance(messages[0], dict) or not (key := _time_key(tuple(messages[0]))):
+        return False
+    scale, times = Scale(key, None), []
+    try:
+        for message in messages:
+            if not isinstance(message, dict) or not (time := scale.read(as_text(unboxed(message.get(key)), key))):
+                return False
+            times.append(time)
+    except BadInput:
+        return False
+    readings = (scale.values(times, way) for way in scale.readings)
+    return all(each[0] > each[-1] and all(one >= other for one, other in pairwise(each)) for each in readings)
+
+
+@lru_cache(256)
+def _time_key(keys: tuple[str, ...]) -> str | None:
+    return next((key for key in keys if plain(key) in STAMPS or plain(key) == "time"), None)
+
 
 _ANSWERS = ("completion", "chosen")
 _CALLS = ("tool_calls", "function_call")

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job, Survey
-from turnwise.storage.formats.logs.sides import Sides, plain
+from turnwise.storage.formats.logs.speakers import Sides, plain
 
 
 def _joined(stems: str, endings: str) -> frozenset[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.code_pages import check_encoding
+from turnwise.storage.formats.io.sources import check_encoding
 
 # What a column can hold. Each has the flag --PART-column.
 PARTS = ("id", "speaker", "text", "user", "agent", "order")

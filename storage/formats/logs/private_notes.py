@@ -6,7 +6,7 @@ from typing import Any
 
 from turnwise.storage.formats.logs.columns import YES
 from turnwise.storage.formats.logs.layout import Side
-from turnwise.storage.formats.logs.sides import plain
+from turnwise.storage.formats.logs.speakers import plain
 
 # What an import's report calls one.
 PRIVATE_NOTE = "private note"

@@ -1,22 +1,257 @@
 """Logs with a message, a turn or a conversation in each row: finding them in CSV, TSV and Excel files."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.io.grouping import regrouped
+from turnwise.storage.formats.io.json_values import at
+from turnwise.storage.formats.io.rows import Row, Sheet, Table, find_table, open_sheets
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs import transcript_cells
-from turnwise.storage.formats.logs.columns import is_log, known_headers
-from turnwise.storage.formats.logs.layout import Job
-from turnwise.storage.formats.logs.sides import (
+from turnwise.storage.formats.logs.columns import YES, YES_MEANS, Chooser, is_log, known_headers
+from turnwise.storage.formats.logs.layout import EACH_ROW, Job, Side
+from turnwise.storage.formats.logs.ordering import Moment, Scale
+from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
+from turnwise.storage.formats.logs.speakers import (
+    MOST_SPEAKERS,
     Sides,
+    dialog_of,
+    note_ignored,
     plain,
+    turns_of,
+    unknown_speakers,
+    usual_side,
 )
-from turnwise.storage.formats.logs.table_log import TableLog
-from turnwise.storage.formats.rows import Row, Sheet, Table, find_table, open_sheets
-from turnwise.storage.formats.sources import Source
-from turnwise.storage.records import Dialog
+from turnwise.storage.plurals import count
+from turnwise.storage.records import Dialog, Turn
+
+_SAMPLE_ROWS = 200
+_ROWS_A_REPORT = 2000
+_ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
+
+# A row's number, its speaker and text or its two sides' texts, its values to sort by, and its other cells.
+Entry = tuple[int, str, str, list[Moment | None], list[str]]
+
+
+class TableLog:
+    """Reads all the rows first, to see every speaker and date, and then takes them conversation by conversation."""
+
+    def __init__(self, table: Table, job: Job) -> None:
+        self._table, self._job, self._sheet = table, job, table.sheet
+        self._headers = headers = table.header.cells
+        sample = [cells for _, cells in islice(table.body(), _SAMPLE_ROWS)]
+        self._columns = columns = Chooser(headers, sample, self._sheet.name, job).choose()
+        self._scales = [Scale(" ".join(headers[index] for index in key), job.layout.dates) for key in columns.order]
+        used = {columns.id, *columns.spoken, *(index for key in columns.order for index in key)}
+        self._others = [index for index, header in enumerate(headers) if header and index not in used]
+        others = tuple(headers[index] for index in self._others)
+        self._marking = {others.index(field): field for field in marking_fields(others)}
+        self._messages: Counter[str] = Counter()
+        self._first_rows: dict[str, int] = {}
+        self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
+        self._has_ties = False
+        self._rows = self._empty = self._named = self._sorted = self._unplaced = self._private = 0
+        self._first_unnamed: int | None = None
+        self._varying: set[str] = set()
+
+    def dialogs(self) -> Iterator[tuple[str, Dialog]]:
+        job, name = self._job, self._sheet.name
+        with regrouped(self._entries(), name) as groups:
+            self._check_ids(groups.count)
+            sides = self._sides()
+            silent, rounded = 0, ""
+            for index, (key, entries) in enumerate(groups.each):
+                job.tell("Importing", index / groups.count)
+                place = self._sheet.place(entries[0][0]) + (f", dialog {key[:60]!r}" if self._has_ids else "")
+                rounded = key if _ROUNDED.fullmatch(key) else rounded
+                with at(place):
+                    dialog = self._dialog(key if self._has_ids else "", self._ordered(entries, sides), sides)
+                if dialog:
+                    yield place, dialog
+                silent += not dialog
+        ignored = Counter({who: n for who, n in self._messages.items() if sides[who] == "ignore"})
+        note_ignored(job, name, ignored + Counter({PRIVATE_NOTE: self._private}), silent)
+        if self._empty:
+            job.notes.append(f"{name}: left out {count(self._empty, 'row')} with no text.")
+        if self._unplaced:
+            job.notes.append(
+                f"{name}: {self._scales[0].header!r} is empty in {self._unplaced:,} of the rows, "
+                "and each of those stays next to the row above it."
+            )
+        if self._sorted:
+            job.notes.append(
+                f"{name}: sorted the rows of {count(self._sorted, 'conversation')} by "
+                f"{self._scales[0].header!r}. To keep the file's order, give --order-column none."
+            )
+        if self._columns.by_turn and self._columns.spoken[1] < self._columns.spoken[0]:
+            user, agent = (self._headers[index] for index in self._columns.spoken)
+            job.notes.append(f"{name}: {agent!r} was read as the answer to its row's {user!r}, though it stands first.")
+        if self._is_newest_first and self._has_ties:
+            job.notes.append(f"{name} has the newest rows first, so rows with the same time were reversed too.")
+        if left_out := self._varying - set(self._marking.values() if self._private else ()):
+            varying = ", ".join(map(repr, sorted(left_out)[:20]))
+            job.notes.append(f"{name}: left out the column {varying} where it changes within a conversation.")
+        if rounded:
+            job.notes.append(f"{name}: a spreadsheet may have rounded ids such as {rounded}, and merged conversations.")
+
+    @property
+    def _has_ids(self) -> bool:
+        return isinstance(self._columns.id, int)
+
+    @property
+    def _is_newest_first(self) -> bool:
+        return bool(self._steps[False] and not self._steps[True])
+
+    def _entries(self) -> Iterator[tuple[str, Entry]]:
+        columns, job = self._columns, self._job
+        (left, right), keys = columns.spoken, list(zip(self._scales, columns.order, strict=True))
+        yes_means = None if columns.by_turn else YES_MEANS.get(plain(self._headers[left]))
+        name, last_name, last = "", None, None
+        for done, (number, cells) in enumerate(self._table.body()):
+            if done == job.most_rows:
+                job.survey.cut_short = True
+                return
+            if not done % _ROWS_A_REPORT:
+                job.tell("Reading rows", None)
+            if not isinstance(columns.id, int):
+                name = str(number) if columns.id == EACH_ROW else "all"
+            elif given := cells[columns.id].strip():
+                name = given
+            first, second = cells[left], cells[right]
+            if not second.strip() and not (columns.by_turn and first.strip()):
+                self._empty += 1
+                continue
+            self._rows += 1
+            if isinstance(columns.id, int) and not given:
+                self._first_unnamed = self._first_unnamed or number
+                if not name:
+                    raise self._unnamed()
+            else:
+                self._named += 1
+            if not columns.by_turn:
+                first = first.strip()
+                if yes_means and first.lower() in YES:
+                    first = "user" if YES[first.lower()] == (yes_means == "user") else "agent"
+                self._count(first, number)
+            try:
+                moments = [scale.read(" ".join([cells[index] for index in key])) for scale, key in keys]
+            except BadInput as error:
+                raise BadInput(f"{self._sheet.place(number)}: {error}") from None
+            self._unplaced += bool(moments) and not any(moments)
+            now = moments[0] and moments[0][self._scales[0].readings[0]] if moments else None
+            if name == last_name and now is not None and last is not None:
+                if now == last:
+                    self._has_ties = True
+                else:
+                    self._steps[now > last] += 1
+            last_name, last = name, now
+            yield name, (number, first, second, moments, [cells[index] for index in self._others])
+
+    def _count(self, speaker: str, number: int) -> None:
+        if speaker not in self._first_rows:
+            if len(self._first_rows) >= 50 * MOST_SPEAKERS or len(speaker) > 200:
+                raise BadInput(
+                    f"{self._sheet.place(number)}: the column {self._headers[self._columns.spoken[0]]!r} cannot be one "
+                    "of speakers, whose names are few and short. Choose another with --speaker-column NAME."
+                )
+            self._first_rows[speaker] = number
+        self._messages[speaker] += 1
+
+    def _unnamed(self) -> BadInput:
+        assert isinstance(self._columns.id, int) and self._first_unnamed
+        return BadInput(
+            f"{self._sheet.place(self._first_unnamed)}: the column {self._headers[self._columns.id]!r} is empty, so "
+            "the row belongs to no conversation. Fill it in, or choose another with --id-column NAME."
+        )
+
+    def _check_ids(self, conversations: int) -> None:
+        if not conversations:
+            raise BadInput(f"{self._sheet.name} has no messages below its header.")
+        if not isinstance(index := self._columns.id, int):
+            return
+        if self._first_unnamed:
+            # Merged cells give each id once. Where ids repeat, rows may interleave, and the row above says nothing.
+            if self._named > conversations:
+                raise self._unnamed()
+            self._job.notes.append(f"{self._sheet.name}: rows with no id went to the conversation above them.")
+        is_guess = plain(self._headers[index]) == "id" and "id" not in self._job.layout.columns
+        if is_guess and not self._columns.by_turn and conversations == self._rows > 1:
+            raise BadInput(
+                f"{self._sheet.name}: the column {self._headers[index]!r} differs on every row, so it numbers messages "
+                "and not conversations. Give --id-column NAME, or --id-column none if it is all one conversation."
+            )
+
+    def _sides(self) -> dict[str, Side | None]:
+        speakers = Sides(self._job)
+        sides = speakers.of(self._messages)
+        speakers.record(self._messages, sides)
+        if any(scale.has_two_readings for scale in self._scales):
+            self._job.survey.open_to.add("dates")
+        if unknown := [name for name in self._messages if not sides[name]]:
+            header = self._headers[self._columns.spoken[0]]
+            advice = f" If {header!r} is not the column of speakers, give --speaker-column NAME."
+            place = self._sheet.place(self._first_rows[unknown[0]])
+            raise unknown_speakers(place, unknown, "" if any(map(usual_side, sides)) else advice)
+        return sides
+
+    def _ordered(self, entries: list[Entry], sides: dict[str, Side | None]) -> list[Entry]:
+        if not self._scales:
+            return entries
+        entries = entries[::-1] if self._is_newest_first else entries
+
+        def order(way: int) -> list[int]:
+            columns = (
+                scale.values([entry[3][index] for entry in entries], scale.readings[way])
+                for index, scale in enumerate(self._scales)
+            )
+            keys: list[Any] = list(zip(*columns, strict=True))
+            if self._columns.by_number and keys != sorted(keys):
+                # Shuffled rows say nothing of who spoke first within a turn.
+                keys = [(key, sides.get(entry[1]) == "agent") for key, entry in zip(keys, entries, strict=True)]
+            return sorted(range(len(entries)), key=keys.__getitem__)
+
+        chosen = order(0)
+        if any(scale.has_two_readings and len(scale.readings) > 1 for scale in self._scales) and chosen != order(-1):
+            raise BadInput(
+                "the order of its messages depends on whether a date such as 01/02 starts with the day or the month. "
+                "Give --dates day-first or --dates month-first."
+            )
+        self._sorted += self._is_newest_first or chosen != sorted(chosen)
+        return [entries[index] for index in chosen]
+
+    def _dialog(self, name: str, entries: Sequence[Entry], sides: dict[str, Side | None]) -> Dialog | None:
+        meta: dict[str, Any] = {}
+        for index, cells in zip(self._others, zip(*(entry[4] for entry in entries), strict=True), strict=True):
+            values = set(cells) - {""}
+            if len(values) > 1:
+                self._varying.add(self._headers[index])
+            elif values:
+                meta[self._headers[index]] = values.pop()
+        pairs = [entry[1:3] for entry in entries]
+        if self._columns.by_turn:
+            if any(user.strip() and agent.strip() for user, agent in pairs):
+                return dialog_of(name, [Turn(user, agent) for user, agent in pairs], meta)
+            # A column for each side, and still a message a row.
+            pairs = [("user", user) if user.strip() else ("agent", agent) for user, agent in pairs]
+            sides = {"user": "user", "agent": "agent"}
+        marked = [any(marks(field, entry[4][n]) for n, field in self._marking.items()) for entry in entries]
+        notes = notes_among([sides[who] for who, _ in pairs], marked)
+        self._private += sum(notes)
+        said, ignored = [], []
+        for (who, text), is_note in zip(pairs, notes, strict=True):
+            if is_note or sides[who] == "ignore":
+                ignored.append(aside(who, text, is_note))
+            else:
+                said.append((sides[who], text))
+        if ignored:
+            meta["other_messages"] = ignored
+        return dialog_of(name, turns, meta) if (turns := turns_of(said)) else None
+
 
 _JSON = re.compile(rb'[\s\xef\xbb\xbf\xff\xfe]*(?:\{|\[\s*[\[{"])')
 

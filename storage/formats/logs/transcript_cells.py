@@ -7,14 +7,13 @@ from contextlib import suppress
 from itertools import islice
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.jsonstream import at
+from turnwise.storage.formats.io.json_values import at
+from turnwise.storage.formats.io.rows import Table
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, SURE_SPEAKERS, YES_MEANS, Chooser, has_turns
 from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.sides import Sides, note_ignored, plain
-from turnwise.storage.formats.logs.transcript_lines import Line, is_field, lines_of
-from turnwise.storage.formats.logs.transcript_speakers import find_speakers
+from turnwise.storage.formats.logs.speakers import Sides, note_ignored, plain
+from turnwise.storage.formats.logs.transcript_lines import Line, find_speakers, is_field, lines_of
 from turnwise.storage.formats.logs.transcripts import Block
-from turnwise.storage.formats.rows import Table
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog
 

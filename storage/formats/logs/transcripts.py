@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.code_pages import encoding_of
-from turnwise.storage.formats.jsonstream import at
+from turnwise.storage.formats.io.json_values import at
+from turnwise.storage.formats.io.sources import Source, encoding_of
 from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.sides import Sides, dialog_of, note_ignored, plain, turns_of
+from turnwise.storage.formats.logs.speakers import Sides, dialog_of, note_ignored, plain, turns_of
 from turnwise.storage.formats.logs.transcript_lines import (
     RULE,
     Line,
+    find_speakers,
     is_field,
     is_parting,
     read_lines,
     topic_of,
 )
-from turnwise.storage.formats.logs.transcript_speakers import find_speakers
-from turnwise.storage.formats.sources import Source
 from turnwise.storage.records import Dialog
 
 _FIRST_LINES = 60

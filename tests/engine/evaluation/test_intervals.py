@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from turnwise.engine.evaluation.intervals import saved_interval
+from turnwise.engine.evaluation.bootstrap import saved_interval
 from turnwise.engine.evaluation.labels import Edits
 
 

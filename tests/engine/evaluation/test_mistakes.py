@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tiny import COLOUR, NAME, SIZE
+from turnwise.engine.evaluation.error_analysis import Accuracy, accuracies, cases, confusions
 from turnwise.engine.evaluation.labels import Bin, dialog_edits, reliability
-from turnwise.engine.evaluation.mistakes import Accuracy, accuracies, cases, confusions
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, Turn
 
 STATES = st.dictionaries(st.sampled_from([COLOUR, SIZE]), st.sampled_from(["a", " A", "b"]))

@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 from sacrebleu.metrics import BLEU
 
-from turnwise.engine.evaluation.end_to_end import score_outputs
-from turnwise.engine.evaluation.multiwoz import MultiwozScorer, active_domains
-from turnwise.engine.evaluation.multiwoz_spelling import belief, response_text
-from turnwise.engine.evaluation.outputs import Output
-from turnwise.engine.evaluation.tallies import figures, total
+from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer, active_domains
+from turnwise.engine.evaluation.end_to_end.multiwoz_spelling import belief, response_text
+from turnwise.engine.evaluation.end_to_end.outputs import Output
+from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
+from turnwise.engine.evaluation.end_to_end.tallies import figures, total
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.corpora.multiwoz import ANNOTATIONS
 from turnwise.storage.formats.entity_tables import read_tables
-from turnwise.storage.formats.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 
 import pytest
 
+from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer
+from turnwise.engine.evaluation.end_to_end.outputs import Output
+from turnwise.engine.evaluation.end_to_end.turns import AnswerScorer
 from turnwise.engine.evaluation.labels import score
-from turnwise.engine.evaluation.multiwoz import MultiwozScorer
-from turnwise.engine.evaluation.outputs import Output
-from turnwise.engine.evaluation.turns import AnswerScorer
 from turnwise.storage.formats import drop_labels, read_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project

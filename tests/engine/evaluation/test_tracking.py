@@ -4,7 +4,7 @@ import pytest
 
 from turnwise.engine.evaluation.labels import score, squared_error
 from turnwise.engine.evaluation.roc import auroc
-from turnwise.engine.evaluation.schedule import scheduled
+from turnwise.engine.evaluation.scored_turns import scheduled
 from turnwise.storage.records import Act, Dialog, Proposal, Reading, Slot, Turn
 
 PORT = Slot("ferry", "port")

@@ -4,9 +4,9 @@ from itertools import islice
 import pytest
 
 from tests.tiny import COLOUR, SIZE, toy_corpus
-from turnwise.engine.evaluation.end_to_end import choose_scorer
-from turnwise.engine.evaluation.outputs import Output
-from turnwise.engine.evaluation.tallies import figures, total
+from turnwise.engine.evaluation.end_to_end.outputs import Output
+from turnwise.engine.evaluation.end_to_end.scoring import choose_scorer
+from turnwise.engine.evaluation.end_to_end.tallies import figures, total
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.records import Act, Dialog, Slot, Turn

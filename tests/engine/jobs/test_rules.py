@@ -2,9 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from turnwise.engine.jobs import budget, rules
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.checkpoints import Serving
+from turnwise.engine import budget
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs import rules
+from turnwise.engine.serving.checkpoints import Serving
 from turnwise.storage.settings import RetrainSettings
 
 SETTINGS = RetrainSettings(sdm_after_saves=3, vls_after_labels=25, vls_after_minutes=30, vls_minutes=10)

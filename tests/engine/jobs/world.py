@@ -7,11 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from tests.projects import toy_dialogs
-from turnwise.engine.jobs import judging, models, rules, slow
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.course import Course, Plan
-from turnwise.engine.jobs.slow import train_vls
-from turnwise.engine.vls import resuming
+from turnwise.engine.jobs import rules, validation
+from turnwise.engine.jobs import train_vls as slow
+from turnwise.engine.jobs.train_vls import train_vls
+from turnwise.engine.jobs.training_job import Course, Plan
+from turnwise.engine.serving import model_cache
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.vls.training import resume
 from turnwise.storage.records import Guess, Proposal
 
 TRAIN, DEV, TEST = toy_dialogs(40, 40), toy_dialogs(3, 3, split="dev", seed=1), toy_dialogs(3, 3, split="test", seed=2)
@@ -103,7 +105,7 @@ def stand_in(monkeypatch):
 
     def trainer(course):
         for part in "qp" if course.resume else "":
-            getattr(models, f"_read_{part}")(course.resume / part, 0, "fp32")
+            getattr(model_cache, f"_read_{part}")(course.resume / part, 0, "fp32")
         world.courses.append(course)
         vls = Vls(world.skill, world.loss)
         vls.trains_p = any(turn.system for dialog in course.labeled for turn in dialog.turns)
@@ -120,11 +122,13 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(slow, "_download", lambda *_: None)
     # So that small projects can hold a contest.
     monkeypatch.setattr(rules, "LEAST_JUDGES", 3)
-    monkeypatch.setattr(resuming, "LEAST_SECONDS", 0)
-    monkeypatch.setattr(judging, "Sdm", Sdm)
-    monkeypatch.setattr(models, "_read_sdm", lambda folder, *_: Sdm(json.loads((folder / "model.json").read_text())))
-    monkeypatch.setattr(models, "_read_q", read_vls)
-    monkeypatch.setattr(models, "_read_p", read_vls)
+    monkeypatch.setattr(resume, "LEAST_SECONDS", 0)
+    monkeypatch.setattr(validation, "Sdm", Sdm)
+    monkeypatch.setattr(
+        model_cache, "_read_sdm", lambda folder, *_: Sdm(json.loads((folder / "model.json").read_text()))
+    )
+    monkeypatch.setattr(model_cache, "_read_q", read_vls)
+    monkeypatch.setattr(model_cache, "_read_p", read_vls)
     return world
 
 

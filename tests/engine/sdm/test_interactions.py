@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from turnwise.engine.sdm.crf import Examples, train
-from turnwise.engine.sdm.graph import Segments
+from turnwise.engine.crf.belief_propagation import Segments
+from turnwise.engine.crf.model import Examples, train
 from turnwise.engine.sdm.interactions import Interactions, Scorer, gradients
 
 

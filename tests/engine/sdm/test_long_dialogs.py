@@ -22,9 +22,10 @@ from tests.engine.sdm.ferries import (
     guesses_for,
 )
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.jobs.bridged_sdm import BridgedSdm
-from turnwise.engine.sdm import cache, inference, message
+from turnwise.engine.sdm import cache, inference
+from turnwise.engine.sdm.mentions import message
 from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.serving.sdm_adapter import BridgedSdm
 from turnwise.storage.records import Act, Dialog, Reading, Turn, apply_changes
 
 FILLER = "We have travelled with your company for many years and have always enjoyed the journey. "

@@ -21,7 +21,7 @@ from tests.engine.sdm.ferries import (
     guess,
 )
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.sdm import lessons, training
+from turnwise.engine.sdm import examples, training
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
@@ -68,7 +68,7 @@ def test_each_dialog_is_read_as_if_its_own_labels_were_unknown(monkeypatch):
     def spy(labeled, number, lexicon, spans, guesses, recent):
         name = labeled.turns[-1].state[PASSENGER]
         read.append((name in lexicon.values(PASSENGER), len(lexicon.values(PASSENGER)), id(spans)))
-        return lessons.lessons_of(labeled, number, lexicon, spans, guesses, recent=recent)
+        return examples.lessons_of(labeled, number, lexicon, spans, guesses, recent=recent)
 
     monkeypatch.setattr(training, "lessons_of", spy)
     Sdm.fit(dialogs, ONTOLOGY)
@@ -173,7 +173,7 @@ def test_odd_text_is_learned_from_and_gets_a_proposal(text):
 
 
 def test_many_dialogs_are_sampled_but_all_give_their_values(monkeypatch):
-    monkeypatch.setattr(lessons, "MAX_TURNS", 60)
+    monkeypatch.setattr(examples, "MAX_TURNS", 60)
     dialogs = corpus(2_000)
     parts = Sdm.fit(dialogs, ONTOLOGY)._parts
     assert len(parts.state_cues.alpha) == 60

@@ -1,6 +1,6 @@
 import pytest
 
-from turnwise.engine.sdm.reading import read
+from turnwise.engine.sdm.mentions.message import read
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.phrases import phrases

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.tiny import tiny_backbone, toy_corpus
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.settings import VlsSettings
 
 

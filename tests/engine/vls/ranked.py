@@ -12,10 +12,10 @@ import torch
 
 from tests.projects import PATIENCE_SECONDS
 from tests.tiny import toy_corpus
-from turnwise.engine.jobs import crew
-from turnwise.engine.vls import resuming
-from turnwise.engine.vls.ranks import RENDEZVOUS, join_ranks, leave_ranks
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.jobs import distributed
+from turnwise.engine.vls.training import resume
+from turnwise.engine.vls.training.distributed import RENDEZVOUS, join_ranks, leave_ranks
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.records import Dialog, Turn
 from turnwise.studio import api
 from turnwise.studio.cli import main
@@ -25,7 +25,10 @@ from turnwise.studio.cli import main
 def impatient():
     """A process that is left waiting fails the test, and does not hang it."""
     patience = timedelta(seconds=PATIENCE_SECONDS)
-    with patch("turnwise.engine.vls.ranks.PATIENCE", patience), patch.object(crew, "FOR_EVER", patience):
+    with (
+        patch("turnwise.engine.vls.training.distributed.PATIENCE", patience),
+        patch.object(distributed, "FOR_EVER", patience),
+    ):
         yield
 
 
@@ -61,7 +64,7 @@ def average_some_gradients():
     ranks, weights = join_ranks(), [torch.nn.Parameter(torch.zeros(size)) for size in (3, 2, 1)]
     for weight in weights[: 1 + ranks.rank]:
         weight.grad = torch.arange(1.0, 1 + len(weight)) * (1 + ranks.rank)
-    with patch("turnwise.engine.vls.ranks.BUCKET_NUMBERS", 4):
+    with patch("turnwise.engine.vls.training.distributed.BUCKET_NUMBERS", 4):
         ranks.average_gradients(weights)
     return [None if weight.grad is None else weight.grad.tolist() for weight in weights]
 
@@ -73,8 +76,8 @@ def command(*words):
 
 def command_on_another_machine(*words):
     """There, nothing is at the path of the first process's checkpoint."""
-    here = crew._here
-    with patch.object(crew, "_here", lambda folder: here(folder and folder.with_name("absent"))):
+    here = distributed._here
+    with patch.object(distributed, "_here", lambda folder: here(folder and folder.with_name("absent"))):
         return command(*words)
 
 
@@ -87,5 +90,5 @@ def train_until_killed(project, steps, last_step):
             os.kill(os.getpid(), signal.SIGKILL)
         return step(trainer, *arguments)
 
-    with patch.multiple(resuming, LEAST_SECONDS=0, TIME_SHARE=1e9), patch.object(Trainer, "_step", dying):
+    with patch.multiple(resume, LEAST_SECONDS=0, TIME_SHARE=1e9), patch.object(Trainer, "_step", dying):
         api.train(project, model="vls", steps=steps)

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from tests.tiny import COLOUR, SIZE, toy_corpus
-from turnwise.engine.vls import decoding, phrasebook
-from turnwise.engine.vls.bot import Bot
-from turnwise.engine.vls.phrasebook import Phrasebook
-from turnwise.engine.vls.tape import Tape
+from turnwise.engine.vls.compact import decoding, response_retrieval
+from turnwise.engine.vls.compact.bot import Bot
+from turnwise.engine.vls.compact.response_retrieval import Phrasebook
+from turnwise.engine.vls.compact.sequence import Tape
 from turnwise.storage.records import ActKey, Dialog, Turn
 
 DIALOGS, ONTOLOGY = toy_corpus(4, seed=3)
@@ -77,7 +77,7 @@ def test_a_kept_chat_is_not_read_again(trained, monkeypatch):
     def first_question(bot):
         asked, answer = [], decoding.answer_all
         spy = lambda network, questions: asked.extend(questions) or answer(network, questions)  # noqa: E731
-        monkeypatch.setattr("turnwise.engine.vls.bot.answer_all", spy)
+        monkeypatch.setattr("turnwise.engine.vls.compact.bot.answer_all", spy)
         bot.reply(history, "Thanks", ONTOLOGY)
         return len(asked[0].tokens)
 
@@ -105,7 +105,7 @@ def test_with_no_shared_wording_the_bot_says_its_acts(trained, monkeypatch):
 
 
 def test_the_phrasebook_ranks_by_likeness_and_forgets_the_oldest(monkeypatch):
-    monkeypatch.setattr(phrasebook, "MOST_ANSWERS", 4)
+    monkeypatch.setattr(response_retrieval, "MOST_ANSWERS", 4)
     book = Phrasebook([((ASK,), "oldest"), ((OFFER,), "less"), ((OFFER, SERIAL, BYE), "more"), ((), "no acts")])
     book.add([((SERIAL, OFFER), "same"), ((OFFER, SERIAL), "same")])
     assert [template for template, _ in book.recall([OFFER, SERIAL])] == ["same", "more", "less"]

@@ -6,10 +6,11 @@ from transformers import AutoModel, LlamaConfig, LlamaModel
 
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.vls import backbone, decoding
+from turnwise.engine.vls import backbone
 from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, run_packed
-from turnwise.engine.vls.inference import read_dialog
-from turnwise.engine.vls.tape import Tape
+from turnwise.engine.vls.compact import decoding
+from turnwise.engine.vls.compact.inference import read_dialog
+from turnwise.engine.vls.compact.sequence import Tape
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import SlotSpec
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import GPT2Config, GPT2Model, LlamaConfig, LlamaModel
 
-from turnwise.engine.vls.frozen import freeze_feed_forward
+from turnwise.engine.vls.backbone import freeze_feed_forward
 
 SIZES = {"vocab_size": 9, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from tests.tiny import COLOUR, SIZE, toy_corpus
+from turnwise.engine.vls.compact.long_messages import guess_in_windows, split_for_training
 from turnwise.engine.vls.paper import decoding
 from turnwise.engine.vls.presets import make_learner
-from turnwise.engine.vls.splitting import guess_in_windows, split_for_training
 from turnwise.storage.records import Act, Dialog, Guess, Turn
 
 DIALOGS, ONTOLOGY = toy_corpus(6)

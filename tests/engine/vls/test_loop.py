@@ -11,11 +11,13 @@ import pytest
 
 from tests.engine.vls.ranked import weights_of
 from tests.tiny import toy_corpus
-from turnwise.engine.vls import recipes, resuming, schedule
-from turnwise.engine.vls.compact import CompactLearner
-from turnwise.engine.vls.resuming import ResumePoints
-from turnwise.engine.vls.schedule import Phase, Place, run_phases
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls.compact.learner import CompactLearner
+from turnwise.engine.vls.training import resume as resuming
+from turnwise.engine.vls.training import schedule
+from turnwise.engine.vls.training import schedule as recipes
+from turnwise.engine.vls.training.resume import ResumePoints
+from turnwise.engine.vls.training.schedule import Phase, Place, run_phases
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Slot, Turn
 

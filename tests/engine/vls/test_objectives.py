@@ -5,12 +5,12 @@ import torch
 
 from tests.tiny import NAME, toy_corpus
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls import objectives
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.lessons import Lesson
-from turnwise.engine.vls.network import Menu, View
-from turnwise.engine.vls.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
-from turnwise.engine.vls.tokens import Source
+from turnwise.engine.vls.compact import objectives
+from turnwise.engine.vls.compact.examples import Lesson
+from turnwise.engine.vls.compact.network import Menu, View
+from turnwise.engine.vls.compact.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
+from turnwise.engine.vls.compact.tokens import Source
 from turnwise.storage.records import Dialog, Turn
 
 DIALOGS, ONTOLOGY = toy_corpus(3, seed=7)

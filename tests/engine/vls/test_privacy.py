@@ -9,14 +9,14 @@ import torch
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls import compact
-from turnwise.engine.vls.grammar import Grammar
-from turnwise.engine.vls.masking import Masker
-from turnwise.engine.vls.model import Memory
+from turnwise.engine.vls.compact import learner as compact
+from turnwise.engine.vls.compact.grammar import Grammar
+from turnwise.engine.vls.compact.masking import Masker
+from turnwise.engine.vls.compact.model import Memory
+from turnwise.engine.vls.compact.response_retrieval import WordGraph
 from turnwise.engine.vls.paper import learner as paper
-from turnwise.engine.vls.phrasebook import WordGraph
 from turnwise.engine.vls.presets import load_bot, make_learner
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

@@ -17,9 +17,9 @@ import turnwise
 from tests.engine.vls import ranked
 from tests.engine.vls.ranked import as_rank, command, command_on_another_machine
 from tests.projects import PATIENCE_SECONDS, make_project, toy_dialogs
-from turnwise.engine.jobs.course import Course
-from turnwise.engine.jobs.locks import training_lock
-from turnwise.engine.vls.launch import launched_precision
+from turnwise.engine.jobs.training_job import Course
+from turnwise.engine.serving.locks import training_lock
+from turnwise.engine.vls.training.launcher import launched_precision
 from turnwise.storage.errors import BadInput
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they name Linux's loopback interface")
@@ -104,7 +104,7 @@ def test_the_others_stop_when_the_first_fails_in_training(both, project, monkeyp
         next(steps)
         raise OSError("The disk has gone")
 
-    monkeypatch.setattr("turnwise.engine.jobs.slow._follow", fail)
+    monkeypatch.setattr("turnwise.engine.jobs.train_vls._follow", fail)
     ours, theirs = both(command, "train", "--model", "vls", "--minutes", 5, "--project", project)
     assert (ours[0], "The disk has gone" in ours[2]) == (1, True)
     assert (theirs[0], "Another training process has stopped" in theirs[2]) == (1, True)

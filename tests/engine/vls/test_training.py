@@ -10,17 +10,18 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls import backbone, schedule
-from turnwise.engine.vls.bot import Bot
-from turnwise.engine.vls.inference import Inference
-from turnwise.engine.vls.lessons import MAX_TOKENS, Lesson
-from turnwise.engine.vls.objectives import Batch
-from turnwise.engine.vls.schedule import Phase, run_phases
-from turnwise.engine.vls.spawning import check_processes
-from turnwise.engine.vls.tokens import Source
-from turnwise.engine.vls.training import Trainer
+from turnwise.engine.vls import backbone
+from turnwise.engine.vls.compact.bot import Bot
+from turnwise.engine.vls.compact.examples import MAX_TOKENS, Lesson
+from turnwise.engine.vls.compact.inference import Inference
+from turnwise.engine.vls.compact.objectives import Batch
+from turnwise.engine.vls.compact.tokens import Source
+from turnwise.engine.vls.training import schedule
+from turnwise.engine.vls.training.distributed import check_processes
+from turnwise.engine.vls.training.schedule import Phase, run_phases
+from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
-from turnwise.storage.formats.multiwoz import ANNOTATIONS
+from turnwise.storage.formats.corpora.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 from turnwise.storage.settings import SELF_TRAININGS
@@ -102,7 +103,7 @@ def test_the_guide_corrects_the_samples_of_an_untrained_q(settings):
 
 @pytest.mark.parametrize("budget", [{"steps": 4}, {"seconds": 600}])
 def test_the_guide_is_fitted_within_a_time_budget_and_unhurried_under_steps(settings, budget, monkeypatch):
-    monkeypatch.setattr("turnwise.engine.vls.training.LEAST_DRAWS", 1)
+    monkeypatch.setattr("turnwise.engine.vls.training.trainer.LEAST_DRAWS", 1)
     limits, fit = [], Sdm.fit
     monkeypatch.setattr(Sdm, "fit", lambda *given, seconds: limits.append(seconds) or fit(*given))
     stages = [each.stage for each in Trainer(DIALOGS[:1], DIALOGS[1:2], ONTOLOGY, settings).run(**budget)]

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from tests.storage.formats.corpus_samples import UNIFIED_ONTOLOGY, unified_dialog, write_files, write_zip
 from tests.storage.samples import dump, exported, seeded
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import convlab, read_dialogs
+from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.corpora import convlab
 from turnwise.storage.importing import import_files
 from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
 

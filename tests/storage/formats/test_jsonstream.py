@@ -5,13 +5,13 @@ import pytest
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import jsonstream
-from turnwise.storage.formats.jsonstream import JsonStream, whole_values
+from turnwise.storage.formats.io import json_values
+from turnwise.storage.formats.io.json_values import JsonStream, whole_values
 
 
 @pytest.fixture(autouse=True)
 def small_reads(monkeypatch):
-    monkeypatch.setattr(jsonstream, "_CHUNK", 32)
+    monkeypatch.setattr(json_values, "_CHUNK", 32)
     monkeypatch.setattr(limits, "JSON_ITEMS", 100)
 
 

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from tests.storage.samples import AREA, exported, record, seeded, write_lines
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import jsonstream, read_dialogs
+from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.io import json_values
 from turnwise.storage.formats.native import dialog_from_json, dialog_to_json
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
@@ -195,7 +196,7 @@ def test_export_import_export_gives_the_same_bytes_and_the_exact_text(records):
 @settings(seeded, max_examples=30)
 @given(files, st.integers(1, 40), st.sampled_from([None, 2]))
 def test_where_the_buffer_ends_changes_nothing(read, monkeypatch, records, chunk, indent):
-    monkeypatch.setattr(jsonstream, "_CHUNK", chunk)
+    monkeypatch.setattr(json_values, "_CHUNK", chunk)
     text = "\n".join(json.dumps(record, indent=indent) for record in records)
     assert read(text) == list(map(dialog_from_json, records))
 

@@ -12,9 +12,9 @@ from tests.storage.samples import seeded
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
-from turnwise.storage.formats.jsonstream import at, open_json
+from turnwise.storage.formats.io.json_values import at, open_json
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.native_quick import quick_dialog
-from turnwise.storage.formats.sources import Source
 
 TURN = '{"user": "a \\"b\\" \\\\", "system": "\\u00e9\\\\"}'
 ACTS = '"acts": [{"domain": "d", "act": "ask"}, {"domain": "", "act": "tell", "slot": "s", "value": "v"}]'

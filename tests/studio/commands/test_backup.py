@@ -7,8 +7,8 @@ from filelock import FileLock
 
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.storage.samples import exported, sql
-from turnwise.engine.jobs.backing_up import back_up
-from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
+from turnwise.engine.runtime.backups import back_up
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
 

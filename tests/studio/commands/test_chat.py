@@ -5,7 +5,7 @@ import io
 import pytest
 
 from tests.chats import answer, project_with_bot
-from turnwise.engine.jobs.chatting import ServedBot
+from turnwise.engine.serving.chat import ServedBot
 from turnwise.studio.cli import main
 
 

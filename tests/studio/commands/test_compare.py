@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from tests.engine.speech.calls import calls
-from turnwise.engine.speech import comparison
-from turnwise.engine.speech.trials import Result
+from tests.engine.sdm.spoken.calls import calls
+from turnwise.engine.research.speech_comparison import comparison
+from turnwise.engine.research.speech_comparison.trials import Result
 from turnwise.storage.formats.native import dialog_to_line
 from turnwise.studio import cli
 

@@ -11,17 +11,16 @@ import pytest
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import dump, exported, sql
 from tests.tiny import COLOUR, SIZE
-from turnwise.engine.jobs.checkpoints import Checkpoints, Manifest
-from turnwise.engine.jobs.workbench import Workbench
-from turnwise.storage import erasing, search
-from turnwise.storage.drafts import Draft
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
+from turnwise.storage.db import deletion, search
+from turnwise.storage.db.drafts import Draft
+from turnwise.storage.db.label_errors import Suspect
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Guess, Proposal, Turn
+from turnwise.storage.records import Dialog, Guess, Labels, Proposal, Turn
 from turnwise.storage.settings import TeamSettings
-from turnwise.storage.suspects import Suspect
-from turnwise.storage.vocabulary import Labels
 from turnwise.studio.cli import main
 
 # As they are stored, and as the search index has them.
@@ -225,7 +224,7 @@ def test_a_deletion_that_is_cut_short_hides_all_and_is_finished_at_the_next_open
     add(private("one"), private("two"))
     work_on(project, add, private("one"))
     with monkeypatch.context() as patch:
-        patch.setattr(erasing, "sweep", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
+        patch.setattr(deletion, "sweep", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         assert main(["delete", "one-Zqxjkv", "two-Zqxjkv", "--yes"]) == 1
     assert project.store.totals().dialogs == 6 and traces(project)
     waiting = (

@@ -7,9 +7,9 @@ from filelock import FileLock
 from tests.projects import write_dialogs
 from tests.tiny import BIKES, COLOUR, tiny_backbone, toy_corpus
 from turnwise.engine.evaluation import bootstrap
-from turnwise.engine.evaluation.end_to_end import score_outputs
-from turnwise.engine.jobs.pools import Pool
-from turnwise.engine.vls.resuming import ResumePoints
+from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
+from turnwise.engine.research.experiment.pools import Pool
+from turnwise.engine.vls.training.resume import ResumePoints
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.studio.cli import main
 
@@ -130,7 +130,7 @@ def test_a_look_at_the_first_dialogs_is_kept_beside_the_full_scores(again, finis
 
 
 def test_pieces_of_another_release_are_refused(again, monkeypatch):
-    monkeypatch.setattr("turnwise.studio.commands.experiment.__version__", "99.0")
+    monkeypatch.setattr("turnwise.studio.cli.commands.experiment.__version__", "99.0")
     assert "the version of Turnwise was" in again(code=2)
 
 

@@ -8,15 +8,16 @@ import pytest
 import turnwise
 from tests.projects import make_project, save, toy_dialogs, write_dialogs
 from tests.tiny import COLOUR
-from turnwise.engine.jobs import blind
-from turnwise.engine.jobs.budget import Budget
-from turnwise.engine.jobs.fast import FastWorker
-from turnwise.engine.jobs.proposing import Proposer
-from turnwise.engine.jobs.refit import refit_sdm
-from turnwise.engine.jobs.workbench import Workbench
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime import test_scoring
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.proposing import Proposer
+from turnwise.engine.runtime.sdm_worker import FastWorker
 from turnwise.studio.cli import main
-from turnwise.studio.page.metrics import breakdown, dashboard, headline, plots
-from turnwise.studio.page.view import Ask
+from turnwise.studio.services import metrics
+from turnwise.studio.web.tabs.metrics import breakdown, headline, plots
+from turnwise.studio.web.ui.views import Ask
 
 TRAIN = toy_dialogs(3)
 TEST = toy_dialogs(5, split="test", seed=2)
@@ -46,17 +47,17 @@ def run(project, capsys):
 def settled(project, worker):
     while worker.step():
         pass
-    return dashboard.Dashboard(project).read()
+    return metrics.Dashboard(project).read()
 
 
 @pytest.mark.parametrize("most", [200, 3])
 def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatch, most):
-    for module in (blind, dashboard, headline):
+    for module in (test_scoring, metrics, headline):
         monkeypatch.setattr(module, "MOST_SCORED", most)
     worker, seen = FastWorker(project, train=False), set()
     for change in (lambda: None, lambda: save(project, unguessable(TEST[1])), lambda: refit_sdm(project, Budget())):
         change()
-        assert "gives the same figure" not in str(headline.edits_saved(dashboard.Dashboard(project).read()))
+        assert "gives the same figure" not in str(headline.edits_saved(metrics.Dashboard(project).read()))
         board = settled(project, worker)
         shown, card, printed = (
             board.evaluation,

@@ -11,14 +11,14 @@ from tests.storage.samples import exported
 from tests.storage.test_durability import export_of, save_and_die
 from tests.storage.test_migrations import unpack
 from tests.studio.commands.test_backup import promote
-from turnwise.engine.jobs.backing_up import back_up, opened_backup, restore
-from turnwise.engine.jobs.checkpoints import Checkpoints
-from turnwise.engine.jobs.locks import training_lock
+from turnwise.engine.runtime.backups import back_up, opened_backup, restore
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.locks import training_lock
+from turnwise.storage.db.store import Store
 from turnwise.storage.errors import StaleSave, TurnwiseError
 from turnwise.storage.project import Project
-from turnwise.storage.store import Store
 from turnwise.studio.cli import main
-from turnwise.studio.instance import sole_studio
+from turnwise.studio.web.startup import sole_studio
 
 LATER = toy_dialogs(6)[5]
 

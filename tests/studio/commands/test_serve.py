@@ -7,10 +7,10 @@ import socket
 import gradio as gr
 import pytest
 
-from turnwise.engine.jobs.workbench import Workbench
+from turnwise.engine.runtime.model_runtime import Workbench
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
-from turnwise.studio.commands import serve
+from turnwise.studio.cli.commands import serve
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def launches(tmp_path, monkeypatch):
         return None, "http://127.0.0.1:7860/", None
 
     monkeypatch.setattr(gr.Blocks, "launch", launch)
-    monkeypatch.setattr("turnwise.studio.page.ports.free_port", lambda host, port: 7860)
+    monkeypatch.setattr("turnwise.studio.web.startup.free_port", lambda host, port: 7860)
     monkeypatch.setattr(Workbench, "__enter__", lambda self: self)
     monkeypatch.setattr(Workbench, "__exit__", lambda *_: None)
     monkeypatch.setattr(serve, "wait_for_stop", print)

@@ -5,9 +5,9 @@ import pytest
 
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import dump
-from turnwise.engine.jobs.corpora import load_corpus
+from turnwise.engine.research.simulation.corpora import load_corpus
 from turnwise.studio.cli import main
-from turnwise.studio.commands.simulate import fit_sizes
+from turnwise.studio.cli.commands.simulate import fit_sizes
 
 DIALOGS = toy_dialogs(15)
 

@@ -4,9 +4,9 @@ from contextlib import contextmanager
 
 import httpx
 
-from turnwise.engine.jobs.workbench import Workbench
-from turnwise.studio.page.ports import free_port
-from turnwise.studio.page.server import serving
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.studio.web.server import serving
+from turnwise.studio.web.startup import free_port
 
 PASSWORD = "open sesame"
 

@@ -5,9 +5,9 @@ from argon2 import PasswordHasher, profiles
 
 from tests.studio.page.calling import PASSWORD
 from turnwise.storage.errors import BadInput
-from turnwise.studio.page.access import Login
-from turnwise.studio.page.logins.door import LOGIN_SECONDS, Door, Visitor
-from turnwise.studio.page.logins.guessing import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
+from turnwise.studio.web.auth.access import Login
+from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
+from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Door, Visitor
 
 SHARED = Login("the team's", generated=False)
 
@@ -21,8 +21,10 @@ class Clock:
 
 @pytest.fixture
 def store(project, monkeypatch):
-    monkeypatch.setattr("turnwise.storage.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
-    monkeypatch.setattr("turnwise.storage.accounts._decoy", lambda: "not a hash")
+    monkeypatch.setattr(
+        "turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST)
+    )
+    monkeypatch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
     return project.store
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from turnwise.storage.records import Dialog, Turn
-from turnwise.studio.page.excerpts import Excerpt, excerpt
+from turnwise.studio.web.tabs.browse import Excerpt, excerpt
 
 DIALOG = Dialog("id", (Turn("", "Hello"), Turn("Große 😀 Straße, bitte", "one two three four five six seven 北京 end")))
 

@@ -1,20 +1,20 @@
 import pytest
 
 from turnwise.engine.evaluation.labels import Edits
-from turnwise.studio.page import figures
-from turnwise.studio.page.charts import Axis, Dot, chart, count_axis, share_axis
-from turnwise.studio.page.panel import note
+from turnwise.studio.services import metrics
+from turnwise.studio.web.ui.charts import Axis, Dot, chart, count_axis, share_axis
+from turnwise.studio.web.ui.nodes import note
 
 
 def test_accepted_unchanged_forgets_dialogs_older_than_its_window():
-    edits = [Edits(state=2, blank_state=2)] * 5 + [Edits(blank_state=2)] * figures.WINDOW
-    curve = figures.acceptance_curve(edits, most=40)
+    edits = [Edits(state=2, blank_state=2)] * 5 + [Edits(blank_state=2)] * metrics.WINDOW
+    curve = metrics.acceptance_curve(edits, most=40)
     assert [(curve[end].share, curve[end].dialogs) for end in (1, 10, 25)] == [(0, 1), (0.5, 10), (1, 20)]
-    assert list(figures.acceptance_curve(edits, most=3)) == [7, 16, 25]
+    assert list(metrics.acceptance_curve(edits, most=3)) == [7, 16, 25]
 
 
 def test_dialogs_that_needed_no_label_give_no_point():
-    assert figures.acceptance_curve([Edits()], most=40) == {}
+    assert metrics.acceptance_curve([Edits()], most=40) == {}
 
 
 def drawn(dots, tag, x, y):

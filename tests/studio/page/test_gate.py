@@ -11,8 +11,8 @@ from argon2 import PasswordHasher, profiles
 
 from tests.studio.page.calling import PASSWORD, call, client_for, client_of, component_with, log_in
 from turnwise.storage.project import Project
-from turnwise.studio.page import app, server
-from turnwise.studio.page.access import ADMINS_ONLY, annotator
+from turnwise.studio.web import app, server
+from turnwise.studio.web.auth.access import ADMINS_ONLY, annotator
 
 ANNOTATORS_TABS = ["Label", "Browse", "Metrics", "Chat", "Granted"]
 REFUSED = {"ok": False, "message": ADMINS_ONLY}
@@ -38,8 +38,8 @@ def studio(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         patch.setattr(app, "TABS", tabs)
         patch.setattr(server, "build_page", lambda *a, **k: pages.append(app.build_page(*a, **k)) or pages[0])
-        patch.setattr("turnwise.storage.accounts._decoy", lambda: "not a hash")
-        patch.setattr("turnwise.storage.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
+        patch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
+        patch.setattr("turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
         project = stack.enter_context(Project.create(tmp_path_factory.mktemp("project")))
         project.store.add_account("boss", PASSWORD)
         nobody = stack.enter_context(client_of(project))

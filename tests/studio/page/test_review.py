@@ -7,11 +7,11 @@ from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.page import review_tab
-from turnwise.studio.page.access import NotAllowed
-from turnwise.studio.page.context import Studio
-from turnwise.studio.page.review import history_view
-from turnwise.studio.page.view import Ask
+from turnwise.studio.web.auth.access import NotAllowed
+from turnwise.studio.web.context import Studio
+from turnwise.studio.web.tabs import review as review_tab
+from turnwise.studio.web.tabs.review import history as history_view
+from turnwise.studio.web.ui.views import Ask
 
 
 @pytest.fixture

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from tests.studio.page.calling import PASSWORD, client_of, log_in
-from turnwise.engine.jobs.deleting import delete
-from turnwise.studio.page.access import Login
-from turnwise.studio.page.transfers import prepare_download
+from turnwise.engine.runtime.deletion import delete
+from turnwise.studio.services.downloads import prepare_download
+from turnwise.studio.web.auth.access import Login
 
 
 @pytest.mark.parametrize("holds_scratch", [False, True])

@@ -8,7 +8,7 @@ import turnwise
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR, toy_corpus
 from turnwise.engine.vls.presets import load_bot, load_inference
-from turnwise.storage import settings_file
+from turnwise.storage import settings
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import Dialog, Slot, Turn
 from turnwise.storage.settings import Settings, VlsSettings
@@ -89,9 +89,9 @@ def test_the_preset_gives_defaults_for_what_the_user_left_unset_in_any_order(tmp
     lines = {"preset": '"paper"', "learning_rate": usual}
     for first, second in (lines, reversed(lines)):
         path.write_text(f"[vls]\n{first} = {lines[first]}\n")
-        mixed = settings_file.override(settings_file.load(path), [f"vls.{second}={lines[second]}"])
+        mixed = settings.override(settings.load(path), [f"vls.{second}={lines[second]}"])
         path.write_text(f"{path.read_text()}{second} = {lines[second]}\n")
-        assert settings_file.load(path) == mixed
+        assert settings.load(path) == mixed
         assert (mixed.vls.learning_rate, mixed.vls.kl_pull, mixed.vls.tune) == (usual, 1.0, "all")
-    assert settings_file.override(Settings(), ["vls.preset=paper"]).vls.learning_rate == 1e-4
-    assert settings_file.override(mixed, ["vls.preset=compact"]) == Settings()
+    assert settings.override(Settings(), ["vls.preset=paper"]).vls.learning_rate == 1e-4
+    assert settings.override(mixed, ["vls.preset=compact"]) == Settings()

@@ -6,7 +6,8 @@ import pytest
 import turnwise
 from tests.storage.samples import record, write_lines
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import archives, read_dialogs
+from turnwise.storage.formats import read_dialogs
+from turnwise.storage.formats.io import archives
 from turnwise.storage.importing import import_files
 from turnwise.studio.cli import main
 

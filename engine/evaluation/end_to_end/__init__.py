@@ -1,0 +1,1 @@
+"""Scoring a bot's responses: Inform, Success, BLEU and their relatives."""

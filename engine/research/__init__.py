@@ -1,0 +1,1 @@
+"""The papers' experiments. The product never imports this package."""

@@ -1,0 +1,1 @@
+"""VLS-GPT's table: training methods compared at several numbers of labels."""

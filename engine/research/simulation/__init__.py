@@ -1,0 +1,1 @@
+"""A simulated annotator, for comparing the queue's orders."""

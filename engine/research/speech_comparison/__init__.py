@@ -1,0 +1,1 @@
+"""SDM's paper: its tracker compared with baselines on spoken dialogs."""

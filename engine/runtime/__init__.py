@@ -1,0 +1,1 @@
+"""The models at work in a project: worker processes, their status, proposals, deletion and backups."""

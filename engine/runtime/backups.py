@@ -1,0 +1,244 @@
+"""Backing a project up while it is in use, and restoring a backup. A backup is a project like any other."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.locks import BUSY, training_lock
+from turnwise.storage import settings
+from turnwise.storage.atomic import sync, sync_tree
+from turnwise.storage.db.backups import database_of, spare_copy
+from turnwise.storage.db.connection import DATABASE, now
+from turnwise.storage.db.dialogs import Totals
+from turnwise.storage.db.imports import import_lock
+from turnwise.storage.db.migrations import BACKUPS
+from turnwise.storage.db.store import Store
+from turnwise.storage.errors import BadInput, DamagedDatabase, TurnwiseError
+from turnwise.storage.plurals import count
+from turnwise.storage.project import CHECKPOINTS, SETTINGS, Project, make_folder
+
+
+@dataclass(frozen=True)
+class Backup:
+    path: Path
+    checkpoints: tuple[str, ...]
+    bytes: int
+
+    def summary(self) -> str:
+        models = f"the checkpoints {', '.join(self.checkpoints)}" if self.checkpoints else "no checkpoints"
+        return (
+            f"Backed up to {self.path} ({self.bytes / 1e6:,.1f} MB, with {models}).\n"
+            "'turnwise restore' or the Data tab puts it back, and --project opens it where it is."
+        )
+
+
+def back_up(project: Project, target: Path | None = None, *, models: bool = True) -> Backup:
+    """Write the copy whole or not at all, by default to a new folder in the project's `backups/`."""
+    target = (target or _dated(project.path / BACKUPS)).absolute()
+    _sweep_drafts(target)
+    if target.exists() and (not target.is_dir() or any(target.iterdir())):
+        raise BadInput(f"{target} already exists. A backup replaces nothing, so name a new or empty folder.")
+    if target.resolve().is_relative_to(project.checkpoints.resolve()):
+        raise BadInput(f"{target} is among the project's checkpoints. Name another folder.")
+    make_folder(target.parent)
+    # A folder that exists may be a mount point or someone's current folder, so it is filled and not replaced.
+    fills = target.exists()
+    try:
+        with _draft_in(target if fills else target.parent) as draft:
+            (draft / CHECKPOINTS).mkdir()
+            # Models first: each is named after a run, which the copy of the database must know.
+            names = _copy_checkpoints(project.checkpoints, draft / CHECKPOINTS) if models else []
+            if (project.path / SETTINGS).exists():
+                shutil.copy2(project.path / SETTINGS, draft)
+            project.store.copy_database(draft)
+            sync_tree(draft)
+            size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
+            if fills:
+                for path in sorted(draft.iterdir(), key=lambda path: path.name == DATABASE):
+                    path.rename(target / path.name)
+            else:
+                draft.rename(target)
+        sync(target if fills else target.parent)
+    except OSError as error:
+        raise TurnwiseError(f"Cannot write the backup {target}: {error.strerror}. Nothing was kept of it.") from error
+    project.store.note_backup(target)
+    return Backup(target, tuple(names), size)
+
+
+@contextmanager
+def _draft_in(parent: Path) -> Iterator[Path]:
+    """A folder to assemble a copy in. It lies beside a lock, which tells a later sweep whether its writer lives."""
+    _sweep_drafts(parent)
+    folder = parent / f"turnwise-{secrets.token_hex(4)}.partial"
+    try:
+        with FileLock(folder / "lock"):
+            (folder / "files").mkdir()
+            yield folder / "files"
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _sweep_drafts(parent: Path) -> None:
+    for files in parent.glob(f"turnwise-{'[0-9a-f]' * 8}.partial/files"):
+        with suppress(OSError):
+            FileLock(files.with_name("lock")).acquire(timeout=0).lock.release()
+            shutil.rmtree(files.parent)
+
+
+def _dated(folder: Path) -> Path:
+    name = now().replace(":", "")
+    taken = len(list(folder.glob(f"{name}*")))
+    return folder / (f"{name}-{taken + 1}" if taken else name)
+
+
+def _copy_checkpoints(source: Path, target: Path) -> list[str]:
+    if not source.is_dir():
+        return []
+    with Checkpoints(source).locked():
+        return _copy_models(source, target)
+
+
+def _copy_models(source: Path, target: Path) -> list[str]:
+    names = [path.name for path in Checkpoints(source).paths()]
+    files = [*source.glob("*.json"), *(path for name in names for path in (source / name).rglob("*"))]
+    for file in filter(Path.is_file, files):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+    return names
+
+
+@dataclass(frozen=True)
+class OpenBackup:
+    """A backup that has proved sound. Its store is a temporary copy in today's format, so the backup stays as it is."""
+
+    path: Path
+    store: Store
+
+
+@dataclass(frozen=True)
+class Restoration:
+    backup: Path
+    kept: Path | None  # what it replaced, if there was anything
+    totals: Totals
+
+    def document(self) -> dict[str, Any]:
+        """As `restore --json` prints it."""
+        places = {"restored": str(self.backup), "kept": self.kept and str(self.kept)}
+        return places | {"dialogs": self.totals.dialogs, "labeled": self.totals.labeled}
+
+    def summary(self) -> str:
+        kept = f"\nWhat it replaced is kept in {self.kept}." if self.kept else ""
+        return f"Restored {self.backup}: {_contents(self.totals)}.{kept}"
+
+
+def check_restorable(backup: Path, folder: Path) -> None:
+    if database_of(backup).resolve() == (folder / DATABASE).resolve():
+        raise BadInput(f"{backup} is the project itself. Name one of its backups.")
+
+
+@contextmanager
+def opened_backup(path: Path) -> Iterator[OpenBackup]:
+    """`path` is a backup's folder, or the file that an upgrade left."""
+    path = path.absolute()
+    database = database_of(path)
+    if not database.is_file() or not database.stat().st_size:
+        raise BadInput(f"{path} is not a backup: it has no database. Nothing was restored.")
+    if path.is_dir():
+        settings.load(path / SETTINGS)
+    with spare_copy(database) as copy:
+        try:
+            store = Store(copy)
+        except DamagedDatabase:
+            raise BadInput(f"The backup {path} is damaged, so nothing was restored. Choose another.") from None
+        except TurnwiseError as error:
+            raise BadInput(str(error).replace(str(copy), str(database))) from None
+        with closing(store):
+            yield OpenBackup(path, store)
+
+
+def restore_question(backup: Path, totals: Totals | None = None) -> str:
+    contents = f", with {_contents(totals)}," if totals else ""
+    return (
+        f"This puts {backup.name}{contents} in the project's place. Later work leaves the project, and dialogs deleted "
+        "since come back. Accounts stay as they are. What it replaces is kept as another backup."
+    )
+
+
+def restore(project: Project, backup: OpenBackup) -> Restoration:
+    """Replace an open project's contents. Saves wait, so each is in the kept backup or follows the restore."""
+    with _undisturbed(project.path), project.store.sole_writer():
+        kept = back_up(project, models=False).path
+        _replace(project, backup, kept)
+        return Restoration(backup.path, kept, project.store.totals())
+
+
+def restore_folder(folder: Path, backup: OpenBackup) -> Restoration:
+    """As `restore`, for a folder that no studio serves. Its project may be damaged or missing."""
+    if Project.exists(folder):
+        with suppress(DamagedDatabase), Project.open(folder) as project:
+            return restore(project, backup)
+    with _undisturbed(folder):
+        # What cannot be read cannot be copied, so its files are kept as they are.
+        remains = [*folder.glob(f"{DATABASE}*"), *_models_in(folder / CHECKPOINTS)]
+        kept = _dated(folder / BACKUPS) if remains else None
+        if kept:
+            make_folder(kept / CHECKPOINTS)
+            for path in folder.glob(SETTINGS):
+                shutil.copy2(path, kept)
+            for path in sorted(remains):
+                shutil.move(path, kept / path.relative_to(folder))
+        with Project.create(folder) as project:
+            _replace(project, backup, kept)
+            return Restoration(backup.path, kept, project.store.totals())
+
+
+@contextmanager
+def _undisturbed(folder: Path) -> Iterator[None]:
+    """Refuse while an import, a deletion or a training run goes on, and let none begin."""
+    with ExitStack() as stack:
+        stack.enter_context(import_lock(folder, wait=0))
+        for job in BUSY:
+            stack.enter_context(training_lock(folder / CHECKPOINTS, job))
+        yield
+
+
+def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
+    """The old models go before the database changes and the new ones come after, so none serves the wrong labels."""
+    try:
+        with _draft_in(project.path / BACKUPS) as draft, Checkpoints(project.checkpoints).locked():
+            _copy_models(backup.path / CHECKPOINTS, draft)
+            if (backup.path / SETTINGS).exists():
+                shutil.copyfile(backup.path / SETTINGS, draft / SETTINGS)
+            sync_tree(draft)
+            with ExitStack() as undo:
+                for path in _models_in(project.checkpoints):
+                    assert kept, "a folder that had models has a place to keep them"
+                    moved = shutil.move(path, kept / CHECKPOINTS / path.name)
+                    undo.callback(shutil.move, moved, path)
+                project.store.replace_with(backup.store)
+                undo.pop_all()
+            for path in reversed(_models_in(draft)):
+                shutil.move(path, (project.path if path.name == SETTINGS else project.checkpoints) / path.name)
+            sync(project.checkpoints)
+    except OSError as error:
+        raise TurnwiseError(f"Cannot restore {backup.path}: {error.filename}: {error.strerror}.") from error
+    project.reload_settings()
+    project.store.note_backup(backup.path)
+
+
+def _models_in(folder: Path) -> list[Path]:
+    """All but the locks and drafts, with the files that name checkpoints ahead of the checkpoints themselves."""
+    paths = (path for path in folder.glob("*") if path.suffix not in (".lock", ".partial", ".log"))
+    return sorted(paths, key=Path.is_dir)
+
+
+def _contents(totals: Totals) -> str:
+    return f"{count(totals.dialogs, 'dialog')}, {totals.labeled:,} labeled"

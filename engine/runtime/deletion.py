@@ -1,0 +1,136 @@
+"""Deleting dialogs, with the models that learned from them, and saying where their words may still be.
+
+The models go first, and under the lock that a new checkpoint needs. So a kill at any moment leaves no model of deleted
+dialogs, and a run in progress finds out about the deletion before it can keep anything.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.splits import has_training_labels
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.locks import LEARNERS, is_training, training_lock
+from turnwise.storage.db.backups import Copy
+from turnwise.storage.db.deletion import Doomed
+from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.plurals import count
+from turnwise.storage.project import Project, make_folder
+
+# Someone is waiting for this fit. A studio makes it again at leisure.
+REFIT_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Deletion:
+    dialogs: int
+    removed: tuple[str, ...]  # checkpoints that may have learned from them
+    checkpoints: tuple[Path, ...]  # those of them that could not be removed
+    refitted: str  # the SDM that was fitted without them, if one was
+    training: bool  # whether a run that may have read them was going on
+    backups: tuple[Copy, ...]
+    traces: str  # why the database's file may still hold traces, if it may
+
+    def document(self) -> dict[str, Any]:
+        """As `delete --json` prints it."""
+        return {
+            "deleted": self.dialogs,
+            "removed": list(self.removed),
+            "checkpoints": [str(path) for path in self.checkpoints],
+            "refitted": self.refitted or None,
+            "training": self.training,
+            "backups": [{"path": str(copy.path), "dialogs": copy.dialogs} for copy in self.backups],
+            "traces": self.traces or None,
+        }
+
+    def summary(self) -> str:
+        lines = [f"Deleted {count(self.dialogs, 'dialog')}, with all labels, revisions and index entries."]
+        if self.traces:
+            lines.append(f"The database's file may hold traces until the project is next opened. {self.traces}")
+        if self.removed:
+            lines.append(f"Removed the models that may have learned from them: {', '.join(self.removed)}.")
+        if self.refitted:
+            lines.append(f"SDM was fitted again without them, as {self.refitted}.")
+        if self.checkpoints:
+            lines.append("These are no longer used, but could not be removed. Delete them by hand:")
+            lines += [f"  {path}" for path in self.checkpoints]
+        if self.training:
+            lines.append("The training run that was going on stops, and keeps nothing.")
+        if self.backups:
+            lines.append("These backups may still hold them:")
+        for copy in self.backups:
+            held = "could not be read" if copy.dialogs is None else f"holds {count(copy.dialogs, 'dialog')}"
+            lines.append(f"  {copy.path} {held}")
+        if not (self.checkpoints or self.backups):
+            lines.append("No checkpoint or backup holds them.")
+        lines.append("The files that you imported or exported, and exported bots, are as they were.")
+        return "\n".join(lines)
+
+
+def question(dialogs: Sequence[Doomed]) -> str:
+    labeled, saved = sum(each.has_labels for each in dialogs), sum(each.saved for each in dialogs)
+    sentences = [f"This deletes {count(len(dialogs), 'dialog')} for good."]
+    if labeled or saved:
+        sentences.append(f"With labels: {labeled:,}. Saved by annotators here: {saved:,}.")
+    if _first_arrival(dialogs):
+        sentences.append(
+            "It also removes every model that was trained since they arrived, even the bot and those kept for "
+            "roll-back, and stops a run in progress. Proposals come back in seconds, and the bot when it has trained."
+        )
+    return " ".join(sentences)
+
+
+def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
+    checkpoints, arrival, retired = Checkpoints(project.checkpoints), _first_arrival(dialogs), list[Path]()
+
+    @contextmanager
+    def retiring(since: float) -> Iterator[list[str]]:
+        make_folder(checkpoints.folder)
+        with checkpoints.locked():
+            retired.extend(path for path in checkpoints.paths() if path.stat().st_mtime >= since)
+            names = [path.name for path in retired]
+            checkpoints.remove(names)
+            _remove_unfinished(checkpoints)
+            yield names
+
+    training = bool(arrival) and any(is_training(project.checkpoints, learner) for learner in LEARNERS)
+    traces = project.store.erase(dialogs, retiring(arrival) if arrival else None)
+    left = tuple(filter(Path.exists, retired))
+    removed = tuple(path.name for path in retired if path not in left)
+    refitted = _refit(project) if retired else ""
+    return Deletion(len(dialogs), removed, left, refitted, training, tuple(project.store.copies_of(dialogs)), traces)
+
+
+def _first_arrival(dialogs: Sequence[Doomed]) -> float:
+    """When the first training dialog among them arrived, or 0. No other dialog reaches a model.
+
+    Copying makes a checkpoint seem newer than it is, which errs on the side of removing it.
+    """
+    times = [dialog.imported for dialog in dialogs if dialog.split == "train"]
+    return datetime.fromisoformat(min(times)).timestamp() if times else 0.0
+
+
+def _remove_unfinished(checkpoints: Checkpoints) -> None:
+    """Remove what stopped runs left. A run that is going on removes its own draft."""
+    checkpoints.resume_points.clear()
+    for learner in LEARNERS:
+        with suppress(Busy), training_lock(checkpoints.folder, learner):
+            checkpoints.sweep(learner)
+
+
+def _refit(project: Project) -> str:
+    """The name of a new SDM, if none was left and no other process is fitting one."""
+    from turnwise.engine.jobs.train_sdm import refit_sdm
+
+    try:
+        is_needed = not Checkpoints(project.checkpoints).serving().sdm and has_training_labels(project)
+        if is_needed and not is_training(project.checkpoints, "sdm"):
+            return refit_sdm(project, Budget.of(REFIT_SECONDS), warm_up=True).checkpoint
+    except (TurnwiseError, OSError) as error:
+        logging.getLogger("turnwise").warning("The dialogs are deleted, but SDM was not fitted again. %s", error)
+    return ""

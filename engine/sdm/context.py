@@ -1,0 +1,106 @@
+"""All that is known when a turn is proposed: its text, and the earlier turns with their states and acts."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from turnwise.engine.sdm.mentions.message import SILENCE, Message
+from turnwise.engine.sdm.mentions.spans import SpanFinder
+from turnwise.engine.sdm.mentions.utterance import Utterance
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.words import key_of
+from turnwise.storage.records import DONTCARE, ActKey, Changes, State, Turn, changes_between
+
+# How many earlier turns are remembered. The state itself carries on for ever.
+MEMORY = 16
+
+
+@dataclass(frozen=True)
+class Past:
+    """A finished turn, with its labels or else the proposals made for it."""
+
+    user: Message
+    system: Message
+    state: State
+    changes: Changes
+    acts: Sequence[ActKey]
+    domain: str  # under discussion; empty before the first
+
+    @cached_property
+    def adopted(self) -> bool:
+        """Whether the state took a name that the user did not say. That is a habit of whoever labels the dialog."""
+        said = {each.key for sightings in self.user.sightings.values() for each in sightings}
+        return any(len(value) > len(DONTCARE) and key_of(value) not in said for value in self.changes.values())
+
+
+OPENING = Past(SILENCE, SILENCE, {}, {}, (), "")
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A turn. Where its messages are long, `user` and `answer` are one window of each."""
+
+    messages: tuple[Message, Message]  # the user's and the answer
+    past: Sequence[Past]  # the latest first
+    lexicon: Lexicon
+    recent: bool = True  # false in training, for all but the dialogs that were labeled last
+    window: int = 0
+
+    @cached_property
+    def user(self) -> Utterance:
+        return self.messages[0].window(self.window)
+
+    @cached_property
+    def answer(self) -> Utterance:
+        return self.messages[1].window(self.window)
+
+    def windows(self) -> list["Scene"]:
+        """The turn through each of its windows."""
+        count = max(len(message.windows) for message in self.messages)
+        return [self if index == self.window else replace(self, window=index) for index in range(count)]
+
+    @cached_property
+    def context(self) -> tuple[object, ...]:
+        """All that the scene holds but the state so far. Where two are equal, so are their cues and their focus."""
+        return self.messages, [(turn.user, turn.system, turn.changes, turn.acts, turn.domain) for turn in self.past]
+
+    def says(self, value: str) -> bool:
+        earlier = (message for turn in self.past for message in (turn.user, turn.system))
+        return any(message.says(value) for message in (*self.messages, *earlier))
+
+    @property
+    def last(self) -> Past:
+        return self.past[0] if self.past else OPENING
+
+    @cached_property
+    def domains(self) -> list[str]:
+        return list(dict.fromkeys(slot.domain for slot in self.lexicon.slots))
+
+    @cached_property
+    def visited(self) -> list[str]:
+        """The domains discussed so far, the latest first."""
+        return list(dict.fromkeys(turn.domain for turn in self.past if turn.domain))
+
+    def finish(self, state: State, acts: Collection[ActKey]) -> Past:
+        changes = changes_between(self.last.state, state)
+        votes = Counter(slot.domain for slot, value in changes.items() if value)
+        votes.update(dict.fromkeys((act.domain for act in acts if act.domain in self.domains), 2))
+        # A turn that touches two domains is usually leaving the one it was in.
+        domain = max(sorted(votes), key=lambda name: (votes[name], name != self.last.domain), default=self.last.domain)
+        return Past(*self.messages, state, changes, sorted(acts), domain)
+
+    def history(self, finished: Past) -> tuple[Past, ...]:
+        """The next turn's past."""
+        return (finished, *self.past[: MEMORY - 1])
+
+
+def texts_of(turns: Sequence[Turn]) -> list[tuple[str, str, str]]:
+    """For each turn, the system's message before it, the user's and the answer."""
+    before = ["", *(turn.system for turn in turns)]
+    return [(prompt, turn.user, turn.system) for prompt, turn in zip(before, turns, strict=False)]
+
+
+def read_turn(texts: tuple[str, str, str], lexicon: Lexicon, spans: SpanFinder) -> tuple[Message, Message]:
+    before, user, answer = texts
+    return Message.read(user, before, lexicon, spans), Message.read(answer, user, lexicon, spans)

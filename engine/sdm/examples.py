@@ -1,0 +1,119 @@
+"""Choosing the dialogs that SDM learns from, and reading each as if it were new."""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from turnwise.engine.sdm import fusion
+from turnwise.engine.sdm.context import Past, Scene, read_turn, texts_of
+from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.mentions.spans import Passage, SpanFinder
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.windows import windows
+from turnwise.storage.records import DONTCARE, Dialog, Guess, Slot, Turn, fold
+
+# A long turn counts once for each of its windows.
+MAX_TURNS = 7_500
+MAX_DIALOG_TURNS = 200
+# A guess at the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
+TURNS_PER_SECOND = 80
+MIN_TURNS = 40
+MAX_FUSION_DIALOGS = 100
+RECENT_SHARE = 0.2
+MIN_NOVELTY = 0.1  # from which a slot counts as open
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A labeled turn, with what came of it."""
+
+    scene: Scene
+    outcome: Past
+    dialog: int
+    has_state: bool  # and so has the turn before, or its changes would be those of several turns
+    has_acts: bool
+    opinion: Opinion | None
+
+
+def draw_sample(
+    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[Guess]], seconds: float, seed: int
+) -> tuple[list[Dialog], set[str]]:
+    """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
+    budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
+    shuffled = random.Random(seed).sample(labeled, len(labeled))
+    sizes = {dialog.id: sum(map(_size, _opening(dialog))) for dialog in labeled}
+    mean_turns = sum(sizes.values()) / max(len(labeled), 1)
+    room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))
+    reserved = set([each.id for each in shuffled if len(guesses.get(each.id, ())) == len(each.turns)][:room])
+    # One in three at most is reserved, and they are spread out, so a sample that is cut short keeps both kinds.
+    rest = [dialog for dialog in shuffled if dialog.id not in reserved]
+    for place, dialog in enumerate(dialog for dialog in shuffled if dialog.id in reserved):
+        rest.insert(3 * place + 2, dialog)
+    sample = []
+    for dialog in rest:
+        if budget > 0:
+            sample.append(dialog)
+            budget -= sizes[dialog.id]
+    return sample, reserved
+
+
+def _size(turn: Turn) -> int:
+    return max(len(windows(turn.user)), len(windows(turn.system)))
+
+
+def _opening(dialog: Dialog) -> list[Turn]:
+    """The turns that are learned from, so that no one dialog fills the sample."""
+    turns, room = [], MAX_DIALOG_TURNS
+    for turn in dialog.turns:
+        if room <= 0:
+            break
+        turns.append(turn)
+        room -= _size(turn)
+    return turns
+
+
+def labeled_last(labeled: Sequence[Dialog]) -> set[str]:
+    """By the labels' stamps, and else by order."""
+    ordered = sorted(labeled, key=lambda each: max((turn.stamp.time for turn in each.turns if turn.stamp), default=""))
+    return {dialog.id for dialog in ordered[int((1 - RECENT_SHARE) * len(ordered)) :]}
+
+
+def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
+    open_names = {slot.name for slot in lexicon.slots if _is_open(slot, lexicon)}
+    passages = []
+    for dialog in dialogs:
+        turns = _opening(dialog)
+        values = defaultdict(list)
+        held = ((slot.name, value) for turn in turns for slot, value in (turn.state or {}).items())
+        # An offer that the user turned down is a value all the same.
+        offered = ((act.slot, act.value) for turn in turns for act in turn.acts or ())
+        for name, value in dict.fromkeys((*held, *offered)):
+            if name in open_names and fold(value) not in ("", DONTCARE):
+                values[name].append(value)
+        texts = (text for turn in turns if turn.state is not None for text in (turn.user, turn.system))
+        passages.append(Passage([window.text for text in texts for window in windows(text)], values))
+    return passages
+
+
+def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
+    """Plain times and numbers are all found by their pattern."""
+    if lexicon.kind(slot) in ("time", "number") and slot not in lexicon.shapes:
+        return False
+    return lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
+
+
+def lessons_of(
+    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess], *, recent: bool
+) -> Iterator[Lesson]:
+    turns = _opening(dialog)
+    opinions = fusion.opinions(guesses)
+    past: tuple[Past, ...] = ()
+    grounded = True
+    for turn, texts in zip(turns, texts_of(turns), strict=True):
+        scene = Scene(read_turn(texts, lexicon, spans), past, lexicon, recent)
+        outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
+        has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
+        if has_state or has_acts:
+            yield Lesson(scene, outcome, number, has_state, has_acts, opinion)
+        past, grounded = scene.history(outcome), turn.state is not None

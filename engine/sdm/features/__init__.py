@@ -1,0 +1,1 @@
+"""SDM's feature functions, one small function for each family."""

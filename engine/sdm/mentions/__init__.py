@@ -1,0 +1,1 @@
+"""Finding where a message mentions a slot or a value."""

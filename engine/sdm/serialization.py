@@ -1,0 +1,114 @@
+"""What a fitted SDM consists of, and its two files: names and weights as JSON, arrays as safetensors."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+from scipy import sparse
+
+from turnwise.engine.crf.model import Weights
+from turnwise.engine.sdm import cues
+from turnwise.engine.sdm.candidates import Evidence
+from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.domain_focus import focus_node, focus_of
+from turnwise.engine.sdm.interactions import Interactions, Scorer
+from turnwise.engine.sdm.mentions.spans import SpanFinder
+from turnwise.engine.sdm.ridge import Ridge
+from turnwise.engine.sdm.spoken.tracker import SpokenTracker
+from turnwise.engine.text.lexicon import Counts, counts_from_json, counts_to_json
+from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.records import ActKey
+
+# Weights are stored by feature name, so this rises whenever a feature changes its meaning.
+FORMAT = 2
+NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
+
+
+@dataclass(frozen=True)
+class Parts:
+    counts: Counts
+    customers: Counts  # the same, with copies of a dialog counted once
+    acts: Sequence[ActKey]
+    spans: SpanFinder
+    state_cues: Ridge
+    act_cues: Ridge
+    focus: Weights
+    tracker: Scorer
+    tagger: Scorer
+    fusion: Weights
+    spoken: SpokenTracker | None = None
+    # Acts that no label has used, though the training turns seemed to make them. None if that was not checked.
+    refuted: Sequence[ActKey] | None = None
+
+    def evidence(self, scene: Scene) -> Evidence:
+        """What the stages before the tracker and the tagger make of one window of a turn."""
+        scores = self.state_cues.predict(cues.state_views(scene)), self.act_cues.predict(cues.act_views(scene))
+        return Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), self.focus))
+
+
+def save_parts(parts: Parts, folder: Path) -> None:
+    names: dict[str, Any] = {
+        "format": FORMAT,
+        "counts": counts_to_json(parts.counts),
+        "customers": counts_to_json(parts.customers),
+        "acts": parts.acts,
+        "refuted": parts.refuted,
+        "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
+        "focus": parts.focus,
+        "fusion": parts.fusion,
+        "spoken": parts.spoken and parts.spoken.to_json(),
+    }
+    arrays = {"spans": parts.spans.weights}
+    for name, scorer in (("tracker", parts.tracker), ("tagger", parts.tagger)):
+        names |= {name: scorer.weights, f"{name}.terms": scorer.interactions.terms}
+        arrays |= {f"{name}.inner": scorer.interactions.inner, f"{name}.outer": scorer.interactions.outer}
+    for name, ridge in (("state_cues", parts.state_cues), ("act_cues", parts.act_cues)):
+        names[name] = {"terms": ridge.terms, "targets": ridge.targets}
+        arrays |= {f"{name}.rarity": ridge.rarity, f"{name}.alpha": ridge.alpha}
+        arrays |= {f"{name}.{piece}": getattr(ridge.samples, piece) for piece in ("data", "indices", "indptr")}
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / ARRAYS)
+    (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
+
+
+def load_parts(folder: Path) -> Parts:
+    try:
+        names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
+        if names["format"] != FORMAT:
+            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads {FORMAT}")
+        arrays = load_file(folder / ARRAYS)
+        counts = counts_from_json(names["counts"])
+        # Where a checkpoint does not say which dialogs were copies, no value is known to have come from two customers.
+        once = {slot: dict.fromkeys(values, 1) for slot, values in counts.items()}
+        return Parts(
+            counts,
+            counts_from_json(names["customers"]) if "customers" in names else once,
+            [ActKey(*act) for act in names["acts"]],
+            SpanFinder(**names["spans"], weights=arrays["spans"]),
+            _ridge("state_cues", names, arrays),
+            _ridge("act_cues", names, arrays),
+            names["focus"],
+            _scorer("tracker", names, arrays),
+            _scorer("tagger", names, arrays),
+            names["fusion"],
+            SpokenTracker.from_json(names["spoken"]) if names.get("spoken") else None,
+            None if names.get("refuted") is None else [ActKey(*act) for act in names["refuted"]],
+        )
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error
+
+
+def _scorer(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Scorer:
+    return Scorer(names[name], Interactions(names[f"{name}.terms"], arrays[f"{name}.inner"], arrays[f"{name}.outer"]))
+
+
+def _ridge(name: str, names: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Ridge:
+    terms, alpha = names[name]["terms"], arrays[f"{name}.alpha"]
+    pieces = tuple(arrays[f"{name}.{piece}"] for piece in ("data", "indices", "indptr"))
+    samples = sparse.csr_array(pieces, shape=(len(terms), len(alpha)))
+    return Ridge(terms, arrays[f"{name}.rarity"], samples, names[name]["targets"], alpha)

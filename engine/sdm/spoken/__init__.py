@@ -1,0 +1,1 @@
+"""SDM for spoken dialogs, which tracks a speech recognizer's N-best lists."""

@@ -1,0 +1,1 @@
+"""Trained models on disk, which of them are served, and loading them."""

@@ -1,1 +1,0 @@
-"""Tracking the state of spoken dialogs from a recognizer's N-best lists."""

@@ -1,0 +1,200 @@
+"""Turning a project's text, values and templates into tokens."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from turnwise.engine.text.cues import CODE, COUNT, NUMBER, placeholder_name
+from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.templates import DETAIL, PLACEHOLDER
+from turnwise.engine.text.words import is_code, key_of, kind_of, words
+from turnwise.engine.vls.compact import tokens
+from turnwise.engine.vls.compact.tokens import Source, Symbol, Tag, Token
+from turnwise.storage.records import ActKey, Slot, State
+
+MAX_WINDOW = 1024
+WINDOW_FILL = 0.9  # of the tokens that a message may have: respelling its numbers can add some
+WINDOW_OVERLAP = 0.15  # of a window that ends in mid-sentence, so that a value across the cut is whole in the next
+MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
+NO_TABLE = "no table"
+_NEEDLESS_SPACE = re.compile(r"(?<=[($£€¥\u3000-\u9fff\uff00-\uffef]) (?=\[)")  # before a placeholder
+_SENTENCE_END = re.compile(r"(?<=\w{3})[.!?] |[。！？]")  # not after an initial or "St."
+_CODE_TAG = "seen/code"
+
+
+class Message(NamedTuple):
+    tokens: Sequence[Token] = ()
+    tags: Sequence[Tag] = ()
+    said: Sequence[tuple[Slot, str, int]] = ()  # mentions: the slot, the value and the index of its last piece
+
+
+class Codec:
+    def __init__(
+        self,
+        tokenizer: Any,
+        lexicon: Lexicon,
+        acts: Sequence[ActKey],
+        *,
+        positions: int,
+        novelty: Mapping[Slot, float],
+    ) -> None:
+        """`novelty` is what training found, beyond what the lexicon's counts show."""
+        self.lexicon = lexicon
+        # A kind of label that training never saw is not offered: an untrained head would write noise.
+        self.slots = lexicon.slots if lexicon.counts else []
+        self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}
+        self.window = min(positions, MAX_WINDOW)
+        self.max_message = self.window // 5
+        self._tokenizer = tokenizer
+        self._pieces = lru_cache(maxsize=16_384)(self._split)
+        self.template = lru_cache(maxsize=16_384)(self._template)  # a reply recalls a hundred
+        self.novelty = {slot: max(lexicon.novelty(slot), novelty.get(slot, 0.0)) for slot in lexicon.slots}
+        # The keys of the values that the schema or a table has.
+        listed = (value for s in lexicon.slots for value in (*lexicon.spec(s).values, *lexicon.entities.cells(s)))
+        self.listed = frozenset(map(key_of, listed))
+        self._fields = [*lexicon.slots]
+        for domain in lexicon.ontology.tables:
+            self._fields += [Slot(domain, column) for column in lexicon.entities.columns(domain)]
+        self.placeholders = {COUNT, NUMBER, CODE, DETAIL, *(placeholder_name(lexicon, field) for field in self._fields)}
+        self.placeholders |= {key_of(act.slot) for act in acts if act.slot}
+
+    def parts(self) -> Iterator[str]:
+        """Every part that this project's symbols and tags can use, in a fixed order."""
+        symbols = [*tokens.MARKERS, *map(tokens.slot_symbol, self.lexicon.slots), *self.acts.values()]
+        for symbol in (*symbols, *map(tokens.placeholder_symbol, sorted(self.placeholders))):
+            yield from tokens.parts_of(symbol)
+        yield from map(tokens.source_part, Source)
+        yield _CODE_TAG
+        for field in self._fields:
+            yield from (*_seen(field), *focus_tag(field.domain))
+        for result in (*MATCH_COUNTS, NO_TABLE):
+            yield from result_tag(result)
+        for act in self.acts:
+            yield from owed_tag(act)
+
+    def realises(self, placeholder: str, act: ActKey) -> bool:
+        """Acts often shorten the names of slots and columns: "addr", "id"."""
+        name = key_of(act.slot)
+        return bool(name) and (placeholder.startswith(name) or placeholder.endswith(name))
+
+    def known_state(self, state: State) -> State:
+        """Labels in a file may name slots, and acts, that neither the project nor the model knows."""
+        return {slot: value for slot, value in state.items() if slot in self.novelty}
+
+    def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
+        return tuple(dict.fromkeys(act for act in acts if act in self.acts))
+
+    def starts_word(self, piece: int) -> bool:
+        return " " in self._tokenizer.decode([piece, piece], clean_up_tokenization_spaces=False)
+
+    def value(self, value: str) -> tuple[Token, ...]:
+        pieces: list[Token] = [piece for piece, _, _ in self._pieces(_lower(self.clip(value)))[: self.max_message]]
+        return (*pieces, tokens.END_VALUE)
+
+    def message(self, text: str, lexicon: Lexicon) -> Message:
+        """A message in lower case, as values are, with each piece tagged by the slots and columns it may belong to."""
+        text = _as_labels_spell(self.clip(text), lexicon)
+        marks = [(found.start, found.end, _seen(found.slot)) for found in lexicon.mentions(text) if not found.borrowed]
+        for cell in lexicon.entities.mentioned(text):
+            if kind_of(cell.key) != "number" or is_code(cell.key):
+                marks += [(cell.start, cell.end, _seen(column)) for column in cell.columns]
+        marks += [(word.start, word.end, (_CODE_TAG,)) for word in words(text) if is_code(word.text)]
+        pieces = self._pieces(_lower(text))[: self.max_message]
+        tags = [
+            tuple(dict.fromkeys(part for left, right, tag in marks if left < end and start < right for part in tag))
+            for _, start, end in pieces
+        ]
+        starts = [start for _, start, _ in pieces]
+        said = [
+            (found.slot, found.value, bisect_left(starts, found.end) - 1)
+            for found in lexicon.mentions(text)
+            if pieces and found.end <= pieces[-1][2]
+        ]
+        return Message([piece for piece, _, _ in pieces], tags, said)
+
+    def length(self, text: str) -> int:
+        """About how many tokens `message` gives."""
+        return min(self.max_message, len(self._pieces(_lower(self.clip(text)))))
+
+    def windows(self, text: str) -> list[str]:
+        """A message in stretches that `message` reads whole, cut between sentences where it can be."""
+        rest, size = " ".join(text.split()), int(WINDOW_FILL * self.max_message)
+        windows = []
+        while len(pieces := self._pieces(_lower(head := rest[: 8 * self.max_message]))) > size or head != rest:
+            ends = [end for _, _, end in pieces[:size]]
+            latter = ends[len(ends) // 2 :]
+            stops = [end for end in latter if _SENTENCE_END.match(rest, max(end - 1, 0))]
+            end = (stops or [end for end in latter if rest[end : end + 1] == " "] or [max([1, *ends])])[-1]
+            overlap = 0 if stops else int(WINDOW_OVERLAP * end)
+            windows.append(rest[:end])
+            rest = rest[rest.find(" ", end - overlap, end) + 1 or end - overlap :].lstrip()
+        return [*windows, rest] if windows else [text]
+
+    def clip(self, text: str) -> str:
+        """No more of a text than one window's tokens could cover."""
+        return " ".join(text.split())[: 8 * self.max_message]
+
+    def _template(self, template: str) -> tuple[Token, ...]:
+        encoded: list[Token] = []
+        for number, stretch in enumerate(PLACEHOLDER.split(self.clip(template))):
+            if number % 2 and stretch in self.placeholders:
+                encoded.append(tokens.placeholder_symbol(stretch))
+            elif stretch.strip():
+                text = f"[{stretch}]" if number % 2 else stretch.strip()
+                spaced = number == 0 or stretch[0] == " "
+                encoded += self._tokenizer.encode(" " * spaced + text, add_special_tokens=False)
+        return (*encoded[: self.max_message], tokens.END_REPLY)
+
+    def template_text(self, encoded: Sequence[Token]) -> str:
+        pieces: list[int] = []
+        for token in encoded:
+            if isinstance(token, Symbol):
+                pieces += self._tokenizer.encode(f" [{token.slot}]", add_special_tokens=False)
+            else:
+                pieces.append(token)
+        text = self._tokenizer.decode(pieces).replace("\ufffd", "")  # half of a character's bytes
+        return _NEEDLESS_SPACE.sub("", text).strip()
+
+    def _split(self, text: str) -> tuple[tuple[int, int, int], ...]:
+        """Word pieces with their offsets. The leading space gives a word the same pieces wherever it stands."""
+        if not text:
+            return ()
+        encoded = self._tokenizer(f" {text}", add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        pairs = zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)
+        return tuple((piece, start - 1, end - 1) for piece, (start, end) in pairs)
+
+
+def focus_tag(domain: str) -> Tag:
+    return (f"focus/{domain}",) if domain else ()
+
+
+def result_tag(result: str) -> Tag:
+    return (f"matches/{result}",)
+
+
+def owed_tag(act: ActKey) -> Tag:
+    return (
+        f"owed/domain/{act.domain}",
+        f"owed/act/{act.act}",
+        f"owed/slot/{act.act}/{act.slot}",
+        f"owed/slot/{act.slot}",
+    )
+
+
+def _seen(field: Slot) -> Tag:
+    return f"seen/domain/{field.domain}", f"seen/slot/{key_of(field.name)}"
+
+
+def _lower(text: str) -> str:
+    """Lower case that keeps every offset, which `str.lower` does not ("İ")."""
+    return text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)
+
+
+def _as_labels_spell(text: str, lexicon: Lexicon) -> str:
+    """Respell numbers and times as their labels will be, which turns translating "three" into copying "3"."""
+    spelled = {(found.start, found.end): found.value for found in lexicon.mentions(text) if found.how == "pattern"}
+    for (start, end), value in sorted(spelled.items(), reverse=True):
+        text = text[:start] + value + text[end:]
+    return text

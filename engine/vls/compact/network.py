@@ -1,0 +1,161 @@
+"""One of the two models: a backbone with vectors for symbols, and a head that scores only the tokens on offer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+from transformers import PreTrainedModel
+
+from turnwise.engine.vls.backbone import Segment, run_packed
+from turnwise.engine.vls.compact.tokens import Evidence, Options, Source, Symbol, Tag, Token, parts_of, source_part
+
+
+@dataclass(frozen=True)
+class Menu:
+    """The options at several positions, as a table over every token that any of them offers."""
+
+    columns: dict[Token, int]  # word pieces first, as in a Vocabulary
+    sources: Tensor  # [positions, columns]: a Source, or 0 where the token is not on offer
+
+    @classmethod
+    def of(cls, options: Sequence[Options]) -> "Menu":
+        tokens = sorted(dict.fromkeys(chain.from_iterable(options)), key=lambda token: isinstance(token, Symbol))
+        columns = {token: column for column, token in enumerate(tokens)}
+        sources = np.zeros((len(options), len(columns)), dtype=np.int64)
+        for number, offered in enumerate(options):
+            sources[number, [columns[token] for token in offered]] = list(offered.values())
+        return cls(columns, torch.from_numpy(sources))
+
+
+class View(NamedTuple):
+    """A choice as the head sees it: the token at `position` of a tape whose states begin at row `offset`."""
+
+    offset: int
+    position: int
+    evidence: Evidence
+
+
+class Vocabulary(NamedTuple):
+    """The head's vectors for some tokens, gathered once to score many positions."""
+
+    tokens: Sequence[Token]  # word pieces first
+    words: Tensor
+    symbols: Tensor
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[positions, tokens]. Words are scored by the pretrained head, less its mean, so that symbols start level.
+
+        Symbols read the state through tanh: a few of its dimensions are a hundred times the rest, and would
+        swamp vectors that are learned from nothing.
+        """
+        return torch.cat([hidden @ self.words.T, hidden.tanh() @ self.symbols.T], dim=1)
+
+
+class Network(nn.Module):
+    """Word embeddings stay frozen: a word that training never saw must still be read and copied."""
+
+    centre: Tensor
+
+    def __init__(self, backbone: PreTrainedModel, tokenizer: Any, parts: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+        self.autocast: torch.dtype | None = None
+        self.parts = {part: row for row, part in enumerate(parts)}
+        backbone.get_input_embeddings().requires_grad_(False)
+        self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.outputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.probes = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.register_buffer("centre", self.words.mean(dim=0))
+
+    @property
+    def words(self) -> Tensor:
+        return self.backbone.get_input_embeddings().get_parameter("weight")
+
+    @torch.no_grad()
+    def adopt(self, parts: Iterable[str]) -> None:
+        """Add vectors for the parts that are new. This replaces parameters, so it precedes any optimizer."""
+        new = [part for part in dict.fromkeys(parts) if part not in self.parts]
+        if not new:
+            return
+        starts = self.inputs.new_zeros(len(new), self.inputs.shape[1])
+        for row, part in enumerate(new):
+            self.parts[part] = len(self.parts)
+            name = "" if "/" in part.partition("=")[0] else part.partition("=")[2].replace("_", " ").lower()
+            if name and (pieces := self.tokenizer.encode(f" {name}", add_special_tokens=False)):
+                starts[row] = self.words[pieces].mean(dim=0) - self.centre
+        self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * starts]))
+        self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * starts]))
+        self.probes = nn.Parameter(torch.cat([self.probes, 0 * starts]))
+
+    def embed(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> Tensor:
+        """Input vectors [tokens, width]."""
+        vectors = self.centre + self._word_offsets(tokens) + self._symbol_sums(tokens, self.inputs)
+        return vectors + self._pool(tags, self.inputs, "mean") if tags else vectors
+
+    def forward(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
+        with torch.autocast(embeddings.device.type, dtype=self.autocast, enabled=self.autocast is not None):
+            return run_packed(self.backbone, embeddings, segments).float()
+
+    def vocabulary(self, tokens: Iterable[Token]) -> Vocabulary:
+        ordered = sorted(tokens, key=lambda token: isinstance(token, Symbol))
+        pieces = sum(not isinstance(token, Symbol) for token in ordered)
+        words, symbols = self._word_offsets(ordered[:pieces]), self._symbol_sums(ordered[pieces:], self.outputs)
+        return Vocabulary(ordered, words, symbols)
+
+    def log_probs(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
+        hidden = states[[view.offset + view.position - 1 for view in views]]
+        sources = menu.sources.to(hidden.device)
+        trust = hidden.tanh() @ self._pool([(), *((source_part(each),) for each in Source)], self.outputs, "sum").T
+        logits = self.vocabulary(menu.columns).logits(hidden) + trust.gather(1, sources)
+        logits = logits + self._anchor_scores(states, views, menu) + self._message_scores(states, views, menu)
+        return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
+
+    def _anchor_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """Each token's best mention. The piece after a mention counts too: it tells "3 nights" from "3 people"."""
+        scores = states.new_zeros(menu.sources.numel())
+        found = [
+            (row * len(menu.columns) + menu.columns[anchor.token], view.offset + anchor.position, anchor.slot)
+            for row, view in enumerate(views)
+            for anchor in view.evidence.anchors
+            if anchor.token in menu.columns
+        ]
+        if found:
+            cells, positions, slots = zip(*found, strict=True)
+            at = torch.tensor(positions, device=states.device)
+            fits = ((states[at].tanh() + states[at + 1].tanh()) * self._symbol_sums(slots, self.probes)).sum(dim=1)
+            scores = scores.scatter_reduce(0, torch.tensor(cells, device=at.device), fits, "amax", include_self=False)
+        return scores.view(menu.sources.shape)
+
+    def _message_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+        """Each act's best piece of the message that speaks of it."""
+        messages = [(view.offset + view.evidence.message.start, len(view.evidence.message)) for view in views]
+        if not any(length for _, length in messages):
+            return states.new_zeros(menu.sources.shape)
+        probes = self._symbol_sums(list(menu.columns), self.probes)
+        best = {
+            (start, length): (states[start : start + length].tanh() @ probes.T).amax(dim=0)
+            for start, length in dict.fromkeys(messages)
+            if length
+        }
+        nothing = states.new_zeros(len(menu.columns))
+        return torch.stack([best.get(message, nothing) for message in messages])
+
+    def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
+        numbers = [-1 if isinstance(token, Symbol) else token for token in tokens]
+        ids = torch.tensor(numbers, dtype=torch.long, device=self.centre.device)
+        return (self.words[ids] - self.centre) * (ids >= 0)[:, None]
+
+    def _symbol_sums(self, tokens: Sequence[Token], table: Tensor) -> Tensor:
+        return self._pool([parts_of(token) if isinstance(token, Symbol) else () for token in tokens], table, "sum")
+
+    def _pool(self, bags: Sequence[Tag], table: Tensor, mode: str) -> Tensor:
+        rows = torch.tensor([self.parts[part] for bag in bags for part in bag], dtype=torch.long)
+        offsets = torch.tensor([0, *map(len, bags)]).cumsum(dim=0)[:-1]
+        return embedding_bag(rows.to(table.device), table, offsets.to(table.device), mode=mode)

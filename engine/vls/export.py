@@ -1,0 +1,100 @@
+"""An exported bot: a folder that needs no project, database or hub. Importing this loads no torch.
+
+bot.json        the format, the checkpoint's name, and a checksum of every other file
+ontology.json   the schema and the entity tables
+p/              p_θ's checkpoint
+"""
+
+import json
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from turnwise.storage.atomic import check_files, checksums_of, sync_tree
+from turnwise.storage.errors import BadInput
+from turnwise.storage.records import ActKey, Slot
+from turnwise.storage.schema import Ontology, Schema, SlotSpec
+
+FORMAT = 1
+MANIFEST, ONTOLOGY, MODEL = "bot.json", "ontology.json", "p"
+
+
+def is_masked(model: Path) -> bool:
+    """Whether the p_θ in this folder holds no customer's details as text, and can be exported as it is."""
+    return bool(json.loads((model / "model.json").read_bytes()).get("masked"))
+
+
+def write_bot(folder: Path, checkpoint: str, files: Mapping[str, Path], ontology: Ontology) -> None:
+    """Fill an empty folder. `files` are p_θ's, by their paths inside its own folder."""
+    for name, source in files.items():
+        (copy := folder / MODEL / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, copy)
+    (folder / ONTOLOGY).write_text(json.dumps(_ontology_to_json(ontology)), encoding="utf-8")
+    manifest = {"format": FORMAT, "checkpoint": checkpoint, "checksums": checksums_of(folder)}
+    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
+    sync_tree(folder)
+
+
+def read_bot(folder: Path) -> tuple[Path, Ontology]:
+    """p_θ's folder and the ontology, once every file proves to be what was written."""
+    try:
+        if not folder.exists():
+            raise BadInput(f"There is no folder {folder}.")
+        if not (folder / MANIFEST).is_file():
+            raise BadInput(f"{folder} is not an exported bot: it has no {MANIFEST}. 'turnwise export-bot' writes one.")
+        check_files(folder, _checksums(folder))
+        return folder / MODEL, _ontology_from_json(json.loads((folder / ONTOLOGY).read_bytes()))
+    except FileNotFoundError as error:
+        raise _damaged(folder, f"{Path(error.filename).name} is missing") from None
+    except OSError as error:
+        raise BadInput(f"Cannot read {error.filename or folder}: {error.strerror}.") from None
+    except ValueError as error:
+        raise _damaged(folder, str(error)) from None
+    except (LookupError, TypeError, RecursionError) as error:
+        raise _damaged(folder, f"{ONTOLOGY} does not hold a schema and tables") from error
+
+
+def _checksums(folder: Path) -> dict[str, Any]:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (ValueError, RecursionError):
+        raise _damaged(folder, f"{MANIFEST} is not JSON") from None
+    match manifest:
+        case {"format": int(version)} if version > FORMAT:
+            raise BadInput(
+                f"The bot {folder} was exported by a newer release of Turnwise (its format is {version}, and this "
+                f"release reads up to {FORMAT}). Upgrade Turnwise to load it."
+            )
+        case {"format": int(), "checksums": dict(checksums)} if ONTOLOGY in checksums:
+            if any(Path(name).anchor or ".." in Path(name).parts for name in checksums):
+                raise _damaged(folder, f"{MANIFEST} names a file outside the folder")
+            return checksums
+    raise _damaged(folder, f"{MANIFEST} lacks its format or its checksums")
+
+
+def _damaged(folder: Path, cause: str) -> BadInput:
+    return BadInput(f"The bot {folder} is damaged ({cause}). Copy or export it again.")
+
+
+def _ontology_to_json(ontology: Ontology) -> dict[str, Any]:
+    """Not the native schema file, which keeps neither the acts in use nor the order of slots across domains."""
+    schema = ontology.schema
+    return {
+        "slots": [slot._asdict() | asdict(spec) for slot, spec in schema.slots.items()],
+        "roles": schema.roles,
+        "acts": schema.acts,
+        "relations": schema.relations,
+        "tables": ontology.tables,
+    }
+
+
+def _ontology_from_json(record: dict[str, Any]) -> Ontology:
+    slots = {}
+    for listed in record["slots"]:
+        fields: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in dict(listed).items()}
+        slot = Slot(fields.pop("domain"), fields.pop("name"))
+        slots[slot] = SlotSpec(**fields)
+    acts = tuple(ActKey(*act) for act in record["acts"])
+    return Ontology(Schema(slots, record["roles"], acts, tuple(record["relations"])), record["tables"])

@@ -1,0 +1,1 @@
+"""The training loop that both presets share, in one process or several."""

@@ -1,0 +1,283 @@
+"""Training VLS-GPT: supervised first, then on the labeled and unlabeled mix.
+
+The loop yields a record after every step. Logging, saving and cancelling belong to its caller.
+"""
+
+import json
+import math
+import random
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from safetensors import SafetensorError
+
+from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.vls.compact.decoding import WIDTH
+from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
+from turnwise.engine.vls.learner import Draw, Learner, Objective, Role, has_replies
+from turnwise.engine.vls.presets import make_learner
+from turnwise.engine.vls.training.distributed import join_ranks
+from turnwise.engine.vls.training.optimizer import Optimizer
+from turnwise.engine.vls.training.schedule import RECIPES, Losses, Phase, Place, Stage, run_phases
+from turnwise.storage.errors import NotReady, TurnwiseError
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology
+from turnwise.storage.settings import VlsSettings
+
+
+class Deck:
+    """Dialogs' numbers, shuffled epoch after epoch. Processes shuffle alike and deal them out, so none runs dry."""
+
+    def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
+        self.size, self._name, self._rank, self._processes = size, name, rank, processes
+        self.dealt = 0  # to all processes together
+        self._epoch: tuple[int, list[int]] = (-1, [])
+
+    def deal(self, each: int) -> list[Draw]:
+        first = self.dealt + self._rank * each
+        self.dealt += self._processes * each
+        return [Draw(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)]
+
+    def go_on(self, size: int, dealt: int) -> None:
+        """Take up where a deck of `size` left off. One of another size was shuffled otherwise, and tells nothing."""
+        self.dealt = dealt if size == self.size else 0
+
+    def _number(self, place: int) -> int:
+        epoch, index = divmod(place, self.size)
+        if self._epoch[0] != epoch:
+            self._epoch = epoch, random.Random(f"{self._name}/epoch {epoch}").sample(range(self.size), self.size)
+        return self._epoch[1][index]
+
+
+T = TypeVar("T")
+
+CHAT_FIRST_Q_SHARE = 0.2
+PREPARING_SHARE = 0.25  # of the second stage's time, at most, for what sampling needs first
+LEAST_DRAWS = 500  # a few dialogs need more epochs than many, before the second stage is worth more
+ROLES: tuple[Role, ...] = ("q", "p")
+LOOP_FILE = "loop.json"  # what makes a checkpoint a resume point
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: Stage
+    step: int
+    fraction: float  # of the whole run
+    losses: Mapping[str, float]
+    labeled_seen: int  # distinct dialogs
+    unlabeled_seen: int
+
+
+class Trainer:
+    """With several processes, each builds one from the same arguments, in its own time, and then all run it."""
+
+    def __init__(
+        self,
+        labeled: Sequence[Dialog],
+        unlabeled: Sequence[Dialog],
+        ontology: Ontology,
+        settings: VlsSettings,
+        *,
+        seed: int = 0,
+        resume: Path | None = None,
+        chat_first: bool = False,
+    ) -> None:
+        """`resume` is a checkpoint to start from, or a resume point, whose run the next one then completes.
+
+        `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
+        Where no labeled dialog has an agent's text, p_θ is not trained and q_φ gets all the time.
+        """
+        if not labeled:
+            raise NotReady("VLS-GPT has no labeled training dialogs to learn from. Label or import some first.")
+        self._unlabeled = [dialog.without_labels() for dialog in unlabeled if dialog.origin != "chat"]
+        self.trains_p = has_replies(labeled)
+        if chat_first:
+            settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE)
+        if not self.trains_p:  # only the compact preset's guide can then teach q_φ from unlabeled dialogs
+            guided = settings.preset == "compact" and settings.method == "semi-vl" and settings.guide_weight
+            settings = replace(settings, method="semi-vl" if guided else "sup-only", q_share=1.0)
+        self._settings = settings
+        self._recipe = recipe = RECIPES[settings.preset]
+        self._ranks = ranks = join_ranks()
+        batching = recipe.gpu if ranks.device.type == "cuda" else recipe.cpu
+        self._batch_size, self._piece = settings.batch_size or batching.batch, batching.piece
+        self._stride = self._batch_size * ranks.size
+        self._seed = seed
+        bound_kernel_caches()
+        torch.manual_seed(seed)
+
+        self.learner: Learner[Any] = make_learner(
+            labeled, ontology, settings, device=ranks.device, resume=resume, unlabeled=self._unlabeled
+        )
+        in_fp16 = autocast_dtype(settings.precision, ranks.device) == torch.float16
+        self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=in_fp16)
+        optimizer = partial(Optimizer, learning_rate=settings.learning_rate, betas=recipe.betas)
+        self._optimizers = {role: optimizer(self.learner.weights(role), ranks, self._scaler) for role in ROLES}
+        deck = partial(Deck, rank=ranks.rank, processes=ranks.size)
+        self._labeled_deck = deck(len(labeled), f"{seed}/labeled")
+        self._unlabeled_deck = deck(len(self._unlabeled), f"{seed}/unlabeled")
+        self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
+        self._mixed_steps = 0
+        self._p_is_new = not self.learner.resumed
+        self._deadline: float | None = None
+        self.place = Place()
+        self._outline: list[str] = []  # the phases of the run that `place` is in, until that run ends
+        if resume is not None and self.learner.resumed and (resume / LOOP_FILE).exists():
+            self._load_point(resume)
+
+    def run(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
+        """Train for `seconds`, or for `steps`, which is repeatable. With neither, until more would only memorise."""
+        return self._begin(self._phases(), seconds, steps)
+
+    def run_second_stage(self, *, seconds: float | None = None, steps: int | None = None) -> Iterator[Progress]:
+        """One arm of an experiment: the whole budget goes to the second stage, however many epochs that makes.
+
+        Under `sup-only` that stage has its labeled minibatches alone.
+        """
+        return self._begin([replace(self._second_stage(1.0), most_steps=math.inf)], seconds, steps)
+
+    def save(self, folder: Path) -> None:
+        self.learner.save(folder)
+
+    def inference(self) -> Labeling:
+        return self.learner.inference()
+
+    def bot(self) -> Chatting:
+        return self.learner.bot()
+
+    def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
+        return self.learner.seconds_to_guess(dialogs)
+
+    @property
+    def can_pause(self) -> bool:
+        """Whether a run is under way, and has used all that it sampled ahead, which a resume point does not hold."""
+        return bool(self._outline) and not self._sampled
+
+    @property
+    def point_bytes(self) -> int:
+        """About a resume point's size: each trained weight, its two moments, and as much again that is frozen."""
+        return 4 * sum(weight.nbytes for optimizer in self._optimizers.values() for weight in optimizer.weights)
+
+    def save_point(self, folder: Path) -> None:
+        """Write a resume point, between two steps at which the trainer `can_pause`."""
+        self.learner.save(folder, exact=True)
+        for role, optimizer in self._optimizers.items():
+            optimizer.save(folder / f"{role}-adam.safetensors")
+        loop = {
+            "place": asdict(self.place),
+            "outline": self._outline,
+            "labeled": (self._labeled_deck.size, self._labeled_deck.dealt),
+            "unlabeled": (self._unlabeled_deck.size, self._unlabeled_deck.dealt),
+            "mixed_steps": self._mixed_steps,
+            "p_is_new": self._p_is_new,
+            "scaler": self._scaler.state_dict(),
+        }
+        (folder / LOOP_FILE).write_text(json.dumps(loop), encoding="utf-8")
+
+    def _load_point(self, folder: Path) -> None:
+        try:
+            loop = json.loads((folder / LOOP_FILE).read_text(encoding="utf-8"))
+            self.place, self._outline = Place(**loop["place"]), loop["outline"]
+            self._labeled_deck.go_on(*loop["labeled"])
+            self._unlabeled_deck.go_on(*loop["unlabeled"])
+            self._mixed_steps, self._p_is_new = loop["mixed_steps"], loop["p_is_new"]
+            if loop["scaler"]:
+                self._scaler.load_state_dict(loop["scaler"])
+            for role, optimizer in self._optimizers.items():
+                optimizer.load(folder / f"{role}-adam.safetensors")
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+            raise TurnwiseError(f"The resume point {folder} is damaged: {error}") from error
+
+    def _begin(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
+        outline = [f"{phase.stage} {phase.share}" for phase in phases]
+        if outline != self._outline:
+            self.place, self._outline = Place(), outline
+        for optimizer in self._optimizers.values():  # machines may have cached different versions of a backbone
+            self._ranks.copy_firsts(optimizer.weights)
+        return self._progress(phases, seconds, steps)
+
+    def _progress(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
+        phases = [replace(phase, step=partial(self._step, phase.step)) for phase in phases]
+        self._deadline = None if steps or seconds is None else time.monotonic() + seconds
+        curve, agree = self._recipe.curve, self._ranks.firsts
+        for step in run_phases(phases, seconds=seconds, steps=steps, agree=agree, curve=curve, start=self.place):
+            self.place = step.place
+            if step.is_last:
+                self._outline = []
+            labeled = min(self._labeled_deck.dealt, self._labeled_deck.size)
+            unlabeled = min(self._unlabeled_deck.dealt - len(self._sampled) * self._stride, len(self._unlabeled))
+            yield Progress(step.stage, step.place.step, step.fraction, step.losses, labeled, unlabeled)
+
+    def _phases(self) -> list[Phase]:
+        q_share = self._settings.q_share
+        semi = self._settings.semi_share if self._mixes else 0.0
+        epochs: float = self._recipe.epochs
+        if semi:
+            epochs = min(epochs, max(self._recipe.epochs_before_mix, LEAST_DRAWS / self._labeled_deck.size))
+        most = epochs * math.ceil(self._labeled_deck.size / self._stride)
+        phases = [
+            Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._teach, "q")),
+            Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._teach, "p")),
+            self._second_stage(semi),
+        ]
+        return [phase for phase in phases if phase.share > 0]
+
+    @property
+    def _mixes(self) -> bool:
+        return bool(self._unlabeled) and self._settings.method != "sup-only"
+
+    def _second_stage(self, share: float) -> Phase:
+        most = self._recipe.semi_epochs * math.ceil(len(self._unlabeled) / self._stride)
+        if not self._mixes:
+            return Phase("supervised", share, most, self._recipe.semi_rate, self._teach_both)
+        stage: Stage = "semi-st" if self._settings.method == "semi-st" else "semi-vl"
+        return Phase(stage, share, most, self._recipe.semi_rate, self._teach_mix)
+
+    def _step(self, teach: Callable[[float], Losses], rate: float) -> Losses:
+        return self._ranks.means(teach(rate))
+
+    def _teach(self, role: Role, rate: float) -> Losses:
+        if role == "p" and self._p_is_new:
+            self.learner.begin_p()
+            self._p_is_new = False
+        return self._update(partial(self.learner.supervised, role), self._labeled_deck.deal(self._batch_size), rate)
+
+    def _teach_both(self, rate: float) -> Losses:
+        return self._teach("q", rate) | (self._teach("p", rate) if self.trains_p else {})
+
+    def _teach_mix(self, rate: float) -> Losses:
+        """An unlabeled minibatch, and before every few a labeled one."""
+        losses = self._teach_both(rate) if self._mixed_steps % self._recipe.replay == 0 else {}
+        if not self._sampled:
+            self._sample_ahead()
+        self._mixed_steps += 1
+        return losses | self._update(self.learner.unsupervised, self._sampled.popleft(), rate)
+
+    def _sample_ahead(self) -> None:
+        """Sample, then forward: h is decoded for many steps at once, but a short run decodes little it never uses."""
+        steps = max(1, min(self._mixed_steps, WIDTH // self._stride))
+        hands = [self._unlabeled_deck.deal(self._batch_size) for _ in range(steps)]
+        spare = None if self._deadline is None else PREPARING_SHARE * max(self._deadline - time.monotonic(), 0.0)
+        dialogs = [self._unlabeled[draw.number] for hand in hands for draw in hand]
+        samples = iter(self.learner.sample(dialogs, spare=spare))
+        self._sampled.extend([(next(samples), draw.rng) for draw in hand] for hand in hands)
+
+    def _update(self, objective_of: Callable[[Sequence[T]], Objective], batch: Sequence[T], rate: float) -> Losses:
+        """One step of the optimizers, on a gradient gathered in pieces that fit in memory."""
+        losses: Losses = {}
+        for start in range(0, len(batch), self._piece):
+            piece = batch[start : start + self._piece]
+            objective, share = objective_of(piece), len(piece) / len(batch)
+            self._scaler.scale(share * objective.loss).backward()
+            for name, value in objective.terms.items():
+                losses[name] = losses.get(name, 0.0) + share * value
+        stepped = [self._optimizers[role].step(rate) for role in objective.roles]
+        if any(stepped):
+            self._scaler.update()
+        return losses

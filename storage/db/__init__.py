@@ -1,0 +1,1 @@
+"""The SQLite store: one repository for each subject, composed by `store.py`."""

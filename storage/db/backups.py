@@ -1,0 +1,165 @@
+"""Copies of the database: making one while it is in use, restoring one, and finding those that hold given dialogs."""
+
+import filecmp
+import json
+import shutil
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from turnwise.storage.db.connection import DATABASE, WAIT_SECONDS, Database, has_foreign_log, now
+from turnwise.storage.db.deletion import Doomed
+from turnwise.storage.db.migrations import BACKUPS
+from turnwise.storage.db.search import purge_index
+from turnwise.storage.db.tables import AccountRow, CounterRow, DocumentRow, LeaseRow, RunRow
+from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.scratch import scratch_folder
+
+# Reading a database that cannot be opened where it lies, as on a read-only or full disk.
+#
+# Opening one takes writes: the log's index, an upgrade, sweeping up a dead import. So a temporary copy is opened instead,
+# which needs no promise that the original will stay as it is.
+
+# The log holds confirmed saves, and the journal what undoes half of one.
+_PARTS = ("", "-wal", "-journal")
+
+
+@contextmanager
+def spare_copy(database: Path) -> Iterator[Path]:
+    """The database as it was at one moment, in a folder that only this user can read."""
+    with ExitStack() as stack:
+        try:
+            copy = stack.enter_context(scratch_folder()) / database.name
+            if not _copied_under_lock(database, copy):
+                _copy_files(database, copy)
+        except OSError as error:
+            raise TurnwiseError(
+                f"Cannot open {database} where it is, nor copy it to a temporary folder: {error.strerror}. "
+                "It must be readable, and TMPDIR needs room for it."
+            ) from None
+        yield copy
+
+
+def _copied_under_lock(database: Path, copy: Path) -> bool:
+    """While a program has the database open, even a reader who may not write can share its locks."""
+    if not Path(f"{database}-shm").exists() or has_foreign_log(database):
+        return False
+    try:
+        with (
+            closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=WAIT_SECONDS)) as source,
+            closing(sqlite3.connect(copy)) as target,
+        ):
+            # Unlike the copying, this gives up on a lock.
+            source.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
+            # Page by page, since rebuilding a damaged database could hide the damage.
+            source.backup(target)
+    except sqlite3.DatabaseError:
+        copy.unlink(missing_ok=True)
+        return False
+    return True
+
+
+def _copy_files(database: Path, copy: Path) -> None:
+    """No lock keeps a writer out, so the copy counts only if the files are still the same afterwards."""
+
+    def pairs() -> list[tuple[str, str]]:
+        return [(f"{database}{part}", f"{copy}{part}") for part in _PARTS if Path(f"{database}{part}").exists()]
+
+    before = pairs()
+    try:
+        for pair in before:
+            shutil.copyfile(*pair)
+        is_whole = all(filecmp.cmp(*pair, shallow=False) for pair in before) and pairs() == before
+    except FileNotFoundError:
+        is_whole = False
+    if not is_whole:
+        raise Busy(f"Another program changed {database} while it was being read. Try again.")
+
+
+@dataclass(frozen=True)
+class Copy:
+    path: Path  # a backup's folder, or the file that an upgrade left
+    dialogs: int | None  # how many of those asked about it holds, or None if it cannot be read
+
+
+class Backups:
+    _database: Database
+
+    def copy_database(self, folder: Path) -> None:
+        self._database.copy_to(folder / DATABASE)
+
+    def sole_writer(self) -> AbstractContextManager[None]:
+        """Every other thread's and process's writes wait until this ends."""
+        return self._database.sole_writer()
+
+    def replace_with(self, backup: "Backups") -> None:
+        """Take the contents of a backup's temporary copy, all at once."""
+        with self._database.sole_writer():
+            with backup._database.writing():
+                _carry_over(self._database, backup._database)
+            self._database.replace_with(backup._database)
+        purge_index(self._database)
+
+    def note_backup(self, folder: Path) -> None:
+        """Remember a backup that is not right in `backups/`, so that a deletion can name it."""
+        home, place = self._database.path.parent.resolve(), folder.resolve()
+        if place.parent != (home / BACKUPS).resolve():
+            # One inside the project moves with it. As JSON a path is ASCII, whatever bytes it has.
+            name = json.dumps(str(place.relative_to(home) if place.is_relative_to(home) else place))
+            body = json.dumps({"time": now()})
+            with self._database.writing():
+                self._database.insert(DocumentRow.replace(kind="backup", name=name, body=body))
+
+    def backups(self) -> list[Path]:
+        """Those in the project's `backups/`, and then those that were written elsewhere, even if they have gone."""
+        home = self._database.path.parent
+        query = DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "backup").order_by(DocumentRow.body)
+        noted = [home / json.loads(name) for name in self._database.column(query)]
+        own = {*(home / BACKUPS).glob("*")} - {parent for path in noted for parent in path.parents}
+        return [*sorted(own), *noted]
+
+    def copies_of(self, dialogs: Sequence[Doomed]) -> list[Copy]:
+        # By their text, as an id may have come back with other words, and the words under another id.
+        digests = {dialog.digest for dialog in dialogs}
+        copies = (Copy(path, _held(path, digests)) for path in self.backups())
+        return [copy for copy in copies if copy.dialogs != 0]
+
+
+def database_of(backup: Path) -> Path:
+    """A backup is a project's folder, or the bare file that an upgrade left."""
+    return backup / DATABASE if backup.is_dir() else backup
+
+
+def _carry_over(present: Database, restored: Database) -> None:
+    """Give a backup what must not go back in time."""
+    # Open pages, caches and checkpoints' names hold ids and versions, so none of those may be given out again.
+    for table, last in present.execute("SELECT name, seq FROM sqlite_sequence"):
+        restored.execute("DELETE FROM sqlite_sequence WHERE name = ? AND seq < ?", (table, last))
+        restored.execute(
+            "INSERT INTO sqlite_sequence SELECT ?1, ?2 WHERE ?1 NOT IN (SELECT name FROM sqlite_sequence)",
+            (table, last),
+        )
+    for counter in ("data", "ontology", "purges"):
+        value = max(present.count(counter), restored.count(counter)) + 1
+        restored.change(CounterRow.update(value=value).where(CounterRow.name == counter))
+    restored.mark("reshaped")
+    # Otherwise removed people and changed passwords would come back, or the studio would lose its login.
+    if accounts := present.rows(AccountRow.select()):
+        restored.change(AccountRow.delete())
+        restored.insert_all(AccountRow._meta.sorted_fields, accounts)
+    for kind, name, body in present.rows(DocumentRow.select().where(DocumentRow.kind == "backup")):
+        restored.insert(DocumentRow.replace(kind=kind, name=name, body=body))
+    restored.change(LeaseRow.delete())
+    stopped = RunRow.update(state="cancelled", message="The backup was made during this run.", finished=now())
+    restored.change(stopped.where(RunRow.state == "running"))
+
+
+def _held(path: Path, digests: Collection[str]) -> int | None:
+    file = database_of(path)
+    try:
+        with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as copy:
+            return sum(digest in digests for (digest,) in copy.execute("SELECT digest FROM dialog"))
+    except sqlite3.DatabaseError:
+        return None

@@ -1,0 +1,272 @@
+"""Deleting dialogs for good.
+
+One transaction moves them to an unfinished batch, which hides them all at once and has them swept in short steps, as a
+dead import's are. Then the file is rewritten, as SQLite leaves deleted text in free space and in its log. Whoever next
+opens the project completes a deletion that was cut short.
+"""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import chunked, fn
+
+from turnwise.storage.db import ontology
+from turnwise.storage.db.connection import PAGE, Database, now
+from turnwise.storage.db.dialogs import DialogReader, shown
+from turnwise.storage.db.imports import import_lock, sweep
+from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.retired_models import Retired, Superseded, read_retired, retire
+from turnwise.storage.db.search import purge_index
+from turnwise.storage.db.tables import (
+    BatchRow,
+    DialogRow,
+    DocumentRow,
+    FlagRow,
+    JudgedRow,
+    LeaseRow,
+    PairRow,
+    RenamingRow,
+    RevisionRow,
+    SlotRow,
+    SuspectRow,
+    TallyRow,
+)
+from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.names import Name
+from turnwise.storage.records import DONTCARE, Split, fold
+
+# Removing the values that only deleted dialogs had, such as a customer's name, from what the other dialogs keep.
+#
+# They linger in the schema's edits, and in what models proposed for other dialogs.
+
+# What stands for such a value in a recorded proposal, so that correcting it still counts as an edit.
+DELETED = "[deleted]"
+
+
+def forget_values(database: Database, batch: int) -> None:
+    """The doomed dialogs are in `batch`, with their revisions. The caller holds the write lock.
+
+    A value is matched by its text alone, under any slot, which errs on the side of keeping what a label may need.
+    """
+    row = RenamingRow
+    logged = database.rows(row.select(row.id, row.old, row.new, row.undone).order_by(row.id))
+    renames = [(id, Name(*json.loads(old)).value, Name(*json.loads(new)).value, off) for id, old, new, off in logged]
+    removed, notes = ontology.read_names(database).removed, ontology.stored_ontology(database).schema.notes
+    edited = {name.value for name in (*removed, *notes)} | {value for _, *pair, _ in renames for value in pair}
+    doomed = RevisionRow.dialog.in_(DialogRow.select(DialogRow.id).where(DialogRow.batch == batch))
+    proposed = _proposed_values(database, ~doomed) | set(database.column(SuspectRow.select(SuspectRow.proposed)))
+    labeled = {fold(value) for value in _labeled_values(database, doomed)}
+
+    gone = {value for value in edited | proposed if value and fold(value) in labeled}
+    for _, old, new, _ in renames:
+        gone |= {new} if new and old in gone else set()
+    # Another dialog may show one of these through an earlier spelling.
+    sources = set(gone)
+    for _, old, new, _ in reversed(renames):
+        sources |= {old} if old and new in sources else set()
+    kept = {value for value in sources if _is_elsewhere(database, value, ~doomed)}
+    for _, old, new, undone in renames:
+        kept |= {new} if new and old in kept and not undone else set()
+    if not (gone := gone - kept - {DONTCARE}):
+        return
+
+    for id, old, new, _ in renames:
+        if gone & {old, new}:
+            database.change(row.delete().where(row.id == id))
+    _forget_images(database, gone)
+    _forget_proposed(database, gone & proposed, ~doomed)
+    ontology.put_removed(database, [name for name in removed if name.value not in gone])
+    ontology.put_notes(database, {name: text for name, text in notes.items() if name.value not in gone})
+
+
+def _is_elsewhere(database: Database, value: str, surviving: Any) -> bool:
+    return (
+        _holds(database, SlotRow.spec, value, SlotRow.retired == 0)
+        or _holds(database, DocumentRow.body, value, DocumentRow.kind == "table")
+        or _holds(database, RevisionRow.labels, value, surviving)
+    )
+
+
+def _holds(database: Database, column: Any, value: str, condition: Any) -> bool:
+    """Whether the column's JSON has this string in some row, in any case."""
+    has = fn.INSTR(fn.LOWER(column), fn.LOWER(compact(value))) > 0
+    return bool(database.value(column.model.select(1).where(condition, has)))
+
+
+def _documents(database: Database, column: Any, condition: Any) -> Iterator[tuple[int, Any]]:
+    """The parsed JSON in a column of the revisions, with each one's id, read a page at a time."""
+    row, last = RevisionRow, 0
+    query = row.select(row.id, column).where(condition, column.is_null(False)).order_by(row.id).limit(PAGE)
+    while page := database.rows(query.where(row.id > last)):
+        yield from ((id, json.loads(body)) for id, body in page)
+        last = page[-1][0]
+
+
+def _labeled_values(database: Database, condition: Any) -> set[str]:
+    turns = (turn for _, labels in _documents(database, RevisionRow.labels, condition) for turn in labels)
+    return {value for state, acts, _ in turns for _, value in (*(state or ()), *(acts or ()))}
+
+
+def _proposed_values(database: Database, condition: Any) -> set[str]:
+    revisions = _documents(database, RevisionRow.proposals, condition)
+    return {value for _, proposals in revisions for _, value in _proposed_pairs(proposals)}
+
+
+def _proposed_pairs(proposals: Any) -> list[list[Any]]:
+    """Each `[slot or act id, value]` in a revision's proposals."""
+    return [pair for proposal in filter(None, proposals) for pair in (*proposal["state"], *proposal["acts"])]
+
+
+def _forget_proposed(database: Database, values: Collection[str], surviving: Any) -> None:
+    if not values:
+        return
+    for id, value in database.rows(SuspectRow.select(SuspectRow.id, SuspectRow.proposed)):
+        if value in values:
+            database.change(SuspectRow.delete().where(SuspectRow.id == id))
+    # This is the one change that a revision ever gets. No other connection sees the trigger gone.
+    [(trigger,)] = database.execute("SELECT sql FROM sqlite_master WHERE name = 'revision_append_only'")
+    database.execute("DROP TRIGGER revision_append_only")
+    for id, proposals in _documents(database, RevisionRow.proposals, surviving):
+        if pairs := [pair for pair in _proposed_pairs(proposals) if pair[1] in values]:
+            for pair in pairs:
+                pair[1] = DELETED
+            database.change(RevisionRow.update(proposals=compact(proposals)).where(RevisionRow.id == id))
+    database.execute(trigger)
+
+
+def _forget_images(database: Database, values: Collection[str]) -> None:
+    """A merge keeps the documents that it changed. Those that have changed again are of no use to undoing it."""
+    row, spellings = RenamingRow, [compact(value) for value in values]
+    for id, replaced in database.rows(row.select(row.id, row.replaced).where(row.merged)):
+        images = [
+            (key, *bodies)
+            for key, *bodies in json.loads(replaced)
+            if not any(spelling in body for body in filter(None, bodies) for spelling in spellings)
+        ]
+        database.change(row.update(replaced=compact(images)).where(row.id == id))
+
+
+NAMED_IN_A_MESSAGE = 5
+
+_UNFINISHED = (DocumentRow.kind == "deletion") & (DocumentRow.name == "unfinished")
+
+
+@dataclass(frozen=True)
+class Import:
+    number: int
+    files: tuple[str, ...]
+    time: str
+    dialogs: int  # that it added, and that are still there
+
+
+@dataclass(frozen=True)
+class Doomed:
+    """What is needed to delete a dialog, and to find its copies."""
+
+    number: int
+    id: str
+    digest: str
+    split: Split
+    imported: str  # when
+    has_labels: bool
+    saved: bool  # by someone in this project
+
+
+class Erasing(DialogReader):
+    def imports(self) -> list[Import]:
+        """Those that still have dialogs, oldest first."""
+        row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
+        query = row.select(row.id, row.sources, row.time, dialogs).join(TallyRow, on=TallyRow.batch == row.id)
+        rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
+        return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
+
+    def doomed(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[Doomed]:
+        """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
+        with self._database.reading():
+            known = {each.number for each in self.imports()} if imports else set()
+            if absent := [number for number in imports if number not in known]:
+                raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
+            conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]
+            conditions += [DialogRow.batch == number for number in imports]
+            found = {each.id: each for condition in conditions for each in self._doomed(condition)}
+        if unknown := [repr(id) for id in dict.fromkeys(ids) if id not in found]:
+            more = f" and {len(unknown) - NAMED_IN_A_MESSAGE:,} more" if unknown[NAMED_IN_A_MESSAGE:] else ""
+            named = ", ".join(unknown[:NAMED_IN_A_MESSAGE])
+            raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
+        return list(found.values())
+
+    def erase(self, dialogs: Sequence[Doomed], retiring: AbstractContextManager[Collection[str]] | None = None) -> str:
+        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
+
+        `retiring` is entered just around the transaction, and gives the names of the models that learned from them.
+        """
+        database = self._database
+        with import_lock(database.path.parent):
+            with retiring or nullcontext(()) as models, database.writing():
+                batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
+                for page in chunked((dialog.number for dialog in dialogs), PAGE):
+                    database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
+                forget_values(database, batch)
+                self._drop_work(batch)
+                database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
+                # With a new ontology, whatever was cached for the editor is made again.
+                database.bump("data", "ontology")
+                database.mark("reshaped")
+                if any(dialog.split == "train" for dialog in dialogs):
+                    retire(database, models)
+            try:
+                self._scrub()
+            except TurnwiseError as error:
+                return str(error)
+        return ""
+
+    def retired(self) -> Retired:
+        return read_retired(self._database)
+
+    def require_no_deletion(self, since: int) -> None:
+        """For work that read the training dialogs at the version `since`."""
+        if self.retired().version > since:
+            raise Superseded("The run was stopped, since training dialogs were deleted. Nothing of it was kept.")
+
+    @contextmanager
+    def unless_deleted(self, since: int) -> Iterator[None]:
+        """A transaction for storing what was learned at the version `since`. No deletion can come during it."""
+        with self._database.writing():
+            self.require_no_deletion(since)
+            yield
+
+    def _drop_work(self, batch: int) -> None:
+        """An unfinished import has none of these rows, so their readers do not look whether a dialog is hidden."""
+        doomed = DialogRow.select(DialogRow.id).where(DialogRow.batch == batch)
+        for table in (FlagRow, PairRow, SuspectRow, JudgedRow, LeaseRow):
+            self._database.change(table.delete().where(table.dialog.in_(doomed)))
+        self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(doomed), RevisionRow.kind != "import"))
+
+    def _finish_deleting(self) -> None:
+        if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
+            with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
+                self._scrub()
+
+    def _scrub(self) -> None:
+        database = self._database
+        sweep(database)
+        with database.writing():
+            # A file's name may be a customer's, too.
+            used = (fn.EXISTS(table.select().where(table.batch == BatchRow.id)) for table in (DialogRow, RevisionRow))
+            database.change(BatchRow.delete().where(BatchRow.complete, *(~each for each in used)))
+        purge_index(database)
+        database.rewrite()
+        with database.writing():
+            database.change(DocumentRow.delete().where(_UNFINISHED))
+
+    def _doomed(self, condition: Any) -> list[Doomed]:
+        row = DialogRow
+        query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
+        rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))
+        return [
+            Doomed(number, id, digest, split, time, bool(head), bool(saved))
+            for number, id, digest, split, time, head, saved in rows
+        ]

@@ -1,0 +1,168 @@
+"""Reading dialogs with their current labels: one, all, or their totals."""
+
+import json
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from peewee import JOIN, SQL, fn
+
+from turnwise.storage.content import digest, read_body
+from turnwise.storage.db.connection import PAGE, Database
+from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
+from turnwise.storage.errors import BadInput
+from turnwise.storage.people import fold
+from turnwise.storage.records import Dialog, Split, Status
+
+# The most stored text that is read at once, unless one dialog is larger.
+PAGE_BYTES = 4_000_000
+
+
+@dataclass(frozen=True)
+class Totals:
+    dialogs: int
+    turns: int
+    labeled: int  # with a state on every turn
+    unlabeled: int  # all the others
+    partial: int  # those of the unlabeled that have some label
+    by_split: Mapping[Split, int]
+    labeled_by_split: Mapping[Split, int]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A dialog with the number of its current revision, which is 0 until it has one."""
+
+    dialog: Dialog
+    revision: int
+    status: Status
+
+
+def shown(batch: Any) -> Any:
+    """The condition that hides unfinished imports, given a table's `batch` column."""
+    return batch.not_in(BatchRow.select(BatchRow.id).where(~BatchRow.complete))
+
+
+def among(values: Sequence[int]) -> Any:
+    """The right side of an IN, as one parameter: peewee takes longer over many than SQLite does."""
+    return SQL("(SELECT value FROM json_each(?))", [json.dumps(values)])
+
+
+class DialogReader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def version(self) -> int:
+        """A number that grows whenever dialogs, labels, the schema or the entity tables change."""
+        return self._database.count("data")
+
+    def epoch(self) -> int:
+        """A number that grows whenever stored things vanish: at a deletion, and when a backup is restored."""
+        return self._database.count("purges")
+
+    def totals(self) -> Totals:
+        query = TallyRow.select(TallyRow.split, TallyRow.status, fn.SUM(TallyRow.dialogs), fn.SUM(TallyRow.turns))
+        rows = self._database.rows(query.where(shown(TallyRow.batch)).group_by(TallyRow.split, TallyRow.status))
+        splits: dict[Split, int] = {"train": 0, "dev": 0, "test": 0}
+        labeled = dict(splits)
+        statuses: Counter[str] = Counter()
+        for split, status, dialogs, _ in rows:
+            splits[split] += dialogs
+            labeled[split] += dialogs if status == "labeled" else 0
+            statuses[status] += dialogs
+        return Totals(
+            dialogs=statuses.total(),
+            turns=sum(turns for *_, turns in rows),
+            labeled=statuses["labeled"],
+            unlabeled=statuses["unlabeled"] + statuses["partial"],
+            partial=statuses["partial"],
+            by_split=splits,
+            labeled_by_split=labeled,
+        )
+
+    def get(self, dialog_id: str) -> Stored:
+        with self._database.reading():
+            return self._load([self._number(dialog_id)])[0]
+
+    def dialogs(
+        self,
+        *,
+        splits: Collection[str] | None = None,
+        has_labels: bool | None = None,
+        limit: int | None = None,
+        newest_first: bool = False,
+    ) -> Iterator[Dialog]:
+        """Dialogs in import order, a page at a time, so the caller may write to the store as it goes.
+
+        `newest_first` puts the most recently labeled first, and then the most recently imported.
+        """
+        query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
+        if splits is not None:
+            query = query.where(DialogRow.split.in_(list(splits)))
+        if has_labels is not None:
+            query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
+        order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
+        numbers = self._database.column(query.order_by(*order).limit(limit))
+        for page in self._pages(numbers):
+            with self._database.reading():
+                loaded = self._load(page)
+            yield from (stored.dialog for stored in loaded)
+
+    def _pages(self, numbers: Sequence[int]) -> Iterator[list[int]]:
+        """The numbers in runs that are few enough, and whose dialogs are small enough, to hold in memory."""
+        row = DialogRow
+        size = fn.LENGTH(ContentRow.body.cast("BLOB")) + fn.COALESCE(fn.LENGTH(RevisionRow.labels.cast("BLOB")), 0)
+        query = _with_labels(row.select(row.id, size))
+        for start in range(0, len(numbers), PAGE):
+            run = numbers[start : start + PAGE]
+            sizes = dict(self._database.rows(query.where(row.id.in_(among(run)))))
+            page: list[int] = []
+            held = 0
+            for number in run:
+                if held > PAGE_BYTES:
+                    yield page
+                    page, held = [], 0
+                page.append(number)
+                held += sizes.get(number, 0)
+            yield page
+
+    def _spellings(self, name: str) -> list[str]:
+        """Every way in which the labels spell this person's name, found with one step through the index a name."""
+        rows = self._database.execute(
+            """WITH RECURSIVE names(author) AS (
+                SELECT '' UNION ALL SELECT (SELECT min(author) FROM labeler WHERE labeler.author > names.author)
+                FROM names WHERE author IS NOT NULL)
+            SELECT author FROM names WHERE fold(coalesce(author, '')) = ?""",
+            (fold(name),),
+        )
+        return [author for (author,) in rows]
+
+    def _number(self, dialog_id: str) -> int:
+        query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
+        number = self._database.value(query)
+        if number is None:
+            raise BadInput(f"This project has no dialog with the id {dialog_id!r}.")
+        return int(number)
+
+    def _load(self, numbers: list[int]) -> list[Stored]:
+        row = DialogRow
+        columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
+        query = _with_labels(row.select(*columns, ContentRow.body, RevisionRow.labels))
+        rows = self._database.rows(query.where(row.id.in_(among(numbers))))
+        vocabulary, found = Vocabulary(self._database), {}
+        for number, name, split, origin, head, status, expected, body, labels in rows:
+            try:
+                dialog = read_body(name, split, origin, body, labels and vocabulary.read_labels(labels))
+            except (ValueError, LookupError, TypeError) as error:
+                raise self._database.damaged(f"the dialog {name!r} cannot be read") from error
+            if digest(dialog.turns) != expected:
+                raise self._database.damaged(f"the text of the dialog {name!r} has changed")
+            found[number] = Stored(dialog, head, status)
+        return [found[number] for number in numbers if number in found]
+
+
+def _with_labels(dialogs: Any) -> Any:
+    with_text = dialogs.join(ContentRow, on=ContentRow.dialog == DialogRow.id)
+    return with_text.join(RevisionRow, JOIN.LEFT_OUTER, on=RevisionRow.id == DialogRow.head)

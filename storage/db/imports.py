@@ -1,0 +1,316 @@
+"""Adding many dialogs, all or none, without holding up annotators.
+
+SQLite has one writer, so an import writes in short transactions under a batch that no query sees, and a last one marks
+it complete.
+"""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock, Timeout
+from peewee import SQL, Table, chunked
+
+from turnwise.storage import content
+from turnwise.storage.db import ontology
+from turnwise.storage.db.connection import PAGE, Database, now
+from turnwise.storage.db.label_codec import Vocabulary, compact
+from turnwise.storage.db.tables import (
+    ActRow,
+    BatchRow,
+    ContentRow,
+    DialogRow,
+    LabelerRow,
+    Listed,
+    MentionRow,
+    RevisionRow,
+    SlotRow,
+)
+from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.records import Dialog, Labels, Split, Status, Turn, status_of
+from turnwise.storage.schema import Entity, Ontology, Schema
+
+# Removing what dead imports left.
+#
+# Imports take turns through a file lock, which the system frees when its holder dies. So whoever holds the lock knows
+# that any unfinished batch is dead, with no clock or process id to trust.
+
+LOCK = "import.lock"
+WAIT_SECONDS = 600
+
+
+@contextmanager
+def import_lock(folder: Path, *, wait: float = WAIT_SECONDS) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / LOCK, timeout=wait))
+        except Timeout:
+            raise Busy(f"Another import into {folder} is still running. Try again when it ends.") from None
+        except OSError as error:
+            raise TurnwiseError(f"Cannot write to {folder}: {error.strerror}.") from None
+        yield
+
+
+def sweep(database: Database) -> None:
+    """The caller holds the import lock."""
+    for batch in _unfinished(database):
+        for table in (DialogRow, RevisionRow):
+            page = table.select(table.id).where(table.batch == batch).limit(PAGE)
+            while True:
+                with database.writing():
+                    if database.change(table.delete().where(table.id.in_(page))) < PAGE:
+                        break
+                # SQLite's lock is not fair: without a pause, a waiting save might never get it.
+                time.sleep(0.005)
+        with database.writing():
+            for names in (SlotRow, ActRow):
+                database.change(names.delete().where(names.batch == batch))
+            database.change(BatchRow.delete().where(BatchRow.id == batch))
+
+
+def sweep_if_dead(database: Database) -> None:
+    if _unfinished(database):
+        with suppress(Busy), import_lock(database.path.parent, wait=0):
+            sweep(database)
+
+
+def _unfinished(database: Database) -> list[int]:
+    return database.column(BatchRow.select(BatchRow.id).where(~BatchRow.complete))
+
+
+# Each transaction rewrites pages all over the indexes by id and by lot. So that this cost stays the same per dialog,
+# transactions grow with the import, up to what holds the write lock for about a twentieth of a second.
+GROWTH = 1 / 8
+MOST_DIALOGS = 2500
+MOST_CHARACTERS = 4_000_000
+# What a turn's labels count as, in characters.
+LABELS_WEIGHT = 600
+# SQLite before 3.32 takes no more values in one statement.
+MOST_VALUES = 999
+CACHE_KILOBYTES = 32_000
+
+
+class Arrival(NamedTuple):
+    """A dialog made ready for its rows, which is work better done outside the write lock.
+
+    One without labels lets go of its turns, which the garbage collector would otherwise visit again and again.
+    """
+
+    name: str
+    place: str
+    own_split: Split | None
+    split: Split
+    origin: str
+    turns: int
+    digest: str
+    body: str
+    status: Status
+    labeled: Dialog | None
+
+
+class Intake:
+    """One batch. `counts` says how many dialogs were "added", "repeated", "attached" or "held"."""
+
+    def __init__(self, database: Database, sources: Sequence[str]) -> None:
+        self._database = database
+        self._time = now()
+        self._waiting: dict[str, Arrival] = {}
+        self._characters = 0
+        self._room = PAGE
+        self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+        self.counts: Counter[str] = Counter()
+        self.other_split = 0
+        self.tables: dict[str, Sequence[Entity]] = {}
+        with database.writing():
+            self._batch = database.insert(BatchRow.insert(sources=compact(sources), time=self._time, complete=False))
+
+    def add(self, dialog: Dialog, place: str) -> None:
+        if dialog.id in self._waiting or len(self._waiting) >= self._room or self._characters > MOST_CHARACTERS:
+            self._flush()
+        digest, body = content.digest_and_body(dialog)
+        with_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
+        status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
+        split, turns = content.split_of(dialog), len(dialog.turns)
+        self._waiting[dialog.id] = Arrival(
+            dialog.id,
+            place,
+            dialog.split,
+            split,
+            dialog.origin,
+            turns,
+            digest,
+            body,
+            status,
+            dialog if with_labels else None,
+        )
+        self._characters += len(body) + LABELS_WEIGHT * len(with_labels)
+
+    def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
+        """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
+        self._flush()
+        database = self._database
+        with database.writing():
+            before = database.count("ontology")
+            self._apply_staged()
+            ontology.declare(database, declared.schema)
+            ontology.put_tables(database, declared.tables)
+            self.tables |= declared.tables
+            vocabulary = Vocabulary(database)
+            for listed, names in self._names.items():
+                vocabulary.used_slots, vocabulary.used_acts = names
+                vocabulary.settle(listed)
+            for offered in bundled:
+                self.tables |= ontology.offer(database, offered)
+            for schema in implied:
+                ontology.imply(database, schema)
+            for table in (SlotRow, ActRow):
+                database.change(table.update(batch=None).where(table.batch == self._batch))
+            revised = database.value(RevisionRow.select(RevisionRow.id).where(RevisionRow.batch == self._batch))
+            if self.counts["added"] or revised or database.count("ontology") != before:
+                database.change(BatchRow.update(complete=True).where(BatchRow.id == self._batch))
+                database.bump("data")
+            else:
+                database.change(BatchRow.delete().where(BatchRow.id == self._batch))
+
+    def _flush(self) -> None:
+        database, waiting = self._database, self._waiting
+        with database.writing():
+            known: dict[str, list[Any]] = {}
+            for names in chunked(waiting, MOST_VALUES):
+                query = f"SELECT name, id, digest, split FROM dialog WHERE name IN ({', '.join('?' * len(names))})"
+                known |= {name: rest for name, *rest in database.execute(query, names)}
+            self._insert([arrival for name, arrival in waiting.items() if name not in known])
+        relabeled = []
+        for arrival in (arrival for name, arrival in waiting.items() if name in known):
+            number, digest, split = known[arrival.name]
+            if digest != arrival.digest:
+                raise BadInput(
+                    f"{arrival.place}: the id {arrival.name!r} already belongs to a dialog with different text. "
+                    "Give one of the two another id."
+                )
+            self.other_split += arrival.own_split not in (None, split)
+            if arrival.labeled:
+                relabeled.append((number, split, arrival.labeled))
+            else:
+                self.counts["repeated"] += 1
+        for page in chunked(relabeled, PAGE):
+            with database.writing():
+                vocabulary = Vocabulary(database, batch=self._batch)
+                self.counts.update(self._merge(*each, vocabulary) for each in page)
+        waiting.clear()
+        self._characters = 0
+        self._room = max(PAGE, min(int(GROWTH * self.counts.total()), MOST_DIALOGS))
+        if self._room > PAGE:
+            database.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
+
+    def _note_names(self, vocabulary: Vocabulary, listed: Listed) -> None:
+        """Take the names that were just written, to be listed at the end."""
+        for noted, used in zip(self._names[listed], (vocabulary.used_slots, vocabulary.used_acts), strict=True):
+            noted.update(used)
+            used.clear()
+
+    def _insert(self, arrivals: list[Arrival]) -> None:
+        dialogs, contents, revisions = [], [], []
+        mentions: list[tuple[int, int]] = []
+        labelers: list[tuple[str, int]] = []
+        vocabulary, revision = Vocabulary(self._database, batch=self._batch), self._last_id("revision")
+        for number, arrival in enumerate(arrivals, self._last_id("dialog") + 1):
+            name, _, _, split, origin, turns, digest, body, status, labeled = arrival
+            head = 0
+            if labeled:
+                head = revision = revision + 1
+                revisions.append((head, *self._revision(number, 0, "import", labeled.turns, vocabulary)))
+                mentions += [(slot, number) for slot in vocabulary.used_slots]
+                authors = {turn.stamp.author for turn in labeled.turns if turn.stamp}
+                labelers += [(author, number) for author in authors if author]
+                self._note_names(vocabulary, Listed.by_labels_of(split))
+            dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
+            contents.append((number, body))
+        self._insert_rows(_DIALOG, dialogs)
+        self._insert_rows((ContentRow.dialog, ContentRow.body), contents)
+        self._insert_rows((RevisionRow.id, *_REVISION), revisions)
+        self._insert_rows((MentionRow.slot, MentionRow.dialog), mentions)
+        self._insert_rows((LabelerRow.author, LabelerRow.dialog), labelers)
+        self.counts["added"] += len(arrivals)
+
+    def _insert_rows(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> None:
+        """Many rows a statement are twice as fast as `executemany`, and OR FAIL spares a journal for each."""
+        table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
+        row = f"({', '.join('?' * len(fields))})"
+        for run in chunked(rows, MOST_VALUES // len(fields)):
+            statement = f"INSERT OR FAIL INTO {table} ({columns}) VALUES {', '.join([row] * len(run))}"
+            self._database.execute(statement, list(chain.from_iterable(run)))
+
+    def _last_id(self, table: str) -> int:
+        """The highest id ever given, even to a row that is gone."""
+        return self._database.value(_SEQUENCE.select(_SEQUENCE.c.seq).where(_SEQUENCE.c.name == table)) or 0
+
+    def _revision(
+        self, dialog: int, parent: int, kind: str, turns: Sequence[Labels | Turn], vocabulary: Vocabulary
+    ) -> tuple[Any, ...]:
+        labels = vocabulary.write_labels(turns)
+        return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels
+
+    def _merge(self, number: int, split: Split, dialog: Dialog, vocabulary: Vocabulary) -> str:
+        """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
+        dialog = vocabulary.names.dialog(dialog)
+        database = self._database
+        [(head,)] = database.execute("SELECT head FROM dialog WHERE id = ?", [number])
+        rows = database.execute("SELECT id, kind, labels FROM revision WHERE dialog = ?", [number])
+        row = RevisionRow
+        history = {revision: vocabulary.read_labels(labels) for revision, _, labels in rows}
+        staged = next((revision for revision, kind, _ in rows if kind == "staged"), None)
+        if any(_covers(labels, dialog.turns) for labels in history.values()):
+            return "repeated"
+        current = history.get(staged or head) or (Labels(),) * len(dialog.turns)
+        merged = [_filled(old, new) for old, new in zip(current, dialog.turns, strict=True)]
+        if not _covers(merged, dialog.turns):
+            self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog.turns, vocabulary)])
+            self._note_names(vocabulary, Listed.NO)
+            return "held"
+        if staged:
+            head = self._database.value(row.select(row.parent).where(row.id == staged))
+            self._database.change(row.delete().where(row.id == staged))
+        self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, vocabulary)])
+        self._note_names(vocabulary, Listed.by_labels_of(split))
+        return "repeated" if staged else "attached"
+
+    def _apply_staged(self) -> None:
+        database, row = self._database, RevisionRow
+        staged = (row.batch == self._batch) & (row.kind == "staged")
+        head = DialogRow.select(DialogRow.head).where(DialogRow.id == row.dialog)
+        # An annotator who saved while this import ran keeps the last word.
+        overtaken = database.change(row.update(kind="held").where(staged, row.parent != head))
+        self.counts.update(attached=-overtaken, held=overtaken)
+        # The plus sign keeps SQLite to the index by dialog: the one by kind would make this quadratic.
+        own = row.select().where(row.dialog == DialogRow.id, SQL("+kind = 'staged'"))
+        update = DialogRow.update(head=own.select(row.id), status=own.select(row.status))
+        database.change(update.where(DialogRow.id.in_(row.select(row.dialog).where(staged))))
+        database.change(row.update(kind="import").where(staged))
+
+
+_SEQUENCE = Table("sqlite_sequence")
+_DIALOG = DialogRow._meta.sorted_fields
+_REVISION = [
+    getattr(RevisionRow, name)
+    for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels")
+]
+
+
+def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:
+    """Whether `labels` already say all that the turns' labels do. The order of acts means nothing."""
+    return all(
+        (new.state is None or new.state == old.state)
+        and (new.acts is None or (old.acts is not None and set(new.acts) == set(old.acts)))
+        for old, new in zip(labels, turns, strict=True)
+    )
+
+
+def _filled(old: Labels, new: Turn) -> Labels:
+    state = new.state if old.state is None else old.state
+    acts = new.acts if old.acts is None else old.acts
+    return old if (state, acts) == (old.state, old.acts) else Labels(state, acts, old.stamp or new.stamp)

@@ -1,0 +1,171 @@
+"""Suspect labels: what the last check of each dialog found, and which of those a person has confirmed."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from peewee import JOIN, chunked, fn
+
+from turnwise.storage.db.connection import PAGE, now
+from turnwise.storage.db.dialogs import DialogReader, Stored, shown
+from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.ontology import read_names
+from turnwise.storage.db.tables import CheckedRow, DialogRow, Listed, SuspectRow
+from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Name, Names
+from turnwise.storage.records import ActKey, Dialog, Slot, check_name, fold
+
+# A commit waits for the disk, and annotators wait for a commit.
+DIALOGS_A_WRITE = 100
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """The empty value is an unset slot or an absent act. An act that is there has the value "present"."""
+
+    turn: int  # from 0
+    subject: Slot | ActKey
+    labeled: str
+    proposed: str
+    confidence: float
+
+    def stands_in(self, dialog: Dialog) -> bool:
+        """Whether the dialog still has the label."""
+        turn = dialog.turns[self.turn]
+        if isinstance(self.subject, Slot):
+            return turn.state is not None and fold(turn.state.get(self.subject, "")) == fold(self.labeled)
+        return turn.acts is not None and any(act.key == self.subject for act in turn.acts) == bool(self.labeled)
+
+    def renamed(self, names: Names) -> "Suspect":
+        if not isinstance(self.subject, Slot):
+            return replace(self, subject=names.trace(Name.of(self.subject))[0].as_key)
+        labeled, proposed = (names.trace(Name.of(self.subject, value))[0] for value in (self.labeled, self.proposed))
+        return replace(self, subject=labeled.as_slot, labeled=labeled.value or "", proposed=proposed.value or "")
+
+    def is_moot(self, names: Names) -> bool:
+        """Whether a merge has ended the disagreement, or it is about something removed."""
+        values = (self.labeled, self.proposed)
+        return self.labeled == self.proposed or any(names.is_removed(Name.of(self.subject, each)) for each in values)
+
+
+@dataclass(frozen=True)
+class Entry:
+    number: int
+    dialog: Dialog
+    suspect: Suspect
+
+
+@dataclass(frozen=True)
+class Findings:
+    entries: tuple[Entry, ...]  # the most confident first
+    total: int  # of all that are open, listed or not
+    checked: int  # dialogs whose labels are as they were when checked
+    checkable: int  # dialogs with labels
+
+
+class Suspects(DialogReader):
+    def to_check(self, splits: Collection[str], count: int) -> list[Stored]:
+        """Dialogs with labels: first those whose labels were never checked as they are, then the longest ago."""
+        row = DialogRow
+        current = (CheckedRow.dialog == row.id) & (CheckedRow.revision == row.head)
+        query = _checkable(splits).join(CheckedRow, JOIN.LEFT_OUTER, on=current)
+        with self._database.reading():
+            numbers = self._database.column(
+                query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count)
+            )
+            return [stored for page in chunked(numbers, PAGE) for stored in self._load(page)]
+
+    def put_suspects(
+        self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]], *, thorough: bool
+    ) -> None:
+        """Add what a check found, but for labels that were confirmed. Only a thorough one withdraws earlier doubts."""
+        database, row = self._database, SuspectRow
+        for page in chunked(checked, DIALOGS_A_WRITE):
+            with database.writing():
+                vocabulary, names = Vocabulary(database), read_names(database)
+                for stored in page:
+                    try:
+                        number = self._number(stored.dialog.id)
+                    except BadInput:
+                        continue  # it was deleted during the check
+                    database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
+                    earlier = row.select(row.id, row.confirmed_by, *_SUSPECT).where(row.dialog == number)
+                    kept = []
+                    for id, confirmed, *old in database.rows(earlier):
+                        suspect = _suspect(old, vocabulary)
+                        if confirmed or (not thorough and suspect.stands_in(stored.dialog)):
+                            kept.append(_row(suspect, vocabulary))
+                        else:
+                            database.change(row.delete().where(row.id == id))
+                    fresh = (suspect.renamed(names) for suspect in found.get(stored.dialog.id, ()))
+                    rows = [_row(suspect, vocabulary) for suspect in fresh if not suspect.is_moot(names)]
+                    new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
+                    database.insert_all((row.dialog, *_SUSPECT), new)
+                vocabulary.settle(Listed.NO)
+
+    def suspects(self, splits: Collection[str], limit: int) -> Findings:
+        """The entries whose labels have been neither changed nor confirmed."""
+        database, row = self._database, SuspectRow
+        query = row.select(row.id, row.dialog, *_SUSPECT).join(DialogRow, on=DialogRow.id == row.dialog)
+        query = query.where(row.confirmed_by.is_null(), DialogRow.split.in_(list(splits)))
+        saved_since = query.join(CheckedRow, on=CheckedRow.dialog == row.dialog)
+        saved_since = saved_since.where(CheckedRow.revision != DialogRow.head)
+        current = (CheckedRow.dialog == DialogRow.id) & (CheckedRow.revision == DialogRow.head)
+        with database.reading():
+            gone = {each.number for each in self._entries(saved_since) if not each.suspect.stands_in(each.dialog)}
+            total = database.total(query) - len(gone)
+            first = self._entries(query.order_by(row.confidence.desc(), row.id).limit(min(limit, total) + len(gone)))
+            entries = [entry for entry in first if entry.number not in gone][:limit]
+            checked = database.total(_checkable(splits).join(CheckedRow, on=current))
+            return Findings(tuple(entries), total, checked, database.total(_checkable(splits)))
+
+    def confirm_suspect(self, number: int, author: str) -> None:
+        """Record that a person looked at this label and found it right."""
+        check_name(author, "The annotator's name")
+        update = SuspectRow.update(confirmed_by=author, confirmed_at=now()).where(SuspectRow.id == number)
+        with self._database.writing():
+            if not 0 < number < 2**63 or not self._database.change(update):
+                raise BadInput("A later check has replaced that entry, so nothing was confirmed. Look at the new list.")
+
+    def _entries(self, query: Any) -> list[Entry]:
+        rows, vocabulary = self._database.rows(query), Vocabulary(self._database)
+        dialogs: dict[int, Dialog] = {}
+        for page in chunked({number for _, number, *_ in rows}, PAGE):
+            dialogs.update(zip(page, (stored.dialog for stored in self._load(page)), strict=True))
+        return [Entry(id, dialogs[number], _suspect(rest, vocabulary)) for id, number, *rest in rows]
+
+    def _drop_moot_suspects(self) -> None:
+        """After a merge or a removal, which change labels' meaning with no new revision."""
+        row, names = SuspectRow, read_names(self._database)
+        for entry in self._entries(row.select(row.id, row.dialog, *_SUSPECT).where(row.confirmed_by.is_null())):
+            if entry.suspect.is_moot(names) or not entry.suspect.stands_in(entry.dialog):
+                self._database.change(row.delete().where(row.id == entry.number))
+
+
+_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
+
+
+def _checkable(splits: Collection[str]) -> Any:
+    row = DialogRow
+    return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
+
+
+def _suspect(row: Sequence[Any], vocabulary: Vocabulary) -> Suspect:
+    turn, slot, act, labeled, proposed, confidence = row
+    if slot is None:
+        return Suspect(turn, vocabulary.act_label(act).as_key, labeled, proposed, confidence)
+    (label, _), (other, _) = vocabulary.slot_label(slot, labeled), vocabulary.slot_label(slot, proposed)
+    return Suspect(turn, label.as_slot, label.value or "", other.value or "", confidence)
+
+
+def _row(suspect: Suspect, vocabulary: Vocabulary) -> tuple[Any, ...]:
+    subject = suspect.subject
+    ids = (vocabulary.slot_id(subject), None) if isinstance(subject, Slot) else (None, vocabulary.act_id(subject))
+    return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
+
+
+def _repeats(new: Sequence[Any], old: Sequence[Any]) -> bool:
+    """A state carries on, so another model may raise the same doubt about it at another turn."""
+    turn, slot, act, labeled, proposed, _ = new
+    same_label = (slot, act, labeled) == tuple(old[1:4])
+    return same_label and (turn == old[0] or (slot is not None and proposed == old[4]))

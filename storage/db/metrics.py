@@ -1,0 +1,125 @@
+"""What the Metrics tab rests on: the work that people did, and how models fared against their labels."""
+
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from peewee import JOIN, Case, fn
+
+from turnwise.storage.db.dialogs import DialogReader, shown
+from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.ontology import read_names
+from turnwise.storage.db.tables import DialogRow, DocumentRow, JudgedRow, Listed, RevisionRow
+from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.translation import translate_proposal
+
+# The kinds of revision that the editor saves.
+WORK = ("save", "second")
+MOST_EVALUATIONS = 40
+
+
+class Effort(NamedTuple):
+    """One save in the page."""
+
+    revision: int
+    author: str
+    time: float  # since the epoch
+    seconds: float | None
+    completes: bool  # whether it is a whole labeling, first or second, as against a correction or a part
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Edits saved by the served models on the test split, with its 95% interval."""
+
+    model: str  # their checkpoints, as `evaluate` names them
+    version: int  # the store's, when the labels were read
+    time: float  # since the epoch
+    labeled: int  # the training dialogs that the models learned from
+    dialogs: int  # that the figure rests on
+    from_proposals: int  # of those, the ones that someone labeled by correcting proposals
+    edits_saved: float | None  # None, like its interval, where the blank editor needs no edits
+    low: float | None
+    high: float | None
+
+
+class Measuring(DialogReader):
+    def efforts(self, *, after: int = 0) -> list[Effort]:
+        """The saves after the revision `after`, oldest first, without their labels."""
+        row, parent, own = RevisionRow, RevisionRow.alias(), RevisionRow.alias()
+        # A second labeling has no parent, even where it corrects the same person's earlier one.
+        earlier = own.select(own.id).where(own.dialog == row.dialog, own.id < row.id)
+        earlier = earlier.where(fn.fold(own.author) == fn.fold(row.author))
+        is_correction = (row.kind == "second") & fn.EXISTS(earlier.where(own.kind.concat("") == "second"))
+        before = Case(None, [(is_correction, "labeled")], parent.status)
+        query = row.select(row.id, row.author, row.time, row.seconds, row.status, before)
+        query = query.join(parent, JOIN.LEFT_OUTER, on=parent.id == row.parent)
+        rows = self._database.rows(query.where(row.kind.in_(WORK), row.id > after).order_by(row.id))
+        return [
+            Effort(number, author, datetime.fromisoformat(when).timestamp(), seconds, status == "labeled" != before)
+            for number, author, when, seconds, status, before in rows
+        ]
+
+    def put_judged(
+        self, run: int, judged: Sequence[tuple[Dialog, Sequence[Proposal]]], *, keep: Collection[int]
+    ) -> None:
+        """Store a run's proposals for dialogs whose labels still stand, and forget those of runs not in `keep`."""
+        database = self._database
+        with database.writing():
+            database.change(JudgedRow.delete().where(JudgedRow.run.not_in(list(keep))))
+            names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
+            numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
+            current = {stored.dialog.id: stored for stored in self._load(list(numbers.values()))}
+            vocabulary, kept, rows = Vocabulary(database), read_names(database).kept, []
+            for dialog, proposals in judged:
+                if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
+                    rows.append((run, numbers[dialog.id], stored.revision, vocabulary.write_proposals(proposals)))
+            vocabulary.settle(Listed.NO)
+            database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
+
+    def judged_dialogs(self, run: int) -> list[int]:
+        """The numbers of those whose labels have not changed since. It is cheap, and tells when `judged` changes."""
+        query = JudgedRow.select(JudgedRow.dialog).join(DialogRow, on=DialogRow.id == JudgedRow.dialog)
+        query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
+        return self._database.column(query.order_by(JudgedRow.dialog))
+
+    def judged(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
+        """In today's names, and without those that were removed."""
+        with self._database.reading():
+            kept = read_names(self._database).kept
+            numbers, vocabulary = self.judged_dialogs(run), Vocabulary(self._database)
+            query = JudgedRow.select(JudgedRow.dialog, JudgedRow.proposals).where(JudgedRow.run == run)
+            written = dict(self._database.rows(query))
+            proposed = (filter(None, vocabulary.read_proposals(written[number])) for number in numbers)
+            return [
+                (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
+                for stored, proposals in zip(self._load(numbers), proposed, strict=True)
+            ]
+
+    def test_label_count(self, *, limit: int) -> int:
+        """How many test dialogs have any label, counted up to `limit`."""
+        row = DialogRow
+        query = row.select(row.id).where(shown(row.batch), row.split == "test", row.status.in_(["partial", "labeled"]))
+        return len(self._database.column(query.limit(limit)))
+
+    def saved_from_proposals(self, ids: Sequence[str]) -> int:
+        """How many of these dialogs were ever saved with a model's proposals on show."""
+        row = RevisionRow
+        saves = row.select(row.id).where(row.dialog == DialogRow.id, row.proposals.is_null(False))
+        return self._database.total(DialogRow.select(DialogRow.id).where(DialogRow.name.in_(ids), fn.EXISTS(saves)))
+
+    def evaluations(self) -> list[Evaluation]:
+        """Oldest first."""
+        query = DocumentRow.select(DocumentRow.body).where(DocumentRow.kind == "evaluations")
+        return [Evaluation(**each) for each in json.loads(self._database.value(query) or "[]")]
+
+    def put_evaluation(self, evaluation: Evaluation) -> None:
+        """Only the latest in each stretch of labels is kept, so the list stays short enough to plot."""
+        with self._database.writing():
+            every = [*self.evaluations(), evaluation]
+            width = max(each.labeled for each in every) // MOST_EVALUATIONS + 1
+            latest = {each.labeled // width: each for each in every}
+            body = json.dumps([asdict(each) for each in every if latest[each.labeled // width] is each])
+            self._database.insert(DocumentRow.replace(kind="evaluations", name="test", body=body))

@@ -1,0 +1,252 @@
+"""Which dialog comes next, and who has it open.
+
+Training dialogs come in file order, at random, or as a stored ranking has them and at random once that is used up.
+Conversations from the chat tester go before them all, oldest first.
+Dev and test dialogs are drawn at random, so that each of the two makes up at least a tenth of the work.
+A second labeling goes before all of these, and a flagged dialog is not offered.
+"""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from peewee import SQL, fn
+
+from turnwise.storage.db.dialogs import Stored, shown
+from turnwise.storage.db.flags import FLAGGED, flagged
+from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.overlap import Seconds, Task
+from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.errors import BadInput
+from turnwise.storage.people import fold, is_person
+from turnwise.storage.records import Dialog
+from turnwise.storage.settings import ORDERS, QueueSettings
+
+HELD_OUT_EVERY = 10
+WAITING = ("unlabeled", "partial")
+CHAT_SOURCES = ("chat",)  # of a batch that the chat tester added
+
+# A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
+LOTS = 2147483647
+LOT = f"(id * id % {LOTS} * 1327217885 % {LOTS})"
+# Every save-and-next runs the queries that use this. They are plain SQL, which spares the time to build them.
+_WANTED = f"dialog.status != 'labeled' AND dialog.id NOT IN {FLAGGED}"
+
+_CHOICE = (DocumentRow.kind == "queue") & (DocumentRow.name == "order")
+
+
+@dataclass(frozen=True)
+class Handout:
+    """The next dialog or, where `stored` is None, why there is none."""
+
+    stored: Stored | None
+    remaining: int  # dialogs not yet labeled, this one included
+    leased_to_others: int
+    task: Task | None = None  # `stored`, and how it is to be labeled
+    # Where there is no dialog, these and `leased_to_others` account for all the work that is left.
+    flagged: int = 0
+    for_others: int = 0  # second labelings of dialogs that this annotator has labeled
+    skipped: int = 0
+
+    @property
+    def all_done(self) -> bool:
+        left = self.remaining + self.leased_to_others + self.flagged + self.for_others + self.skipped
+        return self.stored is None and left == 0
+
+
+class Queue(Seconds):
+    lease_minutes: float = QueueSettings.lease_minutes
+    _set_order: str | None = None  # by the settings file
+
+    def order(self) -> str:
+        """The order last chosen, or else the setting."""
+        if self._set_order is None:
+            return next(iter(self._choice().values()), QueueSettings.order)
+        return self._choice().get(self._set_order, self._set_order)
+
+    def choose_order(self, order: str) -> None:
+        if order not in ORDERS:
+            raise BadInput(f"The queue's order must be one of {', '.join(ORDERS)}, not {order!r}.")
+        with self._database.writing():
+            body = json.dumps({self._set_order or "": order})
+            self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
+
+    def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Handout:
+        """Lease the next dialog that needs this person. Asking again gives the same one, with a fresh lease."""
+        skipped, person = set(skipping), fold(annotator)
+        database = self._database
+        with database.writing():
+            database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
+            leases = self._leases()
+            own = [number for number, name, _, holder in leases if holder == person and name not in skipped]
+            others = {name for _, name, _, holder in leases if holder != person}
+            begun = self._resume_second(annotator, skipped)
+            database.change(LeaseRow.delete().where(is_person(LeaseRow.annotator, annotator)))
+            chosen = (
+                begun
+                or own[:1]
+                or self._offer_second(annotator, skipped)
+                or self._upcoming(1, others | skipped)
+                or self._offer_shared(annotator, [lease for lease in leases if lease[1] in others - skipped])
+            )
+            handout = Handout(None, self.totals().unlabeled, len(others))
+            if not chosen:
+                return self._explained(handout, annotator)
+            self._grant(chosen[0], annotator)
+            task = self._task(chosen[0], annotator)
+            return replace(handout, stored=task.stored, task=task)
+
+    def lease(self, dialog_id: str, annotator: str) -> str:
+        """Take or renew the lease on one dialog, unless someone else has it. Returns whoever has it now.
+
+        The two people who label a dialog twice may both have it.
+        """
+        with self._database.writing():
+            number = self._number(dialog_id)
+            live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
+            rivals = self._database.column(live.where(~is_person(LeaseRow.annotator, annotator)))
+            first, offered = self._open_pair(number)
+            is_shared = len(rivals) == 1 and (first or offered) in {fold(name) for name in (annotator, *rivals)}
+            if rivals and not is_shared:
+                return str(rivals[0])
+            self._grant(number, annotator)
+            return annotator
+
+    def release(self, dialog_id: str, annotator: str) -> None:
+        with self._database.writing():
+            number = self._number(dialog_id)
+            self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
+
+    def queue_head(self, count: int) -> list[Dialog]:
+        """The dialogs that are open now and then those that come next, `count` in all. It leases nothing."""
+        with self._database.reading():
+            leased = {name: number for number, name, _, _ in self._leases()}
+            numbers = [*leased.values(), *self._upcoming(count, set(leased))]
+            return [stored.dialog for stored in self._load(numbers[:count])]
+
+    def upcoming(self, count: int, skipping: Collection[str] = ()) -> list[Dialog]:
+        """The free dialogs that come next. It leases nothing."""
+        with self._database.reading():
+            taken = {*skipping, *(name for _, name, _, _ in self._leases())}
+            return [stored.dialog for stored in self._load(self._upcoming(count, taken))]
+
+    def open_dialogs(self) -> list[Dialog]:
+        with self._database.reading():
+            return [stored.dialog for stored in self._load([number for number, *_ in self._leases()])]
+
+    def candidates(self, count: int, *, start: float = 0.0) -> list[Dialog]:
+        """Training dialogs that wait: the random order, from the share `start` of it on."""
+        with self._database.reading():
+            first = int(start * LOTS)
+            numbers = self._waiting("train", LOT, count, set(), range(first, LOTS))
+            numbers += self._waiting("train", LOT, count - len(numbers), set(), range(first))
+            return [stored.dialog for stored in self._load(numbers)]
+
+    def ranking(self) -> list[str]:
+        """The ids of the ranked dialogs that still wait, leased or not, best first."""
+        return [name for _, name in self._ranked()]
+
+    def put_ranking(self, ids: Sequence[str]) -> None:
+        query = DialogRow.select(DialogRow.name, DialogRow.id).where(DialogRow.name.in_(ids))
+        with self._database.writing():
+            numbers = dict(self._database.rows(query.where(DialogRow.split == "train", shown(DialogRow.batch))))
+            self._database.change(RankingRow.delete())
+            ranked = (numbers[id] for id in dict.fromkeys(ids) if id in numbers)
+            self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
+
+    def _choice(self) -> dict[str, str]:
+        """The order chosen, under the setting of the time."""
+        return dict(json.loads(self._database.value(DocumentRow.select(DocumentRow.body).where(_CHOICE)) or "{}"))
+
+    def _forget_overruled_choice(self) -> None:
+        if self._set_order and self._choice().keys() - {self._set_order}:
+            with self._database.writing():
+                self._database.change(DocumentRow.delete().where(_CHOICE))
+
+    def _grant(self, number: int, annotator: str) -> None:
+        expires = time.time() + 60 * self.lease_minutes
+        self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
+        self._database.insert(LeaseRow.insert(dialog=number, annotator=annotator, expires=expires))
+
+    def _explained(self, handout: Handout, annotator: str) -> Handout:
+        """Sort the work that is left by why this person cannot have it."""
+        aside = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
+        seconds = self._seconds_left(annotator)
+        return replace(
+            handout,
+            leased_to_others=handout.leased_to_others + seconds["leased"],
+            flagged=aside + seconds["flagged"],
+            for_others=seconds["own"],
+            skipped=handout.remaining - handout.leased_to_others - aside + seconds["skipped"],
+        )
+
+    def _leases(self) -> list[tuple[int, str, str, str]]:
+        """The live leases on dialogs that still need work, latest first, with their holders' folded names."""
+        return self._database.execute(
+            f"""SELECT id, name, split, fold(annotator) FROM lease CROSS JOIN dialog ON id = lease.dialog
+            WHERE expires > ? AND {_WANTED} ORDER BY expires DESC""",
+            (time.time(),),
+        )
+
+    def _upcoming(self, count: int, excluded: set[str]) -> list[int]:
+        saved = TallyRow.select(TallyRow.split, fn.SUM(TallyRow.dialogs)).where(TallyRow.saved)
+        worked = Counter(dict(self._database.rows(saved.group_by(TallyRow.split))))
+        worked.update(split for _, _, split, _ in self._leases())
+        order = self.order()
+        drawn = {split: self._waiting(split, LOT, count, excluded) for split in ("dev", "test")}
+        if order == "file":
+            lines = {split: self._waiting(split, "id", count, excluded) for split in ("train", *drawn)}
+        else:
+            ranked = self._ranked() if order == "informative" else []
+            train = [number for number, name in ranked if name not in excluded]
+            lines = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
+        chats = self._chats(excluded)[:count]
+        lines["train"] = chats + lines["train"]
+        chosen: list[int] = []
+        while len(chosen) < count and (available := [split for split in lines if lines[split]]):
+            due = worked.total() // HELD_OUT_EVERY
+            if behind := [split for split in drawn if drawn[split] and worked[split] < due]:
+                split, source = behind[0], drawn
+            elif lines["train"] and lines["train"][0] in chats:
+                split, source = "train", lines
+            elif order == "file":
+                split, source = min(available, key=lambda split: lines[split][0]), lines
+            else:
+                split, source = min(available, key=lambda split: (split != "train", worked[split])), lines
+            chosen.append(number := source[split][0])
+            worked[split] += 1
+            for line in (lines[split], drawn.get(split, [])):
+                line[:] = [other for other in line if other != number]
+        return chosen
+
+    def _chats(self, excluded: set[str]) -> list[int]:
+        """Found by their batches, since no index has the origin. An imported chat takes its turn like any dialog."""
+        rows = self._database.execute(
+            f"""SELECT id, name FROM dialog
+            WHERE batch IN (SELECT id FROM batch WHERE complete AND sources = ?) AND origin = 'chat' AND {_WANTED}""",
+            (compact(CHAT_SOURCES),),
+        )
+        return sorted(number for number, name in rows if name not in excluded)
+
+    def _ranked(self) -> list[tuple[int, str]]:
+        return self._database.execute(
+            f"SELECT id, name FROM ranking CROSS JOIN dialog ON id = ranking.dialog WHERE {_WANTED} ORDER BY place"
+        )
+
+    def _waiting(self, split: str, key: str, count: int, excluded: set[str], places: range = range(2**62)) -> list[int]:
+        """The first in the order of `key`, of those for which it is among `places`."""
+        query = f"""SELECT {key}, id, name FROM dialog WHERE status = ? AND split = ? AND {key} >= ? AND {key} < ?
+            AND batch NOT IN (SELECT id FROM batch WHERE NOT complete) AND {_WANTED} ORDER BY {key} LIMIT ?"""
+        found: list[tuple[int, int]] = []
+        # One query a status, so that each reads a few rows of an index that is already in order.
+        for status in WAITING:
+            rows = self._database.execute(query, (status, split, places.start, places.stop, count + len(excluded)))
+            found += [(place, number) for place, number, name in rows if name not in excluded]
+        return [number for _, number in sorted(found)[:count]]
+
+
+def _lease_of(number: int, annotator: str) -> Any:
+    return (LeaseRow.dialog == number) & is_person(LeaseRow.annotator, annotator)

@@ -1,0 +1,215 @@
+"""Saving labels as append-only revisions, and reading them back."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from turnwise.storage.db.connection import now
+from turnwise.storage.db.dialogs import Stored, shown
+from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, Doubling, unsettled
+from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
+from turnwise.storage.differences import Difference, Labeling, differences, gaps
+from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.people import fold, is_person
+from turnwise.storage.records import Labels, Proposal, Split, Stamp, Turn, check_labels, check_name, status_of
+
+# A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
+Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
+
+
+@dataclass(frozen=True)
+class Revision:
+    """All of a dialog's labels as one save or import left them."""
+
+    number: int
+    parent: int  # the revision that it was made from, or 0
+    dialog_id: str
+    split: Split
+    kind: Kind
+    author: str
+    time: str
+    seconds: float | None
+    blind: bool
+    labels: tuple[Labels, ...]
+    proposals: tuple[Proposal | None, ...]  # what each turn showed, without its alternatives
+
+    def differences_from(self, current: Labeling) -> list[Difference]:
+        """An import is held over a mere spelling too, so its values are compared exactly."""
+        return differences(current, self.labels, exact=self.kind == "held")
+
+
+class Revisions(Doubling):
+    def save_labels(
+        self,
+        dialog_id: str,
+        turns: Sequence[Labels | Turn],
+        *,
+        author: str,
+        base_revision: int,
+        save_id: str | None = None,
+        proposals: Sequence[Proposal | None] = (),
+        seconds: float | None = None,
+        blind: bool = False,
+        second: bool = False,
+    ) -> int:
+        """Store the labels of every turn, and return the revision's number once it is on disk.
+
+        Repeating a `save_id` returns the same number and stores nothing. Turns left as they were keep their stamps.
+        A `second` labeling is kept beside the current labels. Of two people who had a dialog of the share labeled
+        twice open at once, the later to save is its second labeler, whatever they pass.
+        """
+        labels = [_cleaned(turn) for turn in turns]
+        check_name(author, "The annotator's name")
+        if seconds is not None and not (math.isfinite(seconds) and seconds >= 0):
+            raise BadInput(f"A save cannot have taken {seconds} seconds.")
+        if proposals and len(proposals) != len(labels):
+            raise BadInput(f"Got {len(proposals)} proposals for {len(labels)} turns.")
+        database = self._database
+        with database.writing():
+            number = self._number(dialog_id)
+            [current] = self._load([number])
+            if len(labels) != len(current.dialog.turns):
+                raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
+            labels = Vocabulary(database).follow(labels)
+            if save_id and (done := self._revisions(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
+                if all(map(is_same, done[0].labels, labels)):
+                    return done[0].number
+                raise StaleSave(f"This save of {dialog_id!r} was already stored, with other labels. Open it again.")
+            details: dict[str, Any] = {
+                "save_id": save_id or None,
+                "proposals": proposals,
+                "seconds": seconds,
+                "blind": blind,
+            }
+            if base_revision == 0 and current.status == "labeled" and self._counts_as_second(number, author, second):
+                return self._append(current, stamped(labels, author), "second", author, **details)
+            self._check_base(current, base_revision)
+            return self._append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
+
+    def history(self, dialog_id: str) -> list[Revision]:
+        """A dialog's revisions, oldest first."""
+        with self._database.reading():
+            finished = RevisionRow.batch.is_null() | shown(RevisionRow.batch)
+            return self._revisions(RevisionRow.dialog == self._number(dialog_id), finished)
+
+    def saves(self, *, after: int = 0, limit: int | None = None, kinds: Sequence[Kind] = ("save",)) -> list[Revision]:
+        """What annotators saved after the revision `after`, oldest first. `limit` keeps the latest."""
+        with self._database.reading():
+            return self._revisions(RevisionRow.kind.in_(kinds), RevisionRow.id > after, limit=limit)
+
+    def save_count(self) -> int:
+        """How often a person has changed some dialog's current labels."""
+        return self._database.total(RevisionRow.select(RevisionRow.id).where(RevisionRow.kind.in_(EDITS)))
+
+    def _counts_as_second(self, number: int, author: str, is_meant: bool) -> bool:
+        has_pair = self._database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
+        return bool(is_meant or has_pair) and not self._has_edited(number, author)
+
+    def _append(
+        self,
+        current: Stored,
+        labels: Sequence[Labels],
+        kind: Kind,
+        author: str,
+        *,
+        proposals: Sequence[Proposal | None] = (),
+        **columns: Any,
+    ) -> int:
+        """Add a revision, with all that follows from it. The caller holds the write lock."""
+        database, number, status = self._database, self._number(current.dialog.id), status_of(labels)
+        if kind == "second" and status != "labeled":
+            raise BadInput("A second labeling needs a state on every turn.")
+        vocabulary = Vocabulary(database)
+        written = vocabulary.write_labels(labels)
+        vocabulary.settle(Listed.by_labels_of(current.dialog.split))
+        offered = vocabulary.write_proposals(proposals) if proposals else None
+        vocabulary.settle(Listed.NO)
+        parent = 0 if kind == "second" else current.revision
+        columns |= {"kind": kind, "author": author, "time": now(), "status": status}
+        revision = database.insert(
+            RevisionRow.insert(dialog=number, parent=parent, labels=written, proposals=offered, **columns)
+        )
+        if kind == "second":
+            self._complete_pair(number, revision, author)
+            self._close_needless(number, current.dialog.turns)
+        else:
+            database.change(DialogRow.update(head=revision, status=status, saved=True).where(DialogRow.id == number))
+            if status != "labeled":
+                database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
+            elif kind == "save" and current.status != "labeled":
+                self._await_second(number, revision, author)
+            elif current.status != "labeled" and self._is_doubled(number):
+                self._add_pairs(RevisionRow.dialog == number)
+            if current.revision:
+                self._close_needless(number, labels)
+            # Not for a second labeling: models learn nothing from it, and would take the change for an import.
+            database.bump("data")
+        if status == "labeled":
+            leases = LeaseRow.delete().where(LeaseRow.dialog == number)
+            first, _ = self._open_pair(number)
+            database.change(leases.where(is_person(LeaseRow.annotator, author)) if first else leases)
+        return revision
+
+    def _close_needless(self, number: int, current: Labeling) -> None:
+        """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
+        waiting = self._revisions(RevisionRow.dialog == number, unsettled(by_dialog=True))
+        latest = {fold(other.author): other.number for other in waiting}
+        for other in waiting:
+            is_replaced = other.kind == "second" and latest[fold(other.author)] != other.number
+            if is_replaced or not (other.differences_from(current) or gaps(current, other.labels)):
+                self._close(other.number, "")
+
+    def _close(self, revision: int, author: str) -> None:
+        self._database.insert(SettlementRow.insert(revision=revision, author=author, time=now()))
+
+    def _check_base(self, current: Stored, base_revision: int) -> None:
+        if current.revision == base_revision:
+            return
+        change = "changed"
+        for latest in self._revisions(RevisionRow.id == current.revision):
+            change = "labeled by an import" if latest.kind == "import" else f"saved by {latest.author}"
+        name = current.dialog.id
+        raise StaleSave(f"The dialog {name!r} was {change} after you opened it. Your labels were not stored.")
+
+    def _revisions(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
+        row = RevisionRow
+        columns = (row.id, row.parent, DialogRow.name, DialogRow.split, row.kind, row.author, row.time, row.seconds)
+        query = row.select(*columns, row.blind, row.labels, row.proposals).join(
+            DialogRow, on=DialogRow.id == row.dialog
+        )
+        rows = self._database.rows(query.where(*conditions).order_by(row.id.desc()).limit(limit))
+        if not rows:
+            return []
+        vocabulary = Vocabulary(self._database)
+        revisions = []
+        for number, parent, name, split, kind, author, time, seconds, blind, written, offered in reversed(rows):
+            labels = vocabulary.read_labels(written)
+            proposals = vocabulary.read_proposals(offered) if offered else (None,) * len(labels)
+            revisions.append(
+                Revision(number, parent, name, split, kind, author, time, seconds, bool(blind), labels, proposals)
+            )
+        return revisions
+
+
+def _cleaned(turn: Labels | Turn) -> Labels:
+    state = None if turn.state is None else {slot: value for slot, value in turn.state.items() if value.strip()}
+    try:
+        check_labels(state, turn.acts)
+    except BadInput as error:
+        raise BadInput(f"The labels were not saved: {error}.") from None
+    return Labels(state, None if turn.acts is None else tuple(turn.acts))
+
+
+def is_same(one: Labels | Turn, other: Labels | Turn) -> bool:
+    return (one.state, one.acts) == (other.state, other.acts)
+
+
+def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[Labels]:
+    """Each turn gets the stamp of the first source that labels it just so, or else the author's."""
+    stamp = Stamp(author, now())
+    return [
+        new if new == Labels() else replace(new, stamp=next((old.stamp for old in olds if is_same(new, old)), stamp))
+        for new, *olds in zip(labels, *sources, strict=True)
+    ]

@@ -1,0 +1,165 @@
+"""Training runs, and the figures measured along them."""
+
+import json
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from peewee import fn
+
+from turnwise.storage.db.connection import Database, now
+from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.tables import DocumentRow, PointRow, RunRow
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    kind: str
+    state: str  # "running", or the word that `finish_run` was given
+    message: str
+    progress: float
+    details: Mapping[str, Any]
+    started: str
+    finished: str | None
+
+
+@dataclass(frozen=True)
+class Point:
+    run: int
+    name: str
+    value: float
+    step: int
+    labeled: int  # how many labeled dialogs there were to learn from
+    dialogs: int  # how many dialogs the figure rests on
+    time: str
+
+
+@dataclass(frozen=True)
+class TrainingChoices:
+    """What people chose in the Train tab, which a restart must not undo."""
+
+    periodic: bool = True
+    # The data's version and the labeled dialogs when the last run was cancelled. Both are 0 once another starts.
+    cancelled_version: int = 0
+    cancelled_labeled: int = 0
+
+
+class Runs:
+    _database: Database
+
+    def training_choices(self) -> TrainingChoices:
+        row = DocumentRow
+        body = self._database.value(row.select(row.body).where(row.kind == "training", row.name == "choices"))
+        return TrainingChoices(**json.loads(body or "{}"))
+
+    def choose_training(self, **changes: Any) -> None:
+        """Change these fields of the `TrainingChoices`."""
+        with self._database.writing():
+            body = compact(asdict(replace(self.training_choices(), **changes)))
+            self._database.insert(DocumentRow.replace(kind="training", name="choices", body=body))
+
+    def start_run(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
+        row = RunRow.insert(
+            kind=kind, state="running", message=message, progress=0.0, details=compact(details or {}), started=now()
+        )
+        with self._database.writing():
+            return self._database.insert(row)
+
+    def update_run(
+        self,
+        run: int,
+        *,
+        progress: float | None = None,
+        message: str | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Change what is given. `details`, which is any JSON, is merged into the run's own, key by key."""
+        with self._database.writing():
+            known = json.loads(self._database.value(RunRow.select(RunRow.details).where(RunRow.id == run)))
+            given = {"progress": progress, "message": message, "details": compact({**known, **(details or {})})}
+            changes = {name: value for name, value in given.items() if value is not None}
+            self._database.change(RunRow.update(**changes).where(RunRow.id == run))
+
+    def finish_run(
+        self, run: int, state: str, *, message: str | None = None, details: Mapping[str, Any] | None = None
+    ) -> None:
+        with self._database.writing():
+            self.update_run(run, message=message, details=details)
+            self._database.change(RunRow.update(state=state, finished=now()).where(RunRow.id == run))
+
+    def runs(
+        self,
+        *,
+        kind: str | None = None,
+        state: str | None = None,
+        limit: int | None = None,
+        ids: Collection[int] | None = None,
+    ) -> list[Run]:
+        """Newest first."""
+        query = RunRow.select().order_by(RunRow.id.desc()).limit(limit)
+        if kind is not None:
+            query = query.where(RunRow.kind == kind)
+        if ids is not None:
+            query = query.where(RunRow.id.in_(list(ids)))
+        if state is not None:
+            query = query.where(RunRow.state == state)
+        return [
+            Run(number, its_kind, its_state, message, progress, json.loads(details), started, finished)
+            for number, its_kind, its_state, message, progress, details, started, finished in self._database.rows(query)
+        ]
+
+    def add_points(
+        self, run: int, values: Mapping[str, float | None], *, step: int = 0, labeled: int = 0, dialogs: int = 0
+    ) -> None:
+        """Record figures by name. One that is None or not finite cannot be plotted, and is left out."""
+        rows = [
+            (run, name, float(value), step, labeled, dialogs, now())
+            for name, value in values.items()
+            if value is not None and math.isfinite(value)
+        ]
+        with self._database.writing():
+            self._database.insert_all(_POINT, rows)
+
+    def points(
+        self, *, run: int | None = None, names: Collection[str] | None = None, limit: int | None = None
+    ) -> list[Point]:
+        """Oldest first. `limit` keeps the latest."""
+        query = PointRow.select(*_POINT).order_by(PointRow.id.desc()).limit(limit)
+        if run is not None:
+            query = query.where(PointRow.run == run)
+        if names is not None:
+            query = query.where(PointRow.name.in_(list(names)))
+        return [Point(*row) for row in reversed(self._database.rows(query))]
+
+    def run_points(self, runs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], Point]:
+        """These figures of these runs, by run and name."""
+        # The names are compared here, or SQLite may choose their index and read every run's.
+        rows = self._database.rows(PointRow.select(*_POINT).where(PointRow.run.in_(list(runs)), ~_IS_LOSS))
+        return {(point.run, point.name): point for point in (Point(*row) for row in rows) if point.name in names}
+
+    def curve(self, name: str, *, most: int) -> list[Point]:
+        """A figure against labels, in about `most` points: the first, and the latest in each stretch of labels."""
+        row, database = PointRow, self._database
+        named = row.select(row.labeled).where(row.name == name)
+        with database.reading():
+            least = database.value(named.order_by(row.labeled))
+            if least is None:
+                return []
+            width = (database.value(named.order_by(row.labeled.desc())) - least) // most + 1
+            latest = named.select(fn.MAX(row.id)).group_by((row.labeled - least + width - 1) / width)
+            return [Point(*each) for each in database.rows(row.select(*_POINT).where(row.id.in_(latest)))]
+
+    def losses(self, run: int, *, most: int) -> list[Point]:
+        """A run's losses, each averaged down to about `most` points."""
+        row, database = PointRow, self._database
+        query = row.select(fn.MAX(row.step)).where(row.run == run, _IS_LOSS)
+        with database.reading():
+            width = (database.value(query) or 0) // most + 1
+            query = query.select(row.run, row.name, fn.AVG(row.value), fn.MAX(row.step), *_POINT[4:])
+            return [Point(*each) for each in database.rows(query.group_by(row.name, row.step / width))]
+
+
+_IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"
+_POINT = (PointRow.run, PointRow.name, PointRow.value, PointRow.step, PointRow.labeled, PointRow.dialogs, PointRow.time)

@@ -1,0 +1,272 @@
+"""Editing the schema and the guidelines. No edit rewrites a revision, and none destroys a label."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import get_args
+
+from turnwise.storage import limits
+from turnwise.storage.db import ontology, schema_merge
+from turnwise.storage.db.label_codec import read_log
+from turnwise.storage.db.label_errors import Suspects
+from turnwise.storage.db.revisions import Revisions, is_same
+from turnwise.storage.db.tables import RenamingRow, RevisionRow
+from turnwise.storage.db.usage import Census, Clashes, Usage, awaits_review, clashes, dialogs_using
+from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.names import Name, Rename, Without
+from turnwise.storage.records import DONTCARE, Labels, Turn, check_name, check_text, fold
+from turnwise.storage.schema import Match, SlotSpec
+
+GUIDELINE_CHARACTERS = 200_000
+
+
+@dataclass(frozen=True)
+class Logged:
+    rename: Rename
+    author: str
+    time: str
+    undone: bool
+
+
+class Reshaping(Revisions, Suspects):
+    def guidelines(self) -> str:
+        return str(ontology.document(self._database, "labeling", "guidelines") or "")
+
+    def set_guidelines(self, text: str) -> None:
+        check_text(text, "The text of the guidelines", GUIDELINE_CHARACTERS)
+        with self._database.writing():
+            ontology.put_document(self._database, "labeling", "guidelines", text.replace("\r\n", "\n").strip())
+
+    def guidance_digest(self) -> str:
+        """It changes with the guidelines, and with what annotators may add."""
+        with self._database.reading():
+            return hashlib.sha256(json.dumps([self.guidelines(), self.annotators_may_extend()]).encode()).hexdigest()
+
+    def set_guidance(self, text: str, *, may_extend: bool, seen: str) -> str:
+        """Set both, unless they have changed since their digest was `seen`. Returns the new digest."""
+        with self._database.writing():
+            if seen != self.guidance_digest():
+                raise StaleSave("Not saved: someone changed the guidelines meanwhile. Read theirs, then save again.")
+            self.set_guidelines(text)
+            self.let_annotators_extend(may_extend)
+            return self.guidance_digest()
+
+    def annotators_may_extend(self) -> bool:
+        """Whether they may add slots and acts while labeling, as admins may. Anyone may add a value."""
+        return bool(ontology.document(self._database, "labeling", "extend"))
+
+    def let_annotators_extend(self, allowed: bool) -> None:
+        with self._database.writing():
+            ontology.put_document(self._database, "labeling", "extend", allowed)
+
+    def new_names(self, turns: Sequence[Labels | Turn]) -> list[str]:
+        """The slots and acts in these labels that the schema has never had, under any name."""
+        with self._database.reading():
+            names, listed = ontology.read_names(self._database), ontology.listed_names(self._database)
+        used = (subject for turn in turns for subject in (*(turn.state or ()), *(act.key for act in turn.acts or ())))
+        heads = dict.fromkeys(names.trace(Name.of(subject))[0] for subject in used)
+        return [str(name) for name in heads if name not in listed]
+
+    def usage(self) -> Usage:
+        return self._census.usage()
+
+    def catalog(self) -> set[Name]:
+        """Every name in the schema or in a current label, those that were removed included."""
+        stored = ontology.stored_ontology(self._database)
+        schema = stored.schema
+        declared = [Name.of(slot, value) for slot, spec in schema.slots.items() for value in (None, *spec.values)]
+        declared += [*map(Name.of, schema.acts), *(Name(act=act) for act in schema.roles), *map(Name, stored.tables)]
+        return {pattern for name in declared for pattern in name.patterns()} | {*schema.notes, *self.usage().labels}
+
+    def reshaped_at(self) -> int:
+        """The store's version at the last edit of the schema."""
+        return self._database.count("reshaped")
+
+    def add_name(self, name: Name, *, author: str) -> Name:
+        """Returns the name as it was stored. A former name is taken over, and no longer means what it became."""
+        name, database = _checked(name), self._database
+        with self._editing():
+            names, schema = ontology.read_names(database), ontology.stored_ontology(database).schema
+            if names.is_removed(name):
+                raise BadInput(f"{name} was removed. Restore it instead.")
+            spec = schema.slots.get(name.as_slot, SlotSpec())
+            there = {
+                "domain": name in schema.notes or any(slot.domain == name.domain for slot in schema.slots),
+                "slot": name.as_slot in schema.slots,
+                "value": name.value in (*spec.values, DONTCARE),
+                "act": name.act in (*schema.roles, *(key.act for key in schema.acts)),
+                "use": name.as_key in schema.acts,
+            }
+            if there[name.kind]:
+                raise BadInput(f"The schema already has {name}.")
+            if name.kind == "domain":
+                ontology.put_notes(database, {**schema.notes, name: ""})
+            elif name.kind == "act":
+                ontology.put_document(database, "schema", "roles", {**schema.roles, name.act: ""})
+            else:
+                schema_merge.enlist(database, name.head)
+            if name.value:
+                ontology.put_spec(database, name.as_slot, replace(spec, values=(*spec.values, name.value)))
+            if names.name(name) != name:
+                schema_merge.log(database, Rename(name, name), author)
+        return name
+
+    def describe(self, name: Name, text: str, *, role: str | None = None) -> None:
+        """Describe a domain, a value or an act. Only an act has a `role`."""
+        check_text(text, "The description", limits.VALUE_CHARACTERS)
+        check_text(role or "", "The role", limits.NAME_CHARACTERS)
+        with self._editing(name):
+            schema = ontology.stored_ontology(self._database).schema
+            notes = {**schema.notes, name: text.strip()}
+            ontology.put_notes(
+                self._database, {key: said for key, said in notes.items() if said or key.kind == "domain"}
+            )
+            if role is not None and name.kind == "act":
+                ontology.put_document(self._database, "schema", "roles", {**schema.roles, name.act: fold(role)})
+
+    def describe_slot(self, name: Name, spec: SlotSpec) -> None:
+        """Replace all that is said of a slot, but for its values."""
+        if spec.match not in get_args(Match):
+            raise BadInput(f"The match must be one of {', '.join(get_args(Match))}.")
+        for text in (spec.kind, spec.column, spec.description, *spec.aliases):
+            check_text(text, "A slot's description", limits.VALUE_CHARACTERS)
+        with self._editing(name):
+            schema_merge.enlist(self._database, name)
+            values = ontology.stored_ontology(self._database).schema.slots[name.as_slot].values
+            ontology.put_spec(self._database, name.as_slot, replace(spec, kind=fold(spec.kind), values=values))
+
+    def plan_rename(self, old: Name, new: Name) -> Rename:
+        """What renaming would be: a merge, if the new name is in use. It changes nothing."""
+        new, known = _checked(new), self.catalog()
+        _require(old, known)
+        if [part is None for part in old] != [part is None for part in new] or (old.value and old.head != new.head):
+            raise BadInput(f"{old} cannot become {new}, which is another sort of thing.")
+        if new == old:
+            raise BadInput(f"{old} has that name already.")
+        if old.value == DONTCARE:
+            raise BadInput(f"{DONTCARE} is a reserved value, and keeps its name.")
+        for name in filter(ontology.read_names(self._database).is_removed, (old, new)):
+            raise BadInput(f"{name} was removed. Restore it first.")
+        return Rename(old, new, merged=new in known or new.value == DONTCARE or awaits_review(self._database, new))
+
+    def clashes(self, merge: Rename) -> Clashes:
+        return clashes(self._database, merge)
+
+    def rename(self, old: Name, new: Name, *, author: str, merge: bool = False) -> Rename:
+        """All labels follow. Where a merge brings two values to one slot, the one that was there shows."""
+        with self._editing(old):
+            plan, known = self.plan_rename(old, new), self.catalog()
+            if plan.merged and not merge:
+                raise BadInput(f"{plan.new} is in use, so this would be a merge.")
+            schema_merge.move(self._database, rename := schema_merge.log(self._database, plan, author), known)
+            schema_merge.reclaim(self._database, rename, known, author)
+            if rename.merged:
+                self._drop_moot_suspects()
+        return rename
+
+    def undo_merge(self, number: int) -> Rename:
+        """Labels from before the merge go back. Dialogs saved since keep what they were saved with."""
+        with self._editing():
+            merge = next(
+                (each for each in read_log(self._database).renames if each.number == number and each.merged), None
+            )
+            if merge is None:
+                raise BadInput("That merge is not in effect, so there is nothing to undo.")
+            brought = schema_merge.unmerge(self._database, merge, self.catalog())
+        used = self.usage().labels
+        with self._editing():
+            schema_merge.unlist(self._database, [name for name in brought if not used[name]])
+        return merge
+
+    def renames(self, limit: int) -> list[Logged]:
+        """The latest first."""
+        row = RenamingRow
+        query = row.select(row.old, row.new, row.merged, row.id, row.author, row.time, row.undone)
+        return [
+            Logged(Rename(Name(*json.loads(old)), Name(*json.loads(new)), bool(merged), id), author, time, bool(undone))
+            for old, new, merged, id, author, time, undone in self._database.rows(
+                query.where(row.old != row.new).order_by(row.id.desc()).limit(limit)
+            )
+        ]
+
+    def remove_name(self, name: Name) -> int:
+        """Stop offering, learning and proposing it. Returns how many labels use it, all of which stay."""
+        if name.value == DONTCARE:
+            raise BadInput(f"{DONTCARE} is a reserved value, and cannot be removed.")
+        with self._editing(name):
+            ontology.put_removed(self._database, {*ontology.read_names(self._database).removed, name})
+            self._drop_moot_suspects()
+            return self.usage().labels[name]
+
+    def clear_labels(self, name: Name, *, author: str) -> int:
+        """Take a removed name out of the current labels, and return how many dialogs changed.
+
+        Each gets a new revision, so its history keeps what was cleared. Annotators' saves go on between them.
+        """
+        check_name(author, "The annotator's name")
+        database, cleared = self._database, 0
+        if not ontology.read_names(database).is_removed(name):
+            raise BadInput(f"{name} is in use. Remove it before you clear its labels.")
+        for dialog_id in dialogs_using(database, name):
+            with database.writing():
+                current = self.get(dialog_id)
+                labels = [_without(name, turn) for turn in current.dialog.turns]
+                if not all(map(is_same, labels, current.dialog.turns)):
+                    [head] = self._revisions(RevisionRow.id == current.revision)
+                    self._append(current, labels, "clear", author, blind=head.blind)
+                    cleared += 1
+        return cleared
+
+    def restore_name(self, name: Name) -> None:
+        with self._editing():
+            removed = ontology.read_names(self._database).removed
+            if name not in removed:
+                raise BadInput(f"{name} is not among the removed names.")
+            ontology.put_removed(self._database, removed - {name})
+
+    @cached_property
+    def _census(self) -> Census:
+        return Census(self._database)
+
+    @contextmanager
+    def _editing(self, subject: Name | None = None) -> Iterator[None]:
+        # Counted beforehand, so that annotators do not wait for the lock while every label is read.
+        self.usage()
+        database = self._database
+        with database.writing():
+            if subject:
+                _require(subject, self.catalog())
+            yield
+            database.bump("data", "ontology")
+            database.mark("reshaped")
+
+
+def _without(name: Name, turn: Turn) -> Labels:
+    """The turn's other labels, under its old stamp. An act is still made when only the value that it gives goes."""
+    rest = Without([name])
+    acts = turn.acts and tuple(
+        replace(act, value="") if name.covers(Name.of(act.key, act.value)) else act for act in rest.acts(turn.acts)
+    )
+    return Labels(turn.state and rest.state(turn.state), acts, turn.stamp)
+
+
+def _require(name: Name, known: set[Name]) -> None:
+    if name not in known:
+        raise BadInput(f"The schema has no {name}. Someone may have renamed it.")
+
+
+def _checked(name: Name) -> Name:
+    name = Name(*(part and part.strip() for part in name))
+    for what, part in zip(("domain", "act", "slot"), name.head, strict=False):
+        # An act may have no domain and no slot.
+        if part or (part is not None and (what == "act" or name.kind != "use")):
+            check_name(part, f"The {what}'s name")
+    if name.value is not None:
+        check_name(name.value[: limits.NAME_CHARACTERS], "The value")
+        check_text(name.value, "The value", limits.VALUE_CHARACTERS)
+    if name not in name.patterns():
+        raise BadInput(f"{name} is no domain, slot, value or act.")
+    return name

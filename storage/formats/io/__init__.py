@@ -1,0 +1,1 @@
+"""Opening files and archives, and reading them as text, JSON or rows."""

@@ -1,1 +1,0 @@
-"""The statements that build the database, one module a format. A released step never changes: add another."""

@@ -1,0 +1,1 @@
+"""One module for each command, with `HELP`, `configure(parser)` and `run(args)`."""

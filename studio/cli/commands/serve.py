@@ -1,0 +1,93 @@
+"""`turnwise serve`: the studio, with its workers, until Ctrl-C."""
+
+import argparse
+import os
+import signal
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.project import Project
+
+HELP = "start the studio (the default command); with no project, on the demo"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on (default: 127.0.0.1); beyond loopback needs a login",
+    )
+    parser.add_argument("--port", type=int, help="the port to listen on (default: 7860, or the next free one)")
+    parser.add_argument("--share", action="store_true", help="also serve through Gradio's public tunnel, with a login")
+    parser.add_argument("--no-train", action="store_true", help="use the models that exist, and train none")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.port is not None and not 0 <= args.port <= 65535:
+        raise BadInput(f"--port {args.port}: a port is a number from 0 to 65535")
+    if not args.host.strip():
+        raise BadInput("--host is empty: give an address, such as 127.0.0.1")
+
+    from turnwise.studio.web.startup import free_port, sole_studio
+
+    port = free_port(args.host, args.port)
+    is_demo = args.project is None and not Project.exists(Path.cwd())
+    with _open_demo() if is_demo else Project.find(args.project) as project, sole_studio(project.path) as announce:
+        _serve(project, args, announce, port=port, is_demo=is_demo)
+
+
+def _open_demo() -> Project:
+    from turnwise.studio.services.demo import open_demo
+
+    return open_demo()
+
+
+def _serve(
+    project: Project, args: argparse.Namespace, announce: Callable[[str], None], *, port: int, is_demo: bool
+) -> None:
+    # Gradio reads this as it is imported.
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+
+    from turnwise.engine.runtime.model_runtime import Workbench
+    from turnwise.studio.web.auth.access import PASSWORD_VARIABLE, login_for
+    from turnwise.studio.web.server import serving
+
+    login = login_for(args.host, share=args.share, environment=os.environ)
+    with (
+        Workbench(project, train=not args.no_train) as workbench,
+        serving(project, workbench, host=args.host, port=port, share=args.share, login=login, is_demo=is_demo) as urls,
+    ):
+        announce(urls.local)
+        lines = [f"{'The demo (synthetic, model-labelled)' if is_demo else 'Project'}: {project.path}"]
+        if project.store.has_accounts():
+            lines += ["Log in to your account. 'turnwise users' lists them, and can set a new password."]
+            if login and not login.generated:
+                lines += [f"{PASSWORD_VARIABLE} is not used, because this project has accounts."]
+        elif login and login.generated:
+            lines += [f"Log in with your name and this password: {login.password}"]
+            lines += [f"(Set {PASSWORD_VARIABLE} to choose your own, or add accounts in the People tab.)"]
+        elif login:
+            lines += [f"Log in with your name and the password in {PASSWORD_VARIABLE}."]
+        if args.share and not urls.public:
+            lines += ["The tunnel could not be opened, so there is no public address."]
+        wait_for_stop("\n".join([*lines, f"Turnwise is running at {urls.local} (Ctrl-C stops it)"]))
+
+
+def wait_for_stop(greeting: str) -> None:
+    """Print `greeting` once Ctrl-C, SIGTERM and SIGHUP are sure to end the studio in good order, and wait for one."""
+    stop = threading.Event()
+    signals = [signal.SIGINT, signal.SIGTERM]
+    # Under nohup, the studio is meant to outlive its terminal.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signals.append(signal.SIGHUP)
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in signals}
+    try:
+        print(greeting, flush=True)
+        # On Windows, a wait with no timeout cannot be interrupted.
+        while not stop.wait(0.5):
+            pass
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""The tables and plots that the research commands write."""

@@ -1,1 +1,0 @@
-"""Who gets in, and what each role may call."""

@@ -1,0 +1,1 @@
+"""Logins, and the checks that every request passes."""

@@ -1,0 +1,35 @@
+"""What each tab is given."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import gradio as gr
+
+from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.storage.project import Project
+from turnwise.studio.web.auth.access import ADMINS_ONLY, NotAllowed
+
+
+@dataclass(frozen=True)
+class Studio:
+    project: Project
+    workbench: Workbench
+    # Uploads and exports: the only files that the page serves, besides its own scripts.
+    scratch: Path
+
+    def is_admin(self, who: str) -> bool:
+        """Read afresh each time. In a project with no accounts, everyone is."""
+        account = self.project.store.account(who)
+        return account.role == "admin" if account else not self.project.store.has_accounts()
+
+    def require_admin(self, who: str) -> None:
+        if not self.is_admin(who):
+            raise NotAllowed(ADMINS_ONLY)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A tab's place on the page."""
+
+    tabs: gr.Tabs
+    tab: gr.Tab

@@ -1,0 +1,213 @@
+"""The Browse tab: find dialogs by their words, labels and marks, and open one or its history."""
+
+import json
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+from turnwise.storage.db.search import QUERY_CHARACTERS, Filter, Found, Listing
+from turnwise.storage.db.store import Store
+from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Name, Names
+from turnwise.storage.plurals import count
+from turnwise.storage.records import Dialog, Slot
+from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.web.tabs.review import history
+from turnwise.studio.web.tabs.schema.actions import decoded
+from turnwise.studio.web.ui.formatting import subject_words
+from turnwise.studio.web.ui.nodes import Node, clipped, empty, node, note, row, table
+from turnwise.studio.web.ui.views import Ask, go, menu, text_box, toolbar, view
+
+BEFORE = 24
+AFTER = 160
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    turn: int
+    before: str
+    match: str
+    after: str
+
+
+def excerpt(dialog: Dialog, needle: str) -> Excerpt:
+    messages = [(index, text) for index, turn in enumerate(dialog.turns) for text in (turn.user, turn.system) if text]
+    folded = needle.casefold()
+    for turn, text in messages if folded else ():
+        if (place := text.casefold().find(folded)) >= 0:
+            # Folding lengthens some characters, such as ß, so places in the folded text are not places in the text.
+            ends = list(accumulate(len(character.casefold()) for character in text[: place + len(folded)]))
+            start, end = bisect_right(ends, place), bisect_left(ends, place + len(folded)) + 1
+            before = text[:start] if start <= BEFORE else "…" + _whole_words(text[start - BEFORE : start])
+            return Excerpt(turn, before, text[start:end], text[end : end + AFTER])
+    return Excerpt(0, "", "", messages[0][1][:AFTER] if messages else "")
+
+
+def _whole_words(text: str) -> str:
+    return text.partition(" ")[2] or text
+
+
+TITLE = "Browse"
+ROLE = "annotator"
+
+PAGE_SIZE = 15
+COLUMNS = ("Dialog", "Status", "Split", "Turns", "Labeled by", "Marks", "", "What was said")
+# Each menu's values, with their labels.
+CHOICES = {
+    "status": {"unlabeled": "Unlabeled", "partial": "Partly labeled", "labeled": "Labeled"},
+    "split": {"train": "Train", "dev": "Dev", "test": "Test"},
+    "flag": {"flagged": "Flagged", "disputed": "Awaiting review"},
+    "doubt": {"unsure": "Model is unsure", "suspect": "Suspect label"},
+}
+CLEARED = dict.fromkeys(("text", "annotator", "slot", *CHOICES, "page"), "")
+
+
+def build(studio: Studio, frame: Frame) -> None:
+    view("browse", partial(show, studio), history.actions(studio))
+
+
+def show(studio: Studio, ask: Ask) -> list[Node]:
+    store = studio.project.store
+    if ask.text("history"):
+        back = toolbar(go("← Back to the list", {"history": "", "revision": ""}))
+        try:
+            return [back, *history.show(studio, ask)]
+        except BadInput as error:
+            return [back, empty("No history to show", str(error))]
+    is_admin = studio.is_admin(ask.who)
+    wanted, page = _filter(ask, store.ontology().names, viewer="" if is_admin else ask.who), ask.number("page")
+    # No project has this many pages, and SQLite takes no offset past 64 bits.
+    page = min(page, 10**9)
+    listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
+    if page and not listing.rows:
+        page = max(listing.total - 1, 0) // PAGE_SIZE
+        listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
+    if listing.rows:
+        body = [table(COLUMNS, (_row(found, wanted.text) for found in listing.rows)), _pager(listing, page)]
+    elif store.totals().dialogs:
+        body = [empty("No dialog matches", "Try other words, or fewer filters.")]
+    else:
+        body = [empty("No dialogs yet", "Import some in the Data tab." if is_admin else "An admin can import some.")]
+    return [_filters(store, ask, wanted), *_about_doubt(store, wanted), *body]
+
+
+def _filter(ask: Ask, names: Names, viewer: str) -> Filter:
+    chosen: dict[str, Any] = {name: ask.text(name) or None for name in CHOICES}
+    for name, value in chosen.items():
+        if value and value not in CHOICES[name]:
+            raise BadInput(f"The {name} must be one of {', '.join(CHOICES[name])}, not {value[:40]!r}.")
+    # The browser holds the name that was chosen, which may since have been renamed.
+    label = _label(ask.text("slot"), names)
+    return Filter(
+        text=ask.text("text").strip(),
+        status=chosen["status"],
+        split=chosen["split"],
+        annotator=ask.text("annotator"),
+        slot=label if isinstance(label, Slot) else None,
+        uses=label if isinstance(label, Name) else None,
+        marks=tuple(filter(None, (chosen["flag"], chosen["doubt"]))),
+        viewer=viewer,
+    )
+
+
+def _label(parameter: str, names: Names) -> Slot | Name | None:
+    """A slot, or any other name in the schema. It comes as a JSON list, since a name may hold any separator."""
+    if not parameter:
+        return None
+    try:
+        parts = json.loads(parameter)
+    except (ValueError, RecursionError):
+        parts = None
+    match parts:
+        case [str(domain), str(name)]:
+            return names.trace(Name.of(Slot(domain, name)))[0].as_slot
+        case [_, _, _, _]:
+            return names.trace(decoded(parameter))[0]
+    raise BadInput(f"{parameter[:40]!r} names no slot.")
+
+
+def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
+    # What is chosen stays in its menu even when it has left the project, or the filter would be invisible.
+    ontology, label = store.ontology(), wanted.slot or wanted.uses
+    slots = sorted({*ontology.schema.slots, *filter(None, [wanted.slot])})
+    others = sorted({*ontology.names.removed, *filter(None, [wanted.uses])}, key=str)
+    people = sorted({*store.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name))
+    choices = CHOICES | {
+        "annotator": {name: name for name in people},
+        "slot": {json.dumps(slot): subject_words(slot) for slot in slots}
+        | {json.dumps(name): _caption(name, ontology.names) for name in others},
+    }
+
+    def choose(name: str, anything: str) -> Node:
+        options = [(anything, ""), *((text, value) for value, text in choices[name].items())]
+        chosen = json.dumps(label) if name == "slot" and label else ask.text(name)
+        return menu(name, options, chosen, aria_label=name.capitalize(), data_chosen=str(bool(chosen)).lower())
+
+    words = {"placeholder": "Search ids and words", "maxlength": str(QUERY_CHARACTERS // 2), "type": "search"}
+    return toolbar(
+        text_box("text", ask.text("text"), aria_label="Search", **words),
+        choose("status", "Any status"),
+        choose("split", "Any split"),
+        choose("annotator", "Any annotator"),
+        choose("slot", "Any slot"),
+        choose("flag", "Flagged or not"),
+        choose("doubt", "Doubted or not"),
+        go("Clear", CLEARED, style="button", enabled=any(ask.text(name) for name in CLEARED if name != "page")),
+    )
+
+
+def _caption(name: Name, names: Names) -> str:
+    if names.is_removed(name):
+        return f"{name} (removed)"
+    return f"{name} (in states or acts)" if name.kind == "slot" else str(name)
+
+
+def _about_doubt(store: Store, wanted: Filter) -> Sequence[Node]:
+    if "unsure" in wanted.marks:
+        if not (surveyed := store.surveyed()):
+            return [note("No model has looked at the waiting dialogs yet. One does once a few are labeled.")]
+        waiting = count(store.totals().unlabeled, "waiting dialog")
+        return [note(f"The most doubtful first. SDM has looked at {surveyed:,} of {waiting}.")]
+    if "suspect" in wanted.marks:
+        return [note("Labels that a model contradicted in the last check, in dialogs that have not been saved since.")]
+    return []
+
+
+def _row(found: Found, needle: str) -> Node:
+    dialog, people = found.dialog, ", ".join(found.annotators)
+    marks = {
+        "flagged": "Flagged",
+        "disputed": "In review",
+        "unsure": count(found.doubts, "doubt"),
+        "suspect": "Suspect",
+    }
+    shown = excerpt(dialog, needle)
+    said = (shown.before, node("mark", shown.match) if shown.match else None, shown.after)
+    return row(
+        node("button", dialog.id, style="link", title=dialog.id, type="button"),
+        node("span", CHOICES["status"][found.status], style=f"progress {found.status}"),
+        dialog.split or "",
+        str(len(dialog.turns)),
+        clipped(people),
+        node("span", *(node("span", marks[mark], style=mark) for mark in found.marks), style="badges"),
+        go("History", {"history": dialog.id, "revision": ""}),
+        node("span", *said),
+        data_dialog=dialog.id,
+        data_key=dialog.id,
+        **({"data_turn": str(shown.turn)} if shown.match else {}),
+    )
+
+
+def _pager(listing: Listing, page: int) -> Node:
+    first, last = page * PAGE_SIZE + 1, page * PAGE_SIZE + len(listing.rows)
+    total = f"more than {listing.total:,}" if listing.has_more else f"{listing.total:,}"
+    return node(
+        "div",
+        note(f"{first:,} to {last:,} of {total}. Choose a dialog to open it."),
+        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
+        go("Next", {"page": str(page + 1)}, style="button", enabled=last < listing.total),
+        style="bar pager",
+    )

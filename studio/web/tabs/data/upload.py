@@ -1,0 +1,250 @@
+"""The preview of an upload: how it would be read, the choices that change that, and then its import."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Layout, Survey
+from turnwise.storage.formats.logs.speakers import is_system, usual_side
+from turnwise.storage.importing import Preview
+from turnwise.storage.plurals import count
+from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Entity, Schema
+from turnwise.studio.services.uploads import Choices, Imported, Refused, Running, Upload, Uploads
+from turnwise.studio.web.ui.formatting import percent
+from turnwise.studio.web.ui.nodes import Node, bar, card, empty, node, note, notice, row, table
+from turnwise.studio.web.ui.views import Action, Ask, Done, do, go_to, labeled, menu, toolbar
+
+TURNS_SHOWN = 4
+CHARACTERS_SHOWN = 240
+
+
+def samples(seen: Preview) -> list[Node]:
+    if seen.schema:
+        return [_schema(seen.schema)]
+    if seen.first:
+        return [node("div", *map(_dialog, seen.first), style="samples")]
+    return [_table(domain, *held) for domain, held in seen.tables.items()]
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
+
+
+def _dialog(dialog: Dialog) -> Node:
+    def says(side: str, text: str) -> Node:
+        bubble = node("div", _clipped(text), style="bubble", dir="auto")
+        return node("div", node("span", side, style="side"), bubble, style=f"says {side}")
+
+    pairs = (pair for turn in dialog.turns[:TURNS_SHOWN] for pair in (("user", turn.user), ("agent", turn.system)))
+    more = len(dialog.turns) - TURNS_SHOWN
+    return node(
+        "article",
+        node("h3", _clipped(dialog.id), dir="auto"),
+        *(says(side, text) for side, text in pairs if text),
+        note(f"and {count(more, 'more turn')}") if more > 0 else None,
+        style="sample",
+    )
+
+
+def _table(domain: str, size: int, entities: Sequence[Entity]) -> Node:
+    columns = list(dict.fromkeys(column for entity in entities for column in entity))[:8]
+    rows = (row(*(entity.get(column, "")[:40] for column in columns)) for entity in entities)
+    title = node("h3", f"{domain}: {count(size, 'entity', 'entities')}", dir="auto")
+    return node("article", title, table(columns, rows), style="sample")
+
+
+def _schema(schema: Schema) -> Node:
+    domains: dict[str, list[str]] = {}
+    for slot in schema.slots:
+        domains.setdefault(slot.domain, []).append(slot.name)
+    rows = (row(domain, _clipped(", ".join(slots))) for domain, slots in list(domains.items())[:50])
+    title = node("h3", f"{count(len(domains), 'domain')} with {count(len(schema.slots), 'slot')}")
+    return node("article", title, table(("Domain", "Slots"), rows), style="sample")
+
+
+CONTENTS = {"dialogs": "Dialogs", "tables": "Tables", "schema": "Schema"}
+SPLITS = {"": "As the files say, else by id", "train": "All train", "dev": "All dev", "test": "All test"}
+SIDES = {"user": "User", "agent": "Agent", "ignore": "Not speech"}
+SHAPES = {"message": ("speaker", "text"), "turn": ("user", "agent")}
+COLUMNS = {
+    "id": "Conversation id",
+    "speaker": "Speaker",
+    "text": "Text",
+    "user": "User's words",
+    "agent": "Agent's words",
+    "order": "Order by",
+}
+NO_COLUMNS = {
+    "id": [("None: all one conversation", NO_COLUMN), ("None: each row is one", EACH_ROW)],
+    "order": [("The file's order", NO_COLUMN)],
+}
+SETTINGS = {
+    "dates": ("01/02 is", {"day-first": "1 February", "month-first": "January 2"}),
+    "blank_lines": ("A blank line", {"split": "Ends a conversation", "keep": "Ends nothing"}),
+}
+ENCODINGS = {
+    **{"utf-8": "UTF-8", "cp1252": "Western", "cp1250": "Central European", "cp1251": "Cyrillic", "cp1253": "Greek"},
+    **{"cp1254": "Turkish", "cp1255": "Hebrew", "cp1256": "Arabic", "cp1257": "Baltic", "cp874": "Thai"},
+    **{"cp932": "Japanese", "cp949": "Korean", "gb18030": "Simplified Chinese", "cp950": "Traditional Chinese"},
+    "mac-roman": "Western (old Mac)",
+}
+SPEAKER = "speaker:"
+SPEAKERS_SHOWN = 24
+
+
+def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
+    def start(ask: Ask) -> Done:
+        if not (upload := uploads.get(ask.text("upload"))):
+            raise BadInput("These files are no longer here. Upload them again.")
+        # A small import is over before the page is drawn again.
+        upload.start(project, _choices(ask, upload)).join(0.5)
+        return Done()
+
+    def discard(ask: Ask) -> Done:
+        uploads.discard(ask.text("upload"))
+        return Done(params={"upload": ""})
+
+    return {"import": start, "discard": discard}
+
+
+def show(project: Project, uploads: Uploads, ask: Ask) -> list[Node]:
+    upload = uploads.get(ask.text("upload"))
+    if upload and isinstance(upload.state, Imported) and upload.state.epoch != project.store.epoch():
+        uploads.discard(upload.token)
+        upload = None
+    if not upload:
+        waiting = empty(
+            "No file chosen", "Upload a file to see how it will be read. Nothing is stored until you import."
+        )
+        running = [(each, each.state) for each in uploads.running()]
+        return [_progress(each, state) for each, state in running if isinstance(state, Running)] or [waiting]
+    state = upload.state
+    if isinstance(state, Running):
+        return [_progress(upload, state)]
+    if isinstance(state, Imported):
+        return [
+            card(_title(upload), notice(state.summary, "success"), toolbar(go_to("Browse the dialogs", "Browse", {})))
+        ]
+    choices = _choices(ask, upload)
+    seen = upload.preview(choices)
+    if state and state.choices == choices:
+        seen = replace(seen, problem=f"{state.message}\nNothing was imported.")
+    survey = _widened(seen.survey, state) if choices.content == "dialogs" else Survey()
+    buttons = toolbar(do("Import", "import", {}, style="button primary"), do("Discard", "discard", {}))
+    head = node(
+        "div", node("div", node("h2", _title(upload), dir="auto"), note(_summary(seen))), buttons, style="upload-head"
+    )
+    body = [
+        notice(seen.problem, "error") if seen.problem else None,
+        _fields(_general(ask, choices, survey)),
+        _fields(_columns(ask, survey), "Columns"),
+        _fields(_speakers(ask, survey), "Speakers"),
+        node("div", *map(note, seen.notes)) if seen.notes else None,
+        *samples(seen),
+    ]
+    return [node("section", head, *body, style="card preview", aria_label="Preview")]
+
+
+def _choices(ask: Ask, upload: Upload) -> Choices:
+    content: Any = ask.text("content") or upload.likely
+    split: Any = ask.text("split")
+    if content not in CONTENTS or split not in SPLITS:
+        raise BadInput("The page sent a choice that it does not offer. Reload it.")
+    # The menus of the other shape are hidden, but the browser still holds what was chosen in them.
+    shape = ask.text("shape") or ("turn" if any(ask.text(f"{part}_column") for part in SHAPES["turn"]) else "message")
+    parts = ("id", "order", *SHAPES.get(shape, ()))
+    columns = {part: name for part in parts if (name := ask.text(f"{part}_column"))}
+    speakers = {key.removeprefix(SPEAKER): side for key, side in ask.params.items() if key.startswith(SPEAKER) and side}
+    rest = (ask.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
+    return Choices(content, Layout(columns, speakers, *rest), split or None)
+
+
+def _widened(survey: Survey, state: Refused | None) -> Survey:
+    """With what a refused import met beyond the preview's reach."""
+    if not state or not survey.cut_short or state.survey.columns != survey.columns:
+        return survey
+    met = state.survey
+    return replace(
+        survey,
+        messages=met.messages | survey.messages,
+        sides=met.sides | survey.sides,
+        open_to=met.open_to | survey.open_to,
+    )
+
+
+def _title(upload: Upload) -> str:
+    names = [file.name for file in upload.files]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
+
+def _summary(seen: Preview) -> str:
+    read_as = f"Read as {' and '.join(seen.formats)}" if seen.formats else ""
+    if read_as and not seen.problem:
+        read_as += f": {count(seen.dialogs, 'dialog')}{'' if seen.is_whole else ' in the first part'}"
+        read_as += f", {seen.labeled:,} labeled" if seen.labeled else ""
+    return f"{read_as}{'. ' if read_as else ''}Nothing is stored yet."
+
+
+def _progress(upload: Upload, state: Running) -> Node:
+    doing = note(f"{state.stage}: {percent(state.fraction)}. Labeling goes on meanwhile, and you may leave this page.")
+    return card(_title(upload), bar(state.fraction), doing)
+
+
+def _fields(fields: Sequence[Node], title: str = "") -> Node | None:
+    legend = node("h3", title) if title else None
+    return node("div", legend, *fields, style="choices", data_key=title) if fields else None
+
+
+def _menu(ask: Ask, label: str, name: str, options: Sequence[tuple[str, str]], chosen: str = "") -> Node:
+    field = labeled(label, menu(name, options, ask.text(name) or chosen, aria_label=label))
+    field["attributes"]["data-key"] = name
+    return field
+
+
+def _options(names: Mapping[str, str], automatic: str = "") -> list[tuple[str, str]]:
+    return [*([(automatic, "")] if automatic else []), *((label, value) for value, label in names.items())]
+
+
+def _general(ask: Ask, choices: Choices, survey: Survey) -> list[Node]:
+    fields = [_menu(ask, "The files hold", "content", _options(CONTENTS), choices.content)]
+    if choices.content == "dialogs":
+        fields.append(_menu(ask, "Split", "split", _options(SPLITS)))
+    if choices.content != "schema" and not survey.sheets:
+        fields.append(_menu(ask, "Encoding", "encoding", _options(ENCODINGS, "Automatic")))
+    if len(survey.sheets) > 1:
+        fields.append(_menu(ask, "Sheet", "sheet", [("All with a log", ""), *((name, name) for name in survey.sheets)]))
+    for name, (label, options) in SETTINGS.items():
+        if name in survey.open_to or ask.text(name):
+            fields.append(_menu(ask, label, name, _options(options, "Automatic")))
+    return fields
+
+
+def _columns(ask: Ask, survey: Survey) -> list[Node]:
+    if not survey.headers:
+        return []
+    is_by_turn = survey.columns.keys() & SHAPES["turn"] or any(ask.text(f"{part}_column") for part in SHAPES["turn"])
+    shape = ask.text("shape") if ask.text("shape") in SHAPES else "turn" if is_by_turn else "message"
+    fields = [_menu(ask, "Each row is", "shape", [("A message", "message"), ("A turn", "turn")], shape)]
+    for part in ("id", *SHAPES[shape], "order"):
+        found = None if ask.text(f"{part}_column") else survey.columns.get(part)
+        automatic = f"{found} (detected)" if found else "Choose…" if part in SHAPES[shape] else "Automatic"
+        options = [(automatic, ""), *((name, name) for name in survey.headers[:200]), *NO_COLUMNS.get(part, ())]
+        fields.append(_menu(ask, COLUMNS[part], f"{part}_column", options))
+    return fields
+
+
+def _speakers(ask: Ask, survey: Survey) -> list[Node]:
+    """Those with no usual name come first, in an order that choosing a side does not change."""
+    names = sorted(survey.messages, key=lambda name: bool(usual_side(name) or is_system(name)))
+    fields = []
+    for name in names[:SPEAKERS_SHOWN]:
+        side = None if ask.text(SPEAKER + name) else survey.sides.get(name)
+        automatic = "Part of a message" if side == "text" else f"{SIDES[side]} (detected)" if side else "Choose…"
+        label = f"{name or '(blank)'} ({survey.messages[name]:,})"
+        fields.append(_menu(ask, label, SPEAKER + name, _options(SIDES, automatic)))
+    if names:
+        fields.append(_menu(ask, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
+    return fields

@@ -1,0 +1,153 @@
+"""The tables of the Metrics tab: accuracy by slot or act, confusions with their dialogs, and each annotator's pace."""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from json import dumps
+
+from turnwise.engine.evaluation.error_analysis import Accuracy, Case, Confusion, Subject
+from turnwise.engine.evaluation.error_analysis import confusions as grouped
+from turnwise.storage.plurals import count
+from turnwise.storage.records import ActKey, Slot
+from turnwise.studio.services.metrics import PACE_WINDOW, Examination, Pace
+from turnwise.studio.web.tabs.metrics.headline import caution
+from turnwise.studio.web.ui.formatting import ago, duration, percent, subject_words
+from turnwise.studio.web.ui.nodes import Node, bar, card, clipped, empty, node, note, row, table
+from turnwise.studio.web.ui.views import Ask, go, menu, toolbar
+
+ROWS = 8
+MOST_ROWS = 200
+LONGEST_QUOTE = 200
+NOTHING = {"slot": "not set", "act": "absent"}
+
+# Of some dialogs' ids, those whose labels the viewer may not see.
+Hidden = Callable[[Collection[str]], Collection[str]]
+
+
+def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
+    if not examination.dialogs:
+        advice = "Appear when proposals have been measured on validation dialogs."
+        return [empty("Accuracy by slot, and confusions", advice)]
+    noun, kind = ("act", ActKey) if ask.text("kind") == "acts" else ("slot", Slot)
+    accuracies = [each for each in examination.accuracies if isinstance(each.subject, kind)]
+    chosen = next((each.subject for each in accuracies if dumps(each.subject) == ask.text("subject")), None)
+    confusions = [
+        each for each in examination.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
+    ]
+    if withheld := hidden({case.dialog.id for each in confusions for case in each.cases}):
+        # A row names the label, so it is made anew from the dialogs that the viewer may see.
+        confusions = grouped(case for each in confusions for case in each.cases if case.dialog.id not in withheld)
+    basis = f"Proposals of run {examination.run}, on {count(examination.dialogs, 'validation dialog')}."
+    choice = menu("kind", [("Slots", "slots"), ("Acts", "acts")], f"{noun}s", aria_label="Slots or acts")
+    return [
+        toolbar(choice, note(basis + caution(examination.dialogs))),
+        node(
+            "div",
+            _accuracy_card(noun, accuracies, chosen, ask),
+            _confusion_card(noun, confusions, chosen, ask),
+            style="card-pair",
+        ),
+        *([note(f"Confusions leave out {count(len(withheld), 'dialog')} being labeled twice.")] if withheld else []),
+    ]
+
+
+def annotators(people: Mapping[str, Pace]) -> Node:
+    now = time.time()
+    rows = (
+        row(
+            clipped(name),
+            f"{pace.labeled:,}",
+            f"{pace.last_hour:,}",
+            "–" if pace.seconds_a_dialog is None else duration(pace.seconds_a_dialog),
+            f"{pace.corrections:,}",
+            duration(pace.seconds),
+            ago(now - (pace.last_save or now)),
+        )
+        for name, pace in people.items()
+    )
+    columns = ("Annotator", "Labeled", "Last hour", "Per dialog", "Corrections", "Active for", "Last save")
+    basis = f"The time per dialog is the mean of a person's last {PACE_WINDOW}, without long pauses."
+    return card("Pace by annotator", table(columns, rows), note(basis))
+
+
+def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | None, ask: Ask) -> Node:
+    title = f"Accuracy by {noun}"
+    if not accuracies:
+        return card(title, note(f"These dialogs have no {noun}s."))
+    shown, more = _shortened(len(accuracies), "all_subjects", ask)
+    rows = (
+        row(
+            go(
+                subject_words(each.subject),
+                {"subject": "" if each.subject == chosen else dumps(each.subject), "confusion": ""},
+                style="link clipped",
+            ),
+            node("span", bar(each.share), percent(each.share), style="share"),
+            f"{each.right:,} of {each.right + each.wrong:,}",
+            *(f"{number:,}" for number in (each.missed, each.spurious, each.mistaken)[: 3 if noun == "slot" else 2]),
+            aria_current=str(each.subject == chosen).lower(),
+            title=f"{subject_words(each.subject)}, in {count(each.dialogs, 'dialog')}",
+        )
+        for each in accuracies[:shown]
+    )
+    columns = (noun.capitalize(), "Accuracy", "Right", "Missed", "Extra", "Wrong value")[: 6 if noun == "slot" else 5]
+    counted = "changes it" if noun == "slot" else "has it"
+    words = f"Over the turns where the label or the proposal {counted}. The most edits come first."
+    return card(title, note(words), table(columns, rows), more)
+
+
+def _confusion_card(noun: str, confusions: Sequence[Confusion], chosen: Subject | None, ask: Ask) -> Node:
+    if chosen:
+        scope = toolbar(note(f"Only {subject_words(chosen)}."), go(f"Show every {noun}", {"subject": ""}))
+    else:
+        scope = note("Choose one to see its dialogs.")
+    if not confusions:
+        return card("Commonest confusions", scope if chosen else None, note("None in these dialogs."))
+    shown, more = _shortened(len(confusions), "all_confusions", ask)
+    rows = []
+    for each in confusions[:shown]:
+        key = dumps([each.subject, each.labeled, each.proposed])
+        is_open = key == ask.text("confusion")
+        opener = node("button", count(len(each.cases), "turn"), style="link opener", aria_expanded=dumps(is_open))
+        sides = (_value(each.labeled, noun), _value(each.proposed, noun))
+        subject = clipped(subject_words(each.subject))
+        rows.append(row(subject, *sides, opener, data_set=dumps({"confusion": "" if is_open else key})))
+        if is_open:
+            rows.append(node("tr", node("td", *_cases(each.cases, noun), colspan="4"), style="cases"))
+    return card("Commonest confusions", scope, table((noun.capitalize(), "Label", "Proposed", "Where"), rows), more)
+
+
+def _cases(cases: Sequence[Case], noun: str) -> list[Node]:
+    links = []
+    for case in cases[:MOST_ROWS]:
+        turn = case.dialog.turns[case.turn]
+        sides = f"Label: {case.labeled or NOTHING[noun]}. Proposed: {case.proposed or NOTHING[noun]}."
+        link = node(
+            "button",
+            node("bdi", case.dialog.id),
+            f", turn {case.turn + 1}",
+            style="link",
+            data_dialog=case.dialog.id,
+            data_turn=str(case.turn),
+            data_hint=f"Turn {case.turn + 1}, {subject_words(case.subject)}. {sides}",
+        )
+        quote = node("p", (turn.user if noun == "slot" else turn.system)[:LONGEST_QUOTE], dir="auto")
+        links.append(node("div", toolbar(link, note(sides) if noun == "slot" else None), quote))
+    return links
+
+
+def _shortened(total: int, parameter: str, ask: Ask) -> tuple[int, Node | None]:
+    """How many rows to show, and the button for more or fewer."""
+    if total <= ROWS:
+        return total, None
+    if ask.text(parameter):
+        return MOST_ROWS, toolbar(go("Show fewer", {parameter: ""}))
+    label = f"Show all {total:,}" if total <= MOST_ROWS else f"Show the first {MOST_ROWS} of {total:,}"
+    return ROWS, toolbar(go(label, {parameter: "on"}))
+
+
+def _value(value: str | None, noun: str) -> Node:
+    if value is None:
+        return node("span", "various", style="no-value")
+    if value:
+        return clipped(value)
+    return node("span", NOTHING[noun], style="no-value")

@@ -1,0 +1,103 @@
+"""The figures at the top of the Metrics tab. Each says how many dialogs it rests on."""
+
+from turnwise.engine.runtime.status import EngineStatus
+from turnwise.engine.runtime.test_scoring import MOST_SCORED
+from turnwise.storage.plurals import count
+from turnwise.studio.services.metrics import HOUR, Board, Pace
+from turnwise.studio.web.ui.charts import FEW
+from turnwise.studio.web.ui.formatting import duration, percent
+from turnwise.studio.web.ui.nodes import Node, bar, card, figure, node, note, notice
+from turnwise.studio.web.ui.views import go_to, toolbar
+
+MEANING = "The share of an annotator's edits that proposals spare, against starting from a blank editor."
+
+
+def edits_saved(board: Board) -> Node:
+    latest, body = board.evaluation, list[Node | None]()
+    if not board.tested:
+        body = [note("Appears once a test dialog is labeled. The queue hands one out about every tenth dialog.")]
+    elif latest is None:
+        body = [note("Appears when the models have learned from labels and read the test dialogs.")]
+    elif latest.edits_saved is None:
+        body = [note(f"The labels of {count(latest.dialogs, 'test dialog')} need no edits, so there are none to save.")]
+    else:
+        dialogs = count(latest.dialogs, "test dialog")
+        if board.tested > MOST_SCORED:
+            dialogs = f"the {dialogs} last labeled"
+        interval = f"95% interval: {percent(latest.low)} to {percent(latest.high)}."
+        corrected = f"{latest.from_proposals:,} of them were labeled from proposals, which flatters the figure."
+        source = " gives the same figure." if board.is_current else " will agree once the latest changes are measured."
+        body = [
+            node("p", f"On {dialogs}, which no model learns from. {interval}{caution(latest.dialogs)}"),
+            note(corrected) if latest.from_proposals else None,
+            node("p", node("code", board.command), source, style="note"),
+        ]
+    value = "–" if latest is None or latest.edits_saved is None else f"{latest.edits_saved:.1%}"
+    is_rough = latest is None or latest.dialogs < FEW
+    return card("Edits saved", node("p", value, style="figure lead" + " few" * is_rough), note(MEANING), *body)
+
+
+def work_cards(board: Board) -> list[Node]:
+    accepted, basis = board.accepted, "No dialog has been labeled from proposals yet."
+    if accepted.dialogs:
+        basis = f"Last {count(accepted.dialogs, 'dialog')}. Accepting unread also scores 100%."
+    return [
+        _progress(board),
+        _pace(board.team),
+        card("Accepted unchanged", figure(percent(accepted.share)), note(basis)),
+    ]
+
+
+def training(status: EngineStatus, *, is_admin: bool) -> Node:
+    """What is running, what has gone wrong, and what this person can do about it."""
+    jobs = {"Updating the proposals": status.fast, "Training the bot and the proposals": status.slow}
+    causes = {f"{name} failed.": job.message for name, job in jobs.items() if job.state == "failed"}
+    if status.problem:
+        causes["The models have a problem."] = status.problem
+    # A cause may quote the server's paths, and only an admin can act on it.
+    body = [notice(f"{words} {cause}" if is_admin else words, "error") for words, cause in causes.items()]
+    for name, job in jobs.items():
+        if job.state == "running":
+            left = "" if job.seconds_left is None else f", about {duration(job.seconds_left)} left"
+            body += [note(f"{name}: {percent(job.fraction)}{left}."), bar(job.fraction)]
+    if status.pinned:
+        body.append(note(f"Paused: the models were rolled back to run {status.run}."))
+    elif not status.training:
+        body.append(note("Off: this studio was started with --no-train."))
+    body = body or [note("Idle. The proposals learn again after a few more saves.")]
+    if is_admin:
+        label = "Try again in Train" if causes and status.training else "Past runs and roll-back"
+        body.append(toolbar(go_to("Resume in Train" if status.pinned else label, "Train", {})))
+    elif causes or status.pinned:
+        body.append(note("You can go on labeling, and your saves are kept. Ask an admin to look at the Train tab."))
+    return card("Training", *body)
+
+
+def caution(dialogs: int) -> str:
+    return " Too few to trust." if dialogs < FEW else ""
+
+
+def _progress(board: Board) -> Node:
+    totals, left, words = board.totals, board.seconds_of_work, []
+    if board.seconds_waiting:
+        words.append(f"{count(board.seconds_waiting, 'second labeling')} to do.")
+    if left:
+        people = sum(pace.last_hour > 0 for pace in board.people.values())
+        shared = f", or {duration(left / people)} each for {people} people" if people > 1 else ""
+        words.append(f"About {duration(left)} of work left{shared}.")
+    return card(
+        "Labeled",
+        figure(f"{totals.labeled:,} of {totals.dialogs:,}"),
+        bar(totals.labeled / totals.dialogs if totals.dialogs else 0.0),
+        note(" ".join(words)) if words else None,
+    )
+
+
+def _pace(team: Pace) -> Node:
+    if team.seconds_a_dialog is None:
+        return card("Pace", figure("–"), note("No dialog has been labeled in the page yet."))
+    return card(
+        "Pace",
+        figure(f"{HOUR / team.seconds_a_dialog:,.0f} an hour"),
+        note(f"For one person, over {count(team.timed, 'dialog')}. {team.last_hour:,} labeled in the last hour."),
+    )

@@ -1,0 +1,101 @@
+"""The plots of the Metrics tab."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from turnwise.engine.evaluation.labels import Bin, mean_gap
+from turnwise.storage.db.metrics import Evaluation
+from turnwise.storage.plurals import count
+from turnwise.studio.services import metrics
+from turnwise.studio.services.metrics import Board, Examination
+from turnwise.studio.web.ui.charts import FEW, Axis, Dot, chart, count_axis, share_axis
+from turnwise.studio.web.ui.formatting import ago, percent
+from turnwise.studio.web.ui.nodes import Node, local_time, node, note
+
+
+def learning(evaluations: Sequence[Evaluation]) -> Node:
+    dots = [
+        Dot(
+            each.labeled,
+            each.edits_saved,
+            f"{each.edits_saved:.1%} ({percent(each.low)} to {percent(each.high)}) on "
+            f"{count(each.dialogs, 'test dialog')}, with {each.labeled:,} to learn from",
+            each.dialogs,
+            (each.low, each.high),
+        )
+        for each in sorted(evaluations, key=lambda each: each.labeled)
+        if each.edits_saved is not None and each.low is not None and each.high is not None
+    ]
+    return chart(
+        "learning",
+        "Edits saved as labels grow",
+        note(f"Bars are 95% intervals. A hollow point rests on fewer than {FEW} test dialogs."),
+        {"": dots},
+        x=count_axis("labeled training dialogs"),
+        y=share_axis(),
+        advice="Appears with the first figure for edits saved.",
+    )
+
+
+def progress(board: Board) -> Node:
+    now = time.time()
+    dots = [Dot(when, total, f"{count(total, 'dialog')}, {ago(now - when)}") for when, total in board.progress]
+    first, last = (_when(dots[end].x) if dots else None for end in (0, -1))
+    return chart(
+        "progress",
+        "Dialogs labeled in the page",
+        node("p", "From ", first, " to ", last, ", second labelings included.", style="note"),
+        {"": dots},
+        x=Axis("time"),
+        y=count_axis(),
+        advice="Appears with the first save.",
+    )
+
+
+def accepted(board: Board) -> Node:
+    dots = [
+        Dot(end, each.share or 0.0, f"{percent(each.share)} over {count(each.dialogs, 'dialog')}", each.dialogs)
+        for end, each in board.acceptance.items()
+    ]
+    return chart(
+        "accepted",
+        "Accepted unchanged over time",
+        note(f"Each point pools the last {metrics.WINDOW} dialogs, and a hollow one fewer."),
+        {"": dots},
+        x=count_axis("dialogs labeled from proposals"),
+        y=share_axis(),
+        advice="Appears with the first save of a dialog that had proposals.",
+    )
+
+
+def calibration(examination: Examination) -> Node:
+    def dots(bins: Sequence[Bin], noun: str) -> list[Dot]:
+        words = "{} sure, and right in {} of {}"
+        return [
+            Dot(
+                each.confidence,
+                each.right,
+                words.format(percent(each.confidence), percent(each.right), count(each.count, noun)),
+                each.count,
+            )
+            for each in bins
+        ]
+
+    basis, gap = count(examination.dialogs, "validation dialog"), mean_gap(examination.turn_bins) or 0.0
+    return chart(
+        "calibration",
+        "How often proposals are right",
+        note(
+            f"On {basis}, a turn's confidence is off by {100 * gap:.0f} points. A hollow point has under {FEW} cases."
+        ),
+        {"a turn's state": dots(examination.turn_bins, "turn"), "a new value": dots(examination.value_bins, "value")},
+        x=share_axis("confidence"),
+        y=share_axis(),
+        advice="Appears when proposals have been measured on validation dialogs.",
+        diagonal=True,
+    )
+
+
+def _when(seconds: float) -> Node:
+    return local_time(datetime.fromtimestamp(seconds, UTC).isoformat())

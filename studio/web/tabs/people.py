@@ -1,0 +1,123 @@
+"""The People tab: add accounts, change their roles and passwords, and remove them."""
+
+from functools import partial
+
+from turnwise.storage.db.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD, Account
+from turnwise.storage.db.store import Store
+from turnwise.storage.errors import BadInput
+from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.web.ui.nodes import Node, card, empty, local_time, node, note, row, table
+from turnwise.studio.web.ui.views import Action, Ask, Done, do, form, go, labeled, menu, submit, text_box, toolbar, view
+
+TITLE = "People"
+
+ROLES_EXPLAINED = (
+    "Annotators label, browse, chat and see the metrics. "
+    "Admins also import, export, review, train, and change the schema and the accounts."
+)
+NO_ACCOUNTS = (
+    "Whoever can open this page can use every tab. "
+    "With accounts, each person logs in with a password of their own, as an annotator or an admin."
+)
+
+
+def build(studio: Studio, frame: Frame) -> None:
+    store = studio.project.store
+    view("people", partial(show, store), actions(store))
+
+
+def show(store: Store, ask: Ask) -> list[Node]:
+    accounts = store.accounts()
+    if not accounts:
+        return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(ask.who), style="people")]
+    rows = (_row(account, is_own=account.name == ask.who) for account in accounts)
+    listing = node("div", table(("Name", "Role", "Added", ""), rows), note(ROLES_EXPLAINED), style="stack")
+    chosen = store.account(ask.text("resetting"))
+    return [node("div", listing, _password_card(chosen) if chosen else _add_card(), style="people")]
+
+
+def actions(store: Store) -> dict[str, Action]:
+    def add(ask: Ask) -> Done:
+        account = store.add_account(ask.text("name").strip(), _password(ask), ask.text("role"))
+        return Done(f"Added {account.name} as an {account.role}.")
+
+    def set_role(ask: Ask) -> Done:
+        account = store.set_role(ask.text("name"), ask.text("role"))
+        return Done(f"{account.name} is now an {account.role}. Their tabs follow when they reload the page.")
+
+    def set_password(ask: Ask) -> Done:
+        account = store.set_password(ask.text("name"), _password(ask))
+        return Done(f"{account.name} has a new password, and must log in again.", {"resetting": ""})
+
+    def remove(ask: Ask) -> Done:
+        return Done(f"Removed {store.remove_account(ask.text('name')).name}. Their labels stay.")
+
+    return {"add": add, "role": set_role, "password": set_password, "remove": remove}
+
+
+def _password(ask: Ask) -> str:
+    if ask.text("password") != ask.text("again"):
+        raise BadInput("The two passwords differ.")
+    return ask.text("password")
+
+
+def _row(account: Account, *, is_own: bool) -> Node:
+    name = account.name
+    other = "annotator" if account.role == "admin" else "admin"
+    promotion = f"Make {name} an admin? Admins can export and delete every dialog." if other == "admin" else ""
+    removal = f"Remove {name}? They are logged out at once. Their labels stay, under their name."
+    changes = toolbar(
+        do(f"Make {other}", "role", {"name": name, "role": other}, confirm=promotion, style="link"),
+        go("Set password", {"resetting": name}),
+        do("Remove", "remove", {"name": name}, confirm=removal, style="link"),
+    )
+    return row(
+        node("span", node("bdi", name), style="clipped", title=name),
+        account.role,
+        local_time(account.added),
+        toolbar(note("This is you")) if is_own else changes,
+        data_key=name,
+    )
+
+
+def _first_card(who: str) -> Node:
+    fields = (_name_field(who), *_password_fields(), submit("Add account"))
+    question = "From now on everyone must log in to an account, you too. Any shared password stops working."
+    return card(
+        "Add the first admin",
+        note("Keep this name, and your labels and drafts so far stay yours."),
+        form("add", {"role": "admin"}, *fields, confirm=question, style="stack first-account"),
+    )
+
+
+def _add_card() -> Node:
+    role = labeled("Role", menu("role", [(role, role) for role in ROLES]))
+    fields = (_name_field(""), role, *_password_fields(), submit("Add account"))
+    return card(
+        "Add an account",
+        note("Give them the password yourself. They can change it under their name, at the top of the page."),
+        form("add", {}, *fields, style="stack"),
+    )
+
+
+def _password_card(account: Account) -> Node:
+    buttons = toolbar(submit("Set password"), go("Cancel", {"resetting": ""}, style="button"))
+    return card(
+        f"A new password for {account.name}",
+        note("Their logins end at once. Their drafts are kept."),
+        form("password", {"name": account.name}, *_password_fields(), buttons, style="stack"),
+    )
+
+
+def _name_field(name: str) -> Node:
+    return labeled("Name", text_box("name", name, required="", maxlength=str(LONGEST_NAME)))
+
+
+def _password_fields() -> list[Node]:
+    labels = {"password": f"Password, of {SHORTEST_PASSWORD} characters or more", "again": "Password again"}
+    return [
+        labeled(
+            label, node("input", style="input", type="password", name=name, autocomplete="new-password", required="")
+        )
+        for name, label in labels.items()
+    ]

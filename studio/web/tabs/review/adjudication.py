@@ -1,0 +1,129 @@
+"""The Review tab's differences: the dialogs that wait, and one of them with its two labelings side by side."""
+
+import hashlib
+from collections.abc import Sequence
+
+from turnwise.storage.db.adjudication import Dispute
+from turnwise.storage.db.store import Store
+from turnwise.storage.differences import Difference, gaps
+from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.plurals import count
+from turnwise.storage.records import Labels, Turn
+from turnwise.studio.web.tabs.review import labelings
+from turnwise.studio.web.ui.formatting import authors, subject_words
+from turnwise.studio.web.ui.nodes import Node, local_time, node, note, notice, row, table
+from turnwise.studio.web.ui.views import Ask, Done, do, form, go, go_to, submit, toolbar
+
+
+def listing(disputes: Sequence[Dispute]) -> Node:
+    rows = []
+    for dispute in disputes:
+        found, other = dispute.differences, dispute.other
+        subjects = ", ".join(dict.fromkeys(subject_words(each.subject) for each in found))
+        rows.append(
+            row(
+                go(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
+                *(node("span", name, style="clipped") for name in _names(dispute)),
+                local_time(other.time),
+                f"{len(found):,}",
+                node("span", subjects, style="brief", title=subjects),
+                data_key=str(other.number),
+            )
+        )
+    return table(("Dialog", "Current labels", "Against", "Since", "Differences", "In"), rows)
+
+
+def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
+    dialog, other, found = dispute.stored.dialog, dispute.other, dispute.differences
+    names, filled = _names(dispute), gaps(dialog.turns, other.labels)
+    shown = {"dispute": str(other.number), "base": str(dispute.stored.revision), "digest": _digest(found)}
+    top = toolbar(
+        node("h2", node("bdi", dialog.id)),
+        note(count(len(found), "difference")),
+        go_to("History", "Browse", {"history": dialog.id}),
+        node("button", "Open in the editor", style="link", type="button", data_dialog=dialog.id),
+        go("Skip", {"dispute": str(following)}) if following else None,
+    )
+    titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
+    rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
+    befores = labelings.states_before(dialog.turns), labelings.states_before(other.labels)
+    for number, (turn, theirs, before, their_before) in enumerate(
+        zip(dialog.turns, other.labels, *befores, strict=True)
+    ):
+        here = [_choice(place, each, names) for place, each in enumerate(found) if each.turns.start == number]
+        contested = {each.subject for each in found if number in each.turns}
+        common = Labels(
+            turn.state if theirs.state is not None else None, turn.acts if theirs.acts is not None else None
+        )
+        groups = {
+            "Same in both": [each for each in labelings.turn_chips(before, common) if each[0] not in contested],
+            "Only on the left": labelings.turn_chips(before, _beyond(turn, theirs)),
+            "Only on the right": labelings.turn_chips(their_before, _beyond(theirs, turn)),
+        }
+        rest = (
+            node("div", note(title), *(chip for _, chip in chips), style="chips agreed")
+            for title, chips in groups.items()
+            if chips
+        )
+        verdicts = node("div", *here, *rest, style="verdicts")
+        rows.append(node("div", note(str(number + 1)), labelings.said(turn), verdicts, style="compared"))
+    buttons = toolbar(
+        submit("Settle as chosen"),
+        do("Keep all current", "settle", shown | {"whole": "current"}),
+        do("Take all on the right", "settle", shown | {"whole": "other"}),
+        note("Space picks the left side and → the right. Tab goes on, and Enter settles."),
+    )
+    gap_words = f"The right side fills gaps in {count(len(filled), 'turn')}. Only “Keep all current” leaves them open."
+    body = form("settle", shown | {"whole": ""}, node("div", *rows, style="contested"), buttons, style="settling")
+    return [top, *([notice(gap_words)] if filled else []), body]
+
+
+def settle(store: Store, ask: Ask) -> Done:
+    number, whole = ask.number("dispute"), ask.text("whole")
+    dispute = store.dispute(number)
+    found = dispute.differences if dispute else []
+    # Choices go by place, and an edit of the labels or of the schema can shift the places.
+    if dispute and _digest(found) != ask.text("digest"):
+        raise StaleSave("The labels changed after you opened these differences. Nothing was stored: choose again.")
+    choices = [whole or ask.text(f"choice-{place}") for place in range(len(found))]
+    if not {*choices} <= {"current", "other"}:
+        raise BadInput("Choose a side at every difference.")
+    taken = None if whole == "current" else [place for place, choice in enumerate(choices) if choice == "other"]
+    store.settle(number, taken, author=ask.who, base_revision=ask.number("base"))
+    name = dispute.other.dialog_id if dispute else ""
+    return Done(f"Settled {name}.", {"dispute": str(store.next_dispute(number) or "")})
+
+
+def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
+    turns = labelings.turn_words(difference.turns)
+    focus = {"current": {"autofocus": ""}} if place == 0 else {}
+    options = (
+        node(
+            "label",
+            node("input", type="radio", name=f"choice-{place}", value=value, required="", **focus.get(value, {})),
+            labelings.side(difference, values),
+            note(turns.lower()) if len(difference.turns) > 1 else None,
+            style="choosable",
+            title=name,
+        )
+        for value, values, name in zip(("current", "other"), (difference.ours, difference.theirs), names, strict=True)
+    )
+    about = f"{turns}, {subject_words(difference.subject)}"
+    return node("div", *options, style="choice", role="radiogroup", aria_label=about)
+
+
+def _beyond(one: Labels | Turn, other: Labels | Turn) -> Labels:
+    """The kinds of label that one turn has and the other lacks."""
+    return Labels(one.state if other.state is None else None, one.acts if other.acts is None else None)
+
+
+def _names(dispute: Dispute) -> tuple[str, str]:
+    """Whose the current labels are, and whose the others."""
+    other, ours = dispute.other, authors(dispute.stored.dialog.turns) or "an import"
+    if other.kind == "second":
+        return ours, other.author
+    return ours, f"an import ({people})" if (people := authors(other.labels)) else "an import"
+
+
+def _digest(found: Sequence[Difference]) -> str:
+    return hashlib.sha256(repr(found).encode()).hexdigest()[:16]

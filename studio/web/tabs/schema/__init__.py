@@ -1,0 +1,149 @@
+"""The Schema tab: domains, slots, values and acts, the guidelines, and what was changed."""
+
+from base64 import b64encode
+from functools import partial
+
+from turnwise.storage.db.schema_edits import Logged
+from turnwise.storage.db.store import Store
+from turnwise.storage.formats.schema_file import write_schema
+from turnwise.storage.names import Name
+from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.web.tabs.schema.actions import SchemaActions, decoded, encoded, showing
+from turnwise.studio.web.tabs.schema.detail import KINDS, Sheet, browsing, clearing, detail, own_part, suggesting
+from turnwise.studio.web.ui.nodes import Node, clipped, empty, heading, local_time, node, note, notice, row, table
+from turnwise.studio.web.ui.views import (
+    Ask,
+    do,
+    form,
+    go,
+    labeled,
+    submit,
+    switch,
+    text_area,
+    text_box,
+    tick,
+    toolbar,
+    unsaved,
+    view,
+)
+
+TITLE = "Schema"
+
+SECTIONS = {"slots": "Slots and values", "acts": "Acts", "guidelines": "Guidelines", "changes": "Changes"}
+MOST_CHANGES = 200
+
+
+def build(studio: Studio, frame: Frame) -> None:
+    store = studio.project.store
+    view("schema", partial(show, store), SchemaActions(store).by_name())
+
+
+def show(store: Store, ask: Ask) -> list[Node]:
+    section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
+    afresh = {"name": "", "into": ""}
+    buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
+    file = b64encode(write_schema(store.ontology().schema).encode()).decode()
+    download = node(
+        "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
+    )
+    if section == "guidelines":
+        body = _guidelines(store, ask.text("began"))
+    elif section == "changes":
+        body = _changes(store)
+    else:
+        body = _names(store, ask, acts=section == "acts")
+    return [node("div", *buttons, download, style="bar schema-sections"), body]
+
+
+def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
+    sheet = Sheet.of(store)
+    if acts:
+        names = sheet.within(Name(), "act")
+        fields = [labeled("New act", text_box("new_act", required=""))]
+        nothing = empty("No acts yet", "Add one here or while labeling. A team that labels only states needs none.")
+    else:
+        domains = sheet.within(Name(), "domain")
+        slots = [slot for slot in sheet.within(Name(), "slot") if slot.as_slot in sheet.ontology.schema.slots]
+        names = [name for domain in domains for name in (domain, *filter(domain.covers, slots))]
+        domain = suggesting("new_domain", "Domain", "", map(str, domains), required="")
+        fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
+        nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
+    chosen = decoded(ask.text("name")) if ask.text("name") else None
+    if chosen and chosen not in sheet.catalog:
+        # Someone else may have renamed it.
+        chosen = sheet.ontology.names.name(chosen)
+    if chosen not in sheet.catalog:
+        chosen = next((name for name in names if name.kind != "domain"), names[0] if names else None)
+    entries = (_entry(sheet, name, chosen) for name in names)
+    listing = node("nav", *entries, aria_label="Acts" if acts else "Domains and slots") if names else None
+    side = node("div", form("add", {}, *fields, submit("Add", style="button")), listing, style="schema-side")
+    return node("div", side, detail(store, sheet, chosen, ask) if chosen else nothing, style="schema-panes")
+
+
+def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
+    button = go("", showing(name), style=f"schema-entry schema-{name.kind}")
+    labels = node("small", f"{sheet.usage.labels[name]:,}", title="Labels that use it")
+    button["children"] = [node("bdi", own_part(name)), labels]
+    home = chosen and {"value": chosen.head, "use": Name(act=chosen.act)}.get(chosen.kind, chosen)
+    button["attributes"]["aria-current"] = str(name == home).lower()
+    return button
+
+
+def _guidelines(store: Store, began: str) -> Node:
+    """A save is refused unless the form was drawn with the stored text, which it shows if that is someone else's."""
+    digest, stored = store.guidance_digest(), store.guidelines()
+    text = text_area("guidelines", stored, rows="18", placeholder="When is a value set? How is it spelled?")
+    told = notice(
+        "Someone has changed the guidelines since you began, to what follows. Saving replaces that.", "warning"
+    )
+    theirs = (
+        (told, node("p", stored or "(No text)", style="schema-theirs", dir="auto")) if began not in ("", digest) else ()
+    )
+    return form(
+        "guide",
+        {},
+        node("input", type="hidden", name="seen", value=digest),
+        node("div", *theirs),
+        labeled("Guidelines, shown beside the editor as plain text", text),
+        tick("extend", "Annotators may add slots and acts while labeling", store.annotators_may_extend()),
+        note("Admins always may, and anyone may add a value."),
+        toolbar(submit("Save"), unsaved()),
+        style="schema-guidelines",
+        basis={"began": digest},
+    )
+
+
+def _changes(store: Store) -> Node:
+    sheet, renames = Sheet.of(store), store.renames(MOST_CHANGES)
+    removed = [
+        row(
+            str(name),
+            KINDS[name.kind],
+            sheet.used_by(name),
+            toolbar(
+                do("Restore", "restore", {"subject": encoded(name)}, style="link"),
+                *((browsing(name), clearing(sheet, name)) if sheet.usage.labels[name] else ()),
+            ),
+        )
+        for name in sorted(sheet.ontology.names.removed, key=str)
+    ]
+    parts = [heading("Removed"), table(("Name", "Kind", "Kept", ""), removed)] if removed else []
+    if renames:
+        parts += [
+            heading("Renamed and merged"),
+            table(("When", "Who", "What", "From", "To", ""), map(_change, renames)),
+        ]
+    nothing = empty("No changes yet", "Renames, merges and removals are listed here, and can be taken back.")
+    return node("div", *parts, style="panel schema-changes") if parts else nothing
+
+
+def _change(logged: Logged) -> Node:
+    rename = logged.rename
+    question = (
+        f"Take {rename.old} out of {rename.new} again?\n\n"
+        "Labels from before the merge go back. Dialogs saved since then keep what they were saved with."
+    )
+    undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
+    when, what = local_time(logged.time), "Merged" if rename.merged else "Renamed"
+    names = (clipped(str(name)) for name in (rename.old, rename.new))
+    return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)

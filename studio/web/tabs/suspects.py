@@ -1,0 +1,81 @@
+"""The Suspects tab: labels that a model contradicts, each to be fixed in the editor or confirmed."""
+
+from turnwise.engine.runtime.status import JobStatus
+from turnwise.storage.db.label_errors import Entry, Findings
+from turnwise.storage.plurals import count
+from turnwise.storage.records import Slot
+from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.web.ui.formatting import disagreement, percent
+from turnwise.studio.web.ui.nodes import Node, bar, clipped, empty, node, note, notice, row, table
+from turnwise.studio.web.ui.views import Ask, Done, do, toolbar, view
+
+TITLE = "Suspects"
+
+REFRESH_SECONDS = 1.5
+LISTED = 50
+PREVIEW_CHARACTERS = 240
+# Test labels that were corrected only where a model disagreed would flatter it.
+SPLITS = ("train", "dev")
+ABOUT = "Each label is checked by an SDM that never saw its dialog. The model is often the one that is wrong."
+COLUMNS = ("Dialog", "Turn", "Slot or act", "Label", "Model", "Sure", "", "What was said")
+
+
+def build(studio: Studio, frame: Frame) -> None:
+    store, checker = studio.project.store, studio.workbench.checker
+
+    def show(_: Ask) -> list[Node]:
+        status = checker.status()
+        start = do("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
+        doing = node("div", activity(status), id="tw-checking")
+        return [toolbar(start, doing), *findings(store.suspects(SPLITS, LISTED))]
+
+    def check(_: Ask) -> Done:
+        checker.start()
+        return Done()
+
+    def confirm(ask: Ask) -> Done:
+        store.confirm_suspect(ask.number("suspect"), ask.who)
+        return Done()
+
+    view("suspects", show, {"check": check, "confirm": confirm}, refresh_seconds=REFRESH_SECONDS)
+
+
+def activity(status: JobStatus) -> Node:
+    if status.state == "running":
+        words = f"Checking: {percent(status.fraction)}. You can go on labeling."
+        return node("div", note(words), bar(status.fraction), style="checking")
+    if status.state == "failed":
+        return notice(f"The last check failed. {status.message} Press Check labels to try again.", "error")
+    return notice(status.message, "warning") if status.state == "done" and status.message else note(ABOUT)
+
+
+def findings(found: Findings) -> list[Node]:
+    checked = f"{found.checked:,} of {count(found.checkable, 'dialog')} checked as now labeled, test dialogs aside."
+    if not found.entries:
+        if found.checked:
+            return [empty("No suspect labels", checked)]
+        if not found.checkable:
+            return [empty("No labels to check yet", "Label some dialogs in the Label tab, or import labeled ones.")]
+        return [empty("Nothing checked yet", "Press Check labels. It takes a few minutes at most.")]
+    some = f", of which these are the first {LISTED}" if found.total > LISTED else ""
+    caption = f"{count(found.total, 'suspect label')}{some}. {checked} Choose one to open it at that turn."
+    return [note(caption), table(COLUMNS, map(_row, found.entries))]
+
+
+def _row(entry: Entry) -> Node:
+    dialog, suspect = entry.dialog, entry.suspect
+    subject, labeled, proposed = disagreement(suspect)
+    turn = dialog.turns[suspect.turn]
+    said = (turn.user if isinstance(suspect.subject, Slot) else turn.system)[:PREVIEW_CHARACTERS]
+    return row(
+        node("button", dialog.id, style="link", title=dialog.id),
+        str(suspect.turn + 1),
+        *map(clipped, (subject, labeled, proposed)),
+        percent(suspect.confidence),
+        do("Label is right", "confirm", {"suspect": str(entry.number)}, style="link"),
+        node("span", said, title=said),
+        data_key=str(entry.number),
+        data_dialog=dialog.id,
+        data_turn=str(suspect.turn),
+        data_hint=f"Turn {suspect.turn + 1}, {subject}. Label: {labeled}. Model: {proposed}.",
+    )

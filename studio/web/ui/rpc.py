@@ -1,0 +1,39 @@
+"""Functions that the page's scripts call. assets/page/calls.js is the other end."""
+
+from collections.abc import Callable, Mapping
+
+import gradio as gr
+from pydantic import ValidationError
+from pydantic_core import to_json
+from starlette.responses import Response
+
+from turnwise.storage.errors import TurnwiseError
+from turnwise.studio.services.editor_messages import Json
+from turnwise.studio.web.auth.access import annotator
+
+# Takes the annotator's name and what the browser sent.
+Function = Callable[[str, object], Json]
+
+
+def server_functions(functions: Mapping[str, Function]) -> list[Callable[..., Response]]:
+    return [_server_function(name, function) for name, function in functions.items()]
+
+
+def _server_function(name: str, function: Function) -> Callable[..., Response]:
+    """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
+
+    def answer(sent: object, request: gr.Request) -> Json:
+        try:
+            return {"ok": True, **function(annotator(request), sent)}
+        except TurnwiseError as error:
+            return {"ok": False, "message": str(error)}
+        except ValidationError as error:
+            first = error.errors()[0]
+            return {"ok": False, "message": f"The page sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."}
+
+    def serve(sent: object, request: gr.Request) -> Response:
+        # FastAPI would walk the answer in Python, on the thread that serves everyone.
+        return Response(to_json(answer(sent, request), inf_nan_mode="null"), media_type="application/json")
+
+    serve.__name__ = name
+    return serve

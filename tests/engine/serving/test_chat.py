@@ -1,0 +1,98 @@
+"""The chat tester's engine, on a real tiny bot and SDM."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from tests.chats import answer, project_with_bot, promote
+from tests.tiny import BIKES, COLOUR, NAME, SIZE
+from turnwise.engine.serving.chat import SDM_TURNS, ServedBot, SlotReading, use_served_bot
+from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
+from turnwise.engine.serving.model_cache import Models
+from turnwise.storage.records import Proposal
+
+
+@pytest.fixture
+def project(tmp_path):
+    with project_with_bot(tmp_path) as project:
+        yield project
+
+
+@pytest.fixture
+def bot(project):
+    return ServedBot(project, Models(Checkpoints(project.checkpoints), "fp32"))
+
+
+def talk(bot, *messages, history=()):
+    for message in messages:
+        *_, whole = bot.reply(history, message)
+        history = (*history, whole)
+    return history
+
+
+def test_a_reply_grows_with_real_values_and_ends_with_sdms_opinion(bot):
+    *drafts, whole = bot.reply(talk(bot, "I want a red bike"), "Make it small")
+    replies = [draft.exchange.reply for draft in drafts]
+    assert (replies[0], len(set(replies)) > 3) == ("", True)
+    assert all(whole.exchange.reply.startswith(reply) for reply in replies)
+    assert (BIKES[0]["name"] in whole.exchange.reply, "[name]" in whole.exchange.template) == (True, True)
+    assert [draft.opinion for draft in drafts] == [None] * len(drafts)
+    assert whole.opinion.state == whole.exchange.state == {COLOUR: "red", SIZE: "small"}
+
+
+def test_sdm_is_not_told_the_bots_belief(bot):
+    misled = answer("I want a red bike", "Which size?", state={COLOUR: "blue"})
+    [colour] = [each for each in talk(bot, "Make it small", history=[misled])[-1].readings() if each.slot == COLOUR]
+    assert (colour.believed, colour.tracked, colour.differs) == ("blue", "red", True)
+
+
+def test_readings_cover_what_either_model_fills_or_sdm_thinks_likely():
+    others = {SIZE: (("small", 0.3),), NAME: (("Swift", 0.03),)}
+    opinion = Proposal({COLOUR: "Red"}, (), "sdm", 0.5, {COLOUR: 0.9}, alternatives=others)
+    assert replace(answer("", "", state={COLOUR: "red"}), opinion=opinion).readings() == [
+        SlotReading(COLOUR, "red", "Red", (("Red", 0.9),), differs=False),
+        SlotReading(SIZE, "", "", (("small", 0.3),), differs=False),
+    ]
+    assert replace(answer("", ""), opinion=opinion).readings()[0].differs
+
+
+def test_both_models_keep_the_state_of_a_chat_longer_than_their_windows(bot):
+    [first] = talk(bot, "I want a red bike")
+    filler = replace(first, exchange=replace(first.exchange, user="Let me think about it. " * 4))
+    last = talk(bot, "Make it small", history=[first, *[filler] * 4 * SDM_TURNS])[-1]
+    assert last.exchange.state[COLOUR] == last.opinion.state[COLOUR] == "red"
+
+
+@pytest.mark.parametrize("is_served", [True, False])
+def test_the_bot_answers_without_a_sound_sdm(project, bot, is_served):
+    (project.checkpoints / "sdm-2" / "model" / "sdm.json").write_text("{")
+    if not is_served:
+        Checkpoints(project.checkpoints).update(lambda serving: replace(serving, sdm=""))
+    [only] = talk(bot, "I want a red bike")
+    assert (only.exchange.reply, only.readings()) == ("Which size?", [SlotReading(COLOUR, "red")])
+    assert ("is damaged" if is_served else "No SDM") in only.trouble
+
+
+def test_a_promotion_in_mid_reply_takes_effect_with_the_next(project, bot):
+    growing = bot.reply([], "I want a red bike")
+    next(growing)
+    promote(project)
+    *_, first = growing
+    [_, second] = talk(bot, "Make it small", history=[first])
+    assert (first.model, first.exchange.reply) == ("vls-2", "Which size?")
+    assert (second.model, second.exchange.state) == ("vls-3", {COLOUR: "red", SIZE: "small"})
+
+
+def test_a_checkpoint_pruned_as_it_is_read_gives_way_to_its_successor(project):
+    checkpoints = Checkpoints(project.checkpoints)
+
+    def read(name):
+        if name == "vls-2":
+            promote(project)
+        return checkpoints.verify(name, "p")
+
+    assert use_served_bot(checkpoints, read) == project.checkpoints / "vls-3" / "p"
+    shutil.rmtree(project.checkpoints / "vls-3" / "p")
+    with pytest.raises(DamagedCheckpoint, match="vls-3 is damaged"):
+        use_served_bot(checkpoints, read)

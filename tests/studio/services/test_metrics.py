@@ -1,0 +1,231 @@
+"""The figures of the Metrics tab, from a real store and stand-in learners."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in
+from tests.projects import make_project, save
+from tests.tiny import COLOUR, SIZE
+from turnwise.engine.budget import Budget
+from turnwise.engine.evaluation.error_analysis import Case, confusions
+from turnwise.engine.jobs.train_sdm import refit_sdm
+from turnwise.engine.runtime import test_scoring
+from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.status import EngineStatus, JobStatus
+from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.serving.model_cache import Models
+from turnwise.engine.serving.rollback import roll_back
+from turnwise.storage.db.metrics import MOST_EVALUATIONS, Effort, Evaluation
+from turnwise.storage.names import Name
+from turnwise.storage.records import Proposal, Slot
+from turnwise.storage.settings import TeamSettings
+from turnwise.studio.services.metrics import HOUR, PACE_WINDOW, Dashboard, Ledger, validation_curves
+from turnwise.studio.web.tabs.metrics import breakdown, headline
+from turnwise.studio.web.ui.views import Ask
+
+
+@pytest.fixture
+def world(monkeypatch):
+    return stand_in(monkeypatch)
+
+
+@pytest.fixture
+def project(tmp_path, world):
+    with make_project(tmp_path, TRAIN[:3] + TRAIN[40:44] + DEV + TEST, queue={"order": "file"}) as project:
+        yield project
+
+
+def label(project, dialog, author="first", **details):
+    details.setdefault("base_revision", project.store.get(dialog.id).revision)
+    project.store.save_labels(dialog.id, ANSWERS[dialog.id].turns, author=author, **details)
+
+
+def work(project):
+    worker = FastWorker(project, train=False)
+    while worker.step():
+        pass
+
+
+def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(project):
+    dashboard = Dashboard(project)
+    project.store.choose_team(TeamSettings(twice=1))
+    label(project, TRAIN[40], seconds=30)
+    assert dashboard.read().team.labeled == 1
+    label(project, TRAIN[41], seconds=60)
+    label(project, TRAIN[40], "second", seconds=90, base_revision=0, second=True)
+    label(project, TRAIN[41], "First", seconds=5)
+    label(project, TRAIN[40], "second", seconds=5, base_revision=0, second=True)
+    board = dashboard.read()
+    assert {name: (pace.labeled, pace.corrections, pace.seconds_a_dialog) for name, pace in board.people.items()} == {
+        "first": (2, 1, 45),
+        "second": (1, 1, 90),
+    }
+    assert (board.team.last_hour, board.totals.unlabeled, board.seconds_of_work) == (3, 8, 60 * (2 * 8 + 1))
+    assert "About 17 min of work left, or 8 min each for 2 people" in str(headline.work_cards(board))
+
+
+def test_pace_follows_the_latest_dialogs_and_the_progress_curve_stays_short():
+    ledger = Ledger()
+    ledger.add(Effort(n, "first", 60.0 * n, 10.0 if n > 1000 - PACE_WINDOW else 99.0, True) for n in range(1, 1001))
+    pace, curve = ledger.team(now=60_000 + HOUR / 2), ledger.progress(60)
+    assert (pace.labeled, pace.last_hour, pace.seconds_a_dialog) == (1000, 30, 10)
+    assert (50 < len(curve) <= 60, curve[-1], curve == sorted(curve)) == (True, (60_000, 1000), True)
+    assert Ledger().progress(60) == []
+
+
+def test_a_deleted_dialog_leaves_the_figures(project):
+    dashboard = Dashboard(project)
+    for dialog in (TRAIN[40], TRAIN[41]):
+        label(project, dialog, proposals=[Proposal({}, (), "sdm", 0.5)] * 3)
+    label(project, TEST[-1], blind=True)
+    refit_sdm(project, Budget())
+    work(project)
+    before = dashboard.read()
+    project.store.erase(project.store.doomed([TRAIN[40].id, DEV[0].id, TEST[-1].id]))
+    work(project)
+    after = dashboard.read()
+    assert [(each.team.labeled, len(each.edits), each.evaluation.dialogs) for each in (before, after)] == [
+        (3, 2, 4),
+        (1, 1, 3),
+    ]
+    assert (DEV[0].id in str(before.examination), DEV[0].id in str(after.examination)) == (True, False)
+
+
+def test_the_test_split_is_scored_with_the_models_in_use_and_again_when_those_change(project, world):
+    dashboard = Dashboard(project)
+    label(project, TEST[-1], blind=True)
+    label(project, TEST[-2], proposals=[Proposal({}, (), "sdm", 0.5)] * 3)
+    work(project)
+    assert dashboard.read().evaluation is None
+
+    # A dialog has 3 changes and 4 acts. This q_φ gets the first state right, and leaves 2 and 3 slots unset after it.
+    run(project, world, skill=1)
+    work(project)
+    first = dashboard.read().evaluation
+    assert (first.edits_saved, first.dialogs, first.from_proposals) == (1 - 9 / 7, 5, 1)
+    run(project, world, skill=3)
+    assert not dashboard.read().is_current
+    work(project)
+    board = dashboard.read()
+    assert (board.evaluation.edits_saved, board.is_current) == (1 - 4 / 7, True)
+    assert "1 of them were labeled from proposals" in str(headline.edits_saved(board))
+    assert not any(TEST[-1].id in fitted | guessed for fitted, guessed in world.fits)
+
+
+def test_a_figure_never_mixes_two_models(project, world, monkeypatch):
+    monkeypatch.setattr(test_scoring, "STEP_SECONDS", 0)
+    run(project, world, skill=1)
+    scorer, first = (
+        test_scoring.BlindScorer(project, Models(Checkpoints(project.checkpoints), "fp32")),
+        serving(project),
+    )
+    scorer.step(first)
+    run(project, world, skill=3)
+    figures, more = set(), True
+    while more:
+        more = scorer.step(serving(project))
+        figures |= {(each.model.partition("+")[0], each.edits_saved) for each in project.store.evaluations()}
+    assert figures == {(first.q, 1 - 9 / 7), (serving(project).q, 1 - 4 / 7)}
+
+
+def test_the_history_of_the_figure_stays_short_and_ends_with_the_latest(project):
+    with project.store._database.writing():
+        for labeled in [*range(1, 200), 7]:
+            project.store.put_evaluation(Evaluation("sdm-1", 1, 0.0, labeled, 5, 0, 0.5, 0.4, 0.6))
+    *earlier, latest = [each.labeled for each in project.store.evaluations()]
+    assert (MOST_EVALUATIONS / 2 < len(earlier) < MOST_EVALUATIONS, earlier[-1], latest) == (True, 199, 7)
+
+
+@pytest.mark.parametrize("job", ["fast", "slow"])
+def test_a_failed_run_is_shown_with_what_this_person_can_do(job):
+    status = EngineStatus(None, None, None, JobStatus("done"), JobStatus("done"), training=True)
+    failed = replace(status, **{job: JobStatus("failed", message="The disk is full.")})
+    admin, annotator = (str(headline.training(failed, is_admin=is_admin)) for is_admin in (True, False))
+    assert "Idle" in str(headline.training(status, is_admin=True)) and "Idle" not in admin + annotator
+    assert "failed. The disk is full." in admin and "Try again in Train" in admin
+    assert "failed." in annotator and "Ask an admin" in annotator and "button" not in annotator
+
+
+def test_the_figures_describe_the_models_in_use_also_after_a_roll_back(project, world):
+    def shown():
+        board = dashboard.read()
+        wrong = sum(each.wrong for each in board.examination.accuracies if each.subject == COLOUR)
+        return board.examination.run, wrong
+
+    dashboard = Dashboard(project)
+    judges = run(project, world, skill=1).verdict.judged_dialogs
+    run(project, world, skill=3)
+    run(project, world, skill=0, loss=9.0)
+    assert shown() == (2, 0)
+    roll_back(project, 1, by="admin")
+    assert shown() == (1, 2 * judges)
+    assert serving(project).q == "vls-1"
+
+
+def test_sdm_alone_is_not_shown_as_the_two_together(project):
+    refit_sdm(project, Budget())
+    assert [model for model, points in validation_curves(project.store).items() if points] == ["sdm"]
+
+
+def test_a_dialog_that_is_corrected_leaves_the_confusions(project):
+    def listed():
+        return {case.dialog.id for each in dashboard.read().examination.confusions for case in each.cases}
+
+    dashboard = Dashboard(project)
+    refit_sdm(project, Budget())
+    before = listed()
+    save(project, replace(DEV[0], turns=tuple(replace(turn, state={}) for turn in DEV[0].turns)))
+    assert before - listed() == {DEV[0].id}
+
+
+def test_the_tables_follow_a_rename_and_a_removal(project):
+    def slots():
+        return {each.subject for each in dashboard.read().examination.accuracies if isinstance(each.subject, Slot)}
+
+    dashboard = Dashboard(project)
+    refit_sdm(project, Budget())
+    others = slots() - {COLOUR, SIZE}
+    project.store.rename(Name.of(COLOUR), Name("bike", None, "paint"), author="admin")
+    project.store.remove_name(Name.of(SIZE))
+    assert slots() == others | {Slot("bike", "paint")}
+    second = refit_sdm(project, Budget())
+    assert dashboard.read().examination.dialogs == len(project.store.judged(2)) == second.judged_dialogs > 0
+
+
+def test_a_second_labeler_is_not_led_to_the_first_labels(project):
+    project.store.choose_team(TeamSettings(twice=1))
+    label(project, DEV[-1])
+    refit_sdm(project, Budget())
+    examination = Dashboard(project).read().examination
+    confusion = next(each for each in examination.confusions if DEV[-1].id in {case.dialog.id for case in each.cases})
+    params = {
+        "kind": "slots" if len(confusion.subject) == 2 else "acts",
+        "confusion": json.dumps([confusion.subject, confusion.labeled, confusion.proposed]),
+        "all_confusions": "on",
+    }
+
+    def drawn(who):
+        return str(breakdown.mistakes(examination, Ask(who, params), lambda ids: project.store.hidden_among(ids, who)))
+
+    assert (DEV[-1].id in drawn("first"), DEV[-1].id in drawn("second")) == (True, False)
+
+    secret = Case(DEV[-1], 0, COLOUR, "crimson", "", "", None)
+    examination = replace(examination, confusions=confusions([secret, replace(secret, dialog=DEV[0], labeled="teal")]))
+    params = {}
+    assert "teal" in drawn("second") and "various" in drawn("first")
+    examination = replace(examination, confusions=confusions([secret]))
+    assert ("crimson" in drawn("first"), "crimson" in drawn("second")) == (True, False)
+
+
+def test_long_curves_are_thinned_and_keep_both_ends(project):
+    store = project.store
+    number = store.start_run("vls")
+    with store._database.writing():
+        for n in range(1, 201):
+            store.add_points(number, {"edits_saved/sdm": n, "loss/q": n % 2}, step=n, labeled=n + 4)
+    curve, losses = store.curve("edits_saved/sdm", most=20), store.losses(number, most=20)
+    assert (curve[0].labeled, curve[-1].labeled, 15 < len(curve) <= 21) == (5, 204, True)
+    assert (losses[-1].step, 15 < len(losses) <= 21) == (200, True)
+    assert all(0.3 < point.value < 0.7 for point in losses)

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from turnwise.storage import importing
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.logs.layout import Layout
+from turnwise.storage.records import Slot
+from turnwise.studio.services.uploads import Choices, Imported, Refused, Uploads
+from turnwise.studio.web.tabs.data import upload as upload_view
+from turnwise.studio.web.ui.views import Ask
+
+
+@pytest.fixture
+def uploads(tmp_path):
+    (tmp_path / "scratch").mkdir()
+    return Uploads(tmp_path / "scratch")
+
+
+@pytest.fixture
+def uploaded(tmp_path):
+    """Files as Gradio leaves them: each in a folder of its own, with a name that means nothing to the user."""
+
+    def put(name, text):
+        folder = tmp_path / f"upload{len(list(tmp_path.iterdir()))}"
+        folder.mkdir()
+        (folder / name).write_text(text)
+        return folder / name
+
+    return put
+
+
+def finished(project, upload, *choices):
+    upload.start(project, Choices(*choices)).join(60)
+    return upload.state
+
+
+@pytest.mark.parametrize("content", ["dialogs", "tables", "schema"])
+def test_a_malformed_file_is_called_by_its_own_name(project, uploads, uploaded, tmp_path, content):
+    before = project.store.version()
+    upload = uploads.add([uploaded("broken.json", '{"turns": [')])
+    message = finished(project, upload, content).message
+    assert message.startswith("broken.json") and str(tmp_path) not in message
+    assert upload.preview(Choices(content)).problem == message
+    assert project.store.version() == before
+
+
+def test_several_tables_go_in_together_or_not_at_all(project, uploads, uploaded):
+    def with_bikes(name, text):
+        return finished(project, uploads.add([uploaded("bike.csv", "name\nSwift\n"), uploaded(name, text)]), "tables")
+
+    assert with_bikes("van.json", "[{").message.startswith("van.json")
+    assert "Two of the files are called bike.csv" in with_bikes("bike.csv", "name\nHeron\n").message
+    assert project.store.ontology().tables == {}
+    assert "bike (1), shop (1)" in with_bikes("shop_db.json", '[{"name": "Spokes"}]').summary
+
+
+def test_a_schema_is_recognised_and_adds_its_slots(project, uploads, uploaded):
+    upload = uploads.add([uploaded("schema.json", '{"format": 1, "domains": {"van": {"slots": {"size": {}}}}}')])
+    assert finished(project, upload, upload.likely).summary.startswith("Read schema.json.")
+    assert Slot("van", "size") in project.store.ontology().schema.slots
+
+
+def test_a_refusal_points_to_the_pages_own_choices_and_to_no_flag(uploads, uploaded):
+    problem = uploads.add([uploaded("bike.csv", "name,size\nSwift,small\n")]).preview(Choices()).problem
+    assert 'under "Tables"' in problem and "--" not in problem
+
+
+def test_importing_nothing_asks_for_a_file(uploads):
+    with pytest.raises(BadInput, match="Choose a file"):
+        uploads.add([])
+
+
+def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, uploads, uploaded, monkeypatch):
+    monkeypatch.setattr(importing, "MOST_ROWS", 2)
+    upload = uploads.add([uploaded("log.csv", "chat,role,text\n1,user,a\n1,bot,b\n2,Sam,c\n")])
+
+    def shown():
+        return json.dumps(upload_view.show(project, uploads, Ask("", {"upload": upload.token})))
+
+    assert "1 dialog in the first part" in shown() and "speaker:Sam" not in shown()
+    assert isinstance(finished(project, upload), Refused) and "speaker:Sam" in shown()
+    assert "Added 2 dialogs" in finished(project, upload, "dialogs", Layout(speakers={"Sam": "agent"})).summary
+
+
+def test_no_copy_of_an_upload_outlives_its_import_or_its_discarding(project, uploads, uploaded, tmp_path):
+    one, other = (uploads.add([uploaded("log.txt", "User: a secret\n")]) for _ in range(2))
+    assert len(list(tmp_path.rglob("log.txt"))) == 2
+    assert isinstance(finished(project, one), Imported) and uploads.discard(other.token)
+    assert not list(tmp_path.rglob("log.txt"))
+    with pytest.raises(BadInput, match="already begun"):
+        one.start(project, Choices())
+
+
+def test_a_browser_can_name_only_files_that_were_uploaded(project, tmp_path):
+    uploads, folder = Uploads(tmp_path), tmp_path / ("a" * 64)
+    folder.mkdir()
+    (folder / "log.csv").touch()
+    assert uploads.received([folder / "log.csv"]) == [folder / "log.csv"]
+    for path in (project.path / "turnwise.db", folder / "../project/turnwise.db", folder / "..", folder / ("x" * 999)):
+        with pytest.raises(BadInput, match="no longer here"):
+            uploads.received([path])
