@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from turnwise.storage.records import ActKey, Dialog, Guess, Proposal, State
+from turnwise.storage.records import ActKey, Dialog, Proposal, State, TurnHypotheses
 from turnwise.storage.schema import Entity, Ontology
 
 
@@ -20,8 +20,10 @@ class Exchange:
     acts: tuple[ActKey, ...]
 
 
-class Labeling(Protocol):
-    def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
+class InferenceModel(Protocol):
+    def guess(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False
+    ) -> list[list[TurnHypotheses]]:
         """Each turn's hypotheses, for SDM to weigh."""
 
     def propose(
@@ -30,7 +32,7 @@ class Labeling(Protocol):
         """A proposal for every turn, given the labels before it, or else the model's own earlier guesses."""
 
 
-class Chatting(Protocol):
+class GenerativeModel(Protocol):
     def mask(self, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
         """Confine a p_θ that learned from unmasked replies to what these dialogs share. Any other ignores them."""
 

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from turnwise.storage import jsontext
-from turnwise.storage.records import Act, Dialog, Labels, Origin, Reading, Split, Turn
+from turnwise.storage.records import Act, Dialog, Labels, Origin, SluHypothesis, Split, Turn
 
 _SPLIT_BY_TENTH: tuple[Split, ...] = (*("train",) * 8, "dev", "test")
 _UNLABELED = Labels()
@@ -75,5 +75,5 @@ def _read_turn(turn: list[str] | dict[str, Any], labels: Labels) -> Turn:
         return Turn(turn[0], turn[1], labels.state, labels.acts, None, labels.stamp)
     nbest = None
     if "nbest" in turn:
-        nbest = tuple(Reading(score, tuple(Act(*act) for act in acts)) for score, acts in turn["nbest"])
+        nbest = tuple(SluHypothesis(score, tuple(Act(*act) for act in acts)) for score, acts in turn["nbest"])
     return Turn(turn["user"], turn["system"], labels.state, labels.acts, nbest, labels.stamp, turn.get("extra", {}))

@@ -45,7 +45,7 @@ class Act:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SluHypothesis:
     """One entry of a speech recognizer's N-best list."""
 
     score: float
@@ -53,7 +53,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Stamp:
+class Provenance:
     """Who labeled a turn, and when (ISO 8601, UTC)."""
 
     author: str
@@ -68,8 +68,8 @@ class Turn:
     system: str
     state: State | None = None
     acts: tuple[Act, ...] | None = None
-    nbest: tuple[Reading, ...] | None = None
-    stamp: Stamp | None = None
+    nbest: tuple[SluHypothesis, ...] | None = None
+    stamp: Provenance | None = None
     # JSON keys that Turnwise does not know, kept for the round trip.
     extra: Mapping[str, Any] = field(default_factory=dict)
 
@@ -83,7 +83,7 @@ class Labels:
 
     state: State | None = None
     acts: tuple[Act, ...] | None = None
-    stamp: Stamp | None = None
+    stamp: Provenance | None = None
 
 
 def status_of(turns: Sequence[Labels | Turn]) -> Status:
@@ -116,7 +116,7 @@ class Dialog:
 
 
 @dataclass(frozen=True)
-class Guess:
+class TurnHypotheses:
     """q_φ's hypotheses for one turn: its greedy output, and the runners-up with their probabilities."""
 
     changes: Changes

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Translation
-from turnwise.storage.records import DONTCARE, Guess, Proposal, Slot, fold
+from turnwise.storage.records import DONTCARE, Proposal, Slot, TurnHypotheses, fold
 from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec, parse_relation
 
 _LIST_ITEM = re.compile(r"[^,;，；、\s](?:[^,;，；、]*[^,;，；、\s])?")
@@ -32,13 +32,13 @@ def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
     )
 
 
-def translate_guess(guess: Guess, by: Translation) -> Guess:
+def translate_hypotheses(guess: TurnHypotheses, by: Translation) -> TurnHypotheses:
     # Where two slots become one, all that is said of it comes from the one whose change is taken.
     changed = by.ranked((Name.of(slot, value), slot) for slot, value in guess.changes.items())
     sources = {name.as_slot: slot for name, slot in reversed(changed)}
     changes = by.state(guess.changes)
     taken = {slot: guess.slot_odds[old] for slot, old in sources.items() if old in guess.slot_odds}
-    return Guess(
+    return TurnHypotheses(
         changes=changes,
         acts=by.keys(guess.acts),
         slot_odds=by.by_slot(guess.slot_odds) | taken,

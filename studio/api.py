@@ -135,7 +135,7 @@ def train(
 
     from turnwise.engine.budget import Budget
     from turnwise.engine.jobs import train as training
-    from turnwise.engine.jobs.training_job import Plan
+    from turnwise.engine.jobs.training_job import TrainingArguments
     from turnwise.storage.settings import override
 
     with training.launched(processes) as first:
@@ -156,7 +156,9 @@ def train(
                 seconds = 60 * minutes
                 spare = min(SPARE_SECONDS + SPARE_SHARE * seconds, MOST_SPARE_SHARE * seconds)
                 budget = Budget(started + seconds - spare)
-            report = training.train(opened, model, Plan(chosen.vls, budget, steps, seed, processes), progress)
+            report = training.train(
+                opened, model, TrainingArguments(chosen.vls, budget, steps, seed, processes), progress
+            )
     return report.document() | {"seconds": round(time.monotonic() - started, 1)}
 
 

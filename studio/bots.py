@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from turnwise.storage.errors import BadInput, Busy
 
 if TYPE_CHECKING:
-    from turnwise.engine.interfaces import Chatting, Exchange
+    from turnwise.engine.interfaces import Exchange, GenerativeModel
     from turnwise.storage.schema import Ontology
 
 PRECISIONS = ("auto", "fp32", "bf16")
@@ -39,7 +39,7 @@ def load_bot(folder: Path | str, *, precision: str = "auto") -> "Bot":
 class Bot:
     """Get one from `load_bot`. Any number of chats and threads can share it."""
 
-    def __init__(self, model: "Chatting", ontology: "Ontology") -> None:
+    def __init__(self, model: "GenerativeModel", ontology: "Ontology") -> None:
         self._model, self._ontology = model, ontology
 
     def chat(self) -> "Chat":
@@ -50,7 +50,7 @@ class Bot:
 class Chat:
     """One conversation, which takes one message at a time."""
 
-    def __init__(self, model: "Chatting", ontology: "Ontology") -> None:
+    def __init__(self, model: "GenerativeModel", ontology: "Ontology") -> None:
         self._model, self._ontology = model, ontology
         self._history: tuple[Exchange, ...] = ()
 

@@ -8,10 +8,10 @@ from turnwise.assets.demo.booking import settle
 from turnwise.assets.demo.domain import Domain, load_domains
 from turnwise.assets.demo.script import Script
 from turnwise.assets.demo.search import find_entity
-from turnwise.storage.records import Dialog, Split, Stamp, Turn
+from turnwise.storage.records import Dialog, Provenance, Split, Turn
 
 SIZE = 360
-STAMP = Stamp(author="demo (synthetic, model-labelled)", time="2026-12-25T00:00:00+00:00")
+STAMP = Provenance(author="demo (synthetic, model-labelled)", time="2026-12-25T00:00:00+00:00")
 # Dealt in turn to the labeled dialogs. A hash of the id would leave too few in dev for steady metrics.
 SPLITS: tuple[Split, ...] = ("train", "train", "dev", "train", "train", "train", "dev", "train", "train", "test")
 

@@ -35,13 +35,13 @@ Pair = tuple[Sequence[Labeled], Sequence[Labeled]]
 
 
 @dataclass(frozen=True)
-class Concord:
+class AgreementCounts:
     used: int = 0  # turns where either labeler gave an answer
     differing: int = 0
     expected: float = 0.0  # turns that would differ by chance
 
-    def __add__(self, other: "Concord") -> "Concord":
-        return Concord(self.used + other.used, self.differing + other.differing, self.expected + other.expected)
+    def __add__(self, other: "AgreementCounts") -> "AgreementCounts":
+        return AgreementCounts(self.used + other.used, self.differing + other.differing, self.expected + other.expected)
 
     @property
     def raw(self) -> float | None:
@@ -55,16 +55,16 @@ class Concord:
 
 @dataclass(frozen=True)
 class Agreement:
-    slots: Mapping[Slot, Concord]
-    acts: Mapping[ActKey, Concord]
+    slots: Mapping[Slot, AgreementCounts]
+    acts: Mapping[ActKey, AgreementCounts]
 
     @property
-    def on_slots(self) -> Concord:
-        return sum(self.slots.values(), Concord())
+    def on_slots(self) -> AgreementCounts:
+        return sum(self.slots.values(), AgreementCounts())
 
     @property
-    def on_acts(self) -> Concord:
-        return sum(self.acts.values(), Concord())
+    def on_acts(self) -> AgreementCounts:
+        return sum(self.acts.values(), AgreementCounts())
 
 
 def agreement(pairs: Sequence[Pair]) -> Agreement:
@@ -88,7 +88,9 @@ def _acts(turns: Sequence[Labeled]) -> Iterator[dict[ActKey, str] | None]:
     return (None if turn.acts is None else {act.key: "" for act in turn.acts} for turn in turns)
 
 
-def _concords(turns: Iterable[tuple[dict[Subject, str] | None, dict[Subject, str] | None]]) -> dict[Subject, Concord]:
+def _concords(
+    turns: Iterable[tuple[dict[Subject, str] | None, dict[Subject, str] | None]],
+) -> dict[Subject, AgreementCounts]:
     # Only turns with an answer are counted here. On the rest, both said nothing.
     answers: defaultdict[Subject, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
     total = 0
@@ -100,7 +102,7 @@ def _concords(turns: Iterable[tuple[dict[Subject, str] | None, dict[Subject, str
     return {subject: _concord(counts, total) for subject, counts in answers.items()}
 
 
-def _concord(answers: Counter[tuple[str | None, str | None]], turns: int) -> Concord:
+def _concord(answers: Counter[tuple[str | None, str | None]], turns: int) -> AgreementCounts:
     silent = turns - answers.total()
     first, second = Counter[str | None]({None: silent}), Counter[str | None]({None: silent})
     for (one, other), times in answers.items():
@@ -108,4 +110,4 @@ def _concord(answers: Counter[tuple[str | None, str | None]], turns: int) -> Con
         second[other] += times
     by_chance = sum(times * second[answer] for answer, times in first.items())
     differing = sum(times for (one, other), times in answers.items() if one != other)
-    return Concord(answers.total(), differing, (turns * turns - by_chance) / turns)
+    return AgreementCounts(answers.total(), differing, (turns * turns - by_chance) / turns)

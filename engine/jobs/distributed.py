@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import torch
 import torch.distributed as dist
 
-from turnwise.engine.jobs.training_job import Course
+from turnwise.engine.jobs.training_job import TrainingJob
 from turnwise.engine.vls.hardware import HALVES, autocast_dtype
 from turnwise.engine.vls.training.distributed import LostContact, in_contact, join_ranks, leave_ranks
 from turnwise.storage.errors import TurnwiseError
@@ -31,20 +31,20 @@ def joined() -> Iterator[None]:
     """Be one of a launcher's processes. When the first leaves the block, however it does, the others are dismissed."""
     try:
         with in_contact():
-            _lobby()
+            _waiting_group()
             yield
     finally:
         _lobbies.clear()
         leave_ranks()
 
 
-def enlist(course: Course) -> None:
+def broadcast_job(course: TrainingJob) -> None:
     """Send the course to the others, and wait until they are ready for its first step."""
     ranks = join_ranks()
     # Settled once: under "auto", one machine might scale its loss for fp16 and another not.
     dtype = autocast_dtype(course.settings.precision, ranks.device)
     precision = next((name for name, half in HALVES.items() if half == dtype), "fp32")
-    _hear(replace(course, settings=replace(course.settings, precision=precision)), _lobby())
+    _broadcast(replace(course, settings=replace(course.settings, precision=precision)), _waiting_group())
     with _here(course.resume):
         problems = _gather("")
     for rank, problem in enumerate(problems):
@@ -52,21 +52,21 @@ def enlist(course: Course) -> None:
             raise TurnwiseError(f"Training process {rank} could not start. {problem}")
 
 
-def assist() -> None:
+def run_worker_rank() -> None:
     """The whole part of a process other than the first."""
     with joined():
         course = None
         with suppress(LostContact), in_contact():
-            course = _hear(None, _lobby())
+            course = _broadcast(None, _waiting_group())
         if course:
             _take(course)
             del course
             # A launcher may take the end of one process for the end of the job, while the first is still judging.
             with suppress(LostContact), in_contact():
-                _hear(None, _lobby())
+                _broadcast(None, _waiting_group())
 
 
-def _take(course: Course) -> None:
+def _take(course: TrainingJob) -> None:
     with _here(course.resume) as resume:
         try:
             trainer, problem = replace(course, resume=resume).trainer(), ""
@@ -78,7 +78,7 @@ def _take(course: Course) -> None:
             pass
 
 
-def _lobby() -> Any:
+def _waiting_group() -> Any:
     """A group of all the processes with no timeout to speak of, made once for each time that they meet."""
     join_ranks()
     if dist.group.WORLD not in _lobbies:
@@ -97,7 +97,7 @@ def _here(folder: Path | None) -> Iterator[Path | None]:
     marks = {}
     with suppress(OSError):
         marks = {path.name: path.read_bytes() for path in folder.glob("*.json")}
-    lacking = marks != _hear(marks)
+    lacking = marks != _broadcast(marks)
     with scratch_folder() if lacking else nullcontext(folder) as place:
         if any(_gather(lacking)):
             _copy(folder, place if lacking else None)
@@ -107,7 +107,7 @@ def _here(folder: Path | None) -> Iterator[Path | None]:
 def _copy(source: Path, target: Path | None) -> None:
     first = dist.get_rank() == 0
     files = (path for path in source.rglob("*") if path.is_file()) if first else ()
-    for name, size in _hear({path.relative_to(source).as_posix(): path.stat().st_size for path in files}).items():
+    for name, size in _broadcast({path.relative_to(source).as_posix(): path.stat().st_size for path in files}).items():
         if target:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (target / name).touch()
@@ -123,7 +123,7 @@ def _copy(source: Path, target: Path | None) -> None:
                     copy.write(block)
 
 
-def _hear(value: Any, group: Any = None) -> Any:
+def _broadcast(value: Any, group: Any = None) -> Any:
     """The first process's `value`."""
     held = [value]
     dist.broadcast_object_list(held, 0, group)

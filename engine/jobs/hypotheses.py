@@ -3,19 +3,21 @@
 from collections.abc import Collection, Iterable, Sequence
 
 from turnwise.engine.budget import Budget
-from turnwise.engine.interfaces import Labeling
+from turnwise.engine.interfaces import InferenceModel
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Guess
+from turnwise.storage.records import Dialog, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 # How far down the queue hypotheses are kept ready.
 AHEAD = 24
 
 
-def decode(q: Labeling, dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget) -> dict[str, list[Guess]]:
+def decode(
+    q: InferenceModel, dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget
+) -> dict[str, list[TurnHypotheses]]:
     """The hypotheses for as many of the first dialogs as the budget allows."""
-    guesses: dict[str, list[Guess]] = {}
+    guesses: dict[str, list[TurnHypotheses]] = {}
     for batch in budget.batches(dialogs):
         decoded = q.guess([dialog.without_labels() for dialog in batch], ontology)
         guesses.update(zip((dialog.id for dialog in batch), decoded, strict=True))
@@ -28,7 +30,9 @@ def missing(project: Project, q_name: str, dialogs: Iterable[Dialog]) -> list[Di
     return [dialog for id, dialog in by_id.items() if id not in stored]
 
 
-def unbiased(project: Project, q_name: str, snapshot: Snapshot, taught: Collection[str]) -> dict[str, list[Guess]]:
+def unbiased(
+    project: Project, q_name: str, snapshot: Snapshot, taught: Collection[str]
+) -> dict[str, list[TurnHypotheses]]:
     """The stored hypotheses for labeled dialogs whose labels q_φ never saw: held, dev, or labeled since."""
     ids = [dialog.id for dialog in (*snapshot.train, *snapshot.dev) if dialog.id not in taught]
     return dict(project.store.guesses(q_name, ids))

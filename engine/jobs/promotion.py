@@ -11,12 +11,12 @@ from sacrebleu.metrics import CHRF
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.engine.jobs import hypotheses as stored
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.validation import Figure, Guesses, fit_sdm, measure
+from turnwise.engine.jobs.validation import HypothesesById, ValidationScore, fit_sdm, measure
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.serving.chat import wording_dialogs
 from turnwise.engine.serving.checkpoints import Manifest, Serving
@@ -34,12 +34,12 @@ UNHURRIED_FIT_SECONDS = 30.0
 @dataclass(frozen=True)
 class Candidate:
     name: str
-    q: Labeling
-    p: Chatting | None  # none where the dialogs have no agent's text
+    q: InferenceModel
+    p: GenerativeModel | None  # none where the dialogs have no agent's text
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PromotionResult:
     """A figure is `None` where nothing was served, or no dialog could judge."""
 
     promoted: tuple[str, ...]  # of "sdm", "q" and "p"
@@ -78,7 +78,7 @@ class BotContest:
     served_scores: list[float] = field(default_factory=list)
 
 
-class Trial:
+class CandidateEvaluation:
     """One judging. Each stage takes a share of the time that is left, the necessary ones first."""
 
     def __init__(self, project: Project, candidate: Candidate, run: Run, *, seed: int) -> None:
@@ -88,7 +88,7 @@ class Trial:
         # Taken anew, so that the new SDM has the labels saved while VLS-GPT trained.
         self._snapshot = Snapshot.take(project)
 
-    def hold(self) -> Verdict:
+    def hold(self) -> PromotionResult:
         name, snapshot, run, budget = self._candidate.name, self._snapshot, self._run, self._budget
         serving = self._checkpoints.serving()
         # With no q_φ, or a damaged one, SDM serves alone, and that is what there is to beat.
@@ -134,7 +134,7 @@ class Trial:
         run.figures(figures, labeled=manifest.labeled)
         if new_sdm:
             run.keep_proposals(measured.best if pair else measured.sdm)
-        return Verdict(
+        return PromotionResult(
             promoted=tuple(part for part, is_new in (("sdm", new_sdm), ("q", pair), ("p", bot.wins)) if is_new),
             judged_dialogs=measured.best.dialogs,
             edits_saved=measured.best.edits.saved,
@@ -152,7 +152,7 @@ class Trial:
         finally:
             self._run.check()  # A deletion may have removed the checkpoint, which is then not damage.
 
-    def _measure_served(self, rival: str, judges: list[Dialog], whole: Sdm) -> Figure:
+    def _measure_served(self, rival: str, judges: list[Dialog], whole: Sdm) -> ValidationScore:
         """The proposals that annotators get today: SDM's, with the hypotheses of the q_φ `rival` if there is one."""
         project, snapshot, budget = self._project, self._snapshot, self._budget
         if not rival:
@@ -188,7 +188,7 @@ class Trial:
         wins = rival is None or rules.compare(gains) == "better"
         return BotContest(wins, loss / count, served_loss / count if rival else None, scores, served_scores)
 
-    def _score_replies(self, bot: Chatting, dialogs: Sequence[Dialog]) -> list[float]:
+    def _score_replies(self, bot: GenerativeModel, dialogs: Sequence[Dialog]) -> list[float]:
         """For each dialog, the mean chrF (from 0 to 1) of the bot's replies against the agent's."""
         metric, chats = CHRF(), bot.converse([each.without_labels() for each in dialogs], self._snapshot.ontology)
         return [
@@ -200,14 +200,14 @@ class Trial:
             for dialog, chat in zip(dialogs, chats, strict=True)
         ]
 
-    def _measure_q(self, judges: Sequence[Dialog], budget: Budget) -> Figure:
+    def _measure_q(self, judges: Sequence[Dialog], budget: Budget) -> ValidationScore:
         edits = {}
         for batch in budget.batches(judges if budget.left > LEAST_SECONDS else ()):
             for dialog, proposals in zip(batch, self._candidate.q.propose(batch, self._snapshot.ontology), strict=True):
                 edits[dialog.id] = dialog_edits(dialog, proposals)
-        return Figure(edits)
+        return ValidationScore(edits)
 
-    def _store_guesses(self, guesses: Guesses) -> None:
+    def _store_guesses(self, guesses: HypothesesById) -> None:
         """Done before the switch, so that the next dialog opened already has the new q_φ's hypotheses."""
         self._run.report("decoding ahead")
         store, budget = self._project.store, self._budget.share(0.7)

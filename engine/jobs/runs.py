@@ -13,7 +13,7 @@ from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
 if TYPE_CHECKING:
-    from turnwise.engine.jobs.validation import Figure
+    from turnwise.engine.jobs.validation import ValidationScore
 
 # Told the stage, and the fraction of the run that is done.
 Listener = Callable[[str, float], None]
@@ -65,7 +65,7 @@ class Run:
     def points(self, values: Mapping[str, float | None], *, labeled: int, step: int = 0, dialogs: int = 0) -> None:
         self._store.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
 
-    def figures(self, by_model: Mapping[str, "Figure"], *, labeled: int) -> None:
+    def figures(self, by_model: Mapping[str, "ValidationScore"], *, labeled: int) -> None:
         for model, figure in by_model.items():
             values = {
                 f"edits_saved/{model}": figure.edits.saved,
@@ -74,9 +74,9 @@ class Run:
             }
             self.points(values, labeled=labeled, dialogs=figure.dialogs)
 
-    def keep_proposals(self, figure: "Figure") -> None:
+    def keep_proposals(self, figure: "ValidationScore") -> None:
         """Store what this run's models were judged by, for as long as they serve or can be rolled back to."""
-        kept = [lineup.run for lineup in self.checkpoints.serving().lineups]
+        kept = [model_set.run for model_set in self.checkpoints.serving().model_sets]
         if self.id in kept:
             with self.storing():
                 self._store.put_judged(self.id, figure.judged, keep=kept)

@@ -13,7 +13,7 @@ from turnwise.engine.jobs.runs import Listener
 from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
 from turnwise.engine.jobs.train_vls import VlsReport, train_vls
-from turnwise.engine.jobs.training_job import Plan
+from turnwise.engine.jobs.training_job import TrainingArguments
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
@@ -58,7 +58,7 @@ def launched(processes: int) -> Iterator[bool]:
     from turnwise.engine.jobs import distributed
 
     if launch.rank:
-        distributed.assist()
+        distributed.run_worker_rank()
         yield False
         return
     with distributed.joined():
@@ -67,7 +67,7 @@ def launched(processes: int) -> Iterator[bool]:
         yield True
 
 
-def train(project: Project, model: str, plan: Plan, listener: Listener | None = None) -> TrainingReport:
+def train(project: Project, model: str, plan: TrainingArguments, listener: Listener | None = None) -> TrainingReport:
     """`model` is "sdm", "vls" or "all". A promoted q_φ always brings an SDM fitted to it."""
     require_labels(project)
     seed = plan.seed or 0

@@ -9,7 +9,7 @@ from turnwise.engine.jobs import hypotheses as stored
 from turnwise.engine.jobs.rules import after_refit
 from turnwise.engine.jobs.runs import Listener, recorded
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.validation import Figure, Guesses, fit_sdm, measure
+from turnwise.engine.jobs.validation import HypothesesById, ValidationScore, fit_sdm, measure
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
@@ -51,7 +51,7 @@ def refit_sdm(
         run.report("fitting SDM", 0.0)
         snapshot, q_name = Snapshot.take(project), checkpoints.serving().q
         taught: set[str] = set()
-        guesses: Guesses = {}
+        guesses: HypothesesById = {}
         if q_name:
             with suppress(DamagedCheckpoint):
                 taught = set(checkpoints.manifest(q_name).taught)
@@ -63,7 +63,7 @@ def refit_sdm(
         name = checkpoints.write("sdm", run.id, manifest, lambda folder: sdm.save(folder / "model"), by="sdm")
         checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=q_name), run=run.id)
 
-        alone = Figure()
+        alone = ValidationScore()
         if judges and budget.left:
             run.report("measuring SDM", FIT_SHARE)
             measured = measure(snapshot, judges, guesses, sdm, budget, seed=seed)

@@ -12,10 +12,10 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs.promotion import Candidate, Trial, Verdict
+from turnwise.engine.jobs.promotion import Candidate, CandidateEvaluation, PromotionResult
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.splits import Snapshot, require_labels
-from turnwise.engine.jobs.training_job import Costs, Course, Plan
+from turnwise.engine.jobs.training_job import TrainingArguments, TrainingJob, ValidationCosts
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.rollback import require_unpinned
@@ -29,14 +29,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Origin:
+class ResumeSource:
     folder: Path
     manifest: Manifest
     checkpoint: str | None  # the one in `folder`, or the one that the stopped run began from
     stopped_seed: int | None = None  # only a stopped run has one
 
 
-def origins(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int = 0) -> Iterator[Origin]:
+def resume_sources(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int = 0) -> Iterator[ResumeSource]:
     """What there is to go on from, best first. What is damaged, or of another architecture, is passed over.
 
     `deleted_at` is the store's version when a training dialog was last deleted.
@@ -45,7 +45,7 @@ def origins(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int 
     if point := checkpoints.resume_points.latest():
         try:
             manifest = Manifest(**point.notes["manifest"])
-            stopped = Origin(point.folder, manifest, point.notes["checkpoint"], int(point.notes["seed"]))
+            stopped = ResumeSource(point.folder, manifest, point.notes["checkpoint"], int(point.notes["seed"]))
         except (KeyError, TypeError, ValueError) as error:
             log.warning("The resume point %s is damaged (%s), and unused.", point.folder, error)
         else:
@@ -59,7 +59,7 @@ def origins(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int 
     for name in rules.resume_order(checkpoints.serving()):
         try:
             if _fits(manifest := checkpoints.manifest(name), settings):
-                yield Origin(checkpoints.verify(name), manifest, name)
+                yield ResumeSource(checkpoints.verify(name), manifest, name)
         except DamagedCheckpoint as error:
             log.warning("Training does not resume from %s. %s", name, error)
 
@@ -97,10 +97,10 @@ class Trained:
 
 @dataclass(frozen=True)
 class VlsReport(Trained):
-    verdict: Verdict
+    verdict: PromotionResult
 
 
-def train_vls(project: Project, plan: Plan, listener: Listener | None = None) -> VlsReport:
+def train_vls(project: Project, plan: TrainingArguments, listener: Listener | None = None) -> VlsReport:
     require_labels(project)
     require_unpinned(Checkpoints(project.checkpoints).serving())
     with training_lock(project.checkpoints, "vls"), recorded(project, "vls", listener, plan.budget) as run:
@@ -114,7 +114,7 @@ def train_vls(project: Project, plan: Plan, listener: Listener | None = None) ->
             raise
         # The optimizer and the dialogs go before the served models are loaded to compete.
         gc.collect()
-        verdict = Trial(project, candidate, run, seed=seed).hold()
+        verdict = CandidateEvaluation(project, candidate, run, seed=seed).hold()
         seen = f"Trained on {trained.labeled_seen} labeled and {trained.unlabeled_seen} unlabeled dialogs."
         run.outcome = f"{resumption(trained.resumed_at_step)} {seen} {verdict.summary()}".lstrip()
     return VlsReport(**vars(trained), verdict=verdict)
@@ -126,18 +126,18 @@ def resumption(step: int | None) -> str:
     return f"Resumed a stopped run at step {step:,}." if step else "Began anew from a stopped run's weights."
 
 
-def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, int]:
+def _train(project: Project, plan: TrainingArguments, run: Run) -> tuple[Trained, Candidate, int]:
     """Train and write a checkpoint. Also returns the run's seed."""
-    from turnwise.engine.jobs.distributed import assist, enlist
+    from turnwise.engine.jobs.distributed import broadcast_job, run_worker_rank
     from turnwise.engine.vls.training.distributed import helpers, join_ranks
 
     checkpoints, snapshot = run.checkpoints, Snapshot.take(project)
-    costs, points = Costs.of(checkpoints, snapshot), checkpoints.resume_points
-    with helpers(plan.processes, assist):
+    costs, points = ValidationCosts.of(checkpoints, snapshot), checkpoints.resume_points
+    with helpers(plan.processes, run_worker_rank):
         processes = join_ranks().size  # before loading, which would take a failure to meet for a damaged checkpoint
         origin, course, trainer = _load(project, snapshot, plan, run)
         if processes > 1:
-            enlist(course)
+            broadcast_job(course)
         steps = trainer.run(seconds=costs.training_seconds(trainer, run.budget), steps=plan.steps)
         resumed_at = trainer.place.step if origin and origin.stopped_seed is not None else None
         if resumed_at is not None:
@@ -163,16 +163,18 @@ def _train(project: Project, plan: Plan, run: Run) -> tuple[Trained, Candidate, 
     return trained, Candidate(name, trainer.inference(), trainer.bot() if trainer.trains_p else None), course.seed
 
 
-def _load(project: Project, snapshot: Snapshot, plan: Plan, run: Run) -> tuple[Origin | None, Course, "Trainer"]:
+def _load(
+    project: Project, snapshot: Snapshot, plan: TrainingArguments, run: Run
+) -> tuple[ResumeSource | None, TrainingJob, "Trainer"]:
     """Start from the best origin that will load. Other processes are told only once one has."""
 
-    def course_from(origin: Origin | None) -> Course:
+    def course_from(origin: ResumeSource | None) -> TrainingJob:
         # By default each run has a seed of its own, or every one would draw the same unlabeled dialogs.
         seeds = (plan.seed, origin.stopped_seed if origin else None, run.id)
         seed = next(seed for seed in seeds if seed is not None)
-        return Course.draw(project, snapshot, plan, seed, origin.folder if origin else None)
+        return TrainingJob.draw(project, snapshot, plan, seed, origin.folder if origin else None)
 
-    for origin in origins(run.checkpoints, plan.settings, deleted_at=project.store.retired().version):
+    for origin in resume_sources(run.checkpoints, plan.settings, deleted_at=project.store.retired().version):
         course = course_from(origin)
         try:
             return origin, course, course.trainer()
@@ -194,7 +196,7 @@ def _download(name: str, run: Run) -> None:
         run.report("loading")
 
 
-def _manifest(snapshot: Snapshot, course: Course, origin: Origin | None, *, midway: bool) -> Manifest:
+def _manifest(snapshot: Snapshot, course: TrainingJob, origin: ResumeSource | None, *, midway: bool) -> Manifest:
     taught = {dialog.id for dialog in course.labeled}.union(origin.manifest.taught if origin else ())
     # Labels that came while a run was stopped have missed part of it, so they still count as new for the next.
     # But the version also dates a model's names, and the run goes on in today's.

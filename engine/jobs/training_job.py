@@ -29,7 +29,7 @@ SDM_SECONDS_A_DIALOG = 0.1  # until a fit has been timed
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainingArguments:
     settings: VlsSettings
     budget: Budget = field(default_factory=Budget)
     steps: int | None = None
@@ -39,14 +39,14 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Costs:
+class ValidationCosts:
     """The work that judging will do once training ends."""
 
     sdm_seconds: float
     decoded: list[Dialog]
 
     @classmethod
-    def of(cls, checkpoints: Checkpoints, snapshot: Snapshot) -> "Costs":
+    def of(cls, checkpoints: Checkpoints, snapshot: Snapshot) -> "ValidationCosts":
         serving, judges = checkpoints.serving(), snapshot.judges()
         fit = SDM_SECONDS_A_DIALOG * len(snapshot.train)
         if checkpoints.is_sound(serving.sdm):
@@ -68,7 +68,7 @@ class Costs:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingJob:
     """All that a process needs to take part in training. It pickles, so the others get the very same."""
 
     labeled: list[Dialog]
@@ -81,7 +81,9 @@ class Course:
     resume: Path | None
 
     @classmethod
-    def draw(cls, project: Project, snapshot: Snapshot, plan: Plan, seed: int, resume: Path | None) -> "Course":
+    def draw(
+        cls, project: Project, snapshot: Snapshot, plan: TrainingArguments, seed: int, resume: Path | None
+    ) -> "TrainingJob":
         rng = random.Random(seed)
         unlabeled = heapq.nsmallest(MOST_UNLABELED, unlabeled_text(project), key=lambda _: rng.random())
         labeled = snapshot.for_vls()

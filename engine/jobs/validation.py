@@ -9,10 +9,10 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.sdm.model import Sdm
-from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 
 # q_φ's hypotheses for each turn, by dialog id.
-Guesses = Mapping[str, Sequence[Guess]]
+HypothesesById = Mapping[str, Sequence[TurnHypotheses]]
 
 FOLDS = 2
 # Of the time for a fold, what its fit may take. Proposing takes the rest.
@@ -20,7 +20,7 @@ FIT_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Figure:
+class ValidationScore:
     """The edits that one model needed, by the id of each dialog that there was time to judge it on."""
 
     by_dialog: Mapping[str, Edits] = field(default_factory=dict)
@@ -28,7 +28,7 @@ class Figure:
     judged: Sequence[tuple[Dialog, Sequence[Proposal]]] = ()
 
     @classmethod
-    def of(cls, judged: Sequence[tuple[Dialog, Sequence[Proposal]]]) -> "Figure":
+    def of(cls, judged: Sequence[tuple[Dialog, Sequence[Proposal]]]) -> "ValidationScore":
         return cls({dialog.id: dialog_edits(dialog, proposals) for dialog, proposals in judged}, judged)
 
     @property
@@ -39,21 +39,23 @@ class Figure:
     def dialogs(self) -> int:
         return len(self.by_dialog)
 
-    def gains_over(self, other: "Figure") -> list[int]:
+    def gains_over(self, other: "ValidationScore") -> list[int]:
         """How many fewer edits this model needed than the other, on each dialog that both were judged on."""
         return [edits.total - self.by_dialog[id].total for id, edits in other.shared_with(self).by_dialog.items()]
 
-    def shared_with(self, other: "Figure") -> "Figure":
-        return Figure({id: edits for id, edits in self.by_dialog.items() if id in other.by_dialog})
+    def shared_with(self, other: "ValidationScore") -> "ValidationScore":
+        return ValidationScore({id: edits for id, edits in self.by_dialog.items() if id in other.by_dialog})
 
 
 @dataclass(frozen=True)
 class Measurement:
-    sdm: Figure
-    best: Figure  # on the judges that have guesses
+    sdm: ValidationScore
+    best: ValidationScore  # on the judges that have guesses
 
 
-def fit_sdm(snapshot: Snapshot, guesses: Guesses, budget: Budget, *, seed: int, without: Collection[str] = ()) -> Sdm:
+def fit_sdm(
+    snapshot: Snapshot, guesses: HypothesesById, budget: Budget, *, seed: int, without: Collection[str] = ()
+) -> Sdm:
     dialogs = [dialog for dialog in snapshot.train if dialog.id not in without]
     known = {dialog.id: guesses[dialog.id] for dialog in dialogs if dialog.id in guesses}
     return Sdm.fit(dialogs, snapshot.ontology, guesses=known, seconds=budget.seconds, seed=seed)
@@ -72,7 +74,7 @@ def folds(judges: Sequence[Dialog], *, with_guesses: bool) -> list[Sequence[Dial
 
 
 def measure(
-    snapshot: Snapshot, judges: Sequence[Dialog], guesses: Guesses, whole: Sdm, budget: Budget, *, seed: int
+    snapshot: Snapshot, judges: Sequence[Dialog], guesses: HypothesesById, whole: Sdm, budget: Budget, *, seed: int
 ) -> Measurement:
     """`whole` is the SDM fitted on every training dialog, which only dev dialogs can judge."""
     groups = folds(judges, with_guesses=bool(guesses))
@@ -89,4 +91,4 @@ def measure(
             alone.append((dialog, sdm.propose(dialog, ontology)))
             if guessed := guesses.get(dialog.id):
                 together.append((dialog, sdm.propose(dialog, ontology, guesses=guessed)))
-    return Measurement(Figure.of(alone), Figure.of(together))
+    return Measurement(ValidationScore.of(alone), ValidationScore.of(together))

@@ -16,8 +16,8 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.splits import has_training_labels
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import LEARNERS, is_training, training_lock
-from turnwise.storage.db.backups import Copy
-from turnwise.storage.db.deletion import Doomed
+from turnwise.storage.db.backups import BackupMatch
+from turnwise.storage.db.deletion import DeletionTarget
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project, make_folder
@@ -33,7 +33,7 @@ class Deletion:
     checkpoints: tuple[Path, ...]  # those of them that could not be removed
     refitted: str  # the SDM that was fitted without them, if one was
     training: bool  # whether a run that may have read them was going on
-    backups: tuple[Copy, ...]
+    backups: tuple[BackupMatch, ...]
     traces: str  # why the database's file may still hold traces, if it may
 
     def document(self) -> dict[str, Any]:
@@ -72,7 +72,7 @@ class Deletion:
         return "\n".join(lines)
 
 
-def question(dialogs: Sequence[Doomed]) -> str:
+def question(dialogs: Sequence[DeletionTarget]) -> str:
     labeled, saved = sum(each.has_labels for each in dialogs), sum(each.saved for each in dialogs)
     sentences = [f"This deletes {count(len(dialogs), 'dialog')} for good."]
     if labeled or saved:
@@ -85,7 +85,7 @@ def question(dialogs: Sequence[Doomed]) -> str:
     return " ".join(sentences)
 
 
-def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
+def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:
     checkpoints, arrival, retired = Checkpoints(project.checkpoints), _first_arrival(dialogs), list[Path]()
 
     @contextmanager
@@ -106,7 +106,7 @@ def delete(project: Project, dialogs: Sequence[Doomed]) -> Deletion:
     return Deletion(len(dialogs), removed, left, refitted, training, tuple(project.store.copies_of(dialogs)), traces)
 
 
-def _first_arrival(dialogs: Sequence[Doomed]) -> float:
+def _first_arrival(dialogs: Sequence[DeletionTarget]) -> float:
     """When the first training dialog among them arrived, or 0. No other dialog reaches a model.
 
     Copying makes a checkpoint seem newer than it is, which errs on the side of removing it.

@@ -9,7 +9,7 @@ from dataclasses import replace
 from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.runtime.sdm_process import Prediction, SdmProcess, ServedSdm
 from turnwise.engine.runtime.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
-from turnwise.engine.runtime.supervisor import Checker, Supervisor
+from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor
 from turnwise.engine.serving.chat import Answer, ServedBot
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import is_training
@@ -22,7 +22,7 @@ from turnwise.storage.records import Dialog, Proposal
 TICK_SECONDS = 0.5
 
 
-class Workbench:
+class ModelRuntime:
     """Entering it fits a first SDM if none is served, and starts the workers. Leaving it stops them.
 
     With `train=False` nothing more is trained, and the fast worker only ranks the queue and decodes ahead.
@@ -34,14 +34,14 @@ class Workbench:
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._bot = ServedBot(project, self._models)
         self._supervisor = Supervisor(project, train=train)
-        self.checker = Checker(project)
+        self.checker = LabelCheckSupervisor(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
         self._sdm: ServedSdm | SdmProcess = ServedSdm(project)
         self._predicting = threading.Lock()
         self._problem = ""
 
-    def __enter__(self) -> "Workbench":
+    def __enter__(self) -> "ModelRuntime":
         self._sdm = SdmProcess(self._project)
         with suppress(TurnwiseError):
             self._predict(None)

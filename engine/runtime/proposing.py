@@ -17,12 +17,12 @@ from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.jobs.validation import fit_sdm
 from turnwise.engine.serving.chat import wording_dialogs
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
-from turnwise.engine.serving.model_cache import Models, Pair
-from turnwise.engine.serving.sdm_adapter import BridgedSdm
+from turnwise.engine.serving.model_cache import FusedProposer, Models
+from turnwise.engine.serving.sdm_adapter import AdaptedSdm
 from turnwise.storage.errors import NotReady
 from turnwise.storage.exporting import Propose, Proposing
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
@@ -57,7 +57,9 @@ class Proposer:
         self._pair = None
         if model != "vls":
             self._pair = (
-                Pair(models.sdm.get(serving.sdm), serving.sdm, self._q_name) if serving.sdm else _stand_in(project)
+                FusedProposer(models.sdm.get(serving.sdm), serving.sdm, self._q_name)
+                if serving.sdm
+                else _stand_in(project)
             )
 
     @property
@@ -75,13 +77,13 @@ class Proposer:
             yield from self._weighed(self._pair, batch, track, stored) if self._pair else self._alone(batch, track)
             done += len(batch)
 
-    def _weighed(self, pair: Pair, dialogs: Sequence[Dialog], track: bool, stored: bool) -> Iterator[Proposed]:
+    def _weighed(self, pair: FusedProposer, dialogs: Sequence[Dialog], track: bool, stored: bool) -> Iterator[Proposed]:
         # q_φ reads its own history, so one decoding serves both passes.
         for dialog, guesses in zip(dialogs, self._guesses(dialogs, stored), strict=True):
             tracked = pair.propose(dialog, self.ontology, guesses, follow_labels=False) if track else []
             yield Proposed(pair.propose(dialog, self.ontology, guesses), tracked)
 
-    def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[Guess] | None]:
+    def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[TurnHypotheses] | None]:
         if self._q is None:
             return [None] * len(dialogs)
         known = self._store.guesses(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
@@ -130,7 +132,7 @@ def score_proposer(
     return Evaluated(**vars(scores), edits_saved_interval=interval)
 
 
-def _stand_in(project: Project) -> Pair:
+def _stand_in(project: Project) -> FusedProposer:
     """An SDM fitted for this command alone, as the studio fits one when it opens on an untrained project."""
     snapshot = Snapshot.take(project)
     if snapshot.train:
@@ -142,7 +144,9 @@ def _stand_in(project: Project) -> Pair:
             "There is nothing to propose from: outside its test split, this project has no labels and no schema. "
             "Label a few dialogs or import labeled ones, then run 'turnwise train'."
         )
-    return Pair(BridgedSdm(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), snapshot.version), "sdm")
+    return FusedProposer(
+        AdaptedSdm(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), snapshot.version), "sdm"
+    )
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,8 @@ from turnwise.engine.runtime.processes import ONE_THREAD
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.serving.locks import training_lock
-from turnwise.engine.serving.model_cache import Models, Pair
-from turnwise.engine.serving.sdm_adapter import BridgedSdm
+from turnwise.engine.serving.model_cache import FusedProposer, Models
+from turnwise.engine.serving.sdm_adapter import AdaptedSdm
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
@@ -65,21 +65,21 @@ class ServedSdm:
             proposals = pair.propose(dialog, store.model_ontology(), guesses)
         return Prediction(proposals, lacks_guesses=bool(pair.q_name) and guesses is None)
 
-    def _served_pair(self) -> Pair | None:
+    def _served_pair(self) -> FusedProposer | None:
         serving = self._checkpoints.serving()
         with suppress(DamagedCheckpoint):
-            return Pair(self._models.sdm.get(serving.sdm), serving.sdm, serving.q) if serving.sdm else None
+            return FusedProposer(self._models.sdm.get(serving.sdm), serving.sdm, serving.q) if serving.sdm else None
         return None
 
-    def _first_pair(self) -> Pair | None:
+    def _first_pair(self) -> FusedProposer | None:
         """Fit an SDM here and now, where none is served or its files are damaged."""
         version = self._project.store.version()
         if not has_training_labels(self._project):
             ontology = self._project.store.model_ontology()
             if not ontology.schema.slots:
                 return None
-            self._untaught = self._untaught or BridgedSdm(Sdm.fit([], ontology), version)
-            return Pair(self._untaught, "sdm")
+            self._untaught = self._untaught or AdaptedSdm(Sdm.fit([], ontology), version)
+            return FusedProposer(self._untaught, "sdm")
         if version != self._fit_tried_at:
             self._fit_tried_at = version
             # If the fast worker is already at it, its fit is as near as one begun now.

@@ -19,7 +19,7 @@ from turnwise.engine.jobs.splits import Snapshot, has_training_labels
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime.test_scoring import BlindScorer
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest, Serving
-from turnwise.engine.serving.model_cache import Models, Shelf
+from turnwise.engine.serving.model_cache import ModelCache, Models
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, State, changes_between
@@ -31,7 +31,7 @@ PROPOSING_SECONDS = 4.0
 
 
 class Ranker:
-    def __init__(self, project: Project, sdms: "Shelf[Sdm]") -> None:
+    def __init__(self, project: Project, sdms: "ModelCache[Sdm]") -> None:
         self._store, self._sdms = project.store, sdms
         self._ranked_for: tuple[str, int] | None = None
         self._version = 0
@@ -85,8 +85,8 @@ RETRY_SECONDS = 300.0
 DOUBT_BELOW = 0.7
 
 
-class Upkeep:
-    def __init__(self, project: Project, sdms: "Shelf[Sdm]") -> None:
+class Indexer:
+    def __init__(self, project: Project, sdms: "ModelCache[Sdm]") -> None:
         self._store, self._sdms = project.store, sdms
         self._index_from = 0.0
         self._surveyed_for: tuple[str, int] | None = None
@@ -145,14 +145,14 @@ REFIT_SECONDS = 60.0
 BATCH = 4
 
 
-class FastWorker:
+class SdmWorker:
     def __init__(self, project: Project, *, train: bool) -> None:
         self._project, self._train = project, train
         self._checkpoints = Checkpoints(project.checkpoints)
         self._models = Models(self._checkpoints, project.settings.vls.precision)
         self._ranker = Ranker(project, self._models.sdm)
         self._blind = BlindScorer(project, self._models)
-        self._upkeep = Upkeep(project, self._models.sdm)
+        self._upkeep = Indexer(project, self._models.sdm)
         self._refit_requested = False
         self._opened: list[str] = []
         # Work that failed, or is complete, is not tried again until q_φ or the store's version moves on.

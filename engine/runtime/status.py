@@ -8,9 +8,9 @@ from typing import Literal
 from turnwise.engine.jobs.runs import ABANDONED
 from turnwise.engine.jobs.splits import has_agent_text, has_training_labels
 from turnwise.engine.serving import rollback
-from turnwise.engine.serving.checkpoints import Checkpoints, Lineup, Serving
+from turnwise.engine.serving.checkpoints import Checkpoints, ModelSet, Serving
 from turnwise.engine.serving.locks import Job, is_training
-from turnwise.storage.db.runs import Point, Run
+from turnwise.storage.db.runs import MetricPoint, Run
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 
@@ -137,9 +137,9 @@ LATEST_REFITS = 3
 @dataclass(frozen=True)
 class PastRun:
     run: Run
-    lineup: Lineup | None  # the models that it left serving, while they are kept
+    model_set: ModelSet | None  # the models that it left serving, while they are kept
     labeled: int | None  # the training dialogs that it had to learn from
-    edits_saved: Point | None  # of the proposals that annotators got after it
+    edits_saved: MetricPoint | None  # of the proposals that annotators got after it
 
 
 def past_runs(project: Project, *, latest: int) -> list[PastRun]:
@@ -147,20 +147,20 @@ def past_runs(project: Project, *, latest: int) -> list[PastRun]:
     store, checkpoints, serving = project.store, Checkpoints(project.checkpoints), Serving()
     with suppress(TurnwiseError):
         serving = checkpoints.serving()
-    lineups = {lineup.run: lineup for lineup in serving.lineups}
-    runs = {run.id: run for run in store.runs(ids=list(lineups))}
+    model_sets = {model_set.run: model_set for model_set in serving.model_sets}
+    runs = {run.id: run for run in store.runs(ids=list(model_sets))}
     for kind in KINDS:
         limit = min(latest, LATEST_REFITS) if kind == "sdm" else latest
         runs |= {run.id: run for run in store.runs(kind=kind, limit=limit) if run.finished}
     points = store.run_points(list(runs), ("edits_saved/best", "edits_saved/sdm"))
     past = []
-    for number in sorted(runs.keys() | lineups.keys(), reverse=True):
+    for number in sorted(runs.keys() | model_sets.keys(), reverse=True):
         score = points.get((number, "edits_saved/best")) or points.get((number, "edits_saved/sdm"))
-        lineup, labeled = lineups.get(number), score.labeled if score else None
-        if lineup and lineup.sdm and labeled is None:
+        model_set, labeled = model_sets.get(number), score.labeled if score else None
+        if model_set and model_set.sdm and labeled is None:
             with suppress(TurnwiseError):
-                labeled = checkpoints.manifest(lineup.sdm).labeled
+                labeled = checkpoints.manifest(model_set.sdm).labeled
         # Checkpoints that were copied in, or outlived their database, have no run on record.
         run = runs.get(number) or Run(number, "sdm", "done", "", 1.0, {}, "", None)
-        past.append(PastRun(run, lineup, labeled, score))
+        past.append(PastRun(run, model_set, labeled, score))
     return past

@@ -220,7 +220,7 @@ class Supervisor:
 CHECK_MINUTES = 3.0
 
 
-class Checker:
+class LabelCheckSupervisor:
     """Any thread may call it."""
 
     def __init__(self, project: Project) -> None:

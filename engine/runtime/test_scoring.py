@@ -11,7 +11,7 @@ from turnwise.engine.evaluation.bootstrap import saved_interval
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.jobs import hypotheses
 from turnwise.engine.serving.checkpoints import Checkpoints, Serving
-from turnwise.engine.serving.model_cache import Models, Pair
+from turnwise.engine.serving.model_cache import FusedProposer, Models
 from turnwise.storage.db.metrics import Evaluation
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import TurnwiseError
@@ -30,7 +30,7 @@ class _Pass:
     """One scoring of the split. It keeps its models and labels to the end, so a figure never mixes two of either."""
 
     model: str
-    pair: Pair
+    pair: FusedProposer
     version: int
     epoch: int
     labeled: int
@@ -78,7 +78,7 @@ class BlindScorer:
             dialogs = [ontology.names.kept.dialog(dialog) for dialog in latest]
         if not dialogs:
             return None
-        pair = Pair(self._models.sdm.get(serving.sdm), serving.sdm, serving.q)
+        pair = FusedProposer(self._models.sdm.get(serving.sdm), serving.sdm, serving.q)
         labeled = Checkpoints(self._project.checkpoints).manifest(serving.sdm).labeled
         from_proposals = store.saved_from_proposals([dialog.id for dialog in dialogs])
         begun = _Pass(_name(serving), pair, version, epoch, labeled, ontology, dialogs, from_proposals)

@@ -50,15 +50,15 @@ def main(learner: str, folder: str, argument: str) -> None:
     from turnwise.engine.budget import Budget
     from turnwise.engine.jobs.label_errors import check_labels
     from turnwise.engine.jobs.train_vls import train_vls
-    from turnwise.engine.jobs.training_job import Plan
-    from turnwise.engine.runtime.sdm_worker import FastWorker
+    from turnwise.engine.jobs.training_job import TrainingArguments
+    from turnwise.engine.runtime.sdm_worker import SdmWorker
     from turnwise.engine.serving.checkpoints import Checkpoints
     from turnwise.engine.vls.training.launcher import forget_launch
 
     forget_launch()
     with Project.open(Path(folder)) as project:
         if learner == "sdm":
-            FastWorker(project, train=argument == "train").serve(requests)
+            SdmWorker(project, train=argument == "train").serve(requests)
             return
         minutes = float(argument)
         if learner == "suspects":
@@ -67,7 +67,7 @@ def main(learner: str, folder: str, argument: str) -> None:
         warm_up = (
             not Checkpoints(project.checkpoints).serving().latest and minutes < project.settings.retrain.vls_minutes
         )
-        train_vls(project, Plan(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
+        train_vls(project, TrainingArguments(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
 
 
 if __name__ == "__main__":

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from turnwise.engine.sdm.candidates import Evidence
-from turnwise.engine.sdm.context import Scene
-from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.context import TurnContext
+from turnwise.engine.sdm.fusion import SourceScores
 from turnwise.engine.sdm.inference import ScoredTurn
 from turnwise.engine.sdm.spoken.model import Tracked
 from turnwise.storage.records import Proposal
@@ -21,8 +21,8 @@ class Step:
     """One turn's proposal with all that it was made from, which is checked before any of it is used again."""
 
     texts: tuple[str, str, str]  # the system's message before, the user's and the answer
-    scene: Scene
-    opinion: Opinion | None
+    scene: TurnContext
+    opinion: SourceScores | None
     tracked: Tracked | None
     evidence: Sequence[Evidence]
     scored: ScoredTurn

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
-from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import Focus
-from turnwise.engine.sdm.mentions.utterance import Sighting, Utterance, stem
+from turnwise.engine.sdm.mentions.utterance import Utterance, ValueMention, stem
 from turnwise.engine.sdm.naming import asked, name_stems, named, naming_words
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.text.lexicon import Lexicon
@@ -22,18 +22,18 @@ MIN_OLDER_LIKENESS = 0.1
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
 
 
-class Heard(NamedTuple):
+class Observation(NamedTuple):
     # "user" and "answer" are this turn's; "offer" is the system's message before; "said" and "told" are older.
     source: str
     age: int  # in turns
     utterance: Utterance
-    sighting: Sighting
+    sighting: ValueMention
 
 
 @dataclass
 class Hypothesis:
     value: str | None  # None: the true value is not among the others
-    heard: list[Heard] = field(default_factory=list)  # the latest first
+    heard: list[Observation] = field(default_factory=list)  # the latest first
     holders: list[Slot] = field(default_factory=list)  # other slots that have this value
     owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
     flagged: str = ""  # it is what the "user" said of a yes/no slot, or their "reply" to the system's naming it
@@ -43,7 +43,7 @@ class Hypothesis:
 class Evidence:
     """One window of a scene, with what the first-stage models made of it."""
 
-    scene: Scene
+    scene: TurnContext
     cues: Scores
     act_cues: Scores
     focus: Focus
@@ -191,7 +191,7 @@ def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
     return [*found.values(), Hypothesis(None)]
 
 
-def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
+def _stances(slot: Slot, scene: TurnContext) -> Iterator[tuple[str, bool]]:
     """Whether the user wants what a slot is named for: by their own words, or by a yes or no to the system's."""
     prompts = (("reply", window) for window in reversed(scene.last.system.windows))
     for source, utterance in (("user", scene.user), *prompts):
@@ -205,17 +205,17 @@ def _stances(slot: Slot, scene: Scene) -> Iterator[tuple[str, bool]]:
             return
 
 
-def _heard(slot: Slot, scene: Scene) -> Iterator[Heard]:
+def _heard(slot: Slot, scene: TurnContext) -> Iterator[Observation]:
     for source, utterance in (("user", scene.user), ("answer", scene.answer)):
         for sighting in utterance.sightings.get(slot, ()):
-            yield Heard(source, 0, utterance, sighting)
+            yield Observation(source, 0, utterance, sighting)
     for age, turn in enumerate(scene.past, start=1):
         for source, message in (("offer" if age == 1 else "told", turn.system), ("said", turn.user)):
             for utterance, sighting in message.located.get(slot, ()):
-                yield Heard(source, age, utterance, sighting)
+                yield Observation(source, age, utterance, sighting)
 
 
-def _amended(observed: Iterator[Heard], slot: Slot, scene: Scene) -> Iterator[Heard]:
+def _amended(observed: Iterator[Observation], slot: Slot, scene: TurnContext) -> Iterator[Observation]:
     """Where a slot holds a list, the user's mention may repeat some of it, add to it or take from it."""
     held, shapes = scene.last.state.get(slot, DONTCARE), scene.lexicon.shapes.get(slot)
     if not shapes or not shapes.separator or fold(held) == DONTCARE:
@@ -223,7 +223,7 @@ def _amended(observed: Iterator[Heard], slot: Slot, scene: Scene) -> Iterator[He
         return
     items = {identity(item): item for item in held.split(shapes.separator)}
 
-    def amended(heard: Heard, kept: Iterable[str], how: str) -> Heard:
+    def amended(heard: Observation, kept: Iterable[str], how: str) -> Observation:
         return heard._replace(sighting=heard.sighting._replace(value=shapes.separator.join(kept), how=how))
 
     for heard in observed:
@@ -242,7 +242,7 @@ def _amended(observed: Iterator[Heard], slot: Slot, scene: Scene) -> Iterator[He
 STRESSED = 2.0
 
 
-class Option(NamedTuple):
+class Candidate(NamedTuple):
     """A hypothesis that would change a slot."""
 
     slot: Slot
@@ -251,20 +251,20 @@ class Option(NamedTuple):
     sort: str  # "value", "empty", "dontcare" or "none"
     sources: str  # where it was observed, as one word
     fill: str  # whether the slot is "unset" so far
-    latest: Sequence[Heard]  # the most convincing observation from each source
+    latest: Sequence[Observation]  # the most convincing observation from each source
 
     @classmethod
-    def of(cls, slot: Slot, hypothesis: Hypothesis, evidence: Evidence) -> "Option":
+    def of(cls, slot: Slot, hypothesis: Hypothesis, evidence: Evidence) -> "Candidate":
         sort = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
         sources = "+".join(dict.fromkeys(heard.source for heard in hypothesis.heard)) or sort
         fill = {EMPTY: "unset", DONTCARE: "indifferent"}.get(evidence.scene.last.state.get(slot, EMPTY), "set")
-        latest: dict[str, Heard] = {}
+        latest: dict[str, Observation] = {}
         for heard in sorted(hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
             latest.setdefault(heard.source, heard)
         return cls(slot, hypothesis, evidence, sort, sources, fill, list(latest.values()))
 
     @property
-    def scene(self) -> Scene:
+    def scene(self) -> TurnContext:
         return self.evidence.scene
 
     @property

@@ -17,7 +17,7 @@ MEMORY = 16
 
 
 @dataclass(frozen=True)
-class Past:
+class PreviousTurn:
     """A finished turn, with its labels or else the proposals made for it."""
 
     user: Message
@@ -34,15 +34,15 @@ class Past:
         return any(len(value) > len(DONTCARE) and key_of(value) not in said for value in self.changes.values())
 
 
-OPENING = Past(SILENCE, SILENCE, {}, {}, (), "")
+OPENING = PreviousTurn(SILENCE, SILENCE, {}, {}, (), "")
 
 
 @dataclass(frozen=True)
-class Scene:
+class TurnContext:
     """A turn. Where its messages are long, `user` and `answer` are one window of each."""
 
     messages: tuple[Message, Message]  # the user's and the answer
-    past: Sequence[Past]  # the latest first
+    past: Sequence[PreviousTurn]  # the latest first
     lexicon: Lexicon
     recent: bool = True  # false in training, for all but the dialogs that were labeled last
     window: int = 0
@@ -55,7 +55,7 @@ class Scene:
     def answer(self) -> Utterance:
         return self.messages[1].window(self.window)
 
-    def windows(self) -> list["Scene"]:
+    def windows(self) -> list["TurnContext"]:
         """The turn through each of its windows."""
         count = max(len(message.windows) for message in self.messages)
         return [self if index == self.window else replace(self, window=index) for index in range(count)]
@@ -70,7 +70,7 @@ class Scene:
         return any(message.says(value) for message in (*self.messages, *earlier))
 
     @property
-    def last(self) -> Past:
+    def last(self) -> PreviousTurn:
         return self.past[0] if self.past else OPENING
 
     @cached_property
@@ -82,15 +82,15 @@ class Scene:
         """The domains discussed so far, the latest first."""
         return list(dict.fromkeys(turn.domain for turn in self.past if turn.domain))
 
-    def finish(self, state: State, acts: Collection[ActKey]) -> Past:
+    def finish(self, state: State, acts: Collection[ActKey]) -> PreviousTurn:
         changes = changes_between(self.last.state, state)
         votes = Counter(slot.domain for slot, value in changes.items() if value)
         votes.update(dict.fromkeys((act.domain for act in acts if act.domain in self.domains), 2))
         # A turn that touches two domains is usually leaving the one it was in.
         domain = max(sorted(votes), key=lambda name: (votes[name], name != self.last.domain), default=self.last.domain)
-        return Past(*self.messages, state, changes, sorted(acts), domain)
+        return PreviousTurn(*self.messages, state, changes, sorted(acts), domain)
 
-    def history(self, finished: Past) -> tuple[Past, ...]:
+    def history(self, finished: PreviousTurn) -> tuple[PreviousTurn, ...]:
         """The next turn's past."""
         return (finished, *self.past[: MEMORY - 1])
 

@@ -5,14 +5,14 @@ Targets are shared where they can be. A change of a slot also teaches its bare n
 
 from functools import lru_cache
 
-from turnwise.engine.sdm.context import Past, Scene
+from turnwise.engine.sdm.context import PreviousTurn, TurnContext
 from turnwise.engine.sdm.ridge import Views
 from turnwise.storage.records import DONTCARE, ActKey, Slot, fold
 
 MIN_VALUE_DIALOGS = 3
 
 
-def state_views(scene: Scene) -> Views:
+def state_views(scene: TurnContext) -> Views:
     return (
         (1.0, [*scene.user.terms, *(f"={word}" for word in scene.user.words)]),
         (0.5, [f"answer {term}" for term in scene.answer.terms]),
@@ -21,7 +21,7 @@ def state_views(scene: Scene) -> Views:
     )
 
 
-def act_views(scene: Scene) -> Views:
+def act_views(scene: TurnContext) -> Views:
     return (
         (1.3, scene.answer.terms),
         (0.45, [f"user {term}" for term in scene.user.terms]),
@@ -29,12 +29,12 @@ def act_views(scene: Scene) -> Views:
     )
 
 
-def _situation(scene: Scene) -> list[str]:
+def _situation(scene: TurnContext) -> list[str]:
     acts = (f"after {act.act} {act.slot}" for act in scene.last.acts)
     return ["always:", f"in {scene.last.domain}", f"turn {min(len(scene.past), 3)}", *acts]
 
 
-def state_targets(scene: Scene, outcome: Past) -> set[str]:
+def state_targets(scene: TurnContext, outcome: PreviousTurn) -> set[str]:
     targets = {domain_cue(outcome.domain)}
     for slot, value in outcome.changes.items():
         targets |= {slot_cue(slot), name_cue(slot), change_cue(slot.domain)}
@@ -45,7 +45,7 @@ def state_targets(scene: Scene, outcome: Past) -> set[str]:
     return targets
 
 
-def act_targets(scene: Scene, outcome: Past) -> set[str]:
+def act_targets(scene: TurnContext, outcome: PreviousTurn) -> set[str]:
     return {
         domain_cue(outcome.domain),
         *(cue for act in outcome.acts for _, cue in act_cues(act, act.domain in scene.domains)),

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from turnwise.engine.crf.model import Feature, Node, Weights, marginals
-from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.cues import domain_cue
 from turnwise.engine.sdm.mentions.utterance import stem
 from turnwise.engine.sdm.naming import named
@@ -16,7 +16,7 @@ Focus = Mapping[str, float]
 Side = tuple[str, Collection[str], Sequence[Slot]]
 
 
-def focus_node(scene: Scene, state_cues: Scores, act_cues: Scores) -> Node:
+def focus_node(scene: TurnContext, state_cues: Scores, act_cues: Scores) -> Node:
     sides = []
     for side, message in zip(("user", "answer"), scene.messages, strict=True):
         window = message.window(scene.window)
@@ -27,12 +27,12 @@ def focus_node(scene: Scene, state_cues: Scores, act_cues: Scores) -> Node:
     return [list(_features(domain, scene, sides, state_cues, act_cues)) for domain in scene.domains]
 
 
-def focus_of(scene: Scene, node: Node, weights: Weights) -> Focus:
+def focus_of(scene: TurnContext, node: Node, weights: Weights) -> Focus:
     return dict(zip(scene.domains, marginals([node], weights)[0].tolist(), strict=True)) if node else {}
 
 
 def _features(
-    domain: str, scene: Scene, sides: Sequence[Side], state_cues: Scores, act_cues: Scores
+    domain: str, scene: TurnContext, sides: Sequence[Side], state_cues: Scores, act_cues: Scores
 ) -> Iterator[Feature]:
     yield "state cue", state_cues.get(domain_cue(domain), 0.0)
     yield "act cue", act_cues.get(domain_cue(domain), 0.0)

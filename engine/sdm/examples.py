@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from turnwise.engine.sdm import fusion
-from turnwise.engine.sdm.context import Past, Scene, read_turn, texts_of
-from turnwise.engine.sdm.fusion import Opinion
+from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
+from turnwise.engine.sdm.fusion import SourceScores
 from turnwise.engine.sdm.mentions.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.windows import windows
-from turnwise.storage.records import DONTCARE, Dialog, Guess, Slot, Turn, fold
+from turnwise.storage.records import DONTCARE, Dialog, Slot, Turn, TurnHypotheses, fold
 
 # A long turn counts once for each of its windows.
 MAX_TURNS = 7_500
@@ -25,19 +25,19 @@ MIN_NOVELTY = 0.1  # from which a slot counts as open
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainingExample:
     """A labeled turn, with what came of it."""
 
-    scene: Scene
-    outcome: Past
+    scene: TurnContext
+    outcome: PreviousTurn
     dialog: int
     has_state: bool  # and so has the turn before, or its changes would be those of several turns
     has_acts: bool
-    opinion: Opinion | None
+    opinion: SourceScores | None
 
 
 def draw_sample(
-    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[Guess]], seconds: float, seed: int
+    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[TurnHypotheses]], seconds: float, seed: int
 ) -> tuple[list[Dialog], set[str]]:
     """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
     budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
@@ -104,16 +104,16 @@ def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
 
 
 def lessons_of(
-    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[Guess], *, recent: bool
-) -> Iterator[Lesson]:
+    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[TurnHypotheses], *, recent: bool
+) -> Iterator[TrainingExample]:
     turns = _opening(dialog)
     opinions = fusion.opinions(guesses)
-    past: tuple[Past, ...] = ()
+    past: tuple[PreviousTurn, ...] = ()
     grounded = True
     for turn, texts in zip(turns, texts_of(turns), strict=True):
-        scene = Scene(read_turn(texts, lexicon, spans), past, lexicon, recent)
+        scene = TurnContext(read_turn(texts, lexicon, spans), past, lexicon, recent)
         outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
         has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
         if has_state or has_acts:
-            yield Lesson(scene, outcome, number, has_state, has_acts, opinion)
+            yield TrainingExample(scene, outcome, number, has_state, has_acts, opinion)
         past, grounded = scene.history(outcome), turn.state is not None

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 from turnwise.engine.crf.model import Feature, Node, logit
 from turnwise.engine.sdm.candidates import EMPTY, identity
-from turnwise.engine.sdm.context import Scene
-from turnwise.storage.records import ActKey, Guess, Slot, State, apply_changes
+from turnwise.engine.sdm.context import TurnContext
+from turnwise.storage.records import ActKey, Slot, State, TurnHypotheses, apply_changes
 
 # A slot's distribution, the value held so far first. What it lacks of 1 is None's share.
 Belief = Mapping[str, float]
@@ -22,21 +22,23 @@ GUESS_MARGIN, ACT_MARGIN = 0.01, 0.03
 
 
 @dataclass(frozen=True)
-class Opinion:
+class SourceScores:
     """A guess with the state that q_φ had reached before it, which may differ from the labels'."""
 
-    guess: Guess
+    guess: TurnHypotheses
     before: State
 
 
-def opinions(guesses: Sequence[Guess]) -> Iterator[Opinion]:
+def opinions(guesses: Sequence[TurnHypotheses]) -> Iterator[SourceScores]:
     state: State = {}
     for guess in guesses:
-        yield Opinion(guess, state)
+        yield SourceScores(guess, state)
         state = apply_changes(state, guess.changes)
 
 
-def slot_nodes(beliefs: Mapping[Slot, Belief], scene: Scene, opinion: Opinion) -> dict[Slot, tuple[list[str], Node]]:
+def slot_nodes(
+    beliefs: Mapping[Slot, Belief], scene: TurnContext, opinion: SourceScores
+) -> dict[Slot, tuple[list[str], Node]]:
     """Each slot's values and their features. A node has one more row than values: the last, for None."""
     nodes = {}
     for slot in scene.lexicon.slots:
@@ -46,7 +48,7 @@ def slot_nodes(beliefs: Mapping[Slot, Belief], scene: Scene, opinion: Opinion) -
     return nodes
 
 
-def _offered(belief: Belief, slot: Slot, scene: Scene, guess: Guess) -> list[tuple[str, float]]:
+def _offered(belief: Belief, slot: Slot, scene: TurnContext, guess: TurnHypotheses) -> list[tuple[str, float]]:
     """q_φ's values for a slot, but for those that it may remember from another customer's dialog."""
     guessed = guess.value_odds.get(slot) or ({guess.changes[slot]: 1.0} if slot in guess.changes else {})
     observed, lexicon = set(map(identity, belief)), scene.lexicon
@@ -58,7 +60,7 @@ def _offered(belief: Belief, slot: Slot, scene: Scene, guess: Guess) -> list[tup
 
 
 def _slot_node(
-    belief: Belief, slot: Slot, opinion: Opinion, offered: Sequence[tuple[str, float]]
+    belief: Belief, slot: Slot, opinion: SourceScores, offered: Sequence[tuple[str, float]]
 ) -> tuple[list[str], Node]:
     guess = opinion.guess
     changing = guess.slot_odds.get(slot, float(slot in guess.changes))
@@ -92,7 +94,7 @@ def _slot_node(
     return list(values.values()), rows
 
 
-def act_nodes(tagged: Mapping[ActKey, float], guess: Guess) -> dict[ActKey, Node]:
+def act_nodes(tagged: Mapping[ActKey, float], guess: TurnHypotheses) -> dict[ActKey, Node]:
     """Each node's values are no, then yes."""
     odds = dict.fromkeys(guess.acts, 1.0) | dict(guess.act_odds)
     return {

@@ -12,11 +12,11 @@ from turnwise.engine.crf.top_states import top_states
 from turnwise.engine.sdm import act_tagger, fusion
 from turnwise.engine.sdm.act_tagger import act_nodes
 from turnwise.engine.sdm.candidates import Evidence, Hypothesis, hypotheses, identity
-from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.features import observation
 from turnwise.engine.sdm.features.observation import node_features
 from turnwise.engine.sdm.features.relational import related
-from turnwise.engine.sdm.fusion import Belief, Opinion
+from turnwise.engine.sdm.fusion import Belief, SourceScores
 from turnwise.engine.sdm.interactions import Scorer
 from turnwise.engine.sdm.spoken.model import Tracked
 from turnwise.engine.text.lexicon import Lexicon
@@ -73,7 +73,7 @@ LONG_SHOT = 0.1
 
 
 @dataclass(frozen=True)
-class Verdict:
+class TurnPrediction:
     slots: Mapping[Slot, Belief]  # a slot that is absent stays as it was
     act_tagger: Mapping[ActKey, float]
     # The likeliest joint values of those slots, best first.
@@ -124,14 +124,14 @@ def score_turn(
     return ScoredTurn(nodes, tagged, act_tagger.state_read(windows, tagged))
 
 
-def judge(scored: ScoredTurn, lexicon: Lexicon, tracker: Scorer) -> Verdict:
+def judge(scored: ScoredTurn, lexicon: Lexicon, tracker: Scorer) -> TurnPrediction:
     nodes = {slot: node.hypotheses for slot, node in scored.nodes.items()}
     field = infer([node.scores for node in scored.nodes.values()], tracker.weights, partial(related, nodes, lexicon))
     values = {slot: [each.value for each in node if each.value is not None] for slot, node in nodes.items()}
     return _verdict(values, field, scored.acts)
 
 
-def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> Verdict:
+def fuse(verdict: TurnPrediction, scene: TurnContext, opinion: SourceScores, weights: Weights) -> TurnPrediction:
     slots = fusion.slot_nodes(verdict.slots, scene, opinion)
     tagged = fusion.act_nodes(verdict.acts, opinion.guess)
     act_odds = marginals(list(tagged.values()), weights)
@@ -143,7 +143,7 @@ def fuse(verdict: Verdict, scene: Scene, opinion: Opinion, weights: Weights) -> 
     return replace(fused, shift=weights.get("turn", 0.0))
 
 
-def _verdict(values: Mapping[Slot, Sequence[str]], field: Field, tagged: Mapping[ActKey, float]) -> Verdict:
+def _verdict(values: Mapping[Slot, Sequence[str]], field: Field, tagged: Mapping[ActKey, float]) -> TurnPrediction:
     """Each node's last row is None, which has no value, so a joint state that holds it cannot be proposed."""
     beliefs = {
         slot: dict(zip(own, odds[:-1].tolist(), strict=True))
@@ -154,7 +154,7 @@ def _verdict(values: Mapping[Slot, Sequence[str]], field: Field, tagged: Mapping
         for rows, probability in top_states(field.unary, field.pairs, m=2 * TOP_STATES, k=MAX_ALTERNATIVES + 1)
         if all(row < len(own) for own, row in zip(values.values(), rows, strict=True))
     ]
-    return Verdict(beliefs, tagged, joint[:TOP_STATES])
+    return TurnPrediction(beliefs, tagged, joint[:TOP_STATES])
 
 
 def _choose(belief: Belief) -> str:
@@ -163,7 +163,7 @@ def _choose(belief: Belief) -> str:
     return max(belief, key=lambda value: belief[value] + (LONG_SHOT * unseen if value == kept else 0))
 
 
-def decide(verdict: Verdict, held: State, model: str) -> Proposal:
+def decide(verdict: TurnPrediction, held: State, model: str) -> Proposal:
     """Each slot takes its likeliest value and each act above one half is made, which minimises the expected edits."""
     chosen = {slot: _choose(belief) for slot, belief in verdict.slots.items()}
     states = tuple((apply_changes(held, changes), probability) for changes, probability in verdict.joint)
@@ -174,11 +174,11 @@ def decide(verdict: Verdict, held: State, model: str) -> Proposal:
 
 def adopt(tracked: Tracked, tagged: Mapping[ActKey, float], model: str) -> Proposal:
     """The spoken tracker's likeliest joint state, with the tagger's acts."""
-    return _proposal(*tracked.states[0], tracked.states, Verdict(tracked.slots, tagged), model)
+    return _proposal(*tracked.states[0], tracked.states, TurnPrediction(tracked.slots, tagged), model)
 
 
 def _proposal(
-    state: State, confidence: float, states: tuple[tuple[State, float], ...], verdict: Verdict, model: str
+    state: State, confidence: float, states: tuple[tuple[State, float], ...], verdict: TurnPrediction, model: str
 ) -> Proposal:
     others = {
         slot: [item for item in belief.items() if item[0] != state.get(slot, "") and item[1] >= MIN_ALTERNATIVE]

@@ -9,15 +9,15 @@ from typing import NamedTuple
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm import act_tagger
 from turnwise.engine.sdm.cache import Step, StepCache
-from turnwise.engine.sdm.context import Past, Scene, read_turn, texts_of
-from turnwise.engine.sdm.fusion import Opinion, opinions
+from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
+from turnwise.engine.sdm.fusion import SourceScores, opinions
 from turnwise.engine.sdm.inference import UNSCORED, adopt, decide, fuse, judge, score_turn
-from turnwise.engine.sdm.serialization import Parts, load_parts, save_parts
+from turnwise.engine.sdm.serialization import SdmParameters, load_parts, save_parts
 from turnwise.engine.sdm.spoken.model import Tracked
 from turnwise.engine.sdm.spoken.tracker import SpokenTracker
 from turnwise.engine.sdm.training import Clock, fit_parts
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import ActKey, Dialog, Guess, Proposal
+from turnwise.storage.records import ActKey, Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 # Of a time limit, the most for the tracker of spoken dialogs. With none of those it takes no time.
@@ -35,7 +35,7 @@ class _Prepared(NamedTuple):
 class Sdm:
     """The state tracker and act tagger. Thread-safe."""
 
-    def __init__(self, parts: Parts, lexicon: Lexicon | None = None) -> None:
+    def __init__(self, parts: SdmParameters, lexicon: Lexicon | None = None) -> None:
         self._parts = parts
         self._lexicon = lexicon
         self._prepared: _Prepared | None = None
@@ -47,7 +47,7 @@ class Sdm:
         dialogs: Sequence[Dialog],
         ontology: Ontology,
         *,
-        guesses: Mapping[str, Sequence[Guess]] | None = None,
+        guesses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
         seconds: float | None = None,
         seed: int = 0,
     ) -> "Sdm":
@@ -62,7 +62,12 @@ class Sdm:
         return cls(replace(fit_parts(dialogs, lexicon, guesses or {}, clock.rest(), seed), spoken=spoken), lexicon)
 
     def propose(
-        self, dialog: Dialog, ontology: Ontology, *, guesses: Sequence[Guess] | None = None, follow_labels: bool = True
+        self,
+        dialog: Dialog,
+        ontology: Ontology,
+        *,
+        guesses: Sequence[TurnHypotheses] | None = None,
+        follow_labels: bool = True,
     ) -> list[Proposal]:
         """A proposal for every turn, from the text up to its answer and the turns before it.
 
@@ -75,7 +80,7 @@ class Sdm:
         earlier, heard = iter(prepared.cache.get(key)), opinions(guesses or ())
         spoken = self._parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
-        past: tuple[Past, ...] = ()
+        past: tuple[PreviousTurn, ...] = ()
         steps = []
         for turn, texts in zip(dialog.turns, texts_of(dialog.turns), strict=True):
             step = self._step(prepared, texts, past, next(heard, None), next(tracks, None), next(earlier, None))
@@ -98,15 +103,17 @@ class Sdm:
         self,
         prepared: _Prepared,
         texts: tuple[str, str, str],
-        past: Sequence[Past],
-        opinion: Opinion | None,
+        past: Sequence[PreviousTurn],
+        opinion: SourceScores | None,
         tracked: Tracked | None,
         earlier: Step | None,
     ) -> Step:
         """One turn's proposal, with as much of its `earlier` step as still holds."""
         parts, lexicon = self._parts, prepared.lexicon
         earlier = earlier if earlier and earlier.texts == texts else None
-        scene = Scene(earlier.scene.messages if earlier else read_turn(texts, lexicon, parts.spans), past, lexicon)
+        scene = TurnContext(
+            earlier.scene.messages if earlier else read_turn(texts, lexicon, parts.spans), past, lexicon
+        )
         if earlier and earlier.scene.context == scene.context:
             same_state = list(earlier.scene.last.state.items()) == list(scene.last.state.items())
             if same_state and (earlier.opinion, earlier.tracked) == (opinion, tracked):

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 
-from turnwise.engine.sdm.context import Scene
-from turnwise.engine.sdm.mentions.utterance import Contest, Sighting, Utterance, stem
+from turnwise.engine.sdm.context import TurnContext
+from turnwise.engine.sdm.mentions.utterance import Contest, Utterance, ValueMention, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import clause
 from turnwise.engine.text.words import content
@@ -43,7 +43,7 @@ def siblings(slot: Slot, lexicon: Lexicon) -> list[Slot]:
 
 
 def claimant(
-    slot: Slot, sighting: Sighting, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
+    slot: Slot, sighting: ValueMention, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
 ) -> Slot | None:
     """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for."""
     place = slot.domain, sighting.first, sighting.stop
@@ -54,7 +54,7 @@ def claimant(
     return owner or (wanted[0] if len(wanted) == 1 else None)
 
 
-def _contest(domain: str, sighting: Sighting, utterance: Utterance, lexicon: Lexicon) -> Contest:
+def _contest(domain: str, sighting: ValueMention, utterance: Utterance, lexicon: Lexicon) -> Contest:
     rivals = [
         other
         for other, seen in utterance.sightings.items()
@@ -101,7 +101,7 @@ def role(act: ActKey, lexicon: Lexicon) -> str:
     return lexicon.ontology.schema.roles.get(act.act) or act.act
 
 
-def asked(slot: Slot, scene: Scene) -> bool:
+def asked(slot: Slot, scene: TurnContext) -> bool:
     """By its acts or, since those may be unknown, by a question that names the slot."""
     lexicon = scene.lexicon
     if any(role(act, lexicon) == "request" and concerns(act, slot, lexicon) for act in scene.last.acts):

@@ -14,7 +14,7 @@ from scipy import sparse
 from turnwise.engine.crf.model import Weights
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import Evidence
-from turnwise.engine.sdm.context import Scene
+from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import focus_node, focus_of
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.mentions.spans import SpanFinder
@@ -30,7 +30,7 @@ NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
 
 
 @dataclass(frozen=True)
-class Parts:
+class SdmParameters:
     counts: Counts
     customers: Counts  # the same, with copies of a dialog counted once
     acts: Sequence[ActKey]
@@ -45,13 +45,13 @@ class Parts:
     # Acts that no label has used, though the training turns seemed to make them. None if that was not checked.
     refuted: Sequence[ActKey] | None = None
 
-    def evidence(self, scene: Scene) -> Evidence:
+    def evidence(self, scene: TurnContext) -> Evidence:
         """What the stages before the tracker and the tagger make of one window of a turn."""
         scores = self.state_cues.predict(cues.state_views(scene)), self.act_cues.predict(cues.act_views(scene))
         return Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), self.focus))
 
 
-def save_parts(parts: Parts, folder: Path) -> None:
+def save_parts(parts: SdmParameters, folder: Path) -> None:
     names: dict[str, Any] = {
         "format": FORMAT,
         "counts": counts_to_json(parts.counts),
@@ -76,7 +76,7 @@ def save_parts(parts: Parts, folder: Path) -> None:
     (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
 
 
-def load_parts(folder: Path) -> Parts:
+def load_parts(folder: Path) -> SdmParameters:
     try:
         names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
         if names["format"] != FORMAT:
@@ -85,7 +85,7 @@ def load_parts(folder: Path) -> Parts:
         counts = counts_from_json(names["counts"])
         # Where a checkpoint does not say which dialogs were copies, no value is known to have come from two customers.
         once = {slot: dict.fromkeys(values, 1) for slot, values in counts.items()}
-        return Parts(
+        return SdmParameters(
             counts,
             counts_from_json(names["customers"]) if "customers" in names else once,
             [ActKey(*act) for act in names["acts"]],

@@ -10,21 +10,30 @@ from itertools import chain, islice
 from turnwise.engine.crf.model import Examples, Node, Weights, scores, train
 from turnwise.engine.sdm import act_tagger, cues, domain_focus, fusion, prior
 from turnwise.engine.sdm.candidates import EMPTY, Evidence, identity, index_of
-from turnwise.engine.sdm.examples import MIN_TURNS, Lesson, draw_sample, labeled_last, lessons_of, passages_of
+from turnwise.engine.sdm.examples import MIN_TURNS, TrainingExample, draw_sample, labeled_last, lessons_of, passages_of
 from turnwise.engine.sdm.features.relational import related
-from turnwise.engine.sdm.fusion import Opinion
-from turnwise.engine.sdm.inference import Verdict, active_slots, decide, fuse, judge, score_turn, slot_node, tag_nodes
+from turnwise.engine.sdm.fusion import SourceScores
+from turnwise.engine.sdm.inference import (
+    TurnPrediction,
+    active_slots,
+    decide,
+    fuse,
+    judge,
+    score_turn,
+    slot_node,
+    tag_nodes,
+)
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge, Scores
-from turnwise.engine.sdm.serialization import Parts
+from turnwise.engine.sdm.serialization import SdmParameters
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import ActKey, Dialog, Guess, changes_between
+from turnwise.storage.records import ActKey, Dialog, TurnHypotheses, changes_between
 
 FUSION_L2 = 20.0
 TURN_L2 = 60.0
 
-Judged = tuple[Lesson, Opinion, Verdict]
+Judged = tuple[TrainingExample, SourceScores, TurnPrediction]
 
 
 def fit_fusion(judged: Iterable[Judged]) -> Weights:
@@ -74,7 +83,7 @@ TAGGER_L1, TAGGER_L2 = 0.5, 6.0
 
 
 # Each turn with the evidence of its windows.
-Taught = Sequence[tuple[Lesson, Sequence[Evidence]]]
+Taught = Sequence[tuple[TrainingExample, Sequence[Evidence]]]
 
 
 class Clock:
@@ -95,15 +104,15 @@ class Clock:
 def fit_parts(
     dialogs: Sequence[Dialog],
     lexicon: Lexicon,
-    guesses: Mapping[str, Sequence[Guess]],
+    guesses: Mapping[str, Sequence[TurnHypotheses]],
     clock: Clock,
     seed: int,
-) -> Parts:
+) -> SdmParameters:
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
     known = sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()})
     sample, reserved = draw_sample(labeled, guesses, clock.seconds, seed)
     spans, blind = SpanFinder.fit(passages_of(sample, lexicon))
-    lessons: list[Lesson] = []
+    lessons: list[TrainingExample] = []
     recent = labeled_last(labeled)
     for number, dialog in enumerate(sample):
         if len(lessons) >= MIN_TURNS and clock.past(0.35):
@@ -125,7 +134,7 @@ def fit_parts(
     unused = act_tagger.open_acts(known, lexicon)
     refuted = {act for lesson, each in taught if lesson.has_acts for act in act_tagger.suggest(unused, each)}
 
-    learner = Learner(known, seed)
+    learner = SdmTrainer(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = fit_fusion(
         (
@@ -139,12 +148,12 @@ def fit_parts(
     if later and not clock.past(0.88):
         learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))
     weights = focus_weights, learner.tracker, learner.tagger, fusion_weights
-    return Parts(
+    return SdmParameters(
         lexicon.counts, lexicon.customers, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted)
     )
 
 
-def _fit_cues(lessons: Sequence[Lesson], *, for_acts: bool) -> tuple[Ridge, list[Scores]]:
+def _fit_cues(lessons: Sequence[TrainingExample], *, for_acts: bool) -> tuple[Ridge, list[Scores]]:
     views, targets = (cues.act_views, cues.act_targets) if for_acts else (cues.state_views, cues.state_targets)
     usable = [lesson.has_acts if for_acts else lesson.has_state for lesson in lessons]
     used = [lesson for lesson, use in zip(lessons, usable, strict=True) if use]
@@ -160,7 +169,7 @@ def _fit_cues(lessons: Sequence[Lesson], *, for_acts: bool) -> tuple[Ridge, list
 
 
 def _fit_focus(
-    lessons: Sequence[Lesson], state_scores: Sequence[Scores], act_scores: Sequence[Scores]
+    lessons: Sequence[TrainingExample], state_scores: Sequence[Scores], act_scores: Sequence[Scores]
 ) -> tuple[Weights, list[Evidence]]:
     inputs = list(zip((lesson.scene for lesson in lessons), state_scores, act_scores, strict=True))
     nodes = [domain_focus.focus_node(*each) for each in inputs]
@@ -175,7 +184,7 @@ def _fit_focus(
     ]
 
 
-class Learner:
+class SdmTrainer:
     """Fits the tracker and the tagger to more and more turns, each time from the weights so far."""
 
     def __init__(self, known: Sequence[ActKey], seed: int) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from turnwise.engine.serving.chat import use_served_bot, wording_dialogs
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.rename_adapter import Bridge
+from turnwise.engine.serving.rename_adapter import RenameAdapter
 from turnwise.engine.vls.export import MODEL, is_masked, write_bot
 from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
 from turnwise.storage.project import Project
@@ -26,7 +26,7 @@ def export_bot(project: Project, folder: Path) -> str:
         source = checkpoints.verify(name, "p")
         # By the manifest and not by a listing, so that a checkpoint that is being pruned cannot pass for whole.
         files = [file.removeprefix("p/") for file in checkpoints.manifest(name).checksums if file.startswith("p/")]
-        way = Bridge(checkpoints.manifest(name).version).to(project.store.model_ontology())
+        way = RenameAdapter(checkpoints.manifest(name).version).to(project.store.model_ontology())
         if way.since:
             log.warning(
                 "%s is older than a rename, so the bot keeps the former names. Train again to change them.", name

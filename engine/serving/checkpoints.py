@@ -29,7 +29,7 @@ LATEST_KEPT = 3
 
 
 @dataclass(frozen=True)
-class Lineup:
+class ModelSet:
     """The checkpoints that served once `run` had ended. The empty name means none."""
 
     run: int
@@ -42,30 +42,30 @@ class Lineup:
         return tuple(dict.fromkeys(name for name in (self.sdm, self.q, self.p) if name))
 
 
-def worth_keeping(earlier: Sequence[Lineup], *, in_use: Collection[str]) -> tuple[Lineup, ...]:
+def worth_keeping(earlier: Sequence[ModelSet], *, in_use: Collection[str]) -> tuple[ModelSet, ...]:
     """Of lineups in the order that they served, those to keep beside the checkpoints `in_use`.
 
     SDM refits after every few saves, so the latest dozen would reach back minutes. They thin out with age instead.
     """
-    kept: list[Lineup] = []
+    kept: list[ModelSet] = []
     spare: set[str] = set()
-    for lineup in reversed(earlier):
-        wanted = spare | {name for name in (lineup.q, lineup.p) if name and name not in in_use}
+    for model_set in reversed(earlier):
+        wanted = spare | {name for name in (model_set.q, model_set.p) if name and name not in in_use}
         if len(wanted) <= SPARE_VLS:
-            kept.insert(0, lineup)
+            kept.insert(0, model_set)
             spare = wanted
     while len(kept) > MOST_EARLIER and (crowded := _most_crowded(kept)):
         kept.remove(crowded)
     return tuple(kept)
 
 
-def _most_crowded(lineups: Sequence[Lineup]) -> Lineup | None:
+def _most_crowded(model_sets: Sequence[ModelSet]) -> ModelSet | None:
     """The one whose loss leaves the smallest gap for its age. Those on either side of a promotion stay."""
-    newest = max(lineup.run for lineup in lineups)
+    newest = max(model_set.run for model_set in model_sets)
     gaps = {
-        lineup: abs(after.run - before.run) / (newest + 1 - lineup.run)
-        for before, lineup, after in zip(lineups, lineups[1:-LATEST_KEPT], lineups[2:], strict=False)
-        if (before.q, before.p) == (lineup.q, lineup.p) == (after.q, after.p)
+        model_set: abs(after.run - before.run) / (newest + 1 - model_set.run)
+        for before, model_set, after in zip(model_sets, model_sets[1:-LATEST_KEPT], model_sets[2:], strict=False)
+        if (before.q, before.p) == (model_set.q, model_set.p) == (after.q, after.p)
     }
     return min(gaps, key=gaps.__getitem__, default=None)
 
@@ -91,17 +91,17 @@ class Serving:
     refusals: int = 0  # checkpoints in a row whose q_φ did worse than what served
     run: int = 0  # that put these models in use
     pinned: bool = False  # by a roll-back: training may not replace them
-    earlier: tuple[Lineup, ...] = ()  # that can be rolled back to, in the order that they served
+    earlier: tuple[ModelSet, ...] = ()  # that can be rolled back to, in the order that they served
     unjudged: str = ""  # a newer checkpoint than `latest`, whose run has not ended or was stopped
 
     @property
-    def lineup(self) -> Lineup:
-        return Lineup(self.run, self.sdm, self.q, self.p)
+    def model_set(self) -> ModelSet:
+        return ModelSet(self.run, self.sdm, self.q, self.p)
 
     @property
-    def lineups(self) -> tuple[Lineup, ...]:
+    def model_sets(self) -> tuple[ModelSet, ...]:
         """All that are kept, the one in use last."""
-        return (*self.earlier, self.lineup) if self.run and self.lineup.names else self.earlier
+        return (*self.earlier, self.model_set) if self.run and self.model_set.names else self.earlier
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Checkpoints:
         path = self.folder / "serving.json"
         try:
             fields = _read(path)
-            fields["earlier"] = tuple(Lineup(**each) for each in fields.get("earlier", ()))
+            fields["earlier"] = tuple(ModelSet(**each) for each in fields.get("earlier", ()))
             serving = Serving(**fields)
             if not all(map(NAME.fullmatch, _needed(serving))):
                 raise ValueError("it names something that is not a checkpoint")
@@ -253,38 +253,41 @@ def run_of(name: str) -> int:
     return int(name.rpartition("-")[2])
 
 
-def is_older(lineup: Lineup, other: Lineup) -> bool:
+def is_older(model_set: ModelSet, other: ModelSet) -> bool:
     """Whether it first served before the other.
 
     Run ids do not tell, since refits come and go during one long run. But each new SDM has a higher number than the
     last, and a lineup that brought no SDM brought a bot.
     """
-    ours, theirs = ([run_of(name) if name else 0 for name in (each.sdm, each.p)] for each in (lineup, other))
+    ours, theirs = ([run_of(name) if name else 0 for name in (each.sdm, each.p)] for each in (model_set, other))
     return ours < theirs
 
 
 def _succeeding(before: Serving, after: Serving, run: int) -> Serving:
     earlier = before.earlier
     if run and (after.pinned or (after.sdm, after.q, after.p) != (before.sdm, before.q, before.p)):
-        after, earlier = replace(after, run=run), tuple(lineup for lineup in before.lineups if lineup.run != run)
+        after, earlier = (
+            replace(after, run=run),
+            tuple(model_set for model_set in before.model_sets if model_set.run != run),
+        )
     return replace(after, earlier=worth_keeping(earlier, in_use=(after.q, after.p, after.latest, after.unjudged)))
 
 
 def _without(serving: Serving, gone: set[str]) -> Serving:
-    earlier = tuple(lineup for lineup in serving.earlier if gone.isdisjoint(lineup.names))
-    if not gone.isdisjoint(serving.lineup.names):
+    earlier = tuple(model_set for model_set in serving.earlier if gone.isdisjoint(model_set.names))
+    if not gone.isdisjoint(serving.model_set.names):
         # What is left was no run's result, so it cannot be rolled back to, and training must be free to complete it.
         sdm, q, p = ("" if name in gone else name for name in (serving.sdm, serving.q, serving.p))
         serving = replace(serving, sdm=sdm, q=q, p=p, run=0, pinned=False)
     if serving.latest in gone:
-        kept = {name for lineup in (*earlier, serving.lineup) for name in (lineup.q, lineup.p) if name}
+        kept = {name for model_set in (*earlier, serving.model_set) for name in (model_set.q, model_set.p) if name}
         serving = replace(serving, latest=max(kept, key=run_of, default=""), refusals=0)
     return replace(serving, earlier=earlier, unjudged="" if serving.unjudged in gone else serving.unjudged)
 
 
 def _needed(serving: Serving) -> set[str]:
-    lineups = (*serving.earlier, serving.lineup)
-    return {serving.latest, serving.unjudged, *(name for lineup in lineups for name in lineup.names)} - {""}
+    model_sets = (*serving.earlier, serving.model_set)
+    return {serving.latest, serving.unjudged, *(name for model_set in model_sets for name in model_set.names)} - {""}
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
-from turnwise.engine.serving.rename_adapter import Bridge, BridgedChatting, BridgedLabeling
+from turnwise.engine.serving.rename_adapter import AdaptedGenerativeModel, AdaptedInferenceModel, RenameAdapter
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Pair:
+class FusedProposer:
     """An SDM, and the name of the q_φ whose hypotheses it weighs. Page, `propose` and `evaluate` all come here."""
 
     sdm: "Sdm"
@@ -28,14 +28,19 @@ class Pair:
     q_name: str = ""
 
     def propose(
-        self, dialog: Dialog, ontology: Ontology, guesses: Sequence[Guess] | None, *, follow_labels: bool = True
+        self,
+        dialog: Dialog,
+        ontology: Ontology,
+        guesses: Sequence[TurnHypotheses] | None,
+        *,
+        follow_labels: bool = True,
     ) -> list[Proposal]:
         name = f"{self.q_name}+{self.sdm_name}" if guesses else self.sdm_name
         proposals = self.sdm.propose(dialog, ontology, guesses=guesses or None, follow_labels=follow_labels)
         return [replace(proposal, model=name) for proposal in proposals]
 
 
-class Shelf(Generic[T]):
+class ModelCache(Generic[T]):
     """Holds the one model of its kind that was last asked for. Safe among threads."""
 
     def __init__(self, checkpoints: Checkpoints, part: str, read: Callable[[Path, int], T]) -> None:
@@ -71,9 +76,9 @@ class Models:
     """Each answers in today's names, whatever was renamed or removed since it was trained."""
 
     def __init__(self, checkpoints: Checkpoints, precision: str) -> None:
-        self.sdm = Shelf(checkpoints, "model", _read_sdm)
-        self.q = Shelf(checkpoints, "q", lambda folder, version: _read_q(folder, version, precision))
-        self.p = Shelf(checkpoints, "p", lambda folder, version: _read_p(folder, version, precision))
+        self.sdm = ModelCache(checkpoints, "model", _read_sdm)
+        self.q = ModelCache(checkpoints, "q", lambda folder, version: _read_q(folder, version, precision))
+        self.p = ModelCache(checkpoints, "p", lambda folder, version: _read_p(folder, version, precision))
 
     def clear(self) -> None:
         """Drop what is loaded, for when a checkpoint's name may have come to mean other files."""
@@ -86,18 +91,18 @@ class Models:
 
 def _read_sdm(folder: Path, version: int) -> "Sdm":
     from turnwise.engine.sdm.model import Sdm
-    from turnwise.engine.serving.sdm_adapter import BridgedSdm
+    from turnwise.engine.serving.sdm_adapter import AdaptedSdm
 
-    return BridgedSdm(Sdm.load(folder), version)
+    return AdaptedSdm(Sdm.load(folder), version)
 
 
-def _read_q(folder: Path, version: int, precision: str) -> Labeling:
+def _read_q(folder: Path, version: int, precision: str) -> InferenceModel:
     from turnwise.engine.vls.presets import load_inference
 
-    return BridgedLabeling(load_inference(folder, precision=precision), Bridge(version))
+    return AdaptedInferenceModel(load_inference(folder, precision=precision), RenameAdapter(version))
 
 
-def _read_p(folder: Path, version: int, precision: str) -> Chatting:
+def _read_p(folder: Path, version: int, precision: str) -> GenerativeModel:
     from turnwise.engine.vls.presets import load_bot
 
-    return BridgedChatting(load_bot(folder, precision=precision), Bridge(version))
+    return AdaptedGenerativeModel(load_bot(folder, precision=precision), RenameAdapter(version))

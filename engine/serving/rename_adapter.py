@@ -7,15 +7,15 @@ cannot be put backwards: the model goes on with both names, and its answers are 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from turnwise.engine.interfaces import Chatting, Exchange, Labeling
+from turnwise.engine.interfaces import Exchange, GenerativeModel, InferenceModel
 from turnwise.storage.names import Name, Rename, Translation
-from turnwise.storage.records import Dialog, Guess, Proposal, State
+from turnwise.storage.records import Dialog, Proposal, State, TurnHypotheses
 from turnwise.storage.schema import Ontology
-from turnwise.storage.translation import translate_guess, translate_ontology, translate_proposal
+from turnwise.storage.translation import translate_hypotheses, translate_ontology, translate_proposal
 
 
 @dataclass(frozen=True)
-class Crossing:
+class NameMapping:
     today: Ontology
     then: Ontology  # today's, in the model's names
     back: Translation
@@ -24,9 +24,9 @@ class Crossing:
     def ask(self, dialog: Dialog) -> Dialog:
         return self.back.dialog(self.today.names.kept.dialog(dialog))
 
-    def guess(self, guess: Guess) -> Guess:
+    def guess(self, guess: TurnHypotheses) -> TurnHypotheses:
         for step in filter(None, (self.since, self.today.names.kept)):
-            guess = translate_guess(guess, step)
+            guess = translate_hypotheses(guess, step)
         return guess
 
     def exchange(self, exchange: Exchange) -> Exchange:
@@ -53,28 +53,30 @@ class Crossing:
         return answers
 
 
-class Bridge:
+class RenameAdapter:
     """For a model that learned from the store at `version`. Safe among threads."""
 
     def __init__(self, version: int) -> None:
         self._version = version
-        self._last: Crossing | None = None
+        self._last: NameMapping | None = None
 
-    def to(self, ontology: Ontology) -> Crossing:
+    def to(self, ontology: Ontology) -> NameMapping:
         crossing = self._last
         if crossing is None or crossing.today is not ontology:
             since = [rename for rename in ontology.names.renames if rename.version > self._version]
             back = Translation([Rename(each.new, each.old) for each in reversed(since) if not each.merged])
-            crossing = self._last = Crossing(ontology, translate_ontology(ontology, back), back, Translation(since))
+            crossing = self._last = NameMapping(ontology, translate_ontology(ontology, back), back, Translation(since))
         return crossing
 
 
 @dataclass(frozen=True)
-class BridgedLabeling:
-    model: Labeling
-    bridge: Bridge
+class AdaptedInferenceModel:
+    model: InferenceModel
+    bridge: RenameAdapter
 
-    def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
+    def guess(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False
+    ) -> list[list[TurnHypotheses]]:
         way = self.bridge.to(ontology)
         guessed = self.model.guess([*map(way.ask, dialogs)], way.then, follow_labels=follow_labels)
         return [[*map(way.guess, turns)] for turns in guessed]
@@ -88,9 +90,9 @@ class BridgedLabeling:
 
 
 @dataclass(frozen=True)
-class BridgedChatting:
-    model: Chatting
-    bridge: Bridge
+class AdaptedGenerativeModel:
+    model: GenerativeModel
+    bridge: RenameAdapter
 
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
         way = self.bridge.to(ontology)
@@ -114,7 +116,7 @@ class BridgedChatting:
         return self.model.response_loss([*map(way.ask, dialogs)], way.then)
 
 
-def _told(history: Sequence[Exchange], way: Crossing) -> list[Exchange]:
+def _told(history: Sequence[Exchange], way: NameMapping) -> list[Exchange]:
     """A chat may have begun before the rename."""
     return [_translate_exchange(_translate_exchange(each, way.today.names), way.back) for each in history]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from turnwise.engine.serving.checkpoints import Checkpoints, Lineup, Serving
+from turnwise.engine.serving.checkpoints import Checkpoints, ModelSet, Serving
 from turnwise.engine.serving.locks import training_lock
 from turnwise.storage.errors import BadInput, NotReady
 from turnwise.storage.project import Project
@@ -10,30 +10,30 @@ from turnwise.storage.project import Project
 KIND = "rollback"  # of the entries that it leaves among the runs
 
 
-def find_lineup(project: Project, run: int) -> Lineup:
+def find_lineup(project: Project, run: int) -> ModelSet:
     """The models that served after `run`, once their files prove sound."""
     checkpoints = Checkpoints(project.checkpoints)
-    lineup = _kept(checkpoints.serving(), run)
-    for name, part in ((lineup.sdm, "model"), (lineup.q, "q"), (lineup.p, "p")):
+    model_set = _kept(checkpoints.serving(), run)
+    for name, part in ((model_set.sdm, "model"), (model_set.q, "q"), (model_set.p, "p")):
         if name:
             checkpoints.verify(name, part)
-    return lineup
+    return model_set
 
 
 def roll_back(project: Project, run: int, *, by: str) -> str:
     """Returns what to tell the user. It is refused while VLS-GPT trains, and a refit in progress is dropped."""
-    checkpoints, lineup = Checkpoints(project.checkpoints), find_lineup(project, run)
+    checkpoints, model_set = Checkpoints(project.checkpoints), find_lineup(project, run)
 
     def go_back(serving: Serving) -> Serving:
         # A refit may have pruned it since it was checked.
         _kept(serving, run)
         # Training will go on from these weights, and not from those that were rejected.
-        return Serving(lineup.sdm, lineup.q, lineup.p, latest=lineup.q or lineup.p, pinned=True)
+        return Serving(model_set.sdm, model_set.q, model_set.p, latest=model_set.q or model_set.p, pinned=True)
 
     with training_lock(project.checkpoints, "vls"):
         checkpoints.update(go_back, run=run, repin=True)
         checkpoints.resume_points.clear()
-    _record(project, f"{by} rolled back to the models of run {run} ({', '.join(lineup.names)}).")
+    _record(project, f"{by} rolled back to the models of run {run} ({', '.join(model_set.names)}).")
     return f"The models of run {run} are in use. Training is paused until you resume it."
 
 
@@ -56,8 +56,8 @@ def require_unpinned(serving: Serving) -> None:
         )
 
 
-def _kept(serving: Serving, run: int) -> Lineup:
-    kept = {lineup.run: lineup for lineup in serving.lineups}
+def _kept(serving: Serving, run: int) -> ModelSet:
+    kept = {model_set.run: model_set for model_set in serving.model_sets}
     if run not in kept:
         others = f"These runs' are: {', '.join(map(str, sorted(kept)))}." if kept else "Nothing has been trained yet."
         raise BadInput(f"No models are kept from run {run}. {others}")

@@ -11,14 +11,14 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 from torch import Tensor, nn
 
-from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.storage.records import Dialog
 
 Role = Literal["q", "p"]
 Sample = TypeVar("Sample")
 
 
-class Draw(NamedTuple):
+class SampledDialog(NamedTuple):
     """One appearance of a dialog in training, with chance of its own, so that it is the same in any batch."""
 
     number: int  # among the labeled dialogs, or the unlabeled ones
@@ -50,7 +50,7 @@ class Learner(Protocol[Sample]):
     def begin_p(self) -> None:
         """Called before the first step of a p_θ that has never been trained."""
 
-    def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective: ...
+    def supervised(self, role: Role, draws: Sequence[SampledDialog]) -> Objective: ...
 
     def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[Sample]:
         """Decode h for unlabeled dialogs, without gradients: by q_φ for Semi-VL, and by p_θ for Semi-ST.
@@ -66,6 +66,6 @@ class Learner(Protocol[Sample]):
     def save(self, folder: Path, *, exact: bool = False) -> None:
         """Write `folder`/q and `folder`/p. If `exact`, in full precision: a learner resumed from them is this one."""
 
-    def inference(self) -> Labeling: ...
+    def inference(self) -> InferenceModel: ...
 
-    def bot(self) -> Chatting: ...
+    def bot(self) -> GenerativeModel: ...

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from turnwise.engine.interfaces import Labeling
+from turnwise.engine.interfaces import InferenceModel
 from turnwise.engine.vls.compact.bot import Bot
 from turnwise.engine.vls.compact.inference import Inference
 from turnwise.engine.vls.compact.learner import CompactLearner
@@ -22,7 +22,7 @@ from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import PRESETS, VlsSettings
 
 
-def load_inference(folder: Path, *, precision: str = "auto") -> Labeling:
+def load_inference(folder: Path, *, precision: str = "auto") -> InferenceModel:
     if _preset_of(folder) == "paper":
         return PaperInference(PaperModel.load(folder, precision=precision))
     return Inference.load(folder, precision=precision)

@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
 from turnwise.storage.db.connection import now
-from turnwise.storage.db.dialogs import DialogReader
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.tables import AccountRow, LeaseRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
@@ -36,7 +36,7 @@ class Account:
 _ACCOUNTS = AccountRow.select(AccountRow.name, AccountRow.role, AccountRow.added, AccountRow.hash)
 
 
-class Accounts(DialogReader):
+class Accounts(Dialogs):
     """Once a project has accounts, one of them is always an admin."""
 
     def accounts(self) -> list[Account]:

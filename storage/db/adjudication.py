@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from peewee import fn
 
 from turnwise.storage.db.connection import PAGE
-from turnwise.storage.db.dialogs import Stored, shown
+from turnwise.storage.db.dialogs import StoredDialog, shown
 from turnwise.storage.db.flags import Flag, Flags
 from turnwise.storage.db.overlap import ASIDE, Task, unsettled
 from turnwise.storage.db.revisions import Revision, Revisions, is_same, stamped
@@ -16,14 +16,14 @@ from turnwise.storage.differences import Difference, merged
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.names import Name
 from turnwise.storage.people import same_person
-from turnwise.storage.records import Labels, Stamp, check_name
+from turnwise.storage.records import Labels, Provenance, check_name
 
 
 @dataclass(frozen=True)
 class Dispute:
     """A dialog's current labels against a second labeling or a held import."""
 
-    stored: Stored
+    stored: StoredDialog
     other: Revision
 
     @property
@@ -31,7 +31,7 @@ class Dispute:
         return self.other.differences_from(self.stored.dialog.turns)
 
 
-class Teamwork(Revisions, Flags):
+class Adjudication(Revisions, Flags):
     def disputes(self, offset: int = 0, limit: int = 50) -> list[Dispute]:
         """Those that wait, oldest first."""
         row = RevisionRow
@@ -83,13 +83,13 @@ class Teamwork(Revisions, Flags):
             self._keep_spellings(labels, author)
             return self._append(current, labels, "review", author, blind=blind)
 
-    def settlements(self, dialog_id: str) -> dict[int, Stamp]:
+    def settlements(self, dialog_id: str) -> dict[int, Provenance]:
         """Who settled each of a dialog's revisions that was, and when. The author is "" where nobody had to."""
         row = SettlementRow
         with self._database.reading():
             own = RevisionRow.select(RevisionRow.id).where(RevisionRow.dialog == self._number(dialog_id))
             rows = self._database.rows(row.select(row.revision, row.author, row.time).where(row.revision.in_(own)))
-        return {revision: Stamp(author, time) for revision, author, time in rows}
+        return {revision: Provenance(author, time) for revision, author, time in rows}
 
     def restore(self, dialog_id: str, number: int, *, author: str, base_revision: int) -> int:
         """Make an earlier revision's labels current, as a new revision, and give its number."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from turnwise.storage.db.connection import DATABASE, WAIT_SECONDS, Database, has_foreign_log, now
-from turnwise.storage.db.deletion import Doomed
+from turnwise.storage.db.deletion import DeletionTarget
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import AccountRow, CounterRow, DocumentRow, LeaseRow, RunRow
@@ -79,7 +79,7 @@ def _copy_files(database: Path, copy: Path) -> None:
 
 
 @dataclass(frozen=True)
-class Copy:
+class BackupMatch:
     path: Path  # a backup's folder, or the file that an upgrade left
     dialogs: int | None  # how many of those asked about it holds, or None if it cannot be read
 
@@ -120,10 +120,10 @@ class Backups:
         own = {*(home / BACKUPS).glob("*")} - {parent for path in noted for parent in path.parents}
         return [*sorted(own), *noted]
 
-    def copies_of(self, dialogs: Sequence[Doomed]) -> list[Copy]:
+    def copies_of(self, dialogs: Sequence[DeletionTarget]) -> list[BackupMatch]:
         # By their text, as an id may have come back with other words, and the words under another id.
         digests = {dialog.digest for dialog in dialogs}
-        copies = (Copy(path, _held(path, digests)) for path in self.backups())
+        copies = (BackupMatch(path, _held(path, digests)) for path in self.backups())
         return [copy for copy in copies if copy.dialogs != 0]
 
 

@@ -15,7 +15,7 @@ from peewee import chunked, fn
 
 from turnwise.storage.db import ontology
 from turnwise.storage.db.connection import PAGE, Database, now
-from turnwise.storage.db.dialogs import DialogReader, shown
+from turnwise.storage.db.dialogs import Dialogs, shown
 from turnwise.storage.db.imports import import_lock, sweep
 from turnwise.storage.db.label_codec import compact
 from turnwise.storage.db.retired_models import Retired, Superseded, read_retired, retire
@@ -46,7 +46,7 @@ from turnwise.storage.records import DONTCARE, Split, fold
 DELETED = "[deleted]"
 
 
-def forget_values(database: Database, batch: int) -> None:
+def purge_schema_values(database: Database, batch: int) -> None:
     """The doomed dialogs are in `batch`, with their revisions. The caller holds the write lock.
 
     A value is matched by its text alone, under any slot, which errs on the side of keeping what a label may need.
@@ -163,7 +163,7 @@ class Import:
 
 
 @dataclass(frozen=True)
-class Doomed:
+class DeletionTarget:
     """What is needed to delete a dialog, and to find its copies."""
 
     number: int
@@ -175,7 +175,7 @@ class Doomed:
     saved: bool  # by someone in this project
 
 
-class Erasing(DialogReader):
+class Deletions(Dialogs):
     def imports(self) -> list[Import]:
         """Those that still have dialogs, oldest first."""
         row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
@@ -183,7 +183,7 @@ class Erasing(DialogReader):
         rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
         return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
 
-    def doomed(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[Doomed]:
+    def doomed(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
         """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
         with self._database.reading():
             known = {each.number for each in self.imports()} if imports else set()
@@ -198,7 +198,9 @@ class Erasing(DialogReader):
             raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
         return list(found.values())
 
-    def erase(self, dialogs: Sequence[Doomed], retiring: AbstractContextManager[Collection[str]] | None = None) -> str:
+    def erase(
+        self, dialogs: Sequence[DeletionTarget], retiring: AbstractContextManager[Collection[str]] | None = None
+    ) -> str:
         """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
 
         `retiring` is entered just around the transaction, and gives the names of the models that learned from them.
@@ -209,7 +211,7 @@ class Erasing(DialogReader):
                 batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
                 for page in chunked((dialog.number for dialog in dialogs), PAGE):
                     database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
-                forget_values(database, batch)
+                purge_schema_values(database, batch)
                 self._drop_work(batch)
                 database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
                 # With a new ontology, whatever was cached for the editor is made again.
@@ -262,11 +264,11 @@ class Erasing(DialogReader):
         with database.writing():
             database.change(DocumentRow.delete().where(_UNFINISHED))
 
-    def _doomed(self, condition: Any) -> list[Doomed]:
+    def _doomed(self, condition: Any) -> list[DeletionTarget]:
         row = DialogRow
         query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
         rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))
         return [
-            Doomed(number, id, digest, split, time, bool(head), bool(saved))
+            DeletionTarget(number, id, digest, split, time, bool(head), bool(saved))
             for number, id, digest, split, time, head, saved in rows
         ]

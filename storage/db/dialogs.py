@@ -10,7 +10,7 @@ from peewee import JOIN, SQL, fn
 
 from turnwise.storage.content import digest, read_body
 from turnwise.storage.db.connection import PAGE, Database
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold
@@ -32,7 +32,7 @@ class Totals:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredDialog:
     """A dialog with the number of its current revision, which is 0 until it has one."""
 
     dialog: Dialog
@@ -50,7 +50,7 @@ def among(values: Sequence[int]) -> Any:
     return SQL("(SELECT value FROM json_each(?))", [json.dumps(values)])
 
 
-class DialogReader:
+class Dialogs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -82,7 +82,7 @@ class DialogReader:
             labeled_by_split=labeled,
         )
 
-    def get(self, dialog_id: str) -> Stored:
+    def get(self, dialog_id: str) -> StoredDialog:
         with self._database.reading():
             return self._load([self._number(dialog_id)])[0]
 
@@ -146,20 +146,20 @@ class DialogReader:
             raise BadInput(f"This project has no dialog with the id {dialog_id!r}.")
         return int(number)
 
-    def _load(self, numbers: list[int]) -> list[Stored]:
+    def _load(self, numbers: list[int]) -> list[StoredDialog]:
         row = DialogRow
         columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
         query = _with_labels(row.select(*columns, ContentRow.body, RevisionRow.labels))
         rows = self._database.rows(query.where(row.id.in_(among(numbers))))
-        vocabulary, found = Vocabulary(self._database), {}
+        codec, found = LabelCodec(self._database), {}
         for number, name, split, origin, head, status, expected, body, labels in rows:
             try:
-                dialog = read_body(name, split, origin, body, labels and vocabulary.read_labels(labels))
+                dialog = read_body(name, split, origin, body, labels and codec.read_labels(labels))
             except (ValueError, LookupError, TypeError) as error:
                 raise self._database.damaged(f"the dialog {name!r} cannot be read") from error
             if digest(dialog.turns) != expected:
                 raise self._database.damaged(f"the text of the dialog {name!r} has changed")
-            found[number] = Stored(dialog, head, status)
+            found[number] = StoredDialog(dialog, head, status)
         return [found[number] for number in numbers if number in found]
 
 

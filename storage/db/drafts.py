@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from turnwise.storage.db.dialogs import DialogReader
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.people import fold
 
 _VISIBLE = "dialog.batch IN (SELECT id FROM batch WHERE complete)"
@@ -20,7 +20,7 @@ class Draft:
     body: dict[str, Any] | None  # the editor's own document; None discards the draft
 
 
-class Drafts(DialogReader):
+class Drafts(Dialogs):
     def put_drafts(self, annotator: str, drafts: Iterable[Draft]) -> None:
         """Keep or discard each. A body that is older than the one kept, or whose dialog is gone, is ignored."""
         database = self._database

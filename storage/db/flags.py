@@ -6,7 +6,7 @@ from typing import Any
 from peewee import SQL
 
 from turnwise.storage.db.connection import now
-from turnwise.storage.db.dialogs import DialogReader
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.tables import DialogRow, FlagRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import same_person
@@ -34,7 +34,7 @@ def flagged(dialog: Any = DialogRow.id) -> Any:
     return dialog.in_(SQL(FLAGGED))
 
 
-class Flags(DialogReader):
+class Flags(Dialogs):
     def flag(self, dialog_id: str, author: str, comment: str, turn: int | None = None) -> int:
         """Raise a flag, and give its number. Repeating one that is still open adds nothing."""
         check_name(author, "The annotator's name")

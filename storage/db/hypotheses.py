@@ -7,17 +7,17 @@ from typing import Any
 from peewee import chunked
 
 from turnwise.storage.db.connection import PAGE
-from turnwise.storage.db.dialogs import DialogReader
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.label_codec import compact
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.retired_models import read_retired
 from turnwise.storage.db.tables import DialogRow, GuessRow
-from turnwise.storage.records import ActKey, Guess, Slot
-from turnwise.storage.translation import translate_guess
+from turnwise.storage.records import ActKey, Slot, TurnHypotheses
+from turnwise.storage.translation import translate_hypotheses
 
 
-class Guesses(DialogReader):
-    def put_guesses(self, model_id: str, guesses: Mapping[str, Sequence[Guess]]) -> None:
+class Hypotheses(Dialogs):
+    def put_guesses(self, model_id: str, guesses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
         for page in chunked(guesses.items(), PAGE):
             bodies = {name: compact([_write(guess) for guess in turns]) for name, turns in page}
             query = DialogRow.select(DialogRow.name, DialogRow.id, DialogRow.head).where(DialogRow.name.in_([*bodies]))
@@ -30,7 +30,7 @@ class Guesses(DialogReader):
 
     def guesses(
         self, model_id: str, ids: Iterable[str] | None = None, *, before_labels: bool = False
-    ) -> dict[str, list[Guess]]:
+    ) -> dict[str, list[TurnHypotheses]]:
         """The stored hypotheses for those of `ids` that have any, or for all, in today's names.
 
         `before_labels` keeps those stored while the dialog had no labels, which the model cannot have learned.
@@ -43,7 +43,7 @@ class Guesses(DialogReader):
         rows = (row for page in pages for row in self._database.rows(page))
         found = {name: [_read(guess) for guess in json.loads(body)] for name, body in rows}
         if found and (kept := read_names(self._database).kept):
-            return {name: [translate_guess(guess, kept) for guess in turns] for name, turns in found.items()}
+            return {name: [translate_hypotheses(guess, kept) for guess in turns] for name, turns in found.items()}
         return found
 
     def drop_guesses(self, *, keep: Collection[str] = ()) -> None:
@@ -53,7 +53,7 @@ class Guesses(DialogReader):
             self._database.change(GuessRow.delete().where(GuessRow.model.not_in(models)))
 
 
-def _write(guess: Guess) -> dict[str, Any]:
+def _write(guess: TurnHypotheses) -> dict[str, Any]:
     return {
         "changes": list(guess.changes.items()),
         "acts": guess.acts,
@@ -65,8 +65,8 @@ def _write(guess: Guess) -> dict[str, Any]:
     }
 
 
-def _read(stored: dict[str, Any]) -> Guess:
-    return Guess(
+def _read(stored: dict[str, Any]) -> TurnHypotheses:
+    return TurnHypotheses(
         changes={Slot(*slot): value for slot, value in stored["changes"]},
         acts=tuple(ActKey(*act) for act in stored["acts"]),
         slot_odds={Slot(*slot): p for slot, p in stored["slot_odds"]},

@@ -18,7 +18,7 @@ from peewee import SQL, Table, chunked
 from turnwise.storage import content
 from turnwise.storage.db import ontology
 from turnwise.storage.db.connection import PAGE, Database, now
-from turnwise.storage.db.label_codec import Vocabulary, compact
+from turnwise.storage.db.label_codec import LabelCodec, compact
 from turnwise.storage.db.tables import (
     ActRow,
     BatchRow,
@@ -94,7 +94,7 @@ MOST_VALUES = 999
 CACHE_KILOBYTES = 32_000
 
 
-class Arrival(NamedTuple):
+class PreparedDialog(NamedTuple):
     """A dialog made ready for its rows, which is work better done outside the write lock.
 
     One without labels lets go of its turns, which the garbage collector would otherwise visit again and again.
@@ -112,13 +112,13 @@ class Arrival(NamedTuple):
     labeled: Dialog | None
 
 
-class Intake:
+class ImportBatch:
     """One batch. `counts` says how many dialogs were "added", "repeated", "attached" or "held"."""
 
     def __init__(self, database: Database, sources: Sequence[str]) -> None:
         self._database = database
         self._time = now()
-        self._waiting: dict[str, Arrival] = {}
+        self._waiting: dict[str, PreparedDialog] = {}
         self._characters = 0
         self._room = PAGE
         self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
@@ -135,7 +135,7 @@ class Intake:
         with_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
         status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
         split, turns = content.split_of(dialog), len(dialog.turns)
-        self._waiting[dialog.id] = Arrival(
+        self._waiting[dialog.id] = PreparedDialog(
             dialog.id,
             place,
             dialog.split,
@@ -159,10 +159,10 @@ class Intake:
             ontology.declare(database, declared.schema)
             ontology.put_tables(database, declared.tables)
             self.tables |= declared.tables
-            vocabulary = Vocabulary(database)
+            codec = LabelCodec(database)
             for listed, names in self._names.items():
-                vocabulary.used_slots, vocabulary.used_acts = names
-                vocabulary.settle(listed)
+                codec.used_slots, codec.used_acts = names
+                codec.settle(listed)
             for offered in bundled:
                 self.tables |= ontology.offer(database, offered)
             for schema in implied:
@@ -199,35 +199,35 @@ class Intake:
                 self.counts["repeated"] += 1
         for page in chunked(relabeled, PAGE):
             with database.writing():
-                vocabulary = Vocabulary(database, batch=self._batch)
-                self.counts.update(self._merge(*each, vocabulary) for each in page)
+                codec = LabelCodec(database, batch=self._batch)
+                self.counts.update(self._merge(*each, codec) for each in page)
         waiting.clear()
         self._characters = 0
         self._room = max(PAGE, min(int(GROWTH * self.counts.total()), MOST_DIALOGS))
         if self._room > PAGE:
             database.execute(f"PRAGMA cache_size = -{CACHE_KILOBYTES}")
 
-    def _note_names(self, vocabulary: Vocabulary, listed: Listed) -> None:
+    def _note_names(self, codec: LabelCodec, listed: Listed) -> None:
         """Take the names that were just written, to be listed at the end."""
-        for noted, used in zip(self._names[listed], (vocabulary.used_slots, vocabulary.used_acts), strict=True):
+        for noted, used in zip(self._names[listed], (codec.used_slots, codec.used_acts), strict=True):
             noted.update(used)
             used.clear()
 
-    def _insert(self, arrivals: list[Arrival]) -> None:
+    def _insert(self, arrivals: list[PreparedDialog]) -> None:
         dialogs, contents, revisions = [], [], []
         mentions: list[tuple[int, int]] = []
         labelers: list[tuple[str, int]] = []
-        vocabulary, revision = Vocabulary(self._database, batch=self._batch), self._last_id("revision")
+        codec, revision = LabelCodec(self._database, batch=self._batch), self._last_id("revision")
         for number, arrival in enumerate(arrivals, self._last_id("dialog") + 1):
             name, _, _, split, origin, turns, digest, body, status, labeled = arrival
             head = 0
             if labeled:
                 head = revision = revision + 1
-                revisions.append((head, *self._revision(number, 0, "import", labeled.turns, vocabulary)))
-                mentions += [(slot, number) for slot in vocabulary.used_slots]
+                revisions.append((head, *self._revision(number, 0, "import", labeled.turns, codec)))
+                mentions += [(slot, number) for slot in codec.used_slots]
                 authors = {turn.stamp.author for turn in labeled.turns if turn.stamp}
                 labelers += [(author, number) for author in authors if author]
-                self._note_names(vocabulary, Listed.by_labels_of(split))
+                self._note_names(codec, Listed.by_labels_of(split))
             dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
             contents.append((number, body))
         self._insert_rows(_DIALOG, dialogs)
@@ -250,33 +250,33 @@ class Intake:
         return self._database.value(_SEQUENCE.select(_SEQUENCE.c.seq).where(_SEQUENCE.c.name == table)) or 0
 
     def _revision(
-        self, dialog: int, parent: int, kind: str, turns: Sequence[Labels | Turn], vocabulary: Vocabulary
+        self, dialog: int, parent: int, kind: str, turns: Sequence[Labels | Turn], codec: LabelCodec
     ) -> tuple[Any, ...]:
-        labels = vocabulary.write_labels(turns)
+        labels = codec.write_labels(turns)
         return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels
 
-    def _merge(self, number: int, split: Split, dialog: Dialog, vocabulary: Vocabulary) -> str:
+    def _merge(self, number: int, split: Split, dialog: Dialog, codec: LabelCodec) -> str:
         """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
-        dialog = vocabulary.names.dialog(dialog)
+        dialog = codec.names.dialog(dialog)
         database = self._database
         [(head,)] = database.execute("SELECT head FROM dialog WHERE id = ?", [number])
         rows = database.execute("SELECT id, kind, labels FROM revision WHERE dialog = ?", [number])
         row = RevisionRow
-        history = {revision: vocabulary.read_labels(labels) for revision, _, labels in rows}
+        history = {revision: codec.read_labels(labels) for revision, _, labels in rows}
         staged = next((revision for revision, kind, _ in rows if kind == "staged"), None)
         if any(_covers(labels, dialog.turns) for labels in history.values()):
             return "repeated"
         current = history.get(staged or head) or (Labels(),) * len(dialog.turns)
         merged = [_filled(old, new) for old, new in zip(current, dialog.turns, strict=True)]
         if not _covers(merged, dialog.turns):
-            self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog.turns, vocabulary)])
-            self._note_names(vocabulary, Listed.NO)
+            self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog.turns, codec)])
+            self._note_names(codec, Listed.NO)
             return "held"
         if staged:
             head = self._database.value(row.select(row.parent).where(row.id == staged))
             self._database.change(row.delete().where(row.id == staged))
-        self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, vocabulary)])
-        self._note_names(vocabulary, Listed.by_labels_of(split))
+        self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, codec)])
+        self._note_names(codec, Listed.by_labels_of(split))
         return "repeated" if staged else "attached"
 
     def _apply_staged(self) -> None:

@@ -13,7 +13,7 @@ from turnwise.storage.db.connection import Database
 from turnwise.storage.db.retired_models import read_retired
 from turnwise.storage.db.tables import ActRow, Listed, RenamingRow, SlotRow
 from turnwise.storage.names import Name, Names, Rank, Rename, acts_after, replay, settled
-from turnwise.storage.records import Act, ActKey, Labels, Proposal, Slot, Stamp, State, Turn, check_room
+from turnwise.storage.records import Act, ActKey, Labels, Proposal, Provenance, Slot, State, Turn, check_room
 from turnwise.storage.translation import translate_proposal
 
 # The log of renames and merges.
@@ -22,7 +22,7 @@ from turnwise.storage.translation import translate_proposal
 # row means today is found by replaying the log from the entry that retired it, so no revision is ever rewritten.
 
 
-class Log:
+class RenameLog:
     """The renames in effect, oldest first."""
 
     def __init__(self, renames: tuple[Rename, ...]) -> None:
@@ -45,16 +45,16 @@ class Log:
         return Name(domain, act, slot, spellings.get(value, value)), rank
 
 
-def read_log(database: Database) -> Log:
+def read_log(database: Database) -> RenameLog:
     row = RenamingRow
     query = row.select(row.old, row.new, row.merged, row.id, row.version).where(~row.undone).order_by(row.id)
     return _log(tuple(database.rows(query)))
 
 
 @lru_cache(maxsize=4)
-def _log(rows: tuple[tuple[str, str, int, int, int], ...]) -> Log:
+def _log(rows: tuple[tuple[str, str, int, int, int], ...]) -> RenameLog:
     """Kept with its routes, so that reading a dialog does not slow as the log grows."""
-    return Log(
+    return RenameLog(
         tuple(
             Rename(Name(*json.loads(old)), Name(*json.loads(new)), bool(merged), number, version)
             for old, new, merged, number, version in rows
@@ -81,7 +81,7 @@ def _indexed(kind: type, rows: tuple[tuple[Any, ...], ...]) -> _Index:
     return _Index(names, {name: number for number, name in names.items() if number not in retired}, retired)
 
 
-class Vocabulary:
+class LabelCodec:
     """The ids as one transaction sees them. Writing a new name gives it an id, which `settle` makes lasting.
 
     Reading gives today's names. Writing labels or proposals accepts former names too.
@@ -109,7 +109,7 @@ class Vocabulary:
         return Names(renames, [*map(Name.of, self._slot_ids), *map(Name.of, self._act_ids)])
 
     @cached_property
-    def _log(self) -> Log:
+    def _log(self) -> RenameLog:
         return read_log(self._database)
 
     def slot_id(self, slot: Slot) -> int:
@@ -194,7 +194,7 @@ class Vocabulary:
             Labels(
                 None if state is None else self._state(state),
                 None if acts is None else self._said(acts),
-                stamp and Stamp(*stamp),
+                stamp and Provenance(*stamp),
             )
             for state, acts, stamp in json.loads(text)
         )

@@ -7,8 +7,8 @@ from typing import Any
 from peewee import JOIN, chunked, fn
 
 from turnwise.storage.db.connection import PAGE, now
-from turnwise.storage.db.dialogs import DialogReader, Stored, shown
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.tables import CheckedRow, DialogRow, Listed, SuspectRow
 from turnwise.storage.errors import BadInput
@@ -49,22 +49,22 @@ class Suspect:
 
 
 @dataclass(frozen=True)
-class Entry:
+class SuspectEntry:
     number: int
     dialog: Dialog
     suspect: Suspect
 
 
 @dataclass(frozen=True)
-class Findings:
-    entries: tuple[Entry, ...]  # the most confident first
+class SuspectList:
+    entries: tuple[SuspectEntry, ...]  # the most confident first
     total: int  # of all that are open, listed or not
     checked: int  # dialogs whose labels are as they were when checked
     checkable: int  # dialogs with labels
 
 
-class Suspects(DialogReader):
-    def to_check(self, splits: Collection[str], count: int) -> list[Stored]:
+class LabelErrors(Dialogs):
+    def to_check(self, splits: Collection[str], count: int) -> list[StoredDialog]:
         """Dialogs with labels: first those whose labels were never checked as they are, then the longest ago."""
         row = DialogRow
         current = (CheckedRow.dialog == row.id) & (CheckedRow.revision == row.head)
@@ -76,13 +76,13 @@ class Suspects(DialogReader):
             return [stored for page in chunked(numbers, PAGE) for stored in self._load(page)]
 
     def put_suspects(
-        self, run: int, checked: Sequence[Stored], found: Mapping[str, Sequence[Suspect]], *, thorough: bool
+        self, run: int, checked: Sequence[StoredDialog], found: Mapping[str, Sequence[Suspect]], *, thorough: bool
     ) -> None:
         """Add what a check found, but for labels that were confirmed. Only a thorough one withdraws earlier doubts."""
         database, row = self._database, SuspectRow
         for page in chunked(checked, DIALOGS_A_WRITE):
             with database.writing():
-                vocabulary, names = Vocabulary(database), read_names(database)
+                codec, names = LabelCodec(database), read_names(database)
                 for stored in page:
                     try:
                         number = self._number(stored.dialog.id)
@@ -92,18 +92,18 @@ class Suspects(DialogReader):
                     earlier = row.select(row.id, row.confirmed_by, *_SUSPECT).where(row.dialog == number)
                     kept = []
                     for id, confirmed, *old in database.rows(earlier):
-                        suspect = _suspect(old, vocabulary)
+                        suspect = _suspect(old, codec)
                         if confirmed or (not thorough and suspect.stands_in(stored.dialog)):
-                            kept.append(_row(suspect, vocabulary))
+                            kept.append(_row(suspect, codec))
                         else:
                             database.change(row.delete().where(row.id == id))
                     fresh = (suspect.renamed(names) for suspect in found.get(stored.dialog.id, ()))
-                    rows = [_row(suspect, vocabulary) for suspect in fresh if not suspect.is_moot(names)]
+                    rows = [_row(suspect, codec) for suspect in fresh if not suspect.is_moot(names)]
                     new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
                     database.insert_all((row.dialog, *_SUSPECT), new)
-                vocabulary.settle(Listed.NO)
+                codec.settle(Listed.NO)
 
-    def suspects(self, splits: Collection[str], limit: int) -> Findings:
+    def suspects(self, splits: Collection[str], limit: int) -> SuspectList:
         """The entries whose labels have been neither changed nor confirmed."""
         database, row = self._database, SuspectRow
         query = row.select(row.id, row.dialog, *_SUSPECT).join(DialogRow, on=DialogRow.id == row.dialog)
@@ -117,7 +117,7 @@ class Suspects(DialogReader):
             first = self._entries(query.order_by(row.confidence.desc(), row.id).limit(min(limit, total) + len(gone)))
             entries = [entry for entry in first if entry.number not in gone][:limit]
             checked = database.total(_checkable(splits).join(CheckedRow, on=current))
-            return Findings(tuple(entries), total, checked, database.total(_checkable(splits)))
+            return SuspectList(tuple(entries), total, checked, database.total(_checkable(splits)))
 
     def confirm_suspect(self, number: int, author: str) -> None:
         """Record that a person looked at this label and found it right."""
@@ -127,12 +127,12 @@ class Suspects(DialogReader):
             if not 0 < number < 2**63 or not self._database.change(update):
                 raise BadInput("A later check has replaced that entry, so nothing was confirmed. Look at the new list.")
 
-    def _entries(self, query: Any) -> list[Entry]:
-        rows, vocabulary = self._database.rows(query), Vocabulary(self._database)
+    def _entries(self, query: Any) -> list[SuspectEntry]:
+        rows, codec = self._database.rows(query), LabelCodec(self._database)
         dialogs: dict[int, Dialog] = {}
         for page in chunked({number for _, number, *_ in rows}, PAGE):
             dialogs.update(zip(page, (stored.dialog for stored in self._load(page)), strict=True))
-        return [Entry(id, dialogs[number], _suspect(rest, vocabulary)) for id, number, *rest in rows]
+        return [SuspectEntry(id, dialogs[number], _suspect(rest, codec)) for id, number, *rest in rows]
 
     def _drop_moot_suspects(self) -> None:
         """After a merge or a removal, which change labels' meaning with no new revision."""
@@ -150,17 +150,17 @@ def _checkable(splits: Collection[str]) -> Any:
     return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
 
 
-def _suspect(row: Sequence[Any], vocabulary: Vocabulary) -> Suspect:
+def _suspect(row: Sequence[Any], codec: LabelCodec) -> Suspect:
     turn, slot, act, labeled, proposed, confidence = row
     if slot is None:
-        return Suspect(turn, vocabulary.act_label(act).as_key, labeled, proposed, confidence)
-    (label, _), (other, _) = vocabulary.slot_label(slot, labeled), vocabulary.slot_label(slot, proposed)
+        return Suspect(turn, codec.act_label(act).as_key, labeled, proposed, confidence)
+    (label, _), (other, _) = codec.slot_label(slot, labeled), codec.slot_label(slot, proposed)
     return Suspect(turn, label.as_slot, label.value or "", other.value or "", confidence)
 
 
-def _row(suspect: Suspect, vocabulary: Vocabulary) -> tuple[Any, ...]:
+def _row(suspect: Suspect, codec: LabelCodec) -> tuple[Any, ...]:
     subject = suspect.subject
-    ids = (vocabulary.slot_id(subject), None) if isinstance(subject, Slot) else (None, vocabulary.act_id(subject))
+    ids = (codec.slot_id(subject), None) if isinstance(subject, Slot) else (None, codec.act_id(subject))
     return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from peewee import JOIN, Case, fn
 
-from turnwise.storage.db.dialogs import DialogReader, shown
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.dialogs import Dialogs, shown
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.tables import DialogRow, DocumentRow, JudgedRow, Listed, RevisionRow
 from turnwise.storage.records import Dialog, Proposal
@@ -20,7 +20,7 @@ WORK = ("save", "second")
 MOST_EVALUATIONS = 40
 
 
-class Effort(NamedTuple):
+class SaveEvent(NamedTuple):
     """One save in the page."""
 
     revision: int
@@ -45,8 +45,8 @@ class Evaluation:
     high: float | None
 
 
-class Measuring(DialogReader):
-    def efforts(self, *, after: int = 0) -> list[Effort]:
+class Metrics(Dialogs):
+    def efforts(self, *, after: int = 0) -> list[SaveEvent]:
         """The saves after the revision `after`, oldest first, without their labels."""
         row, parent, own = RevisionRow, RevisionRow.alias(), RevisionRow.alias()
         # A second labeling has no parent, even where it corrects the same person's earlier one.
@@ -58,7 +58,7 @@ class Measuring(DialogReader):
         query = query.join(parent, JOIN.LEFT_OUTER, on=parent.id == row.parent)
         rows = self._database.rows(query.where(row.kind.in_(WORK), row.id > after).order_by(row.id))
         return [
-            Effort(number, author, datetime.fromisoformat(when).timestamp(), seconds, status == "labeled" != before)
+            SaveEvent(number, author, datetime.fromisoformat(when).timestamp(), seconds, status == "labeled" != before)
             for number, author, when, seconds, status, before in rows
         ]
 
@@ -72,11 +72,11 @@ class Measuring(DialogReader):
             names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
             numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
             current = {stored.dialog.id: stored for stored in self._load(list(numbers.values()))}
-            vocabulary, kept, rows = Vocabulary(database), read_names(database).kept, []
+            codec, kept, rows = LabelCodec(database), read_names(database).kept, []
             for dialog, proposals in judged:
                 if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
-                    rows.append((run, numbers[dialog.id], stored.revision, vocabulary.write_proposals(proposals)))
-            vocabulary.settle(Listed.NO)
+                    rows.append((run, numbers[dialog.id], stored.revision, codec.write_proposals(proposals)))
+            codec.settle(Listed.NO)
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
 
     def judged_dialogs(self, run: int) -> list[int]:
@@ -89,10 +89,10 @@ class Measuring(DialogReader):
         """In today's names, and without those that were removed."""
         with self._database.reading():
             kept = read_names(self._database).kept
-            numbers, vocabulary = self.judged_dialogs(run), Vocabulary(self._database)
+            numbers, codec = self.judged_dialogs(run), LabelCodec(self._database)
             query = JudgedRow.select(JudgedRow.dialog, JudgedRow.proposals).where(JudgedRow.run == run)
             written = dict(self._database.rows(query))
-            proposed = (filter(None, vocabulary.read_proposals(written[number])) for number in numbers)
+            proposed = (filter(None, codec.read_proposals(written[number])) for number in numbers)
             return [
                 (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
                 for stored, proposals in zip(self._load(numbers), proposed, strict=True)

@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from turnwise.storage.db.connection import Database
-from turnwise.storage.db.label_codec import Vocabulary, compact, read_log
+from turnwise.storage.db.label_codec import LabelCodec, compact, read_log
 from turnwise.storage.db.tables import ActRow, DocumentRow, Listed, SlotRow
 from turnwise.storage.names import Name, Names, Without
 from turnwise.storage.records import ActKey, Slot
@@ -49,20 +49,20 @@ def listed_names(database: Database) -> set[Name]:
 def read_names(database: Database) -> Names:
     removed = [Name(*name) for name in document(database, "schema", "removed") or ()]
     renames = read_log(database).renames
-    return Names(renames, Vocabulary(database).names.present if renames else (), removed)
+    return Names(renames, LabelCodec(database).names.present if renames else (), removed)
 
 
 def declare(database: Database, schema: Schema) -> None:
     """Add a schema's slots, acts and relations. What it says of one replaces what was known; nothing is removed."""
-    vocabulary, known = Vocabulary(database), _slots(database)
+    codec, known = LabelCodec(database), _slots(database)
     schema = _followed(database, Ontology(schema)).schema
     for slot, spec in schema.slots.items():
-        vocabulary.slot_id(slot)
+        codec.slot_id(slot)
         if spec not in (SlotSpec(), known.get(slot)):
             put_spec(database, slot, spec)
     for act in schema.acts:
-        vocabulary.act_id(act)
-    vocabulary.settle(Listed.YES)
+        codec.act_id(act)
+    codec.settle(Listed.YES)
     documents = _documents(database, "schema")
     roles, relations = documents.get("roles", {}), documents.get("relations", [])
     if schema.roles:
@@ -134,7 +134,7 @@ def _followed(database: Database, arriving: Ontology) -> Ontology:
     """A file may use former names. Its slots and its tables each need the other, wherever that is, to follow them."""
     if not read_log(database).renames or arriving == Ontology():
         return arriving
-    names, stored = Vocabulary(database).names, stored_ontology(database)
+    names, stored = LabelCodec(database).names, stored_ontology(database)
     schema = translate_ontology(Ontology(arriving.schema, {**stored.tables, **arriving.tables}), names).schema
     tables = translate_ontology(Ontology(stored.schema, arriving.tables), names).tables
     # A bare name must not replace a description with one that holds only its former column.

@@ -13,9 +13,9 @@ from typing import Any
 
 from peewee import SQL, Expression, fn
 
-from turnwise.storage.db.dialogs import DialogReader, Stored, shown
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, PairRow, RecusalRow, RevisionRow, SettlementRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
@@ -52,7 +52,7 @@ AWAITS_SECOND = PairRow.second.is_null() & PairRow.author.is_null(False)
 class Task:
     """A dialog as one person may see it."""
 
-    stored: Stored
+    stored: StoredDialog
     blind: bool  # no proposals may be shown
     second: bool  # another person's labels are left out, and the revision is 0
 
@@ -72,7 +72,7 @@ def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
     return (dialog.in_(awaited) | dialog.in_(own)) & ~_edited_by(annotator, dialog)
 
 
-class Doubling(DialogReader):
+class OverlapPolicy(Dialogs):
     def team(self) -> TeamSettings:
         """The rules last chosen, or else the settings."""
         return TeamSettings(**self._rules()["chosen"])
@@ -133,17 +133,17 @@ class Doubling(DialogReader):
         if self._is_second_labeler(number, stored, annotator, admin=admin):
             dialog = stored.dialog.without_labels()
             if written := self._unreviewed(number, annotator):
-                sides = zip(dialog.turns, Vocabulary(database).read_labels(written), strict=True)
+                sides = zip(dialog.turns, LabelCodec(database).read_labels(written), strict=True)
                 dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
             # The models may have learned the first labeling, so their proposals would give it away.
-            return Task(Stored(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
+            return Task(StoredDialog(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
         if stored.dialog.split not in BLIND_SPLITS[self.team().blind]:
             return Task(stored, blind=False, second=False)
         # Correcting labels that were made from proposals does not make them blind.
         assisted = row.select(row.id).where(row.id == stored.revision, row.kind != "import", ~row.blind)
         return Task(stored, blind=database.value(assisted) is None, second=False)
 
-    def _is_second_labeler(self, number: int, stored: Stored, annotator: str, *, admin: bool) -> bool:
+    def _is_second_labeler(self, number: int, stored: StoredDialog, annotator: str, *, admin: bool) -> bool:
         first, offered = self._open_pair(number)
         is_offered = offered == fold(annotator)
         if stored.status != "labeled":
@@ -244,7 +244,7 @@ _KNOWN = f"""(EXISTS (
     OR EXISTS (SELECT 1 FROM recusal WHERE recusal.dialog = pair.dialog AND person = ?1))"""
 
 
-class Seconds(Doubling):
+class SecondAnnotations(OverlapPolicy):
     def _resume_second(self, annotator: str, skipped: set[str]) -> list[int]:
         """The second labeling that this person has open. If they leave it, it is no longer theirs."""
         held = "pair.dialog IN (SELECT dialog FROM lease WHERE fold(annotator) = ?1) AND offered = ?1"

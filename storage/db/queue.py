@@ -15,10 +15,10 @@ from typing import Any
 
 from peewee import SQL, fn
 
-from turnwise.storage.db.dialogs import Stored, shown
+from turnwise.storage.db.dialogs import StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
 from turnwise.storage.db.label_codec import compact
-from turnwise.storage.db.overlap import Seconds, Task
+from turnwise.storage.db.overlap import SecondAnnotations, Task
 from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
@@ -39,10 +39,10 @@ _CHOICE = (DocumentRow.kind == "queue") & (DocumentRow.name == "order")
 
 
 @dataclass(frozen=True)
-class Handout:
+class Assignment:
     """The next dialog or, where `stored` is None, why there is none."""
 
-    stored: Stored | None
+    stored: StoredDialog | None
     remaining: int  # dialogs not yet labeled, this one included
     leased_to_others: int
     task: Task | None = None  # `stored`, and how it is to be labeled
@@ -57,7 +57,7 @@ class Handout:
         return self.stored is None and left == 0
 
 
-class Queue(Seconds):
+class Queue(SecondAnnotations):
     lease_minutes: float = QueueSettings.lease_minutes
     _set_order: str | None = None  # by the settings file
 
@@ -74,7 +74,7 @@ class Queue(Seconds):
             body = json.dumps({self._set_order or "": order})
             self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
 
-    def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Handout:
+    def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Assignment:
         """Lease the next dialog that needs this person. Asking again gives the same one, with a fresh lease."""
         skipped, person = set(skipping), fold(annotator)
         database = self._database
@@ -92,7 +92,7 @@ class Queue(Seconds):
                 or self._upcoming(1, others | skipped)
                 or self._offer_shared(annotator, [lease for lease in leases if lease[1] in others - skipped])
             )
-            handout = Handout(None, self.totals().unlabeled, len(others))
+            handout = Assignment(None, self.totals().unlabeled, len(others))
             if not chosen:
                 return self._explained(handout, annotator)
             self._grant(chosen[0], annotator)
@@ -171,7 +171,7 @@ class Queue(Seconds):
         self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
         self._database.insert(LeaseRow.insert(dialog=number, annotator=annotator, expires=expires))
 
-    def _explained(self, handout: Handout, annotator: str) -> Handout:
+    def _explained(self, handout: Assignment, annotator: str) -> Assignment:
         """Sort the work that is left by why this person cannot have it."""
         aside = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
         seconds = self._seconds_left(annotator)

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from turnwise.storage.db.connection import now
-from turnwise.storage.db.dialogs import Stored, shown
-from turnwise.storage.db.label_codec import Vocabulary
-from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, Doubling, unsettled
+from turnwise.storage.db.dialogs import StoredDialog, shown
+from turnwise.storage.db.label_codec import LabelCodec
+from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, OverlapPolicy, unsettled
 from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.differences import Difference, Labeling, differences, gaps
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.people import fold, is_person
-from turnwise.storage.records import Labels, Proposal, Split, Stamp, Turn, check_labels, check_name, status_of
+from turnwise.storage.records import Labels, Proposal, Provenance, Split, Turn, check_labels, check_name, status_of
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
 Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
@@ -40,7 +40,7 @@ class Revision:
         return differences(current, self.labels, exact=self.kind == "held")
 
 
-class Revisions(Doubling):
+class Revisions(OverlapPolicy):
     def save_labels(
         self,
         dialog_id: str,
@@ -72,7 +72,7 @@ class Revisions(Doubling):
             [current] = self._load([number])
             if len(labels) != len(current.dialog.turns):
                 raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
-            labels = Vocabulary(database).follow(labels)
+            labels = LabelCodec(database).follow(labels)
             if save_id and (done := self._revisions(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
                 if all(map(is_same, done[0].labels, labels)):
                     return done[0].number
@@ -109,7 +109,7 @@ class Revisions(Doubling):
 
     def _append(
         self,
-        current: Stored,
+        current: StoredDialog,
         labels: Sequence[Labels],
         kind: Kind,
         author: str,
@@ -121,11 +121,11 @@ class Revisions(Doubling):
         database, number, status = self._database, self._number(current.dialog.id), status_of(labels)
         if kind == "second" and status != "labeled":
             raise BadInput("A second labeling needs a state on every turn.")
-        vocabulary = Vocabulary(database)
-        written = vocabulary.write_labels(labels)
-        vocabulary.settle(Listed.by_labels_of(current.dialog.split))
-        offered = vocabulary.write_proposals(proposals) if proposals else None
-        vocabulary.settle(Listed.NO)
+        codec = LabelCodec(database)
+        written = codec.write_labels(labels)
+        codec.settle(Listed.by_labels_of(current.dialog.split))
+        offered = codec.write_proposals(proposals) if proposals else None
+        codec.settle(Listed.NO)
         parent = 0 if kind == "second" else current.revision
         columns |= {"kind": kind, "author": author, "time": now(), "status": status}
         revision = database.insert(
@@ -164,7 +164,7 @@ class Revisions(Doubling):
     def _close(self, revision: int, author: str) -> None:
         self._database.insert(SettlementRow.insert(revision=revision, author=author, time=now()))
 
-    def _check_base(self, current: Stored, base_revision: int) -> None:
+    def _check_base(self, current: StoredDialog, base_revision: int) -> None:
         if current.revision == base_revision:
             return
         change = "changed"
@@ -182,11 +182,11 @@ class Revisions(Doubling):
         rows = self._database.rows(query.where(*conditions).order_by(row.id.desc()).limit(limit))
         if not rows:
             return []
-        vocabulary = Vocabulary(self._database)
+        codec = LabelCodec(self._database)
         revisions = []
         for number, parent, name, split, kind, author, time, seconds, blind, written, offered in reversed(rows):
-            labels = vocabulary.read_labels(written)
-            proposals = vocabulary.read_proposals(offered) if offered else (None,) * len(labels)
+            labels = codec.read_labels(written)
+            proposals = codec.read_proposals(offered) if offered else (None,) * len(labels)
             revisions.append(
                 Revision(number, parent, name, split, kind, author, time, seconds, bool(blind), labels, proposals)
             )
@@ -208,7 +208,7 @@ def is_same(one: Labels | Turn, other: Labels | Turn) -> bool:
 
 def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[Labels]:
     """Each turn gets the stamp of the first source that labels it just so, or else the author's."""
-    stamp = Stamp(author, now())
+    stamp = Provenance(author, now())
     return [
         new if new == Labels() else replace(new, stamp=next((old.stamp for old in olds if is_same(new, old)), stamp))
         for new, *olds in zip(labels, *sources, strict=True)

@@ -26,7 +26,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Point:
+class MetricPoint:
     run: int
     name: str
     value: float
@@ -124,22 +124,22 @@ class Runs:
 
     def points(
         self, *, run: int | None = None, names: Collection[str] | None = None, limit: int | None = None
-    ) -> list[Point]:
+    ) -> list[MetricPoint]:
         """Oldest first. `limit` keeps the latest."""
         query = PointRow.select(*_POINT).order_by(PointRow.id.desc()).limit(limit)
         if run is not None:
             query = query.where(PointRow.run == run)
         if names is not None:
             query = query.where(PointRow.name.in_(list(names)))
-        return [Point(*row) for row in reversed(self._database.rows(query))]
+        return [MetricPoint(*row) for row in reversed(self._database.rows(query))]
 
-    def run_points(self, runs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], Point]:
+    def run_points(self, runs: Collection[int], names: Collection[str]) -> dict[tuple[int, str], MetricPoint]:
         """These figures of these runs, by run and name."""
         # The names are compared here, or SQLite may choose their index and read every run's.
         rows = self._database.rows(PointRow.select(*_POINT).where(PointRow.run.in_(list(runs)), ~_IS_LOSS))
-        return {(point.run, point.name): point for point in (Point(*row) for row in rows) if point.name in names}
+        return {(point.run, point.name): point for point in (MetricPoint(*row) for row in rows) if point.name in names}
 
-    def curve(self, name: str, *, most: int) -> list[Point]:
+    def curve(self, name: str, *, most: int) -> list[MetricPoint]:
         """A figure against labels, in about `most` points: the first, and the latest in each stretch of labels."""
         row, database = PointRow, self._database
         named = row.select(row.labeled).where(row.name == name)
@@ -149,16 +149,16 @@ class Runs:
                 return []
             width = (database.value(named.order_by(row.labeled.desc())) - least) // most + 1
             latest = named.select(fn.MAX(row.id)).group_by((row.labeled - least + width - 1) / width)
-            return [Point(*each) for each in database.rows(row.select(*_POINT).where(row.id.in_(latest)))]
+            return [MetricPoint(*each) for each in database.rows(row.select(*_POINT).where(row.id.in_(latest)))]
 
-    def losses(self, run: int, *, most: int) -> list[Point]:
+    def losses(self, run: int, *, most: int) -> list[MetricPoint]:
         """A run's losses, each averaged down to about `most` points."""
         row, database = PointRow, self._database
         query = row.select(fn.MAX(row.step)).where(row.run == run, _IS_LOSS)
         with database.reading():
             width = (database.value(query) or 0) // most + 1
             query = query.select(row.run, row.name, fn.AVG(row.value), fn.MAX(row.step), *_POINT[4:])
-            return [Point(*each) for each in database.rows(query.group_by(row.name, row.step / width))]
+            return [MetricPoint(*each) for each in database.rows(query.group_by(row.name, row.step / width))]
 
 
 _IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"

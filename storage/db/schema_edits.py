@@ -11,10 +11,10 @@ from typing import get_args
 from turnwise.storage import limits
 from turnwise.storage.db import ontology, schema_merge
 from turnwise.storage.db.label_codec import read_log
-from turnwise.storage.db.label_errors import Suspects
+from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.revisions import Revisions, is_same
 from turnwise.storage.db.tables import RenamingRow, RevisionRow
-from turnwise.storage.db.usage import Census, Clashes, Usage, awaits_review, clashes, dialogs_using
+from turnwise.storage.db.usage import Clashes, Usage, UsageCounter, awaits_review, clashes, dialogs_using
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.names import Name, Rename, Without
 from turnwise.storage.records import DONTCARE, Labels, Turn, check_name, check_text, fold
@@ -24,14 +24,14 @@ GUIDELINE_CHARACTERS = 200_000
 
 
 @dataclass(frozen=True)
-class Logged:
+class LoggedRename:
     rename: Rename
     author: str
     time: str
     undone: bool
 
 
-class Reshaping(Revisions, Suspects):
+class SchemaEditor(Revisions, LabelErrors):
     def guidelines(self) -> str:
         return str(ontology.document(self._database, "labeling", "guidelines") or "")
 
@@ -181,12 +181,14 @@ class Reshaping(Revisions, Suspects):
             schema_merge.unlist(self._database, [name for name in brought if not used[name]])
         return merge
 
-    def renames(self, limit: int) -> list[Logged]:
+    def renames(self, limit: int) -> list[LoggedRename]:
         """The latest first."""
         row = RenamingRow
         query = row.select(row.old, row.new, row.merged, row.id, row.author, row.time, row.undone)
         return [
-            Logged(Rename(Name(*json.loads(old)), Name(*json.loads(new)), bool(merged), id), author, time, bool(undone))
+            LoggedRename(
+                Rename(Name(*json.loads(old)), Name(*json.loads(new)), bool(merged), id), author, time, bool(undone)
+            )
             for old, new, merged, id, author, time, undone in self._database.rows(
                 query.where(row.old != row.new).order_by(row.id.desc()).limit(limit)
             )
@@ -228,8 +230,8 @@ class Reshaping(Revisions, Suspects):
             ontology.put_removed(self._database, removed - {name})
 
     @cached_property
-    def _census(self) -> Census:
-        return Census(self._database)
+    def _census(self) -> UsageCounter:
+        return UsageCounter(self._database)
 
     @contextmanager
     def _editing(self, subject: Name | None = None) -> Iterator[None]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from turnwise.storage.db import ontology
 from turnwise.storage.db.connection import Database, now
-from turnwise.storage.db.label_codec import Vocabulary, compact, read_log
+from turnwise.storage.db.label_codec import LabelCodec, compact, read_log
 from turnwise.storage.db.tables import ActRow, DocumentRow, Listed, RenamingRow, SlotRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Rename, Translation, replay
@@ -32,11 +32,11 @@ def move(database: Database, rename: Rename, known: Collection[Name]) -> None:
     for name, number, _ in moved:
         table = _table(name)
         database.change(table.update(retired=rename.number).where(table.id == number))
-    vocabulary = Vocabulary(database)
+    codec = LabelCodec(database)
     for listed in ontology.EVERY_NAME:
         for name in (name for name, _, was in moved if was == listed):
-            _id(vocabulary, rename.apply(name))
-        vocabulary.settle(listed)
+            _id(codec, rename.apply(name))
+        codec.settle(listed)
 
     after = translate_ontology(stored, Translation([rename]))
     for slot, spec in after.schema.slots.items():
@@ -85,7 +85,7 @@ def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[
             raise BadInput(f"Since that merge, {name} has become {became}. Take that back first.")
     if merge.old in known:
         raise BadInput(f"The name {merge.old} is in use again. Rename what has it first.")
-    row, image, vocabulary = RenamingRow, _image(database), Vocabulary(database)
+    row, image, codec = RenamingRow, _image(database), LabelCodec(database)
     database.change(row.update(undone=True).where(row.id == merge.number))
     brought = []
     replaced = database.value(row.select(row.replaced).where(row.id == merge.number))
@@ -102,29 +102,29 @@ def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[
             name, fields = Name(*key), json.loads(before)
             # Labels saved since may have listed it more widely.
             fields["listed"] = json.loads(after)["listed"] if after else fields["listed"]
-            database.change(_table(name).update(**fields).where(_table(name).id == _id(vocabulary, name)))
+            database.change(_table(name).update(**fields).where(_table(name).id == _id(codec, name)))
     return brought
 
 
 def unlist(database: Database, names: Iterable[Name]) -> None:
-    vocabulary = Vocabulary(database)
+    codec = LabelCodec(database)
     for name in names:
-        database.change(_table(name).update(listed=Listed.NO).where(_table(name).id == _id(vocabulary, name)))
+        database.change(_table(name).update(listed=Listed.NO).where(_table(name).id == _id(codec, name)))
 
 
 def enlist(database: Database, name: Name) -> None:
     """Give a slot, or an act's use, a place in the schema under this very name."""
-    vocabulary = Vocabulary(database)
-    _id(vocabulary, name)
-    vocabulary.settle(Listed.YES)
+    codec = LabelCodec(database)
+    _id(codec, name)
+    codec.settle(Listed.YES)
 
 
 def _table(name: Name) -> Any:
     return SlotRow if name.act is None else ActRow
 
 
-def _id(vocabulary: Vocabulary, name: Name) -> int:
-    return vocabulary.slot_id(name.as_slot) if name.act is None else vocabulary.act_id(name.as_key)
+def _id(codec: LabelCodec, name: Name) -> int:
+    return codec.slot_id(name.as_slot) if name.act is None else codec.act_id(name.as_key)
 
 
 def _rows(database: Database, retired: int) -> list[tuple[Name, int, int]]:

@@ -12,9 +12,9 @@ from peewee import JOIN, SQL, chunked, fn
 
 from turnwise.storage.content import read_messages
 from turnwise.storage.db.connection import PAGE, Database
-from turnwise.storage.db.dialogs import DialogReader, Stored, among, shown
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, among, shown
 from turnwise.storage.db.flags import flagged
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.overlap import disputed, hidden_from
 from turnwise.storage.db.tables import (
     CheckedRow,
@@ -121,7 +121,7 @@ SURVEYED = 1000
 
 
 @dataclass(frozen=True)
-class Found(Stored):
+class SearchResult(StoredDialog):
     annotators: tuple[str, ...]
     marks: tuple[Mark, ...]
     doubts: int
@@ -129,12 +129,12 @@ class Found(Stored):
 
 @dataclass(frozen=True)
 class Listing:
-    rows: tuple[Found, ...]
+    rows: tuple[SearchResult, ...]
     total: int  # of all that match, on any page
     has_more: bool = False  # than the total, where counting stopped
 
 
-class Search(DialogReader):
+class Search(Dialogs):
     def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
         """A page of the dialogs whose id or words contain `text`, in any case."""
         return self.find(Filter(text, status), offset, limit)
@@ -206,7 +206,7 @@ class Search(DialogReader):
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
         keys = Keys(
-            slot_ids=Vocabulary(self._database).slot_ids(wanted.slot) if wanted.slot else (),
+            slot_ids=LabelCodec(self._database).slot_ids(wanted.slot) if wanted.slot else (),
             authors=self._spellings(wanted.annotator) if wanted.annotator else (),
         )
         if wanted.uses:
@@ -227,7 +227,7 @@ class Search(DialogReader):
 
     def _using(self, wanted: Filter, name: Name, keys: Keys) -> Iterator[int]:
         """The matches whose current labels use a name, found by reading those labels."""
-        row, uses_it = DialogRow, label_test(name, Vocabulary(self._database))
+        row, uses_it = DialogRow, label_test(name, LabelCodec(self._database))
         query = row.select(row.id, RevisionRow.labels).join(RevisionRow, on=RevisionRow.id == row.head).order_by(row.id)
         for page in chunked(self._scan(wanted, keys, 0), PAGE):
             rows = self._database.rows(query.where(row.id.in_(among(page))))
@@ -263,7 +263,7 @@ class Search(DialogReader):
         for page in self._pages(numbers):
             yield from self._database.rows(query.where(row.id.in_(among(page))).order_by(row.id))
 
-    def _found(self, numbers: list[int], viewer: str) -> tuple[Found, ...]:
+    def _found(self, numbers: list[int], viewer: str) -> tuple[SearchResult, ...]:
         database, row, listed = self._database, DialogRow, among(numbers)
         marks: tuple[Mark, ...] = get_args(Mark)
         query = row.select(row.id, *(marked(mark, viewer) for mark in marks)).where(row.id.in_(listed))
@@ -271,7 +271,7 @@ class Search(DialogReader):
         people = database.rows(LabelerRow.select().where(LabelerRow.dialog.in_(listed)).order_by(SQL("author")))
         doubts = self._doubts(numbers)
         return tuple(
-            Found(
+            SearchResult(
                 **vars(stored),
                 annotators=tuple(distinct_people(author for author, dialog in people if dialog == number)),
                 marks=tuple(mark for mark, is_on in zip(marks, has[number], strict=True) if is_on),

@@ -7,20 +7,20 @@ from pathlib import Path
 
 from turnwise.storage.content import digest
 from turnwise.storage.db.accounts import Accounts
-from turnwise.storage.db.adjudication import Teamwork
+from turnwise.storage.db.adjudication import Adjudication
 from turnwise.storage.db.backups import Backups
 from turnwise.storage.db.connection import Database
-from turnwise.storage.db.deletion import Erasing
+from turnwise.storage.db.deletion import Deletions
 from turnwise.storage.db.drafts import Drafts
-from turnwise.storage.db.hypotheses import Guesses
-from turnwise.storage.db.imports import Intake, import_lock, sweep, sweep_if_dead
-from turnwise.storage.db.label_errors import Suspects
-from turnwise.storage.db.metrics import Measuring
+from turnwise.storage.db.hypotheses import Hypotheses
+from turnwise.storage.db.imports import ImportBatch, import_lock, sweep, sweep_if_dead
+from turnwise.storage.db.label_errors import LabelErrors
+from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, read_ontology
 from turnwise.storage.db.queue import CHAT_SOURCES, Queue
 from turnwise.storage.db.revisions import Revisions
 from turnwise.storage.db.runs import Runs
-from turnwise.storage.db.schema_edits import Reshaping
+from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.tables import Listed
 from turnwise.storage.errors import TurnwiseError
@@ -30,17 +30,17 @@ from turnwise.storage.settings import Settings
 
 
 class Store(
-    Measuring,
-    Teamwork,
+    Metrics,
+    Adjudication,
     Search,
-    Reshaping,
-    Erasing,
+    SchemaEditor,
+    Deletions,
     Backups,
     Accounts,
     Revisions,
     Queue,
-    Guesses,
-    Suspects,
+    Hypotheses,
+    LabelErrors,
     Runs,
     Drafts,
 ):
@@ -98,18 +98,18 @@ class Store(
         check_dialog(dialog)
         # Within one transaction the batch is never seen unfinished, so it need not wait for the import lock.
         with self._database.writing():
-            intake = Intake(self._database, CHAT_SOURCES)
+            intake = ImportBatch(self._database, CHAT_SOURCES)
             intake.add(dialog, "The chat")
             intake.finish(Ontology())
         return dialog.id
 
     @contextmanager
-    def intake(self, sources: Sequence[str]) -> Iterator[Intake]:
+    def intake(self, sources: Sequence[str]) -> Iterator[ImportBatch]:
         """An import. Unless its `finish` is called, it leaves nothing behind."""
         with import_lock(self._database.path.parent):
             sweep(self._database)
             try:
-                yield Intake(self._database, sources)
+                yield ImportBatch(self._database, sources)
             finally:
                 # On a full disk this fails too. The rows stay hidden, and the next opening removes them.
                 with suppress(TurnwiseError):

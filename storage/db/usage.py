@@ -12,7 +12,7 @@ from peewee import chunked
 
 from turnwise.storage.db.connection import PAGE, Database
 from turnwise.storage.db.dialogs import shown
-from turnwise.storage.db.label_codec import Vocabulary, read_log
+from turnwise.storage.db.label_codec import LabelCodec, read_log
 from turnwise.storage.db.overlap import unsettled
 from turnwise.storage.db.tables import DialogRow, RevisionRow, SlotRow
 from turnwise.storage.names import Name, Rename
@@ -35,7 +35,7 @@ class Clashes:
     dialogs: tuple[str, ...] = ()
 
 
-class Census:
+class UsageCounter:
     """Reads every current revision once after a rename, and otherwise only those that came or went."""
 
     def __init__(self, database: Database) -> None:
@@ -51,14 +51,14 @@ class Census:
         with self._lock, database.reading():
             if (version := database.count("data")) == self._version:
                 return self._usage
-            heads, renames, vocabulary = set(_heads(database)), read_log(database).renames, Vocabulary(database)
+            heads, renames, codec = set(_heads(database)), read_log(database).renames, LabelCodec(database)
             before, known = self._usage, self._heads
             gone = [labels for _, labels in _revisions(database, known - heads)]
             # The revisions of a deleted dialog are no longer there to be subtracted.
             if renames != self._renames or len(gone) != len(known - heads):
                 before, known, gone = Usage(), set(), []
-            more = _count((labels for _, labels in _revisions(database, heads - known)), vocabulary)
-            less = _count(gone, vocabulary)
+            more = _count((labels for _, labels in _revisions(database, heads - known)), codec)
+            less = _count(gone, codec)
             self._usage = Usage(before.labels + more.labels - less.labels, before.dialogs + more.dialogs - less.dialogs)
             self._version, self._renames, self._heads = version, renames, heads
             return self._usage
@@ -67,9 +67,9 @@ class Census:
 def awaits_review(database: Database, name: Name) -> bool:
     """Whether a state that waits for a reviewer has this domain or slot. A held import's names are in no schema."""
     with database.reading():
-        vocabulary = Vocabulary(database)
+        codec = LabelCodec(database)
         numbers = (number for (number,) in database.rows(SlotRow.select(SlotRow.id)))
-        wanted = {number for number in numbers if name.covers(vocabulary.slot_label(number)[0])}
+        wanted = {number for number in numbers if name.covers(codec.slot_label(number)[0])}
         waiting = database.rows(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
         return any(
             slot in wanted
@@ -79,10 +79,10 @@ def awaits_review(database: Database, name: Name) -> bool:
         )
 
 
-def label_test(name: Name, vocabulary: Vocabulary) -> Callable[[str], bool]:
+def label_test(name: Name, codec: LabelCodec) -> Callable[[str], bool]:
     """A function that says whether a revision's stored labels use the name."""
-    in_state = cache(lambda number, value: name.covers(vocabulary.slot_label(number, value)[0]))
-    in_act = cache(lambda number, value: name.covers(vocabulary.act_label(number, value)))
+    in_state = cache(lambda number, value: name.covers(codec.slot_label(number, value)[0]))
+    in_act = cache(lambda number, value: name.covers(codec.act_label(number, value)))
     return lambda labels: any(
         any(starmap(in_state, state or ())) or any(starmap(in_act, acts or ())) for state, acts, _ in json.loads(labels)
     )
@@ -91,7 +91,7 @@ def label_test(name: Name, vocabulary: Vocabulary) -> Callable[[str], bool]:
 def dialogs_using(database: Database, name: Name) -> list[str]:
     """The ids of the dialogs whose current labels use the name."""
     with database.reading():
-        heads, uses_it = _heads(database), label_test(name, Vocabulary(database))
+        heads, uses_it = _heads(database), label_test(name, LabelCodec(database))
         return [heads[head] for head, labels in _revisions(database, heads) if uses_it(labels)]
 
 
@@ -100,15 +100,15 @@ def clashes(database: Database, merge: Rename) -> Clashes:
         return Clashes()
     turns, dialogs = 0, []
     with database.reading():
-        heads, vocabulary = _heads(database), Vocabulary(database)
-        moves = cache(lambda number: merge.old.covers(vocabulary.slot_label(number)[0]))
+        heads, codec = _heads(database), LabelCodec(database)
+        moves = cache(lambda number: merge.old.covers(codec.slot_label(number)[0]))
         target = cache(lambda slot: merge.apply(Name.of(slot)).as_slot)
         for head, labels in _revisions(database, heads):
             if not any(moves(number) for state, *_ in json.loads(labels) for number, _ in state or ()):
                 continue
             found = sum(
                 any(fold(state.get(target(slot), value)) != fold(value) for slot, value in state.items())
-                for state in (turn.state or {} for turn in vocabulary.read_labels(labels))
+                for state in (turn.state or {} for turn in codec.read_labels(labels))
             )
             turns += found
             dialogs += [heads[head]] if found else []
@@ -126,9 +126,9 @@ def _revisions(database: Database, numbers: Iterable[int]) -> Iterator[tuple[int
         yield from database.rows(row.select(row.id, row.labels).where(row.id.in_(page)))
 
 
-def _count(revisions: Iterable[str], vocabulary: Vocabulary) -> Usage:
-    slot_name = cache(lambda number, value=None: vocabulary.slot_label(number, value)[0])
-    act_name, patterns = cache(vocabulary.act_label), cache(Name.patterns)
+def _count(revisions: Iterable[str], codec: LabelCodec) -> Usage:
+    slot_name = cache(lambda number, value=None: codec.slot_label(number, value)[0])
+    act_name, patterns = cache(codec.act_label), cache(Name.patterns)
     labels: Counter[Name] = Counter()
     usage = Usage()
     for text in revisions:
@@ -140,7 +140,7 @@ def _count(revisions: Iterable[str], vocabulary: Vocabulary) -> Usage:
         acts = {number for _, said, _ in turns for number, _ in said or ()}
         if len(set(map(slot_name, slots))) < len(slots) or len(set(map(act_name, acts))) < len(acts):
             # Two stored labels may have become one.
-            shown_turns = vocabulary.read_labels(text)
+            shown_turns = codec.read_labels(text)
             names = [Name.of(*label) for turn in shown_turns for label in (turn.state or {}).items()]
             names += [Name.of(act.key, act.value) for turn in shown_turns for act in turn.acts or ()]
         labels.update(names)

@@ -11,7 +11,7 @@ from turnwise.storage.formats import native, spellings
 from turnwise.storage.formats.corpora import convlab, dstc2, multiwoz, schema_guided
 from turnwise.storage.formats.io import archives
 from turnwise.storage.formats.io.sources import Source, unpacked
-from turnwise.storage.formats.logs.layout import Job, Layout, Survey
+from turnwise.storage.formats.logs.layout import Layout, LogJob, Survey
 from turnwise.storage.formats.logs.speakers import usual_side
 from turnwise.storage.formats.registry import DSTC2, READERS, Listener, LogReader, Meter, Reader, detect
 from turnwise.storage.records import Dialog
@@ -58,7 +58,7 @@ def read_placed(
     """Each dialog with its place. `listener` is told each stage and its fraction, and `most_rows` cuts a log short."""
     with nullcontext([*map(Source.of_file, (path, *along))]) if along else unpacked(path) as unread:
         layout, meter, so_far = layout or Layout(), Meter(unread, listener), found or Findings()
-        job = Job(layout, so_far.notes, so_far.survey, most_rows, meter.tell)
+        job = LogJob(layout, so_far.notes, so_far.survey, most_rows, meter.tell)
         sources = [replace(source, encoding=layout.encoding) for source in map(meter.watching, unread)]
         detected = list(zip(sources, detect(sources, job, path), strict=True))
         readers = [reader for reader in READERS if any(reader is each for _, each in detected)]
@@ -104,7 +104,7 @@ def read_placed(
 
 
 def _read(
-    reader: Reader | LogReader, own: Sequence[Source], siblings: Sequence[Source], job: Job
+    reader: Reader | LogReader, own: Sequence[Source], siblings: Sequence[Source], job: LogJob
 ) -> Iterator[tuple[str, Dialog]]:
     if isinstance(reader, Reader):
         return reader.read(own, siblings)

@@ -8,7 +8,7 @@ from typing import Any
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import as_list, as_object, as_text, at, open_json
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.records import Act, Dialog, Stamp, State, Turn, check_length
+from turnwise.storage.records import Act, Dialog, Provenance, State, Turn, check_length
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Message:
     text: str
     state: State | None = None
     acts: tuple[Act, ...] | None = None
-    stamp: Stamp | None = None
+    stamp: Provenance | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -31,10 +31,10 @@ from turnwise.storage.records import (
     Dialog,
     Origin,
     Proposal,
-    Reading,
+    Provenance,
     Slot,
+    SluHypothesis,
     Split,
-    Stamp,
     State,
     Turn,
     check_dialog,
@@ -166,10 +166,10 @@ def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
     return split, origin
 
 
-def read_stamp(record: Mapping[str, Any]) -> Stamp | None:
+def read_stamp(record: Mapping[str, Any]) -> Provenance | None:
     reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
     author, time = as_text(reserved.get("author"), '"author"'), as_text(reserved.get("time"), '"time"')
-    return Stamp(author, time) if author or time else None
+    return Provenance(author, time) if author or time else None
 
 
 def _unknown(record: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
@@ -235,17 +235,17 @@ def _act(value: Any) -> Act:
     )
 
 
-def _reading(value: Any) -> Reading:
+def _reading(value: Any) -> SluHypothesis:
     record = as_object(value, 'an entry of "nbest"')
     return checked_reading(record.get("score"), () if record.get("acts") is None else acts_from_json(record["acts"]))
 
 
-def checked_reading(score: Any, acts: tuple[Act, ...]) -> Reading:
+def checked_reading(score: Any, acts: tuple[Act, ...]) -> SluHypothesis:
     if not is_number(score):
         raise wrong('the "score" in an N-best list', "a number", score)
     if not math.isfinite(score):
         raise BadInput('the "score" in an N-best list is too large')
-    return Reading(score, acts)
+    return SluHypothesis(score, acts)
 
 
 def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> str:

@@ -13,7 +13,7 @@ from msgspec.json import Decoder
 
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Act, Dialog, Origin, Slot, Split, Stamp, Turn, check_labels, check_room
+from turnwise.storage.records import Act, Dialog, Origin, Provenance, Slot, Split, Turn, check_labels, check_room
 
 
 class _Reserved(Struct, gc=False):
@@ -27,7 +27,7 @@ class _LabeledTurn(Struct, gc=False):
     system: str
     state: dict[str, dict[str, str]] | None = None
     acts: tuple[Act, ...] | None = None
-    turnwise: Stamp | None = None
+    turnwise: Provenance | None = None
 
 
 class _Line(Struct, gc=False, kw_only=True):

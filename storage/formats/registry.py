@@ -17,7 +17,7 @@ from turnwise.storage.formats.io import workbooks
 from turnwise.storage.formats.io.json_values import check_unwrapped, open_json
 from turnwise.storage.formats.io.sources import NotUnicode, Source
 from turnwise.storage.formats.logs import chats, tables, transcripts
-from turnwise.storage.formats.logs.layout import Job
+from turnwise.storage.formats.logs.layout import LogJob
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
 
@@ -122,8 +122,8 @@ READERS = (
 class LogReader:
     name: str
     # The last argument says that nothing else fits: then a near miss is taken, so that reading can say what it lacks.
-    recognises: Callable[[Source, Job, bool], bool]
-    read: Callable[[Source, Job], Iterator[tuple[str, Dialog]]]
+    recognises: Callable[[Source, LogJob, bool], bool]
+    read: Callable[[Source, LogJob], Iterator[tuple[str, Dialog]]]
 
 
 _CHATS = LogReader("chats in JSON", chats.recognises, chats.read)
@@ -139,7 +139,7 @@ LOG_READERS = (
 )
 
 
-def detect(sources: Sequence[Source], job: Job, path: Path) -> list[Reader | LogReader | None]:
+def detect(sources: Sequence[Source], job: LogJob, path: Path) -> list[Reader | LogReader | None]:
     """Each file's reader. It is an error if none has one."""
     alone = len(sources) == 1
     readers: list[Reader | LogReader | None] = []
@@ -197,7 +197,7 @@ def _has_corpus_keys(source: Source) -> bool:
         return bool(_CORPUS_KEYS.search(start) or _CORPUS_KEYS.search(start + text.read(limits.DIALOG_CHARACTERS)))
 
 
-def _detect_log(source: Source, job: Job, *, lenient: bool, quiet: bool) -> LogReader | None:
+def _detect_log(source: Source, job: LogJob, *, lenient: bool, quiet: bool) -> LogReader | None:
     """If no reader takes the file, the first one's reason for failing on it is raised, unless `quiet`."""
     failure: BadInput | None = None
     start = source if source.size <= _START_BYTES or workbooks.is_office(source) else _start(source)
@@ -231,7 +231,7 @@ def _start(source: Source, *, mended: bool = False) -> Source:
     return replace(source, open_bytes=lambda: io.BytesIO(head), size=len(head))
 
 
-def _fits_mended(reader: LogReader, source: Source, job: Job) -> bool:
+def _fits_mended(reader: LogReader, source: Source, job: LogJob) -> bool:
     try:
         return reader.recognises(_start(source, mended=True), job, False)
     except BadInput:

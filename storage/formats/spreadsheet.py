@@ -17,7 +17,18 @@ from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Tabl
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.native import act_to_json
 from turnwise.storage.formats.proposals import Proposed, confidences
-from turnwise.storage.records import Act, Dialog, Proposal, Split, Stamp, State, Turn, check_dialog, check_length, nest
+from turnwise.storage.records import (
+    Act,
+    Dialog,
+    Proposal,
+    Provenance,
+    Split,
+    State,
+    Turn,
+    check_dialog,
+    check_length,
+    nest,
+)
 
 COLUMNS = ("dialog_id", "turn", "user", "system", "state", "acts", "split", "author", "time")
 PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "proposal_model")
@@ -184,7 +195,7 @@ def _split(rows: Sequence[Cells]) -> Split | None:
 def _turn(cells: Mapping[str, str]) -> Turn:
     state = None if (given := _json(cells, "state")) is None else native.state_from_json(given)
     acts = None if (given := _json(cells, "acts")) is None else native.acts_from_json(given)
-    stamp = Stamp(cells.get("author", ""), cells.get("time", ""))
+    stamp = Provenance(cells.get("author", ""), cells.get("time", ""))
     is_stamped = (stamp.author or stamp.time) and (state is not None or acts is not None)
     added = {name: cell for name, cell in cells.items() if name not in COLUMNS + PROPOSAL_COLUMNS}
     extra = {ADDED: added} if added else {}

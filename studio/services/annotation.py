@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.db.drafts import Draft
 from turnwise.storage.db.overlap import Task
-from turnwise.storage.db.queue import Handout
+from turnwise.storage.db.queue import Assignment
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
 from turnwise.storage.names import Names
 from turnwise.storage.people import same_person
@@ -17,9 +17,9 @@ from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.studio.services import editor_messages, renames
-from turnwise.studio.services.autocomplete import Glossary, generation
+from turnwise.studio.services.autocomplete import Autocomplete, generation
 from turnwise.studio.services.editor_messages import Json
-from turnwise.studio.services.prefetch import Ahead
+from turnwise.studio.services.prefetch import ProposalPrefetcher
 from turnwise.studio.web.ui.formatting import authors
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
@@ -28,12 +28,12 @@ DIALOGS_AHEAD = 3
 RENAMED: Json = {"ok": False, "renamed": True, "message": "Names in the schema have changed."}
 
 
-class Desk:
+class AnnotationService:
     def __init__(
-        self, project: Project, workbench: Workbench, is_admin: Callable[[str], bool] = lambda _: True
+        self, project: Project, runtime: ModelRuntime, is_admin: Callable[[str], bool] = lambda _: True
     ) -> None:
-        self._project, self._store, self._workbench, self._is_admin = project, project.store, workbench, is_admin
-        self._ahead, self._glossary = Ahead(project, workbench), Glossary(project.store)
+        self._project, self._store, self._runtime, self._is_admin = project, project.store, runtime, is_admin
+        self._ahead, self._glossary = ProposalPrefetcher(project, runtime), Autocomplete(project.store)
 
     def greet(self, annotator: str) -> Json:
         """The name under which the browser files this person's drafts for this project."""
@@ -52,14 +52,14 @@ class Desk:
             self._store.put_drafts(annotator, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
         return {"draft_names": self._store.draft_names(annotator)}
 
-    def open_next(self, annotator: str, request: editor_messages.Advancing) -> Json:
+    def open_next(self, annotator: str, request: editor_messages.NextRequest) -> Json:
         schema = self._schema_version()
         handout = self._store.lease_next(annotator, request.skipped)
         if handout.task is None:
             return {"sheet": None, "empty": self._why_none(handout, annotator), "progress": self._progress()}
         return {"sheet": self._sheet(handout.task, annotator) | schema, "progress": self._progress()}
 
-    def open_dialog(self, annotator: str, request: editor_messages.Opening) -> Json:
+    def open_dialog(self, annotator: str, request: editor_messages.OpenRequest) -> Json:
         schema = self._schema_version()
         task = self._task(request.id, annotator)
         if task is None:
@@ -68,7 +68,7 @@ class Desk:
         warning = "" if same_person(holder, annotator) else f"{holder} has this dialog open too."
         return {"sheet": self._sheet(task, annotator) | schema, "progress": self._progress(), "warning": warning}
 
-    def look_ahead(self, annotator: str, request: editor_messages.LookingAhead) -> Json:
+    def look_ahead(self, annotator: str, request: editor_messages.PrefetchRequest) -> Json:
         """Have proposals ready for the dialogs that come next, and say how the open one stands now."""
         with suppress(TurnwiseError):  # `propose` says what is wrong, once the dialog is open
             self._ahead.prepare(self._upcoming(annotator, request.skipped))
@@ -80,7 +80,7 @@ class Desk:
         version = {"digest": _text_digest(task.stored.dialog), "revision": task.stored.revision}
         return version | self._schema_version() | {"draft_names": self._store.draft_names(annotator)}
 
-    def propose(self, annotator: str, request: editor_messages.Correction) -> Json:
+    def propose(self, annotator: str, request: editor_messages.ProposeRequest) -> Json:
         """Proposals that follow a half-corrected dialog."""
         task = self._task_in_hand(request, annotator)
         if task is None:
@@ -90,7 +90,7 @@ class Desk:
         dialog = task.stored.dialog
         dialog = editor_messages.with_labels(replace(dialog, turns=dialog.turns[: len(request.labels)]), request.labels)
         try:
-            proposals = [] if task.blind else self._workbench.propose(dialog)
+            proposals = [] if task.blind else self._runtime.propose(dialog)
         except TurnwiseError as error:
             # A damaged model must not stop the labeling.
             return {"proposals": [], "trouble": f"No proposals: {error}"}
@@ -109,7 +109,7 @@ class Desk:
         names = self._names()
         return {"meanings": [renames.meaning(chip, names) for chip in request.chips]}
 
-    def save(self, annotator: str, request: editor_messages.Save) -> Json:
+    def save(self, annotator: str, request: editor_messages.SaveRequest) -> Json:
         """It waits for no model: the next dialog comes with proposals only if they are ready."""
         task = self._task_in_hand(request, annotator)
         if task is None:
@@ -140,13 +140,13 @@ class Desk:
                 reply["next"] = self.open_next(annotator, request.advance)
         return reply
 
-    def flag(self, annotator: str, request: editor_messages.Flagging) -> Json:
+    def flag(self, annotator: str, request: editor_messages.FlagRequest) -> Json:
         self._store.flag(request.id, annotator, request.comment, request.turn)
         return {
             "flags": self._flags(self._store.task(request.id, annotator, admin=self._is_admin(annotator)), annotator)
         }
 
-    def resolve(self, annotator: str, request: editor_messages.Resolving) -> Json:
+    def resolve(self, annotator: str, request: editor_messages.ResolveRequest) -> Json:
         """An admin may resolve any flag, and anyone may take back their own."""
         task = self._store.task(request.id, annotator, admin=self._is_admin(annotator))
         flag = next((flag for flag in self._flags(task, annotator) if flag["number"] == request.number), None)
@@ -155,7 +155,7 @@ class Desk:
         self._store.resolve_flag(request.number, annotator)
         return {"flags": self._flags(task, annotator)}
 
-    def give_back(self, annotator: str, request: editor_messages.Opening) -> Json:
+    def give_back(self, annotator: str, request: editor_messages.OpenRequest) -> Json:
         """An admin leaves a second labeling to someone else, and may then see the first one and answer its flags."""
         if not self._is_admin(annotator):
             raise BadInput("Only an admin can give back a second labeling. Skip it instead.")
@@ -250,7 +250,7 @@ class Desk:
         totals = self._store.totals()
         return f"{totals.labeled:,} of {totals.dialogs:,} labeled"
 
-    def _why_none(self, handout: Handout, annotator: str) -> Json:
+    def _why_none(self, handout: Assignment, annotator: str) -> Json:
         is_admin = self._is_admin(annotator)
         if not self._store.totals().dialogs:
             advice = "Upload some in the Data tab." if is_admin else "An admin can upload some."

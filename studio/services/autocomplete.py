@@ -28,7 +28,7 @@ def generation(store: Store) -> str:
     return f"{store.reshaped_at()}.{store.epoch()}"
 
 
-class Glossary:
+class Autocomplete:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()

@@ -27,7 +27,7 @@ class Transcript:
     unanswered: tuple[str, ...] = ()
 
 
-class Talk:
+class ChatSession:
     """Messages may be sent while the bot writes. A thread answers them one at a time, in order."""
 
     def __init__(self, reply: Reply) -> None:
@@ -78,23 +78,23 @@ class Talk:
             return self.transcript
 
 
-class Talks:
+class ChatSessions:
     """Each is reached only by whoever started it, with a random key that one browser tab holds."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._lock = threading.Lock()
-        self._talks: OrderedDict[tuple[str, str], Talk] = OrderedDict()
+        self._talks: OrderedDict[tuple[str, str], ChatSession] = OrderedDict()
 
     def start(self, who: str) -> str:
         key = secrets.token_urlsafe(16)
         with self._lock:
-            self._talks[who, key] = Talk(self._reply)
+            self._talks[who, key] = ChatSession(self._reply)
             if len(self._talks) > MOST_TALKS:
                 self._talks.popitem(last=False)[1].end()
         return key
 
-    def get(self, who: str, key: str) -> Talk:
+    def get(self, who: str, key: str) -> ChatSession:
         with self._lock:
             if (who, key) not in self._talks:
                 raise BadInput("The studio no longer has this conversation. Press Reset to start another.")

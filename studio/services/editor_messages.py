@@ -58,20 +58,20 @@ class Scoped(BaseModel):
     scope: str
 
 
-class Opening(BaseModel):
+class OpenRequest(BaseModel):
     id: str
 
 
-class Advancing(BaseModel):
+class NextRequest(BaseModel):
     skipped: list[str] = []
 
 
-class LookingAhead(Advancing):
+class PrefetchRequest(NextRequest):
     id: str  # of the open dialog
     renews: bool = False  # its lease
 
 
-class DraftChange(Opening):
+class DraftChange(OpenRequest):
     name: Annotated[str, Field(min_length=1, max_length=1_000)]
     time: Annotated[float, Field(allow_inf_nan=False)]
     body: Json | None
@@ -85,16 +85,16 @@ class Naming(BaseModel):
     chips: list[Annotated[ActChip | ValueChip, Field(union_mode="left_to_right")]]
 
 
-class Flagging(Opening):
+class FlagRequest(OpenRequest):
     comment: str
     turn: int | None = None
 
 
-class Resolving(Opening):
+class ResolveRequest(OpenRequest):
     number: int
 
 
-class Working(Opening):
+class Working(OpenRequest):
     """Which text some unsaved labels were made for, and the numbers of the renames that they have been through."""
 
     digest: str
@@ -107,14 +107,14 @@ class Following(Working):
     versions: Annotated[list[list[EditedTurn]], Field(min_length=1)]  # those on screen, then the undo history
 
 
-class Correction(Working):
+class ProposeRequest(Working):
     """Asks for the proposals from the turn `first` to the last one that `labels` reaches."""
 
     labels: list[TurnLabels]
     first: Annotated[int, Field(ge=0)] = 0
 
 
-class Save(Working):
+class SaveRequest(Working):
     labels: list[TurnLabels]
     revision: int
     save_id: Annotated[str, Field(min_length=1, max_length=100)]
@@ -124,7 +124,7 @@ class Save(Working):
     blind: bool = False
     second: bool = False
     # Given, the answer also holds the next dialog.
-    advance: Advancing | None = None
+    advance: NextRequest | None = None
 
 
 def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:

@@ -15,9 +15,9 @@ from turnwise.engine.evaluation.labels import Bin, Edits, dialog_edits, reliabil
 from turnwise.engine.runtime.test_scoring import MOST_SCORED, is_current
 from turnwise.engine.serving.checkpoints import Checkpoints, Serving
 from turnwise.storage.db.dialogs import Totals
-from turnwise.storage.db.metrics import Effort, Evaluation
+from turnwise.storage.db.metrics import Evaluation, SaveEvent
 from turnwise.storage.db.revisions import Revision
-from turnwise.storage.db.runs import Point
+from turnwise.storage.db.runs import MetricPoint
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.people import fold
@@ -84,7 +84,7 @@ class _Tally:
     seconds: float = 0.0
     last_save: float | None = None
 
-    def add(self, effort: Effort) -> None:
+    def add(self, effort: SaveEvent) -> None:
         self.seconds += effort.seconds or 0.0
         # The times stay in order even if the clock was set back.
         self.last_save = max(effort.time, self.last_save or 0.0)
@@ -101,7 +101,7 @@ class _Tally:
         return Pace(labeled, self.corrections, last_hour, mean, len(self.recent), self.seconds, self.last_save)
 
 
-class Ledger:
+class PaceCounter:
     """Running totals, so that a refresh reads only the saves that are new."""
 
     def __init__(self) -> None:
@@ -110,7 +110,7 @@ class Ledger:
         self._spellings: dict[str, str] = {}
         self.last_revision = 0
 
-    def add(self, efforts: Iterable[Effort]) -> None:
+    def add(self, efforts: Iterable[SaveEvent]) -> None:
         for effort in efforts:
             self._team.add(effort)
             self._people[self._spellings.setdefault(fold(effort.author), effort.author)].add(effort)
@@ -191,7 +191,7 @@ class Dashboard:
         self._lock = threading.Lock()
         self._board: Board | None = None
         self._due = 0.0
-        self._ledger = Ledger()
+        self._ledger = PaceCounter()
         self._edits: deque[Edits] = deque(maxlen=SAVES_PLOTTED)
         self._edits_until, self._history = 0, (0, 0)
         self._examined: tuple[object, Examination] | None = None
@@ -231,7 +231,7 @@ class Dashboard:
         store = self._store
         # A deletion, a restored backup or a rename changes what was already counted.
         if (history := (store.epoch(), store.reshaped_at())) != self._history:
-            self._ledger, self._edits_until, self._history = Ledger(), 0, history
+            self._ledger, self._edits_until, self._history = PaceCounter(), 0, history
             self._edits.clear()
         self._ledger.add(store.efforts(after=self._ledger.last_revision))
         if saves := store.saves(after=self._edits_until, limit=SAVES_PLOTTED):
@@ -258,12 +258,12 @@ class Dashboard:
         return Examination(run, len(dialogs), error_analysis.accuracies(cases), error_analysis.confusions(cases), *bins)
 
 
-def validation_curves(store: Store) -> dict[str, list[Point]]:
+def validation_curves(store: Store) -> dict[str, list[MetricPoint]]:
     """Each model's edits saved after each training run, by the number of labels."""
     return {model: store.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
 
 
-def latest_losses(store: Store) -> list[Point]:
+def latest_losses(store: Store) -> list[MetricPoint]:
     runs = store.runs(kind="vls", limit=RUNS_SEARCHED)
     losses = next(filter(None, (store.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
     return sorted(losses, key=lambda point: (point.name, point.step))
@@ -271,5 +271,5 @@ def latest_losses(store: Store) -> list[Point]:
 
 def _runs_describing(serving: Serving) -> list[int]:
     """Newest first. A refit is served before it is measured, so until then the runs before it stand in."""
-    lineups = (serving.lineup,) if serving.pinned else serving.lineups
-    return [lineup.run for lineup in reversed(lineups) if lineup.q == serving.q]
+    model_sets = (serving.model_set,) if serving.pinned else serving.model_sets
+    return [model_set.run for model_set in reversed(model_sets) if model_set.q == serving.q]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
@@ -30,11 +30,11 @@ class Inputs:
     is_decoded: bool  # by q_φ
 
 
-class Ahead:
+class ProposalPrefetcher:
     """Thread-safe."""
 
-    def __init__(self, project: Project, workbench: Workbench) -> None:
-        self._store, self._workbench = project.store, workbench
+    def __init__(self, project: Project, runtime: ModelRuntime) -> None:
+        self._store, self._runtime = project.store, runtime
         self._checkpoints = Checkpoints(project.checkpoints)
         # Replaced whole, so that readers need no lock.
         self._prepared: dict[str, tuple[Inputs, list[Json]]] = {}
@@ -60,7 +60,7 @@ class Ahead:
         # Until a model is served, the very next save may bring the first one.
         if inputs.sdm:
             start = replace(dialog, turns=dialog.turns[:FIRST_TURNS])
-            proposals = editor_messages.proposals_json(start, self._workbench.propose(start))
+            proposals = editor_messages.proposals_json(start, self._runtime.propose(start))
             others = [pair for pair in self._prepared.items() if pair[0] != dialog.id]
             self._prepared = dict([*others[1 - KEPT :], (dialog.id, (inputs, proposals))])
 

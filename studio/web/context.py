@@ -5,7 +5,7 @@ from pathlib import Path
 
 import gradio as gr
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
 from turnwise.studio.web.auth.access import ADMINS_ONLY, NotAllowed
 
@@ -13,7 +13,7 @@ from turnwise.studio.web.auth.access import ADMINS_ONLY, NotAllowed
 @dataclass(frozen=True)
 class Studio:
     project: Project
-    workbench: Workbench
+    runtime: ModelRuntime
     # Uploads and exports: the only files that the page serves, besides its own scripts.
     scratch: Path
 

@@ -9,17 +9,17 @@ from pathlib import Path
 import gradio as gr
 from starlette.middleware import Middleware
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.scratch import scratch_folder
 from turnwise.studio.web import static
 from turnwise.studio.web.app import build_page
 from turnwise.studio.web.auth.access import Login
-from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, Gate
+from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, AuthMiddleware
 from turnwise.studio.web.auth.permissions import Grants
 from turnwise.studio.web.auth.routes import routes
-from turnwise.studio.web.auth.sessions import Door
+from turnwise.studio.web.auth.sessions import Sessions
 from turnwise.studio.web.context import Studio
 
 
@@ -31,18 +31,18 @@ class Addresses:
 
 @contextmanager
 def serving(
-    project: Project, workbench: Workbench, *, host: str, port: int, share: bool, login: Login | None, is_demo: bool
+    project: Project, runtime: ModelRuntime, *, host: str, port: int, share: bool, login: Login | None, is_demo: bool
 ) -> Iterator[Addresses]:
     host = f"[{host.strip('[]')}]" if ":" in host else host
-    door, grants = Door(project.store, login), Grants()
+    door, grants = Sessions(project.store, login), Grants()
     # Gradio's own folder for uploads is shared with every other Gradio app, served by them all, and never emptied.
     with (
         scratch_folder() as scratch,
         _environment("GRADIO_TEMP_DIR", str(scratch)),
         _environment("no_proxy", _unproxied(host)),
     ):
-        page = build_page(Studio(project, workbench, scratch), is_demo=is_demo, grants=grants)
-        gate = Middleware(Gate, door=door, grants=grants, scratch=scratch, epoch=project.store.epoch)
+        page = build_page(Studio(project, runtime, scratch), is_demo=is_demo, grants=grants)
+        gate = Middleware(AuthMiddleware, door=door, grants=grants, scratch=scratch, epoch=project.store.epoch)
         try:
             _, local, public = page.launch(
                 server_name=host,

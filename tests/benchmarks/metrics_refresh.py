@@ -26,7 +26,7 @@ from tests.projects import make_project
 from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.studio.web.tabs.metrics import REFRESH_SECONDS
 
 VIEWERS = 20
@@ -39,7 +39,7 @@ def build(folder, size):
     raw = [replace(GOLD[0].without_labels(), id=f"raw-{n}", split="train") for n in range(size - len(GOLD))]
     project = make_project(folder, [*judges, *(replace(dialog, split="train") for dialog in GOLD[100:]), *raw])
     refit_sdm(project, Budget())
-    proposals = Workbench(project, train=False).propose(GOLD[0])
+    proposals = ModelRuntime(project, train=False).propose(GOLD[0])
 
     def save(number):
         project.store.save_labels(

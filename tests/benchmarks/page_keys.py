@@ -18,7 +18,7 @@ from pathlib import Path
 from tests.benchmarks.page_setting import LABELED, add, chromium, corpus, fitted_project
 from tests.browser.hosting import hosted
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
 from turnwise.storage.records import Proposal, changes_between, fold
 from turnwise.storage.settings import TeamSettings
@@ -151,9 +151,9 @@ def replay(folder, dialogs, *, blind):
         wrong = [dialog.id for dialog in dialogs if essence(project.store.get(dialog.id).dialog) != essence(dialog)]
         if wrong:
             raise SystemExit(f"Saved with other labels than the corpus's: {', '.join(wrong)}")
-        workbench = Workbench(project, train=False)
+        runtime = ModelRuntime(project, train=False)
         unused = [Proposal({}, (), "", 0.0)]
-        counts = [dialog_edits(one, unused * len(one.turns) if blind else workbench.propose(one)) for one in dialogs]
+        counts = [dialog_edits(one, unused * len(one.turns) if blind else runtime.propose(one)) for one in dialogs]
     edits = sum(count.blank_state + count.blank_acts if blind else count.total for count in counts)
     presses = typist.presses.total()
     print(f"{len(dialogs)} dialogs, {sum(len(dialog.turns) for dialog in dialogs)} turns, all saved as in the corpus")

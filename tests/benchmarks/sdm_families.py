@@ -18,7 +18,7 @@ from tests.conftest import CORPORA
 from turnwise.engine.evaluation.labels import state_edits
 from turnwise.engine.sdm import inference, training
 from turnwise.engine.sdm import inference as pooling
-from turnwise.engine.sdm.candidates import Option, hypotheses
+from turnwise.engine.sdm.candidates import Candidate, hypotheses
 from turnwise.engine.sdm.examples import lessons_of
 from turnwise.engine.sdm.features import relational, replies
 from turnwise.engine.sdm.features.observation import FAMILIES
@@ -39,7 +39,7 @@ def prepare():
         with Project.find(project) as opened:
             ontology = opened.store.model_ontology()
     dialogs = list(read_dialogs(folder / "pool.json.zip"))
-    with mock.patch.object(training.Learner, "learn") as learn:
+    with mock.patch.object(training.SdmTrainer, "learn") as learn:
         model = Sdm.fit(dialogs[:LABELED], ontology)
     taught = [(replace(lesson, has_acts=False), evidence) for lesson, evidence in learn.call_args.args[0]]
     scored = [
@@ -51,7 +51,7 @@ def prepare():
 
 
 def by_family(slot, node, evidence):
-    options = [Option.of(slot, hypothesis, evidence) for hypothesis in node[1:]]
+    options = [Candidate.of(slot, hypothesis, evidence) for hypothesis in node[1:]]
     changes = ({family.__name__: list(family(option)) for family in FAMILIES} for option in options)
     return [{"restated": list(replies.restated(node[0]))}, *changes]
 
@@ -79,7 +79,7 @@ def main():
             mock.patch.multiple(pooling, **cached),
             mock.patch.object(relational, "RELATIONS", factors),
         ):
-            learner = training.Learner([], seed=0)
+            learner = training.SdmTrainer([], seed=0)
             learner.learn(taught, read_by=math.inf, done_by=math.inf)
             tracker = Scorer(learner.tracker.weights) if "hidden layer" in without else learner.tracker
             verdicts = [

@@ -17,7 +17,7 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Labels, Slot
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.web.tabs import review
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 
 def timed(work, *arguments):
@@ -54,7 +54,7 @@ def main():
             handouts = list(label(store, 2 * args.pairs))
             figures = {"handout_cpu_ms": statistics.mean(handouts)}
             for part in ("differences", "agreement"):
-                figures[f"{part}_cpu_ms"] = timed(review.show, store, Ask("reviewer", {"part": part}))[1]
+                figures[f"{part}_cpu_ms"] = timed(review.show, store, ViewRequest("reviewer", {"part": part}))[1]
             counts = {"dialogs": size, "pairs": store.pair_count(), "disputes": store.dispute_count()}
             print(json.dumps(counts | {name: round(value, 1) for name, value in figures.items()}))
 

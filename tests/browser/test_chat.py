@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from tests.browser.studio import Editor, go_to
 from tests.chats import answer
 from tests.tiny import COLOUR, SIZE
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.status import BotStatus
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Labels, Proposal
@@ -20,7 +20,7 @@ from turnwise.studio.web.startup import free_port
 from turnwise.studio.web.tabs.chat import advice
 
 
-class Echo(Workbench):
+class Echo(ModelRuntime):
     """It writes the turn's number, waits for `may_answer`, and then repeats the message in every place it can."""
 
     def __init__(self, project):

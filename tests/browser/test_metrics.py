@@ -10,7 +10,7 @@ from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.serving.checkpoints import Checkpoints
 
 ODD = "<b>${1+1}</b> 紫"
@@ -26,7 +26,7 @@ def project(tmp_path):
     ) as project:
         for _ in range(2):
             refit_sdm(project, Budget.of(2))
-        worker = FastWorker(project, train=False)
+        worker = SdmWorker(project, train=False)
         while worker.step():
             pass
         yield project

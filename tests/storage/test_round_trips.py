@@ -14,7 +14,7 @@ from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
+from turnwise.storage.records import Act, Dialog, Provenance, Slot, Turn
 
 # Pieces that some format, spreadsheet or corpus gives a meaning.
 AWKWARD = ["none", "None", "?", "not mentioned", "dont care", "NA", "007", "booked", "leaveAt", "meta", "turns", "log"]
@@ -28,7 +28,7 @@ turns = st.builds(
     words,
     st.none() | st.dictionaries(st.builds(Slot, names, names), names, max_size=2),
     st.none() | st.lists(st.builds(Act, words, names, words, words), max_size=3).map(tuple),
-    stamp=st.none() | st.builds(Stamp, names, st.just("2026-01-02T03:04:05Z")),
+    stamp=st.none() | st.builds(Provenance, names, st.just("2026-01-02T03:04:05Z")),
 ).map(lambda turn: replace(turn, stamp=None) if turn.state is None and turn.acts is None else turn)
 dialogs = st.builds(Dialog, names, st.lists(turns, min_size=1, max_size=3).map(tuple), st.sampled_from(["dev", "test"]))
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, dump, exported, labels, record, seeded, sql, write_lines
-from turnwise.storage.db.label_codec import Vocabulary
+from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.label_errors import Suspect
 from turnwise.storage.db.usage import Clashes
 from turnwise.storage.errors import BadInput
@@ -14,7 +14,7 @@ from turnwise.storage.formats.schema_file import read_schema, write_schema
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, ActKey, Dialog, Guess, Labels, Proposal, Slot, Turn
+from turnwise.storage.records import Act, ActKey, Dialog, Labels, Proposal, Slot, Turn, TurnHypotheses
 from turnwise.storage.schema import Ontology, SlotSpec
 
 ZONE, PRICE = Slot("inn", "zone"), Slot("inn", "price")
@@ -52,7 +52,7 @@ def rename(store, old, new, **options):
 def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     shown = Proposal({AREA: "north"}, (Act("inn", "inform", "area"),), "sdm", 0.5, {AREA: 0.7})
     inns.save_labels("open", [labels("north")], author="al", base_revision=0, proposals=[shown])
-    inns.put_guesses("q", {"open": [Guess({AREA: "north"}, (), {AREA: 0.9}, {AREA: {"north": 0.8}}, {})]})
+    inns.put_guesses("q", {"open": [TurnHypotheses({AREA: "north"}, (), {AREA: 0.9}, {AREA: {"north": 0.8}}, {})]})
     inns.put_suspects(1, [inns.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True)
     revisions = sql(project.path, "SELECT * FROM revision")
 
@@ -68,7 +68,7 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     [saved] = inns.history("open")
     assert saved.labels[0].state == saved.proposals[0].state == {side: "upper"}
     assert saved.proposals[0].slot_confidence == {side: 0.7}
-    assert inns.guesses("q")["open"] == [Guess({side: "upper"}, (), {side: 0.9}, {side: {"upper": 0.8}}, {})]
+    assert inns.guesses("q")["open"] == [TurnHypotheses({side: "upper"}, (), {side: 0.9}, {side: {"upper": 0.8}}, {})]
     assert [entry.suspect for entry in inns.suspects(["train"], 5).entries] == [Suspect(0, side, "upper", "south", 0.9)]
     ontology = inns.ontology()
     assert ontology.schema.slots[side] == SlotSpec(values=("upper", "south"), column="Area")
@@ -77,7 +77,7 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     assert ontology.tables == {"lodge": [{"name": "Alder", "Area": "upper"}]}
     assert not any(f'"{old}"' in exported(project) for old in ("inn", "area", "north", "inform"))
     assert sql(project.path, "SELECT * FROM revision") == revisions
-    assert len(Vocabulary(inns._database).slot_ids(side)) == 4
+    assert len(LabelCodec(inns._database).slot_ids(side)) == 4
 
 
 def test_a_merge_counts_its_clashes_first_and_undoing_it_brings_every_label_back(inns, project):

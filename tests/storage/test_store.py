@@ -10,9 +10,11 @@ from turnwise.storage.content import digest, split_of
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import ActKey, Dialog, Guess, Labels, Turn
+from turnwise.storage.records import ActKey, Dialog, Labels, Turn, TurnHypotheses
 
-GUESS = Guess({AREA: "x"}, (ActKey("inn", "bye"),), {AREA: 0.9}, {AREA: {"x": 0.7, "": 0.3}}, {ActKey("inn", "bye"): 1})
+GUESS = TurnHypotheses(
+    {AREA: "x"}, (ActKey("inn", "bye"),), {AREA: 0.9}, {AREA: {"x": 0.7, "": 0.3}}, {ActKey("inn", "bye"): 1}
+)
 
 
 def ids(dialogs):

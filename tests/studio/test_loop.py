@@ -10,12 +10,12 @@ import pytest
 import turnwise
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.proposing import Proposer
 from turnwise.engine.serving import model_cache
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Reading, nest
+from turnwise.storage.records import Act, SluHypothesis, nest
 from turnwise.studio.cli import main
 
 DIALOGS = toy_dialogs(30, 20) + toy_dialogs(6, split="test", seed=1)
@@ -94,7 +94,7 @@ def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_pat
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
 def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(paired, model):
     [typed] = toy_dialogs(1, seed=7)
-    heard = (Reading(0.7, (Act("bike", "inform", "size", "small"),)),)
+    heard = (SluHypothesis(0.7, (Act("bike", "inform", "size", "small"),)),)
     *earlier, last = (replace(turn, nbest=heard) for turn in typed.turns)
     other = replace(last, system="So a large red one, on friday?", state={}, acts=())
     with Project.open(paired) as project:
@@ -116,7 +116,7 @@ def test_propose_prints_what_the_page_shows(trained, tmp_path, capsys):
     file = write_dialogs(tmp_path / "mixed.jsonl", [DIALOGS[0], DIALOGS[30]])
     done, raw = map(json.loads, run(capsys, "propose", file, "--project", trained[0]).splitlines())
     with Project.open(trained[0]) as project:
-        shown = Workbench(project, train=False).propose(DIALOGS[30])
+        shown = ModelRuntime(project, train=False).propose(DIALOGS[30])
     assert not any("proposal" in turn for turn in done["turns"])
     for turn, proposal in zip(raw["turns"], shown, strict=True):
         assert (turn["proposal"]["state"], turn["proposal"]["model"]) == (nest(proposal.state), proposal.model)

@@ -10,7 +10,7 @@ from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer, is_mu
 from turnwise.engine.evaluation.end_to_end.outputs import Output, read_outputs
 from turnwise.engine.evaluation.end_to_end.tallies import Scorer, Tally, figures, total
 from turnwise.engine.evaluation.end_to_end.turns import AnswerScorer, TurnScorer, informative, naming_columns
-from turnwise.engine.interfaces import Chatting
+from turnwise.engine.interfaces import GenerativeModel
 from turnwise.engine.text.entities import Entities
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import drop_labels
@@ -87,7 +87,12 @@ def choose_scorer(dialogs: Sequence[Dialog], ontology: Ontology) -> Scorer:
 
 
 def generate(
-    bot: Chatting, dialogs: Sequence[Dialog], ontology: Ontology, *, templates: bool, progress: Callable[[float], None]
+    bot: GenerativeModel,
+    dialogs: Sequence[Dialog],
+    ontology: Ontology,
+    *,
+    templates: bool,
+    progress: Callable[[float], None],
 ) -> list[list[Output]]:
     """The bot's states, with its templates or else its filled replies."""
     outputs: list[list[Output]] = []

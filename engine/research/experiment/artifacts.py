@@ -34,10 +34,10 @@ class Record(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Piece:
+class Artifact:
     path: Path
     given: Mapping[str, Any]
-    parent: "Piece | None" = None
+    parent: "Artifact | None" = None
 
     def read(self) -> Record | None:
         """Its record once it is finished. One that was made from anything else is refused."""
@@ -95,7 +95,7 @@ class Folder:
     grid: Grid
     version: str  # Turnwise's, since another release may train or score otherwise
 
-    def checkpoint(self, cell: Cell) -> Piece:
+    def checkpoint(self, cell: Cell) -> Artifact:
         if cell.arm.name == PRETRAINED:
             length, flag, parent = self.grid.pretraining, "--pretrain-", None
         else:
@@ -106,12 +106,12 @@ class Folder:
             **{f"{flag}{unit}": amount for unit, amount in asdict(length).items()},
             **_named(cell.arm.settings),
         }
-        return Piece(self.path / cell.name / "checkpoint", given, parent)
+        return Artifact(self.path / cell.name / "checkpoint", given, parent)
 
-    def scoring(self, cell: Cell, kind: Scoring) -> Piece:
+    def scoring(self, cell: Cell, kind: Scoring) -> Artifact:
         """Named after the number of test dialogs, so that a quick look and the full scoring can both be kept."""
         given = {VERSION: self.version, "the digest of the test dialogs": self.grid.test_fingerprint}
-        return Piece(self.path / cell.name / f"{kind}-{len(self.grid.test)}", given, self.checkpoint(cell))
+        return Artifact(self.path / cell.name / f"{kind}-{len(self.grid.test)}", given, self.checkpoint(cell))
 
     def start_of(self, cell: Cell) -> Cell:
         return cell._replace(arm=self.grid.pretrained)

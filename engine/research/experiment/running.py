@@ -19,7 +19,7 @@ from turnwise.engine.evaluation.end_to_end.outputs import outputs_text
 from turnwise.engine.evaluation.end_to_end.scoring import BATCH, choose_scorer, generate
 from turnwise.engine.evaluation.end_to_end.tallies import Scorer, Tally, total
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.research.experiment.artifacts import SCORINGS, Folder, Piece, Scoring
+from turnwise.engine.research.experiment.artifacts import SCORINGS, Artifact, Folder, Scoring
 from turnwise.engine.research.experiment.grid import Cell
 from turnwise.engine.research.experiment.results import FIGURES
 from turnwise.engine.vls.presets import load_bot, load_inference
@@ -103,7 +103,7 @@ class Runner:
         while any(piece.make(work) for piece, work in self._work(train, score)):
             pass
 
-    def _work(self, train: bool, score: bool) -> Iterator[tuple[Piece, Callable[[Path], Mapping[str, Any]]]]:
+    def _work(self, train: bool, score: bool) -> Iterator[tuple[Artifact, Callable[[Path], Mapping[str, Any]]]]:
         for cell in self._grid.cells():
             for each in (self._folder.start_of(cell), cell) if train else ():
                 yield self._folder.checkpoint(each), partial(self._train, each)

@@ -10,9 +10,9 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from turnwise.engine.crf.model import Feature, Node, binned, logit
 from turnwise.engine.sdm import cues
-from turnwise.engine.sdm.candidates import EMPTY, STRESSED, Evidence, Hypothesis, Option, identity
+from turnwise.engine.sdm.candidates import EMPTY, STRESSED, Candidate, Evidence, Hypothesis, identity
 from turnwise.engine.sdm.features import replies
-from turnwise.engine.sdm.mentions.utterance import Sighting, Utterance, stem
+from turnwise.engine.sdm.mentions.utterance import Utterance, ValueMention, stem
 from turnwise.engine.sdm.naming import claimant, concerns, name_stems, named, role
 from turnwise.engine.sdm.prior import LATELY, NEW, NEWCOMER
 from turnwise.engine.text.composing import QUOTED
@@ -22,12 +22,12 @@ from turnwise.storage.records import DONTCARE, Slot
 Features = Iterator[Feature]
 
 
-def bias(option: Option) -> Features:
+def bias(option: Candidate) -> Features:
     yield from option.widths(f"is {option.sort}")
     yield from option.widths(f"{option.sort} {option.fill}")
 
 
-def domain(option: Option) -> Features:
+def domain(option: Candidate) -> Features:
     """Whether the slot's domain is the one under discussion."""
     focus = option.evidence.focus[option.slot.domain]
     yield "focus", math.log(max(focus, 0.003))
@@ -38,7 +38,7 @@ def domain(option: Option) -> Features:
     yield "domain cue", option.evidence.cues.get(cues.change_cue(option.slot.domain), 0.0)
 
 
-def domain_name(option: Option) -> Features:
+def domain_name(option: Candidate) -> Features:
     """Which domain the user names beside a mention, when one message speaks of two."""
     scene, own = option.scene, option.slot.domain
     for source, _, utterance, sighting in option.latest:
@@ -50,7 +50,7 @@ def domain_name(option: Option) -> Features:
                 yield "is the domain's name"
 
 
-def wording(option: Option) -> Features:
+def wording(option: Candidate) -> Features:
     """What the turn's words as a whole say about this slot, and about this value."""
     scores, slot, value = option.evidence.cues, option.slot, option.hypothesis.value
     said = "user" in option.sources
@@ -66,7 +66,7 @@ def wording(option: Option) -> Features:
         yield f"{option.sort} cue", math.sqrt(scores.get(cues.special_cue(value), 0.0))
 
 
-def informed(option: Option) -> Features:
+def informed(option: Candidate) -> Features:
     """Who mentioned the value, how exactly, and among how many others."""
     yield from option.widths(f"from {option.sources}")
     yield f"from {option.sources} {option.fill}"
@@ -91,7 +91,7 @@ def informed(option: Option) -> Features:
             yield f"{source} {sighting.how} outdone"
 
 
-def context(option: Option) -> Features:
+def context(option: Candidate) -> Features:
     """The words around a mention, which tell "from X" from "to X"."""
     name = option.slot.name
     for heard in option.hypothesis.heard:
@@ -108,7 +108,7 @@ def context(option: Option) -> Features:
             yield from (f"{side} {term}|{name}" for term in around)
 
 
-def edges(option: Option) -> Features:
+def edges(option: Candidate) -> Features:
     """Whether a value of an open slot starts and ends where a name or a phrase does."""
     for source, _, utterance, sighting in option.latest:
         if sighting.likeness or sighting.how in QUOTED:
@@ -121,7 +121,7 @@ def edges(option: Option) -> Features:
                 yield f"{source} likeliest"
 
 
-def own_name(option: Option) -> Features:
+def own_name(option: Candidate) -> Features:
     """The slot's name or an alias in the text: a cue that needs no label."""
     scene, slot = option.scene, option.slot
     names = (slot.name, *scene.lexicon.spec(slot).aliases)
@@ -135,7 +135,7 @@ def own_name(option: Option) -> Features:
             yield f"{source} beside name"
 
 
-def claimed(option: Option) -> Features:
+def claimed(option: Candidate) -> Features:
     """Where several slots could take the same words, which of them is named beside them or was asked for."""
     scene, lexicon = option.scene, option.scene.lexicon
     for source, _, utterance, sighting in option.latest:
@@ -152,7 +152,7 @@ def claimed(option: Option) -> Features:
                 yield f"{side} claimed by {'another' if lexicon.taught(owner) else 'a newcomer'}"
 
 
-def request(option: Option) -> Features:
+def request(option: Candidate) -> Features:
     """What the system did just before, and what its answer seems to do."""
     slot, scene, origin = option.slot, option.scene, option.origin
     for act in scene.last.acts:
@@ -168,7 +168,7 @@ def request(option: Option) -> Features:
             yield f"then own {verb} {origin}", score
 
 
-def recency(option: Option) -> Features:
+def recency(option: Candidate) -> Features:
     """How long ago the value came up, in which domain, and whether some slot took it then."""
     for source, age, _, sighting in option.latest:
         if age:
@@ -194,7 +194,7 @@ def recency(option: Option) -> Features:
         yield f"just changed {option.sort}"
 
 
-def carried(option: Option) -> Features:
+def carried(option: Candidate) -> Features:
     """The value belongs to another slot, or to the entity chosen in another domain."""
     said = "user" in option.sources
     for holder in option.hypothesis.holders:
@@ -208,7 +208,7 @@ def carried(option: Option) -> Features:
         yield from option.widths(f"owned, named {named(owner, option.scene.user.stems)} {said}")[:2]
 
 
-def value_prior(option: Option) -> Features:
+def value_prior(option: Candidate) -> Features:
     """How often labels had this value."""
     lexicon, value = option.scene.lexicon, option.hypothesis.value
     if value and option.sort == "value":
@@ -218,13 +218,13 @@ def value_prior(option: Option) -> Features:
             yield from option.widths("never labeled")[:2]
 
 
-def cannot_help(option: Option) -> Features:
+def cannot_help(option: Candidate) -> Features:
     """The system has just turned a request down, so the user is likely to change or withdraw a value."""
     if any(role(act, option.scene.lexicon) == "cannot_help" for act in option.scene.last.acts):
         yield f"refused {option.sort} {option.fill}"
 
 
-def lately(option: Option) -> Features:
+def lately(option: Candidate) -> Features:
     """A team's conventions drift, and the next label will follow the latest ones."""
     if option.scene.recent:
         yield from ((name, STRESSED) for name in option.widths(f"{LATELY} {option.origin}")[:2])
@@ -238,7 +238,7 @@ FAMILIES = (
 
 
 def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
-    options = (Option.of(slot, hypothesis, evidence) for hypothesis in node[1:])
+    options = (Candidate.of(slot, hypothesis, evidence) for hypothesis in node[1:])
     changes = ([feature for family in FAMILIES for feature in family(option)] for option in options)
     rows: Node = [list(replies.restated(node[0])), *changes]
     return rows if evidence.scene.lexicon.taught(slot) else [list(_as_newcomer(row)) for row in rows]
@@ -258,13 +258,13 @@ def _as_newcomer(row: Sequence[Feature]) -> Features:
             yield NEW + name, value
 
 
-def _is_ceded(sighting: Sighting, utterance: Utterance, option: Option) -> bool:
+def _is_ceded(sighting: ValueMention, utterance: Utterance, option: Candidate) -> bool:
     lexicon = option.scene.lexicon
     owner = claimant(option.slot, sighting, utterance, lexicon)
     return owner is not None and owner != option.slot and not lexicon.taught(owner)
 
 
-def _rank(option: Option, other: str) -> int:
+def _rank(option: Candidate, other: str) -> int:
     """How many other domains were discussed since `other`."""
     earlier = [name for name in option.scene.visited if name != option.slot.domain]
     return min(earlier.index(other), 2) if other in earlier else 2

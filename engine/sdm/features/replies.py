@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from turnwise.engine.crf.model import Feature
 from turnwise.engine.sdm import cues
-from turnwise.engine.sdm.candidates import STRESSED, Hypothesis, Option, flag, identity
+from turnwise.engine.sdm.candidates import STRESSED, Candidate, Hypothesis, flag, identity
 from turnwise.engine.sdm.mentions.utterance import stem
 from turnwise.engine.sdm.naming import alluded, named, naming_words, siblings
 from turnwise.engine.text.words import ARTICLES, kind_of
@@ -18,7 +18,7 @@ Features = Iterator[Feature]
 OPENING_WORDS = 30  # of a window, which count as its reply
 
 
-def yes_or_no(option: Option) -> Features:
+def yes_or_no(option: Candidate) -> Features:
     """Such a slot is set by naming it, or by answering for it. The bare words are usually about something else."""
     if flagged := option.hypothesis.flagged:
         yield from option.widths("flagged" if flagged == "user" else f"flagged by {flagged} {option.fill}")[:2]
@@ -26,7 +26,7 @@ def yes_or_no(option: Option) -> Features:
         yield "bare flag"
 
 
-def affirmed(option: Option) -> Features:
+def affirmed(option: Candidate) -> Features:
     """The words with which users take up an offer, wave a question away, withdraw a value or point back to one."""
     if "offer" in option.sources and "user" not in option.sources:
         tag = "offer"
@@ -41,7 +41,7 @@ def affirmed(option: Option) -> Features:
     yield from (f"{tag} reply {word}" for word in dict.fromkeys(map(stem, option.scene.user.words[:OPENING_WORDS])))
 
 
-def accepted(option: Option) -> Features:
+def accepted(option: Candidate) -> Features:
     """Yes or no to a value that the system named, or asked the user to confirm."""
     if "user" in option.sources or flag(option.slot, option.scene.lexicon, yes=True):
         return
@@ -57,7 +57,7 @@ def accepted(option: Option) -> Features:
                 yield f"{tone} to {source} {option.fill}|{option.slot.name}"
 
 
-def negated(option: Option) -> Features:
+def negated(option: Candidate) -> Features:
     """The user mentions the value only to refuse it or to ask about it, or else to correct an earlier one."""
     for source, _, utterance, sighting in option.latest:
         correcting = option.fill != "unset" and sighting.how not in ("added", "removed")
@@ -71,7 +71,7 @@ def negated(option: Option) -> Features:
                 yield "added as more"
 
 
-def waved_away(option: Option) -> Features:
+def waved_away(option: Candidate) -> Features:
     """The user does not mind, or takes a value back: for the slot that they name, or else the one just asked for."""
     if option.sort not in ("dontcare", "empty"):
         return
@@ -95,7 +95,7 @@ def waved_away(option: Option) -> Features:
                 yield f"{kind} {option.sort} {given}"
 
 
-def pointed_back(option: Option) -> Features:
+def pointed_back(option: Candidate) -> Features:
     """As in "the same day as the hotel": the value is another domain's, and the user names the slot."""
     hypothesis, scene = option.hypothesis, option.scene
     domains = [*(holder.domain for holder in hypothesis.holders if holder.name == option.slot.name), *hypothesis.owners]
@@ -112,7 +112,7 @@ def pointed_back(option: Option) -> Features:
             yield from (f"same {word}|{option.slot.name}" for word in sorted(near))
 
 
-def referred(option: Option) -> Features:
+def referred(option: Candidate) -> Features:
     """As in "from the hotel": the user names the value's domain and not the value, so the words around that count."""
     if not option.hypothesis.value or "user" in option.sources:
         return

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from turnwise.engine.sdm.mentions.spans import Span, SpanFinder
-from turnwise.engine.sdm.mentions.utterance import MAX_SIGHTINGS, Sighting, Utterance
+from turnwise.engine.sdm.mentions.utterance import MAX_SIGHTINGS, Utterance, ValueMention
 from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.gazetteer import Gazetteer
 from turnwise.engine.text.lexicon import Lexicon
@@ -43,9 +43,9 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
     def inside(first: int, stop: int) -> bool:
         return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)
 
-    sightings: dict[Slot, dict[tuple[int, int, str], Sighting]] = defaultdict(dict)
+    sightings: dict[Slot, dict[tuple[int, int, str], ValueMention]] = defaultdict(dict)
     for first, stop, mention in mentions:
-        sighting = Sighting(first, stop, mention.value, mention.how, mention.borrowed, inside(first, stop))
+        sighting = ValueMention(first, stop, mention.value, mention.how, mention.borrowed, inside(first, stop))
         sightings[mention.slot][first, stop, sighting.key] = sighting
     for slot, (first, stop, value, how) in composed:
         key = key_of(value)
@@ -57,13 +57,13 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
         elif any(at[2] == key and at[0] < stop and first < at[1] for at in sightings[slot]):
             continue
         spelled = value if how in QUOTED else lexicon.spelling(slot, key) or value
-        sightings[slot][first, stop, key] = Sighting(first, stop, spelled, how, inside=inside(first, stop))
+        sightings[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
         for slot in lexicon.slots:
             if slot.name == span.name and key_of(value):
                 place = span.first, span.stop, key_of(value)
-                sighting = sightings[slot].get(place) or Sighting(span.first, span.stop, value, "span")
+                sighting = sightings[slot].get(place) or ValueMention(span.first, span.stop, value, "span")
                 spelled = value if span.literal else sighting.value
                 # The finder may miss the article of "the 7th".
                 if (wider := sightings[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
@@ -94,13 +94,13 @@ def _is_a_name(signal: Signal, said: Sequence[str], mentions: Iterable[Stretch],
     return signal.kind == "withdraw" and any(said[signal.first] in slot.name.casefold() for slot in lexicon.slots)
 
 
-def _joined(utterance: Utterance, slot: Slot, separator: str) -> Iterator[Sighting]:
+def _joined(utterance: Utterance, slot: Slot, separator: str) -> Iterator[ValueMention]:
     """All the values that a message asks for in one slot, as one value."""
     known = (each for each in utterance.sightings[slot] if each.how in ("exact", "inflected") and not each.inside)
     items = {(each.first, each.stop): each.value for each in known if not utterance.refuses(each.first)}
     places = sorted(_longest(items))
     if len(values := dict.fromkeys(items[place] for place in places)) > 1:
-        yield Sighting(places[0][0], places[-1][1], separator.join(values), "joined")
+        yield ValueMention(places[0][0], places[-1][1], separator.join(values), "joined")
 
 
 def _longest(stretches: Iterable[Stretch]) -> list[Stretch]:
@@ -142,9 +142,9 @@ class Message:
         return any(hit.how == "exact" for window in windows(self.text) for hit in gazetteer.find(window.text))
 
     @cached_property
-    def located(self) -> Mapping[Slot, Sequence[tuple[Utterance, Sighting]]]:
+    def located(self) -> Mapping[Slot, Sequence[tuple[Utterance, ValueMention]]]:
         """Each slot's sightings with their windows: each value where it last came up, and sure ones first."""
-        found: dict[Slot, list[tuple[Utterance, Sighting]]] = defaultdict(list)
+        found: dict[Slot, list[tuple[Utterance, ValueMention]]] = defaultdict(list)
         later: set[tuple[Slot, str]] = set()
         for window in reversed(self.windows):
             for slot, seen in window.sightings.items():
@@ -155,7 +155,7 @@ class Message:
         return {slot: sorted(seen, key=lambda pair: not pair[1].sure)[:MAX_SIGHTINGS] for slot, seen in found.items()}
 
     @cached_property
-    def sightings(self) -> Mapping[Slot, Sequence[Sighting]]:
+    def sightings(self) -> Mapping[Slot, Sequence[ValueMention]]:
         return {slot: [sighting for _, sighting in seen] for slot, seen in self.located.items()}
 
     @cached_property

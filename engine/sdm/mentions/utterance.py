@@ -17,7 +17,7 @@ NEGATION_REACH = 4  # words
 Contest = tuple[Sequence[Slot], Slot | None]
 
 
-class Sighting(NamedTuple):
+class ValueMention(NamedTuple):
     """The words from `first` up to `stop`, read as a slot's value."""
 
     first: int
@@ -40,7 +40,7 @@ class Sighting(NamedTuple):
 @dataclass(frozen=True)
 class Utterance:
     words: Sequence[str]
-    sightings: Mapping[Slot, Sequence[Sighting]]
+    sightings: Mapping[Slot, Sequence[ValueMention]]
     # The words with each value replaced by a placeholder, such as "<area>".
     outline: Sequence[str]
     # The slots and table columns whose values occur.

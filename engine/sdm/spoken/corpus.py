@@ -8,7 +8,7 @@ import numpy as np
 from turnwise.engine.crf.belief_propagation import Ints
 from turnwise.engine.crf.model import Design, Examples
 from turnwise.engine.sdm.candidates import identity
-from turnwise.engine.sdm.spoken.corpus_statistics import Background
+from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics
 from turnwise.engine.sdm.spoken.features import (
     EXTRA_RELATIONS,
     EXTRAS,
@@ -19,7 +19,7 @@ from turnwise.engine.sdm.spoken.features import (
     related,
     words,
 )
-from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, Ledger
+from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, HypothesisHistory
 from turnwise.engine.sdm.spoken.observations import Item, Listener
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, Slot, State
@@ -66,10 +66,12 @@ class CorpusBuilder:
     def rows(self) -> int:
         return len(self._values)
 
-    def add(self, dialog: Dialog, lexicon: Lexicon, background: Background, *, admit_labels: bool = False) -> None:
+    def add(
+        self, dialog: Dialog, lexicon: Lexicon, background: CorpusStatistics, *, admit_labels: bool = False
+    ) -> None:
         """With `admit_labels`, the values of earlier labels are hypotheses too, though nothing observed them."""
         listener = Listener(lexicon, background.script, depth=self._recipe.depth)
-        ledger = Ledger(lexicon, background, words=words in self._recipe.families)
+        ledger = HypothesisHistory(lexicon, background, words=words in self._recipe.families)
         before: State | None = {}
         earlier: dict[tuple[Item, str], int] = {}
         spellings: dict[Item, str] = {}
@@ -93,7 +95,7 @@ class CorpusBuilder:
         design = replace(self._examples.design(), truth=truth)
         return Corpus(design, self._slots, steps, held, self._values, earlier, self._turns)
 
-    def _add_turn(self, ledger: Ledger, before: State | None, label: State | None) -> list[list[Hypothesis]]:
+    def _add_turn(self, ledger: HypothesisHistory, before: State | None, label: State | None) -> list[list[Hypothesis]]:
         examples, families = self._examples, self._recipe.families
         nodes, features, start = [], [], self.rows
         for slot, node in ledger.nodes.items():

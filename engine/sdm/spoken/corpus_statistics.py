@@ -65,7 +65,7 @@ def phrases(said: Sequence[str]) -> list[str]:
     return list(dict.fromkeys((*said, *map(" ".join, zip(said, said[1:], strict=False)))))
 
 
-class Background:
+class CorpusStatistics:
     def __init__(self, tally: Tally, script: Mapping[str, Sequence[Act]]) -> None:
         """`script` holds the acts of the prompts that the system repeats word for word."""
         self.script = script
@@ -76,7 +76,7 @@ class Background:
         self._described_slots = {(a.slot, b.slot) for a, b in tally.described}
 
     @classmethod
-    def gather(cls, dialogs: Sequence[Dialog], tallies: Iterable[Tally]) -> "Background":
+    def gather(cls, dialogs: Sequence[Dialog], tallies: Iterable[Tally]) -> "CorpusStatistics":
         total = Tally.empty()
         for tally in tallies:
             for name, counts in vars(tally).items():
@@ -95,7 +95,7 @@ class Background:
         prompts = Counter((turn.system, turn.acts) for dialog in dialogs for turn in dialog.turns if turn.acts)
         return cls(kept, {text: acts for (text, acts), _ in reversed(prompts.most_common(MAX_PROMPTS)) if text})
 
-    def without(self, tally: Tally) -> "Background":
+    def without(self, tally: Tally) -> "CorpusStatistics":
         """A view that forgets one of the counted dialogs, so that it looks as new dialogs will."""
         view = copy.copy(self)
         view._left_out = tally
@@ -126,7 +126,7 @@ class Background:
         return {name: list(counts.items()) for name, counts in vars(self._tally).items()} | {"script": script}
 
     @classmethod
-    def from_json(cls, document: Mapping[str, Any]) -> "Background":
+    def from_json(cls, document: Mapping[str, Any]) -> "CorpusStatistics":
         def item(record: Sequence[Any]) -> Item:
             return Item(Slot(*record[0]), record[1])
 

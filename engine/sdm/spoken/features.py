@@ -11,11 +11,11 @@ from weakref import WeakKeyDictionary
 from turnwise.engine.crf.model import Feature, Pair
 from turnwise.engine.sdm.features import relational
 from turnwise.engine.sdm.spoken.corpus_statistics import phrases
-from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, Ledger, Node, bin_of
+from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, HypothesisHistory, Node, bin_of
 from turnwise.engine.sdm.spoken.observations import Item
 from turnwise.engine.text.entities import Entities
 
-Family = Callable[[Hypothesis, Node, Ledger], Iterable[Feature]]
+Family = Callable[[Hypothesis, Node, HypothesisHistory], Iterable[Feature]]
 
 # Counts stop here, or in a long dialog no change of mind could outweigh them.
 MAX_COUNT = 4
@@ -25,47 +25,47 @@ def _frequencies(name: str, bins: Mapping[int, int]) -> list[Feature]:
     return [(f"{name} @{index}", min(count, MAX_COUNT)) for index, count in bins.items()] if bins else []
 
 
-def inform(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def inform(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(4) How often the value was informed, in each bin of confidence."""
     return _frequencies("inform", value.informs)
 
 
-def affirm(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def affirm(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(5) The same for a yes to its confirmation."""
     return _frequencies("affirm", value.affirms)
 
 
-def negate(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def negate(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(6) The same for a no to its confirmation, or a denial of it."""
     return _frequencies("negate", value.negates)
 
 
-def impl_affirm(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def impl_affirm(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(7) The system confirmed it implicitly, and the user has not said no."""
     return ["impl_affirm"] if value.implied else ()
 
 
-def max_score(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def max_score(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(8) The bin of its highest score."""
     return [f"max_score @{bin_of(value.highest)}"] if value.informs else ()
 
 
-def acc_score(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def acc_score(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(9) Its inform and affirm scores, less its negate scores."""
     return [("acc_score", max(min(value.accumulated, MAX_COUNT), -MAX_COUNT))] if value.accumulated else ()
 
 
-def prior(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def prior(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(10) The bin of its share of the labels."""
     return [f"prior @{bin_of(value.prior)}"] if value.prior else ()
 
 
-def canthelp(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def canthelp(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(11) The system has said that it cannot help with it."""
     return ["canthelp"] if value.refused else ()
 
 
-def bias(value: Hypothesis, node: Node, ledger: Ledger) -> Iterable[Feature]:
+def bias(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
     """(12) One for values and one for None. Empty and "dontcare", which the paper lacks, have theirs too."""
     return [f"bias {value.kind}"]
 
@@ -81,7 +81,7 @@ def _level(score: float) -> float:
     return 1 - math.log(max(score, FLOOR)) / math.log(FLOOR)
 
 
-def recency(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def recency(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """When the value was last informed, and how surely."""
     if value.last_turn == ledger.turn:
         score = value.last_score
@@ -94,14 +94,14 @@ def recency(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
         yield f"recency rivals {value.kind}", sum(node.heard.values())
 
 
-def decayed(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def decayed(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """The focus baseline's belief: each turn scales it by the chance that the slot went unmentioned."""
     if value.decayed > FLOOR:
         kind = "empty" if value.kind == "empty" else "value"
         yield from ((f"decayed {kind}", value.decayed), (f"decayed level {kind}", _level(value.decayed)))
 
 
-def asked(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def asked(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """What the system just did about the slot, which tells an answer from noise."""
     now = ledger.now
     yield f"asked {node.cue} {value.kind}"
@@ -114,7 +114,7 @@ def asked(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
         yield "asked this or another"
 
 
-def rank(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def rank(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """Its place among this turn's hypotheses, and its margin over the slot's others."""
     if score := node.heard.get(value.item.value):
         rivals = [other for each, other in node.heard.items() if each != value.item.value]
@@ -127,7 +127,7 @@ def rank(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
             yield "rank in company"
 
 
-def intent(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def intent(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """What else the user seems to be doing: one who asks for an address is not changing the goal."""
     now = ledger.now
     heard = value.item.value in node.heard
@@ -138,7 +138,7 @@ def intent(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
         yield "intent denied", now.denied[value.item]
 
 
-def echo(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def echo(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """The value that the system last gave the slot, in an offer, a refusal or an implicit confirmation."""
     if node.echoed == value.item.value != "":
         prompt = ledger.now.prompt
@@ -148,7 +148,7 @@ def echo(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
         yield f"echo other {value.kind}"
 
 
-def slots(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def slots(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """Weights of each slot's own, and the value's prior on a scale that suits slots with many values."""
     name = f"{node.slot.domain}|{node.slot.name}"
     yield f"slots {value.kind} {name}"
@@ -158,7 +158,7 @@ def slots(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
         yield ("slots prior", _level(value.prior)) if value.prior else "slots never labeled"
 
 
-def words(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
+def words(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
     """The best hypothesis's words: values that they match, and phrases that announced a value in training."""
     now = ledger.now
     heard = value.item.value in node.heard
@@ -187,7 +187,7 @@ def words(value: Hypothesis, node: Node, ledger: Ledger) -> Iterator[Feature]:
 EXTRAS: tuple[Family, ...] = (recency, decayed, asked, rank, intent, echo, slots, words)
 
 # Of two items in sorted order.
-Relation = Callable[[Item, Item, Ledger], Iterable[str]]
+Relation = Callable[[Item, Item, HypothesisHistory], Iterable[str]]
 
 # Only this many of a turn's hypotheses, those with the highest scores, get factors.
 MAX_RELATED = 20
@@ -195,7 +195,7 @@ MAX_RELATED = 20
 _ANSWERS: WeakKeyDictionary[Entities, dict[tuple[Item, Item], bool]] = WeakKeyDictionary()
 
 
-def valid(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
+def valid(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
     """(13) Some entity has both values: in the table or, with none, among those that the system offered in training."""
     if a.slot.domain != b.slot.domain:
         return
@@ -209,18 +209,18 @@ def valid(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
         yield f"valid described {described}"
 
 
-def same(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
+def same(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
     """(14) Two slots of one domain hold the same value, as the two ends of a journey never do."""
     if a.value == b.value and a.slot.domain == b.slot.domain:
         yield from ("same", f"same {a.slot.name}|{b.slot.name}")
 
 
-def declared(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
+def declared(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
     """The rules in the user's schema."""
     return (f"declared {name}" for name in relational.declared(ledger.lexicon.ontology.schema, *a, *b))
 
 
-def together(a: Item, b: Item, ledger: Ledger) -> Iterator[str]:
+def together(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
     """The joint forms of the prior and of canthelp, and whether one entry of this turn's list has both values."""
     if a.slot.domain == b.slot.domain and ledger.background.labeled((a, b)):
         yield "together labeled"
@@ -234,7 +234,9 @@ PAPER_RELATIONS: tuple[Relation, ...] = (valid, same, declared)
 EXTRA_RELATIONS: tuple[Relation, ...] = (together,)
 
 
-def related(nodes: Sequence[Sequence[Hypothesis]], ledger: Ledger, used: Sequence[Relation]) -> Iterator[Pair]:
+def related(
+    nodes: Sequence[Sequence[Hypothesis]], ledger: HypothesisHistory, used: Sequence[Relation]
+) -> Iterator[Pair]:
     places = [(i, a) for i, node in enumerate(nodes) for a, each in enumerate(node) if each.kind == "value"]
     if len(places) > MAX_RELATED:
         places = sorted(sorted(places, key=lambda place: -nodes[place[0]][place[1]].decayed)[:MAX_RELATED])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from turnwise.engine.sdm.spoken.corpus_statistics import Background
+from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics
 from turnwise.engine.sdm.spoken.observations import Item, Observation, Prompt
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import DONTCARE, Slot
@@ -60,8 +60,8 @@ class Node:
         return [self.empty, *self.values.values(), self.none]
 
 
-class Ledger:
-    def __init__(self, lexicon: Lexicon, background: Background, *, words: bool) -> None:
+class HypothesisHistory:
+    def __init__(self, lexicon: Lexicon, background: CorpusStatistics, *, words: bool) -> None:
         """Without `words`, only acts make hypotheses."""
         self.lexicon, self.background, self._words = lexicon, background, words
         self.nodes: dict[Slot, Node] = {}

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from turnwise.engine.sdm.candidates import identity
 from turnwise.engine.text.lexicon import Lexicon, Mention
 from turnwise.engine.text.words import is_punctuation, key_of, words
-from turnwise.storage.records import DONTCARE, Act, Dialog, Reading, Slot, Turn
+from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, SluHypothesis, Turn
 
 # What a value in a turn with no N-best list scores.
 TYPED_SCORE = 0.9
@@ -113,7 +113,7 @@ def spoken_words(text: str) -> tuple[str, ...]:
     return tuple(word.text for word in words(text) if not is_punctuation(word.text))
 
 
-def probabilities(nbest: Sequence[Reading]) -> list[float]:
+def probabilities(nbest: Sequence[SluHypothesis]) -> list[float]:
     """Negative scores are logarithms. Scores that sum to more than 1 are scaled, and a shortfall is left as doubt."""
     scores = [each.score if math.isfinite(each.score) else -math.inf for each in nbest]
     finite = [score for score in scores if score > -math.inf]

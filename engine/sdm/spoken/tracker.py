@@ -9,7 +9,7 @@ from typing import Any
 
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm.spoken.corpus import Corpus, CorpusBuilder, Recipe
-from turnwise.engine.sdm.spoken.corpus_statistics import Background, Tally
+from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics, Tally
 from turnwise.engine.sdm.spoken.model import Model, Tracked
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog
@@ -23,7 +23,7 @@ MIN_DIALOGS = 20
 @dataclass(frozen=True)
 class SpokenTracker:
     model: Model
-    background: Background
+    background: CorpusStatistics
 
     @classmethod
     def fit(
@@ -50,7 +50,9 @@ class SpokenTracker:
 
     @classmethod
     def from_json(cls, document: Mapping[str, Any]) -> "SpokenTracker":
-        return cls(Model(document["field"], document["transitions"]), Background.from_json(document["background"]))
+        return cls(
+            Model(document["field"], document["transitions"]), CorpusStatistics.from_json(document["background"])
+        )
 
 
 def _has_states(dialog: Dialog) -> bool:
@@ -59,7 +61,7 @@ def _has_states(dialog: Dialog) -> bool:
 
 def training_corpus(
     dialogs: Sequence[Dialog], lexicon: Lexicon, recipe: Recipe, *, deadline: float = math.inf
-) -> tuple[Corpus, Background]:
+) -> tuple[Corpus, CorpusStatistics]:
     """Each dialog is read with what the others show, and not itself, as a new dialog will be."""
     started = time.monotonic()
     tallies: list[Tally] = []
@@ -67,7 +69,7 @@ def training_corpus(
         if len(tallies) >= MIN_DIALOGS and time.monotonic() > started + (deadline - started) / 4:
             break
         tallies.append(Tally.of(replace(dialog, turns=dialog.turns[:MAX_TURNS]), lexicon))
-    background, builder = Background.gather(dialogs, tallies), CorpusBuilder(recipe)
+    background, builder = CorpusStatistics.gather(dialogs, tallies), CorpusBuilder(recipe)
     for count, (dialog, tally) in enumerate(zip(dialogs, tallies, strict=False)):
         if builder.rows > MAX_ROWS or (count >= MIN_DIALOGS and time.monotonic() > deadline):
             break

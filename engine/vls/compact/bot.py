@@ -10,12 +10,12 @@ import torch
 from turnwise.engine.interfaces import Exchange
 from turnwise.engine.text.templates import DETAIL, Delexicaliser
 from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.decoding import Cursor, Decoding, answer_all, run_all
-from turnwise.engine.vls.compact.examples import Lesson
+from turnwise.engine.vls.compact.decoding import DecoderState, Decoding, answer_all, run_all
+from turnwise.engine.vls.compact.examples import TrainingExample
 from turnwise.engine.vls.compact.masking import Masker
 from turnwise.engine.vls.compact.model import Model
 from turnwise.engine.vls.compact.objectives import Batch, response_loss
-from turnwise.engine.vls.compact.sequence import Tape
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
 from turnwise.engine.vls.compact.shared_wording import PHRASEBOOK_DIALOGS, shared_memory, shared_phrasebook
 from turnwise.engine.vls.compact.situation import Situation
 from turnwise.engine.vls.compact.tokens import END_REPLY, Evidence, Source, Symbol, Token, placeholder_symbol
@@ -31,13 +31,15 @@ FLAW_WEIGHT = 0.2
 Recalled = tuple[Sequence[Token], float]
 
 
-class Wording:
+class ResponseDecoder:
     """p_θ's means of writing under one codec, gathered once for any number of replies."""
 
     def __init__(self, model: Model, codec: Codec) -> None:
         self._model, self._codec, self._phrasebook = model, codec, model.phrasebook
 
-    def write(self, cursor: Cursor, situation: Situation, watch: Callable[[Sequence[Token]], None]) -> Decoding[None]:
+    def write(
+        self, cursor: DecoderState, situation: Situation, watch: Callable[[Sequence[Token]], None]
+    ) -> Decoding[None]:
         """Write the reply at the end of the cursor's tape, telling `watch` of its tokens so far before each next."""
         tape, start = cursor.tape, len(cursor.tape.tokens)
         recalled = self._recall(situation)
@@ -76,7 +78,7 @@ class Wording:
         return recalled
 
 
-def _among(cursor: Cursor, recalled: Sequence[Recalled]) -> Decoding[Token]:
+def _among(cursor: DecoderState, recalled: Sequence[Recalled]) -> Decoding[Token]:
     """The next token by the product of p_θ's odds and the weight of the answers that go on with it."""
     weights: dict[Token, float] = defaultdict(float)
     for rest, weight in recalled:
@@ -105,7 +107,7 @@ KEPT_CHATS = 8  # whose key-value caches wait for their next turn, at up to 40 M
 class Bot:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._waiting: deque[tuple[tuple[Exchange, ...], Cursor]] = deque(maxlen=KEPT_CHATS)
+        self._waiting: deque[tuple[tuple[Exchange, ...], DecoderState]] = deque(maxlen=KEPT_CHATS)
 
     @classmethod
     def load(cls, folder: Path, *, precision: str = "auto") -> "Bot":
@@ -132,7 +134,7 @@ class Bot:
 
     def converse(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[Exchange]]:
         def talk(dialog: Dialog) -> Decoding[list[Exchange]]:
-            cursor, exchanges = Cursor(Tape(codec, "p")), []
+            cursor, exchanges = DecoderState(SequenceBuilder(codec, "p")), []
             for turn in dialog.turns:
                 exchanges.append((yield from _answer(cursor, turn.user, wording)))
                 if len(codec.windows(turn.user)) > 1:
@@ -141,7 +143,7 @@ class Bot:
 
         with self._model.lock:
             codec = self._model.codec(ontology)
-            wording = Wording(self._model, codec)
+            wording = ResponseDecoder(self._model, codec)
             return run_all(self._model.network, map(talk, dialogs))
 
     @torch.no_grad()
@@ -151,7 +153,9 @@ class Bot:
             delexicaliser = Delexicaliser(codec.lexicon, self._model.memory.cues)
             total, tokens = 0.0, 0
             for dialog in dialogs:
-                tape = Lesson.labeled(dialog, codec, delexicaliser, counted=False).excerpt(codec).tape(codec, "p")
+                tape = (
+                    TrainingExample.labeled(dialog, codec, delexicaliser, counted=False).excerpt(codec).tape(codec, "p")
+                )
                 batch = Batch([tape])
                 loss = response_loss(self._model, batch, batch.hidden(self._model.network))
                 total += loss.item() * len(tape.reply_positions)
@@ -166,7 +170,7 @@ class Bot:
         with self._model.lock:
             codec = self._model.codec(ontology)
             cursor = self._resume(tuple(history), codec)
-            decoding = _answer(cursor, user, Wording(self._model, codec), drafts.append if drafting else None)
+            decoding = _answer(cursor, user, ResponseDecoder(self._model, codec), drafts.append if drafting else None)
         odds = None
         while True:
             with self._model.lock:
@@ -183,7 +187,7 @@ class Bot:
                 [odds] = answer_all(self._model.network, [question])
         yield from (*drafts, whole)
 
-    def _resume(self, history: tuple[Exchange, ...], codec: Codec) -> Cursor:
+    def _resume(self, history: tuple[Exchange, ...], codec: Codec) -> DecoderState:
         """The cursor that ended this very history, which its taker has alone. Or else one that reads it anew."""
         for kept in self._waiting:
             if kept[0] == history and kept[1].tape.codec is codec:
@@ -192,19 +196,19 @@ class Bot:
         return _read(history, codec)
 
 
-def _read(history: Sequence[Exchange], codec: Codec) -> Cursor:
+def _read(history: Sequence[Exchange], codec: Codec) -> DecoderState:
     """The exchanges hold their states, so of a long message the last window will do."""
-    tape = Tape(codec, "p")
+    tape = SequenceBuilder(codec, "p")
     for exchange in history:
         grammar = tape.open_turn(codec.windows(exchange.user)[-1], exchange.reply)
         tape.write_changes(grammar, changes_between(tape.state, codec.known_state(exchange.state)))
         tape.write_acts(grammar, codec.known_acts(exchange.acts))
         tape.write_reply(exchange.template)
-    return Cursor(tape)
+    return DecoderState(tape)
 
 
 def _answer(
-    cursor: Cursor, user: str, wording: Wording, watch: Callable[[Exchange], None] | None = None
+    cursor: DecoderState, user: str, wording: ResponseDecoder, watch: Callable[[Exchange], None] | None = None
 ) -> Decoding[Exchange]:
     """One turn. If the message fits one window, the tape is left as reading the exchange anew would leave it."""
     tape = cursor.tape

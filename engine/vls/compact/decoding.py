@@ -1,6 +1,6 @@
 """Greedy decoding under the grammar, for many dialogs at once.
 
-Each dialog is a generator that yields a `Question` whenever it has a real choice, and is sent the answer's
+Each dialog is a generator that yields a `DecodeRequest` whenever it has a real choice, and is sent the answer's
 probabilities. `run_all` answers all open questions with one packed forward pass, and keeps each dialog's cache
 across its turns. Forced tokens ride along with the next question.
 """
@@ -14,10 +14,10 @@ from torch import Tensor
 
 from turnwise.engine.vls.backbone import Cache, Segment
 from turnwise.engine.vls.compact.grammar import Grammar
-from turnwise.engine.vls.compact.network import Menu, Network, View
-from turnwise.engine.vls.compact.sequence import Tape
+from turnwise.engine.vls.compact.network import CandidateTokens, HeadInput, Network
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
 from turnwise.engine.vls.compact.tokens import END_ACTS, END_STATE, Evidence, Options, Symbol, Tag, Token
-from turnwise.storage.records import ActKey, Guess, Slot, fold
+from turnwise.storage.records import ActKey, Slot, TurnHypotheses, fold
 
 WIDTH = 24  # dialogs at once: enough to fill the matrix products, with about 15 MB of cache each
 MAX_ITEMS = 16  # changes, and acts, in one turn
@@ -30,21 +30,21 @@ Odds = Mapping[Token, float]
 
 
 @dataclass(frozen=True)
-class Question:
+class DecodeRequest:
     tokens: Sequence[Token]  # those that the cache has not seen
     tags: Sequence[Tag]
-    cursor: "Cursor"
+    cursor: "DecoderState"
     options: Options
     evidence: Evidence
 
 
-Decoding = Generator[Question, Odds, T]
+Decoding = Generator[DecodeRequest, Odds, T]
 
 
-class Cursor:
+class DecoderState:
     """Decodes at the end of a tape."""
 
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: SequenceBuilder) -> None:
         self.tape = tape
         self.cache = Cache()
         self._turn_start = -1
@@ -56,7 +56,7 @@ class Cursor:
             return dict.fromkeys(options, 1.0)
         return (yield self._question(options, evidence))
 
-    def _question(self, options: Options, evidence: Evidence) -> Question:
+    def _question(self, options: Options, evidence: Evidence) -> DecodeRequest:
         """The cache is kept as far as it agrees with the tape, which may have been rewound or opened a window."""
         start = self.tape.windows[-1]
         window = list(zip(self.tape.tokens[start:], self.tape.tags[start:], strict=True))
@@ -69,7 +69,7 @@ class Cursor:
         elif self._states is not None:
             self._states = self._states[: start + kept - self._turn_start]
         self._cached, self.cache.length = window, kept
-        return Question(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self, options, evidence)
+        return DecodeRequest(self.tape.tokens[start + kept :], self.tape.tags[start + kept :], self, options, evidence)
 
     def turn_states(self, new: Tensor) -> Tensor:
         """The hidden states of the open turn so far, given those of the tokens that the last question fed."""
@@ -77,7 +77,7 @@ class Cursor:
         self._states = states[self.tape.turn_start - len(self.tape.tokens) :]
         return self._states
 
-    def guess(self, grammar: Grammar) -> Decoding[Guess]:
+    def guess(self, grammar: Grammar) -> Decoding[TurnHypotheses]:
         """Decode the open turn's h. The tape is left as it was, for the caller to write this or the true labels."""
         tape, mark = self.tape, len(self.tape.tokens)
         values: dict[Slot, Mapping[str, float]] = {}
@@ -97,7 +97,7 @@ class Cursor:
         ) != END_ACTS:
             acts.append(ActKey(*symbol[1:]))
         tape.rewind(mark)
-        return Guess(
+        return TurnHypotheses(
             changes=changes,
             acts=tuple(acts),
             slot_odds={
@@ -150,7 +150,7 @@ def _membership(steps: Sequence[Odds], end: Symbol) -> dict[Symbol, float]:
 def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
     """Drive every decoding to its result. A finished one makes room for the next, so the batch stays full."""
     results: dict[int, T] = {}
-    asked: dict[int, tuple[Decoding[T], Question]] = {}
+    asked: dict[int, tuple[Decoding[T], DecodeRequest]] = {}
 
     def advance(number: int, decoding: Decoding[T], odds: Odds | None) -> None:
         try:
@@ -174,7 +174,7 @@ def run_all(network: Network, decodings: Iterable[Decoding[T]]) -> list[T]:
 
 
 @torch.no_grad()
-def answer_all(network: Network, questions: Sequence[Question]) -> list[Odds]:
+def answer_all(network: Network, questions: Sequence[DecodeRequest]) -> list[Odds]:
     embeddings = network.embed([t for q in questions for t in q.tokens], [tag for q in questions for tag in q.tags])
     lengths = [len(question.tokens) for question in questions]
     hidden = network(embeddings, [Segment(n, q.cursor.cache) for n, q in zip(lengths, questions, strict=True)])
@@ -182,8 +182,8 @@ def answer_all(network: Network, questions: Sequence[Question]) -> list[Odds]:
     views, rows = [], 0
     for question, states in zip(questions, turns, strict=True):
         tape = question.cursor.tape
-        views.append(View(rows - tape.turn_start, len(tape.tokens), question.evidence))
+        views.append(HeadInput(rows - tape.turn_start, len(tape.tokens), question.evidence))
         rows += len(states)
-    menu = Menu.of([question.options for question in questions])
+    menu = CandidateTokens.of([question.options for question in questions])
     table = network.log_probs(torch.cat(turns), views, menu).exp().tolist()
     return [{token: row[menu.columns[token]] for token in q.options} for q, row in zip(questions, table, strict=True)]

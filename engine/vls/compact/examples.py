@@ -11,9 +11,18 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.text.words import YES_NO, key_of
 from turnwise.engine.vls.compact.codec import Codec
 from turnwise.engine.vls.compact.long_messages import split_for_training
-from turnwise.engine.vls.compact.sequence import Tape, focus_after, matches_of, result_of
+from turnwise.engine.vls.compact.sequence import SequenceBuilder, focus_after, matches_of, result_of
 from turnwise.engine.vls.learner import Role
-from turnwise.storage.records import ActKey, Changes, Dialog, Guess, Slot, State, apply_changes, changes_between
+from turnwise.storage.records import (
+    ActKey,
+    Changes,
+    Dialog,
+    Slot,
+    State,
+    TurnHypotheses,
+    apply_changes,
+    changes_between,
+)
 
 SWAP_SHARE = 0.6  # of a dialog's values, each time that it is seen
 MAX_TOKENS = 1_536  # of one dialog in one step, which bounds a step's memory
@@ -21,7 +30,7 @@ LABEL_TOKENS = 12  # about what a turn's markers and labels take
 
 
 @dataclass(frozen=True)
-class LessonTurn:
+class ExampleTurn:
     user: str
     answer: str
     template: str
@@ -39,13 +48,13 @@ def turns_that_fit(codec: Codec, exchanges: Iterable[tuple[str, str]]) -> int:
 
 
 @dataclass(frozen=True)
-class Lesson:
-    turns: tuple[LessonTurn, ...]
+class TrainingExample:
+    turns: tuple[ExampleTurn, ...]
     lexicon: Lexicon
     before: tuple[Changes, ...] = ()  # those of earlier turns, if this is an excerpt
 
     @classmethod
-    def labeled(cls, dialog: Dialog, codec: Codec, delexicaliser: Delexicaliser, *, counted: bool) -> "Lesson":
+    def labeled(cls, dialog: Dialog, codec: Codec, delexicaliser: Delexicaliser, *, counted: bool) -> "TrainingExample":
         """A dialog that the lexicon has `counted` is hidden from it, or every value would look known."""
         turns = []
         state: State = {}
@@ -57,7 +66,7 @@ class Lesson:
             focus = focus_after(focus, changes)
             whole = (turn.state is not None or not codec.slots) and (turn.acts is not None or not codec.acts)
             turns.append(
-                LessonTurn(
+                ExampleTurn(
                     user=codec.clip(turn.user),
                     answer=codec.clip(turn.system),
                     template=template,
@@ -74,7 +83,9 @@ class Lesson:
         return cls(tuple(turns), codec.lexicon.without(dialog) if counted else codec.lexicon)
 
     @classmethod
-    def guessed(cls, dialog: Dialog, guesses: Sequence[Guess], templates: Sequence[str], codec: Codec) -> "Lesson":
+    def guessed(
+        cls, dialog: Dialog, guesses: Sequence[TurnHypotheses], templates: Sequence[str], codec: Codec
+    ) -> "TrainingExample":
         turns = []
         state: State = {}
         focus = ""
@@ -84,10 +95,10 @@ class Lesson:
             state, focus = apply_changes(state, changes), focus_after(focus, changes)
             result = result_of(matches_of(codec.lexicon, state, focus))
             acts = codec.known_acts(guess.acts)
-            turns.append(LessonTurn(user, answer, template, changes, acts, result, teaches_reply=bool(template)))
+            turns.append(ExampleTurn(user, answer, template, changes, acts, result, teaches_reply=bool(template)))
         return cls(tuple(turns), codec.lexicon)
 
-    def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "Lesson":
+    def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "TrainingExample":
         """As much as one step can take: of a longer dialog, from a random turn, or without `rng` from the first."""
         exchanges = [(turn.user, turn.answer) for turn in self.turns]
         last_start = len(exchanges) - turns_that_fit(codec, reversed(exchanges))
@@ -95,8 +106,8 @@ class Lesson:
         turns = self.turns[start : start + turns_that_fit(codec, exchanges[start:])]
         return replace(self, turns=turns, before=tuple(turn.changes for turn in self.turns[:start]))
 
-    def tape(self, codec: Codec, role: Role) -> Tape:
-        tape = Tape(codec, role, self.lexicon)
+    def tape(self, codec: Codec, role: Role) -> SequenceBuilder:
+        tape = SequenceBuilder(codec, role, self.lexicon)
         tape.resume(self.before)
         for turn in self.turns:
             grammar = tape.open_turn(turn.user, turn.answer)
@@ -105,7 +116,7 @@ class Lesson:
             tape.write_reply(turn.template, taught=turn.teaches_reply)
         return tape
 
-    def varied(self, rng: random.Random) -> "Lesson":
+    def varied(self, rng: random.Random) -> "TrainingExample":
         """Swap values for others, in text and labels alike, and shuffle each turn's changes and acts."""
         swaps = self._draw_swaps(rng)
         turns = []

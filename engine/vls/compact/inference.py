@@ -4,22 +4,22 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from turnwise.engine.vls.compact.decoding import Cursor, Decoding, run_all
+from turnwise.engine.vls.compact.decoding import DecoderState, Decoding, run_all
 from turnwise.engine.vls.compact.long_messages import guess_in_windows
 from turnwise.engine.vls.compact.model import Model
-from turnwise.engine.vls.compact.sequence import Tape
-from turnwise.storage.records import Act, Dialog, Guess, Proposal, Slot, State, apply_changes, changes_between
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
+from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, TurnHypotheses, apply_changes, changes_between
 from turnwise.storage.schema import Ontology
 
 
 def read_dialog(
-    tape: Tape, dialog: Dialog, *, follow_labels: bool, templates: Sequence[str] = ()
-) -> Decoding[list[Guess]]:
+    tape: SequenceBuilder, dialog: Dialog, *, follow_labels: bool, templates: Sequence[str] = ()
+) -> Decoding[list[TurnHypotheses]]:
     """Decode each turn, then go on from its labels where it has them and `follow_labels` is set, else from the guess.
 
     p_θ reads a dialog in this way too, when it labels for itself, and then needs the answers' `templates`.
     """
-    cursor = Cursor(tape)
+    cursor = DecoderState(tape)
     guesses = []
     for number, turn in enumerate((dialog if follow_labels else dialog.without_labels()).turns):
         grammar = tape.open_turn(turn.user, turn.system)
@@ -42,9 +42,13 @@ class Inference:
     def load(cls, folder: Path, *, precision: str = "auto") -> "Inference":
         return cls(Model.load(folder, precision=precision))
 
-    def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
-        def guess(short: Sequence[Dialog]) -> list[list[Guess]]:
-            readings = (read_dialog(Tape(codec, "q"), dialog, follow_labels=follow_labels) for dialog in short)
+    def guess(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False
+    ) -> list[list[TurnHypotheses]]:
+        def guess(short: Sequence[Dialog]) -> list[list[TurnHypotheses]]:
+            readings = (
+                read_dialog(SequenceBuilder(codec, "q"), dialog, follow_labels=follow_labels) for dialog in short
+            )
             return run_all(self._model.network, readings)
 
         with self._model.lock:
@@ -59,7 +63,7 @@ class Inference:
         return [as_proposals(*pair, follow_labels=follow_labels) for pair in zip(dialogs, guesses, strict=True)]
 
 
-def as_proposals(dialog: Dialog, guesses: Sequence[Guess], *, follow_labels: bool) -> list[Proposal]:
+def as_proposals(dialog: Dialog, guesses: Sequence[TurnHypotheses], *, follow_labels: bool) -> list[Proposal]:
     proposals = []
     state: State = {}
     trust: dict[Slot, float] = {}  # in the state that is carried over
@@ -84,6 +88,6 @@ def as_proposals(dialog: Dialog, guesses: Sequence[Guess], *, follow_labels: boo
     return proposals
 
 
-def _runners_up(guess: Guess, slot: Slot) -> tuple[tuple[str, float], ...]:
+def _runners_up(guess: TurnHypotheses, slot: Slot) -> tuple[tuple[str, float], ...]:
     ranked = sorted(guess.value_odds[slot].items(), key=lambda pair: -pair[1])
     return tuple((value, odds * guess.slot_odds[slot]) for value, odds in ranked if value != guess.changes[slot])

@@ -16,18 +16,18 @@ from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
 from turnwise.engine.vls.compact.bot import Bot
 from turnwise.engine.vls.compact.decoding import run_all
-from turnwise.engine.vls.compact.examples import Lesson, turns_that_fit
+from turnwise.engine.vls.compact.examples import TrainingExample, turns_that_fit
 from turnwise.engine.vls.compact.inference import Inference, read_dialog
 from turnwise.engine.vls.compact.long_messages import split_for_training
 from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import Memory, Model
+from turnwise.engine.vls.compact.model import CorpusStats, Model
 from turnwise.engine.vls.compact.network import Network
 from turnwise.engine.vls.compact.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
-from turnwise.engine.vls.compact.response_retrieval import Phrasebook
-from turnwise.engine.vls.compact.sequence import Tape
+from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
 from turnwise.engine.vls.compact.shared_wording import PHRASEBOOK_DIALOGS, shared_memory, shared_phrasebook
-from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup, has_replies
-from turnwise.storage.records import Dialog, Guess, State, changes_between
+from turnwise.engine.vls.learner import Objective, Role, SampledDialog, WeightGroup, has_replies
+from turnwise.storage.records import Dialog, State, TurnHypotheses, changes_between
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
@@ -39,12 +39,12 @@ from turnwise.storage.settings import VlsSettings
 MOST_DIALOGS = 200  # bounds the fit where no clock does
 
 
-class Guide:
+class PseudoLabelCorrector:
     def __init__(self, labeled: Sequence[Dialog], ontology: Ontology, *, seconds: float | None) -> None:
         """The served SDM will not do: it has seen the held share, so q_φ would learn from its own judges."""
         self._sdm, self._ontology = Sdm.fit(labeled[-MOST_DIALOGS:], ontology, seconds=seconds), ontology
 
-    def correct(self, dialog: Dialog, guesses: Sequence[Guess]) -> list[Guess]:
+    def correct(self, dialog: Dialog, guesses: Sequence[TurnHypotheses]) -> list[TurnHypotheses]:
         corrected = []
         state: State = {}
         proposals = self._sdm.propose(dialog, self._ontology, guesses=guesses, follow_labels=False)
@@ -74,7 +74,7 @@ class CompactLearner:
         """A checkpoint to `resume` is passed over if it started from another backbone than the settings name."""
         self._labeled, self._settings = labeled, settings
         self.q, self.p, self.resumed = _starting_models(settings, resume)
-        memory = Memory.of(labeled, Lexicon.build(ontology, labeled))
+        memory = CorpusStats.of(labeled, Lexicon.build(ontology, labeled))
         for model in (self.p, self.q):
             model.place(device, settings.precision)
             if settings.tune == "attention":
@@ -83,9 +83,9 @@ class CompactLearner:
         self._codec = self.q.codec(ontology)
         self._masker = Masker([*reversed(labeled), *unlabeled], self._codec, memory.cues)
         self._trains_p = has_replies(labeled)
-        self._guide: Guide | None = None
+        self._guide: PseudoLabelCorrector | None = None
         if not self.p.memory.masked:
-            self.p.reply_tokens, self.p.phrasebook = {}, Phrasebook()
+            self.p.reply_tokens, self.p.phrasebook = {}, ResponseIndex()
         self.p.memory = shared_memory(memory, self._codec, self._masker, labeled)
         self._p_codec = self.p.codec(ontology)
         # Answers that were templated by other labels or tables could hold what is now a value, or was deleted.
@@ -104,7 +104,7 @@ class CompactLearner:
         """p_θ has q_φ's tracking to learn and replies besides, so it starts where q_φ has got to."""
         self.p.network.load_state_dict(self.q.network.state_dict())
 
-    def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective:
+    def supervised(self, role: Role, draws: Sequence[SampledDialog]) -> Objective:
         lessons = [self._lesson(number).excerpt(self._codec, rng).varied(rng) for number, rng in draws]
         self._note_answers(lessons)
         batch = self._batch(lessons, role)
@@ -117,22 +117,24 @@ class CompactLearner:
         terms = {"p latent": latent.item(), "p response": response.item()}
         return Objective(response + LATENT_WEIGHT * latent, terms, ("p",))
 
-    def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[Lesson]:
+    def sample(self, dialogs: Sequence[Dialog], *, spare: float | None = None) -> list[TrainingExample]:
         role: Role = "p" if self._settings.method == "semi-st" else "q"
         openings = [self._opening(dialog) for dialog in dialogs]
         templates = [self._masker.templates(dialog) for dialog in openings]
         codec = self._codec if role == "q" else self._p_codec
         readings = (
-            read_dialog(Tape(codec, role), dialog, follow_labels=False, templates=replies)
+            read_dialog(SequenceBuilder(codec, role), dialog, follow_labels=False, templates=replies)
             for dialog, replies in zip(openings, templates, strict=True)
         )
         guessed = run_all(self._model(role).network, readings)
         if role == "q" and self._settings.guide_weight:
-            self._guide = self._guide or Guide(self._labeled, self._codec.lexicon.ontology, seconds=spare)
+            self._guide = self._guide or PseudoLabelCorrector(
+                self._labeled, self._codec.lexicon.ontology, seconds=spare
+            )
             guessed = list(map(self._guide.correct, openings, guessed))
-        return [Lesson.guessed(*each, self._codec) for each in zip(openings, guessed, templates, strict=True)]
+        return [TrainingExample.guessed(*each, self._codec) for each in zip(openings, guessed, templates, strict=True)]
 
-    def unsupervised(self, samples: Sequence[tuple[Lesson, random.Random]]) -> Objective:
+    def unsupervised(self, samples: Sequence[tuple[TrainingExample, random.Random]]) -> Objective:
         lessons, settings = [lesson.varied(rng) for lesson, rng in samples], self._settings
         if not self._trains_p:
             batch = self._batch(lessons, "q")
@@ -172,11 +174,11 @@ class CompactLearner:
     def _model(self, role: Role) -> Model:
         return self.q if role == "q" else self.p
 
-    def _lesson(self, number: int) -> Lesson:
+    def _lesson(self, number: int) -> TrainingExample:
         """Made anew each time, which costs a hundredth of a step, so that memory does not grow with the labels."""
-        return Lesson.labeled(self._labeled[number], self._codec, self._masker, counted=True)
+        return TrainingExample.labeled(self._labeled[number], self._codec, self._masker, counted=True)
 
-    def _batch(self, lessons: Sequence[Lesson], role: Role) -> Batch:
+    def _batch(self, lessons: Sequence[TrainingExample], role: Role) -> Batch:
         if role == "q":
             return Batch([lesson.tape(self._codec, role) for lesson in lessons])
         # p_θ knows only the shared values, in training as in a chat.
@@ -185,7 +187,7 @@ class CompactLearner:
         self.p.reply_tokens |= dict.fromkeys(gather_object(used))  # every process must have the same vocabulary
         return Batch(tapes)
 
-    def _note_answers(self, lessons: Sequence[Lesson]) -> None:
+    def _note_answers(self, lessons: Sequence[TrainingExample]) -> None:
         turns = (turn for lesson in lessons for turn in lesson.turns if turn.teaches_reply)
         self.p.phrasebook.add(gather_object([self._masker.sayable(turn.acts or (), turn.template) for turn in turns]))
 
@@ -209,5 +211,5 @@ def _starting_models(settings: VlsSettings, resume: Path | None) -> tuple[Model,
     backbone, tokenizer = load_pretrained(settings.backbone, layers=settings.layers)
     words = backbone.get_input_embeddings()
     twin = copy.deepcopy(backbone, memo={id(words): words})  # frozen, so one copy serves both
-    q, p = (Model(Network(each, tokenizer), origin, Memory()) for each in (backbone, twin))
+    q, p = (Model(Network(each, tokenizer), origin, CorpusStats()) for each in (backbone, twin))
     return q, p, False

@@ -6,7 +6,17 @@ from itertools import islice
 
 from turnwise.engine.text.words import key_of
 from turnwise.engine.vls.compact.codec import Codec
-from turnwise.storage.records import ActKey, Dialog, Guess, Slot, State, Turn, apply_changes, changes_between, fold
+from turnwise.storage.records import (
+    ActKey,
+    Dialog,
+    Slot,
+    State,
+    Turn,
+    TurnHypotheses,
+    apply_changes,
+    changes_between,
+    fold,
+)
 
 
 def split_for_training(dialog: Dialog, codec: Codec) -> Dialog:
@@ -25,15 +35,19 @@ def split_for_training(dialog: Dialog, codec: Codec) -> Dialog:
 
 
 def guess_in_windows(
-    dialogs: Sequence[Dialog], codec: Codec, guess: Callable[[list[Dialog]], list[list[Guess]]], *, follow_labels: bool
-) -> list[list[Guess]]:
+    dialogs: Sequence[Dialog],
+    codec: Codec,
+    guess: Callable[[list[Dialog]], list[list[TurnHypotheses]]],
+    *,
+    follow_labels: bool,
+) -> list[list[TurnHypotheses]]:
     """A guess for each turn, from what `guess` makes of its windows. Only the last window has the turn's labels."""
     splits = [[_split(turn, codec) for turn in dialog.turns] for dialog in dialogs]
     short = [
         replace(dialog, turns=tuple(part for parts, _ in split for part in parts))
         for dialog, split in zip(dialogs, splits, strict=True)
     ]
-    merged: list[list[Guess]] = []
+    merged: list[list[TurnHypotheses]] = []
     for dialog, split, guesses in zip(dialogs, splits, map(iter, guess(short)), strict=True):
         merged.append([])
         state: State = {}
@@ -68,7 +82,7 @@ def _spread_state(parts: Sequence[Turn], default: int, before: State, after: Sta
         yield replace(part, state=apply_changes(before, {s: value for s, value in changes.items() if homes[s] <= at}))
 
 
-def _merge(guesses: Sequence[Guess], answered: int, before: State) -> Guess:
+def _merge(guesses: Sequence[TurnHypotheses], answered: int, before: State) -> TurnHypotheses:
     """A later window's value replaces an earlier one's. The acts come from the windows that have the answer."""
     if len(guesses) == 1:
         return guesses[0]
@@ -81,4 +95,4 @@ def _merge(guesses: Sequence[Guess], answered: int, before: State) -> Guess:
         if at >= answered:
             act_odds |= {act: max(odds, act_odds.get(act, 0.0)) for act, odds in guess.act_odds.items()}
     acts = tuple(dict.fromkeys(act for guess in guesses[answered:] for act in guess.acts))
-    return Guess(changes, acts, slot_odds, {slot: last[slot].value_odds[slot] for slot in changes}, act_odds)
+    return TurnHypotheses(changes, acts, slot_odds, {slot: last[slot].value_odds[slot] for slot in changes}, act_odds)

@@ -12,7 +12,7 @@ from turnwise.engine.text.cues import Cues, learn_cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
 from turnwise.engine.vls.compact.codec import Codec
 from turnwise.engine.vls.compact.network import Network
-from turnwise.engine.vls.compact.response_retrieval import Phrasebook
+from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
 from turnwise.engine.vls.compact.tokens import Symbol, Token
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.serialization import blank_backbone, read_weights, reading, write_model
@@ -24,7 +24,7 @@ CUE_DIALOGS = 1_000
 
 
 @dataclass(frozen=True)
-class Memory:
+class CorpusStats:
     """What was counted in the training dialogs, and how they were laid out."""
 
     counts: Counts = field(default_factory=dict)
@@ -37,7 +37,7 @@ class Memory:
     novelty: Mapping[Slot, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "Memory":
+    def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "CorpusStats":
         acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
         return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon), lexicon.customers)
 
@@ -66,7 +66,7 @@ class Memory:
         }
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Memory":
+    def from_json(cls, record: Mapping[str, Any]) -> "CorpusStats":
         return cls(
             counts_from_json(record["counts"]),
             tuple(ActKey(*act) for act in record["acts"]),
@@ -79,14 +79,14 @@ class Memory:
 
 
 class Model:
-    def __init__(self, network: Network, origin: str, memory: Memory) -> None:
+    def __init__(self, network: Network, origin: str, memory: CorpusStats) -> None:
         self.network = network
         self.origin = origin  # the backbone and layer count that it started from
         self.memory = memory
         self.reply_tokens: dict[Token, None] = {}  # p_θ's output vocabulary: an ordered set
-        self.phrasebook = Phrasebook()
+        self.phrasebook = ResponseIndex()
         self.lock = threading.RLock()  # `codec` can grow the network
-        self._codec: tuple[Memory, Ontology, Codec] | None = None  # with what it was made from
+        self._codec: tuple[CorpusStats, Ontology, Codec] | None = None  # with what it was made from
 
     def place(self, device: torch.device, precision: str) -> "Model":
         self.network.to(device)
@@ -118,7 +118,7 @@ class Model:
         with reading(folder, newest=FORMAT) as described:
             network = Network(*blank_backbone(folder), described["parts"])
             read_weights(folder, network)
-            model = cls(network, described["origin"], Memory.from_json(described))
+            model = cls(network, described["origin"], CorpusStats.from_json(described))
             model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
-            model.phrasebook = Phrasebook.from_json(described)
+            model.phrasebook = ResponseIndex.from_json(described)
         return model.place(best_device(), precision)

@@ -16,14 +16,14 @@ from turnwise.engine.vls.compact.tokens import Evidence, Options, Source, Symbol
 
 
 @dataclass(frozen=True)
-class Menu:
+class CandidateTokens:
     """The options at several positions, as a table over every token that any of them offers."""
 
     columns: dict[Token, int]  # word pieces first, as in a Vocabulary
     sources: Tensor  # [positions, columns]: a Source, or 0 where the token is not on offer
 
     @classmethod
-    def of(cls, options: Sequence[Options]) -> "Menu":
+    def of(cls, options: Sequence[Options]) -> "CandidateTokens":
         tokens = sorted(dict.fromkeys(chain.from_iterable(options)), key=lambda token: isinstance(token, Symbol))
         columns = {token: column for column, token in enumerate(tokens)}
         sources = np.zeros((len(options), len(columns)), dtype=np.int64)
@@ -32,7 +32,7 @@ class Menu:
         return cls(columns, torch.from_numpy(sources))
 
 
-class View(NamedTuple):
+class HeadInput(NamedTuple):
     """A choice as the head sees it: the token at `position` of a tape whose states begin at row `offset`."""
 
     offset: int
@@ -108,7 +108,7 @@ class Network(nn.Module):
         words, symbols = self._word_offsets(ordered[:pieces]), self._symbol_sums(ordered[pieces:], self.outputs)
         return Vocabulary(ordered, words, symbols)
 
-    def log_probs(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+    def log_probs(self, states: Tensor, views: Sequence[HeadInput], menu: CandidateTokens) -> Tensor:
         """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
         hidden = states[[view.offset + view.position - 1 for view in views]]
         sources = menu.sources.to(hidden.device)
@@ -117,7 +117,7 @@ class Network(nn.Module):
         logits = logits + self._anchor_scores(states, views, menu) + self._message_scores(states, views, menu)
         return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
 
-    def _anchor_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+    def _anchor_scores(self, states: Tensor, views: Sequence[HeadInput], menu: CandidateTokens) -> Tensor:
         """Each token's best mention. The piece after a mention counts too: it tells "3 nights" from "3 people"."""
         scores = states.new_zeros(menu.sources.numel())
         found = [
@@ -133,7 +133,7 @@ class Network(nn.Module):
             scores = scores.scatter_reduce(0, torch.tensor(cells, device=at.device), fits, "amax", include_self=False)
         return scores.view(menu.sources.shape)
 
-    def _message_scores(self, states: Tensor, views: Sequence[View], menu: Menu) -> Tensor:
+    def _message_scores(self, states: Tensor, views: Sequence[HeadInput], menu: CandidateTokens) -> Tensor:
         """Each act's best piece of the message that speaks of it."""
         messages = [(view.offset + view.evidence.message.start, len(view.evidence.message)) for view in views]
         if not any(length for _, length in messages):

@@ -17,8 +17,8 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from turnwise.engine.vls.compact.model import Model
-from turnwise.engine.vls.compact.network import Menu, Network, View
-from turnwise.engine.vls.compact.sequence import Pick, Tape
+from turnwise.engine.vls.compact.network import CandidateTokens, HeadInput, Network
+from turnwise.engine.vls.compact.sequence import DecisionPoint, SequenceBuilder
 from turnwise.engine.vls.compact.tokens import Source
 
 
@@ -26,7 +26,7 @@ from turnwise.engine.vls.compact.tokens import Source
 class Batch:
     """Tapes packed end to end."""
 
-    tapes: Sequence[Tape]
+    tapes: Sequence[SequenceBuilder]
 
     def embed(self, network: Network) -> Tensor:
         return network.embed(
@@ -41,14 +41,14 @@ class Batch:
     def offsets(self) -> list[int]:
         return list(accumulate((len(tape.tokens) for tape in self.tapes), initial=0))
 
-    def picks(self) -> list[tuple[int, Pick]]:
+    def picks(self) -> list[tuple[int, DecisionPoint]]:
         """Every pick, with the number of its tape."""
         return [(number, pick) for number, tape in enumerate(self.tapes) for pick in tape.picks]
 
-    def views(self, picks: Sequence[tuple[int, Pick]]) -> list[View]:
+    def views(self, picks: Sequence[tuple[int, DecisionPoint]]) -> list[HeadInput]:
         """Where these picks lie in this batch. They may come from the other model's tapes of the same h."""
         offsets, tapes = self.offsets, self.tapes
-        return [View(offsets[n], tapes[n].latent_positions[p.index], tapes[n].evidence[p.index]) for n, p in picks]
+        return [HeadInput(offsets[n], tapes[n].latent_positions[p.index], tapes[n].evidence[p.index]) for n, p in picks]
 
     def mean(self, losses: Tensor, numbers: Sequence[int]) -> Tensor:
         """Of `losses`, one a token: first within each tape, given the `numbers` of theirs, and then over the tapes."""
@@ -69,7 +69,7 @@ def latent_loss(network: Network, batch: Batch, hidden: Tensor) -> Tensor:
     picks = batch.picks()
     if not picks:
         return _nothing(hidden)
-    menu = Menu.of([pick.options for _, pick in picks])
+    menu = CandidateTokens.of([pick.options for _, pick in picks])
     targets = torch.zeros(menu.sources.shape)
     for row, (_, pick) in enumerate(picks):
         targets[row, [menu.columns[token] for token in pick.targets]] = 1 / len(pick.targets)
@@ -122,7 +122,9 @@ def semi_st_losses(p: Model, batch: Batch, *, through: bool) -> tuple[Tensor, Te
     return response_loss(p, batch, hidden), latent_loss(p.network, batch, hidden)
 
 
-def straight_through(network: Network, batch: Batch, views: Sequence[View], menu: Menu, log_probs: Tensor) -> Tensor:
+def straight_through(
+    network: Network, batch: Batch, views: Sequence[HeadInput], menu: CandidateTokens, log_probs: Tensor
+) -> Tensor:
     """The batch's embeddings with (one_hot + softmax − softmax.detach()) @ E at each view's token."""
     embeddings = batch.embed(network)
     softmax = log_probs.exp()
@@ -131,11 +133,11 @@ def straight_through(network: Network, batch: Batch, views: Sequence[View], menu
     return embeddings.index_add(0, positions, nudges)
 
 
-def _shared_picks(batch: Batch) -> tuple[list[tuple[int, Pick]], Menu]:
+def _shared_picks(batch: Batch) -> tuple[list[tuple[int, DecisionPoint]], CandidateTokens]:
     """The picks that both models can fairly be asked, with the options that p_θ would have had."""
     picks = [(number, pick) for number, pick in batch.picks() if pick.shared]
     options = [{t: source for t, source in pick.options.items() if source != Source.ANSWER} for _, pick in picks]
-    return picks, Menu.of(options)
+    return picks, CandidateTokens.of(options)
 
 
 def _nothing(source: Tensor) -> Tensor:

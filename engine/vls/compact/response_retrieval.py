@@ -41,7 +41,7 @@ class WordGraph(Generic[T]):
         return tuple(written[next(starts, 0) :])
 
 
-class Phrasebook:
+class ResponseIndex:
     def __init__(self, answers: Iterable[Answer] = (), *, basis: str = "") -> None:
         self.basis = basis  # a digest of the labels and tables that its templates were made by
         self._templates: dict[tuple[ActKey, ...], dict[str, None]] = {}
@@ -54,7 +54,7 @@ class Phrasebook:
         return {"answers": list(self), "answers_basis": self.basis}
 
     @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "Phrasebook":
+    def from_json(cls, record: Mapping[str, Any]) -> "ResponseIndex":
         answers = ((tuple(ActKey(*act) for act in acts), text) for acts, text in record.get("answers", ()))
         return cls(answers, basis=record.get("answers_basis", ""))
 

@@ -38,7 +38,7 @@ from turnwise.storage.schema import Entity
 
 
 @dataclass(frozen=True)
-class Pick:
+class DecisionPoint:
     """A token of h that was a real choice. Forced tokens have no pick, and so no loss and no KL."""
 
     index: int  # among the tokens of h: the same on q_φ's tape and p_θ's, as its position is not
@@ -49,7 +49,7 @@ class Pick:
     shared: bool
 
 
-class Tape:
+class SequenceBuilder:
     """Call `open_turn`, `write_changes`, `write_acts` and, for p_θ, `write_reply`, for each turn."""
 
     def __init__(self, codec: Codec, role: Role, lexicon: Lexicon | None = None) -> None:
@@ -59,7 +59,7 @@ class Tape:
         self.tokens: list[Token] = [START]
         self.tags: list[Tag] = [()]
         self.windows = [0]  # where each starts; attention never crosses from one to the next
-        self.picks: list[Pick] = []
+        self.picks: list[DecisionPoint] = []
         self.latent_positions: list[int] = []
         self.evidence: list[Evidence] = []  # for each token of h
         self.reply_positions: list[int] = []
@@ -193,7 +193,7 @@ class Tape:
         self, token: Token, options: Options, targets: Sequence[Token], evidence: Evidence, shared: bool = True
     ) -> None:
         if targets and len(options) > 1:
-            self.picks.append(Pick(len(self.latent_positions), options, tuple(targets), shared))
+            self.picks.append(DecisionPoint(len(self.latent_positions), options, tuple(targets), shared))
         self.latent_positions.append(len(self.tokens))
         self.evidence.append(evidence)
         self.append([token])

@@ -9,15 +9,15 @@ from turnwise.engine.text.privacy import Customers, labeled_values
 from turnwise.engine.text.words import key_of, kind_of
 from turnwise.engine.vls.compact.codec import Codec
 from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import Memory
-from turnwise.engine.vls.compact.response_retrieval import Phrasebook
+from turnwise.engine.vls.compact.model import CorpusStats
+from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
 from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
 
 PHRASEBOOK_DIALOGS = 200  # that a new phrasebook of the compact preset starts with; training adds those that it draws
 _PERSONAL = re.compile(r"@|\d(?:[ ./-]?\d){3}")  # an e-mail address, or four digits
 
 
-def shared_memory(memory: Memory, codec: Codec, masker: Masker, dialogs: Sequence[Dialog]) -> Memory:
+def shared_memory(memory: CorpusStats, codec: Codec, masker: Masker, dialogs: Sequence[Dialog]) -> CorpusStats:
     """`memory` without any customer's own values or words. `codec` rests on the whole of it.
 
     A slot keeps its kind, and its novelty counts the dropped values, so the bot copies such values from its user.
@@ -55,11 +55,11 @@ def shared_memory(memory: Memory, codec: Codec, masker: Masker, dialogs: Sequenc
     )
 
 
-def shared_phrasebook(dialogs: Iterable[Dialog], codec: Codec, masker: Masker, *, basis: str = "") -> Phrasebook:
+def shared_phrasebook(dialogs: Iterable[Dialog], codec: Codec, masker: Masker, *, basis: str = "") -> ResponseIndex:
     answers = (
         masker.sayable(codec.known_acts(act.key for act in turn.acts or ()), template)
         for dialog in dialogs
         if dialog.origin != "chat"
         for turn, template in zip(dialog.turns, masker.templates(dialog), strict=True)
     )
-    return Phrasebook(answers, basis=basis)
+    return ResponseIndex(answers, basis=basis)

@@ -11,12 +11,12 @@ from turnwise.engine.vls.compact.masking import Masker
 from turnwise.engine.vls.compact.response_retrieval import WordGraph
 from turnwise.engine.vls.compact.shared_wording import shared_memory, shared_phrasebook
 from turnwise.engine.vls.compact.situation import Situation
-from turnwise.engine.vls.paper.decoding import Page, in_step, write_latent, writing
+from turnwise.engine.vls.paper.decoding import DecoderState, in_step, write_latent, writing
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Notation
 from turnwise.engine.vls.paper.objectives import token_losses
 from turnwise.engine.vls.paper.sequences import labeled_spans, lay_out
-from turnwise.storage.records import Dialog, Guess, State
+from turnwise.storage.records import Dialog, State, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 
@@ -42,7 +42,7 @@ class PaperBot:
     def stream(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Iterator[Exchange]:
         """The lock is never held across a `yield`, so an abandoned chat blocks nobody."""
         with self._model.lock:
-            page = Page(self._model.notation(ontology))
+            page = DecoderState(self._model.notation(ontology))
             for exchange in history:
                 _recall(page, exchange)
             before = page.state
@@ -91,7 +91,7 @@ class PaperBot:
         return self._model.phrasebook.graph(notation.closed_reply, notation.starts_word)
 
 
-def _open_turn(model: PaperModel, page: Page, user: str) -> None:
+def _open_turn(model: PaperModel, page: DecoderState, user: str) -> None:
     """Add the user's message. Each window of a long one but the last is a turn of its own, with an empty reply."""
     *earlier, last = page.notation.codec.windows(user)
     page.hear(user)
@@ -102,7 +102,7 @@ def _open_turn(model: PaperModel, page: Page, user: str) -> None:
     page.add("u", page.notation.text(last))
 
 
-def _recall(page: Page, exchange: Exchange) -> None:
+def _recall(page: DecoderState, exchange: Exchange) -> None:
     page.hear(exchange.user)
     page.hear(exchange.reply)
     page.add("u", page.notation.text(page.notation.codec.windows(exchange.user)[-1]))
@@ -110,6 +110,6 @@ def _recall(page: Page, exchange: Exchange) -> None:
     page.add("r", page.notation.reply(exchange.template))
 
 
-def _situation(page: Page, user: str, guess: Guess, before: State) -> Situation:
+def _situation(page: DecoderState, user: str, guess: TurnHypotheses, before: State) -> Situation:
     lexicon = page.notation.codec.lexicon
     return Situation.of(lexicon, user, page.state, guess.acts, focus=page.focus, changed=page.state != before)

@@ -17,9 +17,9 @@ from turnwise.storage.records import (
     ActKey,
     Changes,
     Dialog,
-    Guess,
     Slot,
     State,
+    TurnHypotheses,
     apply_changes,
     changes_between,
     fold,
@@ -29,7 +29,7 @@ from turnwise.storage.records import (
 KEPT_SHARE = 0.75
 
 
-class Page:
+class DecoderState:
     """One dialog's tokens so far, with the state that they have led to."""
 
     def __init__(self, notation: Notation) -> None:
@@ -90,7 +90,7 @@ class Page:
 
 
 def writing(
-    model: PaperModel, pages: Sequence[Page], kind: Kind, graph: WordGraph[int] | None = None
+    model: PaperModel, pages: Sequence[DecoderState], kind: Kind, graph: WordGraph[int] | None = None
 ) -> Iterator[list[Written]]:
     """Add a span to each page, along `graph` if given. Yields the spans so far: at the start, and after each token."""
     opening, closing = pages[0].notation.delimiters(kind)
@@ -115,7 +115,9 @@ def writing(
         yield spans
 
 
-def write_latent(model: PaperModel, pages: Sequence[Page]) -> list[tuple[Guess, dict[Kind, list[int]]]]:
+def write_latent(
+    model: PaperModel, pages: Sequence[DecoderState]
+) -> list[tuple[TurnHypotheses, dict[Kind, list[int]]]]:
     """Decode b, look up d and decode a. Gives each page's h as it was parsed, and token for token."""
     notation = pages[0].notation
     *_, beliefs = writing(model, pages, "b")
@@ -136,18 +138,18 @@ def write_latent(model: PaperModel, pages: Sequence[Page]) -> list[tuple[Guess, 
     ]
 
 
-def in_step(dialogs: Sequence[Dialog], notation: Notation) -> Iterator[tuple[int, dict[int, Page]]]:
+def in_step(dialogs: Sequence[Dialog], notation: Notation) -> Iterator[tuple[int, dict[int, DecoderState]]]:
     """Each turn's number, with a page for each dialog of a batch that has such a turn, by the dialog's number."""
     by_length = sorted(range(len(dialogs)), key=lambda number: len(dialogs[number].turns))
     for first in range(0, len(dialogs), WIDTH):
-        pages, turn = {number: Page(notation) for number in by_length[first : first + WIDTH]}, 0
+        pages, turn = {number: DecoderState(notation) for number in by_length[first : first + WIDTH]}, 0
         while pages := {number: page for number, page in pages.items() if turn < len(dialogs[number].turns)}:
             yield turn, pages
             turn += 1
 
 
 @torch.no_grad()
-def _next_tokens(model: PaperModel, pages: Sequence[Page]) -> list[tuple[int, float]]:
+def _next_tokens(model: PaperModel, pages: Sequence[DecoderState]) -> list[tuple[int, float]]:
     unread = [page.unread() for page in pages]
     segments = [Segment(len(tokens), page.cache) for tokens, page in zip(unread, pages, strict=True)]
     hidden = model.hidden(model.embed([token for tokens in unread for token in tokens]), segments)
@@ -160,8 +162,10 @@ def _next_tokens(model: PaperModel, pages: Sequence[Page]) -> list[tuple[int, fl
     return list(zip(best.indices.tolist(), best.values.exp().tolist(), strict=True))
 
 
-def _guess(changes: Changes, belief: dict[Slot, Held], acts: dict[ActKey, float]) -> Guess:
+def _guess(changes: Changes, belief: dict[Slot, Held], acts: dict[ActKey, float]) -> TurnHypotheses:
     """A slot that b no longer names has no tokens to take odds from, so its withdrawal is put at evens."""
     held = {slot: belief.get(slot, Held("", 0.5, 1.0)) for slot in changes}
     slot_odds = {slot: each.slot_odds for slot, each in held.items()}
-    return Guess(changes, tuple(acts), slot_odds, {s: {each.value: each.value_odds} for s, each in held.items()}, acts)
+    return TurnHypotheses(
+        changes, tuple(acts), slot_odds, {s: {each.value: each.value_odds} for s, each in held.items()}, acts
+    )

@@ -10,7 +10,7 @@ from turnwise.engine.vls.paper.decoding import in_step, write_latent
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.notation import Kind
 from turnwise.engine.vls.paper.sequences import Spans
-from turnwise.storage.records import Dialog, Guess, Proposal
+from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 
@@ -22,14 +22,14 @@ def read_dialogs(
     *,
     follow_labels: bool,
     masker: Delexicaliser | None = None,
-) -> list[list[tuple[Guess, Spans]]]:
+) -> list[list[tuple[TurnHypotheses, Spans]]]:
     """Decode each turn, then go on from its labels where it has them and `follow_labels` is set, else as decoded.
 
     Spans that p_θ is to learn from need a `masker`.
     """
     notation = model.notation(ontology)
     delexicaliser = Delexicaliser(notation.codec.lexicon, model.memory.cues)
-    read: list[list[tuple[Guess, Spans]]] = [[] for _ in dialogs]
+    read: list[list[tuple[TurnHypotheses, Spans]]] = [[] for _ in dialogs]
     masked = [list(map(notation.reply, masker.templates(dialog))) for dialog in dialogs] if masker else None
     for index, pages in in_step(dialogs, notation):
         opened = []
@@ -61,8 +61,10 @@ class PaperInference:
     def __init__(self, model: PaperModel) -> None:
         self._model = model
 
-    def guess(self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False) -> list[list[Guess]]:
-        def guess(short: Sequence[Dialog]) -> list[list[Guess]]:
+    def guess(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False
+    ) -> list[list[TurnHypotheses]]:
+        def guess(short: Sequence[Dialog]) -> list[list[TurnHypotheses]]:
             read = read_dialogs(self._model, "q", short, ontology, follow_labels=follow_labels)
             return [[guess for guess, _ in turns] for turns in read]
 

@@ -15,9 +15,9 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import freeze_feed_forward, load_pretrained
 from turnwise.engine.vls.compact.long_messages import split_for_training
 from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import Memory
+from turnwise.engine.vls.compact.model import CorpusStats
 from turnwise.engine.vls.compact.shared_wording import shared_memory, shared_phrasebook
-from turnwise.engine.vls.learner import Draw, Objective, Role, WeightGroup
+from turnwise.engine.vls.learner import Objective, Role, SampledDialog, WeightGroup
 from turnwise.engine.vls.paper.bot import PaperBot
 from turnwise.engine.vls.paper.inference import PaperInference, read_dialogs
 from turnwise.engine.vls.paper.model import PaperModel
@@ -49,7 +49,7 @@ class PaperLearner:
         self.q, self.p, self.resumed = _starting_models(settings, resume)
         self._models: dict[Role, PaperModel] = {"q": self.q, "p": self.p}
         lexicon = Lexicon.build(ontology, labeled)
-        memory = Memory.of(labeled, lexicon)
+        memory = CorpusStats.of(labeled, lexicon)
         for model in (self.q, self.p):
             model.memory = memory
             model.adopt(marks_of(model.codec(ontology)))
@@ -75,7 +75,7 @@ class PaperLearner:
     def begin_p(self) -> None:
         """p_θ starts from the pretrained model, as q_φ does."""
 
-    def supervised(self, role: Role, draws: Sequence[Draw]) -> Objective:
+    def supervised(self, role: Role, draws: Sequence[SampledDialog]) -> Objective:
         rows = []
         for number, rng in draws:
             with self._dropout(rng):

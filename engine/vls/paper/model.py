@@ -11,8 +11,8 @@ from transformers import PreTrainedModel
 
 from turnwise.engine.vls.backbone import Segment, run_packed
 from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.model import Memory
-from turnwise.engine.vls.compact.response_retrieval import Phrasebook
+from turnwise.engine.vls.compact.model import CorpusStats
+from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
 from turnwise.engine.vls.compact.tokens import Symbol
 from turnwise.engine.vls.hardware import autocast_dtype, best_device
 from turnwise.engine.vls.paper.notation import Kind, Notation
@@ -27,12 +27,12 @@ class PaperModel:
     def __init__(self, backbone: PreTrainedModel, tokenizer: Any, origin: str) -> None:
         self.backbone, self.tokenizer, self.origin = backbone.eval(), tokenizer, origin
         self.marks: list[Symbol] = []
-        self.memory = Memory()
-        self.phrasebook = Phrasebook()
+        self.memory = CorpusStats()
+        self.phrasebook = ResponseIndex()
         self.longest: Mapping[Kind, int] = {}  # the most tokens that decoding gives a span
         self.lock = threading.RLock()  # for the caches of the notation and its lexicon
         self._dtype: torch.dtype | None = None
-        self._notation: tuple[Memory, Ontology, Notation] | None = None  # with what it was made from
+        self._notation: tuple[CorpusStats, Ontology, Notation] | None = None  # with what it was made from
 
     @property
     def embeddings(self) -> Tensor:
@@ -85,7 +85,7 @@ class PaperModel:
             read_weights(folder, model.backbone)
             model.marks = [Symbol(*mark) for mark in own["marks"]]
             model.longest = {kind: int(own["longest"][kind]) for kind in LEARNED["p"]}
-            model.memory, model.phrasebook = Memory.from_json(own), Phrasebook.from_json(own)
+            model.memory, model.phrasebook = CorpusStats.from_json(own), ResponseIndex.from_json(own)
             if len(model.tokenizer) + len(model.marks) != len(model.embeddings):
                 raise ValueError("its tokenizer does not match its weights.")
         return model.place(best_device(), precision)

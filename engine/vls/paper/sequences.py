@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.compact.examples import Lesson
+from turnwise.engine.vls.compact.examples import TrainingExample
 from turnwise.engine.vls.learner import Role
 from turnwise.engine.vls.paper.notation import Kind, Notation
 from turnwise.storage.records import Dialog, State, apply_changes
@@ -43,7 +43,7 @@ def labeled_spans(
     """q_φ's r comes from `delexicaliser`, and p_θ's from `masker`."""
     turns = []
     state: State = {}
-    for turn in Lesson.labeled(dialog, notation.codec, masker, counted=False).turns:
+    for turn in TrainingExample.labeled(dialog, notation.codec, masker, counted=False).turns:
         state = apply_changes(state, turn.changes)
         tokens: dict[Kind, list[int]] = {
             "u": notation.text(turn.user),

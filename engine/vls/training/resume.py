@@ -28,7 +28,7 @@ SPARE_BYTES = 1e9
 
 
 @dataclass(frozen=True)
-class Point:
+class ResumePoint:
     folder: Path  # for `Trainer(resume=...)`
     notes: Mapping[str, Any]  # its writer's own
 
@@ -42,7 +42,7 @@ class ResumePoints:
     def exists(self) -> bool:
         return bool(self._numbers())
 
-    def latest(self) -> Point | None:
+    def latest(self) -> ResumePoint | None:
         """The newest point, if its files prove to be what was written."""
         if not (numbers := self._numbers()):
             return None
@@ -52,7 +52,7 @@ class ResumePoints:
             if described["format"] != FORMAT:
                 raise ValueError("another release of Turnwise wrote it")
             check_files(folder, dict(described["checksums"]))
-            return Point(folder, dict(described["notes"]))
+            return ResumePoint(folder, dict(described["notes"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             logging.getLogger("turnwise").warning("The resume point %s is damaged (%s), and unused.", folder, error)
             return None

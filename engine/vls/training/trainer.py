@@ -17,10 +17,10 @@ from typing import Any, TypeVar
 import torch
 from safetensors import SafetensorError
 
-from turnwise.engine.interfaces import Chatting, Labeling
+from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.engine.vls.compact.decoding import WIDTH
 from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
-from turnwise.engine.vls.learner import Draw, Learner, Objective, Role, has_replies
+from turnwise.engine.vls.learner import Learner, Objective, Role, SampledDialog, has_replies
 from turnwise.engine.vls.presets import make_learner
 from turnwise.engine.vls.training.distributed import join_ranks
 from turnwise.engine.vls.training.optimizer import Optimizer
@@ -31,7 +31,7 @@ from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
 
 
-class Deck:
+class DistributedSampler:
     """Dialogs' numbers, shuffled epoch after epoch. Processes shuffle alike and deal them out, so none runs dry."""
 
     def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
@@ -39,10 +39,12 @@ class Deck:
         self.dealt = 0  # to all processes together
         self._epoch: tuple[int, list[int]] = (-1, [])
 
-    def deal(self, each: int) -> list[Draw]:
+    def deal(self, each: int) -> list[SampledDialog]:
         first = self.dealt + self._rank * each
         self.dealt += self._processes * each
-        return [Draw(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)]
+        return [
+            SampledDialog(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)
+        ]
 
     def go_on(self, size: int, dealt: int) -> None:
         """Take up where a deck of `size` left off. One of another size was shuffled otherwise, and tells nothing."""
@@ -119,7 +121,7 @@ class Trainer:
         self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=in_fp16)
         optimizer = partial(Optimizer, learning_rate=settings.learning_rate, betas=recipe.betas)
         self._optimizers = {role: optimizer(self.learner.weights(role), ranks, self._scaler) for role in ROLES}
-        deck = partial(Deck, rank=ranks.rank, processes=ranks.size)
+        deck = partial(DistributedSampler, rank=ranks.rank, processes=ranks.size)
         self._labeled_deck = deck(len(labeled), f"{seed}/labeled")
         self._unlabeled_deck = deck(len(self._unlabeled), f"{seed}/unlabeled")
         self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
@@ -145,10 +147,10 @@ class Trainer:
     def save(self, folder: Path) -> None:
         self.learner.save(folder)
 
-    def inference(self) -> Labeling:
+    def inference(self) -> InferenceModel:
         return self.learner.inference()
 
-    def bot(self) -> Chatting:
+    def bot(self) -> GenerativeModel:
         return self.learner.bot()
 
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:

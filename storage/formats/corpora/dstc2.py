@@ -28,7 +28,7 @@ from turnwise.storage.formats.io.json_values import (
     wrong,
 )
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.records import Act, Dialog, Reading, Slot, Split, State, Turn, check_dialog, check_length
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Split, State, Turn, check_dialog, check_length
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 DOMAIN = "restaurant"
@@ -139,7 +139,7 @@ def _best_words(live: Mapping[str, Any]) -> str:
     return as_text(max(heard, key=lambda entry: entry["score"]).get("asr-hyp"), '"asr-hyp"') if heard else ""
 
 
-def _readings(live: Mapping[str, Any]) -> tuple[Reading, ...]:
+def _readings(live: Mapping[str, Any]) -> tuple[SluHypothesis, ...]:
     readings = []
     for item in as_list(live.get("slu-hyps"), '"slu-hyps"'):
         entry = as_object(item, 'an entry of "slu-hyps"')

@@ -14,12 +14,12 @@ from turnwise.storage.formats.io.rows import Row, Sheet, Table
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key, unwrapped
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, STAMPS, SURE_SPEAKERS, TEXTS
-from turnwise.storage.formats.logs.layout import NO_COLUMN, Job
+from turnwise.storage.formats.logs.layout import NO_COLUMN, LogJob
 from turnwise.storage.formats.logs.ordering import Scale
 from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.speakers import (
     MOST_SPEAKERS,
-    Sides,
+    SpeakerSides,
     dialog_of,
     is_system,
     note_ignored,
@@ -107,16 +107,16 @@ class _Said(NamedTuple):
     is_marked: bool = False  # as private
 
 
-def recognises(source: Source, job: Job, lenient: bool) -> bool:
+def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
     first = ChatFile(source).first()
     if kind_of(first):
         return True
     return lenient and isinstance(first, dict) and (bool(job.layout.columns) or _has_transcript(first, job))
 
 
-def _has_transcript(record: Any, job: Job) -> bool:
+def _has_transcript(record: Any, job: LogJob) -> bool:
     texts = (value for value in record.values() if isinstance(value, str)) if isinstance(record, dict) else ()
-    return any(holds_transcript(text, Sides(job)) for text in texts)
+    return any(holds_transcript(text, SpeakerSides(job)) for text in texts)
 
 
 def has_messages_as_turns(source: Source) -> bool:
@@ -132,7 +132,7 @@ def has_other_speakers(source: Source) -> bool:
     return not is_convlab and not turn.keys() & {"utt_idx", "dialogue_acts", "state"}
 
 
-def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
+def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     file = ChatFile(source)
     kind = kind_of(first := file.first())
     is_flat = kind != "chats" and not (isinstance(first, dict) and list_key(first))
@@ -151,7 +151,7 @@ def _shares_ids(file: ChatFile) -> bool:
     return all(ids) and len(set(ids)) < len(ids)
 
 
-def _gathered(file: ChatFile, job: Job) -> Iterator[tuple[str, str, Any]]:
+def _gathered(file: ChatFile, job: LogJob) -> Iterator[tuple[str, str, Any]]:
     """Bare messages: each array is a conversation, and so is a whole file of lines."""
     start = ""
     messages: list[Any] = []
@@ -169,8 +169,8 @@ def _gathered(file: ChatFile, job: Job) -> Iterator[tuple[str, str, Any]]:
         yield start, "", messages
 
 
-def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job) -> Iterator[tuple[str, Dialog]]:
-    file, speakers, silent, number, turned = chats.source.name, Sides(job), 0, 0, 0
+def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
+    file, speakers, silent, number, turned = chats.source.name, SpeakerSides(job), 0, 0, 0
     ignored: Counter[str] = Counter()
     unknown: dict[str, str] = {}
     for line, key, record in records:
@@ -228,7 +228,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: Job)
         )
 
 
-def _chat(record: Any, job: Job) -> tuple[str, list[Any], dict[str, Any]]:
+def _chat(record: Any, job: LogJob) -> tuple[str, list[Any], dict[str, Any]]:
     """A conversation's id, its messages, and all else as its meta."""
     if isinstance(record, list):
         return "", record, {}
@@ -262,7 +262,7 @@ def _message_keys(keys: tuple[str, ...], speaker: str | None, text: str | None) 
     return [speaker] if speaker and speaker in keys else speakers, text if text in keys else next(texts, None)
 
 
-def _said(messages: Sequence[Any], speakers: Sides, job: Job) -> list[_Said]:
+def _said(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[_Said]:
     said = []
     given = job.layout.columns
     if len(messages) > _MOST_MESSAGES:
@@ -321,7 +321,7 @@ class _LateField(Exception):
     """A key that marks private notes, which none of the first records had."""
 
 
-def _flat_dialogs(file: ChatFile, job: Job) -> Iterator[tuple[str, Dialog]]:
+def _flat_dialogs(file: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     headers = list(dict.fromkeys(key for _, record in islice(_flat(file), 200) for key in record))
     # A table is read to its end before it gives a dialog, so it can start again.
     while True:

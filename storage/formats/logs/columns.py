@@ -7,8 +7,8 @@ from itertools import product
 from statistics import fmean
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Job, Survey
-from turnwise.storage.formats.logs.speakers import Sides, plain
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, LogJob, Survey
+from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
 
 
 def _joined(stems: str, endings: str) -> frozenset[str]:
@@ -118,7 +118,7 @@ def has_turns(headers: Sequence[str]) -> bool:
 class Chooser:
     """Takes the columns that the layout gives, and finds the rest by their names and first rows."""
 
-    def __init__(self, headers: Sequence[str], sample: Sequence[Sequence[str]], place: str, job: Job) -> None:
+    def __init__(self, headers: Sequence[str], sample: Sequence[Sequence[str]], place: str, job: LogJob) -> None:
         self._headers, self._sample, self._place, self._job = headers, sample, place, job
         self._names = list(map(plain, headers))
         self._given = job.layout.columns
@@ -202,7 +202,7 @@ class Chooser:
         if users[0] and agents[0]:
             return True
         # Beside a column of text or of sides, "customer" and "agent" hold people's names.
-        sides = Sides(self._job)
+        sides = SpeakerSides(self._job)
         others = self._among(SPEAKERS.union(YES_MEANS) - {"user"})
         has_sides = any({"user", "agent"} <= {sides.named(row[index]) for row in self._sample} for index in others)
         return any(users) and any(agents) and not has_sides and not self._filled(_SURELY_TEXTS)
@@ -222,7 +222,7 @@ class Chooser:
 
     def _speaker(self) -> int | None:
         """Exports often have both a sender's name and a sender's type, and only the values tell which is which."""
-        sides = Sides(self._job)
+        sides = SpeakerSides(self._job)
 
         def merit(index: int) -> tuple[int, bool, int]:
             values = [row[index] for row in self._sample]

@@ -68,7 +68,7 @@ class Survey:
 
 
 @dataclass(frozen=True)
-class Job:
+class LogJob:
     """One reading of some logs."""
 
     layout: Layout = Layout()

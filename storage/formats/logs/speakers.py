@@ -10,7 +10,7 @@ from typing import Any
 
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.logs.layout import Job, Side
+from turnwise.storage.formats.logs.layout import LogJob, Side
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Split, Turn, check_dialog, check_length
 
@@ -57,10 +57,10 @@ def usual_side(name: str) -> Side | None:
     return parts.pop() if len(parts) == 1 else None
 
 
-class Sides:
+class SpeakerSides:
     """The speakers of one file."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: LogJob) -> None:
         self._survey = job.survey
         self._given: dict[str, Any] = {name.strip().casefold(): side for name, side in job.layout.speakers.items()}
         self._rest: Side | None = self._given.pop("*", None)
@@ -113,7 +113,7 @@ def unknown_speakers(place: str, names: Sequence[str], advice: str = "") -> BadI
     )
 
 
-def note_ignored(job: Job, name: str, messages: Counter[str], silent: int) -> None:
+def note_ignored(job: LogJob, name: str, messages: Counter[str], silent: int) -> None:
     if messages:
         counts = ", ".join(f"{speaker[:40]!r} ({n:,})" for speaker, n in messages.most_common(_MOST_LISTED))
         job.notes.append(f"{name}: messages that are not speech were kept in meta: {counts}.")

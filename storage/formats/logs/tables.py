@@ -14,12 +14,12 @@ from turnwise.storage.formats.io.rows import Row, Sheet, Table, find_table, open
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs import transcript_cells
 from turnwise.storage.formats.logs.columns import YES, YES_MEANS, Chooser, is_log, known_headers
-from turnwise.storage.formats.logs.layout import EACH_ROW, Job, Side
+from turnwise.storage.formats.logs.layout import EACH_ROW, LogJob, Side
 from turnwise.storage.formats.logs.ordering import Moment, Scale
 from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.speakers import (
     MOST_SPEAKERS,
-    Sides,
+    SpeakerSides,
     dialog_of,
     note_ignored,
     plain,
@@ -41,7 +41,7 @@ Entry = tuple[int, str, str, list[Moment | None], list[str]]
 class TableLog:
     """Reads all the rows first, to see every speaker and date, and then takes them conversation by conversation."""
 
-    def __init__(self, table: Table, job: Job) -> None:
+    def __init__(self, table: Table, job: LogJob) -> None:
         self._table, self._job, self._sheet = table, job, table.sheet
         self._headers = headers = table.header.cells
         sample = [cells for _, cells in islice(table.body(), _SAMPLE_ROWS)]
@@ -187,7 +187,7 @@ class TableLog:
             )
 
     def _sides(self) -> dict[str, Side | None]:
-        speakers = Sides(self._job)
+        speakers = SpeakerSides(self._job)
         sides = speakers.of(self._messages)
         speakers.record(self._messages, sides)
         if any(scale.has_two_readings for scale in self._scales):
@@ -256,7 +256,7 @@ class TableLog:
 _JSON = re.compile(rb'[\s\xef\xbb\xbf\xff\xfe]*(?:\{|\[\s*[\[{"])')
 
 
-def recognises(source: Source, job: Job, lenient: bool) -> bool:
+def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
     if _JSON.match(source.head(200).replace(b"\x00", b"")):
         return False
     with open_sheets(source, []) as sheets:
@@ -266,7 +266,7 @@ def recognises(source: Source, job: Job, lenient: bool) -> bool:
         return any(_is_meant(table, job) or (lenient and _is_even(table)) for table in tables)
 
 
-def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
+def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     with open_sheets(source, job.notes) as sheets:
         job.survey.sheets += [sheet.title for sheet in sheets if sheet.title and sheet.title not in job.survey.sheets]
         for sheet in _chosen(sheets, source, job):
@@ -275,12 +275,12 @@ def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
             yield from read_table(table, job)
 
 
-def read_table(table: Table, job: Job) -> Iterator[tuple[str, Dialog]]:
+def read_table(table: Table, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     columns = transcript_cells.transcript_columns(table, job)
     return transcript_cells.read(table, columns, job) if columns else TableLog(table, job).dialogs()
 
 
-def _table(sheet: Sheet, job: Job) -> Table | None:
+def _table(sheet: Sheet, job: LogJob) -> Table | None:
     given = set(map(plain, job.layout.columns.values())) - {""}
 
     def known(cells: Sequence[str]) -> int:
@@ -293,12 +293,12 @@ def _table(sheet: Sheet, job: Job) -> Table | None:
     speaker = job.layout.columns.get("speaker", "")
     if table and speaker.isdecimal() and speaker not in table.header.cells:
         top, cells = table.header
-        if any(map(Sides(job).knows, cells[int(speaker) - 1 : int(speaker)])):
+        if any(map(SpeakerSides(job).knows, cells[int(speaker) - 1 : int(speaker)])):
             return Table(sheet, Row(top - 1, [f"column {number}" for number in range(1, len(cells) + 1)]))
     return table
 
 
-def _is_meant(table: Table, job: Job) -> bool:
+def _is_meant(table: Table, job: LogJob) -> bool:
     given = [name for part, name in job.layout.columns.items() if part not in ("id", "order")]
     is_named = any(plain(name) in map(plain, table.header.cells) for name in given)
     return is_log(table.header.cells) or is_named or bool(transcript_cells.transcript_columns(table, job))
@@ -311,7 +311,7 @@ def _is_even(table: Table) -> bool:
     return len(headers) > 1 and 2 * widths.count(len(headers)) > len(widths)
 
 
-def _chosen(sheets: Sequence[Sheet], source: Source, job: Job) -> Sequence[Sheet]:
+def _chosen(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Sequence[Sheet]:
     """The sheet that the layout names, or else all those that hold a log."""
     if not sheets:
         raise BadInput(f"{source.name} has no visible sheet.")

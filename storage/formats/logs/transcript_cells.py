@@ -10,8 +10,8 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import at
 from turnwise.storage.formats.io.rows import Table
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, SURE_SPEAKERS, YES_MEANS, Chooser, has_turns
-from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.speakers import Sides, note_ignored, plain
+from turnwise.storage.formats.logs.layout import LogJob, Side
+from turnwise.storage.formats.logs.speakers import SpeakerSides, note_ignored, plain
 from turnwise.storage.formats.logs.transcript_lines import Line, find_speakers, is_field, lines_of
 from turnwise.storage.formats.logs.transcripts import Block
 from turnwise.storage.plurals import count
@@ -29,14 +29,14 @@ _BREAK = re.compile(r"(?:_x000D_|\r)?\n|\r")
 Sample = Sequence[Sequence[str]]
 
 
-def holds_transcript(cell: str, sides: Sides) -> bool:
+def holds_transcript(cell: str, sides: SpeakerSides) -> bool:
     """Whether both sides speak in it."""
     return {"user", "agent"} <= set(sides.of(filter(sides.knows, _labels(cell))).values())
 
 
-def transcript_columns(table: Table, job: Job) -> list[int]:
+def transcript_columns(table: Table, job: LogJob) -> list[int]:
     """Those in which most cells hold a conversation. There are none in a table of messages or of turns."""
-    given, headers, sides = job.layout.columns, table.header.cells, Sides(job)
+    given, headers, sides = job.layout.columns, table.header.cells, SpeakerSides(job)
     names, sample = list(map(plain, headers)), _sample(table)
     if table.sheet.delimiter and "text" not in given and _is_plain_transcript(headers, sample, sides):
         return []
@@ -62,7 +62,7 @@ def transcript_columns(table: Table, job: Job) -> list[int]:
     return list(filter(fits, range(len(headers)) if named is None else [named]))
 
 
-def _is_plain_transcript(headers: Sequence[str], sample: Sample, sides: Sides) -> bool:
+def _is_plain_transcript(headers: Sequence[str], sample: Sample, sides: SpeakerSides) -> bool:
     """One with commas passes for CSV. But its lines start with speakers, and no cell has several lines."""
     if any("\n" in cell for row in sample for cell in row):
         return False
@@ -81,7 +81,7 @@ def _sample(table: Table) -> Sample:
     return rows
 
 
-def _has_speakers(names: Sequence[str], sample: Sample, sides: Sides) -> bool:
+def _has_speakers(names: Sequence[str], sample: Sample, sides: SpeakerSides) -> bool:
     """A cell such as "Visitor 8812" under "name" is who had the conversation, unless both sides stand there."""
     for index, name in enumerate(names):
         if name in SPEAKERS and {"user", "agent"} <= {sides.named(row[index]) for row in sample}:
@@ -104,7 +104,7 @@ def _lines(row: int, cell: str) -> Iterator[Line]:
     return lines_of((row, line) for line in _BREAK.split(cell))
 
 
-def read(table: Table, columns: Sequence[int], job: Job) -> Iterator[tuple[str, Dialog]]:
+def read(table: Table, columns: Sequence[int], job: LogJob) -> Iterator[tuple[str, Dialog]]:
     sheet, headers = table.sheet, table.header.cells
     text, key = Chooser(headers, _sample(table), sheet.name, job).choose_for_transcripts(columns)
 

@@ -10,8 +10,8 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import IDS
-from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, Sides, plain, unknown_speakers, usual_side
+from turnwise.storage.formats.logs.layout import LogJob, Side
+from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides, plain, unknown_speakers, usual_side
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 _BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
@@ -147,13 +147,13 @@ _ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "pat
 
 
 def find_speakers(
-    lines: Iterator[Line], name: str, job: Job, spot: Callable[[int], str] = "line {}".format
+    lines: Iterator[Line], name: str, job: LogJob, spot: Callable[[int], str] = "line {}".format
 ) -> tuple[dict[str, Side | None], Counter[str]]:
     """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
     labels: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
     stamped, unlisted = set(), set()
-    speakers = Sides(job)
+    speakers = SpeakerSides(job)
     for line in lines:
         if line.label and (line.label in labels or len(labels) < MOST_SPEAKERS or speakers.knows(line.label)):
             labels[line.label] += 1
@@ -183,7 +183,7 @@ def find_speakers(
     return sides, labels
 
 
-def _likely(counts: Mapping[str, int], unsure: Collection[str], speakers: Sides) -> list[str]:
+def _likely(counts: Mapping[str, int], unsure: Collection[str], speakers: SpeakerSides) -> list[str]:
     """A name that may be an item of a list is no speaker, if its side speaks as often under other names."""
     spoken: Counter[Side | None] = Counter()
     for label, count in counts.items():

@@ -12,8 +12,8 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import at
 from turnwise.storage.formats.io.sources import Source, encoding_of
-from turnwise.storage.formats.logs.layout import Job, Side
-from turnwise.storage.formats.logs.speakers import Sides, dialog_of, note_ignored, plain, turns_of
+from turnwise.storage.formats.logs.layout import LogJob, Side
+from turnwise.storage.formats.logs.speakers import SpeakerSides, dialog_of, note_ignored, plain, turns_of
 from turnwise.storage.formats.logs.transcript_lines import (
     RULE,
     Line,
@@ -31,8 +31,8 @@ _NO_TRANSCRIPT = re.compile(r"(?i)^readme|\.(?:ya?ml|ini|cfg|toml|py)$")
 _CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
 
 
-def recognises(source: Source, job: Job, lenient: bool) -> bool:
-    sides = Sides(job)
+def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
+    sides = SpeakerSides(job)
     lines = [line for line in islice(read_lines(source, encoding_of(source, [])), _FIRST_LINES) if line.whole.strip()]
     if not lines or lines[0].whole.lstrip().startswith(("{", "[{", "```")):
         return False
@@ -43,7 +43,7 @@ def recognises(source: Source, job: Job, lenient: bool) -> bool:
     return lenient and len(labels) > 1 and 2 * by_two > sum(not is_field(line.label) for line in lines)
 
 
-def read(source: Source, job: Job) -> Iterator[tuple[str, Dialog]]:
+def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     job.survey.open_to.add("blank_lines")
     lines = partial(read_lines, source, encoding_of(source, job.notes))
     sides, messages = find_speakers(_bounded(lines(), source.name), source.name, job)
@@ -129,7 +129,7 @@ def _opening(line: Line | None, between: list[Line], is_headed: bool, topics: Co
     return _Opening(line, between[:cut], between[cut:], blanks)
 
 
-def _parting_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str, job: Job) -> int | None:
+def _parting_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str, job: LogJob) -> int | None:
     """How many blank lines part two conversations. None if blank lines never do."""
     if job.layout.blank_lines:
         return 1 if job.layout.blank_lines == "split" else None

@@ -48,8 +48,8 @@ def _listing(project: "Project") -> dict[str, Any]:
 
     status, runs = engine_status(project), []
     for past in past_runs(project, latest=0):
-        if past.lineup:
-            names = {part: name or None for part, name in asdict(past.lineup).items()}
+        if past.model_set:
+            names = {part: name or None for part, name in asdict(past.model_set).items()}
             score = past.edits_saved
             figures = {"edits_saved": score and score.value, "judged_dialogs": score.dialogs if score else 0}
             runs.append({**names, "finished": past.run.finished, "labeled": past.labeled, **figures})

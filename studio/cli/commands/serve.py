@@ -50,14 +50,14 @@ def _serve(
     # Gradio reads this as it is imported.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
-    from turnwise.engine.runtime.model_runtime import Workbench
+    from turnwise.engine.runtime.model_runtime import ModelRuntime
     from turnwise.studio.web.auth.access import PASSWORD_VARIABLE, login_for
     from turnwise.studio.web.server import serving
 
     login = login_for(args.host, share=args.share, environment=os.environ)
     with (
-        Workbench(project, train=not args.no_train) as workbench,
-        serving(project, workbench, host=args.host, port=port, share=args.share, login=login, is_demo=is_demo) as urls,
+        ModelRuntime(project, train=not args.no_train) as runtime,
+        serving(project, runtime, host=args.host, port=port, share=args.share, login=login, is_demo=is_demo) as urls,
     ):
         announce(urls.local)
         lines = [f"{'The demo (synthetic, model-labelled)' if is_demo else 'Project'}: {project.path}"]

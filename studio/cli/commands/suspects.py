@@ -12,7 +12,7 @@ from turnwise.studio.cli.output import print_columns, print_json, progress, resu
 from turnwise.studio.web.ui.formatting import disagreement, percent
 
 if TYPE_CHECKING:
-    from turnwise.storage.db.label_errors import Entry
+    from turnwise.storage.db.label_errors import SuspectEntry
 
 HELP = "List the labels that a model which never saw them confidently contradicts."
 
@@ -57,12 +57,12 @@ def run(args: argparse.Namespace) -> None:
             print_columns([["dialog", "turn", "sure", "slot or act", "label", "model"], *rows], out)
 
 
-def _row(entry: "Entry") -> list[str]:
+def _row(entry: "SuspectEntry") -> list[str]:
     suspect = entry.suspect
     return [entry.dialog.id, str(suspect.turn + 1), percent(suspect.confidence), *disagreement(suspect)]
 
 
-def _entry_json(entry: "Entry") -> dict[str, Any]:
+def _entry_json(entry: "SuspectEntry") -> dict[str, Any]:
     suspect, subject = entry.suspect, entry.suspect.subject
     place = {"dialog": entry.dialog.id, "split": entry.dialog.split, "turn": suspect.turn + 1}
     what: dict[str, Any]

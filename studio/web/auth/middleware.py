@@ -16,7 +16,7 @@ from turnwise.studio.web import static
 from turnwise.studio.web.auth.access import ADMINS_ONLY, PASSWORD_VARIABLE, is_loopback
 from turnwise.studio.web.auth.permissions import NO_API, Grants
 from turnwise.studio.web.auth.routes import login_page, refusal, token_of
-from turnwise.studio.web.auth.sessions import Door
+from turnwise.studio.web.auth.sessions import Sessions
 
 FORWARDING_HEADERS = ("forwarded", "via", "x-real-ip", "x-client-ip", "true-client-ip", "cf-connecting-ip")
 FORWARDING_PREFIXES = ("x-forwarded-", "x-original-")
@@ -89,8 +89,10 @@ NEEDS_LOGIN = (
 )
 
 
-class Gate:
-    def __init__(self, app: ASGIApp, *, door: Door, grants: Grants, scratch: Path, epoch: Callable[[], int]) -> None:
+class AuthMiddleware:
+    def __init__(
+        self, app: ASGIApp, *, door: Sessions, grants: Grants, scratch: Path, epoch: Callable[[], int]
+    ) -> None:
         self._app, self._door, self._grants, self._scratch = app, door, grants, scratch
         self._epoch = epoch
 

@@ -19,13 +19,13 @@ FORGOTTEN_SECONDS = 15 * 60
 _Guesser = tuple[str | None, str | None]
 
 
-class TooManyGuesses(TurnwiseError):
+class TooManyAttempts(TurnwiseError):
     def __init__(self, seconds: int) -> None:
         super().__init__(f"Too many wrong passwords. Try again in {count(seconds, 'second')}.")
         self.seconds = seconds
 
 
-class Guesses:
+class RateLimiter:
     """After the free failures, each one doubles the wait before the next try. For one thread at a time."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
@@ -44,7 +44,7 @@ class Guesses:
         }
         wait = max(self._free_at(who, free) for who, free in allowances.items()) - now
         if wait > 0:
-            raise TooManyGuesses(math.ceil(wait))
+            raise TooManyAttempts(math.ceil(wait))
         if is_right():
             # The address's failures stand, or logging in to one account would buy guesses at the others.
             self._failures.pop((name, address), None)

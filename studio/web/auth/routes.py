@@ -16,8 +16,8 @@ from starlette.routing import Route
 
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.studio.web import static
-from turnwise.studio.web.auth.rate_limit import TooManyGuesses
-from turnwise.studio.web.auth.sessions import Door, Way
+from turnwise.studio.web.auth.rate_limit import TooManyAttempts
+from turnwise.studio.web.auth.sessions import Sessions, Way
 
 Result = TypeVar("Result")
 
@@ -28,7 +28,7 @@ ADVICE = {
 }
 
 
-def routes(door: Door, project: Path) -> list[Route]:
+def routes(door: Sessions, project: Path) -> list[Route]:
     """They come before Gradio's own, whose login would check a password while every other request waited."""
     # Those who wait for their check hold none of the threads that saves need.
     one_at_a_time = anyio.CapacityLimiter(1)
@@ -114,7 +114,7 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 def _failure(error: TurnwiseError) -> Response:
-    if isinstance(error, TooManyGuesses):
+    if isinstance(error, TooManyAttempts):
         return refusal(429, str(error), {"Retry-After": str(error.seconds)})
     return refusal(400 if isinstance(error, BadInput) else 503, str(error))
 

@@ -10,7 +10,7 @@ from typing import Literal
 from turnwise.storage.db.accounts import Account, Accounts, Role
 from turnwise.storage.errors import BadInput
 from turnwise.studio.web.auth.access import Login, local_user
-from turnwise.studio.web.auth.rate_limit import Guesses
+from turnwise.studio.web.auth.rate_limit import RateLimiter
 
 LOGIN_SECONDS = 7 * 24 * 3600
 
@@ -25,7 +25,7 @@ class Visitor:
 
 
 @dataclass(frozen=True)
-class _Pass:
+class _Session:
     name: str
     # Of the account's password when it was given, so that a new password ends the login. None for the shared one.
     hash: str | None = field(repr=False)
@@ -34,13 +34,13 @@ class _Pass:
     origin: str = ""
 
 
-class Door:
+class Sessions:
     """Accounts are read for every question, so that a change made anywhere holds from the next call on."""
 
     def __init__(self, accounts: Accounts, login: Login | None, clock: Callable[[], float] = time.time) -> None:
         self._accounts, self._login, self._clock = accounts, login, clock
-        self._passes: dict[str, _Pass] = {}
-        self._guesses = Guesses()
+        self._passes: dict[str, _Session] = {}
+        self._guesses = RateLimiter()
         # One check at a time: each takes 64 MB, and guesses sent together must each count against the next.
         self._checking = threading.Lock()
 
@@ -91,7 +91,7 @@ class Door:
         renewed = self._pass_for(self._accounts.set_password(visitor.name, new))
         self._passes[token] = replace(renewed, origin=self.origin(token))
 
-    def _check(self, name: str, password: str, address: str) -> _Pass | None:
+    def _check(self, name: str, password: str, address: str) -> _Session | None:
         held = None
 
         def is_right() -> bool:
@@ -100,12 +100,12 @@ class Door:
                 account = self._accounts.check_password(name, password)
                 held = self._pass_for(account) if account else None
             elif self._login and self._login.admits(name, password):
-                held = _Pass(name, None, self._clock() + LOGIN_SECONDS)
+                held = _Session(name, None, self._clock() + LOGIN_SECONDS)
             return held is not None
 
         with self._checking:
             self._guesses.attempt(name, address, is_right)
         return held
 
-    def _pass_for(self, account: Account) -> _Pass:
-        return _Pass(account.name, account.hash, self._clock() + LOGIN_SECONDS)
+    def _pass_for(self, account: Account) -> _Session:
+        return _Session(account.name, account.hash, self._clock() + LOGIN_SECONDS)

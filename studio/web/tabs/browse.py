@@ -8,7 +8,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Any
 
-from turnwise.storage.db.search import QUERY_CHARACTERS, Filter, Found, Listing
+from turnwise.storage.db.search import QUERY_CHARACTERS, Filter, Listing, SearchResult
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names
@@ -19,7 +19,7 @@ from turnwise.studio.web.tabs.review import history
 from turnwise.studio.web.tabs.schema.actions import decoded
 from turnwise.studio.web.ui.formatting import subject_words
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, node, note, row, table
-from turnwise.studio.web.ui.views import Ask, go, menu, text_box, toolbar, view
+from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, text_box, toolbar, view
 
 BEFORE = 24
 AFTER = 160
@@ -69,16 +69,19 @@ def build(studio: Studio, frame: Frame) -> None:
     view("browse", partial(show, studio), history.actions(studio))
 
 
-def show(studio: Studio, ask: Ask) -> list[Node]:
+def show(studio: Studio, request: ViewRequest) -> list[Node]:
     store = studio.project.store
-    if ask.text("history"):
-        back = toolbar(go("← Back to the list", {"history": "", "revision": ""}))
+    if request.text("history"):
+        back = toolbar(link_button("← Back to the list", {"history": "", "revision": ""}))
         try:
-            return [back, *history.show(studio, ask)]
+            return [back, *history.show(studio, request)]
         except BadInput as error:
             return [back, empty("No history to show", str(error))]
-    is_admin = studio.is_admin(ask.who)
-    wanted, page = _filter(ask, store.ontology().names, viewer="" if is_admin else ask.who), ask.number("page")
+    is_admin = studio.is_admin(request.who)
+    wanted, page = (
+        _filter(request, store.ontology().names, viewer="" if is_admin else request.who),
+        request.number("page"),
+    )
     # No project has this many pages, and SQLite takes no offset past 64 bits.
     page = min(page, 10**9)
     listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
@@ -91,21 +94,21 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
         body = [empty("No dialog matches", "Try other words, or fewer filters.")]
     else:
         body = [empty("No dialogs yet", "Import some in the Data tab." if is_admin else "An admin can import some.")]
-    return [_filters(store, ask, wanted), *_about_doubt(store, wanted), *body]
+    return [_filters(store, request, wanted), *_about_doubt(store, wanted), *body]
 
 
-def _filter(ask: Ask, names: Names, viewer: str) -> Filter:
-    chosen: dict[str, Any] = {name: ask.text(name) or None for name in CHOICES}
+def _filter(request: ViewRequest, names: Names, viewer: str) -> Filter:
+    chosen: dict[str, Any] = {name: request.text(name) or None for name in CHOICES}
     for name, value in chosen.items():
         if value and value not in CHOICES[name]:
             raise BadInput(f"The {name} must be one of {', '.join(CHOICES[name])}, not {value[:40]!r}.")
     # The browser holds the name that was chosen, which may since have been renamed.
-    label = _label(ask.text("slot"), names)
+    label = _label(request.text("slot"), names)
     return Filter(
-        text=ask.text("text").strip(),
+        text=request.text("text").strip(),
         status=chosen["status"],
         split=chosen["split"],
-        annotator=ask.text("annotator"),
+        annotator=request.text("annotator"),
         slot=label if isinstance(label, Slot) else None,
         uses=label if isinstance(label, Name) else None,
         marks=tuple(filter(None, (chosen["flag"], chosen["doubt"]))),
@@ -129,7 +132,7 @@ def _label(parameter: str, names: Names) -> Slot | Name | None:
     raise BadInput(f"{parameter[:40]!r} names no slot.")
 
 
-def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
+def _filters(store: Store, request: ViewRequest, wanted: Filter) -> Node:
     # What is chosen stays in its menu even when it has left the project, or the filter would be invisible.
     ontology, label = store.ontology(), wanted.slot or wanted.uses
     slots = sorted({*ontology.schema.slots, *filter(None, [wanted.slot])})
@@ -143,19 +146,21 @@ def _filters(store: Store, ask: Ask, wanted: Filter) -> Node:
 
     def choose(name: str, anything: str) -> Node:
         options = [(anything, ""), *((text, value) for value, text in choices[name].items())]
-        chosen = json.dumps(label) if name == "slot" and label else ask.text(name)
+        chosen = json.dumps(label) if name == "slot" and label else request.text(name)
         return menu(name, options, chosen, aria_label=name.capitalize(), data_chosen=str(bool(chosen)).lower())
 
     words = {"placeholder": "Search ids and words", "maxlength": str(QUERY_CHARACTERS // 2), "type": "search"}
     return toolbar(
-        text_box("text", ask.text("text"), aria_label="Search", **words),
+        text_box("text", request.text("text"), aria_label="Search", **words),
         choose("status", "Any status"),
         choose("split", "Any split"),
         choose("annotator", "Any annotator"),
         choose("slot", "Any slot"),
         choose("flag", "Flagged or not"),
         choose("doubt", "Doubted or not"),
-        go("Clear", CLEARED, style="button", enabled=any(ask.text(name) for name in CLEARED if name != "page")),
+        link_button(
+            "Clear", CLEARED, style="button", enabled=any(request.text(name) for name in CLEARED if name != "page")
+        ),
     )
 
 
@@ -176,7 +181,7 @@ def _about_doubt(store: Store, wanted: Filter) -> Sequence[Node]:
     return []
 
 
-def _row(found: Found, needle: str) -> Node:
+def _row(found: SearchResult, needle: str) -> Node:
     dialog, people = found.dialog, ", ".join(found.annotators)
     marks = {
         "flagged": "Flagged",
@@ -193,7 +198,7 @@ def _row(found: Found, needle: str) -> Node:
         str(len(dialog.turns)),
         clipped(people),
         node("span", *(node("span", marks[mark], style=mark) for mark in found.marks), style="badges"),
-        go("History", {"history": dialog.id, "revision": ""}),
+        link_button("History", {"history": dialog.id, "revision": ""}),
         node("span", *said),
         data_dialog=dialog.id,
         data_key=dialog.id,
@@ -207,7 +212,7 @@ def _pager(listing: Listing, page: int) -> Node:
     return node(
         "div",
         note(f"{first:,} to {last:,} of {total}. Choose a dialog to open it."),
-        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
-        go("Next", {"page": str(page + 1)}, style="button", enabled=last < listing.total),
+        link_button("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
+        link_button("Next", {"page": str(page + 1)}, style="button", enabled=last < listing.total),
         style="bar pager",
     )

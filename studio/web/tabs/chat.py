@@ -16,7 +16,7 @@ from turnwise.engine.text.templates import PLACEHOLDER
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
 from turnwise.storage.records import check_text
-from turnwise.studio.services.chat import Talks, Transcript
+from turnwise.studio.services.chat import ChatSessions, Transcript
 from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.web import static
 from turnwise.studio.web.context import Frame, Studio
@@ -138,7 +138,7 @@ class Following(Named):
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    talks = Talks(studio.workbench.reply)
+    talks = ChatSessions(studio.runtime.reply)
 
     def say(who: str, sent: object) -> Json:
         saying = Saying.model_validate(sent)
@@ -158,10 +158,10 @@ def build(studio: Studio, frame: Frame) -> None:
         return {"dialog": dialog_id, "isLabeled": store.get(dialog_id).status == "labeled"}
 
     def readiness(who: str, _: object) -> Json:
-        bot = studio.workbench.bot_status()
+        bot = studio.runtime.bot_status()
         if bot.state == "ready":
             return {"problem": ""}
-        may_train = studio.workbench.status().training
+        may_train = studio.runtime.status().training
         return {"problem": f"{bot.reason} {advice(bot, is_admin=studio.is_admin(who), may_train=may_train)}"}
 
     def end(who: str, sent: object) -> Json:

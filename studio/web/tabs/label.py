@@ -3,7 +3,7 @@
 import gradio as gr
 
 from turnwise.studio.services import editor_messages
-from turnwise.studio.services.annotation import Desk
+from turnwise.studio.services.annotation import AnnotationService
 from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.web import static
 from turnwise.studio.web.context import Frame, Studio
@@ -14,7 +14,7 @@ ROLE = "annotator"
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    desk = Desk(studio.project, studio.workbench, studio.is_admin)
+    desk = AnnotationService(studio.project, studio.runtime, studio.is_admin)
 
     def scoped(function: Function) -> Function:
         def checked(who: str, sent: object) -> Json:
@@ -25,17 +25,17 @@ def build(studio: Studio, frame: Frame) -> None:
 
     work: dict[str, Function] = {
         "vocabulary": lambda who, _: desk.vocabulary(who),
-        "open_next": lambda who, sent: desk.open_next(who, editor_messages.Advancing.model_validate(sent)),
-        "open_dialog": lambda who, sent: desk.open_dialog(who, editor_messages.Opening.model_validate(sent)),
-        "propose": lambda who, sent: desk.propose(who, editor_messages.Correction.model_validate(sent)),
-        "look_ahead": lambda who, sent: desk.look_ahead(who, editor_messages.LookingAhead.model_validate(sent)),
+        "open_next": lambda who, sent: desk.open_next(who, editor_messages.NextRequest.model_validate(sent)),
+        "open_dialog": lambda who, sent: desk.open_dialog(who, editor_messages.OpenRequest.model_validate(sent)),
+        "propose": lambda who, sent: desk.propose(who, editor_messages.ProposeRequest.model_validate(sent)),
+        "look_ahead": lambda who, sent: desk.look_ahead(who, editor_messages.PrefetchRequest.model_validate(sent)),
         "follow": lambda who, sent: desk.follow(who, editor_messages.Following.model_validate(sent)),
         "meanings": lambda _, sent: desk.meanings(editor_messages.Naming.model_validate(sent)),
         "keep_drafts": lambda who, sent: desk.keep_drafts(who, editor_messages.Drafting.model_validate(sent)),
-        "flag": lambda who, sent: desk.flag(who, editor_messages.Flagging.model_validate(sent)),
-        "resolve": lambda who, sent: desk.resolve(who, editor_messages.Resolving.model_validate(sent)),
-        "give_back": lambda who, sent: desk.give_back(who, editor_messages.Opening.model_validate(sent)),
-        "save": lambda who, sent: desk.save(who, editor_messages.Save.model_validate(sent)),
+        "flag": lambda who, sent: desk.flag(who, editor_messages.FlagRequest.model_validate(sent)),
+        "resolve": lambda who, sent: desk.resolve(who, editor_messages.ResolveRequest.model_validate(sent)),
+        "give_back": lambda who, sent: desk.give_back(who, editor_messages.OpenRequest.model_validate(sent)),
+        "save": lambda who, sent: desk.save(who, editor_messages.SaveRequest.model_validate(sent)),
     }
     functions: dict[str, Function] = {name: scoped(function) for name, function in work.items()}
     functions["greet"] = lambda who, _: desk.greet(who)

@@ -7,7 +7,20 @@ from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput
 from turnwise.studio.web.context import Frame, Studio
 from turnwise.studio.web.ui.nodes import Node, card, empty, local_time, node, note, row, table
-from turnwise.studio.web.ui.views import Action, Ask, Done, do, form, go, labeled, menu, submit, text_box, toolbar, view
+from turnwise.studio.web.ui.views import (
+    Action,
+    ActionResult,
+    ViewRequest,
+    action_button,
+    form,
+    labeled,
+    link_button,
+    menu,
+    submit,
+    text_box,
+    toolbar,
+    view,
+)
 
 TITLE = "People"
 
@@ -26,39 +39,39 @@ def build(studio: Studio, frame: Frame) -> None:
     view("people", partial(show, store), actions(store))
 
 
-def show(store: Store, ask: Ask) -> list[Node]:
+def show(store: Store, request: ViewRequest) -> list[Node]:
     accounts = store.accounts()
     if not accounts:
-        return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(ask.who), style="people")]
-    rows = (_row(account, is_own=account.name == ask.who) for account in accounts)
+        return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(request.who), style="people")]
+    rows = (_row(account, is_own=account.name == request.who) for account in accounts)
     listing = node("div", table(("Name", "Role", "Added", ""), rows), note(ROLES_EXPLAINED), style="stack")
-    chosen = store.account(ask.text("resetting"))
+    chosen = store.account(request.text("resetting"))
     return [node("div", listing, _password_card(chosen) if chosen else _add_card(), style="people")]
 
 
 def actions(store: Store) -> dict[str, Action]:
-    def add(ask: Ask) -> Done:
-        account = store.add_account(ask.text("name").strip(), _password(ask), ask.text("role"))
-        return Done(f"Added {account.name} as an {account.role}.")
+    def add(request: ViewRequest) -> ActionResult:
+        account = store.add_account(request.text("name").strip(), _password(request), request.text("role"))
+        return ActionResult(f"Added {account.name} as an {account.role}.")
 
-    def set_role(ask: Ask) -> Done:
-        account = store.set_role(ask.text("name"), ask.text("role"))
-        return Done(f"{account.name} is now an {account.role}. Their tabs follow when they reload the page.")
+    def set_role(request: ViewRequest) -> ActionResult:
+        account = store.set_role(request.text("name"), request.text("role"))
+        return ActionResult(f"{account.name} is now an {account.role}. Their tabs follow when they reload the page.")
 
-    def set_password(ask: Ask) -> Done:
-        account = store.set_password(ask.text("name"), _password(ask))
-        return Done(f"{account.name} has a new password, and must log in again.", {"resetting": ""})
+    def set_password(request: ViewRequest) -> ActionResult:
+        account = store.set_password(request.text("name"), _password(request))
+        return ActionResult(f"{account.name} has a new password, and must log in again.", {"resetting": ""})
 
-    def remove(ask: Ask) -> Done:
-        return Done(f"Removed {store.remove_account(ask.text('name')).name}. Their labels stay.")
+    def remove(request: ViewRequest) -> ActionResult:
+        return ActionResult(f"Removed {store.remove_account(request.text('name')).name}. Their labels stay.")
 
     return {"add": add, "role": set_role, "password": set_password, "remove": remove}
 
 
-def _password(ask: Ask) -> str:
-    if ask.text("password") != ask.text("again"):
+def _password(request: ViewRequest) -> str:
+    if request.text("password") != request.text("again"):
         raise BadInput("The two passwords differ.")
-    return ask.text("password")
+    return request.text("password")
 
 
 def _row(account: Account, *, is_own: bool) -> Node:
@@ -67,9 +80,9 @@ def _row(account: Account, *, is_own: bool) -> Node:
     promotion = f"Make {name} an admin? Admins can export and delete every dialog." if other == "admin" else ""
     removal = f"Remove {name}? They are logged out at once. Their labels stay, under their name."
     changes = toolbar(
-        do(f"Make {other}", "role", {"name": name, "role": other}, confirm=promotion, style="link"),
-        go("Set password", {"resetting": name}),
-        do("Remove", "remove", {"name": name}, confirm=removal, style="link"),
+        action_button(f"Make {other}", "role", {"name": name, "role": other}, confirm=promotion, style="link"),
+        link_button("Set password", {"resetting": name}),
+        action_button("Remove", "remove", {"name": name}, confirm=removal, style="link"),
     )
     return row(
         node("span", node("bdi", name), style="clipped", title=name),
@@ -101,7 +114,7 @@ def _add_card() -> Node:
 
 
 def _password_card(account: Account) -> Node:
-    buttons = toolbar(submit("Set password"), go("Cancel", {"resetting": ""}, style="button"))
+    buttons = toolbar(submit("Set password"), link_button("Cancel", {"resetting": ""}, style="button"))
     return card(
         f"A new password for {account.name}",
         note("Their logins end at once. Their drafts are kept."),

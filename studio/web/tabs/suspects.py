@@ -1,13 +1,13 @@
 """The Suspects tab: labels that a model contradicts, each to be fixed in the editor or confirmed."""
 
 from turnwise.engine.runtime.status import JobStatus
-from turnwise.storage.db.label_errors import Entry, Findings
+from turnwise.storage.db.label_errors import SuspectEntry, SuspectList
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
 from turnwise.studio.web.context import Frame, Studio
 from turnwise.studio.web.ui.formatting import disagreement, percent
 from turnwise.studio.web.ui.nodes import Node, bar, clipped, empty, node, note, notice, row, table
-from turnwise.studio.web.ui.views import Ask, Done, do, toolbar, view
+from turnwise.studio.web.ui.views import ActionResult, ViewRequest, action_button, toolbar, view
 
 TITLE = "Suspects"
 
@@ -21,21 +21,21 @@ COLUMNS = ("Dialog", "Turn", "Slot or act", "Label", "Model", "Sure", "", "What 
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    store, checker = studio.project.store, studio.workbench.checker
+    store, checker = studio.project.store, studio.runtime.checker
 
-    def show(_: Ask) -> list[Node]:
+    def show(_: ViewRequest) -> list[Node]:
         status = checker.status()
-        start = do("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
+        start = action_button("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
         doing = node("div", activity(status), id="tw-checking")
         return [toolbar(start, doing), *findings(store.suspects(SPLITS, LISTED))]
 
-    def check(_: Ask) -> Done:
+    def check(_: ViewRequest) -> ActionResult:
         checker.start()
-        return Done()
+        return ActionResult()
 
-    def confirm(ask: Ask) -> Done:
-        store.confirm_suspect(ask.number("suspect"), ask.who)
-        return Done()
+    def confirm(request: ViewRequest) -> ActionResult:
+        store.confirm_suspect(request.number("suspect"), request.who)
+        return ActionResult()
 
     view("suspects", show, {"check": check, "confirm": confirm}, refresh_seconds=REFRESH_SECONDS)
 
@@ -49,7 +49,7 @@ def activity(status: JobStatus) -> Node:
     return notice(status.message, "warning") if status.state == "done" and status.message else note(ABOUT)
 
 
-def findings(found: Findings) -> list[Node]:
+def findings(found: SuspectList) -> list[Node]:
     checked = f"{found.checked:,} of {count(found.checkable, 'dialog')} checked as now labeled, test dialogs aside."
     if not found.entries:
         if found.checked:
@@ -62,7 +62,7 @@ def findings(found: Findings) -> list[Node]:
     return [note(caption), table(COLUMNS, map(_row, found.entries))]
 
 
-def _row(entry: Entry) -> Node:
+def _row(entry: SuspectEntry) -> Node:
     dialog, suspect = entry.dialog, entry.suspect
     subject, labeled, proposed = disagreement(suspect)
     turn = dialog.turns[suspect.turn]
@@ -72,7 +72,7 @@ def _row(entry: Entry) -> Node:
         str(suspect.turn + 1),
         *map(clipped, (subject, labeled, proposed)),
         percent(suspect.confidence),
-        do("Label is right", "confirm", {"suspect": str(entry.number)}, style="link"),
+        action_button("Label is right", "confirm", {"suspect": str(entry.number)}, style="link"),
         node("span", said, title=said),
         data_key=str(entry.number),
         data_dialog=dialog.id,

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 from turnwise.engine.runtime.status import EngineStatus, JobStatus, PastRun, ServedModel, past_runs
 from turnwise.engine.serving import rollback
-from turnwise.engine.serving.checkpoints import Lineup, is_older
-from turnwise.storage.db.runs import Point
+from turnwise.engine.serving.checkpoints import ModelSet, is_older
+from turnwise.storage.db.runs import MetricPoint
 from turnwise.storage.db.store import Store
 from turnwise.storage.plurals import count
 from turnwise.storage.settings import ORDERS
@@ -15,7 +15,7 @@ from turnwise.studio.web.context import Frame, Studio
 from turnwise.studio.web.ui.charts import FEW, Axis, Dot, chart, count_axis, share_axis
 from turnwise.studio.web.ui.formatting import MODEL_NAMES, ago, duration, percent
 from turnwise.studio.web.ui.nodes import Node, bar, card, cards, empty, heading, node, note, notice, row, table
-from turnwise.studio.web.ui.views import Action, Ask, Done, do, toolbar, view
+from turnwise.studio.web.ui.views import Action, ActionResult, ViewRequest, action_button, toolbar, view
 
 
 class TrainingCharts:
@@ -23,7 +23,7 @@ class TrainingCharts:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._drawn: tuple[list[Point], Node] | None = None
+        self._drawn: tuple[list[MetricPoint], Node] | None = None
 
     def node(self) -> Node:
         latest, drawn = self._store.points(limit=1), self._drawn
@@ -34,7 +34,7 @@ class TrainingCharts:
 
 
 def _validation(store: Store) -> Node:
-    def dot(point: Point) -> Dot:
+    def dot(point: MetricPoint) -> Dot:
         tooltip = f"Run {point.run}: {point.value:.1%} on {count(point.dialogs, 'dialog')}"
         return Dot(point.labeled, point.value, tooltip, point.dialogs)
 
@@ -49,7 +49,7 @@ def _validation(store: Store) -> Node:
     )
 
 
-def _losses(points: Sequence[Point]) -> Node:
+def _losses(points: Sequence[MetricPoint]) -> Node:
     lines: dict[str, list[Dot]] = {}
     for point in points:
         term = point.name.removeprefix("loss/")
@@ -70,32 +70,35 @@ COLUMNS = ("Run", "What", "Ended", "Took", "Result", "Edits saved", "Models", "D
 
 
 def actions(studio: Studio) -> dict[str, Action]:
-    def roll_back(ask: Ask) -> Done:
-        run = ask.number("run")
+    def roll_back(request: ViewRequest) -> ActionResult:
+        run = request.number("run")
         # A run in progress is given up only for a roll-back that can be made.
         rollback.find_lineup(studio.project, run)
-        studio.workbench.cancel()
-        rollback.roll_back(studio.project, run, by=ask.who)
+        studio.runtime.cancel()
+        rollback.roll_back(studio.project, run, by=request.who)
         # The notice of the pause says it all.
-        return Done()
+        return ActionResult()
 
-    return {"roll_back": roll_back, "resume": lambda ask: Done(rollback.resume(studio.project, by=ask.who))}
+    return {
+        "roll_back": roll_back,
+        "resume": lambda request: ActionResult(rollback.resume(studio.project, by=request.who)),
+    }
 
 
 def pause_notice(status: EngineStatus) -> Node:
     words = f"Training is paused. The models of run {status.run} stay in use, and learn nothing from new labels."
-    return toolbar(notice(words, "warning"), do("Resume training", "resume", {}, style="button primary"))
+    return toolbar(notice(words, "warning"), action_button("Resume training", "resume", {}, style="button primary"))
 
 
 def run_table(runs: Sequence[PastRun], status: EngineStatus) -> list[Node]:
     if not runs:
         return [empty("No past runs", "Training begins once a dialog is labeled.")]
     kept = "The latest runs, and older ones whose models are kept to roll back to."
-    in_use = next((past.lineup for past in runs if past.run.id == status.run), None)
+    in_use = next((past.model_set for past in runs if past.run.id == status.run), None)
     return [heading("Past runs"), note(kept), table(COLUMNS, (_row(past, in_use) for past in runs))]
 
 
-def _row(past: PastRun, in_use: Lineup | None) -> Node:
+def _row(past: PastRun, in_use: ModelSet | None) -> Node:
     run, score, ended, took = past.run, past.edits_saved, "", ""
     if run.finished:
         finished = datetime.fromisoformat(run.finished)
@@ -107,19 +110,19 @@ def _row(past: PastRun, in_use: Lineup | None) -> Node:
     return row(*cells, data_key=str(run.id))
 
 
-def _models(past: PastRun, in_use: Lineup | None) -> Node | str:
-    if (lineup := past.lineup) is None:
+def _models(past: PastRun, in_use: ModelSet | None) -> Node | str:
+    if (model_set := past.model_set) is None:
         return ""
-    if lineup == in_use:
+    if model_set == in_use:
         return node("b", "In use")
     question = (
-        f"Use the models of run {lineup.run} ({', '.join(lineup.names)}) for everyone? "
+        f"Use the models of run {model_set.run} ({', '.join(model_set.names)}) for everyone? "
         "Training pauses until you resume it, and a VLS-GPT run in progress is cancelled. No label changes."
     )
-    if in_use and in_use.p and not lineup.p:
+    if in_use and in_use.p and not model_set.p:
         question += " There was no VLS-GPT model then, so chat will have none."
-    label = "Use again" if in_use and is_older(in_use, lineup) else "Roll back"
-    return do(label, "roll_back", {"run": str(lineup.run)}, confirm=question, style="link")
+    label = "Use again" if in_use and is_older(in_use, model_set) else "Roll back"
+    return action_button(label, "roll_back", {"run": str(model_set.run)}, confirm=question, style="link")
 
 
 TITLE = "Train"
@@ -130,30 +133,30 @@ STAGES = {"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": 
 
 
 def build(studio: Studio, frame: Frame) -> None:
-    workbench, store = studio.workbench, studio.project.store
+    runtime, store = studio.runtime, studio.project.store
     charts = TrainingCharts(store)
 
-    def show(_: Ask) -> list[Node]:
-        status = workbench.status()
+    def show(_: ViewRequest) -> list[Node]:
+        status = runtime.status()
         runs = run_table(past_runs(studio.project, latest=RUNS_SHOWN), status)
         return [_controls(studio, status), *learners(status), *runs, charts.node()]
 
-    def retrain(_: Ask) -> Done:
-        workbench.retrain_now()
+    def retrain(_: ViewRequest) -> ActionResult:
+        runtime.retrain_now()
         # A message would outlast the run. The cards follow it as it goes.
-        return Done()
+        return ActionResult()
 
-    def set_periodic(ask: Ask) -> Done:
-        store.choose_training(periodic=bool(ask.text("on")))
-        return Done()
+    def set_periodic(request: ViewRequest) -> ActionResult:
+        store.choose_training(periodic=bool(request.text("on")))
+        return ActionResult()
 
-    def set_order(ask: Ask) -> Done:
-        store.choose_order(ask.text("order"))
-        return Done(f"The queue is in {store.order()} order for everyone, from their next dialog on.")
+    def set_order(request: ViewRequest) -> ActionResult:
+        store.choose_order(request.text("order"))
+        return ActionResult(f"The queue is in {store.order()} order for everyone, from their next dialog on.")
 
     actions = {
         "retrain": retrain,
-        "cancel": lambda _: Done(workbench.cancel()),
+        "cancel": lambda _: ActionResult(runtime.cancel()),
         "periodic": set_periodic,
         "order": set_order,
     }
@@ -163,19 +166,19 @@ def build(studio: Studio, frame: Frame) -> None:
 def _controls(studio: Studio, status: EngineStatus) -> Node:
     rule, chosen = studio.project.settings.retrain, studio.project.store.order()
     when = f"after {count(rule.vls_after_labels, 'new label')}, or after {duration(60 * rule.vls_after_minutes)}"
-    periodic = do(
+    periodic = action_button(
         f"Retrain periodically: {when} if anything has changed",
         "periodic",
         {"on": "" if status.periodic else "on"},
         style="check",
     )
     periodic["attributes"] |= {"role": "checkbox", "aria-checked": str(status.periodic).lower()}
-    orders = [do(name, "order", {"order": name}) for name in ORDERS]
+    orders = [action_button(name, "order", {"order": name}) for name in ORDERS]
     for name, button in zip(ORDERS, orders, strict=True):
         button["attributes"]["aria-pressed"] = str(name == chosen).lower()
     return toolbar(
-        _enabled(do("Retrain now", "retrain", {}, style="button primary"), not status.pinned),
-        _enabled(do("Cancel", "cancel", {}), status.slow.state == "running" or status.slow.queued),
+        _enabled(action_button("Retrain now", "retrain", {}, style="button primary"), not status.pinned),
+        _enabled(action_button("Cancel", "cancel", {}), status.slow.state == "running" or status.slow.queued),
         _enabled(periodic, status.training),
         node("div", note("Queue order"), *orders, style="bar orders", role="group", aria_label="Queue order"),
     )

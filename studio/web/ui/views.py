@@ -20,7 +20,7 @@ from turnwise.studio.web.ui.rpc import server_functions
 
 
 @dataclass(frozen=True)
-class Ask:
+class ViewRequest:
     """Who asks, by their login, and with which parameters. An action also gets its form's fields or its button's."""
 
     who: str
@@ -37,15 +37,15 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Done:
+class ActionResult:
     """What an action tells the person, and the parameters that it changes."""
 
     message: str = ""
     params: Mapping[str, str] = field(default_factory=dict)
 
 
-Show = Callable[[Ask], Sequence[Node]]
-Action = Callable[[Ask], Done]
+Show = Callable[[ViewRequest], Sequence[Node]]
+Action = Callable[[ViewRequest], ActionResult]
 
 
 class _Request(BaseModel):
@@ -59,13 +59,13 @@ def view(
     """It is drawn when its tab is chosen, when a parameter changes, after an action, and every `refresh_seconds`."""
 
     def draw(who: str, sent: object) -> Json:
-        return {"nodes": list(show(Ask(who, _Request.model_validate(sent).params)))}
+        return {"nodes": list(show(ViewRequest(who, _Request.model_validate(sent).params)))}
 
     def act(who: str, sent: object) -> Json:
         request = _Request.model_validate(sent)
         if request.action not in actions:
             raise BadInput(f"This page has no action {request.action!r}. Reload it.")
-        done = actions[request.action](Ask(who, request.params))
+        done = actions[request.action](ViewRequest(who, request.params))
         return {"message": done.message, "params": dict(done.params)}
 
     return gr.HTML(
@@ -77,17 +77,17 @@ def view(
     )
 
 
-def go(label: str, params: Mapping[str, str], *, style: str = "link", enabled: bool = True) -> Node:
+def link_button(label: str, params: Mapping[str, str], *, style: str = "link", enabled: bool = True) -> Node:
     """A button that changes this view's parameters."""
     return node("button", label, style=style, type="button", data_set=dumps(params), **_flag("disabled", not enabled))
 
 
-def go_to(label: str, tab: str, params: Mapping[str, str], *, style: str = "link") -> Node:
+def tab_link(label: str, tab: str, params: Mapping[str, str], *, style: str = "link") -> Node:
     """A button that opens the view named like `tab` in lower case, with just these parameters."""
     return node("button", label, style=style, type="button", data_tab=tab, data_set=dumps(params))
 
 
-def do(
+def action_button(
     label: str,
     action: str,
     params: Mapping[str, str],
@@ -164,19 +164,19 @@ def toolbar(*items: Node | None) -> Node:
 
 def switch(label: str, params: Mapping[str, str], *, on: bool) -> Node:
     """One of a row of buttons that choose what the view shows."""
-    button = go(label, params, style="button")
+    button = link_button(label, params, style="button")
     button["attributes"]["aria-pressed"] = str(on).lower()
     return button
 
 
-def paged(ask: Ask, total: int, size: int) -> tuple[int, list[Node]]:
+def paged(ask: ViewRequest, total: int, size: int) -> tuple[int, list[Node]]:
     """Where the page asked for starts, and the way to the others if there are any."""
     last = max(total - 1, 0) // size
     page = min(ask.number("page"), last)
     pager = toolbar(
-        go("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
+        link_button("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
         note(f"Page {page + 1:,} of {last + 1:,}"),
-        go("Next", {"page": str(page + 1)}, style="button", enabled=page < last),
+        link_button("Next", {"page": str(page + 1)}, style="button", enabled=page < last),
     )
     return page * size, [pager] if last else []
 

@@ -5,14 +5,14 @@ import pytest
 from turnwise.engine.evaluation.labels import score, squared_error
 from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.scored_turns import scheduled
-from turnwise.storage.records import Act, Dialog, Proposal, Reading, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Proposal, Slot, SluHypothesis, Turn
 
 PORT = Slot("ferry", "port")
 NORTH, SOUTH = {PORT: "north"}, {PORT: "south"}
 
 
 def spoken(state, *heard, acts=()):
-    return Turn("", "", state, acts, tuple(Reading(0.1, (act,)) for act in heard))
+    return Turn("", "", state, acts, tuple(SluHypothesis(0.1, (act,)) for act in heard))
 
 
 def ranked(*states):

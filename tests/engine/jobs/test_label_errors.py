@@ -8,7 +8,7 @@ from tests.tiny import COLOUR
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import label_errors
 from turnwise.engine.jobs.label_errors import check_labels
-from turnwise.engine.runtime.supervisor import Checker
+from turnwise.engine.runtime.supervisor import LabelCheckSupervisor
 from turnwise.storage.errors import BadInput, Busy, NotReady
 from turnwise.storage.records import Proposal
 
@@ -104,7 +104,7 @@ def test_one_labeled_dialog_is_too_few(tmp_path):
 
 
 def test_the_pages_check_runs_one_at_a_time_and_says_how_it_ended(project):
-    checker = Checker(project)
+    checker = LabelCheckSupervisor(project)
     checker.start()
     with pytest.raises(Busy):
         checker.start()

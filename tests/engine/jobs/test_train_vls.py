@@ -17,9 +17,9 @@ from turnwise.engine.jobs.splits import is_held
 from turnwise.engine.jobs.train import train
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.jobs.train_vls import train_vls
-from turnwise.engine.jobs.training_job import Costs, Course, Plan
+from turnwise.engine.jobs.training_job import TrainingArguments, TrainingJob, ValidationCosts
 from turnwise.engine.runtime.proposing import Proposer, score_proposer
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.runtime.status import bot_status, engine_status
 from turnwise.engine.serving import model_cache
 from turnwise.engine.serving.checkpoints import Checkpoints
@@ -85,7 +85,7 @@ def test_a_worse_q_is_refused_while_a_better_bot_is_promoted(project, world):
     third = run(project, world, skill=3, loss=0.6)
     assert (third.resumed_from, third.verdict.promoted) == (second.checkpoint, ("sdm", "q"))
     assert serving(project).sdm != before.sdm
-    assert {lineup.q for lineup in serving(project).earlier} == {first.checkpoint}
+    assert {model_set.q for model_set in serving(project).earlier} == {first.checkpoint}
     assert project.store.guesses(first.checkpoint) == {}
 
 
@@ -168,7 +168,7 @@ def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_retire
 def test_training_everything_replaces_an_sdm_that_will_not_load(project, world, monkeypatch):
     run(project, world)
     monkeypatch.setattr(model_cache, "_read_sdm", refuse_to_load)
-    assert train(project, "all", Plan(project.settings.vls, steps=1)).sdm is not None
+    assert train(project, "all", TrainingArguments(project.settings.vls, steps=1)).sdm is not None
 
 
 def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
@@ -182,7 +182,7 @@ def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
 def test_a_crash_is_recorded_and_the_last_good_model_kept(project, world, monkeypatch):
     run(project, world)
     before = serving(project)
-    monkeypatch.setattr(Course, "trainer", lambda course: 1 / 0)
+    monkeypatch.setattr(TrainingJob, "trainer", lambda course: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(project, world)
     job = engine_status(project).slow
@@ -236,7 +236,7 @@ def test_a_resume_point_that_cannot_be_used_is_passed_over_and_removed(project, 
         (points.latest().folder / "q" / "model.json").write_text("[0, 0]")
     else:
         settings = replace(settings, layers=1)
-    assert train_vls(project, Plan(settings, steps=1)).resumed_at_step is None
+    assert train_vls(project, TrainingArguments(settings, steps=1)).resumed_at_step is None
     assert (world.courses[-1].resume, points.exists(), fault in caplog.text) == (None, False, True)
 
 
@@ -260,7 +260,7 @@ def test_on_a_full_disk_the_resume_point_makes_way_for_the_checkpoint(project, w
 
 
 def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(project, world):
-    plan = Plan(project.settings.vls, steps=1)
+    plan = TrainingArguments(project.settings.vls, steps=1)
     assert train(project, "all", plan).sdm.labeled_dialogs == 40
     assert train(project, "all", plan).sdm is None
     save(project, ANSWERS[TRAIN[40].id])
@@ -270,13 +270,13 @@ def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(p
 @pytest.mark.parametrize(("budget", "training"), [(1800, 1800 - 6 - 1.4 * 150), (100, 65)])
 def test_training_leaves_time_for_judging_but_keeps_most_of_it(monkeypatch, budget, training):
     monkeypatch.setattr(Budget, "left", property(lambda self: self.deadline))
-    seconds = Costs(100, TRAIN[:50]).training_seconds(SimpleNamespace(seconds_to_guess=len), Budget(budget))
+    seconds = ValidationCosts(100, TRAIN[:50]).training_seconds(SimpleNamespace(seconds_to_guess=len), Budget(budget))
     assert seconds == pytest.approx(training)
 
 
 def test_training_is_refused_untouched_while_the_lock_is_held(project, world):
     with training_lock(project.checkpoints, "vls"), pytest.raises(Busy, match="VLS-GPT is already training"):
-        train(project, "all", Plan(project.settings.vls, steps=1))
+        train(project, "all", TrainingArguments(project.settings.vls, steps=1))
     assert project.store.runs() == []
 
 
@@ -292,7 +292,7 @@ def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
     name = run(project, world).checkpoint
     for dialog in project.store.queue_head(8):
         save(project, ANSWERS[dialog.id])
-    worker = FastWorker(project, train=False)
+    worker = SdmWorker(project, train=False)
     worker.take("decode", TRAIN[-1].id)
     worker.take("decode", "not stored")
     world.decoded.clear()
@@ -306,7 +306,7 @@ def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
 
 def test_a_refit_learns_from_hypotheses_stored_before_their_labels(project, world):
     run(project, world)
-    worker, new = FastWorker(project, train=True), toy_dialogs(43)[40:]
+    worker, new = SdmWorker(project, train=True), toy_dialogs(43)[40:]
     for dialog in new:
         world.fits.clear()
         worker.step()
@@ -317,9 +317,9 @@ def test_a_refit_learns_from_hypotheses_stored_before_their_labels(project, worl
 
 
 def test_an_sdm_fitted_in_a_hurry_is_fitted_again(project, world):
-    worker = FastWorker(project, train=True)
+    worker = SdmWorker(project, train=True)
     assert worker.step() and not worker.step()
-    train_vls(project, Plan(project.settings.vls, Budget.of(20)))
+    train_vls(project, TrainingArguments(project.settings.vls, Budget.of(20)))
     hurried = serving(project)
     worker.step()
     assert serving(project).sdm != hurried.sdm
@@ -330,7 +330,7 @@ def test_the_fast_worker_reports_a_damaged_q_once(project, world):
     name = run(project, world).checkpoint
     (project.checkpoints / name / "q" / "model.json").unlink()
     project.store.drop_guesses()
-    worker = FastWorker(project, train=False)
+    worker = SdmWorker(project, train=False)
     assert not worker.step() and not worker.step()
     [failure] = project.store.runs(kind="sdm")
     assert f"{name} is damaged" in failure.message

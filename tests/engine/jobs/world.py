@@ -10,11 +10,11 @@ from tests.projects import toy_dialogs
 from turnwise.engine.jobs import rules, validation
 from turnwise.engine.jobs import train_vls as slow
 from turnwise.engine.jobs.train_vls import train_vls
-from turnwise.engine.jobs.training_job import Course, Plan
+from turnwise.engine.jobs.training_job import TrainingArguments, TrainingJob
 from turnwise.engine.serving import model_cache
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.vls.training import resume
-from turnwise.storage.records import Guess, Proposal
+from turnwise.storage.records import Proposal, TurnHypotheses
 
 TRAIN, DEV, TEST = toy_dialogs(40, 40), toy_dialogs(3, 3, split="dev", seed=1), toy_dialogs(3, 3, split="test", seed=2)
 ANSWERS = {dialog.id: dialog for seed, count in enumerate((80, 30, 6)) for dialog in toy_dialogs(count, seed=seed)}
@@ -46,7 +46,10 @@ def stand_in(monkeypatch):
             assert not any(dialog.has_labels for dialog in dialogs)
             world.decoded += [dialog.id for dialog in dialogs]
             return [
-                [Guess(t.state if n < self.skill else {}, (), {}, {}, {}) for n, t in enumerate(ANSWERS[d.id].turns)]
+                [
+                    TurnHypotheses(t.state if n < self.skill else {}, (), {}, {}, {})
+                    for n, t in enumerate(ANSWERS[d.id].turns)
+                ]
                 for d in dialogs
             ]
 
@@ -116,7 +119,7 @@ def stand_in(monkeypatch):
     def read_vls(folder, *_):
         return Vls(*json.loads((folder / "model.json").read_text()))
 
-    monkeypatch.setattr(Course, "trainer", trainer)
+    monkeypatch.setattr(TrainingJob, "trainer", trainer)
     # With torch loaded, a collection takes longer than all the rest of such a run.
     monkeypatch.setattr(slow, "gc", SimpleNamespace(collect=lambda: 0))
     monkeypatch.setattr(slow, "_download", lambda *_: None)
@@ -134,7 +137,7 @@ def stand_in(monkeypatch):
 
 def run(project, world, skill=1, loss=1.0):
     world.skill, world.loss = skill, loss
-    return train_vls(project, Plan(project.settings.vls, steps=1))
+    return train_vls(project, TrainingArguments(project.settings.vls, steps=1))
 
 
 def stop_a_run(project, world):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.tiny import toy_corpus
 from turnwise.engine.evaluation.end_to_end.tallies import count_ngrams
-from turnwise.engine.research.experiment.artifacts import Folder, Piece
+from turnwise.engine.research.experiment.artifacts import Artifact, Folder
 from turnwise.engine.research.experiment.grid import Arm, Grid, Length, Material
 from turnwise.engine.research.experiment.results import gather
 from turnwise.storage.settings import VlsSettings
@@ -41,7 +41,7 @@ def test_work_that_fails_leaves_no_piece(tmp_path):
         (into / "half").touch()
         raise KeyboardInterrupt
 
-    piece = Piece(tmp_path / "piece", {})
+    piece = Artifact(tmp_path / "piece", {})
     with pytest.raises(KeyboardInterrupt):
         piece.make(fail)
     assert piece.read() is None and not list(tmp_path.rglob("half"))

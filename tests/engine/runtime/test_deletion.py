@@ -10,14 +10,14 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import promotion, validation
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime.deletion import delete, question
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.bot_export import export_bot
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.rollback import roll_back
 from turnwise.storage.db import deletion as erasing
 from turnwise.storage.db.retired_models import Superseded
 from turnwise.storage.errors import BadInput, NotReady
-from turnwise.storage.records import Guess
+from turnwise.storage.records import TurnHypotheses
 
 GONE = TRAIN[0].id
 
@@ -54,9 +54,9 @@ def test_every_model_that_saw_a_dialog_goes_with_it(project, world, tmp_path):
     with pytest.raises(NotReady):
         export_bot(project, tmp_path / "bot")
     with pytest.raises(NotReady):
-        Workbench(project, train=False).reply([], "Hello")
+        ModelRuntime(project, train=False).reply([], "Hello")
     # A worker may still hold the old q_φ in memory.
-    project.store.put_guesses(first, {TRAIN[40].id: [Guess({}, (), {}, {}, {})]})
+    project.store.put_guesses(first, {TRAIN[40].id: [TurnHypotheses({}, (), {}, {}, {})]})
     assert (project.store.guesses(first), run(project, world).resumed_from) == ({}, None)
 
 
@@ -67,7 +67,7 @@ def test_models_from_before_the_dialog_arrived_stay_and_training_goes_on_from_th
     run(project, world, skill=2)
     stop_a_run(project, world)
     assert delete_one(project).removed == ("sdm-2", "vls-2")
-    assert ([lineup.run for lineup in serving(project).earlier], serving(project).p) == ([1], first)
+    assert ([model_set.run for model_set in serving(project).earlier], serving(project).p) == ([1], first)
     report = run(project, world)
     assert (report.resumed_from, report.resumed_at_step) == (first, None)
 
@@ -97,7 +97,7 @@ def test_a_run_in_progress_keeps_nothing(project, world, monkeypatch, moment):
         return call
 
     deletions = []
-    trial = promotion.Trial
+    trial = promotion.CandidateEvaluation
     place = {"training": (world, "meanwhile"), "judging": (trial, "hold"), "promoting": (trial, "_promote")}[moment]
     monkeypatch.setattr(*place, deleting_first(getattr(*place)))
     with pytest.raises(Superseded):
@@ -132,4 +132,4 @@ def test_the_models_are_gone_by_the_time_that_the_dialogs_are(project, world, mo
     monkeypatch.setattr(erasing, "sweep", kill)
     with pytest.raises(KeyboardInterrupt):
         delete_one(project)
-    assert (on_disk(project), serving(project).lineup.names, project.store.guesses("vls-1")) == (set(), (), {})
+    assert (on_disk(project), serving(project).model_set.names, project.store.guesses("vls-1")) == (set(), (), {})

@@ -1,6 +1,6 @@
 from tests.projects import make_project, toy_dialogs
 from turnwise.engine.runtime import sdm_worker
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.storage.db import search
 from turnwise.storage.db.text_index import TextIndex
 from turnwise.storage.records import Act, ActKey, Dialog, Proposal, Slot, Turn
@@ -10,7 +10,7 @@ def test_the_worker_indexes_at_once_and_surveys_the_waiting_dialogs_when_idle(tm
     monkeypatch.setattr(search, "LEFT_UNINDEXED", 0)
     monkeypatch.setattr(sdm_worker, "SURVEYING_SECONDS", 60)
     with make_project(tmp_path, toy_dialogs(4, 5)) as project:
-        store, worker = project.store, FastWorker(project, train=True)
+        store, worker = project.store, SdmWorker(project, train=True)
         assert worker.step() and (TextIndex(store._database).reach(), store.surveyed()) == (9, 0)
         assert not worker.step() and store.surveyed() == 5
 

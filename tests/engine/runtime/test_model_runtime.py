@@ -9,7 +9,7 @@ import pytest
 
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.tiny import tiny_backbone
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.errors import NotReady
 
 LABELS = toy_dialogs(30)
@@ -56,18 +56,18 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
     dialog = LABELS[20].without_labels()
     project = make_project(tmp_path, toy_dialogs(20, 10), **settings)
     project.store.choose_training(periodic=False)
-    with project, Workbench(project) as workbench:
-        first = workbench.propose(dialog)[0]
+    with project, ModelRuntime(project) as runtime:
+        first = runtime.propose(dialog)[0]
         assert (first.state, first.model[:4]) == (LABELS[20].turns[0].state, "sdm-")
         with pytest.raises(NotReady, match="There is no bot yet"):
-            workbench.reply([], "A red bike, please")
+            runtime.reply([], "A red bike, please")
 
-        workbench.retrain_now()
-        eventually(lambda: workbench.status().slow.state in ("done", "failed"))
-        status = workbench.status()
+        runtime.retrain_now()
+        eventually(lambda: runtime.status().slow.state in ("done", "failed"))
+        status = runtime.status()
         assert status.slow.state == "done", status.slow.message
-        assert workbench.bot_status().state == "ready"
-        assert next(workbench.reply([], "A red bike, please")).exchange.user == "A red bike, please"
+        assert runtime.bot_status().state == "ready"
+        assert next(runtime.reply([], "A red bike, please")).exchange.user == "A red bike, please"
         assert project.store.points(names=["loss/q"])[0].step == 1
 
         for labeled in LABELS[20:23]:
@@ -79,28 +79,28 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
 def test_a_run_can_be_cancelled_and_a_killed_one_is_reported(tmp_path, endless_runs):
     project = make_project(tmp_path, toy_dialogs(6, 4))
     project.store.choose_training(periodic=False)
-    with project, Workbench(project) as workbench:
-        workbench.retrain_now()
-        assert workbench.bot_status().state == "training"
-        assert "Cancelled" in workbench.cancel()
-        assert workbench.status().slow.state == "cancelled"
+    with project, ModelRuntime(project) as runtime:
+        runtime.retrain_now()
+        assert runtime.bot_status().state == "training"
+        assert "Cancelled" in runtime.cancel()
+        assert runtime.status().slow.state == "cancelled"
 
-        workbench.retrain_now()
+        runtime.retrain_now()
         eventually(lambda: workers(psutil.Process()).get("vls")).kill()
-        eventually(lambda: workbench.status().slow.state == "failed")
-        assert "killed by signal 9" in workbench.status().slow.message
-        assert workbench.bot_status().state == "failed"
+        eventually(lambda: runtime.status().slow.state == "failed")
+        assert "killed by signal 9" in runtime.status().slow.message
+        assert runtime.bot_status().state == "failed"
     assert workers(psutil.Process()) == {}
 
 
 def test_without_pretrained_weights_sdm_goes_on_and_the_status_says_what_is_needed(tmp_path):
-    with make_project(tmp_path, toy_dialogs(6, 4)) as project, Workbench(project) as workbench:
-        eventually(lambda: workbench.status().slow.state == "failed")
-        assert "needs the pretrained model" in workbench.status().slow.message
+    with make_project(tmp_path, toy_dialogs(6, 4)) as project, ModelRuntime(project) as runtime:
+        eventually(lambda: runtime.status().slow.state == "failed")
+        assert "needs the pretrained model" in runtime.status().slow.message
         with pytest.raises(NotReady, match="needs the pretrained model"):
-            workbench.reply([], "Hello")
+            runtime.reply([], "Hello")
         save(project, LABELS[6])
-        eventually(lambda: workbench.status().sdm.labeled == 7)
+        eventually(lambda: runtime.status().sdm.labeled == 7)
 
 
 def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless_runs):
@@ -121,41 +121,41 @@ def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless
 
 
 def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
-    with make_project(tmp_path, toy_dialogs(0, 3)) as project, Workbench(project) as workbench:
-        assert (workbench.propose(LABELS[0].without_labels()), workbench.bot_status().state) == ([], "no_labels")
+    with make_project(tmp_path, toy_dialogs(0, 3)) as project, ModelRuntime(project) as runtime:
+        assert (runtime.propose(LABELS[0].without_labels()), runtime.bot_status().state) == ([], "no_labels")
         with pytest.raises(NotReady, match="no labels to train on"):
-            workbench.retrain_now()
+            runtime.retrain_now()
         with pytest.raises(NotReady, match="learns from labeled"):
-            workbench.reply([], "Hello")
-        assert workbench.cancel() == "VLS-GPT is not training."
+            runtime.reply([], "Hello")
+        assert runtime.cancel() == "VLS-GPT is not training."
 
 
 def test_under_no_train_a_damaged_sdm_is_still_replaced(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 1)) as project:
-        with Workbench(project, train=False) as workbench:
-            name = workbench.status().sdm.name
+        with ModelRuntime(project, train=False) as runtime:
+            name = runtime.status().sdm.name
             with pytest.raises(NotReady, match="--no-train"):
-                workbench.retrain_now()
+                runtime.retrain_now()
         next((project.checkpoints / name / "model").iterdir()).write_bytes(b"")
-        with Workbench(project, train=False) as workbench:
-            assert workbench.propose(LABELS[6])[0].model == workbench.status().sdm.name != name
+        with ModelRuntime(project, train=False) as runtime:
+            assert runtime.propose(LABELS[6])[0].model == runtime.status().sdm.name != name
 
 
 def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 1)) as project:
         (project.checkpoints / "serving.json").write_text("{")
-        with Workbench(project) as workbench:
-            assert workbench.propose(LABELS[6]) == []
-            assert "serving.json is damaged" in workbench.status().problem
+        with ModelRuntime(project) as runtime:
+            assert runtime.propose(LABELS[6]) == []
+            assert "serving.json is damaged" in runtime.status().problem
 
 
 def test_proposals_are_made_outside_the_studios_process_and_outlive_that_process(tmp_path):
     def children():
         return [p for p in psutil.Process().children() if "turnwise.engine.runtime.sdm_process" in p.cmdline()]
 
-    with make_project(tmp_path, toy_dialogs(6, 1)) as project, Workbench(project, train=False) as workbench:
-        before, [child] = workbench.propose(LABELS[6]), children()
+    with make_project(tmp_path, toy_dialogs(6, 1)) as project, ModelRuntime(project, train=False) as runtime:
+        before, [child] = runtime.propose(LABELS[6]), children()
         child.kill()
         eventually(lambda: is_gone(child))
-        assert [one.state for one in workbench.propose(LABELS[6])] == [one.state for one in before] != []
+        assert [one.state for one in runtime.propose(LABELS[6])] == [one.state for one in before] != []
     assert children() == []

@@ -6,10 +6,10 @@ from tests.projects import make_project, save, toy_dialogs, write_dialogs
 from turnwise.engine.active_learning.ranking import RANKED
 from turnwise.engine.jobs.hypotheses import AHEAD
 from turnwise.engine.runtime import sdm_worker
-from turnwise.engine.runtime.sdm_worker import FastWorker, Ranker
+from turnwise.engine.runtime.sdm_worker import Ranker, SdmWorker
 from turnwise.engine.serving.checkpoints import Serving
 from turnwise.storage.importing import import_files
-from turnwise.storage.records import Guess
+from turnwise.storage.records import TurnHypotheses
 
 ANSWERS = {dialog.id: dialog for dialog in toy_dialogs(90)}
 HELD_OUT = [*toy_dialogs(4, 4, split="dev", seed=1), *toy_dialogs(4, 4, split="test", seed=2)]
@@ -35,7 +35,7 @@ def calls(monkeypatch):
 
 
 def test_the_worker_ranks_training_dialogs_alone_after_each_refit(project, calls):
-    store, worker = project.store, FastWorker(project, train=True)
+    store, worker = project.store, SdmWorker(project, train=True)
     opened = store.lease_next("ann").stored.dialog.id
     assert worker.step() and not worker.step()
     assert calls == [(set(list(ANSWERS)[10:]) - {opened}, {*list(ANSWERS)[:10], opened}, True)]
@@ -47,7 +47,7 @@ def test_the_worker_ranks_training_dialogs_alone_after_each_refit(project, calls
 
 
 def test_with_no_model_it_ranks_again_when_the_ranking_runs_low_or_dialogs_arrive(project, calls, tmp_path):
-    store, worker = project.store, FastWorker(project, train=False)
+    store, worker = project.store, SdmWorker(project, train=False)
     worker.step()
     for id in store.ranking()[: RANKED - AHEAD + 1]:
         assert not worker.step()
@@ -59,7 +59,7 @@ def test_with_no_model_it_ranks_again_when_the_ranking_runs_low_or_dialogs_arriv
 
 
 def test_nothing_is_ranked_until_the_order_asks_for_it(project):
-    worker = FastWorker(project, train=False)
+    worker = SdmWorker(project, train=False)
     project.store.choose_order("random")
     assert not worker.step()
     project.store.choose_order("informative")
@@ -69,11 +69,11 @@ def test_nothing_is_ranked_until_the_order_asks_for_it(project):
 def test_a_large_project_is_ranked_a_pool_at_a_time_and_decoded_dialogs_keep_their_places(project, calls, monkeypatch):
     monkeypatch.setattr(sdm_worker, "POOL", 40)
     store, serving = project.store, Serving(q="vls-1")
-    ranking = Ranker(project, FastWorker(project, train=False)._models.sdm)
+    ranking = Ranker(project, SdmWorker(project, train=False)._models.sdm)
     ranking.step(serving)
     decoded = store.ranking()[::-5]
     store.put_ranking(decoded)
-    store.put_guesses("vls-1", dict.fromkeys(decoded, [Guess({}, (), {}, {}, {})] * 3))
+    store.put_guesses("vls-1", dict.fromkeys(decoded, [TurnHypotheses({}, (), {}, {}, {})] * 3))
     save(project, ANSWERS["toy-0-0"])
     assert ranking.step(replace(serving, sdm="sdm-that-is-gone"))
     assert store.ranking()[: len(decoded)] == decoded and len(store.ranking()) > RANKED
@@ -87,5 +87,5 @@ def test_a_ranked_dialog_may_be_deleted_while_the_next_ranking_is_made(project, 
     store.erase(store.doomed(ranked[:1]))
     with monkeypatch.context() as patch:
         patch.setattr(store, "ranking", lambda: ranked)
-        assert FastWorker(project, train=False).step()
+        assert SdmWorker(project, train=False).step()
     assert len(store.ranking()) > len(ranked) and ranked[0] not in store.ranking()

@@ -2,7 +2,7 @@
 
 import random
 
-from turnwise.storage.records import Act, Dialog, Guess, Slot, Turn, apply_changes, changes_between
+from turnwise.storage.records import Act, Dialog, Slot, Turn, TurnHypotheses, apply_changes, changes_between
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 ORIGIN, PORT, DAY, PASSENGER = (Slot("ferry", name) for name in ("origin", "port", "day", "passenger"))
@@ -65,7 +65,7 @@ def guesses_for(labeled):
 
 
 def guess(changes, acts=()):
-    return Guess(
+    return TurnHypotheses(
         changes,
         tuple(acts),
         dict.fromkeys(changes, 0.98),

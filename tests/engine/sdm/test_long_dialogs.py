@@ -25,8 +25,8 @@ from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import cache, inference
 from turnwise.engine.sdm.mentions import message
 from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.serving.sdm_adapter import BridgedSdm
-from turnwise.storage.records import Act, Dialog, Reading, Turn, apply_changes
+from turnwise.engine.serving.sdm_adapter import AdaptedSdm
+from turnwise.storage.records import Act, Dialog, SluHypothesis, Turn, apply_changes
 
 FILLER = "We have travelled with your company for many years and have always enjoyed the journey. "
 
@@ -57,7 +57,7 @@ def test_it_learns_from_the_ends_of_long_messages():
 
 
 def test_a_spoken_dialogs_typed_turn_is_read_whole(model):
-    turns = Turn("", "Hello", nbest=(Reading(1.0, ()),)), Turn(FILLER * 20 + "The Puffin", "")
+    turns = Turn("", "Hello", nbest=(SluHypothesis(1.0, ()),)), Turn(FILLER * 20 + "The Puffin", "")
     assert model.propose(Dialog("d", turns), ONTOLOGY)[1].state == {NAME: "Puffin"}
 
 
@@ -96,7 +96,7 @@ def test_a_repeated_call_gives_exactly_what_a_fresh_one_does(model):
 
 
 def test_a_correction_recomputes_only_what_it_can_change(model):
-    bridged = BridgedSdm(model, 0)
+    bridged = AdaptedSdm(model, 0)
     each = dialog("d", *[("I need a ferry from Oban to Tiree.", "On which day?", {PORT: "Tiree"})] * 60)
 
     def work(turns):

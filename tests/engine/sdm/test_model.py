@@ -24,7 +24,7 @@ from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import examples, training
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 UNSEEN = corpus(20, seed=1)
@@ -221,7 +221,7 @@ def test_it_follows_the_convention_of_the_latest_labels():
 
 
 def test_a_spoken_turns_state_comes_from_its_nbest_list_and_not_its_answer(model, tmp_path):
-    heard = (Reading(0.9, (Act("ferry", "inform", "port", "Coll"),)), Reading(0.1, ()))
+    heard = (SluHypothesis(0.9, (Act("ferry", "inform", "port", "Coll"),)), SluHypothesis(0.1, ()))
     model.save(tmp_path)
     for each in (model, Sdm.load(tmp_path)):
         plain, telling = (

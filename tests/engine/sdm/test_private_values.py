@@ -4,7 +4,7 @@ import pytest
 
 from tests.engine.sdm.ferries import dialog, guess
 from turnwise.engine.sdm.model import Sdm
-from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 NAME, PIN, STREET, CARD = (Slot("bank", name) for name in ("name", "pin", "street", "card"))
@@ -72,7 +72,7 @@ def test_a_value_that_this_customer_says_too_is_proposed(model):
 
 def test_no_other_callers_value_comes_from_a_phrase_or_a_repeated_prompt():
     confirm = (Act("bank", "confirm", "pin", "4821"),)
-    yes = (Reading(1.0, (Act("bank", "affirm"),)),)
+    yes = (SluHypothesis(1.0, (Act("bank", "affirm"),)),)
     calls = [Dialog(str(n), (Turn(f"the usual {n}", "Is that right?", {PIN: "4821"}, confirm, yes),)) for n in range(2)]
     new = Dialog("new", (Turn("the usual", "Is that right?", nbest=yes), Turn("yes", "", nbest=yes)))
     assert "4821" not in offered(Sdm.fit(calls, ONTOLOGY).propose(new, ONTOLOGY))

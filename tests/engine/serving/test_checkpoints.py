@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from turnwise.engine.jobs.train_vls import origins
+from turnwise.engine.jobs.train_vls import resume_sources
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest, Serving
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.settings import VlsSettings
@@ -85,7 +85,7 @@ def test_an_unreadable_serving_file_is_never_overwritten(checkpoints, text, mess
 
 def test_resuming_passes_over_a_damaged_checkpoint_or_another_architecture(checkpoints):
     def offered(**settings):
-        return [origin.checkpoint for origin in origins(checkpoints, VlsSettings(backbone="tiny", **settings))]
+        return [origin.checkpoint for origin in resume_sources(checkpoints, VlsSettings(backbone="tiny", **settings))]
 
     served, latest = write(checkpoints, 1), write(checkpoints, 2)
     checkpoints.update(lambda _: Serving(q=served, latest=latest, refusals=1))

@@ -8,12 +8,12 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.interfaces import Exchange
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.model_runtime import Workbench
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.model_runtime import ModelRuntime
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.rename_adapter import Bridge, BridgedChatting, BridgedLabeling
+from turnwise.engine.serving.rename_adapter import AdaptedGenerativeModel, AdaptedInferenceModel, RenameAdapter
 from turnwise.storage.names import Name
-from turnwise.storage.records import ActKey, Guess, Slot
+from turnwise.storage.records import ActKey, Slot, TurnHypotheses
 
 DIALOGS = toy_dialogs(13)
 OPEN = DIALOGS[-1].without_labels()
@@ -26,24 +26,24 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def workbench(project):
+def runtime(project):
     refit_sdm(project, Budget(), warm_up=True)
-    return Workbench(project, train=False)
+    return ModelRuntime(project, train=False)
 
 
 def rename(project, old, new, **options):
     project.store.rename(old, new, author="admin", **options)
 
 
-def test_an_older_sdm_proposes_the_same_under_new_names_even_when_two_are_swapped(project, workbench):
-    before = workbench.propose(OPEN)
+def test_an_older_sdm_proposes_the_same_under_new_names_even_when_two_are_swapped(project, runtime):
+    before = runtime.propose(OPEN)
     assert before[1].state == DIALOGS[-1].turns[1].state
     spare, colour = Name("bike", None, "spare"), before[1].state[COLOUR]
     for old, new in ((Name.of(COLOUR), spare), (Name.of(SIZE), Name.of(COLOUR)), (spare, Name.of(SIZE))):
         rename(project, old, new)
     rename(project, Name.of(SIZE, colour), Name.of(SIZE, "c1"))
     rename(project, Name("bike"), Name("d1"))
-    after = workbench.propose(OPEN)
+    after = runtime.propose(OPEN)
     assert after[1].state == {Slot("d1", "size"): "c1", Slot("d1", "colour"): before[1].state[SIZE]}
     assert [act.key for act in after[0].acts] == [ActKey("d1", "request", "colour")]
     assert [each.turn_confidence for each in after] == pytest.approx(
@@ -51,19 +51,19 @@ def test_an_older_sdm_proposes_the_same_under_new_names_even_when_two_are_swappe
     )
 
 
-def test_what_was_merged_away_or_removed_is_never_proposed_and_a_label_of_it_carries_on(project, workbench):
+def test_what_was_merged_away_or_removed_is_never_proposed_and_a_label_of_it_carries_on(project, runtime):
     rename(project, Name.of(SIZE), Name.of(NAME), merge=True)
     project.store.remove_name(Name.of(COLOUR))
-    proposals = workbench.propose(OPEN)
+    proposals = runtime.propose(OPEN)
     assert {slot for each in proposals for slot in (*each.state, *each.alternatives, *each.slot_confidence)} == {NAME}
     begun = replace(OPEN, turns=(DIALOGS[-1].turns[0], *OPEN.turns[1:]))
-    assert workbench.propose(begun)[2].state[COLOUR] == begun.turns[0].state[COLOUR]
+    assert runtime.propose(begun)[2].state[COLOUR] == begun.turns[0].state[COLOUR]
     assert {slot for dialog in Snapshot.take(project).train for turn in dialog.turns for slot in turn.state} == {NAME}
 
 
 def test_an_edit_of_the_schema_refits_sdm_without_waiting_for_more_saves(project):
     refit_sdm(project, Budget())
-    worker, checkpoints = FastWorker(project, train=True), Checkpoints(project.checkpoints)
+    worker, checkpoints = SdmWorker(project, train=True), Checkpoints(project.checkpoints)
     fitted = checkpoints.serving().sdm
     save(project, DIALOGS[-1])
     worker.step()
@@ -78,7 +78,7 @@ class Old:
 
     def guess(self, dialogs, ontology, *, follow_labels):
         assert COLOUR in ontology.schema.slots and COLOUR in dialogs[0].turns[0].state
-        return [[Guess({COLOUR: "red"}, (), {COLOUR: 0.9}, {COLOUR: {"red": 0.6, "blue": 0.3}}, {})]]
+        return [[TurnHypotheses({COLOUR: "red"}, (), {COLOUR: 0.9}, {COLOUR: {"red": 0.6, "blue": 0.3}}, {})]]
 
     def stream(self, history, user, ontology):
         assert "bike" in ontology.tables and all(each.domain == "bike" for each in history)
@@ -86,13 +86,13 @@ class Old:
 
 
 def test_older_networks_are_asked_in_their_own_names_and_answer_in_todays(project):
-    store, bridge = project.store, Bridge(project.store.version())
+    store, bridge = project.store, RenameAdapter(project.store.version())
     rename(project, Name.of(COLOUR, "blue"), Name.of(COLOUR, "red"), merge=True)
     rename(project, Name("bike"), Name("cycle"))
     colour, ontology = Slot("cycle", "colour"), store.model_ontology()
-    [[guess]] = BridgedLabeling(Old(), bridge).guess([store.get(DIALOGS[0].id).dialog], ontology)
+    [[guess]] = AdaptedInferenceModel(Old(), bridge).guess([store.get(DIALOGS[0].id).dialog], ontology)
     assert (guess.changes, guess.value_odds) == ({colour: "red"}, {colour: {"red": pytest.approx(0.9)}})
-    bot = BridgedChatting(Old(), bridge)
+    bot = AdaptedGenerativeModel(Old(), bridge)
     [first] = bot.stream([], "Hello", ontology)
     [second] = bot.stream([first], "Again", ontology)
     assert (second.state, second.domain, second.acts[0].domain) == ({colour: "red"}, "cycle", "cycle")

@@ -11,19 +11,19 @@ from tests.projects import make_project, save
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import validation
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.model_runtime import Workbench
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.model_runtime import ModelRuntime
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.runtime.status import engine_status, past_runs
 from turnwise.engine.runtime.supervisor import Supervisor
 from turnwise.engine.serving import checkpoints
-from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Lineup, run_of, worth_keeping
+from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, ModelSet, run_of, worth_keeping
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.rollback import resume, roll_back
 from turnwise.storage.errors import BadInput, Busy, NotReady
 from turnwise.studio.cli import main
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs import train
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 
 @pytest.fixture
@@ -47,12 +47,12 @@ def on_disk(project):
 
 def test_rolling_back_serves_the_earlier_models_and_training_goes_on_from_them(project, world):
     first = run(project, world, skill=1).checkpoint
-    before = serving(project).lineup
+    before = serving(project).model_set
     second = run(project, world, skill=2).checkpoint
     stop_a_run(project, world)
     roll_back(project, before.run, by="admin")
-    assert serving(project).lineup == before
-    assert Workbench(project, train=False).propose(TRAIN[40])[0].model == before.sdm
+    assert serving(project).model_set == before
+    assert ModelRuntime(project, train=False).propose(TRAIN[40])[0].model == before.sdm
     assert (serving(project).earlier[-1].q, second in on_disk(project)) == (second, True)
 
     resume(project, by="admin")
@@ -65,10 +65,10 @@ def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
     roll_back(project, first, by="admin")
     for dialog in TRAIN[40:44]:
         save(project, ANSWERS[dialog.id])
-    worker, runs = FastWorker(project, train=True), project.store.runs()
+    worker, runs = SdmWorker(project, train=True), project.store.runs()
     worker.take("refit")
     worker.step()
-    for training in (lambda: refit(project), lambda: run(project, world), Workbench(project).retrain_now):
+    for training in (lambda: refit(project), lambda: run(project, world), ModelRuntime(project).retrain_now):
         with pytest.raises(NotReady, match=f"rolled back to run {first}"):
             training()
     assert (serving(project).sdm, project.store.runs()) == (f"sdm-{first}", runs)
@@ -81,7 +81,7 @@ def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
 def test_second_labelings_cause_no_refit_to_crowd_out_the_kept_models(project):
     dialog = ANSWERS[TRAIN[40].id]
     save(project, dialog)
-    fitted, worker = refit(project), FastWorker(project, train=True)
+    fitted, worker = refit(project), SdmWorker(project, train=True)
     project.store.save_labels(dialog.id, dialog.turns, author="other", base_revision=0, second=True)
     worker.step()
     assert [run.id for run in project.store.runs(kind="sdm")] == [fitted]
@@ -103,7 +103,7 @@ def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
 
 def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gone(project):
     first, _ = refit(project), refit(project)
-    workbench, held = Workbench(project), ExitStack()
+    runtime, held = ModelRuntime(project), ExitStack()
 
     def spawn(learner, *_):
         if learner == "vls":
@@ -111,15 +111,15 @@ def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gon
             project.store.start_run("vls")
         return SimpleNamespace(exit_code=None, send=lambda *_: None, stop=held.close)
 
-    workbench._supervisor = supervisor = Supervisor(project, train=True, spawn=spawn)
-    workbench.retrain_now()
+    runtime._supervisor = supervisor = Supervisor(project, train=True, spawn=spawn)
+    runtime.retrain_now()
     save(project, ANSWERS[TRAIN[40].id])
-    workbench.retrain_now()
-    act = train.actions(Studio(project, workbench, project.path))["roll_back"]
+    runtime.retrain_now()
+    act = train.actions(Studio(project, runtime, project.path))["roll_back"]
     with pytest.raises(BadInput):
-        act(Ask("admin", {"run": "99"}))
-    assert (workbench.status().slow.state, supervisor.queued) == ("running", True)
-    act(Ask("admin", {"run": str(first)}))
+        act(ViewRequest("admin", {"run": "99"}))
+    assert (runtime.status().slow.state, supervisor.queued) == ("running", True)
+    act(ViewRequest("admin", {"run": str(first)}))
     supervisor.tick()
     assert (serving(project).sdm, [run.state for run in project.store.runs(kind="vls")]) == (
         f"sdm-{first}",
@@ -144,7 +144,7 @@ def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(projec
     first, _ = refit(project), refit(project)
     roll_back(project, first, by="admin")
     (project.checkpoints / f"sdm-{first}" / "model" / "model.json").unlink()
-    assert Workbench(project, train=False).propose(TRAIN[40])
+    assert ModelRuntime(project, train=False).propose(TRAIN[40])
     assert not serving(project).pinned
     assert project.store.runs(kind="rollback")[0].message.startswith(f"Since sdm-{first} is damaged")
 
@@ -152,15 +152,20 @@ def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(projec
 def test_pruning_bounds_the_disk_and_keeps_every_offered_run_whole(project, world):
     for number in range(5):
         run(project, world, loss=4 / 3**number)
-    kept = [past.lineup for past in past_runs(project, latest=8) if past.lineup]
-    assert [lineup.run for lineup in kept] == [5, 4, 3, 1]  # the first run's q_φ still serves, so it costs nothing
-    assert on_disk(project) == {name for lineup in kept for name in lineup.names}
+    kept = [past.model_set for past in past_runs(project, latest=8) if past.model_set]
+    assert [model_set.run for model_set in kept] == [
+        5,
+        4,
+        3,
+        1,
+    ]  # the first run's q_φ still serves, so it costs nothing
+    assert on_disk(project) == {name for model_set in kept for name in model_set.names}
 
 
 def test_only_the_kept_runs_keep_their_judged_proposals(project, monkeypatch):
     monkeypatch.setattr(checkpoints, "MOST_EARLIER", 4)
     runs = [refit(project) for _ in range(7)]
-    kept = [lineup.run for lineup in serving(project).lineups]
+    kept = [model_set.run for model_set in serving(project).model_sets]
     assert [number for number in runs if project.store.judged(number)] == kept != runs
 
 
@@ -183,10 +188,10 @@ def test_earlier_models_thin_out_with_age(promotions):
     rng, kept, q = random.Random(0), (), ""
     for number in range(1, 1001):
         q = f"vls-{number}" if rng.random() < promotions else q
-        kept = worth_keeping([*kept, Lineup(number, f"sdm-{number}", q, q)], in_use=[q])
+        kept = worth_keeping([*kept, ModelSet(number, f"sdm-{number}", q, q)], in_use=[q])
         assert len(kept) <= checkpoints.MOST_EARLIER
-        assert len({lineup.q for lineup in kept} - {q, ""}) <= checkpoints.SPARE_VLS
-    ages = [1001 - lineup.run for lineup in reversed(kept)]
+        assert len({model_set.q for model_set in kept} - {q, ""}) <= checkpoints.SPARE_VLS
+    ages = [1001 - model_set.run for model_set in reversed(kept)]
     assert ages[:3] == [1, 2, 3]
     if not promotions:
         assert ages[-1] == 1000

@@ -5,8 +5,8 @@ import pytest
 from tests.tiny import COLOUR, SIZE, toy_corpus
 from turnwise.engine.vls.compact import decoding, response_retrieval
 from turnwise.engine.vls.compact.bot import Bot
-from turnwise.engine.vls.compact.response_retrieval import Phrasebook
-from turnwise.engine.vls.compact.sequence import Tape
+from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
 from turnwise.storage.records import ActKey, Dialog, Turn
 
 DIALOGS, ONTOLOGY = toy_corpus(4, seed=3)
@@ -17,7 +17,7 @@ OFFER, SERIAL = ActKey("bike", "offer", "name"), ActKey("bike", "inform", "seria
 @pytest.fixture(params=["recalling", "splicing"])
 def model(request, trained, monkeypatch):
     if request.param == "splicing":
-        without_acts = Phrasebook(((), template) for _, template in trained.learner.p.phrasebook)
+        without_acts = ResponseIndex(((), template) for _, template in trained.learner.p.phrasebook)
         monkeypatch.setattr(trained.learner.p, "phrasebook", without_acts)
     return trained.learner.p
 
@@ -92,13 +92,13 @@ def test_end_to_end_it_reads_neither_the_labels_nor_the_answers(unsure):
 
 
 def test_a_reply_is_worded_as_answers_with_its_acts_were(trained, monkeypatch):
-    book = Phrasebook([((ASK,), "And your size?"), ((BYE,), "Which size?")])
+    book = ResponseIndex([((ASK,), "And your size?"), ((BYE,), "Which size?")])
     monkeypatch.setattr(trained.learner.p, "phrasebook", book)
     assert trained.bot().reply([], "I want a red bike", ONTOLOGY).reply == "And your size?"
 
 
 def test_with_no_shared_wording_the_bot_says_its_acts(trained, monkeypatch):
-    monkeypatch.setattr(trained.learner.p, "phrasebook", Phrasebook())
+    monkeypatch.setattr(trained.learner.p, "phrasebook", ResponseIndex())
     first = trained.bot().reply([], "I want a red bike", ONTOLOGY)
     assert first.reply == "(request size)"
     assert "offer name Walnut" in trained.bot().reply([first], "I need large", ONTOLOGY).reply
@@ -106,14 +106,14 @@ def test_with_no_shared_wording_the_bot_says_its_acts(trained, monkeypatch):
 
 def test_the_phrasebook_ranks_by_likeness_and_forgets_the_oldest(monkeypatch):
     monkeypatch.setattr(response_retrieval, "MOST_ANSWERS", 4)
-    book = Phrasebook([((ASK,), "oldest"), ((OFFER,), "less"), ((OFFER, SERIAL, BYE), "more"), ((), "no acts")])
+    book = ResponseIndex([((ASK,), "oldest"), ((OFFER,), "less"), ((OFFER, SERIAL, BYE), "more"), ((), "no acts")])
     book.add([((SERIAL, OFFER), "same"), ((OFFER, SERIAL), "same")])
     assert [template for template, _ in book.recall([OFFER, SERIAL])] == ["same", "more", "less"]
     assert list(book.recall([ASK])) == list(book.recall([])) == []
 
 
 def test_an_act_is_owed_until_its_placeholder_is_written(trained):
-    tape = Tape(trained.learner.p.codec(ONTOLOGY), "p")
+    tape = SequenceBuilder(trained.learner.p.codec(ONTOLOGY), "p")
     grammar = tape.open_turn("A bike", "")
     tape.write_changes(grammar, {})
     tape.write_acts(grammar, [OFFER, SERIAL])

@@ -10,7 +10,7 @@ from turnwise.engine.vls import backbone
 from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, run_packed
 from turnwise.engine.vls.compact import decoding
 from turnwise.engine.vls.compact.inference import read_dialog
-from turnwise.engine.vls.compact.sequence import Tape
+from turnwise.engine.vls.compact.sequence import SequenceBuilder
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import SlotSpec
 
@@ -70,13 +70,13 @@ def test_rows_in_bf16_share_a_few_lengths_and_the_filler_changes_no_state_or_gra
 def test_batched_cached_decoding_equals_recomputing_each_step(unsure, monkeypatch, follow_labels):
     dialogs = [*DIALOGS[:3], LONG]
     cached = unsure.inference().guess(dialogs, ONTOLOGY, follow_labels=follow_labels)
-    ask = decoding.Cursor.ask
+    ask = decoding.DecoderState.ask
 
     def ask_afresh(cursor, *question):
         cursor.__init__(cursor.tape)
         return ask(cursor, *question)
 
-    monkeypatch.setattr(decoding.Cursor, "ask", ask_afresh)
+    monkeypatch.setattr(decoding.DecoderState, "ask", ask_afresh)
     monkeypatch.setattr(decoding, "WIDTH", 1)
     afresh = unsure.inference().guess(dialogs, ONTOLOGY, follow_labels=follow_labels)
     assert [(g.changes, g.acts) for each in cached for g in each] == [(g.changes, g.acts) for e in afresh for g in e]
@@ -100,7 +100,7 @@ def test_a_proposal_sees_neither_its_own_label_nor_later_turns(unsure):
 
 def test_a_long_dialog_is_read_in_windows_that_open_with_the_whole_state(trained):
     codec = trained.learner.q.codec(ONTOLOGY)
-    tape = Tape(codec, "q")
+    tape = SequenceBuilder(codec, "q")
     decoding.run_all(trained.learner.q.network, [read_dialog(tape, LONG, follow_labels=True)])
     assert len(tape.segments) > 1
     assert max(segment.length for segment in tape.segments) <= codec.window

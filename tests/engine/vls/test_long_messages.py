@@ -10,7 +10,7 @@ from tests.tiny import COLOUR, SIZE, toy_corpus
 from turnwise.engine.vls.compact.long_messages import guess_in_windows, split_for_training
 from turnwise.engine.vls.paper import decoding
 from turnwise.engine.vls.presets import make_learner
-from turnwise.storage.records import Act, Dialog, Guess, Turn
+from turnwise.storage.records import Act, Dialog, Turn, TurnHypotheses
 
 DIALOGS, ONTOLOGY = toy_corpus(6)
 FILLER = "Do you have a bike? " * 60
@@ -73,7 +73,7 @@ def test_no_window_is_guessed_from_its_own_turns_label_and_the_later_value_wins(
         [turns] = [dialog.turns for dialog in dialogs]
         assert [turn.state for turn in turns[:-1]] == [None] * (len(turns) - 1)
         colours = ["red"] * (len(turns) - 1) + ["blue"]
-        return [[Guess({COLOUR: each}, (), {COLOUR: 0.9}, {COLOUR: {each: 1.0}}, {}) for each in colours]]
+        return [[TurnHypotheses({COLOUR: each}, (), {COLOUR: 0.9}, {COLOUR: {each: 1.0}}, {}) for each in colours]]
 
     dialog = Dialog("d", (Turn(FILLER, FILLER, {COLOUR: "green"}),))
     [[merged]] = guess_in_windows([dialog], codec, guess, follow_labels=True)

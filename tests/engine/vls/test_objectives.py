@@ -7,8 +7,8 @@ from tests.tiny import NAME, toy_corpus
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import Segment
 from turnwise.engine.vls.compact import objectives
-from turnwise.engine.vls.compact.examples import Lesson
-from turnwise.engine.vls.compact.network import Menu, View
+from turnwise.engine.vls.compact.examples import TrainingExample
+from turnwise.engine.vls.compact.network import CandidateTokens, HeadInput
 from turnwise.engine.vls.compact.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
 from turnwise.engine.vls.compact.tokens import Source
 from turnwise.storage.records import Dialog, Turn
@@ -18,7 +18,9 @@ DIALOGS, ONTOLOGY = toy_corpus(3, seed=7)
 
 def batches(trainer, dialogs=DIALOGS):
     codec = trainer.learner.q.codec(ONTOLOGY)
-    lessons = [Lesson.labeled(dialog, codec, Delexicaliser(codec.lexicon, {}), counted=False) for dialog in dialogs]
+    lessons = [
+        TrainingExample.labeled(dialog, codec, Delexicaliser(codec.lexicon, {}), counted=False) for dialog in dialogs
+    ]
     return [Batch([lesson.tape(codec, role) for lesson in lessons]) for role in "qp"]
 
 
@@ -26,7 +28,7 @@ def next_token_odds(network, tape, index, options):
     """From the prefix alone, with nothing packed and nothing after it."""
     end = tape.latent_positions[index]
     states = network(network.embed(tape.tokens[:end], tape.tags[:end]), [Segment(end)])
-    return network.log_probs(states, [View(0, end, tape.evidence[index])], Menu.of([options]))[0].exp()
+    return network.log_probs(states, [HeadInput(0, end, tape.evidence[index])], CandidateTokens.of([options]))[0].exp()
 
 
 def gradient(loss, model):

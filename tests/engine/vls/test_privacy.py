@@ -12,7 +12,7 @@ from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.compact import learner as compact
 from turnwise.engine.vls.compact.grammar import Grammar
 from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import Memory
+from turnwise.engine.vls.compact.model import CorpusStats
 from turnwise.engine.vls.compact.response_retrieval import WordGraph
 from turnwise.engine.vls.paper import learner as paper
 from turnwise.engine.vls.presets import load_bot, make_learner
@@ -46,7 +46,7 @@ DIALOGS = [customer(number) for number in range(12)]
 
 def masker_for(dialogs):
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
-    memory = Memory.of(labeled, Lexicon.build(ONTOLOGY, labeled))
+    memory = CorpusStats.of(labeled, Lexicon.build(ONTOLOGY, labeled))
     return Masker(dialogs, memory.codec(None, ONTOLOGY, positions=1024), memory.cues)
 
 

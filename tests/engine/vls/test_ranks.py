@@ -17,7 +17,7 @@ import turnwise
 from tests.engine.vls import ranked
 from tests.engine.vls.ranked import as_rank, command, command_on_another_machine
 from tests.projects import PATIENCE_SECONDS, make_project, toy_dialogs
-from turnwise.engine.jobs.training_job import Course
+from turnwise.engine.jobs.training_job import TrainingJob
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.vls.training.launcher import launched_precision
 from turnwise.storage.errors import BadInput
@@ -112,8 +112,8 @@ def test_the_others_stop_when_the_first_fails_in_training(both, project, monkeyp
 
 def test_the_first_says_why_another_could_not_start(both, project, settings, monkeypatch):
     """Only the first machine has the pretrained model."""
-    trainer = Course.trainer
-    monkeypatch.setattr(Course, "trainer", lambda course: trainer(replace(course, settings=settings)))
+    trainer = TrainingJob.trainer
+    monkeypatch.setattr(TrainingJob, "trainer", lambda course: trainer(replace(course, settings=settings)))
     flags = ("--model", "vls", "--steps", 2, "--set", f"vls.backbone={project.with_name('no-weights')}")
     (code, _, said), theirs = both(command, "train", *flags, "--project", project)
     assert (code, theirs) == (1, (0, "", ""))

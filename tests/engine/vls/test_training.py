@@ -12,7 +12,7 @@ from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls import backbone
 from turnwise.engine.vls.compact.bot import Bot
-from turnwise.engine.vls.compact.examples import MAX_TOKENS, Lesson
+from turnwise.engine.vls.compact.examples import MAX_TOKENS, TrainingExample
 from turnwise.engine.vls.compact.inference import Inference
 from turnwise.engine.vls.compact.objectives import Batch
 from turnwise.engine.vls.compact.tokens import Source
@@ -234,7 +234,7 @@ def test_a_time_budget_is_kept_and_unused_time_is_handed_on(monkeypatch):
 
 def test_swapped_values_change_in_text_and_labels_alike(trained):
     codec = trained.learner.q.codec(ONTOLOGY)
-    lesson = Lesson.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
+    lesson = TrainingExample.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
     variants = [lesson.varied(random.Random(seed)).turns for seed in range(20)]
     for first, second, third in variants:
         assert first.changes[COLOUR] in first.user

@@ -11,7 +11,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.corpora import convlab
 from turnwise.storage.importing import import_files
-from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
+from turnwise.storage.records import Act, Dialog, Provenance, Slot, Turn
 
 PRICE = Slot("cafe", "price range")
 
@@ -78,7 +78,7 @@ turns = st.builds(
     words,
     st.none() | st.dictionaries(st.builds(Slot, names, names), names, max_size=2),
     st.none() | st.lists(st.builds(Act, words, names, words, words), max_size=3).map(tuple),
-    st.none() | st.just(Stamp("ann", "2026-01-02T03:04:05Z")),
+    st.none() | st.just(Provenance("ann", "2026-01-02T03:04:05Z")),
 )
 
 

@@ -16,7 +16,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.native import dialog_to_line
 from turnwise.storage.importing import import_files
-from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 
 FOOD, AREA = Slot("restaurant", "food"), Slot("restaurant", "area")
 
@@ -34,14 +34,14 @@ EXPECTED = Dialog(
             "None is thai and cheap. Where?",
             {FOOD: "secret cuisine"},
             (act("canthelp", "food", "thai"), act("canthelp", "pricerange", "cheap"), act("request", "area")),
-            (Reading(0.75, (act("inform", "food", "thai"),)), Reading(0.25, ())),
+            (SluHypothesis(0.75, (act("inform", "food", "thai"),)), SluHypothesis(0.25, ())),
         ),
         Turn(
             "any",
             "",
             {FOOD: "secret cuisine", AREA: "dontcare"},
             (),
-            (Reading(1.0, (act("inform", "this", "dontcare"), act("request", "phone"))), Reading(0.0, ())),
+            (SluHypothesis(1.0, (act("inform", "this", "dontcare"), act("request", "phone"))), SluHypothesis(0.0, ())),
         ),
     ),
     meta={"caller-id": "c7", "dialog-manager": 2, "acoustic-condition": 1},

@@ -14,7 +14,7 @@ from turnwise.storage.formats.io import json_values
 from turnwise.storage.formats.native import dialog_from_json, dialog_to_json
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
-from turnwise.storage.records import Act, Proposal, Reading
+from turnwise.storage.records import Act, Proposal, SluHypothesis
 
 GOOD = json.dumps(record("good"))
 
@@ -229,4 +229,4 @@ def test_a_bad_reading_is_refused(tmp_path, reading, cause):
 
 def test_a_reading_may_have_a_log_score_and_a_nameless_act(read):
     [dialog] = read('{"turns": [{"user": "Hi", "nbest": [{"score": -0.5, "acts": [{"slot": "area"}]}]}]}')
-    assert dialog.turns[0].nbest == (Reading(-0.5, (Act("", "", "area"),)),)
+    assert dialog.turns[0].nbest == (SluHypothesis(-0.5, (Act("", "", "area"),)),)

@@ -6,10 +6,10 @@ from openpyxl import Workbook
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs, spreadsheet
-from turnwise.storage.records import Act, Dialog, Slot, Stamp, Turn
+from turnwise.storage.records import Act, Dialog, Provenance, Slot, Turn
 
 LABELED = Turn(
-    "=Café", "NA", {Slot("inn", "area"): "007"}, (Act("inn", "ask"),), stamp=Stamp("ann", "2026-01-02T03:04Z")
+    "=Café", "NA", {Slot("inn", "area"): "007"}, (Act("inn", "ask"),), stamp=Provenance("ann", "2026-01-02T03:04Z")
 )
 DIALOGS = [Dialog("007", (LABELED, Turn("-", "", {})), "dev"), Dialog("b", (Turn("Hi; you", "", acts=()),), "train")]
 HEADER = "dialog_id,turn,user,system,state,acts,split\n"

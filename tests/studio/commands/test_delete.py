@@ -11,7 +11,7 @@ import pytest
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import dump, exported, sql
 from tests.tiny import COLOUR, SIZE
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
 from turnwise.storage.db import deletion, search
 from turnwise.storage.db.drafts import Draft
@@ -19,7 +19,7 @@ from turnwise.storage.db.label_errors import Suspect
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Guess, Labels, Proposal, Turn
+from turnwise.storage.records import Dialog, Labels, Proposal, Turn, TurnHypotheses
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.cli import main
 
@@ -57,7 +57,7 @@ def work_on(project, add, dialog):
     """Put the dialog's words wherever the store can hold them, and leave a flag, a dispute and a suspect open."""
     store, secret = project.store, {COLOUR: "Zqxjkv"}
     proposals = [Proposal(secret, (), "sdm", 0.5)]
-    store.put_guesses("vls-1", {dialog.id: [Guess(secret, (), {}, {}, {})]})
+    store.put_guesses("vls-1", {dialog.id: [TurnHypotheses(secret, (), {}, {}, {})]})
     store.put_ranking([dialog.id])
     store.choose_team(TeamSettings(twice=1.0))
     first = store.save_labels(dialog.id, [Labels(secret, ())], author="first", base_revision=0, proposals=proposals)
@@ -187,7 +187,7 @@ def test_other_dialogs_forget_the_values_that_models_proposed_from_a_deleted_one
     dialog = private("one")
     add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "Zqxjkv", SIZE: "small"}),)))
     proposals = [Proposal({COLOUR: "zqxjkv", SIZE: "small"}, (), "sdm-1", 0.5)] * len(other.turns)
-    store.put_guesses("vls-1", {other.id: [Guess({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
+    store.put_guesses("vls-1", {other.id: [TurnHypotheses({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
     store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=proposals)
     stored, run = store.get(other.id), store.start_run("sdm")
     store.put_judged(run, [(stored.dialog, proposals)], keep=[run])
@@ -206,14 +206,14 @@ def test_real_models_stop_proposing_a_deleted_value_and_none_can_be_rolled_back_
     add(replace(dialog, turns=(Turn("A Zqxjkv bike, please", "Which size?", {COLOUR: "Zqxjkv"}),)))
     for _ in range(2):
         report(capsys, "train", "--model", "sdm")
-    workbench, other = Workbench(project, train=False), toy_dialogs(6)[5]
-    shown = workbench.propose(other.without_labels())
+    runtime, other = ModelRuntime(project, train=False), toy_dialogs(6)[5]
+    shown = runtime.propose(other.without_labels())
     assert any(name.endswith(".json") for name in traces(project))
 
     found = report(capsys, "delete", dialog.id, "--yes")
     assert (found["removed"], found["refitted"], traces(project)) == (["sdm-1", "sdm-2"], "sdm-3", set())
     assert [run["sdm"] for run in report(capsys, "rollback")["runs"]] == ["sdm-3"]
-    assert workbench.propose(other.without_labels())[0].model == "sdm-3"
+    assert runtime.propose(other.without_labels())[0].model == "sdm-3"
     # An editor that was open all along saves with the proposals that it had.
     project.store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=shown)
     assert set(project.store.history(other.id)[0].proposals) == {None}

@@ -5,11 +5,11 @@ import pytest
 
 from tests.projects import make_project, toy_dialogs, write_dialogs
 from turnwise.storage.errors import BadInput
-from turnwise.storage.records import Act, Reading
+from turnwise.storage.records import Act, SluHypothesis
 from turnwise.studio import api
 from turnwise.studio.cli import main
 
-HEARD = (Reading(0.7, (Act("bike", "inform", "size", "small"),)), Reading(0.3, ()))
+HEARD = (SluHypothesis(0.7, (Act("bike", "inform", "size", "small"),)), SluHypothesis(0.3, ()))
 
 
 @pytest.fixture(scope="module")

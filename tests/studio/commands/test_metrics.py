@@ -11,13 +11,13 @@ from tests.tiny import COLOUR
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime import test_scoring
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.proposing import Proposer
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.studio.cli import main
 from turnwise.studio.services import metrics
 from turnwise.studio.web.tabs.metrics import breakdown, headline, plots
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 TRAIN = toy_dialogs(3)
 TEST = toy_dialogs(5, split="test", seed=2)
@@ -54,7 +54,7 @@ def settled(project, worker):
 def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatch, most):
     for module in (test_scoring, metrics, headline):
         monkeypatch.setattr(module, "MOST_SCORED", most)
-    worker, seen = FastWorker(project, train=False), set()
+    worker, seen = SdmWorker(project, train=False), set()
     for change in (lambda: None, lambda: save(project, unguessable(TEST[1])), lambda: refit_sdm(project, Budget())):
         change()
         assert "gives the same figure" not in str(headline.edits_saved(metrics.Dashboard(project).read()))
@@ -80,10 +80,13 @@ def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatc
 
 def test_metrics_prints_the_other_figures_of_the_page(project, run):
     assert "run 'turnwise evaluate" in run("turnwise metrics")
-    board = settled(project, FastWorker(project, train=False))
+    board = settled(project, SdmWorker(project, train=False))
     printed = json.loads(run("turnwise metrics --json"))
     assert f"{board.evaluation.edits_saved:.1%}" in run("turnwise metrics")
-    validation, tables = printed["validation"], str(breakdown.mistakes(board.examination, Ask("", {}), lambda _: ()))
+    validation, tables = (
+        printed["validation"],
+        str(breakdown.mistakes(board.examination, ViewRequest("", {}), lambda _: ())),
+    )
     assert f"{validation['dialogs']} validation dialogs" in tables
     colour = next(each for each in validation["accuracies"] if each["subject"] == COLOUR._asdict())
     assert f"'{colour['share']:.0%}'" in tables
@@ -94,7 +97,7 @@ def test_metrics_prints_the_other_figures_of_the_page(project, run):
 
 def test_best_is_what_the_editor_is_given(project):
     [proposed] = Proposer(project, "best").propose(TEST[:1], stored=True)
-    assert proposed.followed == Workbench(project, train=False).propose(TEST[0])
+    assert proposed.followed == ModelRuntime(project, train=False).propose(TEST[0])
 
 
 def test_a_file_is_scored_without_the_dialogs_that_the_project_trains_on(project, tmp_path):

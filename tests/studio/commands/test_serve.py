@@ -7,7 +7,7 @@ import socket
 import gradio as gr
 import pytest
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
 from turnwise.studio.cli.commands import serve
@@ -27,8 +27,8 @@ def launches(tmp_path, monkeypatch):
 
     monkeypatch.setattr(gr.Blocks, "launch", launch)
     monkeypatch.setattr("turnwise.studio.web.startup.free_port", lambda host, port: 7860)
-    monkeypatch.setattr(Workbench, "__enter__", lambda self: self)
-    monkeypatch.setattr(Workbench, "__exit__", lambda *_: None)
+    monkeypatch.setattr(ModelRuntime, "__enter__", lambda self: self)
+    monkeypatch.setattr(ModelRuntime, "__exit__", lambda *_: None)
     monkeypatch.setattr(serve, "wait_for_stop", print)
     return seen
 

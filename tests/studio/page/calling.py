@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.studio.web.server import serving
 from turnwise.studio.web.startup import free_port
 
@@ -20,7 +20,7 @@ def client_for(url):
 def client_of(project, *, login=None, share=False):
     options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": share, "login": login}
     with (
-        serving(project, Workbench(project, train=False), **options, is_demo=False) as addresses,
+        serving(project, ModelRuntime(project, train=False), **options, is_demo=False) as addresses,
         client_for(addresses.local) as client,
     ):
         yield client

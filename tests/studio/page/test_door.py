@@ -6,8 +6,8 @@ from argon2 import PasswordHasher, profiles
 from tests.studio.page.calling import PASSWORD
 from turnwise.storage.errors import BadInput
 from turnwise.studio.web.auth.access import Login
-from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, Guesses, TooManyGuesses
-from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Door, Visitor
+from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, RateLimiter, TooManyAttempts
+from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Sessions, Visitor
 
 SHARED = Login("the team's", generated=False)
 
@@ -29,7 +29,7 @@ def store(project, monkeypatch):
 
 
 def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(store):
-    door = Door(store, SHARED)
+    door = Sessions(store, SHARED)
     token = door.log_in(" boss ", SHARED.password, "here")
     assert (door.visitor(token), door.visitor("")) == (Visitor("boss", "admin", "shared password"), None)
     store.add_account("boss", PASSWORD)
@@ -40,7 +40,7 @@ def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(
 def test_a_login_ends_with_its_password_its_account_or_its_week(store):
     store.add_account("boss", PASSWORD)
     store.add_account("Member", PASSWORD)
-    door = Door(store, None, clock := Clock())
+    door = Sessions(store, None, clock := Clock())
 
     def wait_a_week():
         clock.now += LOGIN_SECONDS
@@ -58,7 +58,7 @@ def test_a_login_ends_with_its_password_its_account_or_its_week(store):
 
 def test_changing_ones_password_needs_the_old_one_and_ends_ones_other_logins(store):
     store.add_account("boss", PASSWORD)
-    door = Door(store, None)
+    door = Sessions(store, None)
     here, there = (door.log_in("boss", PASSWORD, place) for place in ("here", "there"))
     with pytest.raises(BadInput, match="current password"):
         door.change_password(here, "a guess", "a new password", "here")
@@ -72,10 +72,10 @@ def test_changing_ones_password_needs_the_old_one_and_ends_ones_other_logins(sto
     [(lambda n: ("boss", "here"), 5), (lambda n: (f"name {n}", "here"), 20), (lambda n: ("boss", f"place {n}"), 50)],
 )
 def test_a_guesser_gets_about_one_try_a_minute_whatever_they_vary(guesser, free):
-    guesses, tries = Guesses(clock := Clock()), []
+    guesses, tries = RateLimiter(clock := Clock()), []
     for second in range(3600):
         clock.now += 1
-        with suppress(TooManyGuesses):
+        with suppress(TooManyAttempts):
             guesses.attempt(*guesser(second), lambda second=second: tries.append(second))
     assert tries[:free] == list(range(free))
     assert tries[-1] - tries[-2] == 60
@@ -83,10 +83,10 @@ def test_a_guesser_gets_about_one_try_a_minute_whatever_they_vary(guesser, free)
 
 
 def test_a_wait_holds_back_even_the_right_password_but_nobody_else_and_is_forgotten():
-    guesses = Guesses(clock := Clock())
+    guesses = RateLimiter(clock := Clock())
     for _ in range(5):
         assert not guesses.attempt("boss", "there", lambda: False)
-    with pytest.raises(TooManyGuesses, match="in 1 second"):
+    with pytest.raises(TooManyAttempts, match="in 1 second"):
         guesses.attempt("BOSS", "there", lambda: True)
     assert guesses.attempt("boss", "here", lambda: True) and guesses.attempt("member", "there", lambda: True)
     clock.now += FORGOTTEN_SECONDS

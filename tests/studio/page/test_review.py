@@ -11,7 +11,7 @@ from turnwise.studio.web.auth.access import NotAllowed
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs import review as review_tab
 from turnwise.studio.web.tabs.review import history as history_view
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 
 @pytest.fixture
@@ -46,18 +46,20 @@ def offered(nodes, action):
 
 
 def review(store, **params):
-    return review_tab.show(store, Ask("rev", params))
+    return review_tab.show(store, ViewRequest("rev", params))
 
 
 def history(studio, who, **params):
-    return history_view.show(studio, Ask(who, {"history": "a", **params}))
+    return history_view.show(studio, ViewRequest(who, {"history": "a", **params}))
 
 
 @pytest.mark.parametrize(("button", "areas"), [(0, ["east", "north"]), (1, ["north"] * 2), (2, ["east", "west"])])
 def test_settling_by_choices_or_whole(studio, button, areas):
     store = studio.project.store
     params = offered(review(store, dispute=str(save(store, "bo", "east", "west"))), "settle")[button]
-    done = review_tab.actions(store)["settle"](Ask("rev", params | {"choice-0": "other", "choice-1": "current"}))
+    done = review_tab.actions(store)["settle"](
+        ViewRequest("rev", params | {"choice-0": "other", "choice-1": "current"})
+    )
     assert [turn.state[AREA] for turn in store.get("a").dialog.turns] == areas
     assert "No differences to settle" in words(review(store, **done.params))
 
@@ -67,10 +69,10 @@ def test_choices_that_are_incomplete_or_outdated_store_nothing(studio):
     settle = review_tab.actions(store)["settle"]
     params = offered(review(store, dispute=str(save(store, "bo", "east", "west"))), "settle")[0]
     with pytest.raises(BadInput, match="every difference"):
-        settle(Ask("rev", params | {"choice-0": "other"}))
+        settle(ViewRequest("rev", params | {"choice-0": "other"}))
     head = save(store, "ann", "east", "north")
     with pytest.raises(StaleSave, match="choose again"):
-        settle(Ask("rev", params | {"choice-0": "other", "choice-1": "current"}))
+        settle(ViewRequest("rev", params | {"choice-0": "other", "choice-1": "current"}))
     assert (store.get("a").revision, store.dispute_count()) == (head, 1)
 
 
@@ -86,10 +88,10 @@ def test_agreement_names_each_slot_act_and_person(studio):
 def test_rules_take_a_percentage(studio):
     store = studio.project.store
     choose = review_tab.actions(store)["choose"]
-    choose(Ask("rev", {"twice": "12.5", "blind": "test"}))
+    choose(ViewRequest("rev", {"twice": "12.5", "blind": "test"}))
     for twice in ("", "many", "101", "-1", "nan"):
         with pytest.raises(BadInput, match="0 to 100"):
-            choose(Ask("rev", {"twice": twice, "blind": "off"}))
+            choose(ViewRequest("rev", {"twice": twice, "blind": "off"}))
     assert store.team() == TeamSettings(0.125, "test")
 
 
@@ -106,7 +108,7 @@ def test_history_keeps_the_first_labels_from_a_second_labeler(studio):
     assert "north" in words(history(studio, "rev", revision=head))
     assert "north" not in words(history(studio, "bo", revision=head))
     with pytest.raises(BadInput, match="hidden"):
-        restore(Ask("bo", {"history": "a", "source": head, "base": head}))
+        restore(ViewRequest("bo", {"history": "a", "source": head, "base": head}))
 
 
 def test_history_keeps_other_peoples_flags_from_a_second_labeler(studio):
@@ -124,10 +126,10 @@ def test_only_an_admin_restores_what_was_never_current(studio):
     second, first = ({"history": "a", **each} for each in offered(history(studio, "rev"), "restore"))
     assert [each["source"] for each in offered(history(studio, "ann"), "restore")] == [first["source"]]
     with pytest.raises(NotAllowed):
-        restore(Ask("ann", second))
-    restore(Ask("rev", second))
+        restore(ViewRequest("ann", second))
+    restore(ViewRequest("rev", second))
     assert (store.get("a").dialog.turns[0].state, store.dispute_count()) == ({AREA: "east"}, 0)
-    restore(Ask("ann", first | {"base": str(store.get("a").revision)}))
+    restore(ViewRequest("ann", first | {"base": str(store.get("a").revision)}))
     assert store.get("a").dialog.turns[0].state == {AREA: "north"}
 
 
@@ -135,6 +137,6 @@ def test_an_annotator_resolves_only_their_own_flags(studio):
     store, resolve = studio.project.store, history_view.actions(studio)["resolve_flag"]
     params = {"history": "a", "flag_number": str(store.flag("a", "ann", "Odd"))}
     with pytest.raises(NotAllowed):
-        resolve(Ask("bo", params))
-    resolve(Ask("ann", params))
+        resolve(ViewRequest("bo", params))
+    resolve(ViewRequest("ann", params))
     assert "Resolved by ann" in words(history(studio, "rev"))

@@ -4,7 +4,7 @@ from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Proposal, Slot
 from turnwise.studio.services import editor_messages, metrics
-from turnwise.studio.services.annotation import Desk
+from turnwise.studio.services.annotation import AnnotationService
 
 COLOUR, SIZE = Slot("bike", "colour"), Slot("bike", "size")
 
@@ -18,7 +18,7 @@ class AlwaysBlueThenSmall:
 
 @pytest.fixture
 def desk(project):
-    return Desk(project, AlwaysBlueThenSmall())
+    return AnnotationService(project, AlwaysBlueThenSmall())
 
 
 def chips(**values):
@@ -32,7 +32,7 @@ def about(sheet):
 def proposed(desk, sheet, first_state=None, annotator="a"):
     """What the editor is told when it asks for an open dialog's proposals."""
     labels = [{"state": first_state, "acts": None}, {"state": None, "acts": None}]
-    return desk.propose(annotator, editor_messages.Correction.model_validate({**about(sheet), "labels": labels}))
+    return desk.propose(annotator, editor_messages.ProposeRequest.model_validate({**about(sheet), "labels": labels}))
 
 
 def saving(sheet, colour="red", **fields):
@@ -40,11 +40,11 @@ def saving(sheet, colour="red", **fields):
     labels = [{"state": state, "acts": []} for state in states]
     shown = sheet["proposals"] or [None, None]
     sent = {**about(sheet), "revision": sheet["revision"], "save_id": colour, "seconds": 3, "proposals": shown}
-    return editor_messages.Save.model_validate({**sent, "labels": labels, **fields})
+    return editor_messages.SaveRequest.model_validate({**sent, "labels": labels, **fields})
 
 
 def take(desk, annotator, *skipped):
-    return desk.open_next(annotator, editor_messages.Advancing(skipped=list(skipped)))
+    return desk.open_next(annotator, editor_messages.NextRequest(skipped=list(skipped)))
 
 
 def test_proposals_arrive_as_changes_with_their_odds_and_their_makers(desk):
@@ -72,7 +72,7 @@ def test_all_done_is_said_only_when_nothing_is_leased_or_skipped(desk):
 
 def test_opening_a_dialog_that_another_has_open_warns(desk):
     take(desk, "a")
-    assert desk.open_dialog("b", editor_messages.Opening(id="d1"))["warning"] == "a has this dialog open too."
+    assert desk.open_dialog("b", editor_messages.OpenRequest(id="d1"))["warning"] == "a has this dialog open too."
 
 
 def test_a_repeated_save_is_stored_once_and_a_stale_one_not_at_all(desk, project):
@@ -99,7 +99,7 @@ def test_a_save_must_label_every_turn(desk, project, labels):
 def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(desk, project):
     sheet = take(desk, "a")["sheet"]
     desk.save("a", saving(sheet | proposed(desk, sheet)))
-    desk.save("a", saving(desk.open_dialog("a", editor_messages.Opening(id="d1"))["sheet"], "green"))
+    desk.save("a", saving(desk.open_dialog("a", editor_messages.OpenRequest(id="d1"))["sheet"], "green"))
     assert metrics.accepted_unchanged(metrics.edits_made(project.store.saves())) == metrics.Acceptance(0.5, 1)
 
 
@@ -108,7 +108,7 @@ def test_a_failing_model_costs_only_the_proposals(project):
         def propose(self, dialog):
             raise TurnwiseError("its checkpoint is damaged")
 
-    desk = Desk(project, Failing())
+    desk = AnnotationService(project, Failing())
     reply = proposed(desk, take(desk, "a")["sheet"])
     assert reply["proposals"] == []
     assert "damaged" in reply["trouble"]
@@ -118,7 +118,7 @@ def test_a_long_dialog_is_proposed_a_stretch_at_a_time(desk):
     sheet, unlabeled = take(desk, "a")["sheet"], {"state": None, "acts": None}
 
     def slots_proposed(turns, first):
-        request = editor_messages.Correction.model_validate(
+        request = editor_messages.ProposeRequest.model_validate(
             {**about(sheet), "labels": [unlabeled] * turns, "first": first}
         )
         return [change["slot"] for one in desk.propose("a", request)["proposals"] for change in one["changes"]]
@@ -139,13 +139,13 @@ def test_drafts_are_filed_apart_for_each_annotator(desk):
 def test_a_page_of_another_project_is_refused(desk, tmp_path):
     desk.check_scope("a", desk.greet("a")["scope"])
     with Project.create(tmp_path / "other") as other, pytest.raises(BadInput, match="another project"):
-        Desk(other, AlwaysBlueThenSmall()).check_scope("a", desk.greet("a")["scope"])
+        AnnotationService(other, AlwaysBlueThenSmall()).check_scope("a", desk.greet("a")["scope"])
 
 
 def test_no_acts_is_a_label_only_once_the_project_has_acts(desk, project):
     def save_acts(dialog_id, first, save_id):
         labels = [{"state": [], "acts": first}, {"state": [], "acts": []}]
-        sheet = desk.open_dialog("a", editor_messages.Opening(id=dialog_id))["sheet"]
+        sheet = desk.open_dialog("a", editor_messages.OpenRequest(id=dialog_id))["sheet"]
         desk.save("a", saving(sheet, labels=labels, save_id=save_id))
         return [turn.acts for turn in project.store.get(dialog_id).dialog.turns]
 

@@ -14,7 +14,7 @@ from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Dialog, Turn
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.services import autocomplete, editor_messages
-from turnwise.studio.services.annotation import Desk
+from turnwise.studio.services.annotation import AnnotationService
 
 
 class Counting(AlwaysBlueThenSmall):
@@ -34,11 +34,11 @@ def model():
 @pytest.fixture
 def desk(project, model):
     project.store.let_annotators_extend(True)
-    return Desk(project, model, lambda who: who == "admin")
+    return AnnotationService(project, model, lambda who: who == "admin")
 
 
 def opened(desk, who, dialog_id):
-    return desk.open_dialog(who, editor_messages.Opening(id=dialog_id))["sheet"]
+    return desk.open_dialog(who, editor_messages.OpenRequest(id=dialog_id))["sheet"]
 
 
 def as_shown(sheet, colour="red", **fields):
@@ -46,7 +46,7 @@ def as_shown(sheet, colour="red", **fields):
 
 
 def look_ahead(desk, dialog_id="d1", **fields):
-    return desk.look_ahead("a", editor_messages.LookingAhead(id=dialog_id, **fields))
+    return desk.look_ahead("a", editor_messages.PrefetchRequest(id=dialog_id, **fields))
 
 
 def add(project, *dialogs):
@@ -92,11 +92,11 @@ def test_a_second_labeler_is_sent_nothing_of_the_first_ones_work(desk, project):
 
 def test_a_flagged_dialog_leaves_the_queue_until_its_author_or_an_admin_resolves_it(desk):
     take(desk, "a")
-    [flag] = desk.flag("a", editor_messages.Flagging(id="d1", comment="Two bikes?", turn=1))["flags"]
+    [flag] = desk.flag("a", editor_messages.FlagRequest(id="d1", comment="Two bikes?", turn=1))["flags"]
     assert (flag["author"], flag["turn"], flag["comment"]) == ("a", 1, "Two bikes?")
     empty = take(desk, "b", "d2")["empty"]
     assert empty["advice"] == "A reviewer has to resolve the flags on 1 dialog. You skipped 1 dialog."
-    resolving = editor_messages.Resolving(id="d1", number=flag["number"])
+    resolving = editor_messages.ResolveRequest(id="d1", number=flag["number"])
     with pytest.raises(BadInput, match="Only an admin"):
         desk.resolve("b", resolving)
     assert desk.resolve("A", resolving) == {"flags": []}
@@ -172,7 +172,7 @@ def test_a_deleted_dialog_is_said_to_be_gone(desk, project):
     project.store.erase(project.store.doomed(["d1"]))
     for reply in (
         desk.save("a", as_shown(sheet)),
-        desk.open_dialog("a", editor_messages.Opening(id="d1")),
+        desk.open_dialog("a", editor_messages.OpenRequest(id="d1")),
         look_ahead(desk),
     ):
         assert (reply["ok"], reply["gone"]) == (False, True)
@@ -211,13 +211,13 @@ def test_an_admin_gives_back_a_second_labeling_and_then_sees_the_first(desk, pro
     project.store.choose_team(TeamSettings(twice=1.0))
     desk.save("first", as_shown(take(desk, "first")["sheet"], "crimson"))
     assert take(desk, "admin")["sheet"]["may_give_back"]
-    desk.give_back("admin", editor_messages.Opening(id="d1"))
+    desk.give_back("admin", editor_messages.OpenRequest(id="d1"))
     assert "crimson" in str(opened(desk, "admin", "d1")["turns"])
     assert take(desk, "admin")["sheet"]["id"] == "d2"
     sheet = take(desk, "b")["sheet"]
     assert (sheet["id"], sheet["second"], sheet["may_give_back"]) == ("d1", True, False)
     with pytest.raises(BadInput, match="Only an admin"):
-        desk.give_back("b", editor_messages.Opening(id="d1"))
+        desk.give_back("b", editor_messages.OpenRequest(id="d1"))
 
 
 def test_a_customers_own_value_is_sent_only_with_a_dialog_that_says_it(desk, project):

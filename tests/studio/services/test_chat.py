@@ -7,7 +7,7 @@ import pytest
 from tests.chats import answer
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services import chat
-from turnwise.studio.services.chat import Talk, Talks
+from turnwise.studio.services.chat import ChatSession, ChatSessions
 
 
 def test_ending_a_talk_stops_its_reply_and_releases_whoever_waits():
@@ -23,7 +23,7 @@ def test_ending_a_talk_stops_its_reply_and_releases_whoever_waits():
         finally:
             stopped.set()
 
-    one = Talk(reply)
+    one = ChatSession(reply)
     drafted = one.after(one.send("Hi"), 60)
     one.end()
     assert (drafted.draft.exchange.reply, one.after(drafted.revision, 60).waiting) == ("a", ())
@@ -34,7 +34,7 @@ def test_ending_a_talk_stops_its_reply_and_releases_whoever_waits():
 
 def test_a_talk_is_reached_only_by_its_owner_and_the_idlest_makes_room(monkeypatch):
     monkeypatch.setattr(chat, "MOST_TALKS", 2)
-    talks = Talks(lambda _, user: iter([answer(user, "Hello")]))
+    talks = ChatSessions(lambda _, user: iter([answer(user, "Hello")]))
     used, idle = talks.start("ann"), talks.start("ann")
     kept = talks.get("ann", used)
     talks.start("bob")

@@ -12,18 +12,18 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.error_analysis import Case, confusions
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime import test_scoring
-from turnwise.engine.runtime.sdm_worker import FastWorker
+from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.runtime.status import EngineStatus, JobStatus
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.model_cache import Models
 from turnwise.engine.serving.rollback import roll_back
-from turnwise.storage.db.metrics import MOST_EVALUATIONS, Effort, Evaluation
+from turnwise.storage.db.metrics import MOST_EVALUATIONS, Evaluation, SaveEvent
 from turnwise.storage.names import Name
 from turnwise.storage.records import Proposal, Slot
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.services.metrics import HOUR, PACE_WINDOW, Dashboard, Ledger, validation_curves
+from turnwise.studio.services.metrics import HOUR, PACE_WINDOW, Dashboard, PaceCounter, validation_curves
 from turnwise.studio.web.tabs.metrics import breakdown, headline
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def label(project, dialog, author="first", **details):
 
 
 def work(project):
-    worker = FastWorker(project, train=False)
+    worker = SdmWorker(project, train=False)
     while worker.step():
         pass
 
@@ -67,12 +67,12 @@ def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(projec
 
 
 def test_pace_follows_the_latest_dialogs_and_the_progress_curve_stays_short():
-    ledger = Ledger()
-    ledger.add(Effort(n, "first", 60.0 * n, 10.0 if n > 1000 - PACE_WINDOW else 99.0, True) for n in range(1, 1001))
+    ledger = PaceCounter()
+    ledger.add(SaveEvent(n, "first", 60.0 * n, 10.0 if n > 1000 - PACE_WINDOW else 99.0, True) for n in range(1, 1001))
     pace, curve = ledger.team(now=60_000 + HOUR / 2), ledger.progress(60)
     assert (pace.labeled, pace.last_hour, pace.seconds_a_dialog) == (1000, 30, 10)
     assert (50 < len(curve) <= 60, curve[-1], curve == sorted(curve)) == (True, (60_000, 1000), True)
-    assert Ledger().progress(60) == []
+    assert PaceCounter().progress(60) == []
 
 
 def test_a_deleted_dialog_leaves_the_figures(project):
@@ -207,7 +207,9 @@ def test_a_second_labeler_is_not_led_to_the_first_labels(project):
     }
 
     def drawn(who):
-        return str(breakdown.mistakes(examination, Ask(who, params), lambda ids: project.store.hidden_among(ids, who)))
+        return str(
+            breakdown.mistakes(examination, ViewRequest(who, params), lambda ids: project.store.hidden_among(ids, who))
+        )
 
     assert (DEV[-1].id in drawn("first"), DEV[-1].id in drawn("second")) == (True, False)
 

@@ -8,7 +8,7 @@ from turnwise.storage.formats.logs.layout import Layout
 from turnwise.storage.records import Slot
 from turnwise.studio.services.uploads import Choices, Imported, Refused, Uploads
 from turnwise.studio.web.tabs.data import upload as upload_view
-from turnwise.studio.web.ui.views import Ask
+from turnwise.studio.web.ui.views import ViewRequest
 
 
 @pytest.fixture
@@ -76,7 +76,7 @@ def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, upload
     upload = uploads.add([uploaded("log.csv", "chat,role,text\n1,user,a\n1,bot,b\n2,Sam,c\n")])
 
     def shown():
-        return json.dumps(upload_view.show(project, uploads, Ask("", {"upload": upload.token})))
+        return json.dumps(upload_view.show(project, uploads, ViewRequest("", {"upload": upload.token})))
 
     assert "1 dialog in the first part" in shown() and "speaker:Sam" not in shown()
     assert isinstance(finished(project, upload), Refused) and "speaker:Sam" in shown()

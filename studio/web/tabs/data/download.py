@@ -11,7 +11,16 @@ from turnwise.studio import api
 from turnwise.studio.services.downloads import Download, is_withdrawn, prepare_download
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.ui.nodes import Node, bar, heading, node, note, notice
-from turnwise.studio.web.ui.views import Ask, Done, do, labeled, menu, text_box, tick, toolbar
+from turnwise.studio.web.ui.views import (
+    ActionResult,
+    ViewRequest,
+    action_button,
+    labeled,
+    menu,
+    text_box,
+    tick,
+    toolbar,
+)
 
 PROPOSERS = [("Best", "best"), ("SDM alone", "sdm"), ("q_φ alone", "vls")]
 # A small export is over before the page is drawn again.
@@ -33,44 +42,44 @@ class DownloadForm:
         self._lock = threading.Lock()
         self._latest: dict[str, _Export] = {}
 
-    def show(self, ask: Ask) -> list[Node]:
-        formats = menu("format", ((name, name) for name in FORMATS), ask.text("format"), aria_label="Format")
-        least = text_box("least", ask.text("least") or "0", type="number", step="0.05", min="0", max="1")
+    def show(self, request: ViewRequest) -> list[Node]:
+        formats = menu("format", ((name, name) for name in FORMATS), request.text("format"), aria_label="Format")
+        least = text_box("least", request.text("least") or "0", type="number", step="0.05", min="0", max="1")
         choices = toolbar(
-            labeled("Least confidence", least), labeled("Model", menu("model", PROPOSERS, ask.text("model")))
+            labeled("Least confidence", least), labeled("Model", menu("model", PROPOSERS, request.text("model")))
         )
         return [
             node("div", heading("Download"), note("All the dialogs, with their current labels.")),
-            toolbar(formats, do("Export", "export", {})),
-            tick("proposals", "Add a model's proposals", bool(ask.text("proposals"))),
-            *([choices] if ask.text("proposals") else []),
-            *self._outcome(ask.who),
+            toolbar(formats, action_button("Export", "export", {})),
+            tick("proposals", "Add a model's proposals", bool(request.text("proposals"))),
+            *([choices] if request.text("proposals") else []),
+            *self._outcome(request.who),
         ]
 
-    def export(self, ask: Ask) -> Done:
-        format = ask.text("format") or next(iter(FORMATS))
+    def export(self, request: ViewRequest) -> ActionResult:
+        format = request.text("format") or next(iter(FORMATS))
         if format not in FORMATS:
             raise BadInput("The page sent a format that it does not offer. Reload it.")
-        proposing = self._proposing(ask)
+        proposing = self._proposing(request)
         with self._lock:
-            if (before := self._latest.get(ask.who)) and before.outcome is None:
+            if (before := self._latest.get(request.who)) and before.outcome is None:
                 raise Busy("Your last export is still running.")
-            export = self._latest[ask.who] = _Export(self._store.totals().dialogs)
+            export = self._latest[request.who] = _Export(self._store.totals().dialogs)
         if before and isinstance(before.outcome, Download):
             before.outcome.discard()
         thread = threading.Thread(target=self._run, args=(export, format, proposing), daemon=True)
         thread.start()
         thread.join(WAIT_SECONDS)
-        return Done()
+        return ActionResult()
 
-    def _proposing(self, ask: Ask) -> Proposing | None:
-        if not ask.text("proposals"):
+    def _proposing(self, request: ViewRequest) -> Proposing | None:
+        if not request.text("proposals"):
             return None
         try:
-            least = float(ask.text("least") or 0)
+            least = float(request.text("least") or 0)
         except ValueError:
             raise BadInput("The least confidence must be a number from 0 to 1.") from None
-        return api.proposing(self._studio.project, True, least, ask.text("model") or None)
+        return api.proposing(self._studio.project, True, least, request.text("model") or None)
 
     def _run(self, export: _Export, format: str, proposing: Proposing | None) -> None:
         def advance() -> None:

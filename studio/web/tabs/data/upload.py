@@ -15,7 +15,16 @@ from turnwise.storage.schema import Entity, Schema
 from turnwise.studio.services.uploads import Choices, Imported, Refused, Running, Upload, Uploads
 from turnwise.studio.web.ui.formatting import percent
 from turnwise.studio.web.ui.nodes import Node, bar, card, empty, node, note, notice, row, table
-from turnwise.studio.web.ui.views import Action, Ask, Done, do, go_to, labeled, menu, toolbar
+from turnwise.studio.web.ui.views import (
+    Action,
+    ActionResult,
+    ViewRequest,
+    action_button,
+    labeled,
+    menu,
+    tab_link,
+    toolbar,
+)
 
 TURNS_SHOWN = 4
 CHARACTERS_SHOWN = 240
@@ -96,22 +105,22 @@ SPEAKERS_SHOWN = 24
 
 
 def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
-    def start(ask: Ask) -> Done:
-        if not (upload := uploads.get(ask.text("upload"))):
+    def start(request: ViewRequest) -> ActionResult:
+        if not (upload := uploads.get(request.text("upload"))):
             raise BadInput("These files are no longer here. Upload them again.")
         # A small import is over before the page is drawn again.
-        upload.start(project, _choices(ask, upload)).join(0.5)
-        return Done()
+        upload.start(project, _choices(request, upload)).join(0.5)
+        return ActionResult()
 
-    def discard(ask: Ask) -> Done:
-        uploads.discard(ask.text("upload"))
-        return Done(params={"upload": ""})
+    def discard(request: ViewRequest) -> ActionResult:
+        uploads.discard(request.text("upload"))
+        return ActionResult(params={"upload": ""})
 
     return {"import": start, "discard": discard}
 
 
-def show(project: Project, uploads: Uploads, ask: Ask) -> list[Node]:
-    upload = uploads.get(ask.text("upload"))
+def show(project: Project, uploads: Uploads, request: ViewRequest) -> list[Node]:
+    upload = uploads.get(request.text("upload"))
     if upload and isinstance(upload.state, Imported) and upload.state.epoch != project.store.epoch():
         uploads.discard(upload.token)
         upload = None
@@ -126,39 +135,47 @@ def show(project: Project, uploads: Uploads, ask: Ask) -> list[Node]:
         return [_progress(upload, state)]
     if isinstance(state, Imported):
         return [
-            card(_title(upload), notice(state.summary, "success"), toolbar(go_to("Browse the dialogs", "Browse", {})))
+            card(
+                _title(upload), notice(state.summary, "success"), toolbar(tab_link("Browse the dialogs", "Browse", {}))
+            )
         ]
-    choices = _choices(ask, upload)
+    choices = _choices(request, upload)
     seen = upload.preview(choices)
     if state and state.choices == choices:
         seen = replace(seen, problem=f"{state.message}\nNothing was imported.")
     survey = _widened(seen.survey, state) if choices.content == "dialogs" else Survey()
-    buttons = toolbar(do("Import", "import", {}, style="button primary"), do("Discard", "discard", {}))
+    buttons = toolbar(
+        action_button("Import", "import", {}, style="button primary"), action_button("Discard", "discard", {})
+    )
     head = node(
         "div", node("div", node("h2", _title(upload), dir="auto"), note(_summary(seen))), buttons, style="upload-head"
     )
     body = [
         notice(seen.problem, "error") if seen.problem else None,
-        _fields(_general(ask, choices, survey)),
-        _fields(_columns(ask, survey), "Columns"),
-        _fields(_speakers(ask, survey), "Speakers"),
+        _fields(_general(request, choices, survey)),
+        _fields(_columns(request, survey), "Columns"),
+        _fields(_speakers(request, survey), "Speakers"),
         node("div", *map(note, seen.notes)) if seen.notes else None,
         *samples(seen),
     ]
     return [node("section", head, *body, style="card preview", aria_label="Preview")]
 
 
-def _choices(ask: Ask, upload: Upload) -> Choices:
-    content: Any = ask.text("content") or upload.likely
-    split: Any = ask.text("split")
+def _choices(request: ViewRequest, upload: Upload) -> Choices:
+    content: Any = request.text("content") or upload.likely
+    split: Any = request.text("split")
     if content not in CONTENTS or split not in SPLITS:
         raise BadInput("The page sent a choice that it does not offer. Reload it.")
     # The menus of the other shape are hidden, but the browser still holds what was chosen in them.
-    shape = ask.text("shape") or ("turn" if any(ask.text(f"{part}_column") for part in SHAPES["turn"]) else "message")
+    shape = request.text("shape") or (
+        "turn" if any(request.text(f"{part}_column") for part in SHAPES["turn"]) else "message"
+    )
     parts = ("id", "order", *SHAPES.get(shape, ()))
-    columns = {part: name for part in parts if (name := ask.text(f"{part}_column"))}
-    speakers = {key.removeprefix(SPEAKER): side for key, side in ask.params.items() if key.startswith(SPEAKER) and side}
-    rest = (ask.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
+    columns = {part: name for part in parts if (name := request.text(f"{part}_column"))}
+    speakers = {
+        key.removeprefix(SPEAKER): side for key, side in request.params.items() if key.startswith(SPEAKER) and side
+    }
+    rest = (request.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
     return Choices(content, Layout(columns, speakers, *rest), split or None)
 
 
@@ -198,8 +215,8 @@ def _fields(fields: Sequence[Node], title: str = "") -> Node | None:
     return node("div", legend, *fields, style="choices", data_key=title) if fields else None
 
 
-def _menu(ask: Ask, label: str, name: str, options: Sequence[tuple[str, str]], chosen: str = "") -> Node:
-    field = labeled(label, menu(name, options, ask.text(name) or chosen, aria_label=label))
+def _menu(request: ViewRequest, label: str, name: str, options: Sequence[tuple[str, str]], chosen: str = "") -> Node:
+    field = labeled(label, menu(name, options, request.text(name) or chosen, aria_label=label))
     field["attributes"]["data-key"] = name
     return field
 
@@ -208,43 +225,47 @@ def _options(names: Mapping[str, str], automatic: str = "") -> list[tuple[str, s
     return [*([(automatic, "")] if automatic else []), *((label, value) for value, label in names.items())]
 
 
-def _general(ask: Ask, choices: Choices, survey: Survey) -> list[Node]:
-    fields = [_menu(ask, "The files hold", "content", _options(CONTENTS), choices.content)]
+def _general(request: ViewRequest, choices: Choices, survey: Survey) -> list[Node]:
+    fields = [_menu(request, "The files hold", "content", _options(CONTENTS), choices.content)]
     if choices.content == "dialogs":
-        fields.append(_menu(ask, "Split", "split", _options(SPLITS)))
+        fields.append(_menu(request, "Split", "split", _options(SPLITS)))
     if choices.content != "schema" and not survey.sheets:
-        fields.append(_menu(ask, "Encoding", "encoding", _options(ENCODINGS, "Automatic")))
+        fields.append(_menu(request, "Encoding", "encoding", _options(ENCODINGS, "Automatic")))
     if len(survey.sheets) > 1:
-        fields.append(_menu(ask, "Sheet", "sheet", [("All with a log", ""), *((name, name) for name in survey.sheets)]))
+        fields.append(
+            _menu(request, "Sheet", "sheet", [("All with a log", ""), *((name, name) for name in survey.sheets)])
+        )
     for name, (label, options) in SETTINGS.items():
-        if name in survey.open_to or ask.text(name):
-            fields.append(_menu(ask, label, name, _options(options, "Automatic")))
+        if name in survey.open_to or request.text(name):
+            fields.append(_menu(request, label, name, _options(options, "Automatic")))
     return fields
 
 
-def _columns(ask: Ask, survey: Survey) -> list[Node]:
+def _columns(request: ViewRequest, survey: Survey) -> list[Node]:
     if not survey.headers:
         return []
-    is_by_turn = survey.columns.keys() & SHAPES["turn"] or any(ask.text(f"{part}_column") for part in SHAPES["turn"])
-    shape = ask.text("shape") if ask.text("shape") in SHAPES else "turn" if is_by_turn else "message"
-    fields = [_menu(ask, "Each row is", "shape", [("A message", "message"), ("A turn", "turn")], shape)]
+    is_by_turn = survey.columns.keys() & SHAPES["turn"] or any(
+        request.text(f"{part}_column") for part in SHAPES["turn"]
+    )
+    shape = request.text("shape") if request.text("shape") in SHAPES else "turn" if is_by_turn else "message"
+    fields = [_menu(request, "Each row is", "shape", [("A message", "message"), ("A turn", "turn")], shape)]
     for part in ("id", *SHAPES[shape], "order"):
-        found = None if ask.text(f"{part}_column") else survey.columns.get(part)
+        found = None if request.text(f"{part}_column") else survey.columns.get(part)
         automatic = f"{found} (detected)" if found else "Choose…" if part in SHAPES[shape] else "Automatic"
         options = [(automatic, ""), *((name, name) for name in survey.headers[:200]), *NO_COLUMNS.get(part, ())]
-        fields.append(_menu(ask, COLUMNS[part], f"{part}_column", options))
+        fields.append(_menu(request, COLUMNS[part], f"{part}_column", options))
     return fields
 
 
-def _speakers(ask: Ask, survey: Survey) -> list[Node]:
+def _speakers(request: ViewRequest, survey: Survey) -> list[Node]:
     """Those with no usual name come first, in an order that choosing a side does not change."""
     names = sorted(survey.messages, key=lambda name: bool(usual_side(name) or is_system(name)))
     fields = []
     for name in names[:SPEAKERS_SHOWN]:
-        side = None if ask.text(SPEAKER + name) else survey.sides.get(name)
+        side = None if request.text(SPEAKER + name) else survey.sides.get(name)
         automatic = "Part of a message" if side == "text" else f"{SIDES[side]} (detected)" if side else "Choose…"
         label = f"{name or '(blank)'} ({survey.messages[name]:,})"
-        fields.append(_menu(ask, label, SPEAKER + name, _options(SIDES, automatic)))
+        fields.append(_menu(request, label, SPEAKER + name, _options(SIDES, automatic)))
     if names:
-        fields.append(_menu(ask, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
+        fields.append(_menu(request, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
     return fields

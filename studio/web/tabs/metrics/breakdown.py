@@ -12,7 +12,7 @@ from turnwise.studio.services.metrics import PACE_WINDOW, Examination, Pace
 from turnwise.studio.web.tabs.metrics.headline import caution
 from turnwise.studio.web.ui.formatting import ago, duration, percent, subject_words
 from turnwise.studio.web.ui.nodes import Node, bar, card, clipped, empty, node, note, row, table
-from turnwise.studio.web.ui.views import Ask, go, menu, toolbar
+from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, toolbar
 
 ROWS = 8
 MOST_ROWS = 200
@@ -23,13 +23,13 @@ NOTHING = {"slot": "not set", "act": "absent"}
 Hidden = Callable[[Collection[str]], Collection[str]]
 
 
-def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
+def mistakes(examination: Examination, request: ViewRequest, hidden: Hidden) -> list[Node]:
     if not examination.dialogs:
         advice = "Appear when proposals have been measured on validation dialogs."
         return [empty("Accuracy by slot, and confusions", advice)]
-    noun, kind = ("act", ActKey) if ask.text("kind") == "acts" else ("slot", Slot)
+    noun, kind = ("act", ActKey) if request.text("kind") == "acts" else ("slot", Slot)
     accuracies = [each for each in examination.accuracies if isinstance(each.subject, kind)]
-    chosen = next((each.subject for each in accuracies if dumps(each.subject) == ask.text("subject")), None)
+    chosen = next((each.subject for each in accuracies if dumps(each.subject) == request.text("subject")), None)
     confusions = [
         each for each in examination.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
     ]
@@ -42,8 +42,8 @@ def mistakes(examination: Examination, ask: Ask, hidden: Hidden) -> list[Node]:
         toolbar(choice, note(basis + caution(examination.dialogs))),
         node(
             "div",
-            _accuracy_card(noun, accuracies, chosen, ask),
-            _confusion_card(noun, confusions, chosen, ask),
+            _accuracy_card(noun, accuracies, chosen, request),
+            _confusion_card(noun, confusions, chosen, request),
             style="card-pair",
         ),
         *([note(f"Confusions leave out {count(len(withheld), 'dialog')} being labeled twice.")] if withheld else []),
@@ -69,14 +69,14 @@ def annotators(people: Mapping[str, Pace]) -> Node:
     return card("Pace by annotator", table(columns, rows), note(basis))
 
 
-def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | None, ask: Ask) -> Node:
+def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | None, request: ViewRequest) -> Node:
     title = f"Accuracy by {noun}"
     if not accuracies:
         return card(title, note(f"These dialogs have no {noun}s."))
-    shown, more = _shortened(len(accuracies), "all_subjects", ask)
+    shown, more = _shortened(len(accuracies), "all_subjects", request)
     rows = (
         row(
-            go(
+            link_button(
                 subject_words(each.subject),
                 {"subject": "" if each.subject == chosen else dumps(each.subject), "confusion": ""},
                 style="link clipped",
@@ -95,18 +95,18 @@ def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | 
     return card(title, note(words), table(columns, rows), more)
 
 
-def _confusion_card(noun: str, confusions: Sequence[Confusion], chosen: Subject | None, ask: Ask) -> Node:
+def _confusion_card(noun: str, confusions: Sequence[Confusion], chosen: Subject | None, request: ViewRequest) -> Node:
     if chosen:
-        scope = toolbar(note(f"Only {subject_words(chosen)}."), go(f"Show every {noun}", {"subject": ""}))
+        scope = toolbar(note(f"Only {subject_words(chosen)}."), link_button(f"Show every {noun}", {"subject": ""}))
     else:
         scope = note("Choose one to see its dialogs.")
     if not confusions:
         return card("Commonest confusions", scope if chosen else None, note("None in these dialogs."))
-    shown, more = _shortened(len(confusions), "all_confusions", ask)
+    shown, more = _shortened(len(confusions), "all_confusions", request)
     rows = []
     for each in confusions[:shown]:
         key = dumps([each.subject, each.labeled, each.proposed])
-        is_open = key == ask.text("confusion")
+        is_open = key == request.text("confusion")
         opener = node("button", count(len(each.cases), "turn"), style="link opener", aria_expanded=dumps(is_open))
         sides = (_value(each.labeled, noun), _value(each.proposed, noun))
         subject = clipped(subject_words(each.subject))
@@ -135,14 +135,14 @@ def _cases(cases: Sequence[Case], noun: str) -> list[Node]:
     return links
 
 
-def _shortened(total: int, parameter: str, ask: Ask) -> tuple[int, Node | None]:
+def _shortened(total: int, parameter: str, request: ViewRequest) -> tuple[int, Node | None]:
     """How many rows to show, and the button for more or fewer."""
     if total <= ROWS:
         return total, None
-    if ask.text(parameter):
-        return MOST_ROWS, toolbar(go("Show fewer", {parameter: ""}))
+    if request.text(parameter):
+        return MOST_ROWS, toolbar(link_button("Show fewer", {parameter: ""}))
     label = f"Show all {total:,}" if total <= MOST_ROWS else f"Show the first {MOST_ROWS} of {total:,}"
-    return ROWS, toolbar(go(label, {parameter: "on"}))
+    return ROWS, toolbar(link_button(label, {parameter: "on"}))
 
 
 def _value(value: str | None, noun: str) -> Node:

@@ -7,7 +7,7 @@ from turnwise.studio.services.metrics import HOUR, Board, Pace
 from turnwise.studio.web.ui.charts import FEW
 from turnwise.studio.web.ui.formatting import duration, percent
 from turnwise.studio.web.ui.nodes import Node, bar, card, figure, node, note, notice
-from turnwise.studio.web.ui.views import go_to, toolbar
+from turnwise.studio.web.ui.views import tab_link, toolbar
 
 MEANING = "The share of an annotator's edits that proposals spare, against starting from a blank editor."
 
@@ -67,7 +67,7 @@ def training(status: EngineStatus, *, is_admin: bool) -> Node:
     body = body or [note("Idle. The proposals learn again after a few more saves.")]
     if is_admin:
         label = "Try again in Train" if causes and status.training else "Past runs and roll-back"
-        body.append(toolbar(go_to("Resume in Train" if status.pinned else label, "Train", {})))
+        body.append(toolbar(tab_link("Resume in Train" if status.pinned else label, "Train", {})))
     elif causes or status.pinned:
         body.append(note("You can go on labeling, and your saves are kept. Ask an admin to look at the Train tab."))
     return card("Training", *body)

@@ -13,9 +13,9 @@ from turnwise.studio.web.tabs.review import adjudication, agreement, history, la
 from turnwise.studio.web.ui.nodes import Node, empty, local_time, node, note, notice
 from turnwise.studio.web.ui.views import (
     Action,
-    Ask,
-    Done,
-    do,
+    ActionResult,
+    ViewRequest,
+    action_button,
     form,
     labeled,
     menu,
@@ -38,15 +38,15 @@ def build(studio: Studio, frame: Frame) -> None:
     view("review", partial(show, store), actions(store))
 
 
-def show(store: Store, ask: Ask) -> list[Node]:
+def show(store: Store, request: ViewRequest) -> list[Node]:
     disputes, flags = store.dispute_count(), store.open_flag_count()
     parts: dict[str, tuple[str, Callable[[], list[Node]]]] = {
-        "differences": (f"Differences ({disputes:,})", lambda: _differences(store, ask, disputes)),
-        "flags": (f"Flags ({flags:,})", lambda: _flags(store, ask, flags)),
+        "differences": (f"Differences ({disputes:,})", lambda: _differences(store, request, disputes)),
+        "flags": (f"Flags ({flags:,})", lambda: _flags(store, request, flags)),
         "agreement": ("Agreement", lambda: agreement.show(store)),
         "rules": ("Rules", lambda: _rules(store)),
     }
-    chosen = ask.text("part") if ask.text("part") in parts else "differences"
+    chosen = request.text("part") if request.text("part") in parts else "differences"
     buttons = [
         switch(title, {"part": part, "page": "", "dispute": ""}, on=part == chosen)
         for part, (title, _) in parts.items()
@@ -55,40 +55,40 @@ def show(store: Store, ask: Ask) -> list[Node]:
 
 
 def actions(store: Store) -> dict[str, Action]:
-    def resolve(ask: Ask) -> Done:
-        store.resolve_flag(ask.number("flag"), ask.who, ask.text("answer"))
-        return Done("The flag is resolved.")
+    def resolve(request: ViewRequest) -> ActionResult:
+        store.resolve_flag(request.number("flag"), request.who, request.text("answer"))
+        return ActionResult("The flag is resolved.")
 
-    def choose(ask: Ask) -> Done:
+    def choose(request: ViewRequest) -> ActionResult:
         try:
-            share = float(ask.text("twice")) / 100
+            share = float(request.text("twice")) / 100
         except ValueError:
             raise BadInput("The share labeled twice must be a number from 0 to 100.") from None
-        store.choose_team(TeamSettings(share, ask.text("blind")))
-        return Done("The rules are saved. They apply to each dialog from when it is next opened.")
+        store.choose_team(TeamSettings(share, request.text("blind")))
+        return ActionResult("The rules are saved. They apply to each dialog from when it is next opened.")
 
     settle, give_back = partial(adjudication.settle, store), partial(history.give_back, store)
     return {"settle": settle, "resolve": resolve, "give_back": give_back, "choose": choose}
 
 
-def _differences(store: Store, ask: Ask, total: int) -> list[Node]:
-    number = ask.number("dispute")
+def _differences(store: Store, request: ViewRequest, total: int) -> list[Node]:
+    number = request.number("dispute")
     if dispute := store.dispute(number):
         return adjudication.side_by_side(dispute, store.next_dispute(number))
     nodes = [notice("Those differences no longer wait for a review.")] if number else []
     if not total:
         advice = "A dialog comes here when its two labelers differ, or an import contradicts its labels."
         return [*nodes, empty("No differences to settle", advice)]
-    start, pager = paged(ask, total, LISTED)
+    start, pager = paged(request, total, LISTED)
     return [*nodes, adjudication.listing(store.disputes(start, LISTED)), *pager]
 
 
-def _flags(store: Store, ask: Ask, total: int) -> list[Node]:
+def _flags(store: Store, request: ViewRequest, total: int) -> list[Node]:
     if not total:
         return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
-    start, pager = paged(ask, total, LISTED)
+    start, pager = paged(request, total, LISTED)
     about = note("A flagged dialog stays out of the queue until its flags are resolved. Its id opens it in the editor.")
-    return [about, *(_flag(store, flag, ask.who) for flag in store.open_flags(start, LISTED)), *pager]
+    return [about, *(_flag(store, flag, request.who) for flag in store.open_flags(start, LISTED)), *pager]
 
 
 def _flag(store: Store, flag: Flag, who: str) -> Node:
@@ -103,7 +103,7 @@ def _flag(store: Store, flag: Flag, who: str) -> Node:
     answer = form("resolve", {"flag": str(flag.number)}, box, submit("Resolve", style="button"))
     if flag not in store.visible_flags(store.task(flag.dialog_id, who, admin=True), who):
         reason = note("You were handed this dialog's second labeling, so the flag is hidden: it may reveal the first.")
-        comment, answer = reason, toolbar(do(history.GIVE_BACK, "give_back", {"dialog": flag.dialog_id}))
+        comment, answer = reason, toolbar(action_button(history.GIVE_BACK, "give_back", {"dialog": flag.dialog_id}))
         title = toolbar(node("b", flag.dialog_id, style="clipped"))
     turn = labelings.said(store.get(flag.dialog_id).dialog.turns[flag.turn or 0])
     body = node("div", node("div", title, comment, answer, style="pile"), turn, style="halves")

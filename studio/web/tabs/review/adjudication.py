@@ -12,7 +12,16 @@ from turnwise.storage.records import Labels, Turn
 from turnwise.studio.web.tabs.review import labelings
 from turnwise.studio.web.ui.formatting import authors, subject_words
 from turnwise.studio.web.ui.nodes import Node, local_time, node, note, notice, row, table
-from turnwise.studio.web.ui.views import Ask, Done, do, form, go, go_to, submit, toolbar
+from turnwise.studio.web.ui.views import (
+    ActionResult,
+    ViewRequest,
+    action_button,
+    form,
+    link_button,
+    submit,
+    tab_link,
+    toolbar,
+)
 
 
 def listing(disputes: Sequence[Dispute]) -> Node:
@@ -22,7 +31,7 @@ def listing(disputes: Sequence[Dispute]) -> Node:
         subjects = ", ".join(dict.fromkeys(subject_words(each.subject) for each in found))
         rows.append(
             row(
-                go(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
+                link_button(other.dialog_id, {"dispute": str(other.number)}, style="link clipped"),
                 *(node("span", name, style="clipped") for name in _names(dispute)),
                 local_time(other.time),
                 f"{len(found):,}",
@@ -40,9 +49,9 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     top = toolbar(
         node("h2", node("bdi", dialog.id)),
         note(count(len(found), "difference")),
-        go_to("History", "Browse", {"history": dialog.id}),
+        tab_link("History", "Browse", {"history": dialog.id}),
         node("button", "Open in the editor", style="link", type="button", data_dialog=dialog.id),
-        go("Skip", {"dispute": str(following)}) if following else None,
+        link_button("Skip", {"dispute": str(following)}) if following else None,
     )
     titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
     rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
@@ -69,8 +78,8 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
         rows.append(node("div", note(str(number + 1)), labelings.said(turn), verdicts, style="compared"))
     buttons = toolbar(
         submit("Settle as chosen"),
-        do("Keep all current", "settle", shown | {"whole": "current"}),
-        do("Take all on the right", "settle", shown | {"whole": "other"}),
+        action_button("Keep all current", "settle", shown | {"whole": "current"}),
+        action_button("Take all on the right", "settle", shown | {"whole": "other"}),
         note("Space picks the left side and → the right. Tab goes on, and Enter settles."),
     )
     gap_words = f"The right side fills gaps in {count(len(filled), 'turn')}. Only “Keep all current” leaves them open."
@@ -78,20 +87,20 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     return [top, *([notice(gap_words)] if filled else []), body]
 
 
-def settle(store: Store, ask: Ask) -> Done:
-    number, whole = ask.number("dispute"), ask.text("whole")
+def settle(store: Store, request: ViewRequest) -> ActionResult:
+    number, whole = request.number("dispute"), request.text("whole")
     dispute = store.dispute(number)
     found = dispute.differences if dispute else []
     # Choices go by place, and an edit of the labels or of the schema can shift the places.
-    if dispute and _digest(found) != ask.text("digest"):
+    if dispute and _digest(found) != request.text("digest"):
         raise StaleSave("The labels changed after you opened these differences. Nothing was stored: choose again.")
-    choices = [whole or ask.text(f"choice-{place}") for place in range(len(found))]
+    choices = [whole or request.text(f"choice-{place}") for place in range(len(found))]
     if not {*choices} <= {"current", "other"}:
         raise BadInput("Choose a side at every difference.")
     taken = None if whole == "current" else [place for place, choice in enumerate(choices) if choice == "other"]
-    store.settle(number, taken, author=ask.who, base_revision=ask.number("base"))
+    store.settle(number, taken, author=request.who, base_revision=request.number("base"))
     name = dispute.other.dialog_id if dispute else ""
-    return Done(f"Settled {name}.", {"dispute": str(store.next_dispute(number) or "")})
+    return ActionResult(f"Settled {name}.", {"dispute": str(store.next_dispute(number) or "")})
 
 
 def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from turnwise.engine.evaluation.agreement import Concord, Pair, Subject, agreement
+from turnwise.engine.evaluation.agreement import AgreementCounts, Pair, Subject, agreement
 from turnwise.storage.db.revisions import Revision
 from turnwise.storage.db.store import Store
 from turnwise.storage.people import distinct_people, fold
@@ -38,11 +38,11 @@ def show(store: Store) -> list[Node]:
     return [summary, note(ABOUT), node("div", left, _by_subject("Act", found.acts), style="halves")]
 
 
-def _overall(title: str, concord: Concord, noun: str) -> Node:
+def _overall(title: str, concord: AgreementCounts, noun: str) -> Node:
     return card(title, figure(percent(concord.raw)), note(f"κ {_kappa(concord)}, on {count(concord.used, noun)}"))
 
 
-def _by_subject(title: str, concords: Mapping[Subject, Concord]) -> Node | None:
+def _by_subject(title: str, concords: Mapping[Subject, AgreementCounts]) -> Node | None:
     """Those with the most differences first, since clearer guidelines would save most there."""
     rows = (
         row(
@@ -71,5 +71,5 @@ def _by_person(pairs: Sequence[tuple[Revision, Revision]]) -> Node:
     return node("div", table(("Person, against the others", "Dialogs", "Slots", "Acts"), rows), style="tally")
 
 
-def _kappa(concord: Concord) -> str:
+def _kappa(concord: AgreementCounts) -> str:
     return "–" if concord.kappa is None else f"{concord.kappa:z.2f}"

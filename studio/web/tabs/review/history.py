@@ -10,12 +10,20 @@ from turnwise.storage.differences import Labeling, differences, gaps
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog, Labels, Stamp
+from turnwise.storage.records import Dialog, Labels, Provenance
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs.review import labelings
 from turnwise.studio.web.ui.formatting import authors, duration
 from turnwise.studio.web.ui.nodes import Node, empty, local_time, node, note, row, table
-from turnwise.studio.web.ui.views import Action, Ask, Done, do, go, go_to, toolbar
+from turnwise.studio.web.ui.views import (
+    Action,
+    ActionResult,
+    ViewRequest,
+    action_button,
+    link_button,
+    tab_link,
+    toolbar,
+)
 
 CHANGES_LISTED = 12
 GIVE_BACK = "Give the second labeling back"
@@ -30,16 +38,22 @@ DEEDS = {
 }
 
 
-def show(studio: Studio, ask: Ask) -> list[Node]:
-    store, name, is_admin = studio.project.store, ask.text("history"), studio.is_admin(ask.who)
-    task = store.task(name, ask.who, admin=is_admin)
+def show(studio: Studio, request: ViewRequest) -> list[Node]:
+    store, name, is_admin = studio.project.store, request.text("history"), studio.is_admin(request.who)
+    task = store.task(name, request.who, admin=is_admin)
     editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
     nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
-    if flags := store.visible_flags(task, ask.who):
-        nodes.append(table(("Flag", "Raised by", "", "Comment"), (_flag(flag, ask.who, is_admin) for flag in flags)))
+    if flags := store.visible_flags(task, request.who):
+        nodes.append(
+            table(("Flag", "Raised by", "", "Comment"), (_flag(flag, request.who, is_admin) for flag in flags))
+        )
     if task.second:
         hidden = empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")
-        return [*nodes, hidden, *([toolbar(do(GIVE_BACK, "give_back", {"dialog": name}))] if is_admin else [])]
+        return [
+            *nodes,
+            hidden,
+            *([toolbar(action_button(GIVE_BACK, "give_back", {"dialog": name}))] if is_admin else []),
+        ]
     revisions = store.history(name)
     if not revisions:
         return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
@@ -51,9 +65,11 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
         # A second labeling starts from nothing, so it says more against the labels that were current by then.
         earlier = [other.number for other in revisions[: place - 1] if other.kind not in ASIDE]
         before = parents.get(earlier[-1] if revision.kind == "second" and earlier else revision.parent)
-        is_shown = ask.text("revision") == str(revision.number)
+        is_shown = request.text("revision") == str(revision.number)
         controls = [
-            go("Hide labels" if is_shown else "Show labels", {"revision": "" if is_shown else str(revision.number)}),
+            link_button(
+                "Hide labels" if is_shown else "Show labels", {"revision": "" if is_shown else str(revision.number)}
+            ),
             *_offers(revision, place, dialog, head, settled, is_admin=is_admin),
         ]
         title = toolbar(node("b", f"{place}. {_deed(revision)}"), _facts(revision, settled), *controls)
@@ -65,33 +81,33 @@ def show(studio: Studio, ask: Ask) -> list[Node]:
 def actions(studio: Studio) -> dict[str, Action]:
     store = studio.project.store
 
-    def restore(ask: Ask) -> Done:
-        name, number = ask.text("history"), ask.number("source")
-        if store.task(name, ask.who, admin=studio.is_admin(ask.who)).second:
+    def restore(request: ViewRequest) -> ActionResult:
+        name, number = request.text("history"), request.number("source")
+        if store.task(name, request.who, admin=studio.is_admin(request.who)).second:
             raise BadInput("Two people label this dialog, so its revisions are hidden from you for now.")
         if any(revision.number == number and revision.kind in ASIDE for revision in store.history(name)):
-            studio.require_admin(ask.who)
-        store.restore(name, number, author=ask.who, base_revision=ask.number("base"))
-        return Done("Those labels are current again. Every other revision is kept.", {"revision": ""})
+            studio.require_admin(request.who)
+        store.restore(name, number, author=request.who, base_revision=request.number("base"))
+        return ActionResult("Those labels are current again. Every other revision is kept.", {"revision": ""})
 
-    def resolve_flag(ask: Ask) -> Done:
-        number = ask.number("flag_number")
-        own = (flag.number for flag in store.flags(ask.text("history")) if same_person(flag.author, ask.who))
+    def resolve_flag(request: ViewRequest) -> ActionResult:
+        number = request.number("flag_number")
+        own = (flag.number for flag in store.flags(request.text("history")) if same_person(flag.author, request.who))
         if number not in own:
-            studio.require_admin(ask.who)
-        store.resolve_flag(number, ask.who)
-        return Done("The flag is resolved.")
+            studio.require_admin(request.who)
+        store.resolve_flag(number, request.who)
+        return ActionResult("The flag is resolved.")
 
-    def give_back_as_admin(ask: Ask) -> Done:
-        studio.require_admin(ask.who)
-        return give_back(store, ask)
+    def give_back_as_admin(request: ViewRequest) -> ActionResult:
+        studio.require_admin(request.who)
+        return give_back(store, request)
 
     return {"restore": restore, "resolve_flag": resolve_flag, "give_back": give_back_as_admin}
 
 
-def give_back(store: Store, ask: Ask) -> Done:
-    store.give_back(ask.text("dialog"), ask.who)
-    return Done("Someone else will make the second labeling. You now see the dialog's labels and flags.")
+def give_back(store: Store, request: ViewRequest) -> ActionResult:
+    store.give_back(request.text("dialog"), request.who)
+    return ActionResult("Someone else will make the second labeling. You now see the dialog's labels and flags.")
 
 
 def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
@@ -99,7 +115,7 @@ def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
     if flag.resolved_by is not None:
         state = f"Resolved by {flag.resolved_by}"
     elif is_admin or same_person(flag.author, who):
-        state = do("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
+        state = action_button("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
     return row(
         "Whole dialog" if flag.turn is None else f"Turn {flag.turn + 1}",
         node("span", node("bdi", flag.author), ", ", local_time(flag.time)),
@@ -119,7 +135,7 @@ def _deed(revision: Revision) -> str:
     return DEEDS[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
-def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> Node:
+def _facts(revision: Revision, settled: Mapping[int, Provenance]) -> Node:
     models = ", ".join(dict.fromkeys(proposal.model for proposal in revision.proposals if proposal))
     reviewer = settled[revision.number].author if revision.number in settled else ""
     facts = (
@@ -131,19 +147,21 @@ def _facts(revision: Revision, settled: Mapping[int, Stamp]) -> Node:
 
 
 def _offers(
-    revision: Revision, place: int, dialog: Dialog, head: int, settled: Mapping[int, Stamp], *, is_admin: bool
+    revision: Revision, place: int, dialog: Dialog, head: int, settled: Mapping[int, Provenance], *, is_admin: bool
 ) -> list[Node]:
     if revision.number == head:
         return [node("span", "Current", style="current")]
     offers = []
     if revision.kind in ASIDE and revision.number not in settled:
-        review = go_to("Review", "Review", {"dispute": str(revision.number)})
+        review = tab_link("Review", "Review", {"dispute": str(revision.number)})
         offers.append(review if is_admin else note("Awaits review"))
     if all(map(is_same, revision.labels, dialog.turns)):
         offers.append(note("Same as the current labels"))
     elif is_admin or revision.kind not in ASIDE:
         question = f"Make revision {place} current? The labels that it replaces stay in the history."
-        offers.append(do("Restore", "restore", {"source": str(revision.number), "base": str(head)}, confirm=question))
+        offers.append(
+            action_button("Restore", "restore", {"source": str(revision.number), "base": str(head)}, confirm=question)
+        )
     return offers
 
 

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from functools import partial
 
-from turnwise.storage.db.schema_edits import Logged
+from turnwise.storage.db.schema_edits import LoggedRename
 from turnwise.storage.db.store import Store
 from turnwise.storage.formats.schema_file import write_schema
 from turnwise.storage.names import Name
@@ -12,11 +12,11 @@ from turnwise.studio.web.tabs.schema.actions import SchemaActions, decoded, enco
 from turnwise.studio.web.tabs.schema.detail import KINDS, Sheet, browsing, clearing, detail, own_part, suggesting
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
-    Ask,
-    do,
+    ViewRequest,
+    action_button,
     form,
-    go,
     labeled,
+    link_button,
     submit,
     switch,
     text_area,
@@ -38,8 +38,8 @@ def build(studio: Studio, frame: Frame) -> None:
     view("schema", partial(show, store), SchemaActions(store).by_name())
 
 
-def show(store: Store, ask: Ask) -> list[Node]:
-    section = ask.text("section") if ask.text("section") in SECTIONS else "slots"
+def show(store: Store, request: ViewRequest) -> list[Node]:
+    section = request.text("section") if request.text("section") in SECTIONS else "slots"
     afresh = {"name": "", "into": ""}
     buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
     file = b64encode(write_schema(store.ontology().schema).encode()).decode()
@@ -47,15 +47,15 @@ def show(store: Store, ask: Ask) -> list[Node]:
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
     )
     if section == "guidelines":
-        body = _guidelines(store, ask.text("began"))
+        body = _guidelines(store, request.text("began"))
     elif section == "changes":
         body = _changes(store)
     else:
-        body = _names(store, ask, acts=section == "acts")
+        body = _names(store, request, acts=section == "acts")
     return [node("div", *buttons, download, style="bar schema-sections"), body]
 
 
-def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
+def _names(store: Store, request: ViewRequest, *, acts: bool) -> Node:
     sheet = Sheet.of(store)
     if acts:
         names = sheet.within(Name(), "act")
@@ -68,7 +68,7 @@ def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
         domain = suggesting("new_domain", "Domain", "", map(str, domains), required="")
         fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
         nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
-    chosen = decoded(ask.text("name")) if ask.text("name") else None
+    chosen = decoded(request.text("name")) if request.text("name") else None
     if chosen and chosen not in sheet.catalog:
         # Someone else may have renamed it.
         chosen = sheet.ontology.names.name(chosen)
@@ -77,11 +77,11 @@ def _names(store: Store, ask: Ask, *, acts: bool) -> Node:
     entries = (_entry(sheet, name, chosen) for name in names)
     listing = node("nav", *entries, aria_label="Acts" if acts else "Domains and slots") if names else None
     side = node("div", form("add", {}, *fields, submit("Add", style="button")), listing, style="schema-side")
-    return node("div", side, detail(store, sheet, chosen, ask) if chosen else nothing, style="schema-panes")
+    return node("div", side, detail(store, sheet, chosen, request) if chosen else nothing, style="schema-panes")
 
 
 def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
-    button = go("", showing(name), style=f"schema-entry schema-{name.kind}")
+    button = link_button("", showing(name), style=f"schema-entry schema-{name.kind}")
     labels = node("small", f"{sheet.usage.labels[name]:,}", title="Labels that use it")
     button["children"] = [node("bdi", own_part(name)), labels]
     home = chosen and {"value": chosen.head, "use": Name(act=chosen.act)}.get(chosen.kind, chosen)
@@ -121,7 +121,7 @@ def _changes(store: Store) -> Node:
             KINDS[name.kind],
             sheet.used_by(name),
             toolbar(
-                do("Restore", "restore", {"subject": encoded(name)}, style="link"),
+                action_button("Restore", "restore", {"subject": encoded(name)}, style="link"),
                 *((browsing(name), clearing(sheet, name)) if sheet.usage.labels[name] else ()),
             ),
         )
@@ -137,13 +137,17 @@ def _changes(store: Store) -> Node:
     return node("div", *parts, style="panel schema-changes") if parts else nothing
 
 
-def _change(logged: Logged) -> Node:
+def _change(logged: LoggedRename) -> Node:
     rename = logged.rename
     question = (
         f"Take {rename.old} out of {rename.new} again?\n\n"
         "Labels from before the merge go back. Dialogs saved since then keep what they were saved with."
     )
-    undo = do("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link") if rename.merged else ""
+    undo = (
+        action_button("Undo", "undo", {"merge": str(rename.number)}, confirm=question, style="link")
+        if rename.merged
+        else ""
+    )
     when, what = local_time(logged.time), "Merged" if rename.merged else "Renamed"
     names = (clipped(str(name)) for name in (rename.old, rename.new))
     return row(when, logged.author, what, *names, "Undone" if logged.undone else undo)

@@ -13,15 +13,15 @@ from turnwise.storage.schema import Ontology, SlotSpec
 from turnwise.studio.web.tabs.schema.actions import decoded, encoded, showing
 from turnwise.studio.web.ui.nodes import Node, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
-    Ask,
-    do,
+    ViewRequest,
+    action_button,
     form,
-    go,
-    go_to,
     labeled,
+    link_button,
     menu,
     paged,
     submit,
+    tab_link,
     text_box,
     toolbar,
     unsaved,
@@ -65,7 +65,7 @@ class Sheet:
         return f"{count(self.usage.labels[name], 'label')} in {count(self.usage.dialogs[name], 'dialog')}"
 
 
-def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
+def detail(store: Store, sheet: Sheet, name: Name, request: ViewRequest) -> Node:
     subject = {"subject": encoded(name)}
     title = node("div", node("span", KINDS[name.kind], style="schema-kind"), _title(name))
     used = note(f"Used by {sheet.used_by(name)}" if sheet.usage.labels[name] else "No label uses it")
@@ -78,23 +78,23 @@ def detail(store: Store, sheet: Sheet, name: Name, ask: Ask) -> Node:
         told = "It was removed" if own else "It is part of something that was removed"
         clear = toolbar(clearing(sheet, name, style="button")) if sheet.usage.labels[name] else None
         body = [notice(f"{told}, so it is not offered, learned or proposed.", "warning"), clear]
-        button = do("Restore", "restore", subject) if own else None
+        button = action_button("Restore", "restore", subject) if own else None
     elif name.value == DONTCARE:
         body, button = [note("This value is reserved: every slot has it, under this name.")], None
     else:
-        merging = _merging(store, sheet, name, decoded(ask.text("into"))) if ask.text("into") else None
+        merging = _merging(store, sheet, name, decoded(request.text("into"))) if request.text("into") else None
         if name.kind == "slot" and not in_states:
             rest = [note("Only acts name it. No state holds it until you add it as a slot.")]
         else:
-            rest = [_describing(sheet, name), *_parts(sheet, name, ask)]
+            rest = [_describing(sheet, name), *_parts(sheet, name, request)]
         body = [merging or _renaming(sheet, name), *rest]
-        button = do("Remove…", "remove", subject, confirm=_removal(sheet, name))
+        button = action_button("Remove…", "remove", subject, confirm=_removal(sheet, name))
     return node("section", node("header", title, used, button), *body, style="schema-detail", data_key=encoded(name))
 
 
 def browsing(name: Name) -> Node:
     """A link to the dialogs whose labels use a name."""
-    return go_to("Browse", "Browse", {"slot": encoded(name)})
+    return tab_link("Browse", "Browse", {"slot": encoded(name)})
 
 
 def clearing(sheet: Sheet, name: Name, *, style: str = "link") -> Node:
@@ -104,14 +104,14 @@ def clearing(sheet: Sheet, name: Name, *, style: str = "link") -> Node:
         "They leave the dialogs and exports, and restoring the name will not bring them back. "
         "Each dialog's history keeps them."
     )
-    return do("Clear its labels…", "clear", {"subject": encoded(name)}, confirm=question, style=style)
+    return action_button("Clear its labels…", "clear", {"subject": encoded(name)}, confirm=question, style=style)
 
 
 def _title(name: Name) -> Node:
     parent = {"slot": Name(name.domain), "value": name.head, "use": Name(act=name.act)}.get(name.kind)
     if parent is None:
         return node("h2", str(name), dir="auto")
-    return node("h2", go(str(parent), showing(parent)), " › ", node("bdi", own_part(name)))
+    return node("h2", link_button(str(parent), showing(parent)), " › ", node("bdi", own_part(name)))
 
 
 def own_part(name: Name) -> str:
@@ -149,7 +149,7 @@ def _renaming(sheet: Sheet, name: Name) -> Node:
 
 
 def _merging(store: Store, sheet: Sheet, old: Name, new: Name) -> Node:
-    back = go("Cancel", {"into": ""}, style="button")
+    back = link_button("Cancel", {"into": ""}, style="button")
     try:
         clashes = store.clashes(store.plan_rename(old, new))
     except BadInput as error:
@@ -165,7 +165,7 @@ def _merging(store: Store, sheet: Sheet, old: Name, new: Name) -> Node:
         said += [notice(f"The two have different values on {where}. {rule}", "warning"), toolbar(note("Open:"), *links)]
     elif old.kind in ("domain", "slot"):
         said.append(note("No turn has different values in the two."))
-    merge = do("Merge", "merge", {"subject": encoded(old), "into": encoded(new)}, style="button primary")
+    merge = action_button("Merge", "merge", {"subject": encoded(old), "into": encoded(new)}, style="button primary")
     return node("div", node("h3", f"Merge {old} into {new}?"), *said, toolbar(merge, back), style="schema-merge")
 
 
@@ -195,7 +195,7 @@ def _describing(sheet: Sheet, name: Name) -> Node:
     return form("describe", {"subject": encoded(name)}, description, *fields, save, style="form schema-describe")
 
 
-def _parts(sheet: Sheet, name: Name, ask: Ask) -> list[Node]:
+def _parts(sheet: Sheet, name: Name, request: ViewRequest) -> list[Node]:
     """A domain's slots, a slot's values or an act's uses."""
     if name.kind == "domain":
         kind, fields = "slot", [labeled("New slot", text_box("new_slot", required=""))]
@@ -211,12 +211,12 @@ def _parts(sheet: Sheet, name: Name, ask: Ask) -> list[Node]:
     parts = sorted(sheet.within(name, kind), key=lambda part: -sheet.usage.labels[part])
     if not parts:
         return [node("div", adding, style="schema-parts"), note(f"It has no {kind}s yet.")]
-    wanted = ask.text("values")
+    wanted = request.text("values")
     finding = (
         labeled(f"Find a {kind}", text_box("values", wanted, type="search")) if len(parts) > ROWS or wanted else None
     )
     parts = [part for part in parts if wanted.strip().casefold() in own_part(part).casefold()]
-    start, pager = paged(ask, len(parts), ROWS)
+    start, pager = paged(request, len(parts), ROWS)
     rows = (_row(sheet, part) for part in parts[start : start + ROWS])
     listing = table((kind.title(), "Labels", "Dialogs", "Description"), rows)
     return [node("div", adding, finding, style="schema-parts"), listing, *pager]
@@ -225,5 +225,5 @@ def _parts(sheet: Sheet, name: Name, ask: Ask) -> list[Node]:
 def _row(sheet: Sheet, name: Name) -> Node:
     schema, usage = sheet.ontology.schema, sheet.usage
     text = schema.slots.get(name.as_slot, SlotSpec()).description if name.kind == "slot" else schema.notes.get(name, "")
-    link = go(own_part(name), showing(name), style="link clipped")
+    link = link_button(own_part(name), showing(name), style="link clipped")
     return row(link, f"{usage.labels[name]:,}", f"{usage.dialogs[name]:,}", text)

@@ -2,7 +2,7 @@
 
 import random
 
-from turnwise.storage.records import Act, Dialog, Reading, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 
 ORIGIN, TARGET, SEAT = Slot("ferry", "origin"), Slot("ferry", "target"), Slot("ferry", "seat")
 PORTS = ("alderney", "brecqhou", "cardiff", "dunmore", "eriskay")
@@ -20,7 +20,7 @@ def inform(slot, value):
 
 def turn(*nbest, user="", system="", state=None, acts=()):
     """Each of `nbest` is a score followed by acts."""
-    return Turn(user, system, state, acts, tuple(Reading(score, tuple(heard)) for score, *heard in nbest))
+    return Turn(user, system, state, acts, tuple(SluHypothesis(score, tuple(heard)) for score, *heard in nbest))
 
 
 def call(*turns):

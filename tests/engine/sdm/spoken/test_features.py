@@ -8,7 +8,7 @@ import pytest
 from tests.engine.sdm.spoken.calls import NO, ORIGIN, SEAT, TARGET, YES, act, call, calls, inform, turn
 from turnwise.engine.research.speech_comparison.comparison import FAMILIES, LISTS_RECIPE, PAPER_RECIPE, RELATIONS
 from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, Recipe
-from turnwise.engine.sdm.spoken.corpus_statistics import Background, Tally
+from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics, Tally
 from turnwise.engine.sdm.spoken.model import STAY, carry, family_of
 from turnwise.engine.sdm.spoken.observations import Item
 from turnwise.engine.sdm.spoken.tracker import training_corpus
@@ -21,7 +21,7 @@ NOTHING = Lexicon(Ontology(), {})
 
 def read(dialog, recipe=PAPER_RECIPE, lexicon=NOTHING, background=None):
     builder = CorpusBuilder(recipe)
-    builder.add(dialog, lexicon, background or Background.gather([], []))
+    builder.add(dialog, lexicon, background or CorpusStatistics.gather([], []))
     return builder.build()
 
 
@@ -90,7 +90,7 @@ def test_pairs_are_valid_by_the_table_or_by_what_the_system_offered():
     offered = call(turn(acts=(offer, inform(ORIGIN, "cardiff"))), turn(acts=(offer, inform(TARGET, "dunmore"))))
     lexicon = Lexicon(Ontology(), {ORIGIN: {}, TARGET: {}})
     tally = Tally.of(offered, lexicon)
-    background = Background.gather([offered], [tally])
+    background = CorpusStatistics.gather([offered], [tally])
     for view, seen in ((background, True), (background.without(tally), False)):
         assert pairs(read(heard, PAPER_RECIPE, lexicon, view))["cardiff", "dunmore"] == {f"valid described {seen}"}
 
@@ -98,7 +98,7 @@ def test_pairs_are_valid_by_the_table_or_by_what_the_system_offered():
 def test_a_phrase_announces_a_value_once_other_dialogs_show_it():
     dialog = call(turn(user="open air", state={SEAT: "deck"}))
     tally = Tally.of(dialog, NOTHING)
-    background = Background.gather([], [tally, tally])
+    background = CorpusStatistics.gather([], [tally, tally])
     assert background.announced(["some", "air"]) == {Item(SEAT, "deck"): pytest.approx(2 / 3)}
     assert background.without(tally).announced(["some", "air"]) == {}
 

@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot
 
 from tests.tiny import COLOUR, toy_corpus
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.learner import Draw
+from turnwise.engine.vls.learner import SampledDialog
 from turnwise.engine.vls.paper import objectives
 from turnwise.engine.vls.paper.objectives import semi_st_losses, semi_vl_losses, token_losses
 from turnwise.engine.vls.paper.sequences import ORDER
@@ -124,7 +124,7 @@ def test_self_trainings_differ_in_value_by_their_loss_and_in_gradient_by_the_tri
 @pytest.mark.parametrize("stage", ["q", "p", "unlabeled"])
 def test_a_batch_is_the_mean_of_its_dialogs_in_any_order_even_with_dropout(learner, stage):
     def pull(numbers, chance=0):
-        draws = [Draw(n, random.Random(n + chance)) for n in numbers]
+        draws = [SampledDialog(n, random.Random(n + chance)) for n in numbers]
         samples = [(learner.spans(DIALOGS[n])[: n + 1], rng) for n, rng in draws]
         objective = learner.unsupervised(samples) if stage == "unlabeled" else learner.supervised(stage, draws)
         return gradient(objective.loss, learner.p if stage == "p" else learner.q)
