@@ -144,7 +144,7 @@ def export(
     counts: Counter[str] = Counter()
 
     def dialogs() -> Iterator[Dialog]:
-        for dialog in store.dialogs():
+        for dialog in store.dialogs.iterate():
             counts["dialogs"] += 1
             if progress:
                 progress()
@@ -153,7 +153,7 @@ def export(
     store.verify()
     destination = whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output)
     with store.snapshot(), destination as stream:
-        disputes, unexported = store.dispute_count(), store.unexported()
+        disputes, unexported = store.adjudication.dispute_count(), store.adjudication.unexported()
         if proposing and writer.write_proposed:
             proposed = _with_proposals(dialogs(), proposing.start(), proposing.min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)

@@ -134,7 +134,7 @@ def import_files(
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
         counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
         sizes = {domain: len(table) for domain, table in intake.tables.items()}
-        return ImportReport(**counts, tables=sizes, notes=tuple(abridged(notes)), totals=store.totals())
+        return ImportReport(**counts, tables=sizes, notes=tuple(abridged(notes)), totals=store.dialogs.totals())
 
     if isinstance(project, Project):
         return into(project.store)

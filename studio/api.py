@@ -106,7 +106,7 @@ def status(project: Path | str | None) -> dict[str, Any]:
     from turnwise.storage.project import Project
 
     with Project.reading(project) as opened:
-        totals, engine = opened.store.totals(), asdict(engine_status(opened))
+        totals, engine = opened.store.dialogs.totals(), asdict(engine_status(opened))
     jobs = {"sdm": engine["fast"], "vls": engine["slow"]}
     return asdict(totals) | {
         "models": {name: engine[name] for name in ("sdm", "q", "p")},
@@ -288,7 +288,7 @@ def _labeled_dialogs(
             _require(bool(dialogs), f"{file} marks no labeled dialog as {split}")
         return dialogs
     dialogs = list(
-        project.store.dialogs(splits=(split or "test",), has_labels=True, limit=last, newest_first=bool(last))
+        project.store.dialogs.iterate(splits=(split or "test",), has_labels=True, limit=last, newest_first=bool(last))
     )
     if not dialogs:
         raise NotReady(
@@ -322,7 +322,7 @@ def _unseen(project: "Project", dialogs: list["Dialog"], *, keep_all: bool) -> l
         return tuple((turn.user, turn.system, turn.nbest) for turn in dialog.turns)
 
     log = logging.getLogger("turnwise")
-    trained = {dialog.id: text(dialog) for dialog in project.store.dialogs(splits=("train",), has_labels=True)}
+    trained = {dialog.id: text(dialog) for dialog in project.store.dialogs.iterate(splits=("train",), has_labels=True)}
     others = [dialog for dialog in dialogs if trained.get(dialog.id) != text(dialog)]
     marks_test = any(dialog.split == "test" for dialog in dialogs) and len({each.split for each in dialogs}) > 1
     advice = " Add --split test to score only the file's test dialogs." if marks_test else ""

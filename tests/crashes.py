@@ -40,8 +40,8 @@ def saving(folder, round, tell):
         for number in count():
             dialog, value = dialogs[number % len(dialogs)], f"shade {round}.{number}"
             turns = [replace(turn, state={**turn.state, COLOUR: value}) for turn in dialog.turns]
-            base = store.get(dialog.id).revision
-            tell((dialog.id, store.save_labels(dialog.id, turns, author="tester", base_revision=base), value))
+            base = store.dialogs.get(dialog.id).revision
+            tell((dialog.id, store.revisions.save(dialog.id, turns, author="tester", base_revision=base), value))
 
 
 def importing(folder, round, tell):
@@ -151,13 +151,13 @@ class Crashes:
         assert sql(self.folder, "PRAGMA foreign_key_check") == []
         with Project.open(self.folder) as project:
             store, checkpoints = project.store, Checkpoints(project.checkpoints)
-            saved = {(each.dialog_id, each.number, each.labels[-1].state[COLOUR]) for each in store.saves()}
+            saved = {(each.dialog_id, each.number, each.labels[-1].state[COLOUR]) for each in store.revisions.saves()}
             assert saved.issuperset(self.confirmed)
             # An import is whole or absent. One may have ended just before it could say so.
-            imports, stray = divmod(store.totals().by_split["test"], IMPORTED)
+            imports, stray = divmod(store.dialogs.totals().by_split["test"], IMPORTED)
             assert not stray and imports - self.imports in (0, 1)
             self.imports = imports
-            assert sql(self.folder, "SELECT count(*) FROM dialog") == [(store.totals().dialogs,)]
+            assert sql(self.folder, "SELECT count(*) FROM dialog") == [(store.dialogs.totals().dialogs,)]
             serving = checkpoints.serving()
             assert all(checkpoints.is_sound(name) for name in (serving.sdm, serving.q, serving.p) if name)
         status = api.status(self.folder)

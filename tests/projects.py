@@ -37,8 +37,8 @@ def make_project(folder, dialogs, **settings):
 
 def save(project, dialog):
     """Save a dialog's labels as an annotator would."""
-    revision = project.store.get(dialog.id).revision
-    project.store.save_labels(dialog.id, dialog.turns, author="tester", base_revision=revision)
+    revision = project.store.dialogs.get(dialog.id).revision
+    project.store.revisions.save(dialog.id, dialog.turns, author="tester", base_revision=revision)
 
 
 def eventually(condition):

@@ -29,15 +29,17 @@ def test_the_export_is_what_the_release_exported(release, name):
 def test_what_no_export_holds_is_there_too(release):
     with Project.open(release / "project") as project:
         store = project.store
-        assert store.check_password("admin", "the fixture's password").role == "admin"
-        assert store.check_password("annotator", "another password").role == "annotator"
-        history = [(each.kind, each.author, each.labels[0].state[COLOUR]) for each in store.history("toy-0-30")]
-        right = store.get("toy-0-30").dialog.turns[0].state[COLOUR]
+        assert store.accounts.check_password("admin", "the fixture's password").role == "admin"
+        assert store.accounts.check_password("annotator", "another password").role == "annotator"
+        history = [
+            (each.kind, each.author, each.labels[0].state[COLOUR]) for each in store.revisions.history("toy-0-30")
+        ]
+        right = store.dialogs.get("toy-0-30").dialog.turns[0].state[COLOUR]
         assert history == [("save", "admin", "purple"), ("save", "admin", right), ("second", "annotator", "purple")]
-        assert [dispute.other.dialog_id for dispute in store.disputes()] == ["toy-0-30"]
-        assert [flag.comment for flag in store.flags("toy-0-31")] == ["Is this a bike?"]
-        assert [each.rename.new for each in store.renames(5)] == [Name("bike", None, "frame")]
-        assert (store.team().twice, store.order()) == (1.0, "file")
+        assert [dispute.other.dialog_id for dispute in store.adjudication.disputes()] == ["toy-0-30"]
+        assert [flag.comment for flag in store.flags.of_dialog("toy-0-31")] == ["Is this a bike?"]
+        assert [each.rename.new for each in store.schema.renames(5)] == [Name("bike", None, "frame")]
+        assert (store.overlap.settings().twice, store.queue.order()) == (1.0, "file")
 
 
 @pytest.mark.parametrize(("model", "name"), [("vls", "vls-2"), ("sdm", "sdm-2"), ("best", "vls-2+sdm-2")])

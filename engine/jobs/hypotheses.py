@@ -26,7 +26,7 @@ def decode(
 
 def missing(project: Project, q_name: str, dialogs: Iterable[Dialog]) -> list[Dialog]:
     by_id = {dialog.id: dialog for dialog in dialogs}
-    stored = project.store.guesses(q_name, list(by_id))
+    stored = project.store.hypotheses.get(q_name, list(by_id))
     return [dialog for id, dialog in by_id.items() if id not in stored]
 
 
@@ -35,4 +35,4 @@ def unbiased(
 ) -> dict[str, list[TurnHypotheses]]:
     """The stored hypotheses for labeled dialogs whose labels q_φ never saw: held, dev, or labeled since."""
     ids = [dialog.id for dialog in (*snapshot.train, *snapshot.dev) if dialog.id not in taught]
-    return dict(project.store.guesses(q_name, ids))
+    return dict(project.store.hypotheses.get(q_name, ids))

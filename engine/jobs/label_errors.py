@@ -29,11 +29,11 @@ def check_labels(
     store = project.store
     with training_lock(project.checkpoints, "suspects"), recorded(project, "suspects", listener, budget) as run:
         ontology = store.model_ontology()
-        latest = store.dialogs(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True)
+        latest = store.dialogs.iterate(splits=("train",), has_labels=True, limit=MOST_TAUGHT, newest_first=True)
         taught = list(map(ontology.names.kept.dialog, latest))
         if len(set(map(text_of, taught))) < 2:
             raise NotReady("Labels are checked against each other, which takes at least two labeled training dialogs.")
-        chosen = store.to_check(splits, MOST_CHECKED)
+        chosen = store.label_errors.to_check(splits, MOST_CHECKED)
         dialogs = [ontology.names.kept.dialog(each.dialog) for each in chosen]
         proposals = cross_fit(dialogs, taught, ontology, budget, run.report)
         checked = [each for each in chosen if each.dialog.id in proposals]
@@ -43,7 +43,7 @@ def check_labels(
         left = len(chosen) - len(checked)
         for start in range(0, len(checked), DIALOGS_A_WRITE):
             with run.storing():
-                store.put_suspects(run.id, checked[start : start + DIALOGS_A_WRITE], suspects, thorough=not left)
+                store.label_errors.put(run.id, checked[start : start + DIALOGS_A_WRITE], suspects, thorough=not left)
         if left:
             run.outcome = (
                 f"Time ran out after {len(checked):,} of {len(chosen):,} dialogs. Check again to go on, or for longer "

@@ -159,7 +159,7 @@ class CandidateEvaluation:
             return measure(snapshot, judges, {}, whole, budget.share(0.3), seed=self._seed).sdm
         if lacking := stored.missing(project, rival, judges):
             decoded = stored.decode(self._models.q.get(rival), lacking, snapshot.ontology, budget.share(0.3))
-            project.store.put_guesses(rival, decoded)
+            project.store.hypotheses.put(rival, decoded)
         guesses = stored.unbiased(project, rival, snapshot, self._taught(rival))
         judges = [dialog for dialog in judges if dialog.id in guesses]
         return measure(snapshot, judges, guesses, whole, budget.share(0.4), seed=self._seed).best
@@ -211,10 +211,10 @@ class CandidateEvaluation:
         """Done before the switch, so that the next dialog opened already has the new q_φ's hypotheses."""
         self._run.report("decoding ahead")
         store, budget = self._project.store, self._budget.share(0.7)
-        head = [dialog for dialog in store.queue_head(stored.AHEAD) if dialog.id not in guesses]
+        head = [dialog for dialog in store.queue.head(stored.AHEAD) if dialog.id not in guesses]
         head = head if budget.left > LEAST_SECONDS else []
         ahead = stored.decode(self._candidate.q, head, self._snapshot.ontology, budget)
-        store.put_guesses(self._candidate.name, {**guesses, **ahead})
+        store.hypotheses.put(self._candidate.name, {**guesses, **ahead})
 
     def _promote(self, sdm: Sdm | None, manifest: Manifest, q: rules.Outcome, *, bot: bool, sound_q: str) -> None:
         checkpoints, run, sdm_name = self._checkpoints, self._run.id, ""
@@ -226,7 +226,7 @@ class CandidateEvaluation:
             serving = replace(serving, q=sound_q, p=serving.p if self._candidate.p else "")
             return rules.after_judging(serving, self._candidate.name, q=q, sdm=sdm_name, bot=bot)
 
-        self._project.store.drop_guesses(keep=[checkpoints.update(promote, run=run).q])
+        self._project.store.hypotheses.drop(keep=[checkpoints.update(promote, run=run).q])
 
 
 def _finite(loss: float | None) -> float | None:

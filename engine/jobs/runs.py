@@ -29,16 +29,18 @@ class Run:
         self._store, self._listener, self.budget = project.store, listener, budget
         self._allowed, self._version = budget.seconds, project.store.version()
         self._stage, self._fraction, self._due = "", 0.0, 0.0
-        self.checkpoints = Checkpoints(project.checkpoints, check=self.check, retired=project.store.retired().models)
-        self.id = project.store.start_run(learner, details={"seconds": self._allowed})
+        self.checkpoints = Checkpoints(
+            project.checkpoints, check=self.check, retired=project.store.deletions.retired().models
+        )
+        self.id = project.store.runs.start(learner, details={"seconds": self._allowed})
         self.outcome = ""
 
     def check(self) -> None:
-        self._store.require_no_deletion(self._version)
+        self._store.deletions.require_no_deletion(self._version)
 
     def storing(self) -> AbstractContextManager[None]:
         """A transaction for anything that holds values which the run's models learned."""
-        return self._store.unless_deleted(self._version)
+        return self._store.deletions.unless_deleted(self._version)
 
     def report(self, stage: str, fraction: float = 0.0) -> None:
         """The fraction never falls, and in a run with a deadline it never lags the clock."""
@@ -48,22 +50,22 @@ class Run:
             self._listener(stage, self._fraction)
         if stage != self._stage or time.monotonic() >= self._due:
             self.check()
-            self._store.update_run(self.id, progress=self._fraction, details={"stage": stage})
+            self._store.runs.update(self.id, progress=self._fraction, details={"stage": stage})
             self._stage, self._due = stage, time.monotonic() + REPORT_SECONDS
 
     @contextmanager
     def off_the_clock(self, stage: str) -> Iterator[None]:
         """A stage of unknown length that uses none of the run's time: `budget` is put back by as long as it took."""
         self.report(stage)
-        self._store.update_run(self.id, details={"waiting": True})
+        self._store.runs.update(self.id, details={"waiting": True})
         started = time.monotonic()
         yield
         waited = time.monotonic() - started
         self.budget = Budget(self.budget.deadline + waited)
-        self._store.update_run(self.id, details={"waiting": False, "waited": waited})
+        self._store.runs.update(self.id, details={"waiting": False, "waited": waited})
 
     def points(self, values: Mapping[str, float | None], *, labeled: int, step: int = 0, dialogs: int = 0) -> None:
-        self._store.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
+        self._store.runs.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
 
     def figures(self, by_model: Mapping[str, "ValidationScore"], *, labeled: int) -> None:
         for model, figure in by_model.items():
@@ -79,7 +81,7 @@ class Run:
         kept = [model_set.run for model_set in self.checkpoints.serving().model_sets]
         if self.id in kept:
             with self.storing():
-                self._store.put_judged(self.id, figure.judged, keep=kept)
+                self._store.metrics.put_judged(self.id, figure.judged, keep=kept)
 
 
 @contextmanager
@@ -95,15 +97,15 @@ def recorded(
         # On a full disk this fails too, and the first error is the one to show.
         with suppress(TurnwiseError):
             if isinstance(error, KeyboardInterrupt):
-                project.store.finish_run(run.id, "cancelled", message="Interrupted.")
+                project.store.runs.finish(run.id, "cancelled", message="Interrupted.")
             elif isinstance(error, Superseded):
-                project.store.finish_run(run.id, "cancelled", message=str(error))
+                project.store.runs.finish(run.id, "cancelled", message=str(error))
             else:
                 cause = str(error) if isinstance(error, TurnwiseError) else f"{type(error).__name__}: {error}"
-                project.store.finish_run(run.id, "failed", message=cause)
+                project.store.runs.finish(run.id, "failed", message=cause)
         raise
-    project.store.update_run(run.id, progress=1.0)
-    project.store.finish_run(run.id, "done", message=run.outcome)
+    project.store.runs.update(run.id, progress=1.0)
+    project.store.runs.finish(run.id, "done", message=run.outcome)
 
 
 def record_end(project: Project, learner: Job, state: str, message: str) -> None:
@@ -112,11 +114,11 @@ def record_end(project: Project, learner: Job, state: str, message: str) -> None
         if learner != "suspects":
             Checkpoints(project.checkpoints).sweep(learner)
         if not _close_open_runs(project, learner, state, message):
-            project.store.finish_run(project.store.start_run(learner), state, message=message)
+            project.store.runs.finish(project.store.runs.start(learner), state, message=message)
 
 
 def _close_open_runs(project: Project, learner: Job, state: str, message: str) -> bool:
-    runs = project.store.runs(kind=learner, state="running")
+    runs = project.store.runs.find(kind=learner, state="running")
     for run in runs:
-        project.store.finish_run(run.id, state, message=message)
+        project.store.runs.finish(run.id, state, message=message)
     return bool(runs)

@@ -53,10 +53,10 @@ class Snapshot:
         with store.snapshot():
             ontology = store.model_ontology()
             train, dev = (
-                tuple(map(ontology.names.kept.dialog, store.dialogs(splits=(split,), has_labels=True)))
+                tuple(map(ontology.names.kept.dialog, store.dialogs.iterate(splits=(split,), has_labels=True)))
                 for split in ("train", "dev")
             )
-            return cls(store.version(), store.save_count(), ontology, train, dev)
+            return cls(store.version(), store.revisions.save_count(), ontology, train, dev)
 
     def for_vls(self) -> list[Dialog]:
         """The labeled dialogs that VLS-GPT trains on. It borrows the held share only if there is nothing else."""
@@ -74,23 +74,27 @@ class Snapshot:
 
 
 def unlabeled_text(project: Project) -> Iterable[Dialog]:
-    return (dialog for dialog in project.store.dialogs(splits=("train",), has_labels=False) if not is_held(dialog))
+    return (
+        dialog for dialog in project.store.dialogs.iterate(splits=("train",), has_labels=False) if not is_held(dialog)
+    )
 
 
 def has_training_labels(project: Project) -> bool:
-    return bool(list(project.store.dialogs(splits=("train",), has_labels=True, limit=1)))
+    return bool(list(project.store.dialogs.iterate(splits=("train",), has_labels=True, limit=1)))
 
 
 def has_agent_text(project: Project) -> bool:
     """Whether a recently labeled training dialog has a reply for a bot to learn from."""
-    recent = project.store.dialogs(splits=("train",), has_labels=True, limit=SEARCHED_FOR_REPLIES, newest_first=True)
+    recent = project.store.dialogs.iterate(
+        splits=("train",), has_labels=True, limit=SEARCHED_FOR_REPLIES, newest_first=True
+    )
     return any(turn.system.strip() for dialog in recent if dialog.origin != "chat" for turn in dialog.turns)
 
 
 def require_labels(project: Project) -> None:
     if has_training_labels(project):
         return
-    if list(project.store.dialogs(has_labels=True, limit=1)):
+    if list(project.store.dialogs.iterate(has_labels=True, limit=1)):
         raise NotReady(
             "There are no labels to train on: every labeled dialog is in the dev or test split, which only judge "
             "models. Label a few more, or import labeled dialogs with --split train."

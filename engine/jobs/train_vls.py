@@ -174,7 +174,7 @@ def _load(
         seed = next(seed for seed in seeds if seed is not None)
         return TrainingJob.draw(project, snapshot, plan, seed, origin.folder if origin else None)
 
-    for origin in resume_sources(run.checkpoints, plan.settings, deleted_at=project.store.retired().version):
+    for origin in resume_sources(run.checkpoints, plan.settings, deleted_at=project.store.deletions.retired().version):
         course = course_from(origin)
         try:
             return origin, course, course.trainer()

@@ -57,7 +57,7 @@ def back_up(project: Project, target: Path | None = None, *, models: bool = True
             names = _copy_checkpoints(project.checkpoints, draft / CHECKPOINTS) if models else []
             if (project.path / SETTINGS).exists():
                 shutil.copy2(project.path / SETTINGS, draft)
-            project.store.copy_database(draft)
+            project.store.backups.copy_database(draft)
             sync_tree(draft)
             size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
             if fills:
@@ -68,7 +68,7 @@ def back_up(project: Project, target: Path | None = None, *, models: bool = True
         sync(target if fills else target.parent)
     except OSError as error:
         raise TurnwiseError(f"Cannot write the backup {target}: {error.strerror}. Nothing was kept of it.") from error
-    project.store.note_backup(target)
+    project.store.backups.record(target)
     return Backup(target, tuple(names), size)
 
 
@@ -174,10 +174,10 @@ def restore_question(backup: Path, totals: Totals | None = None) -> str:
 
 def restore(project: Project, backup: OpenBackup) -> Restoration:
     """Replace an open project's contents. Saves wait, so each is in the kept backup or follows the restore."""
-    with _undisturbed(project.path), project.store.sole_writer():
+    with _undisturbed(project.path), project.store.backups.sole_writer():
         kept = back_up(project, models=False).path
         _replace(project, backup, kept)
-        return Restoration(backup.path, kept, project.store.totals())
+        return Restoration(backup.path, kept, project.store.dialogs.totals())
 
 
 def restore_folder(folder: Path, backup: OpenBackup) -> Restoration:
@@ -197,7 +197,7 @@ def restore_folder(folder: Path, backup: OpenBackup) -> Restoration:
                 shutil.move(path, kept / path.relative_to(folder))
         with Project.create(folder) as project:
             _replace(project, backup, kept)
-            return Restoration(backup.path, kept, project.store.totals())
+            return Restoration(backup.path, kept, project.store.dialogs.totals())
 
 
 @contextmanager
@@ -223,7 +223,7 @@ def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
                     assert kept, "a folder that had models has a place to keep them"
                     moved = shutil.move(path, kept / CHECKPOINTS / path.name)
                     undo.callback(shutil.move, moved, path)
-                project.store.replace_with(backup.store)
+                project.store.backups.replace_with(backup.store.backups)
                 undo.pop_all()
             for path in reversed(_models_in(draft)):
                 shutil.move(path, (project.path if path.name == SETTINGS else project.checkpoints) / path.name)
@@ -231,7 +231,7 @@ def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
     except OSError as error:
         raise TurnwiseError(f"Cannot restore {backup.path}: {error.filename}: {error.strerror}.") from error
     project.reload_settings()
-    project.store.note_backup(backup.path)
+    project.store.backups.record(backup.path)
 
 
 def _models_in(folder: Path) -> list[Path]:

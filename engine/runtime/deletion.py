@@ -99,11 +99,13 @@ def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:
             yield names
 
     training = bool(arrival) and any(is_training(project.checkpoints, learner) for learner in LEARNERS)
-    traces = project.store.erase(dialogs, retiring(arrival) if arrival else None)
+    traces = project.store.deletions.delete(dialogs, retiring(arrival) if arrival else None)
     left = tuple(filter(Path.exists, retired))
     removed = tuple(path.name for path in retired if path not in left)
     refitted = _refit(project) if retired else ""
-    return Deletion(len(dialogs), removed, left, refitted, training, tuple(project.store.copies_of(dialogs)), traces)
+    return Deletion(
+        len(dialogs), removed, left, refitted, training, tuple(project.store.backups.copies_of(dialogs)), traces
+    )
 
 
 def _first_arrival(dialogs: Sequence[DeletionTarget]) -> float:

@@ -86,7 +86,7 @@ class Proposer:
     def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[TurnHypotheses] | None]:
         if self._q is None:
             return [None] * len(dialogs)
-        known = self._store.guesses(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
+        known = self._store.hypotheses.get(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
         lacking = [dialog.without_labels() for dialog in dialogs if dialog.id not in known]
         decoded = iter(self._q.guess(lacking, self.ontology))
         return [known[dialog.id] if dialog.id in known else next(decoded) for dialog in dialogs]

@@ -61,7 +61,7 @@ class ServedSdm:
                 return Prediction(problem=str(error))
             if pair is None or dialog is None:
                 return Prediction()
-            guesses = store.guesses(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
+            guesses = store.hypotheses.get(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
             proposals = pair.propose(dialog, store.model_ontology(), guesses)
         return Prediction(proposals, lacks_guesses=bool(pair.q_name) and guesses is None)
 

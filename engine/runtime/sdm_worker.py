@@ -39,34 +39,34 @@ class Ranker:
     def step(self, serving: Serving) -> bool:
         """Rank if there is a new SDM, or new dialogs, or the ranking runs low. Says whether it did."""
         store = self._store
-        if store.order() != "informative":
+        if store.queue.order() != "informative":
             return False
-        version, occasion = store.version(), (serving.sdm, store.totals().dialogs)
+        version, occasion = store.version(), (serving.sdm, store.dialogs.totals().dialogs)
         # With fewer left than are decoded ahead, q_φ would start on dialogs that the next ranking passes over.
-        if occasion == self._ranked_for and (version == self._version or len(store.ranking()) >= AHEAD):
+        if occasion == self._ranked_for and (version == self._version or len(store.queue.ranking()) >= AHEAD):
             return False
         self._ranked_for, self._version = occasion, version
         self._rank(serving, random.Random(version))
         return True
 
     def _rank(self, serving: Serving, rng: random.Random) -> None:
-        store, before = self._store, self._store.ranking()
+        store, before = self._store, self._store.queue.ranking()
         # The best of the last pool meet a new one, so over time all of a large project is looked at.
         pool = {}
         for id in before:
             with suppress(BadInput):  # deleted just now
-                pool[id] = store.get(id).dialog
+                pool[id] = store.dialogs.get(id).dialog
         # Decoding costs more than ranking, so a dialog that q_φ has read keeps its place.
-        decoded = store.guesses(serving.q, before)
+        decoded = store.hypotheses.get(serving.q, before)
         kept = [id for id in pool if id in decoded][:RANKED]
-        pool |= {dialog.id: dialog for dialog in store.candidates(POOL - len(before), start=rng.random())}
-        known = {dialog.id: dialog for dialog in store.open_dialogs() if dialog.split == "train"}
+        pool |= {dialog.id: dialog for dialog in store.queue.candidates(POOL - len(before), start=rng.random())}
+        known = {dialog.id: dialog for dialog in store.queue.open_dialogs() if dialog.split == "train"}
         known |= {id: pool[id] for id in kept}
-        latest = store.dialogs(splits=("train",), has_labels=True, limit=POOL, newest_first=True)
+        latest = store.dialogs.iterate(splits=("train",), has_labels=True, limit=POOL, newest_first=True)
         known |= {dialog.id: dialog for dialog in latest if dialog.labeled}
         candidates = [dialog for id, dialog in pool.items() if id not in known]
         ranked = rank(candidates, list(known.values()), self._propose(serving.sdm), seconds=PROPOSING_SECONDS)
-        store.put_ranking([*kept, *ranked])
+        store.queue.put_ranking([*kept, *ranked])
 
     def _propose(self, name: str) -> Propose | None:
         if (sdm := self._sdms.get_if_sound(name)) is None:
@@ -101,7 +101,7 @@ class Indexer:
 
     def _index(self) -> bool:
         try:
-            return time.monotonic() >= self._index_from and self._store.extend_index(INDEXING_SECONDS)
+            return time.monotonic() >= self._index_from and self._store.search.extend_index(INDEXING_SECONDS)
         except Busy:
             return False
         except TurnwiseError as error:
@@ -113,7 +113,7 @@ class Indexer:
         store, occasion = self._store, (name, self._store.version())
         if occasion == self._surveyed_for:
             return
-        dialogs = store.to_survey(name, MOST_SURVEYED_AT_ONCE)
+        dialogs = store.search.to_survey(name, MOST_SURVEYED_AT_ONCE)
         if not dialogs or (sdm := self._sdms.get_if_sound(name)) is None:
             self._surveyed_for = occasion
             return
@@ -123,7 +123,7 @@ class Indexer:
             doubts[dialog.id] = count_doubts(opening, sdm.propose(opening, ontology))
             if time.monotonic() > deadline:
                 break
-        store.put_doubts(name, doubts)
+        store.search.put_doubts(name, doubts)
 
 
 def count_doubts(dialog: Dialog, proposals: Sequence[Proposal]) -> int:
@@ -201,9 +201,9 @@ class SdmWorker:
         return sdm_is_due(
             self._project.settings.retrain,
             changed=version != fitted.version,
-            new_saves=store.save_count() - fitted.saves,
+            new_saves=store.revisions.save_count() - fitted.saves,
             fitted_on=fitted.labeled,
-            reshaped=store.reshaped_at() > fitted.version,
+            reshaped=store.schema.reshaped_at() > fitted.version,
         )
 
     def _served_manifest(self) -> Manifest | None:
@@ -233,7 +233,7 @@ class SdmWorker:
             if dialogs:
                 q = self._models.q.get(q_name)
                 decoded = hypotheses.decode(q, dialogs, self._project.store.model_ontology(), Budget())
-                self._project.store.put_guesses(q_name, decoded)
+                self._project.store.hypotheses.put(q_name, decoded)
         except TurnwiseError as error:
             if self._checkpoints.serving().q == q_name:
                 self._unusable_q = q_name
@@ -249,8 +249,8 @@ class SdmWorker:
         for id in opened:
             # The page may ask about a dialog that is not stored.
             with suppress(BadInput):
-                urgent.append(store.get(id).dialog)
-        urgent += store.queue_head(hypotheses.AHEAD)
+                urgent.append(store.dialogs.get(id).dialog)
+        urgent += store.queue.head(hypotheses.AHEAD)
         if dialogs := hypotheses.missing(self._project, q_name, urgent):
             return dialogs[:BATCH]
         if not self._train or self._held_for == (q_name, store.version()):

@@ -109,10 +109,10 @@ def engine_status(project: Project) -> EngineStatus:
 
 
 def job_status(project: Project, learner: Job) -> JobStatus:
-    runs = project.store.runs(kind=learner, limit=1)
+    runs = project.store.runs.find(kind=learner, limit=1)
     if runs and runs[0].state == "running" and not is_training(project.checkpoints, learner):
         # Either it ended just now, or its process died before it could say so.
-        before, runs = runs[0].id, project.store.runs(kind=learner, limit=1)
+        before, runs = runs[0].id, project.store.runs.find(kind=learner, limit=1)
         if (runs[0].id, runs[0].state) == (before, "running"):
             return JobStatus("failed", fraction=runs[0].progress, message=ABANDONED)
     if not runs:
@@ -148,11 +148,11 @@ def past_runs(project: Project, *, latest: int) -> list[PastRun]:
     with suppress(TurnwiseError):
         serving = checkpoints.serving()
     model_sets = {model_set.run: model_set for model_set in serving.model_sets}
-    runs = {run.id: run for run in store.runs(ids=list(model_sets))}
+    runs = {run.id: run for run in store.runs.find(ids=list(model_sets))}
     for kind in KINDS:
         limit = min(latest, LATEST_REFITS) if kind == "sdm" else latest
-        runs |= {run.id: run for run in store.runs(kind=kind, limit=limit) if run.finished}
-    points = store.run_points(list(runs), ("edits_saved/best", "edits_saved/sdm"))
+        runs |= {run.id: run for run in store.runs.find(kind=kind, limit=limit) if run.finished}
+    points = store.runs.run_points(list(runs), ("edits_saved/best", "edits_saved/sdm"))
     past = []
     for number in sorted(runs.keys() | model_sets.keys(), reverse=True):
         score = points.get((number, "edits_saved/best")) or points.get((number, "edits_saved/sdm"))

@@ -54,7 +54,7 @@ class Supervisor:
     def _recall(self) -> None:
         """Start from what the project records. A cancelled run is an attempt, unless a deletion has come since."""
         store = self._project.store
-        self._deleted_at, choices = store.retired().version, store.training_choices()
+        self._deleted_at, choices = store.deletions.retired().version, store.runs.training_choices()
         self._tried = choices.cancelled_version > 0 and choices.cancelled_version >= self._deleted_at
         self._attempt = Attempt(0, None, self._clock())
         if self._tried:
@@ -62,7 +62,7 @@ class Supervisor:
 
     @property
     def periodic(self) -> bool:
-        return self._train and self._project.store.training_choices().periodic
+        return self._train and self._project.store.runs.training_choices().periodic
 
     def tick(self) -> None:
         with self._lock:
@@ -95,7 +95,7 @@ class Supervisor:
                 self._checkpoints.remove({self._checkpoints.serving().unjudged} - {""})
             self._stop_slow("Cancelled.")
             last = self._attempt
-            self._project.store.choose_training(cancelled_version=last.version, cancelled_labeled=last.labeled)
+            self._project.store.runs.choose_training(cancelled_version=last.version, cancelled_labeled=last.labeled)
             return True
 
     @contextmanager
@@ -121,7 +121,7 @@ class Supervisor:
         if fast := self.fast:
             self.fast = None
             fast.stop()
-            if self._project.store.runs(kind="sdm", state="running"):
+            if self._project.store.runs.find(kind="sdm", state="running"):
                 record_end(self._project, "sdm", "cancelled", message)
         self._stop_slow(message)
 
@@ -143,7 +143,7 @@ class Supervisor:
 
     def _tend_slow(self) -> None:
         self._reap_slow()
-        if not self.slow and self._project.store.retired().version != self._deleted_at:
+        if not self.slow and self._project.store.deletions.retired().version != self._deleted_at:
             self._recall()  # The models of the last attempt may have gone with the dialogs.
         if self._checkpoints.serving().pinned:
             self.queued = False
@@ -154,9 +154,9 @@ class Supervisor:
             return
         minutes = rules.vls_minutes(self._project.settings.retrain, self._checkpoints.serving())
         self._attempt, self._tried, self.queued = self._now(), True, False
-        self._run_before = max((run.id for run in self._project.store.runs(kind="vls", limit=1)), default=0)
+        self._run_before = max((run.id for run in self._project.store.runs.find(kind="vls", limit=1)), default=0)
         self._latest_before = self._checkpoints.serving().latest
-        self._project.store.choose_training(cancelled_version=0, cancelled_labeled=0)
+        self._project.store.runs.choose_training(cancelled_version=0, cancelled_labeled=0)
         self.slow = self._start("vls", str(minutes))
 
     def _is_due(self) -> bool:
@@ -175,7 +175,7 @@ class Supervisor:
         )
 
     def _now(self) -> Attempt:
-        version, totals = self._project.store.version(), self._project.store.totals()
+        version, totals = self._project.store.version(), self._project.store.dialogs.totals()
         return Attempt(totals.labeled_by_split["train"] + totals.partial, version, self._clock())
 
     def _reap_slow(self) -> None:
@@ -207,13 +207,13 @@ class Supervisor:
                 record_end(self._project, "vls", state, message)
 
     def _slow_has_reported(self) -> bool:
-        runs = self._project.store.runs(kind="vls", limit=1)
+        runs = self._project.store.runs.find(kind="vls", limit=1)
         return any(run.id > self._run_before and run.state != "running" for run in runs)
 
     @property
     def slow_is_starting(self) -> bool:
         """Whether the slow worker is up but has no run on record yet."""
-        runs = self._project.store.runs(kind="vls", limit=1) if self.slow else None
+        runs = self._project.store.runs.find(kind="vls", limit=1) if self.slow else None
         return runs is not None and all(run.id <= self._run_before for run in runs)
 
 
@@ -237,7 +237,7 @@ class LabelCheckSupervisor:
             project.checkpoints.mkdir(exist_ok=True)
             if self._worker or is_training(project.checkpoints, "suspects"):
                 raise Busy(BUSY["suspects"])
-            self._run_before = max((run.id for run in project.store.runs(kind="suspects", limit=1)), default=0)
+            self._run_before = max((run.id for run in project.store.runs.find(kind="suspects", limit=1)), default=0)
             self._worker = Worker("suspects", project.path, project.checkpoints / "suspects.log", str(CHECK_MINUTES))
 
     def status(self) -> JobStatus:
@@ -259,6 +259,6 @@ class LabelCheckSupervisor:
         if worker := self._worker:
             self._worker = None
             worker.stop()
-            runs = self._project.store.runs(kind="suspects", limit=1)
+            runs = self._project.store.runs.find(kind="suspects", limit=1)
             if worker.exit_code and not any(run.id > self._run_before and run.state != "running" for run in runs):
                 record_end(self._project, "suspects", state, message)

@@ -74,13 +74,13 @@ class BlindScorer:
         self._begun_for = occasion
         with store.snapshot():
             version, epoch, ontology = store.version(), store.epoch(), store.model_ontology()
-            latest = store.dialogs(splits=("test",), has_labels=True, limit=MOST_SCORED, newest_first=True)
+            latest = store.dialogs.iterate(splits=("test",), has_labels=True, limit=MOST_SCORED, newest_first=True)
             dialogs = [ontology.names.kept.dialog(dialog) for dialog in latest]
         if not dialogs:
             return None
         pair = FusedProposer(self._models.sdm.get(serving.sdm), serving.sdm, serving.q)
         labeled = Checkpoints(self._project.checkpoints).manifest(serving.sdm).labeled
-        from_proposals = store.saved_from_proposals([dialog.id for dialog in dialogs])
+        from_proposals = store.metrics.saved_from_proposals([dialog.id for dialog in dialogs])
         begun = _Pass(_name(serving), pair, version, epoch, labeled, ontology, dialogs, from_proposals)
         if (last := self._last) and (last.model, last.epoch, last.ontology) == (begun.model, epoch, ontology):
             known = ((dialog, last.scores.get(dialog.id)) for dialog in dialogs)
@@ -96,7 +96,7 @@ class BlindScorer:
                     return
         edits = [each for _, each in current.scores.values()]
         total, (low, high) = sum(edits, Edits()), saved_interval(edits) or (None, None)
-        self._store.put_evaluation(
+        self._store.metrics.put_evaluation(
             Evaluation(
                 model=current.model,
                 version=current.version,
@@ -113,10 +113,10 @@ class BlindScorer:
 
     def _edits(self, current: _Pass, dialog: Dialog) -> Edits:
         q_name = current.pair.q_name
-        known = self._store.guesses(q_name, [dialog.id])
+        known = self._store.hypotheses.get(q_name, [dialog.id])
         if q_name and not known:
             known = hypotheses.decode(self._models.q.get(q_name), [dialog], current.ontology, Budget())
-            self._store.put_guesses(q_name, known)
+            self._store.hypotheses.put(q_name, known)
         return dialog_edits(dialog, current.pair.propose(dialog, current.ontology, known.get(dialog.id)))
 
 

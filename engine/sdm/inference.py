@@ -75,7 +75,7 @@ LONG_SHOT = 0.1
 @dataclass(frozen=True)
 class TurnPrediction:
     slots: Mapping[Slot, Belief]  # a slot that is absent stays as it was
-    act_tagger: Mapping[ActKey, float]
+    acts: Mapping[ActKey, float]
     # The likeliest joint values of those slots, best first.
     joint: Sequence[tuple[Changes, float]] = ()
     shift: float = 0.0  # of the log-odds that the state needs no edit
@@ -92,7 +92,7 @@ class ScoredTurn:
     """A turn's slots before their relations count, and its acts, each with what it took from the state so far."""
 
     nodes: Mapping[Slot, ScoredNode]
-    act_tagger: Mapping[ActKey, float]
+    acts: Mapping[ActKey, float]
     acts_read: Hashable
 
 

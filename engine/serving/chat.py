@@ -97,7 +97,7 @@ def use_served_bot(checkpoints: Checkpoints, use: Callable[[str], T]) -> T:
 def wording_dialogs(store: Store) -> Iterator[Dialog]:
     """The training dialogs in which to find the shared wording for an older p_θ, the labeled ones first."""
     for has_labels in (True, False):
-        yield from store.dialogs(splits=("train",), has_labels=has_labels, limit=WORDING_DIALOGS)
+        yield from store.dialogs.iterate(splits=("train",), has_labels=has_labels, limit=WORDING_DIALOGS)
 
 
 def as_dialog(answers: Sequence[Answer]) -> Dialog:

@@ -65,4 +65,4 @@ def _kept(serving: Serving, run: int) -> ModelSet:
 
 
 def _record(project: Project, message: str) -> None:
-    project.store.finish_run(project.store.start_run(KIND), "done", message=message)
+    project.store.runs.finish(project.store.runs.start(KIND), "done", message=message)

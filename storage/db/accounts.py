@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
-from turnwise.storage.db.connection import now
-from turnwise.storage.db.dialogs import Dialogs
+from turnwise.storage.db.connection import Database, now
 from turnwise.storage.db.tables import AccountRow, LeaseRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
@@ -36,23 +35,26 @@ class Account:
 _ACCOUNTS = AccountRow.select(AccountRow.name, AccountRow.role, AccountRow.added, AccountRow.hash)
 
 
-class Accounts(Dialogs):
+class Accounts:
     """Once a project has accounts, one of them is always an admin."""
 
-    def accounts(self) -> list[Account]:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def all(self) -> list[Account]:
         return [Account(*row) for row in self._database.rows(_ACCOUNTS.order_by(AccountRow.folded))]
 
-    def has_accounts(self) -> bool:
+    def exist(self) -> bool:
         return self._database.value(AccountRow.select(AccountRow.role)) is not None
 
-    def account(self, name: str) -> Account | None:
+    def find(self, name: str) -> Account | None:
         if not is_name(name):
             return None
         rows = self._database.rows(_ACCOUNTS.where(AccountRow.folded == fold(name)))
         return Account(*rows[0]) if rows else None
 
-    def known_account(self, name: str) -> Account:
-        if account := self.account(name):
+    def get(self, name: str) -> Account:
+        if account := self.find(name):
             return account
         raise BadInput(f"There is no account called {name[:LONGEST_NAME]!r}.")
 
@@ -60,51 +62,51 @@ class Accounts(Dialogs):
         """The account, if this is its password. An unknown name takes as long to refuse as a wrong password."""
         from argon2.exceptions import InvalidHashError, VerificationError
 
-        account = self.account(name)
+        account = self.find(name)
         try:
             _hasher().verify(account.hash if account else _decoy(), _encoded(password))
         except (VerificationError, InvalidHashError):
             return None
         return account
 
-    def check_new_account(self, name: str, role: str | None = None) -> Role:
+    def check_new(self, name: str, role: str | None = None) -> Role:
         """The role that the account would get: by default admin for a project's first, and annotator after."""
         if not is_name(name):
             raise BadInput(f"A name is 1 to {LONGEST_NAME} printable characters, with no space at either end.")
-        if taken := self.account(name):
+        if taken := self.find(name):
             raise BadInput(f"There is already an account called {taken.name!r}.")
-        if self.has_accounts():
+        if self.exist():
             return _role(role or "annotator")
         if _role(role or "admin") != "admin":
             raise BadInput("A project's first account must be an admin, or nobody could manage it.")
         return "admin"
 
-    def add_account(self, name: str, password: str, role: str | None = None) -> Account:
+    def add(self, name: str, password: str, role: str | None = None) -> Account:
         hashed = _hash(password)
         with self._database.writing():
-            role = self.check_new_account(name, role)
+            role = self.check_new(name, role)
             self._database.insert(AccountRow.insert(folded=fold(name), name=name, role=role, hash=hashed, added=now()))
-            return self.known_account(name)
+            return self.get(name)
 
     def set_password(self, name: str, password: str) -> Account:
         hashed = _hash(password)
         with self._database.writing():
-            self.known_account(name)
+            self.get(name)
             self._database.change(AccountRow.update(hash=hashed).where(AccountRow.folded == fold(name)))
-            return self.known_account(name)
+            return self.get(name)
 
     def set_role(self, name: str, role: str) -> Account:
         with self._database.writing():
-            account = self.known_account(name)
+            account = self.get(name)
             if _role(role) != "admin":
                 self._keep_an_admin(account)
             self._database.change(AccountRow.update(role=role).where(AccountRow.folded == fold(name)))
-            return self.known_account(name)
+            return self.get(name)
 
-    def remove_account(self, name: str) -> Account:
+    def remove(self, name: str) -> Account:
         """The labels that the person saved stay, under their name. What they had open is free at once."""
         with self._database.writing():
-            account = self.known_account(name)
+            account = self.get(name)
             self._keep_an_admin(account)
             self._database.change(AccountRow.delete().where(AccountRow.folded == fold(name)))
             self._database.change(LeaseRow.delete().where(is_person(LeaseRow.annotator, name)))

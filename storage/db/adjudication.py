@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from peewee import fn
 
-from turnwise.storage.db.connection import PAGE
-from turnwise.storage.db.dialogs import StoredDialog, shown
+from turnwise.storage.db.connection import PAGE, Database
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import Flag, Flags
 from turnwise.storage.db.overlap import ASIDE, Task, unsettled
 from turnwise.storage.db.revisions import Revision, Revisions, is_same, stamped
@@ -31,13 +31,21 @@ class Dispute:
         return self.other.differences_from(self.stored.dialog.turns)
 
 
-class Adjudication(Revisions, Flags):
+class Adjudication:
+    def __init__(self, database: Database, dialogs: Dialogs, flags: Flags, revisions: Revisions) -> None:
+        self._database = database
+        self._dialogs = dialogs
+        self._flags = flags
+        self._revisions = revisions
+
     def disputes(self, offset: int = 0, limit: int = 50) -> list[Dispute]:
         """Those that wait, oldest first."""
         row = RevisionRow
         page = row.select(row.id).where(unsettled()).order_by(row.id).offset(offset).limit(limit)
         with self._database.reading():
-            return [Dispute(self.get(other.dialog_id), other) for other in self._revisions(row.id.in_(page))]
+            return [
+                Dispute(self._dialogs.get(other.dialog_id), other) for other in self._revisions.where(row.id.in_(page))
+            ]
 
     def dispute_count(self) -> int:
         return self._database.total(RevisionRow.select(RevisionRow.id).where(unsettled()))
@@ -45,8 +53,8 @@ class Adjudication(Revisions, Flags):
     def dispute(self, number: int) -> Dispute | None:
         """The one about this revision, if it still waits."""
         with self._database.reading():
-            others = self._revisions(RevisionRow.id == number, unsettled())
-            return Dispute(self.get(others[0].dialog_id), others[0]) if others else None
+            others = self._revisions.where(RevisionRow.id == number, unsettled())
+            return Dispute(self._dialogs.get(others[0].dialog_id), others[0]) if others else None
 
     def next_dispute(self, after: int = 0) -> int | None:
         """The revision that waits next after this one, going round to the oldest."""
@@ -67,10 +75,10 @@ class Adjudication(Revisions, Flags):
             if dispute is None:
                 raise StaleSave("These differences have been settled in the meantime. Your choices were not stored.")
             current, other, found = dispute.stored, dispute.other, dispute.differences
-            self._check_base(current, base_revision)
+            self._revisions.check_base(current, base_revision)
             if any(not 0 <= place < len(found) for place in taken or ()):
                 raise BadInput(f"{other.dialog_id!r} has only {len(found)} differences.")
-            self._close(number, author)
+            self._revisions.close(number, author)
             if taken is None:
                 return current.revision
             turns = current.dialog.turns
@@ -79,15 +87,17 @@ class Adjudication(Revisions, Flags):
                 return current.revision
             # A turn keeps the name of whoever labeled it so, and only a mixture of the two takes the reviewer's.
             labels = stamped(labels, author, turns, other.labels)
-            blind = other.blind and any(head.blind for head in self._revisions(RevisionRow.id == current.revision))
+            blind = other.blind and any(
+                head.blind for head in self._revisions.where(RevisionRow.id == current.revision)
+            )
             self._keep_spellings(labels, author)
-            return self._append(current, labels, "review", author, blind=blind)
+            return self._revisions.append(current, labels, "review", author, blind=blind)
 
     def settlements(self, dialog_id: str) -> dict[int, Provenance]:
         """Who settled each of a dialog's revisions that was, and when. The author is "" where nobody had to."""
         row = SettlementRow
         with self._database.reading():
-            own = RevisionRow.select(RevisionRow.id).where(RevisionRow.dialog == self._number(dialog_id))
+            own = RevisionRow.select(RevisionRow.id).where(RevisionRow.dialog == self._dialogs.number(dialog_id))
             rows = self._database.rows(row.select(row.revision, row.author, row.time).where(row.revision.in_(own)))
         return {revision: Provenance(author, time) for revision, author, time in rows}
 
@@ -95,21 +105,23 @@ class Adjudication(Revisions, Flags):
         """Make an earlier revision's labels current, as a new revision, and give its number."""
         check_name(author, "The annotator's name")
         with self._database.writing():
-            current = self.get(dialog_id)
-            source = next((revision for revision in self.history(dialog_id) if revision.number == number), None)
+            current = self._dialogs.get(dialog_id)
+            source = next(
+                (revision for revision in self._revisions.history(dialog_id) if revision.number == number), None
+            )
             if source is None:
                 raise BadInput(f"The dialog {dialog_id!r} has no such revision.")
-            self._check_base(current, base_revision)
+            self._revisions.check_base(current, base_revision)
             if self.dispute(number):
-                self._close(number, author)
+                self._revisions.close(number, author)
             if all(map(is_same, source.labels, current.dialog.turns)):
                 return current.revision
             self._keep_spellings(source.labels, author)
-            return self._append(current, source.labels, "restore", author, blind=source.blind)
+            return self._revisions.append(current, source.labels, "restore", author, blind=source.blind)
 
     def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
         """Open and resolved. Another person's comment could tell a second labeler what the first one chose."""
-        flags = self.flags(task.stored.dialog.id, resolved=True)
+        flags = self._flags.of_dialog(task.stored.dialog.id, resolved=True)
         return [flag for flag in flags if same_person(flag.author, annotator) or not task.second]
 
     def unexported(self) -> dict[str, int]:
@@ -134,7 +146,7 @@ class Adjudication(Revisions, Flags):
             numbers = self._database.rows(query.order_by(PairRow.second.desc()).limit(limit))
             for start in range(0, len(numbers), PAGE):
                 wanted = [number for pair in numbers[start : start + PAGE] for number in pair]
-                found |= {revision.number: revision for revision in self._revisions(RevisionRow.id.in_(wanted))}
+                found |= {revision.number: revision for revision in self._revisions.where(RevisionRow.id.in_(wanted))}
         return [(found[first], found[second]) for first, second in numbers]
 
     def _keep_spellings(self, labels: Sequence[Labels], author: str) -> None:

@@ -19,7 +19,7 @@ from turnwise.storage.scratch import scratch_folder
 
 # Reading a database that cannot be opened where it lies, as on a read-only or full disk.
 #
-# Opening one takes writes: the log's index, an upgrade, sweeping up a dead import. So a temporary copy is opened instead,
+# Opening one takes writes: the log's index, an upgrade, sweeping up a dead import. So a temporary copy is opened,
 # which needs no promise that the original will stay as it is.
 
 # The log holds confirmed saves, and the journal what undoes half of one.
@@ -85,7 +85,8 @@ class BackupMatch:
 
 
 class Backups:
-    _database: Database
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def copy_database(self, folder: Path) -> None:
         self._database.copy_to(folder / DATABASE)
@@ -102,7 +103,7 @@ class Backups:
             self._database.replace_with(backup._database)
         purge_index(self._database)
 
-    def note_backup(self, folder: Path) -> None:
+    def record(self, folder: Path) -> None:
         """Remember a backup that is not right in `backups/`, so that a deletion can name it."""
         home, place = self._database.path.parent.resolve(), folder.resolve()
         if place.parent != (home / BACKUPS).resolve():
@@ -112,7 +113,7 @@ class Backups:
             with self._database.writing():
                 self._database.insert(DocumentRow.replace(kind="backup", name=name, body=body))
 
-    def backups(self) -> list[Path]:
+    def all(self) -> list[Path]:
         """Those in the project's `backups/`, and then those that were written elsewhere, even if they have gone."""
         home = self._database.path.parent
         query = DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "backup").order_by(DocumentRow.body)
@@ -123,7 +124,7 @@ class Backups:
     def copies_of(self, dialogs: Sequence[DeletionTarget]) -> list[BackupMatch]:
         # By their text, as an id may have come back with other words, and the words under another id.
         digests = {dialog.digest for dialog in dialogs}
-        copies = (BackupMatch(path, _held(path, digests)) for path in self.backups())
+        copies = (BackupMatch(path, _held(path, digests)) for path in self.all())
         return [copy for copy in copies if copy.dialogs != 0]
 
 

@@ -15,7 +15,7 @@ from peewee import chunked, fn
 
 from turnwise.storage.db import ontology
 from turnwise.storage.db.connection import PAGE, Database, now
-from turnwise.storage.db.dialogs import Dialogs, shown
+from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
 from turnwise.storage.db.label_codec import compact
 from turnwise.storage.db.retired_models import Retired, Superseded, read_retired, retire
@@ -175,7 +175,10 @@ class DeletionTarget:
     saved: bool  # by someone in this project
 
 
-class Deletions(Dialogs):
+class Deletions:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
     def imports(self) -> list[Import]:
         """Those that still have dialogs, oldest first."""
         row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
@@ -183,7 +186,7 @@ class Deletions(Dialogs):
         rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
         return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
 
-    def doomed(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
+    def targets(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
         """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
         with self._database.reading():
             known = {each.number for each in self.imports()} if imports else set()
@@ -191,14 +194,14 @@ class Deletions(Dialogs):
                 raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
             conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]
             conditions += [DialogRow.batch == number for number in imports]
-            found = {each.id: each for condition in conditions for each in self._doomed(condition)}
+            found = {each.id: each for condition in conditions for each in self._targets(condition)}
         if unknown := [repr(id) for id in dict.fromkeys(ids) if id not in found]:
             more = f" and {len(unknown) - NAMED_IN_A_MESSAGE:,} more" if unknown[NAMED_IN_A_MESSAGE:] else ""
             named = ", ".join(unknown[:NAMED_IN_A_MESSAGE])
             raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
         return list(found.values())
 
-    def erase(
+    def delete(
         self, dialogs: Sequence[DeletionTarget], retiring: AbstractContextManager[Collection[str]] | None = None
     ) -> str:
         """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
@@ -247,7 +250,7 @@ class Deletions(Dialogs):
             self._database.change(table.delete().where(table.dialog.in_(doomed)))
         self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(doomed), RevisionRow.kind != "import"))
 
-    def _finish_deleting(self) -> None:
+    def finish_pending(self) -> None:
         if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
             with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
                 self._scrub()
@@ -264,7 +267,7 @@ class Deletions(Dialogs):
         with database.writing():
             database.change(DocumentRow.delete().where(_UNFINISHED))
 
-    def _doomed(self, condition: Any) -> list[DeletionTarget]:
+    def _targets(self, condition: Any) -> list[DeletionTarget]:
         row = DialogRow
         query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
         rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))

@@ -54,14 +54,6 @@ class Dialogs:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def version(self) -> int:
-        """A number that grows whenever dialogs, labels, the schema or the entity tables change."""
-        return self._database.count("data")
-
-    def epoch(self) -> int:
-        """A number that grows whenever stored things vanish: at a deletion, and when a backup is restored."""
-        return self._database.count("purges")
-
     def totals(self) -> Totals:
         query = TallyRow.select(TallyRow.split, TallyRow.status, fn.SUM(TallyRow.dialogs), fn.SUM(TallyRow.turns))
         rows = self._database.rows(query.where(shown(TallyRow.batch)).group_by(TallyRow.split, TallyRow.status))
@@ -84,9 +76,9 @@ class Dialogs:
 
     def get(self, dialog_id: str) -> StoredDialog:
         with self._database.reading():
-            return self._load([self._number(dialog_id)])[0]
+            return self.load([self.number(dialog_id)])[0]
 
-    def dialogs(
+    def iterate(
         self,
         *,
         splits: Collection[str] | None = None,
@@ -105,12 +97,12 @@ class Dialogs:
             query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
         order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
         numbers = self._database.column(query.order_by(*order).limit(limit))
-        for page in self._pages(numbers):
+        for page in self.pages(numbers):
             with self._database.reading():
-                loaded = self._load(page)
+                loaded = self.load(page)
             yield from (stored.dialog for stored in loaded)
 
-    def _pages(self, numbers: Sequence[int]) -> Iterator[list[int]]:
+    def pages(self, numbers: Sequence[int]) -> Iterator[list[int]]:
         """The numbers in runs that are few enough, and whose dialogs are small enough, to hold in memory."""
         row = DialogRow
         size = fn.LENGTH(ContentRow.body.cast("BLOB")) + fn.COALESCE(fn.LENGTH(RevisionRow.labels.cast("BLOB")), 0)
@@ -128,7 +120,7 @@ class Dialogs:
                 held += sizes.get(number, 0)
             yield page
 
-    def _spellings(self, name: str) -> list[str]:
+    def spellings(self, name: str) -> list[str]:
         """Every way in which the labels spell this person's name, found with one step through the index a name."""
         rows = self._database.execute(
             """WITH RECURSIVE names(author) AS (
@@ -139,14 +131,14 @@ class Dialogs:
         )
         return [author for (author,) in rows]
 
-    def _number(self, dialog_id: str) -> int:
+    def number(self, dialog_id: str) -> int:
         query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
         number = self._database.value(query)
         if number is None:
             raise BadInput(f"This project has no dialog with the id {dialog_id!r}.")
         return int(number)
 
-    def _load(self, numbers: list[int]) -> list[StoredDialog]:
+    def load(self, numbers: list[int]) -> list[StoredDialog]:
         row = DialogRow
         columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
         query = _with_labels(row.select(*columns, ContentRow.body, RevisionRow.labels))

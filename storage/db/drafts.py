@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from turnwise.storage.db.dialogs import Dialogs
+from turnwise.storage.db.connection import Database
 from turnwise.storage.people import fold
 
 _VISIBLE = "dialog.batch IN (SELECT id FROM batch WHERE complete)"
@@ -20,8 +20,11 @@ class Draft:
     body: dict[str, Any] | None  # the editor's own document; None discards the draft
 
 
-class Drafts(Dialogs):
-    def put_drafts(self, annotator: str, drafts: Iterable[Draft]) -> None:
+class Drafts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, annotator: str, drafts: Iterable[Draft]) -> None:
         """Keep or discard each. A body that is older than the one kept, or whose dialog is gone, is ignored."""
         database = self._database
         with database.writing():
@@ -35,11 +38,11 @@ class Drafts(Dialogs):
                         (*key, json.dumps(draft.body), draft.dialog_id),
                     )
 
-    def drafts(self, annotator: str, dialog_id: str) -> list[Draft]:
+    def of_annotator(self, annotator: str, dialog_id: str) -> list[Draft]:
         rows = self._draft_rows("draft.name, time, body", annotator, "AND dialog.name = ?", dialog_id)
         return [Draft(dialog_id, name, time, json.loads(body)) for name, time, body in rows]
 
-    def draft_names(self, annotator: str) -> list[str]:
+    def names(self, annotator: str) -> list[str]:
         """Of all this person's drafts, oldest first."""
         return [name for (name,) in self._draft_rows("draft.name", annotator)]
 

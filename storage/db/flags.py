@@ -5,7 +5,7 @@ from typing import Any
 
 from peewee import SQL
 
-from turnwise.storage.db.connection import now
+from turnwise.storage.db.connection import Database, now
 from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.tables import DialogRow, FlagRow
 from turnwise.storage.errors import BadInput
@@ -34,14 +34,18 @@ def flagged(dialog: Any = DialogRow.id) -> Any:
     return dialog.in_(SQL(FLAGGED))
 
 
-class Flags(Dialogs):
-    def flag(self, dialog_id: str, author: str, comment: str, turn: int | None = None) -> int:
+class Flags:
+    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+        self._database = database
+        self._dialogs = dialogs
+
+    def add(self, dialog_id: str, author: str, comment: str, turn: int | None = None) -> int:
         """Raise a flag, and give its number. Repeating one that is still open adds nothing."""
         check_name(author, "The annotator's name")
         check_text(comment, "The comment", COMMENT_CHARACTERS)
         database, row = self._database, FlagRow
         with database.writing():
-            number = self._number(dialog_id)
+            number = self._dialogs.number(dialog_id)
             turns = database.value(DialogRow.select(DialogRow.turns).where(DialogRow.id == number))
             if turn is not None and not 0 <= turn < turns:
                 raise BadInput(f"{dialog_id!r} has no turn {turn + 1}.")
@@ -50,20 +54,20 @@ class Flags(Dialogs):
                     return flag.number
             return database.insert(row.insert(dialog=number, turn=turn, author=author, time=now(), comment=comment))
 
-    def flags(self, dialog_id: str, *, resolved: bool = False) -> list[Flag]:
+    def of_dialog(self, dialog_id: str, *, resolved: bool = False) -> list[Flag]:
         """A dialog's open flags, oldest first. `resolved` adds the others."""
         with self._database.reading():
-            flags = self._flags(FlagRow.dialog == self._number(dialog_id))
+            flags = self._flags(FlagRow.dialog == self._dialogs.number(dialog_id))
         return [flag for flag in flags if resolved or flag.resolved_by is None]
 
-    def open_flags(self, offset: int = 0, limit: int = 50) -> list[Flag]:
+    def open(self, offset: int = 0, limit: int = 50) -> list[Flag]:
         """Those of all dialogs, oldest first."""
         return self._flags(FlagRow.resolved_by.is_null(), offset=offset, limit=limit)
 
-    def open_flag_count(self) -> int:
+    def count_open(self) -> int:
         return self._database.total(FlagRow.select(FlagRow.id).where(FlagRow.resolved_by.is_null()))
 
-    def resolve_flag(self, number: int, author: str, answer: str = "") -> None:
+    def resolve(self, number: int, author: str, answer: str = "") -> None:
         check_name(author, "The reviewer's name")
         check_text(answer, "The answer", COMMENT_CHARACTERS)
         row = FlagRow

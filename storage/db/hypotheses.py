@@ -6,8 +6,7 @@ from typing import Any
 
 from peewee import chunked
 
-from turnwise.storage.db.connection import PAGE
-from turnwise.storage.db.dialogs import Dialogs
+from turnwise.storage.db.connection import PAGE, Database
 from turnwise.storage.db.label_codec import compact
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.retired_models import read_retired
@@ -16,8 +15,11 @@ from turnwise.storage.records import ActKey, Slot, TurnHypotheses
 from turnwise.storage.translation import translate_hypotheses
 
 
-class Hypotheses(Dialogs):
-    def put_guesses(self, model_id: str, guesses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
+class Hypotheses:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, model_id: str, guesses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
         for page in chunked(guesses.items(), PAGE):
             bodies = {name: compact([_write(guess) for guess in turns]) for name, turns in page}
             query = DialogRow.select(DialogRow.name, DialogRow.id, DialogRow.head).where(DialogRow.name.in_([*bodies]))
@@ -28,7 +30,7 @@ class Hypotheses(Dialogs):
                     row = GuessRow.replace(model=model_id, dialog=number, before_labels=not head, body=bodies[name])
                     self._database.insert(row)
 
-    def guesses(
+    def get(
         self, model_id: str, ids: Iterable[str] | None = None, *, before_labels: bool = False
     ) -> dict[str, list[TurnHypotheses]]:
         """The stored hypotheses for those of `ids` that have any, or for all, in today's names.
@@ -46,7 +48,7 @@ class Hypotheses(Dialogs):
             return {name: [translate_hypotheses(guess, kept) for guess in turns] for name, turns in found.items()}
         return found
 
-    def drop_guesses(self, *, keep: Collection[str] = ()) -> None:
+    def drop(self, *, keep: Collection[str] = ()) -> None:
         """Forget the hypotheses of every model but those in `keep`."""
         models = [keep] if isinstance(keep, str) else list(keep)
         with self._database.writing():

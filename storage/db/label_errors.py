@@ -6,7 +6,7 @@ from typing import Any
 
 from peewee import JOIN, chunked, fn
 
-from turnwise.storage.db.connection import PAGE, now
+from turnwise.storage.db.connection import PAGE, Database, now
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
@@ -63,7 +63,11 @@ class SuspectList:
     checkable: int  # dialogs with labels
 
 
-class LabelErrors(Dialogs):
+class LabelErrors:
+    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+        self._database = database
+        self._dialogs = dialogs
+
     def to_check(self, splits: Collection[str], count: int) -> list[StoredDialog]:
         """Dialogs with labels: first those whose labels were never checked as they are, then the longest ago."""
         row = DialogRow
@@ -73,9 +77,9 @@ class LabelErrors(Dialogs):
             numbers = self._database.column(
                 query.order_by(fn.COALESCE(CheckedRow.run, 0), row.head.desc()).limit(count)
             )
-            return [stored for page in chunked(numbers, PAGE) for stored in self._load(page)]
+            return [stored for page in chunked(numbers, PAGE) for stored in self._dialogs.load(page)]
 
-    def put_suspects(
+    def put(
         self, run: int, checked: Sequence[StoredDialog], found: Mapping[str, Sequence[Suspect]], *, thorough: bool
     ) -> None:
         """Add what a check found, but for labels that were confirmed. Only a thorough one withdraws earlier doubts."""
@@ -85,7 +89,7 @@ class LabelErrors(Dialogs):
                 codec, names = LabelCodec(database), read_names(database)
                 for stored in page:
                     try:
-                        number = self._number(stored.dialog.id)
+                        number = self._dialogs.number(stored.dialog.id)
                     except BadInput:
                         continue  # it was deleted during the check
                     database.insert(CheckedRow.replace(dialog=number, revision=stored.revision, run=run))
@@ -103,7 +107,7 @@ class LabelErrors(Dialogs):
                     database.insert_all((row.dialog, *_SUSPECT), new)
                 codec.settle(Listed.NO)
 
-    def suspects(self, splits: Collection[str], limit: int) -> SuspectList:
+    def find(self, splits: Collection[str], limit: int) -> SuspectList:
         """The entries whose labels have been neither changed nor confirmed."""
         database, row = self._database, SuspectRow
         query = row.select(row.id, row.dialog, *_SUSPECT).join(DialogRow, on=DialogRow.id == row.dialog)
@@ -119,7 +123,7 @@ class LabelErrors(Dialogs):
             checked = database.total(_checkable(splits).join(CheckedRow, on=current))
             return SuspectList(tuple(entries), total, checked, database.total(_checkable(splits)))
 
-    def confirm_suspect(self, number: int, author: str) -> None:
+    def confirm(self, number: int, author: str) -> None:
         """Record that a person looked at this label and found it right."""
         check_name(author, "The annotator's name")
         update = SuspectRow.update(confirmed_by=author, confirmed_at=now()).where(SuspectRow.id == number)
@@ -131,10 +135,10 @@ class LabelErrors(Dialogs):
         rows, codec = self._database.rows(query), LabelCodec(self._database)
         dialogs: dict[int, Dialog] = {}
         for page in chunked({number for _, number, *_ in rows}, PAGE):
-            dialogs.update(zip(page, (stored.dialog for stored in self._load(page)), strict=True))
+            dialogs.update(zip(page, (stored.dialog for stored in self._dialogs.load(page)), strict=True))
         return [SuspectEntry(id, dialogs[number], _suspect(rest, codec)) for id, number, *rest in rows]
 
-    def _drop_moot_suspects(self) -> None:
+    def drop_moot(self) -> None:
         """After a merge or a removal, which change labels' meaning with no new revision."""
         row, names = SuspectRow, read_names(self._database)
         for entry in self._entries(row.select(row.id, row.dialog, *_SUSPECT).where(row.confirmed_by.is_null())):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from peewee import JOIN, Case, fn
 
+from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
@@ -45,8 +46,12 @@ class Evaluation:
     high: float | None
 
 
-class Metrics(Dialogs):
-    def efforts(self, *, after: int = 0) -> list[SaveEvent]:
+class Metrics:
+    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+        self._database = database
+        self._dialogs = dialogs
+
+    def save_events(self, *, after: int = 0) -> list[SaveEvent]:
         """The saves after the revision `after`, oldest first, without their labels."""
         row, parent, own = RevisionRow, RevisionRow.alias(), RevisionRow.alias()
         # A second labeling has no parent, even where it corrects the same person's earlier one.
@@ -71,7 +76,7 @@ class Metrics(Dialogs):
             database.change(JudgedRow.delete().where(JudgedRow.run.not_in(list(keep))))
             names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
             numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
-            current = {stored.dialog.id: stored for stored in self._load(list(numbers.values()))}
+            current = {stored.dialog.id: stored for stored in self._dialogs.load(list(numbers.values()))}
             codec, kept, rows = LabelCodec(database), read_names(database).kept, []
             for dialog, proposals in judged:
                 if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
@@ -95,7 +100,7 @@ class Metrics(Dialogs):
             proposed = (filter(None, codec.read_proposals(written[number])) for number in numbers)
             return [
                 (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
-                for stored, proposals in zip(self._load(numbers), proposed, strict=True)
+                for stored, proposals in zip(self._dialogs.load(numbers), proposed, strict=True)
             ]
 
     def test_label_count(self, *, limit: int) -> int:

@@ -13,6 +13,7 @@ from typing import Any
 
 from peewee import SQL, Expression, fn
 
+from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED
 from turnwise.storage.db.label_codec import LabelCodec
@@ -72,12 +73,16 @@ def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
     return (dialog.in_(awaited) | dialog.in_(own)) & ~_edited_by(annotator, dialog)
 
 
-class OverlapPolicy(Dialogs):
-    def team(self) -> TeamSettings:
+class OverlapPolicy:
+    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+        self._database = database
+        self._dialogs = dialogs
+
+    def settings(self) -> TeamSettings:
         """The rules last chosen, or else the settings."""
         return TeamSettings(**self._rules()["chosen"])
 
-    def choose_team(self, chosen: TeamSettings) -> None:
+    def choose(self, chosen: TeamSettings) -> None:
         """A new share also applies to what people have already labeled."""
         if not 0 <= chosen.twice <= 1:
             raise BadInput("The share labeled twice must be from 0 to 100%.")
@@ -98,13 +103,13 @@ class OverlapPolicy(Dialogs):
     def task(self, dialog_id: str, annotator: str, *, admin: bool = False) -> Task:
         """An `admin` sees any labels, unless the queue handed them this dialog as its second labeler."""
         with self._database.reading():
-            return self._task(self._number(dialog_id), annotator, admin=admin)
+            return self.task_by_number(self._dialogs.number(dialog_id), annotator, admin=admin)
 
     def give_back(self, dialog_id: str, annotator: str) -> None:
         """Free an admin's second labeling for someone else. The queue never offers it to that admin again."""
         database, person = self._database, fold(annotator)
         with database.writing():
-            number = self._number(dialog_id)
+            number = self._dialogs.number(dialog_id)
             database.insert(RecusalRow.replace(dialog=number, person=person))
             database.change(PairRow.update(offered=None).where(PairRow.dialog == number, PairRow.offered == person))
             database.change(LeaseRow.delete().where(LeaseRow.dialog == number, is_person(LeaseRow.annotator, person)))
@@ -123,13 +128,13 @@ class OverlapPolicy(Dialogs):
         query = DialogRow.select(DialogRow.name).where(DialogRow.name.in_(list(ids)), is_hidden)
         return set(self._database.column(query))
 
-    def seconds_waiting(self) -> int:
+    def count_awaiting_second(self) -> int:
         """How many dialogs have their first labeling and lack their second."""
         return self._database.total(PairRow.select(PairRow.dialog).where(AWAITS_SECOND))
 
-    def _task(self, number: int, annotator: str, *, admin: bool = False) -> Task:
+    def task_by_number(self, number: int, annotator: str, *, admin: bool = False) -> Task:
         database, row = self._database, RevisionRow
-        [stored] = self._load([number])
+        [stored] = self._dialogs.load([number])
         if self._is_second_labeler(number, stored, annotator, admin=admin):
             dialog = stored.dialog.without_labels()
             if written := self._unreviewed(number, annotator):
@@ -137,14 +142,14 @@ class OverlapPolicy(Dialogs):
                 dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
             # The models may have learned the first labeling, so their proposals would give it away.
             return Task(StoredDialog(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
-        if stored.dialog.split not in BLIND_SPLITS[self.team().blind]:
+        if stored.dialog.split not in BLIND_SPLITS[self.settings().blind]:
             return Task(stored, blind=False, second=False)
         # Correcting labels that were made from proposals does not make them blind.
         assisted = row.select(row.id).where(row.id == stored.revision, row.kind != "import", ~row.blind)
         return Task(stored, blind=database.value(assisted) is None, second=False)
 
     def _is_second_labeler(self, number: int, stored: StoredDialog, annotator: str, *, admin: bool) -> bool:
-        first, offered = self._open_pair(number)
+        first, offered = self.open_pair(number)
         is_offered = offered == fold(annotator)
         if stored.status != "labeled":
             return is_offered and not stored.revision
@@ -152,9 +157,9 @@ class OverlapPolicy(Dialogs):
             is_asked = first is not None and is_offered
         else:
             is_asked = first is not None or self._unreviewed(number, annotator) is not None
-        return is_asked and not self._has_edited(number, annotator)
+        return is_asked and not self.has_edited(number, annotator)
 
-    def _open_pair(self, number: int) -> tuple[str | None, str | None]:
+    def open_pair(self, number: int) -> tuple[str | None, str | None]:
         """Until a dialog has its second labeling: who made the first, and who was asked for the second, folded."""
         rows = self._database.execute("SELECT author, offered FROM pair WHERE dialog = ? AND second IS NULL", (number,))
         return rows[0] if rows else (None, None)
@@ -166,31 +171,31 @@ class OverlapPolicy(Dialogs):
         written: str | None = self._database.value(own.where(unsettled(by_dialog=True)))
         return written
 
-    def _has_edited(self, number: int, annotator: str) -> bool:
+    def has_edited(self, number: int, annotator: str) -> bool:
         query = DialogRow.select(DialogRow.id).where(DialogRow.id == number, _edited_by(annotator, DialogRow.id))
         return self._database.value(query) is not None
 
-    def _is_doubled(self, number: int) -> bool:
-        return bool(_lot_below(self.team().twice, number))
+    def is_doubled(self, number: int) -> bool:
+        return bool(_lot_below(self.settings().twice, number))
 
-    def _await_second(self, number: int, revision: int, author: str) -> None:
+    def await_second(self, number: int, revision: int, author: str) -> None:
         """A person has just finished this dialog. Whoever else has it open is now its second labeler."""
         database, row = self._database, PairRow
-        if self._is_doubled(number) and not database.value(row.select(row.second).where(row.dialog == number)):
+        if self.is_doubled(number) and not database.value(row.select(row.second).where(row.dialog == number)):
             holder = fn.fold(LeaseRow.annotator)
             recused = RecusalRow.select(RecusalRow.person).where(RecusalRow.dialog == number)
             live = LeaseRow.select(holder).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
             offered = database.value(live.where(holder != fold(author), holder.not_in(recused)))
             database.insert(row.replace(dialog=number, author=fold(author), first=revision, offered=offered))
 
-    def _complete_pair(self, number: int, revision: int, author: str) -> None:
+    def complete_pair(self, number: int, revision: int, author: str) -> None:
         """Set a second labeling against the first labeler's latest.
 
         A third person's counts for no agreement, and nor does one made after a review.
         """
         database, row = self._database, RevisionRow
         # The share may have been lowered, and the pair dropped, while this person worked.
-        self._add_pairs(row.dialog == number)
+        self.add_pairs(row.dialog == number)
         own = row.select(row.id).where(row.dialog == number, is_person(row.author, author))
         latest = row.select(fn.MAX(row.id)).where(
             row.dialog == number, fn.fold(row.author) == PairRow.author, SQL("+kind = 'save'"), row.status == "labeled"
@@ -199,7 +204,7 @@ class OverlapPolicy(Dialogs):
         update = PairRow.update(first=latest, second=revision)
         database.change(update.where(PairRow.dialog == number, is_theirs))
 
-    def _add_pairs(self, condition: Any) -> None:
+    def add_pairs(self, condition: Any) -> None:
         """Make a pair of each dialog that a person finished, if its revisions meet the condition and it has none."""
         row, parent = RevisionRow, RevisionRow.alias()
         was_labeled = parent.select(parent.id).where(parent.id == row.parent, parent.status == "labeled")
@@ -215,10 +220,10 @@ class OverlapPolicy(Dialogs):
         return dict(json.loads(body[0][0])) if body else dict.fromkeys(("set", "chosen"), asdict(TeamSettings()))
 
     def _put_rules(self, rules: dict[str, dict[str, Any]]) -> None:
-        database, before, share = self._database, self.team().twice, rules["chosen"]["twice"]
+        database, before, share = self._database, self.settings().twice, rules["chosen"]["twice"]
         database.insert(DocumentRow.replace(kind="team", name="rules", body=json.dumps(rules)))
         if share > before:
-            self._add_pairs(_lot_below(share, RevisionRow.dialog))
+            self.add_pairs(_lot_below(share, RevisionRow.dialog))
         elif share < before:
             database.change(PairRow.delete().where(PairRow.second.is_null(), ~_lot_below(share, PairRow.dialog)))
 
@@ -244,8 +249,12 @@ _KNOWN = f"""(EXISTS (
     OR EXISTS (SELECT 1 FROM recusal WHERE recusal.dialog = pair.dialog AND person = ?1))"""
 
 
-class SecondAnnotations(OverlapPolicy):
-    def _resume_second(self, annotator: str, skipped: set[str]) -> list[int]:
+class SecondAnnotations:
+    def __init__(self, database: Database, overlap: OverlapPolicy) -> None:
+        self._database = database
+        self._overlap = overlap
+
+    def resume(self, annotator: str, skipped: set[str]) -> list[int]:
         """The second labeling that this person has open. If they leave it, it is no longer theirs."""
         held = "pair.dialog IN (SELECT dialog FROM lease WHERE fold(annotator) = ?1) AND offered = ?1"
         passed = "SELECT 1 FROM dialog WHERE id = pair.dialog AND name IN (SELECT value FROM json_each(?2))"
@@ -254,17 +263,17 @@ class SecondAnnotations(OverlapPolicy):
             (fold(annotator), json.dumps(list(skipped))),
         )
         # The plus sign keeps SQLite from reading every pair that waits.
-        return self._seconds(annotator, skipped, f"{held} AND +second IS NULL AND author != ?1")
+        return self._find(annotator, skipped, f"{held} AND +second IS NULL AND author != ?1")
 
-    def _offer_second(self, annotator: str, skipped: set[str]) -> list[int]:
+    def offer(self, annotator: str, skipped: set[str]) -> list[int]:
         # Two ranges of the index step over this person's own dialogs, however many of those wait.
         for others in ("author > ?1", "author < ?1"):
-            for number in self._seconds(annotator, skipped, f"second IS NULL AND {others} AND NOT {_LEASED}"):
+            for number in self._find(annotator, skipped, f"second IS NULL AND {others} AND NOT {_LEASED}"):
                 self._database.change(PairRow.update(offered=fold(annotator)).where(PairRow.dialog == number))
                 return [number]
         return []
 
-    def _seconds(self, annotator: str, skipped: set[str], condition: str) -> list[int]:
+    def _find(self, annotator: str, skipped: set[str], condition: str) -> list[int]:
         """At most one dialog, of the pairs that meet the condition, that this person could label second."""
         rows = self._database.execute(
             f"""SELECT id, name FROM pair CROSS JOIN dialog ON id = pair.dialog
@@ -273,7 +282,7 @@ class SecondAnnotations(OverlapPolicy):
         )
         return [number for number, name in rows if name not in skipped][:1]
 
-    def _seconds_left(self, annotator: str) -> Counter[str]:
+    def count_unavailable(self, annotator: str) -> Counter[str]:
         """The second labelings that wait, by why this person was offered none of them."""
         rows = self._database.execute(
             f"""SELECT CASE WHEN dialog IN {FLAGGED} THEN 'flagged' WHEN {_LEASED} THEN 'leased'
@@ -283,13 +292,13 @@ class SecondAnnotations(OverlapPolicy):
         )
         return Counter(dict(rows))
 
-    def _offer_shared(self, annotator: str, leases: list[tuple[int, str, str, str]]) -> list[int]:
+    def offer_shared(self, annotator: str, leases: list[tuple[int, str, str, str]]) -> list[int]:
         """With nothing else free, a dialog that is labeled twice need not wait for the one person who has it open."""
         database, person = self._database, fold(annotator)
         recused = database.column(RecusalRow.select(RecusalRow.dialog).where(RecusalRow.person == person))
         holders = Counter(number for number, _, _, holder in leases if holder != person)
         for number, _, _, holder in leases:
-            if holder == person or holders[number] > 1 or number in recused or not self._is_doubled(number):
+            if holder == person or holders[number] > 1 or number in recused or not self._overlap.is_doubled(number):
                 continue
             if database.value(DialogRow.select(DialogRow.head).where(DialogRow.id == number)) == 0:
                 if database.value(PairRow.select(PairRow.offered).where(PairRow.dialog == number)) != holder:

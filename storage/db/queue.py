@@ -15,10 +15,11 @@ from typing import Any
 
 from peewee import SQL, fn
 
-from turnwise.storage.db.dialogs import StoredDialog, shown
+from turnwise.storage.db.connection import Database
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
 from turnwise.storage.db.label_codec import compact
-from turnwise.storage.db.overlap import SecondAnnotations, Task
+from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations, Task
 from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
@@ -57,21 +58,29 @@ class Assignment:
         return self.stored is None and left == 0
 
 
-class Queue(SecondAnnotations):
+class Queue:
     lease_minutes: float = QueueSettings.lease_minutes
-    _set_order: str | None = None  # by the settings file
+    set_order: str | None = None  # by the settings file
+
+    def __init__(
+        self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy, second_annotations: SecondAnnotations
+    ) -> None:
+        self._database = database
+        self._dialogs = dialogs
+        self._overlap = overlap
+        self._second_annotations = second_annotations
 
     def order(self) -> str:
         """The order last chosen, or else the setting."""
-        if self._set_order is None:
+        if self.set_order is None:
             return next(iter(self._choice().values()), QueueSettings.order)
-        return self._choice().get(self._set_order, self._set_order)
+        return self._choice().get(self.set_order, self.set_order)
 
     def choose_order(self, order: str) -> None:
         if order not in ORDERS:
             raise BadInput(f"The queue's order must be one of {', '.join(ORDERS)}, not {order!r}.")
         with self._database.writing():
-            body = json.dumps({self._set_order or "": order})
+            body = json.dumps({self.set_order or "": order})
             self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
 
     def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Assignment:
@@ -83,20 +92,22 @@ class Queue(SecondAnnotations):
             leases = self._leases()
             own = [number for number, name, _, holder in leases if holder == person and name not in skipped]
             others = {name for _, name, _, holder in leases if holder != person}
-            begun = self._resume_second(annotator, skipped)
+            begun = self._second_annotations.resume(annotator, skipped)
             database.change(LeaseRow.delete().where(is_person(LeaseRow.annotator, annotator)))
             chosen = (
                 begun
                 or own[:1]
-                or self._offer_second(annotator, skipped)
+                or self._second_annotations.offer(annotator, skipped)
                 or self._upcoming(1, others | skipped)
-                or self._offer_shared(annotator, [lease for lease in leases if lease[1] in others - skipped])
+                or self._second_annotations.offer_shared(
+                    annotator, [lease for lease in leases if lease[1] in others - skipped]
+                )
             )
-            handout = Assignment(None, self.totals().unlabeled, len(others))
+            handout = Assignment(None, self._dialogs.totals().unlabeled, len(others))
             if not chosen:
                 return self._explained(handout, annotator)
             self._grant(chosen[0], annotator)
-            task = self._task(chosen[0], annotator)
+            task = self._overlap.task_by_number(chosen[0], annotator)
             return replace(handout, stored=task.stored, task=task)
 
     def lease(self, dialog_id: str, annotator: str) -> str:
@@ -105,10 +116,10 @@ class Queue(SecondAnnotations):
         The two people who label a dialog twice may both have it.
         """
         with self._database.writing():
-            number = self._number(dialog_id)
+            number = self._dialogs.number(dialog_id)
             live = LeaseRow.select(LeaseRow.annotator).where(LeaseRow.dialog == number, LeaseRow.expires > time.time())
             rivals = self._database.column(live.where(~is_person(LeaseRow.annotator, annotator)))
-            first, offered = self._open_pair(number)
+            first, offered = self._overlap.open_pair(number)
             is_shared = len(rivals) == 1 and (first or offered) in {fold(name) for name in (annotator, *rivals)}
             if rivals and not is_shared:
                 return str(rivals[0])
@@ -117,25 +128,25 @@ class Queue(SecondAnnotations):
 
     def release(self, dialog_id: str, annotator: str) -> None:
         with self._database.writing():
-            number = self._number(dialog_id)
+            number = self._dialogs.number(dialog_id)
             self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
 
-    def queue_head(self, count: int) -> list[Dialog]:
+    def head(self, count: int) -> list[Dialog]:
         """The dialogs that are open now and then those that come next, `count` in all. It leases nothing."""
         with self._database.reading():
             leased = {name: number for number, name, _, _ in self._leases()}
             numbers = [*leased.values(), *self._upcoming(count, set(leased))]
-            return [stored.dialog for stored in self._load(numbers[:count])]
+            return [stored.dialog for stored in self._dialogs.load(numbers[:count])]
 
     def upcoming(self, count: int, skipping: Collection[str] = ()) -> list[Dialog]:
         """The free dialogs that come next. It leases nothing."""
         with self._database.reading():
             taken = {*skipping, *(name for _, name, _, _ in self._leases())}
-            return [stored.dialog for stored in self._load(self._upcoming(count, taken))]
+            return [stored.dialog for stored in self._dialogs.load(self._upcoming(count, taken))]
 
     def open_dialogs(self) -> list[Dialog]:
         with self._database.reading():
-            return [stored.dialog for stored in self._load([number for number, *_ in self._leases()])]
+            return [stored.dialog for stored in self._dialogs.load([number for number, *_ in self._leases()])]
 
     def candidates(self, count: int, *, start: float = 0.0) -> list[Dialog]:
         """Training dialogs that wait: the random order, from the share `start` of it on."""
@@ -143,7 +154,7 @@ class Queue(SecondAnnotations):
             first = int(start * LOTS)
             numbers = self._waiting("train", LOT, count, set(), range(first, LOTS))
             numbers += self._waiting("train", LOT, count - len(numbers), set(), range(first))
-            return [stored.dialog for stored in self._load(numbers)]
+            return [stored.dialog for stored in self._dialogs.load(numbers)]
 
     def ranking(self) -> list[str]:
         """The ids of the ranked dialogs that still wait, leased or not, best first."""
@@ -161,8 +172,8 @@ class Queue(SecondAnnotations):
         """The order chosen, under the setting of the time."""
         return dict(json.loads(self._database.value(DocumentRow.select(DocumentRow.body).where(_CHOICE)) or "{}"))
 
-    def _forget_overruled_choice(self) -> None:
-        if self._set_order and self._choice().keys() - {self._set_order}:
+    def forget_overruled_choice(self) -> None:
+        if self.set_order and self._choice().keys() - {self.set_order}:
             with self._database.writing():
                 self._database.change(DocumentRow.delete().where(_CHOICE))
 
@@ -174,7 +185,7 @@ class Queue(SecondAnnotations):
     def _explained(self, handout: Assignment, annotator: str) -> Assignment:
         """Sort the work that is left by why this person cannot have it."""
         aside = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
-        seconds = self._seconds_left(annotator)
+        seconds = self._second_annotations.count_unavailable(annotator)
         return replace(
             handout,
             leased_to_others=handout.leased_to_others + seconds["leased"],

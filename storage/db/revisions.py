@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from turnwise.storage.db.connection import now
-from turnwise.storage.db.dialogs import StoredDialog, shown
+from turnwise.storage.db.connection import Database, now
+from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, OverlapPolicy, unsettled
 from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
@@ -40,8 +40,13 @@ class Revision:
         return differences(current, self.labels, exact=self.kind == "held")
 
 
-class Revisions(OverlapPolicy):
-    def save_labels(
+class Revisions:
+    def __init__(self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy) -> None:
+        self._database = database
+        self._dialogs = dialogs
+        self._overlap = overlap
+
+    def save(
         self,
         dialog_id: str,
         turns: Sequence[Labels | Turn],
@@ -68,12 +73,12 @@ class Revisions(OverlapPolicy):
             raise BadInput(f"Got {len(proposals)} proposals for {len(labels)} turns.")
         database = self._database
         with database.writing():
-            number = self._number(dialog_id)
-            [current] = self._load([number])
+            number = self._dialogs.number(dialog_id)
+            [current] = self._dialogs.load([number])
             if len(labels) != len(current.dialog.turns):
                 raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
             labels = LabelCodec(database).follow(labels)
-            if save_id and (done := self._revisions(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
+            if save_id and (done := self.where(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
                 if all(map(is_same, done[0].labels, labels)):
                     return done[0].number
                 raise StaleSave(f"This save of {dialog_id!r} was already stored, with other labels. Open it again.")
@@ -84,20 +89,20 @@ class Revisions(OverlapPolicy):
                 "blind": blind,
             }
             if base_revision == 0 and current.status == "labeled" and self._counts_as_second(number, author, second):
-                return self._append(current, stamped(labels, author), "second", author, **details)
-            self._check_base(current, base_revision)
-            return self._append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
+                return self.append(current, stamped(labels, author), "second", author, **details)
+            self.check_base(current, base_revision)
+            return self.append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
 
     def history(self, dialog_id: str) -> list[Revision]:
         """A dialog's revisions, oldest first."""
         with self._database.reading():
             finished = RevisionRow.batch.is_null() | shown(RevisionRow.batch)
-            return self._revisions(RevisionRow.dialog == self._number(dialog_id), finished)
+            return self.where(RevisionRow.dialog == self._dialogs.number(dialog_id), finished)
 
     def saves(self, *, after: int = 0, limit: int | None = None, kinds: Sequence[Kind] = ("save",)) -> list[Revision]:
         """What annotators saved after the revision `after`, oldest first. `limit` keeps the latest."""
         with self._database.reading():
-            return self._revisions(RevisionRow.kind.in_(kinds), RevisionRow.id > after, limit=limit)
+            return self.where(RevisionRow.kind.in_(kinds), RevisionRow.id > after, limit=limit)
 
     def save_count(self) -> int:
         """How often a person has changed some dialog's current labels."""
@@ -105,9 +110,9 @@ class Revisions(OverlapPolicy):
 
     def _counts_as_second(self, number: int, author: str, is_meant: bool) -> bool:
         has_pair = self._database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
-        return bool(is_meant or has_pair) and not self._has_edited(number, author)
+        return bool(is_meant or has_pair) and not self._overlap.has_edited(number, author)
 
-    def _append(
+    def append(
         self,
         current: StoredDialog,
         labels: Sequence[Labels],
@@ -118,7 +123,7 @@ class Revisions(OverlapPolicy):
         **columns: Any,
     ) -> int:
         """Add a revision, with all that follows from it. The caller holds the write lock."""
-        database, number, status = self._database, self._number(current.dialog.id), status_of(labels)
+        database, number, status = self._database, self._dialogs.number(current.dialog.id), status_of(labels)
         if kind == "second" and status != "labeled":
             raise BadInput("A second labeling needs a state on every turn.")
         codec = LabelCodec(database)
@@ -132,48 +137,48 @@ class Revisions(OverlapPolicy):
             RevisionRow.insert(dialog=number, parent=parent, labels=written, proposals=offered, **columns)
         )
         if kind == "second":
-            self._complete_pair(number, revision, author)
+            self._overlap.complete_pair(number, revision, author)
             self._close_needless(number, current.dialog.turns)
         else:
             database.change(DialogRow.update(head=revision, status=status, saved=True).where(DialogRow.id == number))
             if status != "labeled":
                 database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
             elif kind == "save" and current.status != "labeled":
-                self._await_second(number, revision, author)
-            elif current.status != "labeled" and self._is_doubled(number):
-                self._add_pairs(RevisionRow.dialog == number)
+                self._overlap.await_second(number, revision, author)
+            elif current.status != "labeled" and self._overlap.is_doubled(number):
+                self._overlap.add_pairs(RevisionRow.dialog == number)
             if current.revision:
                 self._close_needless(number, labels)
             # Not for a second labeling: models learn nothing from it, and would take the change for an import.
             database.bump("data")
         if status == "labeled":
             leases = LeaseRow.delete().where(LeaseRow.dialog == number)
-            first, _ = self._open_pair(number)
+            first, _ = self._overlap.open_pair(number)
             database.change(leases.where(is_person(LeaseRow.annotator, author)) if first else leases)
         return revision
 
     def _close_needless(self, number: int, current: Labeling) -> None:
         """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
-        waiting = self._revisions(RevisionRow.dialog == number, unsettled(by_dialog=True))
+        waiting = self.where(RevisionRow.dialog == number, unsettled(by_dialog=True))
         latest = {fold(other.author): other.number for other in waiting}
         for other in waiting:
             is_replaced = other.kind == "second" and latest[fold(other.author)] != other.number
             if is_replaced or not (other.differences_from(current) or gaps(current, other.labels)):
-                self._close(other.number, "")
+                self.close(other.number, "")
 
-    def _close(self, revision: int, author: str) -> None:
+    def close(self, revision: int, author: str) -> None:
         self._database.insert(SettlementRow.insert(revision=revision, author=author, time=now()))
 
-    def _check_base(self, current: StoredDialog, base_revision: int) -> None:
+    def check_base(self, current: StoredDialog, base_revision: int) -> None:
         if current.revision == base_revision:
             return
         change = "changed"
-        for latest in self._revisions(RevisionRow.id == current.revision):
+        for latest in self.where(RevisionRow.id == current.revision):
             change = "labeled by an import" if latest.kind == "import" else f"saved by {latest.author}"
         name = current.dialog.id
         raise StaleSave(f"The dialog {name!r} was {change} after you opened it. Your labels were not stored.")
 
-    def _revisions(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
+    def where(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
         row = RevisionRow
         columns = (row.id, row.parent, DialogRow.name, DialogRow.split, row.kind, row.author, row.time, row.seconds)
         query = row.select(*columns, row.blind, row.labels, row.proposals).join(

@@ -47,7 +47,8 @@ class TrainingChoices:
 
 
 class Runs:
-    _database: Database
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def training_choices(self) -> TrainingChoices:
         row = DocumentRow
@@ -60,14 +61,14 @@ class Runs:
             body = compact(asdict(replace(self.training_choices(), **changes)))
             self._database.insert(DocumentRow.replace(kind="training", name="choices", body=body))
 
-    def start_run(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
+    def start(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
         row = RunRow.insert(
             kind=kind, state="running", message=message, progress=0.0, details=compact(details or {}), started=now()
         )
         with self._database.writing():
             return self._database.insert(row)
 
-    def update_run(
+    def update(
         self,
         run: int,
         *,
@@ -82,14 +83,14 @@ class Runs:
             changes = {name: value for name, value in given.items() if value is not None}
             self._database.change(RunRow.update(**changes).where(RunRow.id == run))
 
-    def finish_run(
+    def finish(
         self, run: int, state: str, *, message: str | None = None, details: Mapping[str, Any] | None = None
     ) -> None:
         with self._database.writing():
-            self.update_run(run, message=message, details=details)
+            self.update(run, message=message, details=details)
             self._database.change(RunRow.update(state=state, finished=now()).where(RunRow.id == run))
 
-    def runs(
+    def find(
         self,
         *,
         kind: str | None = None,

@@ -10,6 +10,8 @@ from typing import get_args
 
 from turnwise.storage import limits
 from turnwise.storage.db import ontology, schema_merge
+from turnwise.storage.db.connection import Database
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.label_codec import read_log
 from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.revisions import Revisions, is_same
@@ -31,7 +33,13 @@ class LoggedRename:
     undone: bool
 
 
-class SchemaEditor(Revisions, LabelErrors):
+class SchemaEditor:
+    def __init__(self, database: Database, dialogs: Dialogs, revisions: Revisions, label_errors: LabelErrors) -> None:
+        self._database = database
+        self._dialogs = dialogs
+        self._revisions = revisions
+        self._label_errors = label_errors
+
     def guidelines(self) -> str:
         return str(ontology.document(self._database, "labeling", "guidelines") or "")
 
@@ -164,7 +172,7 @@ class SchemaEditor(Revisions, LabelErrors):
             schema_merge.move(self._database, rename := schema_merge.log(self._database, plan, author), known)
             schema_merge.reclaim(self._database, rename, known, author)
             if rename.merged:
-                self._drop_moot_suspects()
+                self._label_errors.drop_moot()
         return rename
 
     def undo_merge(self, number: int) -> Rename:
@@ -200,7 +208,7 @@ class SchemaEditor(Revisions, LabelErrors):
             raise BadInput(f"{DONTCARE} is a reserved value, and cannot be removed.")
         with self._editing(name):
             ontology.put_removed(self._database, {*ontology.read_names(self._database).removed, name})
-            self._drop_moot_suspects()
+            self._label_errors.drop_moot()
             return self.usage().labels[name]
 
     def clear_labels(self, name: Name, *, author: str) -> int:
@@ -214,11 +222,11 @@ class SchemaEditor(Revisions, LabelErrors):
             raise BadInput(f"{name} is in use. Remove it before you clear its labels.")
         for dialog_id in dialogs_using(database, name):
             with database.writing():
-                current = self.get(dialog_id)
+                current = self._dialogs.get(dialog_id)
                 labels = [_without(name, turn) for turn in current.dialog.turns]
                 if not all(map(is_same, labels, current.dialog.turns)):
-                    [head] = self._revisions(RevisionRow.id == current.revision)
-                    self._append(current, labels, "clear", author, blind=head.blind)
+                    [head] = self._revisions.where(RevisionRow.id == current.revision)
+                    self._revisions.append(current, labels, "clear", author, blind=head.blind)
                     cleared += 1
         return cleared
 

@@ -134,7 +134,11 @@ class Listing:
     has_more: bool = False  # than the total, where counting stopped
 
 
-class Search(Dialogs):
+class Search:
+    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+        self._database = database
+        self._dialogs = dialogs
+
     def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
         """A page of the dialogs whose id or words contain `text`, in any case."""
         return self.find(Filter(text, status), offset, limit)
@@ -185,7 +189,7 @@ class Search(Dialogs):
         # A model's name ends in its number, so the shorter is the older.
         stale = sorted((len(last or ""), last or "", number) for number, last in found if last != model)
         with self._database.reading():
-            return [stored.dialog for stored in self._load([number for *_, number in stale[:count]])]
+            return [stored.dialog for stored in self._dialogs.load([number for *_, number in stale[:count]])]
 
     def put_doubts(self, model: str, doubts: Mapping[str, int]) -> None:
         """Record how many doubtful proposals each dialog gets. One that was finished or deleted meanwhile is left."""
@@ -207,7 +211,7 @@ class Search(Dialogs):
     def _matches(self, wanted: Filter, most: int) -> list[int]:
         keys = Keys(
             slot_ids=LabelCodec(self._database).slot_ids(wanted.slot) if wanted.slot else (),
-            authors=self._spellings(wanted.annotator) if wanted.annotator else (),
+            authors=self._dialogs.spellings(wanted.annotator) if wanted.annotator else (),
         )
         if wanted.uses:
             return list(islice(self._using(wanted, wanted.uses, keys), most))
@@ -260,7 +264,7 @@ class Search(Dialogs):
     def _bodies(self, numbers: Sequence[int]) -> Iterator[tuple[int, str, str]]:
         row = DialogRow
         query = row.select(row.id, row.name, ContentRow.body).join(ContentRow, on=ContentRow.dialog == row.id)
-        for page in self._pages(numbers):
+        for page in self._dialogs.pages(numbers):
             yield from self._database.rows(query.where(row.id.in_(among(page))).order_by(row.id))
 
     def _found(self, numbers: list[int], viewer: str) -> tuple[SearchResult, ...]:
@@ -277,7 +281,7 @@ class Search(Dialogs):
                 marks=tuple(mark for mark, is_on in zip(marks, has[number], strict=True) if is_on),
                 doubts=doubts.get(number, 0),
             )
-            for number, stored in zip(numbers, self._load(numbers), strict=True)
+            for number, stored in zip(numbers, self._dialogs.load(numbers), strict=True)
         )
 
     def _doubts(self, numbers: Sequence[int]) -> dict[int, int]:

@@ -11,12 +11,15 @@ from turnwise.storage.db.adjudication import Adjudication
 from turnwise.storage.db.backups import Backups
 from turnwise.storage.db.connection import Database
 from turnwise.storage.db.deletion import Deletions
+from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.drafts import Drafts
+from turnwise.storage.db.flags import Flags
 from turnwise.storage.db.hypotheses import Hypotheses
 from turnwise.storage.db.imports import ImportBatch, import_lock, sweep, sweep_if_dead
 from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, read_ontology
+from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations
 from turnwise.storage.db.queue import CHAT_SOURCES, Queue
 from turnwise.storage.db.revisions import Revisions
 from turnwise.storage.db.runs import Runs
@@ -29,31 +32,43 @@ from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import Settings
 
 
-class Store(
-    Metrics,
-    Adjudication,
-    Search,
-    SchemaEditor,
-    Deletions,
-    Backups,
-    Accounts,
-    Revisions,
-    Queue,
-    Hypotheses,
-    LabelErrors,
-    Runs,
-    Drafts,
-):
+class Store:
     def __init__(self, path: Path) -> None:
-        super().__init__(Database(path))
+        self._database = database = Database(path)
+        self.dialogs = Dialogs(database)
+        self.accounts = Accounts(database)
+        self.backups = Backups(database)
+        self.drafts = Drafts(database)
+        self.hypotheses = Hypotheses(database)
+        self.deletions = Deletions(database)
+        self.runs = Runs(database)
+        self.flags = Flags(database, self.dialogs)
+        self.overlap = OverlapPolicy(database, self.dialogs)
+        self.label_errors = LabelErrors(database, self.dialogs)
+        self.search = Search(database, self.dialogs)
+        self.metrics = Metrics(database, self.dialogs)
+        self.second_annotations = SecondAnnotations(database, self.overlap)
+        self.revisions = Revisions(database, self.dialogs, self.overlap)
+        self.adjudication = Adjudication(database, self.dialogs, self.flags, self.revisions)
+        self.queue = Queue(database, self.dialogs, self.overlap, self.second_annotations)
+        self.schema = SchemaEditor(database, self.dialogs, self.revisions, self.label_errors)
         self._ontologies: dict[tuple[Listed, ...], tuple[int, Ontology]] = {}
         sweep_if_dead(self._database)
-        self._finish_deleting()
+        self.deletions.finish_pending()
 
     def follow_settings(self, settings: Settings) -> None:
-        self.lease_minutes, self._set_order = settings.queue.lease_minutes, settings.given.get("queue.order")
-        self._forget_overruled_choice()
-        self.follow_team_settings(settings.team)
+        self.queue.lease_minutes = settings.queue.lease_minutes
+        self.queue.set_order = settings.given.get("queue.order")
+        self.queue.forget_overruled_choice()
+        self.overlap.follow_team_settings(settings.team)
+
+    def version(self) -> int:
+        """A number that grows whenever dialogs, labels, the schema or the entity tables change."""
+        return self._database.count("data")
+
+    def epoch(self) -> int:
+        """A number that grows whenever stored things vanish: at a deletion, and when a backup is restored."""
+        return self._database.count("purges")
 
     def close(self) -> None:
         self._database.close()
@@ -71,7 +86,7 @@ class Store(
         finally:
             # A deletion meanwhile could not empty the log that this was reading.
             if not self._database.is_in_transaction:
-                self._finish_deleting()
+                self.deletions.finish_pending()
 
     def ontology(self) -> Ontology:
         """The same object until the schema or a table changes, so callers may cache by its identity."""

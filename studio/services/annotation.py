@@ -49,12 +49,12 @@ class AnnotationService:
 
     def keep_drafts(self, annotator: str, request: editor_messages.Drafting) -> Json:
         if request.changes:
-            self._store.put_drafts(annotator, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
-        return {"draft_names": self._store.draft_names(annotator)}
+            self._store.drafts.put(annotator, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
+        return {"draft_names": self._store.drafts.names(annotator)}
 
     def open_next(self, annotator: str, request: editor_messages.NextRequest) -> Json:
         schema = self._schema_version()
-        handout = self._store.lease_next(annotator, request.skipped)
+        handout = self._store.queue.lease_next(annotator, request.skipped)
         if handout.task is None:
             return {"sheet": None, "empty": self._why_none(handout, annotator), "progress": self._progress()}
         return {"sheet": self._sheet(handout.task, annotator) | schema, "progress": self._progress()}
@@ -64,7 +64,7 @@ class AnnotationService:
         task = self._task(request.id, annotator)
         if task is None:
             return _gone(request.id)
-        holder = self._store.lease(request.id, annotator)
+        holder = self._store.queue.lease(request.id, annotator)
         warning = "" if same_person(holder, annotator) else f"{holder} has this dialog open too."
         return {"sheet": self._sheet(task, annotator) | schema, "progress": self._progress(), "warning": warning}
 
@@ -76,9 +76,9 @@ class AnnotationService:
         if task is None:
             return _gone(request.id)
         if request.renews:
-            self._store.lease(request.id, annotator)
+            self._store.queue.lease(request.id, annotator)
         version = {"digest": _text_digest(task.stored.dialog), "revision": task.stored.revision}
-        return version | self._schema_version() | {"draft_names": self._store.draft_names(annotator)}
+        return version | self._schema_version() | {"draft_names": self._store.drafts.names(annotator)}
 
     def propose(self, annotator: str, request: editor_messages.ProposeRequest) -> Json:
         """Proposals that follow a half-corrected dialog."""
@@ -119,7 +119,7 @@ class AnnotationService:
             return RENAMED
         dialog = self._checked(task.stored.dialog, sent, annotator)
         try:
-            self._store.save_labels(
+            self._store.revisions.save(
                 dialog.id,
                 dialog.turns,
                 author=annotator,
@@ -131,44 +131,46 @@ class AnnotationService:
                 second=request.second,
             )
         except StaleSave as conflict:
-            return {"ok": False, "message": str(conflict), "revision": self._store.get(dialog.id).revision}
+            return {"ok": False, "message": str(conflict), "revision": self._store.dialogs.get(dialog.id).revision}
         reply: Json = {}
         # The save stands even if this fails, and the page then asks for the next dialog by itself.
         with suppress(TurnwiseError):
             if request.advance:
-                reply["draft_names"] = self._store.draft_names(annotator)
+                reply["draft_names"] = self._store.drafts.names(annotator)
                 reply["next"] = self.open_next(annotator, request.advance)
         return reply
 
     def flag(self, annotator: str, request: editor_messages.FlagRequest) -> Json:
-        self._store.flag(request.id, annotator, request.comment, request.turn)
+        self._store.flags.add(request.id, annotator, request.comment, request.turn)
         return {
-            "flags": self._flags(self._store.task(request.id, annotator, admin=self._is_admin(annotator)), annotator)
+            "flags": self._flags(
+                self._store.overlap.task(request.id, annotator, admin=self._is_admin(annotator)), annotator
+            )
         }
 
     def resolve(self, annotator: str, request: editor_messages.ResolveRequest) -> Json:
         """An admin may resolve any flag, and anyone may take back their own."""
-        task = self._store.task(request.id, annotator, admin=self._is_admin(annotator))
+        task = self._store.overlap.task(request.id, annotator, admin=self._is_admin(annotator))
         flag = next((flag for flag in self._flags(task, annotator) if flag["number"] == request.number), None)
         if flag is None or not flag["may_resolve"]:
             raise BadInput("Only an admin, or whoever raised a flag, can resolve it.")
-        self._store.resolve_flag(request.number, annotator)
+        self._store.flags.resolve(request.number, annotator)
         return {"flags": self._flags(task, annotator)}
 
     def give_back(self, annotator: str, request: editor_messages.OpenRequest) -> Json:
         """An admin leaves a second labeling to someone else, and may then see the first one and answer its flags."""
         if not self._is_admin(annotator):
             raise BadInput("Only an admin can give back a second labeling. Skip it instead.")
-        self._store.give_back(request.id, annotator)
+        self._store.overlap.give_back(request.id, annotator)
         return {}
 
     def vocabulary(self, annotator: str) -> Json:
-        rules = {"guidelines": self._store.guidelines(), "may_extend": self._may_extend(annotator)}
+        rules = {"guidelines": self._store.schema.guidelines(), "may_extend": self._may_extend(annotator)}
         return self._glossary.current() | rules
 
     def _task(self, dialog_id: str, annotator: str) -> Task | None:
         try:
-            return self._store.task(dialog_id, annotator, admin=self._is_admin(annotator))
+            return self._store.overlap.task(dialog_id, annotator, admin=self._is_admin(annotator))
         except BadInput:
             return None
 
@@ -185,7 +187,7 @@ class AnnotationService:
         return {"generation": generation(self._store), "renames": renames.numbers(self._names())}
 
     def _upcoming(self, annotator: str, skipped: list[str]) -> Iterator[Dialog]:
-        for dialog in self._store.upcoming(DIALOGS_AHEAD, skipped):
+        for dialog in self._store.queue.upcoming(DIALOGS_AHEAD, skipped):
             if not self._ahead.ready(dialog) and (task := self._task(dialog.id, annotator)) and not task.blind:
                 yield task.stored.dialog
 
@@ -204,7 +206,7 @@ class AnnotationService:
         return replace(dialog, turns=tuple(turns))
 
     def _may_extend(self, annotator: str) -> bool:
-        return self._is_admin(annotator) or self._store.annotators_may_extend()
+        return self._is_admin(annotator) or self._store.schema.annotators_may_extend()
 
     def _labels_acts(self) -> bool:
         return bool(self._store.ontology().schema.acts)
@@ -230,7 +232,9 @@ class AnnotationService:
             "proposals": proposals,
             "wants_proposals": wants_proposals,
             "mentioned": self._glossary.mentioned(dialog),
-            "drafts": [{**(one.body or {}), "name": one.name} for one in self._store.drafts(annotator, dialog.id)],
+            "drafts": [
+                {**(one.body or {}), "name": one.name} for one in self._store.drafts.of_annotator(annotator, dialog.id)
+            ],
         }
 
     def _flags(self, task: Task, annotator: str) -> list[Json]:
@@ -242,17 +246,17 @@ class AnnotationService:
                 },
                 "may_resolve": same_person(flag.author, annotator) or self._is_admin(annotator),
             }
-            for flag in self._store.visible_flags(task, annotator)
+            for flag in self._store.adjudication.visible_flags(task, annotator)
             if flag.resolved_by is None or flag.answer
         ]
 
     def _progress(self) -> str:
-        totals = self._store.totals()
+        totals = self._store.dialogs.totals()
         return f"{totals.labeled:,} of {totals.dialogs:,} labeled"
 
     def _why_none(self, handout: Assignment, annotator: str) -> Json:
         is_admin = self._is_admin(annotator)
-        if not self._store.totals().dialogs:
+        if not self._store.dialogs.totals().dialogs:
             advice = "Upload some in the Data tab." if is_admin else "An admin can upload some."
             return {"title": "No dialogs yet", "advice": advice}
         if handout.all_done:

@@ -25,7 +25,7 @@ FIGURE = re.compile(r"\d+([:./-]\d+)*")
 
 def generation(store: Store) -> str:
     """Changes with every edit of the schema, deletion and restored backup. Each may take away what a browser shows."""
-    return f"{store.reshaped_at()}.{store.epoch()}"
+    return f"{store.schema.reshaped_at()}.{store.epoch()}"
 
 
 class Autocomplete:
@@ -68,11 +68,11 @@ class Autocomplete:
 
     def _current_rules(self) -> tuple[str, float]:
         """Another share labeled twice hides other labels, which browsers must then forget too."""
-        return generation(self._store), self._store.team().twice
+        return generation(self._store), self._store.overlap.settings().twice
 
     def new_names(self, turns: Sequence[Turn]) -> list[str]:
         """The slots and acts in these labels that are new to the project. Known names in a new act are not."""
-        if not self._store.new_names(turns):
+        if not self._store.schema.new_names(turns):
             return []
         entries = self.current()
         slots = {Slot(entry["domain"], entry["slot"]) for entry in entries["slots"]}
@@ -88,11 +88,11 @@ class Autocomplete:
             )
             return replace(turn, state=state, acts=tuple(acts))
 
-        return self._store.new_names([unlisted(turn) for turn in turns])
+        return self._store.schema.new_names([unlisted(turn) for turn in turns])
 
     def _read(self, ontology: Ontology) -> tuple[Json, list[tuple[str, Slot, str]]]:
-        recent = list(self._store.dialogs(has_labels=True, limit=RECENT_DIALOGS, newest_first=True))
-        hidden = self._store.hidden_from_anyone([dialog.id for dialog in recent])
+        recent = list(self._store.dialogs.iterate(has_labels=True, limit=RECENT_DIALOGS, newest_first=True))
+        hidden = self._store.overlap.hidden_from_anyone([dialog.id for dialog in recent])
         shown = [dialog for dialog in recent if dialog.id not in hidden]
         used, overall, entities = count_values(shown), count_values(recent), Entities(ontology)
         specs = ontology.schema.slots or {

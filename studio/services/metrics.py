@@ -210,12 +210,12 @@ class Dashboard:
         with suppress(TurnwiseError):
             serving = Checkpoints(self._project.checkpoints).serving()
         self._catch_up()
-        evaluations, tested = store.evaluations(), store.test_label_count(limit=MOST_SCORED + 1)
+        evaluations, tested = store.metrics.evaluations(), store.metrics.test_label_count(limit=MOST_SCORED + 1)
         latest = evaluations[-1] if evaluations and tested else None
         return Board(
-            totals=store.totals(),
-            seconds_waiting=store.seconds_waiting(),
-            twice=store.team().twice,
+            totals=store.dialogs.totals(),
+            seconds_waiting=store.overlap.count_awaiting_second(),
+            twice=store.overlap.settings().twice,
             team=self._ledger.team(now),
             people=self._ledger.people(now),
             progress=self._ledger.progress(POINTS_A_LINE),
@@ -230,18 +230,18 @@ class Dashboard:
     def _catch_up(self) -> None:
         store = self._store
         # A deletion, a restored backup or a rename changes what was already counted.
-        if (history := (store.epoch(), store.reshaped_at())) != self._history:
+        if (history := (store.epoch(), store.schema.reshaped_at())) != self._history:
             self._ledger, self._edits_until, self._history = PaceCounter(), 0, history
             self._edits.clear()
-        self._ledger.add(store.efforts(after=self._ledger.last_revision))
-        if saves := store.saves(after=self._edits_until, limit=SAVES_PLOTTED):
+        self._ledger.add(store.metrics.save_events(after=self._ledger.last_revision))
+        if saves := store.revisions.saves(after=self._edits_until, limit=SAVES_PLOTTED):
             self._edits.extend(edits_made(saves))
             self._edits_until = saves[-1].number
 
     def _examination(self, serving: Serving) -> Examination:
         store = self._store
         for run in _runs_describing(serving):
-            if dialogs := store.judged_dialogs(run):
+            if dialogs := store.metrics.judged_dialogs(run):
                 occasion = (run, dialogs, self._history)
                 if self._examined is None or self._examined[0] != occasion:
                     self._examined = occasion, self._examine(run)
@@ -249,7 +249,7 @@ class Dashboard:
         return Examination()
 
     def _examine(self, run: int) -> Examination:
-        judged = self._store.judged(run)
+        judged = self._store.metrics.judged(run)
         dialogs, proposals = [dialog for dialog, _ in judged], [proposed for _, proposed in judged]
         cases = [case for pair in zip(dialogs, proposals, strict=True) for case in error_analysis.cases(*pair)]
         slots = (case for case in cases if isinstance(case.subject, Slot))
@@ -260,12 +260,12 @@ class Dashboard:
 
 def validation_curves(store: Store) -> dict[str, list[MetricPoint]]:
     """Each model's edits saved after each training run, by the number of labels."""
-    return {model: store.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
+    return {model: store.runs.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
 
 
 def latest_losses(store: Store) -> list[MetricPoint]:
-    runs = store.runs(kind="vls", limit=RUNS_SEARCHED)
-    losses = next(filter(None, (store.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
+    runs = store.runs.find(kind="vls", limit=RUNS_SEARCHED)
+    losses = next(filter(None, (store.runs.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
     return sorted(losses, key=lambda point: (point.name, point.step))
 
 

@@ -66,5 +66,5 @@ class ProposalPrefetcher:
 
     def _inputs(self, dialog: Dialog) -> Inputs:
         store, serving = self._store, self._checkpoints.serving()
-        is_decoded = bool(serving.q and store.guesses(serving.q, [dialog.id]))
+        is_decoded = bool(serving.q and store.hypotheses.get(serving.q, [dialog.id]))
         return Inputs(dialog, store.model_ontology(), generation(store), serving.sdm, serving.q, is_decoded)

@@ -99,7 +99,7 @@ def _translated(turns: Sequence[EditedTurn], by: Translation) -> list[EditedTurn
 
 def _lost(turns: Sequence[EditedTurn], by: Translation) -> list[str]:
     """The values that a merge of two slots pushes out of a state."""
-    lost = {}
+    lost: dict[str, None] = {}
     for state in _states(turns):
         kept = by.state(state)
         for name in (Name.of(slot, value) for slot, value in state.items()):

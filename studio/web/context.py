@@ -19,8 +19,8 @@ class Studio:
 
     def is_admin(self, who: str) -> bool:
         """Read afresh each time. In a project with no accounts, everyone is."""
-        account = self.project.store.account(who)
-        return account.role == "admin" if account else not self.project.store.has_accounts()
+        account = self.project.store.accounts.find(who)
+        return account.role == "admin" if account else not self.project.store.accounts.exist()
 
     def require_admin(self, who: str) -> None:
         if not self.is_admin(who):

@@ -34,7 +34,7 @@ def serving(
     project: Project, runtime: ModelRuntime, *, host: str, port: int, share: bool, login: Login | None, is_demo: bool
 ) -> Iterator[Addresses]:
     host = f"[{host.strip('[]')}]" if ":" in host else host
-    door, grants = Sessions(project.store, login), Grants()
+    door, grants = Sessions(project.store.accounts, login), Grants()
     # Gradio's own folder for uploads is shared with every other Gradio app, served by them all, and never emptied.
     with (
         scratch_folder() as scratch,

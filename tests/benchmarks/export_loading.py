@@ -78,7 +78,7 @@ def main():
         os.environ.update(HF_HOME=folder, HF_HUB_OFFLINE="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
         for number, path in enumerate(parser.parse_args().projects):
             with Project.open(path) as project:
-                dialogs = project.store.dialogs()
+                dialogs = project.store.dialogs.iterate()
                 truth = [(each.id, values(nest(turn.state or {}))) for each in dialogs for turn in each.turns]
                 for format, writer in FORMATS.items():
                     export(project, format, file := Path(folder, f"{number}{format}{writer.suffix}"))

@@ -29,7 +29,7 @@ from playwright.sync_api import expect
 
 from tests.benchmarks.page_setting import LABELED, add, chromium, corpus, fitted_project
 from tests.browser.studio import Editor, Server
-from tests.studio.page.calling import PASSWORD, call, client_for, component_with, log_in
+from tests.studio.web.calling import PASSWORD, call, client_for, component_with, log_in
 from turnwise.engine.runtime.status import engine_status
 from turnwise.engine.serving.locks import is_training
 from turnwise.storage.project import Project
@@ -194,12 +194,12 @@ def faults(record, store, log, *, training):
     """Each kind of fault, with its cases."""
     lost, people = [], defaultdict(set)
     for dialog_id, name, states in record.saved:
-        own = [revision for revision in store.history(dialog_id) if revision.author == name]
+        own = [revision for revision in store.revisions.history(dialog_id) if revision.author == name]
         if len(own) != 1 or (states and [labels.state for labels in own[0].labels] != states):
             lost.append((dialog_id, name))
     for dialog_id, name, second in record.handed:
-        people[dialog_id, second and store.team().twice > 0].add(name)
-    failed = [run.message for kind in ("sdm", "vls") for run in store.runs(kind=kind) if run.state == "failed"]
+        people[dialog_id, second and store.overlap.settings().twice > 0].add(name)
+    failed = [run.message for kind in ("sdm", "vls") for run in store.runs.find(kind=kind) if run.state == "failed"]
     return {
         "saves lost, altered or stored twice": lost,
         "dialogs handed to two people in the same role": [key for key, names in people.items() if len(names) > 1],
@@ -237,7 +237,7 @@ def main():
         (folder / "turnwise.toml").write_text(tomli_w.dumps(settings))
         with Project.open(folder) as project:
             for name in ("admin", *names):
-                project.store.add_account(name, PASSWORD)
+                project.store.accounts.add(name, PASSWORD)
             with Server(folder, "--no-train") as server:
                 idle = work_alone(server, project).seconds
             with Server(folder, *(["--no-train"] if flags.no_train else [])) as server:
@@ -245,7 +245,7 @@ def main():
                     wait_for_training(project)
                 record = work_together(server, project, names, flags)
             found = faults(record, project.store, server.log.read_text(), training=not flags.no_train)
-            refits = sum(run.state == "done" for run in project.store.runs(kind="sdm")) - 1
+            refits = sum(run.state == "done" for run in project.store.runs.find(kind="sdm")) - 1
 
     seconds = len({dialog_id for dialog_id, _, second in record.handed if second})
     in_chromium = sum(states is None for _, _, states in record.saved)

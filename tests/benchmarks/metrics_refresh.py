@@ -42,7 +42,7 @@ def build(folder, size):
     proposals = ModelRuntime(project, train=False).propose(GOLD[0])
 
     def save(number):
-        project.store.save_labels(
+        project.store.revisions.save(
             f"raw-{number}", GOLD[0].turns, author="annotator", base_revision=0, proposals=proposals, seconds=40
         )
 

@@ -139,7 +139,7 @@ def replay(folder, dialogs, *, blind):
     add(folder, [dialog.without_labels() for dialog in dialogs], split="test")
     waiting = {dialog.id: dialog for dialog in dialogs}
     with Project.open(folder) as project, hosted(project) as url, chromium() as context:
-        project.store.choose_team(TeamSettings(blind="test" if blind else "off"))
+        project.store.overlap.choose(TeamSettings(blind="test" if blind else "off"))
         context.add_init_script(COUNT_REQUESTS)
         typist = Typist(context.new_page())
         typist.page.goto(url)
@@ -148,7 +148,9 @@ def replay(folder, dialogs, *, blind):
             typist.wait()
             typist.correct(waiting.pop(typist.page.locator("[data-part=id]").text_content()))
         typist.wait()
-        wrong = [dialog.id for dialog in dialogs if essence(project.store.get(dialog.id).dialog) != essence(dialog)]
+        wrong = [
+            dialog.id for dialog in dialogs if essence(project.store.dialogs.get(dialog.id).dialog) != essence(dialog)
+        ]
         if wrong:
             raise SystemExit(f"Saved with other labels than the corpus's: {', '.join(wrong)}")
         runtime = ModelRuntime(project, train=False)

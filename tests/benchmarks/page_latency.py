@@ -100,7 +100,7 @@ def time_saves(page, project, time_empty, saves, *, training):
         emptied.append(time_empty())
         dialog_id = editor.id.text_content()
         saved.append(timed_key(page, "Enter", waits=True))
-        if not project.store.get(dialog_id).dialog.labeled or "Proposed by" not in editor.source.text_content():
+        if not project.store.dialogs.get(dialog_id).dialog.labeled or "Proposed by" not in editor.source.text_content():
             raise SystemExit(f"{dialog_id} was not saved, or the next dialog came with no proposals.")
         if is_training(project.checkpoints, "vls") != training:
             raise SystemExit(f"VLS-GPT is {'not ' * training}training, so this case measures something else.")
@@ -134,12 +134,14 @@ def run_case(case, folder, context, time_empty, flags):
         page.goto(server.url)
         page.wait_for_selector(".tw-turn")
         deadline = time.monotonic() + 600
-        while not project.store.ranking() or (training and not project.store.points(limit=1, run=_vls_run(project))):
+        while not project.store.queue.ranking() or (
+            training and not project.store.runs.points(limit=1, run=_vls_run(project))
+        ):
             if time.monotonic() > deadline or engine_status(project).slow.state == "failed":
                 raise SystemExit(f"The workers did not get going:\n{server.log.read_text()}")
             page.wait_for_timeout(1000)
         emptied, saved = time_saves(page, project, time_empty, flags.saves, training=training)
-        print(f"{case}, {project.store.totals().dialogs:,} dialogs")
+        print(f"{case}, {project.store.dialogs.totals().dialogs:,} dialogs")
         print(f"  empty event: {summary(emptied)}\n  save and next: {summary(saved)}", flush=True)
         if case == "idle":
             for title, dialog_id in (("an ordinary dialog", "ordinary"), (f"{LONG_TURNS} turns", "long")):
@@ -150,7 +152,7 @@ def run_case(case, folder, context, time_empty, flags):
 
 
 def _vls_run(project):
-    return next((run.id for run in project.store.runs(kind="vls", limit=1)), -1)
+    return next((run.id for run in project.store.runs.find(kind="vls", limit=1)), -1)
 
 
 def measure(fitted, waiting, flags):
@@ -166,7 +168,7 @@ def measure(fitted, waiting, flags):
             add(folder, [replace(waiting[0], id="ordinary"), Dialog("long", turns)], split="test")
             with Project.open(folder) as project:
                 for dialog_id in ("ordinary", "long"):
-                    project.store.flag(dialog_id, "benchmark", "")
+                    project.store.flags.add(dialog_id, "benchmark", "")
             medians[case] = run_case(case, folder, context, time_empty, flags)
     if idle := medians.pop("idle", None):
         print(f"Save-and-next takes {idle[1] / idle[0]:.2f}× the empty event (target: 3)")

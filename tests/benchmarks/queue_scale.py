@@ -46,12 +46,12 @@ def main():
         ranker = Ranker(project, Models(checkpoints, "auto").sdm)
         for size in args.sizes:
             with file.open("w", encoding="utf-8") as lines:
-                for number in range(project.store.totals().dialogs, size):
+                for number in range(project.store.dialogs.totals().dialogs, size):
                     print(json.dumps({"id": str(number), "turns": rng.choices(turns, k=7)}), file=lines)
             import_files(project, [file])
             ranking = timed(lambda: ranker.step(checkpoints.serving()))
-            handout = timed(lambda: project.store.lease_next("bench"))
-            project.store.release(project.store.open_dialogs()[0].id, "bench")
+            handout = timed(lambda: project.store.queue.lease_next("bench"))
+            project.store.queue.release(project.store.queue.open_dialogs()[0].id, "bench")
             print(json.dumps({"dialogs": size, "ranking_cpu_seconds": ranking, "handout_cpu_seconds": handout}))
 
 

@@ -44,33 +44,33 @@ def main():
             intake.finish(Ontology())
 
         def save():
-            stored = store.get("d0")
+            stored = store.dialogs.get("d0")
             turns = [replace(turn, acts=()) for turn in stored.dialog.turns]
             started = time.perf_counter()
-            store.save_labels("d0", turns, author="annotator", base_revision=stored.revision)
+            store.revisions.save("d0", turns, author="annotator", base_revision=stored.revision)
             waits.append(time.perf_counter() - started)
 
         def keep_saving():
             while not done.wait(0.05):
                 save()
 
-        timed("Read every dialog", lambda: sum(1 for _ in store.dialogs()))
-        timed("Count labels, first time", store.usage)
+        timed("Read every dialog", lambda: sum(1 for _ in store.dialogs.iterate()))
+        timed("Count labels, first time", store.schema.usage)
         save()
-        timed("Count labels, after a save", store.usage)
+        timed("Count labels, after a save", store.schema.usage)
         annotator = threading.Thread(target=keep_saving)
         annotator.start()
         try:
-            timed("Rename a domain", lambda: store.rename(Name("shop"), Name("store"), author="admin"))
-            timed("Count labels, after a rename", store.usage)
+            timed("Rename a domain", lambda: store.schema.rename(Name("shop"), Name("store"), author="admin"))
+            timed("Count labels, after a rename", store.schema.usage)
             old, new = Name("store", None, "slot1"), Name("store", None, "slot0")
-            timed("Count a merge's clashes", lambda: store.clashes(store.plan_rename(old, new)))
-            timed("Merge two slots", lambda: store.rename(old, new, author="admin", merge=True))
-            timed("Count labels, after a merge", store.usage)
+            timed("Count a merge's clashes", lambda: store.schema.clashes(store.schema.plan_rename(old, new)))
+            timed("Merge two slots", lambda: store.schema.rename(old, new, author="admin", merge=True))
+            timed("Count labels, after a merge", store.schema.usage)
         finally:
             done.set()
             annotator.join()
-        timed("Read every dialog", lambda: sum(1 for _ in store.dialogs()))
+        timed("Read every dialog", lambda: sum(1 for _ in store.dialogs.iterate()))
         print(f"The slowest of {len(waits)} saves meanwhile took {max(waits):.3f} s.")
 
 

@@ -95,9 +95,9 @@ def apart(work, *arguments):
 
 
 def save_and_next(store):
-    stored = store.lease_next("bench").stored
+    stored = store.queue.lease_next("bench").stored
     labels = [Labels({}, ())] * len(stored.dialog.turns)
-    store.save_labels(stored.dialog.id, labels, author="bench", base_revision=stored.revision)
+    store.revisions.save(stored.dialog.id, labels, author="bench", base_revision=stored.revision)
 
 
 def milliseconds(work, times=15):
@@ -118,14 +118,12 @@ def in_use(project, models):
         "status and split": Filter(status="labeled", split="dev"),
         "flags": Filter(marks=("flagged",)),
     }
-    print(
-        f"  a rare text, before the index exists: {milliseconds(lambda: store.find(searches['a rare text']), 1):.0f} ms"
-    )
-    built = seconds(lambda: store.extend_index(float("inf")), time.process_time)
+    print(f"  a rare text, unindexed: {milliseconds(lambda: store.search.find(searches['a rare text']), 1):.0f} ms")
+    built = seconds(lambda: store.search.extend_index(float("inf")), time.process_time)
     sizes = [(project.path / name).stat().st_size / 2**20 for name in ("search.db", "turnwise.db")]
     print(f"  the index: {built:.1f} s of CPU and {sizes[0]:.0f} MB, beside a database of {sizes[1]:.0f} MB")
     tasks = {"open": lambda: Project.open(project.path).close(), "save and next": lambda: save_and_next(store)}
-    tasks |= {f"search by {name}": partial(store.find, each, 0, 15) for name, each in searches.items()}
+    tasks |= {f"search by {name}": partial(store.search.find, each, 0, 15) for name, each in searches.items()}
     found = {name: milliseconds(work) for name, work in tasks.items()}
     print(*(f"  {name}: {value:.1f} ms" for name, value in found.items()), sep="\n")
     return found

@@ -79,13 +79,15 @@ def main():
         import_files(folder, [args.file], split="train", labeled=args.dialogs, tables=args.tables)
         with Project.open(folder) as project:
             store = project.store
-            labeled = [dialog for dialog in store.dialogs(has_labels=True) if dialog.labeled]
+            labeled = [dialog for dialog in store.dialogs.iterate(has_labels=True) if dialog.labeled]
             spoiled, planted = corrupt(labeled, args.share, random.Random(args.seed))
             for dialog in spoiled:
-                store.save_labels(dialog.id, dialog.turns, author="bench", base_revision=store.get(dialog.id).revision)
+                store.revisions.save(
+                    dialog.id, dialog.turns, author="bench", base_revision=store.dialogs.get(dialog.id).revision
+                )
             started = time.monotonic()
             check_labels(project, Budget.of(60 * CHECK_MINUTES))
-            seconds, found = round(time.monotonic() - started), store.suspects(("train",), 10**6)
+            seconds, found = round(time.monotonic() - started), store.label_errors.find(("train",), 10**6)
     places = [(entry.dialog.id, entry.suspect.turn, entry.suspect.subject) for entry in found.entries]
     print(json.dumps({"checked": found.checked, "seconds": seconds, **figures(places, planted)}, indent=2))
 

@@ -30,10 +30,10 @@ def label(store, saves):
     """Gives the CPU milliseconds of each handout."""
     for number in range(saves):
         who = "ab"[number % 2]
-        task, spent = timed(lambda who=who: store.lease_next(who).task)
+        task, spent = timed(lambda who=who: store.queue.lease_next(who).task)
         state = {Slot("inn", f"slot{slot}"): who if number % 4 == 0 and slot == 0 else "x" for slot in range(5)}
         turns = [Labels(state, (Act("inn", "inform", "area"), Act("inn", "request", "day")))] * 7
-        store.save_labels(task.stored.dialog.id, turns, author=who, base_revision=0, second=task.second)
+        store.revisions.save(task.stored.dialog.id, turns, author=who, base_revision=0, second=task.second)
         yield spent
 
 
@@ -50,12 +50,16 @@ def main():
                     turns = [{"user": f"A room for {number}", "system": "Where?"}] * 7
                     print(json.dumps({"id": str(number), "turns": turns}), file=lines)
             import_files(project, [file])
-            store.choose_team(TeamSettings(twice=1.0))
+            store.overlap.choose(TeamSettings(twice=1.0))
             handouts = list(label(store, 2 * args.pairs))
             figures = {"handout_cpu_ms": statistics.mean(handouts)}
             for part in ("differences", "agreement"):
                 figures[f"{part}_cpu_ms"] = timed(review.show, store, ViewRequest("reviewer", {"part": part}))[1]
-            counts = {"dialogs": size, "pairs": store.pair_count(), "disputes": store.dispute_count()}
+            counts = {
+                "dialogs": size,
+                "pairs": store.adjudication.pair_count(),
+                "disputes": store.adjudication.dispute_count(),
+            }
             print(json.dumps(counts | {name: round(value, 1) for name, value in figures.items()}))
 
 

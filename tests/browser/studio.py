@@ -49,11 +49,11 @@ class Server:
 
     def stored(self, dialog_id):
         with Project.open(self.folder) as project:
-            return project.store.get(dialog_id).dialog
+            return project.store.dialogs.get(dialog_id).dialog
 
     def history(self, dialog_id):
         with Project.open(self.folder) as project:
-            return project.store.history(dialog_id)
+            return project.store.revisions.history(dialog_id)
 
 
 def go_to(page, tab):

@@ -48,11 +48,11 @@ def test_a_studio_gains_accounts_and_an_annotator_labels_under_their_own(page, t
             menu.locator(f"[name={field}]").fill(text)
         page.keyboard.press("Enter")
         expect(menu.get_by_role("status")).to_contain_text("Changed.")
-        assert project.store.check_password(MARKUP, "a new password")
-        assert project.store.totals().labeled == 0
+        assert project.store.accounts.check_password(MARKUP, "a new password")
+        assert project.store.dialogs.totals().labeled == 0
 
         editor.root.focus()
-        [revision] = project.store.history(editor.save())
+        [revision] = project.store.revisions.history(editor.save())
         assert revision.author == MARKUP
 
 
@@ -60,10 +60,10 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
     [dialog] = toy_dialogs(1)
     with make_project(tmp_path, [dialog.without_labels()]) as project, hosted(project) as url:
         store = project.store
-        store.choose_team(TeamSettings(twice=1))
+        store.overlap.choose(TeamSettings(twice=1))
         save(project, dialog)
-        store.add_account("boss", PASSWORD), store.add_account("member", PASSWORD)
-        first = store.get(dialog.id)
+        store.accounts.add("boss", PASSWORD), store.accounts.add("member", PASSWORD)
+        first = store.dialogs.get(dialog.id)
         page.goto(url)
         log_in(page, "member")
         editor = Editor(page).wait_for(dialog.id)
@@ -76,7 +76,7 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
             editor.choose(f"bike colour {colour}", f"bike · colour · {colour}")
             editor.press("Enter")
             expect(editor.empty.get_by_text("All done")).to_be_visible()
-            [dispute] = store.disputes()
+            [dispute] = store.adjudication.disputes()
             assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("member", True, first)
             assert dispute.other.labels[-1].state == {COLOUR: colour}
             editor.jump(dialog.id)

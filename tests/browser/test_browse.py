@@ -16,8 +16,8 @@ def address(tmp_path_factory):
     records = [*(record(f"d{number:02}") for number in range(20)), odd]
     import_files(folder / "project", [write_lines(folder / "in.jsonl", records)])
     with Project.open(folder / "project") as project, hosted(project) as url:
-        project.store.save_labels("d17", [labels("north")], author="first", base_revision=0)
-        project.store.flag("d17", "first", "Look")
+        project.store.revisions.save("d17", [labels("north")], author="first", base_revision=0)
+        project.store.flags.add("d17", "first", "Look")
         yield url
 
 

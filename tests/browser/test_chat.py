@@ -142,7 +142,7 @@ def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
     expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text("Queued for labeling")
     page.get_by_role("button", name="Label it now").click()
     expect(Editor(page).turn(1)).to_be_visible()
-    [dialog] = bot.store.dialogs()
+    [dialog] = bot.store.dialogs.iterate()
     expect(Editor(page).wait_for(dialog.id).status).to_be_empty()
     assert (dialog.origin, dialog.split, dialog.turns[0].system, dialog.has_labels) == (
         "chat",
@@ -151,7 +151,7 @@ def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
         False,
     )
 
-    bot.store.save_labels(dialog.id, [Labels({})], author="ann", base_revision=0)
+    bot.store.revisions.save(dialog.id, [Labels({})], author="ann", base_revision=0)
     go_to(page, "Chat")
     button.click()
     expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text(f"already labeled, as {dialog.id}")

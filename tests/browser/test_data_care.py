@@ -24,7 +24,7 @@ def test_an_admin_backs_up_and_then_deletes_by_id_and_by_import(page, tmp_path):
         expect(care).to_contain_text("no dialog with the id 'typo'")
         choose("<b>b</b>")
         expect(care).to_contain_text("<b>b</b>. This deletes 1 dialog for good.")
-        assert project.store.totals().dialogs == 4
+        assert project.store.dialogs.totals().dialogs == 4
         care.get_by_role("button", name="Delete for good").click()
         expect(care).to_contain_text("holds 1 dialog")
 
@@ -32,4 +32,4 @@ def test_an_admin_backs_up_and_then_deletes_by_id_and_by_import(page, tmp_path):
         expect(care.locator(":focus")).to_contain_text("Import 2. This deletes 2 dialogs for good.")
         care.get_by_role("button", name="Delete for good").click()
         expect(care).not_to_contain_text("later.jsonl")
-        assert [dialog.id for dialog in project.store.dialogs()] == ["a"]
+        assert [dialog.id for dialog in project.store.dialogs.iterate()] == ["a"]

@@ -52,9 +52,11 @@ def server(tmp_path_factory):
         # So that every dialog's proposals follow its text, whichever happen to be next in the queue.
         patch.setattr(annotation, "DIALOGS_AHEAD", 0)
         store = project.store
-        store.choose_team(TeamSettings(blind="test"))
-        store.set_guidelines(f"Colours are lower case.\n{MARKUP}")
-        yield SimpleNamespace(url=url, store=store, history=store.history, stored=lambda id: store.get(id).dialog)
+        store.overlap.choose(TeamSettings(blind="test"))
+        store.schema.set_guidelines(f"Colours are lower case.\n{MARKUP}")
+        yield SimpleNamespace(
+            url=url, store=store, history=store.revisions.history, stored=lambda id: store.dialogs.get(id).dialog
+        )
 
 
 @pytest.fixture(scope="module")
@@ -453,7 +455,9 @@ def test_a_flag_keeps_its_comment_until_it_is_sent_and_shows_in_the_history(edit
     page.context.set_offline(False)
     editor.press("Enter")
     expect(editor.id).not_to_have_text("case-flag")
-    assert [(flag.turn, flag.comment) for flag in server.store.flags("case-flag")] == [(1, "Is a size meant?")]
+    assert [(flag.turn, flag.comment) for flag in server.store.flags.of_dialog("case-flag")] == [
+        (1, "Is a size meant?")
+    ]
     editor.press("b")
     editor.wait_for("case-flag").press("Shift+H")
     expect(page.locator("#tw-browse")).to_contain_text("Is a size meant?")
@@ -496,7 +500,7 @@ def test_a_draft_that_the_last_release_left_in_the_browser_opens(editor, page, s
 
 def test_a_deleted_dialog_leaves_the_open_editor_with_its_draft_and_its_values(editor, page, server):
     type_value(editor.jump("case-gone"), "bike colour = secret")
-    server.store.erase(server.store.doomed(["case-gone"]))
+    server.store.deletions.delete(server.store.deletions.targets(["case-gone"]))
     with page.expect_request_finished(calls("vocabulary")):
         page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
         expect(editor.status).to_contain_text("no longer in the project")
@@ -532,7 +536,7 @@ def test_unsaved_edits_are_marked_and_come_back_at_another_address(editor, new_p
 
 
 def test_a_second_enter_does_not_save_the_next_dialog_unread(editor, page, server):
-    before = server.store.save_count()
+    before = server.store.revisions.save_count()
     editor.jump("case-double").read()
     # Pressed by the page itself the moment that the next dialog is there, however slow this machine is.
     page.evaluate(
@@ -548,7 +552,7 @@ def test_a_second_enter_does_not_save_the_next_dialog_unread(editor, page, serve
         })"""
     )
     expect(editor.read().status).to_contain_text("Saved case-double.")
-    assert server.store.save_count() == before + 1
+    assert server.store.revisions.save_count() == before + 1
 
 
 def test_the_text_comes_before_its_proposals_and_enter_waits_for_them(editor, page, server):

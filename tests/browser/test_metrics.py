@@ -44,7 +44,7 @@ def test_the_figures_follow_the_work_lead_to_dialogs_and_follow_a_roll_back(page
         expect(page.locator("#tw-metrics")).not_to_contain_text(re.compile("SDM|q_φ|p_θ|VLS"))
 
         dialog = toy_dialogs(5)[4]
-        project.store.save_labels(dialog.id, dialog.turns, author=ODD, base_revision=0, seconds=30)
+        project.store.revisions.save(dialog.id, dialog.turns, author=ODD, base_revision=0, seconds=30)
         expect(page.get_by_role("region", name="Pace", exact=True)).to_contain_text("120 an hour")
 
         page.get_by_role("region", name="Accuracy by slot").get_by_role("button", name="bike · colour").click()

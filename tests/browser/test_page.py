@@ -61,7 +61,7 @@ def test_typed_forms_and_the_tab_outlast_a_reload_but_not_passwords_or_a_change_
     text.fill("Half a thought")
     tab.get_by_role("button", name="Acts").click()
     expect(text).to_have_count(0)
-    studio.store.set_guidelines("Another admin's")
+    studio.store.schema.set_guidelines("Another admin's")
     guidelines.click()
     expect(text).to_have_value("Half a thought")
     page.reload()
@@ -102,12 +102,12 @@ def test_the_slot_filter_follows_a_rename_and_removed_labels_are_found_and_clear
     browse.get_by_label("Slot", exact=True).select_option(json.dumps(COLOUR))
     expect(browse).to_contain_text("1 to 4 of 4")
     go_to(page, "Schema")
-    studio.store.rename(Name.of(COLOUR), tint, author="bob")
+    studio.store.schema.rename(Name.of(COLOUR), tint, author="bob")
     go_to(page, "Browse")
     expect(browse.get_by_label("Slot", exact=True)).to_have_value(json.dumps(tint.as_slot))
     expect(browse).to_contain_text("1 to 4 of 4")
 
-    studio.store.remove_name(tint)
+    studio.store.schema.remove_name(tint)
     go_to(page, "Schema")
     schema.get_by_role("button", name="Changes").click()
     schema.get_by_role("button", name="Browse").click()
@@ -123,7 +123,7 @@ def test_the_slot_filter_follows_a_rename_and_removed_labels_are_found_and_clear
 
 def test_times_are_in_the_viewers_zone(browser, studio, monkeypatch):
     monkeypatch.setattr("turnwise.storage.db.schema_merge.now", lambda: "2026-12-30T20:29:11Z")
-    studio.store.rename(Name.of(SIZE), Name("bike", None, "frame"), author="bob")
+    studio.store.schema.rename(Name.of(SIZE), Name("bike", None, "frame"), author="bob")
     with browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB") as context:
         log_in(page := context.new_page(), f"{studio.url}#schema")
         page.get_by_role("button", name="Changes").click()
@@ -157,7 +157,7 @@ def test_with_a_login_the_studio_works_behind_nginx_as_it_is_set_up_by_default(b
         editor = Editor(page)
         expect(editor.turn(1)).to_be_visible()
         saved = editor.wait_for(editor.id.text_content()).save()
-        assert studio.store.history(saved)[-1].author == "cy"
+        assert studio.store.revisions.history(saved)[-1].author == "cy"
         go_to(page, "Data")
         page.get_by_role("button", name="Export").click()
         with page.expect_download() as download:

@@ -37,11 +37,11 @@ def studio(browser, tmp_path_factory):
 
 
 def rename(store, domain, old, new):
-    store.rename(Name(domain, None, old), Name(domain, None, new), author="admin", merge=True)
+    store.schema.rename(Name(domain, None, old), Name(domain, None, new), author="admin", merge=True)
 
 
 def states(store, domain):
-    return [{slot.name: value for slot, value in turn.state.items()} for turn in store.get(domain).dialog.turns]
+    return [{slot.name: value for slot, value in turn.state.items()} for turn in store.dialogs.get(domain).dialog.turns]
 
 
 def opened(studio, domain):
@@ -57,7 +57,9 @@ def come_back(studio):
 
 
 def merge_value(store, domain, old, new):
-    return store.rename(Name(domain, None, "from", old), Name(domain, None, "from", new), author="admin", merge=True)
+    return store.schema.rename(
+        Name(domain, None, "from", old), Name(domain, None, "from", new), author="admin", merge=True
+    )
 
 
 def add_value(editor, typed):
@@ -72,7 +74,7 @@ def test_saving_a_dialog_that_was_open_during_a_swap_keeps_the_swap(studio):
         rename(store, "bus", old, new)
     editor.save()
     assert states(store, "bus") == [{"to": "Ely"}, {"to": "Ely", "from": "York"}]
-    assert store.get("bus").dialog.turns[0].acts == (Act("bus", "request", "from"),)
+    assert store.dialogs.get("bus").dialog.turns[0].acts == (Act("bus", "request", "from"),)
 
 
 def test_a_draft_follows_a_chain_of_renames_and_takes_edits_in_the_new_names(studio):
@@ -91,20 +93,20 @@ def test_a_draft_follows_a_chain_of_renames_and_takes_edits_in_the_new_names(stu
 def test_a_merge_says_which_value_it_took_from_the_open_dialog_before_that_is_saved(studio):
     editor, store = opened(studio, "ship"), studio.store
     add_value(editor, "ship seats 2")
-    york = store.add_name(Name("ship", None, "from", "York"), author="admin")
-    store.rename(york, york._replace(value="Jorvik"), author="admin")
+    york = store.schema.add_name(Name("ship", None, "from", "York"), author="admin")
+    store.schema.rename(york, york._replace(value="Jorvik"), author="admin")
     rename(store, "ship", "to", "from")
     editor.press("Enter")
     expect(editor.status).to_contain_text("ship · to · York")
-    assert len(store.history("ship")) == 1
+    assert len(store.revisions.history("ship")) == 1
     editor.save()
     assert states(store, "ship") == [{"from": "Ely", "seats": "2"}] * 2
-    assert store.get("ship").dialog.turns[1].acts == (Act("ship", "confirm", "from", "York"),)
+    assert store.dialogs.get("ship").dialog.turns[1].acts == (Act("ship", "confirm", "from", "York"),)
 
 
 def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
     editor, store = studio.editor, studio.store
-    store.remove_name(Name("tram", None, "to"))
+    store.schema.remove_name(Name("tram", None, "to"))
     go_to(studio.page, "Schema")
     with studio.page.expect_response(lambda answer: '"vocabulary"' in (answer.request.post_data or "")):
         go_to(studio.page, "Label")
@@ -120,31 +122,31 @@ def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
     editor.jump("tram").root.get_by_role("button", name="Clear 3 removed").click()
     editor.save()
     assert states(store, "tram") == [{"from": "Ely"}] * 2
-    assert [turn.acts for turn in store.get("tram").dialog.turns] == [(), ()]
+    assert [turn.acts for turn in store.dialogs.get("tram").dialog.turns] == [(), ()]
 
 
 def test_a_merge_that_was_undone_leaves_no_mark_on_a_dialog_opened_afterwards(studio):
     store = studio.store
-    store.add_name(Name("van", None, "from", "Hull"), author="admin")
+    store.schema.add_name(Name("van", None, "from", "Hull"), author="admin")
     merge = merge_value(store, "van", "Ely", "Hull")
     expect(opened(studio, "van").values(1)).to_have_text("van from Hull")
     opened(studio, "bus")
-    store.undo_merge(merge.number)
+    store.schema.undo_merge(merge.number)
     opened(studio, "van").save()
     assert states(store, "van")[0] == {"from": "Ely"}
 
 
 def test_undoing_a_merge_under_an_edited_dialog_restores_its_labels_and_keeps_the_edit(studio):
     store = studio.store
-    merge = store.rename(Name("jet", None, "to"), Name("jet", None, "from"), author="admin", merge=True)
+    merge = store.schema.rename(Name("jet", None, "to"), Name("jet", None, "from"), author="admin", merge=True)
     editor = opened(studio, "jet")
     add_value(editor, "jet seats 2")
-    store.undo_merge(merge.number)
+    store.schema.undo_merge(merge.number)
     editor.press("Enter")
     expect(editor.status).to_contain_text("A merge was undone")
     editor.save()
     assert states(store, "jet") == [{"from": "Ely", "seats": "2"}, {"from": "Ely", "to": "York", "seats": "2"}]
-    assert store.get("jet").dialog.turns[1].acts == (Act("jet", "confirm", "to", "York"),)
+    assert store.dialogs.get("jet").dialog.turns[1].acts == (Act("jet", "confirm", "to", "York"),)
 
 
 def test_a_restored_revision_shows_on_coming_back(studio):
@@ -152,8 +154,8 @@ def test_a_restored_revision_shows_on_coming_back(studio):
     add_value(editor, "sled from Hull")
     editor.save()
     expect(opened(studio, "sled").values(1)).to_have_text("sled from Hull")
-    first, second = store.history("sled")
-    store.restore("sled", first.number, author="admin", base_revision=second.number)
+    first, second = store.revisions.history("sled")
+    store.adjudication.restore("sled", first.number, author="admin", base_revision=second.number)
     come_back(studio)
     expect(editor.values(1)).to_have_text("sled from Ely")
 
@@ -161,7 +163,7 @@ def test_a_restored_revision_shows_on_coming_back(studio):
 def test_the_type_ahead_shows_what_a_former_or_removed_name_would_store(studio):
     store = studio.store
     merge_value(store, "raft", "Ely", "Isle")
-    store.remove_name(Name("raft", "confirm", "to"))
+    store.schema.remove_name(Name("raft", "confirm", "to"))
     editor = opened(studio, "raft")
     for key, query, first in (
         ("a", "raft confirm to", "raft · confirm · toremoved from the schema"),

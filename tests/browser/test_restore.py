@@ -20,7 +20,7 @@ def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):
         care, before = page.locator("#tw-care"), exported(project)
         care.get_by_role("button", name="Back up now").click()
         expect(care).to_contain_text("Backed up to")
-        project.store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+        project.store.revisions.save("a", [labels("north")], author="ann", base_revision=0)
         after = exported(project)
 
         for labeled, export in ((0, before), (1, after)):
@@ -35,7 +35,7 @@ def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):
 def test_an_open_editor_follows_a_restore_that_takes_a_rename_back(page, tmp_path):
     with make_project(tmp_path, toy_dialogs(4, 1)) as project, hosted(project) as url:
         path = back_up(project).path
-        project.store.rename(Name.of(COLOUR), Name.of(COLOUR._replace(name="tint")), author="ann")
+        project.store.schema.rename(Name.of(COLOUR), Name.of(COLOUR._replace(name="tint")), author="ann")
         page.goto(url)
         expect(page.locator("body")).to_contain_text("tint")
         page.get_by_role("tab", name="Data").click()
@@ -51,11 +51,11 @@ def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_pa
     import_files(tmp_path / "project", [write_lines(tmp_path / "in.jsonl", [record("a")])])
     with Project.open(tmp_path / "project") as project, hosted(project) as url:
         store = project.store
-        store.choose_team(TeamSettings(twice=1.0))
-        store.save_labels("a", [labels("north")], author="first", base_revision=0)
-        assert store.lease_next(local_user()).task.second
-        store.release("a", local_user())
-        store.flag("a", "first", "I chose north. Right?")
+        store.overlap.choose(TeamSettings(twice=1.0))
+        store.revisions.save("a", [labels("north")], author="first", base_revision=0)
+        assert store.queue.lease_next(local_user()).task.second
+        store.queue.release("a", local_user())
+        store.flags.add("a", "first", "I chose north. Right?")
         page.goto(url)
         page.get_by_role("tab", name="Review").click()
         review = page.locator("#tw-review")
@@ -66,4 +66,7 @@ def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_pa
         review.get_by_label("Answer").fill("Yes.")
         review.get_by_role("button", name="Resolve").click()
         expect(review).to_contain_text("No open flags")
-        assert store.flags("a", resolved=True)[0].answer == "Yes." and store.lease_next("other").task.second
+        assert (
+            store.flags.of_dialog("a", resolved=True)[0].answer == "Yes."
+            and store.queue.lease_next("other").task.second
+        )

@@ -15,12 +15,12 @@ def test_a_reviewer_sets_rules_settles_by_keyboard_answers_a_flag_and_restores(p
     with Project.open(tmp_path / "project") as project, hosted(project) as url:
         store = project.store
         for name in ("one", "two"):
-            store.save_labels(name, [labels("north")] * 2, author="first", base_revision=0)
-            store.save_labels(name, [labels(MARKUP), labels("west")], author="second", base_revision=0, second=True)
-        store.flag("flagged", "first", MARKUP, 1)
+            store.revisions.save(name, [labels("north")] * 2, author="first", base_revision=0)
+            store.revisions.save(name, [labels(MARKUP), labels("west")], author="second", base_revision=0, second=True)
+        store.flags.add("flagged", "first", MARKUP, 1)
 
         def areas(name):
-            return [turn.state[AREA] for turn in store.get(name).dialog.turns]
+            return [turn.state[AREA] for turn in store.dialogs.get(name).dialog.turns]
 
         page.goto(url)
         page.get_by_role("tab", name="Review").click()
@@ -30,14 +30,14 @@ def test_a_reviewer_sets_rules_settles_by_keyboard_answers_a_flag_and_restores(p
         review.get_by_label("Labeled blind").select_option("test")
         review.get_by_role("button", name="Save the rules").click()
         expect(review).to_contain_text("The rules are saved")
-        assert store.team() == TeamSettings(0.2, "test")
+        assert store.overlap.settings() == TeamSettings(0.2, "test")
 
         review.get_by_role("button", name="Flags (1)").click()
         expect(review).to_contain_text(MARKUP)
         review.get_by_label("Answer").fill(MARKUP)
         page.keyboard.press("Enter")
         expect(review).to_contain_text("No open flags")
-        assert store.flags("flagged", resolved=True)[0].answer == MARKUP
+        assert store.flags.of_dialog("flagged", resolved=True)[0].answer == MARKUP
 
         review.get_by_role("button", name="Differences (2)").click()
         review.get_by_role("button", name="one", exact=True).click()
@@ -54,5 +54,5 @@ def test_a_reviewer_sets_rules_settles_by_keyboard_answers_a_flag_and_restores(p
         page.locator("#tw-browse").get_by_role("button", name="Restore").click()
         page.get_by_role("button", name="Yes, go on").click()
         expect(page.locator("#tw-browse")).to_contain_text("3. Restored by")
-        assert areas("two") == [MARKUP, "west"] and store.dispute_count() == 0
+        assert areas("two") == [MARKUP, "west"] and store.adjudication.dispute_count() == 0
         expect(page.locator(".tw-view img")).to_have_count(0)

@@ -30,7 +30,7 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
 
         rename("colour", MARKUP)
         expect(tab).to_contain_text(f"Renamed bike · colour to bike · {MARKUP}. 12 labels followed.")
-        assert Slot("bike", MARKUP) in store.get(dialogs[0].id).dialog.turns[0].state
+        assert Slot("bike", MARKUP) in store.dialogs.get(dialogs[0].id).dialog.turns[0].state
         expect(tab.locator("img")).to_have_count(0)
 
         rename("size", "name")
@@ -50,7 +50,7 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
         press("Undo")
         press("Yes, go on")
         expect(tab).to_contain_text("Undone")
-        assert store.get(dialogs[0].id).dialog.turns[2].state[SIZE] == dialogs[0].turns[2].state[SIZE]
+        assert store.dialogs.get(dialogs[0].id).dialog.turns[2].state[SIZE] == dialogs[0].turns[2].state[SIZE]
 
         press("Slots and values")
         tab.get_by_label("Domain", exact=True).fill("酒店")
@@ -67,14 +67,14 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
         press("Guidelines")
         tab.get_by_label("Guidelines, shown").fill(f"One\n{MARKUP}")
         tab.get_by_label("Annotators may add").check()
-        store.set_guidelines(f"Another admin's {MARKUP}")
+        store.schema.set_guidelines(f"Another admin's {MARKUP}")
         press("Save")
         expect(tab).to_contain_text("Not saved")
-        expect(tab.locator(".tw-schema-theirs")).to_have_text(store.guidelines())
+        expect(tab.locator(".tw-schema-theirs")).to_have_text(store.schema.guidelines())
         expect(tab.locator("img")).to_have_count(0)
         press("Save")
         expect(tab).to_contain_text("Saved.")
-        assert (store.guidelines(), store.annotators_may_extend()) == (f"One\n{MARKUP}", True)
+        assert (store.schema.guidelines(), store.schema.annotators_may_extend()) == (f"One\n{MARKUP}", True)
         expect(tab.locator(".tw-schema-theirs")).to_have_count(0)
 
         with page.expect_download() as download:

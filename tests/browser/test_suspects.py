@@ -24,7 +24,7 @@ def test_suspects_are_fixed_or_confirmed_and_the_queue_is_reordered(page, tmp_pa
         make_project(tmp_path, dialogs, queue={"order": "informative"}) as project,
         Server(project.path, "--no-train") as server,
     ):
-        ranking = eventually(project.store.ranking)
+        ranking = eventually(project.store.queue.ranking)
         page.goto(server.url)
         editor = Editor(page).wait_for(ranking[0])
 

@@ -8,7 +8,7 @@ from tests.projects import make_project, toy_dialogs
 def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(ENDLESS)
     project = make_project(tmp_path, toy_dialogs(6, 4))
-    project.store.choose_training(periodic=False)
+    project.store.runs.choose_training(periodic=False)
     with project, Server(project.path, environment={"PYTHONPATH": str(tmp_path)}) as server:
         page.goto(server.url)
         go_to(page, "Train")
@@ -33,4 +33,4 @@ def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_
         go_to(page, "Train")
         expect(periodic).to_be_checked()
         expect(slow).to_contain_text("Idle")
-        assert [run.state for run in project.store.runs(kind="vls")] == ["cancelled"]
+        assert [run.state for run in project.store.runs.find(kind="vls")] == ["cancelled"]

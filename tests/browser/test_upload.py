@@ -40,10 +40,10 @@ def test_a_log_is_mapped_in_its_preview_and_stored_only_on_import(studio, page, 
     preview.get_by_label("Any other speaker").select_option("Agent")
     expect(preview.locator(".tw-user .tw-bubble")).to_have_text(["<b>A room</b> ${1+1}"])
     expect(preview.locator(".tw-agent .tw-bubble")).to_have_text(["Which city?", "Hello"])
-    assert project.store.totals().dialogs == 0
+    assert project.store.dialogs.totals().dialogs == 0
     preview.get_by_role("button", name="Import").click()
     expect(preview).to_contain_text("Added 2 dialogs.")
-    assert [dialog.id for dialog in project.store.dialogs()] == ["7", "8"]
+    assert [dialog.id for dialog in project.store.dialogs.iterate()] == ["7", "8"]
 
     page.get_by_role("button", name="Export").click()
     address = url + page.get_by_role("link", name="Download dialogs.jsonl").get_attribute("href")

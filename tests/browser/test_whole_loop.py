@@ -66,7 +66,9 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         expect(slow).to_contain_text("p_θ in use: vls-", timeout=180_000)
         expect(page.locator("#tw-train tr", has_text="VLS-GPT")).to_contain_text("done")
         with Project.open(folder) as project:
-            assert project.store.history("toy-0-7")[0].time <= project.store.runs(kind="vls")[-1].finished
+            assert (
+                project.store.revisions.history("toy-0-7")[0].time <= project.store.runs.find(kind="vls")[-1].finished
+            )
 
         go_to(page, "Chat")
         for sent, text in enumerate(("I want a red bike", "Make it <b>small</b> $x^2$"), 1):

@@ -20,19 +20,19 @@ STARS = Slot("inn", "stars")
 
 @pytest.fixture(autouse=True)
 def all_twice(store):
-    store.choose_order("file")
-    store.choose_team(TeamSettings(twice=1.0))
+    store.queue.choose_order("file")
+    store.overlap.choose(TeamSettings(twice=1.0))
 
 
 def hand_in(store, task, who, *turns, **options):
     stored = task.stored
     turns = [labels(turn) if isinstance(turn, str) else turn for turn in turns]
     options = {"base_revision": stored.revision, "blind": task.blind, "second": task.second, **options}
-    return store.save_labels(stored.dialog.id, turns, author=who, **options)
+    return store.revisions.save(stored.dialog.id, turns, author=who, **options)
 
 
 def label_next(store, who, *turns):
-    return hand_in(store, store.lease_next(who).task, who, *turns)
+    return hand_in(store, store.queue.lease_next(who).task, who, *turns)
 
 
 def area(stored):
@@ -44,7 +44,7 @@ def where(store, condition):
 
 
 def why_none(store, who, skipping=()):
-    handout = store.lease_next(who, skipping)
+    handout = store.queue.lease_next(who, skipping)
     assert handout.stored is None
     reasons = {name: getattr(handout, name) for name in ("leased_to_others", "flagged", "for_others", "skipped")}
     assert handout.all_done == (not any(reasons.values()))
@@ -55,65 +55,78 @@ def test_a_second_labeler_is_someone_else_and_sees_neither_labels_nor_proposals(
     add(record("a"))
     first = label_next(store, "ann", "north")
     assert why_none(store, "ann") == {"for_others": 1}
-    task = store.lease_next("bo").task
+    task = store.queue.lease_next("bo").task
     assert (task.second, task.blind, task.stored.revision, task.stored.dialog.has_labels) == (True, True, 0, False)
-    assert store.lease_next("bo").task == task == store.task("a", "bo", admin=True) == store.task("a", "cy")
-    assert area(store.task("a", "ann").stored) == area(store.task("a", "cy", admin=True).stored) == "north"
+    assert (
+        store.queue.lease_next("bo").task
+        == task
+        == store.overlap.task("a", "bo", admin=True)
+        == store.overlap.task("a", "cy")
+    )
+    assert (
+        area(store.overlap.task("a", "ann").stored) == area(store.overlap.task("a", "cy", admin=True).stored) == "north"
+    )
     assert (where(store, hidden_from("bo")), where(store, hidden_from("ann"))) == (["a"], [])
     assert why_none(store, "cy") == {"leased_to_others": 1}
-    assert (store.lease("a", "ann"), store.lease("a", "bo")) == ("ann", "bo") and store.lease("a", "cy") != "cy"
+    assert (store.queue.lease("a", "ann"), store.queue.lease("a", "bo")) == ("ann", "bo") and store.queue.lease(
+        "a", "cy"
+    ) != "cy"
 
     second = hand_in(store, task, "bo", "south", save_id="s")
     assert hand_in(store, task, "bo", "south", save_id="s") == second
-    assert store.get("a").revision == first and "south" not in exported(project)
-    assert [(one.author, other.author) for one, other in store.pairs(9)] == [("ann", "bo")]
+    assert store.dialogs.get("a").revision == first and "south" not in exported(project)
+    assert [(one.author, other.author) for one, other in store.adjudication.pairs(9)] == [("ann", "bo")]
     assert where(store, disputed()) == ["a"] and why_none(store, "cy") == {}
 
 
 @pytest.mark.parametrize("order", [("ann", "bo"), ("bo", "ann")])
 def test_two_people_may_have_it_at_once_and_save_in_either_order(store, add, order):
     add(record("a"), record("b"))
-    assert [store.lease_next(who).stored.dialog.id for who in ("ann", "bo")] == ["a", "b"]
-    tasks = {"ann": store.lease_next("ann").task, "bo": store.lease_next("bo", ["b"]).task}
+    assert [store.queue.lease_next(who).stored.dialog.id for who in ("ann", "bo")] == ["a", "b"]
+    tasks = {"ann": store.queue.lease_next("ann").task, "bo": store.queue.lease_next("bo", ["b"]).task}
     assert [(task.stored.dialog.id, task.blind) for task in tasks.values()] == [("a", False), ("a", True)]
-    assert [store.lease("a", who) for who in order] == list(order)
+    assert [store.queue.lease("a", who) for who in order] == list(order)
     assert why_none(store, "eve", ["b"]) == {"leased_to_others": 1, "skipped": 1}
     hand_in(store, tasks[order[0]], order[0], order[0])
     assert why_none(store, "eve", ["b"]) == {"leased_to_others": 1, "skipped": 1}
-    assert store.lease_next(order[1]).task == store.task("a", order[1], admin=True) == tasks["bo"]
+    assert store.queue.lease_next(order[1]).task == store.overlap.task("a", order[1], admin=True) == tasks["bo"]
     hand_in(store, tasks[order[1]], order[1], order[1])
-    [pair] = store.pairs(9)
+    [pair] = store.adjudication.pairs(9)
     assert tuple(revision.labels[0].state[AREA] for revision in pair) == order
 
 
 def test_a_second_labeler_may_correct_their_own_work_and_a_late_third_is_kept_too(store, add, monkeypatch):
     add(record("a"))
     label_next(store, "ann", "north")
-    slow = store.lease_next("cy").task
-    later = time.time() + 60 * store.lease_minutes + 1
+    slow = store.queue.lease_next("cy").task
+    later = time.time() + 60 * store.queue.lease_minutes + 1
     monkeypatch.setattr("time.time", lambda: later)
     label_next(store, "bo", "suoth")
-    again = store.task("a", "bo")
+    again = store.overlap.task("a", "bo")
     assert (area(again.stored), again.second, where(store, hidden_from("bo"))) == ("suoth", True, ["a"])
     corrected, third = hand_in(store, again, "bo", "south"), hand_in(store, slow, "cy", "east")
-    assert [dispute.other.number for dispute in store.disputes()] == [corrected, third]
-    assert [other.number for _, other in store.pairs(9)] == [corrected]
-    assert (store.next_dispute(corrected), store.next_dispute(third)) == (third, corrected)
+    assert [dispute.other.number for dispute in store.adjudication.disputes()] == [corrected, third]
+    assert [other.number for _, other in store.adjudication.pairs(9)] == [corrected]
+    assert (store.adjudication.next_dispute(corrected), store.adjudication.next_dispute(third)) == (third, corrected)
 
 
 def test_an_import_that_overtakes_two_labelers_loses_neither_and_hides_nothing_from_others(store, add):
     add(record("a"))
-    tasks = {who: store.lease_next(who).task for who in ("ann", "bo")}
+    tasks = {who: store.queue.lease_next(who).task for who in ("ann", "bo")}
     add(record("a", area="north"))
     for who, task in tasks.items():
         hand_in(store, task, who, who)
-    assert (area(store.task("a", "cy").stored), store.dispute_count(), store.pairs(9)) == ("north", 2, [])
+    assert (
+        area(store.overlap.task("a", "cy").stored),
+        store.adjudication.dispute_count(),
+        store.adjudication.pairs(9),
+    ) == ("north", 2, [])
     assert why_none(store, "cy") == {}
 
 
 def test_ones_own_stale_save_is_a_conflict_and_never_a_second_labeling(store, add):
     add(record("a"))
-    task = store.lease_next("ann").task
+    task = store.queue.lease_next("ann").task
     hand_in(store, task, "ann", "north")
     with pytest.raises(StaleSave):
         hand_in(store, task, "ann", "south", second=True)
@@ -122,57 +135,61 @@ def test_ones_own_stale_save_is_a_conflict_and_never_a_second_labeling(store, ad
 def test_a_skipped_second_labeling_goes_to_someone_else(store, add):
     add(record("a"))
     label_next(store, "ann", "north")
-    store.lease_next("bo")
+    store.queue.lease_next("bo")
     assert why_none(store, "bo", ["a"]) == {"skipped": 1}
-    assert not store.task("a", "bo", admin=True).second and store.lease_next("cy").task.second
+    assert not store.overlap.task("a", "bo", admin=True).second and store.queue.lease_next("cy").task.second
 
 
 def test_what_a_removed_person_had_open_is_free_at_once(store, add):
     add(record("a"), record("b"))
     label_next(store, "ann", "north")
-    store.add_account("boss", "open sesame"), store.add_account("Bo", "open sesame")
-    store.lease_next("Bo"), store.lease("b", "Bo")
-    store.remove_account("bo")
-    tasks = [store.lease_next(who).task for who in ("cy", "dee")]
+    store.accounts.add("boss", "open sesame"), store.accounts.add("Bo", "open sesame")
+    store.queue.lease_next("Bo"), store.queue.lease("b", "Bo")
+    store.accounts.remove("bo")
+    tasks = [store.queue.lease_next(who).task for who in ("cy", "dee")]
     assert [(task.stored.dialog.id, task.second) for task in tasks] == [("a", True), ("b", False)]
 
 
 def test_the_share_is_even_and_follows_changes_but_leaves_out_imported_labels(store, add):
-    store.choose_team(TeamSettings())
+    store.overlap.choose(TeamSettings())
     add(*(record(str(number)) for number in range(40)), record("imported", area="x"), split="train")
     for _ in range(40):
         label_next(store, "ann", "x")
     assert why_none(store, "bo") == {}
     for share in (0.25, 1.0, 0.1, 0.5):
-        store.choose_team(TeamSettings(twice=share))
-        assert abs(store.seconds_waiting() - 40 * share) <= 1 - int(share)
-    task = store.lease_next("bo").task
-    store.choose_team(TeamSettings())
+        store.overlap.choose(TeamSettings(twice=share))
+        assert abs(store.overlap.count_awaiting_second() - 40 * share) <= 1 - int(share)
+    task = store.queue.lease_next("bo").task
+    store.overlap.choose(TeamSettings())
     hand_in(store, task, "bo", "y")
-    assert (store.seconds_waiting(), store.pair_count(), store.dispute_count()) == (0, 1, 1)
+    assert (
+        store.overlap.count_awaiting_second(),
+        store.adjudication.pair_count(),
+        store.adjudication.dispute_count(),
+    ) == (0, 1, 1)
 
 
 def test_chosen_rules_outlast_a_restart_until_their_setting_changes(project):
     for bad in (TeamSettings(twice=1.5), TeamSettings(twice=float("nan")), TeamSettings(blind="all")):
         with pytest.raises(BadInput):
-            project.store.choose_team(bad)
+            project.store.overlap.choose(bad)
     cases = (("", (1.0, "test")), ("blind = 'off'", (1.0, "off")), ("twice = 0.2", (0.2, "test")))
     for settings, rules in cases:
         (project.path / "turnwise.toml").write_text(f"[team]\n{settings}")
         with Project.open(project.path) as reopened:
-            assert reopened.store.team() == TeamSettings(*rules)
+            assert reopened.store.overlap.settings() == TeamSettings(*rules)
 
 
 def test_blind_splits_and_a_correction_of_assisted_labels_is_not_blind(store, add):
     splits = ("train", "dev", "test")
     add(*(record(split, split=split) for split in splits))
-    hand_in(store, store.task("dev", "ann"), "ann", "x")
+    hand_in(store, store.overlap.task("dev", "ann"), "ann", "x")
     add(record("fresh", split="dev"))
     for blind, expected in (("off", []), ("test", ["test"]), ("dev-and-test", ["test", "fresh"])):
-        store.choose_team(TeamSettings(blind=blind))
-        assert [name for name in (*splits, "fresh") if store.task(name, "ann").blind] == expected
-    hand_in(store, store.task("test", "ann"), "ann", "x")
-    assert store.task("test", "bo").blind
+        store.overlap.choose(TeamSettings(blind=blind))
+        assert [name for name in (*splits, "fresh") if store.overlap.task(name, "ann").blind] == expected
+    hand_in(store, store.overlap.task("test", "ann"), "ann", "x")
+    assert store.overlap.task("test", "bo").blind
 
 
 def test_agreeing_labelings_need_no_review_nor_do_those_that_come_to_agree(store, add):
@@ -181,98 +198,106 @@ def test_agreeing_labelings_need_no_review_nor_do_those_that_come_to_agree(store
         label_next(store, "ann", first)
         label_next(store, "bo", second)
     assert where(store, disputed()) == ["b"]
-    hand_in(store, store.task("b", "ann"), "ann", "west")
-    assert store.dispute_count() == 0 and store.pairs(1)[0][0].labels[0].state == {AREA: "east"}
+    hand_in(store, store.overlap.task("b", "ann"), "ann", "west")
+    assert store.adjudication.dispute_count() == 0 and store.adjudication.pairs(1)[0][0].labels[0].state == {
+        AREA: "east"
+    }
 
 
 def test_settling_mixes_the_two_in_a_new_revision_and_only_once(store, add):
     add(record("a", turns=3))
     head = label_next(store, "ann", Labels({AREA: "n"}), Labels({AREA: "e"}), Labels({AREA: "e"}))
     other = label_next(store, "bo", Labels({AREA: "n"}), Labels({AREA: "w"}), Labels({AREA: "w", STARS: "4"}))
-    assert [(each.subject, each.turns) for each in store.dispute(other).differences] == [
+    assert [(each.subject, each.turns) for each in store.adjudication.dispute(other).differences] == [
         (AREA, range(1, 3)),
         (STARS, range(2, 3)),
     ]
     with pytest.raises(StaleSave):
-        store.settle(other, [0], author="rev", base_revision=0)
+        store.adjudication.settle(other, [0], author="rev", base_revision=0)
     with pytest.raises(BadInput):
-        store.settle(other, [2], author="rev", base_revision=head)
-    saves, settled = store.save_count(), store.settle(other, [0], author="rev", base_revision=head)
-    turns = store.get("a").dialog.turns
+        store.adjudication.settle(other, [2], author="rev", base_revision=head)
+    saves, settled = (
+        store.revisions.save_count(),
+        store.adjudication.settle(other, [0], author="rev", base_revision=head),
+    )
+    turns = store.dialogs.get("a").dialog.turns
     assert [(turn.state[AREA], turn.stamp.author) for turn in turns] == [("n", "ann"), ("w", "bo"), ("w", "rev")]
-    assert STARS not in turns[2].state and store.save_count() == saves + 1
-    assert [revision.kind for revision in store.history("a")] == ["save", "second", "review"]
-    assert store.settlements("a")[other].author == "rev" and not store.task("a", "bo").second
+    assert STARS not in turns[2].state and store.revisions.save_count() == saves + 1
+    assert [revision.kind for revision in store.revisions.history("a")] == ["save", "second", "review"]
+    assert store.adjudication.settlements("a")[other].author == "rev" and not store.overlap.task("a", "bo").second
     with pytest.raises(StaleSave, match="settled in the meantime"):
-        store.settle(other, [1], author="late", base_revision=settled)
+        store.adjudication.settle(other, [1], author="late", base_revision=settled)
 
 
 @pytest.mark.parametrize(("taken", "areas"), [(None, ["East", None]), ([], ["East", "east"]), ([0], ["east", "east"])])
 def test_an_import_that_differs_is_reviewed_and_a_repeat_of_it_is_not(store, add, taken, areas):
     add(record("a", turns=2))
-    head = store.save_labels("a", [labels("East"), Labels()], author="ann", base_revision=0)
+    head = store.revisions.save("a", [labels("East"), Labels()], author="ann", base_revision=0)
     add(record("a", area="east", turns=2))
-    [dispute] = store.disputes()
-    store.settle(dispute.other.number, taken, author="rev", base_revision=head)
-    assert [turn.state and turn.state[AREA] for turn in store.get("a").dialog.turns] == areas
+    [dispute] = store.adjudication.disputes()
+    store.adjudication.settle(dispute.other.number, taken, author="rev", base_revision=head)
+    assert [turn.state and turn.state[AREA] for turn in store.dialogs.get("a").dialog.turns] == areas
     add(record("a", area="east", turns=2))
-    assert store.disputes() == []
+    assert store.adjudication.disputes() == []
 
 
 def test_a_rename_reaches_second_labelings_drafts_and_restored_revisions(store, add):
     add(record("a"))
     first = label_next(store, "ann", "north")
-    task, zone = store.lease_next("bo").task, Slot("inn", "zone")
-    store.rename(Name.of(AREA), Name.of(zone), author="rev")
+    task, zone = store.queue.lease_next("bo").task, Slot("inn", "zone")
+    store.schema.rename(Name.of(AREA), Name.of(zone), author="rev")
     second = hand_in(store, task, "bo", "south", save_id="s")
     assert hand_in(store, task, "bo", "south", save_id="s") == second
-    assert [each.subject for each in store.dispute(second).differences] == [zone]
-    settled = store.settle(second, [0], author="rev", base_revision=first)
-    store.restore("a", first, author="rev", base_revision=settled)
-    assert store.get("a").dialog.turns[0].state == {zone: "north"}
+    assert [each.subject for each in store.adjudication.dispute(second).differences] == [zone]
+    settled = store.adjudication.settle(second, [0], author="rev", base_revision=first)
+    store.adjudication.restore("a", first, author="rev", base_revision=settled)
+    assert store.dialogs.get("a").dialog.turns[0].state == {zone: "north"}
 
 
 def test_restoring_adds_a_revision_and_keeps_who_labeled_it(store, add):
     add(record("a", turns=2), record("b", area="x"))
-    partial = store.save_labels("a", [labels("north"), Labels()], author="ann", base_revision=0)
-    whole = store.save_labels("a", [labels("south")] * 2, author="bo", base_revision=partial)
+    partial = store.revisions.save("a", [labels("north"), Labels()], author="ann", base_revision=0)
+    whole = store.revisions.save("a", [labels("south")] * 2, author="bo", base_revision=partial)
     with pytest.raises(StaleSave):
-        store.restore("a", partial, author="cy", base_revision=partial)
+        store.adjudication.restore("a", partial, author="cy", base_revision=partial)
     with pytest.raises(BadInput, match="no such revision"):
-        store.restore("a", store.get("b").revision, author="cy", base_revision=whole)
-    restored = store.restore("a", partial, author="cy", base_revision=whole)
-    first, _, last = store.history("a")
+        store.adjudication.restore("a", store.dialogs.get("b").revision, author="cy", base_revision=whole)
+    restored = store.adjudication.restore("a", partial, author="cy", base_revision=whole)
+    first, _, last = store.revisions.history("a")
     assert (last.kind, last.author, last.parent, last.labels) == ("restore", "cy", whole, first.labels)
-    assert store.restore("a", partial, author="cy", base_revision=restored) == restored
-    assert (store.totals().labeled, store.seconds_waiting()) == (1, 0)
-    assert area(store.lease_next("dee").stored) == "north"
-    store.restore("a", whole, author="cy", base_revision=restored)
-    assert store.seconds_waiting() == 1
+    assert store.adjudication.restore("a", partial, author="cy", base_revision=restored) == restored
+    assert (store.dialogs.totals().labeled, store.overlap.count_awaiting_second()) == (1, 0)
+    assert area(store.queue.lease_next("dee").stored) == "north"
+    store.adjudication.restore("a", whole, author="cy", base_revision=restored)
+    assert store.overlap.count_awaiting_second() == 1
 
 
 def test_a_flagged_dialog_leaves_the_queue_until_all_its_flags_are_resolved(store, add):
     add(record("a"))
-    store.choose_order("informative"), store.put_ranking(["a"]), store.lease_next("ann")
+    store.queue.choose_order("informative"), store.queue.put_ranking(["a"]), store.queue.lease_next("ann")
     for turn, comment in ((1, ""), (-1, ""), (0, "x" * 5000)):
         with pytest.raises(BadInput):
-            store.flag("a", "ann", comment, turn)
-    one, again, two = (store.flag("a", "ann", comment, 0) for comment in ("Two guests?", "Two guests?", "Spam"))
+            store.flags.add("a", "ann", comment, turn)
+    one, again, two = (store.flags.add("a", "ann", comment, 0) for comment in ("Two guests?", "Two guests?", "Spam"))
     assert one == again and where(store, flagged()) == ["a"]
-    assert why_none(store, "ann") == {"flagged": 1} and store.queue_head(5) == []
-    store.resolve_flag(one, "rev", "One")
+    assert why_none(store, "ann") == {"flagged": 1} and store.queue.head(5) == []
+    store.flags.resolve(one, "rev", "One")
     with pytest.raises(BadInput, match="already resolved"):
-        store.resolve_flag(one, "late", "Two")
-    assert why_none(store, "bo") == {"flagged": 1} and [flag.number for flag in store.open_flags()] == [two]
-    store.resolve_flag(two, "rev")
-    assert store.flags("a") == [] and [flag.answer for flag in store.flags("a", resolved=True)] == ["One", ""]
+        store.flags.resolve(one, "late", "Two")
+    assert why_none(store, "bo") == {"flagged": 1} and [flag.number for flag in store.flags.open()] == [two]
+    store.flags.resolve(two, "rev")
+    assert store.flags.of_dialog("a") == [] and [flag.answer for flag in store.flags.of_dialog("a", resolved=True)] == [
+        "One",
+        "",
+    ]
     label_next(store, "bo", "x")
-    store.flag("a", "bo", "Unsure")
+    store.flags.add("a", "bo", "Unsure")
     assert why_none(store, "ann") == {"flagged": 1}
 
 
 def test_deleting_a_dialog_takes_its_pair_settlement_and_flags(project, store, add):
     add(record("a"))
-    label_next(store, "ann", "x"), label_next(store, "bo", "x"), store.flag("a", "bo", "Private")
+    label_next(store, "ann", "x"), label_next(store, "bo", "x"), store.flags.add("a", "bo", "Private")
     counts = "SELECT (SELECT count(*) FROM pair), (SELECT count(*) FROM settlement), (SELECT count(*) FROM flag)"
     assert sql(project.path, counts) == [(1, 1, 1)]
     with store._database.writing():
@@ -283,9 +308,9 @@ def test_deleting_a_dialog_takes_its_pair_settlement_and_flags(project, store, a
 @pytest.mark.parametrize("seed", range(4))
 def test_in_any_interleaving_no_save_is_refused_and_all_done_is_true_only_at_the_end(store, add, seed):
     rng, names = random.Random(seed), list("abcdefgh")
-    store.choose_team(TeamSettings(twice=0.5))
+    store.overlap.choose(TeamSettings(twice=0.5))
     add(*map(record, names))
-    needed = {name: 1 + store._is_doubled(number) for number, name in enumerate(names, 1)}
+    needed = {name: 1 + store.overlap.is_doubled(number) for number, name in enumerate(names, 1)}
     labelers, tasks = {name: [] for name in names}, {}
     while True:
         who = rng.choice("wxyz")
@@ -295,7 +320,7 @@ def test_in_any_interleaving_no_save_is_refused_and_all_done_is_true_only_at_the
             labelers[task.stored.dialog.id].append(who)
             continue
         tasks.pop(who, None)
-        handout = store.lease_next(who, rng.sample(names, rng.choice((0, 4))))
+        handout = store.queue.lease_next(who, rng.sample(names, rng.choice((0, 4))))
         assert handout.all_done == all(len(labelers[name]) == needed[name] for name in names)
         assert min(handout.skipped, handout.for_others) >= 0
         if handout.all_done:
@@ -306,20 +331,22 @@ def test_in_any_interleaving_no_save_is_refused_and_all_done_is_true_only_at_the
         holders = Counter(task.stored.dialog.id for task in tasks.values())
         assert all(holders[name] + len(labelers[name]) <= needed[name] for name in names)
     assert all(len(set(people)) == needed[name] for name, people in labelers.items())
-    assert store.pair_count() == store.dispute_count() == sum(needed.values()) - len(names) == 4
+    assert (
+        store.adjudication.pair_count() == store.adjudication.dispute_count() == sum(needed.values()) - len(names) == 4
+    )
 
 
 def test_people_working_at_once_label_each_dialog_exactly_twice(store, add):
     add(*(record(str(number)) for number in range(12)))
 
     def work(who):
-        while task := store.lease_next(who).task:
+        while task := store.queue.lease_next(who).task:
             hand_in(store, task, who, who)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, "wxyz"))
-    assert why_none(store, "w") == {} and len(store.saves(kinds=("save", "second"))) == 24
-    assert [one.author != other.author for one, other in store.pairs(99)] == [True] * 12
+    assert why_none(store, "w") == {} and len(store.revisions.saves(kinds=("save", "second"))) == 24
+    assert [one.author != other.author for one, other in store.adjudication.pairs(99)] == [True] * 12
 
 
 def test_handing_out_does_no_more_work_with_a_long_wait_for_second_labelers(project, store, add):
@@ -331,7 +358,7 @@ def test_handing_out_does_no_more_work_with_a_long_wait_for_second_labelers(proj
         counted, connection = [], store._database._db.connection()
         connection.set_progress_handler(lambda: counted.append(1), 10)
         for who in ("mo", "al", "zed"):
-            store.lease_next(who), label_next(store, who, "y")
+            store.queue.lease_next(who), label_next(store, who, "y")
         connection.set_progress_handler(None, 0)
         return len(counted)
 
@@ -340,35 +367,37 @@ def test_handing_out_does_no_more_work_with_a_long_wait_for_second_labelers(proj
 
 def test_one_person_under_two_spellings_is_not_her_own_second_labeler(store, add):
     add(record("a"), record("b"))
-    assert store.lease_next("Änn").stored.dialog.id == store.lease_next("änn").stored.dialog.id == "a"
-    assert store.lease("a", "ÄNN") == "ÄNN"
-    assert store.flag("b", "Änn", "Why?") == store.flag("b", "änn", "Why?")
+    assert store.queue.lease_next("Änn").stored.dialog.id == store.queue.lease_next("änn").stored.dialog.id == "a"
+    assert store.queue.lease("a", "ÄNN") == "ÄNN"
+    assert store.flags.add("b", "Änn", "Why?") == store.flags.add("b", "änn", "Why?")
     label_next(store, "Änn", "north")
     assert why_none(store, "änn") == {"for_others": 1, "flagged": 1}
-    assert not store.task("a", "änn").second and store.hidden_among(["a"], "änn") == set()
+    assert not store.overlap.task("a", "änn").second and store.overlap.hidden_among(["a"], "änn") == set()
     label_next(store, "Bo", "south")
-    hand_in(store, store.task("a", "BO"), "BO", "west")
-    [(first, second)], [dispute] = store.pairs(5), store.disputes()
+    hand_in(store, store.overlap.task("a", "BO"), "BO", "west")
+    [(first, second)], [dispute] = store.adjudication.pairs(5), store.adjudication.disputes()
     assert (first.author, second.labels[0].state, dispute.other.number) == ("Änn", {AREA: "west"}, second.number)
 
 
 @pytest.mark.parametrize("taken", [None, [0]])
 def test_a_second_labelers_save_after_the_settlement_leaves_the_agreement_as_it_was(store, add, taken):
     add(record("a"))
-    first, task = label_next(store, "ann", "north"), store.lease_next("bo").task
-    second, before = hand_in(store, task, "bo", "south"), store.pairs(5)
-    store.settle(second, taken, author="admin", base_revision=first)
+    first, task = label_next(store, "ann", "north"), store.queue.lease_next("bo").task
+    second, before = hand_in(store, task, "bo", "south"), store.adjudication.pairs(5)
+    store.adjudication.settle(second, taken, author="admin", base_revision=first)
     late = hand_in(store, task, "bo", "east")
-    assert store.pairs(5) == before and [each.other.number for each in store.disputes()] == [late]
+    assert store.adjudication.pairs(5) == before and [each.other.number for each in store.adjudication.disputes()] == [
+        late
+    ]
 
 
 def test_an_admin_who_gives_a_second_labeling_back_sees_the_dialog_and_is_never_handed_it_again(store, add):
     add(record("a"))
     label_next(store, "ann", "north")
-    assert store.lease_next("Admin").task.second
-    flag = store.flag("a", "ann", "North?")
-    store.give_back("a", "admin")
-    task = store.task("a", "Admin", admin=True)
-    assert area(task.stored) == "north" and len(store.visible_flags(task, "Admin")) == 1
-    store.resolve_flag(flag, "Admin", "Yes.")
-    assert why_none(store, "Admin") == {"for_others": 1} and store.lease_next("bo").task.second
+    assert store.queue.lease_next("Admin").task.second
+    flag = store.flags.add("a", "ann", "North?")
+    store.overlap.give_back("a", "admin")
+    task = store.overlap.task("a", "Admin", admin=True)
+    assert area(task.stored) == "north" and len(store.adjudication.visible_flags(task, "Admin")) == 1
+    store.flags.resolve(flag, "Admin", "Yes.")
+    assert why_none(store, "Admin") == {"for_others": 1} and store.queue.lease_next("bo").task.second

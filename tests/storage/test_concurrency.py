@@ -21,8 +21,8 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Labels
 store = Project.open(sys.argv[1]).store
 print(flush=True), input()
-while stored := store.lease_next(sys.argv[2]).stored:
-    store.save_labels(stored.dialog.id, [Labels({})], author=sys.argv[2], base_revision=0)
+while stored := store.queue.lease_next(sys.argv[2]).stored:
+    store.revisions.save(stored.dialog.id, [Labels({})], author=sys.argv[2], base_revision=0)
 """
 
 
@@ -45,15 +45,22 @@ def test_a_running_import_is_unseen_is_not_swept_and_yields_to_a_person(project,
     with start(PAUSING_IMPORT, project.path, big) as process:
         Project.open(project.path).close()
         assert sql(project.path, "SELECT count(*) FROM dialog") == [(500,)]
-        assert store.totals().dialogs == store.browse(text="room").total == len(list(store.dialogs())) == 1
-        assert len(store.queue_head(9)) == 1 and not store.history("known") and not store.ontology().schema.slots
+        assert (
+            store.dialogs.totals().dialogs
+            == store.search.browse(text="room").total
+            == len(list(store.dialogs.iterate()))
+            == 1
+        )
+        assert (
+            len(store.queue.head(9)) == 1 and not store.revisions.history("known") and not store.ontology().schema.slots
+        )
         with pytest.raises(BadInput):
-            store.get("d0")
-        store.save_labels("known", [labels("saved")], author="ann", base_revision=0)
+            store.dialogs.get("d0")
+        store.revisions.save("known", [labels("saved")], author="ann", base_revision=0)
         process.communicate(b"\n")
-    assert (process.returncode, store.totals().labeled) == (0, 601)
-    assert store.get("known").dialog.turns[0].state == {AREA: "saved"}
-    assert [revision.kind for revision in store.history("known")] == ["held", "save"]
+    assert (process.returncode, store.dialogs.totals().labeled) == (0, 601)
+    assert store.dialogs.get("known").dialog.turns[0].state == {AREA: "saved"}
+    assert [revision.kind for revision in store.revisions.history("known")] == ["held", "save"]
 
 
 def test_what_a_killed_import_left_is_swept_at_the_next_opening(project, add, big):
@@ -69,10 +76,10 @@ def test_what_a_killed_import_left_is_swept_at_the_next_opening(project, add, bi
 def test_a_sweep_spares_the_names_that_a_save_shared_with_the_dead_import(project, store, add, big):
     add(record("known"))
     with start(PAUSING_IMPORT, project.path, big) as process:
-        store.save_labels("known", [labels("saved")], author="ann", base_revision=0)
+        store.revisions.save("known", [labels("saved")], author="ann", base_revision=0)
         process.kill()
     with Project.open(project.path) as again:
-        assert again.store.get("known").dialog.turns[0].state == {AREA: "saved"}
+        assert again.store.dialogs.get("known").dialog.turns[0].state == {AREA: "saved"}
 
 
 def test_a_killed_first_import_makes_no_project_and_can_be_repeated(tmp_path, big):
@@ -87,21 +94,21 @@ def test_threads_and_processes_label_every_dialog_exactly_once(project, store, a
     add(*(record(f"d{number}") for number in range(120)))
 
     def annotate(name):
-        while stored := store.lease_next(name).stored:
-            store.save_labels(stored.dialog.id, [labels(name)], author=name, base_revision=0)
+        while stored := store.queue.lease_next(name).stored:
+            store.revisions.save(stored.dialog.id, [labels(name)], author=name, base_revision=0)
 
     with start(ANNOTATOR, project.path, "outside") as process, ThreadPoolExecutor(9) as pool:
         outside = pool.submit(process.communicate, b"\n")
         list(pool.map(annotate, "abcdefgh"))
         outside.result()
-    assert (process.returncode, store.save_count(), store.totals().labeled) == (0, 120, 120)
+    assert (process.returncode, store.revisions.save_count(), store.dialogs.totals().labeled) == (0, 120, 120)
     assert sql(project.path, "PRAGMA integrity_check") == [("ok",)]
 
 
 def test_of_simultaneous_saves_one_wins_and_the_others_are_told(store, add):
     add(record("a"))
     with ThreadPoolExecutor(6) as pool:
-        saves = [pool.submit(store.save_labels, "a", [labels(who)], author=who, base_revision=0) for who in "abcdef"]
+        saves = [pool.submit(store.revisions.save, "a", [labels(who)], author=who, base_revision=0) for who in "abcdef"]
     assert sorted(isinstance(save.exception(), StaleSave) for save in saves) == [False] + [True] * 5
 
 
@@ -110,13 +117,13 @@ def test_simultaneous_first_imports_all_arrive(tmp_path):
     with ThreadPoolExecutor(4) as pool:
         reports = list(pool.map(lambda file: import_files(tmp_path / "new", [file]), files))
     with Project.open(tmp_path / "new") as project:
-        assert sum(report.added for report in reports) == project.store.totals().dialogs == 5
+        assert sum(report.added for report in reports) == project.store.dialogs.totals().dialogs == 5
 
 
 def test_simultaneous_creation_makes_one_project(tmp_path):
     def create(_):
         with Project.create(tmp_path / "new") as project:
-            return project.store.start_run("sdm")
+            return project.store.runs.start("sdm")
 
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(create, range(4))) == [1, 2, 3, 4]

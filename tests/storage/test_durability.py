@@ -30,9 +30,9 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.records import Labels
 store = Project.open(sys.argv[1]).store
-dialog = store.get(sys.argv[2])
+dialog = store.dialogs.get(sys.argv[2])
 labels = [Labels({Slot("inn", "area"): "later"}, ())] * len(dialog.dialog.turns)
-store.save_labels(sys.argv[2], labels, author="late", base_revision=dialog.revision)
+store.revisions.save(sys.argv[2], labels, author="late", base_revision=dialog.revision)
 os._exit(0)
 """
 
@@ -94,8 +94,8 @@ def test_a_projects_own_log_is_kept_even_when_moved_or_from_an_earlier_release(t
     die_in_sql(folder, "UPDATE flag SET comment = 'only in the log'")
     save_and_die(folder, "open")
     with Project.open(shutil.copytree(folder, tmp_path / "moved")) as moved:
-        assert moved.store.flags("flagged")[0].comment == "only in the log"
-        assert moved.store.get("open").dialog.turns[0].state == {AREA: "later"}
+        assert moved.store.flags.of_dialog("flagged")[0].comment == "only in the log"
+        assert moved.store.dialogs.get("open").dialog.turns[0].state == {AREA: "later"}
 
 
 def test_no_damaged_page_lets_a_command_succeed_with_wrong_data(filled, tmp_path, capsys):
@@ -160,8 +160,10 @@ def test_every_commit_and_checkpoint_holds_the_lock_that_keeps_other_processes_f
 
     connection.set_trace_callback(watch)
     add(record("new"))
-    store.save_labels(store.lease_next("ann").stored.dialog.id, [labels("x")] * 3, author="ann", base_revision=0)
-    store.erase(store.doomed(["d3"]))
+    store.revisions.save(
+        store.queue.lease_next("ann").stored.dialog.id, [labels("x")] * 3, author="ann", base_revision=0
+    )
+    store.deletions.delete(store.deletions.targets(["d3"]))
     assert unguarded == [] and seen["guarded"] > 3
 
 
@@ -170,13 +172,13 @@ def test_a_rewrite_outlasts_readers_and_other_writers_checkpoints_without_holdin
 
     def write():
         while not stop.wait(0.001):
-            store.start_run("sdm")
+            store.runs.start("sdm")
 
     with closing(sqlite3.connect(filled.path / "turnwise.db")) as reader, ThreadPoolExecutor(2) as pool:
         reader.execute("BEGIN").execute("SELECT count(*) FROM dialog").fetchall()
-        erasing, writing = pool.submit(store.erase, store.doomed(["d3"])), pool.submit(write)
+        erasing, writing = pool.submit(store.deletions.delete, store.deletions.targets(["d3"])), pool.submit(write)
         try:
-            while not erasing.done() and (len(store.runs()) < 20 or store.totals().dialogs == 300):
+            while not erasing.done() and (len(store.runs.find()) < 20 or store.dialogs.totals().dialogs == 300):
                 stop.wait(0.01)
             assert not erasing.done()
             reader.rollback()
@@ -189,7 +191,10 @@ def test_a_rewrite_outlasts_readers_and_other_writers_checkpoints_without_holdin
 def test_a_deletion_during_a_long_export_is_scrubbed_when_the_export_ends(filled, monkeypatch):
     monkeypatch.setattr(database, "WAIT_SECONDS", 0.2)
     with filled.store.snapshot(), ThreadPoolExecutor(1) as pool:
-        assert "kept reading" in pool.submit(filled.store.erase, filled.store.doomed(["d123"])).result()
+        assert (
+            "kept reading"
+            in pool.submit(filled.store.deletions.delete, filled.store.deletions.targets(["d123"])).result()
+        )
     assert not any(b"for d123," in path.read_bytes() for path in filled.path.glob("turnwise.db*"))
 
 
@@ -207,8 +212,8 @@ def test_an_export_is_one_moment_whatever_is_renamed_saved_or_added_meanwhile(fi
         return (tmp_path / "out").read_text()
 
     def change():
-        store.save_labels("d298", [labels("east")] * 3, author="ann", base_revision=0)
-        store.rename(Name.of(AREA), Name.of(Slot("inn", "zone")), author="ann")
+        store.revisions.save("d298", [labels("east")] * 3, author="ann", base_revision=0)
+        store.schema.rename(Name.of(AREA), Name.of(Slot("inn", "zone")), author="ann")
         add(record("late"))
 
     before, changes = written(), [change]

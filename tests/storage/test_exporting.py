@@ -17,12 +17,12 @@ from turnwise.studio.cli import main
 
 def test_authors_splits_and_bytes_survive_a_new_project(project, store, add, tmp_path):
     add(record("a", split="dev"), record("b", area="x"), record("c"))
-    store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    store.revisions.save("a", [labels("north")], author="ann", base_revision=0)
     export(project, "jsonl", tmp_path / "out.jsonl")
     import_files(tmp_path / "copy", [tmp_path / "out.jsonl"])
     with Project.open(tmp_path / "copy") as copy:
         assert exported(copy).encode() == (tmp_path / "out.jsonl").read_bytes()
-        dialog = copy.store.get("a").dialog
+        dialog = copy.store.dialogs.get("a").dialog
         assert (dialog.split, dialog.turns[0].stamp.author) == ("dev", "ann")
 
 
@@ -58,7 +58,7 @@ def test_an_export_says_what_it_could_not_hold(project, add, format):
 
 def test_an_export_says_that_labels_are_still_disputed(project, store, add):
     add(record("a"))
-    store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    store.revisions.save("a", [labels("north")], author="ann", base_revision=0)
     add(record("a", area="south"))
     [note] = export(project, "jsonl", stream := io.StringIO()).notes
     assert "1 unsettled disagreement" in note and "south" not in stream.getvalue()
@@ -66,14 +66,14 @@ def test_an_export_says_that_labels_are_still_disputed(project, store, add):
 
 def test_an_export_says_what_stays_in_the_project(project, store, add):
     add(record("a"), record("b", area="x"), record("c"))
-    first = store.save_labels("a", [labels("north")], author="ann", base_revision=0)
+    first = store.revisions.save("a", [labels("north")], author="ann", base_revision=0)
     assert export(project, "jsonl", io.StringIO()).notes == ()
-    store.flag("c", "ann", "Spam"), store.flag("c", "bo", "Spam")
+    store.flags.add("c", "ann", "Spam"), store.flags.add("c", "bo", "Spam")
     [note] = export(project, "jsonl", io.StringIO()).notes
     assert note == "No export holds flags (1 dialog). A backup does."
-    store.save_labels("a", [labels("north")], author="bo", base_revision=0, second=True)
-    store.save_labels("a", [labels("south")], author="ann", base_revision=first)
-    store.save_labels("b", [labels("south")], author="ann", base_revision=store.get("b").revision)
+    store.revisions.save("a", [labels("north")], author="bo", base_revision=0, second=True)
+    store.revisions.save("a", [labels("south")], author="ann", base_revision=first)
+    store.revisions.save("b", [labels("south")], author="ann", base_revision=store.dialogs.get("b").revision)
     [note] = export(project, "csv", io.StringIO()).notes
     assert "second labelings (1 dialog), flags (1 dialog) or earlier revisions (2 dialogs)." in note
 

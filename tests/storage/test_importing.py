@@ -11,7 +11,7 @@ from turnwise.storage.records import Slot
 
 
 def area_of(store, name):
-    return store.get(name).dialog.turns[0].state[AREA]
+    return store.dialogs.get(name).dialog.turns[0].state[AREA]
 
 
 def test_a_repeat_changes_nothing(project, add, tmp_path):
@@ -44,24 +44,27 @@ def test_labels_attach_to_a_known_unlabeled_dialog(store, add):
     report = add(record("a", area="north", split="test"))
     assert (report.attached, report.totals.labeled, area_of(store, "a")) == (1, 1, "north")
     assert AREA in store.ontology().schema.slots
-    assert store.get("a").dialog.split == "dev" and "stayed in the split" in report.notes[0]
+    assert store.dialogs.get("a").dialog.split == "dev" and "stayed in the split" in report.notes[0]
 
 
 def test_one_file_may_bring_a_dialogs_labels_in_parts(store, add):
     states, acts = record("a"), record("a")
     states["turns"][0]["state"], acts["turns"][0]["acts"] = {"inn": {"area": "north"}}, []
     assert add(record("a"), states, acts).totals.dialogs == 1
-    turn = store.get("a").dialog.turns[0]
+    turn = store.dialogs.get("a").dialog.turns[0]
     assert (turn.state, turn.acts) == ({AREA: "north"}, ())
 
 
 def test_labels_that_differ_from_a_persons_are_held_once_and_never_current(store, add):
     add(record("a"))
-    store.save_labels("a", [labels("east")], author="ann", base_revision=0)
+    store.revisions.save("a", [labels("east")], author="ann", base_revision=0)
     other = record("a", area="north")
     other["turns"][0]["state"]["inn"]["stars"] = "4"
     assert (add(other).held, add(other).held) == (1, 0)
-    assert [(r.kind, r.labels[0].state[AREA]) for r in store.history("a")] == [("save", "east"), ("held", "north")]
+    assert [(r.kind, r.labels[0].state[AREA]) for r in store.revisions.history("a")] == [
+        ("save", "east"),
+        ("held", "north"),
+    ]
     assert area_of(store, "a") == "east" and Slot("inn", "stars") not in store.ontology().schema.slots
 
 
@@ -79,7 +82,7 @@ def test_dropped_labels_leave_no_trace(tmp_path):
 
 def test_the_flag_beats_the_files_split_but_a_chat_is_always_train(store, add):
     add(record("a", split="dev"), record("b") | {"turnwise": {"origin": "chat"}}, split="test")
-    assert [dialog.split for dialog in store.dialogs()] == ["test", "train"]
+    assert [dialog.split for dialog in store.dialogs.iterate()] == ["test", "train"]
 
 
 def test_a_refused_first_import_leaves_the_disk_as_it_was(tmp_path):
@@ -95,7 +98,7 @@ def test_a_first_import_keeps_the_settings_that_it_finds(tmp_path):
     (tmp_path / "turnwise.toml").write_text("[vls]\nlayers = 2\n")
     import_files(tmp_path, [write_lines(tmp_path / "in.jsonl", [record("a")])])
     with Project.open(tmp_path) as project:
-        assert (project.settings.vls.layers, project.store.totals().dialogs) == (2, 1)
+        assert (project.settings.vls.layers, project.store.dialogs.totals().dialogs) == (2, 1)
 
 
 @pytest.mark.parametrize(
@@ -123,12 +126,12 @@ def test_names_that_only_test_labels_use_are_hidden_from_models_until_others_use
     add(using("a", "spa", "test"), using("b", "bar", "test"), using("c", "bar", "train"), record("d", split="test"))
     add({"id": "e", "turns": [{"user": "e"}], "turnwise": {"split": "test"}}, record("f", split="train"))
     add(using("e", "gym", "train"))
-    store.save_labels("d", [labels("north")], author="ann", base_revision=0)
+    store.revisions.save("d", [labels("north")], author="ann", base_revision=0)
     assert seen(store.model_ontology()) == {"bar", "ask_bar"}
     assert seen(store.ontology()) == {"bar", "ask_bar", "spa", "ask_spa", "gym", "ask_gym", "area", "inform"}
 
     add(using("g", "spa", "train"), using("h", "bar", "test"))
-    store.save_labels("f", [labels("north")], author="ann", base_revision=0)
+    store.revisions.save("f", [labels("north")], author="ann", base_revision=0)
     assert seen(store.ontology()) - seen(store.model_ontology()) == {"gym", "ask_gym"}
 
 

@@ -26,7 +26,7 @@ def unpack(release, folder):
 
 
 def found(store, **wanted):
-    return [each.dialog.id for each in store.find(Filter(**wanted)).rows]
+    return [each.dialog.id for each in store.search.find(Filter(**wanted)).rows]
 
 
 def upgrade(project, *statements):
@@ -42,7 +42,7 @@ def test_the_models_match_the_tables(project):
 
 def test_a_migration_backs_up_first_and_rebuilding_a_table_keeps_its_children(project, store, add, tmp_path):
     add(record("a", area="north"))
-    store.add_points(store.start_run("sdm"), {"loss": 1.0})
+    store.runs.add_points(store.runs.start("sdm"), {"loss": 1.0})
     before = dump(project.path)
     upgrade(
         project,
@@ -91,59 +91,74 @@ def test_a_project_from_the_first_release_opens_whole(tmp_path):
     with Project.open(tmp_path) as project:
         store = project.store
         assert exported(project) == export
-        assert (project.settings.vls.layers, store.totals().dialogs, store.totals().labeled) == (3, 5, 2)
-        assert [revision.kind for revision in store.history("saved")] == ["save", "save", "held"]
-        first = store.saves()[0]
+        assert (project.settings.vls.layers, store.dialogs.totals().dialogs, store.dialogs.totals().labeled) == (
+            3,
+            5,
+            2,
+        )
+        assert [revision.kind for revision in store.revisions.history("saved")] == ["save", "save", "held"]
+        first = store.revisions.saves()[0]
         assert (first.seconds, first.proposals[0].model, first.proposals[0].state) == (7.5, "sdm", {AREA: "south"})
         ontology = store.ontology()
         assert ontology.schema.slots[AREA].aliases == ("district",) and ontology.schema.roles["request"] == "request"
         assert ontology.schema.relations and ontology.tables == {"inn": [{"name": "Alder", "area": "north"}]}
-        assert store.guesses("q1")["open"][0].value_odds == {AREA: {"north": 0.8}}
-        assert [(run.state, store.points(run=run.id)[0].value) for run in store.runs()] == [("done", 0.5)]
+        assert store.hypotheses.get("q1")["open"][0].value_odds == {AREA: {"north": 0.8}}
+        assert [(run.state, store.runs.points(run=run.id)[0].value) for run in store.runs.find()] == [("done", 0.5)]
         assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
         assert "saved" in found(store, slot=AREA, annotator=first.author) and found(store, text="SAVED") == ["saved"]
-        assert len(store.queue_head(5)) == 3 and store.suspects(("train", "dev", "test"), 5).checked == 0
-        store.choose_order("informative")
-        store.put_ranking(["open"])
-        assert [store.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
-        store.save_labels("open", [labels("east")], author="bo", base_revision=0)
-        assert store.totals().labeled == 3
+        assert len(store.queue.head(5)) == 3 and store.label_errors.find(("train", "dev", "test"), 5).checked == 0
+        store.queue.choose_order("informative")
+        store.queue.put_ranking(["open"])
+        assert [store.queue.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
+        store.revisions.save("open", [labels("east")], author="bo", base_revision=0)
+        assert store.dialogs.totals().labeled == 3
 
 
 def test_a_project_from_the_second_release_opens_whole(tmp_path):
     export = unpack("release_0_2", tmp_path)
     with Project.open(tmp_path) as project:
         store = project.store
-        assert exported(project) == export and (store.totals().dialogs, store.totals().labeled) == (7, 5)
-        assert store.check_password("admin", "the fixture's password").role == "admin"
-        assert store.account("annotator").role == "annotator"
+        assert exported(project) == export and (store.dialogs.totals().dialogs, store.dialogs.totals().labeled) == (
+            7,
+            5,
+        )
+        assert store.accounts.check_password("admin", "the fixture's password").role == "admin"
+        assert store.accounts.find("annotator").role == "annotator"
 
-        assert store.team() == TeamSettings(1.0, "test") and (store.pair_count(), store.seconds_waiting()) == (2, 2)
-        first, second, review = store.history("settled")
+        assert store.overlap.settings() == TeamSettings(1.0, "test") and (
+            store.adjudication.pair_count(),
+            store.overlap.count_awaiting_second(),
+        ) == (2, 2)
+        first, second, review = store.revisions.history("settled")
         assert (first.seconds, first.proposals[0].state, review.kind) == (7.5, {AREA: "south"}, "review")
-        assert store.settlements("settled")[second.number].author == "admin"
-        waiting = [(each.other.dialog_id, each.other.kind) for each in store.disputes()]
+        assert store.adjudication.settlements("settled")[second.number].author == "admin"
+        waiting = [(each.other.dialog_id, each.other.kind) for each in store.adjudication.disputes()]
         assert waiting == [("disputed", "second"), ("once", "held")]
-        flags = [(flag.comment, flag.turn, flag.answer) for flag in store.flags("flagged", resolved=True)]
+        flags = [(flag.comment, flag.turn, flag.answer) for flag in store.flags.of_dialog("flagged", resolved=True)]
         assert flags == [("Is it an inn?", None, "It is."), ("Which area?", 0, "")]
 
-        assert store.guidelines() == "Label what was said.\nAsk when unsure." and store.annotators_may_extend()
+        assert (
+            store.schema.guidelines() == "Label what was said.\nAsk when unsure."
+            and store.schema.annotators_may_extend()
+        )
         price, pets, ontology = Slot("inn", "price"), Slot("inn", "pets"), store.ontology()
         assert {*ontology.schema.slots} == {AREA, price} and ontology.tables["inn"][0]["name"] == "Alder"
-        assert store.get("odd").dialog.turns[0].state == {AREA: "north", price: "low", pets: "yes"}
+        assert store.dialogs.get("odd").dialog.turns[0].state == {AREA: "north", price: "low", pets: "yes"}
 
-        [run] = store.runs()
-        assert [(dialog.id, said[0].state) for dialog, said in store.judged(run.id)] == [("settled", {AREA: "south"})]
-        assert store.suspects(["train"], 5).entries[0].suspect.proposed == "south"
-        assert store.guesses("vls-1")["open"][0].value_odds == {AREA: {"north": 0.8}}
+        [run] = store.runs.find()
+        assert [(dialog.id, said[0].state) for dialog, said in store.metrics.judged(run.id)] == [
+            ("settled", {AREA: "south"})
+        ]
+        assert store.label_errors.find(["train"], 5).entries[0].suspect.proposed == "south"
+        assert store.hypotheses.get("vls-1")["open"][0].value_odds == {AREA: {"north": 0.8}}
         assert found(store, text="北京") == found(store, slot=price) == found(store, annotator="importer") == ["odd"]
-        assert found(store, marks=("unsure",)) == store.ranking() == ["open"]
+        assert found(store, marks=("unsure",)) == store.queue.ranking() == ["open"]
 
-        store.undo_merge(store.renames(1)[0].rename.number)
-        assert store.get("odd").dialog.turns[0].state[Slot("inn", "zone")] == "north"
-        store.save_labels("once", [labels("north")], author="admin", base_revision=0)
-        store.save_labels("open", [labels("east")], author="admin", base_revision=0)
-        assert (store.pair_count(), store.totals().labeled) == (3, 6)
+        store.schema.undo_merge(store.schema.renames(1)[0].rename.number)
+        assert store.dialogs.get("odd").dialog.turns[0].state[Slot("inn", "zone")] == "north"
+        store.revisions.save("once", [labels("north")], author="admin", base_revision=0)
+        store.revisions.save("open", [labels("east")], author="admin", base_revision=0)
+        assert (store.adjudication.pair_count(), store.dialogs.totals().labeled) == (3, 6)
 
 
 @pytest.mark.parametrize("release", ["release_0_1", "release_0_2"])
@@ -169,7 +184,7 @@ def test_the_blind_default_reaches_an_older_project_and_overrules_no_choice(tmp_
     sql(tmp_path, f"UPDATE document SET body = json_set(body, '$.chosen.blind', '{chosen}') WHERE kind = 'team'")
     (tmp_path / "turnwise.toml").write_text(f"[team]\nblind = '{in_the_file}'" if in_the_file else "")
     with Project.open(tmp_path) as project:
-        assert project.store.team().blind == expected
+        assert project.store.overlap.settings().blind == expected
 
 
 def test_a_dialog_that_one_person_labeled_twice_under_two_spellings_awaits_a_second_labeler_again(tmp_path):
@@ -178,5 +193,5 @@ def test_a_dialog_that_one_person_labeled_twice_under_two_spellings_awaits_a_sec
     seconder = "SELECT upper(author) FROM revision WHERE id = pair.second"
     sql(tmp_path, f"UPDATE pair SET author = ({seconder}) WHERE second = (SELECT max(second) FROM pair)")
     with Project.open(tmp_path) as project:
-        assert (project.store.pair_count(), project.store.seconds_waiting()) == (1, 3)
+        assert (project.store.adjudication.pair_count(), project.store.overlap.count_awaiting_second()) == (1, 3)
         assert sql(tmp_path, "SELECT * FROM pair WHERE author != lower(author)") == []

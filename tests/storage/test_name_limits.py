@@ -34,7 +34,7 @@ def test_too_many_names_are_refused_in_a_line_a_schema_or_in_all(project, add, t
         (lambda: add(labeled("line", kind, "abcd")), "line 1"),
         (lambda: import_files(project, [], schema=schema), "schema.json"),
         (lambda: add(labeled("one more", kind, "d")), ""),
-        (lambda: project.store.save_labels("open", [extra], author="ann", base_revision=0), ""),
+        (lambda: project.store.revisions.save("open", [extra], author="ann", base_revision=0), ""),
     ):
         with pytest.raises(BadInput, match=f"{place}.*may have 3 {kind}"):
             attempt()

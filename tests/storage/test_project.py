@@ -34,7 +34,7 @@ def test_the_template_shows_the_defaults(project):
 def test_settings_saved_by_notepad_are_read(tmp_path):
     (tmp_path / "turnwise.toml").write_bytes("[queue]\r\nlease_minutes = 5\r\n".encode("utf-16"))
     with Project.create(tmp_path) as project:
-        assert project.store.lease_minutes == 5.0
+        assert project.store.queue.lease_minutes == 5.0
 
 
 @pytest.mark.parametrize(

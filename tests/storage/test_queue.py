@@ -11,19 +11,19 @@ from turnwise.storage.settings import ORDERS
 
 @pytest.fixture(autouse=True)
 def file_order(store):
-    store.choose_order("file")
+    store.queue.choose_order("file")
 
 
 def head(store, count):
-    return [dialog.id for dialog in store.queue_head(count)]
+    return [dialog.id for dialog in store.queue.head(count)]
 
 
 def work(store, count):
     names = []
     for _ in range(count):
-        stored = store.lease_next("ann").stored
+        stored = store.queue.lease_next("ann").stored
         turns = [labels("x")] * len(stored.dialog.turns)
-        store.save_labels(stored.dialog.id, turns, author="ann", base_revision=stored.revision)
+        store.revisions.save(stored.dialog.id, turns, author="ann", base_revision=stored.revision)
         names.append(stored.dialog.id)
     return names
 
@@ -33,27 +33,27 @@ def test_file_order_has_partly_labeled_dialogs_in_it(store, add):
     partly["turns"][0]["state"] = {}
     add(record("z", split="train"), record("done", area="x"), partly, record("a", split="test"))
     assert work(store, 3) == ["z", "m", "a"]
-    assert store.lease_next("ann").all_done
+    assert store.queue.lease_next("ann").all_done
 
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_dev_and_test_dialogs_are_mixed_in_at_random_whatever_is_ranked(store, add, order):
-    store.choose_order(order)
+    store.queue.choose_order(order)
     for split, count in (("train", 40), ("dev", 30), ("test", 30)):
         add(*(record(f"{split}{number}") for number in range(count)), split=split)
     unranked = head(store, 32)
-    store.put_ranking(["dev7", "test7", "train7"])
+    store.queue.put_ranking(["dev7", "test7", "train7"])
     foreseen = head(store, 32)
     assert work(store, 32) == foreseen
     held = {place: name for place, name in enumerate(foreseen) if "train" not in name}
     assert [name.rstrip("0123456789") for name in held.values()] == ["dev", "test"] * 3
     assert held == {place: unranked[place] for place in (10, 11, 20, 21, 30, 31)}
     assert [name for name in held.values() if "dev" in name] != ["dev0", "dev1", "dev2"]
-    assert len({*foreseen, *work(store, 68)}) == 100 and store.lease_next("ann").all_done
+    assert len({*foreseen, *work(store, 68)}) == 100 and store.queue.lease_next("ann").all_done
 
 
 def test_random_order_draws_evenly_from_the_whole_file(store, add):
-    store.choose_order("random")
+    store.queue.choose_order("random")
     add(*(record(str(number)) for number in range(1000)), split="train")
     drawn = [int(name) for name in head(store, 200)]
     assert drawn != sorted(drawn)
@@ -63,82 +63,88 @@ def test_random_order_draws_evenly_from_the_whole_file(store, add):
 
 def test_the_ranking_is_followed_around_leases_and_skips_and_then_random_order_takes_over(store, add):
     add(*(record(name) for name in "abcdefgh"), split="train")
-    store.choose_order("random")
-    store.put_ranking(["h", "gone", "a", "c", "h", "e"])
+    store.queue.choose_order("random")
+    store.queue.put_ranking(["h", "gone", "a", "c", "h", "e"])
     shuffled = head(store, 8)
-    store.choose_order("informative")
-    assert store.lease_next("bo").stored.dialog.id == "h"
-    assert store.lease_next("cy", ["a"]).stored.dialog.id == "c"
+    store.queue.choose_order("informative")
+    assert store.queue.lease_next("bo").stored.dialog.id == "h"
+    assert store.queue.lease_next("cy", ["a"]).stored.dialog.id == "c"
     assert work(store, 6) == ["a", "e", *(name for name in shuffled if name in "bdfg")]
-    assert store.ranking() == ["h", "c"]
-    store.put_ranking(["c"])
-    assert store.lease_next("bo").stored.dialog.id == "h"
+    assert store.queue.ranking() == ["h", "c"]
+    store.queue.put_ranking(["c"])
+    assert store.queue.lease_next("bo").stored.dialog.id == "h"
 
 
 def test_candidates_are_waiting_training_dialogs_from_anywhere_in_the_random_order(store, add):
     add(*(record(str(number)) for number in range(20)), record("done", area="x"), split="train")
     add(record("dev", split="dev"), record("test", split="test"))
-    first, later = ([dialog.id for dialog in store.candidates(30, start=start)] for start in (0.0, 0.6))
+    first, later = ([dialog.id for dialog in store.queue.candidates(30, start=start)] for start in (0.0, 0.6))
     assert sorted(map(int, first)) == list(range(20))
     assert later != first and " ".join(later) in " ".join(first * 2)
-    assert [dialog.id for dialog in store.candidates(15, start=0.6)] == later[:15]
+    assert [dialog.id for dialog in store.queue.candidates(15, start=0.6)] == later[:15]
 
 
 def test_a_chosen_order_outlasts_a_restart_but_not_a_new_setting(project):
     with pytest.raises(BadInput, match="informative, random, file"):
-        project.store.choose_order("best")
+        project.store.queue.choose_order("best")
     for settings, order in (("", "file"), ("[queue]\norder = 'informative'", "informative"), ("", "random")):
         (project.path / "turnwise.toml").write_text(settings)
         with Project.open(project.path) as reopened:
-            assert reopened.store.order() == order
+            assert reopened.store.queue.order() == order
 
 
 def test_a_dialog_is_leased_to_one_annotator_who_gets_it_again(store, add):
     add(record("a"), record("b"))
-    assert [store.lease_next(who).stored.dialog.id for who in ("ann", "bo", "ann")] == ["a", "b", "a"]
-    assert store.lease("a", "bo") == "ann"
-    waiting = store.lease_next("cy")
+    assert [store.queue.lease_next(who).stored.dialog.id for who in ("ann", "bo", "ann")] == ["a", "b", "a"]
+    assert store.queue.lease("a", "bo") == "ann"
+    waiting = store.queue.lease_next("cy")
     assert (waiting.stored, waiting.all_done, waiting.leased_to_others) == (None, False, 2)
-    store.release("a", "bo")
-    assert store.lease_next("cy").stored is None
-    store.release("a", "ann")
-    assert store.lease_next("cy").stored.dialog.id == "a"
+    store.queue.release("a", "bo")
+    assert store.queue.lease_next("cy").stored is None
+    store.queue.release("a", "ann")
+    assert store.queue.lease_next("cy").stored.dialog.id == "a"
 
 
 def test_skipping_frees_the_dialog_and_is_not_all_done(store, add):
     add(record("a"), record("b"))
-    store.lease_next("ann")
-    assert store.lease_next("ann", ["a"]).stored.dialog.id == "b"
-    assert store.lease_next("bo").stored.dialog.id == "a"
-    assert not store.lease_next("ann", ["a", "b"]).all_done
+    store.queue.lease_next("ann")
+    assert store.queue.lease_next("ann", ["a"]).stored.dialog.id == "b"
+    assert store.queue.lease_next("bo").stored.dialog.id == "a"
+    assert not store.queue.lease_next("ann", ["a", "b"]).all_done
 
 
 def test_a_lease_expires(store, add, monkeypatch):
     add(record("a"))
-    store.lease_next("ann")
-    later = time.time() + 60 * store.lease_minutes + 1
+    store.queue.lease_next("ann")
+    later = time.time() + 60 * store.queue.lease_minutes + 1
     monkeypatch.setattr("turnwise.storage.db.queue.time.time", lambda: later)
-    assert store.lease_next("bo").stored.dialog.id == "a"
-    assert store.lease("a", "ann") == "bo"
+    assert store.queue.lease_next("bo").stored.dialog.id == "a"
+    assert store.queue.lease("a", "ann") == "bo"
 
 
 def test_a_partial_save_keeps_the_lease(store, add):
     add(record("a", turns=2), record("b"))
-    store.lease_next("ann")
-    store.save_labels("a", [Labels({AREA: "x"}), Labels()], author="ann", base_revision=0)
-    assert store.lease_next("bo").stored.dialog.id == "b"
+    store.queue.lease_next("ann")
+    store.revisions.save("a", [Labels({AREA: "x"}), Labels()], author="ann", base_revision=0)
+    assert store.queue.lease_next("bo").stored.dialog.id == "b"
 
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add, order):
-    store.choose_order(order)
+    store.queue.choose_order(order)
 
     def steps():
         counted = []
         connection = store._database._db.connection()
         connection.set_progress_handler(lambda: counted.append(1), 10)
-        store.put_ranking([dialog.id for dialog in store.candidates(5, start=0.5)])
-        store.totals(), store.queue_head(5), store.browse(0, 5), store.browse(0, 5, status="labeled"), work(store, 1)
+        store.queue.put_ranking([dialog.id for dialog in store.queue.candidates(5, start=0.5)])
+        (
+            store.dialogs.totals(),
+            store.queue.head(5),
+            store.search.browse(0, 5),
+            store.search.browse(0, 5, status="labeled"),
+            work(store, 1),
+        )
         connection.set_progress_handler(None, 0)
         return len(counted)
 
@@ -150,20 +156,20 @@ def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_chats_come_first_and_only_once(store, add, order):
-    store.choose_order(order)
+    store.queue.choose_order(order)
     add(record("a", split="dev"), record("b", split="train"), record("c") | {"turnwise": {"origin": "chat"}})
     first, second, again = (store.add_chat(Dialog("", (Turn(text, "Hello"),))) for text in ("Hi", "Hey", "Hi"))
-    store.put_ranking(["b", second])
+    store.queue.put_ranking(["b", second])
     assert (again, head(store, 9)[:2], len(head(store, 9))) == (first, [first, second], 5)
-    assert store.lease_next("bob").stored.dialog.id == first
+    assert store.queue.lease_next("bob").stored.dialog.id == first
     assert work(store, 1) == [second]
-    assert store.lease_next("ann").stored.dialog.id in ("a", "b", "c")
-    store.flag(first, "bob", "Junk")
-    assert store.lease_next("bob").stored.dialog.id in ("a", "b", "c")
+    assert store.queue.lease_next("ann").stored.dialog.id in ("a", "b", "c")
+    store.flags.add(first, "bob", "Junk")
+    assert store.queue.lease_next("bob").stored.dialog.id in ("a", "b", "c")
     assert first not in head(store, 9)
 
 
 def test_an_order_chosen_under_an_earlier_default_is_kept(project):
     sql(project.path, """REPLACE INTO document VALUES ('queue', 'order', '{"informative": "file"}')""")
     with Project.open(project.path) as reopened:
-        assert reopened.store.order() == "file"
+        assert reopened.store.queue.order() == "file"

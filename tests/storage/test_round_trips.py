@@ -54,13 +54,13 @@ def test_a_new_project_exports_the_same_bytes_and_the_old_one_gains_nothing(proj
     acts = [{"domain": "Inns_1", "act": name, "slot": "area", "value": "none"} for name in ("expl-conf", "ask")]
     odd = {"id": "=1", "turns": [{"user": "-5\r\n", "state": {"Inns_1": {"Area": "none"}}, "acts": [*acts, acts[0]]}]}
     add(record("a", split="dev"), record("b", area="x", turns=2), record("c"), odd)
-    store.save_labels("a", [labels("north")], author="@ann", base_revision=0)
+    store.revisions.save("a", [labels("north")], author="@ann", base_revision=0)
     export(project, format, path := tmp_path / "out")
     import_files(tmp_path / "copy", [path])
     with Project.open(tmp_path / "copy") as copy:
         assert exported(copy, format).encode() == path.read_bytes()
-        assert facts(copy.store.dialogs()) == facts(store.dialogs())
-        assert copy.store.get("a").dialog.turns[0].stamp.author == "@ann"
+        assert facts(copy.store.dialogs.iterate()) == facts(store.dialogs.iterate())
+        assert copy.store.dialogs.get("a").dialog.turns[0].stamp.author == "@ann"
     assert import_files(project, [path]).repeated == 4
 
 

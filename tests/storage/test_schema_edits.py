@@ -42,18 +42,20 @@ def inns(add, store, tmp_path):
 
 
 def states(store, name):
-    return [turn.state for turn in store.get(name).dialog.turns]
+    return [turn.state for turn in store.dialogs.get(name).dialog.turns]
 
 
 def rename(store, old, new, **options):
-    return store.rename(old, new, author="admin", **options)
+    return store.schema.rename(old, new, author="admin", **options)
 
 
 def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     shown = Proposal({AREA: "north"}, (Act("inn", "inform", "area"),), "sdm", 0.5, {AREA: 0.7})
-    inns.save_labels("open", [labels("north")], author="al", base_revision=0, proposals=[shown])
-    inns.put_guesses("q", {"open": [TurnHypotheses({AREA: "north"}, (), {AREA: 0.9}, {AREA: {"north": 0.8}}, {})]})
-    inns.put_suspects(1, [inns.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True)
+    inns.revisions.save("open", [labels("north")], author="al", base_revision=0, proposals=[shown])
+    inns.hypotheses.put("q", {"open": [TurnHypotheses({AREA: "north"}, (), {AREA: 0.9}, {AREA: {"north": 0.8}}, {})]})
+    inns.label_errors.put(
+        1, [inns.dialogs.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True
+    )
     revisions = sql(project.path, "SELECT * FROM revision")
 
     rename(inns, Name.of(AREA), Name("inn", None, "side"))
@@ -62,14 +64,18 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     rename(inns, Name(act="inform"), Name(act="tell"))
 
     side = Slot("lodge", "side")
-    [turn] = inns.get("one").dialog.turns
+    [turn] = inns.dialogs.get("one").dialog.turns
     assert turn.state == {side: "upper", Slot("lodge", "price"): "low"}
     assert turn.acts == (Act("lodge", "tell", "side", "upper"),)
-    [saved] = inns.history("open")
+    [saved] = inns.revisions.history("open")
     assert saved.labels[0].state == saved.proposals[0].state == {side: "upper"}
     assert saved.proposals[0].slot_confidence == {side: 0.7}
-    assert inns.guesses("q")["open"] == [TurnHypotheses({side: "upper"}, (), {side: 0.9}, {side: {"upper": 0.8}}, {})]
-    assert [entry.suspect for entry in inns.suspects(["train"], 5).entries] == [Suspect(0, side, "upper", "south", 0.9)]
+    assert inns.hypotheses.get("q")["open"] == [
+        TurnHypotheses({side: "upper"}, (), {side: 0.9}, {side: {"upper": 0.8}}, {})
+    ]
+    assert [entry.suspect for entry in inns.label_errors.find(["train"], 5).entries] == [
+        Suspect(0, side, "upper", "south", 0.9)
+    ]
     ontology = inns.ontology()
     assert ontology.schema.slots[side] == SlotSpec(values=("upper", "south"), column="Area")
     assert ontology.schema.roles == {"tell": "inform"}
@@ -82,24 +88,24 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
 
 def test_a_merge_counts_its_clashes_first_and_undoing_it_brings_every_label_back(inns, project):
     before, ontology = exported(project), inns.ontology()
-    plan = inns.plan_rename(Name.of(ZONE), Name.of(AREA))
-    assert plan.merged and inns.clashes(plan) == Clashes(1, ("both",))
+    plan = inns.schema.plan_rename(Name.of(ZONE), Name.of(AREA))
+    assert plan.merged and inns.schema.clashes(plan) == Clashes(1, ("both",))
     with pytest.raises(BadInput, match="would be a merge"):
         rename(inns, plan.old, plan.new)
     merge = rename(inns, plan.old, plan.new, merge=True)
     assert states(inns, "both") == [{AREA: "east"}, {AREA: "north"}, {AREA: "north"}]
     assert inns.ontology().schema.slots[AREA].description == "Where"
-    assert inns.usage().labels[Name.of(AREA, "east")] == 1
+    assert inns.schema.usage().labels[Name.of(AREA, "east")] == 1
 
     rename(inns, Name("inn"), Name("lodge"))
     with pytest.raises(BadInput, match="has become lodge"):
-        inns.undo_merge(merge.number)
+        inns.schema.undo_merge(merge.number)
     rename(inns, Name("lodge"), Name("inn"))
-    inns.undo_merge(merge.number)
+    inns.schema.undo_merge(merge.number)
     assert exported(project) == before
     assert inns.ontology().schema.slots[ZONE] == ontology.schema.slots[ZONE]
     with pytest.raises(BadInput, match="nothing to undo"):
-        inns.undo_merge(merge.number)
+        inns.schema.undo_merge(merge.number)
 
 
 @pytest.mark.parametrize(
@@ -114,11 +120,11 @@ def test_a_merge_counts_its_clashes_first_and_undoing_it_brings_every_label_back
 )
 def test_undoing_a_merge_restores_the_schema_and_the_tables(inns, project, old, new):
     for name in (Name("hut", None, "area"), Name(act="tell")):
-        inns.add_name(name, author="admin")
+        inns.schema.add_name(name, author="admin")
     before, ontology = exported(project), inns.ontology()
     merge = rename(inns, old, new, merge=True)
-    assert exported(project) != before and old not in inns.catalog()
-    inns.undo_merge(merge.number)
+    assert exported(project) != before and old not in inns.schema.catalog()
+    inns.schema.undo_merge(merge.number)
     assert (exported(project), inns.ontology()) == (before, ontology)
 
 
@@ -132,10 +138,10 @@ def test_an_old_draft_an_old_export_and_an_old_schema_bring_no_name_back(inns, p
     assert sql(project.path, "SELECT * FROM revision") == revisions and inns.ontology().tables == tables
 
     draft = [Labels({ZONE: "north", Slot("inn", "pets"): "yes"}, ())]
-    assert inns.new_names(draft) == ["lodge · pets"]
-    inns.save_labels("open", draft, author="al", base_revision=0)
+    assert inns.schema.new_names(draft) == ["lodge · pets"]
+    inns.revisions.save("open", draft, author="al", base_revision=0)
     assert states(inns, "open") == [{Slot("lodge", "area"): "upper", Slot("lodge", "pets"): "yes"}]
-    assert {name.domain for name in inns.catalog()} == {"lodge", None}
+    assert {name.domain for name in inns.schema.catalog()} == {"lodge", None}
 
 
 @pytest.mark.parametrize(
@@ -144,8 +150,8 @@ def test_an_old_draft_an_old_export_and_an_old_schema_bring_no_name_back(inns, p
 def test_a_former_name_can_be_given_to_something_new(inns, name, part):
     rename(inns, name, name._replace(**{part: "other"}))
     moved = states(inns, "one")
-    inns.add_name(name, author="admin")
-    inns.save_labels("open", [labels("north")], author="al", base_revision=0)
+    inns.schema.add_name(name, author="admin")
+    inns.revisions.save("open", [labels("north")], author="al", base_revision=0)
     assert states(inns, "open") == [{AREA: "north"}]
     assert states(inns, "one") == moved and moved[0].get(AREA) != "north"
 
@@ -154,34 +160,36 @@ def test_a_value_that_a_merge_brings_is_not_respelled_by_the_next_save(inns):
     rename(inns, Name.of(AREA, "north"), Name.of(AREA, "east"))
     rename(inns, Name.of(AREA, "east"), Name.of(AREA, "upper"))
     rename(inns, Name.of(ZONE), Name.of(AREA), merge=True)
-    stored = inns.get("both")
-    inns.save_labels("both", stored.dialog.turns, author="al", base_revision=stored.revision)
+    stored = inns.dialogs.get("both")
+    inns.revisions.save("both", stored.dialog.turns, author="al", base_revision=stored.revision)
     assert states(inns, "both") == [{AREA: "east"}, {AREA: "upper"}, {AREA: "upper"}]
 
 
 def test_renaming_to_a_name_that_only_a_held_import_has_is_a_merge_that_can_be_undone(inns, add):
     add(dialog("one", {"area": "south", "side": "east"}))
-    [before], side = inns.disputes(), Name("inn", None, "side")
+    [before], side = inns.adjudication.disputes(), Name("inn", None, "side")
     with pytest.raises(BadInput, match="would be a merge"):
         rename(inns, Name.of(AREA), side)
-    inns.undo_merge(rename(inns, Name.of(AREA), side, merge=True).number)
-    assert inns.disputes() == [before]
+    inns.schema.undo_merge(rename(inns, Name.of(AREA), side, merge=True).number)
+    assert inns.adjudication.disputes() == [before]
 
 
 def test_removing_a_slot_says_how_many_labels_use_it_and_destroys_none(inns, project):
-    inns.put_suspects(1, [inns.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True)
+    inns.label_errors.put(
+        1, [inns.dialogs.get("one")], {"one": [Suspect(0, AREA, "north", "south", 0.9)]}, thorough=True
+    )
     before, ontology = exported(project), inns.ontology()
-    assert inns.remove_name(Name.of(AREA)) == 3 + 4  # values, and acts about it
-    assert exported(project) == before and inns.suspects(["train"], 5).total == 0
-    inns.save_labels("open", [labels("west")], author="al", base_revision=0)
-    assert states(inns, "open") == [{AREA: "west"}] and inns.new_names([labels("west")]) == []
+    assert inns.schema.remove_name(Name.of(AREA)) == 3 + 4  # values, and acts about it
+    assert exported(project) == before and inns.label_errors.find(["train"], 5).total == 0
+    inns.revisions.save("open", [labels("west")], author="al", base_revision=0)
+    assert states(inns, "open") == [{AREA: "west"}] and inns.schema.new_names([labels("west")]) == []
     schema = inns.model_ontology().schema
     assert ({*schema.slots}, schema.acts, schema.relations) == ({ZONE, PRICE}, (ActKey("inn", "inform"),), ())
 
     rename(inns, Name("inn"), Name("lodge"))
     assert Slot("lodge", "area") not in inns.ontology().schema.slots
     rename(inns, Name("lodge"), Name("inn"))
-    inns.restore_name(Name.of(AREA))
+    inns.schema.restore_name(Name.of(AREA))
     assert inns.ontology().schema.relations == ontology.schema.relations
     assert inns.ontology().schema.slots[AREA].values == ("north", "south")
 
@@ -204,28 +212,30 @@ def test_an_import_that_runs_across_a_rename_follows_it(inns):
 
 
 def test_counts_keep_up_with_saves(inns):
-    assert (inns.usage().labels[Name.of(ZONE)], inns.usage().dialogs[Name.of(ZONE)]) == (3, 1)
-    inns.save_labels("one", [Labels({ZONE: "east"}, ())], author="al", base_revision=inns.get("one").revision)
-    usage = inns.usage()
+    assert (inns.schema.usage().labels[Name.of(ZONE)], inns.schema.usage().dialogs[Name.of(ZONE)]) == (3, 1)
+    inns.revisions.save(
+        "one", [Labels({ZONE: "east"}, ())], author="al", base_revision=inns.dialogs.get("one").revision
+    )
+    usage = inns.schema.usage()
     assert (usage.labels[Name.of(ZONE)], usage.dialogs[Name.of(ZONE, "east")]) == (4, 2)
     assert Name.of(PRICE) not in usage.labels
 
 
 def test_bad_edits_say_why_and_change_nothing(inns, project):
-    inns.remove_name(Name.of(PRICE))
+    inns.schema.remove_name(Name.of(PRICE))
     before = dump(project.path)
     for cause, edit in {
         "is empty": lambda: rename(inns, Name("inn"), Name("  ")),
         "the limit is": lambda: rename(inns, Name("inn"), Name("x" * 2000)),
-        "half a character": lambda: inns.add_name(Name("\ud800"), author="admin"),
+        "half a character": lambda: inns.schema.add_name(Name("\ud800"), author="admin"),
         "has no hut": lambda: rename(inns, Name("hut"), Name("shed")),
         "that name already": lambda: rename(inns, Name("inn"), Name(" inn ")),
         "another sort": lambda: rename(inns, Name("inn"), Name.of(AREA)),
         "Restore it first": lambda: rename(inns, Name.of(AREA), Name.of(PRICE), merge=True),
-        "Restore it instead": lambda: inns.add_name(Name.of(PRICE), author="admin"),
-        "already has": lambda: inns.add_name(Name.of(AREA, "north"), author="admin"),
-        "reserved": lambda: inns.remove_name(Name.of(AREA, "dontcare")),
-        "must be one of": lambda: inns.describe_slot(Name.of(AREA), SlotSpec(match="near")),
+        "Restore it instead": lambda: inns.schema.add_name(Name.of(PRICE), author="admin"),
+        "already has": lambda: inns.schema.add_name(Name.of(AREA, "north"), author="admin"),
+        "reserved": lambda: inns.schema.remove_name(Name.of(AREA, "dontcare")),
+        "must be one of": lambda: inns.schema.describe_slot(Name.of(AREA), SlotSpec(match="near")),
     }.items():
         with pytest.raises(BadInput, match=cause):
             edit()
@@ -233,10 +243,10 @@ def test_bad_edits_say_why_and_change_nothing(inns, project):
 
 
 def test_the_written_schema_makes_the_same_schema_in_a_new_project(inns, tmp_path):
-    inns.add_name(Name("酒店"), author="admin")
-    inns.describe(Name.of(AREA, "north"), "Above the river")
-    inns.describe(Name(act="inform"), "Gives a fact", role="Offer")
-    inns.describe_slot(Name.of(ZONE), SlotSpec(kind="Place", open=False, aliases=("part",), match="includes"))
+    inns.schema.add_name(Name("酒店"), author="admin")
+    inns.schema.describe(Name.of(AREA, "north"), "Above the river")
+    inns.schema.describe(Name(act="inform"), "Gives a fact", role="Offer")
+    inns.schema.describe_slot(Name.of(ZONE), SlotSpec(kind="Place", open=False, aliases=("part",), match="includes"))
     (tmp_path / "out.json").write_text(write_schema(inns.ontology().schema), encoding="utf-8")
     notes = []
     assert read_schema(tmp_path / "out.json", notes) == inns.ontology().schema and notes == []
@@ -264,12 +274,12 @@ def test_any_run_of_renames_reads_as_if_the_labels_had_been_rewritten(tmp_path_f
     import_files(folder / "project", [write_lines(folder / "in.jsonl", [record("d", turns=2)])])
     with Project.open(folder / "project") as project:
         store, expected = project.store, [dict(state) for state in first]
-        store.save_labels("d", [Labels(state) for state in first], author="al", base_revision=0)
+        store.revisions.save("d", [Labels(state) for state in first], author="al", base_revision=0)
         for kind, pick, word, other in edits:
             held = sorted({label for state in expected for label in state.items()})
             if kind == "save" or not held:
-                turns = [replace(turn, acts=()) for turn in store.get("d").dialog.turns]
-                store.save_labels("d", turns, author="al", base_revision=store.get("d").revision)
+                turns = [replace(turn, acts=()) for turn in store.dialogs.get("d").dialog.turns]
+                store.revisions.save("d", turns, author="al", base_revision=store.dialogs.get("d").revision)
                 assert states(store, "d") == expected
                 continue
             slot, value = held[pick % len(held)]
@@ -290,7 +300,7 @@ def test_any_run_of_renames_reads_as_if_the_labels_had_been_rewritten(tmp_path_f
                     elif kind == "domain" and each.domain == slot.domain:
                         state.setdefault(Slot(word, each.name), state.pop(each))
             assert states(store, "d") == expected
-            counted = {name: count for name, count in store.usage().labels.items() if name.value}
+            counted = {name: count for name, count in store.schema.usage().labels.items() if name.value}
             flat = [Name.of(*label) for state in expected for label in state.items()]
             assert counted == {name: flat.count(name) for name in flat}
 
@@ -298,21 +308,21 @@ def test_any_run_of_renames_reads_as_if_the_labels_had_been_rewritten(tmp_path_f
 @pytest.mark.parametrize("how", ["restore", "settle"])
 def test_a_spelling_that_only_an_earlier_revision_had_comes_back_as_its_history_shows_it(inns, how):
     def save(state, author="al", **options):
-        base = 0 if options else inns.get("open").revision
-        return inns.save_labels("open", [Labels(state, ())], author=author, base_revision=base, **options)
+        base = 0 if options else inns.dialogs.get("open").revision
+        return inns.revisions.save("open", [Labels(state, ())], author=author, base_revision=base, **options)
 
     old = save({ZONE: "south"})
     head = save({ZONE: "west"})
     second = save({ZONE: "south"}, "bo", second=True)
     rename(inns, Name.of(AREA, "south"), Name.of(AREA, "lower"))
     rename(inns, Name.of(ZONE), Name.of(AREA), merge=True)
-    assert inns.history("open")[0].labels[0].state == {AREA: "south"}
+    assert inns.revisions.history("open")[0].labels[0].state == {AREA: "south"}
     assert inns.ontology().names.state({AREA: "south"}) == {AREA: "lower"}
 
     if how == "restore":
-        inns.restore("open", old, author="al", base_revision=head)
+        inns.adjudication.restore("open", old, author="al", base_revision=head)
     else:
-        inns.settle(second, [0], author="admin", base_revision=head)
+        inns.adjudication.settle(second, [0], author="admin", base_revision=head)
     assert states(inns, "open") == [{AREA: "south"}]
     assert inns.ontology().names.state({AREA: "south"}) == {AREA: "south"}
     save({AREA: "south", PRICE: "low"})

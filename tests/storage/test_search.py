@@ -42,17 +42,17 @@ def said(name, text):
 
 
 def ids(store, **parts):
-    return [found.dialog.id for found in store.find(Filter(**parts)).rows]
+    return [found.dialog.id for found in store.search.find(Filter(**parts)).rows]
 
 
 def save(store, name, author, *turns, **options):
-    base = store.task(name, author).stored.revision
-    store.save_labels(name, turns, author=author, base_revision=base, **options)
+    base = store.overlap.task(name, author).stored.revision
+    store.revisions.save(name, turns, author=author, base_revision=base, **options)
 
 
 def test_the_index_and_the_scan_find_just_the_dialogs_that_hold_the_text(store, add):
     add(*(said(f"i{number}", text) for number, text in enumerate(TEXTS)))
-    assert not store.extend_index(60) and TextIndex(store._database).reach() == len(TEXTS)
+    assert not store.search.extend_index(60) and TextIndex(store._database).reach() == len(TEXTS)
     add(*(said(f"S{number}", text) for number, text in enumerate(TEXTS)))
     parts = {text[start : start + size] for text in TEXTS for start in range(0, len(text), 3) for size in (1, 2, 4)}
     for needle in (*parts, *TEXTS, "北京", "京北", "STRASSE", "nice", "secret", "turns", '"', "AND", "a OR b", "x*"):
@@ -65,43 +65,43 @@ def test_the_index_and_the_scan_find_just_the_dialogs_that_hold_the_text(store, 
 @pytest.mark.parametrize("text", ["x" * 501, "\ud83d"], ids=["long", "half a character"])
 def test_a_search_that_cannot_be_meant_is_refused(store, text):
     with pytest.raises(BadInput, match="The search"):
-        store.find(Filter(text))
+        store.search.find(Filter(text))
 
 
 def test_the_index_grows_in_steps_and_stops_before_a_running_import(store, add):
     add(record("a"), record("b"))
     index = TextIndex(store._database)
-    assert store.extend_index(0) and index.reach() == 1 and ids(store, text="room") == ["a", "b"]
+    assert store.search.extend_index(0) and index.reach() == 1 and ids(store, text="room") == ["a", "b"]
     with store.intake(["file"]) as intake:
         for _ in range(2):
             intake.add(Dialog("late", (Turn("A room", ""),)), "here")
         chat = store.add_chat(Dialog("", (Turn("Any room?", ""),)))
-        assert not store.extend_index(60) and index.reach() == 2
-    assert not store.extend_index(60) and index.reach() == 4
+        assert not store.search.extend_index(60) and index.reach() == 2
+    assert not store.search.extend_index(60) and index.reach() == 4
     assert ids(store, text="room") == ["a", "b", chat]
 
 
 @pytest.mark.parametrize("kept", [0, 100, 4096, 12288])
 def test_a_damaged_index_changes_no_result_and_is_built_again(project, store, add, kept):
     add(*(record(f"d{number}") for number in range(40)))
-    store.extend_index(60)
+    store.search.extend_index(60)
     whole = (project.path / FILE).read_bytes()
     (project.path / FILE).write_bytes(whole[:kept] + b"\xff" * 4096 + whole[kept + 4096 :])
     assert ids(store, text="for d17,") == ["d17"]
-    store.extend_index(60)
+    store.search.extend_index(60)
     with TextIndex(store._database).lookup("for d17,") as (reach, hits):
         assert (reach, list(hits)) == (40, [18])
 
 
 def test_deleting_erases_the_index_and_a_restored_database_does_not_trust_the_next(project, store, add, tmp_path):
     add(said("a", "the zq9 account"), said("b", "other"), said("c", "more"))
-    store.extend_index(60)
+    store.search.extend_index(60)
     (tmp_path / "restored").mkdir()
     store._database.copy_to(tmp_path / "restored" / "turnwise.db")
     assert b"zq9" in (project.path / FILE).read_bytes()
-    store.erase(store.doomed(["a"]))
+    store.deletions.delete(store.deletions.targets(["a"]))
     assert not list(project.path.glob(f"{FILE}*"))
-    store.extend_index(60)
+    store.search.extend_index(60)
     assert b"zq9" not in (project.path / FILE).read_bytes() and ids(store, text="other") == ["b"]
     shutil.copy(project.path / FILE, tmp_path / "restored")
     with Project.open(tmp_path / "restored") as restored:
@@ -116,9 +116,9 @@ def test_filters_combine_and_follow_the_current_labels(store, add):
     save(store, "a", "first", Labels({stars: "4"}))
     save(store, "b", "second", labels("x"))
     add(record("c", area="x"))
-    store.flag("b", "first", "Look")
+    store.flags.add("b", "first", "Look")
     add(record("stamped", area="other"))
-    assert store.labelers() == ["first", "outside", "second"]
+    assert store.search.labelers() == ["first", "outside", "second"]
     assert (ids(store, slot=AREA), ids(store, slot=stars)) == (["b", "stamped", "c"], ["a"])
     assert ids(store, slot=Slot("no", "such")) == ids(store, status="unlabeled") == []
     assert ids(store, slot=AREA, split="dev") == ids(store, annotator="outside") == ["stamped"]
@@ -126,38 +126,38 @@ def test_filters_combine_and_follow_the_current_labels(store, add):
     everything = {"text": "room", "status": "labeled", "split": "train", "slot": AREA, "marks": ("flagged",)}
     assert ids(store, annotator="second", **everything) == ids(store, annotator="second", slot=AREA) == ["b"]
     assert ids(store, annotator="first", **everything) == []
-    [found] = store.find(Filter(marks=("flagged",))).rows
+    [found] = store.search.find(Filter(marks=("flagged",))).rows
     assert (found.annotators, found.marks) == (("second",), ("flagged",))
 
 
 def test_doubts_list_the_most_doubtful_first_until_they_are_labeled(store, add):
     add(*(record(name) for name in "abcd"))
-    store.put_doubts("sdm-9", {"a": 1, "b": 0, "gone": 3})
-    store.put_doubts("sdm-10", {"c": 5})
+    store.search.put_doubts("sdm-9", {"a": 1, "b": 0, "gone": 3})
+    store.search.put_doubts("sdm-10", {"c": 5})
     assert ids(store, marks=("unsure",)) == ["c", "a"]
-    assert [dialog.id for dialog in store.to_survey("sdm-11", 9)] == ["d", "a", "b", "c"]
-    assert [dialog.id for dialog in store.to_survey("sdm-9", 9)] == ["d", "c"]
+    assert [dialog.id for dialog in store.search.to_survey("sdm-11", 9)] == ["d", "a", "b", "c"]
+    assert [dialog.id for dialog in store.search.to_survey("sdm-9", 9)] == ["d", "c"]
     save(store, "c", "first", labels("x"))
-    store.put_doubts("sdm-10", {"c": 5})
-    assert (ids(store, marks=("unsure",)), store.surveyed()) == (["a"], 2)
+    store.search.put_doubts("sdm-10", {"c": 5})
+    assert (ids(store, marks=("unsure",)), store.search.surveyed()) == (["a"], 2)
 
 
 def test_no_filter_gives_away_labels_that_the_viewer_is_to_make_again(store, add):
     add(record("a", split="train"))
-    store.choose_team(TeamSettings(twice=1.0))
+    store.overlap.choose(TeamSettings(twice=1.0))
     save(store, "a", "first", labels("x"))
-    store.put_suspects(1, [store.get("a")], {"a": [Suspect(0, AREA, "x", "y", 0.9)]}, thorough=True)
+    store.label_errors.put(1, [store.dialogs.get("a")], {"a": [Suspect(0, AREA, "x", "y", 0.9)]}, thorough=True)
     for parts in ({"slot": AREA}, {"marks": ("suspect",)}):
         assert [ids(store, viewer=viewer, **parts) for viewer in ("", "first", "second")] == [["a"], ["a"], []]
-    assert store.find(Filter(viewer="second")).rows[0].marks == ()
+    assert store.search.find(Filter(viewer="second")).rows[0].marks == ()
 
 
 def test_counting_stops_early_and_every_page_can_still_be_reached(store, add, monkeypatch):
     monkeypatch.setattr(search, "COUNTED", 4)
     add(*(record(f"d{number}") for number in range(6)))
-    store.extend_index(60)
+    store.search.extend_index(60)
     add(*(record(f"d{number}") for number in range(6, 9)))
-    pages = [store.find(Filter("room"), offset, 3) for offset in (0, 3, 6, 9)]
+    pages = [store.search.find(Filter("room"), offset, 3) for offset in (0, 3, 6, 9)]
     assert [(page.total, page.has_more) for page in pages] == [(4, True), (7, True), (9, False), (9, False)]
     assert [found.dialog.id for page in pages for found in page.rows] == [f"d{number}" for number in range(9)]
 
@@ -166,19 +166,19 @@ def test_no_search_does_more_work_in_a_larger_project(store, add, monkeypatch):
     monkeypatch.setattr(search, "COUNTED", 20)
     add(record("mine"))
     save(store, "mine", "first", labels("x"))
-    store.flag("mine", "first", "Look")
+    store.flags.add("mine", "first", "Look")
     parts = [{"text": "room"}, {"text": "mine"}, {"slot": AREA}, {"annotator": "first"}, {"split": "dev"}]
     parts += [{"marks": (mark,)} for mark in ("flagged", "disputed", "unsure", "suspect")]
     filters = [Filter(**each, status=status, viewer="v") for each in parts for status in (None, "labeled")]
 
     def steps(prefix, count):
         add(*(record(f"{prefix}{number}", area="x") for number in range(count)))
-        store.extend_index(60)
+        store.search.extend_index(60)
         connection, counts = store._database._db.connection(), []
         connection.set_progress_handler(lambda: counts.append(counts.pop() + 1), 10)
         for wanted in filters:
             counts.append(0)
-            store.find(wanted, 0, 5), store.labelers()
+            store.search.find(wanted, 0, 5), store.search.labelers()
         connection.set_progress_handler(None, 0)
         return counts
 
@@ -201,15 +201,15 @@ def test_an_older_project_can_be_searched_in_every_way(tmp_path):
         db.execute("INSERT INTO content VALUES (1, '', ?)", [json.dumps(body, ensure_ascii=False)])
     assert step.STEP in STEPS[2:]
     with Project.open(tmp_path) as project:
-        assert project.store.labelers() == ["saver", "stamper"]
+        assert project.store.search.labelers() == ["saver", "stamper"]
         assert ids(project.store, text="GRÖSSE 北", slot=AREA, annotator="saver") == ["old"]
 
 
 def test_large_dialogs_are_read_a_few_at_a_time(store, add, monkeypatch):
     monkeypatch.setattr(dialogs, "PAGE_BYTES", 1500)
     add(*(said(name, "x" * 1000) for name in "abcde"))
-    assert list(store._pages([5, 4, 3, 2, 1])) == [[5, 4], [3, 2], [1]]
-    assert [dialog.id for dialog in store.dialogs()] == ids(store, text="x") == list("abcde")
+    assert list(store.dialogs.pages([5, 4, 3, 2, 1])) == [[5, 4], [3, 2], [1]]
+    assert [dialog.id for dialog in store.dialogs.iterate()] == ids(store, text="x") == list("abcde")
 
 
 @seeded

@@ -23,19 +23,19 @@ def ids(dialogs):
 
 def test_dialogs_are_filtered_and_ordered(store, add):
     add(record("a", split="train"), record("b", area="x", split="train"), record("c", area="x", split="test"))
-    store.save_labels("a", [Labels(acts=())], author="ann", base_revision=0)
+    store.revisions.save("a", [Labels(acts=())], author="ann", base_revision=0)
     add(record("d", split="dev"))
-    assert ids(store.dialogs()) == ["a", "b", "c", "d"]
-    assert ids(store.dialogs(splits=["train"], has_labels=True)) == ["a", "b"]
-    assert ids(store.dialogs(has_labels=False)) == ["d"]
-    assert ids(store.dialogs(newest_first=True, limit=2)) == ["a", "c"]
+    assert ids(store.dialogs.iterate()) == ["a", "b", "c", "d"]
+    assert ids(store.dialogs.iterate(splits=["train"], has_labels=True)) == ["a", "b"]
+    assert ids(store.dialogs.iterate(has_labels=False)) == ["d"]
+    assert ids(store.dialogs.iterate(newest_first=True, limit=2)) == ["a", "c"]
 
 
 def test_search_ignores_case_and_takes_wildcards_and_quotes_as_text(store, add):
     add(record("Straße", area="x"), record("100%"), record("o'_k"), record("plain"))
 
     def found(text, **options):
-        listing = store.browse(text=text, **options)
+        listing = store.search.browse(text=text, **options)
         return [row.dialog.id for row in listing.rows], listing.total
 
     assert found("STRASSE") == (["Straße"], 1)
@@ -53,7 +53,7 @@ def test_the_hashes_that_projects_rest_on_never_change():
 
 def test_a_chat_is_an_unlabeled_training_dialog(store):
     name = store.add_chat(Dialog("", (Turn("Hi", "Hello", {AREA: "x"}),), split="test"))
-    dialog = store.get(name).dialog
+    dialog = store.dialogs.get(name).dialog
     assert (dialog.origin, dialog.split, dialog.has_labels) == ("chat", "train", False)
     with pytest.raises(BadInput, match="different text"):
         store.add_chat(Dialog(name, (Turn("Other", "words"),)))
@@ -64,41 +64,43 @@ def test_the_version_follows_data_and_nothing_else(store, add):
     add(record("a"))
     imported = store.version()
     add(record("a"))
-    store.lease_next("ann")
-    store.put_guesses("m", {"a": [GUESS]})
-    store.add_points(store.start_run("sdm"), {"loss": 1.0})
+    store.queue.lease_next("ann")
+    store.hypotheses.put("m", {"a": [GUESS]})
+    store.runs.add_points(store.runs.start("sdm"), {"loss": 1.0})
     assert empty < imported == store.version()
-    store.save_labels("a", [labels("x")], author="ann", base_revision=0)
+    store.revisions.save("a", [labels("x")], author="ann", base_revision=0)
     assert store.version() > imported
 
 
 def test_guesses_are_kept_by_model_and_know_whether_labels_came_first(store, add):
     add(record("a"), record("b", area="x"))
-    store.put_guesses("old", {"a": [GUESS]})
-    store.put_guesses("new", {"a": [GUESS], "b": [GUESS], "unknown": [GUESS]})
-    store.save_labels("a", [labels("x")], author="ann", base_revision=0)
-    store.drop_guesses(keep=["new"])
-    assert store.guesses("old") == {}
-    assert store.guesses("new", ["b", "unknown"]) == {"b": [GUESS]}
-    assert list(store.guesses("new", before_labels=True)) == ["a"]
+    store.hypotheses.put("old", {"a": [GUESS]})
+    store.hypotheses.put("new", {"a": [GUESS], "b": [GUESS], "unknown": [GUESS]})
+    store.revisions.save("a", [labels("x")], author="ann", base_revision=0)
+    store.hypotheses.drop(keep=["new"])
+    assert store.hypotheses.get("old") == {}
+    assert store.hypotheses.get("new", ["b", "unknown"]) == {"b": [GUESS]}
+    assert list(store.hypotheses.get("new", before_labels=True)) == ["a"]
 
 
 def test_runs_and_their_points_are_recorded(store):
-    first, second = store.start_run("vls", details={"seed": 1}), store.start_run("sdm")
-    store.update_run(first, progress=0.5, details={"stage": "supervised"})
-    store.add_points(first, {"loss": 2.0, "broken": float("nan"), "absent": None}, step=3, labeled=20, dialogs=4)
-    store.finish_run(first, "failed", message="Out of memory")
-    [run] = store.runs(kind="vls")
+    first, second = store.runs.start("vls", details={"seed": 1}), store.runs.start("sdm")
+    store.runs.update(first, progress=0.5, details={"stage": "supervised"})
+    store.runs.add_points(first, {"loss": 2.0, "broken": float("nan"), "absent": None}, step=3, labeled=20, dialogs=4)
+    store.runs.finish(first, "failed", message="Out of memory")
+    [run] = store.runs.find(kind="vls")
     assert (run.state, run.message, run.progress) == ("failed", "Out of memory", 0.5)
     assert run.finished and run.details == {"seed": 1, "stage": "supervised"}
-    assert [run.id for run in store.runs(state="running")] == [second]
-    assert [(p.name, p.value, p.step, p.labeled, p.dialogs) for p in store.points(run=first)] == [("loss", 2, 3, 20, 4)]
+    assert [run.id for run in store.runs.find(state="running")] == [second]
+    assert [(p.name, p.value, p.step, p.labeled, p.dialogs) for p in store.runs.points(run=first)] == [
+        ("loss", 2, 3, 20, 4)
+    ]
 
 
 def test_two_projects_in_one_process_stay_apart(store, add, tmp_path):
     with Project.create(tmp_path / "other") as other:
         add(record("a"))
-        assert (store.totals().dialogs, other.store.totals().dialogs) == (1, 0)
+        assert (store.dialogs.totals().dialogs, other.store.dialogs.totals().dialogs) == (1, 0)
 
 
 areas = st.lists(st.sampled_from([None, "north", "east"]), min_size=2, max_size=2)
@@ -111,7 +113,7 @@ def test_after_any_imports_and_saves_no_label_is_overwritten_and_the_totals_are_
         store, expected = project.store, {}
 
         def current(name):
-            return [turn.state and turn.state[AREA] for turn in store.get(name).dialog.turns]
+            return [turn.state and turn.state[AREA] for turn in store.dialogs.get(name).dialog.turns]
 
         for action, name, offered in steps:
             turns = [Labels(area and {AREA: area}) for area in offered]
@@ -124,14 +126,14 @@ def test_after_any_imports_and_saves_no_label_is_overwritten_and_the_totals_are_
                     assert now == old or (old is None and now == new)
                 expected[name] = current(name)
             elif action == "save":
-                store.save_labels(name, turns, author="ann", base_revision=store.get(name).revision)
+                store.revisions.save(name, turns, author="ann", base_revision=store.dialogs.get(name).revision)
                 expected[name] = offered
             else:
                 with pytest.raises(StaleSave):
-                    store.save_labels(name, turns, author="ann", base_revision=store.get(name).revision + 1)
+                    store.revisions.save(name, turns, author="ann", base_revision=store.dialogs.get(name).revision + 1)
         assert {name: current(name) for name in expected} == expected
         waiting = [name for name, areas in expected.items() if None in areas]
-        totals = store.totals()
+        totals = store.dialogs.totals()
         assert (totals.dialogs, totals.turns, totals.unlabeled) == (len(expected), 2 * len(expected), len(waiting))
-        store.choose_order("file")
-        assert ids(store.queue_head(5)) == waiting
+        store.queue.choose_order("file")
+        assert ids(store.queue.head(5)) == waiting

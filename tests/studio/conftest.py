@@ -1,7 +1,7 @@
 import pytest
 
 from tests.projects import write_dialogs
-from tests.studio.page.sample import DIALOGS
+from tests.studio.web.sample import DIALOGS
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 
@@ -10,5 +10,5 @@ from turnwise.storage.project import Project
 def project(tmp_path):
     import_files(tmp_path / "project", [write_dialogs(tmp_path / "dialogs.jsonl", DIALOGS)])
     with Project.open(tmp_path / "project") as opened:
-        opened.store.choose_order("file")
+        opened.store.queue.choose_order("file")
         yield opened

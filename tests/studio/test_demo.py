@@ -19,13 +19,13 @@ def home(tmp_path, monkeypatch):
 
 def dialog_count():
     with demo.open_demo() as project:
-        return project.store.totals().dialogs
+        return project.store.dialogs.totals().dialogs
 
 
 def test_the_demo_holds_the_corpus_with_its_schema_and_tables(home):
     with demo.open_demo() as project:
         assert project.path == home / "demo"
-        stored, ontology = list(project.store.dialogs()), project.store.ontology()
+        stored, ontology = list(project.store.dialogs.iterate()), project.store.ontology()
     for dialog, written in zip(stored, demo_dialogs(), strict=True):
         assert dialog == replace(written, split=written.split or dialog.split)
     assert ontology.tables.keys() == {"ferry", "stay", "tour"}
@@ -35,12 +35,12 @@ def test_the_demo_holds_the_corpus_with_its_schema_and_tables(home):
 def test_a_persons_labels_survive_a_restart():
     state = {Slot("stay", "area"): "dunes"}
     with demo.open_demo() as project:
-        stored = project.store.get("demo-002")
+        stored = project.store.dialogs.get("demo-002")
         turns = [replace(turn, state=state, acts=()) for turn in stored.dialog.turns]
-        project.store.save_labels("demo-002", turns, author="tester", base_revision=stored.revision)
+        project.store.revisions.save("demo-002", turns, author="tester", base_revision=stored.revision)
     with demo.open_demo() as project:
-        assert project.store.totals().labeled == 121
-        assert project.store.get("demo-002").dialog.turns[0].state == state
+        assert project.store.dialogs.totals().labeled == 121
+        assert project.store.dialogs.get("demo-002").dialog.turns[0].state == state
 
 
 def test_a_failed_first_start_leaves_no_half_made_demo(home, monkeypatch):

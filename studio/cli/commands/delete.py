@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
             "Nothing to delete. Name some ids, or an import with --import N ('turnwise imports' lists them)."
         )
     with results() as out, Project.find(args.project) as project:
-        dialogs = project.store.doomed(ids, args.imports)
+        dialogs = project.store.deletions.targets(ids, args.imports)
         if not args.yes:
             confirm(question(dialogs), otherwise="deleted")
         deletion = delete(project, dialogs)

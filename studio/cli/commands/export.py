@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
     with Project.reading(args.project) as project, results() as out:
         proposing = api.proposing(project, args.proposals, args.min_confidence, args.model)
         hidden = True if args.output is None and out.isatty() else None
-        total = project.store.totals().dialogs
+        total = project.store.dialogs.totals().dialogs
         with tqdm(desc="Exporting", total=total, unit=" dialogs", disable=hidden, leave=False, delay=0.5) as bar:
             report = export(project, args.format, args.output or out, progress=bar.update, proposing=proposing)
     if proposing:

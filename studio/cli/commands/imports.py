@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> None:
     from turnwise.storage.project import Project
 
     with results() as out, Project.find(args.project) as project:
-        imports = project.store.imports()
+        imports = project.store.deletions.imports()
         if args.json:
             print_json({"imports": [asdict(each) for each in imports]}, out)
         else:

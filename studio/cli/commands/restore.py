@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     check_restorable(args.backup, folder)
     with results() as out, opened_backup(args.backup) as backup:
         if not args.yes:
-            confirm(restore_question(backup.path, backup.store.totals()), otherwise="restored")
+            confirm(restore_question(backup.path, backup.store.dialogs.totals()), otherwise="restored")
         make_folder(folder)
         try:
             with sole_studio(folder):

@@ -61,7 +61,7 @@ def _serve(
     ):
         announce(urls.local)
         lines = [f"{'The demo (synthetic, model-labelled)' if is_demo else 'Project'}: {project.path}"]
-        if project.store.has_accounts():
+        if project.store.accounts.exist():
             lines += ["Log in to your account. 'turnwise users' lists them, and can set a new password."]
             if login and not login.generated:
                 lines += [f"{PASSWORD_VARIABLE} is not used, because this project has accounts."]

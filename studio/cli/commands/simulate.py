@@ -125,7 +125,7 @@ def _from_project(folder: Path | None, notes: list[str]) -> tuple["Ontology | No
     if Project.exists(folder or Path.cwd()):
         with Project.find(folder) as project:
             notes.append(f"Starting from the schema and tables of {project.path}.")
-            return project.store.model_ontology(), project.store.order()
+            return project.store.model_ontology(), project.store.queue.order()
     if folder:
         notes.append(f"{folder} is not a Turnwise project, so it supplies no schema or tables.")
     return None, QueueSettings.order

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
                 warning = check_labels(project, budget, splits=splits, listener=show)
             if warning:
                 print(warning, file=sys.stderr)
-        found = project.store.suspects(splits, args.limit)
+        found = project.store.label_errors.find(splits, args.limit)
         if args.json:
             counts = {"checked": found.checked, "checkable": found.checkable, "total": found.total}
             print_json({**counts, "suspects": list(map(_entry_json, found.entries))}, out)

@@ -45,33 +45,36 @@ def run(args: argparse.Namespace) -> None:
 
     with results() as out, Project.find(args.project) as project:
         if args.action != "list":
-            print(_change(project.store, args.action, args.name, args.role), file=sys.stderr if args.json else out)
+            print(
+                _change(project.store.accounts, args.action, args.name, args.role),
+                file=sys.stderr if args.json else out,
+            )
         if args.json:
-            accounts = project.store.accounts()
+            accounts = project.store.accounts.all()
             print_json({"users": [{"name": one.name, "role": one.role, "added": one.added} for one in accounts]}, out)
         elif args.action == "list":
-            _list(project.store, out)
+            _list(project.store.accounts, out)
 
 
-def _change(store: "Accounts", action: str, name: str, role: str | None) -> str:
+def _change(accounts: "Accounts", action: str, name: str, role: str | None) -> str:
     if action == "add":
         # Before the password is asked for, so that nobody types one in vain.
-        store.check_new_account(name, role)
-        after = "" if store.has_accounts() else " From now on, everyone must log in to an account."
-        account = store.add_account(name, _read_password(name), role)
+        accounts.check_new(name, role)
+        after = "" if accounts.exist() else " From now on, everyone must log in to an account."
+        account = accounts.add(name, _read_password(name), role)
         return f"Added {account.name} as an {account.role}.{after}"
-    name = store.known_account(name).name
+    name = accounts.get(name).name
     if action == "password":
-        store.set_password(name, _read_password(name))
+        accounts.set_password(name, _read_password(name))
         return f"{name} has a new password, and must log in again."
     if action == "role":
-        return f"{name} is now an {store.set_role(name, role or '').role}."
-    store.remove_account(name)
+        return f"{name} is now an {accounts.set_role(name, role or '').role}."
+    accounts.remove(name)
     return f"Removed {name}. Their labels stay."
 
 
-def _list(store: "Accounts", out: TextIO) -> None:
-    if rows := [[account.name, account.role, account.added[:10]] for account in store.accounts()]:
+def _list(accounts: "Accounts", out: TextIO) -> None:
+    if rows := [[account.name, account.role, account.added[:10]] for account in accounts.all()]:
         print_columns([["name", "role", "added"], *rows], out)
     else:
         print("No accounts. Add the first admin with: turnwise users add NAME", file=out)

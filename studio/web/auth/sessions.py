@@ -46,7 +46,7 @@ class Sessions:
 
     def way(self) -> Way:
         """Accounts overrule the shared password, which would otherwise let anyone in under any name."""
-        if self._accounts.has_accounts():
+        if self._accounts.exist():
             return "accounts"
         return "shared password" if self._login else "open"
 
@@ -55,7 +55,7 @@ class Sessions:
         if held and held.ends <= self._clock():
             held = None
         if held and held.hash:
-            account = self._accounts.account(held.name)
+            account = self._accounts.find(held.name)
             return Visitor(account.name, account.role, "accounts") if account and account.hash == held.hash else None
         way = self.way()
         if way == "open":

@@ -84,13 +84,13 @@ def show(studio: Studio, request: ViewRequest) -> list[Node]:
     )
     # No project has this many pages, and SQLite takes no offset past 64 bits.
     page = min(page, 10**9)
-    listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
+    listing = store.search.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
     if page and not listing.rows:
         page = max(listing.total - 1, 0) // PAGE_SIZE
-        listing = store.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
+        listing = store.search.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
     if listing.rows:
         body = [table(COLUMNS, (_row(found, wanted.text) for found in listing.rows)), _pager(listing, page)]
-    elif store.totals().dialogs:
+    elif store.dialogs.totals().dialogs:
         body = [empty("No dialog matches", "Try other words, or fewer filters.")]
     else:
         body = [empty("No dialogs yet", "Import some in the Data tab." if is_admin else "An admin can import some.")]
@@ -137,7 +137,9 @@ def _filters(store: Store, request: ViewRequest, wanted: Filter) -> Node:
     ontology, label = store.ontology(), wanted.slot or wanted.uses
     slots = sorted({*ontology.schema.slots, *filter(None, [wanted.slot])})
     others = sorted({*ontology.names.removed, *filter(None, [wanted.uses])}, key=str)
-    people = sorted({*store.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name))
+    people = sorted(
+        {*store.search.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name)
+    )
     choices = CHOICES | {
         "annotator": {name: name for name in people},
         "slot": {json.dumps(slot): subject_words(slot) for slot in slots}
@@ -172,9 +174,9 @@ def _caption(name: Name, names: Names) -> str:
 
 def _about_doubt(store: Store, wanted: Filter) -> Sequence[Node]:
     if "unsure" in wanted.marks:
-        if not (surveyed := store.surveyed()):
+        if not (surveyed := store.search.surveyed()):
             return [note("No model has looked at the waiting dialogs yet. One does once a few are labeled.")]
-        waiting = count(store.totals().unlabeled, "waiting dialog")
+        waiting = count(store.dialogs.totals().unlabeled, "waiting dialog")
         return [note(f"The most doubtful first. SDM has looked at {surveyed:,} of {waiting}.")]
     if "suspect" in wanted.marks:
         return [note("Labels that a model contradicted in the last check, in dialogs that have not been saved since.")]

@@ -155,7 +155,7 @@ def build(studio: Studio, frame: Frame) -> None:
             raise BadInput("There is no conversation to queue yet.")
         store = studio.project.store
         dialog_id = store.add_chat(as_dialog(answered))
-        return {"dialog": dialog_id, "isLabeled": store.get(dialog_id).status == "labeled"}
+        return {"dialog": dialog_id, "isLabeled": store.dialogs.get(dialog_id).status == "labeled"}
 
     def readiness(who: str, _: object) -> Json:
         bot = studio.runtime.bot_status()

@@ -40,30 +40,30 @@ def build(studio: Studio, frame: Frame) -> None:
 
 
 def show(store: Store, request: ViewRequest) -> list[Node]:
-    accounts = store.accounts()
+    accounts = store.accounts.all()
     if not accounts:
         return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(request.who), style="people")]
     rows = (_row(account, is_own=account.name == request.who) for account in accounts)
     listing = node("div", table(("Name", "Role", "Added", ""), rows), note(ROLES_EXPLAINED), style="stack")
-    chosen = store.account(request.text("resetting"))
+    chosen = store.accounts.find(request.text("resetting"))
     return [node("div", listing, _password_card(chosen) if chosen else _add_card(), style="people")]
 
 
 def actions(store: Store) -> dict[str, Action]:
     def add(request: ViewRequest) -> ActionResult:
-        account = store.add_account(request.text("name").strip(), _password(request), request.text("role"))
+        account = store.accounts.add(request.text("name").strip(), _password(request), request.text("role"))
         return ActionResult(f"Added {account.name} as an {account.role}.")
 
     def set_role(request: ViewRequest) -> ActionResult:
-        account = store.set_role(request.text("name"), request.text("role"))
+        account = store.accounts.set_role(request.text("name"), request.text("role"))
         return ActionResult(f"{account.name} is now an {account.role}. Their tabs follow when they reload the page.")
 
     def set_password(request: ViewRequest) -> ActionResult:
-        account = store.set_password(request.text("name"), _password(request))
+        account = store.accounts.set_password(request.text("name"), _password(request))
         return ActionResult(f"{account.name} has a new password, and must log in again.", {"resetting": ""})
 
     def remove(request: ViewRequest) -> ActionResult:
-        return ActionResult(f"Removed {store.remove_account(request.text('name')).name}. Their labels stay.")
+        return ActionResult(f"Removed {store.accounts.remove(request.text('name')).name}. Their labels stay.")
 
     return {"add": add, "role": set_role, "password": set_password, "remove": remove}
 

@@ -27,14 +27,14 @@ def build(studio: Studio, frame: Frame) -> None:
         status = checker.status()
         start = action_button("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
         doing = node("div", activity(status), id="tw-checking")
-        return [toolbar(start, doing), *findings(store.suspects(SPLITS, LISTED))]
+        return [toolbar(start, doing), *findings(store.label_errors.find(SPLITS, LISTED))]
 
     def check(_: ViewRequest) -> ActionResult:
         checker.start()
         return ActionResult()
 
     def confirm(request: ViewRequest) -> ActionResult:
-        store.confirm_suspect(request.number("suspect"), request.who)
+        store.label_errors.confirm(request.number("suspect"), request.who)
         return ActionResult()
 
     view("suspects", show, {"check": check, "confirm": confirm}, refresh_seconds=REFRESH_SECONDS)

@@ -26,7 +26,7 @@ class TrainingCharts:
         self._drawn: tuple[list[MetricPoint], Node] | None = None
 
     def node(self) -> Node:
-        latest, drawn = self._store.points(limit=1), self._drawn
+        latest, drawn = self._store.runs.points(limit=1), self._drawn
         if drawn is None or drawn[0] != latest:
             charts = node("div", _validation(self._store), _losses(latest_losses(self._store)), style="charts")
             drawn = self._drawn = latest, charts
@@ -69,7 +69,7 @@ KINDS = {"sdm": "SDM", "vls": "VLS-GPT", rollback.KIND: "Roll-back"}
 COLUMNS = ("Run", "What", "Ended", "Took", "Result", "Edits saved", "Models", "Details")
 
 
-def actions(studio: Studio) -> dict[str, Action]:
+def rollback_actions(studio: Studio) -> dict[str, Action]:
     def roll_back(request: ViewRequest) -> ActionResult:
         run = request.number("run")
         # A run in progress is given up only for a roll-back that can be made.
@@ -147,12 +147,12 @@ def build(studio: Studio, frame: Frame) -> None:
         return ActionResult()
 
     def set_periodic(request: ViewRequest) -> ActionResult:
-        store.choose_training(periodic=bool(request.text("on")))
+        store.runs.choose_training(periodic=bool(request.text("on")))
         return ActionResult()
 
     def set_order(request: ViewRequest) -> ActionResult:
-        store.choose_order(request.text("order"))
-        return ActionResult(f"The queue is in {store.order()} order for everyone, from their next dialog on.")
+        store.queue.choose_order(request.text("order"))
+        return ActionResult(f"The queue is in {store.queue.order()} order for everyone, from their next dialog on.")
 
     actions = {
         "retrain": retrain,
@@ -160,11 +160,11 @@ def build(studio: Studio, frame: Frame) -> None:
         "periodic": set_periodic,
         "order": set_order,
     }
-    view("train", show, actions | actions(studio), refresh_seconds=REFRESH_SECONDS)
+    view("train", show, actions | rollback_actions(studio), refresh_seconds=REFRESH_SECONDS)
 
 
 def _controls(studio: Studio, status: EngineStatus) -> Node:
-    rule, chosen = studio.project.settings.retrain, studio.project.store.order()
+    rule, chosen = studio.project.settings.retrain, studio.project.store.queue.order()
     when = f"after {count(rule.vls_after_labels, 'new label')}, or after {duration(60 * rule.vls_after_minutes)}"
     periodic = action_button(
         f"Retrain periodically: {when} if anything has changed",

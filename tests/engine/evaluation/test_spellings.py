@@ -49,7 +49,7 @@ def relabeled(dialog, state):
 def test_accuracy_takes_any_listed_spelling_and_edits_only_the_label(file, tmp_path):
     with Project.create(tmp_path / "project") as project:
         import_files(project, [file], split="test")
-        for dialog in (*read_dialogs(file), project.store.get("d").dialog):
+        for dialog in (*read_dialogs(file), project.store.dialogs.get("d").dialog):
             assert scored(dialog, "The town of Ely") == (1, 1, 0)
             assert scored(dialog, "Ely") == (1, 1, 1)
             assert scored(dialog, "York") == (0, 0, 0)

@@ -32,15 +32,15 @@ def project(tmp_path):
 
 
 def listed(project, splits=JUDGED):
-    return {entry.dialog.id: entry for entry in project.store.suspects(splits, 50).entries}
+    return {entry.dialog.id: entry for entry in project.store.label_errors.find(splits, 50).entries}
 
 
 def test_errors_are_listed_until_they_are_changed_or_confirmed(project):
     store = project.store
-    before = store.version(), list(store.dialogs())
+    before = store.version(), list(store.dialogs.iterate())
     check_labels(project, Budget())
-    assert (store.version(), list(store.dialogs())) == before
-    found = store.suspects((*JUDGED, "test"), 1)
+    assert (store.version(), list(store.dialogs.iterate())) == before
+    found = store.label_errors.find((*JUDGED, "test"), 1)
     assert (len(found.entries), found.total, found.checked, found.checkable) == (1, 2, 27, 30)
     colour, bye = listed(project)[TRAIN[0].id], listed(project)[DEV[0].id]
     assert found.entries[0] == max(colour, bye, key=lambda entry: entry.suspect.confidence)
@@ -48,16 +48,16 @@ def test_errors_are_listed_until_they_are_changed_or_confirmed(project):
     assert (bye.suspect.turn, bye.suspect.subject.act, bye.suspect.labeled) == (2, "bye", "")
 
     save(project, actless(miscoloured(TRAIN[0])))
-    assert len(listed(project)) == 2 and store.suspects(JUDGED, 0).checked == 26
+    assert len(listed(project)) == 2 and store.label_errors.find(JUDGED, 0).checked == 26
     save(project, TRAIN[0])
-    assert list(listed(project)) == [DEV[0].id] and store.suspects(JUDGED, 0).total == 1
-    store.confirm_suspect(bye.number, "ann")
+    assert list(listed(project)) == [DEV[0].id] and store.label_errors.find(JUDGED, 0).total == 1
+    store.label_errors.confirm(bye.number, "ann")
     assert listed(project) == {}
 
     check_labels(project, Budget(), splits=(*JUDGED, "test"))
     assert listed(project) == {} and list(listed(project, ("test",))) == [TEST[0].id]
     with pytest.raises(BadInput, match="later check"):
-        store.confirm_suspect(colour.number, "ann")
+        store.label_errors.confirm(colour.number, "ann")
 
 
 def test_a_check_that_runs_out_of_time_says_so_and_withdraws_only_what_was_changed(project):
@@ -67,9 +67,9 @@ def test_a_check_that_runs_out_of_time_says_so_and_withdraws_only_what_was_chang
     save(project, actless(DEV[0]))
     assert "Time ran out" in check_labels(project, Budget.of(0))
     store = project.store
-    store.put_suspects(99, store.to_check(JUDGED, 99), {DEV[0].id: [bye.suspect]}, thorough=False)
-    assert [entry.number for entry in store.suspects(JUDGED, 10**30).entries] == [bye.number]
-    store.put_suspects(100, store.to_check(JUDGED, 99), {}, thorough=True)
+    store.label_errors.put(99, store.label_errors.to_check(JUDGED, 99), {DEV[0].id: [bye.suspect]}, thorough=False)
+    assert [entry.number for entry in store.label_errors.find(JUDGED, 10**30).entries] == [bye.number]
+    store.label_errors.put(100, store.label_errors.to_check(JUDGED, 99), {}, thorough=True)
     assert listed(project) == {}
 
 
@@ -95,7 +95,7 @@ def test_no_model_sees_what_it_checks_or_a_held_out_dialog_and_checks_take_turns
         check_labels(project, Budget(), splits=(*JUDGED, "test"))
     assert len(set(checked)) == len(checked) == 30
     save(project, TRAIN[0])
-    assert project.store.to_check(JUDGED, 1)[0].dialog.id == TRAIN[0].id
+    assert project.store.label_errors.to_check(JUDGED, 1)[0].dialog.id == TRAIN[0].id
 
 
 def test_one_labeled_dialog_is_too_few(tmp_path):

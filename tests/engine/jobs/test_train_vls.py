@@ -86,7 +86,7 @@ def test_a_worse_q_is_refused_while_a_better_bot_is_promoted(project, world):
     assert (third.resumed_from, third.verdict.promoted) == (second.checkpoint, ("sdm", "q"))
     assert serving(project).sdm != before.sdm
     assert {model_set.q for model_set in serving(project).earlier} == {first.checkpoint}
-    assert project.store.guesses(first.checkpoint) == {}
+    assert project.store.hypotheses.get(first.checkpoint) == {}
 
 
 def test_with_enough_dev_dialogs_they_judge_alone_and_need_no_extra_fits(tmp_path, world):
@@ -173,7 +173,7 @@ def test_training_everything_replaces_an_sdm_that_will_not_load(project, world, 
 
 def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
     verdict = run(project, world, skill=3).verdict
-    points = {point.name: point for point in project.store.points()}
+    points = {point.name: point for point in project.store.runs.points()}
     assert points["edits_saved/best"].value == verdict.edits_saved > points["edits_saved/sdm"].value
     assert (points["edits_saved/vls"].labeled, points["edits_saved/vls"].dialogs) == (40, verdict.judged_dialogs)
     assert points["loss/q"].value == 1.0
@@ -222,7 +222,7 @@ def test_what_a_stopped_run_borrowed_never_judges_and_later_labels_stay_new(tmp_
 
 def test_a_run_that_resumes_after_a_rename_is_dated_by_the_names_that_it_learned(project, world):
     stop_a_run(project, world)
-    project.store.rename(Name("bike", None, "colour"), Name("bike", None, "paint"), author="admin")
+    project.store.schema.rename(Name("bike", None, "colour"), Name("bike", None, "paint"), author="admin")
     report = run(project, world)
     made = Checkpoints(project.checkpoints).manifest(report.checkpoint)
     assert (report.resumed_at_step, made.version) == (1, project.store.version())
@@ -277,7 +277,7 @@ def test_training_leaves_time_for_judging_but_keeps_most_of_it(monkeypatch, budg
 def test_training_is_refused_untouched_while_the_lock_is_held(project, world):
     with training_lock(project.checkpoints, "vls"), pytest.raises(Busy, match="VLS-GPT is already training"):
         train(project, "all", TrainingArguments(project.settings.vls, steps=1))
-    assert project.store.runs() == []
+    assert project.store.runs.find() == []
 
 
 def test_best_decodes_each_dialog_once_and_stores_nothing(project, world):
@@ -285,12 +285,12 @@ def test_best_decodes_each_dialog_once_and_stores_nothing(project, world):
     world.decoded.clear()
     scores = score_proposer(Proposer(project, "best"), TEST[:3], stored=True)
     assert (scores.joint_goal_accuracy, world.decoded) == (1.0, [dialog.id for dialog in TEST[:3]])
-    assert project.store.guesses(name, ids(TEST[:3])) == {}
+    assert project.store.hypotheses.get(name, ids(TEST[:3])) == {}
 
 
 def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
     name = run(project, world).checkpoint
-    for dialog in project.store.queue_head(8):
+    for dialog in project.store.queue.head(8):
         save(project, ANSWERS[dialog.id])
     worker = SdmWorker(project, train=False)
     worker.take("decode", TRAIN[-1].id)
@@ -298,10 +298,10 @@ def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
     world.decoded.clear()
     while worker.step():
         pass
-    wanted = ids([TRAIN[-1], *project.store.queue_head(24)])
-    assert set(project.store.guesses(name, wanted)) == wanted
+    wanted = ids([TRAIN[-1], *project.store.queue.head(24)])
+    assert set(project.store.hypotheses.get(name, wanted)) == wanted
     assert (world.decoded[0], len(world.decoded)) == (TRAIN[-1].id, len(set(world.decoded)))
-    assert project.store.runs(kind="sdm") == []
+    assert project.store.runs.find(kind="sdm") == []
 
 
 def test_a_refit_learns_from_hypotheses_stored_before_their_labels(project, world):
@@ -329,8 +329,8 @@ def test_an_sdm_fitted_in_a_hurry_is_fitted_again(project, world):
 def test_the_fast_worker_reports_a_damaged_q_once(project, world):
     name = run(project, world).checkpoint
     (project.checkpoints / name / "q" / "model.json").unlink()
-    project.store.drop_guesses()
+    project.store.hypotheses.drop()
     worker = SdmWorker(project, train=False)
     assert not worker.step() and not worker.step()
-    [failure] = project.store.runs(kind="sdm")
+    [failure] = project.store.runs.find(kind="sdm")
     assert f"{name} is damaged" in failure.message

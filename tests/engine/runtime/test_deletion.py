@@ -34,7 +34,7 @@ def project(tmp_path, world):
 
 
 def delete_one(project, id=GONE):
-    return delete(project, project.store.doomed([id]))
+    return delete(project, project.store.deletions.targets([id]))
 
 
 def on_disk(project):
@@ -45,7 +45,7 @@ def test_every_model_that_saw_a_dialog_goes_with_it(project, world, tmp_path):
     first = run(project, world, skill=1).checkpoint
     run(project, world, skill=2)
     roll_back(project, 1, by="admin")
-    assert "removes every model" in question(project.store.doomed([GONE]))
+    assert "removes every model" in question(project.store.deletions.targets([GONE]))
     deletion = delete_one(project)
     assert (deletion.removed, on_disk(project)) == (("sdm-1", "sdm-2", "vls-1", "vls-2"), {deletion.refitted})
     assert (serving(project).earlier, serving(project).pinned, GONE in world.fits[-1][0]) == ((), False, False)
@@ -56,8 +56,8 @@ def test_every_model_that_saw_a_dialog_goes_with_it(project, world, tmp_path):
     with pytest.raises(NotReady):
         ModelRuntime(project, train=False).reply([], "Hello")
     # A worker may still hold the old q_φ in memory.
-    project.store.put_guesses(first, {TRAIN[40].id: [TurnHypotheses({}, (), {}, {}, {})]})
-    assert (project.store.guesses(first), run(project, world).resumed_from) == ({}, None)
+    project.store.hypotheses.put(first, {TRAIN[40].id: [TurnHypotheses({}, (), {}, {}, {})]})
+    assert (project.store.hypotheses.get(first), run(project, world).resumed_from) == ({}, None)
 
 
 def test_models_from_before_the_dialog_arrived_stay_and_training_goes_on_from_them(project, world):
@@ -104,7 +104,7 @@ def test_a_run_in_progress_keeps_nothing(project, world, monkeypatch, moment):
         run(project, world)
     [deletion] = deletions
     assert (deletion.training, on_disk(project)) == (True, {deletion.refitted} - {""})
-    assert (project.store.runs(kind="vls")[0].state, project.store.guesses("vls-1")) == ("cancelled", {})
+    assert (project.store.runs.find(kind="vls")[0].state, project.store.hypotheses.get("vls-1")) == ("cancelled", {})
 
 
 def test_a_refit_in_progress_keeps_nothing(project, monkeypatch):
@@ -132,4 +132,8 @@ def test_the_models_are_gone_by_the_time_that_the_dialogs_are(project, world, mo
     monkeypatch.setattr(erasing, "sweep", kill)
     with pytest.raises(KeyboardInterrupt):
         delete_one(project)
-    assert (on_disk(project), serving(project).model_set.names, project.store.guesses("vls-1")) == (set(), (), {})
+    assert (on_disk(project), serving(project).model_set.names, project.store.hypotheses.get("vls-1")) == (
+        set(),
+        (),
+        {},
+    )

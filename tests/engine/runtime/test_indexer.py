@@ -11,8 +11,8 @@ def test_the_worker_indexes_at_once_and_surveys_the_waiting_dialogs_when_idle(tm
     monkeypatch.setattr(sdm_worker, "SURVEYING_SECONDS", 60)
     with make_project(tmp_path, toy_dialogs(4, 5)) as project:
         store, worker = project.store, SdmWorker(project, train=True)
-        assert worker.step() and (TextIndex(store._database).reach(), store.surveyed()) == (9, 0)
-        assert not worker.step() and store.surveyed() == 5
+        assert worker.step() and (TextIndex(store._database).reach(), store.search.surveyed()) == (9, 0)
+        assert not worker.step() and store.search.surveyed() == 5
 
 
 def test_a_doubt_counts_once_and_only_where_a_label_is_missing():

@@ -55,7 +55,7 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
     settings = {"vls": {"backbone": tiny_backbone(tmp_path / "tiny")}, "retrain": {"vls_minutes": 0.02}}
     dialog = LABELS[20].without_labels()
     project = make_project(tmp_path, toy_dialogs(20, 10), **settings)
-    project.store.choose_training(periodic=False)
+    project.store.runs.choose_training(periodic=False)
     with project, ModelRuntime(project) as runtime:
         first = runtime.propose(dialog)[0]
         assert (first.state, first.model[:4]) == (LABELS[20].turns[0].state, "sdm-")
@@ -68,17 +68,17 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
         assert status.slow.state == "done", status.slow.message
         assert runtime.bot_status().state == "ready"
         assert next(runtime.reply([], "A red bike, please")).exchange.user == "A red bike, please"
-        assert project.store.points(names=["loss/q"])[0].step == 1
+        assert project.store.runs.points(names=["loss/q"])[0].step == 1
 
         for labeled in LABELS[20:23]:
             save(project, labeled)
-        eventually(lambda: any(point.labeled == 23 for point in project.store.points(names=["edits_saved/sdm"])))
+        eventually(lambda: any(point.labeled == 23 for point in project.store.runs.points(names=["edits_saved/sdm"])))
     assert workers(psutil.Process()) == {}
 
 
 def test_a_run_can_be_cancelled_and_a_killed_one_is_reported(tmp_path, endless_runs):
     project = make_project(tmp_path, toy_dialogs(6, 4))
-    project.store.choose_training(periodic=False)
+    project.store.runs.choose_training(periodic=False)
     with project, ModelRuntime(project) as runtime:
         runtime.retrain_now()
         assert runtime.bot_status().state == "training"
@@ -111,7 +111,7 @@ def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless
         )
         studio = psutil.Popen(command, stdin=subprocess.DEVNULL, env=env)
         try:
-            eventually(lambda: project.store.runs(kind="vls", state="running"))
+            eventually(lambda: project.store.runs.find(kind="vls", state="running"))
             started = workers(studio)
             assert started["vls"].nice() > started["sdm"].nice() == os.nice(0)
         finally:

@@ -32,11 +32,11 @@ class Bench:
     def finish(self, **made):
         """Leave what a slow worker leaves when all goes well."""
         store, checkpoints = self.project.store, Checkpoints(self.project.checkpoints)
-        run = store.start_run("vls")
-        manifest = Manifest(store.totals().labeled, store.version(), store.save_count())
+        run = store.runs.start("vls")
+        manifest = Manifest(store.dialogs.totals().labeled, store.version(), store.revisions.save_count())
         name = checkpoints.write("vls", run, replace(manifest, **made), lambda folder: None, by="vls")
         checkpoints.update(lambda serving: replace(serving, latest=name, p=name))
-        store.finish_run(run, "done")
+        store.runs.finish(run, "done")
         if self.supervisor.slow:
             self.supervisor.slow.exit_code = 0
 
@@ -87,7 +87,7 @@ def test_a_restarted_studio_trains_only_after_new_labels_or_time(project):
 
 def test_nothing_trains_unasked_when_periodic_is_off_or_under_no_train(project):
     paused, frozen = Bench(project), Bench(project, train=False)
-    project.store.choose_training(periodic=False)
+    project.store.runs.choose_training(periodic=False)
     assert (paused.runs_after(minutes=600), frozen.runs_after(minutes=600)) == (0, 0)
     assert frozen.started["sdm"][0].argument == "decode"
     assert Bench(project).runs_after(minutes=600) == 0
@@ -129,7 +129,7 @@ def test_a_run_cancelled_while_it_is_judged_leaves_nothing_to_go_on_from(project
     bench.finish()
     before = checkpoints.serving()
     bench.supervisor.retrain_now()
-    name = checkpoints.write("vls", project.store.start_run("vls"), Manifest(6, 1, 0), lambda _: None, by="vls")
+    name = checkpoints.write("vls", project.store.runs.start("vls"), Manifest(6, 1, 0), lambda _: None, by="vls")
     checkpoints.update(lambda serving: rules.after_writing(serving, name))
     assert bench.supervisor.cancel()
     assert (checkpoints.serving(), [path.name for path in checkpoints.paths()]) == (before, [before.latest])
@@ -148,7 +148,7 @@ def test_training_starts_again_after_a_deletion_took_its_models(project):
     bench.runs_after()
     bench.finish()
     assert bench.runs_after() == 1
-    delete(project, project.store.doomed([LABELS[0].id]))
+    delete(project, project.store.deletions.targets([LABELS[0].id]))
     assert bench.runs_after() == 2
 
 
@@ -188,10 +188,10 @@ def test_labels_that_came_while_a_run_was_stopped_get_a_run_of_their_own(project
 def test_a_dead_slow_worker_is_reported_and_not_looped_on(project):
     bench = Bench(project)
     bench.runs_after()
-    project.store.start_run("vls")
+    project.store.runs.start("vls")
     bench.started["vls"][0].exit_code = 1
     assert (bench.runs_after(), bench.runs_after(minutes=600)) == (1, 1)
-    [run] = project.store.runs(kind="vls")
+    [run] = project.store.runs.find(kind="vls")
     assert run.state == "failed"
     assert "MemoryError" in run.message
 
@@ -208,7 +208,7 @@ def test_a_dead_fast_worker_is_reported_and_restarted_after_a_pause(project):
 
 
 def test_a_run_whose_process_is_gone_is_not_shown_as_running(project):
-    project.store.start_run("vls")
+    project.store.runs.start("vls")
     with training_lock(project.checkpoints, "vls"):
         assert engine_status(project).slow.state == "running"
     assert engine_status(project).slow.state == "failed"
@@ -216,6 +216,6 @@ def test_a_run_whose_process_is_gone_is_not_shown_as_running(project):
 
 def test_the_time_left_never_exceeds_the_runs_limit(project, monkeypatch):
     monkeypatch.setattr("turnwise.storage.db.runs.now", lambda: "2020-01-01T00:00:00Z")
-    project.store.update_run(project.store.start_run("vls", details={"seconds": 60}), progress=0.1)
+    project.store.runs.update(project.store.runs.start("vls", details={"seconds": 60}), progress=0.1)
     with training_lock(project.checkpoints, "vls"):
         assert engine_status(project).slow.seconds_left == 0

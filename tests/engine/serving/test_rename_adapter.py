@@ -32,7 +32,7 @@ def runtime(project):
 
 
 def rename(project, old, new, **options):
-    project.store.rename(old, new, author="admin", **options)
+    project.store.schema.rename(old, new, author="admin", **options)
 
 
 def test_an_older_sdm_proposes_the_same_under_new_names_even_when_two_are_swapped(project, runtime):
@@ -53,7 +53,7 @@ def test_an_older_sdm_proposes_the_same_under_new_names_even_when_two_are_swappe
 
 def test_what_was_merged_away_or_removed_is_never_proposed_and_a_label_of_it_carries_on(project, runtime):
     rename(project, Name.of(SIZE), Name.of(NAME), merge=True)
-    project.store.remove_name(Name.of(COLOUR))
+    project.store.schema.remove_name(Name.of(COLOUR))
     proposals = runtime.propose(OPEN)
     assert {slot for each in proposals for slot in (*each.state, *each.alternatives, *each.slot_confidence)} == {NAME}
     begun = replace(OPEN, turns=(DIALOGS[-1].turns[0], *OPEN.turns[1:]))
@@ -90,7 +90,7 @@ def test_older_networks_are_asked_in_their_own_names_and_answer_in_todays(projec
     rename(project, Name.of(COLOUR, "blue"), Name.of(COLOUR, "red"), merge=True)
     rename(project, Name("bike"), Name("cycle"))
     colour, ontology = Slot("cycle", "colour"), store.model_ontology()
-    [[guess]] = AdaptedInferenceModel(Old(), bridge).guess([store.get(DIALOGS[0].id).dialog], ontology)
+    [[guess]] = AdaptedInferenceModel(Old(), bridge).guess([store.dialogs.get(DIALOGS[0].id).dialog], ontology)
     assert (guess.changes, guess.value_odds) == ({colour: "red"}, {colour: {"red": pytest.approx(0.9)}})
     bot = AdaptedGenerativeModel(Old(), bridge)
     [first] = bot.stream([], "Hello", ontology)

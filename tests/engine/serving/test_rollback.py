@@ -65,13 +65,13 @@ def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
     roll_back(project, first, by="admin")
     for dialog in TRAIN[40:44]:
         save(project, ANSWERS[dialog.id])
-    worker, runs = SdmWorker(project, train=True), project.store.runs()
+    worker, runs = SdmWorker(project, train=True), project.store.runs.find()
     worker.take("refit")
     worker.step()
     for training in (lambda: refit(project), lambda: run(project, world), ModelRuntime(project).retrain_now):
         with pytest.raises(NotReady, match=f"rolled back to run {first}"):
             training()
-    assert (serving(project).sdm, project.store.runs()) == (f"sdm-{first}", runs)
+    assert (serving(project).sdm, project.store.runs.find()) == (f"sdm-{first}", runs)
 
     resume(project, by="admin")
     worker.step()
@@ -82,9 +82,9 @@ def test_second_labelings_cause_no_refit_to_crowd_out_the_kept_models(project):
     dialog = ANSWERS[TRAIN[40].id]
     save(project, dialog)
     fitted, worker = refit(project), SdmWorker(project, train=True)
-    project.store.save_labels(dialog.id, dialog.turns, author="other", base_revision=0, second=True)
+    project.store.revisions.save(dialog.id, dialog.turns, author="other", base_revision=0, second=True)
     worker.step()
-    assert [run.id for run in project.store.runs(kind="sdm")] == [fitted]
+    assert [run.id for run in project.store.runs.find(kind="sdm")] == [fitted]
 
 
 def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
@@ -98,7 +98,7 @@ def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
     monkeypatch.setattr(validation.Sdm, "fit", fit_while_someone_rolls_back)
     late = refit(project)
     assert (serving(project).sdm, serving(project).pinned) == (f"sdm-{first}", True)
-    assert project.store.judged(late) == []
+    assert project.store.metrics.judged(late) == []
 
 
 def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gone(project):
@@ -108,7 +108,7 @@ def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gon
     def spawn(learner, *_):
         if learner == "vls":
             held.enter_context(training_lock(project.checkpoints, "vls"))
-            project.store.start_run("vls")
+            project.store.runs.start("vls")
         return SimpleNamespace(exit_code=None, send=lambda *_: None, stop=held.close)
 
     runtime._supervisor = supervisor = Supervisor(project, train=True, spawn=spawn)
@@ -121,7 +121,7 @@ def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gon
     assert (runtime.status().slow.state, supervisor.queued) == ("running", True)
     act(ViewRequest("admin", {"run": str(first)}))
     supervisor.tick()
-    assert (serving(project).sdm, [run.state for run in project.store.runs(kind="vls")]) == (
+    assert (serving(project).sdm, [run.state for run in project.store.runs.find(kind="vls")]) == (
         f"sdm-{first}",
         ["cancelled"],
     )
@@ -137,7 +137,7 @@ def test_a_roll_back_that_cannot_be_made_changes_nothing(project):
     (project.checkpoints / f"sdm-{first}" / "model" / "model.json").write_text("[]")
     with pytest.raises(DamagedCheckpoint):
         roll_back(project, first, by="admin")
-    assert (serving(project), project.store.runs(kind="rollback")) == (before, [])
+    assert (serving(project), project.store.runs.find(kind="rollback")) == (before, [])
 
 
 def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(project):
@@ -146,7 +146,7 @@ def test_a_pinned_sdm_that_is_damaged_is_replaced_and_the_record_says_why(projec
     (project.checkpoints / f"sdm-{first}" / "model" / "model.json").unlink()
     assert ModelRuntime(project, train=False).propose(TRAIN[40])
     assert not serving(project).pinned
-    assert project.store.runs(kind="rollback")[0].message.startswith(f"Since sdm-{first} is damaged")
+    assert project.store.runs.find(kind="rollback")[0].message.startswith(f"Since sdm-{first} is damaged")
 
 
 def test_pruning_bounds_the_disk_and_keeps_every_offered_run_whole(project, world):
@@ -166,7 +166,7 @@ def test_only_the_kept_runs_keep_their_judged_proposals(project, monkeypatch):
     monkeypatch.setattr(checkpoints, "MOST_EARLIER", 4)
     runs = [refit(project) for _ in range(7)]
     kept = [model_set.run for model_set in serving(project).model_sets]
-    assert [number for number in runs if project.store.judged(number)] == kept != runs
+    assert [number for number in runs if project.store.metrics.judged(number)] == kept != runs
 
 
 def test_the_buttons_follow_the_order_of_serving_when_sdm_refits_during_a_run(project, world):

@@ -26,7 +26,7 @@ def corpus(tmp_path):
 def test_the_corpus_keeps_its_splits_and_brings_its_ontology_and_table(project, corpus):
     report = import_files(project, [corpus])
     assert (report.notes, report.tables) == ((), {"cafe": 1})
-    dialogs = list(project.store.dialogs())
+    dialogs = list(project.store.dialogs.iterate())
     assert [(each.id, each.split) for each in dialogs] == [
         ("cafes-0", "train"),
         ("cafes-1", "dev"),
@@ -100,7 +100,7 @@ def test_our_own_export_reads_back_with_the_same_labels(tmp_path, turns, split):
 def test_camrests_first_fifty_are_training_dialogs(project, corpora):
     report = import_files(project, [corpora / "camrest/data.zip"], labeled=50)
     assert report.tables == {"restaurant": 110}
-    assert Counter((dialog.split, dialog.labeled) for dialog in project.store.dialogs()) == {
+    assert Counter((dialog.split, dialog.labeled) for dialog in project.store.dialogs.iterate()) == {
         ("train", True): 50,
         ("train", False): 356,
         ("dev", False): 135,

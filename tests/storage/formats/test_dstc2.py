@@ -86,7 +86,10 @@ def test_the_challenges_lists_give_the_splits_and_its_ontology_comes_along(proje
     }
     report = import_files(project, [write_tar(tmp_path / "all.tar.gz", call_files() | call_files("voip-2") | config)])
     assert report.notes == ()
-    assert {dialog.id: dialog.split for dialog in project.store.dialogs()} == {"voip-1": "dev", "voip-2": "train"}
+    assert {dialog.id: dialog.split for dialog in project.store.dialogs.iterate()} == {
+        "voip-1": "dev",
+        "voip-2": "train",
+    }
     assert project.store.ontology().schema.slots[FOOD].values == ("thai", "welsh")
 
 
@@ -139,7 +142,7 @@ def test_a_bad_call_is_refused_by_file_and_cause(project, tmp_path, name, value,
     files = call_files("voip-0") | call_files() | {f"data/day/voip-1/{name}.json": value}
     with pytest.raises(BadInput, match=message):
         import_files(project, [write_zip(tmp_path / "calls.zip", files)])
-    assert project.store.totals().dialogs == 0
+    assert project.store.dialogs.totals().dialogs == 0
 
 
 def test_labels_whose_log_is_missing_are_refused(tmp_path):

@@ -129,7 +129,7 @@ def test_an_export_reads_back_with_the_same_dialogs(project, add, tmp_path):
     partly["turns"][1:] = [{"user": "a", "state": {}, "turnwise": {"author": "ann"}}, {"user": "b", "acts": []}]
     add(partly)
     assert export(project, "multiwoz", tmp_path / "out.json").notes == ()
-    assert list(read_dialogs(tmp_path / "out.json")) == list(project.store.dialogs())
+    assert list(read_dialogs(tmp_path / "out.json")) == list(project.store.dialogs.iterate())
     system = json.loads((tmp_path / "out.json").read_text())["A"]["log"][1]
     assert system["dialog_act"] == ACTS and system["metadata"]["train"]["semi"]["leaveAt"] == "08:30"
 
@@ -163,4 +163,4 @@ def test_the_real_corpus_imports_and_reads_back(corpora, project, tmp_path):
     assert (totals.dialogs, totals.turns, totals.labeled) == (999, 7365, 200)
     assert (report.tables["hotel"], report.tables["train"]) == (33, 2828)
     assert export(project, "multiwoz", tmp_path / "out.json").notes == ()
-    assert list(read_dialogs(tmp_path / "out.json")) == list(project.store.dialogs())
+    assert list(read_dialogs(tmp_path / "out.json")) == list(project.store.dialogs.iterate())

@@ -44,7 +44,7 @@ def corpus(**changes):
 @pytest.mark.parametrize("pack", [write_zip, write_files])
 def test_the_corpus_brings_its_splits_acts_and_schema_under_the_names_of_2_1(project, tmp_path, pack):
     import_files(project, [pack(tmp_path / "corpus", corpus())])
-    train, dev, test = project.store.dialogs()
+    train, dev, test = project.store.dialogs.iterate()
     assert [(each.id, each.split) for each in (train, dev, test)] == [
         (f"{s}.json", s) for s in ("train", "dev", "test")
     ]

@@ -60,7 +60,7 @@ def test_the_whole_corpus_keeps_its_splits_though_they_reuse_ids(project, tmp_pa
         f"sgd/{split}/d.json": numbered(split, *ids) for split, ids in {"dev": "01", "test": "1", "train": "0"}.items()
     }
     import_files(project, [write_files(tmp_path / "all", files)], labeled=1)
-    assert [(dialog.id, dialog.split, dialog.labeled) for dialog in project.store.dialogs()] == [
+    assert [(dialog.id, dialog.split, dialog.labeled) for dialog in project.store.dialogs.iterate()] == [
         ("1_0", "train", True),
         ("dev/1_0", "dev", False),
         ("1_1", "dev", False),

@@ -58,7 +58,7 @@ def test_proposals_arrive_as_changes_with_their_odds_and_their_makers(desk):
 def test_refreshed_proposals_are_changes_to_the_corrected_state_and_store_nothing(desk, project):
     _, second = proposed(desk, take(desk, "a")["sheet"], chips(colour="red"))["proposals"]
     assert [change["slot"] for change in second["changes"]] == ["size"]
-    assert project.store.history("d1") == []
+    assert project.store.revisions.history("d1") == []
 
 
 def test_all_done_is_said_only_when_nothing_is_leased_or_skipped(desk):
@@ -79,28 +79,28 @@ def test_a_repeated_save_is_stored_once_and_a_stale_one_not_at_all(desk, project
     sheet = take(desk, "a")["sheet"]
     assert desk.save("a", saving(sheet)) == desk.save("a", saving(sheet)) == {}
     refusal = desk.save("b", saving(sheet, "green"))
-    [revision] = project.store.history("d1")
+    [revision] = project.store.revisions.history("d1")
     assert (refusal["ok"], refusal["revision"]) == (False, revision.number)
     assert revision.labels[0].state == {COLOUR: "red"}
 
 
 def test_the_browser_cannot_name_the_author(desk, project):
     desk.save("a", saving(take(desk, "a")["sheet"], author="b", annotator="b"))
-    assert project.store.history("d1")[0].author == "a"
+    assert project.store.revisions.history("d1")[0].author == "a"
 
 
 @pytest.mark.parametrize("labels", [[], [{"state": None, "acts": []}] * 2])
 def test_a_save_must_label_every_turn(desk, project, labels):
     with pytest.raises(BadInput, match="turn"):
         desk.save("a", saving(take(desk, "a")["sheet"], labels=labels))
-    assert project.store.history("d1") == []
+    assert project.store.revisions.history("d1") == []
 
 
 def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(desk, project):
     sheet = take(desk, "a")["sheet"]
     desk.save("a", saving(sheet | proposed(desk, sheet)))
     desk.save("a", saving(desk.open_dialog("a", editor_messages.OpenRequest(id="d1"))["sheet"], "green"))
-    assert metrics.accepted_unchanged(metrics.edits_made(project.store.saves())) == metrics.Acceptance(0.5, 1)
+    assert metrics.accepted_unchanged(metrics.edits_made(project.store.revisions.saves())) == metrics.Acceptance(0.5, 1)
 
 
 def test_a_failing_model_costs_only_the_proposals(project):
@@ -147,7 +147,7 @@ def test_no_acts_is_a_label_only_once_the_project_has_acts(desk, project):
         labels = [{"state": [], "acts": first}, {"state": [], "acts": []}]
         sheet = desk.open_dialog("a", editor_messages.OpenRequest(id=dialog_id))["sheet"]
         desk.save("a", saving(sheet, labels=labels, save_id=save_id))
-        return [turn.acts for turn in project.store.get(dialog_id).dialog.turns]
+        return [turn.acts for turn in project.store.dialogs.get(dialog_id).dialog.turns]
 
     greet = {"domain": "general", "act": "greet", "slot": "", "value": ""}
     assert save_acts("d1", [], "1") == [None, None]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from tests.projects import write_dialogs
-from tests.studio.page.sample import DIALOGS
 from tests.studio.services.test_annotation import COLOUR, AlwaysBlueThenSmall, chips, proposed, saving, take
+from tests.studio.web.sample import DIALOGS
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.errors import BadInput
 from turnwise.storage.importing import import_files
@@ -33,7 +33,7 @@ def model():
 
 @pytest.fixture
 def desk(project, model):
-    project.store.let_annotators_extend(True)
+    project.store.schema.let_annotators_extend(True)
     return AnnotationService(project, model, lambda who: who == "admin")
 
 
@@ -60,33 +60,33 @@ def serve(project, name):
 
 def test_a_blind_dialog_gets_no_proposals_at_any_step_and_is_stored_as_blind(desk, project, model):
     add(project, replace(DIALOGS[0], id="held", split="test"))
-    project.store.choose_team(TeamSettings(blind="test"))
+    project.store.overlap.choose(TeamSettings(blind="test"))
     serve(project, "sdm-1")
     look_ahead(desk)
     sheet = opened(desk, "a", "held")
     assert (sheet["blind"], sheet["proposals"], proposed(desk, sheet)["proposals"]) == (True, [], [])
     assert model.asked == ["d1", "d2"]
     desk.save("a", as_shown(sheet))
-    assert project.store.history("held")[0].blind
+    assert project.store.revisions.history("held")[0].blind
 
 
 def test_labels_made_from_proposals_are_not_stored_as_blind(desk, project):
     sheet = take(desk, "a")["sheet"]
     desk.save("a", as_shown(sheet | proposed(desk, sheet), blind=True))
-    assert not project.store.history("d1")[0].blind
+    assert not project.store.revisions.history("d1")[0].blind
 
 
 def test_a_second_labeler_is_sent_nothing_of_the_first_ones_work(desk, project):
-    project.store.choose_team(TeamSettings(twice=1.0))
+    project.store.overlap.choose(TeamSettings(twice=1.0))
     desk.save("first", as_shown(take(desk, "first")["sheet"], "crimson"))
-    number = project.store.flag("d1", "first", "I chose crimson")
-    project.store.resolve_flag(number, "admin", "Yes, crimson")
+    number = project.store.flags.add("d1", "first", "I chose crimson")
+    project.store.flags.resolve(number, "admin", "Yes, crimson")
     for sheet in (take(desk, "b")["sheet"], opened(desk, "b", "d1")):
         assert (sheet["id"], sheet["second"], sheet["proposals"], sheet["labeled_by"]) == ("d1", True, [], "")
         assert "crimson" not in str(sheet)
     assert proposed(desk, sheet) == {"proposals": []}
     desk.save("b", as_shown(sheet, "green"))
-    labelings = [(each.kind, each.labels[0].state[COLOUR]) for each in project.store.history("d1")]
+    labelings = [(each.kind, each.labels[0].state[COLOUR]) for each in project.store.revisions.history("d1")]
     assert labelings == [("save", "crimson"), ("second", "green")]
 
 
@@ -104,14 +104,14 @@ def test_a_flagged_dialog_leaves_the_queue_until_its_author_or_an_admin_resolves
 
 
 def test_new_names_are_an_admins_to_add_and_new_values_anyones(desk, project):
-    project.store.let_annotators_extend(False)
+    project.store.schema.let_annotators_extend(False)
     assert [desk.vocabulary(who)["may_extend"] for who in ("a", "admin")] == [False, True]
     with pytest.raises(BadInput, match="Only an admin can add bike · colour, bike · size"):
         desk.save("a", as_shown(opened(desk, "a", "d1")))
-    assert project.store.history("d1") == []
+    assert project.store.revisions.history("d1") == []
     desk.save("admin", as_shown(opened(desk, "admin", "d2")))
     desk.save("a", as_shown(opened(desk, "a", "d1"), "teal"))
-    assert project.store.get("d1").dialog.turns[0].state == {COLOUR: "teal"}
+    assert project.store.dialogs.get("d1").dialog.turns[0].state == {COLOUR: "teal"}
 
 
 def test_anyone_may_combine_known_names_into_an_act(desk, project):
@@ -120,13 +120,13 @@ def test_anyone_may_combine_known_names_into_an_act(desk, project):
         labels = [{"state": chips(colour="red", size="small"), "acts": acts}] * 2
         desk.save(who, as_shown(opened(desk, who, dialog_id), labels=labels))
 
-    project.store.let_annotators_extend(False)
+    project.store.schema.let_annotators_extend(False)
     save_act("admin", "d1", "request", "size")
     for act, slot in (("offer", "size"), ("request", "price")):
         with pytest.raises(BadInput, match=f"Only an admin can add bike · {act} · {slot}"):
             save_act("a", "d2", act, slot)
     save_act("a", "d2", "request", "colour")
-    assert project.store.get("d2").dialog.turns[0].acts == (Act("bike", "request", "colour"),)
+    assert project.store.dialogs.get("d2").dialog.turns[0].acts == (Act("bike", "request", "colour"),)
 
 
 def test_a_save_brings_the_next_dialog_without_asking_a_model(desk, project, model):
@@ -150,7 +150,7 @@ def test_proposals_made_ahead_lapse_with_the_model_the_schema_the_labels_or_a_de
         look_ahead(desk)
         change()
         sheet = opened(desk, "a", "d2")
-        project.store.release("d2", "a")
+        project.store.queue.release("d2", "a")
         return sheet["proposals"] == []
 
     partly = [Turn("", "", {COLOUR: "red"}), Turn("", "")]
@@ -158,18 +158,18 @@ def test_proposals_made_ahead_lapse_with_the_model_the_schema_the_labels_or_a_de
     assert not is_proposed_anew_after(lambda: None)
     assert is_proposed_anew_after(lambda: serve(project, "sdm-2"))
     assert is_proposed_anew_after(lambda: desk.save("b", as_shown(opened(desk, "b", "d1"))))
-    assert is_proposed_anew_after(lambda: project.store.save_labels("d2", partly, author="b", base_revision=0))
-    assert is_proposed_anew_after(lambda: project.store.erase(project.store.doomed(["d1"])))
+    assert is_proposed_anew_after(lambda: project.store.revisions.save("d2", partly, author="b", base_revision=0))
+    assert is_proposed_anew_after(lambda: project.store.deletions.delete(project.store.deletions.targets(["d1"])))
 
 
 def test_looking_ahead_holds_the_dialog_in_hand_and_no_other(desk, project):
     look_ahead(desk, "d2", renews=True)
-    assert [dialog.id for dialog in project.store.open_dialogs()] == ["d2"]
+    assert [dialog.id for dialog in project.store.queue.open_dialogs()] == ["d2"]
 
 
 def test_a_deleted_dialog_is_said_to_be_gone(desk, project):
     sheet = take(desk, "a")["sheet"]
-    project.store.erase(project.store.doomed(["d1"]))
+    project.store.deletions.delete(project.store.deletions.targets(["d1"]))
     for reply in (
         desk.save("a", as_shown(sheet)),
         desk.open_dialog("a", editor_messages.OpenRequest(id="d1")),
@@ -180,17 +180,17 @@ def test_a_deleted_dialog_is_said_to_be_gone(desk, project):
 
 def test_labels_are_not_saved_on_another_text_that_has_taken_the_id(desk, project):
     sheet = take(desk, "a")["sheet"]
-    project.store.erase(project.store.doomed(["d1"]))
+    project.store.deletions.delete(project.store.deletions.targets(["d1"]))
     add(project, Dialog("d1", (Turn("A green van", "Why?"), Turn("No", "Bye"))))
     assert desk.save("a", as_shown(sheet))["gone"]
-    assert project.store.history("d1") == []
+    assert project.store.revisions.history("d1") == []
 
 
 def test_a_former_name_is_never_stored_as_another_unseen(desk, project):
     desk.save("a", as_shown(opened(desk, "a", "d1"), "crimson"))
-    project.store.rename(Name.of(COLOUR, "crimson"), Name.of(COLOUR, "red"), author="admin")
+    project.store.schema.rename(Name.of(COLOUR, "crimson"), Name.of(COLOUR, "red"), author="admin")
     assert desk.save("a", as_shown(opened(desk, "a", "d2"), "crimson"))["renamed"]
-    assert project.store.history("d2") == []
+    assert project.store.revisions.history("d2") == []
 
 
 def test_drafts_are_their_authors_alone_keep_the_newest_and_go_with_their_dialog(desk, project):
@@ -202,13 +202,13 @@ def test_drafts_are_their_authors_alone_keep_the_newest_and_go_with_their_dialog
     assert [opened(desk, who, "d1")["drafts"] for who in "Ab"] == [[{"said": "new", "name": "tab:d1"}], []]
     assert keep(0, None) == []
     keep(4, {"said": "Zqxjkv"})
-    project.store.erase(project.store.doomed(["d1"]))
+    project.store.deletions.delete(project.store.deletions.targets(["d1"]))
     assert keep(5, {"said": "Zqxjkv"}) == []
     assert not any(b"Zqxjkv" in file.read_bytes() for file in project.path.glob("turnwise.db*"))
 
 
 def test_an_admin_gives_back_a_second_labeling_and_then_sees_the_first(desk, project):
-    project.store.choose_team(TeamSettings(twice=1.0))
+    project.store.overlap.choose(TeamSettings(twice=1.0))
     desk.save("first", as_shown(take(desk, "first")["sheet"], "crimson"))
     assert take(desk, "admin")["sheet"]["may_give_back"]
     desk.give_back("admin", editor_messages.OpenRequest(id="d1"))
@@ -225,7 +225,7 @@ def test_a_customers_own_value_is_sent_only_with_a_dialog_that_says_it(desk, pro
     desk.save("a", as_shown(opened(desk, "a", "d1"), "xy71"))
     assert "xy71" not in str([desk.vocabulary("b"), opened(desk, "b", "d2")])
     assert chips(colour="xy71")[0] in opened(desk, "b", "d3")["mentioned"]
-    project.store.erase(project.store.doomed(["d1"]))
+    project.store.deletions.delete(project.store.deletions.targets(["d1"]))
     assert opened(desk, "b", "d3")["mentioned"] == []
 
 
@@ -248,7 +248,7 @@ def colours_offered(desk, who):
 def test_the_type_ahead_offers_no_value_that_only_one_hidden_labeling_has(desk, project, monkeypatch):
     monkeypatch.setattr(autocomplete, "LIFE_SECONDS", 0.0)
     add(project, *(replace(DIALOGS[0], id=name) for name in ("d3", "d4")))
-    project.store.choose_team(TeamSettings(twice=1.0))
+    project.store.overlap.choose(TeamSettings(twice=1.0))
     for name, colour in (("d1", "crimson"), ("d2", "teal"), ("d3", "teal")):
         desk.save("first", as_shown(opened(desk, "first", name), colour))
     assert colours_offered(desk, "b") == ["teal"]
@@ -257,8 +257,8 @@ def test_the_type_ahead_offers_no_value_that_only_one_hidden_labeling_has(desk, 
     desk.save("first", as_shown(opened(desk, "first", "d4"), "teal"))
     assert colours_offered(desk, "b") == ["teal"]
 
-    [dispute] = project.store.disputes()
-    project.store.settle(dispute.other.number, None, author="admin", base_revision=dispute.stored.revision)
+    [dispute] = project.store.adjudication.disputes()
+    project.store.adjudication.settle(dispute.other.number, None, author="admin", base_revision=dispute.stored.revision)
     desk.save("first", as_shown(opened(desk, "first", "d4"), "teal", save_id="again"))
     assert colours_offered(desk, "b") == ["crimson", "teal"]
 
@@ -268,6 +268,6 @@ def test_raising_the_share_takes_values_out_of_the_type_ahead_at_once(desk, proj
     desk.save("first", as_shown(opened(desk, "first", "d1"), "crimson"))
     assert colours_offered(desk, "b") == ["crimson"]
     edition = desk.vocabulary("b")["edition"]
-    project.store.choose_team(TeamSettings(twice=1.0))
+    project.store.overlap.choose(TeamSettings(twice=1.0))
     assert colours_offered(desk, "b") == []
     assert desk.vocabulary("b")["edition"] != edition

@@ -38,8 +38,8 @@ def project(tmp_path, world):
 
 
 def label(project, dialog, author="first", **details):
-    details.setdefault("base_revision", project.store.get(dialog.id).revision)
-    project.store.save_labels(dialog.id, ANSWERS[dialog.id].turns, author=author, **details)
+    details.setdefault("base_revision", project.store.dialogs.get(dialog.id).revision)
+    project.store.revisions.save(dialog.id, ANSWERS[dialog.id].turns, author=author, **details)
 
 
 def work(project):
@@ -50,7 +50,7 @@ def work(project):
 
 def test_pace_counts_whole_labelings_and_the_work_left_counts_second_ones(project):
     dashboard = Dashboard(project)
-    project.store.choose_team(TeamSettings(twice=1))
+    project.store.overlap.choose(TeamSettings(twice=1))
     label(project, TRAIN[40], seconds=30)
     assert dashboard.read().team.labeled == 1
     label(project, TRAIN[41], seconds=60)
@@ -83,7 +83,7 @@ def test_a_deleted_dialog_leaves_the_figures(project):
     refit_sdm(project, Budget())
     work(project)
     before = dashboard.read()
-    project.store.erase(project.store.doomed([TRAIN[40].id, DEV[0].id, TEST[-1].id]))
+    project.store.deletions.delete(project.store.deletions.targets([TRAIN[40].id, DEV[0].id, TEST[-1].id]))
     work(project)
     after = dashboard.read()
     assert [(each.team.labeled, len(each.edits), each.evaluation.dialogs) for each in (before, after)] == [
@@ -126,15 +126,15 @@ def test_a_figure_never_mixes_two_models(project, world, monkeypatch):
     figures, more = set(), True
     while more:
         more = scorer.step(serving(project))
-        figures |= {(each.model.partition("+")[0], each.edits_saved) for each in project.store.evaluations()}
+        figures |= {(each.model.partition("+")[0], each.edits_saved) for each in project.store.metrics.evaluations()}
     assert figures == {(first.q, 1 - 9 / 7), (serving(project).q, 1 - 4 / 7)}
 
 
 def test_the_history_of_the_figure_stays_short_and_ends_with_the_latest(project):
     with project.store._database.writing():
         for labeled in [*range(1, 200), 7]:
-            project.store.put_evaluation(Evaluation("sdm-1", 1, 0.0, labeled, 5, 0, 0.5, 0.4, 0.6))
-    *earlier, latest = [each.labeled for each in project.store.evaluations()]
+            project.store.metrics.put_evaluation(Evaluation("sdm-1", 1, 0.0, labeled, 5, 0, 0.5, 0.4, 0.6))
+    *earlier, latest = [each.labeled for each in project.store.metrics.evaluations()]
     assert (MOST_EVALUATIONS / 2 < len(earlier) < MOST_EVALUATIONS, earlier[-1], latest) == (True, 199, 7)
 
 
@@ -187,15 +187,15 @@ def test_the_tables_follow_a_rename_and_a_removal(project):
     dashboard = Dashboard(project)
     refit_sdm(project, Budget())
     others = slots() - {COLOUR, SIZE}
-    project.store.rename(Name.of(COLOUR), Name("bike", None, "paint"), author="admin")
-    project.store.remove_name(Name.of(SIZE))
+    project.store.schema.rename(Name.of(COLOUR), Name("bike", None, "paint"), author="admin")
+    project.store.schema.remove_name(Name.of(SIZE))
     assert slots() == others | {Slot("bike", "paint")}
     second = refit_sdm(project, Budget())
-    assert dashboard.read().examination.dialogs == len(project.store.judged(2)) == second.judged_dialogs > 0
+    assert dashboard.read().examination.dialogs == len(project.store.metrics.judged(2)) == second.judged_dialogs > 0
 
 
 def test_a_second_labeler_is_not_led_to_the_first_labels(project):
-    project.store.choose_team(TeamSettings(twice=1))
+    project.store.overlap.choose(TeamSettings(twice=1))
     label(project, DEV[-1])
     refit_sdm(project, Budget())
     examination = Dashboard(project).read().examination
@@ -208,7 +208,9 @@ def test_a_second_labeler_is_not_led_to_the_first_labels(project):
 
     def drawn(who):
         return str(
-            breakdown.mistakes(examination, ViewRequest(who, params), lambda ids: project.store.hidden_among(ids, who))
+            breakdown.mistakes(
+                examination, ViewRequest(who, params), lambda ids: project.store.overlap.hidden_among(ids, who)
+            )
         )
 
     assert (DEV[-1].id in drawn("first"), DEV[-1].id in drawn("second")) == (True, False)
@@ -223,11 +225,11 @@ def test_a_second_labeler_is_not_led_to_the_first_labels(project):
 
 def test_long_curves_are_thinned_and_keep_both_ends(project):
     store = project.store
-    number = store.start_run("vls")
+    number = store.runs.start("vls")
     with store._database.writing():
         for n in range(1, 201):
-            store.add_points(number, {"edits_saved/sdm": n, "loss/q": n % 2}, step=n, labeled=n + 4)
-    curve, losses = store.curve("edits_saved/sdm", most=20), store.losses(number, most=20)
+            store.runs.add_points(number, {"edits_saved/sdm": n, "loss/q": n % 2}, step=n, labeled=n + 4)
+    curve, losses = store.runs.curve("edits_saved/sdm", most=20), store.runs.losses(number, most=20)
     assert (curve[0].labeled, curve[-1].labeled, 15 < len(curve) <= 21) == (5, 204, True)
     assert (losses[-1].step, 15 < len(losses) <= 21) == (200, True)
     assert all(0.3 < point.value < 0.7 for point in losses)

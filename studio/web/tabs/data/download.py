@@ -64,7 +64,7 @@ class DownloadForm:
         with self._lock:
             if (before := self._latest.get(request.who)) and before.outcome is None:
                 raise Busy("Your last export is still running.")
-            export = self._latest[request.who] = _Export(self._store.totals().dialogs)
+            export = self._latest[request.who] = _Export(self._store.dialogs.totals().dialogs)
         if before and isinstance(before.outcome, Download):
             before.outcome.discard()
         thread = threading.Thread(target=self._run, args=(export, format, proposing), daemon=True)

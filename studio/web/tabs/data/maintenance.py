@@ -58,7 +58,9 @@ def build(studio: Studio, frame: Frame) -> None:
 
 def _chosen(project: Project, request: ViewRequest) -> list[DeletionTarget]:
     ids = [id for line in request.text("chosen_ids").split("\n") if (id := line.strip())]
-    return project.store.doomed(ids, [request.number("chosen_import")] if request.text("chosen_import") else [])
+    return project.store.deletions.targets(
+        ids, [request.number("chosen_import")] if request.text("chosen_import") else []
+    )
 
 
 def _show(project: Project, request: ViewRequest) -> list[Node]:
@@ -69,7 +71,9 @@ def _show(project: Project, request: ViewRequest) -> list[Node]:
         submit("Delete…", style="button"),
     )
     erasing = card("Delete dialogs", note("Erases their words, labels and history for good."), by_id)
-    parts = node("div", _imports(project.store.imports()), node("div", erasing, _backups(project)), style="care")
+    parts = node(
+        "div", _imports(project.store.deletions.imports()), node("div", erasing, _backups(project)), style="care"
+    )
     return [*_confirmation(project, request), parts]
 
 
@@ -115,7 +119,7 @@ def _imports(imports: list[Import]) -> Node:
 
 def _listed_backups(project: Project) -> dict[str, Path]:
     """By the names that the page shows. The browser can name no other path."""
-    paths = (path for path in project.store.backups() if path.suffix != ".partial" and database_of(path).is_file())
+    paths = (path for path in project.store.backups.all() if path.suffix != ".partial" and database_of(path).is_file())
     return {str(path.relative_to(project.path) if path.is_relative_to(project.path) else path): path for path in paths}
 
 

@@ -30,7 +30,7 @@ def build(studio: Studio, frame: Frame) -> None:
                 style="charts",
             ),
             *breakdown.mistakes(
-                board.examination, request, lambda ids: () if is_admin else store.hidden_among(ids, request.who)
+                board.examination, request, lambda ids: () if is_admin else store.overlap.hidden_among(ids, request.who)
             ),
         ]
         if people := {name: pace for name, pace in board.people.items() if is_admin or same_person(name, request.who)}:

@@ -39,7 +39,7 @@ def build(studio: Studio, frame: Frame) -> None:
 
 
 def show(store: Store, request: ViewRequest) -> list[Node]:
-    disputes, flags = store.dispute_count(), store.open_flag_count()
+    disputes, flags = store.adjudication.dispute_count(), store.flags.count_open()
     parts: dict[str, tuple[str, Callable[[], list[Node]]]] = {
         "differences": (f"Differences ({disputes:,})", lambda: _differences(store, request, disputes)),
         "flags": (f"Flags ({flags:,})", lambda: _flags(store, request, flags)),
@@ -56,7 +56,7 @@ def show(store: Store, request: ViewRequest) -> list[Node]:
 
 def actions(store: Store) -> dict[str, Action]:
     def resolve(request: ViewRequest) -> ActionResult:
-        store.resolve_flag(request.number("flag"), request.who, request.text("answer"))
+        store.flags.resolve(request.number("flag"), request.who, request.text("answer"))
         return ActionResult("The flag is resolved.")
 
     def choose(request: ViewRequest) -> ActionResult:
@@ -64,7 +64,7 @@ def actions(store: Store) -> dict[str, Action]:
             share = float(request.text("twice")) / 100
         except ValueError:
             raise BadInput("The share labeled twice must be a number from 0 to 100.") from None
-        store.choose_team(TeamSettings(share, request.text("blind")))
+        store.overlap.choose(TeamSettings(share, request.text("blind")))
         return ActionResult("The rules are saved. They apply to each dialog from when it is next opened.")
 
     settle, give_back = partial(adjudication.settle, store), partial(history.give_back, store)
@@ -73,14 +73,14 @@ def actions(store: Store) -> dict[str, Action]:
 
 def _differences(store: Store, request: ViewRequest, total: int) -> list[Node]:
     number = request.number("dispute")
-    if dispute := store.dispute(number):
-        return adjudication.side_by_side(dispute, store.next_dispute(number))
+    if dispute := store.adjudication.dispute(number):
+        return adjudication.side_by_side(dispute, store.adjudication.next_dispute(number))
     nodes = [notice("Those differences no longer wait for a review.")] if number else []
     if not total:
         advice = "A dialog comes here when its two labelers differ, or an import contradicts its labels."
         return [*nodes, empty("No differences to settle", advice)]
     start, pager = paged(request, total, LISTED)
-    return [*nodes, adjudication.listing(store.disputes(start, LISTED)), *pager]
+    return [*nodes, adjudication.listing(store.adjudication.disputes(start, LISTED)), *pager]
 
 
 def _flags(store: Store, request: ViewRequest, total: int) -> list[Node]:
@@ -88,7 +88,7 @@ def _flags(store: Store, request: ViewRequest, total: int) -> list[Node]:
         return [empty("No open flags", "Annotators flag a dialog in the editor when they need a decision.")]
     start, pager = paged(request, total, LISTED)
     about = note("A flagged dialog stays out of the queue until its flags are resolved. Its id opens it in the editor.")
-    return [about, *(_flag(store, flag, request.who) for flag in store.open_flags(start, LISTED)), *pager]
+    return [about, *(_flag(store, flag, request.who) for flag in store.flags.open(start, LISTED)), *pager]
 
 
 def _flag(store: Store, flag: Flag, who: str) -> Node:
@@ -101,17 +101,17 @@ def _flag(store: Store, flag: Flag, who: str) -> Node:
     comment = node("p", flag.comment, style="comment", dir="auto") if flag.comment else note("No comment.")
     box = text_box("answer", placeholder="Answer (optional)", aria_label="Answer", maxlength=str(COMMENT_CHARACTERS))
     answer = form("resolve", {"flag": str(flag.number)}, box, submit("Resolve", style="button"))
-    if flag not in store.visible_flags(store.task(flag.dialog_id, who, admin=True), who):
+    if flag not in store.adjudication.visible_flags(store.overlap.task(flag.dialog_id, who, admin=True), who):
         reason = note("You were handed this dialog's second labeling, so the flag is hidden: it may reveal the first.")
         comment, answer = reason, toolbar(action_button(history.GIVE_BACK, "give_back", {"dialog": flag.dialog_id}))
         title = toolbar(node("b", flag.dialog_id, style="clipped"))
-    turn = labelings.said(store.get(flag.dialog_id).dialog.turns[flag.turn or 0])
+    turn = labelings.said(store.dialogs.get(flag.dialog_id).dialog.turns[flag.turn or 0])
     body = node("div", node("div", title, comment, answer, style="pile"), turn, style="halves")
     return node("section", body, style="card flag-card", data_key=str(flag.number))
 
 
 def _rules(store: Store) -> list[Node]:
-    team, waiting = store.team(), store.seconds_waiting()
+    team, waiting = store.overlap.settings(), store.overlap.count_awaiting_second()
     twice = text_box("twice", f"{100 * team.twice:g}", type="number", min="0", max="100", step="any", required="")
     return [
         form(

@@ -89,7 +89,7 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
 
 def settle(store: Store, request: ViewRequest) -> ActionResult:
     number, whole = request.number("dispute"), request.text("whole")
-    dispute = store.dispute(number)
+    dispute = store.adjudication.dispute(number)
     found = dispute.differences if dispute else []
     # Choices go by place, and an edit of the labels or of the schema can shift the places.
     if dispute and _digest(found) != request.text("digest"):
@@ -98,9 +98,9 @@ def settle(store: Store, request: ViewRequest) -> ActionResult:
     if not {*choices} <= {"current", "other"}:
         raise BadInput("Choose a side at every difference.")
     taken = None if whole == "current" else [place for place, choice in enumerate(choices) if choice == "other"]
-    store.settle(number, taken, author=request.who, base_revision=request.number("base"))
+    store.adjudication.settle(number, taken, author=request.who, base_revision=request.number("base"))
     name = dispute.other.dialog_id if dispute else ""
-    return ActionResult(f"Settled {name}.", {"dispute": str(store.next_dispute(number) or "")})
+    return ActionResult(f"Settled {name}.", {"dispute": str(store.adjudication.next_dispute(number) or "")})
 
 
 def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:

@@ -20,12 +20,19 @@ ABOUT = (
 
 
 def show(store: Store) -> list[Node]:
-    pairs, total, waiting = store.pairs(PAIRS_READ), store.pair_count(), store.seconds_waiting()
+    pairs, total, waiting = (
+        store.adjudication.pairs(PAIRS_READ),
+        store.adjudication.pair_count(),
+        store.overlap.count_awaiting_second(),
+    )
     to_come = f"Awaiting a second labeler: {count(waiting, 'dialog')}." if waiting else ""
     if not pairs:
         advice = "Figures appear once two people have labeled the same dialog."
         return [
-            empty("Nothing labeled twice yet", to_come or (advice if store.team().twice else "Set a share in Rules."))
+            empty(
+                "Nothing labeled twice yet",
+                to_come or (advice if store.overlap.settings().twice else "Set a share in Rules."),
+            )
         ]
     found = agreement([(first.labels, second.labels) for first, second in pairs])
     basis = f"The figures rest on the latest {len(pairs):,}." if total > len(pairs) else ""

@@ -40,10 +40,10 @@ DEEDS = {
 
 def show(studio: Studio, request: ViewRequest) -> list[Node]:
     store, name, is_admin = studio.project.store, request.text("history"), studio.is_admin(request.who)
-    task = store.task(name, request.who, admin=is_admin)
+    task = store.overlap.task(name, request.who, admin=is_admin)
     editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
     nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
-    if flags := store.visible_flags(task, request.who):
+    if flags := store.adjudication.visible_flags(task, request.who):
         nodes.append(
             table(("Flag", "Raised by", "", "Comment"), (_flag(flag, request.who, is_admin) for flag in flags))
         )
@@ -54,11 +54,11 @@ def show(studio: Studio, request: ViewRequest) -> list[Node]:
             hidden,
             *([toolbar(action_button(GIVE_BACK, "give_back", {"dialog": name}))] if is_admin else []),
         ]
-    revisions = store.history(name)
+    revisions = store.revisions.history(name)
     if not revisions:
         return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
 
-    dialog, head, settled = task.stored.dialog, task.stored.revision, store.settlements(name)
+    dialog, head, settled = task.stored.dialog, task.stored.revision, store.adjudication.settlements(name)
     parents = {revision.number: revision.labels for revision in revisions}
     entries = []
     for place, revision in enumerate(revisions, 1):
@@ -83,19 +83,23 @@ def actions(studio: Studio) -> dict[str, Action]:
 
     def restore(request: ViewRequest) -> ActionResult:
         name, number = request.text("history"), request.number("source")
-        if store.task(name, request.who, admin=studio.is_admin(request.who)).second:
+        if store.overlap.task(name, request.who, admin=studio.is_admin(request.who)).second:
             raise BadInput("Two people label this dialog, so its revisions are hidden from you for now.")
-        if any(revision.number == number and revision.kind in ASIDE for revision in store.history(name)):
+        if any(revision.number == number and revision.kind in ASIDE for revision in store.revisions.history(name)):
             studio.require_admin(request.who)
-        store.restore(name, number, author=request.who, base_revision=request.number("base"))
+        store.adjudication.restore(name, number, author=request.who, base_revision=request.number("base"))
         return ActionResult("Those labels are current again. Every other revision is kept.", {"revision": ""})
 
     def resolve_flag(request: ViewRequest) -> ActionResult:
         number = request.number("flag_number")
-        own = (flag.number for flag in store.flags(request.text("history")) if same_person(flag.author, request.who))
+        own = (
+            flag.number
+            for flag in store.flags.of_dialog(request.text("history"))
+            if same_person(flag.author, request.who)
+        )
         if number not in own:
             studio.require_admin(request.who)
-        store.resolve_flag(number, request.who)
+        store.flags.resolve(number, request.who)
         return ActionResult("The flag is resolved.")
 
     def give_back_as_admin(request: ViewRequest) -> ActionResult:
@@ -106,7 +110,7 @@ def actions(studio: Studio) -> dict[str, Action]:
 
 
 def give_back(store: Store, request: ViewRequest) -> ActionResult:
-    store.give_back(request.text("dialog"), request.who)
+    store.overlap.give_back(request.text("dialog"), request.who)
     return ActionResult("Someone else will make the second labeling. You now see the dialog's labels and flags.")
 
 

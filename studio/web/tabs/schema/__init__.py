@@ -91,7 +91,7 @@ def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
 
 def _guidelines(store: Store, began: str) -> Node:
     """A save is refused unless the form was drawn with the stored text, which it shows if that is someone else's."""
-    digest, stored = store.guidance_digest(), store.guidelines()
+    digest, stored = store.schema.guidance_digest(), store.schema.guidelines()
     text = text_area("guidelines", stored, rows="18", placeholder="When is a value set? How is it spelled?")
     told = notice(
         "Someone has changed the guidelines since you began, to what follows. Saving replaces that.", "warning"
@@ -105,7 +105,7 @@ def _guidelines(store: Store, began: str) -> Node:
         node("input", type="hidden", name="seen", value=digest),
         node("div", *theirs),
         labeled("Guidelines, shown beside the editor as plain text", text),
-        tick("extend", "Annotators may add slots and acts while labeling", store.annotators_may_extend()),
+        tick("extend", "Annotators may add slots and acts while labeling", store.schema.annotators_may_extend()),
         note("Admins always may, and anyone may add a value."),
         toolbar(submit("Save"), unsaved()),
         style="schema-guidelines",
@@ -114,7 +114,7 @@ def _guidelines(store: Store, began: str) -> Node:
 
 
 def _changes(store: Store) -> Node:
-    sheet, renames = Sheet.of(store), store.renames(MOST_CHANGES)
+    sheet, renames = Sheet.of(store), store.schema.renames(MOST_CHANGES)
     removed = [
         row(
             str(name),

@@ -51,7 +51,7 @@ class SchemaActions:
         name = _typed(request, decoded(request.text("within")) if request.text("within") else Name())
         if name.act is None and name.value is None and not (name.slot or "").strip() and not request.text("within"):
             name = Name(name.domain or "")
-        name = self._store.add_name(name, author=request.who)
+        name = self._store.schema.add_name(name, author=request.who)
         # Values and uses are added one after another, so their list stays in view.
         return ActionResult(f"Added {name}.", {} if name.kind in ("value", "use") else showing(name))
 
@@ -66,22 +66,22 @@ class SchemaActions:
                 match=request.text("match"),  # type: ignore[arg-type]  # the store checks it
                 description=request.text("description").strip(),
             )
-            self._store.describe_slot(name, spec)
+            self._store.schema.describe_slot(name, spec)
         else:
-            self._store.describe(name, request.text("description"), role=request.params.get("role"))
+            self._store.schema.describe(name, request.text("description"), role=request.params.get("role"))
         return ActionResult(f"Saved the description of {name}.")
 
     def rename(self, request: ViewRequest) -> ActionResult:
         old = decoded(request.text("subject"))
-        plan = self._store.plan_rename(old, _typed(request, old))
+        plan = self._store.schema.plan_rename(old, _typed(request, old))
         if plan.merged:
             return ActionResult(params={"into": encoded(plan.new)})
-        labels = self._store.usage().labels[old]
-        self._store.rename(old, plan.new, author=request.who)
+        labels = self._store.schema.usage().labels[old]
+        self._store.schema.rename(old, plan.new, author=request.who)
         return ActionResult(f"Renamed {old} to {plan.new}. {count(labels, 'label')} followed.", showing(plan.new))
 
     def merge(self, request: ViewRequest) -> ActionResult:
-        merge = self._store.rename(
+        merge = self._store.schema.rename(
             decoded(request.text("subject")), decoded(request.text("into")), author=request.who, merge=True
         )
         return ActionResult(
@@ -89,24 +89,24 @@ class SchemaActions:
         )
 
     def undo(self, request: ViewRequest) -> ActionResult:
-        merge = self._store.undo_merge(request.number("merge"))
+        merge = self._store.schema.undo_merge(request.number("merge"))
         return ActionResult(f"{merge.old} is apart from {merge.new} again.")
 
     def remove(self, request: ViewRequest) -> ActionResult:
         name = decoded(request.text("subject"))
-        return ActionResult(f"Removed {name}, and kept {count(self._store.remove_name(name), 'label')}.")
+        return ActionResult(f"Removed {name}, and kept {count(self._store.schema.remove_name(name), 'label')}.")
 
     def clear(self, request: ViewRequest) -> ActionResult:
-        cleared = self._store.clear_labels(name := decoded(request.text("subject")), author=request.who)
+        cleared = self._store.schema.clear_labels(name := decoded(request.text("subject")), author=request.who)
         return ActionResult(f"Cleared {name} from {count(cleared, 'dialog')}. Each one's history keeps what it had.")
 
     def restore(self, request: ViewRequest) -> ActionResult:
-        self._store.restore_name(name := decoded(request.text("subject")))
+        self._store.schema.restore_name(name := decoded(request.text("subject")))
         return ActionResult(f"Restored {name}.")
 
     def guide(self, request: ViewRequest) -> ActionResult:
         may_extend = bool(request.text("extend"))
-        self._store.set_guidance(request.text("guidelines"), may_extend=may_extend, seen=request.text("seen"))
+        self._store.schema.set_guidance(request.text("guidelines"), may_extend=may_extend, seen=request.text("seen"))
         return ActionResult("Saved.")
 
 

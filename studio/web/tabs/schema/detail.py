@@ -53,7 +53,7 @@ class Sheet:
 
     @classmethod
     def of(cls, store: Store) -> "Sheet":
-        return cls(store.ontology(), store.usage(), frozenset(store.catalog()))
+        return cls(store.ontology(), store.schema.usage(), frozenset(store.schema.catalog()))
 
     def within(self, parent: Name, kind: str) -> list[Name]:
         """The names of one kind that `parent` covers, without those removed, in alphabetical order."""
@@ -151,7 +151,7 @@ def _renaming(sheet: Sheet, name: Name) -> Node:
 def _merging(store: Store, sheet: Sheet, old: Name, new: Name) -> Node:
     back = link_button("Cancel", {"into": ""}, style="button")
     try:
-        clashes = store.clashes(store.plan_rename(old, new))
+        clashes = store.schema.clashes(store.schema.plan_rename(old, new))
     except BadInput as error:
         return node("div", notice(str(error), "error"), toolbar(back), style="schema-merge")
     said = [node("p", f"{sheet.used_by(old)} will move to {new}, which has {sheet.used_by(new)}.")]

@@ -21,7 +21,7 @@ def project(tmp_path):
 
 def promote(project):
     checkpoints = Checkpoints(project.checkpoints)
-    run = project.store.start_run("sdm")
+    run = project.store.runs.start("sdm")
     name = checkpoints.write("sdm", run, Manifest(0, 0, 0), lambda folder: (folder / "x").write_text("x"), by="sdm")
     checkpoints.update(lambda serving: replace(serving, sdm=name))
     return name
@@ -49,8 +49,8 @@ def test_backups_made_during_saves_and_promotions_are_each_one_moment(project):
     with ThreadPoolExecutor(1) as pool:
         working = pool.submit(work)
         try:
-            eventually(lambda: project.store.save_count() > 1)
-            backups = [(project.store.save_count(), back_up(project)) for _ in range(4)]
+            eventually(lambda: project.store.revisions.save_count() > 1)
+            backups = [(project.store.revisions.save_count(), back_up(project)) for _ in range(4)]
         finally:
             stop.set()
     working.result()
@@ -59,9 +59,9 @@ def test_backups_made_during_saves_and_promotions_are_each_one_moment(project):
         with Project.open(backup.path) as copy:
             served = Checkpoints(copy.checkpoints).serving().sdm
             assert Checkpoints(copy.checkpoints).is_sound(served)
-            assert int(served.removeprefix("sdm-")) <= copy.store.runs(limit=1)[0].id
-            assert copy.store.save_count() >= confirmed
-            assert copy.store.get(dialog.id).revision == copy.store.history(dialog.id)[-1].number
+            assert int(served.removeprefix("sdm-")) <= copy.store.runs.find(limit=1)[0].id
+            assert copy.store.revisions.save_count() >= confirmed
+            assert copy.store.dialogs.get(dialog.id).revision == copy.store.revisions.history(dialog.id)[-1].number
 
 
 @pytest.mark.parametrize("target", [".", "turnwise.db", "checkpoints/sdm-9"])

@@ -9,7 +9,7 @@ import gradio as gr
 import pytest
 from argon2 import PasswordHasher, profiles
 
-from tests.studio.page.calling import PASSWORD, call, client_for, client_of, component_with, log_in
+from tests.studio.web.calling import PASSWORD, call, client_for, client_of, component_with, log_in
 from turnwise.storage.project import Project
 from turnwise.studio.web import app, server
 from turnwise.studio.web.auth.access import ADMINS_ONLY, annotator
@@ -41,12 +41,12 @@ def studio(tmp_path_factory):
         patch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
         patch.setattr("turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
         project = stack.enter_context(Project.create(tmp_path_factory.mktemp("project")))
-        project.store.add_account("boss", PASSWORD)
+        project.store.accounts.add("boss", PASSWORD)
         nobody = stack.enter_context(client_of(project))
 
         def visit(name, role=None):
             if role:
-                project.store.add_account(name, PASSWORD, role)
+                project.store.accounts.add(name, PASSWORD, role)
             return log_in(stack.enter_context(client_for(nobody.base_url)), name)
 
         people = {"nobody": nobody, "boss": visit("boss"), "member": visit("member", "annotator")}

@@ -35,10 +35,10 @@ def test_each_reply_has_its_workings_under_it(chat):
 
 def test_label_queues_the_conversation_once(project, chat):
     nothing, first, second = chat("/label", "I want a red bike", "/label", "/label").err.splitlines()
-    queued = project.store.lease_next("ann").stored.dialog
+    queued = project.store.queue.lease_next("ann").stored.dialog
     assert ("no conversation" in nothing, first, second) == (True, f"Queued for labeling as {queued.id}.", first)
     assert [(turn.user, turn.system) for turn in queued.turns] == [("I want a red bike", "Which size?")]
-    assert (queued.origin, project.store.totals().dialogs) == ("chat", 11)
+    assert (queued.origin, project.store.dialogs.totals().dialogs) == ("chat", 11)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ from contextlib import suppress
 import pytest
 from argon2 import PasswordHasher, profiles
 
-from tests.studio.page.calling import PASSWORD
+from tests.studio.web.calling import PASSWORD
 from turnwise.storage.errors import BadInput
 from turnwise.studio.web.auth.access import Login
 from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, RateLimiter, TooManyAttempts
@@ -29,27 +29,27 @@ def store(project, monkeypatch):
 
 
 def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(store):
-    door = Sessions(store, SHARED)
+    door = Sessions(store.accounts, SHARED)
     token = door.log_in(" boss ", SHARED.password, "here")
     assert (door.visitor(token), door.visitor("")) == (Visitor("boss", "admin", "shared password"), None)
-    store.add_account("boss", PASSWORD)
+    store.accounts.add("boss", PASSWORD)
     assert door.visitor(token) is None
     assert not door.admits("boss", SHARED.password) and not door.admits("newcomer", SHARED.password)
 
 
 def test_a_login_ends_with_its_password_its_account_or_its_week(store):
-    store.add_account("boss", PASSWORD)
-    store.add_account("Member", PASSWORD)
-    door = Sessions(store, None, clock := Clock())
+    store.accounts.add("boss", PASSWORD)
+    store.accounts.add("Member", PASSWORD)
+    door = Sessions(store.accounts, None, clock := Clock())
 
     def wait_a_week():
         clock.now += LOGIN_SECONDS
 
     def replace_account():
-        store.remove_account("member")
-        store.add_account("Member", PASSWORD)
+        store.accounts.remove("member")
+        store.accounts.add("Member", PASSWORD)
 
-    for end in (lambda: store.set_password("member", PASSWORD), replace_account, wait_a_week):
+    for end in (lambda: store.accounts.set_password("member", PASSWORD), replace_account, wait_a_week):
         token = door.log_in("MEMBER", PASSWORD, "here")
         assert door.visitor(token) == Visitor("Member", "annotator", "accounts")
         end()
@@ -57,8 +57,8 @@ def test_a_login_ends_with_its_password_its_account_or_its_week(store):
 
 
 def test_changing_ones_password_needs_the_old_one_and_ends_ones_other_logins(store):
-    store.add_account("boss", PASSWORD)
-    door = Sessions(store, None)
+    store.accounts.add("boss", PASSWORD)
+    door = Sessions(store.accounts, None)
     here, there = (door.log_in("boss", PASSWORD, place) for place in ("here", "there"))
     with pytest.raises(BadInput, match="current password"):
         door.change_password(here, "a guess", "a new password", "here")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.studio.page.calling import PASSWORD, client_of, log_in
+from tests.studio.web.calling import PASSWORD, client_of, log_in
 from turnwise.engine.runtime.deletion import delete
 from turnwise.studio.services.downloads import prepare_download
 from turnwise.studio.web.auth.access import Login
@@ -39,7 +39,7 @@ def test_with_no_login_only_this_machines_names_are_answered_and_nothing_is_reco
         assert client.get("monitoring").status_code == 403
         assert client.get("config", headers={"host": "elsewhere.invalid"}).status_code == 400
 
-        project.store.add_account("boss", PASSWORD)
+        project.store.accounts.add("boss", PASSWORD)
         assert client.get("config").status_code == 401
         assert log_in(client, "boss").get("config", headers={"host": "studio.invalid"}).status_code == 200
 
@@ -69,7 +69,7 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
         [editor] = [part["id"] for part in parts if "greet" in (part["props"].get("server_fns") or ())]
         scope = call(editor, "greet").json()["scope"]
         assert call(editor, "open_next", scope=scope).json()["sheet"]["id"] == "d1"
-        assert project.store.lease("d1", "b") == "a"
+        assert project.store.queue.lease("d1", "b") == "a"
 
 
 def test_an_oversized_upload_is_refused_before_any_of_it_is_sent(project):
@@ -91,5 +91,5 @@ def test_an_export_from_before_a_deletion_is_no_longer_served(project):
     with client_of(project) as client:
         path = prepare_download(project, "jsonl", Path(os.environ["GRADIO_TEMP_DIR"])).path
         assert client.get(f"gradio_api/file={path}").status_code == 200
-        delete(project, project.store.doomed(["d1"]))
+        delete(project, project.store.deletions.targets(["d1"]))
         assert client.get(f"gradio_api/file={path}").status_code == 410

@@ -10,11 +10,11 @@ from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.storage.samples import exported
 from tests.storage.test_durability import export_of, save_and_die
 from tests.storage.test_migrations import unpack
-from tests.studio.commands.test_backup import promote
+from tests.studio.cli.test_backup import promote
 from turnwise.engine.runtime.backups import back_up, opened_backup, restore
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
-from turnwise.storage.db.store import Store
+from turnwise.storage.db.backups import Backups
 from turnwise.storage.errors import StaleSave, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
@@ -68,20 +68,25 @@ def test_a_restore_after_a_kill_gives_the_backup_and_keeps_what_it_replaces(proj
 
 def test_open_stores_follow_a_restore_and_no_number_or_old_password_comes_back(project):
     store = project.store
-    store.add_account("gone", "an old password")
+    store.accounts.add("gone", "an old password")
     path = back_up(project).path
-    store.add_account("admin", "a new password", "admin")
-    store.remove_account("gone")
+    store.accounts.add("admin", "a new password", "admin")
+    store.accounts.remove("gone")
     save(project, LATER)
-    revision, name, version, epoch = store.get(LATER.id).revision, promote(project), store.version(), store.epoch()
+    revision, name, version, epoch = (
+        store.dialogs.get(LATER.id).revision,
+        promote(project),
+        store.version(),
+        store.epoch(),
+    )
     with Project.open(project.path) as other, opened_backup(path) as backup:
         restore(other, backup)
-    assert store.get(LATER.id).revision == 0 and store.reshaped_at() > version and store.epoch() > epoch
-    assert [account.name for account in store.accounts()] == ["admin"]
+    assert store.dialogs.get(LATER.id).revision == 0 and store.schema.reshaped_at() > version and store.epoch() > epoch
+    assert [account.name for account in store.accounts.all()] == ["admin"]
     save(project, LATER)
     assert promote(project) > name
     with pytest.raises(StaleSave):
-        store.save_labels(LATER.id, LATER.turns, author="open editor", base_revision=revision)
+        store.revisions.save(LATER.id, LATER.turns, author="open editor", base_revision=revision)
 
 
 def test_every_save_confirmed_around_a_restore_is_in_the_project_or_in_what_was_kept(project, backup):
@@ -89,7 +94,7 @@ def test_every_save_confirmed_around_a_restore_is_in_the_project_or_in_what_was_
 
     def work():
         while not done:
-            confirmed.append(project.store.flag(LATER.id, "ann", str(len(confirmed))))
+            confirmed.append(project.store.flags.add(LATER.id, "ann", str(len(confirmed))))
             time.sleep(0.005)
 
     with ThreadPoolExecutor(1) as pool, opened_backup(backup) as opened:
@@ -101,7 +106,9 @@ def test_every_save_confirmed_around_a_restore_is_in_the_project_or_in_what_was_
             done.append(True)
         working.result()
     with Project.open(kept) as earlier:
-        assert [flag.number for each in (earlier, project) for flag in each.store.flags(LATER.id)] == confirmed
+        assert [
+            flag.number for each in (earlier, project) for flag in each.store.flags.of_dialog(LATER.id)
+        ] == confirmed
 
 
 @pytest.mark.parametrize("remains", [b"", b"not a database " * 100, None])
@@ -120,7 +127,7 @@ def test_an_earlier_releases_backup_restores_into_a_new_folder(tmp_path, capsys,
     before, untouched = unpack("release_0_2", old), files(old)
     assert restored(capsys, old / part, tmp_path / "new")["kept"] is None
     with Project.open(tmp_path / "new") as project:
-        assert exported(project) == before and project.store.account("admin") and files(old) == untouched
+        assert exported(project) == before and project.store.accounts.find("admin") and files(old) == untouched
 
 
 def test_a_refused_restore_changes_nothing(project, backup, tmp_path, monkeypatch, capsys):
@@ -143,12 +150,12 @@ def test_a_refused_restore_changes_nothing(project, backup, tmp_path, monkeypatc
         with work:
             code, message = refusal(backup, "--yes")
         assert code == 1 and cause in message
-    assert project.store.backups() == [backup]
+    assert project.store.backups.all() == [backup]
 
     def fail(*_):
         raise TurnwiseError("The disk is full.")
 
-    monkeypatch.setattr(Store, "replace_with", fail)
+    monkeypatch.setattr(Backups, "replace_with", fail)
     assert refusal(backup, "--yes")[0] == 1
     assert exported(project) == before and served(project.path) == name
 

@@ -26,16 +26,16 @@ def users(store, monkeypatch):
 def test_accounts_are_added_changed_listed_and_removed(users, store, capsys):
     assert users("add", "boss", stdin="open sesame\n") == users("add", "member", stdin="open sesame") == 0
     assert users("password", "MEMBER", stdin=" spaces count \r\n") == 0
-    assert store.check_password("member", " spaces count ").role == "annotator"
+    assert store.accounts.check_password("member", " spaces count ").role == "annotator"
     assert users("role", "member", "--role", "admin") == users() == 0
     assert "sesame" not in capsys.readouterr().out
     assert users("remove", "boss", "--json") == 0
     [left] = json.loads(capsys.readouterr().out)["users"]
-    assert left == {"name": "member", "role": "admin", "added": store.account("member").added}
+    assert left == {"name": "member", "role": "admin", "added": store.accounts.find("member").added}
 
 
 def test_mistakes_exit_2_and_change_nothing(users, store, capsys):
-    before = [store.add_account("boss", "open sesame")]
+    before = [store.accounts.add("boss", "open sesame")]
     for words, stdin, cause in [
         ("add", "", "Name the account"),
         ("list boss", "", "takes no name"),
@@ -51,7 +51,7 @@ def test_mistakes_exit_2_and_change_nothing(users, store, capsys):
     ]:
         assert users(*words.split(), stdin=stdin) == 2
         assert cause in capsys.readouterr().err
-    assert store.accounts() == before
+    assert store.accounts.all() == before
 
 
 def test_a_terminal_is_asked_twice(store, monkeypatch):
@@ -59,4 +59,4 @@ def test_a_terminal_is_asked_twice(store, monkeypatch):
     monkeypatch.setattr("sys.stdin.isatty", lambda: True)
     monkeypatch.setattr("getpass.getpass", lambda prompt: next(typed))
     assert [main(["users", "add", "boss"]) for _ in range(2)] == [2, 0]
-    assert store.check_password("boss", "open sesame")
+    assert store.accounts.check_password("boss", "open sesame")

@@ -20,14 +20,14 @@ def studio(tmp_path, monkeypatch):
     import_files(tmp_path / "project", [write_lines(tmp_path / "in.jsonl", [record("a", turns=2)])])
     monkeypatch.setattr(Studio, "is_admin", lambda _, who: who == "rev")
     with Project.open(tmp_path / "project") as project:
-        project.store.choose_team(TeamSettings(twice=1.0))
+        project.store.overlap.choose(TeamSettings(twice=1.0))
         save(project.store, "ann", "north", "north")
         yield Studio(project, None, tmp_path)
 
 
 def save(store, who, *areas):
-    task = store.task("a", who)
-    return store.save_labels("a", [*map(labels, areas)], author=who, base_revision=task.stored.revision)
+    task = store.overlap.task("a", who)
+    return store.revisions.save("a", [*map(labels, areas)], author=who, base_revision=task.stored.revision)
 
 
 def walk(nodes):
@@ -60,7 +60,7 @@ def test_settling_by_choices_or_whole(studio, button, areas):
     done = review_tab.actions(store)["settle"](
         ViewRequest("rev", params | {"choice-0": "other", "choice-1": "current"})
     )
-    assert [turn.state[AREA] for turn in store.get("a").dialog.turns] == areas
+    assert [turn.state[AREA] for turn in store.dialogs.get("a").dialog.turns] == areas
     assert "No differences to settle" in words(review(store, **done.params))
 
 
@@ -73,7 +73,7 @@ def test_choices_that_are_incomplete_or_outdated_store_nothing(studio):
     head = save(store, "ann", "east", "north")
     with pytest.raises(StaleSave, match="choose again"):
         settle(ViewRequest("rev", params | {"choice-0": "other", "choice-1": "current"}))
-    assert (store.get("a").revision, store.dispute_count()) == (head, 1)
+    assert (store.dialogs.get("a").revision, store.adjudication.dispute_count()) == (head, 1)
 
 
 def test_agreement_names_each_slot_act_and_person(studio):
@@ -92,18 +92,18 @@ def test_rules_take_a_percentage(studio):
     for twice in ("", "many", "101", "-1", "nan"):
         with pytest.raises(BadInput, match="0 to 100"):
             choose(ViewRequest("rev", {"twice": twice, "blind": "off"}))
-    assert store.team() == TeamSettings(0.125, "test")
+    assert store.overlap.settings() == TeamSettings(0.125, "test")
 
 
 def test_a_page_past_the_last_flag_shows_the_last(studio, monkeypatch):
     monkeypatch.setattr(review_tab, "LISTED", 2)
-    numbers = [studio.project.store.flag("a", "ann", comment) for comment in "xyz"]
+    numbers = [studio.project.store.flags.add("a", "ann", comment) for comment in "xyz"]
     assert offered(review(studio.project.store, part="flags", page="7"), "resolve") == [{"flag": str(numbers[2])}]
 
 
 def test_history_keeps_the_first_labels_from_a_second_labeler(studio):
     store, restore = studio.project.store, history_view.actions(studio)["restore"]
-    head = str(store.get("a").revision)
+    head = str(store.dialogs.get("a").revision)
     assert "north" in words(history(studio, "ann", revision=head))
     assert "north" in words(history(studio, "rev", revision=head))
     assert "north" not in words(history(studio, "bo", revision=head))
@@ -113,8 +113,8 @@ def test_history_keeps_the_first_labels_from_a_second_labeler(studio):
 
 def test_history_keeps_other_peoples_flags_from_a_second_labeler(studio):
     store = studio.project.store
-    store.resolve_flag(store.flag("a", "ann", "I chose north"), "rev", "Yes, uptown is north")
-    store.flag("a", "bo", "A typo?")
+    store.flags.resolve(store.flags.add("a", "ann", "I chose north"), "rev", "Yes, uptown is north")
+    store.flags.add("a", "bo", "A typo?")
     shown = words(history(studio, "bo"))
     assert "A typo?" in shown and "north" not in shown
     assert "uptown is north" in words(history(studio, "ann"))
@@ -128,14 +128,14 @@ def test_only_an_admin_restores_what_was_never_current(studio):
     with pytest.raises(NotAllowed):
         restore(ViewRequest("ann", second))
     restore(ViewRequest("rev", second))
-    assert (store.get("a").dialog.turns[0].state, store.dispute_count()) == ({AREA: "east"}, 0)
-    restore(ViewRequest("ann", first | {"base": str(store.get("a").revision)}))
-    assert store.get("a").dialog.turns[0].state == {AREA: "north"}
+    assert (store.dialogs.get("a").dialog.turns[0].state, store.adjudication.dispute_count()) == ({AREA: "east"}, 0)
+    restore(ViewRequest("ann", first | {"base": str(store.dialogs.get("a").revision)}))
+    assert store.dialogs.get("a").dialog.turns[0].state == {AREA: "north"}
 
 
 def test_an_annotator_resolves_only_their_own_flags(studio):
     store, resolve = studio.project.store, history_view.actions(studio)["resolve_flag"]
-    params = {"history": "a", "flag_number": str(store.flag("a", "ann", "Odd"))}
+    params = {"history": "a", "flag_number": str(store.flags.add("a", "ann", "Odd"))}
     with pytest.raises(NotAllowed):
         resolve(ViewRequest("bo", params))
     resolve(ViewRequest("ann", params))

@@ -57,21 +57,21 @@ def work_on(project, add, dialog):
     """Put the dialog's words wherever the store can hold them, and leave a flag, a dispute and a suspect open."""
     store, secret = project.store, {COLOUR: "Zqxjkv"}
     proposals = [Proposal(secret, (), "sdm", 0.5)]
-    store.put_guesses("vls-1", {dialog.id: [TurnHypotheses(secret, (), {}, {}, {})]})
-    store.put_ranking([dialog.id])
-    store.choose_team(TeamSettings(twice=1.0))
-    first = store.save_labels(dialog.id, [Labels(secret, ())], author="first", base_revision=0, proposals=proposals)
-    second = store.save_labels(dialog.id, [Labels({COLOUR: "Zqxjkv 2"}, ())], author="second", base_revision=0)
-    store.settle(second, [0], author="third", base_revision=first)
+    store.hypotheses.put("vls-1", {dialog.id: [TurnHypotheses(secret, (), {}, {}, {})]})
+    store.queue.put_ranking([dialog.id])
+    store.overlap.choose(TeamSettings(twice=1.0))
+    first = store.revisions.save(dialog.id, [Labels(secret, ())], author="first", base_revision=0, proposals=proposals)
+    second = store.revisions.save(dialog.id, [Labels({COLOUR: "Zqxjkv 2"}, ())], author="second", base_revision=0)
+    store.adjudication.settle(second, [0], author="third", base_revision=first)
     add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "not Zqxjkv"}),)))
-    store.resolve_flag(store.flag(dialog.id, "first", "Is it Zqxjkv?"), "third", "It is Zqxjkv.")
-    store.flag(dialog.id, "first", "Zqxjkv again")
-    stored, run = store.get(dialog.id), store.start_run("sdm")
-    store.put_judged(run, [(stored.dialog, proposals)], keep=[run])
-    store.put_suspects(run, [stored], {dialog.id: [Suspect(0, COLOUR, "Zqxjkv 2", "Zqxjkv", 0.9)]}, thorough=True)
-    store.give_back(dialog.id, "admin")
-    store.put_drafts("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
-    store.lease(dialog.id, "second")
+    store.flags.resolve(store.flags.add(dialog.id, "first", "Is it Zqxjkv?"), "third", "It is Zqxjkv.")
+    store.flags.add(dialog.id, "first", "Zqxjkv again")
+    stored, run = store.dialogs.get(dialog.id), store.runs.start("sdm")
+    store.metrics.put_judged(run, [(stored.dialog, proposals)], keep=[run])
+    store.label_errors.put(run, [stored], {dialog.id: [Suspect(0, COLOUR, "Zqxjkv 2", "Zqxjkv", 0.9)]}, thorough=True)
+    store.overlap.give_back(dialog.id, "admin")
+    store.drafts.put("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
+    store.queue.lease(dialog.id, "second")
 
 
 def tables_about_dialogs(project):
@@ -86,19 +86,19 @@ def test_no_byte_of_a_deleted_dialog_stays_in_the_folder_and_the_rest_is_untouch
     dialog, waiting = private("one"), private("two")
     add(dialog, waiting)
     work_on(project, add, dialog)
-    store.put_ranking([waiting.id])
-    store.put_doubts("sdm-1", {waiting.id: 1})
+    store.queue.put_ranking([waiting.id])
+    store.search.put_doubts("sdm-1", {waiting.id: 1})
     monkeypatch.setattr(search, "LEFT_UNINDEXED", 0)
-    store.extend_index(60)
+    store.search.extend_index(60)
     # A table that is added later fails this, until it is filled here.
     assert [name for name, count in tables_about_dialogs(project).items() if count == rows[name]] == []
     assert "search.db" in traces(project)
 
     assert report(capsys, "delete", dialog.id, waiting.id, "--yes")["deleted"] == 2
     assert traces(project) == set() and tables_about_dialogs(project) == rows
-    assert exported(project) == before and store.totals().dialogs == 6
+    assert exported(project) == before and store.dialogs.totals().dialogs == 6
     assert sql(project.path, "PRAGMA integrity_check") == [("ok",)]
-    assert add(dialog).added == 1 and store.history(dialog.id) == []
+    assert add(dialog).added == 1 and store.revisions.history(dialog.id) == []
 
 
 def test_the_schemas_edits_forget_the_values_that_only_deleted_dialogs_had(project, add, capsys):
@@ -109,27 +109,29 @@ def test_the_schemas_edits_forget_the_values_that_only_deleted_dialogs_had(proje
         return Name.of(COLOUR, text)
 
     for said in ("Zqxjkv", "Zqxjkv 2", "Zqxjkv 3", "mauve"):
-        base = store.get(dialog.id).revision
-        store.save_labels(dialog.id, [Labels({COLOUR: said}, ())], author="first", base_revision=base)
+        base = store.dialogs.get(dialog.id).revision
+        store.revisions.save(dialog.id, [Labels({COLOUR: said}, ())], author="first", base_revision=base)
         if said == "Zqxjkv":
-            store.rename(value(said), value("Mx Zqxjkv"), author="first")
-            store.describe(value("Mx Zqxjkv"), "A customer")
-            store.remove_name(value("Mx Zqxjkv"))
+            store.schema.rename(value(said), value("Mx Zqxjkv"), author="first")
+            store.schema.describe(value("Mx Zqxjkv"), "A customer")
+            store.schema.remove_name(value("Mx Zqxjkv"))
         elif said == "Zqxjkv 2":
-            store.undo_merge(store.rename(value(said), value("dontcare"), author="first", merge=True).number)
+            store.schema.undo_merge(
+                store.schema.rename(value(said), value("dontcare"), author="first", merge=True).number
+            )
         elif said == "Zqxjkv 3":
-            store.rename(value(said), value("dontcare"), author="first", merge=True)
-    store.save_labels(other.id, [Labels({COLOUR: "mauve"}, ())] * 3, author="first", base_revision=0)
-    store.rename(value("mauve"), value("lilac"), author="first")
-    store.rename(value("lilac"), value("purple"), author="first")
-    store.add_name(tint := Name("bike", None, "tint"), author="first")
-    merge = store.rename(Name.of(COLOUR), tint, author="first", merge=True)
+            store.schema.rename(value(said), value("dontcare"), author="first", merge=True)
+    store.revisions.save(other.id, [Labels({COLOUR: "mauve"}, ())] * 3, author="first", base_revision=0)
+    store.schema.rename(value("mauve"), value("lilac"), author="first")
+    store.schema.rename(value("lilac"), value("purple"), author="first")
+    store.schema.add_name(tint := Name("bike", None, "tint"), author="first")
+    merge = store.schema.rename(Name.of(COLOUR), tint, author="first", merge=True)
 
     report(capsys, "delete", dialog.id, "--yes")
     assert traces(project) == set()
-    assert store.get(other.id).dialog.turns[0].state == {tint.as_slot: "purple"}
-    store.undo_merge(merge.number)
-    assert store.get(other.id).dialog.turns[0].state == {COLOUR: "purple"}
+    assert store.dialogs.get(other.id).dialog.turns[0].state == {tint.as_slot: "purple"}
+    store.schema.undo_merge(merge.number)
+    assert store.dialogs.get(other.id).dialog.turns[0].state == {COLOUR: "purple"}
 
 
 def test_an_import_goes_whole_but_the_labels_that_it_gave_to_other_dialogs_stay(project, add, capsys):
@@ -138,7 +140,7 @@ def test_an_import_goes_whole_but_the_labels_that_it_gave_to_other_dialogs_stay(
     _, second = report(capsys, "imports")["imports"]
     assert (second["files"], second["dialogs"]) == (["Zqxjkv.jsonl"], 2)
     assert report(capsys, "delete", "--import", str(second["number"]), "--yes")["deleted"] == 2
-    assert project.store.get(known.id).dialog.labeled and len(report(capsys, "imports")["imports"]) == 1
+    assert project.store.dialogs.get(known.id).dialog.labeled and len(report(capsys, "imports")["imports"]) == 1
 
 
 @pytest.mark.parametrize(("answer", "code"), [("yes\n", 0), ("no\n", 1), ("\n", 1), ("", 2)])
@@ -147,7 +149,7 @@ def test_it_asks_first(project, monkeypatch, capsys, tmp_path, answer, code):
     (tmp_path / "ids.txt").write_bytes("toy-0-0\r\n\r\ntoy-0-4\r\n".encode("utf-16"))
     assert main(["delete", "toy-0-0", "--ids-from", str(tmp_path / "ids.txt")]) == code
     assert "deletes 2 dialogs for good. With labels: 1." in capsys.readouterr().err
-    assert project.store.totals().dialogs == (6 if code else 4)
+    assert project.store.dialogs.totals().dialogs == (6 if code else 4)
 
 
 @pytest.mark.parametrize(
@@ -187,15 +189,15 @@ def test_other_dialogs_forget_the_values_that_models_proposed_from_a_deleted_one
     dialog = private("one")
     add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "Zqxjkv", SIZE: "small"}),)))
     proposals = [Proposal({COLOUR: "zqxjkv", SIZE: "small"}, (), "sdm-1", 0.5)] * len(other.turns)
-    store.put_guesses("vls-1", {other.id: [TurnHypotheses({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
-    store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=proposals)
-    stored, run = store.get(other.id), store.start_run("sdm")
-    store.put_judged(run, [(stored.dialog, proposals)], keep=[run])
-    store.put_suspects(run, [stored], {other.id: [Suspect(0, COLOUR, "red", "Zqxjkv", 0.9)]}, thorough=True)
+    store.hypotheses.put("vls-1", {other.id: [TurnHypotheses({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
+    store.revisions.save(other.id, other.turns, author="first", base_revision=0, proposals=proposals)
+    stored, run = store.dialogs.get(other.id), store.runs.start("sdm")
+    store.metrics.put_judged(run, [(stored.dialog, proposals)], keep=[run])
+    store.label_errors.put(run, [stored], {other.id: [Suspect(0, COLOUR, "red", "Zqxjkv", 0.9)]}, thorough=True)
 
     report(capsys, "delete", dialog.id, "--yes")
-    [revision] = store.history(other.id)
-    assert (traces(project), store.get(other.id)) == (set(), stored)
+    [revision] = store.revisions.history(other.id)
+    assert (traces(project), store.dialogs.get(other.id)) == (set(), stored)
     assert revision.proposals[0].state == {COLOUR: "[deleted]", SIZE: "small"}
     with pytest.raises(sqlite3.IntegrityError, match="append-only"):
         sql(project.path, "UPDATE revision SET proposals = NULL")
@@ -215,8 +217,8 @@ def test_real_models_stop_proposing_a_deleted_value_and_none_can_be_rolled_back_
     assert [run["sdm"] for run in report(capsys, "rollback")["runs"]] == ["sdm-3"]
     assert runtime.propose(other.without_labels())[0].model == "sdm-3"
     # An editor that was open all along saves with the proposals that it had.
-    project.store.save_labels(other.id, other.turns, author="first", base_revision=0, proposals=shown)
-    assert set(project.store.history(other.id)[0].proposals) == {None}
+    project.store.revisions.save(other.id, other.turns, author="first", base_revision=0, proposals=shown)
+    assert set(project.store.revisions.history(other.id)[0].proposals) == {None}
 
 
 def test_a_deletion_that_is_cut_short_hides_all_and_is_finished_at_the_next_opening(project, add, monkeypatch):
@@ -226,14 +228,14 @@ def test_a_deletion_that_is_cut_short_hides_all_and_is_finished_at_the_next_open
     with monkeypatch.context() as patch:
         patch.setattr(deletion, "sweep", lambda _: (_ for _ in ()).throw(KeyboardInterrupt))
         assert main(["delete", "one-Zqxjkv", "two-Zqxjkv", "--yes"]) == 1
-    assert project.store.totals().dialogs == 6 and traces(project)
+    assert project.store.dialogs.totals().dialogs == 6 and traces(project)
     waiting = (
-        store.disputes(),
-        store.open_flags(),
-        store.pairs(9),
-        store.saves(),
-        store.suspects(["train"], 9).entries,
+        store.adjudication.disputes(),
+        store.flags.open(),
+        store.adjudication.pairs(9),
+        store.revisions.saves(),
+        store.label_errors.find(["train"], 9).entries,
     )
-    assert not any(waiting) and store.judged(1) == []
+    assert not any(waiting) and store.metrics.judged(1) == []
     Project.open(project.path).close()
     assert traces(project) == set()

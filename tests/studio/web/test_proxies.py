@@ -8,7 +8,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from tests.nginx import SET_UPS, nginx
-from tests.studio.page.calling import PASSWORD, client_for, client_of
+from tests.studio.web.calling import PASSWORD, client_for, client_of
 from turnwise.storage.project import Project
 from turnwise.studio.web.auth.access import Login
 

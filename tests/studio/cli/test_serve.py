@@ -63,7 +63,7 @@ def test_a_password_that_is_set_is_always_asked_for_and_never_printed(launches, 
 def test_accounts_overrule_the_shared_password_wherever_it_listens(launches, capsys, monkeypatch, flags):
     monkeypatch.setenv("TURNWISE_PASSWORD", "open sesame")
     with Project.find(None) as project:
-        project.store.add_account("boss", "my own password")
+        project.store.accounts.add("boss", "my own password")
     assert main(flags) == 0
     assert "TURNWISE_PASSWORD is not used" in capsys.readouterr().out
     assert launches[0]["auth"]("boss", "my own password")
