@@ -7,7 +7,7 @@ from turnwise.storage.errors import BadInput, Busy, NotReady, TurnwiseError
 from turnwise.studio.api import evaluate, export, import_files, propose, status, train
 from turnwise.studio.bots import export_bot, load_bot
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BadInput",
     "Busy",
