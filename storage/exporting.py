@@ -1,18 +1,15 @@
 """Writing a project's dialogs, in import order, with their current labels."""
 
-import os
-import stat
-import sys
-import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TextIO
 
 from peewee import chunked
 
+from turnwise.storage.atomic import atomic_file
 from turnwise.storage.db.text_index import FILE as INDEX
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import native, spreadsheet
@@ -22,7 +19,6 @@ from turnwise.storage.plurals import count
 from turnwise.storage.project import CHECKPOINTS, DATABASE, SETTINGS, Project
 from turnwise.storage.records import Dialog, Proposal
 
-_OPEN_FILES = Path("/proc/self/fd")
 _PARTS = {SETTINGS, CHECKPOINTS, *(name + end for name in (DATABASE, INDEX) for end in ("", "-wal", "-shm"))}
 
 
@@ -42,37 +38,10 @@ def whole_file(path: Path) -> Iterator[TextIO]:
             with path.open("w", encoding="utf-8", newline="") as stream:
                 yield stream
             return
-        with _replacing(target) as stream:
+        with atomic_file(target) as stream:
             yield stream
     except OSError as error:
         raise TurnwiseError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-@contextmanager
-def _replacing(target: Path) -> Iterator[TextIO]:
-    partial = target.with_name(f".{uuid.uuid4().hex}.partial")
-    nameless = _open_nameless(target.parent)
-    try:
-        with open(partial if nameless is None else nameless, "x", encoding="utf-8", newline="") as stream:  # noqa: PTH123
-            if target.exists():
-                os.chmod(partial if nameless is None else nameless, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-            if nameless is not None:
-                # Python follows the link only when it is given a folder's descriptor, which absolute paths then ignore.
-                os.link(_OPEN_FILES / str(nameless), partial, src_dir_fd=nameless)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _open_nameless(folder: Path) -> int | None:
-    """A file that even a killed process leaves no part of, where Linux and the disk allow it."""
-    if sys.platform == "linux" and _OPEN_FILES.is_dir():
-        with suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
-    return None
 
 
 # How many dialogs are held at once while a model proposes for them.

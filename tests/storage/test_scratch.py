@@ -50,7 +50,7 @@ def test_the_last_releases_leftovers_are_swept_and_nothing_else_with_such_a_name
         *folder("turnwise-a1b2c3_6", "turnwise.db", is_old=False),
         *folder("turnwise-projects", "turnwise.db", "turnwise.toml"),
         *folder("turnwise-database", "turnwise.db", mode=0o750),
-        *folder("turnwise-scratch-mine", "files/logs.csv", "notes.txt"),
+        *folder("turnwise-my_notes.partial", "files/logs.csv", "notes.txt"),
         *folder("elsewhere", f"{'c' * 48}/logs.csv"),
     ]
     (temporary / "turnwise-symbolic").symlink_to(temporary / "elsewhere")
