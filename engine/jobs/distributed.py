@@ -16,7 +16,7 @@ import torch.distributed as dist
 
 from turnwise.engine.jobs.training_job import TrainingJob
 from turnwise.engine.vls.hardware import HALVES, autocast_dtype
-from turnwise.engine.vls.training.distributed import LostContact, in_contact, join_ranks, leave_ranks
+from turnwise.engine.vls.training.distributed import LostContact, helpers, in_contact, join_ranks, leave_ranks
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.scratch import scratch_folder
 
@@ -36,6 +36,13 @@ def joined() -> Iterator[None]:
     finally:
         _lobbies.clear()
         leave_ranks()
+
+
+@contextmanager
+def training_ranks(processes: int) -> Iterator[int]:
+    """Start ranks on this machine until there are `processes`. Yields how many train, counting a launcher's."""
+    with helpers(processes, run_worker_rank):
+        yield join_ranks().size
 
 
 def broadcast_job(course: TrainingJob) -> None:
