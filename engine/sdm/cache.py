@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from turnwise.engine.sdm.candidates import Evidence
@@ -22,7 +22,7 @@ class Step:
 
     texts: tuple[str, str, str]  # the system's message before, the user's and the answer
     scene: TurnContext
-    opinion: SourceScores | None
+    sources: Mapping[str, SourceScores]
     tracked: Tracked | None
     evidence: Sequence[Evidence]
     scored: ScoredTurn

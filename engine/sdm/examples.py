@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain, zip_longest
 
 from turnwise.engine.sdm import fusion
 from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
@@ -23,6 +24,9 @@ MAX_FUSION_DIALOGS = 100
 RECENT_SHARE = 0.2
 MIN_NOVELTY = 0.1  # from which a slot counts as open
 
+# Each source's hypotheses, by dialog id.
+SourceHypotheses = Mapping[str, Mapping[str, Sequence[TurnHypotheses]]]
+
 
 @dataclass(frozen=True)
 class TrainingExample:
@@ -33,11 +37,11 @@ class TrainingExample:
     dialog: int
     has_state: bool  # and so has the turn before, or its changes would be those of several turns
     has_acts: bool
-    opinion: SourceScores | None
+    sources: Mapping[str, SourceScores]  # empty unless the dialog is reserved for fitting the sources' weights
 
 
 def draw_sample(
-    labeled: Sequence[Dialog], guesses: Mapping[str, Sequence[TurnHypotheses]], seconds: float, seed: int
+    labeled: Sequence[Dialog], hypotheses: SourceHypotheses, seconds: float, seed: int
 ) -> tuple[list[Dialog], set[str]]:
     """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
     budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
@@ -45,7 +49,13 @@ def draw_sample(
     sizes = {dialog.id: sum(map(_size, _opening(dialog))) for dialog in labeled}
     mean_turns = sum(sizes.values()) / max(len(labeled), 1)
     room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))
-    reserved = set([each.id for each in shuffled if len(guesses.get(each.id, ())) == len(each.turns)][:room])
+    covered = (
+        [each.id for each in shuffled if len(own.get(each.id, ())) == len(each.turns)]
+        for _, own in sorted(hypotheses.items())
+    )
+    # The sources take turns, so one that covers few dialogs gets its share.
+    in_turn = dict.fromkeys(each for each in chain.from_iterable(zip_longest(*covered)) if each is not None)
+    reserved = set(list(in_turn)[:room])
     # One in three at most is reserved, and they are spread out, so a sample that is cut short keeps both kinds.
     rest = [dialog for dialog in shuffled if dialog.id not in reserved]
     for place, dialog in enumerate(dialog for dialog in shuffled if dialog.id in reserved):
@@ -104,16 +114,21 @@ def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
 
 
 def lessons_of(
-    dialog: Dialog, number: int, lexicon: Lexicon, spans: SpanFinder, guesses: Sequence[TurnHypotheses], *, recent: bool
+    dialog: Dialog,
+    number: int,
+    lexicon: Lexicon,
+    spans: SpanFinder,
+    hypotheses: Mapping[str, Sequence[TurnHypotheses]],
+    *,
+    recent: bool,
 ) -> Iterator[TrainingExample]:
     turns = _opening(dialog)
-    opinions = fusion.opinions(guesses)
     past: tuple[PreviousTurn, ...] = ()
     grounded = True
-    for turn, texts in zip(turns, texts_of(turns), strict=True):
+    for turn, texts, sources in zip(turns, texts_of(turns), fusion.by_turn(hypotheses, len(turns)), strict=True):
         scene = TurnContext(read_turn(texts, lexicon, spans), past, lexicon, recent)
         outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
-        has_state, has_acts, opinion = grounded and turn.state is not None, turn.acts is not None, next(opinions, None)
+        has_state, has_acts = grounded and turn.state is not None, turn.acts is not None
         if has_state or has_acts:
-            yield TrainingExample(scene, outcome, number, has_state, has_acts, opinion)
+            yield TrainingExample(scene, outcome, number, has_state, has_acts, sources)
         past, grounded = scene.history(outcome), turn.state is not None

@@ -1,11 +1,12 @@
-"""Weighing q_φ's guesses against the first stage's beliefs.
+"""Weighs the hypotheses of other models, the sources, against the tracker's and the tagger's beliefs.
 
-Only a few dozen dialogs have both labels and guesses that q_φ made without seeing them. So this is a second CRF with a
-handful of weights, over the two models' log-odds, held close to a prior that trusts both.
+Only a few dozen dialogs have both labels and hypotheses that a source made without training on them. So each source has
+a small CRF over two log-odds, its own and those of the prediction so far, which stays close to a prior that trusts
+both. Sources are applied one after another, so one that has nothing for a dialog is simply skipped.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from turnwise.engine.crf.model import Feature, Node, logit
@@ -16,24 +17,31 @@ from turnwise.storage.records import ActKey, Slot, State, TurnHypotheses, apply_
 # A slot's distribution, the value held so far first. What it lacks of 1 is None's share.
 Belief = Mapping[str, float]
 
+# VLS-GPT's q_φ. The prior was set for it, so it is the one source that counts before labels have shown that it helps.
+Q = "q"
+
 FLOOR = 0.002
-# q_φ's probabilities are kept this far from 0 and 1. What lies below counts apart.
+# A source's probabilities are kept this far from 0 and 1. What lies below is a feature of its own.
 GUESS_MARGIN, ACT_MARGIN = 0.01, 0.03
 
 
 @dataclass(frozen=True)
 class SourceScores:
-    """A guess with the state that q_φ had reached before it, which may differ from the labels'."""
+    """A source's hypotheses for a turn, with the state that it had reached before, which may differ from the labels."""
 
     guess: TurnHypotheses
     before: State
 
 
-def opinions(guesses: Sequence[TurnHypotheses]) -> Iterator[SourceScores]:
-    state: State = {}
-    for guess in guesses:
-        yield SourceScores(guess, state)
-        state = apply_changes(state, guess.changes)
+def by_turn(hypotheses: Mapping[str, Sequence[TurnHypotheses]], turns: int) -> list[dict[str, SourceScores]]:
+    """For each turn of a dialog, the scores of the sources that have hypotheses for it."""
+    scores: list[dict[str, SourceScores]] = [{} for _ in range(turns)]
+    for source, own in hypotheses.items():
+        state: State = {}
+        for turn, guess in zip(scores, own, strict=False):
+            turn[source] = SourceScores(guess, state)
+            state = apply_changes(state, guess.changes)
+    return scores
 
 
 def slot_nodes(
@@ -49,7 +57,7 @@ def slot_nodes(
 
 
 def _offered(belief: Belief, slot: Slot, scene: TurnContext, guess: TurnHypotheses) -> list[tuple[str, float]]:
-    """q_φ's values for a slot, but for those that it may remember from another customer's dialog."""
+    """The source's values for a slot, but for those that it may remember from another customer's dialog."""
     guessed = guess.value_odds.get(slot) or ({guess.changes[slot]: 1.0} if slot in guess.changes else {})
     observed, lexicon = set(map(identity, belief)), scene.lexicon
     return [
@@ -76,11 +84,11 @@ def _slot_node(
     rows: list[list[Feature]] = [[]]
     for key in others:
         probability = max(belief.get(values[key], unseen), 1e-5)
-        # Where q_φ named no value, its doubt about the slot goes to the values that the tracker favours.
+        # Where the source named no value, its doubt about the slot goes to the values that the tracker favours.
         share = odds.get(key, 0.0) if offered else changing * probability / max(1 - stay, probability)
         row: list[Feature] = ["change", ("tracker", math.log(probability / stay))]
         if key == earlier and slot not in guess.changes:
-            # q_φ has this value already, so its silence is no vote against it.
+            # The source has this value already, so its silence is no vote against it.
             row.append("guessed earlier" if key else "never guessed")
             row.append(("guess", 0.0 if key else logit(0.0, margin=GUESS_MARGIN)))
         else:

@@ -10,7 +10,7 @@ from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm import act_tagger
 from turnwise.engine.sdm.cache import Step, StepCache
 from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
-from turnwise.engine.sdm.fusion import SourceScores, opinions
+from turnwise.engine.sdm.fusion import Q, SourceScores, by_turn
 from turnwise.engine.sdm.inference import UNSCORED, adopt, decide, fuse, judge, score_turn
 from turnwise.engine.sdm.serialization import SdmParameters, load_parts, save_parts
 from turnwise.engine.sdm.spoken.model import Tracked
@@ -47,43 +47,50 @@ class Sdm:
         dialogs: Sequence[Dialog],
         ontology: Ontology,
         *,
+        hypotheses: Mapping[str, Mapping[str, Sequence[TurnHypotheses]]] | None = None,
         guesses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
         seconds: float | None = None,
         seed: int = 0,
     ) -> "Sdm":
         """Learn from whatever labels `dialogs` have, which may be none.
 
-        `guesses` holds q_φ's hypotheses by dialog id, only for dialogs that it did not train on.
+        `hypotheses` holds each source's hypotheses by dialog id, only for dialogs that the source did not train on.
+        A source that does not help on those gets no weight.
         With no limit in `seconds`, the same seed gives the same model.
         """
         clock = Clock(seconds)
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
-        return cls(replace(fit_parts(dialogs, lexicon, guesses or {}, clock.rest(), seed), spoken=spoken), lexicon)
+        hypotheses = {Q: guesses} if guesses else hypotheses
+        return cls(replace(fit_parts(dialogs, lexicon, hypotheses or {}, clock.rest(), seed), spoken=spoken), lexicon)
 
     def propose(
         self,
         dialog: Dialog,
         ontology: Ontology,
         *,
+        hypotheses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
         guesses: Sequence[TurnHypotheses] | None = None,
         follow_labels: bool = True,
     ) -> list[Proposal]:
         """A proposal for every turn, from the text up to its answer and the turns before it.
 
         Those count with their labels where they have them and `follow_labels` is set, and else as proposed.
-        In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to q_φ.
+        `hypotheses` holds each source's hypotheses for this dialog. Those of a source with no weight are ignored.
+        In a dialog with N-best lists, a turn's state owes nothing to its answer, and so nothing to the sources.
         Asked about a recent dialog again, it recomputes only what the differences can change.
         """
         prepared = self._prepare(ontology)
         key = dialog.id, follow_labels
-        earlier, heard = iter(prepared.cache.get(key)), opinions(guesses or ())
+        hypotheses = {Q: guesses} if guesses else hypotheses or {}
+        weighted = {source: hypotheses[source] for source in self._parts.fusion if source in hypotheses}
+        earlier, by_source = iter(prepared.cache.get(key)), by_turn(weighted, len(dialog.turns))
         spoken = self._parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[PreviousTurn, ...] = ()
         steps = []
-        for turn, texts in zip(dialog.turns, texts_of(dialog.turns), strict=True):
-            step = self._step(prepared, texts, past, next(heard, None), next(tracks, None), next(earlier, None))
+        for turn, texts, sources in zip(dialog.turns, texts_of(dialog.turns), by_source, strict=True):
+            step = self._step(prepared, texts, past, sources, next(tracks, None), next(earlier, None))
             state = turn.state if follow_labels and turn.state is not None else step.proposal.state
             acts = turn.acts if follow_labels and turn.acts is not None else step.proposal.acts
             past = step.scene.history(step.scene.finish(dict(state), {act.key for act in acts}))
@@ -104,7 +111,7 @@ class Sdm:
         prepared: _Prepared,
         texts: tuple[str, str, str],
         past: Sequence[PreviousTurn],
-        opinion: SourceScores | None,
+        sources: Mapping[str, SourceScores],
         tracked: Tracked | None,
         earlier: Step | None,
     ) -> Step:
@@ -116,19 +123,19 @@ class Sdm:
         )
         if earlier and earlier.scene.context == scene.context:
             same_state = list(earlier.scene.last.state.items()) == list(scene.last.state.items())
-            if same_state and (earlier.opinion, earlier.tracked) == (opinion, tracked):
+            if same_state and (earlier.sources, earlier.tracked) == (sources, tracked):
                 return earlier
             windows = zip(earlier.evidence, scene.windows(), strict=True)
             evidence, scored = [replace(each, scene=window) for each, window in windows], earlier.scored
         else:
             evidence, scored = [parts.evidence(window) for window in scene.windows()], UNSCORED
         scored = score_turn(evidence, parts.acts, parts.tracker, parts.tagger, unused=prepared.unused, earlier=scored)
-        verdict, model = judge(scored, lexicon, parts.tracker), "sdm"
-        if opinion:
-            verdict, model = fuse(verdict, scene, opinion, parts.fusion), "vls+sdm"
+        verdict, model = judge(scored, lexicon, parts.tracker), "+".join((*sources, "sdm"))
+        for source, opinion in sources.items():
+            verdict = fuse(verdict, scene, opinion, parts.fusion[source])
         proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
         # A copy leaves behind what the evidence has cached, which is most of its memory.
-        return Step(texts, scene, opinion, tracked, [replace(each) for each in evidence], scored, proposal)
+        return Step(texts, scene, sources, tracked, [replace(each) for each in evidence], scored, proposal)
 
     def _prepare(self, ontology: Ontology) -> _Prepared:
         """Slots, values and entities that were added since the fit count at once."""

@@ -16,6 +16,7 @@ from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import focus_node, focus_of
+from turnwise.engine.sdm.fusion import Q
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge
@@ -25,7 +26,9 @@ from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.records import ActKey
 
 # Weights are stored by feature name, so this rises whenever a feature changes its meaning.
-FORMAT = 2
+FORMAT = 3
+# Format 2 has the weights of one source, q_φ.
+READABLE = (2, 3)
 NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
 
 
@@ -40,7 +43,7 @@ class SdmParameters:
     focus: Weights
     tracker: Scorer
     tagger: Scorer
-    fusion: Weights
+    fusion: Mapping[str, Weights]  # by source, in the order in which they apply
     spoken: SpokenTracker | None = None
     # Acts that no label has used, though the training turns seemed to make them. None if that was not checked.
     refuted: Sequence[ActKey] | None = None
@@ -79,8 +82,8 @@ def save_parts(parts: SdmParameters, folder: Path) -> None:
 def load_parts(folder: Path) -> SdmParameters:
     try:
         names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
-        if names["format"] != FORMAT:
-            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads {FORMAT}")
+        if names["format"] not in READABLE:
+            raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads 2 and 3")
         arrays = load_file(folder / ARRAYS)
         counts = counts_from_json(names["counts"])
         # Where a checkpoint does not say which dialogs were copies, no value is known to have come from two customers.
@@ -95,7 +98,7 @@ def load_parts(folder: Path) -> SdmParameters:
             names["focus"],
             _scorer("tracker", names, arrays),
             _scorer("tagger", names, arrays),
-            names["fusion"],
+            {Q: names["fusion"]} if names["format"] == 2 else names["fusion"],
             SpokenTracker.from_json(names["spoken"]) if names.get("spoken") else None,
             None if names.get("refuted") is None else [ActKey(*act) for act in names["refuted"]],
         )

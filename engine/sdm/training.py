@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -10,9 +10,16 @@ from itertools import chain, islice
 from turnwise.engine.crf.model import Examples, Node, Weights, scores, train
 from turnwise.engine.sdm import act_tagger, cues, domain_focus, fusion, prior
 from turnwise.engine.sdm.candidates import EMPTY, Evidence, identity, index_of
-from turnwise.engine.sdm.examples import MIN_TURNS, TrainingExample, draw_sample, labeled_last, lessons_of, passages_of
+from turnwise.engine.sdm.examples import (
+    MIN_TURNS,
+    SourceHypotheses,
+    TrainingExample,
+    draw_sample,
+    labeled_last,
+    lessons_of,
+    passages_of,
+)
 from turnwise.engine.sdm.features.relational import related
-from turnwise.engine.sdm.fusion import SourceScores
 from turnwise.engine.sdm.inference import (
     TurnPrediction,
     active_slots,
@@ -28,24 +35,36 @@ from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge, Scores
 from turnwise.engine.sdm.serialization import SdmParameters
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.storage.records import ActKey, Dialog, TurnHypotheses, changes_between
+from turnwise.storage.records import ActKey, Dialog, changes_between
 
 FUSION_L2 = 20.0
 TURN_L2 = 60.0
 
-Judged = tuple[TrainingExample, SourceScores, TurnPrediction]
+# A reserved turn, with the prediction for it so far.
+Judged = tuple[TrainingExample, TurnPrediction]
 
 
-def fit_fusion(judged: Iterable[Judged]) -> Weights:
-    """The prior trusts q_φ, and a few dialogs cannot undo that. So where q_φ still does harm on them, it is ignored."""
-    examples, stated = Examples(), []
+def fit_fusion(judged: Sequence[Judged]) -> dict[str, Weights]:
+    """The weights of each source that helps, in the order in which they apply. Each is fitted after those before it."""
+    fitted = {}
+    for source in dict.fromkeys((fusion.Q, *sorted({name for lesson, _ in judged for name in lesson.sources}))):
+        if weights := _fit_source(source, [pair for pair in judged if source in pair[0].sources]):
+            fitted[source] = weights
+            judged = [
+                (lesson, fuse(verdict, lesson.scene, own, weights) if (own := lesson.sources.get(source)) else verdict)
+                for lesson, verdict in judged
+            ]
+    return fitted
+
+
+def _fit_source(source: str, judged: Sequence[Judged]) -> Weights | None:
+    """The prior trusts a source, and a few dialogs cannot undo that. So one that does not help is left out."""
+    examples = Examples()
     choices: list[tuple[Node, int]] = []  # among the values that can be proposed, which None cannot
-    for lesson, opinion, verdict in judged:
-        scene, outcome = lesson.scene, lesson.outcome
+    for lesson, verdict in judged:
+        outcome, opinion = lesson.outcome, lesson.sources[source]
         if lesson.has_state:
-            stated.append((lesson, opinion, verdict))
-            slots = fusion.slot_nodes(verdict.slots, scene, opinion)
-            for slot, (values, node) in slots.items():
+            for slot, (values, node) in fusion.slot_nodes(verdict.slots, lesson.scene, opinion).items():
                 wanted = identity(outcome.state.get(slot, EMPTY))
                 truth = [*map(identity, values), wanted].index(wanted)
                 examples.add([node], [truth])
@@ -60,16 +79,17 @@ def fit_fusion(judged: Iterable[Judged]) -> Weights:
         return sum(int(scores(node, weights).argmax()) != truth for node, truth in choices)
 
     weights = train(examples, prior.FUSION, l1=0.0, l2=FUSION_L2)
-    if mistakes(weights) > mistakes(prior.UNFUSED):
-        return prior.UNFUSED
-    return weights | {"turn": weights["turn"] + _turn_shift(stated, weights)}
+    gain = mistakes(prior.UNFUSED) - mistakes(weights)
+    if gain < 0 or (gain == 0 and source != fusion.Q):
+        return None
+    return weights | {"turn": weights["turn"] + _turn_shift(source, judged, weights)}
 
 
-def _turn_shift(judged: Sequence[Judged], weights: Weights) -> float:
+def _turn_shift(source: str, judged: Sequence[Judged], weights: Weights) -> float:
     """One Newton step on the log-odds that a turn needs no edit, which also counts the errors that no node sees."""
     slope, curvature = 0.0, TURN_L2
-    for lesson, opinion, verdict in judged:
-        proposal = decide(fuse(verdict, lesson.scene, opinion, weights), lesson.scene.last.state, "")
+    for lesson, verdict in (pair for pair in judged if pair[0].has_state):
+        proposal = decide(fuse(verdict, lesson.scene, lesson.sources[source], weights), lesson.scene.last.state, "")
         slope += (not changes_between(proposal.state, lesson.outcome.state)) - proposal.turn_confidence
         curvature += proposal.turn_confidence * (1 - proposal.turn_confidence)
     return slope / curvature
@@ -104,20 +124,20 @@ class Clock:
 def fit_parts(
     dialogs: Sequence[Dialog],
     lexicon: Lexicon,
-    guesses: Mapping[str, Sequence[TurnHypotheses]],
+    hypotheses: SourceHypotheses,
     clock: Clock,
     seed: int,
 ) -> SdmParameters:
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
     known = sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()})
-    sample, reserved = draw_sample(labeled, guesses, clock.seconds, seed)
+    sample, reserved = draw_sample(labeled, hypotheses, clock.seconds, seed)
     spans, blind = SpanFinder.fit(passages_of(sample, lexicon))
     lessons: list[TrainingExample] = []
     recent = labeled_last(labeled)
     for number, dialog in enumerate(sample):
         if len(lessons) >= MIN_TURNS and clock.past(0.35):
             break
-        said = guesses[dialog.id] if dialog.id in reserved else ()
+        said = {name: own.get(dialog.id, ()) for name, own in hypotheses.items() if dialog.id in reserved}
         lessons += lessons_of(dialog, number, lexicon.without(dialog), blind[number], said, recent=dialog.id in recent)
 
     # The first stages learn from each window as if it were its whole turn.
@@ -128,8 +148,8 @@ def fit_parts(
     focus_weights, evidence = _fit_focus(windows, state_scores, act_scores)
     in_order = iter(evidence)
     taught = [(lesson, list(islice(in_order, len(own)))) for lesson, own in zip(lessons, split, strict=True)]
-    first = [pair for pair in taught if pair[0].opinion is None]
-    later = [pair for pair in taught if pair[0].opinion is not None]
+    first = [pair for pair in taught if not pair[0].sources]
+    later = [pair for pair in taught if pair[0].sources]
 
     unused = act_tagger.open_acts(known, lexicon)
     refuted = {act for lesson, each in taught if lesson.has_acts for act in act_tagger.suggest(unused, each)}
@@ -137,13 +157,14 @@ def fit_parts(
     learner = SdmTrainer(known, seed)
     learner.learn(first, read_by=clock.at(0.68 if later else 0.8), done_by=clock.at(0.8 if later else 1.0))
     fusion_weights = fit_fusion(
-        (
-            lesson,
-            lesson.opinion,
-            judge(score_turn(each, known, learner.tracker, learner.tagger), lesson.scene.lexicon, learner.tracker),
-        )
-        for lesson, each in later
-        if lesson.opinion and not clock.past(0.9)
+        [
+            (
+                lesson,
+                judge(score_turn(each, known, learner.tracker, learner.tagger), lesson.scene.lexicon, learner.tracker),
+            )
+            for lesson, each in later
+            if not clock.past(0.9)
+        ]
     )
     if later and not clock.past(0.88):
         learner.learn(later, read_by=clock.at(0.91), done_by=clock.at(1.0))

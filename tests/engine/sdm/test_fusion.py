@@ -1,11 +1,14 @@
+import math
 import random
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
-from tests.engine.sdm.ferries import DAYS, NIGHT, ONTOLOGY, PASSENGER, PORT, corpus, dialog, guess, guesses_for
+from tests.engine.sdm.ferries import DAYS, NIGHT, ONTOLOGY, ORIGIN, PASSENGER, PORT, corpus, dialog, guess, guesses_for
 from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import prior
+from turnwise.engine.sdm.examples import draw_sample
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import ActKey, Slot
 
@@ -23,8 +26,8 @@ def wild_guesses(labeled):
     return [guess({NIGHT: draw.choice(DAYS)}, [ActKey("ferry", "book")]) for _ in labeled.turns]
 
 
-def edits(model, dialogs, guesser=lambda _: None):
-    return count_edits(dialogs, [model.propose(each, ONTOLOGY, guesses=guesser(each)) for each in dialogs])
+def edits(model, dialogs, guesser=lambda _: ()):
+    return count_edits(dialogs, [model.propose(each, ONTOLOGY, hypotheses={"q": guesser(each)}) for each in dialogs])
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +37,14 @@ def model():
 
 def test_a_value_that_only_q_knows_is_proposed():
     training, unseen = list(with_secrets(corpus(45))), list(with_secrets(corpus(55)))[45:]
-    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: guesses_for(each) for each in training[:15]})
+    model = Sdm.fit(training, ONTOLOGY, hypotheses={"q": {each.id: guesses_for(each) for each in training[:15]}})
     assert edits(model, unseen).state >= 4
     assert edits(model, unseen, guesses_for).state == 0
 
 
 def test_a_q_that_was_wrong_on_held_out_dialogs_does_no_harm():
     training, unseen = corpus(45), corpus(10, seed=1)
-    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: wild_guesses(each) for each in training})
+    model = Sdm.fit(training, ONTOLOGY, hypotheses={"q": {each.id: wild_guesses(each) for each in training}})
     assert edits(model, unseen, wild_guesses).total <= edits(model, unseen).total
 
 
@@ -49,7 +52,7 @@ def test_a_q_that_does_harm_on_the_few_held_out_dialogs_is_ignored(monkeypatch):
     monkeypatch.setattr("turnwise.engine.sdm.training.FUSION_L2", 1e6)  # as if they were too few to move the prior
     monkeypatch.setitem(prior.FUSION, "guess", 3.0)
     training, unseen = corpus(12), corpus(10, seed=1)
-    model = Sdm.fit(training, ONTOLOGY, guesses={each.id: wild_guesses(each) for each in training[:4]})
+    model = Sdm.fit(training, ONTOLOGY, hypotheses={"q": {each.id: wild_guesses(each) for each in training[:4]}})
     assert edits(model, unseen, wild_guesses) == edits(model, unseen)
 
 
@@ -57,7 +60,7 @@ def test_a_change_that_q_made_a_turn_early_is_no_vote_against_it(model):
     each = corpus(1, seed=1)[0]
     first, second, third, *rest = guesses_for(each)
     early, never = (
-        model.propose(each, ONTOLOGY, guesses=[first, turn, guess({}), *rest])[2] for turn in (third, second)
+        model.propose(each, ONTOLOGY, hypotheses={"q": [first, turn, guess({}), *rest]})[2] for turn in (third, second)
     )
     assert early.state[PASSENGER] == each.turns[2].state[PASSENGER]
     assert early.slot_confidence[PASSENGER] > never.slot_confidence.get(PASSENGER, 0)
@@ -65,13 +68,13 @@ def test_a_change_that_q_made_a_turn_early_is_no_vote_against_it(model):
 
 def test_a_proposal_names_the_models_behind_it(model):
     each = corpus(1, seed=1)[0]
-    proposals = model.propose(each, ONTOLOGY, guesses=guesses_for(each)[:2])
-    assert [proposal.model for proposal in proposals] == ["vls+sdm"] * 2 + ["sdm"] * 4
+    proposals = model.propose(each, ONTOLOGY, hypotheses={"q": guesses_for(each)[:2]})
+    assert [proposal.model for proposal in proposals] == ["q+sdm"] * 2 + ["sdm"] * 4
 
 
 def test_a_guess_for_a_slot_that_no_longer_exists_is_ignored(model):
     stale = [guess({Slot("zeppelin", "mast"): "tall"})]
-    assert model.propose(dialog("d", ("Hello", "Hi", {})), ONTOLOGY, guesses=stale)[0].state == {}
+    assert model.propose(dialog("d", ("Hello", "Hi", {})), ONTOLOGY, hypotheses={"q": stale})[0].state == {}
 
 
 def test_turns_that_go_wrong_unforeseen_lower_the_turn_confidence():
@@ -80,6 +83,58 @@ def test_turns_that_go_wrong_unforeseen_lower_the_turn_confidence():
             dialog(str(n), ("A ferry to Oban", "Yes", {PORT: spelling if n < 30 else "Oban"})) for n in range(90)
         ]
         guesses = {each.id: [guess({PORT: "Oban"})] for each in dialogs[:30]}
-        return Sdm.fit(dialogs, ONTOLOGY, guesses=guesses)._parts.fusion["turn"]
+        return Sdm.fit(dialogs, ONTOLOGY, hypotheses={"q": guesses})._parts.fusion["q"]["turn"]
 
     assert shift("the Oban") < prior.FUSION["turn"] - 0.2 < prior.FUSION["turn"] < shift("Oban")
+
+
+def with_two_secrets(dialogs):
+    for each in with_secrets(dialogs):
+        *turns, last = each.turns
+        state = {**last.state, ORIGIN: f"pier {random.Random(each.id).randrange(3)}"}
+        yield replace(each, turns=(*turns, replace(last, state=state)))
+
+
+def only(slot, labeled):
+    """A source that knows one slot and nothing else."""
+    return [guess({slot: each.changes[slot]} if slot in each.changes else {}) for each in guesses_for(labeled)]
+
+
+SOURCES = {"ports": partial(only, PORT), "origins": partial(only, ORIGIN), "noise": wild_guesses}
+
+
+@pytest.fixture(scope="module")
+def three_sources(tmp_path_factory):
+    training, folder = list(with_two_secrets(corpus(60))), tmp_path_factory.mktemp("sdm")
+    hypotheses = {name: {each.id: source(each) for each in training} for name, source in SOURCES.items()}
+    Sdm.fit(training, ONTOLOGY, hypotheses=hypotheses).save(folder)
+    return Sdm.load(folder)
+
+
+def propose_with(model, dialogs, names):
+    return [model.propose(each, ONTOLOGY, hypotheses={name: SOURCES[name](each) for name in names}) for each in dialogs]
+
+
+def test_two_sources_that_each_know_half_are_both_weighed(three_sources):
+    unseen = list(with_two_secrets(corpus(15, seed=1)))
+    neither, ports, origins, both = (
+        count_edits(unseen, propose_with(three_sources, unseen, names)).total
+        for names in ([], ["ports"], ["origins"], SOURCES)
+    )
+    assert both == 0 < min(ports, origins) <= max(ports, origins) < neither
+
+
+def test_a_noisy_source_and_an_unknown_one_change_nothing(three_sources):
+    unseen = list(with_two_secrets(corpus(3, seed=1)))
+    assert propose_with(three_sources, unseen, SOURCES) == propose_with(three_sources, unseen, ["origins", "ports"])
+    unknown = three_sources.propose(unseen[0], ONTOLOGY, hypotheses={"new": guesses_for(unseen[0])})
+    assert unknown == three_sources.propose(unseen[0], ONTOLOGY)
+
+
+def test_a_source_that_covers_few_dialogs_keeps_them_beside_one_that_covers_all():
+    labeled = corpus(60)
+    everywhere = {each.id: guesses_for(each) for each in labeled}
+    rare = {each.id: guesses_for(each) for each in labeled[:8]}
+    _, reserved = draw_sample(labeled, {"everywhere": everywhere, "rare": rare}, math.inf, seed=0)
+    assert len(reserved) == 20
+    assert reserved > rare.keys()

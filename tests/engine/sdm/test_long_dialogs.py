@@ -89,10 +89,16 @@ def test_a_repeated_call_gives_exactly_what_a_fresh_one_does(model):
     for _ in range(12):
         each = edited(each, draw)
         calls.append((replace(each, turns=each.turns[: draw.choice([8, 24, 24])]), draw.choice([None, guesses])))
-    fresh = [Sdm(model._parts, model._lexicon).propose(asked, ONTOLOGY, guesses=given) for asked, given in calls]
-    assert [model.propose(asked, ONTOLOGY, guesses=given) for asked, given in calls] == fresh
+    fresh = [
+        Sdm(model._parts, model._lexicon).propose(asked, ONTOLOGY, hypotheses={"q": given or ()})
+        for asked, given in calls
+    ]
+    assert [model.propose(asked, ONTOLOGY, hypotheses={"q": given or ()}) for asked, given in calls] == fresh
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda call: model.propose(call[0], ONTOLOGY, guesses=call[1]), calls[:4])) == fresh[:4]
+        assert (
+            list(pool.map(lambda call: model.propose(call[0], ONTOLOGY, hypotheses={"q": call[1] or ()}), calls[:4]))
+            == fresh[:4]
+        )
 
 
 def test_a_correction_recomputes_only_what_it_can_change(model):

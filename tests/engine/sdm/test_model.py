@@ -225,7 +225,9 @@ def test_a_spoken_turns_state_comes_from_its_nbest_list_and_not_its_answer(model
     model.save(tmp_path)
     for each in (model, Sdm.load(tmp_path)):
         plain, telling = (
-            each.propose(Dialog("d", (Turn("", answer, nbest=heard),)), ONTOLOGY, guesses=[guess({PORT: "Oban"})])[0]
+            each.propose(
+                Dialog("d", (Turn("", answer, nbest=heard),)), ONTOLOGY, hypotheses={"q": [guess({PORT: "Oban"})]}
+            )[0]
             for answer in ("Goodbye!", "A ferry to Oban. On which day?")
         )
         assert plain.state == {PORT: "Coll"}

@@ -61,9 +61,11 @@ def test_nothing_of_another_customer_is_offered(model, name):
 def test_a_guess_counts_only_if_the_text_or_the_schema_has_it(model):
     each = dialog("new", ("It is the best card, for zofia nowak.", "Thanks.", {}))
     remembered = guess({NAME: "Omar Haddad", PIN: "1111", CARD: "7730"})
-    assert not offered(model.propose(each, ONTOLOGY, guesses=[remembered])) & {"Omar Haddad", "1111", "7730"}
+    assert not offered(model.propose(each, ONTOLOGY, hypotheses={"q": [remembered]})) & {"Omar Haddad", "1111", "7730"}
     read = guess({NAME: "Zofia Nowak", CARD: "platinum"})
-    assert {"zofia nowak", "platinum"} <= set(map(str.lower, offered(model.propose(each, ONTOLOGY, guesses=[read]))))
+    assert {"zofia nowak", "platinum"} <= set(
+        map(str.lower, offered(model.propose(each, ONTOLOGY, hypotheses={"q": [read]})))
+    )
 
 
 def test_a_value_that_this_customer_says_too_is_proposed(model):
@@ -86,7 +88,9 @@ def test_proposals_use_the_projects_capitals(labeled):
     model = Sdm.fit([dialog(each, (f"{each} please", "Sure.", {topping: each.lower()})) for each in said], ontology)
     assert model.propose(dialog("new", ("Mushroom please", "Sure.", {})), ontology)[0].state == {topping: "mushroom"}
     values = offered(
-        model.propose(dialog("new", ("Anchovy please", "Sure.", {})), ontology, guesses=[guess({topping: "Anchovy"})])
+        model.propose(
+            dialog("new", ("Anchovy please", "Sure.", {})), ontology, hypotheses={"q": [guess({topping: "Anchovy"})]}
+        )
     )
     assert "anchovy" in values
     assert "Anchovy" not in values
