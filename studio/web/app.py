@@ -43,7 +43,7 @@ def build_page(studio: Studio, *, is_demo: bool, grants: Grants | None = None) -
                     grants.granting(page) if is_granted else nullcontext(),
                     gr.Tab(module.TITLE, id=module.TITLE) as tab,
                 ):
-                    module.build(studio, Frame(tabs, tab))
+                    module.build(*(studio, Frame(tabs, tab))[: module.build.__code__.co_argcount])
     return page
 
 

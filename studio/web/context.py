@@ -7,7 +7,8 @@ import gradio as gr
 
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
-from turnwise.studio.web.auth.access import ADMINS_ONLY, NotAllowed
+from turnwise.studio.services.access import NotAllowed
+from turnwise.studio.web.auth.access import ADMINS_ONLY
 
 
 @dataclass(frozen=True)

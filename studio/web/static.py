@@ -21,9 +21,13 @@ def route() -> Mount:
     return Mount(f"/{ADDRESS}", StaticFiles(directory=FOLDER))
 
 
+def text(name: str) -> str:
+    return (FOLDER / Path(name).name).read_text(encoding="utf-8")
+
+
 def script(name: str) -> str:
     """A `js_on_load` that hands the component to the `mount` function of the module `name`."""
-    address = json.dumps(f"{ADDRESS}/{name}")
+    address = json.dumps(f"{ADDRESS}/{Path(name).name}")
     return (
         f"import(new URL({address}, document.baseURI))"
         ".then((module) => module.mount({ element, props, server, trigger, watch }));"

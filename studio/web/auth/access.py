@@ -9,14 +9,9 @@ from dataclasses import dataclass, field
 import gradio as gr
 
 from turnwise.storage.db.accounts import is_name
-from turnwise.storage.errors import TurnwiseError
 
 PASSWORD_VARIABLE = "TURNWISE_PASSWORD"
 ADMINS_ONLY = "Only an admin can do that."
-
-
-class NotAllowed(TurnwiseError):
-    """The person's role does not permit this."""
 
 
 @dataclass(frozen=True)

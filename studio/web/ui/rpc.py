@@ -8,23 +8,41 @@ from pydantic_core import to_json
 from starlette.responses import Response
 
 from turnwise.storage.errors import TurnwiseError
+from turnwise.studio.services.access import Actor
 from turnwise.studio.services.editor_messages import Json
-from turnwise.studio.web.auth.access import annotator
+from turnwise.studio.web import static
 
 # Takes the annotator's name and what the browser sent.
 Function = Callable[[str, object], Json]
 
 
+Handler = Callable[[Actor, object], Json]
+
+
+def widget(name: str, *, html: str, script: str, calls: Mapping[str, Handler]) -> None:
+    """Add a part of the page that `script` runs, inside the static markup `html`."""
+    gr.HTML(
+        html_template=html,
+        js_on_load=static.script(script),
+        server_functions=[_server_function(name, function) for name, function in calls.items()],
+        apply_default_css=False,
+        elem_id=f"tw-{name}",
+    )
+
+
 def server_functions(functions: Mapping[str, Function]) -> list[Callable[..., Response]]:
-    return [_server_function(name, function) for name, function in functions.items()]
+    def by_name(function: Function) -> Handler:
+        return lambda actor, sent: function(actor.name, sent)
+
+    return [_server_function(name, by_name(function)) for name, function in functions.items()]
 
 
-def _server_function(name: str, function: Function) -> Callable[..., Response]:
+def _server_function(name: str, function: Handler) -> Callable[..., Response]:
     """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
 
     def answer(sent: object, request: gr.Request) -> Json:
         try:
-            return {"ok": True, **function(annotator(request), sent)}
+            return {"ok": True, **function(Actor(request.state.visitor.name, request.state.visitor.role), sent)}
         except TurnwiseError as error:
             return {"ok": False, "message": str(error)}
         except ValidationError as error:

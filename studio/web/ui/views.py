@@ -9,22 +9,25 @@ from dataclasses import dataclass, field
 from json import dumps
 from types import MappingProxyType
 
-import gradio as gr
 from pydantic import BaseModel
 
 from turnwise.storage.errors import BadInput
+from turnwise.studio.services.access import Actor
 from turnwise.studio.services.editor_messages import Json
-from turnwise.studio.web import static
 from turnwise.studio.web.ui.nodes import Node, node, note
-from turnwise.studio.web.ui.rpc import server_functions
+from turnwise.studio.web.ui.rpc import widget
 
 
 @dataclass(frozen=True)
 class ViewRequest:
     """Who asks, by their login, and with which parameters. An action also gets its form's fields or its button's."""
 
-    who: str
+    actor: Actor
     params: Mapping[str, str]
+
+    @property
+    def who(self) -> str:
+        return getattr(self.actor, "name", str(self.actor))
 
     def text(self, name: str) -> str:
         return self.params.get(name, "")
@@ -55,26 +58,21 @@ class _Request(BaseModel):
 
 def view(
     name: str, show: Show, actions: Mapping[str, Action] = MappingProxyType({}), *, refresh_seconds: float = 0
-) -> gr.HTML:
+) -> None:
     """It is drawn when its tab is chosen, when a parameter changes, after an action, and every `refresh_seconds`."""
 
-    def draw(who: str, sent: object) -> Json:
-        return {"nodes": list(show(ViewRequest(who, _Request.model_validate(sent).params)))}
+    def draw(actor: Actor, sent: object) -> Json:
+        return {"nodes": list(show(ViewRequest(actor, _Request.model_validate(sent).params)))}
 
-    def act(who: str, sent: object) -> Json:
+    def act(actor: Actor, sent: object) -> Json:
         request = _Request.model_validate(sent)
         if request.action not in actions:
             raise BadInput(f"This page has no action {request.action!r}. Reload it.")
-        done = actions[request.action](ViewRequest(who, request.params))
+        done = actions[request.action](ViewRequest(actor, request.params))
         return {"message": done.message, "params": dict(done.params)}
 
-    return gr.HTML(
-        html_template=f'<div class="tw-view" data-view="{name}" data-refresh="{refresh_seconds}"></div>',
-        js_on_load=static.script("view.js"),
-        server_functions=server_functions({"draw": draw, "act": act}),
-        apply_default_css=False,
-        elem_id=f"tw-{name}",
-    )
+    html = f'<div class="tw-view" data-view="{name}" data-refresh="{refresh_seconds}"></div>'
+    widget(name, html=html, script="ui/view.js", calls={"draw": draw, "act": act})
 
 
 def link_button(label: str, params: Mapping[str, str], *, style: str = "link", enabled: bool = True) -> Node:

@@ -1,0 +1,54 @@
+"""How the page and the commands write shares, durations, slots and acts, authors and the names of models."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from turnwise.storage.people import distinct_people
+from turnwise.storage.plurals import count
+from turnwise.storage.records import ActKey, Slot, Turn
+
+if TYPE_CHECKING:
+    from turnwise.storage.db.label_errors import Suspect
+    from turnwise.storage.records import Labels
+
+MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "q_φ + SDM"}
+DAY = 24 * 3600
+
+
+def models_of(checkpoints: str) -> str:
+    """`vls-7+sdm-12` as "q_φ + SDM (vls-7, sdm-12)"."""
+    names = checkpoints.split("+")
+    models = " + ".join(MODEL_NAMES.get(name.partition("-")[0], name) for name in names)
+    return f"{models} ({', '.join(names)})" if "-" in checkpoints else models
+
+
+def subject_words(subject: Slot | ActKey) -> str:
+    return " · ".join(filter(None, subject))
+
+
+def authors(turns: Iterable["Labels | Turn"]) -> str:
+    return ", ".join(distinct_people(turn.stamp.author for turn in turns if turn.stamp))
+
+
+def disagreement(suspect: "Suspect") -> tuple[str, str, str]:
+    """The slot or act, what the label says of it, and what the model does."""
+    nothing = "(not set)" if isinstance(suspect.subject, Slot) else "absent"
+    return " ".join(filter(None, suspect.subject)), suspect.labeled or nothing, suspect.proposed or nothing
+
+
+def percent(fraction: float | None) -> str:
+    return "–" if fraction is None else f"{fraction:.0%}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    if seconds < 90 * 60:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h" if seconds < 10 * 3600 else f"{seconds / 3600:,.0f} h"
+
+
+def ago(seconds: float) -> str:
+    if seconds < 60:
+        return "just now"
+    return f"{duration(seconds) if seconds < 2 * DAY else count(round(seconds / DAY), 'day')} ago"
