@@ -16,11 +16,11 @@ from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
+from turnwise.studio.formatting import authors
 from turnwise.studio.services import editor_messages, renames
 from turnwise.studio.services.autocomplete import Autocomplete, generation
 from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.services.prefetch import ProposalPrefetcher
-from turnwise.studio.web.ui.formatting import authors
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
 DIALOGS_AHEAD = 3

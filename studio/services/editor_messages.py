@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, apply_changes, changes_between
-from turnwise.studio.web.ui.formatting import models_of
+from turnwise.studio.formatting import models_of
 
 Json = dict[str, Any]
 

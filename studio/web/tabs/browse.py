@@ -14,10 +14,10 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Slot
+from turnwise.studio.formatting import subject_words
 from turnwise.studio.web.context import Frame, Studio
 from turnwise.studio.web.tabs.review import history
 from turnwise.studio.web.tabs.schema.actions import decoded
-from turnwise.studio.web.ui.formatting import subject_words
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, node, note, row, table
 from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, text_box, toolbar, view
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from turnwise.studio.web.ui.formatting import percent
+from turnwise.studio.formatting import percent
 from turnwise.studio.web.ui.nodes import Node, card, node, note
 
 # Under this many dialogs or cases, a figure moves by ten points or so from chance alone.

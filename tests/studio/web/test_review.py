@@ -7,7 +7,7 @@ from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.web.auth.access import NotAllowed
+from turnwise.studio.services.access import NotAllowed
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs import review as review_tab
 from turnwise.studio.web.tabs.review import history as history_view

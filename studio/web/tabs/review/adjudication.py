@@ -9,8 +9,8 @@ from turnwise.storage.differences import Difference, gaps
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Labels, Turn
+from turnwise.studio.formatting import authors, subject_words
 from turnwise.studio.web.tabs.review import labelings
-from turnwise.studio.web.ui.formatting import authors, subject_words
 from turnwise.studio.web.ui.nodes import Node, local_time, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
     ActionResult,

@@ -8,7 +8,7 @@ from turnwise.storage.db.revisions import Revision
 from turnwise.storage.db.store import Store
 from turnwise.storage.people import distinct_people, fold
 from turnwise.storage.plurals import count
-from turnwise.studio.web.ui.formatting import percent, subject_words
+from turnwise.studio.formatting import percent, subject_words
 from turnwise.studio.web.ui.nodes import Node, card, cards, empty, figure, node, note, row, table
 
 PAIRS_READ = 1000

@@ -11,9 +11,9 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Labels, Provenance
+from turnwise.studio.formatting import authors, duration
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs.review import labelings
-from turnwise.studio.web.ui.formatting import authors, duration
 from turnwise.studio.web.ui.nodes import Node, empty, local_time, node, note, row, table
 from turnwise.studio.web.ui.views import (
     Action,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from turnwise.storage.differences import Difference
 from turnwise.storage.records import ActKey, Labels, Slot, State, Turn, changes_between
-from turnwise.studio.web.ui.formatting import subject_words
+from turnwise.studio.formatting import subject_words
 from turnwise.studio.web.ui.nodes import Node, node
 
 
