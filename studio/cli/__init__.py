@@ -11,6 +11,7 @@ from turnwise import __version__
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.scratch import sweep_scratch
 from turnwise.studio.cli.output import discard
+from turnwise.studio.remedies import COMMAND_LINE, reworded
 
 # Each is a module of studio/cli/commands/ with HELP, configure(parser) and run(args).
 COMMANDS = {
@@ -80,7 +81,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parse(sys.argv[1:] if argv is None else argv)
         sweep_scratch()
-        args.run(args)
+        with reworded(COMMAND_LINE):
+            args.run(args)
         sys.stdout.flush()
     except SystemExit as stop:
         # argparse has already printed the help or the complaint.
