@@ -13,7 +13,7 @@ from turnwise.storage import settings
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.imports import LOCK, import_lock
 from turnwise.storage.db.store import Store
-from turnwise.storage.errors import BadInput, Busy, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
 from turnwise.storage.formats import Findings, drop_labels, read_placed, together
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.logs.layout import Layout, Survey
@@ -51,7 +51,7 @@ class ImportReport:
         if self.held:
             lines.append(
                 f"The labels of {count(self.held, 'dialog')} differ from the project's. "
-                "The project's stay, and the file's wait in the Review tab."
+                f"The project's stay, and the file's wait for review. {Remedy.REVIEW_CONFLICTS}"
             )
         if self.tables:
             lines.append(f"Entity tables: {', '.join(f'{name} ({rows:,})' for name, rows in self.tables.items())}.")
@@ -83,11 +83,11 @@ def import_files(
     """
     paths = [Path(file) for file in files]
     if not paths and schema is None and tables is None:
-        raise BadInput("Nothing to import. Name a file of dialogs, a --schema or --tables.")
+        raise BadInput(f"Nothing to import. {Remedy.NAME_SOMETHING_TO_IMPORT}")
     if labeled is not None and labeled < 0:
-        raise BadInput(f"--labeled must be 0 or more, not {labeled}.")
+        raise BadInput(f"The number of labeled dialogs must be 0 or more, not {labeled}. {Remedy.CHANGE_LABELED}")
     if split not in (None, *get_args(Split)):
-        raise BadInput(f"--split must be train, dev or test, not {split!r}.")
+        raise BadInput(f"The split must be train, dev or test, not {split!r}.")
     layout, found = layout or Layout(), found or Findings()
     notes = found.notes
     declared = Ontology(
@@ -120,12 +120,12 @@ def import_files(
                 listener("Finishing", 1.0)
             intake.finish(declared, list(found.implied.values()), found.bundled)
         if overruled:
-            notes.append(f"--split train overrules the files, which mark {count(overruled, 'dialog')} as test.")
-        if unscored:
             notes.append(
-                f"--labeled dropped the labels of {count(unscored, 'test dialog')} too. "
-                f"To score on them, give 'turnwise evaluate' --on FILE{'' if split else ' --split test'}."
+                f"The files mark {count(overruled, 'dialog')} as test, but train was chosen. {Remedy.OMIT_SPLIT}"
             )
+        if unscored:
+            remedy = Remedy.SCORE_ON_FILE if split else Remedy.SCORE_ON_FILES_TEST_SPLIT
+            notes.append(f"The labels of {count(unscored, 'test dialog')} were dropped too. {remedy}")
         if intake.other_split:
             notes.append(f"{count(intake.other_split, 'known dialog')} stayed in the split first given.")
         if declared.schema.rules:

@@ -1,4 +1,7 @@
-"""JSON that keeps each number as it was spelled, so that `1e5` and `1.10` come back unchanged."""
+"""JSON that keeps each number as it was spelled, so that `1e5` and `1.10` come back unchanged.
+
+The `as_…` functions check the type of a parsed value. Their `what` names the value in the error.
+"""
 
 import json
 from collections import Counter
@@ -6,6 +9,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from turnwise.storage.errors import BadInput
+
+_KINDS = {dict: "an object", list: "a list", str: "text", bool: "true or false", type(None): "null"}
 
 
 class Spelled(float):
@@ -29,6 +34,7 @@ def _integer(text: str) -> int | Spelled:
 
 
 def real(text: str) -> float:
+    """Parse a JSON number that has a fraction or an exponent."""
     number = float(text)
     return number if repr(number) == text else Spelled(text)
 
@@ -51,12 +57,12 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 def loads(text: str) -> Any:
-    """Parse what `dumps` wrote. Users' files go through `formats.jsonstream` instead."""
+    """Parse what `dumps` wrote. Users' files go through `DECODER`, which also refuses NaN and repeated keys."""
     return _TRUSTING.decode(text)
 
 
 def dumps(value: Any) -> str:
-    """One line of JSON."""
+    """The value as one line of JSON."""
     if not _holds_spelled(value):
         return _ENCODER.encode(value)
     if isinstance(value, Spelled):
@@ -81,4 +87,45 @@ def _holds_spelled(value: Any) -> bool:
 
 
 def spelling(number: float) -> str:
+    """The number's source text."""
     return number.text if isinstance(number, Spelled) else repr(number)
+
+
+def wrong(what: str, expected: str, value: Any) -> BadInput:
+    """The error for a value of the wrong type."""
+    return BadInput(f"{what} must be {expected}, but is {_KINDS.get(type(value), 'a number')}")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def as_text(value: Any, what: str) -> str:
+    """The value as a string: a number becomes its source text, and null is empty."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if is_number(value):
+        return spelling(value)
+    raise wrong(what, "text", value)
+
+
+def as_object(value: Any, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise wrong(what, "an object", value)
+    return value
+
+
+def as_optional_object(value: Any, what: str) -> dict[str, Any]:
+    return {} if value is None else as_object(value, what)
+
+
+def as_list(value: Any, what: str) -> list[Any]:
+    if not isinstance(value, list):
+        raise wrong(what, "a list", value)
+    return value
+
+
+def as_optional_list(value: Any, what: str) -> list[Any]:
+    return [] if value is None else as_list(value, what)

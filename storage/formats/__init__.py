@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import native, spellings
 from turnwise.storage.formats.corpora import convlab, dstc2, multiwoz, schema_guided
 from turnwise.storage.formats.io import archives
@@ -67,7 +67,7 @@ def read_placed(
         if along and unused:
             raise BadInput(
                 f"{unused[0].name} is not a format I know, nor a part of the other files' corpus. "
-                "A schema goes after --schema, and entity tables after --tables."
+                f"{Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
             )
         domains: set[str] = set()
         spoken = False
@@ -121,8 +121,8 @@ def _noting_silence(
         answered = answered or any(turn.system for turn in arrival[1].turns)
         yield arrival
     if asked != answered:
-        side = "agent" if asked else "user"
-        notes.append(f"{name}: the {side} never speaks. If a speaker was put on the wrong side, give --{side} NAME.")
+        side, remedy = ("agent", Remedy.CHOOSE_AGENT) if asked else ("user", Remedy.CHOOSE_USER)
+        notes.append(f"{name}: the {side} never speaks. {remedy}")
 
 
 def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:

@@ -11,9 +11,10 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.corpora import crosswoz
 from turnwise.storage.formats.io import workbooks
-from turnwise.storage.formats.io.json_values import as_object, as_text, at, check_unwrapped, whole_values
+from turnwise.storage.formats.io.json_values import at, check_unwrapped, whole_values
 from turnwise.storage.formats.io.rows import Table, find_table, open_sheets, text_sheet
 from turnwise.storage.formats.io.sources import Source, encoding_of, unpacked
+from turnwise.storage.jsontext import as_object, as_text
 from turnwise.storage.records import check_name, check_text
 from turnwise.storage.schema import Entity
 

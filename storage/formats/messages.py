@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import Any
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.json_values import as_list, as_object, as_text, at, open_json
+from turnwise.storage.formats.io.json_values import at, open_json
 from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.jsontext import as_list, as_object, as_text
 from turnwise.storage.records import Act, Dialog, Provenance, State, Turn, check_length
 
 

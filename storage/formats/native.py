@@ -11,21 +11,11 @@ import msgspec
 from turnwise.storage import jsontext, limits
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.json_values import (
-    JsonStream,
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    check_format,
-    check_nesting,
-    first_turns,
-    is_number,
-    wrong,
-)
+from turnwise.storage.formats.io.json_values import JsonStream, check_format, check_nesting, first_turns
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.native_quick import quick_dialog
 from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
 from turnwise.storage.records import (
     Act,
     Dialog,

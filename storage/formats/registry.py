@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import native, spreadsheet
 from turnwise.storage.formats.corpora import convlab, crosswoz, dstc2, multiwoz, multiwoz22, schema_guided
 from turnwise.storage.formats.corpora import multiwoz as multiwoz_files
@@ -162,7 +162,7 @@ def detect(sources: Sequence[Source], job: LogJob, path: Path) -> list[Reader | 
         *others, last = [reader.name for reader in LOG_READERS] + [reader.name for reader in READERS]
         raise BadInput(
             f"{path} {what}. Turnwise reads {'; '.join(others)}; and {last}, zipped or not. "
-            "A schema goes after --schema, and entity tables after --tables."
+            f"{Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
         )
     return readers
 

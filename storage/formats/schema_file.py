@@ -9,18 +9,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    at,
-    check_format,
-    check_unwrapped,
-    whole_values,
-    wrong,
-)
+from turnwise.storage.formats.io.json_values import at, check_format, check_unwrapped, whole_values
 from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, wrong
 from turnwise.storage.names import Name
 from turnwise.storage.records import Act, ActKey, Slot, check_labels, check_name, check_room
 from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any, get_args
 
 from turnwise.storage import limits
-from turnwise.storage.formats.io.json_values import as_list, as_text, wrong
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.messages import each_dialog
+from turnwise.storage.jsontext import as_list, as_text, wrong
 from turnwise.storage.records import DONTCARE, Dialog, Slot, Split, check_name, check_text
 from turnwise.storage.schema import SlotSpec
 

@@ -13,19 +13,10 @@ from turnwise.storage.formats import native
 from turnwise.storage.formats.corpora import conventions
 from turnwise.storage.formats.corpora.conventions import SPLITS
 from turnwise.storage.formats.entity_tables import bundled_tables
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    at,
-    check_nesting,
-    first_turn,
-    is_number,
-    whole_value,
-)
+from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.messages import Message, each_dialog, each_message, paired
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number
 from turnwise.storage.records import Act, Dialog, check_dialog, nest
 from turnwise.storage.schema import Entity, Ontology, Schema
 

@@ -6,17 +6,10 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    at,
-    check_nesting,
-    open_json,
-)
+from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.messages import Message, each_message, paired
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
 from turnwise.storage.records import Act, Dialog, Slot, check_dialog
 from turnwise.storage.schema import Entity, Schema, SlotSpec
 

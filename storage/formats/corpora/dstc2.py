@@ -14,20 +14,9 @@ from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
 from turnwise.storage.formats.corpora import conventions
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    at,
-    check_items,
-    check_nesting,
-    first_turn,
-    is_number,
-    whole_value,
-    wrong,
-)
+from turnwise.storage.formats.io.json_values import at, check_items, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
 from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Split, State, Turn, check_dialog, check_length
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

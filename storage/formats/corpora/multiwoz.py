@@ -13,16 +13,9 @@ from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, spellings
 from turnwise.storage.formats.entity_tables import bundled_tables
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_object,
-    as_text,
-    at,
-    check_nesting,
-    open_json,
-)
+from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
 from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, Split, State, Turn, check_dialog, check_length, nest
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

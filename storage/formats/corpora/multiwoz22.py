@@ -11,9 +11,10 @@ from turnwise.storage.formats import spellings
 from turnwise.storage.formats.corpora import conventions, multiwoz, schema_guided
 from turnwise.storage.formats.corpora import multiwoz as multiwoz_files
 from turnwise.storage.formats.corpora.multiwoz import DOMAINS, read_acts, read_value
-from turnwise.storage.formats.io.json_values import as_optional_object, as_text, at, first_turn
+from turnwise.storage.formats.io.json_values import at, first_turn
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.messages import Message
+from turnwise.storage.jsontext import as_optional_object, as_text
 from turnwise.storage.records import Dialog, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

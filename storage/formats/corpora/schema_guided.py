@@ -8,19 +8,10 @@ from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import spellings
 from turnwise.storage.formats.corpora import conventions
-from turnwise.storage.formats.io.json_values import (
-    as_list,
-    as_object,
-    as_optional_list,
-    as_optional_object,
-    as_text,
-    at,
-    check_nesting,
-    first_turn,
-    whole_value,
-)
+from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.messages import Message, each_message, paired
+from turnwise.storage.jsontext import as_list, as_object, as_optional_list, as_optional_object, as_text
 from turnwise.storage.records import Act, Dialog, Slot, State, check_dialog
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 

@@ -15,7 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io import archives
 from turnwise.storage.formats.io.archives import check_count, check_size, is_litter
 
@@ -80,7 +80,7 @@ class Source:
         except UnicodeError:
             raise NotUnicode(
                 f"{self.name}, line {self._bad_line(encoding)}: this is not {encoding.removesuffix('-sig').upper()} "
-                "text. If it is a text file, save it as UTF-8, or import it with --encoding NAME."
+                f"text. {Remedy.CHOOSE_ENCODING}"
             ) from None
 
     def read_whole(self, encoding: str | None = None) -> str:
@@ -178,7 +178,7 @@ def check_encoding(name: str) -> None:
     try:
         "a".encode(name)
     except (LookupError, ValueError):
-        raise BadInput(f"--encoding {name!r} is no encoding that I know. Try utf-8, cp1252 or cp1251.") from None
+        raise BadInput(f"{name!r} is no encoding that I know. {Remedy.CHOOSE_KNOWN_ENCODING}") from None
 
 
 def encoding_of(source: Source, notes: list[str], given: str | None = None) -> str | None:
@@ -202,8 +202,7 @@ def encoding_of(source: Source, notes: list[str], given: str | None = None) -> s
             raise
         name = re.sub(r"^CP", "Windows-", encoding.upper())
         notes.append(
-            f"{source.name} is not UTF-8, so it was read as {name}. "
-            "If that is wrong, give --encoding, or save it as UTF-8."
+            f"{source.name} is not UTF-8, so it was read as {name}, which may be wrong. {Remedy.CHOOSE_ENCODING}"
         )
         return encoding
     return None

@@ -8,8 +8,8 @@ from itertools import dropwhile, islice, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.json_values import as_object, as_text, at, check_nesting, first_turn, wrong
+from turnwise.storage.errors import BadInput, Remedy
+from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn
 from turnwise.storage.formats.io.rows import Row, Sheet, Table
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key, unwrapped
@@ -29,6 +29,7 @@ from turnwise.storage.formats.logs.speakers import (
 )
 from turnwise.storage.formats.logs.tables import read_table
 from turnwise.storage.formats.logs.transcript_cells import holds_transcript
+from turnwise.storage.jsontext import as_object, as_text, wrong
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog
 
@@ -165,7 +166,7 @@ def _gathered(file: ChatFile, job: LogJob) -> Iterator[tuple[str, str, Any]]:
             yield start, "", messages
             messages = []
     if messages:
-        job.notes.append(f"{file.source.name} was read as one conversation. If a key parts several, give --id-column.")
+        job.notes.append(f"{file.source.name} was read as one conversation. {Remedy.CHOOSE_ID_KEY}")
         yield start, "", messages
 
 
@@ -223,8 +224,7 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJ
     note_ignored(job, file, ignored, silent)
     if turned:
         job.notes.append(
-            f"{file}: reversed {count(turned, 'conversation')} with the newest message first. "
-            "To keep the file's order, give --order-column none."
+            f"{file}: reversed {count(turned, 'conversation')} with the newest message first. {Remedy.KEEP_FILE_ORDER}"
         )
 
 
@@ -278,9 +278,9 @@ def _said(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[
             is_step = "role" not in message and ("call_id" in message or message.get("type") == "reasoning")
             has_call = is_step or any(map(message.get, _CALLS)) or "call_id" in message
             if not speaker_keys:
-                raise BadInput('it has no "role" or "from". Name the key of its speaker with --speaker-column')
+                raise BadInput(f'it has no "role" or "from". {Remedy.CHOOSE_SPEAKER_COLUMN}')
             if not text_key and not has_call:
-                raise BadInput('it has no "content" or "value". Name the key of its text with --text-column')
+                raise BadInput(f'it has no "content" or "value". {Remedy.CHOOSE_TEXT_COLUMN}')
             names = [speaker_of(message[key], key) for key in speaker_keys]
             who = (
                 names[0]

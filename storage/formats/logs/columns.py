@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
 
-from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, LogJob, Survey
+from turnwise.storage.errors import BadInput, Remedy
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, PARTS, LogJob, Survey
 from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
 
 
@@ -184,10 +184,10 @@ class Chooser:
             [index for index in range(len(self._headers)) if name == str(index + 1)],
         ):
             if len(matches) > 1:
-                raise BadInput(f"{self._place}: two columns are called {name!r}. Give --{part}-column a number.")
+                raise BadInput(f"{self._place}: two columns are called {name!r}, so use its number. {PARTS[part]}")
             if matches:
                 return matches[0]
-        raise BadInput(f"{self._place}: there is no column {name!r} for --{part}-column. {self._listing()}")
+        raise BadInput(f"{self._place}: there is no column {name!r}. {self._listing()} {PARTS[part]}")
 
     def _among(self, names: frozenset[str]) -> list[int]:
         return [index for index, name in enumerate(self._names) if name in names and index not in self._taken]
@@ -217,7 +217,7 @@ class Chooser:
     def _only(self, part: str, matches: Sequence[int]) -> int | None:
         if len(matches) > 1:
             names = " or ".join(repr(self._headers[index]) for index in matches)
-            raise BadInput(f"{self._place}: the {part} column could be {names}. Choose with --{part}-column NAME.")
+            raise BadInput(f"{self._place}: the {part} column could be {names}. {PARTS[part]}")
         return matches[0] if matches else None
 
     def _speaker(self) -> int | None:
@@ -256,21 +256,19 @@ class Chooser:
         others = [index for index, header in enumerate(self._headers) if header and index not in self._taken]
         if len(self._sample) > 1 and (others or by_turn):
             raise BadInput(
-                f"{self._place}: no column is named like a conversation's id. {self._listing()} Give --id-column NAME, "
-                f"or --id-column {NO_COLUMN} if it is all one conversation"
-                + (f", or --id-column {EACH_ROW} if each row is one." if by_turn else ".")
+                f"{self._place}: no column is named like a conversation's id. {self._listing()} "
+                f"{Remedy.CHOOSE_ID_COLUMN_OR_NONE}" + (f" {Remedy.CHOOSE_ROW_AS_ID}" if by_turn else "")
             )
         self._job.notes.append(f"{self._place}: there is no column of ids, so it was read as one conversation.")
         return NO_COLUMN
 
     def _lacking(self, parts: Sequence[str]) -> BadInput:
-        flags = " and ".join(f"--{part}-column NAME" for part in parts)
+        advice = " ".join(PARTS[part] for part in parts)
         if is_log(self._headers) or self._given or len(parts) == 1 and known_headers(self._headers) > 2:
-            return BadInput(f"{self._place}: I found no {' or '.join(parts)} column. {self._listing()} Give {flags}.")
+            return BadInput(f"{self._place}: I found no {' or '.join(parts)} column. {self._listing()} {advice}")
         return BadInput(
-            f"{self._place}: this table is not a format I know. {self._listing()} If it is a log, give "
-            "--speaker-column and --text-column for a message a row, or --user-column and --agent-column for a "
-            "turn a row. Entity tables go after --tables."
+            f"{self._place}: this table is not a format I know. {self._listing()} "
+            f"{Remedy.CHOOSE_COLUMNS} {Remedy.IMPORT_AS_TABLES}"
         )
 
     def _listing(self) -> str:

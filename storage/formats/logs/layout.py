@@ -5,11 +5,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.sources import check_encoding
 
-# What a column can hold. Each has the flag --PART-column.
-PARTS = ("id", "speaker", "text", "user", "agent", "order")
+# What a column can hold, each with the advice for when its column is not found.
+PARTS = {
+    "id": Remedy.CHOOSE_ID_COLUMN,
+    "speaker": Remedy.CHOOSE_SPEAKER_COLUMN,
+    "text": Remedy.CHOOSE_TEXT_COLUMN,
+    "user": Remedy.CHOOSE_USER_COLUMN,
+    "agent": Remedy.CHOOSE_AGENT_COLUMN,
+    "order": Remedy.CHOOSE_ORDER_COLUMN,
+}
 NO_COLUMN = "none"
 EACH_ROW = "row"
 DATES = ("day-first", "month-first")
@@ -34,16 +41,13 @@ class Layout:
         for part, name in self.columns.items():
             if not isinstance(name, str):
                 raise BadInput(f"The {part} column must be given as text, such as {str(name)!r}.")
-            _check_choice("A column's part", part, PARTS)
+            _check_choice("A column's part", part, tuple(PARTS))
         for side in self.speakers.values():
             _check_choice("A speaker's side", side, ("user", "agent", "ignore"))
-        _check_choice("--dates", self.dates, DATES)
-        _check_choice("--blank-lines", self.blank_lines, BLANK_LINES)
+        _check_choice("The order of dates", self.dates, DATES)
+        _check_choice("The choice for blank lines", self.blank_lines, BLANK_LINES)
         if self.columns.keys() & {"speaker", "text"} and self.columns.keys() & {"user", "agent"}:
-            raise BadInput(
-                "Give --speaker-column and --text-column for a message a row, "
-                "or --user-column and --agent-column for a turn a row, but not both."
-            )
+            raise BadInput(f"A row holds either a message or a turn. {Remedy.CHOOSE_ONE_ROW_SHAPE}")
         if self.encoding:
             check_encoding(self.encoding)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from functools import lru_cache
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.logs.layout import DATES
 
 DAY = 86_400
@@ -69,10 +69,7 @@ class Scale:
         return values
 
     def _refusal(self, cell: str, cause: str) -> BadInput:
-        return BadInput(
-            f"{cell[:60]!r} in the column {self.header!r} {cause}. Correct it, or give --order-column another "
-            "column, or none to keep the file's order."
-        )
+        return BadInput(f"{cell[:60]!r} in the column {self.header!r} {cause}. {Remedy.CORRECT_ORDER}")
 
 
 def _moment(cell: str) -> tuple[str, Moment]:

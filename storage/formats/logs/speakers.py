@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from turnwise.storage.content import digest
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.logs.layout import LogJob, Side
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Split, Turn, check_dialog, check_length
@@ -108,8 +108,8 @@ def unknown_speakers(place: str, names: Sequence[str], advice: str = "") -> BadI
     listed = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED])
     more = f" and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else ""
     return BadInput(
-        f"{place}: I cannot tell whose side {listed}{more} {'are' if names[1:] else 'is'} on. Say so with --user NAME, "
-        f"--agent NAME or --ignore NAME, where the name '*' stands for all the others.{advice}"
+        f"{place}: I cannot tell whose side {listed}{more} {'are' if names[1:] else 'is'} on. "
+        f"{Remedy.CHOOSE_SIDES}{advice}"
     )
 
 

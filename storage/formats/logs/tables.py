@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.grouping import regrouped
 from turnwise.storage.formats.io.json_values import at
 from turnwise.storage.formats.io.rows import Row, Sheet, Table, find_table, open_sheets
@@ -86,7 +86,7 @@ class TableLog:
         if self._sorted:
             job.notes.append(
                 f"{name}: sorted the rows of {count(self._sorted, 'conversation')} by "
-                f"{self._scales[0].header!r}. To keep the file's order, give --order-column none."
+                f"{self._scales[0].header!r}. {Remedy.KEEP_FILE_ORDER}"
             )
         if self._columns.by_turn and self._columns.spoken[1] < self._columns.spoken[0]:
             user, agent = (self._headers[index] for index in self._columns.spoken)
@@ -157,7 +157,7 @@ class TableLog:
             if len(self._first_rows) >= 50 * MOST_SPEAKERS or len(speaker) > 200:
                 raise BadInput(
                     f"{self._sheet.place(number)}: the column {self._headers[self._columns.spoken[0]]!r} cannot be one "
-                    "of speakers, whose names are few and short. Choose another with --speaker-column NAME."
+                    f"of speakers, whose names are few and short. {Remedy.CHOOSE_SPEAKER_COLUMN}"
                 )
             self._first_rows[speaker] = number
         self._messages[speaker] += 1
@@ -166,7 +166,7 @@ class TableLog:
         assert isinstance(self._columns.id, int) and self._first_unnamed
         return BadInput(
             f"{self._sheet.place(self._first_unnamed)}: the column {self._headers[self._columns.id]!r} is empty, so "
-            "the row belongs to no conversation. Fill it in, or choose another with --id-column NAME."
+            f"the row belongs to no conversation. Fill it in, or use another column. {Remedy.CHOOSE_ID_COLUMN}"
         )
 
     def _check_ids(self, conversations: int) -> None:
@@ -183,7 +183,7 @@ class TableLog:
         if is_guess and not self._columns.by_turn and conversations == self._rows > 1:
             raise BadInput(
                 f"{self._sheet.name}: the column {self._headers[index]!r} differs on every row, so it numbers messages "
-                "and not conversations. Give --id-column NAME, or --id-column none if it is all one conversation."
+                f"and not conversations. {Remedy.CHOOSE_ID_COLUMN_OR_NONE}"
             )
 
     def _sides(self) -> dict[str, Side | None]:
@@ -194,7 +194,7 @@ class TableLog:
             self._job.survey.open_to.add("dates")
         if unknown := [name for name in self._messages if not sides[name]]:
             header = self._headers[self._columns.spoken[0]]
-            advice = f" If {header!r} is not the column of speakers, give --speaker-column NAME."
+            advice = f" Or {header!r} may not be the column of speakers. {Remedy.CHOOSE_SPEAKER_COLUMN}"
             place = self._sheet.place(self._first_rows[unknown[0]])
             raise unknown_speakers(place, unknown, "" if any(map(usual_side, sides)) else advice)
         return sides
@@ -219,7 +219,7 @@ class TableLog:
         if any(scale.has_two_readings and len(scale.readings) > 1 for scale in self._scales) and chosen != order(-1):
             raise BadInput(
                 "the order of its messages depends on whether a date such as 01/02 starts with the day or the month. "
-                "Give --dates day-first or --dates month-first."
+                f"{Remedy.CHOOSE_DATE_ORDER}"
             )
         self._sorted += self._is_newest_first or chosen != sorted(chosen)
         return [entries[index] for index in chosen]
@@ -319,7 +319,7 @@ def _chosen(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Sequence[Sh
         named = [sheet for sheet in sheets if sheet.title.strip().casefold() == job.layout.sheet.strip().casefold()]
         if not named:
             titles = ", ".join(repr(sheet.title) for sheet in sheets[:30])
-            raise BadInput(f"{source.name} has no sheet {job.layout.sheet!r} for --sheet. It has {titles}.")
+            raise BadInput(f"{source.name} has no sheet {job.layout.sheet!r}. It has {titles}. {Remedy.CHOOSE_SHEET}")
         return named
     if len(sheets) == 1:
         return sheets
@@ -327,5 +327,5 @@ def _chosen(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Sequence[Sh
     widest = sorted(filled, key=lambda table: -len(table.header.cells))[:1]
     logs = [table.sheet for table in [table for table in filled if _is_meant(table, job)] or widest]
     if others := [repr(table.sheet.title) for table in filled if table.sheet not in logs]:
-        job.notes.append(f"{source.name}: found no log in the sheet {', '.join(others[:20])}. --sheet chooses one.")
+        job.notes.append(f"{source.name}: found no log in the sheet {', '.join(others[:20])}. {Remedy.CHOOSE_SHEET}")
     return logs or sheets[:1]

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import IDS
 from turnwise.storage.formats.logs.layout import LogJob, Side
@@ -176,7 +176,7 @@ def find_speakers(
     if words:
         job.notes.append(
             f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
-            f"the first being {spot(first_lines[words[0]])}. If one is a speaker, give --user NAME or --agent NAME."
+            f"the first being {spot(first_lines[words[0]])}. {Remedy.NAME_SPEAKER}"
         )
     if NOTICE in labels:
         sides[NOTICE] = "ignore"

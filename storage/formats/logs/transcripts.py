@@ -9,7 +9,7 @@ from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.json_values import at
 from turnwise.storage.formats.io.sources import Source, encoding_of
 from turnwise.storage.formats.logs.layout import LogJob, Side
@@ -149,9 +149,7 @@ def _parting_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: 
     if not parting:
         return None
     if longest <= 2:
-        job.notes.append(
-            f"{name}: blank lines were taken to part conversations. If it is one, give --blank-lines keep."
-        )
+        job.notes.append(f"{name}: blank lines were taken to part conversations. {Remedy.KEEP_BLANK_LINES}")
     return parting[0]
 
 
