@@ -11,7 +11,6 @@ import pytest
 
 from tests.studio.web.calling import PASSWORD, client_of, log_in
 from turnwise.engine.runtime.deletion import delete
-from turnwise.studio.services.downloads import prepare_download
 from turnwise.studio.web.auth.access import Login
 
 
@@ -89,7 +88,9 @@ def test_a_machine_too_busy_to_render_the_page_in_gradios_three_seconds_still_st
 
 def test_an_export_from_before_a_deletion_is_no_longer_served(project):
     with client_of(project) as client:
-        path = prepare_download(project, "jsonl", Path(os.environ["GRADIO_TEMP_DIR"])).path
+        path = Path(os.environ["GRADIO_TEMP_DIR"]) / f"{'a' * 48}-{project.store.epoch()}" / "dialogs.jsonl"
+        path.parent.mkdir()
+        path.write_text("{}")
         assert client.get(f"gradio_api/file={path}").status_code == 200
         delete(project, project.store.deletions.targets(["d1"]))
         assert client.get(f"gradio_api/file={path}").status_code == 410
