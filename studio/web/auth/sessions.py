@@ -9,8 +9,10 @@ from typing import Literal
 
 from turnwise.storage.db.accounts import Account, Accounts, Role
 from turnwise.storage.errors import BadInput
-from turnwise.studio.web.auth.access import Login, local_user
+from turnwise.studio.web.auth.access import PASSWORD_VARIABLE, Login, local_user, login_for
 from turnwise.studio.web.auth.rate_limit import RateLimiter
+
+__all__ = ["PASSWORD_VARIABLE", "login_for"]
 
 LOGIN_SECONDS = 7 * 24 * 3600
 

@@ -31,6 +31,15 @@ def log_in(client, name, password=PASSWORD):
     return client
 
 
+def admits(launch, name, password):
+    """Whether a studio whose page was launched with these options lets this person log in."""
+    return launch["auth"](name, password)
+
+
+def needs_login(launch):
+    return launch["auth"] is not None
+
+
 def component_with(client, function=None, *, elem_id=None):
     parts = client.get("config").json()["components"]
     [found] = [
