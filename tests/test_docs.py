@@ -1,21 +1,31 @@
-"""The manual names every command, flag, setting and public function."""
+"""The manual agrees with the code on commands, flags, settings, the Python API and limits, and its links work."""
 
 import argparse
+import inspect
+import json
 import re
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 
 import pytest
 
 import turnwise
+from turnwise.storage import limits
 from turnwise.storage.settings import Settings
-from turnwise.studio.cli import COMMANDS, build_parser
+from turnwise.studio.cli import COMMANDS, build_parser, main
 
-DOCS = Path(__file__).parents[1] / "docs"
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def read(page):
+    return (DOCS / page).read_text("utf-8")
 
 
 def section(page, heading):
-    found = re.search(rf"^## {heading}\n(.*?)(?=^## |\Z)", (DOCS / page).read_text("utf-8"), re.MULTILINE | re.DOTALL)
+    found = re.search(rf"^## {heading}\n(.*?)(?=^## |\Z)", read(page), re.MULTILINE | re.DOTALL)
     assert found, f"docs/{page} has no section for {heading}"
     return found[1]
 
@@ -27,24 +37,69 @@ def test_a_command_and_exactly_its_flags_are_in_the_manual_and_have_help(name):
     assert parser.description
     assert all(action.help for action in parser._actions)
     flags = {flag for action in parser._actions for flag in action.option_strings} - {"-h", "--help", "--project"}
-    text = section("commands.md", name)
+    text = section("reference/cli.md", name)
     if "#flags-for-raw-logs" in text:
-        text += section("commands.md", "Flags for raw logs")
+        text += section("reference/cli.md", "Flags for raw logs")
     assert set(re.findall(r"^\| `(--[a-z-]+)", text, re.MULTILINE)) == flags
 
 
 def test_the_manual_has_exactly_the_settings_with_their_defaults():
-    rows = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", (DOCS / "settings.md").read_text("utf-8"), re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+\.\w+)` \| `(.*?)` \|", read("reference/settings.md"), re.MULTILINE)
     defaults = asdict(Settings())
     assert dict(rows) == {f"{name}.{key}": str(value) for name in defaults for key, value in defaults[name].items()}
 
 
-def test_the_manual_has_the_whole_python_api():
-    text = section("commands.md", "Python API")
-    assert [name for name in turnwise.__all__ if f"`{name}" not in text] == []
+@pytest.mark.parametrize("name", turnwise.__all__)
+def test_the_manual_has_each_public_name_with_its_parameters(name):
+    text, public = read("reference/python-api.md"), getattr(turnwise, name)
+    if inspect.isfunction(public):
+        [listed] = re.findall(rf"^\| `{name}\((.*?)\)`", text, re.MULTILINE)
+        assert set(listed.split(", ")) - {"*"} == set(inspect.signature(public).parameters)
+    else:
+        assert f"`{name}`" in text
 
 
-@pytest.mark.parametrize("page", [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))], ids=lambda page: page.name)
+def test_the_table_of_limits_equals_the_constants():
+    rows = re.findall(r"^\| (.*?) \| ([\d,]+) \|$", section("reference/formats.md", "Limits"), re.MULTILINE)
+    assert {what: int(most.replace(",", "")) for what, most in rows} == {
+        "Megabytes in a file or an unpacked archive": limits.FILE_BYTES / limits.MEGABYTE,
+        "Files in an archive or folder, not counting `.wav`": limits.ZIP_MEMBERS,
+        "Turns in a dialog": limits.TURNS,
+        "Characters in a message": limits.MESSAGE_CHARACTERS,
+        "Characters in a value": limits.VALUE_CHARACTERS,
+        "Characters in an id or a name": limits.NAME_CHARACTERS,
+        "Characters in a dialog's JSON or rows": limits.DIALOG_CHARACTERS,
+        "Characters in a schema, a table in text or a DSTC2 file": limits.WHOLE_FILE_CHARACTERS,
+        "Slots in a project": limits.SLOTS,
+        "Acts (domain, act, slot) in a project or a turn": limits.ACTS,
+        "Items in the JSON of a dialog, schema or table": limits.JSON_ITEMS,
+        "Levels of nesting": limits.NESTING,
+        "Rows in an import's entity tables": limits.TABLE_ROWS,
+        "Cells in those tables": limits.TABLE_CELLS,
+        "Characters in those cells, with their columns' names": limits.TABLE_CHARACTERS,
+        "Megabytes of MultiWOZ's separate acts": limits.ACTS_FILE_BYTES / limits.MEGABYTE,
+    }
+
+
+def test_the_quickstart_leads_from_its_log_to_the_proposals_that_it_promises(tmp_path, monkeypatch):
+    text = read("quickstart.md")
+    (tmp_path / "clone").mkdir()
+    monkeypatch.chdir(tmp_path / "clone")
+    for kind, name in (("csv", "chats.csv"), ("json", "schema.json")):
+        Path(name).write_text(re.search(rf"```{kind}\n(.*?)```", text, re.DOTALL)[1], "utf-8")
+    for command in re.findall(r"^python launch\.py (?!serve)(.*)", text, re.MULTILINE):
+        assert main(shlex.split(command)) == 0, command
+    first = json.loads(Path("proposed.jsonl").read_text("utf-8").splitlines()[0])
+    assert first["turnwise"]["split"] == "train"  # a test dialog would open without proposals
+    assert first["turns"][0]["proposal"]["state"] == {"hotel": {"price": "cheap", "area": "north"}}
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\((.*?)\)", (ROOT / "README.md").read_text("utf-8"), re.MULTILINE)
+    assert {ROOT / each for each in listed} == set(PAGES) - {ROOT / "README.md"}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_within_the_manual_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
