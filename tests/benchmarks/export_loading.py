@@ -1,4 +1,4 @@
-"""Do pandas and Hugging Face `datasets` load each export, as docs/formats.md says, with the project's ids and states?
+"""Do pandas and Hugging Face `datasets` load each export, as docs/reference/formats.md says, with all its states?
 
 pip install datasets
 python -m tests.benchmarks.export_loading PROJECT…
