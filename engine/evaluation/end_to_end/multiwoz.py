@@ -3,33 +3,67 @@
 Inform: in every domain of the goal, what the system offered satisfies it. Success: Inform, and everything that the
 user had to ask for was given. Combined = BLEU + (Inform + Success) / 2. Inform and Success only look for placeholders,
 so a constant reply that lists them all scores well: BLEU and the placeholders per response are what give it away.
+
+Every system spells slots, values and placeholders in its own way, so all are normalised first.
 """
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from rapidfuzz import fuzz
 
-from turnwise.engine.evaluation.end_to_end.multiwoz_spelling import (
-    DOMAINS,
-    PLACEHOLDER,
-    Belief,
-    belief,
-    placeholder,
-    response_text,
-    slot_name,
-    slot_value,
-)
 from turnwise.engine.evaluation.end_to_end.outputs import Output, padded
 from turnwise.engine.evaluation.end_to_end.tallies import Tally, count_ngrams
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.corpora.multiwoz import ANNOTATIONS
 from turnwise.storage.formats.spellings import right_spellings
 from turnwise.storage.records import DONTCARE, Dialog, Slot, State, Turn
 from turnwise.storage.schema import Entity, Ontology
 
+# Normalised values by domain and normalised slot.
+Belief = Mapping[str, Mapping[str, str]]
+
+DOMAINS = ("attraction", "hospital", "hotel", "police", "restaurant", "taxi", "train")
+TIME_SLOTS = ("leave", "arrive", "time")
+# In capitals, so that no word of a normalised response can be mistaken for one.
+PLACEHOLDER = re.compile(r"[A-Z]+")
+
+_SLOTS = {"leaveat": "leave", "arriveby": "arrive", "price": "pricerange"}
+_VALUES = {"": "", "none": "", "notmentioned": "", "donotcare": DONTCARE, "mutliplesports": "multiplesports"}
+_PLACEHOLDERS = {
+    spelling: name
+    for name, spellings in {
+        "ADDRESS": ("addr",),
+        "CAR": ("taxitypes", "taxicolors"),
+        "COUNT": ("choice", "stars", "people", "stay", "matchcount", "anumber"),
+        "ID": ("trainid",),
+        "OPEN": ("openhours",),
+        "PHONE": ("taxiphone",),
+        "PLACE": ("depart", "departure", "dest", "destination"),
+        "POSTCODE": ("post",),
+        "PRICE": ("pricerange", "ticket", "fee", "entrancefee", "pricesingle", "pricedouble", "pricefamily"),
+        "REFERENCE": ("ref",),
+        "TIME": ("leave", "leaveat", "arrive", "arriveby", "duration"),
+    }.items()
+    for spelling in spellings
+}
+_PLACEHOLDER_PREFIX = re.compile(rf"^(?:value|{'|'.join(DOMAINS)})[_ ]")
+_CLOCK = re.compile(r"(\d{1,2})[:.]?(\d\d)?(am|pm)?")
+
 REQUESTABLE = frozenset({"PHONE", "ADDRESS", "POSTCODE", "ID", "REFERENCE"})
+# What a query may constrain. Other slots, such as a hotel's `day`, belong to the booking.
+SEARCHABLE = {
+    "attraction": ("name", "area", "type"),
+    "hotel": ("name", "area", "type", "pricerange", "stars", "internet", "parking"),
+    "restaurant": ("name", "area", "food", "pricerange"),
+    "train": ("departure", "destination", "day", "leave", "arrive"),
+}
+FUZZY_SLOTS = ("name", "food", "departure", "destination")
+FUZZY_RATIO = 90
+UNKNOWN_CELL = "?"
 
 
 @dataclass(frozen=True)
@@ -42,6 +76,8 @@ class Goal:
 
 @dataclass(frozen=True)
 class Task:
+    """What one dialog is scored against."""
+
     goals: Mapping[str, Goal]
     # For each turn: the domains booked so far, and the human's answer with placeholders for its values.
     booked: tuple[frozenset[str], ...]
@@ -83,19 +119,9 @@ def _reference(turn: Turn) -> str:
     return response_text(" ".join(delexicalised + words[done:]))
 
 
-# What a query may constrain. Other slots, such as a hotel's `day`, belong to the booking.
-SEARCHABLE = {
-    "attraction": ("name", "area", "type"),
-    "hotel": ("name", "area", "type", "pricerange", "stars", "internet", "parking"),
-    "restaurant": ("name", "area", "food", "pricerange"),
-    "train": ("departure", "destination", "day", "leave", "arrive"),
-}
-FUZZY_SLOTS = ("name", "food", "departure", "destination")
-FUZZY_RATIO = 90
-UNKNOWN_CELL = "?"
-
-
 class Venues:
+    """MultiWOZ's entity tables, queried as the standard scorer does."""
+
     def __init__(self, ontology: Ontology) -> None:
         self._tables = {
             domain: [_row(entity, slots) for entity in ontology.tables.get(domain, ())]
@@ -143,13 +169,17 @@ def is_multiwoz(dialogs: Sequence[Dialog]) -> bool:
 
 
 class MultiwozScorer:
+    """Inform, Success, BLEU and joint goal accuracy on MultiWOZ's dialogs."""
+
     reads_templates = True
 
     def __init__(self, dialogs: Sequence[Dialog], ontology: Ontology) -> None:
         self._dialogs, self._tasks = dialogs, [read_task(dialog) for dialog in dialogs]
         needed = {domain for task in self._tasks for domain in task.goals if domain in SEARCHABLE}
         if absent := sorted(domain for domain in needed if not ontology.tables.get(domain)):
-            raise BadInput(f"no entity table for {', '.join(absent)}: give MultiWOZ's db folder with --tables first")
+            raise BadInput(
+                f"no entity table for {', '.join(absent)}; MultiWOZ has them in its db folder. {Remedy.ADD_TABLES}"
+            )
         self._venues = Venues(ontology)
 
     def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
@@ -159,7 +189,7 @@ class MultiwozScorer:
         responses = [response_text(output.response) for output in padded(outputs, dialog)]
         states = [_belief(output.state) for output in padded(outputs, dialog)]
         labels = [_label(turn, state) for turn, state in zip(dialog.turns, states, strict=True)]
-        informed, succeeded = _judge(task, responses, states, self._venues)
+        informed, succeeded = _inform_and_success(task, responses, states, self._venues)
         return {
             "goals": 1,
             "informed": int(informed),
@@ -189,7 +219,9 @@ def active_domains(states: Sequence[Belief]) -> Iterator[str]:
         previous, changed_before = state, changed
 
 
-def _judge(task: Task, responses: Sequence[str], states: Sequence[Belief], venues: Venues) -> tuple[bool, bool]:
+def _inform_and_success(
+    task: Task, responses: Sequence[str], states: Sequence[Belief], venues: Venues
+) -> tuple[bool, bool]:
     """Whether the dialog counts for Inform, and for Success."""
     offered: dict[str, frozenset[int]] = defaultdict(frozenset)
     given: dict[str, set[str]] = defaultdict(set)
@@ -229,3 +261,47 @@ def _belief(state: State) -> Belief:
 
 def _count_placeholders(responses: Sequence[str]) -> int:
     return sum(len(PLACEHOLDER.findall(response)) for response in responses)
+
+
+def slot_name(slot: str) -> str:
+    name = _letters(slot).removeprefix("book")
+    return _SLOTS.get(name, name)
+
+
+@lru_cache(maxsize=65536)
+def slot_value(slot: str, value: str) -> str:
+    """The value without case, spaces, punctuation or a leading article; a time as HH:MM. Empty if it is no value."""
+    text = value.strip().lower()
+    if slot in TIME_SLOTS and (clock := _CLOCK.fullmatch(text.replace(" ", ""))):
+        hour = int(clock[1]) % 12 + 12 * (clock[3] == "pm") if clock[3] else int(clock[1])
+        return f"{hour:02}:{clock[2] or '00'}"
+    text = re.sub(r"\W", "", text.removeprefix("the ").replace("&", "and"))
+    return _VALUES.get(text, text)
+
+
+def belief(entries: Iterable[tuple[str, str, str]]) -> Belief:
+    """Normalise (domain, slot, value) entries."""
+    domains: dict[str, dict[str, str]] = {}
+    for domain, slot, value in entries:
+        name = slot_name(slot)
+        if normalised := slot_value(name, value):
+            domains.setdefault(domain.lower(), {})[name] = normalised
+    return domains
+
+
+def placeholder(spelling: str) -> str:
+    """`value_postcode`, `hotel_postcode` and a span's `Post` are all POSTCODE."""
+    name = _letters(_PLACEHOLDER_PREFIX.sub("", spelling.lower()))
+    return _PLACEHOLDERS.get(name, name.upper())
+
+
+def response_text(text: str) -> str:
+    """Lower case, with placeholders in one spelling and the corpus's split contractions joined again."""
+    text = re.sub(r" -(?:e?s|ly|er)\b", "", text.lower())
+    text = re.sub(r" (n't|'(?:s|d|m|ll|re|ve))\b", r"\1", text)
+    text = re.sub(r"\[([\w ]+)\](?:e?s\b)?", lambda match: f" {placeholder(match[1])} ", text)
+    return " ".join(text.split())
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z]", "", name.lower())

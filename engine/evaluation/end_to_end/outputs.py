@@ -13,7 +13,7 @@ TURN_SHAPE = '{"response": TEXT, "state": {DOMAIN: {SLOT: VALUE}}}'
 
 
 class Output(NamedTuple):
-    """One turn of a system's, as the system spells it."""
+    """A system's response and state for one turn, in its own spelling."""
 
     response: str
     state: State
@@ -23,11 +23,12 @@ SILENCE = Output("", {})
 
 
 def padded(outputs: Sequence[Output], dialog: Dialog) -> list[Output]:
+    """The outputs, with an empty one for each turn that they stop short of."""
     return [*outputs, *[SILENCE] * (len(dialog.turns) - len(outputs))]
 
 
 def outputs_text(dialogs: Sequence[Dialog], outputs: Sequence[Sequence[Output]]) -> str:
-    """What `read_outputs` reads."""
+    """The text of an outputs file."""
     document = {
         dialog.id: [{"response": response, "state": nest(state)} for response, state in turns]
         for dialog, turns in zip(dialogs, outputs, strict=True)

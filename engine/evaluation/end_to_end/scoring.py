@@ -1,60 +1,30 @@
 """End-to-end evaluation: a bot answers the users' messages from its own beliefs, and the dialogs choose the scorer."""
 
 import logging
-import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer, is_multiwoz
 from turnwise.engine.evaluation.end_to_end.outputs import Output, read_outputs
 from turnwise.engine.evaluation.end_to_end.tallies import Scorer, Tally, figures, total
-from turnwise.engine.evaluation.end_to_end.turns import AnswerScorer, TurnScorer, informative, naming_columns
+from turnwise.engine.evaluation.end_to_end.turns import (
+    AnswerScorer,
+    TurnScorer,
+    crosswoz_scorer,
+    informative,
+    is_crosswoz,
+    naming_columns,
+)
 from turnwise.engine.interfaces import GenerativeModel
 from turnwise.engine.text.entities import Entities
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import drop_labels
-from turnwise.storage.formats.corpora.crosswoz import IMPLIED
-from turnwise.storage.records import DONTCARE, Dialog, State, fold
-from turnwise.storage.schema import Entity, Ontology
-
-NAME = "名称"
-FREE, OR_MORE, OR_LESS = "免费", "以上", "以下"
-RANGED = {slot for slot, spec in IMPLIED.slots.items() if spec.match in ("at_least", "at_most")}
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-
-
-def is_crosswoz(dialogs: Sequence[Dialog]) -> bool:
-    slots = {slot for dialog in dialogs for turn in dialog.turns for slot in turn.state or ()}
-    return 2 * len(slots & IMPLIED.slots.keys()) > len(slots)
-
-
-def crosswoz_scorer(dialogs: Sequence[Dialog], ontology: Ontology) -> TurnScorer:
-    entities = RangedEntities(Ontology(IMPLIED, ontology.tables))
-    return TurnScorer(dialogs, entities, {name: NAME for name in ontology.tables if NAME in entities.columns(name)})
-
-
-class RangedEntities(Entities):
-    """Prices and ratings are asked for as "50-100元" or "4.5分以上", and the tables hold plain numbers."""
-
-    def query(self, domain: str, state: State) -> list[Entity]:
-        rows = super().query(domain, {slot: value for slot, value in state.items() if slot not in RANGED})
-        for slot, value in state.items():
-            if slot.domain == domain and slot in RANGED and fold(value) != DONTCARE:
-                low, high = _range(value)
-                rows = [row for row in rows if low <= _range(row.get(slot.name, ""))[0] <= high]
-        return rows
-
-
-def _range(value: str) -> tuple[float, float]:
-    """Text with no number gives NaN, which nothing is within."""
-    numbers = [float(number) for number in _NUMBER.findall(value)] or [0.0 if FREE in value else math.nan]
-    return -math.inf if OR_LESS in value else numbers[0], math.inf if OR_MORE in value else numbers[-1]
-
+from turnwise.storage.records import Dialog
+from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
 
-# Dialogs decoded between two reports of progress. The last of each batch decode in thin company, which is slow.
+# Dialogs decoded between two reports of progress. Decoding slows at the end of each batch, as it empties.
 BATCH = 192
 
 
@@ -73,13 +43,13 @@ def choose_scorer(dialogs: Sequence[Dialog], ontology: Ontology) -> Scorer:
         try:
             return MultiwozScorer(dialogs, ontology)
         except BadInput as error:
-            log.warning("Inform, Success and Combined are left out, and BLEU is of the filled replies: %s.", error)
+            log.warning("Inform, Success and Combined are left out, and BLEU is of the filled replies: %s", error)
             return AnswerScorer(dialogs)
     valued = sum(any(act for turn in dialog.turns for act in informative(turn)) for dialog in dialogs)
     if 2 * valued <= len(dialogs):
         return AnswerScorer(dialogs)
     if not ontology.tables:
-        log.warning("Match and Combined are left out: they need entity tables, which --tables gives.")
+        log.warning("Match and Combined are left out: they need entity tables. %s", Remedy.ADD_TABLES)
     if is_crosswoz(dialogs):
         return crosswoz_scorer(dialogs, ontology)
     entities = Entities(ontology)

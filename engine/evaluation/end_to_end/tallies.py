@@ -27,6 +27,8 @@ MEANS = {
 
 
 class Scorer(Protocol):
+    """Counts what the figures need, for a fixed list of dialogs."""
+
     reads_templates: bool  # or else replies with their values filled in
 
     def tally(self, outputs: Sequence[Sequence[Output]]) -> list[Tally]:
@@ -41,14 +43,14 @@ def total(tallies: Iterable[Tally]) -> Tally:
 
 
 def figures(counts: Tally) -> dict[str, float]:
-    """Those that apply. Combined = BLEU + the mean of Inform and Success, or of Match and Request Success."""
+    """The figures that apply. Combined = BLEU + the mean of Inform and Success, or of Match and Request Success."""
     rates, bleu = _ratios(counts, RATES), _bleu(counts)
     combined = {"combined": bleu + sum(rates.values()) / 2} if len(rates) == 2 else {}
     return rates | {"bleu": bleu} | combined | _ratios(counts, MEANS)
 
 
 def count_ngrams(responses: Sequence[str], references: Sequence[str], *, by_character: bool = False) -> Tally:
-    """`by_character` splits Chinese so, and leaves numbers and Latin words whole."""
+    """BLEU's counts. `by_character` splits Chinese into characters, and leaves numbers and Latin words whole."""
     # `force` silences a warning about text that is already split into words, as some corpora's is.
     counted = BLEU(force=True, tokenize="zh" if by_character else "13a").corpus_score(responses, [references])
     return {

@@ -5,6 +5,7 @@ its own state finds meet the labeled state. Request Success: of the slots whose 
 that the system's response has a placeholder for. The human's turns set both denominators, so silence scores nothing.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -15,7 +16,9 @@ from turnwise.engine.evaluation.labels import is_right
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.templates import PLACEHOLDER
 from turnwise.engine.text.words import YES_NO, content, key_of
+from turnwise.storage.formats.corpora.crosswoz import IMPLIED
 from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, State, Turn, fold
+from turnwise.storage.schema import Entity, Ontology
 
 # A column can name its table's entities if this share of the rows have a cell of their own in it.
 DISTINCT = 0.9
@@ -23,6 +26,12 @@ _HAN = re.compile("[\u3400-\u9fff]")
 # Between two letters or digits of a script that puts spaces between its words.
 _LETTER = r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]"
 _INSIDE_WORD = re.compile(f"(?<={_LETTER})(?={_LETTER})")
+
+# CrossWOZ's column of names, and its words and slots for ranges.
+NAME = "名称"
+RANGED = {slot for slot, spec in IMPLIED.slots.items() if spec.match in ("at_least", "at_most")}
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
+FREE, OR_MORE, OR_LESS = "免费", "以上", "以下"
 
 
 class AnswerScorer:
@@ -41,7 +50,10 @@ class AnswerScorer:
 
 
 class TurnScorer:
-    """For dialogs whose acts have values. `naming` is the column that names the entities, by domain."""
+    """Match, Request Success and BLEU, for dialogs whose acts have values.
+
+    `naming` is the column that names the entities, by domain.
+    """
 
     reads_templates = True
 
@@ -146,3 +158,31 @@ def _for_bleu(text: str) -> str:
 
 def _is_chinese(dialog: Dialog) -> bool:
     return any(_HAN.search(turn.system) for turn in dialog.turns)
+
+
+def is_crosswoz(dialogs: Sequence[Dialog]) -> bool:
+    slots = {slot for dialog in dialogs for turn in dialog.turns for slot in turn.state or ()}
+    return 2 * len(slots & IMPLIED.slots.keys()) > len(slots)
+
+
+def crosswoz_scorer(dialogs: Sequence[Dialog], ontology: Ontology) -> TurnScorer:
+    entities = RangedEntities(Ontology(IMPLIED, ontology.tables))
+    return TurnScorer(dialogs, entities, {name: NAME for name in ontology.tables if NAME in entities.columns(name)})
+
+
+class RangedEntities(Entities):
+    """CrossWOZ's tables, which hold plain numbers where users ask for "50-100元" or "4.5分以上"."""
+
+    def query(self, domain: str, state: State) -> list[Entity]:
+        rows = super().query(domain, {slot: value for slot, value in state.items() if slot not in RANGED})
+        for slot, value in state.items():
+            if slot.domain == domain and slot in RANGED and fold(value) != DONTCARE:
+                low, high = _range(value)
+                rows = [row for row in rows if low <= _range(row.get(slot.name, ""))[0] <= high]
+        return rows
+
+
+def _range(value: str) -> tuple[float, float]:
+    """Text with no number gives NaN, which nothing is within."""
+    numbers = [float(number) for number in _NUMBER.findall(value)] or [0.0 if FREE in value else math.nan]
+    return -math.inf if OR_LESS in value else numbers[0], math.inf if OR_MORE in value else numbers[-1]

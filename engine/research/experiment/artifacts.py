@@ -1,10 +1,9 @@
-"""An experiment's folder. Each piece of work in it is a folder too, which appears whole or not at all.
+"""An experiment's folder, and its artifacts: checkpoints and scorings, each a folder that appears whole or not at all.
 
-A piece records what it was made from, so no table mixes pieces made from different data, budgets, settings or releases.
+An artifact records what it was made from, so no table mixes different data, budgets, settings or releases.
 """
 
 import json
-import shutil
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass
@@ -14,8 +13,8 @@ from typing import Any, Literal, NamedTuple
 from filelock import FileLock, Timeout
 
 from turnwise.engine.research.experiment.grid import PRETRAINED, Cell, Grid
-from turnwise.storage.atomic import sync_tree
-from turnwise.storage.errors import BadInput
+from turnwise.storage.atomic import atomic_dir
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.settings import VlsSettings
 
 Scoring = Literal["responses", "edits"]
@@ -27,6 +26,8 @@ SEMI_SUPERVISED = ("self_training", "semi_share", "kl_weight", "kl_pull", "guide
 
 
 class Record(NamedTuple):
+    """An artifact's record.json: what it was made from, and its result."""
+
     id: str
     parent: str  # the id of the checkpoint that it was made from, if any
     given: Mapping[str, Any]
@@ -35,12 +36,14 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Artifact:
+    """A checkpoint or a scoring, which may be yet to make. `given` is what it must be made from."""
+
     path: Path
     given: Mapping[str, Any]
     parent: "Artifact | None" = None
 
     def read(self) -> Record | None:
-        """Its record once it is finished. One that was made from anything else is refused."""
+        """Its record, or None if it is not finished. One that was made from anything else is refused."""
         if not self.path.exists():
             return None
         try:
@@ -51,9 +54,7 @@ class Artifact:
             raise BadInput(f"{self.path / RECORD} is damaged ({error}). Delete {self.path} to redo it.") from None
         if changed := [key for key, value in self.given.items() if given.get(key) != value]:
             causes = "; ".join(f"{key} was {_shown(given.get(key))}, not {_shown(self.given[key])}" for key in changed)
-            raise BadInput(
-                f"{self.path} was made otherwise: {causes}. Ask for the same again, or choose another --output folder."
-            )
+            raise BadInput(f"{self.path} was made otherwise: {causes}. {Remedy.CHOOSE_OUTPUT_FOLDER}")
         if self.parent and record.parent != self.parent_id():
             raise BadInput(
                 f"{self.path} was made from a checkpoint that {self.parent.path} no longer holds. Delete it to redo it."
@@ -61,11 +62,11 @@ class Artifact:
         return record
 
     def make(self, work: Callable[[Path], Mapping[str, Any]]) -> bool:
-        """Have `work` fill a folder and return its result, unless it is finished, not ready or another process's."""
+        """Have `work` fill it and return its result. False if it is finished, not ready or another process's."""
         if self.read() or (self.parent and not self.parent.read()):
             return False
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        lock, draft = FileLock(self.path.with_name(f".{self.path.name}.lock")), self.path.with_suffix(".partial")
+        lock = FileLock(self.path.with_name(f".{self.path.name}.lock"))
         try:
             lock.acquire(timeout=0)
         except Timeout:
@@ -73,15 +74,11 @@ class Artifact:
         try:
             if self.read():
                 return False
-            shutil.rmtree(draft, ignore_errors=True)
-            draft.mkdir()
-            record = Record(uuid.uuid4().hex, self.parent_id(), self.given, work(draft))
-            (draft / RECORD).write_text(json.dumps(record._asdict(), indent=1), encoding="utf-8")
-            sync_tree(draft)
-            draft.rename(self.path)
+            with atomic_dir(self.path) as draft:
+                record = Record(uuid.uuid4().hex, self.parent_id(), self.given, work(draft))
+                (draft / RECORD).write_text(json.dumps(record._asdict(), indent=1), encoding="utf-8")
             return True
         finally:
-            shutil.rmtree(draft, ignore_errors=True)
             lock.release()
 
     def parent_id(self) -> str:
@@ -91,37 +88,40 @@ class Artifact:
 
 @dataclass(frozen=True)
 class Folder:
+    """Says where each of a grid's artifacts lies, and what it is made from."""
+
     path: Path
     grid: Grid
     version: str  # Turnwise's, since another release may train or score otherwise
 
     def checkpoint(self, cell: Cell) -> Artifact:
         if cell.arm.name == PRETRAINED:
-            length, flag, parent = self.grid.pretraining, "--pretrain-", None
+            length, prefix, parent = self.grid.pretraining, "--pretrain-", None
         else:
-            length, flag, parent = self.grid.second_stage, "--", self.checkpoint(self.start_of(cell))
+            length, prefix, parent = self.grid.second_stage, "--", self.checkpoint(self.start_of(cell))
         given = {
             VERSION: self.version,
             "the digest of the pool, schema and tables": cell.material.fingerprint,
-            **{f"{flag}{unit}": amount for unit, amount in asdict(length).items()},
+            **{f"{prefix}{unit}": amount for unit, amount in asdict(length).items()},
             **_named(cell.arm.settings),
         }
         return Artifact(self.path / cell.name / "checkpoint", given, parent)
 
     def scoring(self, cell: Cell, kind: Scoring) -> Artifact:
-        """Named after the number of test dialogs, so that a quick look and the full scoring can both be kept."""
+        """A cell's scoring. Its name has the number of test dialogs, so a small and a full one can both be kept."""
         given = {VERSION: self.version, "the digest of the test dialogs": self.grid.test_fingerprint}
         return Artifact(self.path / cell.name / f"{kind}-{len(self.grid.test)}", given, self.checkpoint(cell))
 
     def start_of(self, cell: Cell) -> Cell:
+        """The pretrained cell whose checkpoint this one starts from."""
         return cell._replace(arm=self.grid.pretrained)
 
     def check(self) -> None:
-        """Refuse now what would be refused hours later."""
+        """Raise now for any artifact that was made from something else, and not hours into the run."""
         for cell in self.grid.cells():
             scorings = (self.scoring(cell, kind) for kind in SCORINGS)
-            for piece in (self.checkpoint(self.start_of(cell)), self.checkpoint(cell), *scorings):
-                piece.read()
+            for artifact in (self.checkpoint(self.start_of(cell)), self.checkpoint(cell), *scorings):
+                artifact.read()
 
 
 def _named(settings: VlsSettings) -> dict[str, Any]:

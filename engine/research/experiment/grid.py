@@ -1,4 +1,4 @@
-"""What an experiment is asked for: its arms, its cells and their data."""
+"""An experiment's grid: the arms that it compares, its cells and their data."""
 
 import hashlib
 import json
@@ -28,6 +28,8 @@ class Length:
 
 @dataclass(frozen=True)
 class Arm:
+    """One training method with its settings: a row of the table."""
+
     name: str
     settings: VlsSettings
     varies: str = ""  # the arm whose settings it overrides
@@ -35,7 +37,7 @@ class Arm:
 
 @dataclass(frozen=True)
 class Material:
-    """The pool with its first dialogs labeled, and what importing it so would teach a project."""
+    """The training data for one number of labels, with the ontology that importing it would give a project."""
 
     labeled: Sequence[Dialog]
     unlabeled: Sequence[Dialog]
@@ -47,6 +49,8 @@ class Material:
 
 
 class Cell(NamedTuple):
+    """One model to train and score."""
+
     material: Material
     seed: int
     arm: Arm
@@ -63,6 +67,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
+    """All that an experiment was asked for."""
+
     materials: Sequence[Material]
     seeds: int
     arms: Sequence[Arm]

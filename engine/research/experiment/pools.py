@@ -6,7 +6,7 @@ from pathlib import Path
 
 from turnwise.engine.active_learning.ranking import text_of
 from turnwise.engine.research.experiment.grid import Material
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import Findings, drop_labels, read_dialogs, read_placed
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.schemas import read_any_schema
@@ -17,6 +17,8 @@ from turnwise.storage.scratch import scratch_folder
 
 
 class Pool:
+    """The dialogs to train on and to test on, with no test dialog among the first."""
+
     def __init__(
         self, files: Sequence[Path], on: Path, notes: list[str], *, schema: Path | None, tables: Path | None
     ) -> None:
@@ -27,11 +29,11 @@ class Pool:
             {} if tables is None else read_tables(tables, notes),
         )
         labeled = [dialog for dialog in read_dialogs(on) if dialog.has_labels]
-        self.test = _once([dialog for dialog in labeled if dialog.split == "test"] or labeled, str(on))
+        self.test = _distinct([dialog for dialog in labeled if dialog.split == "test"] or labeled, str(on))
         if not self.test:
             raise BadInput(f"{on} has no labels to score against.")
 
-        read = _once([dialog for file in files for _, dialog in read_placed(file, self._found)], self._names)
+        read = _distinct([dialog for file in files for _, dialog in read_placed(file, self._found)], self._names)
         tested = set(map(text_of, self.test))
         self.dialogs = [each for each in read if each.split not in ("dev", "test") and text_of(each) not in tested]
         if not self.dialogs:
@@ -41,7 +43,10 @@ class Pool:
 
     def material(self, labeled: int) -> Material:
         if labeled > len(self.dialogs):
-            raise BadInput(f"--labeled asks for {labeled:,} dialogs, and the pool has {len(self.dialogs):,}.")
+            raise BadInput(
+                f"The experiment asks for {labeled:,} labeled dialogs, and the pool has {len(self.dialogs):,}. "
+                f"{Remedy.CHANGE_LABELED}"
+            )
         kept, rest = self.dialogs[:labeled], [drop_labels(dialog) for dialog in self.dialogs[labeled:]]
         if bare := next((dialog for dialog in kept if not dialog.has_labels), None):
             raise BadInput(f"{self._names}: dialog {bare.id} is among the first {labeled:,}, and has no labels.")
@@ -57,7 +62,7 @@ class Pool:
             return project.store.model_ontology()
 
 
-def _once(dialogs: Sequence[Dialog], place: str) -> list[Dialog]:
+def _distinct(dialogs: Sequence[Dialog], place: str) -> list[Dialog]:
     by_id: dict[str, Dialog] = {}
     for dialog in dialogs:
         if by_id.setdefault(dialog.id, dialog) != dialog:

@@ -23,6 +23,8 @@ Resampled = Mapping[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A figure's mean over seeds, with its bootstrap interval."""
+
     value: float
     low: float
     high: float
@@ -43,6 +45,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Results:
+    """An experiment's tables, as far as it has got."""
+
     test_dialogs: int
     rows: Sequence[Row]
     differences: Sequence[Row]

@@ -59,7 +59,7 @@ def peak_memory() -> Iterator[dict[str, float]]:
 
 
 class Log:
-    """Says about once a minute how far a piece has got, with the mean losses since it last did."""
+    """Says about once a minute how far an artifact has got, with the mean losses since it last did."""
 
     def __init__(self, name: str, say: Callable[[str], None]) -> None:
         self._name, self._say = name, say
@@ -95,12 +95,14 @@ class Log:
 
 
 class Runner:
+    """Makes the artifacts that an experiment's folder lacks."""
+
     def __init__(self, folder: Folder, say: Callable[[str], None]) -> None:
         self._folder, self._grid, self._say = folder, folder.grid, say
 
     def run(self, *, train: bool, score: bool) -> None:
-        """Each piece done starts the search again, since another process may have finished a checkpoint meanwhile."""
-        while any(piece.make(work) for piece, work in self._work(train, score)):
+        """Make every artifact that can be made. The search restarts after each, as other processes make some too."""
+        while any(artifact.make(work) for artifact, work in self._work(train, score)):
             pass
 
     def _work(self, train: bool, score: bool) -> Iterator[tuple[Artifact, Callable[[Path], Mapping[str, Any]]]]:
@@ -111,11 +113,11 @@ class Runner:
                 yield self._folder.scoring(cell, kind), partial(self._score, cell, kind)
 
     def _train(self, cell: Cell, into: Path) -> Mapping[str, Any]:
-        """A run that was stopped goes on from its last resume point, if that was made for the same piece."""
-        piece, material = self._folder.checkpoint(cell), cell.material
-        points = ResumePoints(piece.path.with_name("resume"))
-        notes = {"given": piece.given, "parent": piece.parent_id()}
-        start = piece.parent.path if piece.parent else None
+        """Train a cell. A stopped run goes on from its last resume point, if that was made for the same artifact."""
+        artifact, material = self._folder.checkpoint(cell), cell.material
+        points = ResumePoints(artifact.path.with_name("resume"))
+        notes = {"given": artifact.given, "parent": artifact.parent_id()}
+        start = artifact.parent.path if artifact.parent else None
         if (point := points.latest()) and point.notes == notes:
             start = point.folder
         self._say(f"{cell.name}: training{f' from {start}' if start else ''}")
@@ -125,8 +127,8 @@ class Runner:
             )
             if start and not trainer.learner.resumed:
                 raise TurnwiseError(f"{cell.name} cannot start from {start}, which is another kind of model.")
-            stage = trainer.run_second_stage if piece.parent else trainer.run
-            length = self._grid.second_stage if piece.parent else self._grid.pretraining
+            stage = trainer.run_second_stage if artifact.parent else trainer.run
+            length = self._grid.second_stage if artifact.parent else self._grid.pretraining
             log = Log(cell.name, self._say)
             for progress in points.keeping(trainer, stage(seconds=length.seconds, steps=length.steps), notes):
                 log.step(progress.step, progress.fraction, progress.losses)

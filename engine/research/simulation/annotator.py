@@ -1,4 +1,4 @@
-"""An annotator played from a corpus's labels: take what the queue offers, label it, refit SDM, and score it."""
+"""A simulated annotator: label what the queue offers from the corpus, refit SDM, and score it."""
 
 import random
 from collections.abc import Collection, Sequence
@@ -14,6 +14,8 @@ from turnwise.storage.schema import Ontology, Schema
 
 @dataclass(frozen=True)
 class Corpus:
+    """The labeled dialogs that a simulation runs on."""
+
     pool: tuple[Dialog, ...]  # labeled; a dialog's labels are revealed when the queue offers it
     scored: tuple[Dialog, ...]  # never offered, and never shown to the ranking
     declared: Ontology  # what is known before any label
@@ -42,7 +44,7 @@ class Stage:
     seed: int
     labeled: tuple[str, ...] = ()
     turns: int = 0
-    spent: Edits = Edits()  # on the labeled dialogs, each with the proposals of its day
+    spent: Edits = Edits()  # on the labeled dialogs, each with the proposals that it had when it was labeled
 
 
 def advance(corpus: Corpus, stage: Stage, size: int) -> tuple[Edits | None, Stage]:

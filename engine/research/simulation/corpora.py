@@ -63,7 +63,7 @@ def load_corpus(
 def _ontologies(
     files: Sequence[Path], schema: Path | None, tables: Path | None, base: Ontology
 ) -> tuple[Ontology, Schema]:
-    """What importing the files teaches a project: first without their labels, and then with them."""
+    """What a project knows after importing the files: first without their labels, and then with them."""
     with scratch_folder() as folder, Project.create(folder) as project:
         with project.store.intake(["project"]) as intake:
             intake.finish(base)
@@ -74,7 +74,7 @@ def _ontologies(
 
 
 def _labeled(dialogs: Sequence[Dialog]) -> list[Dialog]:
-    """Each once, without what a corpus keeps beside its labels, which no model reads and every process would copy."""
+    """The labeled dialogs, each once. Their other annotations are dropped, or every process would copy them."""
     return list({dialog.id: _bare(dialog) for dialog in dialogs if dialog.has_labels}.values())
 
 

@@ -10,6 +10,8 @@ from turnwise.engine.research.simulation.annotator import Stage
 
 @dataclass(frozen=True)
 class Scored:
+    """An annotator's stage, with the score of the SDM fitted there."""
+
     stage: Stage
     edits: Edits  # on the scored dialogs, of the SDM fitted to the stage's labels
 
@@ -20,14 +22,14 @@ class Cost:
 
     labeled: float
     turns: float
-    edits: float  # made to the proposals of the day
+    edits: float  # made to the proposals
     blank_edits: float  # that the blank editor would have needed
     work: float  # turns read plus edits made
 
 
 @dataclass(frozen=True)
 class Point:
-    """The mean over seeds. A share is `None` where the blank editor needs no edits."""
+    """A point of a learning curve, as the mean over seeds. A share is `None` where the blank editor needs no edits."""
 
     cost: Cost
     edits_saved: float | None

@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 from sacrebleu.metrics import BLEU
 
-from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer, active_domains
-from turnwise.engine.evaluation.end_to_end.multiwoz_spelling import belief, response_text
+from turnwise.engine.evaluation.end_to_end.multiwoz import MultiwozScorer, active_domains, belief, response_text
 from turnwise.engine.evaluation.end_to_end.outputs import Output
 from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
 from turnwise.engine.evaluation.end_to_end.tallies import figures, total
