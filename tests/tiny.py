@@ -1,9 +1,12 @@
-"""A tiny backbone and a toy corpus, so that tests of VLS-GPT need no download and run in seconds."""
+"""A toy corpus, a tiny backbone and models trained on them, so that tests of VLS-GPT need no download."""
 
 import random
+from functools import cache
+from tempfile import TemporaryDirectory
 
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
+from turnwise.storage.settings import VlsSettings
 
 COLOUR, SIZE, NAME = Slot("bike", "colour"), Slot("bike", "size"), Slot("bike", "name")
 COLOURS = ("red", "green", "blue", "yellow")
@@ -79,3 +82,26 @@ def tiny_backbone(folder, *, positions=512):
     )
     GPT2Model(config).save_pretrained(folder)
     return str(folder)
+
+
+@cache
+def _backbone_folder():
+    """It is removed when the tests end."""
+    temporary = TemporaryDirectory()
+    tiny_backbone(temporary.name)
+    return temporary
+
+
+def tiny_settings():
+    return VlsSettings(backbone=_backbone_folder().name, learning_rate=2e-3, precision="fp32")
+
+
+@cache
+def trained_vls(steps=300):
+    """A trainer that has learned the toy corpus. All tests share it, so change it only through `monkeypatch`."""
+    from turnwise.engine.vls.training.trainer import Trainer
+
+    dialogs, ontology = toy_corpus(60)
+    trainer = Trainer(dialogs[:30], dialogs[30:], ontology, tiny_settings())
+    list(trainer.run(steps=steps))
+    return trainer

@@ -1,9 +1,10 @@
-"""A pretrained causal transformer that runs on packed sequences, with a key-value cache for each.
+"""The pretrained transformer: choosing its device and precision, loading it, and running it on packed sequences.
 
 Sequences lie end to end in one row, so none is padded to the longest, and one dialog's single new token shares a
-matrix product with another's whole turn. Only attention needs to know where they part.
+matrix product with another's whole turn. Only attention needs to know where one ends and the next begins.
 """
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,6 +28,38 @@ KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBacken
 # On a CPU, half precision builds a kernel for each new length of row, which takes longer than the product does.
 ROW_STEP = 64
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json")
+FEED_FORWARD = frozenset({"mlp", "feed_forward", "ffn", "fc1", "fc2"})  # as Transformers' models name those layers
+HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
+FIRST_TENSOR_CORES = 7  # the CUDA generation from which fp16 is faster than fp32
+KERNELS_KEPT = 512
+
+
+def best_device() -> torch.device:
+    told_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
+    return torch.device("cuda" if torch.cuda.is_available() and not told_cpu else "cpu")
+
+
+def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
+    """The half precision to compute in, or `None` for fp32. "auto" picks one only where it is quicker than fp32."""
+    if precision != "auto":
+        return HALVES.get(precision)
+    if device.type == "cuda":
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return torch.bfloat16
+        return torch.float16 if torch.cuda.get_device_capability(device)[0] >= FIRST_TENSOR_CORES else None
+    cpu = torch.cpu.get_capabilities()
+    # Intel's AVX-512 BF16 has half the rate of its fp32, unlike AMD's. Its quick bf16 is AMX.
+    is_quick = cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not cpu.get("cpu_name", "").startswith("Intel"))
+    return torch.bfloat16 if is_quick else None
+
+
+def bound_kernel_caches() -> None:
+    """Limit the kernels that oneDNN keeps for bf16 products on a CPU: one a shape, and by default 1,024.
+
+    Training reuses fewer. oneDNN reads these limits at its first product.
+    """
+    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(name, str(KERNELS_KEPT))
 
 
 class Cache:
@@ -38,15 +71,15 @@ class Cache:
 
     def extend(self, layer: nn.Module, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
         end = self.length + key.shape[2]
-        held = self._layers.get(layer)  # [2, 1, heads, capacity, head size]
-        if held is None or held.shape[3] < end:
+        stored = self._layers.get(layer)  # [2, 1, heads, capacity, head size]
+        if stored is None or stored.shape[3] < end:
             grown = key.new_empty(2, 1, key.shape[1], end + 256, key.shape[3])
-            if held is not None:
-                grown[..., : self.length, :] = held[..., : self.length, :]
-            held = self._layers[layer] = grown
-        held[0, :, :, self.length : end] = key
-        held[1, :, :, self.length : end] = value
-        return held[0, :, :, :end], held[1, :, :, :end]
+            if stored is not None:
+                grown[..., : self.length, :] = stored[..., : self.length, :]
+            stored = self._layers[layer] = grown
+        stored[0, :, :, self.length : end] = key
+        stored[1, :, :, self.length : end] = value
+        return stored[0, :, :, :end], stored[1, :, :, :end]
 
 
 @dataclass(frozen=True)
@@ -109,7 +142,7 @@ def run_packed(backbone: PreTrainedModel, embeddings: Tensor, segments: Sequence
 
 
 def _filler(embeddings: Tensor, segments: Sequence[Segment]) -> int:
-    """How many blank tokens bring the row to a length that recurs. Decoding's rows are short, and recur unaided."""
+    """How many blank tokens bring the row to a multiple of ROW_STEP. Decoding's rows are short, and need none."""
     builds_kernels = embeddings.device.type == "cpu" and torch.is_autocast_enabled("cpu")
     is_decoding = any(segment.cache for segment in segments)
     return -len(embeddings) % ROW_STEP if builds_kernels and not is_decoding else 0
@@ -168,16 +201,11 @@ def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> t
     return backbone, tokenizer
 
 
-# Freezing the feed-forward matrices, which are two thirds of a layer, and multiplying by them quickly.
-#
-# A frozen matrix needs no gradient and no moments. It can also be laid out once for FBGEMM's kernel, which reads it in
-# half precision, as checkpoints hold it, and computes in fp32.
-
-FEED_FORWARD = frozenset({"mlp", "feed_forward", "ffn", "fc1", "fc2"})  # as Transformers' models name those layers
-
-
 def freeze_feed_forward(backbone: nn.Module, *, pack: bool) -> None:
-    """`pack` is for fp32 on a CPU. The matrices must not change or move afterwards."""
+    """Train no feed-forward matrix. They are two thirds of a layer, and then need no gradients and no moments.
+
+    `pack` multiplies by them more quickly in fp32 on a CPU. The matrices must not change or move afterwards.
+    """
     for name, layer in backbone.named_modules():
         if isinstance(layer, nn.Linear | Conv1D) and FEED_FORWARD.intersection(name.split(".")):
             layer.weight.requires_grad_(False)
@@ -187,22 +215,27 @@ def freeze_feed_forward(backbone: nn.Module, *, pack: bool) -> None:
 
 
 class _Packed:
+    """A frozen layer's forward pass by FBGEMM's kernel, which reads the matrix in half precision and computes in fp32.
+
+    PyTorch gives that kernel no gradient, so `_Product` multiplies by a packed transpose on the way back.
+    """
+
     def __init__(self, layer: nn.Linear | Conv1D) -> None:
         weight = layer.weight.T if isinstance(layer, Conv1D) else layer.weight  # [outputs, inputs]
-        self._ways = [torch.ops.quantized.linear_prepack_fp16(each.contiguous()) for each in (weight, weight.T)]
+        self._matrices = [torch.ops.quantized.linear_prepack_fp16(each.contiguous()) for each in (weight, weight.T)]
         self._bias: Tensor | None = layer.bias
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        product = _Product.apply(inputs, *self._ways)
+        product = _Product.apply(inputs, *self._matrices)
         return product if self._bias is None else product.add_(self._bias)
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, forth: Any, back: Any) -> Tensor:
-        ctx.back = back
-        return torch.ops.quantized.linear_dynamic_fp16(inputs, forth)
+    def forward(ctx: Any, inputs: Tensor, matrix: Any, transpose: Any) -> Tensor:
+        ctx.transpose = transpose
+        return torch.ops.quantized.linear_dynamic_fp16(inputs, matrix)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        return torch.ops.quantized.linear_dynamic_fp16(gradient, ctx.back), None, None
+        return torch.ops.quantized.linear_dynamic_fp16(gradient, ctx.transpose), None, None

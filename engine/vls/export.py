@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from turnwise.storage.atomic import check_files, checksums_of, sync_tree
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
@@ -38,12 +38,12 @@ def write_bot(folder: Path, checkpoint: str, files: Mapping[str, Path], ontology
 
 
 def read_bot(folder: Path) -> tuple[Path, Ontology]:
-    """p_θ's folder and the ontology, once every file proves to be what was written."""
+    """p_θ's folder and the ontology, after checking every file against its checksum."""
     try:
         if not folder.exists():
             raise BadInput(f"There is no folder {folder}.")
         if not (folder / MANIFEST).is_file():
-            raise BadInput(f"{folder} is not an exported bot: it has no {MANIFEST}. 'turnwise export-bot' writes one.")
+            raise BadInput(f"{folder} is not an exported bot: it has no {MANIFEST}. {Remedy.EXPORT_BOT}")
         check_files(folder, _checksums(folder))
         return folder / MODEL, _ontology_from_json(json.loads((folder / ONTOLOGY).read_bytes()))
     except FileNotFoundError as error:
@@ -79,7 +79,7 @@ def _damaged(folder: Path, cause: str) -> BadInput:
 
 
 def _ontology_to_json(ontology: Ontology) -> dict[str, Any]:
-    """Not the native schema file, which keeps neither the acts in use nor the order of slots across domains."""
+    """The native schema file will not do: it keeps neither the acts in use nor the order of slots across domains."""
     schema = ontology.schema
     return {
         "slots": [slot._asdict() | asdict(spec) for slot, spec in schema.slots.items()],

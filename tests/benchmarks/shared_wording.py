@@ -16,8 +16,8 @@ from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.assets.demo.domain import SCHEMA, TABLES
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import PLACEHOLDER, Delexicaliser
-from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import CorpusStats
+from turnwise.engine.vls.common.masking import Masker
+from turnwise.engine.vls.common.model import CorpusStats
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.schemas import read_any_schema
@@ -45,9 +45,9 @@ def main():
     parser.add_argument("--labeled", type=int, default=0)
     parser.add_argument("--tables", type=Path)
     labeled, unlabeled, ontology = read(parser.parse_args())
-    memory = CorpusStats.of(labeled, Lexicon.build(ontology, labeled))
-    codec = memory.codec(None, ontology, positions=1_024)
-    masker, delexicaliser = Masker(labeled + unlabeled, codec, memory.cues), Delexicaliser(codec.lexicon, memory.cues)
+    stats = CorpusStats.of(labeled, Lexicon.build(ontology, labeled))
+    codec = stats.codec(None, ontology, positions=1_024)
+    masker, delexicaliser = Masker(labeled + unlabeled, codec, stats.cues), Delexicaliser(codec.lexicon, stats.cues)
     words = kept = sayable = placeholders = lost = 0
     for dialog in (labeled + unlabeled)[:200]:
         for plain, masked in zip(delexicaliser.templates(dialog), masker.templates(dialog), strict=True):

@@ -21,8 +21,8 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from tests.benchmarks.stock import Stock, multiwoz
-from turnwise.engine.vls.compact.decoding import WIDTH
-from turnwise.engine.vls.hardware import bound_kernel_caches
+from turnwise.engine.vls.backbone import bound_kernel_caches
+from turnwise.engine.vls.common.inference import DECODING_BATCH
 from turnwise.engine.vls.presets import load_bot, load_inference
 from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.settings import Settings, override
@@ -175,7 +175,7 @@ def peak_bytes(dialogs, ontology, settings, steps):
     """Linux only: `getrusage` would count the parent's peak too."""
     trainer = Trainer(dialogs[::2], dialogs[1::2], ontology, settings)
     list(trainer.run(steps=steps))
-    trainer.learner.sample([dialog.without_labels() for dialog in dialogs[:WIDTH]])
+    trainer.learner.sample([dialog.without_labels() for dialog in dialogs[:DECODING_BATCH]])
     return 1024 * int(re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[1])
 
 

@@ -11,8 +11,7 @@ from itertools import islice
 
 from turnwise.engine.text.lexicon import Lexicon, Mention
 from turnwise.engine.text.words import is_punctuation, words
-from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.tokens import END_ACTS, END_STATE, Options, Source, Token, slot_symbol
+from turnwise.engine.vls.common.codec import END_ACTS, END_STATE, Codec, Options, Source, Token, slot_symbol
 from turnwise.storage.records import DONTCARE, ActKey, Slot, State, fold
 
 MAX_LISTED = 12  # a slot with no more values than this can take any of them unmentioned
@@ -55,7 +54,7 @@ class Grammar:
                 self._mentioned[mention.slot].append((source, mention.value))
         for mention in lexicon.mentions(answer):
             self._mentioned[mention.slot].append((Source.ANSWER, mention.value))
-        self._slots = {slot: self._news(slot) for slot in codec.slots}
+        self._slots = {slot: self._best_new_source(slot) for slot in codec.slots}
         self._tries: dict[Slot, Branch] = {}
 
     def slots(self, written: Collection[Slot]) -> Options:
@@ -76,10 +75,10 @@ class Grammar:
                 branch = branch.children.setdefault(token, Branch(source, value))
         return root
 
-    def _news(self, slot: Slot) -> Source:
+    def _best_new_source(self, slot: Slot) -> Source:
         """The best source of a value that the slot does not hold already."""
-        held = fold(self._state.get(slot, ""))
-        return min([Source.LISTED, *(source for source, value in self._mentioned[slot] if fold(value) != held)])
+        current = fold(self._state.get(slot, ""))
+        return min([Source.LISTED, *(source for source, value in self._mentioned[slot] if fold(value) != current)])
 
     def _candidates(self, slot: Slot) -> Iterator[tuple[Source, str]]:
         yield from self._mentioned[slot]

@@ -1,124 +1,216 @@
-"""A network with what it learned besides weights, and its checkpoint: a folder of safetensors and JSON."""
+"""The compact preset's model: a backbone with vectors for symbols, and a head that scores only the allowed tokens."""
 
-import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+from transformers import PreTrainedModel
 
-from turnwise.engine.text.cues import Cues, learn_cues
-from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
-from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.network import Network
-from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
-from turnwise.engine.vls.compact.tokens import Symbol, Token
-from turnwise.engine.vls.hardware import autocast_dtype, best_device
-from turnwise.engine.vls.serialization import blank_backbone, read_weights, reading, write_model
-from turnwise.storage.records import ActKey, Dialog, Slot
-from turnwise.storage.schema import Ontology, SlotSpec
-
-FORMAT = 3
-CUE_DIALOGS = 1_000
+from turnwise.engine.vls.backbone import Segment, run_packed
+from turnwise.engine.vls.common.codec import Codec, Options, Source, Symbol, Tag, Token, parts_of, source_part
+from turnwise.engine.vls.common.model import Model
+from turnwise.engine.vls.common.response_retrieval import ResponseIndex
+from turnwise.engine.vls.compact.sequences import Evidence
+from turnwise.storage.schema import Ontology
 
 
 @dataclass(frozen=True)
-class CorpusStats:
-    """What was counted in the training dialogs, and how they were laid out."""
+class CandidateTokens:
+    """The options at several positions, as a table over every token that any of them offers."""
 
-    counts: Counts = field(default_factory=dict)
-    acts: tuple[ActKey, ...] = ()
-    cues: Cues = field(default_factory=dict)
-    customers: Counts = field(default_factory=dict)  # `counts`, with the copies of a dialog counted once
-    # Whether it holds no customer's own values, as p_θ's does from format 3. The rest says what those values showed.
-    masked: bool = False
-    kinds: Mapping[Slot, str] = field(default_factory=dict)
-    novelty: Mapping[Slot, float] = field(default_factory=dict)
+    columns: dict[Token, int]  # word pieces first, as in a Vocabulary
+    sources: Tensor  # [positions, columns]: a Source, or 0 where the token is not on offer
 
     @classmethod
-    def of(cls, labeled: Sequence[Dialog], lexicon: Lexicon) -> "CorpusStats":
-        acts = tuple(sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()}))
-        return cls(lexicon.counts, acts, learn_cues(labeled[:CUE_DIALOGS], lexicon), lexicon.customers)
+    def of(cls, options: Sequence[Options]) -> "CandidateTokens":
+        tokens = sorted(dict.fromkeys(chain.from_iterable(options)), key=lambda token: isinstance(token, Symbol))
+        columns = {token: column for column, token in enumerate(tokens)}
+        sources = np.zeros((len(options), len(columns)), dtype=np.int64)
+        for number, offered in enumerate(options):
+            sources[number, [columns[token] for token in offered]] = list(offered.values())
+        return cls(columns, torch.from_numpy(sources))
 
-    def codec(self, tokenizer: Any, ontology: Ontology, *, positions: int) -> Codec:
-        slots = dict(ontology.schema.slots)
-        for slot, kind in self.kinds.items():
-            spec = slots.get(slot, SlotSpec())
-            slots[slot] = replace(spec, kind=spec.kind or kind)
-        return Codec(
-            tokenizer,
-            Lexicon(replace(ontology, schema=replace(ontology.schema, slots=slots)), self.counts, self.customers),
-            self.acts,
-            positions=positions,
-            novelty=self.novelty,
+
+class HeadInput(NamedTuple):
+    """A choice as the head sees it: the token at `position` of a sequence whose states begin at row `offset`."""
+
+    offset: int
+    position: int
+    evidence: Evidence
+
+
+class Vocabulary(NamedTuple):
+    """The head's vectors for some tokens, gathered once to score many positions."""
+
+    tokens: Sequence[Token]  # word pieces first
+    words: Tensor
+    symbols: Tensor
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[positions, tokens]. Words are scored by the pretrained head, less its mean, so that symbols start level.
+
+        Symbols read the state through tanh: a few of its dimensions are a hundred times the rest, and would
+        swamp vectors that are learned from nothing.
+        """
+        return torch.cat([hidden @ self.words.T, hidden.tanh() @ self.symbols.T], dim=1)
+
+
+class Network(nn.Module):
+    """The backbone, the vectors of symbols' parts, and the head.
+
+    Word embeddings stay frozen: a word that training never saw must still be read and copied.
+    """
+
+    centre: Tensor
+
+    def __init__(self, backbone: PreTrainedModel, tokenizer: Any, parts: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+        self.autocast: torch.dtype | None = None
+        self.parts = {part: row for row, part in enumerate(parts)}
+        backbone.get_input_embeddings().requires_grad_(False)
+        self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.outputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.probes = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
+        self.register_buffer("centre", self.words.mean(dim=0))
+
+    @property
+    def words(self) -> Tensor:
+        return self.backbone.get_input_embeddings().get_parameter("weight")
+
+    @torch.no_grad()
+    def add_parts(self, parts: Iterable[str]) -> None:
+        """Add vectors for the parts that are new. This replaces parameters, so it precedes any optimizer."""
+        new = [part for part in dict.fromkeys(parts) if part not in self.parts]
+        if not new:
+            return
+        starts = self.inputs.new_zeros(len(new), self.inputs.shape[1])
+        for row, part in enumerate(new):
+            self.parts[part] = len(self.parts)
+            name = "" if "/" in part.partition("=")[0] else part.partition("=")[2].replace("_", " ").lower()
+            if name and (pieces := self.tokenizer.encode(f" {name}", add_special_tokens=False)):
+                starts[row] = self.words[pieces].mean(dim=0) - self.centre
+        self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * starts]))
+        self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * starts]))
+        self.probes = nn.Parameter(torch.cat([self.probes, 0 * starts]))
+
+    def embed(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> Tensor:
+        """Input vectors [tokens, width]."""
+        vectors = self.centre + self._word_offsets(tokens) + self._symbol_sums(tokens, self.inputs)
+        return vectors + self._pool(tags, self.inputs, "mean") if tags else vectors
+
+    def forward(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
+        with torch.autocast(embeddings.device.type, dtype=self.autocast, enabled=self.autocast is not None):
+            return run_packed(self.backbone, embeddings, segments).float()
+
+    def vocabulary(self, tokens: Iterable[Token]) -> Vocabulary:
+        ordered = sorted(tokens, key=lambda token: isinstance(token, Symbol))
+        pieces = sum(not isinstance(token, Symbol) for token in ordered)
+        words, symbols = self._word_offsets(ordered[:pieces]), self._symbol_sums(ordered[pieces:], self.outputs)
+        return Vocabulary(ordered, words, symbols)
+
+    def log_probs(self, states: Tensor, head_inputs: Sequence[HeadInput], candidates: CandidateTokens) -> Tensor:
+        """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
+        hidden = states[[head_input.offset + head_input.position - 1 for head_input in head_inputs]]
+        sources = candidates.sources.to(hidden.device)
+        trust = hidden.tanh() @ self._pool([(), *((source_part(each),) for each in Source)], self.outputs, "sum").T
+        logits = self.vocabulary(candidates.columns).logits(hidden) + trust.gather(1, sources)
+        logits = (
+            logits
+            + self._anchor_scores(states, head_inputs, candidates)
+            + self._message_scores(states, head_inputs, candidates)
         )
+        return logits.masked_fill(sources == 0, -1e9).log_softmax(dim=1)
 
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "counts": counts_to_json(self.counts),
-            "acts": self.acts,
-            "cues": self.cues,
-            "customers": counts_to_json(self.customers),
-            "masked": self.masked,
-            "kinds": list(self.kinds.items()),
-            "novelty": list(self.novelty.items()),
+    def _anchor_scores(self, states: Tensor, head_inputs: Sequence[HeadInput], candidates: CandidateTokens) -> Tensor:
+        """Each token's best mention. The piece after a mention counts too: it tells "3 nights" from "3 people"."""
+        scores = states.new_zeros(candidates.sources.numel())
+        found = [
+            (
+                row * len(candidates.columns) + candidates.columns[anchor.token],
+                head_input.offset + anchor.position,
+                anchor.slot,
+            )
+            for row, head_input in enumerate(head_inputs)
+            for anchor in head_input.evidence.anchors
+            if anchor.token in candidates.columns
+        ]
+        if found:
+            cells, positions, slots = zip(*found, strict=True)
+            at = torch.tensor(positions, device=states.device)
+            fits = ((states[at].tanh() + states[at + 1].tanh()) * self._symbol_sums(slots, self.probes)).sum(dim=1)
+            scores = scores.scatter_reduce(0, torch.tensor(cells, device=at.device), fits, "amax", include_self=False)
+        return scores.view(candidates.sources.shape)
+
+    def _message_scores(self, states: Tensor, head_inputs: Sequence[HeadInput], candidates: CandidateTokens) -> Tensor:
+        """Each act's best piece of the message that speaks of it."""
+        messages = [
+            (head_input.offset + head_input.evidence.message.start, len(head_input.evidence.message))
+            for head_input in head_inputs
+        ]
+        if not any(length for _, length in messages):
+            return states.new_zeros(candidates.sources.shape)
+        probes = self._symbol_sums(list(candidates.columns), self.probes)
+        best = {
+            (start, length): (states[start : start + length].tanh() @ probes.T).amax(dim=0)
+            for start, length in dict.fromkeys(messages)
+            if length
         }
+        nothing = states.new_zeros(len(candidates.columns))
+        return torch.stack([best.get(message, nothing) for message in messages])
 
-    @classmethod
-    def from_json(cls, record: Mapping[str, Any]) -> "CorpusStats":
-        return cls(
-            counts_from_json(record["counts"]),
-            tuple(ActKey(*act) for act in record["acts"]),
-            record["cues"],
-            customers=counts_from_json(record.get("customers", record["counts"])),
-            masked=record.get("masked", False),
-            kinds={Slot(*slot): kind for slot, kind in record.get("kinds", ())},
-            novelty={Slot(*slot): novelty for slot, novelty in record.get("novelty", ())},
-        )
+    def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
+        numbers = [-1 if isinstance(token, Symbol) else token for token in tokens]
+        ids = torch.tensor(numbers, dtype=torch.long, device=self.centre.device)
+        return (self.words[ids] - self.centre) * (ids >= 0)[:, None]
+
+    def _symbol_sums(self, tokens: Sequence[Token], table: Tensor) -> Tensor:
+        return self._pool([parts_of(token) if isinstance(token, Symbol) else () for token in tokens], table, "sum")
+
+    def _pool(self, bags: Sequence[Tag], table: Tensor, mode: str) -> Tensor:
+        rows = torch.tensor([self.parts[part] for bag in bags for part in bag], dtype=torch.long)
+        offsets = torch.tensor([0, *map(len, bags)]).cumsum(dim=0)[:-1]
+        return embedding_bag(rows.to(table.device), table, offsets.to(table.device), mode=mode)
 
 
-class Model:
-    def __init__(self, network: Network, origin: str, memory: CorpusStats) -> None:
-        self.network = network
-        self.origin = origin  # the backbone and layer count that it started from
-        self.memory = memory
+class CompactModel(Model):
+    """q_φ or p_θ in the compact preset."""
+
+    PRESET, FORMAT = "compact", 3
+    RESPONSE_DIALOGS = 200  # training adds the replies of those that it draws
+
+    network: Network
+
+    def __init__(self, backbone: PreTrainedModel, tokenizer: Any, origin: str, parts: Sequence[str] = ()) -> None:
+        super().__init__(backbone, tokenizer, origin)
+        self.network = Network(backbone, tokenizer, parts)
         self.reply_tokens: dict[Token, None] = {}  # p_θ's output vocabulary: an ordered set
-        self.phrasebook = ResponseIndex()
-        self.lock = threading.RLock()  # `codec` can grow the network
-        self._codec: tuple[CorpusStats, Ontology, Codec] | None = None  # with what it was made from
 
-    def place(self, device: torch.device, precision: str) -> "Model":
-        self.network.to(device)
-        self.network.autocast = autocast_dtype(precision, device)
+    def to(self, device: torch.device, precision: str) -> Self:
+        self.network.autocast = super().to(device, precision).autocast
         return self
 
-    def codec(self, ontology: Ontology) -> Codec:
-        """A codec for today's ontology. Slots and acts that are new to the network start from their names."""
-        if self._codec is None or self._codec[0] is not self.memory or self._codec[1] != ontology:
-            positions = self.network.backbone.config.max_position_embeddings
-            codec = self.memory.codec(self.network.tokenizer, ontology, positions=positions)
-            self.network.adopt(codec.parts())
-            self._codec = self.memory, ontology, codec
-        return self._codec[2]
+    def set_responses(self, responses: ResponseIndex, codec: Codec) -> None:
+        self.responses = responses
+        self.reply_tokens = {token: None for _, template in responses for token in codec.template(template)}
 
-    def save(self, folder: Path, *, exact: bool = False) -> None:
-        described = {
-            "format": FORMAT,
-            "origin": self.origin,
-            "parts": list(self.network.parts),
-            "reply_tokens": list(self.reply_tokens),
-            **self.memory.to_json(),
-            **self.phrasebook.to_json(),
-        }
-        write_model(folder, self.network, self.network.backbone.config, self.network.tokenizer, described, exact=exact)
+    def _new_codec(self, ontology: Ontology) -> Codec:
+        """Also gives vectors to the slots and acts that are new to the network."""
+        codec = super()._new_codec(ontology)
+        self.network.add_parts(codec.parts())
+        return codec
+
+    def _to_json(self) -> dict[str, Any]:
+        return {"parts": list(self.network.parts), "reply_tokens": list(self.reply_tokens)}
 
     @classmethod
-    def load(cls, folder: Path, *, precision: str = "auto") -> "Model":
-        with reading(folder, newest=FORMAT) as described:
-            network = Network(*blank_backbone(folder), described["parts"])
-            read_weights(folder, network)
-            model = cls(network, described["origin"], CorpusStats.from_json(described))
-            model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in described["reply_tokens"]}
-            model.phrasebook = ResponseIndex.from_json(described)
-        return model.place(best_device(), precision)
+    def _from_json(cls, backbone: PreTrainedModel, tokenizer: Any, record: Mapping[str, Any]) -> Self:
+        model = cls(backbone, tokenizer, record["origin"], record["parts"])
+        model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in record["reply_tokens"]}
+        return model

@@ -1,58 +1,45 @@
-"""One of the two models: a backbone with marks added to its vocabulary, all of which its tied head scores."""
+"""The paper preset's model: a backbone with marks added to its vocabulary, all of which its tied head scores."""
 
-import threading
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
 from turnwise.engine.vls.backbone import Segment, run_packed
-from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.model import CorpusStats
-from turnwise.engine.vls.compact.response_retrieval import ResponseIndex
-from turnwise.engine.vls.compact.tokens import Symbol
-from turnwise.engine.vls.hardware import autocast_dtype, best_device
-from turnwise.engine.vls.paper.notation import Kind, Notation
-from turnwise.engine.vls.paper.sequences import LEARNED
-from turnwise.engine.vls.serialization import blank_backbone, read_weights, reading, write_model
+from turnwise.engine.vls.common.codec import Symbol
+from turnwise.engine.vls.common.masking import MOST_DIALOGS
+from turnwise.engine.vls.common.model import Model
+from turnwise.engine.vls.paper.sequences import LEARNED, Kind, Notation
 from turnwise.storage.schema import Ontology
 
-FORMAT = 2
 
+class PaperModel(Model):
+    """q_φ or p_θ in the paper preset."""
 
-class PaperModel:
+    PRESET, FORMAT = "paper", 2
+    RESPONSE_DIALOGS = MOST_DIALOGS
+
     def __init__(self, backbone: PreTrainedModel, tokenizer: Any, origin: str) -> None:
-        self.backbone, self.tokenizer, self.origin = backbone.eval(), tokenizer, origin
+        super().__init__(backbone.eval(), tokenizer, origin)
+        self.network = backbone
         self.marks: list[Symbol] = []
-        self.memory = CorpusStats()
-        self.phrasebook = ResponseIndex()
         self.longest: Mapping[Kind, int] = {}  # the most tokens that decoding gives a span
-        self.lock = threading.RLock()  # for the caches of the notation and its lexicon
-        self._dtype: torch.dtype | None = None
-        self._notation: tuple[CorpusStats, Ontology, Notation] | None = None  # with what it was made from
+        self._notation: Notation | None = None
 
     @property
     def embeddings(self) -> Tensor:
         return self.backbone.get_input_embeddings().get_parameter("weight")
 
-    def place(self, device: torch.device, precision: str) -> "PaperModel":
-        self.backbone.to(device)
-        self._dtype = autocast_dtype(precision, device)
-        return self
-
-    def codec(self, ontology: Ontology) -> Codec:
-        return self.memory.codec(self.tokenizer, ontology, positions=self.backbone.config.max_position_embeddings)
-
     def notation(self, ontology: Ontology) -> Notation:
-        if self._notation is None or self._notation[0] is not self.memory or self._notation[1] != ontology:
-            self._notation = self.memory, ontology, Notation(self.codec(ontology), self.tokenizer, self.marks)
-        return self._notation[2]
+        codec = self.codec(ontology)
+        if self._notation is None or self._notation.codec is not codec:
+            self._notation = Notation(codec, self.tokenizer, self.marks)
+        return self._notation
 
     @torch.no_grad()
-    def adopt(self, marks: Iterable[Symbol]) -> None:
+    def add_marks(self, marks: Iterable[Symbol]) -> None:
         """Add a row for each new mark, starting from its name. This precedes any optimizer."""
         new = [mark for mark in dict.fromkeys(marks) if mark not in self.marks]
         self.marks += new
@@ -66,26 +53,21 @@ class PaperModel:
         return self.backbone.get_input_embeddings()(torch.tensor(tokens, device=self.embeddings.device))
 
     def hidden(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
-        with torch.autocast(embeddings.device.type, dtype=self._dtype, enabled=self._dtype is not None):
+        with torch.autocast(embeddings.device.type, dtype=self.autocast, enabled=self.autocast is not None):
             return run_packed(self.backbone, embeddings, segments)
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[positions, vocabulary]. Never in half precision: GPT-2's logits are near −100, where bf16 steps by 0.5."""
         return (hidden.float() @ self.embeddings.T).log_softmax(dim=1)
 
-    def save(self, folder: Path, *, exact: bool) -> None:
-        memory = self.memory.to_json() | self.phrasebook.to_json()
-        own = {"preset": "paper", "format": FORMAT, "origin": self.origin, "marks": self.marks, "longest": self.longest}
-        write_model(folder, self.backbone, self.backbone.config, self.tokenizer, own | memory, exact=exact)
+    def _to_json(self) -> dict[str, Any]:
+        return {"marks": self.marks, "longest": self.longest}
 
     @classmethod
-    def load(cls, folder: Path, *, precision: str = "auto") -> "PaperModel":
-        with reading(folder, newest=FORMAT) as own:
-            model = cls(*blank_backbone(folder), own["origin"])
-            read_weights(folder, model.backbone)
-            model.marks = [Symbol(*mark) for mark in own["marks"]]
-            model.longest = {kind: int(own["longest"][kind]) for kind in LEARNED["p"]}
-            model.memory, model.phrasebook = CorpusStats.from_json(own), ResponseIndex.from_json(own)
-            if len(model.tokenizer) + len(model.marks) != len(model.embeddings):
-                raise ValueError("its tokenizer does not match its weights.")
-        return model.place(best_device(), precision)
+    def _from_json(cls, backbone: PreTrainedModel, tokenizer: Any, record: Mapping[str, Any]) -> Self:
+        model = cls(backbone, tokenizer, record["origin"])
+        model.marks = [Symbol(*mark) for mark in record["marks"]]
+        model.longest = {kind: int(record["longest"][kind]) for kind in LEARNED["p"]}
+        if len(tokenizer) + len(model.marks) != len(model.embeddings):
+            raise ValueError("its tokenizer does not match its weights.")
+        return model

@@ -1,4 +1,4 @@
-"""The paper's objectives for one dialog, as losses. With h sampled from q_φ, Semi-VL maximises
+"""The paper's objectives for one dialog, as losses. With h sampled from q_φ, Semi-VL maximises Eq. (7),
 
     J_VL = Σ_t log p_θ(r_t | ≺)  −  Σ_t Σ_i KL[q_φ(h_t^i | ≺) ‖ p_θ(h_t^i | ≺)]
 
@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from turnwise.engine.vls.backbone import Segment
+from turnwise.engine.vls.common.learner import token_kl
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.sequences import Layout
 
@@ -29,12 +30,16 @@ def semi_vl_losses(
     """The two terms of −J_VL, (response, KL). `pull` scales the KL's gradient into φ; 1 is the paper's objective."""
     # The same token of h has different positions in the two layouts, and a cut may leave them different numbers.
     shared = min(len(q_layout.latent), len(p_layout.latent))
-    in_q, in_p = (layout.latent[len(layout.latent) - shared :] for layout in (q_layout, p_layout))
-    log_q = predict(q, q_layout, in_q)
-    log_p = predict(p, p_layout, in_p + p_layout.response, straight_through(p, p_layout, in_p, log_q))
-    response = -log_p[range(shared, len(log_p)), [p_layout.tokens[at] for at in p_layout.response]]
-    log_q = torch.lerp(log_q.detach(), log_q, pull)
-    return per_token(response), per_token((log_q.exp() * (log_q - log_p[:shared])).sum(dim=1))
+    h_in_q, h_in_p = (layout.latent[len(layout.latent) - shared :] for layout in (q_layout, p_layout))
+    r_in_p = p_layout.response
+
+    log_q = predict(q, q_layout, h_in_q)  # log q_φ(h_t^i | ≺)
+    stt = straight_through(p, p_layout, h_in_p, log_q)  # STT(h_t^i)
+    log_p_h, log_p_r = predict(p, p_layout, h_in_p + r_in_p, stt).split([shared, len(r_in_p)])
+
+    response = -log_p_r[range(len(r_in_p)), [p_layout.tokens[at] for at in r_in_p]]  # −log p_θ(r_t | ≺)
+    kl = token_kl(log_q, log_p_h, pull=pull)  # KL[q_φ(h_t^i | ≺) ‖ p_θ(h_t^i | ≺)]
+    return per_token(response), per_token(kl)
 
 
 def semi_st_losses(p: PaperModel, layout: Layout, *, through: bool) -> tuple[Tensor, Tensor]:
@@ -45,7 +50,7 @@ def semi_st_losses(p: PaperModel, layout: Layout, *, through: bool) -> tuple[Ten
 
 
 def straight_through(model: PaperModel, layout: Layout, positions: list[int], log_probs: Tensor) -> Tensor:
-    """The layout's embeddings, with (one_hot + softmax − softmax.detach()) @ E at these positions."""
+    """Eq. (6): the layout's embeddings, with (one_hot + softmax − softmax.detach()) @ E at these positions."""
     softmax = log_probs.exp()
     nudges = (softmax - softmax.detach()) @ model.embeddings.detach()  # zero, so E would get no gradient from it
     at = torch.tensor(positions, dtype=torch.long, device=nudges.device)

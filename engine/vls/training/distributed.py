@@ -1,4 +1,8 @@
-"""The processes that train one model: joining them, and what they tell each other at each step."""
+"""Data-parallel training: starting the ranks, joining them, and averaging their gradients.
+
+Accelerate knows each rank's place and device, and does the collective operations. All ranks must make the same calls
+in the same order.
+"""
 
 import importlib
 import multiprocessing
@@ -8,8 +12,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -17,63 +20,23 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
-from accelerate.utils import check_cuda_p2p_ib_support
-from torch import Tensor, nn
+from accelerate.utils import broadcast, check_cuda_p2p_ib_support, patch_environment, reduce
+from torch import nn
 
-from turnwise.engine.vls.hardware import best_device
+from turnwise.engine.vls.backbone import best_device
 from turnwise.engine.vls.training.launcher import Launch
-from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.errors import BadInput, Remedy, TurnwiseError
 
 RENDEZVOUS = "TURNWISE_RENDEZVOUS"  # a file:// address, in place of the launcher's MASTER_ADDR
-PATIENCE = timedelta(minutes=30)
-BUCKET_NUMBERS = 1 << 23
+TIMEOUT = timedelta(minutes=30)
 
 
-@dataclass(frozen=True)
-class Ranks:
-    """With several processes, all must make the same calls in the same order."""
-
-    rank: int
-    size: int
-    device: torch.device
-
-    def firsts(self, value: float) -> float:
-        """The first process's `value`."""
-        if self.size == 1:
-            return value
-        held = torch.tensor(value, dtype=torch.float64)
-        dist.broadcast(held, 0)
-        return held.item()
-
-    def means(self, values: Mapping[str, float]) -> dict[str, float]:
-        if self.size == 1:
-            return dict(values)
-        sums = torch.tensor(list(values.values()), dtype=torch.float64)
-        dist.all_reduce(sums)
-        return dict(zip(values, (sums / self.size).tolist(), strict=True))
-
-    def copy_firsts(self, weights: Sequence[Tensor]) -> None:
-        if self.size > 1:
-            _in_buckets(weights, lambda flat: dist.broadcast(flat, 0))
-
-    def average_gradients(self, weights: Sequence[nn.Parameter]) -> None:
-        """Done here and not by DDP, which wants one forward pass through one module for each backward pass.
-
-        A weight that no process has a gradient for keeps none: AdamW leaves that alone, but would move it for zeros.
-        """
-        if self.size == 1:
-            return
-        holders = torch.tensor([weight.grad is not None for weight in weights], dtype=torch.int32)
-        dist.all_reduce(holders)
-        for weight, held in zip(weights, holders.tolist(), strict=True):
-            if held and weight.grad is None:
-                weight.grad = torch.zeros_like(weight)
-        gradients = [weight.grad for weight in weights if weight.grad is not None]
-        _in_buckets(gradients, lambda flat: dist.all_reduce(flat.div_(self.size)))
+class LostContact(TurnwiseError):
+    """Another training process has ended, or has not answered in time."""
 
 
-def join_ranks() -> Ranks:
-    """This process's place, joined to the others if a launcher or `helpers` started any."""
+def join_ranks() -> PartialState:
+    """Join the other ranks, if a launcher or `spawn_ranks` started any, and return this one's place among them."""
     launch, on_gpu = Launch.read(), best_device().type == "cuda"
     if on_gpu and not check_cuda_p2p_ib_support():  # Accelerate refuses such cards unless NCCL is told
         os.environ.update(NCCL_P2P_DISABLE="1", NCCL_IB_DISABLE="1")
@@ -81,35 +44,33 @@ def join_ranks() -> Ranks:
         # Imported later, as Transformers does, it would keep the group as a default argument. Leaving would then close
         # no connection, and the others would go on waiting.
         importlib.import_module("torch.distributed.nn")
-        # Waiting is done on the CPU, where a process that has died is noticed at once.
+        # Accelerate would give GPUs NCCL alone. Waiting is done through Gloo, which notices a dead process at once.
         backend, address = "cpu:gloo,cuda:nccl" if on_gpu else "gloo", os.environ.get(RENDEZVOUS, "env://")
         try:
-            dist.init_process_group(backend, address, PATIENCE, world_size=launch.size, rank=launch.rank)
+            dist.init_process_group(backend, address, TIMEOUT, world_size=launch.size, rank=launch.rank)
         except (ValueError, RuntimeError) as error:
             raise TurnwiseError(f"The {launch.size} training processes could not meet: {error}") from error
-    # Without `cpu=True`, Accelerate leaves each CPU process to itself.
-    state = PartialState(cpu=not on_gpu)
+    state = PartialState(cpu=not on_gpu)  # without `cpu=True`, each CPU process would train alone
     if state.num_processes != launch.size:
         raise TurnwiseError(
             f"{launch.size} processes were started, but Accelerate joined {state.num_processes}, so they would train "
-            "independent copies. Start them with 'accelerate launch' or 'turnwise train --processes'."
+            f"independent copies. Start them with 'accelerate launch'. {Remedy.USE_PROCESSES}"
         )
-    return Ranks(state.process_index, state.num_processes, state.device)
+    state.size = state.num_processes
+    return state
 
 
 def leave_ranks() -> None:
-    """Accelerate would keep the first set-up that it saw for the life of the process."""
+    """Close the connections to the other ranks, so that this process can train again, alone or with others."""
     if dist.is_initialized():
         dist.destroy_process_group()
+    # Accelerate keeps the first set-up that it saw for the life of the process, and has no public way to forget it.
     PartialState._reset_state()
-
-
-class LostContact(TurnwiseError):
-    """Another training process has ended, or has not answered in time."""
 
 
 @contextmanager
 def in_contact() -> Iterator[None]:
+    """Raise `LostContact` for a collective operation that fails inside the block."""
     try:
         yield
     except RuntimeError as error:
@@ -122,98 +83,116 @@ def in_contact() -> Iterator[None]:
         ) from error
 
 
-@torch.no_grad()
-def _in_buckets(tensors: Sequence[Tensor], exchange: Callable[[Tensor], object]) -> None:
-    """Have `exchange` rewrite the tensors, laid end to end in a few large messages."""
-    buckets: list[list[Tensor]] = []
-    room = 0
-    for tensor in tensors:
-        if not buckets or tensor.numel() > room:
-            buckets.append([])
-            room = BUCKET_NUMBERS
-        buckets[-1].append(tensor)
-        room -= tensor.numel()
-    for bucket in buckets:
-        flat = torch.cat([tensor.flatten() for tensor in bucket])
-        exchange(flat)
-        for tensor, part in zip(bucket, flat.split([tensor.numel() for tensor in bucket]), strict=True):
-            tensor.copy_(part.view_as(tensor))
+def from_rank_zero(value: float) -> float:
+    return broadcast(torch.tensor(value, dtype=torch.float64)).item()
 
 
-# Starting several training processes on this machine.
-#
-# They meet through a file and talk over loopback. `torch.distributed.run` is not used: it listens on every interface.
+def mean_over_ranks(values: Mapping[str, float]) -> dict[str, float]:
+    means = reduce(torch.tensor(list(values.values()), dtype=torch.float64), "mean")
+    return dict(zip(values, means.tolist(), strict=True))
+
+
+def average_gradients(weights: Sequence[nn.Parameter]) -> None:
+    """Replace each gradient by its mean over the ranks.
+
+    `Accelerator.prepare` cannot do this: its DDP wrapper needs one forward pass through one module for each backward
+    pass, and Semi-VL goes through both models. A weight that no rank has a gradient for keeps none, since AdamW
+    would move it even for zeros.
+    """
+    if PartialState().num_processes == 1:
+        return
+    counts = reduce(torch.tensor([weight.grad is not None for weight in weights], dtype=torch.int32), "sum")
+    for weight, count in zip(weights, counts.tolist(), strict=True):
+        if count:
+            weight.grad = reduce(torch.zeros_like(weight) if weight.grad is None else weight.grad, "mean")
 
 
 def check_processes(processes: int) -> None:
     if best_device().type == "cuda" and processes > torch.cuda.device_count():
-        raise BadInput(f"--processes {processes} needs a GPU for each, and there are {torch.cuda.device_count()}.")
+        raise BadInput(
+            f"Training in {processes} processes needs a GPU for each, and there are {torch.cuda.device_count()}. "
+            f"{Remedy.FEWER_PROCESSES}"
+        )
 
 
 @contextmanager
-def helpers(processes: int, job: Callable[[], object]) -> Iterator[None]:
-    """Make this process the first of `processes`, while each of the others runs `job`, which must pickle.
+def spawn_ranks(processes: int, job: Callable[[], object]) -> Iterator[None]:
+    """Make this process rank 0 of `processes` on this machine, while each of the others runs `job`, which must pickle.
 
-    The others end with the block, or with this process.
+    The others end with the block, or with this process. They meet through a file and talk over loopback. Accelerate's
+    launchers cannot do that: `notebook_launcher` listens on every interface, and `debug_launcher` has no GPUs.
     """
     if processes == 1:
         yield
         return
-    environment, threads = dict(os.environ), torch.get_num_threads()
-    with tempfile.TemporaryDirectory() as folder:
-        place = ((Path(folder) / "rendezvous").as_uri(), processes, max(1, threads // processes))
-        context = multiprocessing.get_context("spawn")
-        heard, ready = context.Pipe(duplex=False)
-        others = [
-            context.Process(target=_help, args=(job, ready, rank, *place), daemon=True) for rank in range(1, processes)
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        group = ((Path(folder) / "rendezvous").as_uri(), processes, max(1, torch.get_num_threads() // processes))
+        workers = [
+            context.Process(target=_run_worker, args=(job, sender, rank, *group), daemon=True)
+            for rank in range(1, processes)
         ]
         try:
-            for other in others:
-                other.start()
-            for _ in others:  # the rendezvous would wait long for one that never comes
-                if heard not in wait([heard, *(other.sentinel for other in others)]):
+            for worker in workers:
+                worker.start()
+            for _ in workers:  # the rendezvous would wait long for one that never comes
+                if receiver not in wait([receiver, *(worker.sentinel for worker in workers)]):
                     raise TurnwiseError(
                         "A training process ended as it started. A script that trains in several processes must do "
                         "so under `if __name__ == '__main__':`."
                     )
-                heard.recv()
-            _take_rank(0, *place)
+                receiver.recv()
+            stack.enter_context(_as_rank(0, *group))
             with in_contact():
                 yield
         finally:
-            for other in others:
-                if other.pid:
-                    other.kill()
-                    other.join()
+            for worker in workers:
+                if worker.pid:
+                    worker.kill()
+                    worker.join()
+
+
+@contextmanager
+def _as_rank(rank: int, rendezvous: str, processes: int, threads: int) -> Iterator[None]:
+    """Set what a launcher would, until the block ends."""
+    loopback, threads_before = "lo0" if sys.platform == "darwin" else "lo", torch.get_num_threads()
+    with patch_environment(
+        rank=rank,
+        local_rank=rank,
+        world_size=processes,
+        local_world_size=processes,
+        omp_num_threads=threads,
+        gloo_socket_ifname=loopback,
+        nccl_socket_ifname=loopback,
+        **{RENDEZVOUS: rendezvous},
+    ):
+        torch.set_num_threads(threads)
+        leave_ranks()
+        try:
+            yield
+        finally:
             leave_ranks()
-            os.environ.clear()
-            os.environ.update(environment)
-            torch.set_num_threads(threads)
+            torch.set_num_threads(threads_before)
 
 
-def _take_rank(rank: int, rendezvous: str, processes: int, threads: int) -> None:
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(processes), LOCAL_WORLD_SIZE=str(processes))
-    os.environ.update({RENDEZVOUS: rendezvous}, MASTER_ADDR="127.0.0.1", OMP_NUM_THREADS=str(threads))
-    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
-    torch.set_num_threads(threads)
-    leave_ranks()
-
-
-def _help(
-    job: Callable[[], object], ready: Connection, rank: int, rendezvous: str, processes: int, threads: int
+def _run_worker(
+    job: Callable[[], object], started: Connection, rank: int, rendezvous: str, processes: int, threads: int
 ) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the first, which then ends the others
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # rank 0 handles Ctrl-C, and then ends the others
     threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _take_rank(rank, rendezvous, processes, threads)
-    ready.send(rank)
-    try:
-        job()
-    except TurnwiseError as error:
-        sys.exit(f"turnwise, process {rank}: {error}")
+    with _as_rank(rank, rendezvous, processes, threads):
+        started.send(rank)
+        try:
+            job()
+        except TurnwiseError as error:
+            sys.exit(f"turnwise, process {rank}: {error}")
 
 
 def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         wait([parent.sentinel])
         os._exit(1)
+
+
+helpers = spawn_ranks

@@ -18,6 +18,8 @@ PRECISIONS = {"no": "fp32", "bf16": "bf16", "fp16": "fp16"}
 
 @dataclass(frozen=True)
 class Launch:
+    """This process's rank, and how many processes the launcher started."""
+
     rank: int = 0
     size: int = 1
 
@@ -42,17 +44,17 @@ def launched_precision(setting: str) -> str:
     if setting != "auto" or asked is None:
         return setting
     if asked.lower() not in PRECISIONS:
-        raise BadInput(f"--mixed_precision must be one of {', '.join(PRECISIONS)}, not {asked!r}")
+        raise BadInput(f"The launcher's mixed_precision must be one of {', '.join(PRECISIONS)}, not {asked!r}")
     return PRECISIONS[asked.lower()]
 
 
 def was_launched_alone() -> bool:
-    """Asked for several processes without GPUs or MPI, Accelerate names their meeting place and starts only one."""
+    """Whether Accelerate was asked for several processes and started one, as it does without GPUs or MPI."""
     asked_for_several = MIXED_PRECISION in os.environ and "MASTER_ADDR" in os.environ
     return asked_for_several and not any(size in os.environ for _, size in RANK_AND_SIZE)
 
 
 def forget_launch() -> None:
-    """For a process that works alone, whatever started its parent."""
+    """Clear the launcher's variables, for a process that works alone whatever started its parent."""
     for name in ("LOCAL_RANK", *(name for pair in RANK_AND_SIZE for name in pair)):
         os.environ.pop(name, None)

@@ -1,4 +1,4 @@
-"""One network's optimizer step, in one process or several, and what the optimizer remembers."""
+"""The optimizer of one model: its step, in one process or several, and its state on disk."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,25 +8,26 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from turnwise.engine.vls.learner import WeightGroup
-from turnwise.engine.vls.training.distributed import Ranks
+from turnwise.engine.vls.common.learner import WeightGroup
+from turnwise.engine.vls.training.distributed import average_gradients
 
 MAX_NORM = 1.0
 MOMENTS = ("exp_avg", "exp_avg_sq")
 
 
 class Optimizer:
+    """AdamW with clipping and loss scaling, on gradients averaged over the ranks."""
+
     def __init__(
         self,
         groups: Sequence[WeightGroup],
-        ranks: Ranks,
         scaler: torch.amp.GradScaler,
         *,
         learning_rate: float,
         betas: tuple[float, float],
     ) -> None:
         self.weights = [weight for group in groups for weight in group.weights]
-        self._ranks, self._scaler = ranks, scaler
+        self._scaler = scaler
         self._peaks = [learning_rate * group.rate for group in groups]
         params = [{"params": group.weights} for group in groups]
         self._adam = torch.optim.AdamW(params, betas=betas, weight_decay=0.01, fused=True)
@@ -34,7 +35,7 @@ class Optimizer:
     def step(self, rate: float) -> bool:
         """Apply the gradients at `rate` times the peak learning rate, and free them. Says whether there were any."""
         # Averaged while still scaled, so that an overflow in one process makes all of them skip the step.
-        self._ranks.average_gradients(self.weights)
+        average_gradients(self.weights)
         if all(weight.grad is None for weight in self.weights):
             return False
         self._scaler.unscale_(self._adam)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from turnwise.storage.atomic import check_files, checksums_of, sync, sync_tree
+from turnwise.storage.atomic import atomic_dir, check_files, checksums_of
 
 if TYPE_CHECKING:
     from turnwise.engine.vls.training.trainer import Progress, Trainer
@@ -29,8 +29,10 @@ SPARE_BYTES = 1e9
 
 @dataclass(frozen=True)
 class ResumePoint:
+    """A saved point whose checksums were found right."""
+
     folder: Path  # for `Trainer(resume=...)`
-    notes: Mapping[str, Any]  # its writer's own
+    notes: Mapping[str, Any]  # whatever its writer asked to have kept
 
 
 class ResumePoints:
@@ -79,21 +81,15 @@ class ResumePoints:
             last = time.monotonic()
 
     def save(self, trainer: "Trainer", notes: Mapping[str, Any] | None = None) -> None:
-        """The last point stays until this one is all on disk."""
-        draft, earlier = self.folder / "partial", self._numbers()
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        try:
+        """Save a new point. The last one stays until this one is all on disk."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        earlier = self._numbers()
+        with atomic_dir(self.folder / str(max(earlier, default=0) + 1)) as draft:
             if shutil.disk_usage(draft).free < (needed := trainer.point_bytes + SPARE_BYTES):
                 raise OSError(f"the disk of {self.folder} has under {needed / 1e9:.1f} GB free")
             trainer.save_point(draft)
             described = {"format": FORMAT, "notes": notes or {}, "checksums": checksums_of(draft)}
             (draft / "point.json").write_text(json.dumps(described), encoding="utf-8")
-            sync_tree(draft)
-            draft.rename(self.folder / str(max(earlier, default=0) + 1))
-            sync(self.folder)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
         for number in earlier:
             shutil.rmtree(self.folder / str(number), ignore_errors=True)
 

@@ -1,4 +1,4 @@
-"""Dividing a run's budget, of seconds or of steps, between its phases."""
+"""The training schedule: each preset's recipe, and how a run's budget of seconds or steps is divided into phases."""
 
 import math
 import time
@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 Stage = Literal["supervised", "semi-vl", "semi-st"]
 Losses = dict[str, float]
-# The learning rate beside its peak, given the steps that a phase has taken and the fraction of it that is done.
+# The learning rate as a share of its peak, given the steps that a phase has taken and the fraction of it that is done.
 Curve = Callable[[int, float], float]
 
 LEAST_RATE = 0.02
@@ -26,9 +26,11 @@ def triangle(step: int, done: float) -> float:
 
 @dataclass(frozen=True)
 class Phase:
+    """A part of a run that repeats one kind of step."""
+
     stage: Stage
     share: float  # of the budget
-    most_steps: float  # past this it would only memorise, so under a time budget it hands its time on
+    most_steps: float  # past this it would only memorise, so under a time budget later phases get its time
     rate: float  # its peak learning rate, as a factor
     step: Callable[[float], Losses]  # given the factor for this step
 
@@ -48,6 +50,8 @@ class Place:
 
 
 class Step(NamedTuple):
+    """A step that was taken, and how far it brought the run."""
+
     stage: Stage
     place: Place
     fraction: float  # of the whole run
@@ -64,7 +68,7 @@ def run_phases(
     curve: Curve = ramp,
     start: Place | None = None,
 ) -> Iterator[Step]:
-    """Each phase takes at least one step, as far as `steps` allows.
+    """Run the phases in order, yielding after each step. Each takes at least one step, as far as `steps` allows.
 
     Processes' clocks differ, so `agree` must give all of them the same figure for how far a phase has got.
     """
@@ -104,18 +108,22 @@ def run_phases(
 
 
 def _extent(limit: float, spent: float, left: float | None) -> float:
-    """A whole run's length. One that goes on takes what it had left, or more under a longer limit, within `limit`."""
+    """A whole run's length. A resumed run gets what it had left, or more under a longer limit, but at most `limit`."""
     return spent + (limit if left is None else min(limit, max(limit - spent, left)))
 
 
 @dataclass(frozen=True)
 class Batching:
+    """A batch's size on one kind of device."""
+
     batch: int  # dialogs a step in each process, where vls.batch_size is 0
-    piece: int  # the most in one forward pass: a larger batch accumulates its gradient
+    micro_batch: int  # the most in one forward pass: a larger batch accumulates its gradient
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A preset's fixed hyperparameters."""
+
     curve: Curve  # the learning rate through each phase
     epochs: int  # at most, for each model in the first stage
     epochs_before_mix: int  # the same, where a second stage can use the time
@@ -135,8 +143,8 @@ COMPACT = Recipe(
     semi_rate=0.5,
     replay=3,
     betas=(0.9, 0.98),
-    cpu=Batching(batch=1, piece=2),
-    gpu=Batching(batch=4, piece=8),
+    cpu=Batching(batch=1, micro_batch=2),
+    gpu=Batching(batch=4, micro_batch=8),
 )
 PAPER = Recipe(
     curve=triangle,
@@ -146,7 +154,7 @@ PAPER = Recipe(
     semi_rate=1.0,
     replay=3,
     betas=(0.9, 0.999),
-    cpu=Batching(batch=32, piece=2),
-    gpu=Batching(batch=32, piece=2),
+    cpu=Batching(batch=32, micro_batch=2),
+    gpu=Batching(batch=32, micro_batch=2),
 )
 RECIPES = {"compact": COMPACT, "paper": PAPER}

@@ -15,47 +15,22 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
+from accelerate.utils import broadcast
 from safetensors import SafetensorError
 
 from turnwise.engine.interfaces import GenerativeModel, InferenceModel
-from turnwise.engine.vls.compact.decoding import WIDTH
-from turnwise.engine.vls.hardware import autocast_dtype, bound_kernel_caches
-from turnwise.engine.vls.learner import Learner, Objective, Role, SampledDialog, has_replies
+from turnwise.engine.vls.backbone import autocast_dtype, bound_kernel_caches
+from turnwise.engine.vls.common.inference import DECODING_BATCH
+from turnwise.engine.vls.common.learner import Learner, Objective, SampledDialog, has_replies
+from turnwise.engine.vls.common.model import Role
 from turnwise.engine.vls.presets import make_learner
-from turnwise.engine.vls.training.distributed import join_ranks
+from turnwise.engine.vls.training.distributed import from_rank_zero, join_ranks, mean_over_ranks
 from turnwise.engine.vls.training.optimizer import Optimizer
 from turnwise.engine.vls.training.schedule import RECIPES, Losses, Phase, Place, Stage, run_phases
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
-
-
-class DistributedSampler:
-    """Dialogs' numbers, shuffled epoch after epoch. Processes shuffle alike and deal them out, so none runs dry."""
-
-    def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
-        self.size, self._name, self._rank, self._processes = size, name, rank, processes
-        self.dealt = 0  # to all processes together
-        self._epoch: tuple[int, list[int]] = (-1, [])
-
-    def deal(self, each: int) -> list[SampledDialog]:
-        first = self.dealt + self._rank * each
-        self.dealt += self._processes * each
-        return [
-            SampledDialog(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)
-        ]
-
-    def go_on(self, size: int, dealt: int) -> None:
-        """Take up where a deck of `size` left off. One of another size was shuffled otherwise, and tells nothing."""
-        self.dealt = dealt if size == self.size else 0
-
-    def _number(self, place: int) -> int:
-        epoch, index = divmod(place, self.size)
-        if self._epoch[0] != epoch:
-            self._epoch = epoch, random.Random(f"{self._name}/epoch {epoch}").sample(range(self.size), self.size)
-        return self._epoch[1][index]
-
 
 T = TypeVar("T")
 
@@ -66,8 +41,36 @@ ROLES: tuple[Role, ...] = ("q", "p")
 LOOP_FILE = "loop.json"  # what makes a checkpoint a resume point
 
 
+class DistributedSampler:
+    """Draws dialogs' numbers, shuffled anew each epoch. All ranks shuffle alike, and each takes its own part."""
+
+    def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
+        self.size, self._name, self._rank, self._processes = size, name, rank, processes
+        self.drawn = 0  # to all processes together
+        self._epoch: tuple[int, list[int]] = (-1, [])
+
+    def draw(self, each: int) -> list[SampledDialog]:
+        first = self.drawn + self._rank * each
+        self.drawn += self._processes * each
+        return [
+            SampledDialog(self._number(at), random.Random(f"{self._name}/{at}")) for at in range(first, first + each)
+        ]
+
+    def restore(self, size: int, drawn: int) -> None:
+        """Go on where a saved sampler stopped. One of another size was shuffled otherwise, so this starts anew."""
+        self.drawn = drawn if size == self.size else 0
+
+    def _number(self, position: int) -> int:
+        epoch, index = divmod(position, self.size)
+        if self._epoch[0] != epoch:
+            self._epoch = epoch, random.Random(f"{self._name}/epoch {epoch}").sample(range(self.size), self.size)
+        return self._epoch[1][index]
+
+
 @dataclass(frozen=True)
 class Progress:
+    """What the trainer reports after a step."""
+
     stage: Stage
     step: int
     fraction: float  # of the whole run
@@ -77,7 +80,7 @@ class Progress:
 
 
 class Trainer:
-    """With several processes, each builds one from the same arguments, in its own time, and then all run it."""
+    """Trains q_φ and p_θ. With several processes, each builds one from the same arguments, and then all run it."""
 
     def __init__(
         self,
@@ -92,7 +95,7 @@ class Trainer:
     ) -> None:
         """`resume` is a checkpoint to start from, or a resume point, whose run the next one then completes.
 
-        `chat_first` is for a run too short to teach both models well: it is all supervised, and mostly p_θ's.
+        `chat_first` is for a run too short to train both models well: it is all supervised, and mostly p_θ's.
         Where no labeled dialog has an agent's text, p_θ is not trained and q_φ gets all the time.
         """
         if not labeled:
@@ -101,29 +104,28 @@ class Trainer:
         self.trains_p = has_replies(labeled)
         if chat_first:
             settings = replace(settings, method="sup-only", q_share=CHAT_FIRST_Q_SHARE)
-        if not self.trains_p:  # only the compact preset's guide can then teach q_φ from unlabeled dialogs
+        if not self.trains_p:  # q_φ can then learn from unlabeled dialogs only by the compact preset's corrector
             guided = settings.preset == "compact" and settings.method == "semi-vl" and settings.guide_weight
             settings = replace(settings, method="semi-vl" if guided else "sup-only", q_share=1.0)
         self._settings = settings
         self._recipe = recipe = RECIPES[settings.preset]
-        self._ranks = ranks = join_ranks()
+        ranks = join_ranks()
         batching = recipe.gpu if ranks.device.type == "cuda" else recipe.cpu
-        self._batch_size, self._piece = settings.batch_size or batching.batch, batching.piece
-        self._stride = self._batch_size * ranks.size
-        self._seed = seed
+        self._batch_size, self._micro_batch = settings.batch_size or batching.batch, batching.micro_batch
+        self._global_batch = self._batch_size * ranks.num_processes
         bound_kernel_caches()
         torch.manual_seed(seed)
 
-        self.learner: Learner[Any] = make_learner(
+        self.learner: Learner[Any, Any] = make_learner(
             labeled, ontology, settings, device=ranks.device, resume=resume, unlabeled=self._unlabeled
         )
         in_fp16 = autocast_dtype(settings.precision, ranks.device) == torch.float16
         self._scaler = torch.amp.GradScaler(ranks.device.type, enabled=in_fp16)
         optimizer = partial(Optimizer, learning_rate=settings.learning_rate, betas=recipe.betas)
-        self._optimizers = {role: optimizer(self.learner.weights(role), ranks, self._scaler) for role in ROLES}
-        deck = partial(DistributedSampler, rank=ranks.rank, processes=ranks.size)
-        self._labeled_deck = deck(len(labeled), f"{seed}/labeled")
-        self._unlabeled_deck = deck(len(self._unlabeled), f"{seed}/unlabeled")
+        self._optimizers = {role: optimizer(self.learner.weights(role), self._scaler) for role in ROLES}
+        sampler = partial(DistributedSampler, rank=ranks.process_index, processes=ranks.num_processes)
+        self._labeled_sampler = sampler(len(labeled), f"{seed}/labeled")
+        self._unlabeled_sampler = sampler(len(self._unlabeled), f"{seed}/unlabeled")
         self._sampled: deque[list[tuple[Any, random.Random]]] = deque()  # minibatches
         self._mixed_steps = 0
         self._p_is_new = not self.learner.resumed
@@ -154,7 +156,8 @@ class Trainer:
         return self.learner.bot()
 
     def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
-        return self.learner.seconds_to_guess(dialogs)
+        """About how long q_φ would take to decode these."""
+        return self.learner.seconds_to_decode(dialogs)
 
     @property
     def can_pause(self) -> bool:
@@ -174,8 +177,8 @@ class Trainer:
         loop = {
             "place": asdict(self.place),
             "outline": self._outline,
-            "labeled": (self._labeled_deck.size, self._labeled_deck.dealt),
-            "unlabeled": (self._unlabeled_deck.size, self._unlabeled_deck.dealt),
+            "labeled": (self._labeled_sampler.size, self._labeled_sampler.drawn),
+            "unlabeled": (self._unlabeled_sampler.size, self._unlabeled_sampler.drawn),
             "mixed_steps": self._mixed_steps,
             "p_is_new": self._p_is_new,
             "scaler": self._scaler.state_dict(),
@@ -186,8 +189,8 @@ class Trainer:
         try:
             loop = json.loads((folder / LOOP_FILE).read_text(encoding="utf-8"))
             self.place, self._outline = Place(**loop["place"]), loop["outline"]
-            self._labeled_deck.go_on(*loop["labeled"])
-            self._unlabeled_deck.go_on(*loop["unlabeled"])
+            self._labeled_sampler.restore(*loop["labeled"])
+            self._unlabeled_sampler.restore(*loop["unlabeled"])
             self._mixed_steps, self._p_is_new = loop["mixed_steps"], loop["p_is_new"]
             if loop["scaler"]:
                 self._scaler.load_state_dict(loop["scaler"])
@@ -201,61 +204,63 @@ class Trainer:
         if outline != self._outline:
             self.place, self._outline = Place(), outline
         for optimizer in self._optimizers.values():  # machines may have cached different versions of a backbone
-            self._ranks.copy_firsts(optimizer.weights)
+            broadcast([weight.data for weight in optimizer.weights])
         return self._progress(phases, seconds, steps)
 
     def _progress(self, phases: Sequence[Phase], seconds: float | None, steps: int | None) -> Iterator[Progress]:
         phases = [replace(phase, step=partial(self._step, phase.step)) for phase in phases]
         self._deadline = None if steps or seconds is None else time.monotonic() + seconds
-        curve, agree = self._recipe.curve, self._ranks.firsts
+        curve, agree = self._recipe.curve, from_rank_zero
         for step in run_phases(phases, seconds=seconds, steps=steps, agree=agree, curve=curve, start=self.place):
             self.place = step.place
             if step.is_last:
                 self._outline = []
-            labeled = min(self._labeled_deck.dealt, self._labeled_deck.size)
-            unlabeled = min(self._unlabeled_deck.dealt - len(self._sampled) * self._stride, len(self._unlabeled))
+            labeled = min(self._labeled_sampler.drawn, self._labeled_sampler.size)
+            unlabeled = min(
+                self._unlabeled_sampler.drawn - len(self._sampled) * self._global_batch, len(self._unlabeled)
+            )
             yield Progress(step.stage, step.place.step, step.fraction, step.losses, labeled, unlabeled)
 
     def _phases(self) -> list[Phase]:
         q_share = self._settings.q_share
-        semi = self._settings.semi_share if self._mixes else 0.0
+        semi = self._settings.semi_share if self._is_semi_supervised else 0.0
         epochs: float = self._recipe.epochs
         if semi:
-            epochs = min(epochs, max(self._recipe.epochs_before_mix, LEAST_DRAWS / self._labeled_deck.size))
-        most = epochs * math.ceil(self._labeled_deck.size / self._stride)
+            epochs = min(epochs, max(self._recipe.epochs_before_mix, LEAST_DRAWS / self._labeled_sampler.size))
+        most = epochs * math.ceil(self._labeled_sampler.size / self._global_batch)
         phases = [
-            Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._teach, "q")),
-            Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._teach, "p")),
+            Phase("supervised", (1 - semi) * q_share, most, 1.0, partial(self._supervised_step, "q")),
+            Phase("supervised", (1 - semi) * (1 - q_share), most, 1.0, partial(self._supervised_step, "p")),
             self._second_stage(semi),
         ]
         return [phase for phase in phases if phase.share > 0]
 
     @property
-    def _mixes(self) -> bool:
+    def _is_semi_supervised(self) -> bool:
         return bool(self._unlabeled) and self._settings.method != "sup-only"
 
     def _second_stage(self, share: float) -> Phase:
-        most = self._recipe.semi_epochs * math.ceil(len(self._unlabeled) / self._stride)
-        if not self._mixes:
-            return Phase("supervised", share, most, self._recipe.semi_rate, self._teach_both)
+        most = self._recipe.semi_epochs * math.ceil(len(self._unlabeled) / self._global_batch)
+        if not self._is_semi_supervised:
+            return Phase("supervised", share, most, self._recipe.semi_rate, self._supervised_steps)
         stage: Stage = "semi-st" if self._settings.method == "semi-st" else "semi-vl"
-        return Phase(stage, share, most, self._recipe.semi_rate, self._teach_mix)
+        return Phase(stage, share, most, self._recipe.semi_rate, self._semi_supervised_step)
 
-    def _step(self, teach: Callable[[float], Losses], rate: float) -> Losses:
-        return self._ranks.means(teach(rate))
+    def _step(self, step: Callable[[float], Losses], rate: float) -> Losses:
+        return mean_over_ranks(step(rate))
 
-    def _teach(self, role: Role, rate: float) -> Losses:
+    def _supervised_step(self, role: Role, rate: float) -> Losses:
         if role == "p" and self._p_is_new:
             self.learner.begin_p()
             self._p_is_new = False
-        return self._update(partial(self.learner.supervised, role), self._labeled_deck.deal(self._batch_size), rate)
+        return self._update(partial(self.learner.supervised, role), self._labeled_sampler.draw(self._batch_size), rate)
 
-    def _teach_both(self, rate: float) -> Losses:
-        return self._teach("q", rate) | (self._teach("p", rate) if self.trains_p else {})
+    def _supervised_steps(self, rate: float) -> Losses:
+        return self._supervised_step("q", rate) | (self._supervised_step("p", rate) if self.trains_p else {})
 
-    def _teach_mix(self, rate: float) -> Losses:
+    def _semi_supervised_step(self, rate: float) -> Losses:
         """An unlabeled minibatch, and before every few a labeled one."""
-        losses = self._teach_both(rate) if self._mixed_steps % self._recipe.replay == 0 else {}
+        losses = self._supervised_steps(rate) if self._mixed_steps % self._recipe.replay == 0 else {}
         if not self._sampled:
             self._sample_ahead()
         self._mixed_steps += 1
@@ -263,19 +268,19 @@ class Trainer:
 
     def _sample_ahead(self) -> None:
         """Sample, then forward: h is decoded for many steps at once, but a short run decodes little it never uses."""
-        steps = max(1, min(self._mixed_steps, WIDTH // self._stride))
-        hands = [self._unlabeled_deck.deal(self._batch_size) for _ in range(steps)]
+        steps = max(1, min(self._mixed_steps, DECODING_BATCH // self._global_batch))
+        batches = [self._unlabeled_sampler.draw(self._batch_size) for _ in range(steps)]
         spare = None if self._deadline is None else PREPARING_SHARE * max(self._deadline - time.monotonic(), 0.0)
-        dialogs = [self._unlabeled[draw.number] for hand in hands for draw in hand]
+        dialogs = [self._unlabeled[draw.number] for batch in batches for draw in batch]
         samples = iter(self.learner.sample(dialogs, spare=spare))
-        self._sampled.extend([(next(samples), draw.rng) for draw in hand] for hand in hands)
+        self._sampled.extend([(next(samples), draw.rng) for draw in batch] for batch in batches)
 
     def _update(self, objective_of: Callable[[Sequence[T]], Objective], batch: Sequence[T], rate: float) -> Losses:
-        """One step of the optimizers, on a gradient gathered in pieces that fit in memory."""
+        """One step of the optimizers, on a gradient accumulated over micro-batches that fit in memory."""
         losses: Losses = {}
-        for start in range(0, len(batch), self._piece):
-            piece = batch[start : start + self._piece]
-            objective, share = objective_of(piece), len(piece) / len(batch)
+        for start in range(0, len(batch), self._micro_batch):
+            micro_batch = batch[start : start + self._micro_batch]
+            objective, share = objective_of(micro_batch), len(micro_batch) / len(batch)
             self._scaler.scale(share * objective.loss).backward()
             for name, value in objective.terms.items():
                 losses[name] = losses.get(name, 0.0) + share * value

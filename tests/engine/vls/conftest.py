@@ -1,30 +1,19 @@
 import pytest
 
-from tests.tiny import tiny_backbone, toy_corpus
-from turnwise.engine.vls.training.trainer import Trainer
-from turnwise.storage.settings import VlsSettings
+from tests.tiny import tiny_settings, trained_vls
 
 
 @pytest.fixture(scope="session")
-def settings(tmp_path_factory):
-    return VlsSettings(
-        backbone=tiny_backbone(tmp_path_factory.mktemp("backbone")), learning_rate=2e-3, precision="fp32"
-    )
-
-
-def _trained(settings, steps):
-    dialogs, ontology = toy_corpus(60)
-    trainer = Trainer(dialogs[:30], dialogs[30:], ontology, settings)
-    list(trainer.run(steps=steps))
-    return trainer
+def settings():
+    return tiny_settings()
 
 
 @pytest.fixture(scope="session")
-def trained(settings):
-    return _trained(settings, 300)
+def trained():
+    return trained_vls()
 
 
-@pytest.fixture
-def unsure(settings):
+@pytest.fixture(scope="session")
+def unsure():
     """Barely trained, so that its distributions are far from both uniform and certain."""
-    return _trained(settings, 12)
+    return trained_vls(steps=12)

@@ -14,7 +14,7 @@ from tests.projects import PATIENCE_SECONDS
 from tests.tiny import toy_corpus
 from turnwise.engine.jobs import distributed
 from turnwise.engine.vls.training import resume
-from turnwise.engine.vls.training.distributed import RENDEZVOUS, join_ranks, leave_ranks
+from turnwise.engine.vls.training.distributed import RENDEZVOUS, average_gradients, join_ranks, leave_ranks
 from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.records import Dialog, Turn
 from turnwise.studio import api
@@ -26,8 +26,8 @@ def impatient():
     """A process that is left waiting fails the test, and does not hang it."""
     patience = timedelta(seconds=PATIENCE_SECONDS)
     with (
-        patch("turnwise.engine.vls.training.distributed.PATIENCE", patience),
-        patch.object(distributed, "FOR_EVER", patience),
+        patch("turnwise.engine.vls.training.distributed.TIMEOUT", patience),
+        patch.object(distributed, "IDLE_TIMEOUT", patience),
     ):
         yield
 
@@ -62,10 +62,9 @@ def train_unevenly(settings):
 def average_some_gradients():
     """Of three weights, both processes have a gradient for the first, one for the second and none for the third."""
     ranks, weights = join_ranks(), [torch.nn.Parameter(torch.zeros(size)) for size in (3, 2, 1)]
-    for weight in weights[: 1 + ranks.rank]:
-        weight.grad = torch.arange(1.0, 1 + len(weight)) * (1 + ranks.rank)
-    with patch("turnwise.engine.vls.training.distributed.BUCKET_NUMBERS", 4):
-        ranks.average_gradients(weights)
+    for weight in weights[: 1 + ranks.process_index]:
+        weight.grad = torch.arange(1.0, 1 + len(weight)) * (1 + ranks.process_index)
+    average_gradients(weights)
     return [None if weight.grad is None else weight.grad.tolist() for weight in weights]
 
 
@@ -76,8 +75,8 @@ def command(*words):
 
 def command_on_another_machine(*words):
     """There, nothing is at the path of the first process's checkpoint."""
-    here = distributed._here
-    with patch.object(distributed, "_here", lambda folder: here(folder and folder.with_name("absent"))):
+    read = distributed._manifests
+    with patch.object(distributed, "_manifests", lambda folder: read(folder and folder.with_name("absent"))):
         return command(*words)
 
 

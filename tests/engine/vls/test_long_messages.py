@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from tests.tiny import COLOUR, SIZE, toy_corpus
-from turnwise.engine.vls.compact.long_messages import guess_in_windows, split_for_training
+from turnwise.engine.vls.common.examples import split_for_training
+from turnwise.engine.vls.common.inference import decode_in_windows
 from turnwise.engine.vls.paper import decoding
 from turnwise.engine.vls.presets import make_learner
 from turnwise.storage.records import Act, Dialog, Turn, TurnHypotheses
@@ -49,13 +50,13 @@ def test_a_late_value_is_proposed_and_believed(trained):
 
 def test_the_paper_preset_reads_a_messages_end(settings, monkeypatch):
     learner = make_learner(DIALOGS, ONTOLOGY, replace(settings, preset="paper"), device=torch.device("cpu"))
-    pages, choose = [], decoding._next_tokens
-    monkeypatch.setattr(decoding, "_next_tokens", lambda model, asked: pages.extend(asked) or choose(model, asked))
+    decoders, choose = [], decoding._next_tokens
+    monkeypatch.setattr(decoding, "_next_tokens", lambda model, asked: decoders.extend(asked) or choose(model, asked))
     [red], message = learner.notation.text("red"), f"{FILLER}I want a red bike"
-    [[_]] = learner.inference().guess([Dialog("d", (Turn(message, ""),))], ONTOLOGY)
-    assert red in pages[-1].tokens
+    [[_]] = learner.inference().hypotheses([Dialog("d", (Turn(message, ""),))], ONTOLOGY)
+    assert red in decoders[-1].tokens
     learner.bot().reply([], message, ONTOLOGY)
-    assert red in pages[-1].tokens
+    assert red in decoders[-1].tokens
 
 
 def test_training_puts_each_change_in_the_window_that_says_it(codec):
@@ -69,12 +70,12 @@ def test_training_puts_each_change_in_the_window_that_says_it(codec):
 
 
 def test_no_window_is_guessed_from_its_own_turns_label_and_the_later_value_wins(codec):
-    def guess(dialogs):
+    def decode(dialogs):
         [turns] = [dialog.turns for dialog in dialogs]
         assert [turn.state for turn in turns[:-1]] == [None] * (len(turns) - 1)
         colours = ["red"] * (len(turns) - 1) + ["blue"]
         return [[TurnHypotheses({COLOUR: each}, (), {COLOUR: 0.9}, {COLOUR: {each: 1.0}}, {}) for each in colours]]
 
     dialog = Dialog("d", (Turn(FILLER, FILLER, {COLOUR: "green"}),))
-    [[merged]] = guess_in_windows([dialog], codec, guess, follow_labels=True)
+    [[merged]] = decode_in_windows([dialog], codec, decode, follow_labels=True)
     assert (merged.changes, merged.value_odds) == ({COLOUR: "blue"}, {COLOUR: {"blue": 1.0}})

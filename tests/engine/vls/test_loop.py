@@ -12,9 +12,8 @@ import pytest
 from tests.engine.vls.ranked import weights_of
 from tests.tiny import toy_corpus
 from turnwise.engine.vls.compact.learner import CompactLearner
-from turnwise.engine.vls.training import resume as resuming
+from turnwise.engine.vls.training import resume as resume_module
 from turnwise.engine.vls.training import schedule
-from turnwise.engine.vls.training import schedule as recipes
 from turnwise.engine.vls.training.resume import ResumePoints
 from turnwise.engine.vls.training.schedule import Phase, Place, run_phases
 from turnwise.engine.vls.training.trainer import Trainer
@@ -44,7 +43,7 @@ def whole(settings, tmp_path_factory):
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0)
-    for module in (schedule, resuming):
+    for module in (schedule, resume_module):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
     return clock
 
@@ -74,8 +73,8 @@ def test_a_large_batch_is_taken_in_pieces_that_add_up_to_it(settings, monkeypatc
     monkeypatch.setattr(CompactLearner, "supervised", lambda *given: sizes.append(len(given[2])) or supervised(*given))
 
     def moved(piece):
-        batching = recipes.Batching(batch=5, piece=piece)
-        monkeypatch.setitem(recipes.RECIPES, "compact", replace(recipes.COMPACT, cpu=batching, gpu=batching))
+        batching = schedule.Batching(batch=5, micro_batch=piece)
+        monkeypatch.setitem(schedule.RECIPES, "compact", replace(schedule.COMPACT, cpu=batching, gpu=batching))
         trainer = trainer_of(settings, DIALOGS)
         before = weights_of(trainer)
         return [step.losses["q"] for step in islice(trainer.run(steps=STEPS), 2)], weights_of(trainer) - before
@@ -88,7 +87,7 @@ def test_a_large_batch_is_taken_in_pieces_that_add_up_to_it(settings, monkeypatc
 
 def test_the_papers_rate_rises_for_a_fifth_of_a_stage_and_then_falls():
     phase = Phase("supervised", 1.0, 10, 1.0, lambda rate: {"rate": rate})
-    steps = run_phases([phase], seconds=None, steps=None, agree=float, curve=recipes.PAPER.curve)
+    steps = run_phases([phase], seconds=None, steps=None, agree=float, curve=schedule.PAPER.curve)
     assert [step.losses["rate"] for step in steps] == pytest.approx([0.02, 0.5, *np.arange(8, 0, -1) / 8])
 
 
@@ -194,7 +193,7 @@ def test_a_full_disk_keeps_the_last_point_and_training_goes_on(clock, tmp_path, 
     points.save(trainer)
     before = points.latest()
     if fault == "nearly full":
-        monkeypatch.setattr(resuming, "SPARE_BYTES", 1e18)
+        monkeypatch.setattr(resume_module, "SPARE_BYTES", 1e18)
     else:
         trainer.save_point = lambda folder: (folder / "absent" / "weights").touch()
     assert len(list(points.keeping(trainer, trainer.run(300)))) == 30

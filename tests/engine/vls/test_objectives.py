@@ -6,11 +6,12 @@ import torch
 from tests.tiny import NAME, toy_corpus
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.vls.backbone import Segment
+from turnwise.engine.vls.common.codec import Source
+from turnwise.engine.vls.common.examples import TrainingExample
 from turnwise.engine.vls.compact import objectives
-from turnwise.engine.vls.compact.examples import TrainingExample
-from turnwise.engine.vls.compact.network import CandidateTokens, HeadInput
+from turnwise.engine.vls.compact.model import CandidateTokens, HeadInput
 from turnwise.engine.vls.compact.objectives import Batch, latent_loss, response_loss, semi_st_losses, semi_vl_losses
-from turnwise.engine.vls.compact.tokens import Source
+from turnwise.engine.vls.compact.sequences import lay_out
 from turnwise.storage.records import Dialog, Turn
 
 DIALOGS, ONTOLOGY = toy_corpus(3, seed=7)
@@ -18,17 +19,19 @@ DIALOGS, ONTOLOGY = toy_corpus(3, seed=7)
 
 def batches(trainer, dialogs=DIALOGS):
     codec = trainer.learner.q.codec(ONTOLOGY)
-    lessons = [
+    examples = [
         TrainingExample.labeled(dialog, codec, Delexicaliser(codec.lexicon, {}), counted=False) for dialog in dialogs
     ]
-    return [Batch([lesson.tape(codec, role) for lesson in lessons]) for role in "qp"]
+    return [Batch([lay_out(example, codec, role) for example in examples]) for role in "qp"]
 
 
-def next_token_odds(network, tape, index, options):
+def next_token_odds(network, sequence, index, options):
     """From the prefix alone, with nothing packed and nothing after it."""
-    end = tape.latent_positions[index]
-    states = network(network.embed(tape.tokens[:end], tape.tags[:end]), [Segment(end)])
-    return network.log_probs(states, [HeadInput(0, end, tape.evidence[index])], CandidateTokens.of([options]))[0].exp()
+    end = sequence.latent_positions[index]
+    states = network(network.embed(sequence.tokens[:end], sequence.tags[:end]), [Segment(end)])
+    return network.log_probs(states, [HeadInput(0, end, sequence.evidence[index])], CandidateTokens.of([options]))[
+        0
+    ].exp()
 
 
 def gradient(loss, model):
@@ -38,12 +41,12 @@ def gradient(loss, model):
 def test_the_kl_term_equals_enumeration_over_each_prefix(unsure):
     q_batch, p_batch = batches(unsure)
     divergences = []
-    for q_tape, p_tape in zip(q_batch.tapes, p_batch.tapes, strict=True):
+    for q_sequence, p_sequence in zip(q_batch.sequences, p_batch.sequences, strict=True):
         tokens = []
-        for pick in (pick for pick in q_tape.picks if pick.shared):
-            options = {token: source for token, source in pick.options.items() if source != Source.ANSWER}
-            q = next_token_odds(unsure.learner.q.network, q_tape, pick.index, options)
-            p = next_token_odds(unsure.learner.p.network, p_tape, pick.index, options)
+        for decision in (decision for decision in q_sequence.decisions if decision.shared):
+            options = {token: source for token, source in decision.options.items() if source != Source.ANSWER}
+            q = next_token_odds(unsure.learner.q.network, q_sequence, decision.index, options)
+            p = next_token_odds(unsure.learner.p.network, p_sequence, decision.index, options)
             tokens.append(sum(a * torch.log(a / b) for a, b in zip(q, p, strict=True)).item())
         divergences.append(sum(tokens) / len(tokens))
     kl = semi_vl_losses(unsure.learner.q, unsure.learner.p, q_batch, p_batch, pull=0.1).kl
@@ -85,23 +88,26 @@ def test_the_order_of_a_batch_changes_nothing(unsure):
     torch.testing.assert_close(losses(DIALOGS), losses(DIALOGS[::-1]))
 
 
-def test_p_is_offered_nothing_that_only_its_coming_answer_says(unsure):
+def test_p_is_offered_nothing_that_only_its_coming_answer_says(unsure, monkeypatch):
     def offered(answer):
         dialog = Dialog("d", (Turn("A bike", answer, {NAME: "dontcare"}, ()),))
-        return [[pick.options for pick in batch.tapes[0].picks] for batch in batches(unsure, [dialog])]
+        return [[decision.options for decision in batch.sequences[0].decisions] for batch in batches(unsure, [dialog])]
 
-    unsure.learner.q.memory = replace(
-        unsure.learner.q.memory, counts={NAME: {"Kestrel": 2}}
-    )  # too many names to list them all
+    too_many_to_list = replace(unsure.learner.q.stats, counts={NAME: {"Kestrel": 2}})
+    monkeypatch.setattr(unsure.learner.q, "stats", too_many_to_list)
     (q_otter, p_otter), (q_heron, p_heron) = offered("Try the Otter"), offered("Try the Heron")
     assert p_otter == p_heron
     assert q_otter != q_heron
 
 
 def test_a_value_that_only_the_system_said_gets_no_kl(unsure):
-    tape = batches(unsure)[0].tapes[0]
-    name = tape.codec.value(DIALOGS[0].turns[2].state[NAME])
-    unshared = [tape.tokens[tape.latent_positions[pick.index]] for pick in tape.picks if not pick.shared]
+    sequence = batches(unsure)[0].sequences[0]
+    name = sequence.codec.value(DIALOGS[0].turns[2].state[NAME])
+    unshared = [
+        sequence.tokens[sequence.latent_positions[decision.index]]
+        for decision in sequence.decisions
+        if not decision.shared
+    ]
     assert unshared[0] == name[0]
     assert set(unshared) <= set(name)
 
@@ -115,14 +121,14 @@ def test_self_training_goes_straight_through_its_own_labels_if_asked(unsure):
     assert latent.item() == pytest.approx(latent_loss(p.network, batch, batch.hidden(p.network)).item())
 
 
-def test_a_state_after_an_unlabeled_turn_teaches_nothing(unsure):
+def test_a_state_after_an_unlabeled_turn_is_no_target(unsure):
     *earlier, last = DIALOGS[0].turns
     dialog = Dialog("d", (*Dialog("d", tuple(earlier)).without_labels().turns, last))
-    [tape] = batches(unsure, [dialog])[1].tapes
-    assert {token.kind for pick in tape.picks for token in pick.targets} == {"act", "end acts"}
-    assert (tape.state, len(tape.reply_positions)) == (last.state, len(tape.codec.template(last.system)))
+    [sequence] = batches(unsure, [dialog])[1].sequences
+    assert {token.kind for decision in sequence.decisions for token in decision.targets} == {"act", "end acts"}
+    assert (sequence.state, len(sequence.reply_positions)) == (last.state, len(sequence.codec.template(last.system)))
 
 
-def test_unlabeled_turns_and_chat_replies_teach_nothing(unsure):
+def test_unlabeled_turns_and_chat_replies_are_no_targets(unsure):
     _, p_batch = batches(unsure, [replace(DIALOGS[0].without_labels(), origin="chat")])
-    assert (p_batch.tapes[0].picks, p_batch.tapes[0].reply_positions) == ([], [])
+    assert (p_batch.sequences[0].decisions, p_batch.sequences[0].reply_positions) == ([], [])

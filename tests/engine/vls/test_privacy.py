@@ -9,12 +9,10 @@ import torch
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls.compact import learner as compact
+from turnwise.engine.vls.common.masking import Masker
+from turnwise.engine.vls.common.model import CorpusStats
+from turnwise.engine.vls.common.response_retrieval import WordGraph
 from turnwise.engine.vls.compact.grammar import Grammar
-from turnwise.engine.vls.compact.masking import Masker
-from turnwise.engine.vls.compact.model import CorpusStats
-from turnwise.engine.vls.compact.response_retrieval import WordGraph
-from turnwise.engine.vls.paper import learner as paper
 from turnwise.engine.vls.presets import load_bot, make_learner
 from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.records import Act, Dialog, Slot, Turn
@@ -46,8 +44,8 @@ DIALOGS = [customer(number) for number in range(12)]
 
 def masker_for(dialogs):
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
-    memory = CorpusStats.of(labeled, Lexicon.build(ONTOLOGY, labeled))
-    return Masker(dialogs, memory.codec(None, ONTOLOGY, positions=1024), memory.cues)
+    stats = CorpusStats.of(labeled, Lexicon.build(ONTOLOGY, labeled))
+    return Masker(dialogs, stats.codec(None, ONTOLOGY, positions=1024), stats.cues)
 
 
 def said(user, answer, **fields):
@@ -130,8 +128,7 @@ def test_a_bot_neither_says_nor_stores_a_detail_even_if_it_learned_them(
     if not masked:  # as releases trained before replies were masked
         monkeypatch.setattr(Masker, "templates", Delexicaliser.templates)
         monkeypatch.setattr(Masker, "sayable", lambda _, acts, template: (acts, template))
-        for module in (compact, paper):
-            monkeypatch.setattr(module, "shared_memory", lambda memory, *_: memory)
+        monkeypatch.setattr(CorpusStats, "without_details", lambda stats, *_: stats)
     chosen = replace(settings, preset=preset, batch_size=1, q_share=0.05, learning_rate=5e-3, tune="all")
     trainer = Trainer(DIALOGS, [], ONTOLOGY, chosen)
     list(trainer.run(steps=60))
@@ -161,5 +158,5 @@ def test_the_paper_presets_q_drops_a_private_value_that_the_dialog_lacks(setting
     belief = [*notation.belief({NAME: "Greta Yilmaz", PIN: "7301"}), notation.delimiters("b")[1]]
     script = iter([*belief, notation.delimiters("a")[1]])
     monkeypatch.setattr("turnwise.engine.vls.paper.decoding._next_tokens", lambda *_: [(next(script), 1.0)])
-    [[guess]] = learner.inference().guess([said("It is 7301", "")], ONTOLOGY)
-    assert guess.changes == {PIN: "7301"}
+    [[hypothesis]] = learner.inference().hypotheses([said("It is 7301", "")], ONTOLOGY)
+    assert hypothesis.changes == {PIN: "7301"}

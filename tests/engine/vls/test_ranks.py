@@ -19,10 +19,11 @@ from tests.engine.vls.ranked import as_rank, command, command_on_another_machine
 from tests.projects import PATIENCE_SECONDS, make_project, toy_dialogs
 from turnwise.engine.jobs.training_job import TrainingJob
 from turnwise.engine.serving.locks import training_lock
-from turnwise.engine.vls.training.launcher import launched_precision
-from turnwise.storage.errors import BadInput
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="they name Linux's loopback interface")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="they name Linux's loopback interface"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -81,13 +82,24 @@ def test_processes_and_a_launcher_train_the_same_model_and_only_the_first_needs_
     began = turnwise.train(project, model="vls", steps=1)
     start, copy = saved_weights(project, began), shutil.copytree(project, tmp_path / "copy")
     flags = ("train", "--steps", 4, "--seed", 1, "--json", "--project")
-    (code, out, _), theirs = both(command, *flags, project, other=(command_on_another_machine, *flags, "absent"))
+    (code, out, _), theirs = both(command, *flags, project, other=(command, *flags, "absent"))
     launched = json.loads(out)
     assert (code, theirs) == (0, (0, "", ""))
     assert (launched["vls"]["processes"], launched["vls"]["resumed_from"]) == (2, began["vls"]["checkpoint"])
     with ranked.impatient():
         spawned = turnwise.train(copy, steps=4, seed=1, processes=2)
     assert apart(saved_weights(project, launched) - start, saved_weights(copy, spawned) - start) < 0.01
+
+
+def test_a_machine_without_the_checkpoint_is_named_and_nothing_is_trained(both, project):
+    turnwise.train(project, model="vls", steps=1)
+    before = sorted((project / "checkpoints").iterdir())
+    flags = ("train", "--model", "vls", "--steps", 2, "--project", project)
+    (code, _, said), theirs = both(command, *flags, other=(command_on_another_machine, *flags))
+    assert (code, theirs) == (1, (0, "", ""))
+    assert "process 1 could not start" in said
+    assert "shared file system" in said
+    assert sorted((project / "checkpoints").iterdir()) == before
 
 
 def test_the_others_end_quietly_when_the_first_refuses(both, project):
@@ -113,7 +125,7 @@ def test_the_others_stop_when_the_first_fails_in_training(both, project, monkeyp
 def test_the_first_says_why_another_could_not_start(both, project, settings, monkeypatch):
     """Only the first machine has the pretrained model."""
     trainer = TrainingJob.trainer
-    monkeypatch.setattr(TrainingJob, "trainer", lambda course: trainer(replace(course, settings=settings)))
+    monkeypatch.setattr(TrainingJob, "trainer", lambda job: trainer(replace(job, settings=settings)))
     flags = ("--model", "vls", "--steps", 2, "--set", f"vls.backbone={project.with_name('no-weights')}")
     (code, _, said), theirs = both(command, "train", *flags, "--project", project)
     assert (code, theirs) == (1, (0, "", ""))
@@ -131,27 +143,3 @@ def test_a_killed_run_goes_on_to_the_very_same_model(second, project, tmp_path):
     assert np.array_equal(saved_weights(project, resumed), saved_weights(copy, whole))
     assert "Resumed a stopped run at step 10." in turnwise.status(project)["jobs"]["vls"]["message"]
     assert not (project / "checkpoints" / "vls.resume").exists()
-
-
-def test_a_launcher_that_started_one_process_of_several_is_pointed_out(monkeypatch, caplog, tmp_path):
-    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "no")
-    command("train", "--project", tmp_path)
-    assert caplog.text == ""
-    monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
-    command("train", "--project", tmp_path)
-    assert "each trains alone" in caplog.text
-
-
-def test_an_environment_that_names_no_rank_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setenv("WORLD_SIZE", "2")
-    code, _, said = command("train", "--project", tmp_path)
-    assert (code, "WORLD_SIZE=2" in said) == (2, True)
-
-
-def test_the_launchers_precision_stands_in_for_auto(monkeypatch):
-    assert launched_precision("auto") == "auto"
-    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp16")
-    assert (launched_precision("auto"), launched_precision("fp32")) == ("fp16", "fp32")
-    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "fp8")
-    with pytest.raises(BadInput, match="not 'fp8'"):
-        launched_precision("auto")

@@ -10,17 +10,14 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.text.templates import Delexicaliser
-from turnwise.engine.vls import backbone
-from turnwise.engine.vls.compact.bot import Bot
-from turnwise.engine.vls.compact.examples import MAX_TOKENS, TrainingExample
-from turnwise.engine.vls.compact.inference import Inference
+from turnwise.engine.vls.common.codec import Source
+from turnwise.engine.vls.common.examples import MAX_TOKENS, TrainingExample
 from turnwise.engine.vls.compact.objectives import Batch
-from turnwise.engine.vls.compact.tokens import Source
+from turnwise.engine.vls.presets import load_bot, load_inference
 from turnwise.engine.vls.training import schedule
-from turnwise.engine.vls.training.distributed import check_processes
 from turnwise.engine.vls.training.schedule import Phase, run_phases
 from turnwise.engine.vls.training.trainer import Trainer
-from turnwise.storage.errors import BadInput, NotReady, TurnwiseError
+from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.formats.corpora.multiwoz import ANNOTATIONS
 from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -89,7 +86,7 @@ def test_each_variant_of_self_training_has_its_own_gradient(unsure, settings, tm
     assert not any(torch.allclose(*pair) for pair in combinations(gradients, 2))
 
 
-def test_the_guide_corrects_the_samples_of_an_untrained_q(settings):
+def test_sdm_corrects_the_samples_of_an_untrained_q(settings):
     def right_turns(guide_weight):
         learner = Trainer(DIALOGS[:10], [], ONTOLOGY, replace(settings, guide_weight=guide_weight)).learner
         samples = learner.sample([dialog.without_labels() for dialog in DIALOGS[10:14]])
@@ -102,7 +99,7 @@ def test_the_guide_corrects_the_samples_of_an_untrained_q(settings):
 
 
 @pytest.mark.parametrize("budget", [{"steps": 4}, {"seconds": 600}])
-def test_the_guide_is_fitted_within_a_time_budget_and_unhurried_under_steps(settings, budget, monkeypatch):
+def test_the_correcting_sdm_is_fitted_within_a_time_budget_and_unhurried_under_steps(settings, budget, monkeypatch):
     monkeypatch.setattr("turnwise.engine.vls.training.trainer.LEAST_DRAWS", 1)
     limits, fit = [], Sdm.fit
     monkeypatch.setattr(Sdm, "fit", lambda *given, seconds: limits.append(seconds) or fit(*given))
@@ -142,38 +139,40 @@ def test_chinese_trains_proposes_and_chats_on_a_second_architecture(settings, tm
     assert trainer.bot().reply([], "我想吃烤鱼", ontology).reply == "推荐您去望江楼。"
 
 
-def taught_tapes(trainer, steps, monkeypatch):
-    tapes, hidden = [], Batch.hidden
-    monkeypatch.setattr(Batch, "hidden", lambda batch, *rest: tapes.extend(batch.tapes) or hidden(batch, *rest))
+def trained_sequences(trainer, steps, monkeypatch):
+    sequences, hidden = [], Batch.hidden
+    monkeypatch.setattr(Batch, "hidden", lambda batch, *rest: sequences.extend(batch.sequences) or hidden(batch, *rest))
     list(trainer.run(steps=steps))
-    return tapes
+    return sequences
 
 
-def test_a_dialogs_own_values_are_unknown_while_it_teaches(settings, monkeypatch):
+def test_a_dialogs_own_values_are_unknown_while_it_is_trained_on(settings, monkeypatch):
     shop = Slot("bike", "shop")
     dialog = Dialog("d", (Turn("A red bike from Red Lion Cycles", "", {COLOUR: "red", shop: "Red Lion Cycles"}),))
-    for tape in taught_tapes(Trainer([dialog], [], ONTOLOGY, settings), 10, monkeypatch):
-        opening = tape.codec.value("Red Lion Cycles")[0]
-        assert Source.SPAN in [pick.options[opening] for pick in tape.picks if pick.targets == (opening,)]
-        assert tape.state[COLOUR] == "red"  # swapping it would have garbled the shop's name
+    for sequence in trained_sequences(Trainer([dialog], [], ONTOLOGY, settings), 10, monkeypatch):
+        opening = sequence.codec.value("Red Lion Cycles")[0]
+        assert Source.SPAN in [
+            decision.options[opening] for decision in sequence.decisions if decision.targets == (opening,)
+        ]
+        assert sequence.state[COLOUR] == "red"  # swapping it would have garbled the shop's name
 
 
 def test_a_step_takes_a_bounded_stretch_of_a_very_long_dialog(settings, monkeypatch):
     long = Dialog("long", tuple(turn for dialog in DIALOGS * 10 for turn in dialog.turns))
-    tapes = taught_tapes(Trainer([long], [long], ONTOLOGY, settings), 4, monkeypatch)
-    assert MAX_TOKENS / 2 < max(len(tape.tokens) for tape in tapes) < 2 * MAX_TOKENS
+    sequences = trained_sequences(Trainer([long], [long], ONTOLOGY, settings), 4, monkeypatch)
+    assert MAX_TOKENS / 2 < max(len(sequence.tokens) for sequence in sequences) < 2 * MAX_TOKENS
 
 
-def test_a_kind_of_label_that_was_never_taught_is_never_guessed(settings):
-    def guesses(**dropped):
+def test_a_kind_of_label_that_was_never_trained_on_is_never_proposed(settings):
+    def decode(**dropped):
         dialogs = [replace(d, turns=tuple(replace(turn, **dropped) for turn in d.turns)) for d in DIALOGS]
         ontology = replace(ONTOLOGY, schema=replace(ONTOLOGY.schema, acts=(ActKey("general", "bye"),)))
         trainer = Trainer(dialogs, [], ontology, settings)
         list(trainer.run(steps=60))
-        return trainer.inference().guess(DIALOGS[:1], ontology)[0]
+        return trainer.inference().hypotheses(DIALOGS[:1], ontology)[0]
 
-    assert [(bool(guess.changes), guess.acts) for guess in guesses(acts=None)] == [(True, ())] * 3
-    assert [(guess.changes, bool(guess.acts)) for guess in guesses(state=None)] == [({}, True)] * 3
+    assert [(bool(hypothesis.changes), hypothesis.acts) for hypothesis in decode(acts=None)] == [(True, ())] * 3
+    assert [(hypothesis.changes, bool(hypothesis.acts)) for hypothesis in decode(state=None)] == [({}, True)] * 3
 
 
 @pytest.mark.parametrize(("preset", "chat_first"), [("compact", False), ("compact", True), ("paper", False)])
@@ -187,14 +186,6 @@ def test_with_no_agents_text_every_step_goes_to_q(settings, preset, chat_first):
     assert (trainer.trains_p, len(steps)) == (False, 8)
     assert {name for step in steps for name in step.losses} <= {"q", "unlabeled q"}
     assert all(map(torch.equal, before, weights))
-
-
-def test_a_backbone_is_downloaded_only_if_it_is_not_at_hand(settings, monkeypatch):
-    fetched = []
-    monkeypatch.setattr(backbone, "load_pretrained", lambda name, layers: fetched.append(name))
-    for name in (settings.backbone, "nobody/no-such-model"):
-        backbone.download(name)
-    assert fetched == ["nobody/no-such-model"]
 
 
 def test_bf16_trains_to_nearly_the_same_loss(settings):
@@ -234,8 +225,8 @@ def test_a_time_budget_is_kept_and_unused_time_is_handed_on(monkeypatch):
 
 def test_swapped_values_change_in_text_and_labels_alike(trained):
     codec = trained.learner.q.codec(ONTOLOGY)
-    lesson = TrainingExample.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
-    variants = [lesson.varied(random.Random(seed)).turns for seed in range(20)]
+    example = TrainingExample.labeled(DIALOGS[0], codec, Delexicaliser(codec.lexicon, {}), counted=True)
+    variants = [example.augmented(random.Random(seed)).turns for seed in range(20)]
     for first, second, third in variants:
         assert first.changes[COLOUR] in first.user
         assert third.changes[NAME] in second.answer
@@ -246,23 +237,23 @@ def test_a_checkpoint_needs_no_backbone_and_holds_no_pickle(trained, tmp_path):
     trained.save(tmp_path)
     assert {path.suffix for path in tmp_path.glob("*/*")} == {".json", ".safetensors"}
     loaded, kept = (
-        model.propose(DIALOGS[:3], ONTOLOGY) for model in (Inference.load(tmp_path / "q"), trained.inference())
+        model.propose(DIALOGS[:3], ONTOLOGY) for model in (load_inference(tmp_path / "q"), trained.inference())
     )
     assert [(p.state, p.acts) for each in loaded for p in each] == [(p.state, p.acts) for each in kept for p in each]
-    losses = [bot.response_loss(DIALOGS, ONTOLOGY) for bot in (Bot.load(tmp_path / "p"), trained.bot())]
+    losses = [bot.response_loss(DIALOGS, ONTOLOGY) for bot in (load_bot(tmp_path / "p"), trained.bot())]
     assert losses[0] == pytest.approx(losses[1], abs=0.01)
 
 
-def test_the_phrasebook_lasts_until_the_labels_or_tables_change(settings, tmp_path):
+def test_the_response_index_lasts_until_the_labels_or_tables_change(settings, tmp_path):
     def templates(ontology):
         trainer = Trainer(DIALOGS[:9], [], ontology, settings, resume=tmp_path)
-        return {template for _, template in trainer.learner.p.phrasebook}
+        return {template for _, template in trainer.learner.p.responses}
 
     untabled = replace(ONTOLOGY, tables={})
     first = Trainer(DIALOGS[:9], [], untabled, settings)
-    first.learner.p.phrasebook.add([((ActKey("general", "bye", ""),), "So long.")])
+    first.learner.p.responses.add([((ActKey("general", "bye", ""),), "So long.")])
     first.save(tmp_path)
-    assert templates(untabled) == {template for _, template in first.learner.p.phrasebook}
+    assert templates(untabled) == {template for _, template in first.learner.p.responses}
     assert templates(ONTOLOGY) == {"Which size?", "Try the [name], serial [serial].", "Goodbye."}
 
 
@@ -271,10 +262,10 @@ def test_training_resumes_and_takes_in_a_new_slot(trained, settings, tmp_path):
     bell = Slot("bike", "bell")
     extra = Dialog("bell", (Turn("With a brass bell", "Which size?", {bell: "brass"}, ()),))
     resumed = Trainer([*DIALOGS[:3], extra, replace(extra, id="again")], [], ONTOLOGY, settings, resume=tmp_path)
-    [[guess, *_]] = resumed.inference().guess(DIALOGS[5:6], ONTOLOGY)
-    assert guess.changes == DIALOGS[5].turns[0].state
+    [[hypothesis, *_]] = resumed.inference().hypotheses(DIALOGS[5:6], ONTOLOGY)
+    assert hypothesis.changes == DIALOGS[5].turns[0].state
     list(resumed.run(steps=80))
-    assert resumed.inference().guess([extra], ONTOLOGY)[0][0].changes == {bell: "brass"}
+    assert resumed.inference().hypotheses([extra], ONTOLOGY)[0][0].changes == {bell: "brass"}
     assert not Trainer(DIALOGS, [], ONTOLOGY, replace(settings, layers=1), resume=tmp_path).learner.resumed
 
 
@@ -283,13 +274,13 @@ def test_a_damaged_checkpoint_is_named(trained, tmp_path, name):
     trained.learner.q.save(tmp_path)
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
     with pytest.raises(TurnwiseError, match=f"{tmp_path.name} is damaged"):
-        Inference.load(tmp_path)
+        load_inference(tmp_path)
 
 
 def test_a_newer_checkpoint_is_refused(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(TurnwiseError, match="newer Turnwise"):
-        Inference.load(tmp_path)
+        load_inference(tmp_path)
 
 
 def test_no_labels_and_no_weights_each_say_what_is_needed(settings, tmp_path):
@@ -297,11 +288,3 @@ def test_no_labels_and_no_weights_each_say_what_is_needed(settings, tmp_path):
         Trainer([], DIALOGS, ONTOLOGY, settings)
     with pytest.raises(NotReady, match="needs the pretrained model"):
         Trainer(DIALOGS, [], ONTOLOGY, replace(settings, backbone=str(tmp_path)))
-
-
-def test_more_processes_than_gpus_are_refused(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    check_processes(2)
-    with pytest.raises(BadInput, match="needs a GPU for each"):
-        check_processes(3)

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer, LlamaConfig, LlamaModel
 
 from tests.tiny import COLOUR, NAME, SIZE, toy_corpus
 from turnwise.engine.vls.paper import decoding
-from turnwise.engine.vls.paper.notation import Written
+from turnwise.engine.vls.paper.sequences import DecodedSpan
 from turnwise.storage.records import Act, ActKey, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology
 
@@ -29,11 +29,11 @@ def llama(tmp_path_factory, paper_settings):
 
 
 def written(tokens):
-    return Written(tokens, [0.5] * len(tokens))
+    return DecodedSpan(tokens, [0.5] * len(tokens))
 
 
 def believed(notation, tokens):
-    return {slot: held.value for slot, held in notation.read_belief(written(tokens)).items()}
+    return {slot: value.value for slot, value in notation.read_belief(written(tokens)).items()}
 
 
 @pytest.mark.parametrize("architecture", ["gpt2", "llama"])
@@ -46,13 +46,13 @@ def test_each_batched_and_cached_token_is_what_plain_transformers_gives_alone(
     cached, starts = decoding._next_tokens, set()
 
     @torch.no_grad()
-    def checked(model, pages):
-        choices = cached(model, pages)
-        for page, (token, odds) in zip(pages, choices, strict=True):
-            window = page.tokens[-page.cache.length :]
-            starts.add(len(page.tokens) - len(window))
+    def checked(model, decoders):
+        choices = cached(model, decoders)
+        for decoder, (token, probs) in zip(decoders, choices, strict=True):
+            window = decoder.tokens[-decoder.cache.length :]
+            starts.add(len(decoder.tokens) - len(window))
             best = model.log_probs(plain(torch.tensor([window])).last_hidden_state[0, -1:])[0].max(dim=0)
-            assert (token, odds) == (best.indices.item(), pytest.approx(best.values.exp().item(), rel=1e-3))
+            assert (token, probs) == (best.indices.item(), pytest.approx(best.values.exp().item(), rel=1e-3))
         return choices
 
     monkeypatch.setattr(decoding, "_next_tokens", checked)
@@ -62,7 +62,7 @@ def test_each_batched_and_cached_token_is_what_plain_transformers_gives_alone(
 
 def test_following_labels_reads_the_very_sequence_that_training_does(learner, monkeypatch):
     cached, seen = decoding._next_tokens, []
-    monkeypatch.setattr(decoding, "_next_tokens", lambda q, pages: seen.append(pages[0]) or cached(q, pages))
+    monkeypatch.setattr(decoding, "_next_tokens", lambda q, decoders: seen.append(decoders[0]) or cached(q, decoders))
     learner.inference().propose(UNEVEN[:1], ONTOLOGY)
     assert seen[0].tokens == learner.layout(learner.spans(UNEVEN[0]), "q").tokens
 

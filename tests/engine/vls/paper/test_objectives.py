@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot
 
 from tests.tiny import COLOUR, toy_corpus
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.learner import SampledDialog
+from turnwise.engine.vls.common.learner import SampledDialog
 from turnwise.engine.vls.paper import objectives
 from turnwise.engine.vls.paper.objectives import semi_st_losses, semi_vl_losses, token_losses
 from turnwise.engine.vls.paper.sequences import ORDER
@@ -54,8 +54,8 @@ def test_the_kl_is_the_sum_over_every_word_at_every_token_of_h(learner):
     turns = learner.spans(DIALOGS[0])[:2]
     divergences = []
     for in_q, in_p in zip(prefixes_of_h(learner, turns, "q"), prefixes_of_h(learner, turns, "p"), strict=True):
-        odds = zip(next_token_odds(learner.q, in_q), next_token_odds(learner.p, in_p), strict=True)
-        divergences.append(sum(q * math.log(q / p) for q, p in odds))
+        probs = zip(next_token_odds(learner.q, in_q), next_token_odds(learner.p, in_p), strict=True)
+        divergences.append(sum(q * math.log(q / p) for q, p in probs))
     _, kl = semi_vl_losses(learner.q, learner.p, *both_layouts(learner, turns), pull=1.0)
     assert kl.item() == pytest.approx(sum(divergences) / len(divergences), rel=1e-4)
     assert kl.item() > 0.01
@@ -123,8 +123,8 @@ def test_self_trainings_differ_in_value_by_their_loss_and_in_gradient_by_the_tri
 
 @pytest.mark.parametrize("stage", ["q", "p", "unlabeled"])
 def test_a_batch_is_the_mean_of_its_dialogs_in_any_order_even_with_dropout(learner, stage):
-    def pull(numbers, chance=0):
-        draws = [SampledDialog(n, random.Random(n + chance)) for n in numbers]
+    def pull(numbers, seed=0):
+        draws = [SampledDialog(n, random.Random(n + seed)) for n in numbers]
         samples = [(learner.spans(DIALOGS[n])[: n + 1], rng) for n, rng in draws]
         objective = learner.unsupervised(samples) if stage == "unlabeled" else learner.supervised(stage, draws)
         return gradient(objective.loss, learner.p if stage == "p" else learner.q)
@@ -132,7 +132,7 @@ def test_a_batch_is_the_mean_of_its_dialogs_in_any_order_even_with_dropout(learn
     alone = (pull([0]) + pull([2])) / 2
     assert alike(pull([0, 2]), alone)
     assert alike(pull([2, 0]), alone)
-    assert not alike(pull([0, 2], chance=10), alone)
+    assert not alike(pull([0, 2], seed=10), alone)
 
 
 @pytest.mark.parametrize("method", ["semi-vl", "semi-st"])

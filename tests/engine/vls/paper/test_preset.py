@@ -25,6 +25,7 @@ def trained(tmp_path_factory, paper_settings):
         return project.path, project.checkpoints / report["checkpoint"], report
 
 
+@pytest.mark.slow
 def test_a_project_trains_proposes_and_is_scored(trained):
     path, _, report = trained
     assert list(report["stages"]) == ["supervised", "semi-vl"]
@@ -36,6 +37,7 @@ def test_a_project_trains_proposes_and_is_scored(trained):
     assert dialog["turns"][0]["proposal"]["state"] == {"bike": {"colour": "red"}}
 
 
+@pytest.mark.slow
 def test_the_bot_streams_what_it_says_in_a_batch(trained):
     bot, history = load_bot(trained[1] / "p", precision="fp32"), []
     for turn in DIALOGS[0].turns:
@@ -48,10 +50,11 @@ def test_the_bot_streams_what_it_says_in_a_batch(trained):
     assert history[1].entities[0]["name"] in history[1].reply
 
 
+@pytest.mark.slow
 def test_the_bot_answers_an_empty_message_after_more_than_its_window_holds(trained):
     bot = load_bot(trained[1] / "p")
-    long = bot.reply([], "我要 a red bike " * 500, ONTOLOGY)
-    assert bot.reply([long] * 8, "", ONTOLOGY).user == ""
+    long = bot.reply([], "我要 a red bike " * 30, ONTOLOGY)
+    assert bot.reply([long] * 24, "", ONTOLOGY).user == ""
 
 
 def test_an_exact_checkpoint_resumes_and_new_marks_go_at_the_end(learner, learner_for, tmp_path):

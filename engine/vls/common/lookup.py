@@ -1,4 +1,4 @@
-"""What a bot has to answer from, once it has its belief and acts: the domain in question and its matching entities."""
+"""Looking up the entities that match a state, which gives d, and filling a bot's reply from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,15 +7,34 @@ from turnwise.engine.interfaces import Exchange
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import fill
 from turnwise.engine.text.words import key_of
-from turnwise.engine.vls.compact.sequence import matches_of
-from turnwise.storage.records import ActKey, State
+from turnwise.storage.records import ActKey, Changes, State
 from turnwise.storage.schema import Entity
 
+MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
+NO_TABLE = "no table"
 SHOWN_ENTITIES = 5
+
+
+def focus_after(focus: str, changes: Changes) -> str:
+    """The domain being discussed after these changes: the one with the most, and in a tie a new one."""
+    domains = sorted(slot.domain for slot in changes)
+    return max(domains, key=lambda domain: (domains.count(domain), domain != focus), default=focus)
+
+
+def matches_of(lexicon: Lexicon, state: State, domain: str) -> list[Entity] | None:
+    """The domain's entities that satisfy the state, or None if it has no table."""
+    return lexicon.entities.query(domain, state) if domain in lexicon.ontology.tables else None
+
+
+def result_of(matches: Sequence[Entity] | None) -> str:
+    """d, the database result."""
+    return NO_TABLE if matches is None else MATCH_COUNTS[min(len(matches), len(MATCH_COUNTS) - 1)]
 
 
 @dataclass(frozen=True)
 class Situation:
+    """What a bot answers from, once it has its belief and acts: the domain being discussed and its entities."""
+
     lexicon: Lexicon
     user: str
     state: State

@@ -3,45 +3,68 @@
     q_φ reads  u  ANSWER r  STATE b d a           with r as it was written
     p_θ reads  u            STATE b d a  r        with r delexicalised
 
-d rides on the END_STATE token as a tag. It comes from the tables, so it has no loss and no KL. Each token of p_θ's r
+d is a tag on the END_STATE token. It comes from the tables, so it has no loss and no KL. Each token of p_θ's r
 is tagged with the acts that it has yet to put into words.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import Segment
-from turnwise.engine.vls.compact.codec import MATCH_COUNTS, NO_TABLE, Codec, Message, focus_tag, owed_tag, result_tag
-from turnwise.engine.vls.compact.grammar import Branch, Grammar
-from turnwise.engine.vls.compact.tokens import (
+from turnwise.engine.vls.common.codec import (
     ANSWER,
     END_ACTS,
     END_REPLY,
     END_STATE,
     START,
     STATE,
-    Anchor,
-    Evidence,
+    Codec,
+    Message,
     Options,
     Source,
     Symbol,
     Tag,
     Token,
     act_symbol,
+    focus_tag,
+    owed_tag,
+    result_tag,
     slot_symbol,
 )
-from turnwise.engine.vls.learner import Role
+from turnwise.engine.vls.common.examples import TrainingExample
+from turnwise.engine.vls.common.lookup import focus_after, matches_of, result_of
+from turnwise.engine.vls.common.model import Role
+from turnwise.engine.vls.compact.grammar import Branch, Grammar
 from turnwise.storage.records import ActKey, Changes, Slot, State, apply_changes, fold
-from turnwise.storage.schema import Entity
+
+
+class Anchor(NamedTuple):
+    """A mention in the user's message that speaks for writing `token`, if the words around it suit `slot`."""
+
+    token: Token
+    slot: Symbol
+    position: int  # of its last piece
+
+
+class Evidence(NamedTuple):
+    """Where in the sequence the head may look, besides its own position, when it scores a choice.
+
+    With a few hundred dialogs attention does not learn to fetch this, while a linear probe does.
+    """
+
+    anchors: tuple[Anchor, ...] = ()
+    # Each act is scored by the piece that suits it best: of the answer for q_φ, and of the user's message for p_θ.
+    message: range = range(0)
 
 
 @dataclass(frozen=True)
 class DecisionPoint:
-    """A token of h that was a real choice. Forced tokens have no pick, and so no loss and no KL."""
+    """A token of h that was a real choice. A forced token is none, and so has no loss and no KL."""
 
-    index: int  # among the tokens of h: the same on q_φ's tape and p_θ's, as its position is not
+    index: int  # among the tokens of h: unlike its position, the same in q_φ's sequence and in p_θ's
     options: Options
     # Changes and acts are sets, so whichever of them is still to be written is right.
     targets: tuple[Token, ...]
@@ -50,7 +73,10 @@ class DecisionPoint:
 
 
 class SequenceBuilder:
-    """Call `open_turn`, `write_changes`, `write_acts` and, for p_θ, `write_reply`, for each turn."""
+    """Builds one model's sequence for a dialog, and records its decision points.
+
+    Call `open_turn`, `write_changes`, `write_acts` and, for p_θ, `write_reply`, for each turn.
+    """
 
     def __init__(self, codec: Codec, role: Role, lexicon: Lexicon | None = None) -> None:
         self.codec = codec
@@ -59,7 +85,7 @@ class SequenceBuilder:
         self.tokens: list[Token] = [START]
         self.tags: list[Tag] = [()]
         self.windows = [0]  # where each starts; attention never crosses from one to the next
-        self.picks: list[DecisionPoint] = []
+        self.decisions: list[DecisionPoint] = []
         self.latent_positions: list[int] = []
         self.evidence: list[Evidence] = []  # for each token of h
         self.reply_positions: list[int] = []
@@ -95,15 +121,15 @@ class SequenceBuilder:
     def open_turn(self, user: str, answer: str) -> Grammar:
         user, answer = self.codec.clip(user), self.codec.clip(answer)
         tokens, tags, said = self.codec.message(user, self.lexicon)
-        heard = self.codec.message(answer, self.lexicon) if self.role == "q" else Message()
-        room = self.codec.window // 8 + (len(heard.tokens) if self.role == "q" else self.codec.window // 8)
+        answered = self.codec.message(answer, self.lexicon) if self.role == "q" else Message()
+        room = self.codec.window // 8 + (len(answered.tokens) if self.role == "q" else self.codec.window // 8)
         if len(self.tokens) - self.windows[-1] + len(tokens) + room > self.codec.window:
             self._open_window()
         self.turn_start = len(self.tokens)
         self._said = [(slot, value, len(self.tokens) + index) for slot, value, index in said]
         self.append(tokens, tags)
         if self.role == "q":
-            self._answer = Message([ANSWER, *heard.tokens], [(), *heard.tags])
+            self._answer = Message([ANSWER, *answered.tokens], [(), *answered.tags])
             self.act_evidence = Evidence(message=range(len(self.tokens), len(self.tokens) + len(self._answer.tokens)))
             self.append(self._answer.tokens, self._answer.tags)
         else:
@@ -115,9 +141,9 @@ class SequenceBuilder:
         self._messages += [user, answer]
         return grammar
 
-    def write_changes(self, grammar: Grammar, changes: Changes, *, result: str = "", taught: bool = True) -> None:
+    def write_changes(self, grammar: Grammar, changes: Changes, *, result: str = "", is_target: bool = True) -> None:
         """Write b and d. `result` overrides d."""
-        picks = len(self.picks)
+        decisions = len(self.decisions)
         waiting = [slot_symbol(slot) for slot in changes]
         written: list[Slot] = []
         for slot, value in changes.items():
@@ -132,8 +158,8 @@ class SequenceBuilder:
             written.append(slot)
             del waiting[0]
         self._write(END_STATE, grammar.slots(written), [END_STATE], self.slot_evidence)
-        if not taught:
-            del self.picks[picks:]
+        if not is_target:
+            del self.decisions[decisions:]
         self.state, self.focus = self.after(changes)
         self.tags[-1] = self.result_tag(self.state, self.focus, result)
 
@@ -146,11 +172,11 @@ class SequenceBuilder:
         if self.role == "p":
             self.tags[-1] = self._owed([])
 
-    def write_reply(self, template: str, *, taught: bool = True) -> None:
+    def write_reply(self, template: str, *, is_target: bool = True) -> None:
         if self.role == "p":
             tokens = self.codec.template(template)
             self._answer = Message(tokens)
-            self.reply_positions += range(len(self.tokens), len(self.tokens) + len(tokens)) if taught else ()
+            self.reply_positions += range(len(self.tokens), len(self.tokens) + len(tokens)) if is_target else ()
             for token in tokens:
                 self.say(token)
 
@@ -159,17 +185,19 @@ class SequenceBuilder:
         if token == END_REPLY:
             self.append([token])
         else:
-            paid = isinstance(token, Symbol)
-            self.append([token], [self._owed([*self.tokens[self._reply_start :], token]) if paid else self.tags[-1]])
+            is_placeholder = isinstance(token, Symbol)
+            self.append(
+                [token], [self._owed([*self.tokens[self._reply_start :], token]) if is_placeholder else self.tags[-1]]
+            )
 
-    def heard(self, answer: str) -> None:
+    def set_answer(self, answer: str) -> None:
         """Give the open turn the answer that was not known when it opened, so that later turns may take its values."""
         self._messages[-1] = self.codec.clip(answer)
 
     @property
     def slot_evidence(self) -> Evidence:
-        news = ((slot, at) for slot, value, at in self._said if fold(value) != fold(self.state.get(slot, "")))
-        return Evidence(tuple(Anchor(slot_symbol(slot), slot_symbol(slot), at) for slot, at in news))
+        new_values = ((slot, at) for slot, value, at in self._said if fold(value) != fold(self.state.get(slot, "")))
+        return Evidence(tuple(Anchor(slot_symbol(slot), slot_symbol(slot), at) for slot, at in new_values))
 
     def value_evidence(self, slot: Slot, written: Sequence[Token]) -> Evidence:
         """For the next piece of a slot's value, after those `written`."""
@@ -193,36 +221,23 @@ class SequenceBuilder:
         self, token: Token, options: Options, targets: Sequence[Token], evidence: Evidence, shared: bool = True
     ) -> None:
         if targets and len(options) > 1:
-            self.picks.append(DecisionPoint(len(self.latent_positions), options, tuple(targets), shared))
+            self.decisions.append(DecisionPoint(len(self.latent_positions), options, tuple(targets), shared))
         self.latent_positions.append(len(self.tokens))
         self.evidence.append(evidence)
         self.append([token])
 
     def _open_window(self) -> None:
-        """Start afresh from the whole state and the last answer, which is what the next turn leans on."""
+        """Start afresh from the whole state and the last answer, which is what the next turn needs most."""
         self.windows.append(len(self.tokens))
         self.append([START])
         self._write_whole_state()
         self.append(self._answer.tokens, self._answer.tags)
 
     def _write_whole_state(self) -> None:
-        held = [token for slot, value in self.state.items() for token in (slot_symbol(slot), *self.codec.value(value))]
-        self.append([STATE, *held[-self.codec.window // 5 :], END_STATE])
-
-
-def focus_after(focus: str, changes: Changes) -> str:
-    """The domain with the most changes, a new one in a tie, whatever their order."""
-    domains = sorted(slot.domain for slot in changes)
-    return max(domains, key=lambda domain: (domains.count(domain), domain != focus), default=focus)
-
-
-def matches_of(lexicon: Lexicon, state: State, domain: str) -> list[Entity] | None:
-    """The domain's entities that satisfy the state, or None if it has no table."""
-    return lexicon.entities.query(domain, state) if domain in lexicon.ontology.tables else None
-
-
-def result_of(matches: Sequence[Entity] | None) -> str:
-    return NO_TABLE if matches is None else MATCH_COUNTS[min(len(matches), len(MATCH_COUNTS) - 1)]
+        written = [
+            token for slot, value in self.state.items() for token in (slot_symbol(slot), *self.codec.value(value))
+        ]
+        self.append([STATE, *written[-self.codec.window // 5 :], END_STATE])
 
 
 def _follow(root: Branch, pieces: Sequence[Token]) -> list[Branch]:
@@ -233,3 +248,15 @@ def _follow(root: Branch, pieces: Sequence[Token]) -> list[Branch]:
             return []
         path.append(path[-1].children[piece])
     return path
+
+
+def lay_out(example: TrainingExample, codec: Codec, role: Role) -> SequenceBuilder:
+    """A training example as one model's sequence."""
+    sequence = SequenceBuilder(codec, role, example.lexicon)
+    sequence.resume(example.before)
+    for turn in example.turns:
+        grammar = sequence.open_turn(turn.user, turn.answer)
+        sequence.write_changes(grammar, turn.changes, result=turn.result, is_target=turn.state_is_target)
+        sequence.write_acts(grammar, turn.acts)
+        sequence.write_reply(turn.template, is_target=turn.reply_is_target)
+    return sequence

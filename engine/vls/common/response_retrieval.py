@@ -1,8 +1,8 @@
-"""The shared wording that training has seen, by its acts, as a grammar for p_θ's replies.
+"""Retrieving the replies that training has seen, by their acts, to constrain p_θ's own.
 
 After minutes of training p_θ chooses acts well before it can word them: left free, it gives its commonest sentence
-whatever they are. So where answers with like acts are known, it chooses among their words. Where none are, it
-splices any of the answers at the words that they have in common. It never writes a word that they lack.
+whatever they are. So where replies with similar acts are known, it chooses among their words. Where none are, it
+splices any of the replies at the words that they have in common. It never writes a word that they lack.
 """
 
 import math
@@ -42,6 +42,8 @@ class WordGraph(Generic[T]):
 
 
 class ResponseIndex:
+    """The masked templates of agents' replies, by their acts."""
+
     def __init__(self, answers: Iterable[Answer] = (), *, basis: str = "") -> None:
         self.basis = basis  # a digest of the labels and tables that its templates were made by
         self._templates: dict[tuple[ActKey, ...], dict[str, None]] = {}
@@ -55,8 +57,8 @@ class ResponseIndex:
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "ResponseIndex":
-        answers = ((tuple(ActKey(*act) for act in acts), text) for acts, text in record.get("answers", ()))
-        return cls(answers, basis=record.get("answers_basis", ""))
+        answers = ((tuple(ActKey(*act) for act in acts), text) for acts, text in record["answers"])
+        return cls(answers, basis=record["answers_basis"])
 
     def __iter__(self) -> Iterator[Answer]:
         return iter(self._answers)
@@ -81,7 +83,7 @@ class ResponseIndex:
             self._graph = encode, WordGraph(map(encode, dict.fromkeys(text for _, text in self)), starts_word)
         return self._graph[1]
 
-    def recall(self, acts: Sequence[ActKey]) -> Iterator[tuple[str, float]]:
+    def retrieve(self, acts: Sequence[ActKey]) -> Iterator[tuple[str, float]]:
         """Templates whose acts are like these, the most alike first, each with a weight."""
         wanted = _traits(acts)
         likeness = {key: _likeness(wanted, traits) for key, traits in self._traits.items() if key}

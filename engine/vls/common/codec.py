@@ -1,36 +1,105 @@
-"""Turning a project's text, values and templates into tokens."""
+"""Tokens, and the codec that turns a project's text, values and templates into them.
+
+A token is one of the backbone's word pieces, or a symbol for a slot, an act, a placeholder or a marker. In the compact
+preset a symbol's vectors are sums over its parts: (hotel, request, area) shares what is learned about "hotel",
+"request" and "area", so a rare act learns from similar ones and a new one starts from them.
+"""
 
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from enum import IntEnum
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from turnwise.engine.text.cues import CODE, COUNT, NUMBER, placeholder_name
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import DETAIL, PLACEHOLDER
 from turnwise.engine.text.words import is_code, key_of, kind_of, words
-from turnwise.engine.vls.compact import tokens
-from turnwise.engine.vls.compact.tokens import Source, Symbol, Tag, Token
+from turnwise.engine.vls.common.lookup import MATCH_COUNTS, NO_TABLE
 from turnwise.storage.records import ActKey, Slot, State
 
 MAX_WINDOW = 1024
 WINDOW_FILL = 0.9  # of the tokens that a message may have: respelling its numbers can add some
 WINDOW_OVERLAP = 0.15  # of a window that ends in mid-sentence, so that a value across the cut is whole in the next
-MATCH_COUNTS = ("0", "1", "2-3", "2-3", "more")  # d, by the number of matching entities
-NO_TABLE = "no table"
 _NEEDLESS_SPACE = re.compile(r"(?<=[($£€¥\u3000-\u9fff\uff00-\uffef]) (?=\[)")  # before a placeholder
 _SENTENCE_END = re.compile(r"(?<=\w{3})[.!?] |[。！？]")  # not after an initial or "St."
 _CODE_TAG = "seen/code"
 
 
+class Symbol(NamedTuple):
+    """A token that no text can spell: a slot, an act, a placeholder or a marker."""
+
+    kind: str
+    domain: str = ""
+    act: str = ""
+    slot: str = ""
+
+
+Token = int | Symbol
+# Parts whose mean vector is added to a token's: what the tables and the lexicon know of it.
+Tag = tuple[str, ...]
+
+START = Symbol("start")
+ANSWER = Symbol("answer")
+STATE = Symbol("state")
+END_VALUE = Symbol("end value")
+END_STATE = Symbol("end state")
+END_ACTS = Symbol("end acts")
+END_REPLY = Symbol("end reply")
+MARKERS = (START, ANSWER, STATE, END_VALUE, END_STATE, END_ACTS, END_REPLY)
+
+
+class Source(IntEnum):
+    """Why a token may come next. The models learn how far to trust each; of several, the lowest counts."""
+
+    USER = 1  # the user has just said it
+    NEAR = 2  # … or something like it
+    OFFERED = 3  # the system said it last turn
+    EARLIER = 4  # the user said it before
+    OFFERED_EARLIER = 5
+    LISTED = 6  # always possible
+    SPAN = 7  # any run of recent words, for a slot that takes unknown values
+    ANSWER = 8  # only this turn's answer says it, which p_θ has yet to write and must not see
+
+
+Options = Mapping[Token, Source]
+
+
+def slot_symbol(slot: Slot) -> Symbol:
+    return Symbol("slot", slot.domain, slot=slot.name)
+
+
+def act_symbol(act: ActKey) -> Symbol:
+    return Symbol("act", *act)
+
+
+def placeholder_symbol(name: str) -> Symbol:
+    return Symbol("placeholder", slot=name)
+
+
+def source_part(source: Source) -> str:
+    return f"source/{source.name.lower()}"
+
+
+@cache
+def parts_of(symbol: Symbol) -> tuple[str, ...]:
+    """The names of the vectors that a symbol sums. Checkpoints store them. `field=words` starts from those words."""
+    named = [f"{field}={name}" for field, name in zip(Symbol._fields, symbol, strict=True) if name]
+    return (*named, "own/" + "/".join(symbol).replace("=", "-")) if len(named) > 2 else tuple(named)
+
+
 class Message(NamedTuple):
+    """A message's word pieces, with a tag for each."""
+
     tokens: Sequence[Token] = ()
     tags: Sequence[Tag] = ()
     said: Sequence[tuple[Slot, str, int]] = ()  # mentions: the slot, the value and the index of its last piece
 
 
 class Codec:
+    """Encodes one project's messages, values and templates for one tokenizer."""
+
     def __init__(
         self,
         tokenizer: Any,
@@ -40,16 +109,16 @@ class Codec:
         positions: int,
         novelty: Mapping[Slot, float],
     ) -> None:
-        """`novelty` is what training found, beyond what the lexicon's counts show."""
+        """`novelty` is how often training found each slot's values to be new, where the lexicon cannot tell."""
         self.lexicon = lexicon
         # A kind of label that training never saw is not offered: an untrained head would write noise.
         self.slots = lexicon.slots if lexicon.counts else []
-        self.acts = {act: tokens.act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}
+        self.acts = {act: act_symbol(act) for act in sorted({*acts, *lexicon.ontology.schema.acts}) if acts}
         self.window = min(positions, MAX_WINDOW)
         self.max_message = self.window // 5
         self._tokenizer = tokenizer
         self._pieces = lru_cache(maxsize=16_384)(self._split)
-        self.template = lru_cache(maxsize=16_384)(self._template)  # a reply recalls a hundred
+        self.template = lru_cache(maxsize=16_384)(self._template)  # each reply encodes a hundred retrieved ones
         self.novelty = {slot: max(lexicon.novelty(slot), novelty.get(slot, 0.0)) for slot in lexicon.slots}
         # The keys of the values that the schema or a table has.
         listed = (value for s in lexicon.slots for value in (*lexicon.spec(s).values, *lexicon.entities.cells(s)))
@@ -62,10 +131,10 @@ class Codec:
 
     def parts(self) -> Iterator[str]:
         """Every part that this project's symbols and tags can use, in a fixed order."""
-        symbols = [*tokens.MARKERS, *map(tokens.slot_symbol, self.lexicon.slots), *self.acts.values()]
-        for symbol in (*symbols, *map(tokens.placeholder_symbol, sorted(self.placeholders))):
-            yield from tokens.parts_of(symbol)
-        yield from map(tokens.source_part, Source)
+        symbols = [*MARKERS, *map(slot_symbol, self.lexicon.slots), *self.acts.values()]
+        for symbol in (*symbols, *map(placeholder_symbol, sorted(self.placeholders))):
+            yield from parts_of(symbol)
+        yield from map(source_part, Source)
         yield _CODE_TAG
         for field in self._fields:
             yield from (*_seen(field), *focus_tag(field.domain))
@@ -75,12 +144,12 @@ class Codec:
             yield from owed_tag(act)
 
     def realises(self, placeholder: str, act: ActKey) -> bool:
-        """Acts often shorten the names of slots and columns: "addr", "id"."""
+        """Whether the placeholder gives the act's slot. Acts often shorten the names of slots: "addr", "id"."""
         name = key_of(act.slot)
         return bool(name) and (placeholder.startswith(name) or placeholder.endswith(name))
 
     def known_state(self, state: State) -> State:
-        """Labels in a file may name slots, and acts, that neither the project nor the model knows."""
+        """The state without the slots that neither the project nor the model knows, as a file's labels may have."""
         return {slot: value for slot, value in state.items() if slot in self.novelty}
 
     def known_acts(self, acts: Iterable[ActKey]) -> tuple[ActKey, ...]:
@@ -91,7 +160,7 @@ class Codec:
 
     def value(self, value: str) -> tuple[Token, ...]:
         pieces: list[Token] = [piece for piece, _, _ in self._pieces(_lower(self.clip(value)))[: self.max_message]]
-        return (*pieces, tokens.END_VALUE)
+        return (*pieces, END_VALUE)
 
     def message(self, text: str, lexicon: Lexicon) -> Message:
         """A message in lower case, as values are, with each piece tagged by the slots and columns it may belong to."""
@@ -140,12 +209,12 @@ class Codec:
         encoded: list[Token] = []
         for number, stretch in enumerate(PLACEHOLDER.split(self.clip(template))):
             if number % 2 and stretch in self.placeholders:
-                encoded.append(tokens.placeholder_symbol(stretch))
+                encoded.append(placeholder_symbol(stretch))
             elif stretch.strip():
                 text = f"[{stretch}]" if number % 2 else stretch.strip()
                 spaced = number == 0 or stretch[0] == " "
                 encoded += self._tokenizer.encode(" " * spaced + text, add_special_tokens=False)
-        return (*encoded[: self.max_message], tokens.END_REPLY)
+        return (*encoded[: self.max_message], END_REPLY)
 
     def template_text(self, encoded: Sequence[Token]) -> str:
         pieces: list[int] = []
@@ -167,6 +236,7 @@ class Codec:
 
 
 def focus_tag(domain: str) -> Tag:
+    """Marks the domain being discussed."""
     return (f"focus/{domain}",) if domain else ()
 
 
@@ -175,6 +245,7 @@ def result_tag(result: str) -> Tag:
 
 
 def owed_tag(act: ActKey) -> Tag:
+    """Marks an act that the reply has yet to put into words."""
     return (
         f"owed/domain/{act.domain}",
         f"owed/act/{act.act}",

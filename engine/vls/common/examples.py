@@ -1,27 +1,27 @@
-"""Dialogs made ready to learn from, and varied so that a few of them teach copying."""
+"""Training examples: dialogs cut to fit a step, and augmented so that a few of them are enough to learn copying."""
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, takewhile
 
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.templates import Delexicaliser
 from turnwise.engine.text.words import YES_NO, key_of
-from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.long_messages import split_for_training
-from turnwise.engine.vls.compact.sequence import SequenceBuilder, focus_after, matches_of, result_of
-from turnwise.engine.vls.learner import Role
+from turnwise.engine.vls.common.codec import Codec
+from turnwise.engine.vls.common.lookup import focus_after, matches_of, result_of
 from turnwise.storage.records import (
     ActKey,
     Changes,
     Dialog,
     Slot,
     State,
+    Turn,
     TurnHypotheses,
     apply_changes,
     changes_between,
+    fold,
 )
 
 SWAP_SHARE = 0.6  # of a dialog's values, each time that it is seen
@@ -31,14 +31,16 @@ LABEL_TOKENS = 12  # about what a turn's markers and labels take
 
 @dataclass(frozen=True)
 class ExampleTurn:
+    """One turn of a training example."""
+
     user: str
     answer: str
     template: str
     changes: Changes  # in the order in which they will be written
     acts: tuple[ActKey, ...] | None  # None if unlabeled
     result: str = ""  # d, fixed before any swap so that it still agrees with the answer
-    teaches_state: bool = True
-    teaches_reply: bool = True
+    state_is_target: bool = True
+    reply_is_target: bool = True
 
 
 def turns_that_fit(codec: Codec, exchanges: Iterable[tuple[str, str]]) -> int:
@@ -49,16 +51,18 @@ def turns_that_fit(codec: Codec, exchanges: Iterable[tuple[str, str]]) -> int:
 
 @dataclass(frozen=True)
 class TrainingExample:
+    """A dialog as training uses it, with the lexicon that it is read by."""
+
     turns: tuple[ExampleTurn, ...]
     lexicon: Lexicon
     before: tuple[Changes, ...] = ()  # those of earlier turns, if this is an excerpt
 
     @classmethod
     def labeled(cls, dialog: Dialog, codec: Codec, delexicaliser: Delexicaliser, *, counted: bool) -> "TrainingExample":
-        """A dialog that the lexicon has `counted` is hidden from it, or every value would look known."""
+        """A labeled dialog. If the lexicon `counted` it, its values are taken out, or all would look known."""
         turns = []
         state: State = {}
-        focus, grounded = "", True
+        focus, follows_label = "", True
         dialog = split_for_training(dialog, codec)
         for turn, template in zip(dialog.turns, delexicaliser.templates(dialog), strict=True):
             known = state if turn.state is None else codec.known_state(turn.state)
@@ -74,28 +78,29 @@ class TrainingExample:
                     acts=None if turn.acts is None else codec.known_acts(act.key for act in turn.acts),
                     result=result_of(matches_of(codec.lexicon, state, focus)),
                     # After an unlabeled turn there is no telling which of the changes this one made.
-                    teaches_state=grounded and turn.state is not None,
+                    state_is_target=follows_label and turn.state is not None,
                     # The chat tester's replies are p_θ's own, and would only entrench its mistakes.
-                    teaches_reply=whole and bool(template) and dialog.origin != "chat",
+                    reply_is_target=whole and bool(template) and dialog.origin != "chat",
                 )
             )
-            grounded = turn.state is not None
+            follows_label = turn.state is not None
         return cls(tuple(turns), codec.lexicon.without(dialog) if counted else codec.lexicon)
 
     @classmethod
-    def guessed(
-        cls, dialog: Dialog, guesses: Sequence[TurnHypotheses], templates: Sequence[str], codec: Codec
+    def sampled(
+        cls, dialog: Dialog, hypotheses: Sequence[TurnHypotheses], templates: Sequence[str], codec: Codec
     ) -> "TrainingExample":
+        """An unlabeled dialog, with a sampled h in place of labels."""
         turns = []
         state: State = {}
         focus = ""
-        for turn, guess, template in zip(dialog.turns, guesses, templates, strict=True):
+        for turn, hypothesis, template in zip(dialog.turns, hypotheses, templates, strict=True):
             user, answer = codec.clip(turn.user), codec.clip(turn.system)
-            changes = {slot: value for slot, value in guess.changes.items() if slot in codec.slots}
+            changes = {slot: value for slot, value in hypothesis.changes.items() if slot in codec.slots}
             state, focus = apply_changes(state, changes), focus_after(focus, changes)
             result = result_of(matches_of(codec.lexicon, state, focus))
-            acts = codec.known_acts(guess.acts)
-            turns.append(ExampleTurn(user, answer, template, changes, acts, result, teaches_reply=bool(template)))
+            acts = codec.known_acts(hypothesis.acts)
+            turns.append(ExampleTurn(user, answer, template, changes, acts, result, reply_is_target=bool(template)))
         return cls(tuple(turns), codec.lexicon)
 
     def excerpt(self, codec: Codec, rng: random.Random | None = None) -> "TrainingExample":
@@ -106,17 +111,7 @@ class TrainingExample:
         turns = self.turns[start : start + turns_that_fit(codec, exchanges[start:])]
         return replace(self, turns=turns, before=tuple(turn.changes for turn in self.turns[:start]))
 
-    def tape(self, codec: Codec, role: Role) -> SequenceBuilder:
-        tape = SequenceBuilder(codec, role, self.lexicon)
-        tape.resume(self.before)
-        for turn in self.turns:
-            grammar = tape.open_turn(turn.user, turn.answer)
-            tape.write_changes(grammar, turn.changes, result=turn.result, taught=turn.teaches_state)
-            tape.write_acts(grammar, turn.acts)
-            tape.write_reply(turn.template, taught=turn.teaches_reply)
-        return tape
-
-    def varied(self, rng: random.Random) -> "TrainingExample":
+    def augmented(self, rng: random.Random) -> "TrainingExample":
         """Swap values for others, in text and labels alike, and shuffle each turn's changes and acts."""
         swaps = self._draw_swaps(rng)
         turns = []
@@ -138,7 +133,7 @@ class TrainingExample:
         said = {key_of(mention.value) for text in texts for mention in self.lexicon.mentions(text)}
         # A value that is also a domain's name is a cue to the topic, which a swap would garble.
         fixed = YES_NO | {key_of(slot.domain) for slot in self.lexicon.slots}
-        # So would swapping a value inside a longer one that the lexicon does not know, or one already held.
+        # So would swapping a value inside a longer one that the lexicon does not know, or one already in the state.
         values = (value for turn in self.turns for value in turn.changes.values())
         fixed |= {key_of(m.value) for v in values for m in self.lexicon.mentions(v) if key_of(m.value) != key_of(v)}
         fixed |= {key_of(value) for changes in self.before for value in changes.values()}
@@ -171,3 +166,46 @@ class TrainingExample:
                 pieces += [text[done : mention.start], swaps.get(key_of(mention.value), said)]
                 done = mention.end
         return "".join([*pieces, text[done:]])
+
+
+def split_for_training(dialog: Dialog, codec: Codec) -> Dialog:
+    """The dialog with each turn that has a long message split into several short turns.
+
+    Each change of state goes to the first window that has its value, and the acts go to the answer's first.
+    """
+    turns: list[Turn] = []
+    before: State | None = {}
+    for turn in dialog.turns:
+        parts, answered = split_turn(turn, codec)
+        if len(parts) > 1:
+            if before is not None and turn.state is not None:
+                parts = list(_spread_state(parts, answered, before, turn.state, codec))
+            parts = [replace(part, acts=turn.acts if at == answered else None) for at, part in enumerate(parts)]
+        turns += parts
+        before = turn.state
+    return replace(dialog, turns=tuple(turns))
+
+
+def split_turn(turn: Turn, codec: Codec) -> tuple[list[Turn], int]:
+    """A turn for each window of its messages, and the number of the one in which the answer begins."""
+    *said, last = codec.windows(turn.user)
+    first, *answered = codec.windows(turn.system)
+    if not said and not answered:
+        return [turn], 0
+    parts = [*(Turn(text, "") for text in said), Turn(last, first), *(Turn("", text) for text in answered)]
+    parts[-1] = replace(parts[-1], state=turn.state, acts=turn.acts)
+    return parts, len(said)
+
+
+def _spread_state(parts: Sequence[Turn], default: int, before: State, after: State, codec: Codec) -> Iterator[Turn]:
+    def says(text: str, value: str) -> bool:
+        mentioned = (key_of(mention.value) for mention in codec.lexicon.mentions(text))
+        return bool(value) and (key_of(value) in mentioned or f" {fold(value)}" in f" {fold(text)}")
+
+    changes = changes_between(before, after)
+    homes = {
+        slot: next((at for at, part in enumerate(parts) if says(f"{part.user} {part.system}", value)), default)
+        for slot, value in changes.items()
+    }
+    for at, part in enumerate(parts):
+        yield replace(part, state=apply_changes(before, {s: value for s, value in changes.items() if homes[s] <= at}))

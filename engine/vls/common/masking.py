@@ -14,8 +14,8 @@ from turnwise.engine.text.cues import Cues, placeholder_name
 from turnwise.engine.text.privacy import SEVERAL, Customers, customer_fields, labeled_values
 from turnwise.engine.text.templates import DETAIL, PLACEHOLDER, Delexicaliser, Replacement, substitute
 from turnwise.engine.text.words import is_punctuation, key_of, kind_of, words
-from turnwise.engine.vls.compact.codec import Codec
-from turnwise.engine.vls.compact.response_retrieval import Answer
+from turnwise.engine.vls.common.codec import Codec
+from turnwise.engine.vls.common.response_retrieval import Answer, ResponseIndex
 from turnwise.storage.records import ActKey, Dialog, Slot
 
 MOST_DIALOGS = 1_500  # that shared wording is counted in
@@ -65,7 +65,7 @@ class Masker(Delexicaliser):
 
     def __init__(self, dialogs: Sequence[Dialog], codec: Codec, cues: Cues) -> None:
         super().__init__(codec.lexicon, cues)
-        self._codec = codec
+        self.codec = codec
         names = [*codec.lexicon.slots, *codec.acts, *(codec.lexicon.spec(slot).aliases for slot in codec.slots)]
         self._schema_words = {word.text for parts in names for name in parts for word in words(name)}
         self.dialogs = [dialog for dialog in dialogs if dialog.origin != "chat"][:MOST_DIALOGS]
@@ -83,7 +83,7 @@ class Masker(Delexicaliser):
 
     def templates(self, dialog: Dialog) -> list[str]:
         own = self._own(dialog)
-        return [self._mask(self._codec.clip(turn.system), own) for turn in dialog.turns]
+        return [self._mask(self.codec.clip(turn.system), own) for turn in dialog.turns]
 
     def is_shared(self, word: str) -> bool:
         return (word,) in self._shared
@@ -98,10 +98,20 @@ class Masker(Delexicaliser):
                 whole = False
         return tuple(acts) if whole else (), kept.strip()
 
+    def responses(self, dialogs: Iterable[Dialog], *, basis: str = "") -> ResponseIndex:
+        """An index of the sentences in these dialogs' replies that a bot may repeat."""
+        answers = (
+            self.sayable(self.codec.known_acts(act.key for act in turn.acts or ()), template)
+            for dialog in dialogs
+            if dialog.origin != "chat"
+            for turn, template in zip(dialog.turns, self.templates(dialog), strict=True)
+        )
+        return ResponseIndex(answers, basis=basis)
+
     def _shares(self, sentence: str) -> bool:
         stretches: list[list[str]] = [[]]  # between the placeholders of values
         for number, text in enumerate(PLACEHOLDER.split(sentence)):
-            if number % 2 and text in self._codec.placeholders and text != DETAIL:
+            if number % 2 and text in self.codec.placeholders and text != DETAIL:
                 stretches.append([])
             else:
                 stretches[-1] += [MASK] if number % 2 and text == DETAIL else [word.key for word in _words(text)]
@@ -170,9 +180,9 @@ class Masker(Delexicaliser):
         texts = [*(turn.user for turn in dialog.turns), *customer_fields(dialog)]
         addresses = (found.casefold() for text in texts for found in _ADDRESS.findall(text))
         said = frozenset((*addresses, *(word.text for text in texts for word in words(text))))
-        values = [(slot, value) for slot, value in labeled_values(dialog) if slot in self._codec.novelty]
+        values = [(slot, value) for slot, value in labeled_values(dialog) if slot in self.codec.novelty]
         # Shorter values come last, so that "Greta" stands for the name and not for the e-mail address that has it.
-        unlisted = sorted((p for p in values if key_of(p[1]) not in self._codec.listed), key=lambda p: -len(p[1]))
+        unlisted = sorted((p for p in values if key_of(p[1]) not in self.codec.listed), key=lambda p: -len(p[1]))
         return _Own(said, {word.text: slot for slot, value in unlisted for word in words(value)})
 
 

@@ -1,0 +1,92 @@
+import copy
+
+import pytest
+import torch
+from transformers import AutoModel, GPT2Config, GPT2Model, LlamaConfig, LlamaModel
+
+from turnwise.engine.vls import backbone
+from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, autocast_dtype, freeze_feed_forward, run_packed
+
+SIZES = {"vocab_size": 9, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
+
+
+@pytest.mark.parametrize(("family", "config"), [(GPT2Model, GPT2Config), (LlamaModel, LlamaConfig)])
+def test_packed_matrices_give_the_plain_outputs_and_gradients(family, config):
+    torch.manual_seed(0)
+    plain = family(config(intermediate_size=40, **SIZES)).half().float().eval()
+    packed, inputs, aim = copy.deepcopy(plain), torch.randn(1, 7, 24, requires_grad=True), torch.randn(1, 7, 24)
+    results = []
+    for model in (plain, packed):
+        freeze_feed_forward(model, pack=model is packed)
+        model.get_input_embeddings().requires_grad_(False)
+        output = model(inputs_embeds=inputs).last_hidden_state
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        results.append([output, *torch.autograd.grad((output * aim).sum(), [inputs, *trained])])
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-3)
+    if "fbgemm" in torch.backends.quantized.supported_engines:
+        assert any("forward" in vars(layer) for layer in packed.modules())
+
+
+@pytest.mark.parametrize(
+    ("cpu", "chosen"),
+    [
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": True}, torch.bfloat16),
+        ({"cpu_name": "AMD EPYC", "avx512_bf16": False}, None),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": True}, torch.bfloat16),
+        ({"cpu_name": "Intel Xeon", "avx512_bf16": True, "amx_bf16": False}, None),
+        ({}, None),
+    ],
+)
+def test_auto_takes_bf16_only_where_it_is_quicker_and_a_named_precision_is_obeyed(monkeypatch, cpu, chosen):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
+    assert [autocast_dtype(name, torch.device("cpu")) for name in ("auto", "fp32", "bf16")] == [
+        chosen,
+        None,
+        torch.bfloat16,
+    ]
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_packed_and_cached_passes_equal_the_stock_model(family, settings, tmp_path):
+    folder = settings.backbone
+    if family == "llama":
+        sizes = {"hidden_size": 48, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
+        LlamaModel(LlamaConfig(vocab_size=50, num_hidden_layers=2, **sizes)).save_pretrained(folder := tmp_path)
+    stock, packed = AutoModel.from_pretrained(folder), AutoModel.from_pretrained(folder, attn_implementation=ATTENTION)
+    first, second = torch.randn(300, 48, generator=torch.Generator().manual_seed(0)).split([293, 7])
+    expected = torch.cat([stock(inputs_embeds=each[None]).last_hidden_state[0] for each in (first, second)])
+    whole = run_packed(packed, torch.cat([first, second]), [Segment(293), Segment(7)])
+    cache = Cache()
+    with torch.no_grad():
+        pieces = [run_packed(packed, piece, [Segment(len(piece), cache)]) for piece in first.split([4, 1, 288])]
+    torch.testing.assert_close(whole, expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(torch.cat(pieces), expected[:293], atol=1e-4, rtol=1e-4)
+
+
+def test_rows_in_bf16_share_a_few_lengths_and_the_filler_changes_no_state_or_gradient(settings, monkeypatch):
+    model = AutoModel.from_pretrained(settings.backbone, attn_implementation=ATTENTION)
+    inputs, weights = torch.randn(2, 70, 48, generator=torch.Generator().manual_seed(0))
+    lengths = []
+    model.register_forward_hook(lambda _, __, output: lengths.append(output.last_hidden_state.shape[1]))
+
+    def states_and_gradients(*, bf16=True, cache=None):
+        with torch.autocast("cpu", dtype=torch.bfloat16, enabled=bf16):
+            states = run_packed(model, inputs, [Segment(63, cache), Segment(7)])
+        return states, *torch.autograd.grad((states * weights).sum(), [*model.h.parameters(), model.wpe.weight])
+
+    filled = states_and_gradients()
+    states_and_gradients(bf16=False)
+    states_and_gradients(cache=Cache())
+    monkeypatch.setattr(backbone, "ROW_STEP", 1)
+    bare = states_and_gradients()
+    assert lengths == [128, 70, 70, 70]
+    for ours, expected in zip(filled, bare, strict=True):
+        assert (ours - expected).norm() <= 0.01 * expected.norm()
+
+
+def test_a_backbone_is_downloaded_only_if_it_is_not_at_hand(settings, monkeypatch):
+    fetched = []
+    monkeypatch.setattr(backbone, "load_pretrained", lambda name, layers: fetched.append(name))
+    for name in (settings.backbone, "nobody/no-such-model"):
+        backbone.download(name)
+    assert fetched == ["nobody/no-such-model"]
