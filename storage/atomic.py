@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO, TextIO, cast
 
 from filelock import FileLock
 
@@ -28,7 +28,7 @@ def atomic_file(target: Path) -> Iterator[TextIO]:
         stream.seek(0)
         with draft_folder(target.parent) as draft:
             with (draft / target.name).open("wb") as file:
-                shutil.copyfileobj(stream.buffer, file)
+                shutil.copyfileobj(cast(BinaryIO, stream.buffer), file)
             publish(draft / target.name, target)
 
 

@@ -1,7 +1,7 @@
-"""What never changes about a dialog: its text, as stored and hashed, and its split."""
+"""The parts of a dialog that never change: its text, as it is stored and hashed, and its split."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from json.encoder import encode_basestring_ascii as quoted
 from typing import Any
@@ -9,10 +9,9 @@ from typing import Any
 import msgspec
 
 from turnwise.storage import jsontext
-from turnwise.storage.records import Act, Dialog, Labels, Origin, SluHypothesis, Split, Turn
+from turnwise.storage.records import Act, Dialog, Origin, SluHypothesis, Split, Turn
 
 _SPLIT_BY_TENTH: tuple[Split, ...] = (*("train",) * 8, "dev", "test")
-_UNLABELED = Labels()
 
 
 def digest(turns: Sequence[Turn]) -> str:
@@ -28,7 +27,7 @@ def split_of(dialog: Dialog) -> Split:
 
 
 def digest_and_body(dialog: Dialog) -> tuple[str, str]:
-    """The body is JSON. Where no turn has more than its words, they are `[user, system]`, and otherwise objects."""
+    """The dialog's digest, and its JSON without labels. Turns are `[user, system]` unless one has more to store."""
     turns = words = _words(dialog.turns)
     if [turn for turn in dialog.turns if turn.extra or turn.nbest is not None]:
         turns = jsontext.dumps([_write_turn(turn) for turn in dialog.turns])
@@ -39,9 +38,10 @@ def digest_and_body(dialog: Dialog) -> tuple[str, str]:
     return _hash(words), f'{{"turns": {turns}, "meta": {meta}, "extra": {extra}}}'
 
 
-def read_body(name: str, split: Split, origin: Origin, body: str, labels: Sequence[Labels] | None) -> Dialog:
+def read_body(name: str, split: Split, origin: Origin, body: str, labels: Sequence[Mapping[str, Any]] | None) -> Dialog:
+    """The dialog from its stored body. `labels` has each turn's labels, as keywords."""
     stored = jsontext.loads(body)
-    turns = tuple(map(_read_turn, stored["turns"], labels or [_UNLABELED] * len(stored["turns"])))
+    turns = tuple(map(_read_turn, stored["turns"], labels or [{}] * len(stored["turns"])))
     return Dialog(name, turns, split, origin, stored["meta"], stored["extra"])
 
 
@@ -64,16 +64,16 @@ def _hash(words: str) -> str:
 def _write_turn(turn: Turn) -> dict[str, Any]:
     stored: dict[str, Any] = {"user": turn.user, "system": turn.system}
     if turn.nbest is not None:
-        stored["nbest"] = [(reading.score, [astuple(act) for act in reading.acts]) for reading in turn.nbest]
+        stored["nbest"] = [(hypothesis.score, [astuple(act) for act in hypothesis.acts]) for hypothesis in turn.nbest]
     if turn.extra:
         stored["extra"] = dict(turn.extra)
     return stored
 
 
-def _read_turn(turn: list[str] | dict[str, Any], labels: Labels) -> Turn:
+def _read_turn(turn: list[str] | dict[str, Any], labels: Mapping[str, Any]) -> Turn:
     if isinstance(turn, list):
-        return Turn(turn[0], turn[1], labels.state, labels.acts, None, labels.stamp)
+        return Turn(turn[0], turn[1], **labels)
     nbest = None
     if "nbest" in turn:
         nbest = tuple(SluHypothesis(score, tuple(Act(*act) for act in acts)) for score, acts in turn["nbest"])
-    return Turn(turn["user"], turn["system"], labels.state, labels.acts, nbest, labels.stamp, turn.get("extra", {}))
+    return Turn(turn["user"], turn["system"], **labels, nbest=nbest, extra=turn.get("extra", {}))

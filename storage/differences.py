@@ -1,21 +1,25 @@
 """Where two labelings of one dialog differ, and the labeling that a choice at each difference makes.
 
-A state carries over, so one disagreement shows in every later turn. Such a run of turns is one difference.
-A label that only one side has is no difference: it fills the other's gap.
+Where a layer carries over, as the state does, one disagreement shows in every later turn. Such a run of turns is one
+difference. A label that only one side has is no difference: it fills the other's gap.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
-from turnwise.storage.records import ActKey, Labels, Slot, Turn, apply_changes, fold
+from turnwise.storage.layers import LAYERS, LabelLayer, labels_of
+from turnwise.storage.records import Labels, Subject, Turn, TurnLabels, fold
 
 Labeling = Sequence[Labels | Turn]
 
 
 @dataclass(frozen=True)
 class Difference:
-    subject: Slot | ActKey
+    """One subject on which two labelings disagree, over a run of turns."""
+
+    layer: LabelLayer[Any]
+    subject: Subject
     turns: range
     # A slot's value, or the value of each use of an act, which may be "". No values mean that it is absent.
     ours: tuple[str, ...]
@@ -23,58 +27,52 @@ class Difference:
 
 
 def differences(ours: Labeling, theirs: Labeling, *, exact: bool = False) -> list[Difference]:
-    """In the order of the turns, slots before acts. Unless `exact`, values are compared trimmed and case-folded."""
-    form = str if exact else fold
-    found = [*_in_states(ours, theirs, form), *_in_acts(ours, theirs, form)]
-    return sorted(found, key=lambda each: (each.turns.start, isinstance(each.subject, ActKey), each.subject))
+    """The differences by turn, then by layer. Unless `exact`, values are compared trimmed and case-folded."""
+    found = (each for layer in LAYERS for each in _in_layer(layer, ours, theirs, str if exact else fold))
+    return sorted(found, key=lambda each: (each.turns.start, LAYERS.index(each.layer), each.subject))
 
 
 def gaps(ours: Labeling, theirs: Labeling) -> list[int]:
-    """The turns where they have a kind of label that we lack."""
+    """The turns where they have a layer that we lack."""
     return [
         turn
         for turn, (one, other) in enumerate(zip(ours, theirs, strict=True))
-        if (one.state is None and other.state is not None) or (one.acts is None and other.acts is not None)
+        if any(layer.of(one) is None and layer.of(other) is not None for layer in LAYERS)
     ]
+
+
+def filled(ours: TurnLabels, theirs: TurnLabels) -> dict[str, Any]:
+    """Our labels of a turn by layer, with theirs where we have none."""
+    return labels_of(theirs) | {name: label for name, label in labels_of(ours).items() if label is not None}
 
 
 def merged(ours: Labeling, theirs: Labeling, taken: Iterable[Difference]) -> list[Labels]:
     """Our labels with their gaps filled, and with their side of the `taken` differences."""
-    sides = list(zip(ours, theirs, strict=True))
-    states = [other.state if one.state is None else one.state for one, other in sides]
-    acts = [other.acts if one.acts is None else one.acts for one, other in sides]
+    turns = [filled(one, other) for one, other in zip(ours, theirs, strict=True)]
     for difference in taken:
-        subject = difference.subject
+        layer, subject = difference.layer, difference.subject
         for turn in difference.turns:
-            if isinstance(subject, Slot):
-                states[turn] = apply_changes(states[turn] or {}, {subject: (theirs[turn].state or {}).get(subject, "")})
-            else:
-                kept = (act for act in acts[turn] or () if act.key != subject)
-                acts[turn] = (*kept, *(act for act in theirs[turn].acts or () if act.key == subject))
-    return list(map(Labels, states, acts))
+            kept = [item for item in layer.items(turns[turn][layer.name]) if item[0] != subject]
+            chosen = [item for item in layer.items_in(theirs[turn]) if item[0] == subject]
+            turns[turn][layer.name] = layer.from_items(kept + chosen)
+    return [Labels(**labels) for labels in turns]
 
 
-def _in_states(ours: Labeling, theirs: Labeling, form: Callable[[str], str]) -> Iterator[Difference]:
-    # Where a side has no state, neither counts.
-    states = [
-        ({}, {}) if one.state is None or other.state is None else (one.state, other.state)
-        for one, other in zip(ours, theirs, strict=True)
-    ]
-    for slot in {slot for sides in states for state in sides for slot in state}:
-        start = 0
-        for (one, other), run in groupby(tuple(form(state.get(slot, "")) for state in sides) for sides in states):
-            end = start + len(list(run))
-            if one != other:
-                left, right = ((state[slot],) if slot in state else () for state in states[start])
-                yield Difference(slot, range(start, end), left, right)
-            start = end
-
-
-def _in_acts(ours: Labeling, theirs: Labeling, form: Callable[[str], str]) -> Iterator[Difference]:
+def _in_layer(layer: LabelLayer[Any], ours: Labeling, theirs: Labeling, form: Callable[[str], str]) -> list[Difference]:
+    found: list[Difference] = []
+    latest: dict[tuple[Any, ...], int] = {}  # the index in `found` of each disagreement
     for turn, (one, other) in enumerate(zip(ours, theirs, strict=True)):
-        if one.acts is None or other.acts is None:
+        if layer.of(one) is None or layer.of(other) is None:
             continue
-        for key in {act.key for act in (*one.acts, *other.acts)}:
-            left, right = (tuple(act.value for act in acts if act.key == key) for acts in (one.acts, other.acts))
-            if set(map(form, left)) != set(map(form, right)):
-                yield Difference(key, range(turn, turn + 1), left, right)
+        sides = layer.items_in(one), layer.items_in(other)
+        left, right = ({(subject, form(value)) for subject, value in side} for side in sides)
+        for subject in {subject for subject, _ in left ^ right}:
+            our_values, their_values = (tuple(value for key, value in side if key == subject) for side in sides)
+            disagreement = (subject, tuple(map(form, our_values)), tuple(map(form, their_values)))
+            index = latest.get(disagreement)
+            if layer.carries_over and index is not None and found[index].turns.stop == turn:
+                found[index] = replace(found[index], turns=range(found[index].turns.start, turn + 1))
+            else:
+                latest[disagreement] = len(found)
+                found.append(Difference(layer, subject, range(turn, turn + 1), our_values, their_values))
+    return found

@@ -20,11 +20,13 @@ from turnwise.storage.project import CHECKPOINTS, DATABASE, SETTINGS, Project
 from turnwise.storage.records import Dialog, Proposal
 
 _PARTS = {SETTINGS, CHECKPOINTS, *(name + end for name in (DATABASE, INDEX) for end in ("", "-wal", "-shm"))}
+# How many dialogs are held at once while a model proposes for them.
+BATCH = 32
 
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[TextIO]:
-    """A stream whose text replaces the file once it is all written."""
+    """`atomic_file` for a path that a user named, with clear errors. It refuses to replace a part of a project."""
     try:
         target = path.resolve()
         if target.is_dir():
@@ -44,16 +46,14 @@ def whole_file(path: Path) -> Iterator[TextIO]:
         raise TurnwiseError(f"Cannot write {path}: {error.strerror}.") from None
 
 
-# How many dialogs are held at once while a model proposes for them.
-BATCH = 32
-
-
 @dataclass(frozen=True)
 class Writer:
+    """An export format."""
+
     suffix: str
     # Returns what the format could not hold, with the number of dialogs that had it.
     write: Callable[[Iterable[Dialog], IO[str]], Counter[str]]
-    # None for a format in which a model's guess could not be told from a person's label.
+    # None for a format in which a model's proposal could not be told from a person's label.
     write_proposed: Callable[[Iterable[Proposed], IO[str]], Counter[str]] | None = None
 
 
@@ -78,6 +78,8 @@ class Proposing:
 
 @dataclass(frozen=True)
 class ExportReport:
+    """What an export wrote, and what it left out."""
+
     dialogs: int
     notes: tuple[str, ...]  # what the format could not hold
     proposed: int = 0  # turns that got a proposal
@@ -92,23 +94,32 @@ class ExportReport:
         )
 
 
+def check_request(format: str, *, proposals: bool, min_confidence: float) -> None:
+    """Raise `BadInput` unless such an export is possible."""
+    if format not in FORMATS:
+        raise BadInput(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    if proposals and not FORMATS[format].write_proposed:
+        able = " or ".join(name for name, each in FORMATS.items() if each.write_proposed)
+        raise BadInput(f"{format} cannot mark a label as a model's, so it takes no proposals. Use {able}.")
+    if proposals and not 0 <= min_confidence <= 1:
+        raise BadInput(f"The least confidence must be from 0 to 1, not {min_confidence}.")
+
+
 def export(
     project: Project,
     format: str,
     output: Path | str | IO[str],
     *,
     progress: Callable[[], object] | None = None,
+    propose: Propose | None = None,
+    min_confidence: float = 0.0,
     proposing: Proposing | None = None,
 ) -> ExportReport:
     """Write to an open stream, or to a file, which appears whole or not at all."""
-    if format not in FORMATS:
-        raise BadInput(f"The format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    if proposing:
+        min_confidence = proposing.min_confidence
+    check_request(format, proposals=bool(propose or proposing), min_confidence=min_confidence)
     writer = FORMATS[format]
-    if proposing and not writer.write_proposed:
-        able = " or ".join(name for name, each in FORMATS.items() if each.write_proposed)
-        raise BadInput(f"{format} cannot mark a label as a model's, so it takes no proposals. Use {able}.")
-    if proposing and not 0 <= proposing.min_confidence <= 1:
-        raise BadInput(f"The least confidence must be from 0 to 1, not {proposing.min_confidence}.")
     store = project.store
     counts: Counter[str] = Counter()
 
@@ -123,8 +134,10 @@ def export(
     destination = whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output)
     with store.snapshot(), destination as stream:
         disputes, unexported = store.adjudication.dispute_count(), store.adjudication.unexported()
-        if proposing and writer.write_proposed:
-            proposed = _with_proposals(dialogs(), proposing.start(), proposing.min_confidence, counts)
+        if proposing:
+            propose = proposing.start()
+        if propose and writer.write_proposed:
+            proposed = _with_proposals(dialogs(), propose, min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)
         else:
             lost = writer.write(dialogs(), stream)

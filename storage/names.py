@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Turn
+from turnwise.storage.layers import ACTS, LAYERS, STATE, Label, LabelLayer
+from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Subject, Turn, TurnLabels
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ class Name(NamedTuple):
     value: str | None = None
 
     @classmethod
-    def of(cls, subject: Slot | ActKey, value: str | None = None) -> "Name":
+    def of(cls, subject: Subject, value: str | None = None) -> "Name":
         if isinstance(subject, Slot):
             return cls(subject.domain, None, subject.name, value)
         return cls(subject.domain, subject.act, subject.slot, value)
@@ -50,6 +51,10 @@ class Name(NamedTuple):
     def as_key(self) -> ActKey:
         return ActKey(self.domain or "", self.act or "", self.slot or "")
 
+    @property
+    def subject(self) -> Subject:
+        return self.as_slot if self.act is None else self.as_key
+
     def covers(self, other: "Name") -> bool:
         return all(mine is None or mine == theirs for mine, theirs in zip(self, other, strict=True))
 
@@ -67,7 +72,7 @@ class Name(NamedTuple):
 
 @dataclass(frozen=True)
 class Rename:
-    """One whose two names are the same records that a former name was given to something new."""
+    """A rename or a merge. If `old` equals `new`, it records that a former name was given to something new."""
 
     old: Name
     new: Name
@@ -82,6 +87,7 @@ class Rename:
 
 
 def replay(name: Name, renames: Iterable[Rename]) -> tuple[Name, Rank]:
+    """What the name becomes by these renames, in order."""
     rank: Rank = ()
     for rename in renames:
         before, name = name, rename.apply(name)
@@ -101,7 +107,7 @@ class Translation:
         return bool(self.renames)
 
     def trace(self, name: Name) -> tuple[Name, Rank] | None:
-        """None for a name that is to be left out."""
+        """What the name becomes, or None if it is to be left out."""
         return replay(name, self.renames)
 
     def name(self, name: Name) -> Name | None:
@@ -113,12 +119,19 @@ class Translation:
         traced = [(found, item) for name, item in items if (found := self.trace(name))]
         return [(name, item) for (name, _), item in sorted(traced, key=lambda each: each[0][1])]
 
+    def label(self, layer: LabelLayer[Label], label: Label) -> Label:
+        names = (Name.of(*item) for item in layer.items(label))
+        return renamed_label(layer, ((name, *traced) for name in names if (traced := self.trace(name))))
+
+    def labels(self, turn: TurnLabels) -> dict[str, Any]:
+        """The turn's labels by layer, as keywords for `Turn` or `Labels`."""
+        return {layer.name: (label := layer.of(turn)) and self.label(layer, label) for layer in LAYERS}
+
     def state(self, state: State) -> dict[Slot, str]:
-        return settled(filter(None, (self.trace(Name.of(slot, value)) for slot, value in state.items())))
+        return dict(self.label(STATE, state))
 
     def acts(self, acts: Sequence[Act]) -> tuple[Act, ...]:
-        names = (Name.of(act.key, act.value) for act in acts)
-        return acts_after((name, after) for name in names if (after := self.name(name)))
+        return self.label(ACTS, tuple(acts))
 
     def keys(self, keys: Iterable[ActKey]) -> tuple[ActKey, ...]:
         return tuple(dict.fromkeys(name.as_key for key in keys if (name := self.name(Name.of(key)))))
@@ -128,7 +141,7 @@ class Translation:
         return {name.as_slot: item for name, item in reversed(ranked)}
 
     def by_act(self, odds: Mapping[ActKey, float]) -> dict[ActKey, float]:
-        """Merged acts take the higher probability."""
+        """Probabilities by act. Merged acts take the higher one."""
         ranked = self.ranked((Name.of(key), p) for key, p in odds.items())
         return {name.as_key: p for name, p in sorted(ranked, key=lambda each: each[1])}
 
@@ -143,32 +156,31 @@ class Translation:
         return replace(dialog, turns=tuple(map(self._turn, dialog.turns))) if self else dialog
 
     def _turn(self, turn: Turn) -> Turn:
-        return replace(
-            turn,
-            state=turn.state and self.state(turn.state),
-            acts=turn.acts and self.acts(turn.acts),
-            nbest=turn.nbest and tuple(replace(reading, acts=self.acts(reading.acts)) for reading in turn.nbest),
-        )
+        nbest = turn.nbest and tuple(replace(hypothesis, acts=self.acts(hypothesis.acts)) for hypothesis in turn.nbest)
+        return replace(turn, **self.labels(turn), nbest=nbest)
 
 
-def settled(labels: Iterable[tuple[Name, Rank]]) -> dict[Slot, str]:
-    """A state from labels of which several may have come to one slot."""
-    best: dict[Slot, tuple[Rank, str]] = {}
-    for name, rank in labels:
-        if name.as_slot not in best or rank < best[name.as_slot][0]:
-            best[name.as_slot] = (rank, name.value or "")
-    return {slot: value for slot, (_, value) in best.items()}
+def renamed_label(layer: LabelLayer[Label], items: Iterable[tuple[Name, Name, Rank]]) -> Label:
+    """A label from its items' names before and after some renames, which may have merged some of them.
 
-
-def acts_after(renamed: Iterable[tuple[Name, Name]]) -> tuple[Act, ...]:
-    """A turn's acts from their names before and after. Two that became alike are one; a plain repeat stays."""
-    first: dict[Name, Name] = {}
-    kept = (after for before, after in renamed if first.setdefault(after, before) == before)
-    return tuple(Act(*name.as_key, name.value or "") for name in kept)
+    In a mapping, the value that had the subject first wins. Elsewhere, two items that became alike are one, and a
+    plain repeat stays.
+    """
+    kept: Iterable[Name]
+    if layer.is_mapping:
+        best: dict[Subject, tuple[Rank, Name]] = {}
+        for _, after, rank in items:
+            if (subject := after.subject) not in best or rank < best[subject][0]:
+                best[subject] = (rank, after)
+        kept = (after for _, after in best.values())
+    else:
+        first: dict[Name, Name] = {}
+        kept = (after for before, after, _ in items if first.setdefault(after, before) == before)
+    return layer.from_items((name.subject, name.value or "") for name in kept)
 
 
 class Names(Translation):
-    """What names mean today when nobody knows how old they are, as in a draft, a file or a model's output.
+    """Translates names of unknown age, as in a draft, a file or a model's output, into today's.
 
     A former name means what it became, until it is given to something else.
     """
@@ -209,7 +221,7 @@ class Names(Translation):
 
     @cached_property
     def _vacating(self) -> list[int]:
-        """The places of the moves whose old names are still free."""
+        """The indices of the renames whose old names have not been used again."""
         taken = {pattern for name in self.present for pattern in name.patterns()}
         given = {move.new: place for place, move in enumerate(self._moves)}
         return [at for at, move in enumerate(self._moves) if move.old not in taken and given.get(move.old, -1) < at]

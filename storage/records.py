@@ -1,7 +1,8 @@
 """Plain records of dialogs, labels and proposals: what the store, the models and the page exchange."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 from turnwise.storage import limits
@@ -11,9 +12,12 @@ DONTCARE = "dontcare"
 
 Split = Literal["train", "dev", "test"]
 Origin = Literal["import", "chat"]
+Status = Literal["unlabeled", "partial", "labeled"]
 
 
 class Slot(NamedTuple):
+    """A slot of the belief state, such as a hotel's area."""
+
     domain: str
     name: str
 
@@ -26,6 +30,8 @@ class ActKey(NamedTuple):
     slot: str = ""
 
 
+# What a label is about.
+Subject = Slot | ActKey
 # The whole belief. It holds no empty values: an unset slot is absent.
 State = Mapping[Slot, str]
 # What a turn does to the state. Here the empty value withdraws a slot.
@@ -34,6 +40,8 @@ Changes = Mapping[Slot, str]
 
 @dataclass(frozen=True)
 class Act:
+    """A dialog act of the system, such as a request for a hotel's area."""
+
     domain: str
     act: str
     slot: str = ""
@@ -61,39 +69,59 @@ class Provenance:
 
 
 @dataclass(frozen=True)
-class Turn:
-    """What the user said and what the system answered. A label of `None` means unlabeled."""
+class TurnLabels:
+    """One turn's labels, a field for each of `layers.LAYERS`. `None` means unlabeled.
 
-    user: str
-    system: str
+    Make a new field `kw_only`, so that the positions of `Turn`'s and `Labels`' own fields stay as they are.
+    """
+
     state: State | None = None
     acts: tuple[Act, ...] | None = None
+
+    @property
+    def has_labels(self) -> bool:
+        return _labels(self) != _NO_LABELS
+
+
+_LAYER_NAMES = [layer.name for layer in fields(TurnLabels)]
+_labels = attrgetter(*_LAYER_NAMES)
+_NO_LABELS = _labels(TurnLabels())
+
+
+@dataclass(frozen=True)
+class Labels(TurnLabels):
+    """One turn's labels with their provenance, as a revision holds them."""
+
+    stamp: Provenance | None = None
+
+
+@dataclass(frozen=True)
+class _Messages:
+    user: str
+    system: str
+
+
+@dataclass(frozen=True)
+class Turn(TurnLabels, _Messages):
+    """What the user said and what the system answered, with the labels: `Turn(user, system, state, acts)`."""
+
     nbest: tuple[SluHypothesis, ...] | None = None
     stamp: Provenance | None = None
     # JSON keys that Turnwise does not know, kept for the round trip.
     extra: Mapping[str, Any] = field(default_factory=dict)
 
 
-Status = Literal["unlabeled", "partial", "labeled"]
-
-
-@dataclass(frozen=True)
-class Labels:
-    """One turn's labels. `None` means unlabeled."""
-
-    state: State | None = None
-    acts: tuple[Act, ...] | None = None
-    stamp: Provenance | None = None
-
-
-def status_of(turns: Sequence[Labels | Turn]) -> Status:
+def status_of(turns: Sequence[TurnLabels]) -> Status:
+    """A dialog is labeled once every turn has a state, and partial while it has any other label."""
     if all(turn.state is not None for turn in turns):
         return "labeled"
-    return "partial" if any(turn.state is not None or turn.acts is not None for turn in turns) else "unlabeled"
+    return "partial" if any(turn.has_labels for turn in turns) else "unlabeled"
 
 
 @dataclass(frozen=True)
 class Dialog:
+    """A conversation with its labels. `extra` holds the JSON keys that Turnwise does not know."""
+
     id: str
     turns: tuple[Turn, ...]
     split: Split | None = None
@@ -108,11 +136,11 @@ class Dialog:
 
     @property
     def has_labels(self) -> bool:
-        return any(turn.state is not None or turn.acts is not None for turn in self.turns)
+        return any(turn.has_labels for turn in self.turns)
 
     def without_labels(self) -> "Dialog":
-        turns = tuple(replace(turn, state=None, acts=None, stamp=None) for turn in self.turns)
-        return replace(self, turns=turns)
+        cleared: dict[str, Any] = dict.fromkeys([*_LAYER_NAMES, "stamp"])
+        return replace(self, turns=tuple(replace(turn, **cleared) for turn in self.turns))
 
 
 @dataclass(frozen=True)
@@ -152,6 +180,7 @@ def fold(value: str) -> str:
 
 
 def changes_between(before: State, after: State) -> dict[Slot, str]:
+    """The slots whose values differ. The empty value withdraws a slot."""
     changes = {slot: value for slot, value in after.items() if fold(before.get(slot, "")) != fold(value)}
     return changes | {slot: "" for slot in before if slot not in after}
 
@@ -185,6 +214,7 @@ def check_name(name: str, what: str) -> None:
 
 
 def check_room(kind: Literal["slots", "acts"], number: int) -> None:
+    """Raise `BadInput` if a project may not have this many."""
     limit = limits.SLOTS if kind == "slots" else limits.ACTS
     if number > limit:
         raise BadInput(f"a project may have {limit:,} {kind}, and this makes at least {number:,}")

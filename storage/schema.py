@@ -1,7 +1,6 @@
 """What is particular to a corpus, as data: its slots, its acts and its entity tables."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -15,6 +14,8 @@ RULES = ("equal", "different", "at_most", "pairs")
 
 @dataclass(frozen=True)
 class Relation:
+    """A rule that the values of two slots obey."""
+
     rule: str
     first: Slot
     second: Slot
@@ -22,7 +23,7 @@ class Relation:
 
 
 def parse_relation(record: Mapping[str, Any]) -> Relation | None:
-    """None for a relation with no rule that this release knows, which is kept and has no effect."""
+    """A schema file's relation, or None if its rule is unknown. Such a one is kept and has no effect."""
     rule = record.get("rule")
     if not isinstance(rule, str) or (rule := rule.strip().casefold()) not in RULES:
         return None
@@ -64,6 +65,8 @@ class SlotSpec:
 
 @dataclass(frozen=True)
 class Schema:
+    """A project's slots, acts and relations."""
+
     slots: Mapping[Slot, SlotSpec] = field(default_factory=dict)
     # Act name to its role ("request", "cannot_help"), or "" where it has none.
     roles: Mapping[str, str] = field(default_factory=dict)
@@ -79,10 +82,8 @@ class Schema:
         """The relations that have an effect, by the two slots that they join."""
         rules: dict[frozenset[Slot], list[Relation]] = {}
         for record in self.relations:
-            # A project may have stored any object here before relations had rules.
-            with suppress(BadInput):
-                if relation := parse_relation(record):
-                    rules.setdefault(frozenset((relation.first, relation.second)), []).append(relation)
+            if relation := parse_relation(record):
+                rules.setdefault(frozenset((relation.first, relation.second)), []).append(relation)
         return rules
 
     def equals(self, slot: Slot) -> list[Slot]:

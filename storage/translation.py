@@ -1,12 +1,11 @@
-"""Ontologies, proposals and hypotheses put into other names."""
+"""Applying renames to ontologies, proposals and hypotheses."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name, Translation
 from turnwise.storage.records import DONTCARE, Proposal, Slot, TurnHypotheses, fold
 from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec, parse_relation
@@ -15,14 +14,14 @@ _LIST_ITEM = re.compile(r"[^,;，；、\s](?:[^,;，；、]*[^,;，；、\s])?")
 
 
 def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
-    state, acts = by.state(proposal.state), by.acts(proposal.acts)
+    labels = {layer.name: by.label(layer, label) for layer in LAYERS if (label := layer.of(proposal)) is not None}
+    state = labels["state"]
     set_slots = by.by_slot({slot: slot for slot in proposal.state})
     others = by.by_slot({slot: by.odds(slot, odds) for slot, odds in proposal.alternatives.items()})
     confidence = proposal.slot_confidence
     return replace(
         proposal,
-        state=state,
-        acts=acts,
+        **labels,
         slot_confidence={slot: confidence[set_slots[slot]] for slot in state if set_slots[slot] in confidence},
         act_confidence=by.by_act(proposal.act_confidence),
         alternatives={
@@ -32,23 +31,23 @@ def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
     )
 
 
-def translate_hypotheses(guess: TurnHypotheses, by: Translation) -> TurnHypotheses:
-    # Where two slots become one, all that is said of it comes from the one whose change is taken.
-    changed = by.ranked((Name.of(slot, value), slot) for slot, value in guess.changes.items())
+def translate_hypotheses(hypotheses: TurnHypotheses, by: Translation) -> TurnHypotheses:
+    # Where two slots become one, all its probabilities come from the one whose change is taken.
+    changed = by.ranked((Name.of(slot, value), slot) for slot, value in hypotheses.changes.items())
     sources = {name.as_slot: slot for name, slot in reversed(changed)}
-    changes = by.state(guess.changes)
-    taken = {slot: guess.slot_odds[old] for slot, old in sources.items() if old in guess.slot_odds}
+    changes = by.state(hypotheses.changes)
+    taken = {slot: hypotheses.slot_odds[old] for slot, old in sources.items() if old in hypotheses.slot_odds}
     return TurnHypotheses(
         changes=changes,
-        acts=by.keys(guess.acts),
-        slot_odds=by.by_slot(guess.slot_odds) | taken,
-        value_odds={slot: by.odds(old, guess.value_odds.get(old, {}).items()) for slot, old in sources.items()},
-        act_odds=by.by_act(guess.act_odds),
+        acts=by.keys(hypotheses.acts),
+        slot_odds=by.by_slot(hypotheses.slot_odds) | taken,
+        value_odds={slot: by.odds(old, hypotheses.value_odds.get(old, {}).items()) for slot, old in sources.items()},
+        act_odds=by.by_act(hypotheses.act_odds),
     )
 
 
 def translate_ontology(ontology: Ontology, by: Translation) -> Ontology:
-    """Where two things become one, what was said of the one that stays holds, and the other fills its gaps."""
+    """Where two things merge, the description of the one that stays holds, and the other's fills its gaps."""
     if not by:
         return ontology
     schema = ontology.schema
@@ -67,22 +66,22 @@ def translate_ontology(ontology: Ontology, by: Translation) -> Ontology:
             spec = replace(spec, column=_column(old, spec, table) or spec.column)
         slots[new] = _combined(slots[new], spec) if new in slots else spec
     order = (now.as_slot for slot in schema.slots if (now := by.name(Name.of(slot))))
-    roles = _first_said(by.ranked((Name(act=act), role) for act, role in schema.roles.items()))
+    roles = _first_descriptions(by.ranked((Name(act=act), role) for act, role in schema.roles.items()))
     translated = Schema(
         slots={slot: slots[slot] for slot in order},
         roles={name.act or "": role for name, role in roles.items()},
         acts=by.keys(schema.acts),
         relations=tuple(_relations(schema.relations, by)),
-        notes=_first_said(by.ranked(schema.notes.items())),
+        notes=_first_descriptions(by.ranked(schema.notes.items())),
     )
     return Ontology(translated, tables)
 
 
-def _first_said(ranked: Iterable[tuple[Name, str]]) -> dict[Name, str]:
-    said: dict[Name, str] = {}
+def _first_descriptions(ranked: Iterable[tuple[Name, str]]) -> dict[Name, str]:
+    texts: dict[Name, str] = {}
     for name, text in ranked:
-        said[name] = said.get(name) or text
-    return said
+        texts[name] = texts.get(name) or text
+    return texts
 
 
 def _combined(kept: SlotSpec, other: SlotSpec) -> SlotSpec:
@@ -132,10 +131,7 @@ def _cell(cell: str, spellings: Mapping[str, str], spec: SlotSpec) -> str:
 def _relations(records: Iterable[Mapping[str, Any]], by: Translation) -> Iterator[Mapping[str, Any]]:
     """A relation between two slots that became one says nothing, and is dropped."""
     for record in records:
-        relation = None
-        with suppress(BadInput):
-            relation = parse_relation(record)
-        if relation is None:
+        if (relation := parse_relation(record)) is None:
             yield record
             continue
         ends = (relation.first, relation.second)

@@ -14,6 +14,7 @@ from turnwise.storage.db.schema_merge import keep_spellings
 from turnwise.storage.db.tables import FlagRow, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.differences import Difference, merged
 from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name
 from turnwise.storage.people import same_person
 from turnwise.storage.records import Labels, Provenance, check_name
@@ -151,6 +152,6 @@ class Adjudication:
 
     def _keep_spellings(self, labels: Sequence[Labels], author: str) -> None:
         """A merge keeps the spellings of current labels only. These were not current, and are about to be."""
-        values = [Name.of(*label) for turn in labels for label in (turn.state or {}).items()]
-        values += [Name(act.domain, None, act.slot, act.value) for turn in labels for act in turn.acts or ()]
+        names = (Name.of(*item) for turn in labels for layer in LAYERS for item in layer.items_in(turn))
+        values = [name._replace(act=None) for name in names]
         keep_spellings(self._database, values, author)

@@ -8,6 +8,7 @@ import secrets
 import sqlite3
 import threading
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -145,6 +146,16 @@ _NEXT_MARK = "UPDATE writemark SET previous = current, current = ?"
 
 def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def compact(value: Any) -> str:
+    """JSON without spaces."""
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def checksum(text: str) -> int:
+    """Stored beside text, since SQLite does not notice a changed byte in it."""
+    return zlib.crc32(text.encode())
 
 
 class Database:

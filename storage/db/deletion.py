@@ -14,10 +14,10 @@ from typing import Any
 from peewee import chunked, fn
 
 from turnwise.storage.db import ontology
-from turnwise.storage.db.connection import PAGE, Database, now
+from turnwise.storage.db.connection import PAGE, Database, compact, now
 from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
-from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.label_codec import stored_items
 from turnwise.storage.db.retired_models import Retired, Superseded, read_retired, retire
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import (
@@ -35,6 +35,7 @@ from turnwise.storage.db.tables import (
     TallyRow,
 )
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name
 from turnwise.storage.records import DONTCARE, Split, fold
 
@@ -96,28 +97,28 @@ def _holds(database: Database, column: Any, value: str, condition: Any) -> bool:
     return bool(database.value(column.model.select(1).where(condition, has)))
 
 
-def _documents(database: Database, column: Any, condition: Any) -> Iterator[tuple[int, Any]]:
-    """The parsed JSON in a column of the revisions, with each one's id, read a page at a time."""
+def _documents(database: Database, column: Any, condition: Any) -> Iterator[tuple[int, str]]:
+    """The JSON in a column of the revisions, with each one's id, read a page at a time."""
     row, last = RevisionRow, 0
     query = row.select(row.id, column).where(condition, column.is_null(False)).order_by(row.id).limit(PAGE)
     while page := database.rows(query.where(row.id > last)):
-        yield from ((id, json.loads(body)) for id, body in page)
+        yield from page
         last = page[-1][0]
 
 
 def _labeled_values(database: Database, condition: Any) -> set[str]:
-    turns = (turn for _, labels in _documents(database, RevisionRow.labels, condition) for turn in labels)
-    return {value for state, acts, _ in turns for _, value in (*(state or ()), *(acts or ()))}
+    revisions = _documents(database, RevisionRow.labels, condition)
+    return {value for _, labels in revisions for _, items in stored_items(labels) for _, value in items}
 
 
 def _proposed_values(database: Database, condition: Any) -> set[str]:
     revisions = _documents(database, RevisionRow.proposals, condition)
-    return {value for _, proposals in revisions for _, value in _proposed_pairs(proposals)}
+    return {value for _, proposals in revisions for _, value in _proposed_pairs(json.loads(proposals))}
 
 
 def _proposed_pairs(proposals: Any) -> list[list[Any]]:
     """Each `[slot or act id, value]` in a revision's proposals."""
-    return [pair for proposal in filter(None, proposals) for pair in (*proposal["state"], *proposal["acts"])]
+    return [pair for proposal in filter(None, proposals) for layer in LAYERS for pair in proposal.get(layer.name, ())]
 
 
 def _forget_proposed(database: Database, values: Collection[str], surviving: Any) -> None:
@@ -129,7 +130,8 @@ def _forget_proposed(database: Database, values: Collection[str], surviving: Any
     # This is the one change that a revision ever gets. No other connection sees the trigger gone.
     [(trigger,)] = database.execute("SELECT sql FROM sqlite_master WHERE name = 'revision_append_only'")
     database.execute("DROP TRIGGER revision_append_only")
-    for id, proposals in _documents(database, RevisionRow.proposals, surviving):
+    for id, text in _documents(database, RevisionRow.proposals, surviving):
+        proposals = json.loads(text)
         if pairs := [pair for pair in _proposed_pairs(proposals) if pair[1] in values]:
             for pair in pairs:
                 pair[1] = DELETED

@@ -9,7 +9,7 @@ from typing import Any
 from peewee import JOIN, SQL, fn
 
 from turnwise.storage.content import digest, read_body
-from turnwise.storage.db.connection import PAGE, Database
+from turnwise.storage.db.connection import PAGE, Database, checksum
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
 from turnwise.storage.errors import BadInput
@@ -22,6 +22,8 @@ PAGE_BYTES = 4_000_000
 
 @dataclass(frozen=True)
 class Totals:
+    """How many dialogs a project has, by status and by split."""
+
     dialogs: int
     turns: int
     labeled: int  # with a state on every turn
@@ -51,6 +53,8 @@ def among(values: Sequence[int]) -> Any:
 
 
 class Dialogs:
+    """Reads dialogs with their current labels."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -111,17 +115,17 @@ class Dialogs:
             run = numbers[start : start + PAGE]
             sizes = dict(self._database.rows(query.where(row.id.in_(among(run)))))
             page: list[int] = []
-            held = 0
+            page_bytes = 0
             for number in run:
-                if held > PAGE_BYTES:
+                if page_bytes > PAGE_BYTES:
                     yield page
-                    page, held = [], 0
+                    page, page_bytes = [], 0
                 page.append(number)
-                held += sizes.get(number, 0)
+                page_bytes += sizes.get(number, 0)
             yield page
 
     def spellings(self, name: str) -> list[str]:
-        """Every way in which the labels spell this person's name, found with one step through the index a name."""
+        """Every way in which the labels spell this person's name, found with one index lookup a name."""
         rows = self._database.execute(
             """WITH RECURSIVE names(author) AS (
                 SELECT '' UNION ALL SELECT (SELECT min(author) FROM labeler WHERE labeler.author > names.author)
@@ -132,6 +136,7 @@ class Dialogs:
         return [author for (author,) in rows]
 
     def number(self, dialog_id: str) -> int:
+        """The dialog's row number, which is its place in the import order."""
         query = DialogRow.select(DialogRow.id).where(DialogRow.name == dialog_id, shown(DialogRow.batch))
         number = self._database.value(query)
         if number is None:
@@ -139,18 +144,21 @@ class Dialogs:
         return int(number)
 
     def load(self, numbers: list[int]) -> list[StoredDialog]:
+        """The dialogs with these row numbers, in that order. Raises `DamagedDatabase` if one has changed on disk."""
         row = DialogRow
         columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
-        query = _with_labels(row.select(*columns, ContentRow.body, RevisionRow.labels))
-        rows = self._database.rows(query.where(row.id.in_(among(numbers))))
+        stored = (ContentRow.body, ContentRow.checksum, RevisionRow.labels, RevisionRow.checksum)
+        rows = self._database.rows(_with_labels(row.select(*columns, *stored)).where(row.id.in_(among(numbers))))
         codec, found = LabelCodec(self._database), {}
-        for number, name, split, origin, head, status, expected, body, labels in rows:
+        for number, name, split, origin, head, status, expected, body, body_sum, labels, labels_sum in rows:
             try:
-                dialog = read_body(name, split, origin, body, labels and codec.read_labels(labels))
-            except (ValueError, LookupError, TypeError) as error:
+                dialog = read_body(name, split, origin, body, labels and codec.read_turns(labels))
+            except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise self._database.damaged(f"the dialog {name!r} cannot be read") from error
-            if digest(dialog.turns) != expected:
+            if checksum(body) != body_sum or digest(dialog.turns) != expected:
                 raise self._database.damaged(f"the text of the dialog {name!r} has changed")
+            if labels and checksum(labels) != labels_sum:
+                raise self._database.damaged(f"the labels of the dialog {name!r} have changed")
             found[number] = StoredDialog(dialog, head, status)
         return [found[number] for number in numbers if number in found]
 

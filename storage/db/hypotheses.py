@@ -1,4 +1,4 @@
-"""q_φ's hypotheses, kept by model and dialog so that no dialog is decoded twice. They can always be made again."""
+"""A source's hypotheses, cached by model and dialog so that no dialog is decoded twice."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -6,8 +6,7 @@ from typing import Any
 
 from peewee import chunked
 
-from turnwise.storage.db.connection import PAGE, Database
-from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.connection import PAGE, Database, compact
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.retired_models import read_retired
 from turnwise.storage.db.tables import DialogRow, GuessRow
@@ -16,36 +15,31 @@ from turnwise.storage.translation import translate_hypotheses
 
 
 class Hypotheses:
+    """A cache of models' hypotheses, in which a deletion's retired models store nothing."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def put(self, model_id: str, guesses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
-        for page in chunked(guesses.items(), PAGE):
-            bodies = {name: compact([_write(guess) for guess in turns]) for name, turns in page}
-            query = DialogRow.select(DialogRow.name, DialogRow.id, DialogRow.head).where(DialogRow.name.in_([*bodies]))
+    def put(self, model_id: str, hypotheses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
+        for page in chunked(hypotheses.items(), PAGE):
+            bodies = {name: compact([_write(turn) for turn in turns]) for name, turns in page}
+            query = DialogRow.select(DialogRow.name, DialogRow.id).where(DialogRow.name.in_([*bodies]))
             with self._database.writing():
                 if read_retired(self._database).includes(model_id):
                     return
-                for name, number, head in self._database.rows(query):
-                    row = GuessRow.replace(model=model_id, dialog=number, before_labels=not head, body=bodies[name])
+                for name, number in self._database.rows(query):
+                    row = GuessRow.replace(model=model_id, dialog=number, body=bodies[name])
                     self._database.insert(row)
 
-    def get(
-        self, model_id: str, ids: Iterable[str] | None = None, *, before_labels: bool = False
-    ) -> dict[str, list[TurnHypotheses]]:
-        """The stored hypotheses for those of `ids` that have any, or for all, in today's names.
-
-        `before_labels` keeps those stored while the dialog had no labels, which the model cannot have learned.
-        """
+    def get(self, model_id: str, ids: Iterable[str] | None = None) -> dict[str, list[TurnHypotheses]]:
+        """The stored hypotheses for those of `ids` that have any, or for all, in today's names."""
         query = GuessRow.select(DialogRow.name, GuessRow.body).join(DialogRow, on=DialogRow.id == GuessRow.dialog)
         query = query.where(GuessRow.model == model_id)
-        if before_labels:
-            query = query.where(GuessRow.before_labels)
         pages = [query] if ids is None else [query.where(DialogRow.name.in_(page)) for page in chunked(ids, PAGE)]
         rows = (row for page in pages for row in self._database.rows(page))
-        found = {name: [_read(guess) for guess in json.loads(body)] for name, body in rows}
+        found = {name: [_read(turn) for turn in json.loads(body)] for name, body in rows}
         if found and (kept := read_names(self._database).kept):
-            return {name: [translate_hypotheses(guess, kept) for guess in turns] for name, turns in found.items()}
+            return {name: [translate_hypotheses(turn, kept) for turn in turns] for name, turns in found.items()}
         return found
 
     def drop(self, *, keep: Collection[str] = ()) -> None:
@@ -55,15 +49,15 @@ class Hypotheses:
             self._database.change(GuessRow.delete().where(GuessRow.model.not_in(models)))
 
 
-def _write(guess: TurnHypotheses) -> dict[str, Any]:
+def _write(turn: TurnHypotheses) -> dict[str, Any]:
     return {
-        "changes": list(guess.changes.items()),
-        "acts": guess.acts,
-        "slot_odds": [(slot, float(p)) for slot, p in guess.slot_odds.items()],
+        "changes": list(turn.changes.items()),
+        "acts": turn.acts,
+        "slot_odds": [(slot, float(p)) for slot, p in turn.slot_odds.items()],
         "value_odds": [
-            (slot, {value: float(p) for value, p in odds.items()}) for slot, odds in guess.value_odds.items()
+            (slot, {value: float(p) for value, p in odds.items()}) for slot, odds in turn.value_odds.items()
         ],
-        "act_odds": [(act, float(p)) for act, p in guess.act_odds.items()],
+        "act_odds": [(act, float(p)) for act, p in turn.act_odds.items()],
     }
 
 

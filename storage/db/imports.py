@@ -17,8 +17,8 @@ from peewee import SQL, Table, chunked
 
 from turnwise.storage import content
 from turnwise.storage.db import ontology
-from turnwise.storage.db.connection import PAGE, Database, now
-from turnwise.storage.db.label_codec import LabelCodec, compact
+from turnwise.storage.db.connection import PAGE, Database, checksum, compact, now
+from turnwise.storage.db.label_codec import Kind, LabelCodec
 from turnwise.storage.db.tables import (
     ActRow,
     BatchRow,
@@ -30,8 +30,10 @@ from turnwise.storage.db.tables import (
     RevisionRow,
     SlotRow,
 )
+from turnwise.storage.differences import filled
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.records import Dialog, Labels, Split, Status, Turn, status_of
+from turnwise.storage.layers import LAYERS, labels_of
+from turnwise.storage.records import Dialog, Labels, Slot, Split, Status, Turn, status_of
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 # Removing what dead imports left.
@@ -121,7 +123,7 @@ class ImportBatch:
         self._waiting: dict[str, PreparedDialog] = {}
         self._characters = 0
         self._room = PAGE
-        self._names: defaultdict[Listed, tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
+        self._names: defaultdict[Listed, dict[Kind, set[int]]] = defaultdict(lambda: defaultdict(set))
         self.counts: Counter[str] = Counter()
         self.other_split = 0
         self.tables: dict[str, Sequence[Entity]] = {}
@@ -132,7 +134,7 @@ class ImportBatch:
         if dialog.id in self._waiting or len(self._waiting) >= self._room or self._characters > MOST_CHARACTERS:
             self._flush()
         digest, body = content.digest_and_body(dialog)
-        with_labels = [turn for turn in dialog.turns if turn.state is not None or turn.acts is not None]
+        with_labels = [turn for turn in dialog.turns if turn.has_labels]
         status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
         split, turns = content.split_of(dialog), len(dialog.turns)
         self._waiting[dialog.id] = PreparedDialog(
@@ -161,8 +163,8 @@ class ImportBatch:
             self.tables |= declared.tables
             codec = LabelCodec(database)
             for listed, names in self._names.items():
-                codec.used_slots, codec.used_acts = names
-                codec.settle(listed)
+                codec.used |= names
+                codec.list_used(listed)
             for offered in bundled:
                 self.tables |= ontology.offer(database, offered)
             for schema in implied:
@@ -209,8 +211,8 @@ class ImportBatch:
 
     def _note_names(self, codec: LabelCodec, listed: Listed) -> None:
         """Take the names that were just written, to be listed at the end."""
-        for noted, used in zip(self._names[listed], (codec.used_slots, codec.used_acts), strict=True):
-            noted.update(used)
+        for kind, used in codec.used.items():
+            self._names[listed][kind].update(used)
             used.clear()
 
     def _insert(self, arrivals: list[PreparedDialog]) -> None:
@@ -224,14 +226,14 @@ class ImportBatch:
             if labeled:
                 head = revision = revision + 1
                 revisions.append((head, *self._revision(number, 0, "import", labeled.turns, codec)))
-                mentions += [(slot, number) for slot in codec.used_slots]
+                mentions += [(slot, number) for slot in codec.used[Slot]]
                 authors = {turn.stamp.author for turn in labeled.turns if turn.stamp}
                 labelers += [(author, number) for author in authors if author]
                 self._note_names(codec, Listed.by_labels_of(split))
             dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
-            contents.append((number, body))
+            contents.append((number, body, checksum(body)))
         self._insert_rows(_DIALOG, dialogs)
-        self._insert_rows((ContentRow.dialog, ContentRow.body), contents)
+        self._insert_rows(ContentRow._meta.sorted_fields, contents)
         self._insert_rows((RevisionRow.id, *_REVISION), revisions)
         self._insert_rows((MentionRow.slot, MentionRow.dialog), mentions)
         self._insert_rows((LabelerRow.author, LabelerRow.dialog), labelers)
@@ -253,7 +255,7 @@ class ImportBatch:
         self, dialog: int, parent: int, kind: str, turns: Sequence[Labels | Turn], codec: LabelCodec
     ) -> tuple[Any, ...]:
         labels = codec.write_labels(turns)
-        return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels
+        return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels, checksum(labels)
 
     def _merge(self, number: int, split: Split, dialog: Dialog, codec: LabelCodec) -> str:
         """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
@@ -297,20 +299,20 @@ _SEQUENCE = Table("sqlite_sequence")
 _DIALOG = DialogRow._meta.sorted_fields
 _REVISION = [
     getattr(RevisionRow, name)
-    for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels")
+    for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels", "checksum")
 ]
 
 
 def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:
-    """Whether `labels` already say all that the turns' labels do. The order of acts means nothing."""
+    """Whether `labels` already say all that the turns' labels do. The order of items means nothing."""
     return all(
-        (new.state is None or new.state == old.state)
-        and (new.acts is None or (old.acts is not None and set(new.acts) == set(old.acts)))
+        layer.of(old) is not None and set(layer.items_in(new)) == set(layer.items_in(old))
         for old, new in zip(labels, turns, strict=True)
+        for layer in LAYERS
+        if layer.of(new) is not None
     )
 
 
 def _filled(old: Labels, new: Turn) -> Labels:
-    state = new.state if old.state is None else old.state
-    acts = new.acts if old.acts is None else old.acts
-    return old if (state, acts) == (old.state, old.acts) else Labels(state, acts, old.stamp or new.stamp)
+    labels = filled(old, new)
+    return old if labels == labels_of(old) else Labels(**labels, stamp=old.stamp or new.stamp)

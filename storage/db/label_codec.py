@@ -1,25 +1,43 @@
-"""The stable ids by which revisions name slots and acts, and labels and proposals written with them."""
+"""Writing labels and proposals as JSON that names slots and acts by stable ids, and reading them back.
+
+A revision's labels are keyed by layer. Each layer has an entry a turn: null, or the items as `[id, value]`.
+
+    {"format": 2, "turns": 2, "state": [[[1, "north"]], null], "acts": [[], []], "stamps": [["ann", "2026-…"], null]}
+
+A key whose entries are all null is left out. Release 0.2 wrote a list of `[state, acts, stamp]`, one a turn.
+
+A rename retires the rows of the slots and acts that it touches, and revisions go on naming those rows. What a retired
+row means today is found by replaying the log from the rename that retired it, so no revision is ever rewritten.
+"""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from turnwise.storage.db.connection import Database
+from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.retired_models import read_retired
-from turnwise.storage.db.tables import ActRow, Listed, RenamingRow, SlotRow
-from turnwise.storage.names import Name, Names, Rank, Rename, acts_after, replay, settled
-from turnwise.storage.records import Act, ActKey, Labels, Proposal, Provenance, Slot, State, Turn, check_room
+from turnwise.storage.db.tables import SUBJECT_TABLES, Listed, RenamingRow
+from turnwise.storage.layers import LAYERS, Item, Label, LabelLayer, labels_of
+from turnwise.storage.names import Name, Names, Rank, Rename, renamed_label, replay
+from turnwise.storage.records import ActKey, Labels, Proposal, Provenance, Slot, Subject, Turn, check_room
 from turnwise.storage.translation import translate_proposal
 
-# The log of renames and merges.
-#
-# A rename retires the rows of the slots and acts that it touches, and revisions go on naming those rows. What a retired
-# row means today is found by replaying the log from the entry that retired it, so no revision is ever rewritten.
+FORMAT = 2
+
+Kind = type[Subject]
+StoredItem = tuple[int, str]
+
+# Where each kind of subject is named.
+_COLUMNS: Mapping[Kind, tuple[str, tuple[str, ...]]] = {
+    Slot: ("slot", ("domain", "name")),
+    ActKey: ("act", ("domain", "name", "slot")),
+}
 
 
 class RenameLog:
@@ -27,9 +45,9 @@ class RenameLog:
 
     def __init__(self, renames: tuple[Rename, ...]) -> None:
         self.renames = renames
-        self._routes: dict[tuple[Slot | ActKey, int], tuple[Name, Rank, dict[str | None, str | None]]] = {}
+        self._routes: dict[tuple[Subject, int], tuple[Name, Rank, dict[str | None, str | None]]] = {}
 
-    def trace(self, subject: Slot | ActKey, value: str | None, since: int) -> tuple[Name, Rank]:
+    def trace(self, subject: Subject, value: str | None, since: int) -> tuple[Name, Rank]:
         """What a label became by the rename numbered `since` and those after it."""
         if (subject, since) not in self._routes:
             later = [rename for rename in self.renames if rename.number >= since]
@@ -53,7 +71,7 @@ def read_log(database: Database) -> RenameLog:
 
 @lru_cache(maxsize=4)
 def _log(rows: tuple[tuple[str, str, int, int, int], ...]) -> RenameLog:
-    """Kept with its routes, so that reading a dialog does not slow as the log grows."""
+    """Cached with its routes, so that reading a dialog does not slow as the log grows."""
     return RenameLog(
         tuple(
             Rename(Name(*json.loads(old)), Name(*json.loads(new)), bool(merged), number, version)
@@ -62,99 +80,106 @@ def _log(rows: tuple[tuple[str, str, int, int, int], ...]) -> RenameLog:
     )
 
 
-def compact(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def parse_labels(text: str) -> dict[str, Any]:
+    """A revision's labels in the keyed format, whichever format they were stored in."""
+    stored = msgspec.json.decode(text)
+    if isinstance(stored, list):
+        return dict(zip(("state", "acts", "stamps"), zip(*stored, strict=True), strict=True), turns=len(stored))
+    if stored["format"] != FORMAT:
+        raise ValueError(f"the labels have the unknown format {stored['format']}")
+    return dict(stored)
+
+
+def stored_items(text: str) -> Iterator[tuple[LabelLayer[Any], list[StoredItem]]]:
+    """Each layer of a revision, with the items of all its turns."""
+    stored = parse_labels(text)
+    for layer in LAYERS:
+        yield layer, [item for items in stored.get(layer.name, ()) if items for item in items]
 
 
 @dataclass(frozen=True)
 class _Index:
-    names: Mapping[int, Any]
+    subjects: Mapping[int, Any]
     ids: Mapping[Any, int]  # of the names in use today
-    retired: Mapping[int, int]
+    retired: Mapping[int, int]  # the rename that retired each id
 
 
 @lru_cache(maxsize=8)
-def _indexed(kind: type, rows: tuple[tuple[Any, ...], ...]) -> _Index:
+def _indexed(table: str, rows: tuple[tuple[Any, ...], ...]) -> _Index:
     """One save reads the names several times. Cached by the rows themselves, this can never be out of date."""
-    names = {number: kind(*name) for number, _, *name in rows}
+    kind: type = Slot if table == "slot" else ActKey
+    subjects = {number: kind(*name) for number, _, *name in rows}
     retired = {number: rename for number, rename, *_ in rows if rename}
-    return _Index(names, {name: number for number, name in names.items() if number not in retired}, retired)
+    return _Index(subjects, {name: number for number, name in subjects.items() if number not in retired}, retired)
 
 
 class LabelCodec:
-    """The ids as one transaction sees them. Writing a new name gives it an id, which `settle` makes lasting.
+    """Converts between records and stored JSON, with the ids as one transaction sees them.
 
-    Reading gives today's names. Writing labels or proposals accepts former names too.
+    Reading gives today's names, and writing accepts former names too. Writing a new name gives it an id, which
+    `list_used` makes permanent.
     """
 
     def __init__(self, database: Database, *, batch: int | None = None) -> None:
         self._database = database
         self._batch = batch
-        slots = _indexed(Slot, tuple(database.execute("SELECT id, retired, domain, name FROM slot")))
-        acts = _indexed(ActKey, tuple(database.execute("SELECT id, retired, domain, name, slot FROM act")))
-        self._slots: dict[int, Slot] = dict(slots.names)
-        self._acts: dict[int, ActKey] = dict(acts.names)
-        self._slot_ids: dict[Slot, int] = dict(slots.ids)
-        self._act_ids: dict[ActKey, int] = dict(acts.ids)
-        self._retired_slots, self._retired_acts = slots.retired, acts.retired
-        self._read: dict[tuple[int, str], tuple[Slot, str]] = {}
-        self._read_acts: dict[tuple[int, str], Act] = {}
-        self.used_slots: set[int] = set()
-        self.used_acts: set[int] = set()
+        indices = {
+            kind: _indexed(table, tuple(database.execute(f"SELECT id, retired, {', '.join(columns)} FROM {table}")))
+            for kind, (table, columns) in _COLUMNS.items()
+        }
+        self._subjects = {kind: dict(index.subjects) for kind, index in indices.items()}
+        self._ids = {kind: dict(index.ids) for kind, index in indices.items()}
+        self._retired = {kind: index.retired for kind, index in indices.items()}
+        self._renamed: dict[tuple[Kind, int, str], Item] = {}
+        # The ids that were written since the last `list_used`.
+        self.used: dict[Kind, set[int]] = {kind: set() for kind in indices}
 
     @cached_property
     def names(self) -> Names:
         if not (renames := self._log.renames):
             return Names()
-        return Names(renames, [*map(Name.of, self._slot_ids), *map(Name.of, self._act_ids)])
+        return Names(renames, [Name.of(subject) for ids in self._ids.values() for subject in ids])
 
     @cached_property
     def _log(self) -> RenameLog:
         return read_log(self._database)
 
-    def slot_id(self, slot: Slot) -> int:
-        number = self._slot_ids.get(slot)
+    def id_of(self, subject: Subject) -> int:
+        """The id of a slot or an act under this very name, which gets one if it is new."""
+        kind = type(subject)
+        number = self._ids[kind].get(subject)
         if number is None:
-            check_room("slots", len(self._slot_ids) + 1)
-            row = SlotRow.insert(domain=slot.domain, name=slot.name, listed=Listed.NO, batch=self._batch)
-            number = self._slot_ids[slot] = self._database.insert(row)
-            self._slots[number] = slot
-        self.used_slots.add(number)
+            check_room("slots" if kind is Slot else "acts", len(self._ids[kind]) + 1)
+            name = dict(zip(_COLUMNS[kind][1], subject, strict=True))
+            number = self._database.insert(SUBJECT_TABLES[kind].insert(**name, listed=Listed.NO, batch=self._batch))
+            self._ids[kind][subject], self._subjects[kind][number] = number, subject
+        self.used[kind].add(number)
         return number
 
-    def act_id(self, act: ActKey) -> int:
-        number = self._act_ids.get(act)
-        if number is None:
-            check_room("acts", len(self._act_ids) + 1)
-            row = ActRow.insert(domain=act.domain, name=act.act, slot=act.slot, listed=Listed.NO, batch=self._batch)
-            number = self._act_ids[act] = self._database.insert(row)
-            self._acts[number] = act
-        self.used_acts.add(number)
-        return number
+    def ids_under(self, kind: Kind, name: Name) -> list[int]:
+        """Every id whose present name this one covers."""
+        return [number for number in self._subjects[kind] if name.covers(self.name(kind, number))]
 
-    def slot_ids(self, slot: Slot) -> list[int]:
-        """Every id that now stands for this slot."""
-        return [number for number in self._slots if self.slot_label(number)[0].as_slot == slot]
-
-    def slot_label(self, number: int, value: str | None = None) -> tuple[Name, Rank]:
+    def name(self, kind: Kind, number: int, value: str | None = None) -> Name:
         """What a stored id and value mean today."""
-        return self._trace(self._slots[number], self._retired_slots.get(number, 0), value)
+        return self._trace(kind, number, value)[0]
 
-    def act_label(self, number: int, value: str | None = None) -> Name:
-        return self._trace(self._acts[number], self._retired_acts.get(number, 0), value)[0]
-
-    def _trace(self, subject: Slot | ActKey, retired: int, value: str | None) -> tuple[Name, Rank]:
+    def _trace(self, kind: Kind, number: int, value: str | None) -> tuple[Name, Rank]:
+        subject, retired = self._subjects[kind][number], self._retired[kind].get(number)
         return self._log.trace(subject, value, retired) if retired else (Name.of(subject, value), ())
 
-    def settle(self, listed: Listed) -> None:
-        """Keep the names written since the last call from any sweep, and list them at least this widely."""
-        # An import may have written a name before it was renamed.
-        for number in self.used_slots & self._retired_slots.keys():
-            self.slot_id(self.slot_label(number)[0].as_slot)
-        for number in self.used_acts & self._retired_acts.keys():
-            self.act_id(self.act_label(number).as_key)
-        tables: tuple[tuple[Any, set[int]], ...] = ((SlotRow, self.used_slots), (ActRow, self.used_acts))
-        for table, used in tables:
+    def test_for(self, name: Name) -> Callable[[str], bool]:
+        """A function that says whether a revision's stored labels use the name."""
+        covers = cache(lambda layer, item: name.covers(self.name(layer.subject, *item)))
+        return lambda text: any(covers(layer, tuple(item)) for layer, items in stored_items(text) for item in items)
+
+    def list_used(self, listed: Listed) -> None:
+        """List the names written since the last call at least this widely, and keep them if their import fails."""
+        for kind, used in self.used.items():
+            # An import may have written a name before it was renamed.
+            for number in used & self._retired[kind].keys():
+                self.id_of(self.name(kind, number).subject)
+            table = SUBJECT_TABLES[kind]
             query = table.select(table.id, table.listed).where(table.listed != Listed.YES)
             for number, before in self._database.rows(query):
                 if number in used:
@@ -164,65 +189,70 @@ class LabelCodec:
                         self._database.bump("ontology")
             used.clear()
 
-    def follow(self, turns: Sequence[Labels | Turn]) -> list[Labels]:
+    def in_present_names(self, turns: Sequence[Labels | Turn]) -> list[Labels]:
         """The labels, with today's names in place of former ones."""
-        names = self.names
-        return [
-            Labels(turn.state and names.state(turn.state), turn.acts and names.acts(turn.acts), turn.stamp)
-            if names
-            else Labels(turn.state, turn.acts, turn.stamp)
-            for turn in turns
-        ]
+        labels = self.names.labels if self.names else labels_of
+        return [Labels(**labels(turn), stamp=turn.stamp) for turn in turns]
 
     def write_labels(self, turns: Sequence[Labels | Turn]) -> str:
-        """Each turn as `[state, acts, stamp]`: `[[slot id, value]…]`, `[[act id, value]…]`, `[author, time]`."""
-        slots = self._slot_ids
-        acts: Mapping[Any, int] = self._act_ids
-        written = []
-        for turn in self.follow(turns) if self.names else turns:
-            # Looking a known name up here, without a call, halves the time that an import spends on this.
-            state = [(slots.get(slot) or self.slot_id(slot), value) for slot, value in (turn.state or {}).items()]
-            said = [(acts.get((a.domain, a.act, a.slot)) or self.act_id(a.key), a.value) for a in turn.acts or ()]
-            self.used_slots.update(map(itemgetter(0), state))
-            self.used_acts.update(map(itemgetter(0), said))
-            stamp = turn.stamp and (turn.stamp.author, turn.stamp.time)
-            written.append((None if turn.state is None else state, None if turn.acts is None else said, stamp))
-        return msgspec.json.encode(written).decode()
+        turns = self.in_present_names(turns) if self.names else turns
+        columns = {layer.name: self._write(layer, turns) for layer in LAYERS}
+        columns["stamps"] = [turn.stamp and (turn.stamp.author, turn.stamp.time) for turn in turns]
+        filled = {key: column for key, column in columns.items() if column.count(None) < len(turns)}
+        return msgspec.json.encode({"format": FORMAT, "turns": len(turns), **filled}).decode()
+
+    def _write(self, layer: LabelLayer[Any], turns: Sequence[Labels | Turn | Proposal]) -> list[Any]:
+        known, used, items = self._ids[layer.subject].get, self.used[layer.subject], layer.items
+        # Looking a known name up here, without a call, halves the time that an import spends on this.
+        column = [
+            None if label is None else [(known(key) or self.id_of(key), value) for key, value in items(label)]
+            for label in map(layer.of, turns)
+        ]
+        used.update(map(itemgetter(0), chain.from_iterable(filter(None, column))))
+        return column
+
+    def read_turns(self, text: str) -> list[dict[str, Any]]:
+        """Each turn's labels and stamp, as keywords for `Turn` or `Labels`."""
+        stored = parse_labels(text)
+        stamps = stored.get("stamps") or [None] * stored["turns"]
+        turns: list[dict[str, Any]] = [{"stamp": stamp and Provenance(*stamp)} for stamp in stamps]
+        for layer in LAYERS:
+            if layer.name in stored:
+                for turn, label in zip(turns, self._read(layer, stored[layer.name]), strict=True):
+                    turn[layer.name] = label
+        return turns
 
     def read_labels(self, text: str) -> tuple[Labels, ...]:
-        return tuple(
-            Labels(
-                None if state is None else self._state(state),
-                None if acts is None else self._said(acts),
-                stamp and Provenance(*stamp),
-            )
-            for state, acts, stamp in json.loads(text)
+        return tuple(Labels(**labels) for labels in self.read_turns(text))
+
+    def _read(self, layer: LabelLayer[Label], column: Sequence[Sequence[StoredItem] | None]) -> list[Label | None]:
+        if self._retired[layer.subject]:
+            return [None if stored is None else self._read_renamed(layer, stored) for stored in column]
+        subjects, build = self._subjects[layer.subject], layer.from_items
+        return [
+            None if stored is None else build([(subjects[number], value) for number, value in stored])
+            for stored in column
+        ]
+
+    def _read_renamed(self, layer: LabelLayer[Label], stored: Sequence[StoredItem]) -> Label:
+        kind = layer.subject
+        items = [
+            self._renamed.get((kind, number, value)) or self._item(kind, number, value) for number, value in stored
+        ]
+        if len(dict(items) if layer.is_mapping else set(items)) == len(items):
+            return layer.from_items(items)
+        # A merge may have made two of the items one.
+        before = (Name.of(self._subjects[kind][number], value) for number, value in stored)
+        return renamed_label(
+            layer, ((old, *self._trace(kind, *item)) for old, item in zip(before, stored, strict=True))
         )
 
-    def _state(self, stored: Sequence[tuple[int, str]]) -> State:
-        if not self._retired_slots:
-            return {self._slots[number]: value for number, value in stored}
-        state = dict(self._read.get((number, value)) or self._read_value(number, value) for number, value in stored)
-        return state if len(state) == len(stored) else settled(self.slot_label(*label) for label in stored)
-
-    def _read_value(self, number: int, value: str) -> tuple[Slot, str]:
-        name, _ = self.slot_label(number, value)
-        return self._read.setdefault((number, value), (name.as_slot, name.value or ""))
-
-    def _said(self, stored: Sequence[tuple[int, str]]) -> tuple[Act, ...]:
-        if not self._retired_acts:
-            return tuple(Act(*self._acts[number], value) for number, value in stored)
-        acts = tuple(self._read_acts.get((number, value)) or self._read_act(number, value) for number, value in stored)
-        if len(set(acts)) == len(acts):
-            return acts
-        return acts_after((Name.of(self._acts[act], value), self.act_label(act, value)) for act, value in stored)
-
-    def _read_act(self, number: int, value: str) -> Act:
-        name = self.act_label(number, value)
-        return self._read_acts.setdefault((number, value), Act(*name.as_key, name.value or ""))
+    def _item(self, kind: Kind, number: int, value: str) -> Item:
+        name = self.name(kind, number, value)
+        return self._renamed.setdefault((kind, number, value), (name.subject, name.value or ""))
 
     def write_proposals(self, proposals: Sequence[Proposal | None]) -> str:
-        """Those of a model that learned from deleted dialogs are left out."""
+        """The proposals as JSON. Those of a model that learned from deleted dialogs are left out."""
         retired = read_retired(self._database)
         return compact(
             [self._write_proposal(each) if each and not retired.includes(each.model) else None for each in proposals]
@@ -234,23 +264,26 @@ class LabelCodec:
         return {
             "model": proposal.model,
             "confidence": float(proposal.turn_confidence),
-            "state": [(self.slot_id(slot), value) for slot, value in proposal.state.items()],
-            "acts": [(self.act_id(act.key), act.value) for act in proposal.acts],
-            "slot_confidence": [(self.slot_id(slot), float(p)) for slot, p in proposal.slot_confidence.items()],
-            "act_confidence": [(self.act_id(act), float(p)) for act, p in proposal.act_confidence.items()],
+            **{layer.name: self._write(layer, [proposal])[0] for layer in LAYERS if layer.of(proposal) is not None},
+            "slot_confidence": [(self.id_of(slot), float(p)) for slot, p in proposal.slot_confidence.items()],
+            "act_confidence": [(self.id_of(act), float(p)) for act, p in proposal.act_confidence.items()],
         }
 
     def read_proposals(self, text: str) -> tuple[Proposal | None, ...]:
         return tuple(stored and self._read_proposal(stored) for stored in json.loads(text))
 
     def _read_proposal(self, stored: dict[str, Any]) -> Proposal:
-        slots = sorted(((self.slot_label(slot), p) for slot, p in stored["slot_confidence"]), key=lambda x: x[0][1])
-        acts = sorted(stored["act_confidence"], key=lambda each: each[1])
+        labels: dict[str, Any] = {
+            layer.name: self._read(layer, [stored[layer.name]])[0] for layer in LAYERS if layer.name in stored
+        }
+        slots = sorted(
+            ((self._trace(Slot, slot, None), p) for slot, p in stored["slot_confidence"]), key=lambda x: x[0][1]
+        )
+        acts = sorted(stored["act_confidence"], key=itemgetter(1))
         return Proposal(
-            state=self._state(stored["state"]),
-            acts=self._said(stored["acts"]),
+            **labels,
             model=stored["model"],
             turn_confidence=stored["confidence"],
             slot_confidence={name.as_slot: p for (name, _), p in reversed(slots)},
-            act_confidence={self.act_label(act).as_key: p for act, p in acts},
+            act_confidence={self.name(ActKey, act).as_key: p for act, p in acts},
         )

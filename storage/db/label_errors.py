@@ -105,7 +105,7 @@ class LabelErrors:
                     rows = [_row(suspect, codec) for suspect in fresh if not suspect.is_moot(names)]
                     new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
                     database.insert_all((row.dialog, *_SUSPECT), new)
-                codec.settle(Listed.NO)
+                codec.list_used(Listed.NO)
 
     def find(self, splits: Collection[str], limit: int) -> SuspectList:
         """The entries whose labels have been neither changed nor confirmed."""
@@ -157,14 +157,14 @@ def _checkable(splits: Collection[str]) -> Any:
 def _suspect(row: Sequence[Any], codec: LabelCodec) -> Suspect:
     turn, slot, act, labeled, proposed, confidence = row
     if slot is None:
-        return Suspect(turn, codec.act_label(act).as_key, labeled, proposed, confidence)
-    (label, _), (other, _) = codec.slot_label(slot, labeled), codec.slot_label(slot, proposed)
+        return Suspect(turn, codec.name(ActKey, act).as_key, labeled, proposed, confidence)
+    label, other = codec.name(Slot, slot, labeled), codec.name(Slot, slot, proposed)
     return Suspect(turn, label.as_slot, label.value or "", other.value or "", confidence)
 
 
 def _row(suspect: Suspect, codec: LabelCodec) -> tuple[Any, ...]:
     subject = suspect.subject
-    ids = (codec.slot_id(subject), None) if isinstance(subject, Slot) else (None, codec.act_id(subject))
+    ids = (codec.id_of(subject), None) if isinstance(subject, Slot) else (None, codec.id_of(subject))
     return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
 
 

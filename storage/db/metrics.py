@@ -81,7 +81,7 @@ class Metrics:
             for dialog, proposals in judged:
                 if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
                     rows.append((run, numbers[dialog.id], stored.revision, codec.write_proposals(proposals)))
-            codec.settle(Listed.NO)
+            codec.list_used(Listed.NO)
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
 
     def judged_dialogs(self, run: int) -> list[int]:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from turnwise.storage.db.connection import Database
-from turnwise.storage.db.label_codec import LabelCodec, compact, read_log
+from turnwise.storage.db.connection import Database, compact
+from turnwise.storage.db.label_codec import LabelCodec, read_log
 from turnwise.storage.db.tables import ActRow, DocumentRow, Listed, SlotRow
 from turnwise.storage.names import Name, Names, Without
 from turnwise.storage.records import ActKey, Slot
@@ -57,12 +57,12 @@ def declare(database: Database, schema: Schema) -> None:
     codec, known = LabelCodec(database), _slots(database)
     schema = _followed(database, Ontology(schema)).schema
     for slot, spec in schema.slots.items():
-        codec.slot_id(slot)
+        codec.id_of(slot)
         if spec not in (SlotSpec(), known.get(slot)):
             put_spec(database, slot, spec)
     for act in schema.acts:
-        codec.act_id(act)
-    codec.settle(Listed.YES)
+        codec.id_of(act)
+    codec.list_used(Listed.YES)
     documents = _documents(database, "schema")
     roles, relations = documents.get("roles", {}), documents.get("relations", [])
     if schema.roles:

@@ -15,10 +15,9 @@ from typing import Any
 
 from peewee import SQL, fn
 
-from turnwise.storage.db.connection import Database
+from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
-from turnwise.storage.db.label_codec import compact
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations, Task
 from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.errors import BadInput

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from turnwise.storage.db.connection import Database, now
+from turnwise.storage.db.connection import Database, checksum, now
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, OverlapPolicy, unsettled
 from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.differences import Difference, Labeling, differences, gaps
 from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.layers import LAYERS, check_labels, labels_of
 from turnwise.storage.people import fold, is_person
-from turnwise.storage.records import Labels, Proposal, Provenance, Split, Turn, check_labels, check_name, status_of
+from turnwise.storage.records import Labels, Proposal, Provenance, Split, Turn, check_name, status_of
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
 Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
@@ -77,7 +78,7 @@ class Revisions:
             [current] = self._dialogs.load([number])
             if len(labels) != len(current.dialog.turns):
                 raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
-            labels = LabelCodec(database).follow(labels)
+            labels = LabelCodec(database).in_present_names(labels)
             if save_id and (done := self.where(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
                 if all(map(is_same, done[0].labels, labels)):
                     return done[0].number
@@ -128,13 +129,15 @@ class Revisions:
             raise BadInput("A second labeling needs a state on every turn.")
         codec = LabelCodec(database)
         written = codec.write_labels(labels)
-        codec.settle(Listed.by_labels_of(current.dialog.split))
+        codec.list_used(Listed.by_labels_of(current.dialog.split))
         offered = codec.write_proposals(proposals) if proposals else None
-        codec.settle(Listed.NO)
+        codec.list_used(Listed.NO)
         parent = 0 if kind == "second" else current.revision
         columns |= {"kind": kind, "author": author, "time": now(), "status": status}
         revision = database.insert(
-            RevisionRow.insert(dialog=number, parent=parent, labels=written, proposals=offered, **columns)
+            RevisionRow.insert(
+                dialog=number, parent=parent, labels=written, checksum=checksum(written), proposals=offered, **columns
+            )
         )
         if kind == "second":
             self._overlap.complete_pair(number, revision, author)
@@ -181,15 +184,18 @@ class Revisions:
     def where(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
         row = RevisionRow
         columns = (row.id, row.parent, DialogRow.name, DialogRow.split, row.kind, row.author, row.time, row.seconds)
-        query = row.select(*columns, row.blind, row.labels, row.proposals).join(
-            DialogRow, on=DialogRow.id == row.dialog
-        )
+        query = row.select(*columns, row.blind, row.labels, row.checksum, row.proposals)
+        query = query.join(DialogRow, on=DialogRow.id == row.dialog)
         rows = self._database.rows(query.where(*conditions).order_by(row.id.desc()).limit(limit))
         if not rows:
             return []
         codec = LabelCodec(self._database)
         revisions = []
-        for number, parent, name, split, kind, author, time, seconds, blind, written, offered in reversed(rows):
+        for number, parent, name, split, kind, author, time, seconds, blind, written, expected, offered in reversed(
+            rows
+        ):
+            if checksum(written) != expected:
+                raise self._database.damaged(f"a revision of the dialog {name!r} has changed")
             labels = codec.read_labels(written)
             proposals = codec.read_proposals(offered) if offered else (None,) * len(labels)
             revisions.append(
@@ -199,16 +205,22 @@ class Revisions:
 
 
 def _cleaned(turn: Labels | Turn) -> Labels:
-    state = None if turn.state is None else {slot: value for slot, value in turn.state.items() if value.strip()}
+    """The turn's labels, checked, and without the slots whose values are blank."""
+    kept: dict[str, Any] = {
+        layer.name: layer.from_items(item for item in layer.items(label) if item[1].strip() or not layer.is_mapping)
+        for layer in LAYERS
+        if (label := layer.of(turn)) is not None
+    }
     try:
-        check_labels(state, turn.acts)
+        check_labels(labels := Labels(**kept))
     except BadInput as error:
         raise BadInput(f"The labels were not saved: {error}.") from None
-    return Labels(state, None if turn.acts is None else tuple(turn.acts))
+    return labels
 
 
 def is_same(one: Labels | Turn, other: Labels | Turn) -> bool:
-    return (one.state, one.acts) == (other.state, other.acts)
+    """Whether two turns have the same labels, whoever made them."""
+    return labels_of(one) == labels_of(other)
 
 
 def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[Labels]:

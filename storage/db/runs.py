@@ -8,8 +8,7 @@ from typing import Any
 
 from peewee import fn
 
-from turnwise.storage.db.connection import Database, now
-from turnwise.storage.db.label_codec import compact
+from turnwise.storage.db.connection import Database, compact, now
 from turnwise.storage.db.tables import DocumentRow, PointRow, RunRow
 
 

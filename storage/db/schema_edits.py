@@ -18,6 +18,7 @@ from turnwise.storage.db.revisions import Revisions, is_same
 from turnwise.storage.db.tables import RenamingRow, RevisionRow
 from turnwise.storage.db.usage import Clashes, Usage, UsageCounter, awaits_review, clashes, dialogs_using
 from turnwise.storage.errors import BadInput, StaleSave
+from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name, Rename, Without
 from turnwise.storage.records import DONTCARE, Labels, Turn, check_name, check_text, fold
 from turnwise.storage.schema import Match, SlotSpec
@@ -74,7 +75,7 @@ class SchemaEditor:
         """The slots and acts in these labels that the schema has never had, under any name."""
         with self._database.reading():
             names, listed = ontology.read_names(self._database), ontology.listed_names(self._database)
-        used = (subject for turn in turns for subject in (*(turn.state or ()), *(act.key for act in turn.acts or ())))
+        used = (subject for turn in turns for layer in LAYERS for subject, _ in layer.items_in(turn))
         heads = dict.fromkeys(names.trace(Name.of(subject))[0] for subject in used)
         return [str(name) for name in heads if name not in listed]
 
@@ -256,11 +257,12 @@ class SchemaEditor:
 
 def _without(name: Name, turn: Turn) -> Labels:
     """The turn's other labels, under its old stamp. An act is still made when only the value that it gives goes."""
-    rest = Without([name])
-    acts = turn.acts and tuple(
-        replace(act, value="") if name.covers(Name.of(act.key, act.value)) else act for act in rest.acts(turn.acts)
-    )
-    return Labels(turn.state and rest.state(turn.state), acts, turn.stamp)
+    labels = Without([name]).labels(turn)
+    for layer in LAYERS:
+        if label := labels[layer.name]:
+            items = ((key, "" if name.covers(Name.of(key, value)) else value) for key, value in layer.items(label))
+            labels[layer.name] = layer.from_items(items)
+    return Labels(**labels, stamp=turn.stamp)
 
 
 def _require(name: Name, known: set[Name]) -> None:

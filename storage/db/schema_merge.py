@@ -9,8 +9,8 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from turnwise.storage.db import ontology
-from turnwise.storage.db.connection import Database, now
-from turnwise.storage.db.label_codec import LabelCodec, compact, read_log
+from turnwise.storage.db.connection import Database, compact, now
+from turnwise.storage.db.label_codec import LabelCodec, read_log
 from turnwise.storage.db.tables import ActRow, DocumentRow, Listed, RenamingRow, SlotRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Rename, Translation, replay
@@ -35,8 +35,8 @@ def move(database: Database, rename: Rename, known: Collection[Name]) -> None:
     codec = LabelCodec(database)
     for listed in ontology.EVERY_NAME:
         for name in (name for name, _, was in moved if was == listed):
-            _id(codec, rename.apply(name))
-        codec.settle(listed)
+            codec.id_of(rename.apply(name).subject)
+        codec.list_used(listed)
 
     after = translate_ontology(stored, Translation([rename]))
     for slot, spec in after.schema.slots.items():
@@ -102,29 +102,25 @@ def unmerge(database: Database, merge: Rename, known: Collection[Name]) -> list[
             name, fields = Name(*key), json.loads(before)
             # Labels saved since may have listed it more widely.
             fields["listed"] = json.loads(after)["listed"] if after else fields["listed"]
-            database.change(_table(name).update(**fields).where(_table(name).id == _id(codec, name)))
+            database.change(_table(name).update(**fields).where(_table(name).id == codec.id_of(name.subject)))
     return brought
 
 
 def unlist(database: Database, names: Iterable[Name]) -> None:
     codec = LabelCodec(database)
     for name in names:
-        database.change(_table(name).update(listed=Listed.NO).where(_table(name).id == _id(codec, name)))
+        database.change(_table(name).update(listed=Listed.NO).where(_table(name).id == codec.id_of(name.subject)))
 
 
 def enlist(database: Database, name: Name) -> None:
     """Give a slot, or an act's use, a place in the schema under this very name."""
     codec = LabelCodec(database)
-    _id(codec, name)
-    codec.settle(Listed.YES)
+    codec.id_of(name.subject)
+    codec.list_used(Listed.YES)
 
 
 def _table(name: Name) -> Any:
     return SlotRow if name.act is None else ActRow
-
-
-def _id(codec: LabelCodec, name: Name) -> int:
-    return codec.slot_id(name.as_slot) if name.act is None else codec.act_id(name.as_key)
 
 
 def _rows(database: Database, retired: int) -> list[tuple[Name, int, int]]:

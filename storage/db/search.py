@@ -28,7 +28,6 @@ from turnwise.storage.db.tables import (
     TallyRow,
 )
 from turnwise.storage.db.text_index import TextIndex
-from turnwise.storage.db.usage import label_test
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.names import Name
 from turnwise.storage.people import distinct_people
@@ -210,7 +209,7 @@ class Search:
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
         keys = Keys(
-            slot_ids=LabelCodec(self._database).slot_ids(wanted.slot) if wanted.slot else (),
+            slot_ids=LabelCodec(self._database).ids_under(Slot, Name.of(wanted.slot)) if wanted.slot else (),
             authors=self._dialogs.spellings(wanted.annotator) if wanted.annotator else (),
         )
         if wanted.uses:
@@ -231,7 +230,7 @@ class Search:
 
     def _using(self, wanted: Filter, name: Name, keys: Keys) -> Iterator[int]:
         """The matches whose current labels use a name, found by reading those labels."""
-        row, uses_it = DialogRow, label_test(name, LabelCodec(self._database))
+        row, uses_it = DialogRow, LabelCodec(self._database).test_for(name)
         query = row.select(row.id, RevisionRow.labels).join(RevisionRow, on=RevisionRow.id == row.head).order_by(row.id)
         for page in chunked(self._scan(wanted, keys, 0), PAGE):
             rows = self._database.rows(query.where(row.id.in_(among(page))))

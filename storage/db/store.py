@@ -27,7 +27,8 @@ from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.tables import Listed
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.records import Dialog, check_dialog
+from turnwise.storage.layers import check_dialog
+from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import Settings
 

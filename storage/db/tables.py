@@ -4,8 +4,11 @@ They are bound to no database, so that one process can hold several projects: ea
 """
 
 from enum import IntEnum
+from typing import Any
 
 from peewee import AutoField, BooleanField, CompositeKey, FloatField, IntegerField, Model, TextField
+
+from turnwise.storage.records import ActKey, Slot, Subject
 
 
 class Listed(IntEnum):
@@ -21,6 +24,8 @@ class Listed(IntEnum):
 
 
 class Table(Model):
+    """A table, named after its class: `SlotRow` is `slot`. So these classes cannot be renamed."""
+
     class Meta:
         @staticmethod
         def table_function(model: type) -> str:
@@ -28,12 +33,14 @@ class Table(Model):
 
 
 class CounterRow(Table):
+    """A version number, such as that of the data or of the ontology."""
+
     name = TextField(primary_key=True)
     value = IntegerField()
 
 
 class WriteMarkRow(Table):
-    """One row, which every transaction changes. `wal.py` says why."""
+    """One row, which every transaction changes. `connection.has_foreign_log` reads it."""
 
     previous = TextField()
     current = TextField()
@@ -52,7 +59,7 @@ class BatchRow(Table):
 
 
 class DialogRow(Table):
-    """What the queue and the totals need. The text lies apart, so that these rows stay small."""
+    """A dialog as the queue and the totals need it. The text lies apart, so that these rows stay small."""
 
     id = AutoField()  # the import order
     name = TextField()  # the id that users see
@@ -67,8 +74,11 @@ class DialogRow(Table):
 
 
 class ContentRow(Table):
+    """A dialog's text and metadata, as JSON."""
+
     dialog = IntegerField(primary_key=True)
     body = TextField()
+    checksum = IntegerField()  # of the body
 
 
 class RevisionRow(Table):
@@ -87,9 +97,12 @@ class RevisionRow(Table):
     status = TextField()
     labels = TextField()
     proposals = TextField(null=True)
+    checksum = IntegerField()  # of the labels
 
 
 class SlotRow(Table):
+    """A slot, under one of the names that it has had."""
+
     id = AutoField()
     domain = TextField()
     name = TextField()
@@ -100,6 +113,8 @@ class SlotRow(Table):
 
 
 class ActRow(Table):
+    """An act with its domain and slot, under one of the names that it has had."""
+
     id = AutoField()
     domain = TextField()
     name = TextField()
@@ -109,7 +124,12 @@ class ActRow(Table):
     retired = IntegerField()
 
 
+SUBJECT_TABLES: dict[type[Subject], Any] = {Slot: SlotRow, ActKey: ActRow}
+
+
 class RenamingRow(Table):
+    """An entry in the log of renames and merges."""
+
     id = AutoField()
     old = TextField()
     new = TextField()
@@ -122,7 +142,7 @@ class RenamingRow(Table):
 
 
 class DocumentRow(Table):
-    """JSON that is read and replaced whole: a domain's entity table, the acts' roles, the queue's order."""
+    """JSON that is read and replaced whole, such as a domain's entity table or the acts' roles."""
 
     kind = TextField()
     name = TextField()
@@ -133,6 +153,8 @@ class DocumentRow(Table):
 
 
 class LeaseRow(Table):
+    """Who has a dialog open, and until when."""
+
     dialog = IntegerField()
     annotator = TextField()
     expires = FloatField()
@@ -142,6 +164,8 @@ class LeaseRow(Table):
 
 
 class FlagRow(Table):
+    """A person's comment on a dialog."""
+
     id = AutoField()
     dialog = IntegerField()
     turn = IntegerField(null=True)
@@ -174,6 +198,8 @@ class RecusalRow(Table):
 
 
 class SettlementRow(Table):
+    """Marks a second labeling or a held import as reviewed."""
+
     revision = IntegerField(primary_key=True)
     author = TextField()  # "" where no reviewer was needed
     time = TextField()
@@ -195,6 +221,8 @@ class CheckedRow(Table):
 
 
 class SuspectRow(Table):
+    """A label that a model disagrees with."""
+
     id = AutoField()
     dialog = IntegerField()
     turn = IntegerField()
@@ -236,9 +264,10 @@ class DoubtRow(Table):
 
 
 class GuessRow(Table):
+    """A model's cached hypotheses for a dialog."""
+
     model = TextField()
     dialog = IntegerField()
-    before_labels = BooleanField()
     body = TextField()
 
     class Meta:
@@ -246,6 +275,8 @@ class GuessRow(Table):
 
 
 class RunRow(Table):
+    """A training run or a check of the labels."""
+
     id = AutoField()
     kind = TextField()
     state = TextField()
@@ -257,6 +288,8 @@ class RunRow(Table):
 
 
 class PointRow(Table):
+    """A figure measured during a run."""
+
     id = AutoField()
     run = IntegerField()
     name = TextField()
@@ -268,6 +301,8 @@ class PointRow(Table):
 
 
 class AccountRow(Table):
+    """A person who may log in."""
+
     folded = TextField(primary_key=True)  # so that "Kim" and "kim" are one person
     name = TextField()
     role = TextField()
@@ -276,7 +311,7 @@ class AccountRow(Table):
 
 
 class JudgedRow(Table):
-    """What a run's models proposed for a dialog that they had not learned from."""
+    """What a run's models proposed for a validation dialog."""
 
     run = IntegerField()
     dialog = IntegerField()

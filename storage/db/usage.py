@@ -1,27 +1,27 @@
 """How many of the current labels use each name."""
 
-import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import chain, starmap
+from itertools import chain
 
 from peewee import chunked
 
 from turnwise.storage.db.connection import PAGE, Database
 from turnwise.storage.db.dialogs import shown
-from turnwise.storage.db.label_codec import LabelCodec, read_log
+from turnwise.storage.db.label_codec import LabelCodec, read_log, stored_items
 from turnwise.storage.db.overlap import unsettled
-from turnwise.storage.db.tables import DialogRow, RevisionRow, SlotRow
+from turnwise.storage.db.tables import DialogRow, RevisionRow
+from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name, Rename
-from turnwise.storage.records import fold
+from turnwise.storage.records import Slot, fold
 
 
 @dataclass(frozen=True)
 class Usage:
-    """A value counts as one label on each turn whose state holds it, and an act on each turn that has it."""
+    """How many labels and dialogs use each name. An item counts once for each turn that has it."""
 
     labels: Counter[Name] = field(default_factory=Counter)
     dialogs: Counter[Name] = field(default_factory=Counter)
@@ -36,7 +36,7 @@ class Clashes:
 
 
 class UsageCounter:
-    """Reads every current revision once after a rename, and otherwise only those that came or went."""
+    """Counts usage. It reads every current revision once after a rename, and otherwise only the changed ones."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -67,31 +67,15 @@ class UsageCounter:
 def awaits_review(database: Database, name: Name) -> bool:
     """Whether a state that waits for a reviewer has this domain or slot. A held import's names are in no schema."""
     with database.reading():
-        codec = LabelCodec(database)
-        numbers = (number for (number,) in database.rows(SlotRow.select(SlotRow.id)))
-        wanted = {number for number in numbers if name.covers(codec.slot_label(number)[0])}
-        waiting = database.rows(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
-        return any(
-            slot in wanted
-            for _, labels in _revisions(database, {number for (number,) in waiting})
-            for state, *_ in json.loads(labels)
-            for slot, _ in state or ()
-        )
-
-
-def label_test(name: Name, codec: LabelCodec) -> Callable[[str], bool]:
-    """A function that says whether a revision's stored labels use the name."""
-    in_state = cache(lambda number, value: name.covers(codec.slot_label(number, value)[0]))
-    in_act = cache(lambda number, value: name.covers(codec.act_label(number, value)))
-    return lambda labels: any(
-        any(starmap(in_state, state or ())) or any(starmap(in_act, acts or ())) for state, acts, _ in json.loads(labels)
-    )
+        wanted = set(LabelCodec(database).ids_under(Slot, name))
+        waiting = database.column(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
+        return any(_has_slot(labels, wanted) for _, labels in _revisions(database, waiting))
 
 
 def dialogs_using(database: Database, name: Name) -> list[str]:
     """The ids of the dialogs whose current labels use the name."""
     with database.reading():
-        heads, uses_it = _heads(database), label_test(name, LabelCodec(database))
+        heads, uses_it = _heads(database), LabelCodec(database).test_for(name)
         return [heads[head] for head, labels in _revisions(database, heads) if uses_it(labels)]
 
 
@@ -101,18 +85,27 @@ def clashes(database: Database, merge: Rename) -> Clashes:
     turns, dialogs = 0, []
     with database.reading():
         heads, codec = _heads(database), LabelCodec(database)
-        moves = cache(lambda number: merge.old.covers(codec.slot_label(number)[0]))
+        moved = set(codec.ids_under(Slot, merge.old))
         target = cache(lambda slot: merge.apply(Name.of(slot)).as_slot)
         for head, labels in _revisions(database, heads):
-            if not any(moves(number) for state, *_ in json.loads(labels) for number, _ in state or ()):
+            if not _has_slot(labels, moved):
                 continue
             found = sum(
                 any(fold(state.get(target(slot), value)) != fold(value) for slot, value in state.items())
-                for state in (turn.state or {} for turn in codec.read_labels(labels))
+                for state in (
+                    dict(layer.items_in(turn))
+                    for turn in codec.read_labels(labels)
+                    for layer in LAYERS
+                    if layer.is_mapping
+                )
             )
             turns += found
             dialogs += [heads[head]] if found else []
     return Clashes(turns, tuple(dialogs))
+
+
+def _has_slot(labels: str, ids: set[int]) -> bool:
+    return any(number in ids for layer, items in stored_items(labels) if layer.subject is Slot for number, _ in items)
 
 
 def _heads(database: Database) -> dict[int, str]:
@@ -127,22 +120,19 @@ def _revisions(database: Database, numbers: Iterable[int]) -> Iterator[tuple[int
 
 
 def _count(revisions: Iterable[str], codec: LabelCodec) -> Usage:
-    slot_name = cache(lambda number, value=None: codec.slot_label(number, value)[0])
-    act_name, patterns = cache(codec.act_label), cache(Name.patterns)
+    name_of = cache(lambda layer, number, value=None: codec.name(layer.subject, number, value))
+    patterns = cache(Name.patterns)
     labels: Counter[Name] = Counter()
     usage = Usage()
     for text in revisions:
-        turns = json.loads(text)
-        values = [label for state, *_ in turns for label in state or ()]
-        slots = {number for number, _ in values}
-        names = [act_name(*label) for _, acts, _ in turns for label in acts or ()]
-        names += [slot_name(*label) for label in values]
-        acts = {number for _, said, _ in turns for number, _ in said or ()}
-        if len(set(map(slot_name, slots))) < len(slots) or len(set(map(act_name, acts))) < len(acts):
-            # Two stored labels may have become one.
-            shown_turns = codec.read_labels(text)
-            names = [Name.of(*label) for turn in shown_turns for label in (turn.state or {}).items()]
-            names += [Name.of(act.key, act.value) for turn in shown_turns for act in turn.acts or ()]
+        names: list[Name] = []
+        for layer, items in stored_items(text):
+            ids = {number for number, _ in items}
+            if len({name_of(layer, number) for number in ids}) == len(ids):
+                names += [name_of(layer, number, value) for number, value in items]
+            else:
+                # A merge may have made two of a turn's items one.
+                names += [Name.of(*item) for turn in codec.read_labels(text) for item in layer.items_in(turn)]
         labels.update(names)
         usage.dialogs.update(set(chain.from_iterable(map(patterns, set(names)))))
     for name, count in labels.items():

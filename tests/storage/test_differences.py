@@ -3,6 +3,7 @@ from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, seeded
 from turnwise.storage.differences import Difference, differences, gaps, merged
+from turnwise.storage.layers import ACTS, STATE
 from turnwise.storage.records import Act, ActKey, Labels, Slot
 
 states = st.dictionaries(st.sampled_from([AREA, Slot("inn", "day")]), st.sampled_from(["a", "A", "b"]))
@@ -13,9 +14,9 @@ turn = st.builds(Labels, st.none() | states, st.none() | acts.map(tuple))
 def test_a_state_that_carries_over_is_one_difference_and_spelling_counts_only_if_exact():
     ours = [Labels({AREA: value}, ()) for value in ("North", "east", "east")]
     theirs = [Labels({AREA: "north"}, (Act("inn", "ask"),)), Labels({}, None), Labels({}, ())]
-    ask = Difference(ActKey("inn", "ask"), range(1), (), ("",))
-    assert differences(ours, theirs) == [ask, Difference(AREA, range(1, 3), ("east",), ())]
-    assert differences(ours, theirs, exact=True)[0] == Difference(AREA, range(1), ("North",), ("north",))
+    ask = Difference(ACTS, ActKey("inn", "ask"), range(1), (), ("",))
+    assert differences(ours, theirs) == [ask, Difference(STATE, AREA, range(1, 3), ("east",), ())]
+    assert differences(ours, theirs, exact=True)[0] == Difference(STATE, AREA, range(1), ("North",), ("north",))
     assert (gaps(ours, theirs), gaps(theirs, ours)) == ([], [1])
 
 

@@ -18,7 +18,7 @@ from turnwise.engine.runtime.backups import back_up
 from turnwise.storage.db import connection as database
 from turnwise.storage.db import connection as integrity
 from turnwise.storage.errors import DamagedDatabase
-from turnwise.storage.exporting import FORMATS, Proposing, export
+from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.records import Proposal, Slot
@@ -122,9 +122,12 @@ def test_no_damaged_page_lets_a_command_succeed_with_wrong_data(filled, tmp_path
         "UPDATE tally SET dialogs = dialogs + 1",
         "UPDATE content SET body = replace(body, 'room', 'roam') WHERE dialog = 7",
         "UPDATE content SET body = substr(body, 9) WHERE dialog = 7",
+        """UPDATE content SET body = replace(body, '"meta": null', '"meta": {"a": 1}') WHERE dialog = 7""",
+        "UPDATE revision SET labels = replace(labels, 'north', 'forth') WHERE id = 3",
     ],
 )
 def test_damage_that_sqlite_cannot_see_is_found_too(filled, damage):
+    sql(filled.path, "DROP TRIGGER revision_append_only")
     sql(filled.path, damage)
     with pytest.raises(DamagedDatabase, match="turnwise restore"):
         export_of(filled.path)
@@ -207,8 +210,7 @@ def test_an_export_is_one_moment_whatever_is_renamed_saved_or_added_meanwhile(fi
         return [[Proposal(state, (), "sdm", 0.9)] * len(dialog.turns) for dialog in dialogs]
 
     def written(progress=None):
-        proposing = Proposing(lambda: propose) if proposals else None
-        export(filled, format, tmp_path / "out", progress=progress, proposing=proposing)
+        export(filled, format, tmp_path / "out", progress=progress, propose=propose if proposals else None)
         return (tmp_path / "out").read_text()
 
     def change():

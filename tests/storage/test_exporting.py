@@ -7,7 +7,6 @@ import sys
 import pytest
 
 from tests.storage.samples import exported, labels, record
-from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.importing import import_files
@@ -105,11 +104,8 @@ with whole_file(pathlib.Path(sys.argv[1])) as stream:
     assert list(tmp_path.iterdir()) == [target] and target.read_text() == "old"
 
 
-@pytest.mark.parametrize("nameless", [True, False])
-def test_a_replaced_file_keeps_its_permissions(project, add, tmp_path, monkeypatch, nameless):
+def test_a_replaced_file_keeps_its_permissions(project, add, tmp_path):
     add(record("a"))
-    if not nameless:
-        monkeypatch.setattr(exporting, "_open_nameless", lambda _: None)
     (tmp_path / "out").mkdir()
     (target := tmp_path / "out" / "labels.jsonl").touch(0o600)
     export(project, "jsonl", target)

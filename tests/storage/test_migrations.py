@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -6,6 +7,7 @@ from pathlib import Path
 import peewee
 import pytest
 
+from tests.fixtures import unpack_release
 from tests.storage.samples import AREA, dump, exported, labels, record, sql
 from turnwise.storage.db.migrations import STEPS, migrate
 from turnwise.storage.db.search import Filter
@@ -31,7 +33,7 @@ def found(store, **wanted):
 
 def upgrade(project, *statements):
     with closing(peewee.SqliteDatabase(project.path / "turnwise.db", pragmas={"foreign_keys": 1})) as db:
-        migrate(db, [*STEPS, statements])
+        migrate(db, {**STEPS, max(STEPS) + 1: statements})
 
 
 def test_the_models_match_the_tables(project):
@@ -51,9 +53,9 @@ def test_a_migration_backs_up_first_and_rebuilding_a_table_keeps_its_children(pr
         "DROP TABLE run",
         "ALTER TABLE rebuilt RENAME TO run",
     )
-    assert sql(project.path, "PRAGMA user_version") == [(len(STEPS) + 1,)]
+    assert sql(project.path, "PRAGMA user_version") == [(max(STEPS) + 1,)]
     assert sql(project.path, "SELECT count(*) FROM point") == [(1,)]
-    shutil.copy(project.path / "backups" / f"turnwise-format-{len(STEPS)}.db", tmp_path / "turnwise.db")
+    shutil.copy(project.path / "backups" / f"turnwise-format-{max(STEPS)}.db", tmp_path / "turnwise.db")
     assert dump(tmp_path) == before
 
 
@@ -65,11 +67,16 @@ def test_a_failed_migration_changes_nothing(project, add, fault, error):
     before = dump(project.path)
     with pytest.raises(error):
         upgrade(project, "ALTER TABLE dialog ADD COLUMN more TEXT", fault)
-    assert dump(project.path) == before and sql(project.path, "PRAGMA user_version") == [(len(STEPS),)]
+    assert dump(project.path) == before and sql(project.path, "PRAGMA user_version") == [(max(STEPS),)]
 
 
 @pytest.mark.parametrize(
-    ("pragma", "message"), [("user_version = 999", "newer release"), ("application_id = 7", "another program")]
+    ("pragma", "message"),
+    [
+        ("user_version = 999", "newer release"),
+        ("user_version = 6", "before the first release"),
+        ("application_id = 7", "another program"),
+    ],
 )
 def test_a_database_that_this_release_cannot_read_is_refused_untouched(project, pragma, message):
     project.close()
@@ -86,35 +93,7 @@ def test_a_damaged_database_is_explained(tmp_path):
         Project.open(tmp_path)
 
 
-def test_a_project_from_the_first_release_opens_whole(tmp_path):
-    export = unpack("release_0_1", tmp_path)
-    with Project.open(tmp_path) as project:
-        store = project.store
-        assert exported(project) == export
-        assert (project.settings.vls.layers, store.dialogs.totals().dialogs, store.dialogs.totals().labeled) == (
-            3,
-            5,
-            2,
-        )
-        assert [revision.kind for revision in store.revisions.history("saved")] == ["save", "save", "held"]
-        first = store.revisions.saves()[0]
-        assert (first.seconds, first.proposals[0].model, first.proposals[0].state) == (7.5, "sdm", {AREA: "south"})
-        ontology = store.ontology()
-        assert ontology.schema.slots[AREA].aliases == ("district",) and ontology.schema.roles["request"] == "request"
-        assert ontology.schema.relations and ontology.tables == {"inn": [{"name": "Alder", "area": "north"}]}
-        assert store.hypotheses.get("q1")["open"][0].value_odds == {AREA: {"north": 0.8}}
-        assert [(run.state, store.runs.points(run=run.id)[0].value) for run in store.runs.find()] == [("done", 0.5)]
-        assert (tmp_path / "backups" / "turnwise-format-1.db").is_file()
-        assert "saved" in found(store, slot=AREA, annotator=first.author) and found(store, text="SAVED") == ["saved"]
-        assert len(store.queue.head(5)) == 3 and store.label_errors.find(("train", "dev", "test"), 5).checked == 0
-        store.queue.choose_order("informative")
-        store.queue.put_ranking(["open"])
-        assert [store.queue.lease_next(who).stored.dialog.id for who in ("al", "bo")] == ["chat-1", "open"]
-        store.revisions.save("open", [labels("east")], author="bo", base_revision=0)
-        assert store.dialogs.totals().labeled == 3
-
-
-def test_a_project_from_the_second_release_opens_whole(tmp_path):
+def test_a_project_in_the_released_format_opens_whole(tmp_path):
     export = unpack("release_0_2", tmp_path)
     with Project.open(tmp_path) as project:
         store = project.store
@@ -161,18 +140,20 @@ def test_a_project_from_the_second_release_opens_whole(tmp_path):
         assert (store.adjudication.pair_count(), store.dialogs.totals().labeled) == (3, 6)
 
 
-@pytest.mark.parametrize("release", ["release_0_1", "release_0_2"])
-def test_an_upgraded_project_has_the_tables_of_a_new_one_so_no_released_step_has_changed(project, tmp_path, release):
-    unpack(release, tmp_path)
-    Project.open(tmp_path).close()
-    layout = "SELECT name, sql FROM sqlite_master ORDER BY name"
-    assert sql(tmp_path, layout) == sql(project.path, layout)
+def layout(folder):
+    """The schema's statements, without the spaces and quotes that rebuilding a table changes."""
+    return {name: re.sub(r'[\s"]', "", text or "") for name, text in sql(folder, "SELECT name, sql FROM sqlite_master")}
 
 
-def format_7(folder):
-    unpack("release_0_2", folder)
-    with closing(peewee.SqliteDatabase(folder / "turnwise.db")) as db:
-        migrate(db, STEPS[:7])
+def test_the_first_step_makes_the_released_schema_and_an_upgrade_makes_a_new_projects(project, tmp_path):
+    released = unpack_release(tmp_path / "release") / "project"
+    with closing(peewee.SqliteDatabase(tmp_path / "turnwise.db")) as db:
+        migrate(db, {7: STEPS[7]})
+    assert layout(tmp_path) == layout(released)
+    counters = "SELECT name FROM counter ORDER BY name"
+    assert sql(tmp_path, counters) == sql(released, counters)
+    Project.open(released).close()
+    assert layout(released) == layout(project.path)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +161,7 @@ def format_7(folder):
     [("off", "", "test"), ("off", "off", "off"), ("dev-and-test", "", "dev-and-test"), ("test", "off", "test")],
 )
 def test_the_blind_default_reaches_an_older_project_and_overrules_no_choice(tmp_path, chosen, in_the_file, expected):
-    format_7(tmp_path)
+    unpack("release_0_2", tmp_path)
     sql(tmp_path, f"UPDATE document SET body = json_set(body, '$.chosen.blind', '{chosen}') WHERE kind = 'team'")
     (tmp_path / "turnwise.toml").write_text(f"[team]\nblind = '{in_the_file}'" if in_the_file else "")
     with Project.open(tmp_path) as project:
@@ -188,7 +169,7 @@ def test_the_blind_default_reaches_an_older_project_and_overrules_no_choice(tmp_
 
 
 def test_a_dialog_that_one_person_labeled_twice_under_two_spellings_awaits_a_second_labeler_again(tmp_path):
-    format_7(tmp_path)
+    unpack("release_0_2", tmp_path)
     sql(tmp_path, "UPDATE pair SET author = upper(author)")
     seconder = "SELECT upper(author) FROM revision WHERE id = pair.second"
     sql(tmp_path, f"UPDATE pair SET author = ({seconder}) WHERE second = (SELECT max(second) FROM pair)")

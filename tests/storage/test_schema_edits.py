@@ -83,7 +83,7 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     assert ontology.tables == {"lodge": [{"name": "Alder", "Area": "upper"}]}
     assert not any(f'"{old}"' in exported(project) for old in ("inn", "area", "north", "inform"))
     assert sql(project.path, "SELECT * FROM revision") == revisions
-    assert len(LabelCodec(inns._database).slot_ids(side)) == 4
+    assert len(LabelCodec(inns._database).ids_under(Slot, Name.of(side))) == 4
 
 
 def test_a_merge_counts_its_clashes_first_and_undoing_it_brings_every_label_back(inns, project):

@@ -1,10 +1,7 @@
 import hashlib
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 
-import peewee
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,8 +10,6 @@ from tests.storage.samples import AREA, labels, record, seeded
 from turnwise.storage.content import digest, digest_and_body, read_body
 from turnwise.storage.db import dialogs, search
 from turnwise.storage.db.label_errors import Suspect
-from turnwise.storage.db.migrations import STEPS, migrate
-from turnwise.storage.db.migrations import m6_search as step
 from turnwise.storage.db.search import Filter
 from turnwise.storage.db.text_index import FILE, TextIndex
 from turnwise.storage.errors import BadInput
@@ -184,25 +179,6 @@ def test_no_search_does_more_work_in_a_larger_project(store, add, monkeypatch):
 
     pairs = zip(filters, steps("small", 150), steps("large", 1500), strict=True)
     assert [(wanted, small, large) for wanted, small, large in pairs if large > 1.5 * small] == []
-
-
-def test_an_older_project_can_be_searched_in_every_way(tmp_path):
-    body = {"turns": [{"user": "Größe 北京", "system": ""}], "meta": None, "extra": {}}
-    with closing(peewee.SqliteDatabase(tmp_path / "turnwise.db")) as db:
-        migrate(db, STEPS[:2])
-    with closing(sqlite3.connect(tmp_path / "turnwise.db")) as db, db:
-        db.executescript("""
-            INSERT INTO batch VALUES (1, '[]', '', 1);
-            INSERT INTO slot VALUES (1, 'inn', 'area', '{}', 1, NULL);
-            INSERT INTO dialog VALUES (1, 'old', 1, 'train', 'import', 1, '', 1, 'labeled', 1);
-            INSERT INTO revision VALUES (1, 1, 0, 'save', NULL, NULL, 'saver', '', 1, 0, 'labeled',
-                '[[[[1,"x"]],null,["stamper",""]]]', NULL);""")
-        db.execute("UPDATE dialog SET digest = ?", [digest([Turn("Größe 北京", "")])])
-        db.execute("INSERT INTO content VALUES (1, '', ?)", [json.dumps(body, ensure_ascii=False)])
-    assert step.STEP in STEPS[2:]
-    with Project.open(tmp_path) as project:
-        assert project.store.search.labelers() == ["saver", "stamper"]
-        assert ids(project.store, text="GRÖSSE 北", slot=AREA, annotator="saver") == ["old"]
 
 
 def test_large_dialogs_are_read_a_few_at_a_time(store, add, monkeypatch):

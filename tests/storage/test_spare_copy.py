@@ -40,7 +40,7 @@ def test_saves_that_only_the_log_holds_are_read(tmp_path, unwritable, left_out):
 
 
 def test_an_older_release_is_upgraded_only_in_the_copy(tmp_path, unwritable):
-    release = Path(__file__).with_name("release_0_1")
+    release = Path(__file__).with_name("release_0_2")
     with closing(sqlite3.connect(tmp_path / DATABASE)) as database:
         database.executescript((release / "turnwise.sql").read_text(encoding="utf-8"))
     before = files(tmp_path)

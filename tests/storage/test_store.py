@@ -72,7 +72,7 @@ def test_the_version_follows_data_and_nothing_else(store, add):
     assert store.version() > imported
 
 
-def test_guesses_are_kept_by_model_and_know_whether_labels_came_first(store, add):
+def test_hypotheses_are_kept_by_model(store, add):
     add(record("a"), record("b", area="x"))
     store.hypotheses.put("old", {"a": [GUESS]})
     store.hypotheses.put("new", {"a": [GUESS], "b": [GUESS], "unknown": [GUESS]})
@@ -80,7 +80,7 @@ def test_guesses_are_kept_by_model_and_know_whether_labels_came_first(store, add
     store.hypotheses.drop(keep=["new"])
     assert store.hypotheses.get("old") == {}
     assert store.hypotheses.get("new", ["b", "unknown"]) == {"b": [GUESS]}
-    assert list(store.hypotheses.get("new", before_labels=True)) == ["a"]
+    assert list(store.hypotheses.get("new")) == ["a", "b"]
 
 
 def test_runs_and_their_points_are_recorded(store):
