@@ -82,6 +82,8 @@ class Remedy(StrEnum):
     RESUME_TRAINING = "Resume training to go on."
     IMPORT_TRAINING_LABELS = "Label a few more, or import labeled dialogs into the train split."
     CHECK_LONGER = "Check again to go on, or check for longer, which finds more."
+    LABEL_OR_SCORE_FILE = "Label some, or score on a labeled file."
+    SCORE_TEST_SPLIT_ONLY = "The test dialogs of the file can be scored alone."
     EXPORT_BOT = "Exporting a project's bot writes one."
     USE_PROCESSES = "Ask Turnwise itself for several processes."
     OMIT_PROCESSES = "Ask Turnwise for no more."

@@ -1,6 +1,5 @@
-"""Importing files into a project, all or none."""
+"""Importing files into a project, all or none, and previewing how they would be read."""
 
-import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,15 +9,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from turnwise.storage import settings
+from turnwise.storage.atomic import draft_folder, publish
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.imports import LOCK, import_lock
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
-from turnwise.storage.formats import Findings, drop_labels, read_placed, together
+from turnwise.storage.formats import Findings, Listener, drop_labels, read_placed, together
 from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.logs.layout import Layout, Survey
-from turnwise.storage.formats.registry import Listener
-from turnwise.storage.formats.schemas import read_any_schema
+from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.plurals import count
 from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
 from turnwise.storage.records import Dialog, Split
@@ -26,9 +25,16 @@ from turnwise.storage.schema import Entity, Ontology, Schema
 
 _MOST_NOTES = 40
 
+# A preview shows this many dialogs or entities. Since a person is waiting, it stops after so many rows or seconds.
+SHOWN = 3
+MOST_ROWS = 20_000
+SECONDS = 2.0
+
 
 @dataclass(frozen=True)
 class ImportReport:
+    """What an import added and skipped."""
+
     added: int
     repeated: int  # known dialogs that brought nothing new
     attached: int  # known dialogs whose missing labels were filled in
@@ -38,7 +44,7 @@ class ImportReport:
     totals: Totals
 
     def document(self) -> dict[str, Any]:
-        """The report as `import --json` prints it."""
+        """The report as JSON data."""
         report = asdict(self)
         return {**report.pop("totals"), **report, "notes": list(self.notes)}
 
@@ -107,8 +113,8 @@ def import_files(
     def into(store: Store) -> ImportReport:
         overruled = unscored = 0
         with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
-            arrivals = chain.from_iterable(starmap(read, enumerate(groups)))
-            for index, (place, dialog) in enumerate(arrivals):
+            placed = chain.from_iterable(starmap(read, enumerate(groups)))
+            for index, (place, dialog) in enumerate(placed):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
                     unscored += dialog.has_labels and (split or dialog.split) == "test"
@@ -134,7 +140,7 @@ def import_files(
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
         counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
         sizes = {domain: len(table) for domain, table in intake.tables.items()}
-        return ImportReport(**counts, tables=sizes, notes=tuple(abridged(notes)), totals=store.dialogs.totals())
+        return ImportReport(**counts, tables=sizes, notes=tuple(_abridged(notes)), totals=store.dialogs.totals())
 
     if isinstance(project, Project):
         return into(project.store)
@@ -144,8 +150,8 @@ def import_files(
         return into(opened.store)
 
 
-def abridged(notes: Sequence[str]) -> list[str]:
-    """A folder of a thousand logs can have the same note on each."""
+def _abridged(notes: Sequence[str]) -> list[str]:
+    """The notes without repeats and, if there are many, without the middle ones."""
     notes = list(dict.fromkeys(notes))
     if len(notes) <= _MOST_NOTES:
         return notes
@@ -154,30 +160,26 @@ def abridged(notes: Sequence[str]) -> list[str]:
 
 
 def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportReport | None:
-    """Build the database aside and move it in whole, so that a refusal leaves no project behind.
+    """Build the database in a draft folder and move it in whole, so that a refusal leaves no project behind.
 
     Returns None if another import made the project first.
     """
     settings.load(folder / SETTINGS)
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     make_folder(folder)
-    aside = folder / ".first-import"
     try:
         with import_lock(folder):
             if Project.exists(folder):
                 return None
-            shutil.rmtree(aside, ignore_errors=True)
-            try:
-                with Project.create(aside) as draft:
-                    report = into(draft.store)
+            with draft_folder(folder) as draft:
+                with Project.create(draft) as project:
+                    report = into(project.store)
                 # Closing moves the log into the database and deletes it, unless the disk is full.
-                if (aside / f"{DATABASE}-wal").exists():
+                if (draft / f"{DATABASE}-wal").exists():
                     raise TurnwiseError(f"Could not finish writing to {folder}. Check the disk's free space.")
                 if Project.exists(folder):
                     raise Busy(f"Another program made a project in {folder} meanwhile. Run the import again.")
-                (aside / DATABASE).rename(folder / DATABASE)
-            finally:
-                shutil.rmtree(aside, ignore_errors=True)
+                publish(draft / DATABASE, folder / DATABASE)
     finally:
         if not Project.exists(folder):
             with suppress(OSError):
@@ -188,14 +190,10 @@ def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportRepo
     return report
 
 
-SHOWN = 3
-# A person is waiting, and may change a choice again. The import itself checks everything.
-MOST_ROWS = 20_000
-SECONDS = 2.0
-
-
 @dataclass(frozen=True)
 class Preview:
+    """How some files would be read, without storing anything."""
+
     problem: str = ""  # the refusal that an import would meet
     notes: Sequence[str] = ()
     formats: Sequence[str] = ()
@@ -209,16 +207,17 @@ class Preview:
 
 
 def preview_dialogs(paths: Sequence[Path], layout: Layout) -> Preview:
+    """Read the start of the files, as an import with this layout would."""
     found, first = Findings(), []
     dialogs = labeled = 0
     problem, deadline = "", None
-    arrivals = (
+    placed = (
         dialog
         for path, along in together(paths)
         for _, dialog in read_placed(path, found, along=along, layout=layout, most_rows=MOST_ROWS)
     )
     try:
-        for dialog in arrivals:
+        for dialog in placed:
             dialogs += 1
             labeled += dialog.labeled
             deadline = deadline or time.monotonic() + SECONDS
@@ -230,9 +229,9 @@ def preview_dialogs(paths: Sequence[Path], layout: Layout) -> Preview:
     except BadInput as error:
         problem = str(error)
     finally:
-        arrivals.close()
+        placed.close()
     is_whole = not (found.survey.cut_short or problem)
-    return Preview(problem, abridged(found.notes), found.formats, found.survey, first, dialogs, labeled, is_whole)
+    return Preview(problem, _abridged(found.notes), found.formats, found.survey, first, dialogs, labeled, is_whole)
 
 
 def preview_tables(path: Path, layout: Layout) -> Preview:

@@ -1,4 +1,4 @@
-"""The most that Turnwise reads. Each limit lies well above real use, and is checked before the work it bounds."""
+"""Size limits on what Turnwise reads. Each lies well above real use, and is checked before the work it bounds."""
 
 MEGABYTE = 1024 * 1024
 

@@ -1,28 +1,33 @@
-"""File formats, one a module. A file's content says which it is, never its name."""
+"""Reading dialogs from files in any format. A file's content decides its format, never its name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import accumulate, groupby
 from pathlib import Path
+from typing import IO
 
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import native, spellings
-from turnwise.storage.formats.corpora import convlab, dstc2, multiwoz, schema_guided
+from turnwise.storage.formats.corpora import Reader, convlab, dstc2, multiwoz, schema_guided
 from turnwise.storage.formats.io import archives
 from turnwise.storage.formats.io.sources import Source, unpacked
 from turnwise.storage.formats.logs.layout import Layout, LogJob, Survey
 from turnwise.storage.formats.logs.speakers import usual_side
-from turnwise.storage.formats.registry import DSTC2, READERS, Listener, LogReader, Meter, Reader, detect
+from turnwise.storage.formats.registry import READERS, LogReader, detect
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
 
+# Called with a stage's name and how much of it is done, from 0 to 1.
+Listener = Callable[[str, float], None]
+
 _DIALOGS_A_REPORT = 64
+_ANNOTATION_KEYS = {spellings.KEY, *(key for reader in READERS for key in reader.annotation_keys)}
 
 
 @dataclass(frozen=True)
 class Findings:
-    """What files hold besides dialogs, gathered while they are read."""
+    """What the files hold besides dialogs, collected while they are read."""
 
     notes: list[str] = field(default_factory=list)
     implied: dict[str, Schema] = field(default_factory=dict)
@@ -37,7 +42,7 @@ def read_dialogs(path: Path | str, layout: Layout | None = None) -> Iterator[Dia
 
 
 def together(paths: Sequence[Path]) -> list[tuple[Path, list[Path]]]:
-    """Each path with those to read `along` with it: a corpus's files may be named one by one, or uploaded so."""
+    """Group the paths for `read_placed`: each alone, or all as one if they are a corpus's separate files."""
     if len(paths) > 1 and all(map(Path.is_file, paths)):
         sources = list(map(Source.of_file, paths))
         has_companion = any(reader.uses(source) for reader in READERS for source in sources)
@@ -55,11 +60,14 @@ def read_placed(
     listener: Listener | None = None,
     most_rows: int | None = None,
 ) -> Iterator[tuple[str, Dialog]]:
-    """Each dialog with its place. `listener` is told each stage and its fraction, and `most_rows` cuts a log short."""
+    """Each dialog with its place in the files, for messages.
+
+    `along` are more files of the same corpus. `found` collects notes, schemas and tables. `most_rows` cuts a log short.
+    """
     with nullcontext([*map(Source.of_file, (path, *along))]) if along else unpacked(path) as unread:
-        layout, meter, so_far = layout or Layout(), Meter(unread, listener), found or Findings()
-        job = LogJob(layout, so_far.notes, so_far.survey, most_rows, meter.tell)
-        sources = [replace(source, encoding=layout.encoding) for source in map(meter.watching, unread)]
+        layout, progress, findings = layout or Layout(), _Progress(unread, listener), found or Findings()
+        job = LogJob(layout, findings.notes, findings.survey, most_rows, progress.tell)
+        sources = [replace(source, encoding=layout.encoding) for source in map(progress.watching, unread)]
         detected = list(zip(sources, detect(sources, job, path), strict=True))
         readers = [reader for reader in READERS if any(reader is each for _, each in detected)]
         rest = [source for source, reader in detected if not reader]
@@ -73,21 +81,21 @@ def read_placed(
         spoken = False
         for reader, run in groupby((pair for pair in detected if pair[1]), lambda pair: pair[1]):
             assert reader
-            if reader.name not in so_far.formats:
-                so_far.formats.append(reader.name)
+            if reader.name not in findings.formats:
+                findings.formats.append(reader.name)
             is_corpus = isinstance(reader, Reader) and reader.bundled
-            for count, arrival in enumerate(_read(reader, [source for source, _ in run], sources, job)):
-                dialog = arrival[1]
+            for count, placed in enumerate(_read(reader, [source for source, _ in run], sources, job)):
+                dialog = placed[1]
                 if not count:
-                    _note_unread_answers(*arrival, job.notes)
+                    _note_unread_answers(*placed, job.notes)
                 if is_corpus:
                     domains.update(schema_guided.services(dialog))
                 for turn in dialog.turns:
                     if turn.nbest:
                         spoken = True
                 if not count % _DIALOGS_A_REPORT:
-                    meter.tell("Importing")
-                yield arrival
+                    progress.tell("Importing")
+                yield placed
         if found is None:
             return
         for reader in readers:
@@ -95,12 +103,47 @@ def read_placed(
             if reader.bundled:
                 found.bundled.append(reader.bundled(list(filter(reader.uses, rest)), domains, found.notes))
         if spoken:
-            # Spoken systems share these names, and a native file has no room for their roles.
-            found.implied[DSTC2.name] = Schema(roles=dstc2.ROLES)
+            # A native file cannot declare the roles of its N-best acts, and spoken systems share DSTC2's names.
+            found.implied[dstc2.READER.name] = Schema(roles=dstc2.ROLES)
         if names := [source.filename for source in unused]:
             advice = " If one is a raw log, import it by itself." if readers else ""
             listed = f"{', '.join(names[:20])}{' and more' if names[20:] else ''}"
             found.notes.append(f"{path}: no dialogs in {listed}.{advice}")
+
+
+class _Progress:
+    """Reports how far the reading is, from the position in the file that is open."""
+
+    def __init__(self, sources: Sequence[Source], listener: Listener | None) -> None:
+        self._listener = listener
+        *starts, total = accumulate((source.size for source in sources), initial=0)
+        self._starts = {source.name: start for source, start in zip(sources, starts, strict=True)}
+        self._total = max(total, 1)
+        self._open: list[tuple[Source, IO[bytes]]] = []
+        self._last: Source | None = None
+
+    def watching(self, source: Source) -> Source:
+        """The source, with its streams tracked."""
+
+        def open_bytes() -> IO[bytes]:
+            stream = source.open_bytes()
+            self._open = [*(pair for pair in self._open if not pair[1].closed), (source, stream)]
+            self._last = source
+            return stream
+
+        return replace(source, open_bytes=open_bytes)
+
+    def tell(self, stage: str, fraction: float | None = None) -> None:
+        """Report a stage. `fraction` is of the current file; without it, nothing is reported while no file is open."""
+        if not self._listener or not self._last:
+            return
+        if fraction is not None:
+            source, done = self._last, fraction * self._last.size
+        elif reading := next((pair for pair in reversed(self._open) if not pair[1].closed), None):
+            source, done = reading[0], reading[1].tell()
+        else:
+            return
+        self._listener(stage, min((self._starts[source.name] + done) / self._total, 1.0))
 
 
 def _read(
@@ -108,25 +151,23 @@ def _read(
 ) -> Iterator[tuple[str, Dialog]]:
     if isinstance(reader, Reader):
         return reader.read(own, siblings)
-    return (arrival for source in own for arrival in _noting_silence(reader.read(source, job), source.name, job.notes))
+    return (placed for source in own for placed in _noting_silence(reader.read(source, job), source.name, job.notes))
 
 
-def _noting_silence(
-    arrivals: Iterator[tuple[str, Dialog]], name: str, notes: list[str]
-) -> Iterator[tuple[str, Dialog]]:
-    """Some help desks call their agents "user", which puts every message on one side."""
+def _noting_silence(dialogs: Iterator[tuple[str, Dialog]], name: str, notes: list[str]) -> Iterator[tuple[str, Dialog]]:
+    """Pass the dialogs on, and add a note if one side never speaks. Some help desks call their agents "user"."""
     asked = answered = False
-    for arrival in arrivals:
-        asked = asked or any(turn.user for turn in arrival[1].turns)
-        answered = answered or any(turn.system for turn in arrival[1].turns)
-        yield arrival
+    for placed in dialogs:
+        asked = asked or any(turn.user for turn in placed[1].turns)
+        answered = answered or any(turn.system for turn in placed[1].turns)
+        yield placed
     if asked != answered:
         side, remedy = ("agent", Remedy.CHOOSE_AGENT) if asked else ("user", Remedy.CHOOSE_USER)
         notes.append(f"{name}: the {side} never speaks. {remedy}")
 
 
 def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:
-    """Native turns keep unknown keys, so answers under "agent" would otherwise vanish without a word."""
+    """Add a note if native turns have their answers under a key such as "agent", which is not read as speech."""
     keys = (key for turn in dialog.turns for key, item in turn.extra.items() if isinstance(item, str))
     answers = (key for key in keys if usual_side(key) == "agent" or key in ("response", "answer", "reply"))
     if not any(turn.system for turn in dialog.turns) and (key := next(answers, None)):
@@ -134,11 +175,10 @@ def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:
 
 
 def drop_labels(dialog: Dialog) -> Dialog:
-    """The dialog without its labels, or anything that a reader kept from them."""
-    annotations = (multiwoz.ANNOTATIONS, convlab.ANNOTATIONS, native.RESERVED, spellings.KEY)
+    """The dialog without its labels, and without the annotations that would give them away."""
     turns = []
     for turn in dialog.without_labels().turns:
-        extra = {key: item for key, item in turn.extra.items() if key not in annotations}
+        extra = {key: item for key, item in turn.extra.items() if key not in _ANNOTATION_KEYS}
         if nbest := turn.extra.get(native.RESERVED, {}).get("nbest"):
             extra[native.RESERVED] = {"nbest": nbest}
         turns.append(replace(turn, extra=extra))

@@ -1,78 +1,25 @@
-"""Entity tables, one a domain, from JSON, CSV or Excel. Every cell becomes the text that it was written as."""
+"""Reading entity tables, one a domain, from JSON, CSV or Excel. Every cell becomes the text that was written."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.corpora import crosswoz
 from turnwise.storage.formats.io import workbooks
 from turnwise.storage.formats.io.json_values import at, check_unwrapped, whole_values
 from turnwise.storage.formats.io.rows import Table, find_table, open_sheets, text_sheet
-from turnwise.storage.formats.io.sources import Source, encoding_of, unpacked
+from turnwise.storage.formats.io.sources import Source, unpacked, with_encoding
 from turnwise.storage.jsontext import as_object, as_text
 from turnwise.storage.records import check_name, check_text
 from turnwise.storage.schema import Entity
 
-
-def records(value: Any) -> Iterable[Any]:
-    """One for each entity."""
-    if isinstance(value, list):
-        # CrossWOZ pairs each entity with its name.
-        return [item[1] if isinstance(item, list) and list(map(type, item)) == [str, dict] else item for item in value]
-    items = list(value.values())
-    if all(isinstance(item, dict) for item in items):
-        if all(item and all(map(str.isdecimal, item)) for item in items):
-            # pandas writes each column as an object of cells by row number.
-            rows: dict[str, dict[str, Any]] = {}
-            for column, numbered in value.items():
-                for number, cell in numbered.items():
-                    rows.setdefault(number, {})[column] = cell
-            return rows.values()
-        return (item if _has_name(item, key) else {"name": key, **item} for key, item in value.items())
-    lists = [item for item in items if isinstance(item, list) and item and all(isinstance(row, dict) for row in item)]
-    if len(lists) == 1:
-        return lists[0]
-    if not all(isinstance(item, list) for item in items):
-        return [value]
-    if len(set(map(len, items))) == 1:
-        return (dict(zip(value, row, strict=True)) for row in zip(*items, strict=True))
-    # Lists of different lengths, as in MultiWOZ's taxis, are each column's possible values and no rows.
-    return ({column: cell} for column, listed in value.items() for cell in listed)
-
-
-def _has_name(record: dict[str, Any], key: str) -> bool:
-    return key in record.values() or "name" in map(str.lower, record)
-
-
-def cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    """A nested object gives columns such as `price.single`."""
-    for key, value in record.items():
-        check_text(column := prefix + key.strip(), "a column's name", limits.NAME_CHARACTERS)
-        if isinstance(value, dict):
-            yield from cells(value, f"{column}.")
-        elif text := _json_cell(value):
-            yield column, text
-
-
-def _json_cell(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, dict):
-        return ", ".join(f"{key.strip()}: {text}" for key, item in value.items() if (text := _json_cell(item)))
-    if isinstance(value, list):
-        return ", ".join(filter(None, map(_json_cell, value)))
-    return plain(as_text(value, "a cell"))
-
-
-def plain(cell: str) -> str:
-    """Cells are matched against what people type, which has no no-break spaces."""
-    return cell.replace("\xa0", " ").replace("\u202f", " ").strip()
-
+CROSSWOZ_DOMAINS = ("景点", "餐馆", "酒店", "地铁", "出租")
+_CROSSWOZ_DOMAIN_COLUMN = "领域"
 
 _SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".xlsx", ".xlsm")
 _KINDS = "JSON, CSV or Excel"
@@ -85,19 +32,19 @@ _UNTITLED = re.compile(r"(sheet|tabelle|feuil(le)?|hoja|foglio|blad|planilha|ark
 
 def read_tables(path: Path, notes: list[str] | None = None, *, encoding: str | None = None) -> dict[str, list[Entity]]:
     """The tables of a file, a folder or an archive, by domain: `hotel_db.json` and `hotel.csv` are both `hotel`."""
-    reader = _Reader([] if notes is None else notes, encoding)
+    reader = _Reader([] if notes is None else notes)
     tables: dict[str, list[Entity]] = {}
     origins: dict[str, str] = {}
     with _files(path, reader.notes) as sources:
         for source in sources:
-            for origin, name, entities in reader.tables(source):
+            for origin, name, entities in reader.tables(replace(source, encoding=encoding)):
                 # Under an ASCII locale, Python hands over a name's UTF-8 bytes undecoded.
                 domain = re.sub(
                     r"(?i)[_-]db$", "", name.encode(errors="surrogateescape").decode(errors="surrogateescape")
                 )
                 with at(origin):
                     check_name(domain, "the domain's name")
-                domain, entities = crosswoz.named_table(entities) or (domain, entities)
+                domain, entities = _crosswoz_table(entities) or (domain, entities)
                 if domain in origins:
                     raise BadInput(
                         f"{origins[domain]} and {origin} are both tables for {domain!r}. "
@@ -109,8 +56,8 @@ def read_tables(path: Path, notes: list[str] | None = None, *, encoding: str | N
 
 
 def bundled_tables(sources: Mapping[str, Source], notes: list[str]) -> dict[str, list[Entity]]:
-    """The tables that came with a corpus, by domain. Nobody asked for them, so a bad one stops nothing."""
-    reader, tables = _Reader(notes, None), {}
+    """The tables that came with a corpus, by domain. A bad one is left out with a note, and stops nothing."""
+    reader, tables = _Reader(notes), {}
     for domain, source in sources.items():
         try:
             with at(source.name):
@@ -119,6 +66,15 @@ def bundled_tables(sources: Mapping[str, Source], notes: list[str]) -> dict[str,
         except BadInput as error:
             notes.append(f"Left out a table. {error}")
     return tables
+
+
+def _crosswoz_table(entities: list[Entity]) -> tuple[str, list[Entity]] | None:
+    """The domain and entities of a CrossWOZ table. Its file has an English name, but each row names the domain."""
+    column = _CROSSWOZ_DOMAIN_COLUMN
+    domains = {entity.get(column, "") for entity in entities}
+    if len(domains) != 1 or (domain := domains.pop()) not in CROSSWOZ_DOMAINS:
+        return None
+    return domain, [{key: cell for key, cell in entity.items() if key != column} for entity in entities]
 
 
 @contextmanager
@@ -144,10 +100,10 @@ def _only_tables(sources: list[Source], path: Path, notes: list[str]) -> list[So
 
 
 class _Reader:
-    """All the tables of an import are held at once, so they share their limits."""
+    """Reads the tables of one import. They are all held in memory at once, so they share the limits."""
 
-    def __init__(self, notes: list[str], encoding: str | None) -> None:
-        self.notes, self._encoding = notes, encoding
+    def __init__(self, notes: list[str]) -> None:
+        self.notes = notes
         self._rows = self._cells = self._characters = 0
 
     def tables(self, source: Source) -> list[tuple[str, str, list[Entity]]]:
@@ -166,8 +122,8 @@ class _Reader:
     def _from_text(self, source: Source) -> list[Entity]:
         if source.head().startswith((b"PK\x03\x04", b"%PDF")):
             raise BadInput(f"{source.name} is not a format I know. An entity table is {_KINDS}.")
-        encoding = encoding_of(source, self.notes, self._encoding)
-        text = source.read_whole(encoding)
+        source = with_encoding(source, self.notes)
+        text = source.read_whole()
         if control := _CONTROL.search(text):
             line = text.count("\n", 0, control.start()) + 1
             raise BadInput(f"{source.name}, line {line}: the control character {control[0]!a} has no place in a table.")
@@ -176,16 +132,16 @@ class _Reader:
             raise BadInput(f"{source.name} is empty.")
         if text.lstrip().startswith(("{", "[")):
             return self._from_json(text, source.name)
-        if not (table := find_table(text_sheet(source, self.notes, encoding), self.notes)):
+        if not (table := find_table(text_sheet(source, self.notes), self.notes)):
             raise BadInput(f"{source.name} has no header.")
         return self._from_rows(table)
 
     def _from_json(self, text: str, name: str) -> list[Entity]:
         values = whole_values(text, name)
         entities = []
-        for number, record in enumerate(records(values[0]) if len(values) == 1 else values, 1):
+        for number, record in enumerate(_json_records(values[0]) if len(values) == 1 else values, 1):
             with at(f"{name}, entity {number}"):
-                entities.append(self._entity(cells(as_object(record, "an entity"))))
+                entities.append(self._entity(_json_cells(as_object(record, "an entity"))))
         return list(filter(None, entities))
 
     def _from_rows(self, table: Table) -> list[Entity]:
@@ -225,16 +181,71 @@ class _Reader:
         return entity
 
 
+def _json_records(value: Any) -> Iterable[Any]:
+    """One record for each entity, from any of the usual ways to write a table as JSON."""
+    if isinstance(value, list):
+        # CrossWOZ pairs each entity with its name.
+        return [item[1] if isinstance(item, list) and list(map(type, item)) == [str, dict] else item for item in value]
+    items = list(value.values())
+    if all(isinstance(item, dict) for item in items):
+        if all(item and all(map(str.isdecimal, item)) for item in items):
+            # pandas writes each column as an object of cells by row number.
+            rows: dict[str, dict[str, Any]] = {}
+            for column, numbered in value.items():
+                for number, cell in numbered.items():
+                    rows.setdefault(number, {})[column] = cell
+            return rows.values()
+        return (item if _has_name(item, key) else {"name": key, **item} for key, item in value.items())
+    lists = [item for item in items if isinstance(item, list) and item and all(isinstance(row, dict) for row in item)]
+    if len(lists) == 1:
+        return lists[0]
+    if not all(isinstance(item, list) for item in items):
+        return [value]
+    if len(set(map(len, items))) == 1:
+        return (dict(zip(value, row, strict=True)) for row in zip(*items, strict=True))
+    # Lists of different lengths, as in MultiWOZ's taxis, are each column's possible values and no rows.
+    return ({column: cell} for column, listed in value.items() for cell in listed)
+
+
+def _has_name(record: dict[str, Any], key: str) -> bool:
+    return key in record.values() or "name" in map(str.lower, record)
+
+
+def _json_cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """A record's filled cells by column. A nested object gives columns such as `price.single`."""
+    for key, value in record.items():
+        check_text(column := prefix + key.strip(), "a column's name", limits.NAME_CHARACTERS)
+        if isinstance(value, dict):
+            yield from _json_cells(value, f"{column}.")
+        elif text := _json_cell(value):
+            yield column, text
+
+
+def _json_cell(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, dict):
+        return ", ".join(f"{key.strip()}: {text}" for key, item in value.items() if (text := _json_cell(item)))
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(_json_cell, value)))
+    return _plain(as_text(value, "a cell"))
+
+
+def _plain(cell: str) -> str:
+    """The cell, trimmed and without no-break spaces, since it is matched against what people type."""
+    return cell.replace("\xa0", " ").replace("\u202f", " ").strip()
+
+
 def _column(header: list[str], index: int) -> str:
     return (header[index] if index < len(header) else "") or f"column {index + 1}"
 
 
 def _cell(text: str) -> str:
-    return plain(text).replace("\r\n", "\n")
+    return _plain(text).replace("\r\n", "\n")
 
 
 def _is_units(row: Entity, below: list[Entity]) -> bool:
-    """Short words over columns of numbers, and nothing that names an entity: other cells are empty or a dash."""
+    """Whether the row gives units: short words over columns of numbers, with the other cells empty or a dash."""
     units = {column: cell for column, cell in row.items() if cell not in ("", "-", "–")}
 
     def is_unit(column: str) -> bool:

@@ -1,20 +1,19 @@
-"""Turnwise's own format: JSON Lines, one dialog a line."""
+"""Reading and writing Turnwise's own format: JSON Lines, one dialog a line, with any proposals."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import IO, Any, get_args
 
 import msgspec
 
-from turnwise.storage import jsontext, limits
+from turnwise.storage import jsontext
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.json_values import JsonStream, check_format, check_nesting, first_turns
+from turnwise.storage.formats.io.json_values import check_format, check_nesting, first_turns
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.native_quick import quick_dialog
-from turnwise.storage.formats.proposals import Proposed, cumulative, lacks_label
+from turnwise.storage.formats.native_quick import placed_values, quick_dialog
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
 from turnwise.storage.records import (
     Act,
@@ -32,46 +31,6 @@ from turnwise.storage.records import (
     nest,
 )
 
-# After this many lines in a row, a shortcut is taken not to suit the file.
-MOST_MISSES = 100
-# `JsonStream` passes a longer run of blank lines much faster, and refuses an endless one.
-MOST_BLANKS = 100
-
-
-def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
-    """What `JsonStream.values` gives. That takes over at the first line that is not one short, sound object.
-
-    What `shortcut` makes of a line stands for its value, unless it is None.
-    """
-    name, decode = source.name, jsontext.DECODER.raw_decode
-    with source.open_text() as stream:
-        number = misses = blanks = 0
-        while line := stream.readline(limits.MEGABYTE):
-            number += 1
-            blanks = blanks + 1 if line == "\n" else 0
-            if 0 < blanks <= MOST_BLANKS:
-                continue
-            if misses < MOST_MISSES:
-                if (value := shortcut(line)) is not None:
-                    yield f"{name}, line {number}", value
-                    misses = 0
-                    continue
-                misses += 1
-            try:
-                value, end = decode(line)
-                is_sound = line[end:] == "\n" and line[0] == "{"
-                if "\\" in line and ("\\ud" in line or "\\uD" in line):
-                    check_nesting(value)
-                    jsontext.dumps(value).encode()  # which half a character fails
-            except (ValueError, RecursionError, BadInput):
-                is_sound = False
-            if is_sound:
-                yield f"{name}, line {number}", value
-            else:
-                yield from JsonStream(stream, name, start=line, line=number).values()
-                return
-
-
 FORMAT = 1
 RESERVED = "turnwise"
 
@@ -80,13 +39,16 @@ _TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
 _TURNS, _ACTS = tuple[Turn, ...], tuple[Act, ...]
 
+# A dialog with an entry for each turn: its proposal, or None.
+Proposed = tuple[Dialog, Sequence[Proposal | None]]
+
 
 def recognises(source: Source) -> bool:
     return any(map(_are_turns, list(first_turns(source))))
 
 
 def _are_turns(turns: Any) -> bool:
-    """Other formats have "turns" too, with one speaker in each."""
+    """Whether these are native turns. Other formats have "turns" too, with one speaker in each."""
     turn = turns[0] if isinstance(turns, list) and turns else None
     return not isinstance(turn, dict) or "user" in turn or "system" in turn or not turn.keys() & {"speaker", "role"}
 
@@ -112,6 +74,7 @@ def write_proposed(proposed: Iterable[Proposed], output: IO[str]) -> Counter[str
 
 
 def dialog_from_json(value: Any) -> Dialog:
+    """The checked dialog for one parsed line. A missing id becomes a hash of its text."""
     record = as_object(value, "a dialog")
     if "turns" not in record:
         raise BadInput('the dialog has no "turns"')
@@ -145,6 +108,7 @@ def _turns(values: list[Any]) -> tuple[Turn, ...]:
 
 
 def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
+    """A dialog's split and origin, from its reserved key."""
     reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
     check_format(reserved.get("format"), FORMAT)
     split: Any = reserved.get("split")
@@ -157,6 +121,7 @@ def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
 
 
 def read_stamp(record: Mapping[str, Any]) -> Provenance | None:
+    """Who labeled a turn and when, from its reserved key."""
     reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
     author, time = as_text(reserved.get("author"), '"author"'), as_text(reserved.get("time"), '"time"')
     return Provenance(author, time) if author or time else None
@@ -176,9 +141,9 @@ def _turn(value: Any) -> Turn:
         raise BadInput('a turn needs "user" or "system", and this has neither')
     state = None if (given := record.get("state")) is None else state_from_json(given)
     acts = None if (given := record.get("acts")) is None else acts_from_json(given)
-    nbest = None if (given := record.get("nbest")) is None else tuple(map(_reading, as_list(given, '"nbest"')))
+    nbest = None if (given := record.get("nbest")) is None else tuple(map(_hypothesis, as_list(given, '"nbest"')))
     extra = _unknown(record, _TURN_KEYS)
-    # Acts and readings have no room for unknown keys, so those that have any wait here for the export.
+    # Acts and hypotheses cannot hold unknown keys, so those that have any are kept whole for the export.
     kept = {}
     if acts and not _ACT_KEYS.issuperset(chain.from_iterable(record["acts"])):
         kept["acts"] = [act for act in record["acts"] if _unknown(act, _ACT_KEYS)]
@@ -211,7 +176,7 @@ def acts_from_json(value: Any) -> tuple[Act, ...]:
     try:
         return msgspec.convert(as_list(value, '"acts"'), _ACTS)
     except (msgspec.ValidationError, UnicodeError):
-        # It takes only acts that are all text and have a domain.
+        # msgspec takes only acts whose parts are all text, and that have a domain.
         return tuple(map(_act, value))
 
 
@@ -225,12 +190,12 @@ def _act(value: Any) -> Act:
     )
 
 
-def _reading(value: Any) -> SluHypothesis:
+def _hypothesis(value: Any) -> SluHypothesis:
     record = as_object(value, 'an entry of "nbest"')
-    return checked_reading(record.get("score"), () if record.get("acts") is None else acts_from_json(record["acts"]))
+    return checked_hypothesis(record.get("score"), () if record.get("acts") is None else acts_from_json(record["acts"]))
 
 
-def checked_reading(score: Any, acts: tuple[Act, ...]) -> SluHypothesis:
+def checked_hypothesis(score: Any, acts: tuple[Act, ...]) -> SluHypothesis:
     if not is_number(score):
         raise wrong('the "score" in an N-best list', "a number", score)
     if not math.isfinite(score):
@@ -246,7 +211,7 @@ def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal | None] | None =
 
 
 def dialog_to_json(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> dict[str, Any]:
-    """`proposals` has one entry a turn. Each is written only where its turn lacks a state or acts."""
+    """The dialog as JSON. `proposals` has one entry a turn, which is written only where the turn lacks a label."""
     record: dict[str, Any] = {"id": dialog.id}
     if dialog.meta is not None:
         record["meta"] = dict(dialog.meta)
@@ -261,7 +226,7 @@ def reserved_to_json(dialog: Dialog) -> dict[str, Any]:
 
 
 def stamp_to_json(turn: Turn) -> dict[str, Any]:
-    """The keys to add to a turn's record."""
+    """The keys that say who labeled a turn and when."""
     return {RESERVED: {"author": turn.stamp.author, "time": turn.stamp.time}} if turn.stamp else {}
 
 
@@ -285,7 +250,8 @@ def _turn_to_json(turn: Turn, proposal: Proposal | None, so_far: float) -> dict[
                 del free[index]
     if turn.nbest is not None:
         record["nbest"] = kept.get("nbest") or [
-            {"score": reading.score, "acts": [act_to_json(act) for act in reading.acts]} for reading in turn.nbest
+            {"score": hypothesis.score, "acts": [act_to_json(act) for act in hypothesis.acts]}
+            for hypothesis in turn.nbest
         ]
     if proposal is not None and lacks_label(turn):
         record["proposal"] = _proposal_to_json(proposal, so_far)
@@ -311,3 +277,34 @@ def _proposal_to_json(proposal: Proposal, so_far: float) -> dict[str, Any]:
         "states": [{"state": nest(state), "confidence": float(p)} for state, p in proposal.states],
         "model": proposal.model,
     }
+
+
+def lacks_label(turn: Turn) -> bool:
+    return turn.state is None or turn.acts is None
+
+
+def cumulative(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
+    """For each turn, P(no proposed state needs an edit, from the last labeled state up to this one).
+
+    A turn's own confidence takes the state before it as right, so it stays high while an earlier mistake is carried on.
+    """
+    chances, before = [], 1.0
+    for turn, proposal in zip(dialog.turns, proposals, strict=True):
+        chances.append(before * float(proposal.turn_confidence) if proposal else 0.0)
+        before = chances[-1] if turn.state is None else 1.0
+    return chances
+
+
+def confidences(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
+    """Each turn's figure for a threshold: `cumulative` or, if only acts are missing, the least sure act's."""
+    return [
+        so_far if turn.state is None or proposal is None else _least_sure(proposal)
+        for turn, proposal, so_far in zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
+    ]
+
+
+def _least_sure(proposal: Proposal) -> float:
+    """The lowest confidence of any act, proposed or left out. Else a proposal of no acts would pass any threshold."""
+    made = {act.key: proposal.act_confidence.get(act.key, 0.0) for act in proposal.acts}
+    left_out = (1 - odds for act, odds in proposal.act_confidence.items() if act not in made)
+    return float(min((*made.values(), *left_out), default=1.0))

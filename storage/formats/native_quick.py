@@ -1,19 +1,27 @@
-"""The usual lines of the native format, decoded by msgspec straight into records, in a third of the time.
+"""The fast path of the native format: msgspec decodes the usual lines into records in a third of the time.
 
-A line that is unusual or faulty in any way gives None, and is left to native.py, which alone defines the format.
-The decoders pass over repeated keys, and some unknown ones. But every key is a string, so a line holds nothing else if
-it has just as many strings as were made use of.
+A line that is unusual or faulty in any way is left to native.py, which alone defines the format. msgspec ignores
+repeated keys and some unknown ones. To detect those, the strings in the line are counted: every key is a string, so
+nothing was ignored if the count equals the number of strings that were used.
 """
 
+from collections.abc import Callable, Iterator
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import DecodeError, Struct
 from msgspec.json import Decoder
 
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.io.json_values import JsonStream, check_nesting
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.records import Act, Dialog, Origin, Provenance, Slot, Split, Turn, check_labels, check_room
+
+# The shortcut is given up after it fails on this many lines in a row.
+MOST_MISSES = 100
+# `JsonStream` passes a longer run of blank lines much faster, and refuses an endless one.
+MOST_BLANKS = 100
 
 
 class _Reserved(Struct, gc=False):
@@ -50,7 +58,43 @@ _LABELED = Decoder(_Labeled, float_hook=jsontext.real).decode
 _slot = lru_cache(maxsize=1024)(Slot)
 
 
+def placed_values(source: Source, shortcut: Callable[[str], Any]) -> Iterator[tuple[str, Any]]:
+    """Each JSON value of the file with its place, read line by line where that is possible.
+
+    Where `shortcut` makes something of a line, that is yielded in place of its value. `JsonStream` takes over at the
+    first line that is not one short, whole object.
+    """
+    name, decode = source.name, jsontext.DECODER.raw_decode
+    with source.open_text() as stream:
+        number = misses = blanks = 0
+        while line := stream.readline(limits.MEGABYTE):
+            number += 1
+            blanks = blanks + 1 if line == "\n" else 0
+            if 0 < blanks <= MOST_BLANKS:
+                continue
+            if misses < MOST_MISSES:
+                if (value := shortcut(line)) is not None:
+                    yield f"{name}, line {number}", value
+                    misses = 0
+                    continue
+                misses += 1
+            try:
+                value, end = decode(line)
+                is_whole = line[end:] == "\n" and line[0] == "{"
+                if "\\" in line and ("\\ud" in line or "\\uD" in line):
+                    check_nesting(value)
+                    jsontext.dumps(value).encode()  # raises on a lone surrogate
+            except (ValueError, RecursionError, BadInput):
+                is_whole = False
+            if is_whole:
+                yield f"{name}, line {number}", value
+            else:
+                yield from JsonStream(stream, name, start=line, line=number).values()
+                return
+
+
 def quick_dialog(line: str) -> Dialog | None:
+    """The line's dialog, or None if it needs the full reader."""
     if len(line) > limits.MESSAGE_CHARACTERS:
         return None
     quotes = line.count('"')
@@ -79,7 +123,7 @@ def quick_dialog(line: str) -> Dialog | None:
 
 
 def _raw(line: str) -> _Raw | None:
-    """Trying is quicker than looking for labels first: a state that has a value does not decode into a `Turn`."""
+    """The line, if it has no labels. Decoding is tried at once, since it fails on any state with a value."""
     try:
         record = _RAW(line)
     except DecodeError:
@@ -88,7 +132,7 @@ def _raw(line: str) -> _Raw | None:
 
 
 def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
-    """The turns, and how many strings their labels took. Most turns repeat most of the state, which is made once."""
+    """The turns, and the number of strings in their labels. A domain's unchanged state is reused across turns."""
     turns, strings = [], 0
     made: dict[str, tuple[dict[str, str], dict[Slot, str]]] = {}
     for record in records:

@@ -1,127 +1,54 @@
-"""The readers, and which of them a file is for."""
+"""The formats that Turnwise reads, and the detection of a file's format from its content.
+
+To add a format, write a module with a `Reader` and list it in `READERS`. A kind of raw log goes in `LOG_READERS`.
+"""
 
 import io
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from pathlib import Path
-from typing import IO
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats import native, spreadsheet
-from turnwise.storage.formats.corpora import convlab, crosswoz, dstc2, multiwoz, multiwoz22, schema_guided
-from turnwise.storage.formats.corpora import multiwoz as multiwoz_files
+from turnwise.storage.formats import native, schema_file, spreadsheet
+from turnwise.storage.formats.corpora import Reader, convlab, crosswoz, dstc2, multiwoz, multiwoz22, schema_guided
 from turnwise.storage.formats.io import workbooks
-from turnwise.storage.formats.io.json_values import check_unwrapped, open_json
+from turnwise.storage.formats.io.json_values import at, check_unwrapped, open_json, whole_values
 from turnwise.storage.formats.io.sources import NotUnicode, Source
 from turnwise.storage.formats.logs import chats, tables, transcripts
 from turnwise.storage.formats.logs.layout import LogJob
 from turnwise.storage.records import Dialog
-from turnwise.storage.schema import Ontology, Schema
-
-Listener = Callable[[str, float], None]
-
-
-class Meter:
-    def __init__(self, sources: Sequence[Source], listener: Listener | None) -> None:
-        self._listener = listener
-        *starts, total = accumulate((source.size for source in sources), initial=0)
-        self._starts = {source.name: start for source, start in zip(sources, starts, strict=True)}
-        self._total = max(total, 1)
-        self._open: list[tuple[Source, IO[bytes]]] = []
-        self._last: Source | None = None
-
-    def watching(self, source: Source) -> Source:
-        def open_bytes() -> IO[bytes]:
-            stream = source.open_bytes()
-            self._open = [*(pair for pair in self._open if not pair[1].closed), (source, stream)]
-            self._last = source
-            return stream
-
-        return replace(source, open_bytes=open_bytes)
-
-    def tell(self, stage: str, fraction: float | None = None) -> None:
-        """`fraction` is of the current file. Without it, nothing is told while no file is open."""
-        if not self._listener or not self._last:
-            return
-        if fraction is not None:
-            source, done = self._last, fraction * self._last.size
-        elif reading := next((pair for pair in reversed(self._open) if not pair[1].closed), None):
-            source, done = reading[0], reading[1].tell()
-        else:
-            return
-        self._listener(stage, min((self._starts[source.name] + done) / self._total, 1.0))
-
+from turnwise.storage.schema import Schema
 
 _CORPUS_KEYS = re.compile(r'"(?:turns|log|usr|sys)"')
 _START_BYTES = 2 * limits.MEGABYTE
 
 
-@dataclass(frozen=True)
-class Reader:
-    name: str
-    recognises: Callable[[Source], bool]
-    # Given its own files and all those of their archive or folder, yields each dialog with its place.
-    read: Callable[[Sequence[Source], Sequence[Source]], Iterator[tuple[str, Dialog]]]
-    # Describes the slots and acts that labels turn out to use.
-    implied: Schema = Schema()
-    # Whether a file is one that the corpus keeps beside its dialogs, and this reader makes use of.
-    uses: Callable[[Source], bool] = lambda _: False
-    # Given the files that it uses and the domains that the dialogs say they are in, the corpus's schema and tables.
-    bundled: Callable[[Sequence[Source], Collection[str], list[str]], Ontology] | None = None
-
-
-DSTC2 = Reader("DSTC2", dstc2.recognises, dstc2.read, uses=dstc2.uses, bundled=dstc2.bundled)
-# Those whose corpus is one object come first, or the others would search all of it for "turns".
+# The first that recognises a file reads it. Formats whose corpus is one JSON object come first, since the others
+# would search all of that object for "turns".
 READERS = (
-    Reader(
-        "MultiWOZ 2.0 or 2.1",
-        multiwoz.recognises,
-        multiwoz.read,
-        multiwoz.IMPLIED,
-        multiwoz.uses,
-        multiwoz_files.bundled,
-    ),
-    Reader("CrossWOZ", crosswoz.recognises, crosswoz.read, crosswoz.IMPLIED),
-    DSTC2,
-    Reader(
-        "MultiWOZ 2.2",
-        multiwoz22.recognises,
-        multiwoz22.read,
-        multiwoz.IMPLIED,
-        multiwoz22.uses,
-        multiwoz22.bundled,
-    ),
-    Reader(
-        "Schema-Guided",
-        schema_guided.recognises,
-        schema_guided.read,
-        schema_guided.IMPLIED,
-        schema_guided.uses,
-        schema_guided.bundled,
-    ),
-    Reader(
-        "ConvLab's unified format",
-        lambda source: convlab.recognises(source) and not chats.has_other_speakers(source),
-        convlab.read,
-        convlab.IMPLIED,
-        convlab.uses,
-        convlab.bundled,
-    ),
+    multiwoz.READER,
+    crosswoz.READER,
+    dstc2.READER,
+    multiwoz22.READER,
+    schema_guided.READER,
+    convlab.READER,
     Reader(
         "native JSON Lines",
         lambda source: native.recognises(source) and not chats.has_messages_as_turns(source),
         native.read,
+        annotation_keys=(native.RESERVED,),
     ),
 )
 
 
 @dataclass(frozen=True)
 class LogReader:
+    """How to recognise and read one kind of raw log or spreadsheet, given the user's choices."""
+
     name: str
-    # The last argument says that nothing else fits: then a near miss is taken, so that reading can say what it lacks.
+    # The last argument is true when no reader fits. A near miss is then accepted, so that `read` can say what it lacks.
     recognises: Callable[[Source, LogJob, bool], bool]
     read: Callable[[Source, LogJob], Iterator[tuple[str, Dialog]]]
 
@@ -139,19 +66,32 @@ LOG_READERS = (
 )
 
 
+def read_any_schema(path: Path, notes: list[str]) -> Schema:
+    """Read a schema file in a corpus's own format, or else in the native one."""
+    text = Source.of_file(path).read_whole()
+    values = whole_values(text, str(path)) if text.lstrip().startswith(("{", "[")) else []
+    for reader in READERS:
+        with at(str(path)):
+            if len(values) == 1 and reader.is_schema(values[0]):
+                return reader.read_schema(values[0])
+    # The native reader parses the file again, and two parsed copies of a large one would be too much memory.
+    del text, values
+    return schema_file.read_schema(path, notes)
+
+
 def detect(sources: Sequence[Source], job: LogJob, path: Path) -> list[Reader | LogReader | None]:
-    """Each file's reader. It is an error if none has one."""
+    """Each file's reader, or None. Raises if no file has one."""
     alone = len(sources) == 1
     readers: list[Reader | LogReader | None] = []
     for source in sources:
         try:
             readers.append(_detect(source, alone=alone))
         except BadInput:
-            # A transcript may open with "[", and chats may all stand under one key, beyond the limit for a dialog.
+            # A log may fail as a corpus's JSON: a transcript can start with "[", and one key can hold all the chats.
             if not (reader := _detect_log(source, job, lenient=False, quiet=True)):
                 raise
             readers.append(reader)
-    # What lies beside a corpus or a native file may well quote a dialog, or be a table with a log's headers.
+    # Files beside a corpus or a native file are not tried as logs: a README may well quote a dialog.
     if not any(isinstance(reader, Reader) for reader in readers):
         pairs = zip(sources, readers, strict=True)
         readers = [reader or _detect_log(source, job, lenient=False, quiet=not alone) for source, reader in pairs]
@@ -172,7 +112,7 @@ def _detect(source: Source, *, alone: bool) -> Reader | None:
     if not alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
         return None
     if dstc2.is_log(source):
-        return DSTC2
+        return dstc2.READER
     try:
         with open_json(source) as stream:
             opening = stream.peek()
@@ -191,17 +131,17 @@ def _detect(source: Source, *, alone: bool) -> Reader | None:
 
 
 def _has_corpus_keys(source: Source) -> bool:
-    """Each reader would parse a long first value anew, to learn what one search shows."""
+    """Whether the file could be a corpus at all. One search saves each reader from parsing a long first value."""
     with source.open_text() as text:
         start = text.read(64 * 1024)
         return bool(_CORPUS_KEYS.search(start) or _CORPUS_KEYS.search(start + text.read(limits.DIALOG_CHARACTERS)))
 
 
 def _detect_log(source: Source, job: LogJob, *, lenient: bool, quiet: bool) -> LogReader | None:
-    """If no reader takes the file, the first one's reason for failing on it is raised, unless `quiet`."""
+    """The log reader for a file. If there is none, the first reader's error is raised, unless `quiet`."""
     failure: BadInput | None = None
     start = source if source.size <= _START_BYTES or workbooks.is_office(source) else _start(source)
-    # Prose with commas passes for a table sooner than a table does for a transcript, so near misses go in reverse.
+    # Near misses are tried in reverse, since a transcript with commas looks like a table more often than the opposite.
     for reader in reversed(LOG_READERS) if lenient else LOG_READERS:
         try:
             if reader.recognises(source if reader is _CHATS else start, job, lenient):
@@ -209,8 +149,8 @@ def _detect_log(source: Source, job: LogJob, *, lenient: bool, quiet: bool) -> L
         except NotUnicode as error:
             # JSON is tried as Unicode only, and a binary file is simply no format that we know.
             if reader is not _CHATS and not source.is_binary():
-                # In a folder, a log with one spoiled character must be refused, and not passed over.
-                if quiet and not lenient and _fits_mended(reader, source, job):
+                # In a folder, a log with one damaged character must get its reader, and so be refused and not skipped.
+                if quiet and not lenient and _fits_despite_damage(reader, source, job):
                     return reader
                 failure = failure or error
         except BadInput as error:
@@ -221,18 +161,18 @@ def _detect_log(source: Source, job: LogJob, *, lenient: bool, quiet: bool) -> L
     return None
 
 
-def _start(source: Source, *, mended: bool = False) -> Source:
-    """The first lines as a file of their own, which spares a pass over all of a large one."""
+def _start(source: Source, *, replace_errors: bool = False) -> Source:
+    """The first lines as a source of their own, which saves a pass over a large file."""
     head = source.head(_START_BYTES)
-    if mended:
+    if replace_errors:
         head = head.decode(errors="replace").encode()
     elif b"\x00" not in head[:1024]:
         head = head[: head.rfind(b"\n") + 1] or head
     return replace(source, open_bytes=lambda: io.BytesIO(head), size=len(head))
 
 
-def _fits_mended(reader: LogReader, source: Source, job: LogJob) -> bool:
+def _fits_despite_damage(reader: LogReader, source: Source, job: LogJob) -> bool:
     try:
-        return reader.recognises(_start(source, mended=True), job, False)
+        return reader.recognises(_start(source, replace_errors=True), job, False)
     except BadInput:
         return False

@@ -1,4 +1,4 @@
-"""The native schema file. Only the names are required."""
+"""Reading and writing the native schema file. Only the names are required."""
 
 import difflib
 import json
@@ -22,7 +22,7 @@ _SPEC_KEYS = [field.name for field in fields(SlotSpec)]
 
 
 def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
-    """`notes` is told of keys that mean nothing to Turnwise, which may be misspellings."""
+    """The schema in a file. Unknown keys, which may be misspellings, are reported in `notes`."""
     text = Source.of_file(path).read_whole()
     if not text.strip():
         raise BadInput(f"{path} is empty.")
@@ -39,7 +39,7 @@ def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
 
 
 def write_schema(schema: Schema) -> str:
-    """A file that `read_schema` reads back as the same schema."""
+    """The text of a file that `read_schema` reads back as the same schema."""
     blank = asdict(SlotSpec())
     domains: dict[str, Any] = {}
     for slot, spec in sorted(schema.slots.items()):
@@ -83,7 +83,7 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
         with at(f"relation {number}"):
             if parse_relation(relation) is None:
                 ignored[f"relation {number}"] = f', as its "rule" is none of {", ".join(RULES)}'
-    # Before "notes" had a meaning, a file could hold anything there.
+    # People also use "notes" for remarks of their own, which must not fail the import.
     listed = record.get("notes", [])
     if not isinstance(listed, list) or not all(isinstance(note, dict) and "text" in note for note in listed):
         ignored["the key 'notes'"], listed = ', as it is no list of objects with a "text"', []

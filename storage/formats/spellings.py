@@ -1,6 +1,6 @@
-"""The other right spellings of a turn's values, which Schema-Guided and MultiWOZ 2.2 list.
+"""The other correct spellings of a turn's values, which Schema-Guided and MultiWOZ 2.2 list.
 
-They are kept in `Turn.extra` after the label that they came with, and count only while the turn has that label.
+They are kept in `Turn.extra` with the label that they came with, and count only while the turn still has that label.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ KEY = "value_spellings"
 
 
 def to_extra(state: State, listed: Mapping[Slot, Sequence[str]]) -> dict[str, Any]:
+    """The entry of `Turn.extra` for the slots that have more than one spelling."""
     records = [
         {"domain": slot.domain, "slot": slot.name, "values": values}
         for slot, label in state.items()
@@ -21,7 +22,7 @@ def to_extra(state: State, listed: Mapping[Slot, Sequence[str]]) -> dict[str, An
 
 
 def right_spellings(state: State, extra: Mapping[str, Any]) -> dict[Slot, list[str]]:
-    """Each slot's label, and then its other spellings. Those of a slot that was renamed follow its label."""
+    """Each slot's label, and then its other spellings. A renamed slot finds its spellings by its label."""
     right = {slot: [label] for slot, label in state.items()}
     records = extra.get(KEY)
     listed = {}

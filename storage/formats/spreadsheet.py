@@ -1,4 +1,4 @@
-"""CSV for spreadsheets: one turn a row, and no cell that can run as a formula."""
+"""Reading and writing the CSV export: one turn a row, and no cell that a spreadsheet would run as a formula."""
 
 import csv
 import re
@@ -11,12 +11,10 @@ from turnwise.storage import jsontext
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
 from turnwise.storage.formats.io import workbooks
-from turnwise.storage.formats.io.grouping import regrouped
 from turnwise.storage.formats.io.json_values import at, check_items
-from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets
+from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets, regrouped
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.native import act_to_json
-from turnwise.storage.formats.proposals import Proposed, confidences
+from turnwise.storage.formats.native import Proposed, act_to_json, confidences
 from turnwise.storage.records import (
     Act,
     Dialog,
@@ -38,12 +36,23 @@ PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "p
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠])")
 _EXCEL_CELL_CHARACTERS = 32_767
 
+# The key of `Turn.extra` for the cells of columns that somebody added.
+ADDED = "columns"
+
+_TEXT = {"dialog_id", "turn", "user", "system"}
+_HEAD_BYTES = 16 * 1024
+
+# A row's number in its sheet, and its filled cells by column.
+Cells = tuple[int, dict[str, str]]
+
 
 def guard(cell: str) -> str:
+    """Put an apostrophe before a cell that looks like a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def unguard(cell: str) -> str:
+    """Undo `guard`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -94,18 +103,8 @@ def _proposal(turn: Turn, proposal: Proposal, confidence: float) -> tuple[str, .
     return *lacking, f"{confidence:.4f}", proposal.model
 
 
-# The key of `Turn.extra` for the cells of columns that somebody added.
-ADDED = "columns"
-
-_TEXT = {"dialog_id", "turn", "user", "system"}
-_HEAD_BYTES = 16 * 1024
-
-# A row's number in its sheet, and its filled cells by column.
-Cells = tuple[int, dict[str, str]]
-
-
 def recognises(source: Source) -> bool:
-    """A log of turns has the first four columns too, and its own meaning for a "state"."""
+    """Whether the header is the export's. A raw log can have its first four columns too, and a "state" of its own."""
     if workbooks.is_workbook(source):
         with open_sheets(source, []) as sheets:
             return bool(_tables(sheets, []))
@@ -164,7 +163,7 @@ def _dialog(name: str, rows: Sequence[Cells], sheet: Sheet) -> Dialog:
             numbered.append((_turn_number(cells.get("turn", "")), line, _turn(cells)))
     numbered.sort(key=lambda row: row[:2])
     with at(place):
-        # A state builds on the turns before it, so a filtered sheet cannot stand for its dialogs.
+        # A state builds on the turns before it, so a sheet with rows filtered out is refused.
         if numbered[0][0] > 1:
             raise BadInput("turn 1 is missing")
         for (before, first, _), (after, second, _) in pairwise(numbered):
@@ -203,7 +202,7 @@ def _turn(cells: Mapping[str, str]) -> Turn:
 
 
 def _json(cells: Mapping[str, str], column: str) -> Any:
-    """An empty cell is no label."""
+    """The cell's JSON, or None if it is empty, which means unlabeled."""
     if not (text := cells.get(column, "").strip()):
         return None
     check_items(text, f"the {column} cell")

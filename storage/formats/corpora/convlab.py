@@ -1,4 +1,4 @@
-"""ConvLab-3's unified format: a JSON list of dialogs with one speaker a turn, often zipped with an ontology."""
+"""Reading and writing ConvLab-3's unified format: a JSON list of dialogs, often zipped with an ontology."""
 
 import re
 from collections import Counter
@@ -10,12 +10,11 @@ from turnwise.storage import jsontext
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
-from turnwise.storage.formats.corpora import conventions
-from turnwise.storage.formats.corpora.conventions import SPLITS
+from turnwise.storage.formats.corpora import Reader, conventions
+from turnwise.storage.formats.corpora.conventions import SPLITS, Message, each_dialog, each_message, paired
 from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.messages import Message, each_dialog, each_message, paired
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number
 from turnwise.storage.records import Act, Dialog, check_dialog, nest
 from turnwise.storage.schema import Entity, Ontology, Schema
@@ -44,8 +43,12 @@ _TABLE = re.compile(r"(.+?)[_-]?db\.json", re.IGNORECASE)
 
 
 def recognises(source: Source) -> bool:
-    keys = first_turn(source).keys()
-    return keys >= {"speaker", "utterance"} and not keys & {"frames", "user", "system"}
+    turn = first_turn(source)
+    if not turn.keys() >= {"speaker", "utterance"} or turn.keys() & {"frames", "user", "system"}:
+        return False
+    # A raw chat may use the same two keys, but then it has neither ConvLab's speakers nor its labels.
+    is_usual_speaker = str(turn["speaker"]).strip().lower() in ("user", "system")
+    return is_usual_speaker or bool(turn.keys() & {"utt_idx", "dialogue_acts", "state"})
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
@@ -53,7 +56,7 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 
 def _dialog(record: Mapping[str, Any]) -> Dialog:
-    """Turnwise's own export is taken to the letter: there, an empty list of acts is a label and capitals matter."""
+    """One dialog. In Turnwise's own export, an empty list of acts is a label, and capitals are kept."""
     own = record.get("dataset") == DATASET
     messages = each_message(record, "turns", "speaker", ("user", "system"), lambda *given: _message(*given, own=own))
     turns = paired(messages, exact=own)
@@ -91,7 +94,7 @@ def _message(record: Mapping[str, Any], from_user: bool, *, own: bool) -> Messag
 
 
 def _in_order(acts: tuple[Act, ...], places: Any) -> tuple[Act, ...]:
-    """The format groups acts by kind, so an export notes each one's place in its turn."""
+    """The acts in their original order, which an export records because the format groups them by kind."""
     if not isinstance(places, list) or len(places) != len(acts) or not all(map(is_number, places)):
         return acts
     return tuple(acts[index] for index in sorted(range(len(acts)), key=places.__getitem__))
@@ -112,6 +115,7 @@ def uses(source: Source) -> bool:
 
 
 def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
+    """The schema in ontology.json and the entity tables beside it."""
     schema = Schema()
     for source in sources:
         if source.filename == "ontology.json":
@@ -124,7 +128,7 @@ def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str
     only = next(iter(known.values())) if len(known) == len(files) == 1 else None
     tables = bundled_tables({only or known.get(stem.casefold(), stem): source for stem, source in files}, notes)
     columns = {domain: _columns(table) for domain, table in tables.items()}
-    # The unified format spells with spaces what the tables run together.
+    # A slot such as "price range" has the column "pricerange".
     slots = {
         slot: replace(spec, column=columns.get(slot.domain, {}).get(slot.name.casefold().replace(" ", ""), ""))
         for slot, spec in schema.slots.items()
@@ -153,12 +157,13 @@ def read_schema(record: Mapping[str, Any]) -> Schema:
             for name in as_optional_object(tracked.get(domain), 'its "state"') if tracked else described:
                 with at(f"slot {name[:60]!r}"):
                     slot = conventions.checked_slot(domain, name)
-                    slots[slot] = conventions.spec(name, as_optional_object(described.get(name), "a slot"))
+                    slots[slot] = conventions.slot_spec(name, as_optional_object(described.get(name), "a slot"))
     intents = map(str.lower, as_optional_object(record.get("intents"), '"intents"'))
     return Schema(slots, {intent: IMPLIED.roles[intent] for intent in intents if intent in IMPLIED.roles})
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
+    """Write the dialogs, and count those that lose something, by what they lose."""
     lost: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     output.write("[")
@@ -217,3 +222,8 @@ def _act(act: Act, utterance: str) -> tuple[str, dict[str, Any]]:
     if (start := utterance.find(act.value)) < 0:
         return "categorical", {**record, "value": act.value}
     return "non-categorical", {**record, "value": act.value, "start": start, "end": start + len(act.value)}
+
+
+READER = Reader(
+    "ConvLab's unified format", recognises, read, IMPLIED, uses, bundled, is_schema, read_schema, (ANNOTATIONS,)
+)

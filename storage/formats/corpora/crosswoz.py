@@ -1,4 +1,4 @@
-"""CrossWOZ: one JSON object of Chinese dialogs by id, each with a list of `messages`."""
+"""Reading CrossWOZ: one JSON object of Chinese dialogs by id, each with a list of `messages`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,16 +6,16 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
+from turnwise.storage.formats.corpora import Reader
+from turnwise.storage.formats.corpora.conventions import Message, each_message, paired
+from turnwise.storage.formats.entity_tables import CROSSWOZ_DOMAINS
 from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.messages import Message, each_message, paired
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
 from turnwise.storage.records import Act, Dialog, Slot, check_dialog
-from turnwise.storage.schema import Entity, Schema, SlotSpec
+from turnwise.storage.schema import Schema, SlotSpec
 
-# Each row of the corpus's tables names its domain, as the dialogs spell it. The files' names are English.
-_DOMAIN_COLUMN = "领域"
-# These spell out the dialog's states.
+# These would give the states away, so they are left out of meta.
 _GOALS = {"goal", "final_goal", "task description"}
 
 _PLACE = SlotSpec(kind="place", open=True)
@@ -39,9 +39,7 @@ _SPECS = {
     "酒店设施": _ITEM,
 }
 IMPLIED = Schema(
-    slots={
-        Slot(domain, name): spec for domain in ("景点", "餐馆", "酒店", "地铁", "出租") for name, spec in _SPECS.items()
-    },
+    slots={Slot(domain, name): spec for domain in CROSSWOZ_DOMAINS for name, spec in _SPECS.items()},
     roles={"inform": "inform", "request": "request", "recommend": "offer", "nooffer": "cannot_help"},
 )
 
@@ -70,7 +68,7 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 def _dialog(name: str, record: Mapping[str, Any]) -> Dialog:
     turns = list(paired(each_message(record, "messages", "role", ("usr", "sys"), _message)))
-    # The system's message carries the state, so the user's last words leave it as it was if nothing answers them.
+    # The system's message carries the state, so a last turn with no answer keeps the state before it.
     if len(turns) > 1 and turns[-1].state is None and not turns[-1].system:
         turns[-1] = replace(turns[-1], state=turns[-2].state)
     meta = {key: item for key, item in record.items() if key != "messages" and key not in _GOALS}
@@ -86,12 +84,16 @@ def _message(record: Mapping[str, Any], from_user: bool) -> Message:
     text = as_text(record["content"], '"content"')
     if from_user:
         return Message(True, text)
-    state = None if record.get("sys_state_init") is None else native.state_from_json(_asked(record["sys_state_init"]))
+    state = (
+        None
+        if record.get("sys_state_init") is None
+        else native.state_from_json(_without_results(record["sys_state_init"]))
+    )
     given = record.get("dialog_act")
     return Message(False, text, state, None if given is None else tuple(map(_act, as_list(given, '"dialog_act"'))))
 
 
-def _asked(given: Any) -> dict[str, Any]:
+def _without_results(given: Any) -> dict[str, Any]:
     return {
         domain: {
             name: value
@@ -110,9 +112,4 @@ def _act(given: Any) -> Act:
     return Act(domain, name.lower(), slot, value)
 
 
-def named_table(entities: Sequence[Entity]) -> tuple[str, list[Entity]] | None:
-    """The domain and the entities of a table whose rows all name one domain, as this corpus's do."""
-    domains = {entity.get(_DOMAIN_COLUMN, "") for entity in entities}
-    if len(domains) != 1 or not domains <= {slot.domain for slot in IMPLIED.slots}:
-        return None
-    return domains.pop(), [{key: cell for key, cell in entity.items() if key != _DOMAIN_COLUMN} for entity in entities]
+READER = Reader("CrossWOZ", recognises, read, IMPLIED)

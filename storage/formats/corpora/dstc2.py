@@ -1,4 +1,4 @@
-"""DSTC2: a folder for each call, with what the system logged in `log.json` and the user's goals in `label.json`.
+"""Reading DSTC2: a folder for each call, with the system's `log.json` and the user's goals in `label.json`.
 
 A logged turn is a prompt and then the user's words, so each prompt becomes the answer of the turn before. Only what the
 system had during the call is read from the log, and only the goals from the labels.
@@ -13,7 +13,7 @@ from typing import Any
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native
-from turnwise.storage.formats.corpora import conventions
+from turnwise.storage.formats.corpora import Reader, conventions
 from turnwise.storage.formats.io.json_values import at, check_items, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
@@ -44,12 +44,12 @@ _LISTS: dict[str, Split] = {"dstc2_train.flist": "train", "dstc2_dev.flist": "de
 _ONTOLOGY = "ontology_dstc2.json"
 _META = ("caller-id", "session-date", "session-time")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-# The last score of a list is what the others leave of 1, which rounding can take below 0.
+# The last score of a list is 1 minus the others, which rounding can make slightly negative.
 _ROUNDING = 1e-6
 
 
 def is_log(source: Source) -> bool:
-    """A quick test, which spares parsing each of thousands of logs twice."""
+    """Whether this is a call's log, judged without parsing it, since there are thousands."""
     return source.filename == LOG and (source.beside(LABEL) is not None or b'"dialog-acts"' in source.head(4096))
 
 
@@ -67,7 +67,7 @@ def uses(source: Source) -> bool:
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    """The challenge's archive lists the calls of each split, by their folders, which are named for their ids."""
+    """The calls, with their splits from the challenge's lists of folders. A folder is named for its call's id."""
     splits = {
         line.rstrip("/").rpartition("/")[2]: _LISTS[sibling.filename]
         for sibling in siblings
@@ -86,7 +86,7 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 
 def _parsed(source: Source) -> Any:
-    """A log is mostly numbers that are never read, which the plain parser gets through several times faster."""
+    """A file's JSON. The plain parser is tried first, as it is several times faster on a log's many numbers."""
     check_items(text := source.read_whole(), source.name)
     try:
         return whole_value(source) if _SURROGATE.search(text) else json.loads(text, parse_constant=int)
@@ -108,7 +108,7 @@ def _call(log: Mapping[str, Any]) -> Dialog:
                 _acts(prompt.get("dialog-acts"), "dialog-acts"),
             )
             turns[-1] = replace(turns[-1], system=text, acts=acts)
-            turns.append(Turn(_best_words(live), "", acts=(), nbest=_readings(live)))
+            turns.append(Turn(_best_words(live), "", acts=(), nbest=_hypotheses(live)))
     if not any(turn.acts for turn in turns):
         turns = [replace(turn, acts=None) for turn in turns]
     meta = {key: log[key] for key in _META if key in log}
@@ -128,15 +128,15 @@ def _best_words(live: Mapping[str, Any]) -> str:
     return as_text(max(heard, key=lambda entry: entry["score"]).get("asr-hyp"), '"asr-hyp"') if heard else ""
 
 
-def _readings(live: Mapping[str, Any]) -> tuple[SluHypothesis, ...]:
-    readings = []
+def _hypotheses(live: Mapping[str, Any]) -> tuple[SluHypothesis, ...]:
+    hypotheses = []
     for item in as_list(live.get("slu-hyps"), '"slu-hyps"'):
         entry = as_object(item, 'an entry of "slu-hyps"')
         score: Any = entry.get("score")
         if is_number(score) and -_ROUNDING < score < 0:
             score = 0.0
-        readings.append(native.checked_reading(score, _acts(entry.get("slu-hyp"), "slu-hyp")))
-    return tuple(readings)
+        hypotheses.append(native.checked_hypothesis(score, _acts(entry.get("slu-hyp"), "slu-hyp")))
+    return tuple(hypotheses)
 
 
 def _acts(given: Any, key: str) -> tuple[Act, ...]:
@@ -170,7 +170,7 @@ def _labeled(dialog: Dialog, labels: Mapping[str, Any]) -> Dialog:
 
 
 def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
-    """Every role comes along, since the user's acts are in N-best lists and never in a label."""
+    """The challenge's ontology, or its four goal slots. All roles are included, since N-best lists use them."""
     for source in sources:
         if source.filename == _ONTOLOGY:
             value = whole_value(source)
@@ -190,3 +190,6 @@ def read_schema(record: Mapping[str, Any]) -> Schema:
         spec = SlotSpec(values=values, open=not values, aliases=_ALIASES.get(name, ()))
         slots[conventions.checked_slot(DOMAIN, name)] = spec
     return Schema(slots, ROLES)
+
+
+READER = Reader("DSTC2", recognises, read, uses=uses, bundled=bundled, is_schema=is_schema, read_schema=read_schema)

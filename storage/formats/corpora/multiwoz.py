@@ -1,7 +1,7 @@
-"""MultiWOZ 2.0 and 2.1: one JSON object of dialogs by id, each with a `log` of alternating messages.
+"""Reading and writing MultiWOZ 2.0 and 2.1: one JSON object of dialogs by id, each with a `log` of messages.
 
-The shape has no place for capitals in names, hyphens in acts or the value "none". Where it would change a label, an
-export adds the exact one under the reserved key, which counts for as long as the corpus's own fields agree with it.
+The format cannot hold capitals in names, hyphens in acts or the value "none". Where it would change a label, an export
+adds the exact one under the reserved key. An import uses that as long as the format's own fields still agree with it.
 """
 
 from collections import Counter
@@ -12,6 +12,7 @@ from typing import IO, Any
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, spellings
+from turnwise.storage.formats.corpora import Reader
 from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
@@ -28,138 +29,12 @@ _BOOKING |= {"train": {"people", "ticket"}, "bus": {"people"}}
 _SPELLING = {"leaveat": "leaveAt", "arriveby": "arriveBy"}
 _ACT_SPELLING = {"nooffer": "NoOffer", "nobook": "NoBook", "offerbook": "OfferBook", "offerbooked": "OfferBooked"}
 
-
-def read_value(value: Any, what: str) -> str:
-    text = as_text(value, what)
-    plain = text.strip().lower()
-    return "" if plain in _NO_VALUE else DONTCARE if plain in _DONTCARE else text
-
-
-def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[Slot, list[str]], dict[str, Any]]:
-    """The state, each value's spellings, and the bookings by domain."""
-    listed, booked = _read_values(metadata)
-    state = {slot: before[slot] if before.get(slot) in each else each[0] for slot, each in listed.items()}
-    return state, listed, booked
-
-
-def _read_values(metadata: Mapping[str, Any]) -> tuple[dict[Slot, list[str]], dict[str, Any]]:
-    """The script that converts 2.2 to this shape lists several spellings of a value."""
-    values: dict[Slot, list[str]] = {}
-    booked: dict[str, Any] = {}
-    for domain, parts in metadata.items():
-        for part in ("semi", "book"):
-            for name, given in as_optional_object(as_object(parts, "a domain").get(part), f'"{part}"').items():
-                if (part, name) == ("book", "booked"):
-                    booked |= {domain.lower(): given} if given else {}
-                elif given != "":
-                    slot, what = Slot(domain.lower(), name.lower()), f"the value of {domain[:60]}.{name[:60]}"
-                    listed = given if isinstance(given, list) else [given]
-                    if spellings := [value for each in listed if (value := read_value(each, what))]:
-                        values[slot] = spellings
-    return values, booked
-
-
-def read_acts(given: Any) -> tuple[Act, ...]:
-    # The corpus writes "No Annotation" where a turn has no act.
-    if isinstance(given, str):
-        return ()
-    acts = []
-    for label, pairs in as_object(given, '"dialog_act"').items():
-        domain, _, name = label.lower().rpartition("-")
-        for pair in as_list(pairs, f"the act {label[:60]!r}") or [["none", "none"]]:
-            if not isinstance(pair, list) or len(pair) != 2:
-                raise BadInput(f"the act {label[:60]!r} must list pairs of a slot and a value")
-            slot, value = read_value(pair[0], "an act's slot").lower(), read_value(pair[1], "an act's value")
-            acts.append(Act(domain, name, slot, "" if value == "?" else value))
-    return tuple(acts)
-
-
-def write_state(state: State, booked: Mapping[str, Any]) -> dict[str, Any]:
-    # Empty metadata means unlabeled, so an empty state needs a domain to be empty in.
-    domains = [*(slot.domain for slot in state), *booked] or ["general"]
-    metadata = {domain: {"book": {"booked": booked.get(domain, [])}, "semi": {}} for domain in domains}
-    for (domain, name), value in state.items():
-        metadata[domain]["book" if name in _BOOKING.get(domain, ()) else "semi"][_SPELLING.get(name, name)] = value
-    return metadata
-
-
-def write_acts(acts: Iterable[Act]) -> dict[str, list[list[str]]]:
-    written: dict[str, list[list[str]]] = {}
-    for act in acts:
-        label = f"{_capital(act.domain)}-{_ACT_SPELLING.get(act.act) or _capital(act.act)}"
-        pair = [_capital(act.slot) or "none", act.value or ("?" if act.slot and act.act == "request" else "none")]
-        written.setdefault(label.lower() if act.domain == "general" else label, []).append(pair)
-    return written
-
-
-def _capital(name: str) -> str:
-    return name[:1].upper() + name[1:] if name.isascii() else name
-
-
+# The files beside the dialogs, by their stems.
 LISTS: dict[str, Split] = {"vallistfile": "dev", "testlistfile": "test"}
 ACTS = ("dialogue_acts", "system_acts")  # of 2.0 and 2.1, by the number of the turn
 MESSAGE_ACTS = ("dialog_acts",)  # of 2.2, by the number of the message
 
 _BYTES_AN_ENTRY = 200
-
-
-def id_stem(source: Source) -> str:
-    return source.filename.lower().partition(".")[0]
-
-
-def is_table(source: Source) -> bool:
-    return source.filename.lower().endswith("_db.json")
-
-
-def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
-    tables = {id_stem(source).removesuffix("_db"): source for source in sources if is_table(source)}
-    return Ontology(tables=bundled_tables(tables, notes))
-
-
-class Splits:
-    """A dialog that is in neither list is for training, if there are lists at all."""
-
-    def __init__(self, siblings: Iterable[Source]) -> None:
-        self._listed: dict[str, Split] = {}
-        for stem_, source in {id_stem(source): source for source in siblings if id_stem(source) in LISTS}.items():
-            names = source.read_whole().split(maxsplit=limits.JSON_ITEMS)
-            if len(names) > limits.JSON_ITEMS:
-                raise BadInput(f"{source.name} lists more dialogs than the limit of {limits.JSON_ITEMS:,}.")
-            # Some copies have made real JSON of these lists.
-            self._listed |= {_bare(name.strip('[]",')): LISTS[stem_] for name in names}
-
-    def of(self, dialog_id: str) -> Split | None:
-        return self._listed.get(_bare(dialog_id), "train") if self._listed else None
-
-
-class SeparateActs:
-    """The entries of an acts file by dialog. They wait as text, which takes a tenth of the memory."""
-
-    def __init__(self, siblings: Iterable[Source], stems: Collection[str]) -> None:
-        self._entries: dict[str, bytes] = {}
-        held = 0
-        for source in (source for source in siblings if id_stem(source) in stems):
-            with open_json(source) as stream:
-                for line, name, value in stream.members():
-                    with at(f"{line}, dialog {name[:60]!r}"):
-                        check_nesting(as_optional_object(value, "its entry"))
-                    self._entries[_bare(name)] = text = jsontext.dumps(value or {}).encode()
-                    held += len(text) + len(name) + _BYTES_AN_ENTRY
-                    if held > limits.ACTS_FILE_BYTES:
-                        raise BadInput(
-                            f"{line}: the acts pass the limit of {limits.ACTS_FILE_BYTES // limits.MEGABYTE} MB. "
-                            "Import the corpus in parts."
-                        )
-                stream.finish()
-
-    def of(self, dialog_id: str) -> dict[str, Any]:
-        entry: dict[str, Any] = jsontext.loads(self._entries.get(_bare(dialog_id), b"{}").decode())
-        return entry
-
-
-def _bare(name: str) -> str:
-    return name.removesuffix(".json")
-
 
 # The key of `Turn.extra` for the annotations that Turnwise has no use for: user acts, spans and bookings.
 ANNOTATIONS = "multiwoz"
@@ -192,6 +67,132 @@ IMPLIED = Schema(
 )
 
 
+def read_value(value: Any, what: str) -> str:
+    """A value as Turnwise spells it: empty for "none" and its like, and one spelling of dontcare."""
+    text = as_text(value, what)
+    plain = text.strip().lower()
+    return "" if plain in _NO_VALUE else DONTCARE if plain in _DONTCARE else text
+
+
+def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[Slot, list[str]], dict[str, Any]]:
+    """The state, each value's spellings, and the bookings by domain."""
+    listed, booked = _read_values(metadata)
+    state = {slot: before[slot] if before.get(slot) in each else each[0] for slot, each in listed.items()}
+    return state, listed, booked
+
+
+def _read_values(metadata: Mapping[str, Any]) -> tuple[dict[Slot, list[str]], dict[str, Any]]:
+    """Each slot's spellings, and the bookings. Files converted from 2.2 list several spellings of a value."""
+    values: dict[Slot, list[str]] = {}
+    booked: dict[str, Any] = {}
+    for domain, parts in metadata.items():
+        for part in ("semi", "book"):
+            for name, given in as_optional_object(as_object(parts, "a domain").get(part), f'"{part}"').items():
+                if (part, name) == ("book", "booked"):
+                    booked |= {domain.lower(): given} if given else {}
+                elif given != "":
+                    slot, what = Slot(domain.lower(), name.lower()), f"the value of {domain[:60]}.{name[:60]}"
+                    listed = given if isinstance(given, list) else [given]
+                    if spellings := [value for each in listed if (value := read_value(each, what))]:
+                        values[slot] = spellings
+    return values, booked
+
+
+def read_acts(given: Any) -> tuple[Act, ...]:
+    # The corpus writes "No Annotation" where a turn has no act.
+    if isinstance(given, str):
+        return ()
+    acts = []
+    for label, pairs in as_object(given, '"dialog_act"').items():
+        domain, _, name = label.lower().rpartition("-")
+        for pair in as_list(pairs, f"the act {label[:60]!r}") or [["none", "none"]]:
+            if not isinstance(pair, list) or len(pair) != 2:
+                raise BadInput(f"the act {label[:60]!r} must list pairs of a slot and a value")
+            slot, value = read_value(pair[0], "an act's slot").lower(), read_value(pair[1], "an act's value")
+            acts.append(Act(domain, name, slot, "" if value == "?" else value))
+    return tuple(acts)
+
+
+def write_state(state: State, booked: Mapping[str, Any]) -> dict[str, Any]:
+    # Empty metadata means unlabeled, so an empty state is written as one domain with no values.
+    domains = [*(slot.domain for slot in state), *booked] or ["general"]
+    metadata = {domain: {"book": {"booked": booked.get(domain, [])}, "semi": {}} for domain in domains}
+    for (domain, name), value in state.items():
+        metadata[domain]["book" if name in _BOOKING.get(domain, ()) else "semi"][_SPELLING.get(name, name)] = value
+    return metadata
+
+
+def write_acts(acts: Iterable[Act]) -> dict[str, list[list[str]]]:
+    written: dict[str, list[list[str]]] = {}
+    for act in acts:
+        label = f"{_capital(act.domain)}-{_ACT_SPELLING.get(act.act) or _capital(act.act)}"
+        pair = [_capital(act.slot) or "none", act.value or ("?" if act.slot and act.act == "request" else "none")]
+        written.setdefault(label.lower() if act.domain == "general" else label, []).append(pair)
+    return written
+
+
+def _capital(name: str) -> str:
+    return name[:1].upper() + name[1:] if name.isascii() else name
+
+
+def file_stem(source: Source) -> str:
+    return source.filename.lower().partition(".")[0]
+
+
+def is_table(source: Source) -> bool:
+    return source.filename.lower().endswith("_db.json")
+
+
+def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
+    tables = {file_stem(source).removesuffix("_db"): source for source in sources if is_table(source)}
+    return Ontology(tables=bundled_tables(tables, notes))
+
+
+class _SplitLists:
+    """The corpus's lists of dev and test dialogs. If there are lists, a dialog in neither is for training."""
+
+    def __init__(self, siblings: Iterable[Source]) -> None:
+        self._listed: dict[str, Split] = {}
+        for stem, source in {file_stem(source): source for source in siblings if file_stem(source) in LISTS}.items():
+            names = source.read_whole().split(maxsplit=limits.JSON_ITEMS)
+            if len(names) > limits.JSON_ITEMS:
+                raise BadInput(f"{source.name} lists more dialogs than the limit of {limits.JSON_ITEMS:,}.")
+            # Some copies have made real JSON of these lists.
+            self._listed |= {_bare_id(name.strip('[]",')): LISTS[stem] for name in names}
+
+    def of(self, dialog_id: str) -> Split | None:
+        return self._listed.get(_bare_id(dialog_id), "train") if self._listed else None
+
+
+class SeparateActs:
+    """The entries of an acts file by dialog. They are kept as JSON text, which takes a tenth of the memory."""
+
+    def __init__(self, siblings: Iterable[Source], stems: Collection[str]) -> None:
+        self._entries: dict[str, bytes] = {}
+        held = 0
+        for source in (source for source in siblings if file_stem(source) in stems):
+            with open_json(source) as stream:
+                for line, name, value in stream.members():
+                    with at(f"{line}, dialog {name[:60]!r}"):
+                        check_nesting(as_optional_object(value, "its entry"))
+                    self._entries[_bare_id(name)] = text = jsontext.dumps(value or {}).encode()
+                    held += len(text) + len(name) + _BYTES_AN_ENTRY
+                    if held > limits.ACTS_FILE_BYTES:
+                        raise BadInput(
+                            f"{line}: the acts pass the limit of {limits.ACTS_FILE_BYTES // limits.MEGABYTE} MB. "
+                            "Import the corpus in parts."
+                        )
+                stream.finish()
+
+    def of(self, dialog_id: str) -> dict[str, Any]:
+        entry: dict[str, Any] = jsontext.loads(self._entries.get(_bare_id(dialog_id), b"{}").decode())
+        return entry
+
+
+def _bare_id(name: str) -> str:
+    return name.removesuffix(".json")
+
+
 def recognises(source: Source) -> bool:
     with open_json(source) as stream:
         if stream.peek() != "{":
@@ -207,18 +208,17 @@ def recognises(source: Source) -> bool:
 
 def is_companion(source: Source) -> bool:
     """Whether this is one of the files that some version of the corpus holds beside its dialogs."""
-    stem = id_stem(source)
+    stem = file_stem(source)
     return uses(source) or stem in MESSAGE_ACTS or stem.endswith("_db")
 
 
 def uses(source: Source) -> bool:
-    named = id_stem(source) in (*LISTS, *ACTS)
-    return named or is_table(source)
+    return file_stem(source) in (*LISTS, *ACTS) or is_table(source)
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    """The corpus's zip holds the lists of dev and test dialogs beside them and, in 2.0, the system's acts."""
-    splits, acts = Splits(siblings), SeparateActs(siblings, ACTS)
+    """The dialogs, with their splits and, in 2.0, their acts from the files beside them."""
+    splits, acts = _SplitLists(siblings), SeparateActs(siblings, ACTS)
     for source in sources:
         with open_json(source) as stream:
             for line, name, value in stream.members():
@@ -230,7 +230,7 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 
 
 def without_goal(meta: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
-    """A goal of this corpus spells out the dialog's states. Anything else that `meta` calls a goal stays."""
+    """`meta` without a MultiWOZ goal, which would give the states away. Any other kind of "goal" stays."""
     if meta and isinstance(goal := meta.get("goal"), dict) and "message" in goal:
         return {**meta, "goal": {}}
     return meta
@@ -245,7 +245,7 @@ def _dialog(name: str, record: Mapping[str, Any], separate_acts: Mapping[str, An
             user, *answer = (as_object(message, 'an entry of "log"') for message in log[start : start + 2])
             before = (turns[-1].state if turns else None) or {}
             turns.append(_turn(user, answer[0] if answer else {"text": ""}, separate_acts.get(str(number)), before))
-    # In Turnwise's own export, having no acts is a label.
+    # A dialog with no acts at all is unlabeled for acts, unless Turnwise exported it.
     if native.RESERVED not in record and not any(turn.acts for turn in turns):
         turns = [replace(turn, acts=None, stamp=None if turn.state is None else turn.stamp) for turn in turns]
     meta = {key: item for key, item in record.items() if key not in ("log", native.RESERVED)}
@@ -295,6 +295,7 @@ def _acts_as_read(acts: Iterable[Act]) -> tuple[Act, ...]:
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
+    """Write the dialogs, and count those that lose something, by what they lose."""
     lost: Counter[str] = Counter()
     output.write("{")
     for index, dialog in enumerate(dialogs):
@@ -337,3 +338,6 @@ def _messages(turn: Turn) -> tuple[list[dict[str, Any]], bool]:
         if name in kept:
             message[key] = kept[name]
     return [user, system | ({native.RESERVED: reserved} if reserved else {})], altered
+
+
+READER = Reader("MultiWOZ 2.0 or 2.1", recognises, read, IMPLIED, uses, bundled, annotation_keys=(ANNOTATIONS,))

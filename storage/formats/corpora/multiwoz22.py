@@ -1,4 +1,4 @@
-"""MultiWOZ 2.2: the corpus in Schema-Guided's shape, with its acts in a file of their own.
+"""Reading MultiWOZ 2.2: the corpus in Schema-Guided's format, with its acts in a separate file.
 
 Slots get the names that they have in 2.1, so `hotel-bookday` is the slot `day` of `hotel`.
 """
@@ -8,12 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from turnwise.storage.formats import spellings
-from turnwise.storage.formats.corpora import conventions, multiwoz, schema_guided
-from turnwise.storage.formats.corpora import multiwoz as multiwoz_files
+from turnwise.storage.formats.corpora import Reader, conventions, multiwoz, schema_guided
+from turnwise.storage.formats.corpora.conventions import Message
 from turnwise.storage.formats.corpora.multiwoz import DOMAINS, read_acts, read_value
 from turnwise.storage.formats.io.json_values import at, first_turn
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.messages import Message
 from turnwise.storage.jsontext import as_optional_object, as_text
 from turnwise.storage.records import Dialog, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -30,21 +29,21 @@ def recognises(source: Source) -> bool:
 
 
 def uses(source: Source) -> bool:
-    return _is_acts(source) or schema_guided.uses(source) or multiwoz_files.is_table(source)
+    return _is_acts(source) or schema_guided.uses(source) or multiwoz.is_table(source)
 
 
 def _is_acts(source: Source) -> bool:
-    return multiwoz_files.id_stem(source) in multiwoz_files.MESSAGE_ACTS
+    return multiwoz.file_stem(source) in multiwoz.MESSAGE_ACTS
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    acts = multiwoz_files.SeparateActs(siblings, multiwoz_files.MESSAGE_ACTS)
+    acts = multiwoz.SeparateActs(siblings, multiwoz.MESSAGE_ACTS)
 
     def dialog(record: Mapping[str, Any]) -> Dialog:
         entries = acts.of(as_text(record.get("dialogue_id"), '"dialogue_id"'))
         return schema_guided.read_dialog(record, lambda given, message: _message(given, message, entries))
 
-    return conventions.read(sources, dialog)
+    return conventions.read_split_folders(sources, dialog)
 
 
 def _message(record: Mapping[str, Any], message: Message, entries: Mapping[str, Any]) -> Message:
@@ -74,7 +73,7 @@ def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str
             "To get them, import the folder or zip that holds it too."
         )
     schema = schema_guided.bundled(list(filter(schema_guided.uses, sources)), domains, notes).schema
-    return replace(multiwoz_files.bundled(sources, domains, notes), schema=_renamed(schema))
+    return replace(multiwoz.bundled(sources, domains, notes), schema=_renamed(schema))
 
 
 def is_schema(value: Any) -> bool:
@@ -89,10 +88,13 @@ def read_schema(listed: Sequence[Any]) -> Schema:
 
 
 def _renamed(schema: Schema) -> Schema:
-    """The file gives values and descriptions, and what 2.1 implies says how a slot matches an entity."""
+    """The schema under 2.1's names: values and descriptions from the file, and the rest from `multiwoz.IMPLIED`."""
     slots: dict[Slot, SlotSpec] = {}
     for given, spec in schema.slots.items():
         known = multiwoz.IMPLIED.slots.get(slot := _slot(given), spec)
         is_open = spec.open if known.open is None else known.open
         slots[slot] = replace(known, values=spec.values, open=is_open, description=spec.description)
     return Schema(slots)
+
+
+READER = Reader("MultiWOZ 2.2", recognises, read, multiwoz.IMPLIED, uses, bundled, is_schema, read_schema)

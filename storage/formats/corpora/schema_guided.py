@@ -1,4 +1,4 @@
-"""The Schema-Guided Dialogue format: lists of dialogs whose messages have a frame for each active service."""
+"""Reading the Schema-Guided Dialogue format: lists of dialogs whose messages have a frame for each active service."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -7,10 +7,10 @@ from turnwise.storage import limits
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import spellings
-from turnwise.storage.formats.corpora import conventions
+from turnwise.storage.formats.corpora import Reader, conventions
+from turnwise.storage.formats.corpora.conventions import Message, each_message, paired
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.messages import Message, each_message, paired
 from turnwise.storage.jsontext import as_list, as_object, as_optional_list, as_optional_object, as_text
 from turnwise.storage.records import Act, Dialog, Slot, State, check_dialog
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -32,10 +32,11 @@ def recognises(source: Source) -> bool:
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
-    return conventions.read(sources, read_dialog)
+    return conventions.read_split_folders(sources, read_dialog)
 
 
 def services(dialog: Dialog) -> list[str]:
+    """The domains that the dialog says it is in."""
     listed = (dialog.meta or {}).get("services")
     return [name for name in listed if isinstance(name, str)] if isinstance(listed, list) else []
 
@@ -43,7 +44,7 @@ def services(dialog: Dialog) -> list[str]:
 def read_dialog(
     record: Mapping[str, Any], adapt: Callable[[Mapping[str, Any], Message], Message] = lambda _, message: message
 ) -> Dialog:
-    """`adapt` is given each message's record and what was read from it, for a corpus that departs from the format."""
+    """One dialog. For a variant of the format, `adapt` takes each message's record and `Message`, and changes it."""
     state: State | None = None
     listed: dict[Slot, list[str]] = {}
     carried = 0
@@ -85,7 +86,7 @@ def _service(frame: Mapping[str, Any]) -> str:
 
 
 def _updated(state: State, latest: Mapping[str, Mapping[Slot, Sequence[str]]]) -> State:
-    """A frame holds its service's whole state, and the other services' carry on. A value keeps its first spelling."""
+    """The state after some frames. Each replaces its own service's slots, and a value keeps its first spelling."""
     values = {
         slot: state[slot] if state.get(slot) in listed else listed[0]
         for each in latest.values()
@@ -95,7 +96,7 @@ def _updated(state: State, latest: Mapping[str, Mapping[Slot, Sequence[str]]]) -
 
 
 def _spellings(frame: Mapping[str, Any]) -> dict[Slot, list[str]]:
-    """A frame lists every spelling so far of each value."""
+    """Each slot's value in all the spellings that the frame lists."""
     service = _service(frame)
     listed = as_optional_object(as_object(frame["state"], '"state"').get("slot_values"), '"slot_values"')
     values = {}
@@ -120,7 +121,7 @@ def uses(source: Source) -> bool:
 
 
 def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
-    """The corpus's schema covers many services, so only those of the dialogs come along."""
+    """The corpus's schema, cut down to the services that the dialogs use."""
     slots: dict[Slot, SlotSpec] = {}
     for source in sources:
         value = whole_value(source)
@@ -156,7 +157,10 @@ def _service_slots(domain: str, service: Mapping[str, Any]) -> dict[Slot, SlotSp
     for item in as_optional_list(service.get("slots"), '"slots"'):
         name = as_text(as_object(item, "a slot").get("name"), "a slot's name")
         with at(f"slot {name[:60]!r}"):
-            slot, spec = conventions.checked_slot(domain, name), conventions.spec(name, item)
+            slot, spec = conventions.checked_slot(domain, name), conventions.slot_spec(name, item)
         if name in taken or not taken:
             slots[slot] = spec
     return slots
+
+
+READER = Reader("Schema-Guided", recognises, read, IMPLIED, uses, bundled, is_schema, read_schema)

@@ -1,1 +1,1 @@
-"""Opening files and archives, and reading them as text, JSON or rows."""
+"""The plumbing under the formats: files, archives, JSON, CSV and Excel."""

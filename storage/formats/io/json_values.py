@@ -1,4 +1,4 @@
-"""Users' JSON, read one value at a time, so that memory holds a dialog and never a corpus."""
+"""Reading users' JSON one value at a time, so that memory holds one dialog and never a whole corpus."""
 
 import io
 import json
@@ -19,14 +19,14 @@ _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _WRAPPING = re.compile(r"\s*(?:(```)|(?://|/\*|#).*\n\s*[{[])")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.?[^"\\]*+)*+"?', re.DOTALL)
-# Finds whether a value ends in the text, several times faster than building it would.
+# Checks that a value is complete without building it, which is several times faster.
 _PROBE = json.JSONDecoder(parse_int=len, parse_float=len, object_pairs_hook=len)
 _TOO_DEEP = f"the JSON is nested more than {limits.NESTING} levels deep"
 
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """Put a place before the message of any refusal."""
+    """Prefix the message of any `BadInput` with a place, such as a file and a line."""
     try:
         yield
     except BadInput as error:
@@ -34,6 +34,8 @@ def at(place: str) -> Iterator[None]:
 
 
 class JsonStream:
+    """An incremental JSON parser that enforces the limits, and knows which line it is on."""
+
     def __init__(
         self, stream: IO[str], name: str, *, limit: int = limits.DIALOG_CHARACTERS, start: str = "", line: int = 1
     ) -> None:
@@ -55,6 +57,7 @@ class JsonStream:
         raise BadInput(f"{self.place}: the blank space here is longer than the limit of {self._limit:,} characters")
 
     def value(self) -> Any:
+        """Parse the next whole value."""
         self.peek()
         is_long = False
         while True:
@@ -66,7 +69,7 @@ class JsonStream:
             except RecursionError:
                 raise BadInput(f"{self.place}: {_TOO_DEEP}") from None
             except json.JSONDecodeError as error:
-                # A value that the buffer's end cuts fails within a token's length of it, or at its open string.
+                # If the buffer ends inside the value, the error is near that end or at an unterminated string.
                 cut = error.pos > len(self._text) - 16 or error.msg.startswith("Unterminated")
                 if cut and self._read_more():
                     is_long = len(self._text) > 1.5 * _CHUNK
@@ -84,20 +87,29 @@ class JsonStream:
     def values(self) -> Iterator[tuple[str, Any]]:
         """Values one after another, as in JSON Lines, with their places. An outer array gives its items."""
         while character := self.peek():
-            for _ in self._entries("[", "]") if character == "[" else [None]:
-                yield self.place, self.value()
+            yield from self.items() if character == "[" else [(self.place, self.value())]
 
-    def members(self) -> Iterator[tuple[str, str, Any]]:
-        """The place, key and value of each member of an outer object."""
+    def items(self) -> Iterator[tuple[str, Any]]:
+        """The place and value of each item of an array."""
+        for _ in self._entries("[", "]"):
+            yield self.place, self.value()
+
+    def each_key(self) -> Iterator[tuple[str, str]]:
+        """The place and key of each member of an object. The caller reads its value."""
         for _ in self._entries("{", "}"):
             place = self.place
             if self.peek() != '"':
                 raise self._expected("a key in double quotes")
             key = self.value()
             self._take(":")
-            yield place, key, self.value()
+            yield place, key
+
+    def members(self) -> Iterator[tuple[str, str, Any]]:
+        """The place, key and value of each member of an object."""
+        return ((place, key, self.value()) for place, key in self.each_key())
 
     def finish(self) -> None:
+        """Refuse anything but space after the last value."""
         if self.peek():
             raise self._expected("the end of the file")
 
@@ -167,7 +179,7 @@ def open_json(source: Source) -> Iterator[JsonStream]:
 
 
 def first_turns(source: Source) -> Iterator[Any]:
-    """The first dialog's "turns", if the file is a list of objects that have any, or JSON Lines of them."""
+    """Yield the first dialog's "turns", if the file is a list or JSON Lines of objects that have any."""
     with open_json(source) as stream:
         if stream.peek() == "[":
             _, first = next(stream.values(), ("", None))
@@ -193,7 +205,7 @@ def first_turn(source: Source) -> dict[str, Any]:
 
 
 def check_unwrapped(start: str, name: str) -> None:
-    """Name what pasting often leaves before the data, which would otherwise pass for another format."""
+    """Refuse a Markdown fence or a comment before the JSON, which would make it look like another format."""
     if wrapping := _WRAPPING.match(start[:4096]):
         cause = "a Markdown fence (```)" if wrapping[1] else "a comment, which JSON does not allow"
         raise BadInput(f"{name} starts with {cause}. Remove it.")
@@ -247,6 +259,7 @@ def _check_characters(value: Any) -> None:
 
 
 def check_format(version: Any, known: int) -> None:
+    """Refuse a "format" version other than the one that this release reads."""
     if version is None or as_text(version, '"format"') == str(known) or version == known:
         return
     if not is_number(version) or version < known:

@@ -1,22 +1,25 @@
-"""Rows of text from CSV, TSV or an Excel workbook, a few at a time. No cell is trimmed, or taken for a number."""
+"""Reading rows of text from CSV, TSV or Excel, and grouping them by id on disk. Cells stay exactly as written."""
 
 import csv
+import marshal
 import re
+import sqlite3
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from typing import IO, NamedTuple
+from itertools import groupby, islice
+from operator import itemgetter
+from typing import IO, Any, NamedTuple
 
 from turnwise.storage import limits
-from turnwise.storage.errors import BadInput
+from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats.io import workbooks
-from turnwise.storage.formats.io.sources import Source, encoding_of
+from turnwise.storage.formats.io.sources import Source, with_encoding
 
 DELIMITERS = ",;\t|"
-FIRST_ROWS = 50  # within which the delimiter and the header must show
+FIRST_ROWS = 50  # the delimiter and the header are detected from this many
 COLUMNS = 16_384  # as in Excel
 
 _HINT = re.compile(r'"?sep=(.)"?\s*$', re.IGNORECASE)
@@ -24,8 +27,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.DIALOG_CHARACTERS))
 
+_RUN_ROWS = 16
+
 
 class Row(NamedTuple):
+    """One row of a sheet."""
+
     number: int  # the line that it starts on, or its number in the sheet
     cells: list[str]
 
@@ -48,13 +55,13 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Table:
-    """A sheet whose header is found. The header's cells are trimmed, and may be empty or repeat."""
+    """A sheet with its header. The header's cells are trimmed, and may be empty or repeat."""
 
     sheet: Sheet
     header: Row
 
     def body(self) -> Iterator[Row]:
-        """The rows below the header, each at least as wide. Its repeats, as in joined files, are skipped."""
+        """The rows below the header, padded to its width. Repeats of the header, as in joined files, are skipped."""
         sheet, (top, names) = self.sheet, self.header
         width, last = len(names), max(index for index, name in enumerate(names) if name)
         for row in sheet.rows():
@@ -73,7 +80,7 @@ class Table:
 
 
 @contextmanager
-def open_sheets(source: Source, notes: list[str], *, encoding: str | None = None) -> Iterator[list[Sheet]]:
+def open_sheets(source: Source, notes: list[str]) -> Iterator[list[Sheet]]:
     """A workbook's visible sheets, or a text file as one sheet."""
     if workbooks.is_workbook(source):
         with workbooks.open_workbook(source) as titled:
@@ -82,17 +89,20 @@ def open_sheets(source: Source, notes: list[str], *, encoding: str | None = None
                 for title, rows in titled.items()
             ]
     else:
-        yield [text_sheet(source, notes, encoding_of(source, notes, encoding))]
+        yield [text_sheet(with_encoding(source, notes), notes)]
 
 
 def find_table(sheet: Sheet, notes: list[str], known: Callable[[Sequence[str]], int] = lambda _: 0) -> Table | None:
-    """The header is the row with the most `known` names, if any has two, and else the first full one. None if empty."""
+    """The sheet with its header, or None if it is empty.
+
+    The header is the row with the most `known` names, if any has two, and else the first full row.
+    """
     rows: list[Row] = []
     try:
         for row in islice(sheet.rows(), FIRST_ROWS):
             rows.append(row)
     except BadInput:
-        # Reading the body will say so, once the header has shown what kind of file this is.
+        # The same error comes again when the body is read, by which time the format is known.
         if not rows:
             raise
     if not rows:
@@ -119,9 +129,10 @@ def _filled(rows: Callable[[], Iterator[tuple[int, list[str]]]]) -> Iterator[Row
 
 
 @dataclass(frozen=True)
-class _Text:
+class _Csv:
+    """A text file read in one CSV dialect."""
+
     source: Source
-    encoding: str | None
     delimiter: str
     padded: bool = False  # a space follows every delimiter
     quoted: bool = True
@@ -148,7 +159,7 @@ class _Text:
                 else:
                     yield line.removeprefix("\ufeff")
 
-        with self.source.open_text(self.encoding, newline="") as stream:
+        with self.source.open_text(newline="") as stream:
             reader = csv.reader(
                 lines(stream),
                 delimiter=self.delimiter,
@@ -179,7 +190,7 @@ class _Text:
             )
 
     def fit(self) -> tuple[bool, float, int]:
-        """Whether several of the first rows split into the same number of cells, their share, and that number."""
+        """How well the dialect fits: whether several first rows have the same width, their share, and that width."""
         try:
             widths = Counter(len(cells) for _, cells in islice(self.rows(strict=False), FIRST_ROWS))
         except BadInput:
@@ -192,32 +203,87 @@ class _BadQuotes(BadInput):
     pass
 
 
-def text_sheet(source: Source, notes: list[str], encoding: str | None) -> Sheet:
-    """CSV with whichever delimiter splits its first rows most evenly, in an encoding that is already settled."""
-    with source.open_text(encoding) as stream:
+def text_sheet(source: Source, notes: list[str]) -> Sheet:
+    """A CSV file, read with the delimiter that splits its first rows most evenly."""
+    with source.open_text() as stream:
         hint = _HINT.match(stream.readline(20))
     if hint and hint[1] in DELIMITERS:
         delimiter = hint[1]
     else:
-        delimiter = max(DELIMITERS, key=lambda each: _Text(source, encoding, each, padded=True).fit())
-    text = _Text(source, encoding, delimiter)
+        delimiter = max(DELIMITERS, key=lambda each: _Csv(source, each, padded=True).fit())
+    text = _Csv(source, delimiter)
     first = [cells for _, cells in islice(text.rows(strict=False), FIRST_ROWS) if len(cells) > 1]
-    # Commas within quotes split a padded row wrongly here, so the row with the fewest cells speaks for all.
+    # Commas within quotes split a padded row wrongly here, so the row with the fewest cells decides.
     if first and all(cell.startswith(" ") for cell in min(first, key=len)[1:]):
-        text = _Text(source, encoding, delimiter, padded=True)
+        text = _Csv(source, delimiter, padded=True)
     elif delimiter in "\t|" and _is_unquoted(text):
-        text = _Text(source, encoding, delimiter, quoted=False)
+        text = _Csv(source, delimiter, quoted=False)
         notes.append(f"{source.name} does not quote its cells, so quotation marks were read as text.")
     return Sheet(source.name, text.rows, delimiter=delimiter)
 
 
-def _is_unquoted(text: _Text) -> bool:
-    """Databases write tabs with no quoting. Each line is a whole row, where CSV would fail or run rows together."""
+def _is_unquoted(text: _Csv) -> bool:
+    """Whether quotation marks are plain text, as in database dumps: CSV fails, but each line is a whole row."""
     with suppress(_BadQuotes):
         if not any("\n" in cell and text.delimiter in cell for _, cells in text.rows() for cell in cells):
             return False
-    plain = _Text(text.source, text.encoding, text.delimiter, quoted=False)
+    plain = _Csv(text.source, text.delimiter, quoted=False)
     width = plain.fit()[2]
     rows = (cells for _, cells in plain.rows())
     header = next((cells for cells in rows if len(cells) == width), ['"'])
     return not header[0].startswith('"') and all(len(cells) == width for cells in rows)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Rows grouped by id: the number of ids, and each id with its rows."""
+
+    count: int
+    each: Iterator[tuple[str, list[Any]]]
+
+
+@contextmanager
+def regrouped(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[Groups]:
+    """Group (id, row) pairs by id, in order of first appearance, with only one group in memory at a time.
+
+    A row is made of tuples, lists, strings and numbers.
+    """
+    try:
+        # With no name, SQLite keeps the database in a temporary file that no crash can leave behind.
+        with closing(sqlite3.connect("", check_same_thread=False)) as spool:
+            spool.executescript("PRAGMA journal_mode = OFF; CREATE TABLE run (id TEXT, rows BLOB)")
+            spool.executemany("INSERT INTO run VALUES (?, ?)", _runs(rows, name))
+            spool.execute("CREATE INDEX run_by_id ON run (id)")
+            [count] = spool.execute("SELECT count(DISTINCT id) FROM run").fetchone()
+            yield Groups(count, _groups(spool, name))
+    except sqlite3.OperationalError as error:
+        raise TurnwiseError(
+            f"Cannot sort the rows of {name} in a temporary file: {error}. Free some space, or set TMPDIR."
+        ) from None
+
+
+def _runs(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[tuple[str, bytes]]:
+    for key, run in groupby(rows, itemgetter(0)):
+        size = 0
+        while part := [row for _, row in islice(run, _RUN_ROWS)]:  # noqa: B031 (each pass takes the next rows)
+            size += len(packed := marshal.dumps(part))
+            _check_group_size(size, key, name)
+            yield key, packed
+
+
+def _check_group_size(size: int, key: str, name: str) -> None:
+    if size > limits.DIALOG_CHARACTERS:
+        raise BadInput(
+            f"{name}: the rows of the conversation {key[:60]!r} take more than the limit of "
+            f"{limits.DIALOG_CHARACTERS // limits.MEGABYTE} MB. Check the column of ids."
+        )
+
+
+def _groups(spool: sqlite3.Connection, name: str) -> Iterator[tuple[str, list[Any]]]:
+    for (key,) in spool.execute("SELECT id FROM run GROUP BY id ORDER BY min(rowid)"):
+        rows, size = [], 0
+        for (run,) in spool.execute("SELECT rows FROM run WHERE id = ? ORDER BY rowid", [key]):
+            size += len(run)
+            _check_group_size(size, key, name)
+            rows += marshal.loads(run)
+        yield key, rows

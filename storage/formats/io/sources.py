@@ -1,7 +1,8 @@
-"""Files, and the members of archives and folders, as text, however they were saved."""
+"""Opening files, and the members of archives and folders, as text in the right encoding."""
 
 import codecs
 import io
+import json
 import lzma
 import os
 import re
@@ -17,33 +18,32 @@ from typing import IO
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io import archives
-from turnwise.storage.formats.io.archives import check_count, check_size, is_litter
+from turnwise.storage.formats.io.archives import check_count, check_size, is_ignored
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]|\x1a.", re.DOTALL)
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_WINDOWS = [*(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949, 950)), "gb18030"]
+_SAMPLE_BYTES = 64 * 1024
+_SAMPLE_LINES = 400
+# Signs that text in another code page was decoded as Windows-1252: long runs outside ASCII, or symbols in a word.
+_NOT_WESTERN = re.compile(r"(?:(?![‘-…€\xa0])[^\x00-\x7f]){4}|[a-z][³¹¿¾¼ŸìùýþðÝ][a-z]|\ufffd")
 
 
 class NotUnicode(BadInput):
-    """The file is binary, or in a legacy code page."""
+    """The file cannot be decoded: it is binary, or in another encoding."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """Something that can be read from its start any number of times."""
+    """A file or an archive member that can be read from its start any number of times."""
 
     name: str  # as messages give it
     filename: str
     open_bytes: Callable[[], IO[bytes]]
     # The file of a given name in the same folder, if there is one.
     beside: Callable[[str], "Source | None"] = lambda _: None
-    folder: str = ""  # the name of the one that holds it within the archive or folder that was given
+    folder: str = ""  # the name of its parent folder, within the archive or folder that was given
     size: int = 0  # in bytes, unpacked
-    encoding: str | None = None  # as a person gave it, for text with no byte-order mark
+    encoding: str | None = None  # given or detected; a byte-order mark overrules it
 
     @classmethod
     def of_file(cls, path: Path) -> "Source":
@@ -63,19 +63,19 @@ class Source:
         return cls(str(path), path.name, lambda: path.open("rb"), beside, size=size)
 
     def head(self, size: int = 4) -> bytes:
-        with self.explained(), self.open_bytes() as stream:
+        with self.read_errors(), self.open_bytes() as stream:
             return stream.read(size)
 
     def is_binary(self) -> bool:
         head = self.head(1024)
-        return _encoding(head, None) == "utf-8-sig" and (head.startswith(b"%PDF") or bool(_CONTROL.search(head)))
+        return _codec(head, None).startswith("utf-8") and (head.startswith(b"%PDF") or bool(_CONTROL.search(head)))
 
     @contextmanager
-    def open_text(self, encoding: str | None = None, *, newline: str | None = None) -> Iterator[IO[str]]:
+    def open_text(self, *, newline: str | None = None) -> Iterator[IO[str]]:
         """The text, with any byte-order mark removed and all line ends as `\\n`, unless `newline` is ""."""
-        encoding = encoding or _encoding(self.head(), self.encoding)
+        encoding = _codec(self.head(), self.encoding)
         try:
-            with self.explained(), io.TextIOWrapper(self.open_bytes(), encoding, newline=newline) as stream:
+            with self.read_errors(), io.TextIOWrapper(self.open_bytes(), encoding, newline=newline) as stream:
                 yield stream
         except UnicodeError:
             raise NotUnicode(
@@ -83,8 +83,8 @@ class Source:
                 f"text. {Remedy.CHOOSE_ENCODING}"
             ) from None
 
-    def read_whole(self, encoding: str | None = None) -> str:
-        with self.open_text(encoding) as stream:
+    def read_whole(self) -> str:
+        with self.open_text() as stream:
             text = stream.read(limits.WHOLE_FILE_CHARACTERS + 1)
         if len(text) > limits.WHOLE_FILE_CHARACTERS:
             raise BadInput(f"{self.name} is longer than the limit of {limits.WHOLE_FILE_CHARACTERS:,} characters.")
@@ -92,7 +92,7 @@ class Source:
 
     def _bad_line(self, encoding: str) -> int:
         line = 1
-        with self.explained(), self.open_bytes() as stream:
+        with self.read_errors(), self.open_bytes() as stream:
             decoder = codecs.getincrementaldecoder(encoding)("replace")
             while chunk := stream.read(limits.MEGABYTE):
                 good, bad, _ = decoder.decode(chunk).partition("\ufffd")
@@ -102,8 +102,8 @@ class Source:
         return line
 
     @contextmanager
-    def explained(self) -> Iterator[None]:
-        """Turn a failure to read into a refusal."""
+    def read_errors(self) -> Iterator[None]:
+        """Turn a failure to read into `BadInput`."""
         try:
             yield
         except OSError as error:
@@ -123,8 +123,8 @@ def unpacked(path: Path) -> Iterator[list[Source]]:
     if not archives.is_archive(head):
         yield [source]
         return
-    with archives.opened(path, head) as archive:
-        if archives.WORKBOOK_PARTS.intersection(archive.namelist()):
+    with archives.open_members(path, head) as members:
+        if archives.WORKBOOK_PARTS.intersection(member.name for member in members):
             yield [source]
             return
         by_path: dict[PurePosixPath, Source] = {}
@@ -133,11 +133,12 @@ def unpacked(path: Path) -> Iterator[list[Source]]:
             return by_path.get(inner.parent / name)
 
         sources = []
-        for member in archives.members(archive, path):
+        for name, size, open_bytes in members:
             # Some Windows tools write a zip's paths with backslashes.
-            inner = PurePosixPath(member.filename.replace("\\", "/"))
-            name, reach = f"{path} ({member.filename})", (partial(archive.open, member), partial(beside, inner))
-            by_path[inner] = Source(name, inner.name, *reach, folder=inner.parent.name, size=member.file_size)
+            inner = PurePosixPath(name.replace("\\", "/"))
+            by_path[inner] = Source(
+                f"{path} ({name})", inner.name, open_bytes, partial(beside, inner), inner.parent.name, size
+            )
             sources.append(by_path[inner])
         yield sources
 
@@ -148,30 +149,18 @@ def _walk(folder: Path) -> list[Source]:
 
     files: list[Path] = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not is_litter(f"{name}/file") and not name.startswith(".")]
-        files += [Path(parent, name) for name in names if not is_litter(name)]
+        folders[:] = [name for name in folders if not is_ignored(f"{name}/file") and not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not is_ignored(name)]
         check_count(len(files), folder)
     return [replace(Source.of_file(file), folder=file.relative_to(folder).parent.name) for file in sorted(files)]
 
 
-def _encoding(head: bytes, given: str | None) -> str:
-    for mark, encoding in _MARKS:
-        if head.startswith(mark):
-            return encoding
-    if given and not head.startswith(codecs.BOM_UTF8):
-        return given
-    # With no mark, UTF-16 shows by the zero half of its first character.
-    if len(head) > 1 and (head[0] == 0) != (head[1] == 0):
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
-
-
-_WINDOWS = [*(f"cp{number}" for number in (*range(1250, 1258), 874, 932, 949, 950)), "gb18030"]
-_BYTE_ORDER_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_SAMPLE_BYTES = 64 * 1024
-_SAMPLE_LINES = 400
-# What other alphabets turn into under Windows-1252: long runs outside ASCII, or odd signs within a word.
-_NOT_WESTERN = re.compile(r"(?:(?![‘-…€\xa0])[^\x00-\x7f]){4}|[a-z][³¹¿¾¼ŸìùýþðÝ][a-z]|\ufffd")
+def _codec(head: bytes, given: str | None) -> str:
+    """The encoding that a byte-order mark names, or else the given one, or else UTF-16 or UTF-8 by the zero bytes."""
+    found = json.detect_encoding(head)
+    if found in ("utf-8-sig", "utf-16", "utf-32"):
+        return found
+    return given or (found if found.startswith("utf-16") else "utf-8")
 
 
 def check_encoding(name: str) -> None:
@@ -181,38 +170,35 @@ def check_encoding(name: str) -> None:
         raise BadInput(f"{name!r} is no encoding that I know. {Remedy.CHOOSE_KNOWN_ENCODING}") from None
 
 
-def encoding_of(source: Source, notes: list[str], given: str | None = None) -> str | None:
-    """What to give `Source.open_text`: None for Unicode, and else a Windows code page, with a note."""
-    if given:
-        return None if codecs.lookup(given).name == "utf-8" or source.head().startswith(_BYTE_ORDER_MARKS) else given
+def with_encoding(source: Source, notes: list[str]) -> Source:
+    """The source, ready to be read as text. If it is not Unicode, a Windows code page is detected, with a note."""
     if source.encoding:
-        return None
+        return source
     try:
         with source.open_text() as text:
             while text.read(limits.MEGABYTE):
                 pass
     except NotUnicode:
-        sample = _sample(source)
-        lenient = sample.decode(errors="replace")
-        spoiled = lenient.count("\ufffd")
-        # A code page would garble all the rest of a Unicode file with one bad spot.
-        if b"\x00" in source.head(1024) or len(lenient) - len(lenient.encode("ascii", "ignore")) >= 2 * spoiled:
-            raise
-        if not (encoding := _code_page(sample)):
+        sample = _non_ascii_lines(source)
+        as_utf8 = sample.decode(errors="replace")
+        non_ascii = len(as_utf8) - len(as_utf8.encode("ascii", "ignore"))
+        # A Unicode file with one damaged character is refused, since a code page would garble all the rest.
+        is_unicode = b"\x00" in source.head(1024) or non_ascii >= 2 * as_utf8.count("\ufffd")
+        if is_unicode or not (encoding := _code_page(sample)):
             raise
         name = re.sub(r"^CP", "Windows-", encoding.upper())
         notes.append(
             f"{source.name} is not UTF-8, so it was read as {name}, which may be wrong. {Remedy.CHOOSE_ENCODING}"
         )
-        return encoding
-    return None
+        return replace(source, encoding=encoding)
+    return source
 
 
-def _sample(source: Source) -> bytes:
-    """The first lines that are not plain ASCII."""
+def _non_ascii_lines(source: Source) -> bytes:
+    """The first lines that are not plain ASCII, which are the ones that show a code page."""
     lines: list[bytes] = []
     size = 0
-    with source.open_text("latin-1") as text:
+    with replace(source, encoding="latin-1").open_text() as text:
         while len(lines) < _SAMPLE_LINES and size < _SAMPLE_BYTES and (line := text.readline(_SAMPLE_BYTES)):
             if not line.isascii():
                 lines.append(line.encode("latin-1"))
@@ -221,7 +207,7 @@ def _sample(source: Source) -> bytes:
 
 
 def _code_page(sample: bytes) -> str | None:
-    # On a few accents the library's ranking of the Latin pages is a toss-up, and Windows-1252 is the likeliest.
+    # Detectors take English with a few accented names for Baltic or Central European text, so this goes first.
     if not _NOT_WESTERN.search(sample.decode("cp1252", "replace")):
         return "cp1252"
 

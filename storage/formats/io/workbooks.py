@@ -1,5 +1,6 @@
-"""Excel workbooks, with each cell as the text that was typed into it."""
+"""Reading Excel workbooks, with each cell as the text that was typed into it."""
 
+import io
 import re
 import shutil
 import tempfile
@@ -35,7 +36,7 @@ def is_office(source: Source) -> bool:
 
 
 def is_workbook(source: Source) -> bool:
-    """Raises for a spreadsheet of a kind that cannot be read, which would otherwise pass for garbage."""
+    """Whether it is an .xlsx file. Other kinds of spreadsheet are refused by name, and not read as garbage."""
     head = source.head(8)
     if head.startswith(_OLD_OFFICE):
         raise BadInput(f"{source.name} is an old Office file (.xls), or has a password. {_SAVE_AGAIN}, with none.")
@@ -65,7 +66,7 @@ def open_workbook(source: Source) -> Iterator[dict[str, Rows]]:
                 loaded = load_workbook(stream, read_only=True, data_only=results, keep_links=False)
             return stack.enter_context(closing(loaded))
 
-        with _explained(source.name):
+        with _workbook_errors(source.name):
             _check_sizes(stream, source.name)
             titles = [sheet.title for sheet in book(False).worksheets if sheet.sheet_state == "visible"]
         yield {title: partial(_rows, book, title, source.name) for title in titles}
@@ -73,24 +74,25 @@ def open_workbook(source: Source) -> Iterator[dict[str, Rows]]:
 
 @contextmanager
 def _seekable(source: Source) -> Iterator[IO[bytes]]:
-    with source.explained(), source.open_bytes() as stream:
-        if not isinstance(stream, zipfile.ZipExtFile):
+    with source.read_errors(), source.open_bytes() as stream:
+        if isinstance(stream, io.BufferedReader):
             yield stream
             return
+        # A compressed stream starts over at each backward seek.
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
             yield copy
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _workbook_errors(name: str) -> Iterator[None]:
     try:
         yield
     except TurnwiseError:
         raise
     except MemoryError:
         raise BadInput(f"{name} needs more memory than there is. Save it as CSV.") from None
-    # openpyxl lets out whatever its parsers raise.
+    # openpyxl has no error type of its own, so any exception means a damaged file.
     except Exception as error:
         raise BadInput(f"{name} is a damaged workbook ({error!s:.100}). {_SAVE_AGAIN} again.") from None
 
@@ -118,7 +120,7 @@ def _rows(book: Callable[[bool], Any], title: str, name: str) -> Iterator[tuple[
         sheet.reset_dimensions()
         yield from enumerate(sheet.iter_rows(), 1)
 
-    with _explained(name):
+    with _workbook_errors(name):
         # Formulas' results take a second reading, which starts only if there is a formula.
         computed = numbered(True)
         for number, cells in numbered(False):
@@ -154,7 +156,7 @@ def _text(cell: Any) -> str:
 
 
 def _number(value: float, pattern: str) -> str:
-    """Formats such as `000` and `0.00` are how a sheet keeps the zeros of 007 and 4.50."""
+    """A number as its cell shows it. Formats such as `000` and `0.00` keep the zeros of 007 and 4.50."""
     if fixed := re.fullmatch(r"(0+)(?:\.(0+))?", pattern):
         places = len(fixed[2] or "")
         if round(value, places) == value:

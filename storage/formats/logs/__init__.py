@@ -1,1 +1,1 @@
-"""Raw logs: conversations with no labels, in whatever shape a helpdesk or a bot saved them."""
+"""Readers of raw logs: tables, chats in JSON and transcripts."""

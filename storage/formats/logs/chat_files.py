@@ -1,36 +1,16 @@
-"""Finding the conversations in a JSON file, however it wraps them, without holding more than one."""
+"""Finding the conversations in a JSON file, however it wraps them, with only one in memory at a time."""
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import islice
 from typing import Any, Literal
 
-from turnwise.storage.formats.io.json_values import JsonStream
+from turnwise.storage.formats.io.json_values import JsonStream, open_json
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, TEXTS, is_log
 from turnwise.storage.formats.logs.speakers import plain
 
-_CALLS = ("tool_calls", "function_call")
-
-
-def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
-    """One that `messages_to_dict` or `dumpd` wrote, as a plain message with a role. Any other, as it is."""
-    if "type" not in message or "content" in message:
-        return message
-    if "lc" in message and isinstance(path := message.get("id"), list) and path:
-        fields, kind, outer = message.get("kwargs"), path[-1], {}
-    else:
-        fields, kind = message.get("data"), message["type"]
-        outer = {key: value for key, value in message.items() if key not in ("type", "data")}
-    if not isinstance(fields, dict) or "content" not in fields or not isinstance(kind, str):
-        return message
-    # A streamed answer is an "AIMessageChunk". A "ChatMessage" has a role of its own.
-    role = fields.get("role") or kind.removesuffix("Chunk").removesuffix("Message").lower()
-    older = fields.get("additional_kwargs")
-    calls = {key: older[key] for key in _CALLS if older.get(key)} if isinstance(older, dict) else {}
-    return {"role": role} | outer | {key: value for key, value in fields.items() if key not in ("type", "role")} | calls
-
-
+CALLS = ("tool_calls", "function_call")
 # Where a conversation keeps its messages.
 LISTS = (
     *("messages", "conversations", "events", "conversation", "turns", "dialog", "dialogue", "chat", "utterances"),
@@ -43,6 +23,24 @@ _EVENT_KEYS = {"timestamp", "text", "name"}
 END = object()
 
 Kind = Literal["chats", "messages", "rows"]
+
+
+def unwrapped(message: dict[str, Any]) -> dict[str, Any]:
+    """A LangChain message (from `messages_to_dict` or `dumpd`) as a plain one with a role. Any other is unchanged."""
+    if "type" not in message or "content" in message:
+        return message
+    if "lc" in message and isinstance(path := message.get("id"), list) and path:
+        fields, kind, outer = message.get("kwargs"), path[-1], {}
+    else:
+        fields, kind = message.get("data"), message["type"]
+        outer = {key: value for key, value in message.items() if key not in ("type", "data")}
+    if not isinstance(fields, dict) or "content" not in fields or not isinstance(kind, str):
+        return message
+    # A streamed answer is an "AIMessageChunk". A "ChatMessage" has a role of its own.
+    role = fields.get("role") or kind.removesuffix("Chunk").removesuffix("Message").lower()
+    older = fields.get("additional_kwargs")
+    calls = {key: older[key] for key in CALLS if older.get(key)} if isinstance(older, dict) else {}
+    return {"role": role} | outer | {key: value for key, value in fields.items() if key not in ("type", "role")} | calls
 
 
 def is_event(value: Any) -> bool:
@@ -82,23 +80,8 @@ def kind_of(value: Any) -> Kind | None:
     return "rows" if has_id and is_log(list(value)) else None
 
 
-class _Walk(JsonStream):
-    def items(self) -> Iterator[tuple[str, Any]]:
-        for _ in self._entries("[", "]"):
-            yield self.place, self.value()
-
-    def each_key(self) -> Iterator[str]:
-        """Each key of an object. The caller reads its value."""
-        for _ in self._entries("{", "}"):
-            if self.peek() != '"':
-                raise self._expected("a key in double quotes")
-            key = self.value()
-            self._take(":")
-            yield key
-
-
 class ChatFile:
-    """JSON Lines or arrays of records, an object with such an array, or an object of conversations by id."""
+    """The records of a JSON file: lines, arrays, an object that holds such an array, or an object of chats by id."""
 
     def __init__(self, source: Source) -> None:
         self.source = source
@@ -106,21 +89,20 @@ class ChatFile:
         self._kind: Kind | None = None
         self.wrapped_in = ""  # the key of the array that is being read, which may name a split
         self._keyed = False
-        with source.open_text() as text:
-            walk = _Walk(text, source.name)
-            self._is_json = walk.peek() in ("{", "[")
-            if walk.peek() == "{":
-                self._find_wrapping(walk)
+        with open_json(source) as stream:
+            self._is_json = stream.peek() in ("{", "[")
+            if stream.peek() == "{":
+                self._find_wrapping(stream)
 
-    def _find_wrapping(self, walk: _Walk) -> None:
+    def _find_wrapping(self, stream: JsonStream) -> None:
         has_id = False
-        for index, key in enumerate(walk.each_key()):
+        for index, (_, key) in enumerate(stream.each_key()):
             has_id = has_id or any(plain(key) in rank for rank in IDS) and plain(key) not in LISTS
-            if walk.peek() != "[":
-                value = walk.value()
+            if stream.peek() != "[":
+                value = stream.value()
                 self._keyed = not index and plain(key) not in ("meta", "metadata") and kind_of(value) == "chats"
             else:
-                items = walk.items()
+                items = stream.items()
                 kind = kind_of(next(items, ("", None))[1])
                 # A conversation's own messages may repeat its id.
                 if kind == "chats" or (kind == "rows" and not has_id):
@@ -134,33 +116,33 @@ class ChatFile:
                 return
 
     def first(self) -> Any:
+        """The first record, or None."""
         if not self._is_json:
             return None
         with closing(self.records()) as records:
             return next(records, ("", "", None))[2]
 
     def records(self) -> Generator[tuple[str, str, Any], None, None]:
-        """Each record's place, the key that it stands under if that is its id, and itself. END ends an outer array."""
-        with self.source.open_text() as text:
-            walk = _Walk(text, self.source.name)
-            while opening := walk.peek():
+        """Each record as (place, its id if that is its key, record). An `END` record closes each outer array."""
+        with open_json(self.source) as stream:
+            while opening := stream.peek():
                 if opening == "[":
-                    yield from ((place, "", item) for place, item in walk.items())
-                    yield walk.place, "", END
+                    yield from ((place, "", item) for place, item in stream.items())
+                    yield stream.place, "", END
                 elif opening != "{" or not (self._keyed or self._wrapper):
-                    yield walk.place, "", walk.value()
+                    yield stream.place, "", stream.value()
                 else:
-                    yield from self._within(walk)
+                    yield from self._within(stream)
 
-    def _within(self, walk: _Walk) -> Iterator[tuple[str, str, Any]]:
-        for key in walk.each_key():
+    def _within(self, stream: JsonStream) -> Iterator[tuple[str, str, Any]]:
+        for _, key in stream.each_key():
             if self._keyed:
-                yield walk.place, key, walk.value()
-            elif walk.peek() == "[":
+                yield stream.place, key, stream.value()
+            elif stream.peek() == "[":
                 # Conversations may stand under several keys, such as "train" and "test".
-                self.wrapped_in, is_meant = key, key == self._wrapper
-                for index, (place, item) in enumerate(walk.items()):
-                    if is_meant := is_meant or (not index and kind_of(item) == self._kind):
+                self.wrapped_in, is_wanted = key, key == self._wrapper
+                for index, (place, item) in enumerate(stream.items()):
+                    if is_wanted := is_wanted or (not index and kind_of(item) == self._kind):
                         yield place, "", item
             else:
-                walk.value()
+                stream.value()

@@ -1,4 +1,4 @@
-"""Chats in JSON: `messages` with roles, `conversations` with from and value, and Rasa's tracker events."""
+"""Reading chats in JSON: `messages` with roles, `conversations` with from and value, and Rasa's tracker events."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,30 @@ from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn
 from turnwise.storage.formats.io.rows import Row, Sheet, Table
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.logs.chat_files import END, ChatFile, is_event, is_message, kind_of, list_key, unwrapped
-from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, STAMPS, SURE_SPEAKERS, TEXTS
+from turnwise.storage.formats.logs.chat_files import (
+    CALLS,
+    END,
+    ChatFile,
+    is_event,
+    is_message,
+    kind_of,
+    list_key,
+    unwrapped,
+)
+from turnwise.storage.formats.logs.columns import (
+    IDS,
+    PRIVATE_NOTE,
+    SPEAKERS,
+    STAMPS,
+    SURE_SPEAKERS,
+    TEXTS,
+    aside,
+    marking_fields,
+    marks,
+    notes_among,
+)
 from turnwise.storage.formats.logs.layout import NO_COLUMN, LogJob
 from turnwise.storage.formats.logs.ordering import Scale
-from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.speakers import (
     MOST_SPEAKERS,
     SpeakerSides,
@@ -28,29 +47,33 @@ from turnwise.storage.formats.logs.speakers import (
     unknown_speakers,
 )
 from turnwise.storage.formats.logs.tables import read_table
-from turnwise.storage.formats.logs.transcript_cells import holds_transcript
+from turnwise.storage.formats.logs.transcripts import holds_transcript
 from turnwise.storage.jsontext import as_object, as_text, wrong
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog
 
 _SPEECH = (None, "text", "input_text", "output_text")
 _RASA_SPEAKERS = ("user", "bot", "agent")
+_ANSWERS = ("completion", "chosen")
+_RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
+_SPEAKER_KEYS = frozenset({"role", "sender", "author", "from", "speaker"})
+_MOST_MESSAGES = 100 * limits.TURNS
 
 
-def speaker_of(value: Any, key: str) -> str:
+def _speaker(value: Any, key: str) -> str:
     if isinstance(value, dict):
         value = value.get("role") or value.get("type") or value.get("name")
     return as_text(value, f'"{key}"').strip()
 
 
-def unboxed(value: Any) -> Any:
-    """An id or a time out of its object: MongoDB's {"$oid": …} and {"$date": …}, or a reference such as {"id": …}."""
+def _unboxed(value: Any) -> Any:
+    """An id or a time without its wrapper, such as MongoDB's {"$oid": …} and {"$date": …}, or {"id": …}."""
     while isinstance(value, dict) and len(value) == 1 and ((key := next(iter(value))) == "id" or key[:1] == "$"):
         value = value[key]
     return value
 
 
-def words_of(content: Any) -> tuple[str, bool]:
+def _words(content: Any) -> tuple[str, bool]:
     """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
     if isinstance(content, bool):
         raise wrong("its content", "text or a list of parts", content)
@@ -67,20 +90,20 @@ def words_of(content: Any) -> tuple[str, bool]:
     return "\n".join(filter(None, texts)), not isinstance(parts, list) or len(texts) < len(parts)
 
 
-def event_text(event: dict[str, Any]) -> str:
-    """What a Rasa event says aloud. Actions and slots are the bot's own guesses, and no labels."""
+def _event_text(event: dict[str, Any]) -> str:
+    """The spoken text of a Rasa event. Actions and slots are the bot's predictions, so they are not read as labels."""
     text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
     return "" if text == "/session_start" else text
 
 
-def is_newest_first(messages: Sequence[Any]) -> bool:
-    """Help desks' APIs list messages so. Every message must have a time, and the times must fall, however read."""
+def _is_newest_first(messages: Sequence[Any]) -> bool:
+    """Whether every message has a time and the times fall, day-first or month-first, as in help desks' APIs."""
     if len(messages) < 2 or not isinstance(messages[0], dict) or not (key := _time_key(tuple(messages[0]))):
         return False
     scale, times = Scale(key, None), []
     try:
         for message in messages:
-            if not isinstance(message, dict) or not (time := scale.read(as_text(unboxed(message.get(key)), key))):
+            if not isinstance(message, dict) or not (time := scale.read(as_text(_unboxed(message.get(key)), key))):
                 return False
             times.append(time)
     except BadInput:
@@ -94,14 +117,7 @@ def _time_key(keys: tuple[str, ...]) -> str | None:
     return next((key for key in keys if plain(key) in STAMPS or plain(key) == "time"), None)
 
 
-_ANSWERS = ("completion", "chosen")
-_CALLS = ("tool_calls", "function_call")
-_RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
-_SPEAKER_KEYS = frozenset({"role", "sender", "author", "from", "speaker"})
-_MOST_MESSAGES = 100 * limits.TURNS
-
-
-class _Said(NamedTuple):
+class _Message(NamedTuple):
     who: str
     text: str
     whole: Any = None  # the message itself, if it holds more than words
@@ -121,16 +137,9 @@ def _has_transcript(record: Any, job: LogJob) -> bool:
 
 
 def has_messages_as_turns(source: Source) -> bool:
-    """Some chats call their messages "turns", as the native format does its pairs."""
+    """Whether the file's "turns" are single messages, and not the pairs of the native format."""
     turn = first_turn(source)
     return is_message(turn) and not turn.keys() & {"user", "system"}
-
-
-def has_other_speakers(source: Source) -> bool:
-    """A chat may have ConvLab's "speaker" and "utterance", but neither its two speakers nor its labels."""
-    turn = first_turn(source)
-    is_convlab = str(turn.get("speaker")).strip().lower() in ("user", "system")
-    return not is_convlab and not turn.keys() & {"utt_idx", "dialogue_acts", "state"}
 
 
 def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
@@ -145,7 +154,7 @@ def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
 
 
 def _shares_ids(file: ChatFile) -> bool:
-    """A bare message's "id" is its conversation's, if other messages have it too."""
+    """Whether bare messages repeat their "id", which then names their conversation."""
     with closing(file.records()) as records:
         first = takewhile(lambda record: isinstance(record, dict), (record for _, _, record in records))
         ids = [_cell(unwrapped(record).get("id")) for record in islice(first, 200)]
@@ -153,7 +162,7 @@ def _shares_ids(file: ChatFile) -> bool:
 
 
 def _gathered(file: ChatFile, job: LogJob) -> Iterator[tuple[str, str, Any]]:
-    """Bare messages: each array is a conversation, and so is a whole file of lines."""
+    """Group bare messages into conversations: one for each array, or one for a whole file of lines."""
     start = ""
     messages: list[Any] = []
     for place, _, record in file.records():
@@ -171,7 +180,7 @@ def _gathered(file: ChatFile, job: LogJob) -> Iterator[tuple[str, str, Any]]:
 
 
 def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    file, speakers, silent, number, turned = chats.source.name, SpeakerSides(job), 0, 0, 0
+    file, speakers, silent, number, reversed_count = chats.source.name, SpeakerSides(job), 0, 0, 0
     ignored: Counter[str] = Counter()
     unknown: dict[str, str] = {}
     for line, key, record in records:
@@ -183,19 +192,19 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJ
             name = name or key
         place = f"{line}, dialog {repr(name[:60]) if name else number}"
         with at(place):
-            said = _said(messages, speakers, job)
-            if job.layout.columns.get("order") != NO_COLUMN and is_newest_first(messages):
+            said = _messages(messages, speakers, job)
+            if job.layout.columns.get("order") != NO_COLUMN and _is_newest_first(messages):
                 said.reverse()
-                turned += 1
+                reversed_count += 1
             names = [each.who for each in said]
-            # With no other agent, a "system" that answers the user is no prompt.
+            # If there is no other agent, a "system" that answers the user is the agent.
             answers = any(map(is_system, dropwhile(is_system, names)))
             sides = speakers.of(dict.fromkeys(names), system_answers=answers)
             speakers.record(Counter(names), sides)
             for who in sides:
                 if not sides[who]:
                     unknown.setdefault(who, place)
-            # The refusal lists every such speaker, so the reading goes on.
+            # Reading goes on, so that the error can list every unknown speaker.
             if unknown:
                 if len(unknown) > MOST_SPEAKERS or (job.most_rows and number > job.most_rows):
                     break
@@ -222,9 +231,10 @@ def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJ
     if silent == number:
         raise BadInput(f"{file} has no conversation in which either side speaks.")
     note_ignored(job, file, ignored, silent)
-    if turned:
+    if reversed_count:
         job.notes.append(
-            f"{file}: reversed {count(turned, 'conversation')} with the newest message first. {Remedy.KEEP_FILE_ORDER}"
+            f"{file}: reversed {count(reversed_count, 'conversation')} with the newest message first. "
+            f"{Remedy.KEEP_FILE_ORDER}"
         )
 
 
@@ -242,7 +252,7 @@ def _chat(record: Any, job: LogJob) -> tuple[str, list[Any], dict[str, Any]]:
         messages = rest if rest[: len(messages)] == messages else messages + rest
     given = job.layout.columns.get("id")
     named = given if given in chat else _id_key(tuple(chat))
-    name = as_text(unboxed(chat.pop(named)), f'"{named}"') if named else ""
+    name = as_text(_unboxed(chat.pop(named)), f'"{named}"') if named else ""
     if key == "events":
         chat = {key: value for key, value in chat.items() if key not in _RASA_STATE}
     own = chat.pop("meta") if isinstance(chat.get("meta"), dict) else {}
@@ -262,7 +272,7 @@ def _message_keys(keys: tuple[str, ...], speaker: str | None, text: str | None) 
     return [speaker] if speaker and speaker in keys else speakers, text if text in keys else next(texts, None)
 
 
-def _said(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[_Said]:
+def _messages(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[_Message]:
     said = []
     given = job.layout.columns
     if len(messages) > _MOST_MESSAGES:
@@ -271,35 +281,36 @@ def _said(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[
         try:
             message = unwrapped(as_object(value, "a message"))
             if "event" in message and _SPEAKER_KEYS.isdisjoint(message):
-                if text := event_text(message):
-                    said.append(_Said(message["event"], text))
+                if text := _event_text(message):
+                    said.append(_Message(message["event"], text))
                 continue
             speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
             is_step = "role" not in message and ("call_id" in message or message.get("type") == "reasoning")
-            has_call = is_step or any(map(message.get, _CALLS)) or "call_id" in message
+            has_call = is_step or any(map(message.get, CALLS)) or "call_id" in message
             if not speaker_keys:
                 raise BadInput(f'it has no "role" or "from". {Remedy.CHOOSE_SPEAKER_COLUMN}')
             if not text_key and not has_call:
                 raise BadInput(f'it has no "content" or "value". {Remedy.CHOOSE_TEXT_COLUMN}')
-            names = [speaker_of(message[key], key) for key in speaker_keys]
+            names = [_speaker(message[key], key) for key in speaker_keys]
             who = (
                 names[0]
                 if len(names) == 1 or speaker_keys[0] == "role"
                 else next(filter(speakers.knows, names), names[0])
             )
-            text, has_more = words_of(message[text_key]) if text_key else ("", False)
+            text, has_more = _words(message[text_key]) if text_key else ("", False)
             if not text and isinstance(message.get("text"), str) and "text" not in given:
                 text = message["text"]
             who = "tool" if is_step else who
             whole = value if has_call or has_more or "tool_call_id" in message else None
             is_marked = any(marks(field, message[field]) for field in marking_fields(tuple(message)))
-            said.append(_Said(who, text, whole, is_marked))
+            said.append(_Message(who, text, whole, is_marked))
         except BadInput as error:
             raise BadInput(f"message {number}: {error}") from None
     return said
 
 
 def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each record with its number, for a file whose records are rows of a table."""
     records = (record for _, _, record in file.records() if record is not END)
     for number, record in enumerate(records, 1):
         if not isinstance(record, dict):
@@ -312,18 +323,18 @@ def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
 
 
 def _cell(value: Any) -> str:
-    if isinstance(value, dict | list) and isinstance(value := unboxed(value), dict | list):
-        return words_of(value)[0] or (speaker_of(value, "a name") if isinstance(value, dict) else "")
+    if isinstance(value, dict | list) and isinstance(value := _unboxed(value), dict | list):
+        return _words(value)[0] or (_speaker(value, "a name") if isinstance(value, dict) else "")
     return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
 
 
 class _LateField(Exception):
-    """A key that marks private notes, which none of the first records had."""
+    """A key that marks private notes has appeared after the records from which the headers were taken."""
 
 
 def _flat_dialogs(file: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
     headers = list(dict.fromkeys(key for _, record in islice(_flat(file), 200) for key in record))
-    # A table is read to its end before it gives a dialog, so it can start again.
+    # A table yields no dialog before its last row is read, so starting again repeats none.
     while True:
         try:
             yield from read_table(_table(file, headers), job)
@@ -347,12 +358,12 @@ def _table(file: ChatFile, headers: list[str]) -> Table:
 
 
 def _rasa_table(file: ChatFile) -> Table:
-    """Events as a broker streams them, each with its sender."""
+    """A table of Rasa's events as a broker streams them, each with its sender."""
 
     def rows() -> Iterator[Row]:
         for number, event in _flat(file):
             with at(f"{file.source.name}, row {number}"):
-                text = event_text(event)
+                text = _event_text(event)
                 cells = [_cell(event.get(key)) for key in ("sender_id", "timestamp", "event")] if text else []
             if text:
                 yield Row(number, [*cells, text])

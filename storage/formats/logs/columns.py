@@ -1,14 +1,30 @@
-"""Which of a log's columns holds what."""
+"""Finding which of a log's columns holds what, and which rows are private notes that the customer never saw."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from statistics import fmean
+from typing import Any
 
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, PARTS, LogJob, Survey
+from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, PARTS, LogJob, Side, Survey
 from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
+
+# What an import's report calls a private note.
+PRIVATE_NOTE = "private note"
+# Fields of yes and no, by the answer that marks a note.
+_MARKS = {
+    **dict.fromkeys(("private", "isprivate", "privatenote", "internal", "isinternal", "internalnote"), True),
+    **dict.fromkeys(("public", "ispublic"), False),
+}
+# Fields that say what kind of message this is, with the words for a note.
+_NOTES = frozenset({"note", "privatenote", "internalnote", "whisper"})
+_KINDS = {
+    **dict.fromkeys(("type", "kind", "messagetype", "parttype"), _NOTES),
+    "visibility": _NOTES | {"private", "internal"},
+}
 
 
 def _joined(stems: str, endings: str) -> frozenset[str]:
@@ -32,7 +48,7 @@ SPEAKERS = _joined(
     "rolle sprecher absender rôle rol auteur autor remitente 角色 发送者 说话人",
     "type role name kind",
 ) | {"usertype", "userrole", "messagefrom", "messagetype", "messagesender", "type", "user", "username", "name"}
-# The others may as well say who had a conversation, or of what kind it is.
+# The names left out may instead say who had the conversation, or what kind it is.
 SURE_SPEAKERS = SPEAKERS - {"name", "type", "source", "origin", "user", "username"}
 TEXTS = (
     _joined("text message msg content body utterance", "text body content") | {"chatmessage", "chattext"},
@@ -70,7 +86,7 @@ _OFFSETS = _joined("start starttime begin begintime offset", "ms sec seconds")
 _BARE_DATE = re.compile(r"\d{1,4}[./-]\d\d?[./-]\d{1,4}")
 _BARE_CLOCK = re.compile(r"\d\d?:\d\d.*")
 _SECONDS = re.compile(r"\d{1,8}(?:[.,]\d+)?")
-# These may as well number the export's rows or a shop's orders, so they only break ties.
+# These may instead number the export's rows or a shop's orders, so they only break ties.
 _COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
 # A spreadsheet saves TRUE in its own language, and pandas writes 1 as 1.0 in a column with gaps.
 YES = {
@@ -87,10 +103,10 @@ _KNOWN = SPEAKERS.union(*IDS, *TEXTS, *_RANKS["user"], *_RANKS["agent"], _SEQUEN
 
 @dataclass(frozen=True)
 class Columns:
-    """Indices. A log has `speaker` and `text`, or else `user` and `agent`."""
+    """A log's columns, as indices."""
 
     id: int | str  # or NO_COLUMN, or EACH_ROW
-    spoken: tuple[int, int]
+    spoken: tuple[int, int]  # the speaker and the text or, if `by_turn`, the user's words and the agent's
     by_turn: bool
     # What to sort by, in order of weight. A date and a time may stand in two columns.
     order: tuple[tuple[int, ...], ...]
@@ -98,10 +114,12 @@ class Columns:
 
 
 def known_headers(cells: Sequence[str]) -> int:
+    """How many of the cells are usual names for a column."""
     return len({plain(cell) for cell in cells if len(cell) < 40} & _KNOWN)
 
 
 def is_log(headers: Sequence[str]) -> bool:
+    """Whether the headers look like those of a log."""
     names = set(map(plain, headers))
     has_text = any(names & rank for rank in TEXTS)
     has_speaker = bool(names & (SPEAKERS - {"name", "type", "source", "origin"} | YES_MEANS.keys()))
@@ -116,7 +134,7 @@ def has_turns(headers: Sequence[str]) -> bool:
 
 
 class Chooser:
-    """Takes the columns that the layout gives, and finds the rest by their names and first rows."""
+    """Chooses a log's columns: those that the layout names, and the rest by their headers and first rows."""
 
     def __init__(self, headers: Sequence[str], sample: Sequence[Sequence[str]], place: str, job: LogJob) -> None:
         self._headers, self._sample, self._place, self._job = headers, sample, place, job
@@ -140,7 +158,7 @@ class Chooser:
                 survey.columns.setdefault(part, self._headers[index])
         first, second = (found[part] for part in parts)
         if first is None or second is None:
-            raise self._lacking([part for part in parts if found[part] is None])
+            raise self._missing_columns([part for part in parts if found[part] is None])
         order = ((given["order"],),) if "order" in given else () if "order" in self._given else self._order()
         self._taken.update(*order)
         if order:
@@ -221,23 +239,23 @@ class Chooser:
         return matches[0] if matches else None
 
     def _speaker(self) -> int | None:
-        """Exports often have both a sender's name and a sender's type, and only the values tell which is which."""
+        """The column of speakers, chosen by its values, since exports often have both a sender's name and type."""
         sides = SpeakerSides(self._job)
 
-        def merit(index: int) -> tuple[int, bool, int]:
+        def score(index: int) -> tuple[int, bool, int]:
             values = [row[index] for row in self._sample]
             if self._names[index] in YES_MEANS:
                 return len(values), False, 0
             known = list(filter(sides.knows, values))
             return len(known) * min(len(set(map(plain, known))), 2), len(set(values)) > 1, -len(set(values))
 
-        return max(self._among(SPEAKERS.union(YES_MEANS)), key=merit, default=None)
+        return max(self._among(SPEAKERS.union(YES_MEANS)), key=score, default=None)
 
     def _order(self) -> tuple[tuple[int, ...], ...]:
         def share_of_numbers(index: int) -> float:
             return fmean(cell[-1].isdigit() and len(cell) < 20 for row in self._sample if (cell := row[index].strip()))
 
-        # One spoiled turn number is refused where it stands, and does not switch the sorting off.
+        # A column with a few bad numbers is still chosen, so that they are refused and the rows do not go unsorted.
         sequences = [index for index in self._filled(_SEQUENCES) if share_of_numbers(index) > 0.5]
         counters = [index for index in self._filled(_COUNTERS) if share_of_numbers(index) == 1]
         moment = self._filled(STAMPS)[:1] or self._filled(_DAYS)[:1] + self._filled(_CLOCKS)[:1]
@@ -262,7 +280,7 @@ class Chooser:
         self._job.notes.append(f"{self._place}: there is no column of ids, so it was read as one conversation.")
         return NO_COLUMN
 
-    def _lacking(self, parts: Sequence[str]) -> BadInput:
+    def _missing_columns(self, parts: Sequence[str]) -> BadInput:
         advice = " ".join(PARTS[part] for part in parts)
         if is_log(self._headers) or self._given or len(parts) == 1 and known_headers(self._headers) > 2:
             return BadInput(f"{self._place}: I found no {' or '.join(parts)} column. {self._listing()} {advice}")
@@ -274,3 +292,32 @@ class Chooser:
     def _listing(self) -> str:
         names = [repr(header[:40]) for header in self._headers if header]
         return f"Its columns are {', '.join(names[:30])}{' and more' if names[30:] else ''}."
+
+
+@lru_cache(256)
+def marking_fields(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those of the fields that can mark a message as a private note."""
+    return tuple(name for name in names if plain(name) in _MARKS or plain(name) in _KINDS)
+
+
+def marks(field: str, value: Any) -> bool:
+    """Whether this value of a marking field means a private note."""
+    if words := _KINDS.get(plain(field)):
+        return isinstance(value, str) and plain(value) in words
+    return YES.get(str(value).strip().lower()) == _MARKS[plain(field)]
+
+
+def notes_among(sides: Sequence[Side | None], marked: Sequence[bool]) -> list[bool]:
+    """Which messages are private notes: the agent's marked ones.
+
+    If all that both sides say is marked, the whole conversation is private, as a direct message is, and none is a note.
+    """
+    if not any(marked):
+        return list(marked)
+    is_direct = "user" in sides and all(mark for side, mark in zip(sides, marked, strict=True) if side != "ignore")
+    return [mark and side == "agent" and not is_direct for side, mark in zip(sides, marked, strict=True)]
+
+
+def aside(who: str, text: str, is_note: bool) -> dict[str, Any]:
+    """A message that is not speech, in the form that the dialog's meta keeps."""
+    return {"role": who, "content": text, **({"private": True} if is_note else {})}

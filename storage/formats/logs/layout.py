@@ -1,4 +1,4 @@
-"""What a person can say about a log that its content leaves open, and what its reader made of it."""
+"""The user's choices for reading a log, and what the reader found in it."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -28,7 +28,7 @@ Side = Literal["user", "agent", "ignore", "text"]
 
 @dataclass(frozen=True)
 class Layout:
-    """Whatever is left empty is detected."""
+    """How to read a log: its columns, speakers, sheet and so on. Whatever is left empty is detected."""
 
     columns: Mapping[str, str] = field(default_factory=dict)  # by part: a header, or a number from 1
     speakers: Mapping[str, str] = field(default_factory=dict)  # sides, by a name in which * stands for anything
@@ -59,26 +59,26 @@ def _check_choice(what: str, given: str | None, choices: tuple[str, ...]) -> Non
 
 @dataclass
 class Survey:
-    """What readers saw, up to a refusal if there was one. A preview builds its choices from this."""
+    """What the readers found, even if they then failed. The preview offers its choices from this."""
 
     sheets: list[str] = field(default_factory=list)
     headers: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # as chosen, by part
     messages: Counter[str] = field(default_factory=Counter)  # by speaker
     sides: dict[str, Side | None] = field(default_factory=dict)
-    # Which of the layout's other fields made a difference, or would.
+    # The other fields of `Layout` that matter for these files.
     open_to: set[str] = field(default_factory=set)
     cut_short: bool = False
 
 
 @dataclass(frozen=True)
 class LogJob:
-    """One reading of some logs."""
+    """One run of the log readers: the user's choices, and where notes, findings and progress go."""
 
     layout: Layout = Layout()
     notes: list[str] = field(default_factory=list)
     survey: Survey = field(default_factory=Survey)
     # A preview stops after this many rows of a table.
     most_rows: int | None = None
-    # Told of work that yields no dialog: a stage, and how far it is if the place in the file does not say.
+    # Reports progress: a stage, and its fraction, or None to take that from the position in the file.
     tell: Callable[[str, float | None], None] = lambda stage, fraction: None

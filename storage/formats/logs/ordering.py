@@ -1,4 +1,4 @@
-"""Putting a conversation's rows in order by their numbers, dates or times."""
+"""Reading the numbers, dates and times by which a conversation's rows are sorted."""
 
 import re
 from collections.abc import Sequence
@@ -24,12 +24,12 @@ _ZONES = {
 }
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-# A cell's value if days come before months, and if they come after. None where it cannot be read that way.
+# A cell's value when read day-first, and when read month-first. None where it cannot be read that way.
 Moment = tuple[float | None, float | None]
 
 
 class Scale:
-    """The values of one column. They must all be of one kind, and all dates must put the day in the same place."""
+    """Reads one column to sort by. Its values must be of one kind, and its dates all day-first or all month-first."""
 
     def __init__(self, header: str, dates: str | None) -> None:
         self.header = header
@@ -56,7 +56,7 @@ class Scale:
         return moment
 
     def values(self, moments: Sequence[Moment | None], reading: int) -> list[float]:
-        """One conversation's values. A row with none stays behind the row above it."""
+        """One conversation's sort keys, for a `reading` of 0 (day first) or 1. An empty cell repeats the one above."""
         given = [None if moment is None else moment[reading] for moment in moments]
         last = next((value for value in given if value is not None), 0.0)
         values = [last := last if value is None else value for value in given]
@@ -130,7 +130,7 @@ def _clock(text: str) -> float:
 
 
 def _parsed(text: str) -> float:
-    """The general parser is some fifty times slower than the forms above."""
+    """Seconds since 1970, by dateutil. It is the last resort, as it is some fifty times slower than the patterns."""
     from dateutil import parser
 
     def zone(name: str | None, offset: int | None) -> int:

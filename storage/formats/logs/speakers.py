@@ -1,4 +1,4 @@
-"""Whose side a speaker is on, and a conversation's messages as a dialog."""
+"""Deciding which side each speaker is on, and turning their messages into a dialog."""
 
 import re
 import unicodedata
@@ -40,13 +40,13 @@ def plain(name: str) -> str:
 
 
 def is_system(name: str) -> bool:
-    """The agent in dialog research, and elsewhere a prompt or a notice such as "Sam has joined"."""
+    """Whether the speaker is "system": the agent in research corpora, and elsewhere a prompt or a notice."""
     return name.lower() == "system"
 
 
 @lru_cache(MOST_SPEAKERS)
 def usual_side(name: str) -> Side | None:
-    """By the whole name, or by its part in "Visitor 8812", "Agent (Sam)" or "Sam (Agent)"."""
+    """The side that a name usually means, whole or as part of "Visitor 8812", "Agent (Sam)" or "Sam (Agent)"."""
     if side := _SIDES.get(plain(name).rstrip("0123456789")):
         return side
     parts = {_SIDES.get(plain(part)) for part in re.split(r"[()\[\]:#|]| - ", name)} - {None}
@@ -58,7 +58,7 @@ def usual_side(name: str) -> Side | None:
 
 
 class SpeakerSides:
-    """The speakers of one file."""
+    """Assigns a side to each speaker of a file, by the user's choices and then by the usual names."""
 
     def __init__(self, job: LogJob) -> None:
         self._survey = job.survey
@@ -70,12 +70,13 @@ class SpeakerSides:
         self._known: dict[str, Side | None] = {}
 
     def given(self, name: str) -> Side | None:
+        """The side that the user chose for this name, or for a pattern that matches it."""
         key = name.strip().casefold()
         matches = (side for pattern, side in self._patterns if fnmatchcase(key, pattern))
         return self._given.get(key) or next(matches, None)
 
     def named(self, name: str) -> Side | None:
-        """The side that this very name is given or usually has."""
+        """The side that the user chose for this name, or else its usual one. The catch-all "*" is not applied."""
         return self.given(name) or usual_side(name)
 
     def knows(self, name: str) -> bool:
@@ -99,12 +100,14 @@ class SpeakerSides:
         return sides
 
     def record(self, messages: Mapping[str, int], sides: Mapping[str, Side | None]) -> None:
+        """Add message counts and sides to the survey."""
         if len(self._survey.messages) < MOST_SPEAKERS:
             self._survey.messages.update(messages)
             self._survey.sides.update(sides)
 
 
 def unknown_speakers(place: str, names: Sequence[str], advice: str = "") -> BadInput:
+    """The error for speakers whose side is not known."""
     listed = ", ".join(repr(name[:40]) for name in names[:_MOST_LISTED])
     more = f" and {len(names) - _MOST_LISTED:,} more" if names[_MOST_LISTED:] else ""
     return BadInput(
@@ -114,6 +117,7 @@ def unknown_speakers(place: str, names: Sequence[str], advice: str = "") -> BadI
 
 
 def note_ignored(job: LogJob, name: str, messages: Counter[str], silent: int) -> None:
+    """Add notes on the messages that are not speech, and on the `silent` conversations that were left out."""
     if messages:
         counts = ", ".join(f"{speaker[:40]!r} ({n:,})" for speaker, n in messages.most_common(_MOST_LISTED))
         job.notes.append(f"{name}: messages that are not speech were kept in meta: {counts}.")
@@ -122,7 +126,7 @@ def note_ignored(job: LogJob, name: str, messages: Counter[str], silent: int) ->
 
 
 def turns_of(said: Iterable[tuple[Side | None, str]]) -> list[Turn]:
-    """Each run of the user's messages with the agent's next."""
+    """Pair each run of the user's messages with the agent's next run, as a turn."""
     runs: list[tuple[list[str], list[str]]] = []
     for side, text in said:
         if not runs or (side == "user" and runs[-1][1]):
@@ -132,7 +136,7 @@ def turns_of(said: Iterable[tuple[Side | None, str]]) -> list[Turn]:
 
 
 def dialog_of(name: str, turns: Sequence[Turn], meta: dict[str, Any], part: str = "") -> Dialog:
-    """A missing id is a hash of the text. A field called "split" says the split, or else the file's `part` may."""
+    """A checked dialog. A missing id becomes a hash of the text. The split comes from `meta`, or else from `part`."""
     check_length(len(turns))
     said = (value for key, value in meta.items() if key.lower() in ("split", "data_split") and isinstance(value, str))
     split = _SPLITS.get(next(said, part).strip().lower())

@@ -1,4 +1,4 @@
-"""Logs with a message, a turn or a conversation in each row: finding them in CSV, TSV and Excel files."""
+"""Reading logs in CSV, TSV and Excel, with a message, a turn or a whole conversation in each row."""
 
 import re
 from collections import Counter
@@ -8,15 +8,24 @@ from itertools import islice
 from typing import Any
 
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.grouping import regrouped
 from turnwise.storage.formats.io.json_values import at
-from turnwise.storage.formats.io.rows import Row, Sheet, Table, find_table, open_sheets
+from turnwise.storage.formats.io.rows import Row, Sheet, Table, find_table, open_sheets, regrouped
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.logs import transcript_cells
-from turnwise.storage.formats.logs.columns import YES, YES_MEANS, Chooser, is_log, known_headers
+from turnwise.storage.formats.logs import transcripts
+from turnwise.storage.formats.logs.columns import (
+    PRIVATE_NOTE,
+    YES,
+    YES_MEANS,
+    Chooser,
+    aside,
+    is_log,
+    known_headers,
+    marking_fields,
+    marks,
+    notes_among,
+)
 from turnwise.storage.formats.logs.layout import EACH_ROW, LogJob, Side
 from turnwise.storage.formats.logs.ordering import Moment, Scale
-from turnwise.storage.formats.logs.private_notes import PRIVATE_NOTE, aside, marking_fields, marks, notes_among
 from turnwise.storage.formats.logs.speakers import (
     MOST_SPEAKERS,
     SpeakerSides,
@@ -32,14 +41,18 @@ from turnwise.storage.records import Dialog, Turn
 
 _SAMPLE_ROWS = 200
 _ROWS_A_REPORT = 2000
+_JSON = re.compile(rb'[\s\xef\xbb\xbf\xff\xfe]*(?:\{|\[\s*[\[{"])')
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 
 # A row's number, its speaker and text or its two sides' texts, its values to sort by, and its other cells.
 Entry = tuple[int, str, str, list[Moment | None], list[str]]
 
 
-class TableLog:
-    """Reads all the rows first, to see every speaker and date, and then takes them conversation by conversation."""
+class _TableLog:
+    """Reads a table of messages or turns.
+
+    It first passes over all the rows, to see every speaker and date, and then builds one conversation at a time.
+    """
 
     def __init__(self, table: Table, job: LogJob) -> None:
         self._table, self._job, self._sheet = table, job, table.sheet
@@ -53,10 +66,10 @@ class TableLog:
         self._marking = {others.index(field): field for field in marking_fields(others)}
         self._messages: Counter[str] = Counter()
         self._first_rows: dict[str, int] = {}
-        self._steps: Counter[bool] = Counter()  # from one row of a conversation to the next, by whether time rose
+        self._steps: Counter[bool] = Counter()  # pairs of neighbouring rows, by whether the time rose
         self._has_ties = False
-        self._rows = self._empty = self._named = self._sorted = self._unplaced = self._private = 0
-        self._first_unnamed: int | None = None
+        self._rows = self._empty = self._with_id = self._sorted = self._without_order = self._private = 0
+        self._first_without_id: int | None = None
         self._varying: set[str] = set()
 
     def dialogs(self) -> Iterator[tuple[str, Dialog]]:
@@ -78,9 +91,9 @@ class TableLog:
         note_ignored(job, name, ignored + Counter({PRIVATE_NOTE: self._private}), silent)
         if self._empty:
             job.notes.append(f"{name}: left out {count(self._empty, 'row')} with no text.")
-        if self._unplaced:
+        if self._without_order:
             job.notes.append(
-                f"{name}: {self._scales[0].header!r} is empty in {self._unplaced:,} of the rows, "
+                f"{name}: {self._scales[0].header!r} is empty in {self._without_order:,} of the rows, "
                 "and each of those stays next to the row above it."
             )
         if self._sorted:
@@ -128,11 +141,11 @@ class TableLog:
                 continue
             self._rows += 1
             if isinstance(columns.id, int) and not given:
-                self._first_unnamed = self._first_unnamed or number
+                self._first_without_id = self._first_without_id or number
                 if not name:
-                    raise self._unnamed()
+                    raise self._missing_id()
             else:
-                self._named += 1
+                self._with_id += 1
             if not columns.by_turn:
                 first = first.strip()
                 if yes_means and first.lower() in YES:
@@ -142,7 +155,7 @@ class TableLog:
                 moments = [scale.read(" ".join([cells[index] for index in key])) for scale, key in keys]
             except BadInput as error:
                 raise BadInput(f"{self._sheet.place(number)}: {error}") from None
-            self._unplaced += bool(moments) and not any(moments)
+            self._without_order += bool(moments) and not any(moments)
             now = moments[0] and moments[0][self._scales[0].readings[0]] if moments else None
             if name == last_name and now is not None and last is not None:
                 if now == last:
@@ -162,10 +175,10 @@ class TableLog:
             self._first_rows[speaker] = number
         self._messages[speaker] += 1
 
-    def _unnamed(self) -> BadInput:
-        assert isinstance(self._columns.id, int) and self._first_unnamed
+    def _missing_id(self) -> BadInput:
+        assert isinstance(self._columns.id, int) and self._first_without_id
         return BadInput(
-            f"{self._sheet.place(self._first_unnamed)}: the column {self._headers[self._columns.id]!r} is empty, so "
+            f"{self._sheet.place(self._first_without_id)}: the column {self._headers[self._columns.id]!r} is empty, so "
             f"the row belongs to no conversation. Fill it in, or use another column. {Remedy.CHOOSE_ID_COLUMN}"
         )
 
@@ -174,13 +187,13 @@ class TableLog:
             raise BadInput(f"{self._sheet.name} has no messages below its header.")
         if not isinstance(index := self._columns.id, int):
             return
-        if self._first_unnamed:
-            # Merged cells give each id once. Where ids repeat, rows may interleave, and the row above says nothing.
-            if self._named > conversations:
-                raise self._unnamed()
+        if self._first_without_id:
+            # Merged cells give each id once. If ids repeat, conversations may interleave, so the id above won't do.
+            if self._with_id > conversations:
+                raise self._missing_id()
             self._job.notes.append(f"{self._sheet.name}: rows with no id went to the conversation above them.")
-        is_guess = plain(self._headers[index]) == "id" and "id" not in self._job.layout.columns
-        if is_guess and not self._columns.by_turn and conversations == self._rows > 1:
+        is_detected = plain(self._headers[index]) == "id" and "id" not in self._job.layout.columns
+        if is_detected and not self._columns.by_turn and conversations == self._rows > 1:
             raise BadInput(
                 f"{self._sheet.name}: the column {self._headers[index]!r} differs on every row, so it numbers messages "
                 f"and not conversations. {Remedy.CHOOSE_ID_COLUMN_OR_NONE}"
@@ -236,7 +249,7 @@ class TableLog:
         if self._columns.by_turn:
             if any(user.strip() and agent.strip() for user, agent in pairs):
                 return dialog_of(name, [Turn(user, agent) for user, agent in pairs], meta)
-            # A column for each side, and still a message a row.
+            # Each side has a column, but each row fills only one of them.
             pairs = [("user", user) if user.strip() else ("agent", agent) for user, agent in pairs]
             sides = {"user": "user", "agent": "agent"}
         marked = [any(marks(field, entry[4][n]) for n, field in self._marking.items()) for entry in entries]
@@ -253,9 +266,6 @@ class TableLog:
         return dialog_of(name, turns, meta) if (turns := turns_of(said)) else None
 
 
-_JSON = re.compile(rb'[\s\xef\xbb\xbf\xff\xfe]*(?:\{|\[\s*[\[{"])')
-
-
 def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
     if _JSON.match(source.head(200).replace(b"\x00", b"")):
         return False
@@ -263,7 +273,7 @@ def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
         if lenient and any(sheet.title for sheet in sheets):
             return True
         tables = [table for sheet in sheets if (table := _table(sheet, replace(job, notes=[])))]
-        return any(_is_meant(table, job) or (lenient and _is_even(table)) for table in tables)
+        return any(_is_log_table(table, job) or (lenient and _is_even(table)) for table in tables)
 
 
 def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
@@ -276,11 +286,13 @@ def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
 
 
 def read_table(table: Table, job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    columns = transcript_cells.transcript_columns(table, job)
-    return transcript_cells.read(table, columns, job) if columns else TableLog(table, job).dialogs()
+    """The dialogs of one table, whichever its rows hold."""
+    columns = transcripts.transcript_columns(table, job)
+    return transcripts.read_cells(table, columns, job) if columns else _TableLog(table, job).dialogs()
 
 
 def _table(sheet: Sheet, job: LogJob) -> Table | None:
+    """The sheet with its header. A sheet with no header gets numbered columns, if the user chose them by number."""
     given = set(map(plain, job.layout.columns.values())) - {""}
 
     def known(cells: Sequence[str]) -> int:
@@ -298,14 +310,15 @@ def _table(sheet: Sheet, job: LogJob) -> Table | None:
     return table
 
 
-def _is_meant(table: Table, job: LogJob) -> bool:
+def _is_log_table(table: Table, job: LogJob) -> bool:
+    """Whether the table is a log, by its headers, the columns that the user named, or transcripts in its cells."""
     given = [name for part, name in job.layout.columns.items() if part not in ("id", "order")]
     is_named = any(plain(name) in map(plain, table.header.cells) for name in given)
-    return is_log(table.header.cells) or is_named or bool(transcript_cells.transcript_columns(table, job))
+    return is_log(table.header.cells) or is_named or bool(transcripts.transcript_columns(table, job))
 
 
 def _is_even(table: Table) -> bool:
-    """Whether this is a table at all, and not prose with commas."""
+    """Whether most rows are as wide as the header, which tells a table from prose with commas."""
     top, headers = table.header
     widths = [len(cells) for number, cells in islice(table.sheet.rows(), 20) if number > top]
     return len(headers) > 1 and 2 * widths.count(len(headers)) > len(widths)
@@ -325,7 +338,7 @@ def _chosen(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Sequence[Sh
         return sheets
     filled = [table for sheet in sheets if (table := _table(sheet, replace(job, notes=[])))]
     widest = sorted(filled, key=lambda table: -len(table.header.cells))[:1]
-    logs = [table.sheet for table in [table for table in filled if _is_meant(table, job)] or widest]
+    logs = [table.sheet for table in [table for table in filled if _is_log_table(table, job)] or widest]
     if others := [repr(table.sheet.title) for table in filled if table.sheet not in logs]:
         job.notes.append(f"{source.name}: found no log in the sheet {', '.join(others[:20])}. {Remedy.CHOOSE_SHEET}")
     return logs or sheets[:1]

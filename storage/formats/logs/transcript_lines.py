@@ -1,4 +1,4 @@
-"""What one line of a transcript is: a speaker's, a heading, a rule, or more of a message."""
+"""Classifying a transcript's lines (speaker, heading, rule or more of a message), and finding its speakers."""
 
 import re
 from collections import Counter
@@ -22,10 +22,10 @@ _SPOKEN = re.compile(
     rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?)(?:__|\])? ?({_BRACKETED})?"
     r"(?:\*\*)?\s?[:：](?:\*\*(?=\s))?(?!//)\s*"
 )
-LISTED = re.compile(r"\s*(?:[->•]|\d{1,4}[.)]) ")
+_LISTED = re.compile(r"\s*(?:[->•]|\d{1,4}[.)]) ")
 _TIMED = re.compile(rf"{_BRACKETED}\s+(?=\S)")
 # The label of a line such as "[09:00] Sam has joined". No speaker's can look like this.
-NOTICE = "(notice)"
+_NOTICE = "(notice)"
 RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
 _HEADING = re.compile(
     r"(?i)#{1,6} \S.*|[-=*#]{2,} ?[^-=*#\s].* ?[-=*#]{2,}"
@@ -34,15 +34,19 @@ _HEADING = re.compile(
 )
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SLASH = re.compile(r" / (?=(\w{1,20}): )")
-# These head a conversation in some files, and in others are things that it is about.
+# These words head a conversation in some files, and in others are only what it is about.
 _TOPICS = frozenset({"ticket", "case", "call", "room", "id"})
-_SURE = ("-", "=", "conversation", "dialog")
+_SURE_HEADINGS = ("-", "=", "conversation", "dialog")
 _ROSTER_LINES = 30
 _NAME = "'s name"
 _FIELDS = frozenset({"date", "time", "subject", "title", "channel", "topic", "duration", "started"}).union(*IDS)
+# Usual names of speakers that can also be fields inside a message, as in "Model: XPS 13".
+_ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
 
 
 class Line(NamedTuple):
+    """One line of a transcript, split at its speaker's colon if it has one."""
+
     number: int
     whole: str
     label: str = ""  # the words before a colon
@@ -50,8 +54,8 @@ class Line(NamedTuple):
     is_stamped: bool = False
 
 
-def read_lines(source: Source, encoding: str | None) -> Iterator[Line]:
-    return lines_of(_numbered(source, encoding))
+def read_lines(source: Source) -> Iterator[Line]:
+    return lines_of(_numbered(source))
 
 
 def lines_of(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
@@ -59,18 +63,18 @@ def lines_of(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
 
 
 def _with_notices(lines: Iterator[Line]) -> Iterator[Line]:
-    """Where messages start with a time in brackets, a line with one and no speaker is part of no message."""
+    """Label notices: lines with a bracketed time and no speaker, in a file whose messages start with such times."""
     is_timed = False
     for line in lines:
         if line.is_stamped:
             is_timed = is_timed or bool(_TIMED.match(line.whole))
         elif is_timed and not line.label and (timed := _TIMED.match(line.whole)):
-            line = Line(line.number, line.whole, NOTICE, line.whole[timed.end() :], True)
+            line = Line(line.number, line.whole, _NOTICE, line.whole[timed.end() :], True)
         yield line
 
 
 def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
-    """Among the fields above messages with times, "Customer: Ann" gives a name, and is no message."""
+    """Relabel fields such as "Customer: Ann" above timed messages, which give a name and are not speech."""
     run: list[Line] = []
     for line in lines:
         if len(run) < _ROSTER_LINES and (not line.is_stamped if line.label else not line.whole.strip()):
@@ -85,8 +89,8 @@ def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
     yield from run
 
 
-def _numbered(source: Source, encoding: str | None) -> Iterator[tuple[int, str]]:
-    with source.open_text(encoding) as text:
+def _numbered(source: Source) -> Iterator[tuple[int, str]]:
+    with source.open_text() as text:
         for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
             if len(whole) > limits.DIALOG_CHARACTERS:
                 raise BadInput(
@@ -118,18 +122,21 @@ def _parts(line: str) -> Iterator[str]:
 
 
 def is_field(label: str) -> bool:
+    """Whether the label names a field, such as "Date", and not a speaker."""
     return plain(label) in _FIELDS or label.endswith(_NAME) or bool(_HEADING.fullmatch(label))
 
 
 def topic_of(line: Line) -> str | None:
+    """Which of the ambiguous words, such as "ticket" or "room", the line starts with."""
     word = re.match(r"[\s\[]*([a-z]*)", line.whole[:20].lower())
     return next((topic for topic in _TOPICS if word and word[1].startswith(topic)), None)
 
 
-def is_parting(line: Line, set_off: bool, topics: Collection[str | None] = _TOPICS) -> bool:
-    """A rule or a heading. Unless it is `set_off`, only one between rules or like "Dialog 2" counts.
+def is_separator(line: Line, set_off: bool, topics: Collection[str | None] = _TOPICS) -> bool:
+    """Whether the line is a rule or a heading that separates conversations.
 
-    "Ticket 4411" and "Room: 12" are headings only in a file whose headings are known to have these `topics`.
+    Unless it is `set_off` by a blank line, a heading must be between rules or like "Dialog 2". "Ticket 4411" and
+    "Room: 12" count only if the file's headings are known to have these `topics`.
     """
     if len(line.whole) > 200 or ((topic := topic_of(line)) and topic not in topics):
         return False
@@ -138,18 +145,17 @@ def is_parting(line: Line, set_off: bool, topics: Collection[str | None] = _TOPI
     return bool(
         RULE.fullmatch(line.whole)
         or (set_off and is_named)
-        or (heading and (set_off or heading[0].lower().startswith(_SURE)))
+        or (heading and (set_off or heading[0].lower().startswith(_SURE_HEADINGS)))
     )
-
-
-# Usual speakers that a message may as well list, as in "Model: XPS 13".
-_ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
 
 
 def find_speakers(
     lines: Iterator[Line], name: str, job: LogJob, spot: Callable[[int], str] = "line {}".format
 ) -> tuple[dict[str, Side | None], Counter[str]]:
-    """Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St"."""
+    """Each speaker's side, and the number of lines with each label.
+
+    Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St".
+    """
     labels: Counter[str] = Counter()
     first_lines: dict[str, int] = {}
     stamped, unlisted = set(), set()
@@ -160,9 +166,9 @@ def find_speakers(
             first_lines.setdefault(line.label, line.number)
             if line.is_stamped:
                 stamped.add(line.label)
-            if line.label not in unlisted and not LISTED.match(line.whole):
+            if line.label not in unlisted and not _LISTED.match(line.whole):
                 unlisted.add(line.label)
-    candidates = [label for label in labels if label != NOTICE and (speakers.knows(label) or not is_field(label))]
+    candidates = [label for label in labels if label != _NOTICE and (speakers.knows(label) or not is_field(label))]
     known = {label: labels[label] for label in candidates if speakers.knows(label)}
     unsure = {label for label in known if plain(label) in _ALSO_FIELDS or label not in unlisted} - stamped
     named = speakers.of(_likely(known, unsure, speakers))
@@ -178,13 +184,13 @@ def find_speakers(
             f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
             f"the first being {spot(first_lines[words[0]])}. {Remedy.NAME_SPEAKER}"
         )
-    if NOTICE in labels:
-        sides[NOTICE] = "ignore"
+    if _NOTICE in labels:
+        sides[_NOTICE] = "ignore"
     return sides, labels
 
 
 def _likely(counts: Mapping[str, int], unsure: Collection[str], speakers: SpeakerSides) -> list[str]:
-    """A name that may be an item of a list is no speaker, if its side speaks as often under other names."""
+    """The labels that are speakers. An `unsure` one is dropped if its side speaks as often under other names."""
     spoken: Counter[Side | None] = Counter()
     for label, count in counts.items():
         if label not in unsure:

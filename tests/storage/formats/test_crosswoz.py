@@ -43,6 +43,7 @@ def test_a_bad_act_is_refused_by_file_dialog_and_cause(tmp_path):
         list(read_dialogs(write_files(tmp_path, {"v.json": dialogs}) / "v.json"))
 
 
+@pytest.mark.slow
 def test_the_real_corpus_and_its_tables_have_the_same_domains(project, corpora):
     report = import_files(project, [corpora / "crosswoz/test.json.zip"], tables=corpora / "crosswoz/db")
     assert (report.totals.dialogs, report.totals.turns, report.totals.labeled) == (239, 2018, 239)

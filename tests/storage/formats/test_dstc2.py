@@ -167,6 +167,7 @@ def test_an_archive_is_measured_as_it_unpacks(tmp_path, monkeypatch):
         list(read_dialogs(path))
 
 
+@pytest.mark.slow
 def test_the_real_dev_set_has_its_published_size(corpora):
     dialogs = list(read_dialogs(corpora / "dstc2/dev.zip"))
     assert (len(dialogs), sum(turn.nbest is not None for dialog in dialogs for turn in dialog.turns)) == (506, 3934)

@@ -156,6 +156,7 @@ def test_a_wrong_value_anywhere_is_read_or_refused_by_dialog(tmp_path, data):
         assert "dialog 'B'" in str(error)
 
 
+@pytest.mark.slow
 def test_the_real_corpus_imports_and_reads_back(corpora, project, tmp_path):
     folder = corpora / "multiwoz"
     report = import_files(project, [folder / "pool.json.zip"], labeled=200, tables=folder / "db")

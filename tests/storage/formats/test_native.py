@@ -1,4 +1,5 @@
 import json
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -178,10 +179,14 @@ files = st.lists(dialogs, min_size=1, max_size=3, unique_by=lambda dialog: dialo
 
 @settings(seeded, max_examples=30)
 @given(files)
-def test_export_import_export_gives_the_same_bytes_and_the_exact_text(records):
+def test_export_import_export_gives_the_same_bytes_and_the_exact_text(tmp_path, records):
+    # Copying an empty project is much quicker than creating one.
+    if not Project.exists(tmp_path / "empty"):
+        Project.create(tmp_path / "empty").close()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with Project.create(folder / "one") as one, Project.create(folder / "two") as two:
+        first, second = (shutil.copytree(tmp_path / "empty", folder / each) for each in ("one", "two"))
+        with Project.open(first) as one, Project.open(second) as two:
             import_files(one, [write_lines(folder / "in", records)])
             (folder / "out").write_bytes(exported(one).encode())
             import_files(two, [folder / "out"])
@@ -213,7 +218,7 @@ def test_any_value_anywhere_is_read_or_refused_by_place(read, key, value, on_tur
 
 
 @pytest.mark.parametrize(
-    ("reading", "cause"),
+    ("hypothesis", "cause"),
     [
         ('{"score": "0.5"}', "must be a number, but is text"),
         ('{"score": true}', "must be a number"),
@@ -221,12 +226,12 @@ def test_any_value_anywhere_is_read_or_refused_by_place(read, key, value, on_tur
         ('{"score": 1e999}', "too large"),
     ],
 )
-def test_a_bad_reading_is_refused(tmp_path, reading, cause):
-    (tmp_path / "in.jsonl").write_text(f'{{"turns": [{{"user": "Hi", "nbest": [{reading}]}}]}}')
+def test_a_bad_hypothesis_is_refused(tmp_path, hypothesis, cause):
+    (tmp_path / "in.jsonl").write_text(f'{{"turns": [{{"user": "Hi", "nbest": [{hypothesis}]}}]}}')
     with pytest.raises(BadInput, match=f"line 1: turn 1: .*{cause}"):
         list(read_dialogs(tmp_path / "in.jsonl"))
 
 
-def test_a_reading_may_have_a_log_score_and_a_nameless_act(read):
+def test_a_hypothesis_may_have_a_log_score_and_a_nameless_act(read):
     [dialog] = read('{"turns": [{"user": "Hi", "nbest": [{"score": -0.5, "acts": [{"slot": "area"}]}]}]}')
     assert dialog.turns[0].nbest == (SluHypothesis(-0.5, (Act("", "", "area"),)),)

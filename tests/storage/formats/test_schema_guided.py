@@ -101,6 +101,7 @@ def test_a_bad_message_is_refused_by_file_dialog_and_cause(tmp_path, message, ca
         read(tmp_path, guided_dialog(), {"dialogue_id": "bad", "turns": [message]})
 
 
+@pytest.mark.slow
 def test_the_real_corpus_uses_only_slots_that_its_schema_brings(project, corpora):
     totals = import_files(project, [corpora / "sgd/train.zip"]).totals
     assert (totals.dialogs, totals.turns, totals.labeled) == (896, 7051, 896)
