@@ -15,18 +15,16 @@ from turnwise.storage.formats.io.json_values import check_format, check_nesting,
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.native_quick import placed_values, quick_dialog
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
+from turnwise.storage.layers import ACTS, LAYERS, act_from_json, act_to_json, check_dialog
 from turnwise.storage.records import (
     Act,
     Dialog,
     Origin,
     Proposal,
     Provenance,
-    Slot,
     SluHypothesis,
     Split,
-    State,
     Turn,
-    check_dialog,
     check_length,
     nest,
 )
@@ -35,9 +33,9 @@ FORMAT = 1
 RESERVED = "turnwise"
 
 _DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
-_TURN_KEYS = {"user", "system", "state", "acts", "nbest", "proposal", RESERVED}
+_TURN_KEYS = {"user", "system", *(layer.name for layer in LAYERS), "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
-_TURNS, _ACTS = tuple[Turn, ...], tuple[Act, ...]
+_TURNS = tuple[Turn, ...]
 
 # A dialog with an entry for each turn: its proposal, or None.
 Proposed = tuple[Dialog, Sequence[Proposal | None]]
@@ -139,13 +137,12 @@ def _turn(value: Any) -> Turn:
     record = as_object(value, "a turn")
     if "user" not in record and "system" not in record:
         raise BadInput('a turn needs "user" or "system", and this has neither')
-    state = None if (given := record.get("state")) is None else state_from_json(given)
-    acts = None if (given := record.get("acts")) is None else acts_from_json(given)
+    labels = {layer.name: layer.from_json(given) for layer in LAYERS if (given := record.get(layer.name)) is not None}
     nbest = None if (given := record.get("nbest")) is None else tuple(map(_hypothesis, as_list(given, '"nbest"')))
     extra = _unknown(record, _TURN_KEYS)
     # Acts and hypotheses cannot hold unknown keys, so those that have any are kept whole for the export.
     kept = {}
-    if acts and not _ACT_KEYS.issuperset(chain.from_iterable(record["acts"])):
+    if labels.get("acts") and not _ACT_KEYS.issuperset(chain.from_iterable(record["acts"])):
         kept["acts"] = [act for act in record["acts"] if _unknown(act, _ACT_KEYS)]
     if nbest and any(
         _unknown(entry, {"score", "acts"}) or any(_unknown(act, _ACT_KEYS) for act in entry.get("acts") or ())
@@ -155,44 +152,14 @@ def _turn(value: Any) -> Turn:
         kept["nbest"] = record["nbest"]
     if kept:
         extra[RESERVED] = kept
-    stamp = read_stamp(record) if RESERVED in record and (state is not None or acts is not None) else None
+    stamp = read_stamp(record) if RESERVED in record and labels else None
     user, system = as_text(record.get("user"), '"user"'), as_text(record.get("system"), '"system"')
-    return Turn(user, system, state, acts, nbest, stamp, extra)
-
-
-def state_from_json(value: Any) -> State:
-    state = {}
-    for domain, slots in as_object(value, '"state"').items():
-        if not isinstance(slots, dict):
-            slots = as_optional_object(slots, f"the state's domain {domain[:60]!r}")
-        for name, given in slots.items():
-            text = given if isinstance(given, str) else as_text(given, f"the value of {domain[:60]}.{name[:60]}")
-            if text.strip():
-                state[Slot(domain, name)] = text
-    return state
-
-
-def acts_from_json(value: Any) -> tuple[Act, ...]:
-    try:
-        return msgspec.convert(as_list(value, '"acts"'), _ACTS)
-    except (msgspec.ValidationError, UnicodeError):
-        # msgspec takes only acts whose parts are all text, and that have a domain.
-        return tuple(map(_act, value))
-
-
-def _act(value: Any) -> Act:
-    record = as_object(value, "an act")
-    return Act(
-        as_text(record.get("domain"), "an act's domain"),
-        as_text(record.get("act"), "an act's name"),
-        as_text(record.get("slot"), "an act's slot"),
-        as_text(record.get("value"), "an act's value"),
-    )
+    return Turn(user, system, nbest=nbest, stamp=stamp, extra=extra, **labels)
 
 
 def _hypothesis(value: Any) -> SluHypothesis:
     record = as_object(value, 'an entry of "nbest"')
-    return checked_hypothesis(record.get("score"), () if record.get("acts") is None else acts_from_json(record["acts"]))
+    return checked_hypothesis(record.get("score"), () if record.get("acts") is None else ACTS.from_json(record["acts"]))
 
 
 def checked_hypothesis(score: Any, acts: tuple[Act, ...]) -> SluHypothesis:
@@ -230,32 +197,31 @@ def stamp_to_json(turn: Turn) -> dict[str, Any]:
     return {RESERVED: {"author": turn.stamp.author, "time": turn.stamp.time}} if turn.stamp else {}
 
 
-def act_to_json(act: Act) -> dict[str, Any]:
-    optional = {"slot": act.slot, "value": act.value}
-    return {"domain": act.domain, "act": act.act, **{key: text for key, text in optional.items() if text}}
-
-
 def _turn_to_json(turn: Turn, proposal: Proposal | None, so_far: float) -> dict[str, Any]:
     record: dict[str, Any] = {"user": turn.user, "system": turn.system}
     extra = dict(turn.extra)
     kept = extra.pop(RESERVED, {})
-    if turn.state is not None:
-        record["state"] = nest(turn.state)
-    if turn.acts is not None:
-        record["acts"] = [act_to_json(act) for act in turn.acts]
-        free = dict(enumerate(turn.acts))
-        for odd in kept.get("acts", ()):
-            if (index := next((index for index, act in free.items() if act == _act(odd)), None)) is not None:
-                record["acts"][index] |= _unknown(odd, _ACT_KEYS)
-                del free[index]
+    for layer in LAYERS:
+        if (label := layer.of(turn)) is not None:
+            record[layer.name] = layer.to_json(label)
+    if turn.acts and "acts" in kept:
+        _restore_act_keys(record["acts"], turn.acts, kept["acts"])
     if turn.nbest is not None:
         record["nbest"] = kept.get("nbest") or [
-            {"score": hypothesis.score, "acts": [act_to_json(act) for act in hypothesis.acts]}
-            for hypothesis in turn.nbest
+            {"score": hypothesis.score, "acts": ACTS.to_json(hypothesis.acts)} for hypothesis in turn.nbest
         ]
     if proposal is not None and lacks_label(turn):
         record["proposal"] = _proposal_to_json(proposal, so_far)
     return record | extra | stamp_to_json(turn)
+
+
+def _restore_act_keys(written: list[dict[str, Any]], acts: Sequence[Act], imported: Iterable[Any]) -> None:
+    """Give each act that the turn still has the unknown keys with which it was imported."""
+    free = dict(enumerate(acts))
+    for original in imported:
+        if (index := next((index for index, act in free.items() if act == act_from_json(original)), None)) is not None:
+            written[index] |= _unknown(original, _ACT_KEYS)
+            del free[index]
 
 
 def _proposal_to_json(proposal: Proposal, so_far: float) -> dict[str, Any]:
@@ -266,7 +232,7 @@ def _proposal_to_json(proposal: Proposal, so_far: float) -> dict[str, Any]:
     }
     return {
         "state": nest(proposal.state),
-        "acts": [act_to_json(act) for act in proposal.acts],
+        "acts": ACTS.to_json(proposal.acts),
         "confidence": {
             "turn": float(proposal.turn_confidence),
             "cumulative": so_far,

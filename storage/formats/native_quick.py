@@ -1,8 +1,8 @@
 """The fast path of the native format: msgspec decodes the usual lines into records in a third of the time.
 
-A line that is unusual or faulty in any way is left to native.py, which alone defines the format. msgspec ignores
-repeated keys and some unknown ones. To detect those, the strings in the line are counted: every key is a string, so
-nothing was ignored if the count equals the number of strings that were used.
+A line that is faulty, or has anything but messages, states and acts, is left to native.py, which defines the format.
+msgspec ignores repeated keys and some unknown ones. To detect those, the strings in the line are counted: every key is
+a string, so nothing was ignored if the count equals the number of strings that were used.
 """
 
 from collections.abc import Callable, Iterator
@@ -16,7 +16,8 @@ from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import JsonStream, check_nesting
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.records import Act, Dialog, Origin, Provenance, Slot, Split, Turn, check_labels, check_room
+from turnwise.storage.layers import ACTS, STATE
+from turnwise.storage.records import Act, Dialog, Origin, Provenance, Slot, Split, Turn, check_room
 
 # The shortcut is given up after it fails on this many lines in a row.
 MOST_MISSES = 100
@@ -142,13 +143,13 @@ def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
             for domain, values in record.state.items():
                 if domain not in made or list(made[domain][0].items()) != list(values.items()):
                     made[domain] = values, {_slot(domain, name): text for name, text in values.items() if text.strip()}
-                    check_labels(made[domain][1], None)
+                    STATE.check(made[domain][1])
                 state.update(made[domain][1])
                 strings += 1 + 2 * len(values)
             strings += 1
             check_room("slots", len(state))
         if acts is not None:
-            check_labels(None, acts)
+            ACTS.check(acts)
             strings += 1 + sum([4 + (2 if act.slot else 0) + (2 if act.value else 0) for act in acts])
         if stamp and (stamp.author or stamp.time) and (state is not None or acts is not None):
             strings += 5

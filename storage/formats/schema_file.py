@@ -12,8 +12,9 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import at, check_format, check_unwrapped, whole_values
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, wrong
+from turnwise.storage.layers import ACTS
 from turnwise.storage.names import Name
-from turnwise.storage.records import Act, ActKey, Slot, check_labels, check_name, check_room
+from turnwise.storage.records import Act, ActKey, Slot, check_name, check_room
 from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation
 
 FORMAT = 1
@@ -94,7 +95,7 @@ def _use(act: str, pair: Any) -> ActKey:
     if not isinstance(pair, list) or len(pair) != 2:
         raise wrong('each of "uses"', "a domain and a slot, either of which may be empty", pair)
     domain, slot = (as_text(part, 'a name in "uses"') for part in pair)
-    check_labels(None, [Act(domain, act, slot)])
+    ACTS.check((Act(domain, act, slot),))
     return ActKey(domain, act, slot)
 
 

@@ -9,12 +9,12 @@ from typing import IO, Any, get_args
 
 from turnwise.storage import jsontext
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import native
 from turnwise.storage.formats.io import workbooks
 from turnwise.storage.formats.io.json_values import at, check_items
 from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets, regrouped
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.native import Proposed, act_to_json, confidences
+from turnwise.storage.formats.native import Proposed, confidences
+from turnwise.storage.layers import ACTS, STATE, check_dialog
 from turnwise.storage.records import (
     Act,
     Dialog,
@@ -23,7 +23,6 @@ from turnwise.storage.records import (
     Split,
     State,
     Turn,
-    check_dialog,
     check_length,
     nest,
 )
@@ -91,10 +90,10 @@ def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]
     return +lost
 
 
-def _labels(state: State | None, acts: Iterable[Act] | None) -> tuple[str, str]:
+def _labels(state: State | None, acts: tuple[Act, ...] | None) -> tuple[str, str]:
     return (
         "" if state is None else jsontext.dumps(nest(state)),
-        "" if acts is None else jsontext.dumps([act_to_json(act) for act in acts]),
+        "" if acts is None else jsontext.dumps(ACTS.to_json(acts)),
     )
 
 
@@ -192,8 +191,8 @@ def _split(rows: Sequence[Cells]) -> Split | None:
 
 
 def _turn(cells: Mapping[str, str]) -> Turn:
-    state = None if (given := _json(cells, "state")) is None else native.state_from_json(given)
-    acts = None if (given := _json(cells, "acts")) is None else native.acts_from_json(given)
+    state = None if (given := _json(cells, "state")) is None else STATE.from_json(given)
+    acts = None if (given := _json(cells, "acts")) is None else ACTS.from_json(given)
     stamp = Provenance(cells.get("author", ""), cells.get("time", ""))
     is_stamped = (stamp.author or stamp.time) and (state is not None or acts is not None)
     added = {name: cell for name, cell in cells.items() if name not in COLUMNS + PROPOSAL_COLUMNS}

@@ -9,7 +9,7 @@ import json
 from pathlib import Path
 
 from turnwise.storage.formats import read_dialogs
-from turnwise.storage.formats.native import state_from_json
+from turnwise.storage.layers import STATE
 from turnwise.storage.records import changes_between
 
 
@@ -24,7 +24,7 @@ def main():
         for dialog in map(json.loads, lines):
             for turn, truth in zip(dialog["turns"], labeled[dialog["id"]].turns, strict=True):
                 if (proposal := turn.get("proposal")) and "state" not in turn:
-                    right = not changes_between(state_from_json(proposal["state"]), truth.state)
+                    right = not changes_between(STATE.from_json(proposal["state"]), truth.state)
                     judged.append((proposal["confidence"], right))
     for kind in ("turn", "cumulative"):
         for least in (0.5, 0.8, 0.9):

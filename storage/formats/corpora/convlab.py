@@ -16,7 +16,8 @@ from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number
-from turnwise.storage.records import Act, Dialog, check_dialog, nest
+from turnwise.storage.layers import STATE, check_dialog
+from turnwise.storage.records import Act, Dialog, nest
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 DATASET = "turnwise"
@@ -82,7 +83,7 @@ def _message(record: Mapping[str, Any], from_user: bool, *, own: bool) -> Messag
         raise BadInput('it has no "utterance"')
     text, given = as_text(record["utterance"], '"utterance"'), record.get("dialogue_acts")
     if from_user:
-        state = None if record.get("state") is None else native.state_from_json(record["state"])
+        state = None if record.get("state") is None else STATE.from_json(record["state"])
         check_nesting(given)
         return Message(True, text, state, extra={ANNOTATIONS: {"user_acts": given}} if given else {})
     acts = None if given is None else tuple(_read_acts(given))

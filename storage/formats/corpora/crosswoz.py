@@ -5,14 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import native
 from turnwise.storage.formats.corpora import Reader
 from turnwise.storage.formats.corpora.conventions import Message, each_message, paired
 from turnwise.storage.formats.entity_tables import CROSSWOZ_DOMAINS
 from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
-from turnwise.storage.records import Act, Dialog, Slot, check_dialog
+from turnwise.storage.layers import STATE, check_dialog
+from turnwise.storage.records import Act, Dialog, Slot
 from turnwise.storage.schema import Schema, SlotSpec
 
 # These would give the states away, so they are left out of meta.
@@ -85,9 +85,7 @@ def _message(record: Mapping[str, Any], from_user: bool) -> Message:
     if from_user:
         return Message(True, text)
     state = (
-        None
-        if record.get("sys_state_init") is None
-        else native.state_from_json(_without_results(record["sys_state_init"]))
+        None if record.get("sys_state_init") is None else STATE.from_json(_without_results(record["sys_state_init"]))
     )
     given = record.get("dialog_act")
     return Message(False, text, state, None if given is None else tuple(map(_act, as_list(given, '"dialog_act"'))))

@@ -17,7 +17,8 @@ from turnwise.storage.formats.corpora import Reader, conventions
 from turnwise.storage.formats.io.json_values import at, check_items, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
-from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Split, State, Turn, check_dialog, check_length
+from turnwise.storage.layers import STATE, check_dialog
+from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Split, State, Turn, check_length
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 DOMAIN = "restaurant"
@@ -163,7 +164,7 @@ def _labeled(dialog: Dialog, labels: Mapping[str, Any]) -> Dialog:
     for index, item in enumerate(given):
         with at(f"turn-index {index}"):
             goals = as_object(as_object(item, "a turn").get("goal-labels"), '"goal-labels"')
-            states.append(native.state_from_json({DOMAIN: goals}))
+            states.append(STATE.from_json({DOMAIN: goals}))
     turns = tuple(replace(turn, state=state) for turn, state in zip(dialog.turns, states, strict=True))
     check_dialog(dialog := replace(dialog, turns=turns))
     return dialog

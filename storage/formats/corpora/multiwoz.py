@@ -17,7 +17,8 @@ from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
-from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, Split, State, Turn, check_dialog, check_length, nest
+from turnwise.storage.layers import ACTS, STATE, check_dialog
+from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, Split, State, Turn, check_length, nest
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 DOMAINS = ("attraction", "bus", "hospital", "hotel", "police", "restaurant", "taxi", "train")
@@ -31,7 +32,7 @@ _ACT_SPELLING = {"nooffer": "NoOffer", "nobook": "NoBook", "offerbook": "OfferBo
 
 # The files beside the dialogs, by their stems.
 LISTS: dict[str, Split] = {"vallistfile": "dev", "testlistfile": "test"}
-ACTS = ("dialogue_acts", "system_acts")  # of 2.0 and 2.1, by the number of the turn
+TURN_ACTS = ("dialogue_acts", "system_acts")  # of 2.0 and 2.1, by the number of the turn
 MESSAGE_ACTS = ("dialog_acts",)  # of 2.2, by the number of the message
 
 _BYTES_AN_ENTRY = 200
@@ -213,12 +214,12 @@ def is_companion(source: Source) -> bool:
 
 
 def uses(source: Source) -> bool:
-    return file_stem(source) in (*LISTS, *ACTS) or is_table(source)
+    return file_stem(source) in (*LISTS, *TURN_ACTS) or is_table(source)
 
 
 def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
     """The dialogs, with their splits and, in 2.0, their acts from the files beside them."""
-    splits, acts = _SplitLists(siblings), SeparateActs(siblings, ACTS)
+    splits, acts = _SplitLists(siblings), SeparateActs(siblings, TURN_ACTS)
     for source in sources:
         with open_json(source) as stream:
             for line, name, value in stream.members():
@@ -263,10 +264,10 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
     given = system.get("dialog_act", separate_acts)
     acts = None if given is None else read_acts(given)
     exact = as_optional_object(system.get(native.RESERVED), f'"{native.RESERVED}"')
-    if "state" in exact and _state_as_read(exact_state := native.state_from_json(exact["state"])) == state:
+    if "state" in exact and _state_as_read(exact_state := STATE.from_json(exact["state"])) == state:
         state = exact_state
     if "acts" in exact and acts is not None:
-        exact_acts = native.acts_from_json(exact["acts"])
+        exact_acts = ACTS.from_json(exact["acts"])
         acts = exact_acts if Counter(_acts_as_read(exact_acts)) == Counter(acts) else acts
     annotations = {
         "user_acts": user.get("dialog_act"),
@@ -328,7 +329,7 @@ def _messages(turn: Turn) -> tuple[list[dict[str, Any]], bool]:
     if turn.acts is not None:
         system["dialog_act"] = write_acts(turn.acts)
         if (acts := read_acts(system["dialog_act"])) != turn.acts:
-            reserved["acts"] = [native.act_to_json(act) for act in turn.acts]
+            reserved["acts"] = ACTS.to_json(turn.acts)
             altered |= Counter(acts) != Counter(turn.acts)
     for message, key, name in (
         (user, "dialog_act", "user_acts"),

@@ -12,7 +12,8 @@ from turnwise.storage.formats.corpora.conventions import Message, each_message, 
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_list, as_optional_object, as_text
-from turnwise.storage.records import Act, Dialog, Slot, State, check_dialog
+from turnwise.storage.layers import check_dialog
+from turnwise.storage.records import Act, Dialog, Slot, State
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 IMPLIED = Schema(

@@ -11,8 +11,9 @@ from typing import Any
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.logs.layout import LogJob, Side
+from turnwise.storage.layers import check_dialog
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog, Split, Turn, check_dialog, check_length
+from turnwise.storage.records import Dialog, Split, Turn, check_length
 
 _NAMES: dict[Side, str] = {
     "user": "user usr customer cust client visitor guest caller human enduser contact consumer member patient buyer "
