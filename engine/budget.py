@@ -15,6 +15,8 @@ FIRST_TIMED_BATCH = 4
 
 @dataclass(frozen=True)
 class Budget:
+    """The time until a deadline, which by default never comes."""
+
     deadline: float = math.inf  # on the monotonic clock
 
     @classmethod
@@ -31,7 +33,12 @@ class Budget:
         return None if math.isinf(self.deadline) else self.left
 
     def share(self, fraction: float) -> "Budget":
+        """A fraction of what is left, from now."""
         return Budget.of(self.left * fraction)
+
+    def divided(self, parts: int) -> Iterator["Budget"]:
+        """Equal shares, one after another. Time that one leaves unused goes to the later ones."""
+        return (self.share(1 / left) for left in range(parts, 0, -1))
 
     def less(self, seconds: float) -> "Budget":
         return Budget(self.deadline - seconds)

@@ -1,18 +1,76 @@
-"""What the rest of Turnwise asks of q_φ and of p_θ, whichever preset trained them. Importing this loads no torch."""
+"""What the rest of Turnwise asks of a source of hypotheses, of the tracker that weighs them, and of the bot."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from pathlib import Path
+from typing import Protocol, Self
 
 from turnwise.storage.records import ActKey, Dialog, Proposal, State, TurnHypotheses
 from turnwise.storage.schema import Entity, Ontology
 
+# By the source's role, and then by the dialog's id.
+HypothesesBySource = Mapping[str, Mapping[str, Sequence[TurnHypotheses]]]
+
+
+class Source(Protocol):
+    """Offers hypotheses for the tracker to weigh. It may be slow: they are made ahead, once a dialog, and stored."""
+
+    def hypotheses(self, dialogs: Sequence[Dialog], ontology: Ontology) -> list[list[TurnHypotheses]]:
+        """Each turn's hypotheses, for dialogs without labels. The list is empty for a dialog that it cannot read."""
+
+
+class TrainableSource(Source, Protocol):
+    """A source that Turnwise trains, validates and keeps in checkpoints.
+
+    One that learns nothing, such as a model on another server, saves only its configuration. The checkpoint's name then
+    dates its stored hypotheses, and it too serves only if it helps.
+    """
+
+    @classmethod
+    def fit(cls, dialogs: Sequence[Dialog], ontology: Ontology, *, seconds: float | None, seed: int) -> Self:
+        """Learn from the dialogs' labels within `seconds`. With no limit, the same seed gives the same model."""
+
+    def save(self, folder: Path) -> None:
+        """Create the folder and write the model into it."""
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """Read what `save` wrote, or raise `TurnwiseError`."""
+
+
+class InferenceModel(Source, Protocol):
+    """A source that can also propose without the tracker, as q_φ does."""
+
+    def propose(
+        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = True
+    ) -> list[list[Proposal]]:
+        """A proposal for every turn, given the labels before it, or else the model's own earlier predictions."""
+
+
+class Tracker(Protocol):
+    """Makes the proposals, from its own evidence and the sources' hypotheses."""
+
+    def propose(
+        self,
+        dialog: Dialog,
+        ontology: Ontology,
+        *,
+        hypotheses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
+        follow_labels: bool = True,
+    ) -> list[Proposal]:
+        """A proposal for every turn. `hypotheses` are by the source's role."""
+
+    def save(self, folder: Path) -> None:
+        """Create the folder and write the model into it."""
+
 
 @dataclass(frozen=True)
 class Exchange:
+    """One turn of a chat: the user's message, the bot's reply, and what the bot made of the conversation."""
+
     user: str
     reply: str
-    template: str  # the reply as p_θ wrote it, with placeholders
+    template: str  # the reply as the bot wrote it, with placeholders
     state: State
     domain: str  # the one being discussed, or empty before there is one
     matches: int | None  # how many of its entities satisfy the state; None where it has no table
@@ -20,21 +78,11 @@ class Exchange:
     acts: tuple[ActKey, ...]
 
 
-class InferenceModel(Protocol):
-    def guess(
-        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = False
-    ) -> list[list[TurnHypotheses]]:
-        """Each turn's hypotheses, for SDM to weigh."""
-
-    def propose(
-        self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = True
-    ) -> list[list[Proposal]]:
-        """A proposal for every turn, given the labels before it, or else the model's own earlier guesses."""
-
-
 class GenerativeModel(Protocol):
+    """The bot, which is p_θ."""
+
     def mask(self, dialogs: Iterable[Dialog], ontology: Ontology) -> None:
-        """Confine a p_θ that learned from unmasked replies to what these dialogs share. Any other ignores them."""
+        """Confine a bot that learned from unmasked replies to the wording that these dialogs share."""
 
     def reply(self, history: Sequence[Exchange], user: str, ontology: Ontology) -> Exchange:
         """The answer depends on the arguments alone, so any number of chats can share one bot."""

@@ -1,10 +1,11 @@
-"""q_φ's hypotheses: decoded once for a dialog, on q_φ's own history, and stored under the checkpoint's name."""
+"""The sources' hypotheses: decoded once for a dialog, without its labels, and stored under the checkpoint's name."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from turnwise.engine.budget import Budget
-from turnwise.engine.interfaces import InferenceModel
+from turnwise.engine.interfaces import HypothesesBySource, Source
 from turnwise.engine.jobs.splits import Snapshot
+from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, TurnHypotheses
 from turnwise.storage.schema import Ontology
@@ -14,25 +15,46 @@ AHEAD = 24
 
 
 def decode(
-    q: InferenceModel, dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget
+    source: Source, dialogs: Sequence[Dialog], ontology: Ontology, budget: Budget
 ) -> dict[str, list[TurnHypotheses]]:
-    """The hypotheses for as many of the first dialogs as the budget allows."""
-    guesses: dict[str, list[TurnHypotheses]] = {}
+    """The hypotheses for as many of the first dialogs as the budget allows, by id."""
+    hypotheses: dict[str, list[TurnHypotheses]] = {}
     for batch in budget.batches(dialogs):
-        decoded = q.guess([dialog.without_labels() for dialog in batch], ontology)
-        guesses.update(zip((dialog.id for dialog in batch), decoded, strict=True))
-    return guesses
+        decoded = source.hypotheses([dialog.without_labels() for dialog in batch], ontology)
+        hypotheses.update(zip((dialog.id for dialog in batch), decoded, strict=True))
+    return hypotheses
 
 
-def missing(project: Project, q_name: str, dialogs: Iterable[Dialog]) -> list[Dialog]:
+def missing(project: Project, checkpoint: str, dialogs: Iterable[Dialog]) -> list[Dialog]:
+    """Those of the dialogs for which a source has no hypotheses stored, each once."""
     by_id = {dialog.id: dialog for dialog in dialogs}
-    stored = project.store.hypotheses.get(q_name, list(by_id))
+    stored = project.store.hypotheses.get(checkpoint, list(by_id))
     return [dialog for id, dialog in by_id.items() if id not in stored]
 
 
+def store_missing(
+    project: Project, models: Models, sources: Mapping[str, str], dialogs: Sequence[Dialog], budget: Budget
+) -> None:
+    """Have each of the `sources`, which are checkpoints by role, decode the dialogs that it lacks."""
+    for (role, name), share in zip(sources.items(), budget.divided(len(sources)), strict=True):
+        if lacking := missing(project, name, dialogs):
+            decoded = decode(models.sources[role].get(name), lacking, project.store.model_ontology(), share)
+            project.store.hypotheses.put(name, decoded)
+
+
+def stored_for(project: Project, sources: Mapping[str, str], id: str) -> dict[str, Sequence[TurnHypotheses]]:
+    """One dialog's stored hypotheses, by role. A source that has yet to decode it is left out."""
+    return for_dialog({role: project.store.hypotheses.get(name, [id]) for role, name in sources.items()}, id)
+
+
+def for_dialog(hypotheses: HypothesesBySource, id: str) -> dict[str, Sequence[TurnHypotheses]]:
+    """One dialog's hypotheses, by role."""
+    return {role: by_id[id] for role, by_id in hypotheses.items() if id in by_id}
+
+
 def unbiased(
-    project: Project, q_name: str, snapshot: Snapshot, taught: Collection[str]
+    project: Project, checkpoint: str, snapshot: Snapshot, trained_on: Collection[str]
 ) -> dict[str, list[TurnHypotheses]]:
-    """The stored hypotheses for labeled dialogs whose labels q_φ never saw: held, dev, or labeled since."""
-    ids = [dialog.id for dialog in (*snapshot.train, *snapshot.dev) if dialog.id not in taught]
-    return dict(project.store.hypotheses.get(q_name, ids))
+    """A source's stored hypotheses for the labeled dialogs that it never trained on: holdout, dev, or labeled since."""
+    ids = [dialog.id for dialog in (*snapshot.train, *snapshot.dev) if dialog.id not in trained_on]
+    return project.store.hypotheses.get(checkpoint, ids)

@@ -1,75 +1,110 @@
-"""Judge a new VLS-GPT checkpoint against what is served, and promote the parts that are better."""
+"""Validate a background learner's new checkpoint against what is served, and promote the models that are better."""
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from itertools import chain, zip_longest
 from statistics import fmean
+from typing import Any
 
 from sacrebleu.metrics import CHRF
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.labels import dialog_edits
-from turnwise.engine.interfaces import GenerativeModel, InferenceModel
-from turnwise.engine.jobs import hypotheses as stored
-from turnwise.engine.jobs import rules
+from turnwise.engine.interfaces import GenerativeModel, HypothesesBySource, InferenceModel, Source, Tracker
+from turnwise.engine.jobs import hypotheses, rules
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.validation import HypothesesById, ValidationScore, fit_sdm, measure
-from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.jobs.train_sdm import write_tracker
+from turnwise.engine.jobs.validation import ValidationScore, fit_tracker, measure
 from turnwise.engine.serving.chat import wording_dialogs
-from turnwise.engine.serving.checkpoints import Manifest, Serving
+from turnwise.engine.serving.checkpoints import Manifest, learner_of
 from turnwise.engine.serving.model_cache import Models
-from turnwise.storage import plurals
+from turnwise.engine.serving.registry import BEST, BOT, LEARNERS, TRACKER, learner_for, roles
+from turnwise.engine.serving.rename_adapter import adapt
+from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog
+from turnwise.storage.records import Dialog, TurnHypotheses
 
+# The stages in order, each with its share of the time that is left when it begins. The last two can be left out.
+DECODE_CANDIDATE_SHARE = 0.35
+DECODE_SERVED_SHARE = 0.3
+FIT_TRACKER_SHARE = 0.4
+COMPARE_BOTS_SHARE = 0.3
+SCORE_SERVED_SHARE = 0.4
+SCORE_CANDIDATE_SHARE = 0.7
+SCORE_SOURCE_ALONE_SHARE = 0.6
+DECODE_AHEAD_SHARE = 0.7
 # A stage that can be left out is, unless it would have this long.
 LEAST_SECONDS = 1.5
-# An SDM that had less is marked for the fast worker to fit again at leisure.
+# A tracker that had less for its fit is marked as a warm-up, so that a studio fits it again.
 UNHURRIED_FIT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A checkpoint that was just written, with its models."""
+
     name: str
-    q: InferenceModel
-    p: GenerativeModel | None  # none where the dialogs have no agent's text
+    source: Source
+    bot: GenerativeModel | None = None  # none too where the dialogs have no agent's text
 
 
 @dataclass(frozen=True)
 class PromotionResult:
-    """A figure is `None` where nothing was served, or no dialog could judge."""
+    """What was promoted, and on what evidence. A figure is `None` where nothing was served or could be scored."""
 
-    promoted: tuple[str, ...]  # of "sdm", "q" and "p"
+    learner: str
+    promoted: tuple[str, ...]  # roles
     judged_dialogs: int
     edits_saved: float | None
     served_edits_saved: float | None
     response_loss: float | None
     served_response_loss: float | None
-    reply_chrf: float | None = None
-    served_reply_chrf: float | None = None
-    trained_p: bool = True
+    reply_chrf: float | None
+    served_reply_chrf: float | None
+    trained_p: bool  # whether there was a bot to validate
 
     def summary(self) -> str:
-        pair = _sentence(
-            "q_φ with its SDM", "q" in self.promoted, "edits saved", self.edits_saved, self.served_edits_saved
-        )
-        bot = _sentence("p_θ", "p" in self.promoted, "chrF of its replies", self.reply_chrf, self.served_reply_chrf)
-        if not self.trained_p:
-            bot = "p_θ was not trained, since the labeled dialogs have no agent's text."
-        basis = f"Judged on {plurals.count(self.judged_dialogs, 'held-out dialog')}."
-        if self.judged_dialogs < rules.LEAST_JUDGES:
-            basis += f" It takes {rules.LEAST_JUDGES} to replace a model in use."
-        elif "q" not in self.promoted:
-            basis += " To be promoted, a model must win by more than chance."
-        return f"{pair} {bot} {basis}"
+        sentences, source_won = [], False
+        for role in LEARNERS[self.learner].roles:
+            won = role.name in self.promoted
+            if role.kind == "source":
+                pair, source_won = f"{role.title} with its {roles()[TRACKER].title}", won
+                sentences.append(_sentence(pair, won, "edits saved", self.edits_saved, self.served_edits_saved))
+            elif self.trained_p:
+                scores = self.reply_chrf, self.served_reply_chrf
+                sentences.append(_sentence(role.title, won, "chrF of its replies", *scores))
+            else:
+                sentences.append(f"{role.title} was not trained, since the labeled dialogs have no agent's text.")
+        sentences.append(f"Judged on {count(self.judged_dialogs, 'held-out dialog')}.")
+        if self.judged_dialogs < rules.LEAST_VALIDATED:
+            sentences.append(f"It takes {rules.LEAST_VALIDATED} to replace a model in use.")
+        elif not source_won:
+            sentences.append("To be promoted, a model must win by more than chance.")
+        return " ".join(sentences)
+
+    def document(self) -> dict[str, Any]:
+        """The figures and the summary, as JSON."""
+        figures = {key: value for key, value in asdict(self).items() if key not in ("learner", "promoted")}
+        return figures | {"verdict": self.summary()}
 
 
 @dataclass(frozen=True)
-class BotContest:
-    """The candidate's p_θ against the served one. Its replies' chrF is listed by dialog."""
+class BackgroundReport:
+    """What a background learner's run did."""
+
+    checkpoint: str
+    verdict: PromotionResult
+
+    def document(self) -> dict[str, Any]:
+        return asdict(self) | self.verdict.document()
+
+
+@dataclass(frozen=True)
+class BotComparison:
+    """The candidate's bot against the served one. The chrF of their replies is listed by dialog."""
 
     wins: bool = False
     loss: float | None = None
@@ -79,114 +114,139 @@ class BotContest:
 
 
 class CandidateEvaluation:
-    """One judging. Each stage takes a share of the time that is left, the necessary ones first."""
+    """Validates one candidate within its run's budget. The necessary stages come first."""
 
     def __init__(self, project: Project, candidate: Candidate, run: Run, *, seed: int) -> None:
-        self._project, self._candidate, self._run, self._budget, self._seed = project, candidate, run, run.budget, seed
-        self._checkpoints = run.checkpoints
-        self._models = Models(self._checkpoints, project.settings.vls.precision)
-        # Taken anew, so that the new SDM has the labels saved while VLS-GPT trained.
+        self._project, self._name, self._run, self._budget, self._seed = project, candidate.name, run, run.budget, seed
+        self._checkpoints, self._models = run.checkpoints, Models(project)
+        self._learner = LEARNERS[learner_of(candidate.name)]
+        assert self._learner.source, "a background learner trains a source"
+        self._role, version = self._learner.source, self._manifest(candidate.name).version
+        self._source: InferenceModel = adapt(self._role, candidate.source, version)
+        self._bot: GenerativeModel | None = candidate.bot and adapt(roles()[BOT], candidate.bot, version)
+        # Taken anew, so that the new tracker has the labels that were saved during training.
         self._snapshot = Snapshot.take(project)
 
-    def hold(self) -> PromotionResult:
-        name, snapshot, run, budget = self._candidate.name, self._snapshot, self._run, self._budget
+    def promote_if_better(self) -> PromotionResult:
+        role, snapshot, run, budget = self._role.name, self._snapshot, self._run, self._budget
         serving = self._checkpoints.serving()
-        # With no q_φ, or a damaged one, SDM serves alone, and that is what there is to beat.
-        rival = serving.q if self._models.q.get_if_sound(serving.q) else ""
-        taught = {id for model in (name, rival) if model for id in self._taught(model)}
-        judges = snapshot.judges(taught)
+        # A damaged source adds nothing to today's proposals, which are what there is to beat.
+        sound = {each: name for each, name in serving.sources.items() if self._models.sources[each].get_if_sound(name)}
+        sources = {**sound, role: self._name}
 
         run.report("decoding held-out dialogs")
-        # In turns, so that a short run has both some dialogs to judge on and some to teach SDM q_φ's weight.
-        mixed = chain.from_iterable(zip_longest(judges, snapshot.held(taught)))
-        unseen = list({dialog.id: dialog for dialog in mixed if dialog}.values())
-        guesses = stored.decode(self._candidate.q, unseen, snapshot.ontology, budget.share(0.35))
-        judges = [dialog for dialog in judges if dialog.id in guesses]
+        dialogs, decoded, served_hypotheses = self._decode(sound)
+        offered = {**served_hypotheses, role: decoded}
 
-        run.report("fitting SDM")
-        started, allowed = time.monotonic(), budget.share(0.4)
-        hurried = allowed.left < UNHURRIED_FIT_SECONDS
-        sdm = fit_sdm(snapshot, guesses, allowed, seed=self._seed)
-        manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started, hurried)
+        run.report(f"fitting {roles()[TRACKER].title}")
+        tracker, manifest = self._fit(offered, sources)
 
         run.report("judging")
-        bot = self._judge_bot(serving.p, judges, budget.share(0.3))
-        # Read again, since the fast worker may have refitted it meanwhile.
-        served_sdm = self._models.sdm.get_if_sound(self._checkpoints.serving().sdm)
-        served = self._measure_served(rival, judges, served_sdm or sdm)
-        judges = [dialog for dialog in judges if dialog.id in served.by_dialog]
-        measured = measure(snapshot, judges, guesses, sdm, budget.share(0.7), seed=self._seed)
+        bots = self._compare_bots(serving.bot, dialogs, budget.share(COMPARE_BOTS_SHARE))
+        # Read again, since a studio may have refitted it meanwhile.
+        served_tracker = self._models.tracker.get_if_sound(self._checkpoints.serving().tracker)
+        served = self._score_served(dialogs, served_hypotheses, served_tracker or tracker)
+        dialogs, share = [each for each in dialogs if each.id in served.by_dialog], budget.share(SCORE_CANDIDATE_SHARE)
+        measured = measure(snapshot, dialogs, offered, tracker, share, seed=self._seed, ablate=role)
         served = served.shared_with(measured.best)
 
         outcome = rules.compare(measured.best.gains_over(served))
-        if outcome == "better" and not rival and rules.compare(measured.best.gains_over(measured.sdm)) != "better":
-            outcome = "undecided"  # The gain is the new SDM's, from more labels, and owes nothing to q_φ.
-        pair = outcome == "better"
-        figures = {"sdm": measured.sdm}
-        if pair:
-            figures |= {"best": measured.best, "vls": self._measure_q(judges, budget.share(0.6))}
-        elif rival:
-            figures["best"] = served
-        new_sdm = pair or served_sdm is None
-        if pair:
-            self._store_guesses(guesses)
-        self._promote(sdm if new_sdm else None, manifest, outcome, bot=bot.wins, sound_q=rival)
+        helps = rules.compare(measured.best.gains_over(measured.ablated)) == "better"
+        if outcome == "better" and role not in sound and not helps:
+            outcome = "undecided"  # The gain is the new tracker's, from more labels, and owes nothing to the source.
+        wins, figures = outcome == "better", {learner_for(TRACKER).name: measured.alone}
+        if wins:
+            figures |= {BEST: measured.best, self._learner.name: self._score_source_alone(dialogs)}
+            self._store_hypotheses(decoded)
+        elif sound:
+            figures[BEST] = served
+
+        promoted = {TRACKER: write_tracker(run, tracker, manifest)} if wins or served_tracker is None else {}
+        promoted |= {each: self._name for each, won in ((role, wins), (BOT, bots.wins)) if won}
+        self._promote(promoted, outcome, source_is_sound=role in sound)
         run.figures(figures, labeled=manifest.labeled)
-        if new_sdm:
-            run.keep_proposals(measured.best if pair else measured.sdm)
+        if TRACKER in promoted:
+            run.keep_proposals(measured.best if wins else measured.ablated)
         return PromotionResult(
-            promoted=tuple(part for part, is_new in (("sdm", new_sdm), ("q", pair), ("p", bot.wins)) if is_new),
+            learner=self._learner.name,
+            promoted=tuple(promoted),
             judged_dialogs=measured.best.dialogs,
             edits_saved=measured.best.edits.saved,
             served_edits_saved=served.edits.saved,
-            response_loss=_finite(bot.loss),
-            served_response_loss=_finite(bot.served_loss),
-            reply_chrf=fmean(bot.scores) if bot.scores else None,
-            served_reply_chrf=fmean(bot.served_scores) if bot.served_scores else None,
-            trained_p=self._candidate.p is not None,
+            response_loss=_finite(bots.loss),
+            served_response_loss=_finite(bots.served_loss),
+            reply_chrf=fmean(bots.scores) if bots.scores else None,
+            served_reply_chrf=fmean(bots.served_scores) if bots.served_scores else None,
+            trained_p=self._bot is not None,
         )
 
-    def _taught(self, name: str) -> set[str]:
+    def _manifest(self, name: str) -> Manifest:
         try:
-            return set(self._checkpoints.manifest(name).taught)
+            return self._checkpoints.manifest(name)
         finally:
             self._run.check()  # A deletion may have removed the checkpoint, which is then not damage.
 
-    def _measure_served(self, rival: str, judges: list[Dialog], whole: Sdm) -> ValidationScore:
-        """The proposals that annotators get today: SDM's, with the hypotheses of the q_φ `rival` if there is one."""
+    def _decode(
+        self, served: Mapping[str, str]
+    ) -> tuple[list[Dialog], dict[str, list[TurnHypotheses]], HypothesesBySource]:
+        """The validation dialogs that every source had time to decode, the candidate's hypotheses and the served."""
         project, snapshot, budget = self._project, self._snapshot, self._budget
-        if not rival:
-            return measure(snapshot, judges, {}, whole, budget.share(0.3), seed=self._seed).sdm
-        if lacking := stored.missing(project, rival, judges):
-            decoded = stored.decode(self._models.q.get(rival), lacking, snapshot.ontology, budget.share(0.3))
-            project.store.hypotheses.put(rival, decoded)
-        guesses = stored.unbiased(project, rival, snapshot, self._taught(rival))
-        judges = [dialog for dialog in judges if dialog.id in guesses]
-        return measure(snapshot, judges, guesses, whole, budget.share(0.4), seed=self._seed).best
+        trained_on = {name: set(self._manifest(name).taught) for name in (self._name, *served.values())}
+        seen = set[str]().union(*trained_on.values())
+        dialogs = snapshot.validation(seen)
+        # In turns, so that a short run has some dialogs to validate on and some to learn the source's weight from.
+        mixed = chain.from_iterable(zip_longest(dialogs, snapshot.holdout(seen)))
+        unseen = list({dialog.id: dialog for dialog in mixed if dialog}.values())
+        decoded = hypotheses.decode(self._source, unseen, snapshot.ontology, budget.share(DECODE_CANDIDATE_SHARE))
+        dialogs = [dialog for dialog in dialogs if dialog.id in decoded]
+        hypotheses.store_missing(project, self._models, served, dialogs, budget.share(DECODE_SERVED_SHARE))
+        stored = {role: hypotheses.unbiased(project, name, snapshot, trained_on[name]) for role, name in served.items()}
+        return [each for each in dialogs if all(each.id in by_id for by_id in stored.values())], decoded, stored
 
-    def _judge_bot(self, served: str, judges: Sequence[Dialog], budget: Budget) -> BotContest:
+    def _fit(self, offered: HypothesesBySource, sources: dict[str, str]) -> tuple[Tracker, Manifest]:
+        started, share = time.monotonic(), self._budget.share(FIT_TRACKER_SHARE)
+        hurried = share.left < UNHURRIED_FIT_SECONDS
+        tracker = fit_tracker(self._snapshot, offered, share, seed=self._seed)
+        return tracker, self._snapshot.manifest(
+            fit_seconds=time.monotonic() - started, warm_up=hurried, sources=sources
+        )
+
+    def _score_served(self, dialogs: list[Dialog], served: HypothesesBySource, tracker: Tracker) -> ValidationScore:
+        """The score of the proposals that annotators get today."""
+        share = self._budget.share(SCORE_SERVED_SHARE)
+        measured = measure(self._snapshot, dialogs, served, tracker, share, seed=self._seed)
+        return measured.best if served else measured.alone
+
+    def _score_source_alone(self, dialogs: Sequence[Dialog]) -> ValidationScore:
+        edits, share = {}, self._budget.share(SCORE_SOURCE_ALONE_SHARE)
+        for batch in share.batches(dialogs if self._role.proposes_alone and share.left > LEAST_SECONDS else ()):
+            for dialog, proposals in zip(batch, self._source.propose(batch, self._snapshot.ontology), strict=True):
+                edits[dialog.id] = dialog_edits(dialog, proposals)
+        return ValidationScore(edits)
+
+    def _compare_bots(self, served: str, dialogs: Sequence[Dialog], budget: Budget) -> BotComparison:
         """Two bots are compared on the replies that they write. Their losses are over different vocabularies."""
-        if (bot := self._candidate.p) is None:
-            return BotContest()
-        rival, ontology = self._models.p.get_if_sound(served), self._snapshot.ontology
+        if (bot := self._bot) is None:
+            return BotComparison()
+        rival, ontology = self._models.bot.get_if_sound(served), self._snapshot.ontology
         if rival:
             # It competes with the replies that it may give today.
             rival.mask(wording_dialogs(self._project.store), ontology)
-        answered = [dialog for dialog in judges if any(turn.system.strip() for turn in dialog.turns)]
-        count, loss, served_loss, scores, served_scores = 0, 0.0, 0.0, [], []
+        answered = [dialog for dialog in dialogs if any(turn.system.strip() for turn in dialog.turns)]
+        done, loss, served_loss, scores, served_scores = 0, 0.0, 0.0, [], []
         for batch in budget.batches(answered):
-            count += len(batch)
+            done += len(batch)
             loss += len(batch) * bot.response_loss(batch, ontology)
             if rival:
                 served_loss += len(batch) * rival.response_loss(batch, ontology)
                 scores += self._score_replies(bot, batch)
                 served_scores += self._score_replies(rival, batch)
-        if not count:
-            return BotContest(wins=rival is None)
-        self._run.points({"response_loss": loss / count}, labeled=len(self._snapshot.train), dialogs=count)
+        if not done:
+            return BotComparison(wins=rival is None)
+        self._run.points({"response_loss": loss / done}, labeled=len(self._snapshot.train), dialogs=done)
         gains = [new - old for new, old in zip(scores, served_scores, strict=True)]
         wins = rival is None or rules.compare(gains) == "better"
-        return BotContest(wins, loss / count, served_loss / count if rival else None, scores, served_scores)
+        return BotComparison(wins, loss / done, served_loss / done if rival else None, scores, served_scores)
 
     def _score_replies(self, bot: GenerativeModel, dialogs: Sequence[Dialog]) -> list[float]:
         """For each dialog, the mean chrF (from 0 to 1) of the bot's replies against the agent's."""
@@ -200,33 +260,28 @@ class CandidateEvaluation:
             for dialog, chat in zip(dialogs, chats, strict=True)
         ]
 
-    def _measure_q(self, judges: Sequence[Dialog], budget: Budget) -> ValidationScore:
-        edits = {}
-        for batch in budget.batches(judges if budget.left > LEAST_SECONDS else ()):
-            for dialog, proposals in zip(batch, self._candidate.q.propose(batch, self._snapshot.ontology), strict=True):
-                edits[dialog.id] = dialog_edits(dialog, proposals)
-        return ValidationScore(edits)
-
-    def _store_guesses(self, guesses: HypothesesById) -> None:
-        """Done before the switch, so that the next dialog opened already has the new q_φ's hypotheses."""
+    def _store_hypotheses(self, decoded: Mapping[str, Sequence[TurnHypotheses]]) -> None:
+        """Done before the switch, so that the next dialog opened already has the new source's hypotheses."""
         self._run.report("decoding ahead")
-        store, budget = self._project.store, self._budget.share(0.7)
-        head = [dialog for dialog in store.queue.head(stored.AHEAD) if dialog.id not in guesses]
-        head = head if budget.left > LEAST_SECONDS else []
-        ahead = stored.decode(self._candidate.q, head, self._snapshot.ontology, budget)
-        store.hypotheses.put(self._candidate.name, {**guesses, **ahead})
+        store, share = self._project.store, self._budget.share(DECODE_AHEAD_SHARE)
+        head = [dialog for dialog in store.queue.head(hypotheses.AHEAD) if dialog.id not in decoded]
+        ahead = hypotheses.decode(
+            self._source, head if share.left > LEAST_SECONDS else [], self._snapshot.ontology, share
+        )
+        store.hypotheses.put(self._name, {**decoded, **ahead})
 
-    def _promote(self, sdm: Sdm | None, manifest: Manifest, q: rules.Outcome, *, bot: bool, sound_q: str) -> None:
-        checkpoints, run, sdm_name = self._checkpoints, self._run.id, ""
-        if sdm is not None:
-            sdm_name = checkpoints.write("sdm", run, manifest, lambda folder: sdm.save(folder / "model"), by="vls")
-
-        def promote(serving: Serving) -> Serving:
-            # Whatever the outcome, a damaged q_φ stops serving, and so does a bot that has no replies to learn from.
-            serving = replace(serving, q=sound_q, p=serving.p if self._candidate.p else "")
-            return rules.after_judging(serving, self._candidate.name, q=q, sdm=sdm_name, bot=bot)
-
-        self._project.store.hypotheses.drop(keep=[checkpoints.update(promote, run=run).q])
+    def _promote(self, promoted: Mapping[str, str], outcome: rules.Outcome, *, source_is_sound: bool) -> None:
+        # Whatever the outcome, a damaged source stops serving, and so does a bot that has no replies to learn from.
+        models = {} if source_is_sound else {self._role.name: ""}
+        if self._bot is None and learner_for(BOT) is self._learner:
+            models[BOT] = ""
+        serving = self._checkpoints.update(
+            lambda serving: rules.after_validation(serving, self._name, outcome, {**models, **promoted}),
+            run=self._run.id,
+        )
+        # Another learner's candidate may have stored its hypotheses already.
+        candidates = [lineage.unjudged for lineage in serving.lineages.values()]
+        self._project.store.hypotheses.drop(keep=[*serving.sources.values(), *candidates])
 
 
 def _finite(loss: float | None) -> float | None:

@@ -1,47 +1,47 @@
 """When to retrain, what to promote and where to resume: decisions with no clock, disk or model in them."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Literal
 
-from turnwise.engine.serving.checkpoints import Serving
+from turnwise.engine.serving.checkpoints import Lineage, Serving, learner_of
+from turnwise.engine.serving.registry import TRACKER, Learner, Schedule
 from turnwise.storage.settings import RetrainSettings
 
-# Until SDM has this many labeled dialogs, each new one teaches it enough to be worth a refit.
+# Until the tracker has this many labeled dialogs, each new one is worth a refit.
 FEW_LABELS = 10
-# VLS-GPT starts by itself once there are this many, with a short run so that chat soon works.
+# A background learner first starts by itself once there are this many.
 FIRST_RUN_LABELS = 5
-FIRST_RUN_MINUTES = 3.0
 # One refusal may be noise on a small dev set. This many in a row mean that training has gone astray.
 PATIENCE = 3
 # On fewer dialogs than this, neither the gain nor its standard error means much.
-LEAST_JUDGES = 10
+LEAST_VALIDATED = 10
 
 Outcome = Literal["better", "worse", "undecided"]
 
 
-def sdm_is_due(
-    settings: RetrainSettings, *, changed: bool, new_saves: int, fitted_on: int, reshaped: bool = False
+def refit_is_due(
+    settings: RetrainSettings, *, changed: bool, new_saves: int, fitted_on: int, schema_edited: bool = False
 ) -> bool:
     """`changed` with no new saves means an import, which is always worth a refit, as an edit of the schema is."""
-    return changed and (reshaped or not 0 < new_saves < settings.sdm_after_saves or fitted_on < FEW_LABELS)
+    return changed and (schema_edited or not 0 < new_saves < settings.sdm_after_saves or fitted_on < FEW_LABELS)
 
 
-def vls_is_due(settings: RetrainSettings, *, first: bool, changed: bool, new_labels: int, minutes: float) -> bool:
+def run_is_due(schedule: Schedule, *, first: bool, changed: bool, new_labels: int, minutes: float) -> bool:
     """`changed`, `new_labels` and `minutes` count from the last attempt, so that one that failed is not looped on."""
-    needed = min(settings.vls_after_labels, FIRST_RUN_LABELS) if first else settings.vls_after_labels
-    return new_labels >= needed or (changed and minutes >= settings.vls_after_minutes)
+    needed = min(schedule.after_labels, FIRST_RUN_LABELS) if first else schedule.after_labels
+    return new_labels >= needed or (changed and minutes >= schedule.after_minutes)
 
 
-def vls_minutes(settings: RetrainSettings, serving: Serving) -> float:
-    return settings.vls_minutes if serving.latest else min(settings.vls_minutes, FIRST_RUN_MINUTES)
+def run_minutes(schedule: Schedule, lineage: Lineage) -> float:
+    """How long a background run may take."""
+    return schedule.minutes if lineage.latest else min(schedule.minutes, schedule.first_minutes)
 
 
 def compare(gains: Sequence[float]) -> Outcome:
     """A candidate against what serves, given what it gains on each dialog. The mean must exceed its standard error."""
-    if len(gains) < LEAST_JUDGES:
+    if len(gains) < LEAST_VALIDATED:
         return "undecided"
     mean, error = fmean(gains), stdev(gains) / math.sqrt(len(gains))
     # A gain on a single dialog equals its standard error, and rounding must not decide that.
@@ -51,32 +51,28 @@ def compare(gains: Sequence[float]) -> Outcome:
 
 
 def after_writing(serving: Serving, candidate: str) -> Serving:
-    """An earlier checkpoint that was never judged counts as refused, so one that breaks its judges is left behind."""
-    if serving.unjudged:
-        serving = replace(serving, latest=serving.unjudged, refusals=serving.refusals + 1)
-    return replace(serving, unjudged=candidate)
+    """An earlier checkpoint that was never validated counts as refused, so one that breaks validation is left behind."""
+    learner = learner_of(candidate)
+    if (lineage := serving.lineage(learner)).unjudged:
+        serving = serving.with_lineage(learner, latest=lineage.unjudged, refusals=lineage.refusals + 1)
+    return serving.with_lineage(learner, unjudged=candidate)
 
 
-def after_judging(serving: Serving, candidate: str, *, q: Outcome, sdm: str, bot: bool) -> Serving:
-    """What to serve next. `sdm` names a new SDM to serve, if there is one."""
-    return replace(
-        serving,
-        sdm=sdm or serving.sdm,
-        q=candidate if q == "better" else serving.q,
-        p=candidate if bot else serving.p,
-        latest=candidate,
-        unjudged="",
-        refusals=serving.refusals + 1 if q == "worse" else 0,
-    )
+def after_validation(serving: Serving, candidate: str, outcome: Outcome, models: Mapping[str, str]) -> Serving:
+    """What to serve next. `outcome` is that of the candidate's source, and `models` are the roles that change."""
+    learner = learner_of(candidate)
+    refusals = serving.lineage(learner).refusals + 1 if outcome == "worse" else 0
+    return serving.with_models(**models).with_lineage(learner, latest=candidate, refusals=refusals, unjudged="")
 
 
-def after_refit(serving: Serving, sdm: str, *, fitted_to: str) -> Serving:
-    """A refit that a promotion overtook knows the weight of a q_φ that is gone, and is dropped."""
-    return replace(serving, sdm=sdm) if serving.q == fitted_to else serving
+def after_refit(serving: Serving, tracker: str, *, fitted_to: Mapping[str, str]) -> Serving:
+    """A refit that a promotion overtook has the weights of sources that no longer serve, and is dropped."""
+    return serving.with_models(**{TRACKER: tracker}) if serving.sources == fitted_to else serving
 
 
-def resume_order(serving: Serving) -> list[str]:
-    """The checkpoints to go on from, best first."""
-    gone_astray = serving.q and serving.refusals > 0 and serving.refusals % PATIENCE == 0
-    names = (serving.q,) if gone_astray else (serving.unjudged, serving.latest, serving.q)
+def resume_order(serving: Serving, learner: Learner) -> list[str]:
+    """The checkpoints for a learner to go on from, best first."""
+    lineage, served = serving.lineage(learner.name), learner.source and serving.models.get(learner.source.name)
+    gone_astray = served and lineage.refusals > 0 and lineage.refusals % PATIENCE == 0
+    names = (served,) if gone_astray else (lineage.unjudged, lineage.latest, served)
     return [name for name in dict.fromkeys(names) if name]

@@ -3,11 +3,15 @@
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from turnwise.engine.budget import Budget
+from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.locks import Job, training_lock
+from turnwise.engine.serving.locks import training_lock
+from turnwise.engine.serving.registry import Learner
+from turnwise.engine.serving.rollback import require_unpinned
 from turnwise.storage.db.retired_models import Superseded
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
@@ -22,17 +26,31 @@ REPORT_SECONDS = 1.0
 ABANDONED = "The run stopped before it finished: its process was ended. The last good model still serves."
 
 
-class Run:
-    """It raises `Superseded` once a training dialog is deleted: when it reports, and before it stores anything."""
+@dataclass(frozen=True)
+class TrainingArguments:
+    """How long and how a run is to train."""
 
-    def __init__(self, project: Project, learner: Job, listener: Listener | None, budget: Budget) -> None:
+    budget: Budget = field(default_factory=Budget)
+    steps: int | None = None
+    seed: int | None = None
+    processes: int = 1
+    warm_up: bool = False  # a short first run, so that there is soon some model
+
+
+class Run:
+    """A run in progress, which records its stages and figures.
+
+    It raises `Superseded` once a training dialog is deleted: when it reports, and before it stores anything.
+    """
+
+    def __init__(self, project: Project, job: str, listener: Listener | None, budget: Budget) -> None:
         self._store, self._listener, self.budget = project.store, listener, budget
         self._allowed, self._version = budget.seconds, project.store.version()
         self._stage, self._fraction, self._due = "", 0.0, 0.0
         self.checkpoints = Checkpoints(
             project.checkpoints, check=self.check, retired=project.store.deletions.retired().models
         )
-        self.id = project.store.runs.start(learner, details={"seconds": self._allowed})
+        self.id = project.store.runs.start(job, details={"seconds": self._allowed})
         self.outcome = ""
 
     def check(self) -> None:
@@ -43,7 +61,7 @@ class Run:
         return self._store.deletions.unless_deleted(self._version)
 
     def report(self, stage: str, fraction: float = 0.0) -> None:
-        """The fraction never falls, and in a run with a deadline it never lags the clock."""
+        """Record the stage. The fraction never falls, and in a run with a deadline it never lags the clock."""
         by_clock = 1 - self.budget.left / self._allowed if self._allowed else 0.0
         self._fraction = max(self._fraction, fraction, by_clock)
         if self._listener:
@@ -68,6 +86,7 @@ class Run:
         self._store.runs.add_points(self.id, values, step=step, labeled=labeled, dialogs=dialogs)
 
     def figures(self, by_model: Mapping[str, "ValidationScore"], *, labeled: int) -> None:
+        """Record each proposer's edits saved."""
         for model, figure in by_model.items():
             values = {
                 f"edits_saved/{model}": figure.edits.saved,
@@ -77,20 +96,20 @@ class Run:
             self.points(values, labeled=labeled, dialogs=figure.dialogs)
 
     def keep_proposals(self, figure: "ValidationScore") -> None:
-        """Store what this run's models were judged by, for as long as they serve or can be rolled back to."""
+        """Store what this run's models proposed in validation, for as long as they serve or can be rolled back to."""
         kept = [model_set.run for model_set in self.checkpoints.serving().model_sets]
         if self.id in kept:
             with self.storing():
-                self._store.metrics.put_judged(self.id, figure.judged, keep=kept)
+                self._store.metrics.put_judged(self.id, figure.proposed, keep=kept)
 
 
 @contextmanager
 def recorded(
-    project: Project, learner: Job, listener: Listener | None = None, budget: Budget | None = None
+    project: Project, job: str, listener: Listener | None = None, budget: Budget | None = None
 ) -> Iterator[Run]:
-    """Record a run and how it ends. The caller holds the learner's lock."""
-    _close_open_runs(project, learner, "failed", ABANDONED)
-    run = Run(project, learner, listener, budget or Budget())
+    """Record a run and how it ends. The caller holds the job's lock."""
+    _close_open_runs(project, job, "failed", ABANDONED)
+    run = Run(project, job, listener, budget or Budget())
     try:
         yield run
     except BaseException as error:
@@ -108,17 +127,27 @@ def recorded(
     project.store.runs.finish(run.id, "done", message=run.outcome)
 
 
-def record_end(project: Project, learner: Job, state: str, message: str) -> None:
+@contextmanager
+def background_run(project: Project, learner: Learner, listener: Listener | None, budget: Budget) -> Iterator[Run]:
+    """A recorded run of a background learner, under its lock. It is refused with no labels, and after a roll-back."""
+    require_labels(project)
+    require_unpinned(project)
+    with training_lock(project.checkpoints, learner.name), recorded(project, learner.name, listener, budget) as run:
+        # A roll-back takes this lock too, so one that came just now is seen here, and none can come later.
+        require_unpinned(project)
+        yield run
+
+
+def record_end(project: Project, job: str, state: str, message: str) -> None:
     """Say why a worker's work ended, when it could not say so itself."""
-    with suppress(Busy), training_lock(project.checkpoints, learner):
-        if learner != "suspects":
-            Checkpoints(project.checkpoints).sweep(learner)
-        if not _close_open_runs(project, learner, state, message):
-            project.store.runs.finish(project.store.runs.start(learner), state, message=message)
+    with suppress(Busy), training_lock(project.checkpoints, job):
+        Checkpoints.of(project).sweep()
+        if not _close_open_runs(project, job, state, message):
+            project.store.runs.finish(project.store.runs.start(job), state, message=message)
 
 
-def _close_open_runs(project: Project, learner: Job, state: str, message: str) -> bool:
-    runs = project.store.runs.find(kind=learner, state="running")
+def _close_open_runs(project: Project, job: str, state: str, message: str) -> bool:
+    runs = project.store.runs.find(kind=job, state="running")
     for run in runs:
         project.store.runs.finish(run.id, state, message=message)
     return bool(runs)

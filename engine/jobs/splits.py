@@ -1,28 +1,31 @@
-"""Who may see which dialogs.
+"""Which dialogs train the models, and which validate them.
 
-Test dialogs are never read. Dev dialogs only judge. A fixed share of the training dialogs never reaches
-VLS-GPT, not even as text, because q_φ is overconfident on what it has seen: SDM learns q_φ's weight there.
+Test dialogs are never read, and dev dialogs only validate. The holdout set is a fixed share of the training dialogs that
+never reaches a source, not even as text. A source is overconfident on what it has seen, so the tracker learns the
+sources' weights there.
 """
 
 import hashlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from typing import Any
 
-from turnwise.storage.errors import NotReady
+from turnwise.engine.serving.checkpoints import Manifest
+from turnwise.storage.errors import NotReady, Remedy
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 
-# Released checkpoints rely on these two: changing either would judge a model on dialogs that it trained on.
-HELD_SHARE = 0.15
+# Released checkpoints rely on these two: changing either would validate a model on dialogs that it trained on.
+HOLDOUT_SHARE = 0.15
 HASH_KEY = b"held"
 
-# Below this many labeled dev dialogs, the held share judges beside them.
+# Below this many labeled dev dialogs, the holdout set validates beside them.
 ENOUGH_DEV = 30
-# These bound the cost of judging, and of decoding the held share, in a project of any size.
-MOST_JUDGED = 100
-MOST_HELD = 150
-# The Chat tab asks every few seconds, so it cannot read a whole project.
+# These bound the cost of validation, and of decoding the holdout set, in a project of any size.
+MOST_VALIDATED = 100
+MOST_HOLDOUT = 150
+# The page asks every few seconds whether there are replies, so the search cannot read a whole project.
 SEARCHED_FOR_REPLIES = 500
 
 
@@ -32,9 +35,9 @@ def rank(dialog: Dialog) -> float:
     return int.from_bytes(digest) / 2**48
 
 
-def is_held(dialog: Dialog) -> bool:
-    # A dialog from the chat tester may never judge, and the held share can stand in for dev.
-    return dialog.origin != "chat" and rank(dialog) < HELD_SHARE
+def is_holdout(dialog: Dialog) -> bool:
+    # A dialog from the chat tester may never validate, and the holdout set can stand in for dev.
+    return dialog.origin != "chat" and rank(dialog) < HOLDOUT_SHARE
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Snapshot:
     version: int
     saves: int
     ontology: Ontology
-    train: tuple[Dialog, ...]  # those with some labels, the held share included
+    train: tuple[Dialog, ...]  # those with some labels, the holdout set included
     dev: tuple[Dialog, ...]
 
     @classmethod
@@ -58,24 +61,31 @@ class Snapshot:
             )
             return cls(store.version(), store.revisions.save_count(), ontology, train, dev)
 
-    def for_vls(self) -> list[Dialog]:
-        """The labeled dialogs that VLS-GPT trains on. It borrows the held share only if there is nothing else."""
-        return [dialog for dialog in self.train if not is_held(dialog)] or list(self.train)
+    def for_sources(self) -> list[Dialog]:
+        """The labeled dialogs that a source trains on. It borrows the holdout set only if there is nothing else."""
+        return [dialog for dialog in self.train if not is_holdout(dialog)] or list(self.train)
 
-    def held(self, taught: Collection[str] = ()) -> list[Dialog]:
-        """The labeled held share, less what VLS-GPT once borrowed, in an order that new labels barely disturb."""
-        share = (dialog for dialog in self.train if is_held(dialog) and dialog.id not in taught)
-        return sorted(share, key=rank)[:MOST_HELD]
+    def holdout(self, trained_on: Collection[str] = ()) -> list[Dialog]:
+        """The labeled holdout set, less what a source once borrowed, in an order that new labels barely disturb."""
+        share = (dialog for dialog in self.train if is_holdout(dialog) and dialog.id not in trained_on)
+        return sorted(share, key=rank)[:MOST_HOLDOUT]
 
-    def judges(self, taught: Collection[str] = ()) -> list[Dialog]:
+    def validation(self, trained_on: Collection[str] = ()) -> list[Dialog]:
         """The dialogs that models are compared on."""
-        stand_ins = self.held(taught) if len(self.dev) < ENOUGH_DEV else []
-        return [*sorted(self.dev, key=rank), *stand_ins][:MOST_JUDGED]
+        stand_ins = self.holdout(trained_on) if len(self.dev) < ENOUGH_DEV else []
+        return [*sorted(self.dev, key=rank), *stand_ins][:MOST_VALIDATED]
+
+    def manifest(self, **details: Any) -> Manifest:
+        """The manifest of a checkpoint that learned from these labels."""
+        return Manifest(len(self.train), self.version, self.saves, **details)
 
 
 def unlabeled_text(project: Project) -> Iterable[Dialog]:
+    """The unlabeled dialogs that a source may train on."""
     return (
-        dialog for dialog in project.store.dialogs.iterate(splits=("train",), has_labels=False) if not is_held(dialog)
+        dialog
+        for dialog in project.store.dialogs.iterate(splits=("train",), has_labels=False)
+        if not is_holdout(dialog)
     )
 
 
@@ -92,11 +102,12 @@ def has_agent_text(project: Project) -> bool:
 
 
 def require_labels(project: Project) -> None:
+    """Raise `NotReady`, with the reason, unless some training dialog has labels."""
     if has_training_labels(project):
         return
     if list(project.store.dialogs.iterate(has_labels=True, limit=1)):
         raise NotReady(
             "There are no labels to train on: every labeled dialog is in the dev or test split, which only judge "
-            "models. Label a few more, or import labeled dialogs with --split train."
+            f"models. {Remedy.IMPORT_TRAINING_LABELS}"
         )
     raise NotReady("There are no labels to train on yet. Label a few dialogs in the studio, or import labeled ones.")

@@ -2,44 +2,50 @@
 
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from turnwise.engine.jobs.runs import Listener
+from turnwise.engine.jobs.runs import Listener, TrainingArguments
 from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
-from turnwise.engine.jobs.train_vls import VlsReport, train_vls
-from turnwise.engine.jobs.training_job import TrainingArguments
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
+from turnwise.engine.serving.registry import ALL, LEARNERS, TRACKER, Learner, background_learners, learner_for
 from turnwise.engine.vls.training.launcher import Launch, launched_precision, was_launched_alone
-from turnwise.storage.errors import BadInput, NotReady
+from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.project import Project
 
-# Of the budget, the most for the SDM that serves while VLS-GPT trains. Its fit also times the later ones.
+if TYPE_CHECKING:
+    from turnwise.engine.jobs.promotion import BackgroundReport
+
+# Of the budget, the most for the tracker that serves while the others train. Its fit also times the later ones.
 FIRST_FIT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class TrainingReport:
-    sdm: SdmReport | None
-    vls: VlsReport | None
-    peak_memory_gb: float
+    """What each learner's run did."""
+
+    tracker: SdmReport | None
+    background: Mapping[str, "BackgroundReport"]  # by learner
 
     def document(self) -> dict[str, Any]:
-        """The report as `train --json` prints it."""
-        vls, promoted = None, ["sdm"] if self.sdm else []
-        if self.vls:
-            vls = asdict(self.vls)
-            vls |= vls.pop("verdict") | {"verdict": self.vls.verdict.summary()}
-            promoted = list(dict.fromkeys([*promoted, *vls.pop("promoted")]))
-        sdm = asdict(self.sdm) if self.sdm else None
-        return {"sdm": sdm, "vls": vls, "promoted": promoted, "peak_memory_gb": round(self.peak_memory_gb, 2)}
+        """The report as JSON, with a key for every learner."""
+        reports: dict[str, Any] = dict.fromkeys(LEARNERS)
+        promoted = []
+        if self.tracker:
+            reports[learner_for(TRACKER).name] = asdict(self.tracker)
+            promoted.append(TRACKER)
+        for name, report in self.background.items():
+            reports[name] = report.document()
+            promoted += report.verdict.promoted
+        return reports | {"promoted": list(dict.fromkeys(promoted)), "peak_memory_gb": round(peak_memory_gb(), 2)}
 
 
 @contextmanager
@@ -50,7 +56,7 @@ def launched(processes: int) -> Iterator[bool]:
         if processes == 1 and was_launched_alone():
             logging.getLogger("turnwise").warning(
                 "accelerate launch was asked for several processes, but without GPUs or MPI it starts one a machine, "
-                "and each trains alone. For several processes on this machine, run 'turnwise train --processes N'."
+                f"and each trains alone. {Remedy.USE_PROCESSES}"
             )
         yield True
         return
@@ -63,39 +69,72 @@ def launched(processes: int) -> Iterator[bool]:
         return
     with distributed.joined():
         if processes != 1:
-            raise BadInput(f"The launcher has already started {launch.size} processes, so leave out --processes.")
+            raise BadInput(f"The launcher has already started {launch.size} processes. {Remedy.OMIT_PROCESSES}")
         yield True
 
 
-def train(project: Project, model: str, plan: TrainingArguments, listener: Listener | None = None) -> TrainingReport:
-    """`model` is "sdm", "vls" or "all". A promoted q_φ always brings an SDM fitted to it."""
+def train(
+    project: Project, model: str, arguments: TrainingArguments, listener: Listener | None = None
+) -> TrainingReport:
+    """Train the learner named `model`, or all. They divide the budget in the ratio of their scheduled minutes."""
     require_labels(project)
-    seed = plan.seed or 0
-    if model == "sdm":
-        return TrainingReport(refit_sdm(project, plan.budget, seed=seed, listener=listener), None, peak_memory_gb())
-    plan = replace(plan, settings=replace(plan.settings, precision=launched_precision(plan.settings.precision)))
-    if plan.processes > 1:
+    learners, budget, seed = _background(model), arguments.budget, arguments.seed or 0
+    if not learners:
+        return TrainingReport(refit_sdm(project, budget, seed=seed, listener=listener), {})
+    _check_launch(project, arguments.processes)
+    tracker = None
+    if model == ALL and not _tracker_is_current(project):
+        with ExitStack() as locks:
+            # Refuse now, with nothing changed, if one of them is training elsewhere.
+            for learner in learners:
+                locks.enter_context(training_lock(project.checkpoints, learner.name))
+            tracker = refit_sdm(project, budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
+    # The quickest go first, so that the slowest has whatever time they leave.
+    learners.sort(key=lambda learner: learner.schedule(project.settings).minutes)
+    reports: dict[str, BackgroundReport] = {}
+    minutes = [learner.schedule(project.settings).minutes for learner in learners]
+    for done, learner in enumerate(learners):
+        share = replace(arguments, budget=budget.share(minutes[done] / sum(minutes[done:])))
+        try:
+            reports[learner.name] = run_learner(project, learner, share, listener)
+        except NotReady as error:
+            if tracker is None:
+                raise
+            trained = f"{learner_for(TRACKER).title} was trained and now serves proposals"
+            raise NotReady(f"{trained}, but {learner.title} was not. {error}") from error
+    return TrainingReport(tracker, reports)
+
+
+def run_learner(
+    project: Project, learner: Learner, arguments: TrainingArguments, listener: Listener | None = None
+) -> "BackgroundReport":
+    """Make one run of a background learner. A source that it promotes brings a tracker fitted to it."""
+    report: BackgroundReport = resolve_name(learner.job)(project, learner, arguments, listener)
+    return report
+
+
+def default_minutes(project: Project, model: str) -> float | None:
+    """The time limit for `train` where none is given. The tracker alone has none."""
+    return sum(learner.schedule(project.settings).minutes for learner in _background(model)) or None
+
+
+def _background(model: str) -> list[Learner]:
+    return [learner for learner in background_learners() if model in (learner.name, ALL)]
+
+
+def _check_launch(project: Project, processes: int) -> None:
+    """Refuse a precision or a number of processes that cannot be had, before anything has changed."""
+    launched_precision(project.settings.vls.precision)
+    if processes > 1:
         from turnwise.engine.vls.training.distributed import check_processes
 
-        check_processes(plan.processes)
-    sdm = None
-    if model == "all" and not _sdm_is_current(project):
-        # Refuse now, with nothing changed, if VLS-GPT is training elsewhere.
-        with training_lock(project.checkpoints, "vls"):
-            sdm = refit_sdm(project, plan.budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
-    try:
-        vls = train_vls(project, plan, listener)
-    except NotReady as error:
-        if sdm is None:
-            raise
-        raise NotReady(f"SDM was trained and now serves proposals, but VLS-GPT was not. {error}") from error
-    return TrainingReport(sdm, vls, peak_memory_gb())
+        check_processes(processes)
 
 
-def _sdm_is_current(project: Project) -> bool:
-    checkpoints = Checkpoints(project.checkpoints)
-    name = checkpoints.serving().sdm
-    if not Models(checkpoints, project.settings.vls.precision).sdm.get_if_sound(name):
+def _tracker_is_current(project: Project) -> bool:
+    checkpoints = Checkpoints.of(project)
+    name = checkpoints.serving().tracker
+    if not Models(project).tracker.get_if_sound(name):
         return False
     manifest = checkpoints.manifest(name)
     return manifest.version == project.store.version() and not manifest.warm_up

@@ -1,18 +1,19 @@
-"""Refit SDM to the labels as they stand, and to the served q_φ."""
+"""Refit the tracker, SDM, to the labels as they stand and to the served sources."""
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from turnwise.engine.budget import Budget
-from turnwise.engine.jobs import hypotheses as stored
+from turnwise.engine.interfaces import Tracker
+from turnwise.engine.jobs.hypotheses import unbiased
 from turnwise.engine.jobs.rules import after_refit
-from turnwise.engine.jobs.runs import Listener, recorded
+from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.validation import HypothesesById, ValidationScore, fit_sdm, measure
-from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
+from turnwise.engine.jobs.validation import ValidationScore, fit_tracker, measure
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
+from turnwise.engine.serving.registry import BEST, TRACKER, learner_for, roles
 from turnwise.engine.serving.rollback import require_unpinned, resume
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
@@ -25,6 +26,8 @@ FIT_SHARE = 0.6
 
 @dataclass(frozen=True)
 class SdmReport:
+    """What a refit did."""
+
     checkpoint: str
     labeled_dialogs: int
     judged_dialogs: int
@@ -34,41 +37,45 @@ class SdmReport:
 def refit_sdm(
     project: Project, budget: Budget, *, seed: int = 0, warm_up: bool = False, listener: Listener | None = None
 ) -> SdmReport:
-    """The new SDM is served at once and measured afterwards: it has every label that the old one had.
+    """Fit a tracker, serve it at once and measure it afterwards: it has every label that the old one had.
 
-    A warm-up is a first fit to get going with. It is not measured, and the fast worker soon replaces it.
+    A warm-up is a first fit to get going with. It is not measured, and a studio soon replaces it.
     """
-    checkpoints = Checkpoints(project.checkpoints)
-    if (serving := checkpoints.serving()).pinned:
-        if serving.sdm and not Models(checkpoints, project.settings.vls.precision).sdm.get_if_sound(serving.sdm):
-            resume(project, by=f"Since {serving.sdm} is damaged, Turnwise")
-        require_unpinned(checkpoints.serving())
+    learner = learner_for(TRACKER)
+    if (serving := Checkpoints.of(project).serving()).pinned:
+        if serving.tracker and not Models(project).tracker.get_if_sound(serving.tracker):
+            resume(project, by=f"Since {serving.tracker} is damaged, Turnwise")
+        require_unpinned(project)
     with (
-        training_lock(project.checkpoints, "sdm", wait=min(LOCK_SECONDS, budget.left)),
-        recorded(project, "sdm", listener) as run,
+        training_lock(project.checkpoints, learner.name, wait=min(LOCK_SECONDS, budget.left)),
+        recorded(project, learner.name, listener) as run,
     ):
         started, checkpoints = time.monotonic(), run.checkpoints
-        run.report("fitting SDM", 0.0)
-        snapshot, q_name = Snapshot.take(project), checkpoints.serving().q
-        taught: set[str] = set()
-        guesses: HypothesesById = {}
-        if q_name:
-            with suppress(DamagedCheckpoint):
-                taught = set(checkpoints.manifest(q_name).taught)
-                guesses = stored.unbiased(project, q_name, snapshot, taught)
-        judges = [] if warm_up else snapshot.judges(taught)
+        run.report(f"fitting {learner.title}")
+        snapshot, sources = Snapshot.take(project), checkpoints.serving().sources
+        trained_on = {
+            role: set(made.taught) for role, name in sources.items() if (made := checkpoints.manifest_if_sound(name))
+        }
+        hypotheses = {role: unbiased(project, sources[role], snapshot, ids) for role, ids in trained_on.items()}
+        dialogs = [] if warm_up else snapshot.validation(set[str]().union(*trained_on.values()))
 
-        sdm = fit_sdm(snapshot, guesses, budget.share(FIT_SHARE) if judges else budget, seed=seed)
-        manifest = Manifest(len(snapshot.train), snapshot.version, snapshot.saves, time.monotonic() - started, warm_up)
-        name = checkpoints.write("sdm", run.id, manifest, lambda folder: sdm.save(folder / "model"), by="sdm")
-        checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=q_name), run=run.id)
+        tracker = fit_tracker(snapshot, hypotheses, budget.share(FIT_SHARE) if dialogs else budget, seed=seed)
+        manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up, sources=sources)
+        name = write_tracker(run, tracker, manifest)
+        checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=sources), run=run.id)
 
         alone = ValidationScore()
-        if judges and budget.left:
-            run.report("measuring SDM", FIT_SHARE)
-            measured = measure(snapshot, judges, guesses, sdm, budget, seed=seed)
-            alone = measured.sdm
-            run.figures({"sdm": alone, "best": measured.best}, labeled=manifest.labeled)
+        if dialogs and budget.left:
+            run.report(f"measuring {learner.title}", FIT_SHARE)
+            measured = measure(snapshot, dialogs, hypotheses, tracker, budget, seed=seed)
+            alone = measured.alone
+            run.figures({learner.name: alone, BEST: measured.best}, labeled=manifest.labeled)
             run.keep_proposals(measured.best if measured.best.dialogs else alone)
-        run.outcome = f"Fitted SDM on {count(manifest.labeled, 'labeled dialog')}."
+        run.outcome = f"Fitted {learner.title} on {count(manifest.labeled, 'labeled dialog')}."
     return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved)
+
+
+def write_tracker(run: Run, tracker: Tracker, manifest: Manifest) -> str:
+    """Write a tracker's checkpoint, and return its name."""
+    learner, part = learner_for(TRACKER).name, roles()[TRACKER].folder
+    return run.checkpoints.write(learner, run.id, manifest, lambda folder: tracker.save(folder / part))

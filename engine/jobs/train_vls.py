@@ -1,4 +1,4 @@
-"""One VLS-GPT run, as the slow worker and `turnwise train` both make it: resume, train, write, judge."""
+"""One VLS-GPT run: resume, train, write the checkpoint, and promote q_φ and p_θ where they are better."""
 
 import gc
 import logging
@@ -12,13 +12,12 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs.promotion import Candidate, CandidateEvaluation, PromotionResult
-from turnwise.engine.jobs.runs import Listener, Run, recorded
-from turnwise.engine.jobs.splits import Snapshot, require_labels
-from turnwise.engine.jobs.training_job import TrainingArguments, TrainingJob, ValidationCosts
+from turnwise.engine.jobs.promotion import BackgroundReport, Candidate, CandidateEvaluation
+from turnwise.engine.jobs.runs import Listener, Run, TrainingArguments, background_run
+from turnwise.engine.jobs.splits import Snapshot
+from turnwise.engine.jobs.training_job import TrainingJob, ValidationCosts
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
-from turnwise.engine.serving.locks import training_lock
-from turnwise.engine.serving.rollback import require_unpinned
+from turnwise.engine.serving.registry import Learner
 from turnwise.storage.db.retired_models import Superseded
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
@@ -27,52 +26,7 @@ from turnwise.storage.settings import VlsSettings
 if TYPE_CHECKING:
     from turnwise.engine.vls.training.trainer import Progress, Trainer
 
-
-@dataclass(frozen=True)
-class ResumeSource:
-    folder: Path
-    manifest: Manifest
-    checkpoint: str | None  # the one in `folder`, or the one that the stopped run began from
-    stopped_seed: int | None = None  # only a stopped run has one
-
-
-def resume_sources(checkpoints: Checkpoints, settings: VlsSettings, *, deleted_at: int = 0) -> Iterator[ResumeSource]:
-    """What there is to go on from, best first. What is damaged, or of another architecture, is passed over.
-
-    `deleted_at` is the store's version when a training dialog was last deleted.
-    """
-    log = logging.getLogger("turnwise")
-    if point := checkpoints.resume_points.latest():
-        try:
-            manifest = Manifest(**point.notes["manifest"])
-            stopped = ResumeSource(point.folder, manifest, point.notes["checkpoint"], int(point.notes["seed"]))
-        except (KeyError, TypeError, ValueError) as error:
-            log.warning("The resume point %s is damaged (%s), and unused.", point.folder, error)
-        else:
-            if manifest.version < deleted_at:
-                # Its run saved it after the deletion, and was killed before it noticed.
-                checkpoints.resume_points.clear()
-            elif _fits(manifest, settings):
-                yield stopped
-            else:
-                log.warning("The run that was stopped had another preset, backbone or layers, so it is not resumed.")
-    for name in rules.resume_order(checkpoints.serving()):
-        try:
-            if _fits(manifest := checkpoints.manifest(name), settings):
-                yield ResumeSource(checkpoints.verify(name), manifest, name)
-        except DamagedCheckpoint as error:
-            log.warning("Training does not resume from %s. %s", name, error)
-
-
-def point_notes(manifest: Manifest, checkpoint: str | None, seed: int) -> dict[str, Any]:
-    """What a resume point must hold for `origins`."""
-    return {"manifest": asdict(manifest), "checkpoint": checkpoint, "seed": seed}
-
-
-def _fits(manifest: Manifest, settings: VlsSettings) -> bool:
-    made_with = (manifest.preset, manifest.backbone, manifest.layers)
-    return made_with == (settings.preset, settings.backbone, settings.layers)
-
+log = logging.getLogger("turnwise")
 
 LOSS_POINT_SECONDS = 5.0
 # How far along a run is shown to be when its last step ends, unless the clock says further.
@@ -84,8 +38,9 @@ class Diverged(TurnwiseError):
 
 
 @dataclass(frozen=True)
-class Trained:
-    checkpoint: str
+class VlsReport(BackgroundReport):
+    """What a VLS-GPT run did."""
+
     resumed_from: str | None
     resumed_at_step: int | None  # of a stopped run. It is 0 if only that run's weights and optimizer went on
     stages: dict[str, int]  # steps, by stage, in the order that they ran
@@ -96,98 +51,148 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class VlsReport(Trained):
-    verdict: PromotionResult
+class ResumeSource:
+    """A checkpoint, or a stopped run's resume point, that training can go on from."""
+
+    folder: Path
+    manifest: Manifest
+    checkpoint: str | None  # the one in `folder`, or the one that the stopped run began from
+    stopped_seed: int | None = None  # only a stopped run has one
 
 
-def train_vls(project: Project, plan: TrainingArguments, listener: Listener | None = None) -> VlsReport:
-    require_labels(project)
-    require_unpinned(Checkpoints(project.checkpoints).serving())
-    with training_lock(project.checkpoints, "vls"), recorded(project, "vls", listener, plan.budget) as run:
-        # A roll-back takes this lock too, so one that came just now is seen here, and none can come later.
-        require_unpinned(Checkpoints(project.checkpoints).serving())
-        run.report("loading", 0.0)
+def train_vls(
+    project: Project, learner: Learner, arguments: TrainingArguments, listener: Listener | None = None
+) -> VlsReport:
+    with background_run(project, learner, listener, arguments.budget) as run:
+        run.report("loading")
         try:
-            trained, candidate, seed = _train(project, plan, run)
+            candidate, seed, facts = _train(project, learner, arguments, run)
         except (Diverged, Superseded):
-            run.checkpoints.resume_points.clear()
+            run.checkpoints.resume_points(learner.name).clear()
             raise
         # The optimizer and the dialogs go before the served models are loaded to compete.
         gc.collect()
-        verdict = CandidateEvaluation(project, candidate, run, seed=seed).hold()
-        seen = f"Trained on {trained.labeled_seen} labeled and {trained.unlabeled_seen} unlabeled dialogs."
-        run.outcome = f"{resumption(trained.resumed_at_step)} {seen} {verdict.summary()}".lstrip()
-    return VlsReport(**vars(trained), verdict=verdict)
+        verdict = CandidateEvaluation(project, candidate, run, seed=seed).promote_if_better()
+        report = VlsReport(candidate.name, verdict, **facts)
+        seen = f"Trained on {report.labeled_seen} labeled and {report.unlabeled_seen} unlabeled dialogs."
+        run.outcome = f"{_resumption(report.resumed_at_step)} {seen} {verdict.summary()}".lstrip()
+    return report
 
 
-def resumption(step: int | None) -> str:
+def resume_sources(
+    checkpoints: Checkpoints, learner: Learner, settings: VlsSettings, *, deleted_at: int = 0
+) -> Iterator[ResumeSource]:
+    """What there is to go on from, best first. What is damaged, or of another architecture, is passed over.
+
+    `deleted_at` is the store's version when a training dialog was last deleted.
+    """
+    points = checkpoints.resume_points(learner.name)
+    if point := points.latest():
+        try:
+            manifest = Manifest(**point.notes["manifest"])
+            stopped = ResumeSource(point.folder, manifest, point.notes["checkpoint"], int(point.notes["seed"]))
+        except (KeyError, TypeError, ValueError) as error:
+            log.warning("The resume point %s is damaged (%s), and unused.", point.folder, error)
+        else:
+            if manifest.version < deleted_at:
+                # Its run saved it after the deletion, and was killed before it noticed.
+                points.clear()
+            elif _has_architecture(manifest, settings):
+                yield stopped
+            else:
+                log.warning("The run that was stopped had another preset, backbone or layers, so it is not resumed.")
+    for name in rules.resume_order(checkpoints.serving(), learner):
+        try:
+            if _has_architecture(manifest := checkpoints.manifest(name), settings):
+                yield ResumeSource(checkpoints.verify(name), manifest, name)
+        except DamagedCheckpoint as error:
+            log.warning("Training does not resume from %s. %s", name, error)
+
+
+def _has_architecture(manifest: Manifest, settings: VlsSettings) -> bool:
+    made_with = (manifest.preset, manifest.backbone, manifest.layers)
+    return made_with == (settings.preset, settings.backbone, settings.layers)
+
+
+def _resumption(step: int | None) -> str:
     if step is None:
         return ""
     return f"Resumed a stopped run at step {step:,}." if step else "Began anew from a stopped run's weights."
 
 
-def _train(project: Project, plan: TrainingArguments, run: Run) -> tuple[Trained, Candidate, int]:
-    """Train and write a checkpoint. Also returns the run's seed."""
-    from turnwise.engine.jobs.distributed import broadcast_job, run_worker_rank
-    from turnwise.engine.vls.training.distributed import helpers, join_ranks
+def _train(
+    project: Project, learner: Learner, arguments: TrainingArguments, run: Run
+) -> tuple[Candidate, int, dict[str, Any]]:
+    """Train and write a checkpoint. Also returns the run's seed, and the fields of its report."""
+    from turnwise.engine.jobs.distributed import broadcast_job, training_ranks
 
     checkpoints, snapshot = run.checkpoints, Snapshot.take(project)
-    costs, points = ValidationCosts.of(checkpoints, snapshot), checkpoints.resume_points
-    with helpers(plan.processes, run_worker_rank):
-        processes = join_ranks().size  # before loading, which would take a failure to meet for a damaged checkpoint
-        origin, course, trainer = _load(project, snapshot, plan, run)
+    costs, points = ValidationCosts.of(checkpoints, snapshot), checkpoints.resume_points(learner.name)
+    # The ranks meet before loading, which would take a failure to meet for a damaged checkpoint.
+    with training_ranks(arguments.processes) as processes:
+        origin, job, trainer = _load(project, learner, snapshot, arguments, run)
         if processes > 1:
-            broadcast_job(course)
-        steps = trainer.run(seconds=costs.training_seconds(trainer, run.budget), steps=plan.steps)
+            broadcast_job(job)
+        steps = trainer.run(seconds=costs.training_seconds(trainer, run.budget), steps=arguments.steps)
         resumed_at = trainer.place.step if origin and origin.stopped_seed is not None else None
         if resumed_at is not None:
-            advice = f"To discard it instead, stop this run and delete {points.folder}."
-            logging.getLogger("turnwise").warning("%s %s", resumption(resumed_at), advice)
+            log.warning(
+                "%s To discard it instead, stop this run and delete %s.", _resumption(resumed_at), points.folder
+            )
         parent = origin.checkpoint if origin else None
-        manifest = _manifest(snapshot, course, origin, midway=bool(resumed_at))
-        steps = points.keeping(trainer, steps, point_notes(manifest, parent, course.seed))
+        manifest = _manifest(snapshot, job, origin, midway=bool(resumed_at))
+        steps = points.keeping(trainer, steps, {"manifest": asdict(manifest), "checkpoint": parent, "seed": job.seed})
         stages, last = _follow(steps, run, labeled=len(snapshot.train), midway=bool(resumed_at))
 
     run.report("writing the checkpoint")
     try:
-        name = checkpoints.write("vls", run.id, manifest, trainer.save, by="vls")
+        name = checkpoints.write(learner.name, run.id, manifest, trainer.save)
     except OSError:
         if not points.exists():
             raise
-        points.clear()  # on a full disk, this makes room for several checkpoints
-        name = checkpoints.write("vls", run.id, manifest, trainer.save, by="vls")
+        points.clear()  # On a full disk, this makes room for several checkpoints.
+        name = checkpoints.write(learner.name, run.id, manifest, trainer.save)
     checkpoints.update(lambda serving: rules.after_writing(serving, name))
     points.clear()
-    held_out = len(snapshot.train) - len(course.labeled)
-    trained = Trained(name, parent, resumed_at, stages, last.labeled_seen, last.unlabeled_seen, held_out, processes)
-    return trained, Candidate(name, trainer.inference(), trainer.bot() if trainer.trains_p else None), course.seed
+    facts = {
+        "resumed_from": parent,
+        "resumed_at_step": resumed_at,
+        "stages": stages,
+        "labeled_seen": last.labeled_seen,
+        "unlabeled_seen": last.unlabeled_seen,
+        "held_out": len(snapshot.train) - len(job.labeled),
+        "processes": processes,
+    }
+    return Candidate(name, trainer.inference(), trainer.bot() if trainer.trains_p else None), job.seed, facts
 
 
 def _load(
-    project: Project, snapshot: Snapshot, plan: TrainingArguments, run: Run
+    project: Project, learner: Learner, snapshot: Snapshot, arguments: TrainingArguments, run: Run
 ) -> tuple[ResumeSource | None, TrainingJob, "Trainer"]:
     """Start from the best origin that will load. Other processes are told only once one has."""
 
-    def course_from(origin: ResumeSource | None) -> TrainingJob:
+    def job_from(origin: ResumeSource | None) -> TrainingJob:
         # By default each run has a seed of its own, or every one would draw the same unlabeled dialogs.
-        seeds = (plan.seed, origin.stopped_seed if origin else None, run.id)
+        seeds = (arguments.seed, origin.stopped_seed if origin else None, run.id)
         seed = next(seed for seed in seeds if seed is not None)
-        return TrainingJob.draw(project, snapshot, plan, seed, origin.folder if origin else None)
+        return TrainingJob.draw(project, snapshot, arguments, seed, origin.folder if origin else None)
 
-    for origin in resume_sources(run.checkpoints, plan.settings, deleted_at=project.store.deletions.retired().version):
-        course = course_from(origin)
+    settings, deleted_at = project.settings.vls, project.store.deletions.retired().version
+    for origin in resume_sources(run.checkpoints, learner, settings, deleted_at=deleted_at):
+        job = job_from(origin)
         try:
-            return origin, course, course.trainer()
+            return origin, job, job.trainer()
         except NotReady:
             raise
         except TurnwiseError as error:
-            logging.getLogger("turnwise").warning("Training does not resume from %s. %s", origin.folder, error)
-    _download(plan.settings.backbone, run)
-    course = course_from(None)
-    return None, course, course.trainer()
+            log.warning("Training does not resume from %s. %s", origin.folder, error)
+    download_backbone(settings.backbone, run)
+    job = job_from(None)
+    return None, job, job.trainer()
 
 
-def _download(name: str, run: Run) -> None:
+def download_backbone(name: str, run: Run) -> None:
+    """Fetch the pretrained model if it is not cached, in a stage that uses none of the run's time."""
     from turnwise.engine.vls import backbone
 
     if not backbone.is_cached(name):
@@ -196,20 +201,20 @@ def _download(name: str, run: Run) -> None:
         run.report("loading")
 
 
-def _manifest(snapshot: Snapshot, course: TrainingJob, origin: ResumeSource | None, *, midway: bool) -> Manifest:
-    taught = {dialog.id for dialog in course.labeled}.union(origin.manifest.taught if origin else ())
-    # Labels that came while a run was stopped have missed part of it, so they still count as new for the next.
-    # But the version also dates a model's names, and the run goes on in today's.
-    made = Manifest(len(snapshot.train), snapshot.version, snapshot.saves)
+def _manifest(snapshot: Snapshot, job: TrainingJob, origin: ResumeSource | None, *, midway: bool) -> Manifest:
+    trained_on = {dialog.id for dialog in job.labeled}.union(origin.manifest.taught if origin else ())
+    # A resumed run keeps its first version, so that labels which came while it was stopped count as new for the next
+    # run. After a rename it cannot: the version also says which names a model knows, and the run goes on in today's.
+    made = snapshot.manifest()
     if origin and midway and all(each.version <= origin.manifest.version for each in snapshot.ontology.names.renames):
         made = origin.manifest
     return replace(
         made,
-        warm_up=course.warm_up,
-        preset=course.settings.preset,
-        backbone=course.settings.backbone,
-        layers=course.settings.layers,
-        taught=sorted(taught),
+        warm_up=job.warm_up,
+        preset=job.settings.preset,
+        backbone=job.settings.backbone,
+        layers=job.settings.layers,
+        taught=sorted(trained_on),
     )
 
 

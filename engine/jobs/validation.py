@@ -1,4 +1,4 @@
-"""Measure SDM, alone and with a q_φ, on dialogs that it was not fitted on."""
+"""Fit the tracker, and score it, alone and with sources, on dialogs that it was not fitted on."""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -7,12 +7,12 @@ from itertools import chain
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
+from turnwise.engine.interfaces import HypothesesBySource, Tracker
+from turnwise.engine.jobs.hypotheses import for_dialog
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.sdm.model import Sdm
-from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
-
-# q_φ's hypotheses for each turn, by dialog id.
-HypothesesById = Mapping[str, Sequence[TurnHypotheses]]
+from turnwise.engine.serving.registry import TRACKER, learner_for, roles
+from turnwise.engine.serving.rename_adapter import adapt
+from turnwise.storage.records import Dialog, Proposal
 
 FOLDS = 2
 # Of the time for a fold, what its fit may take. Proposing takes the rest.
@@ -21,15 +21,14 @@ FIT_SHARE = 0.7
 
 @dataclass(frozen=True)
 class ValidationScore:
-    """The edits that one model needed, by the id of each dialog that there was time to judge it on."""
+    """The edits that one model needed, by the id of each dialog that there was time to score it on."""
 
     by_dialog: Mapping[str, Edits] = field(default_factory=dict)
-    # The dialogs with what was proposed for them, for the Metrics tab.
-    judged: Sequence[tuple[Dialog, Sequence[Proposal]]] = ()
+    proposed: Sequence[tuple[Dialog, Sequence[Proposal]]] = ()  # kept for the analysis of errors
 
     @classmethod
-    def of(cls, judged: Sequence[tuple[Dialog, Sequence[Proposal]]]) -> "ValidationScore":
-        return cls({dialog.id: dialog_edits(dialog, proposals) for dialog, proposals in judged}, judged)
+    def of(cls, proposed: Sequence[tuple[Dialog, Sequence[Proposal]]]) -> "ValidationScore":
+        return cls({dialog.id: dialog_edits(dialog, proposals) for dialog, proposals in proposed}, proposed)
 
     @property
     def edits(self) -> Edits:
@@ -40,7 +39,7 @@ class ValidationScore:
         return len(self.by_dialog)
 
     def gains_over(self, other: "ValidationScore") -> list[int]:
-        """How many fewer edits this model needed than the other, on each dialog that both were judged on."""
+        """How many fewer edits this model needed than the other, on each dialog that both were scored on."""
         return [edits.total - self.by_dialog[id].total for id, edits in other.shared_with(self).by_dialog.items()]
 
     def shared_with(self, other: "ValidationScore") -> "ValidationScore":
@@ -49,46 +48,70 @@ class ValidationScore:
 
 @dataclass(frozen=True)
 class Measurement:
-    sdm: ValidationScore
-    best: ValidationScore  # on the judges that have guesses
+    """One tracker's scores."""
+
+    alone: ValidationScore
+    best: ValidationScore  # with every source, on the dialogs that one has decoded
+    ablated: ValidationScore  # with every source but one, if one was named
 
 
-def fit_sdm(
-    snapshot: Snapshot, guesses: HypothesesById, budget: Budget, *, seed: int, without: Collection[str] = ()
-) -> Sdm:
+def fit_tracker(
+    snapshot: Snapshot, hypotheses: HypothesesBySource, budget: Budget, *, seed: int, without: Collection[str] = ()
+) -> Tracker:
+    """A tracker fitted to the training dialogs but those `without`, and to the sources' hypotheses for them."""
     dialogs = [dialog for dialog in snapshot.train if dialog.id not in without]
-    known = {dialog.id: guesses[dialog.id] for dialog in dialogs if dialog.id in guesses}
-    return Sdm.fit(dialogs, snapshot.ontology, guesses=known, seconds=budget.seconds, seed=seed)
+    known = {
+        role: {dialog.id: by_id[dialog.id] for dialog in dialogs if by_id.get(dialog.id)}
+        for role, by_id in hypotheses.items()
+    }
+    fit = learner_for(TRACKER).fit
+    assert fit, "the tracker's learner has no job of its own"
+    model = fit(dialogs, snapshot.ontology, hypotheses=known, seconds=budget.seconds, seed=seed)
+    tracker: Tracker = adapt(roles()[TRACKER], model, snapshot.version)
+    return tracker
 
 
-def folds(judges: Sequence[Dialog], *, with_guesses: bool) -> list[Sequence[Dialog]]:
-    """The groups of judges that each need an SDM fitted without them: none if all are dev dialogs.
+def folds(dialogs: Sequence[Dialog], *, with_sources: bool) -> list[Sequence[Dialog]]:
+    """The groups of validation dialogs that each need a tracker fitted without them: none if all are dev dialogs.
 
-    The held share both teaches SDM q_φ's weight and stands in for dev, so each half is judged by an SDM that
-    learned the weight on the other.
+    The tracker learns the sources' weights on the holdout set, which also stands in for dev. So each half is scored
+    by a tracker that learned them on the other.
     """
-    if all(dialog.split == "dev" for dialog in judges):
+    if all(dialog.split == "dev" for dialog in dialogs):
         return []
-    count = min(FOLDS if with_guesses else 1, len(judges))
-    return [judges[start::count] for start in range(count)]
+    count = min(FOLDS if with_sources else 1, len(dialogs))
+    return [dialogs[start::count] for start in range(count)]
 
 
 def measure(
-    snapshot: Snapshot, judges: Sequence[Dialog], guesses: HypothesesById, whole: Sdm, budget: Budget, *, seed: int
+    snapshot: Snapshot,
+    dialogs: Sequence[Dialog],
+    hypotheses: HypothesesBySource,
+    whole: Tracker,
+    budget: Budget,
+    *,
+    seed: int,
+    ablate: str = "",
 ) -> Measurement:
-    """`whole` is the SDM fitted on every training dialog, which only dev dialogs can judge."""
-    groups = folds(judges, with_guesses=bool(guesses))
-    ontology, alone, together, last_fit = snapshot.ontology, [], [], 0.0
-    for done, group in enumerate(groups or [judges]):
-        if done and budget.left < last_fit:
+    """Score on as many of the dialogs as the budget allows, and also without the source in the role `ablate`.
+
+    `whole` is the tracker fitted on every training dialog, which only dev dialogs can score.
+    """
+    groups = folds(dialogs, with_sources=any(hypotheses.values()))
+    ontology, alone, best, ablated, last_fit = snapshot.ontology, [], [], [], 0.0
+    for group, share in zip(groups or [dialogs], budget.divided(len(groups) or 1), strict=True):
+        if budget.left < last_fit:
             break
-        sdm, slot = whole, budget.share(1 / max(len(groups) - done, 1))
+        tracker = whole
         if groups:
-            started = time.monotonic()
-            sdm = fit_sdm(snapshot, guesses, slot.share(FIT_SHARE), seed=seed, without={dialog.id for dialog in group})
+            started, ids = time.monotonic(), {dialog.id for dialog in group}
+            tracker = fit_tracker(snapshot, hypotheses, share.share(FIT_SHARE), seed=seed, without=ids)
             last_fit = time.monotonic() - started
-        for dialog in chain.from_iterable(slot.batches(group)):
-            alone.append((dialog, sdm.propose(dialog, ontology)))
-            if guessed := guesses.get(dialog.id):
-                together.append((dialog, sdm.propose(dialog, ontology, guesses=guessed)))
-    return Measurement(ValidationScore.of(alone), ValidationScore.of(together))
+        for dialog in chain.from_iterable(share.batches(group)):
+            alone.append((dialog, tracker.propose(dialog, ontology)))
+            if offered := for_dialog(hypotheses, dialog.id):
+                best.append((dialog, tracker.propose(dialog, ontology, hypotheses=offered)))
+            if ablate:
+                others = {role: turns for role, turns in offered.items() if role != ablate}
+                ablated.append((dialog, tracker.propose(dialog, ontology, hypotheses=others)) if others else alone[-1])
+    return Measurement(ValidationScore.of(alone), ValidationScore.of(best), ValidationScore.of(ablated))

@@ -1,6 +1,5 @@
 """Backing a project up while it is in use, and restoring a backup. A backup is a project like any other."""
 
-import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -8,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.locks import BUSY, training_lock
+from turnwise.engine.serving.locks import LABEL_CHECK, training_lock
+from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage import settings
-from turnwise.storage.atomic import sync, sync_tree
+from turnwise.storage.atomic import draft_folder, publish, sweep_drafts, sync, sync_tree
 from turnwise.storage.db.backups import database_of, spare_copy
 from turnwise.storage.db.connection import DATABASE, now
 from turnwise.storage.db.dialogs import Totals
@@ -27,6 +25,8 @@ from turnwise.storage.project import CHECKPOINTS, SETTINGS, Project, make_folder
 
 @dataclass(frozen=True)
 class Backup:
+    """A backup that was just written."""
+
     path: Path
     checkpoints: tuple[str, ...]
     bytes: int
@@ -42,7 +42,7 @@ class Backup:
 def back_up(project: Project, target: Path | None = None, *, models: bool = True) -> Backup:
     """Write the copy whole or not at all, by default to a new folder in the project's `backups/`."""
     target = (target or _dated(project.path / BACKUPS)).absolute()
-    _sweep_drafts(target)
+    sweep_drafts(target)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise BadInput(f"{target} already exists. A backup replaces nothing, so name a new or empty folder.")
     if target.resolve().is_relative_to(project.checkpoints.resolve()):
@@ -51,45 +51,23 @@ def back_up(project: Project, target: Path | None = None, *, models: bool = True
     # A folder that exists may be a mount point or someone's current folder, so it is filled and not replaced.
     fills = target.exists()
     try:
-        with _draft_in(target if fills else target.parent) as draft:
+        with draft_folder(target if fills else target.parent) as draft:
             (draft / CHECKPOINTS).mkdir()
             # Models first: each is named after a run, which the copy of the database must know.
             names = _copy_checkpoints(project.checkpoints, draft / CHECKPOINTS) if models else []
             if (project.path / SETTINGS).exists():
                 shutil.copy2(project.path / SETTINGS, draft)
             project.store.backups.copy_database(draft)
-            sync_tree(draft)
             size = sum(path.stat().st_size for path in draft.rglob("*") if path.is_file())
             if fills:
                 for path in sorted(draft.iterdir(), key=lambda path: path.name == DATABASE):
-                    path.rename(target / path.name)
+                    publish(path, target / path.name)
             else:
-                draft.rename(target)
-        sync(target if fills else target.parent)
+                publish(draft, target)
     except OSError as error:
         raise TurnwiseError(f"Cannot write the backup {target}: {error.strerror}. Nothing was kept of it.") from error
     project.store.backups.record(target)
     return Backup(target, tuple(names), size)
-
-
-@contextmanager
-def _draft_in(parent: Path) -> Iterator[Path]:
-    """A folder to assemble a copy in. It lies beside a lock, which tells a later sweep whether its writer lives."""
-    _sweep_drafts(parent)
-    folder = parent / f"turnwise-{secrets.token_hex(4)}.partial"
-    try:
-        with FileLock(folder / "lock"):
-            (folder / "files").mkdir()
-            yield folder / "files"
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def _sweep_drafts(parent: Path) -> None:
-    for files in parent.glob(f"turnwise-{'[0-9a-f]' * 8}.partial/files"):
-        with suppress(OSError):
-            FileLock(files.with_name("lock")).acquire(timeout=0).lock.release()
-            shutil.rmtree(files.parent)
 
 
 def _dated(folder: Path) -> Path:
@@ -125,6 +103,8 @@ class OpenBackup:
 
 @dataclass(frozen=True)
 class Restoration:
+    """What restoring a backup did."""
+
     backup: Path
     kept: Path | None  # what it replaced, if there was anything
     totals: Totals
@@ -146,7 +126,7 @@ def check_restorable(backup: Path, folder: Path) -> None:
 
 @contextmanager
 def opened_backup(path: Path) -> Iterator[OpenBackup]:
-    """`path` is a backup's folder, or the file that an upgrade left."""
+    """Check a backup and open it. `path` is its folder, or the file that an upgrade left."""
     path = path.absolute()
     database = database_of(path)
     if not database.is_file() or not database.stat().st_size:
@@ -205,7 +185,7 @@ def _undisturbed(folder: Path) -> Iterator[None]:
     """Refuse while an import, a deletion or a training run goes on, and let none begin."""
     with ExitStack() as stack:
         stack.enter_context(import_lock(folder, wait=0))
-        for job in BUSY:
+        for job in (*LEARNERS, LABEL_CHECK):
             stack.enter_context(training_lock(folder / CHECKPOINTS, job))
         yield
 
@@ -213,7 +193,8 @@ def _undisturbed(folder: Path) -> Iterator[None]:
 def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
     """The old models go before the database changes and the new ones come after, so none serves the wrong labels."""
     try:
-        with _draft_in(project.path / BACKUPS) as draft, Checkpoints(project.checkpoints).locked():
+        make_folder(project.path / BACKUPS)
+        with draft_folder(project.path / BACKUPS) as draft, Checkpoints.of(project).locked():
             _copy_models(backup.path / CHECKPOINTS, draft)
             if (backup.path / SETTINGS).exists():
                 shutil.copyfile(backup.path / SETTINGS, draft / SETTINGS)

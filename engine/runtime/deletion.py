@@ -6,7 +6,7 @@ dialogs, and a run in progress finds out about the deletion before it can keep a
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import Any
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.splits import has_training_labels
+from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.locks import LEARNERS, is_training, training_lock
+from turnwise.engine.serving.locks import is_training
+from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
 from turnwise.storage.db.backups import BackupMatch
 from turnwise.storage.db.deletion import DeletionTarget
-from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.plurals import count
 from turnwise.storage.project import Project, make_folder
 
@@ -28,10 +30,12 @@ REFIT_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class Deletion:
+    """What a deletion removed, and where the dialogs' words may remain."""
+
     dialogs: int
     removed: tuple[str, ...]  # checkpoints that may have learned from them
     checkpoints: tuple[Path, ...]  # those of them that could not be removed
-    refitted: str  # the SDM that was fitted without them, if one was
+    refitted: str  # the tracker that was fitted without them, if one was
     training: bool  # whether a run that may have read them was going on
     backups: tuple[BackupMatch, ...]
     traces: str  # why the database's file may still hold traces, if it may
@@ -86,7 +90,8 @@ def question(dialogs: Sequence[DeletionTarget]) -> str:
 
 
 def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:
-    checkpoints, arrival, retired = Checkpoints(project.checkpoints), _first_arrival(dialogs), list[Path]()
+    """Delete the dialogs and every checkpoint written since the first training dialog among them arrived."""
+    checkpoints, arrival, retired = Checkpoints.of(project), _first_arrival(dialogs), list[Path]()
 
     @contextmanager
     def retiring(since: float) -> Iterator[list[str]]:
@@ -95,7 +100,10 @@ def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:
             retired.extend(path for path in checkpoints.paths() if path.stat().st_mtime >= since)
             names = [path.name for path in retired]
             checkpoints.remove(names)
-            _remove_unfinished(checkpoints)
+            # A run that is going on removes its own draft.
+            checkpoints.sweep()
+            for learner in LEARNERS:
+                checkpoints.resume_points(learner).clear()
             yield names
 
     training = bool(arrival) and any(is_training(project.checkpoints, learner) for learner in LEARNERS)
@@ -108,6 +116,11 @@ def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:
     )
 
 
+def removes_models(dialogs: Sequence[DeletionTarget]) -> bool:
+    """Whether a model may have learned from any of these dialogs."""
+    return bool(_first_arrival(dialogs))
+
+
 def _first_arrival(dialogs: Sequence[DeletionTarget]) -> float:
     """When the first training dialog among them arrived, or 0. No other dialog reaches a model.
 
@@ -117,22 +130,15 @@ def _first_arrival(dialogs: Sequence[DeletionTarget]) -> float:
     return datetime.fromisoformat(min(times)).timestamp() if times else 0.0
 
 
-def _remove_unfinished(checkpoints: Checkpoints) -> None:
-    """Remove what stopped runs left. A run that is going on removes its own draft."""
-    checkpoints.resume_points.clear()
-    for learner in LEARNERS:
-        with suppress(Busy), training_lock(checkpoints.folder, learner):
-            checkpoints.sweep(learner)
-
-
 def _refit(project: Project) -> str:
-    """The name of a new SDM, if none was left and no other process is fitting one."""
-    from turnwise.engine.jobs.train_sdm import refit_sdm
-
+    """The name of a new tracker, if none was left and no other process is fitting one."""
+    learner = learner_for(TRACKER)
     try:
-        is_needed = not Checkpoints(project.checkpoints).serving().sdm and has_training_labels(project)
-        if is_needed and not is_training(project.checkpoints, "sdm"):
+        is_needed = not Checkpoints.of(project).serving().tracker and has_training_labels(project)
+        if is_needed and not is_training(project.checkpoints, learner.name):
             return refit_sdm(project, Budget.of(REFIT_SECONDS), warm_up=True).checkpoint
     except (TurnwiseError, OSError) as error:
-        logging.getLogger("turnwise").warning("The dialogs are deleted, but SDM was not fitted again. %s", error)
+        logging.getLogger("turnwise").warning(
+            "The dialogs are deleted, but %s was not fitted again. %s", learner.title, error
+        )
     return ""

@@ -1,44 +1,78 @@
-"""The engine as the page sees it. Every method may be called from any thread."""
+"""The engine as a running studio uses it: proposals, the bot's replies, and training in the background."""
 
 import logging
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+from turnwise.engine.jobs.hypotheses import stored_for
 from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.runtime.sdm_process import Prediction, SdmProcess, ServedSdm
 from turnwise.engine.runtime.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
 from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor
 from turnwise.engine.serving.chat import Answer, ServedBot
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.locks import is_training
 from turnwise.engine.serving.model_cache import Models
 from turnwise.engine.serving.rollback import require_unpinned
-from turnwise.storage.errors import NotReady, TurnwiseError
+from turnwise.storage.errors import NotReady, Remedy, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 
 TICK_SECONDS = 0.5
+# Someone who has just opened a dialog can do nothing without its proposals, while someone who is correcting one has
+# the earlier proposals to go on with. So a correction lets pass the openings that come within this time after it.
+CORRECTION_YIELDS_SECONDS = 3.0
+
+
+class PriorityLock:
+    """A lock that goes to the waiting thread with the lowest rank."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._ranks: list[float] = []
+        self._is_held = False
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether a thread holds it or waits for it."""
+        return self._is_held or bool(self._ranks)
+
+    @contextmanager
+    def holding(self, rank: float) -> Iterator[None]:
+        with self._changed:
+            self._ranks.append(rank)
+            try:
+                self._changed.wait_for(lambda: not self._is_held and rank == min(self._ranks))
+            finally:
+                self._ranks.remove(rank)
+            self._is_held = True
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._is_held = False
+                self._changed.notify_all()
 
 
 class ModelRuntime:
-    """Entering it fits a first SDM if none is served, and starts the workers. Leaving it stops them.
+    """A project's models and workers. Thread-safe.
 
-    With `train=False` nothing more is trained, and the fast worker only ranks the queue and decodes ahead.
+    Entering it fits a first tracker if none is served, and starts the workers. Leaving it stops them. With
+    `train=False` nothing more is trained, and the tracker's worker only ranks the queue and decodes ahead.
     """
 
     def __init__(self, project: Project, *, train: bool = True) -> None:
         self._project, self._train = project, train
-        self._checkpoints = Checkpoints(project.checkpoints)
-        self._models = Models(self._checkpoints, project.settings.vls.precision)
+        self._checkpoints, self._models = Checkpoints.of(project), Models(project)
         self._bot = ServedBot(project, self._models)
         self._supervisor = Supervisor(project, train=train)
         self.checker = LabelCheckSupervisor(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
         self._sdm: ServedSdm | SdmProcess = ServedSdm(project)
-        self._predicting = threading.Lock()
+        self._predicting = PriorityLock()
         self._problem = ""
 
     def __enter__(self) -> "ModelRuntime":
@@ -58,7 +92,7 @@ class ModelRuntime:
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing trains inside, so the project's files may be replaced. Loaded models are then dropped."""
-        with self._supervisor.paused("The project was restored from a backup."), self._predicting:
+        with self._supervisor.paused("The project was restored from a backup."), self._predicting.holding(0):
             self.checker.close()
             self._sdm.reset()
             try:
@@ -69,51 +103,60 @@ class ModelRuntime:
     def propose(self, dialog: Dialog) -> list[Proposal]:
         """One proposal a turn, following the labels in `dialog`, or none if there is nothing to propose from.
 
-        It never waits for q_φ: without stored hypotheses SDM works alone, and the fast worker is asked for them.
+        It never waits for a source. The tracker does without hypotheses that are not stored, and they are decoded next.
         """
         prediction = self._predict(dialog)
-        if prediction.lacks_guesses:
-            self._supervisor.tell_fast("decode", dialog.id)
+        if prediction.lacks_hypotheses:
+            self._supervisor.tell_tracker_worker("decode", dialog.id)
         return prediction.proposals
+
+    def propose_if_idle(self, dialog: Dialog) -> list[Proposal] | None:
+        """As `propose`, for a dialog that nobody has open yet. It returns `None` at once if anyone is being served."""
+        return None if self._predicting.is_wanted else self.propose(dialog)
+
+    def proposer_name(self, dialog_id: str) -> str:
+        """The checkpoints that would propose for a dialog now, as in "vls-7+sdm-12". Empty if no tracker is served."""
+        serving = self._checkpoints.serving()
+        decoded = stored_for(self._project, serving.sources, dialog_id)
+        return serving.tracker and "+".join([*(serving.models[role] for role in decoded), serving.tracker])
 
     def reply(self, history: Sequence[Answer], user: str) -> Iterator[Answer]:
         """The bot's answer as it grows."""
-        if not self._checkpoints.serving().p and (status := self.bot_status()).state != "ready":
+        if not self._checkpoints.serving().bot and (status := self.bot_status()).state != "ready":
             raise NotReady(status.reason)
         return self._bot.reply(history, user)
 
     def bot_status(self) -> BotStatus:
-        return bot_status(self._project, self.status().slow)
+        return bot_status(self._project, self.status())
 
     def retrain_now(self) -> None:
-        """Refit SDM at once, and start or queue VLS-GPT. `status` tells how that goes."""
+        """Refit the tracker at once, and start or queue every other learner. `status` tells how that goes."""
         require_labels(self._project)
-        require_unpinned(self._checkpoints.serving())
+        require_unpinned(self._project)
         if not self._train:
-            raise NotReady("This studio was started with --no-train. Restart it without, or run 'turnwise train'.")
+            raise NotReady(f"This studio does not train. {Remedy.ENABLE_TRAINING}")
         self._supervisor.retrain_now()
 
-    def cancel(self) -> str:
-        """Stop VLS-GPT's run, and one that is queued. Returns what to tell the user."""
-        cancelled = self._supervisor.cancel()
-        if is_training(self._project.checkpoints, "vls"):
-            return "This run belongs to another studio or to 'turnwise train'. Stop it there."
-        return "Cancelled. The models in use are unchanged." if cancelled else "VLS-GPT is not training."
+    def cancel(self) -> bool:
+        """Stop this studio's background runs, and those that are queued. Says whether there were any."""
+        return self._supervisor.cancel()
 
     def status(self) -> EngineStatus:
-        starting = self._supervisor.slow_is_starting
+        schedulers = self._supervisor.schedulers
+        starting = {name: JobStatus("running", "starting") for name, each in schedulers.items() if each.is_starting}
         status = engine_status(self._project)
-        slow = JobStatus("running", "starting") if starting else status.slow
+        jobs = {**status.jobs, **starting}
         return replace(
             status,
-            slow=replace(slow, queued=self._supervisor.queued),
+            jobs=jobs | {name: replace(jobs[name], queued=each.queued) for name, each in schedulers.items()},
             problem=status.problem or self._problem,
             training=self._train,
             periodic=self._supervisor.periodic,
         )
 
     def _predict(self, dialog: Dialog | None) -> Prediction:
-        with self._predicting:
+        is_correction = dialog is not None and dialog.has_labels
+        with self._predicting.holding(time.monotonic() + is_correction * CORRECTION_YIELDS_SECONDS):
             prediction = self._sdm.predict(dialog)
         self._problem = prediction.problem
         return prediction

@@ -10,36 +10,43 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
-from turnwise.engine.serving.locks import Job
+from turnwise.engine.serving.registry import background_learners
+from turnwise.storage.project import Project
 
 ENTRY = "turnwise.engine.runtime.worker"
 LOG_TAIL_BYTES = 4096
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-THREADS: dict[Job, dict[str, str]] = {
-    # One core each for the page and the fast worker's short jobs.
-    "sdm": ONE_THREAD,
-    "suspects": ONE_THREAD,
-    # Threads that spin while they wait would hold the very cores that low priority means to give up.
-    "vls": {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"},
-}
+# Threads that spin while they wait would hold the very cores that low priority means to give up.
+IDLE_THREADS_SLEEP = {"OMP_WAIT_POLICY": "PASSIVE", "OPENBLAS_NUM_THREADS": "1"}
+
+
+def child_command(module: str, *arguments: str) -> list[str]:
+    """The command that runs a module. With `child_environment`, it imports what this process does, from anywhere."""
+    return [sys.executable, "-P", "-m", module, *arguments]
+
+
+def child_environment(threads: dict[str, str]) -> dict[str, str]:
+    """The user's own settings for threads win."""
+    return {**threads, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
 
 
 class Worker:
-    def __init__(self, learner: Job, project: Path, log: Path, *arguments: str) -> None:
-        self._log = log
-        # -P and the path make the worker import what the studio imports, wherever it was started.
-        env = {**THREADS[learner], **os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUTF8": "1"}
-        with log.open("wb") as output:
+    """The process for one job: a learner's training, or the label check. Its output goes to the job's log."""
+
+    def __init__(self, job: str, project: Project, argument: str) -> None:
+        project.checkpoints.mkdir(exist_ok=True)
+        self._log = project.checkpoints / f"{job}.log"
+        is_long_run = any(learner.name == job for learner in background_learners())
+        with self._log.open("wb") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", ENTRY, learner, str(project), *arguments],
+                child_command(ENTRY, job, str(project.path), argument),
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
                 bufsize=0,
-                env=env,
+                env=child_environment(IDLE_THREADS_SLEEP if is_long_run else ONE_THREAD),
                 # Ctrl-C is for the studio, which then stops its workers in good order.
                 process_group=0,
             )
@@ -60,12 +67,13 @@ class Worker:
             self._requests.write(json.dumps([request, subject]).encode() + b"\n")
 
     def stop(self) -> None:
-        """Safe at any moment: checkpoints and saves are atomic."""
+        """Kill the process. That is safe at any moment: checkpoints and saves are atomic."""
         self._process.kill()
         self._process.wait()
         self._requests.close()
 
     def cause_of_death(self) -> str:
+        """Why the process ended, from its exit status or the last line of its log."""
         code = self._process.wait()
         if code < 0:
             hint = ", often a sign that memory ran out" if -code == signal.SIGKILL else ""

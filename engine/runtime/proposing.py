@@ -14,12 +14,12 @@ from turnwise.engine.evaluation.labels import Scores, dialog_edits, score
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.jobs.runs import Listener
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.validation import fit_sdm
+from turnwise.engine.jobs.validation import fit_tracker
 from turnwise.engine.serving.chat import wording_dialogs
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.serving.model_cache import FusedProposer, Models
-from turnwise.engine.serving.sdm_adapter import AdaptedSdm
-from turnwise.storage.errors import NotReady
+from turnwise.engine.serving.registry import BEST, BOT, LEARNERS, TRACKER, learner_for, roles
+from turnwise.storage.errors import NotReady, Remedy
 from turnwise.storage.exporting import Propose, Proposing
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
@@ -27,44 +27,43 @@ from turnwise.storage.schema import Ontology
 
 log = logging.getLogger("turnwise")
 
-STAND_IN_SECONDS = 60.0
+# For a tracker that is fitted because none is served.
+FIT_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
 class Proposed:
+    """One dialog's proposals."""
+
     followed: list[Proposal]  # each turn given the labels before it
     tracked: list[Proposal]  # each turn given the model's own earlier states; empty unless asked for
 
 
 @dataclass(frozen=True)
 class Evaluated(Scores):
+    """A proposer's scores, with a 95% interval for edits saved."""
+
     edits_saved_interval: tuple[float, float] | None = None
 
 
 class Proposer:
-    """One of "best", "vls" and "sdm", as served when it is made: a later promotion does not change it midway."""
+    """One of `registry.proposer_choices`, as served when it is made: a later promotion does not change it midway."""
 
     def __init__(self, project: Project, model: str, ontology: Ontology | None = None) -> None:
         """`ontology` is that of the moment when the dialogs were read, if it was earlier."""
-        checkpoints = Checkpoints(project.checkpoints)
-        serving, models = checkpoints.serving(), Models(checkpoints, project.settings.vls.precision)
-        # A q_φ that was not promoted can still be asked for by name.
-        self._q_name = {"sdm": "", "best": serving.q, "vls": serving.q or serving.latest}[model]
-        if model == "vls" and not self._q_name:
-            raise NotReady("There is no trained VLS-GPT model in this project. Run 'turnwise train' first.")
         self._store, self.ontology = project.store, ontology or project.store.model_ontology()
-        self._q = models.q.get(self._q_name) if self._q_name else None
-        self._pair = None
-        if model != "vls":
-            self._pair = (
-                FusedProposer(models.sdm.get(serving.sdm), serving.sdm, self._q_name)
-                if serving.sdm
-                else _stand_in(project)
-            )
-
-    @property
-    def name(self) -> str:
-        return "+".join(name for name in (self._q_name, self._pair and self._pair.sdm_name) if name)
+        serving, models = Checkpoints.of(project).serving(), Models(project)
+        self._fused: FusedProposer | None = None
+        if model != BEST and (role := LEARNERS[model].source):
+            # A source that was not promoted can still be asked for by name.
+            if not (name := serving.models.get(role.name) or serving.lineage(model).latest):
+                raise NotReady(f"There is no trained {LEARNERS[model].title} model in this project. {Remedy.TRAIN}")
+            self.name, self._checkpoints = name, {role.name: name}
+        else:
+            fused = models.proposer(serving) if serving.tracker else _fit_for_now(project)
+            self._fused = fused if model == BEST else replace(fused, sources={})
+            self.name, self._checkpoints = self._fused.name, dict(self._fused.sources)
+        self._sources = {role: models.sources[role].get(name) for role, name in self._checkpoints.items()}
 
     def propose(
         self, dialogs: Sequence[Dialog], *, track: bool = False, stored: bool = False, listener: Listener | None = None
@@ -74,35 +73,38 @@ class Proposer:
         for batch in Budget().batches(dialogs):
             if listener:
                 listener("proposing", done / len(dialogs))
-            yield from self._weighed(self._pair, batch, track, stored) if self._pair else self._alone(batch, track)
+            yield from self._weighed(self._fused, batch, track, stored) if self._fused else self._alone(batch, track)
             done += len(batch)
 
-    def _weighed(self, pair: FusedProposer, dialogs: Sequence[Dialog], track: bool, stored: bool) -> Iterator[Proposed]:
-        # q_φ reads its own history, so one decoding serves both passes.
-        for dialog, guesses in zip(dialogs, self._guesses(dialogs, stored), strict=True):
-            tracked = pair.propose(dialog, self.ontology, guesses, follow_labels=False) if track else []
-            yield Proposed(pair.propose(dialog, self.ontology, guesses), tracked)
+    def _weighed(
+        self, fused: FusedProposer, dialogs: Sequence[Dialog], track: bool, stored: bool
+    ) -> Iterator[Proposed]:
+        # A source reads no labels, so one decoding serves both passes.
+        decoded = {role: self._hypotheses(role, dialogs, stored) for role in self._sources}
+        for index, dialog in enumerate(dialogs):
+            offered = {role: each[index] for role, each in decoded.items()}
+            tracked = fused.propose(dialog, self.ontology, offered, follow_labels=False) if track else []
+            yield Proposed(fused.propose(dialog, self.ontology, offered), tracked)
 
-    def _guesses(self, dialogs: Sequence[Dialog], stored: bool) -> list[list[TurnHypotheses] | None]:
-        if self._q is None:
-            return [None] * len(dialogs)
-        known = self._store.hypotheses.get(self._q_name, [dialog.id for dialog in dialogs]) if stored else {}
+    def _hypotheses(self, role: str, dialogs: Sequence[Dialog], stored: bool) -> list[list[TurnHypotheses]]:
+        """In the dialogs' order, since a file may repeat an id."""
+        known = self._store.hypotheses.get(self._checkpoints[role], [each.id for each in dialogs]) if stored else {}
         lacking = [dialog.without_labels() for dialog in dialogs if dialog.id not in known]
-        decoded = iter(self._q.guess(lacking, self.ontology))
+        decoded = iter(self._sources[role].hypotheses(lacking, self.ontology))
         return [known[dialog.id] if dialog.id in known else next(decoded) for dialog in dialogs]
 
     def _alone(self, dialogs: Sequence[Dialog], track: bool) -> Iterator[Proposed]:
-        """A spoken turn's answer gives its state away, so there q_φ reads the answers only to propose acts."""
-        assert self._q is not None
+        """A spoken turn's answer gives its state away, so there the source reads the answers only to propose acts."""
+        [source] = self._sources.values()
         heard = [_without_answers(dialog) if is_spoken(dialog) else dialog for dialog in dialogs]
-        followed = self._q.propose(heard, self.ontology)
-        tracked = self._q.propose(heard, self.ontology, follow_labels=False) if track else [[] for _ in dialogs]
-        answered = iter(self._q.propose(list(filter(is_spoken, dialogs)), self.ontology))
+        followed = source.propose(heard, self.ontology)
+        tracked = source.propose(heard, self.ontology, follow_labels=False) if track else [[] for _ in dialogs]
+        answered = iter(source.propose(list(filter(is_spoken, dialogs)), self.ontology))
         for dialog, proposals, own in zip(dialogs, followed, tracked, strict=True):
             pairs = zip(proposals, next(answered) if is_spoken(dialog) else proposals, strict=True)
             yield Proposed(
                 [
-                    replace(proposal, acts=tagged.acts, act_confidence=tagged.act_confidence, model=self._q_name)
+                    replace(proposal, acts=tagged.acts, act_confidence=tagged.act_confidence, model=self.name)
                     for proposal, tagged in pairs
                 ],
                 own,
@@ -124,6 +126,7 @@ def for_export(project: Project, model: str, min_confidence: float) -> Proposing
 def score_proposer(
     proposer: Proposer, dialogs: Sequence[Dialog], *, stored: bool, listener: Listener | None = None
 ) -> Evaluated:
+    """Score a proposer on labeled dialogs, without the labels of removed names."""
     dialogs = [proposer.ontology.names.kept.dialog(dialog) for dialog in dialogs]
     proposed = list(proposer.propose(dialogs, track=True, stored=stored, listener=listener))
     followed = [each.followed for each in proposed]
@@ -132,25 +135,28 @@ def score_proposer(
     return Evaluated(**vars(scores), edits_saved_interval=interval)
 
 
-def _stand_in(project: Project) -> FusedProposer:
-    """An SDM fitted for this command alone, as the studio fits one when it opens on an untrained project."""
+def _fit_for_now(project: Project) -> FusedProposer:
+    """A tracker fitted for this use alone, as the studio fits one when it opens on an untrained project."""
+    learner = learner_for(TRACKER)
     snapshot = Snapshot.take(project)
     if snapshot.train:
-        log.warning("No model is trained yet, so SDM is fitted for this run alone. 'turnwise train' keeps one.")
+        log.warning(
+            "No model is trained yet, so %s is fitted for this run alone. %s", learner.title, Remedy.TRAIN_TO_KEEP
+        )
     elif snapshot.ontology.schema.slots:
         log.warning("There are no labels to learn from, so proposals come from the schema and tables alone.")
     else:
         raise NotReady(
             "There is nothing to propose from: outside its test split, this project has no labels and no schema. "
-            "Label a few dialogs or import labeled ones, then run 'turnwise train'."
+            f"Label a few dialogs or import labeled ones. {Remedy.TRAIN}"
         )
-    return FusedProposer(
-        AdaptedSdm(fit_sdm(snapshot, {}, Budget.of(STAND_IN_SECONDS), seed=0), snapshot.version), "sdm"
-    )
+    return FusedProposer(fit_tracker(snapshot, {}, Budget.of(FIT_SECONDS), seed=0), learner.name)
 
 
 @dataclass(frozen=True)
 class Responses:
+    """What a bot wrote for some dialogs, and its scores."""
+
     bot: str
     outputs: Sequence[Sequence[Output]]
     figures: dict[str, float]
@@ -159,15 +165,16 @@ class Responses:
 def score_bot(
     project: Project, dialogs: Sequence[Dialog], *, required: bool, listener: Listener | None = None
 ) -> Responses | None:
-    """Unless the responses are `required`, nothing where there is no sound p_θ, or no answer to compare with."""
-    checkpoints = Checkpoints(project.checkpoints)
-    name = checkpoints.serving().p
+    """Score the served bot end to end. Unless `required`, `None` where there is no sound bot or no answer to match."""
+    name = Checkpoints.of(project).serving().bot
     if required and not name:
-        raise NotReady("There is no trained p_θ in this project, so no outputs to save. Run 'turnwise train' first.")
+        raise NotReady(
+            f"There is no trained {roles()[BOT].title} in this project, so no outputs to save. {Remedy.TRAIN}"
+        )
     if not required and not (name and any(turn.system for dialog in dialogs for turn in dialog.turns)):
         return None
     try:
-        bot = Models(checkpoints, project.settings.vls.precision).p.get(name)
+        bot = Models(project).bot.get(name)
     except DamagedCheckpoint as error:
         if required:
             raise

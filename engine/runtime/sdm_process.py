@@ -1,10 +1,9 @@
-"""Runs `ServedSdm` in a child process, which is this module.
+"""Makes the page's proposals in a child process of the studio, which is this module.
 
 A save makes dozens of SQLite calls, and after each it must win back Python's global interpreter lock. With SDM
 computing in another of the server's threads, each of those waits would take a whole switch interval.
 """
 
-import os
 import pickle
 import subprocess
 import sys
@@ -14,14 +13,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from turnwise.engine.budget import Budget
-from turnwise.engine.jobs.splits import has_training_labels
+from turnwise.engine.interfaces import Tracker
+from turnwise.engine.jobs.hypotheses import stored_for
+from turnwise.engine.jobs.splits import Snapshot, has_training_labels
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.processes import ONE_THREAD
-from turnwise.engine.sdm.model import Sdm
+from turnwise.engine.jobs.validation import fit_tracker
+from turnwise.engine.runtime.processes import ONE_THREAD, child_command, child_environment
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import FusedProposer, Models
-from turnwise.engine.serving.sdm_adapter import AdaptedSdm
+from turnwise.engine.serving.registry import TRACKER, learner_for
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
@@ -31,67 +32,70 @@ FIRST_FIT_SECONDS = 6.0
 
 @dataclass(frozen=True)
 class Prediction:
+    """The proposals for a dialog."""
+
     proposals: list[Proposal] = field(default_factory=list)
     problem: str = ""  # why there are none: a broken engine costs the annotator proposals, never the means to label
-    lacks_guesses: bool = False  # the served q_φ has yet to decode the dialog
+    lacks_hypotheses: bool = False  # whether a served source has yet to decode the dialog
 
 
 class ServedSdm:
-    """Thread-safe. It predicts in the caller's process, and `SdmProcess` runs one in a process of its own."""
+    """Predicts with the served tracker in the caller's process, and fits one if there is none. Thread-safe."""
 
     def __init__(self, project: Project) -> None:
-        self._project, self._checkpoints = project, Checkpoints(project.checkpoints)
+        self._project, self._checkpoints = project, Checkpoints.of(project)
         self._lock = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
         """Drop the loaded models."""
         with self._lock:
-            self._models = Models(self._checkpoints, self._project.settings.vls.precision)
+            self._models = Models(self._project)
             self._fit_tried_at: int | None = None
-            self._untaught: Sdm | None = None
+            self._from_schema: Tracker | None = None
 
     def predict(self, dialog: Dialog | None) -> Prediction:
         """With no dialog, it only gets the model ready."""
-        store = self._project.store
         with self._lock:
             try:
-                pair = self._served_pair() or self._first_pair()
+                proposer = self._served() or self._fit_first()
             except (TurnwiseError, OSError) as error:
                 return Prediction(problem=str(error))
-            if pair is None or dialog is None:
+            if proposer is None or dialog is None:
                 return Prediction()
-            guesses = store.hypotheses.get(pair.q_name, [dialog.id]).get(dialog.id) if pair.q_name else None
-            proposals = pair.propose(dialog, store.model_ontology(), guesses)
-        return Prediction(proposals, lacks_guesses=bool(pair.q_name) and guesses is None)
+            hypotheses = stored_for(self._project, proposer.sources, dialog.id)
+            proposals = proposer.propose(dialog, self._project.store.model_ontology(), hypotheses)
+        return Prediction(proposals, lacks_hypotheses=len(hypotheses) < len(proposer.sources))
 
-    def _served_pair(self) -> FusedProposer | None:
+    def _served(self) -> FusedProposer | None:
         serving = self._checkpoints.serving()
         with suppress(DamagedCheckpoint):
-            return FusedProposer(self._models.sdm.get(serving.sdm), serving.sdm, serving.q) if serving.sdm else None
+            return self._models.proposer(serving) if serving.tracker else None
         return None
 
-    def _first_pair(self) -> FusedProposer | None:
-        """Fit an SDM here and now, where none is served or its files are damaged."""
-        version = self._project.store.version()
-        if not has_training_labels(self._project):
-            ontology = self._project.store.model_ontology()
+    def _fit_first(self) -> FusedProposer | None:
+        """Fit a tracker here and now, where none is served or its files are damaged."""
+        project, learner = self._project, learner_for(TRACKER).name
+        version = project.store.version()
+        if not has_training_labels(project):
+            ontology = project.store.model_ontology()
             if not ontology.schema.slots:
                 return None
-            self._untaught = self._untaught or AdaptedSdm(Sdm.fit([], ontology), version)
-            return FusedProposer(self._untaught, "sdm")
+            no_labels = Snapshot(version, 0, ontology, (), ())
+            self._from_schema = self._from_schema or fit_tracker(no_labels, {}, Budget(), seed=0)
+            return FusedProposer(self._from_schema, learner)
         if version != self._fit_tried_at:
             self._fit_tried_at = version
-            # If the fast worker is already at it, its fit is as near as one begun now.
-            with training_lock(self._project.checkpoints, "sdm", wait=2 * FIRST_FIT_SECONDS):
+            # If the tracker's worker is already fitting, it will finish as soon as a fit begun now.
+            with training_lock(project.checkpoints, learner, wait=2 * FIRST_FIT_SECONDS):
                 pass
-            if not self._served_pair():
-                refit_sdm(self._project, Budget.of(FIRST_FIT_SECONDS), warm_up=True)
-        return self._served_pair()
+            if not self._served():
+                refit_sdm(project, Budget.of(FIRST_FIT_SECONDS), warm_up=True)
+        return self._served()
 
 
 class SdmProcess:
-    """Thread-safe: callers take turns. The child starts when it is first needed, and again if it has died."""
+    """Runs `ServedSdm` in a child, which starts when it is first needed and again if it has died. Thread-safe."""
 
     def __init__(self, project: Project) -> None:
         self._folder = project.path
@@ -123,9 +127,8 @@ class SdmProcess:
             self._end()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        # -P and the path make the child import what the studio imports. Its own group keeps Ctrl-C from it.
-        command = [sys.executable, "-P", "-m", __name__, str(self._folder)]
-        env = {**ONE_THREAD, **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        command, env = child_command(__name__, str(self._folder)), child_environment(ONE_THREAD)
+        # A process group of its own keeps Ctrl-C from the child.
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, process_group=0)
 
     def _end(self) -> None:

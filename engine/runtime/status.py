@@ -1,5 +1,6 @@
 """What is served and what is training, read from the project alone. It loads no model."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -9,7 +10,8 @@ from turnwise.engine.jobs.runs import ABANDONED
 from turnwise.engine.jobs.splits import has_agent_text, has_training_labels
 from turnwise.engine.serving import rollback
 from turnwise.engine.serving.checkpoints import Checkpoints, ModelSet, Serving
-from turnwise.engine.serving.locks import Job, is_training
+from turnwise.engine.serving.locks import is_training
+from turnwise.engine.serving.registry import BEST, BOT, LEARNERS, TRACKER, learner_for, roles
 from turnwise.storage.db.runs import MetricPoint, Run
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
@@ -17,10 +19,14 @@ from turnwise.storage.project import Project
 # Before this much of a run is done, its pace says little about its end.
 STEADY_FRACTION = 0.02
 RESUMABLE = "The next run goes on from its last resume point."
+# The tracker refits after every few saves, and would crowd the other runs off the list.
+LATEST_REFITS = 3
 
 
 @dataclass(frozen=True)
 class ServedModel:
+    """A model in use."""
+
     name: str  # its checkpoint, such as "vls-7"
     labeled: int  # labeled training dialogs in the project when it was trained
 
@@ -40,16 +46,26 @@ class JobStatus:
 
 @dataclass(frozen=True)
 class EngineStatus:
-    sdm: ServedModel | None
-    q: ServedModel | None
-    p: ServedModel | None
-    fast: JobStatus  # SDM
-    slow: JobStatus  # VLS-GPT
+    """The models in use, and what each learner is doing."""
+
+    models: Mapping[str, ServedModel | None]  # by role
+    jobs: Mapping[str, JobStatus]  # by learner
     problem: str = ""  # a damaged checkpoint, in words for the user
     training: bool = False  # whether this is a studio whose workers train
     periodic: bool = False
     run: int = 0  # that put the models in use
     pinned: bool = False  # whether a roll-back has paused training
+
+    @property
+    def tracker_job(self) -> JobStatus:
+        return self.jobs[learner_for(TRACKER).name]
+
+    @property
+    def background_jobs(self) -> dict[str, JobStatus]:
+        return {name: job for name, job in self.jobs.items() if name != learner_for(TRACKER).name}
+
+    fast = tracker_job  # OLD
+    slow = property(lambda self: self.jobs["vls"])  # OLD
 
 
 @dataclass(frozen=True)
@@ -60,14 +76,24 @@ class BotStatus:
     reason: str = ""
 
 
-def bot_status(project: Project, slow: JobStatus) -> BotStatus:
-    """`slow` is the status of the job that trains the bot."""
+@dataclass(frozen=True)
+class PastRun:
+    """A run that has ended, with what came of it."""
+
+    run: Run
+    model_set: ModelSet | None  # the models that it left serving, while they are kept
+    labeled: int | None  # the training dialogs that it had to learn from
+    edits_saved: MetricPoint | None  # of the proposals that annotators got after it
+
+
+def bot_status(project: Project, status: EngineStatus) -> BotStatus:
+    job = status.jobs[learner_for(BOT).name]
     none = "There is no bot yet."
     try:
-        serving = Checkpoints(project.checkpoints).serving()
+        serving = Checkpoints.of(project).serving()
     except TurnwiseError as error:
         return BotStatus("failed", str(error))
-    if serving.p:
+    if serving.bot:
         return BotStatus("ready")
     if serving.pinned:
         return BotStatus(
@@ -77,42 +103,38 @@ def bot_status(project: Project, slow: JobStatus) -> BotStatus:
         return BotStatus("no_labels", f"{none} It learns from labeled training dialogs, and there are none.")
     if not has_agent_text(project):
         return BotStatus("no_replies", "There is no bot: the labeled dialogs have no agent's replies to learn from.")
-    if slow.state == "running":
-        return BotStatus("training", f"{none} It is training now ({slow.fraction:.0%} done).")
-    if slow.state == "failed":
-        return BotStatus("failed", f"{none} Its last training run failed. {slow.message}")
+    if job.state == "running":
+        return BotStatus("training", f"{none} It is training now ({job.fraction:.0%} done).")
+    if job.state == "failed":
+        return BotStatus("failed", f"{none} Its last training run failed. {job.message}")
     return BotStatus("untrained", f"{none} It has not been trained.")
 
 
 def engine_status(project: Project) -> EngineStatus:
-    checkpoints = Checkpoints(project.checkpoints)
-    problems: list[str] = []
-
-    def served(name: str) -> ServedModel | None:
-        try:
-            return ServedModel(name, checkpoints.manifest(name).labeled) if name else None
-        except TurnwiseError as error:
-            problems.append(str(error))
-            return None
-
+    checkpoints, serving, problems = Checkpoints.of(project), Serving(), []
     try:
         serving = checkpoints.serving()
-        sdm, q, p = served(serving.sdm), served(serving.q), served(serving.p)
     except TurnwiseError as error:
         problems.append(str(error))
-        serving, sdm, q, p = Serving(), None, None, None
-    slow = job_status(project, "vls")
-    if slow.state in ("failed", "cancelled") and checkpoints.resume_points.exists():
-        slow = replace(slow, message=f"{slow.message} {RESUMABLE}")
-    fast, problem = job_status(project, "sdm"), " ".join(dict.fromkeys(problems))
-    return EngineStatus(sdm, q, p, fast, slow, problem, run=serving.run, pinned=serving.pinned)
+    models: dict[str, ServedModel | None] = dict.fromkeys(roles())
+    for role in models:
+        try:
+            if name := serving.models.get(role):
+                models[role] = ServedModel(name, checkpoints.manifest(name).labeled)
+        except TurnwiseError as error:
+            problems.append(str(error))
+    jobs = {learner: job_status(project, learner) for learner in LEARNERS}
+    for learner, job in jobs.items():
+        if job.state in ("failed", "cancelled") and checkpoints.resume_points(learner).exists():
+            jobs[learner] = replace(job, message=f"{job.message} {RESUMABLE}")
+    return EngineStatus(models, jobs, " ".join(dict.fromkeys(problems)), run=serving.run, pinned=serving.pinned)
 
 
-def job_status(project: Project, learner: Job) -> JobStatus:
-    runs = project.store.runs.find(kind=learner, limit=1)
-    if runs and runs[0].state == "running" and not is_training(project.checkpoints, learner):
+def job_status(project: Project, job: str) -> JobStatus:
+    runs = project.store.runs.find(kind=job, limit=1)
+    if runs and runs[0].state == "running" and not is_training(project.checkpoints, job):
         # Either it ended just now, or its process died before it could say so.
-        before, runs = runs[0].id, project.store.runs.find(kind=learner, limit=1)
+        before, runs = runs[0].id, project.store.runs.find(kind=job, limit=1)
         if (runs[0].id, runs[0].state) == (before, "running"):
             return JobStatus("failed", fraction=runs[0].progress, message=ABANDONED)
     if not runs:
@@ -129,38 +151,27 @@ def job_status(project: Project, learner: Job) -> JobStatus:
     return JobStatus("running", run.details.get("stage", ""), run.progress, left)
 
 
-KINDS = ("sdm", "vls", rollback.KIND)
-# SDM runs after every few saves, and would crowd the other runs off the list.
-LATEST_REFITS = 3
-
-
-@dataclass(frozen=True)
-class PastRun:
-    run: Run
-    model_set: ModelSet | None  # the models that it left serving, while they are kept
-    labeled: int | None  # the training dialogs that it had to learn from
-    edits_saved: MetricPoint | None  # of the proposals that annotators got after it
-
-
 def past_runs(project: Project, *, latest: int) -> list[PastRun]:
     """Newest first: every run whose models are kept, and up to `latest` others of each kind that have ended."""
-    store, checkpoints, serving = project.store, Checkpoints(project.checkpoints), Serving()
+    store, checkpoints, serving = project.store, Checkpoints.of(project), Serving()
     with suppress(TurnwiseError):
         serving = checkpoints.serving()
     model_sets = {model_set.run: model_set for model_set in serving.model_sets}
     runs = {run.id: run for run in store.runs.find(ids=list(model_sets))}
-    for kind in KINDS:
-        limit = min(latest, LATEST_REFITS) if kind == "sdm" else latest
+    tracker = learner_for(TRACKER).name
+    for kind in (*LEARNERS, rollback.KIND):
+        limit = min(latest, LATEST_REFITS) if kind == tracker else latest
         runs |= {run.id: run for run in store.runs.find(kind=kind, limit=limit) if run.finished}
-    points = store.runs.run_points(list(runs), ("edits_saved/best", "edits_saved/sdm"))
+    best, alone = f"edits_saved/{BEST}", f"edits_saved/{tracker}"
+    points = store.runs.run_points(list(runs), (best, alone))
     past = []
     for number in sorted(runs.keys() | model_sets.keys(), reverse=True):
-        score = points.get((number, "edits_saved/best")) or points.get((number, "edits_saved/sdm"))
+        score = points.get((number, best)) or points.get((number, alone))
         model_set, labeled = model_sets.get(number), score.labeled if score else None
-        if model_set and model_set.sdm and labeled is None:
+        if model_set and model_set.tracker and labeled is None:
             with suppress(TurnwiseError):
-                labeled = checkpoints.manifest(model_set.sdm).labeled
+                labeled = checkpoints.manifest(model_set.tracker).labeled
         # Checkpoints that were copied in, or outlived their database, have no run on record.
-        run = runs.get(number) or Run(number, "sdm", "done", "", 1.0, {}, "", None)
+        run = runs.get(number) or Run(number, tracker, "done", "", 1.0, {}, "", None)
         past.append(PastRun(run, model_set, labeled, score))
     return past

@@ -1,64 +1,45 @@
-"""Keeps the fast worker alive, starts the slow one when it is due, and records why either died."""
+"""Starts and stops a studio's worker processes, and records why one died."""
 
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.runs import record_end
 from turnwise.engine.jobs.splits import has_training_labels, require_labels
 from turnwise.engine.runtime.processes import Worker
 from turnwise.engine.runtime.status import JobStatus, job_status
-from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.locks import BUSY, Learner, is_training, training_lock
+from turnwise.engine.serving.checkpoints import Checkpoints, Lineage
+from turnwise.engine.serving.locks import LABEL_CHECK, busy, is_training, training_lock
+from turnwise.engine.serving.registry import TRACKER, Learner, background_learners, learner_for
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
 FIRST_RESTART_SECONDS = 2.0
 LAST_RESTART_SECONDS = 300.0
+CHECK_MINUTES = 3.0
 STILL_SERVING = "The last good model still serves."
+CLOSED = "The studio was closed."
 
-
-@dataclass(frozen=True)
-class Attempt:
-    """The project as VLS-GPT last saw it."""
-
-    labeled: int
-    version: int | None
-    time: float
+Spawn = Callable[..., Worker]
+Clock = Callable[[], float]
 
 
 class Supervisor:
-    """Its owner calls `tick` every so often. Any thread may call the rest."""
+    """Keeps the tracker's worker alive, and starts each other learner's when a run is due.
 
-    def __init__(
-        self,
-        project: Project,
-        *,
-        train: bool,
-        spawn: Callable[..., Worker] = Worker,
-        clock: Callable[[], float] = time.monotonic,
-    ) -> None:
+    Its owner calls `tick` every so often. Any thread may call the rest.
+    """
+
+    def __init__(self, project: Project, *, train: bool, spawn: Spawn = Worker, clock: Clock = time.monotonic) -> None:
         self._project, self._train, self._spawn, self._clock = project, train, spawn, clock
-        self._checkpoints = Checkpoints(project.checkpoints)
         self._lock = threading.Lock()
-        self.queued = False
-        self.fast: Worker | None = None
-        self.slow: Worker | None = None
+        self._tracker = learner_for(TRACKER)
+        self._tracker_worker: Worker | None = None
         self._restart_at, self._restart_seconds = 0.0, FIRST_RESTART_SECONDS
-        self._run_before, self._latest_before = 0, ""
-        self._recall()
-
-    def _recall(self) -> None:
-        """Start from what the project records. A cancelled run is an attempt, unless a deletion has come since."""
-        store = self._project.store
-        self._deleted_at, choices = store.deletions.retired().version, store.runs.training_choices()
-        self._tried = choices.cancelled_version > 0 and choices.cancelled_version >= self._deleted_at
-        self._attempt = Attempt(0, None, self._clock())
-        if self._tried:
-            self._attempt = Attempt(choices.cancelled_labeled, choices.cancelled_version, self._clock())
+        self.schedulers = {each.name: RunScheduler(project, each, spawn, clock) for each in background_learners()}
 
     @property
     def periodic(self) -> bool:
@@ -66,162 +47,201 @@ class Supervisor:
 
     def tick(self) -> None:
         with self._lock:
-            self._tend_fast()
-            self._tend_slow()
+            self._tend_tracker()
+            for scheduler in self.schedulers.values():
+                scheduler.tick(periodic=self.periodic)
 
     def retrain_now(self) -> None:
-        """Refit SDM and train VLS-GPT: at once, or after a run in progress that lacks the latest changes."""
+        """Refit the tracker, and train each other learner: at once, or after a run that lacks the latest changes."""
         with self._lock:
-            self._reap_slow()
             self._restart_at = 0.0
-            self.queued = not (self.slow and self._attempt.version == self._project.store.version())
-            self._tend_fast()
-            self.tell_fast("refit")
-            self._tend_slow()
+            self._tend_tracker()
+            self.tell_tracker_worker("refit")
+            for scheduler in self.schedulers.values():
+                scheduler.queue()
+                scheduler.tick(periodic=self.periodic)
 
     def cancel(self) -> bool:
-        """Stop the slow worker, discarding its run, and forget a queued run. Says whether either was cancelled."""
+        """Stop the background runs, discarding their training, and forget those queued. Says whether there were any."""
         with self._lock:
-            self._reap_slow()
-            queued, self.queued = self.queued, False
-            if not (slow := self.slow):
-                return queued
-            slow.stop()
-            if (latest := self._checkpoints.serving().latest) and latest != self._latest_before:
-                self._stop_slow("It had already been judged when it was cancelled.", state="done")
-                return queued
-            with suppress(Busy), training_lock(self._project.checkpoints, "vls"), self._checkpoints.locked():
-                self._checkpoints.resume_points.clear()
-                self._checkpoints.remove({self._checkpoints.serving().unjudged} - {""})
-            self._stop_slow("Cancelled.")
-            last = self._attempt
-            self._project.store.runs.choose_training(cancelled_version=last.version, cancelled_labeled=last.labeled)
-            return True
+            cancelled = [scheduler.cancel() for scheduler in self.schedulers.values()]
+        return any(cancelled)
 
     @contextmanager
     def paused(self, message: str) -> Iterator[None]:
-        """Stop both workers and start none, for the project to be replaced. Other threads' calls wait."""
+        """Stop every worker and start none, for the project to be replaced. Other threads' calls wait."""
         with self._lock:
             self._stop_all(message)
             try:
                 yield
             finally:
-                self.queued, self._run_before = False, 0
-                self._recall()
+                for scheduler in self.schedulers.values():
+                    scheduler.reset()
 
-    def tell_fast(self, request: str, subject: str = "") -> None:
-        if fast := self.fast:
-            fast.send(request, subject)
+    def tell_tracker_worker(self, request: str, subject: str = "") -> None:
+        if worker := self._tracker_worker:
+            worker.send(request, subject)
 
     def close(self) -> None:
         with self._lock:
-            self._stop_all("The studio was closed.")
+            self._stop_all(CLOSED)
 
     def _stop_all(self, message: str) -> None:
-        if fast := self.fast:
-            self.fast = None
-            fast.stop()
-            if self._project.store.runs.find(kind="sdm", state="running"):
-                record_end(self._project, "sdm", "cancelled", message)
-        self._stop_slow(message)
+        if worker := self._tracker_worker:
+            self._tracker_worker = None
+            worker.stop()
+            if self._project.store.runs.find(kind=self._tracker.name, state="running"):
+                record_end(self._project, self._tracker.name, "cancelled", message)
+        for scheduler in self.schedulers.values():
+            scheduler.stop(message)
 
-    def _start(self, learner: Learner, argument: str) -> Worker:
-        self._project.checkpoints.mkdir(exist_ok=True)
-        return self._spawn(learner, self._project.path, self._project.checkpoints / f"{learner}.log", argument)
-
-    def _tend_fast(self) -> None:
-        if (fast := self.fast) and fast.exit_code is not None:
-            self.fast = None
-            fast.stop()
+    def _tend_tracker(self) -> None:
+        if (worker := self._tracker_worker) and worker.exit_code is not None:
+            self._tracker_worker = None
+            worker.stop()
             # Longer each time, or a fault that comes back at once would fill the record of runs.
             self._restart_at = self._clock() + self._restart_seconds
             self._restart_seconds = min(2 * self._restart_seconds, LAST_RESTART_SECONDS)
-            message = f"The SDM worker stopped: {fast.cause_of_death()}. {STILL_SERVING}"
-            record_end(self._project, "sdm", "failed", message)
-        if self.fast is None and self._clock() >= self._restart_at:
-            self.fast = self._start("sdm", "train" if self._train else "decode")
+            record_end(self._project, self._tracker.name, "failed", _death_message(self._tracker, worker))
+        if self._tracker_worker is None and self._clock() >= self._restart_at:
+            self._tracker_worker = self._spawn(self._tracker.name, self._project, "train" if self._train else "decode")
 
-    def _tend_slow(self) -> None:
-        self._reap_slow()
-        if not self.slow and self._project.store.deletions.retired().version != self._deleted_at:
+
+@dataclass(frozen=True)
+class Attempt:
+    """The project as a learner last saw it."""
+
+    labeled: int
+    version: int | None
+    time: float
+
+
+class RunScheduler:
+    """Runs one background learner, in a new process each time. The supervisor's lock guards it."""
+
+    def __init__(self, project: Project, learner: Learner, spawn: Spawn, clock: Clock) -> None:
+        self._project, self._store, self._checkpoints = project, project.store, Checkpoints.of(project)
+        self._learner, self._spawn, self._clock = learner, spawn, clock
+        self.worker: Worker | None = None
+        self._latest_before = ""
+        self.reset()
+
+    @property
+    def is_starting(self) -> bool:
+        """Whether the worker is up but has no run on record yet."""
+        return self.worker is not None and _last_run(self._project, self._learner.name) <= self._run_before
+
+    def reset(self) -> None:
+        """Forget all that the project does not record."""
+        self.queued, self._run_before = False, 0
+        self._recall()
+
+    def queue(self) -> None:
+        """Ask for a run, unless one is in progress that has every change."""
+        self._reap()
+        self.queued = not (self.worker and self._attempt.version == self._store.version())
+
+    def tick(self, *, periodic: bool) -> None:
+        """Start a run if one is queued or due."""
+        self._reap()
+        if not self.worker and self._store.deletions.retired().version != self._deleted_at:
             self._recall()  # The models of the last attempt may have gone with the dialogs.
         if self._checkpoints.serving().pinned:
             self.queued = False
             return
-        if self.slow or not (self.queued or (self.periodic and self._is_due())):
+        if self.worker or not (self.queued or (periodic and self._is_due())):
             return
-        if not has_training_labels(self._project) or is_training(self._project.checkpoints, "vls"):
+        name, lineage = self._learner.name, self._lineage()
+        if not has_training_labels(self._project) or is_training(self._project.checkpoints, name):
             return
-        minutes = rules.vls_minutes(self._project.settings.retrain, self._checkpoints.serving())
+        minutes = rules.run_minutes(self._learner.schedule(self._project.settings), lineage)
         self._attempt, self._tried, self.queued = self._now(), True, False
-        self._run_before = max((run.id for run in self._project.store.runs.find(kind="vls", limit=1)), default=0)
-        self._latest_before = self._checkpoints.serving().latest
-        self._project.store.runs.choose_training(cancelled_version=0, cancelled_labeled=0)
-        self.slow = self._start("vls", str(minutes))
+        self._run_before, self._latest_before = _last_run(self._project, name), lineage.latest
+        self._store.runs.choose_training(cancelled_version=0, cancelled_labeled=0)
+        self.worker = self._spawn(name, self._project, str(minutes))
+
+    def cancel(self) -> bool:
+        """Stop the run, discarding its training, and forget a queued one. Says whether either was cancelled."""
+        self._reap()
+        queued, self.queued = self.queued, False
+        if not self.worker:
+            return queued
+        self.worker.stop()
+        if self._lineage().latest not in ("", self._latest_before):
+            self.stop("It had already been judged when it was cancelled.", state="done")
+            return queued
+        with suppress(Busy), training_lock(self._project.checkpoints, self._learner.name), self._checkpoints.locked():
+            self._checkpoints.resume_points(self._learner.name).clear()
+            self._checkpoints.remove({self._lineage().unjudged} - {""})
+        self.stop("Cancelled.")
+        last = self._attempt
+        self._store.runs.choose_training(cancelled_version=last.version, cancelled_labeled=last.labeled)
+        return True
+
+    def stop(self, message: str, *, state: str = "cancelled") -> None:
+        """End the worker, if there is one. Its resume point stays."""
+        if worker := self.worker:
+            self.worker = None
+            worker.stop()
+            self._attempt = self._now()
+            if not self._has_reported():
+                record_end(self._project, self._learner.name, state, message)
+
+    def _recall(self) -> None:
+        """Start from what the project records. A cancelled run is an attempt, unless a deletion has come since."""
+        self._deleted_at, choices = self._store.deletions.retired().version, self._store.runs.training_choices()
+        self._tried = choices.cancelled_version > 0 and choices.cancelled_version >= self._deleted_at
+        self._attempt = Attempt(0, None, self._clock())
+        if self._tried:
+            self._attempt = Attempt(choices.cancelled_labeled, choices.cancelled_version, self._clock())
 
     def _is_due(self) -> bool:
-        now, last, latest = self._now(), self._attempt, self._checkpoints.serving().latest
-        # A checkpoint is newer than this studio's last attempt if it came from before the start, or from `train`.
+        now, last, latest = self._now(), self._attempt, self._lineage().latest
+        # A checkpoint is newer than this studio's last attempt if it came from before the start, or from elsewhere.
         with suppress(TurnwiseError):
-            made = self._checkpoints.manifest(latest) if latest else None
+            made = self._checkpoints.manifest_if_sound(latest)
             if made and not made.warm_up and made.version > (last.version or -1):
                 last = self._attempt = Attempt(made.labeled, made.version, now.time)
-        return rules.vls_is_due(
-            self._project.settings.retrain,
+        return rules.run_is_due(
+            self._learner.schedule(self._project.settings),
             first=not (latest or self._tried),
             changed=now.version != last.version,
             new_labels=now.labeled - last.labeled,
             minutes=(now.time - last.time) / 60,
         )
 
-    def _now(self) -> Attempt:
-        version, totals = self._project.store.version(), self._project.store.dialogs.totals()
-        return Attempt(totals.labeled_by_split["train"] + totals.partial, version, self._clock())
-
-    def _reap_slow(self) -> None:
-        if not (slow := self.slow) or slow.exit_code is None:
+    def _reap(self) -> None:
+        """Take note of a worker that has exited."""
+        if not (worker := self.worker) or worker.exit_code is None:
             return
-        self.slow = None
-        slow.stop()
-        self._attempt = Attempt(self._attempt.labeled, self._attempt.version, self._clock())
-        if slow.exit_code == 0:
+        self.worker = None
+        worker.stop()
+        self._attempt = replace(self._attempt, time=self._clock())
+        if worker.exit_code == 0:
             with suppress(TurnwiseError):
-                latest = self._checkpoints.serving().latest
-                made = self._checkpoints.manifest(latest) if latest else None
+                made = self._checkpoints.manifest_if_sound(self._lineage().latest)
                 if made and made.warm_up:
                     # The short first run has not used up its labels: a full one follows if they are enough.
                     self._attempt = Attempt(0, None, self._clock())
-                elif made and made.version < (self._attempt.version or 0) and self._slow_has_reported():
+                elif made and made.version < (self._attempt.version or 0) and self._has_reported():
                     # It completed a stopped run, which has not used up the labels that came since.
                     self._attempt = Attempt(made.labeled, made.version, self._clock())
-        elif not self._slow_has_reported():
-            message = f"The VLS-GPT worker stopped: {slow.cause_of_death()}. {STILL_SERVING}"
-            record_end(self._project, "vls", "failed", message)
+        elif not self._has_reported():
+            record_end(self._project, self._learner.name, "failed", _death_message(self._learner, worker))
 
-    def _stop_slow(self, message: str, *, state: str = "cancelled") -> None:
-        if slow := self.slow:
-            self.slow = None
-            slow.stop()
-            self._attempt = self._now()
-            if not self._slow_has_reported():
-                record_end(self._project, "vls", state, message)
+    def _now(self) -> Attempt:
+        version, totals = self._store.version(), self._store.dialogs.totals()
+        return Attempt(totals.labeled_by_split["train"] + totals.partial, version, self._clock())
 
-    def _slow_has_reported(self) -> bool:
-        runs = self._project.store.runs.find(kind="vls", limit=1)
-        return any(run.id > self._run_before and run.state != "running" for run in runs)
+    def _lineage(self) -> Lineage:
+        return self._checkpoints.serving().lineage(self._learner.name)
 
-    @property
-    def slow_is_starting(self) -> bool:
-        """Whether the slow worker is up but has no run on record yet."""
-        runs = self._project.store.runs.find(kind="vls", limit=1) if self.slow else None
-        return runs is not None and all(run.id <= self._run_before for run in runs)
-
-
-CHECK_MINUTES = 3.0
+    def _has_reported(self) -> bool:
+        return _has_ended_run(self._project, self._learner.name, after=self._run_before)
 
 
 class LabelCheckSupervisor:
-    """Any thread may call it."""
+    """Runs the search for suspect labels in a worker process, on request. Thread-safe."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -230,25 +250,23 @@ class LabelCheckSupervisor:
         self._run_before = 0
 
     def start(self) -> None:
-        project = self._project
-        require_labels(project)
+        require_labels(self._project)
         with self._lock:
             self._reap()
-            project.checkpoints.mkdir(exist_ok=True)
-            if self._worker or is_training(project.checkpoints, "suspects"):
-                raise Busy(BUSY["suspects"])
-            self._run_before = max((run.id for run in project.store.runs.find(kind="suspects", limit=1)), default=0)
-            self._worker = Worker("suspects", project.path, project.checkpoints / "suspects.log", str(CHECK_MINUTES))
+            if self._worker or is_training(self._project.checkpoints, LABEL_CHECK):
+                raise busy(LABEL_CHECK)
+            self._run_before = _last_run(self._project, LABEL_CHECK)
+            self._worker = Worker(LABEL_CHECK, self._project, str(CHECK_MINUTES))
 
     def status(self) -> JobStatus:
         with self._lock:
             self._reap()
-            status = job_status(self._project, "suspects")
+            status = job_status(self._project, LABEL_CHECK)
             return JobStatus("running") if self._worker and status.state != "running" else status
 
     def close(self) -> None:
         with self._lock:
-            self._end("cancelled", "The studio was closed.")
+            self._end("cancelled", CLOSED)
 
     def _reap(self) -> None:
         if (worker := self._worker) and worker.exit_code is not None:
@@ -259,6 +277,17 @@ class LabelCheckSupervisor:
         if worker := self._worker:
             self._worker = None
             worker.stop()
-            runs = self._project.store.runs.find(kind="suspects", limit=1)
-            if worker.exit_code and not any(run.id > self._run_before and run.state != "running" for run in runs):
-                record_end(self._project, "suspects", state, message)
+            if worker.exit_code and not _has_ended_run(self._project, LABEL_CHECK, after=self._run_before):
+                record_end(self._project, LABEL_CHECK, state, message)
+
+
+def _last_run(project: Project, job: str) -> int:
+    return max((run.id for run in project.store.runs.find(kind=job, limit=1)), default=0)
+
+
+def _has_ended_run(project: Project, job: str, *, after: int) -> bool:
+    return any(run.id > after and run.state != "running" for run in project.store.runs.find(kind=job, limit=1))
+
+
+def _death_message(learner: Learner, worker: Worker) -> str:
+    return f"The {learner.title} worker stopped: {worker.cause_of_death()}. {STILL_SERVING}"

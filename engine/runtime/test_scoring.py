@@ -1,4 +1,4 @@
-"""Keeps the Metrics tab's figure up to date: edits saved on the test split, exactly as `evaluate` gives it.
+"""Keeps the project's headline figure up to date: edits saved on the test split, exactly as `evaluate` gives it.
 
 Test dialogs are labeled blind by default. Their scores are only shown, and choose no model.
 """
@@ -21,7 +21,7 @@ from turnwise.storage.schema import Ontology
 
 # Of a larger test split, the dialogs most recently labeled are scored.
 MOST_SCORED = 200
-# The fast worker has more urgent work, so it scores a little at a time.
+# The tracker's worker has more urgent work, so it scores a little at a time.
 STEP_SECONDS = 1.0
 
 
@@ -29,8 +29,7 @@ STEP_SECONDS = 1.0
 class _Pass:
     """One scoring of the split. It keeps its models and labels to the end, so a figure never mixes two of either."""
 
-    model: str
-    pair: FusedProposer
+    proposer: FusedProposer
     version: int
     epoch: int
     labeled: int
@@ -42,12 +41,14 @@ class _Pass:
 
 def is_current(evaluation: Evaluation, serving: Serving, store: Store) -> bool:
     """Whether `evaluate` would give this figure now."""
-    return (evaluation.model, evaluation.version) == (_name(serving), store.version())
+    return (evaluation.model, evaluation.version) == (serving.proposer_name, store.version())
 
 
 class BlindScorer:
-    def __init__(self, project: Project, models: Models) -> None:
-        self._project, self._store, self._models = project, project.store, models
+    """Scores the served models on the test split, a few dialogs at a time."""
+
+    def __init__(self, project: Project, models: Models | None = None) -> None:
+        self._project, self._store, self._models = project, project.store, models or Models(project)
         self._begun_for: tuple[str, int, int] | None = None
         self._pass: _Pass | None = None
         self._last: _Pass | None = None
@@ -64,12 +65,12 @@ class BlindScorer:
         except TurnwiseError:
             # The models were damaged or removed, or the store is busy. The next change starts another pass.
             current = self._pass = None
-        return current is not None and (self._pass is not None or current.model != _name(serving))
+        return current is not None and (self._pass is not None or current.proposer.name != serving.proposer_name)
 
     def _begin(self, serving: Serving) -> _Pass | None:
         store = self._store
-        occasion = (_name(serving), store.version(), store.epoch())
-        if not serving.sdm or occasion == self._begun_for:
+        occasion = (serving.proposer_name, store.version(), store.epoch())
+        if not serving.tracker or occasion == self._begun_for:
             return None
         self._begun_for = occasion
         with store.snapshot():
@@ -78,11 +79,11 @@ class BlindScorer:
             dialogs = [ontology.names.kept.dialog(dialog) for dialog in latest]
         if not dialogs:
             return None
-        pair = FusedProposer(self._models.sdm.get(serving.sdm), serving.sdm, serving.q)
-        labeled = Checkpoints(self._project.checkpoints).manifest(serving.sdm).labeled
+        proposer = self._models.proposer(serving)
+        labeled = Checkpoints.of(self._project).manifest(serving.tracker).labeled
         from_proposals = store.metrics.saved_from_proposals([dialog.id for dialog in dialogs])
-        begun = _Pass(_name(serving), pair, version, epoch, labeled, ontology, dialogs, from_proposals)
-        if (last := self._last) and (last.model, last.epoch, last.ontology) == (begun.model, epoch, ontology):
+        begun = _Pass(proposer, version, epoch, labeled, ontology, dialogs, from_proposals)
+        if (last := self._last) and (last.proposer.name, last.epoch, last.ontology) == (proposer.name, epoch, ontology):
             known = ((dialog, last.scores.get(dialog.id)) for dialog in dialogs)
             begun.scores = {dialog.id: score for dialog, score in known if score and score[0] == dialog}
         return begun
@@ -98,7 +99,7 @@ class BlindScorer:
         total, (low, high) = sum(edits, Edits()), saved_interval(edits) or (None, None)
         self._store.metrics.put_evaluation(
             Evaluation(
-                model=current.model,
+                model=current.proposer.name,
                 version=current.version,
                 time=time.time(),
                 labeled=current.labeled,
@@ -112,13 +113,7 @@ class BlindScorer:
         self._last, self._pass = current, None
 
     def _edits(self, current: _Pass, dialog: Dialog) -> Edits:
-        q_name = current.pair.q_name
-        known = self._store.hypotheses.get(q_name, [dialog.id])
-        if q_name and not known:
-            known = hypotheses.decode(self._models.q.get(q_name), [dialog], current.ontology, Budget())
-            self._store.hypotheses.put(q_name, known)
-        return dialog_edits(dialog, current.pair.propose(dialog, current.ontology, known.get(dialog.id)))
-
-
-def _name(serving: Serving) -> str:
-    return "+".join(filter(None, (serving.q, serving.sdm)))
+        sources = current.proposer.sources
+        hypotheses.store_missing(self._project, self._models, sources, [dialog], Budget())
+        stored = hypotheses.stored_for(self._project, sources, dialog.id)
+        return dialog_edits(dialog, current.proposer.propose(dialog, current.ontology, stored))

@@ -1,4 +1,7 @@
-"""The entry point of the workers: `python -m turnwise.engine.runtime.worker sdm|vls|suspects PROJECT ARGUMENT`."""
+"""The entry point of the workers: `python -m turnwise.engine.runtime.worker JOB PROJECT ARGUMENT`.
+
+JOB is a learner's name, or the label check's. ARGUMENT is the minutes allowed or, for the tracker, whether to train.
+"""
 
 import json
 import os
@@ -9,10 +12,14 @@ from pathlib import Path
 
 import psutil
 
+from turnwise.engine.serving.locks import LABEL_CHECK
+from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 
-NICENESS = 10
+# Every worker gives way to the processes that people wait for: the server's, and the one that makes the proposals.
+# In a team the tracker refits without a pause, so its worker does too, though less than a long run.
+TRACKER_NICENESS, NICENESS = 5, 10
 
 
 def listen() -> "queue.SimpleQueue[tuple[str, str]]":
@@ -34,40 +41,36 @@ def listen() -> "queue.SimpleQueue[tuple[str, str]]":
     return requests
 
 
-def lower_priority() -> None:
+def lower_priority(niceness: int) -> None:
     """Linux sets this for one thread and its later children, so it must come before any other starts."""
     if sys.platform == "win32":
         psutil.Process().nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
     else:
-        os.nice(NICENESS)
+        os.nice(niceness)
 
 
-def main(learner: str, folder: str, argument: str) -> None:
-    if learner != "sdm":
-        lower_priority()
+def main(job: str, folder: str, argument: str) -> None:
+    is_tracker = job == learner_for(TRACKER).name
+    lower_priority(TRACKER_NICENESS if is_tracker else NICENESS)
     requests = listen()
 
     from turnwise.engine.budget import Budget
     from turnwise.engine.jobs.label_errors import check_labels
-    from turnwise.engine.jobs.train_vls import train_vls
-    from turnwise.engine.jobs.training_job import TrainingArguments
+    from turnwise.engine.jobs.runs import TrainingArguments
+    from turnwise.engine.jobs.train import run_learner
     from turnwise.engine.runtime.sdm_worker import SdmWorker
-    from turnwise.engine.serving.checkpoints import Checkpoints
     from turnwise.engine.vls.training.launcher import forget_launch
 
     forget_launch()
     with Project.open(Path(folder)) as project:
-        if learner == "sdm":
+        if is_tracker:
             SdmWorker(project, train=argument == "train").serve(requests)
-            return
-        minutes = float(argument)
-        if learner == "suspects":
-            check_labels(project, Budget.of(60 * minutes))
-            return
-        warm_up = (
-            not Checkpoints(project.checkpoints).serving().latest and minutes < project.settings.retrain.vls_minutes
-        )
-        train_vls(project, TrainingArguments(project.settings.vls, Budget.of(60 * minutes), warm_up=warm_up))
+        elif job == LABEL_CHECK:
+            check_labels(project, Budget.of(60 * float(argument)))
+        else:
+            learner, minutes = LEARNERS[job], float(argument)
+            is_short = minutes < learner.schedule(project.settings).minutes
+            run_learner(project, learner, TrainingArguments(Budget.of(60 * minutes), warm_up=is_short))
 
 
 if __name__ == "__main__":

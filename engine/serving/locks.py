@@ -4,50 +4,51 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, get_args
 
 from filelock import FileLock, Timeout
 
+from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage.errors import Busy
 
-Learner = Literal["sdm", "vls"]
-LEARNERS: tuple[Learner, ...] = get_args(Learner)
-Job = Learner | Literal["suspects"]
-ELSEWHERE = (
-    "is already training in this project, in a studio or another 'turnwise train'. Wait for that run, or cancel it."
-)
-BUSY: dict[Job, str] = {
-    "sdm": f"SDM {ELSEWHERE}",
-    "vls": f"VLS-GPT {ELSEWHERE}",
-    "suspects": "This project's labels are already being checked, in a studio or by 'turnwise suspects'.",
-}
-
+# The one job that is not a learner's.
+LABEL_CHECK = "suspects"
 # `is_training` takes the lock for an instant, so even a caller who will not wait must outlast that.
 PROBE_SECONDS = 0.5
 
 
 @contextmanager
-def training_lock(folder: Path, learner: Job, *, wait: float = 0.0) -> Iterator[None]:
+def training_lock(folder: Path, job: str, *, wait: float = 0.0) -> Iterator[None]:
+    """Hold the lock of a learner or of the label check. Raises `Busy` if it stays taken for `wait` seconds."""
     folder.mkdir(exist_ok=True)
-    lock = FileLock(folder / f"{learner}.lock")
+    lock = FileLock(folder / f"{job}.lock")
     try:
         lock.acquire(timeout=max(wait, PROBE_SECONDS))
     except Timeout:
-        raise Busy(BUSY[learner]) from None
+        raise busy(job) from None
     try:
         yield
     finally:
         lock.release()
 
 
-def is_training(folder: Path, learner: Job) -> bool:
+def busy(job: str) -> Busy:
+    """The error for a job that is already running."""
+    if job == LABEL_CHECK:
+        return Busy("This project's labels are already being checked, in a studio or another program.")
+    return Busy(
+        f"{LEARNERS[job].title} is already training in this project, in a studio or another program. "
+        "Wait for that run, or cancel it."
+    )
+
+
+def is_training(folder: Path, job: str) -> bool:
     try:
-        with FileLock(folder / f"{learner}.lock", timeout=0):
+        with FileLock(folder / f"{job}.lock", timeout=0):
             return False
     except Timeout:
         return True
     except OSError:
-        return _is_locked_for_a_reader(folder / f"{learner}.lock")
+        return _is_locked_for_a_reader(folder / f"{job}.lock")
 
 
 def _is_locked_for_a_reader(path: Path) -> bool:

@@ -1,108 +1,99 @@
-"""The served models, loaded when first needed and again when a promotion replaces them."""
+"""A project's models, loaded when first needed and again when a promotion replaces them."""
 
 import threading
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Generic, TypeVar
 
-from turnwise.engine.interfaces import GenerativeModel, InferenceModel
-from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
-from turnwise.engine.serving.rename_adapter import AdaptedGenerativeModel, AdaptedInferenceModel, RenameAdapter
+from turnwise.engine.interfaces import GenerativeModel, InferenceModel, Tracker
+from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, ModelSet
+from turnwise.engine.serving.registry import BOT, TRACKER, Role, roles
+from turnwise.engine.serving.rename_adapter import adapt
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
-if TYPE_CHECKING:
-    from turnwise.engine.sdm.model import Sdm
-
-T = TypeVar("T")
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
 class FusedProposer:
-    """An SDM, and the name of the q_φ whose hypotheses it weighs. Page, `propose` and `evaluate` all come here."""
+    """A tracker, with the names of the sources that it weighs. The page, `propose` and `evaluate` all use one."""
 
-    sdm: "Sdm"
-    sdm_name: str
-    q_name: str = ""
+    tracker: Tracker
+    tracker_name: str
+    sources: Mapping[str, str] = field(default_factory=dict)  # checkpoints by role
+
+    @property
+    def name(self) -> str:
+        return "+".join([*self.sources.values(), self.tracker_name])
 
     def propose(
         self,
         dialog: Dialog,
         ontology: Ontology,
-        guesses: Sequence[TurnHypotheses] | None,
+        hypotheses: Mapping[str, Sequence[TurnHypotheses]],
         *,
         follow_labels: bool = True,
     ) -> list[Proposal]:
-        name = f"{self.q_name}+{self.sdm_name}" if guesses else self.sdm_name
-        proposals = self.sdm.propose(dialog, ontology, guesses=guesses or None, follow_labels=follow_labels)
+        """`hypotheses` are by role. Each proposal names the checkpoints that had a part in it."""
+        offered = {role: turns for role, turns in hypotheses.items() if turns}
+        name = "+".join([*(self.sources[role] for role in offered), self.tracker_name])
+        proposals = self.tracker.propose(dialog, ontology, hypotheses=offered, follow_labels=follow_labels)
         return [replace(proposal, model=name) for proposal in proposals]
 
 
-class ModelCache(Generic[T]):
-    """Holds the one model of its kind that was last asked for. Safe among threads."""
+class ModelCache(Generic[Model]):
+    """Holds the model that was last asked for in one role, adapted to today's names. Thread-safe."""
 
-    def __init__(self, checkpoints: Checkpoints, part: str, read: Callable[[Path, int], T]) -> None:
-        """`read` is given the model's folder, and the store's version when the model learned from it."""
-        self._checkpoints, self._part, self._read = checkpoints, part, read
+    def __init__(self, project: Project, role: Role) -> None:
+        self._project, self._role = project, role
         self._lock = threading.Lock()
-        self._held: dict[str, T] = {}
+        self._loaded: dict[str, Model] = {}
 
-    def get(self, name: str) -> T:
+    def get(self, name: str) -> Model:
         with self._lock:
-            if name not in self._held:
-                self._held.clear()
-                folder = self._checkpoints.verify(name, self._part)
-                version = self._checkpoints.manifest(name).version
-                try:
-                    self._held[name] = self._read(folder, version)
-                except TurnwiseError as error:
-                    raise DamagedCheckpoint(str(error)) from error
-            return self._held[name]
+            if name not in self._loaded:
+                self._loaded.clear()
+                self._loaded[name] = self._load(name)
+            return self._loaded[name]
 
-    def clear(self) -> None:
-        with self._lock:
-            self._held.clear()
-
-    def get_if_sound(self, name: str) -> T | None:
+    def get_if_sound(self, name: str) -> Model | None:
         try:
             return self.get(name) if name else None
         except DamagedCheckpoint:
             return None
 
+    def clear(self) -> None:
+        with self._lock:
+            self._loaded.clear()
+
+    def _load(self, name: str) -> Any:
+        checkpoints = Checkpoints.of(self._project)
+        folder, version = checkpoints.verify(name, self._role.folder), checkpoints.manifest(name).version
+        try:
+            return adapt(self._role, self._role.load(folder, self._project.settings), version)
+        except TurnwiseError as error:
+            raise DamagedCheckpoint(str(error)) from error
+
 
 class Models:
-    """Each answers in today's names, whatever was renamed or removed since it was trained."""
+    """A cache for each role."""
 
-    def __init__(self, checkpoints: Checkpoints, precision: str) -> None:
-        self.sdm = ModelCache(checkpoints, "model", _read_sdm)
-        self.q = ModelCache(checkpoints, "q", lambda folder, version: _read_q(folder, version, precision))
-        self.p = ModelCache(checkpoints, "p", lambda folder, version: _read_p(folder, version, precision))
+    def __init__(self, project: Project) -> None:
+        caches: dict[str, ModelCache[Any]] = {name: ModelCache(project, role) for name, role in roles().items()}
+        self.tracker: ModelCache[Tracker] = caches.pop(TRACKER)
+        self.bot: ModelCache[GenerativeModel] = caches.pop(BOT)
+        self.sources: Mapping[str, ModelCache[InferenceModel]] = caches
+
+    def proposer(self, served: ModelSet) -> FusedProposer:
+        """It loads the tracker, and no source."""
+        return FusedProposer(self.tracker.get(served.tracker), served.tracker, served.sources)
 
     def clear(self) -> None:
         """Drop what is loaded, for when a checkpoint's name may have come to mean other files."""
-        for shelf in (self.sdm, self.q, self.p):
-            shelf.clear()
-
-
-# Each import waits until its model is wanted: torch takes seconds to load, and SDM's libraries about one.
-
-
-def _read_sdm(folder: Path, version: int) -> "Sdm":
-    from turnwise.engine.sdm.model import Sdm
-    from turnwise.engine.serving.sdm_adapter import AdaptedSdm
-
-    return AdaptedSdm(Sdm.load(folder), version)
-
-
-def _read_q(folder: Path, version: int, precision: str) -> InferenceModel:
-    from turnwise.engine.vls.presets import load_inference
-
-    return AdaptedInferenceModel(load_inference(folder, precision=precision), RenameAdapter(version))
-
-
-def _read_p(folder: Path, version: int, precision: str) -> GenerativeModel:
-    from turnwise.engine.vls.presets import load_bot
-
-    return AdaptedGenerativeModel(load_bot(folder, precision=precision), RenameAdapter(version))
+        self.tracker.clear()
+        self.bot.clear()
+        for cache in self.sources.values():
+            cache.clear()

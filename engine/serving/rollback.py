@@ -1,58 +1,65 @@
 """Going back to the models of an earlier run, which then stay in use until someone resumes training."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
-from turnwise.engine.serving.checkpoints import Checkpoints, ModelSet, Serving
+from turnwise.engine.serving.checkpoints import Checkpoints, Lineage, ModelSet, Serving
 from turnwise.engine.serving.locks import training_lock
-from turnwise.storage.errors import BadInput, NotReady
+from turnwise.engine.serving.registry import background_learners, roles
+from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.project import Project
 
 KIND = "rollback"  # of the entries that it leaves among the runs
 
 
-def find_lineup(project: Project, run: int) -> ModelSet:
+def verified_models(project: Project, run: int) -> ModelSet:
     """The models that served after `run`, once their files prove sound."""
-    checkpoints = Checkpoints(project.checkpoints)
+    checkpoints = Checkpoints.of(project)
     model_set = _kept(checkpoints.serving(), run)
-    for name, part in ((model_set.sdm, "model"), (model_set.q, "q"), (model_set.p, "p")):
-        if name:
-            checkpoints.verify(name, part)
+    for role in roles().values():
+        if name := model_set.models.get(role.name):
+            checkpoints.verify(name, role.folder)
     return model_set
 
 
-def roll_back(project: Project, run: int, *, by: str) -> str:
-    """Returns what to tell the user. It is refused while VLS-GPT trains, and a refit in progress is dropped."""
-    checkpoints, model_set = Checkpoints(project.checkpoints), find_lineup(project, run)
+def roll_back(project: Project, run: int, *, by: str) -> None:
+    """Serve and pin the models of `run`. It is refused during a background run, and a refit in progress is dropped."""
+    checkpoints, model_set = Checkpoints.of(project), verified_models(project, run)
+    # Training will go on from these weights, and not from those that were rejected.
+    lineages = {
+        learner.name: Lineage(names[0])
+        for learner in background_learners()
+        if (names := [model_set.models[role.name] for role in learner.roles if role.name in model_set.models])
+    }
 
     def go_back(serving: Serving) -> Serving:
-        # A refit may have pruned it since it was checked.
-        _kept(serving, run)
-        # Training will go on from these weights, and not from those that were rejected.
-        return Serving(model_set.sdm, model_set.q, model_set.p, latest=model_set.q or model_set.p, pinned=True)
+        _kept(serving, run)  # A refit may have pruned it since it was checked.
+        return Serving(models=model_set.models, lineages=lineages, pinned=True)
 
-    with training_lock(project.checkpoints, "vls"):
+    with ExitStack() as locks:
+        for learner in background_learners():
+            locks.enter_context(training_lock(project.checkpoints, learner.name))
         checkpoints.update(go_back, run=run, repin=True)
-        checkpoints.resume_points.clear()
+        for learner in background_learners():
+            checkpoints.resume_points(learner.name).clear()
     _record(project, f"{by} rolled back to the models of run {run} ({', '.join(model_set.names)}).")
-    return f"The models of run {run} are in use. Training is paused until you resume it."
 
 
-def resume(project: Project, *, by: str) -> str:
-    """Let training replace the models again. Returns what to tell the user."""
-    checkpoints = Checkpoints(project.checkpoints)
+def resume(project: Project, *, by: str) -> bool:
+    """Let training replace the models again. Says whether it was paused."""
+    checkpoints = Checkpoints.of(project)
     serving = checkpoints.serving()
-    if not serving.pinned:
-        return "Training is not paused by a roll-back."
-    checkpoints.update(lambda serving: replace(serving, pinned=False), repin=True)
-    _record(project, f"{by} resumed training from the models of run {serving.run}.")
-    return f"Training goes on from the models of run {serving.run}, with the labels as they now stand."
-
-
-def require_unpinned(serving: Serving) -> None:
     if serving.pinned:
+        checkpoints.update(lambda serving: replace(serving, pinned=False), repin=True)
+        _record(project, f"{by} resumed training from the models of run {serving.run}.")
+    return serving.pinned
+
+
+def require_unpinned(project: Project) -> None:
+    """Raise `NotReady` while a roll-back has paused training."""
+    if (serving := Checkpoints.of(project).serving()).pinned:
         raise NotReady(
-            f"Training is paused, since the models were rolled back to run {serving.run}. "
-            "Press Resume training in the Train tab, or run 'turnwise rollback --resume'."
+            f"Training is paused, since the models were rolled back to run {serving.run}. {Remedy.RESUME_TRAINING}"
         )
 
 
