@@ -1,4 +1,4 @@
-"""Look for suspect labels, with trackers that are each fitted without the dialogs that they check and then thrown away."""
+"""Look for suspect labels, with throwaway trackers that are each fitted without the dialogs that they check."""
 
 from collections.abc import Sequence
 

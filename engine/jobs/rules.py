@@ -51,7 +51,7 @@ def compare(gains: Sequence[float]) -> Outcome:
 
 
 def after_writing(serving: Serving, candidate: str) -> Serving:
-    """An earlier checkpoint that was never validated counts as refused, so one that breaks validation is left behind."""
+    """An earlier candidate that was never validated counts as refused, so one that breaks validation is dropped."""
     learner = learner_of(candidate)
     if (lineage := serving.lineage(learner)).unjudged:
         serving = serving.with_lineage(learner, latest=lineage.unjudged, refusals=lineage.refusals + 1)
@@ -72,7 +72,8 @@ def after_refit(serving: Serving, tracker: str, *, fitted_to: Mapping[str, str])
 
 def resume_order(serving: Serving, learner: Learner) -> list[str]:
     """The checkpoints for a learner to go on from, best first."""
-    lineage, served = serving.lineage(learner.name), learner.source and serving.models.get(learner.source.name)
+    lineage = serving.lineage(learner.name)
+    served = serving.models.get(learner.source.name) if learner.source else None
     gone_astray = served and lineage.refusals > 0 and lineage.refusals % PATIENCE == 0
     names = (served,) if gone_astray else (lineage.unjudged, lineage.latest, served)
     return [name for name in dict.fromkeys(names) if name]

@@ -1,7 +1,7 @@
 """Which dialogs train the models, and which validate them.
 
-Test dialogs are never read, and dev dialogs only validate. The holdout set is a fixed share of the training dialogs that
-never reaches a source, not even as text. A source is overconfident on what it has seen, so the tracker learns the
+Test dialogs are never read, and dev dialogs only validate. The holdout set is a fixed share of the training dialogs
+that never reaches a source, not even as text. A source is overconfident on what it has seen, so the tracker learns the
 sources' weights there.
 """
 

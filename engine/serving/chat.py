@@ -57,7 +57,7 @@ class Answer:
 
 
 class ServedBot:
-    """Answers with the bot that is served. It keeps no conversation, so any number of chats and threads can share it."""
+    """Answers with the served bot. It keeps no conversation, so any number of chats and threads can share it."""
 
     def __init__(self, project: Project, models: Models | None = None) -> None:
         self._store, self._checkpoints, self._models = project.store, Checkpoints.of(project), models or Models(project)

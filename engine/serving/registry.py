@@ -107,7 +107,7 @@ LEARNERS: dict[str, Learner] = {
         Learner(
             "sdm",
             "SDM",
-            "Refits in seconds, after every few saves. It makes the proposals, and weighs the other models' hypotheses.",
+            "Refits in seconds, after every few saves. It makes the proposals, and weighs the others' hypotheses.",
             (Role(TRACKER, "SDM", _load_sdm),),
             fit=_fit_sdm,
             newest_kept=3,  # A reader may still be loading one that was replaced a moment ago.

@@ -66,11 +66,8 @@ class TrainingService:
         actor.require_admin()
         latest, cached = self._store.runs.points(limit=1), self._curves
         if cached is None or cached[0] != latest:
-            losses = {name: points for name in registry.LEARNERS if (points := self._latest_losses(name))}
-            validation = {
-                name: self._store.runs.curve(f"edits_saved/{name}", most=POINTS_A_LINE)
-                for name in registry.proposer_titles()
-            }
+            losses = {name: points for name in registry.LEARNERS if (points := _losses(self._project, name))}
+            validation = validation_curves(actor, self._project)
             cached = self._curves = latest, TrainingCurves(validation, losses)
         return cached[1]
 
@@ -106,11 +103,6 @@ class TrainingService:
         actor.require_admin()
         return resume(actor, self._project)
 
-    def _latest_losses(self, learner: str) -> list[MetricPoint]:
-        runs = self._store.runs.find(kind=learner, limit=RUNS_SEARCHED)
-        losses = next(filter(None, (self._store.runs.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
-        return sorted(losses, key=lambda point: (point.name, point.step))
-
 
 def status(actor: Actor, project: Project) -> dict[str, Any]:
     """The project's counts, its served models by role, and each learner's current or last run, as JSON."""
@@ -125,6 +117,19 @@ def status(actor: Actor, project: Project) -> dict[str, Any]:
         "problem": engine.problem or None,
         "rolled_back_to": engine.run if engine.pinned else None,
     }
+
+
+def validation_curves(actor: Actor, project: Project) -> dict[str, list[MetricPoint]]:
+    """Each proposer's edits saved after each training run, by the number of labels."""
+    actor.require_admin()
+    runs = project.store.runs
+    return {name: runs.curve(f"edits_saved/{name}", most=POINTS_A_LINE) for name in registry.proposer_titles()}
+
+
+def latest_losses(actor: Actor, project: Project) -> list[MetricPoint]:
+    """The losses of the last run that trained the bot."""
+    actor.require_admin()
+    return _losses(project, registry.learner_for(registry.BOT).name)
 
 
 def kept_runs(actor: Actor, project: Project) -> dict[str, Any]:
@@ -190,6 +195,12 @@ def train(
             budget = Budget() if minutes is None else Budget(started + _usable_seconds(minutes))
             report = foreground.train(project, model, TrainingArguments(budget, steps, seed, processes), progress)
     return report.document() | {"seconds": round(time.monotonic() - started, 1)}
+
+
+def _losses(project: Project, learner: str) -> list[MetricPoint]:
+    runs = project.store.runs.find(kind=learner, limit=RUNS_SEARCHED)
+    losses = next(filter(None, (project.store.runs.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
+    return sorted(losses, key=lambda point: (point.name, point.step))
 
 
 def _usable_seconds(minutes: float) -> float:
