@@ -154,4 +154,7 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    # Imported under its own name, or the answers would be pickled as classes of `__main__`.
+    from turnwise.engine.runtime import sdm_process
+
+    sdm_process.main(*sys.argv[1:])

@@ -9,6 +9,7 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import label_errors
 from turnwise.engine.jobs.label_errors import check_labels
 from turnwise.engine.runtime.supervisor import LabelCheckSupervisor
+from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage.errors import BadInput, Busy, NotReady
 from turnwise.storage.records import Proposal
 
@@ -84,12 +85,12 @@ def test_no_model_sees_what_it_checks_or_a_held_out_dialog_and_checks_take_turns
             spy.texts = [[turn.user + turn.system for turn in dialog.turns] for dialog in dialogs]
             return spy
 
-        def propose(self, dialog, ontology):
+        def propose(self, dialog, ontology, **_):
             assert [turn.user + turn.system for turn in dialog.turns] not in self.texts
             checked.append(dialog.id)
             return [Proposal(turn.state, turn.acts, "", 1.0) for turn in dialog.turns]
 
-    monkeypatch.setattr(label_errors, "Sdm", Spy)
+    monkeypatch.setitem(LEARNERS, "sdm", replace(LEARNERS["sdm"], fit=Spy.fit))
     monkeypatch.setattr(label_errors, "MOST_CHECKED", 10)
     for _ in range(3):
         check_labels(project, Budget(), splits=(*JUDGED, "test"))

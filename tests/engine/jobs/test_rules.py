@@ -5,11 +5,13 @@ import pytest
 from turnwise.engine import budget
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import rules
-from turnwise.engine.serving.checkpoints import Serving
-from turnwise.storage.settings import RetrainSettings
+from turnwise.engine.serving.checkpoints import Lineage, Serving
+from turnwise.engine.serving.registry import LEARNERS
+from turnwise.storage.settings import RetrainSettings, Settings
 
 SETTINGS = RetrainSettings(sdm_after_saves=3, vls_after_labels=25, vls_after_minutes=30, vls_minutes=10)
-SERVING = Serving(sdm="sdm-2", q="vls-1", p="vls-1", latest="vls-1")
+SCHEDULE = LEARNERS["vls"].schedule(Settings(retrain=SETTINGS))
+SERVING = Serving(models={"sdm": "sdm-2", "q": "vls-1", "p": "vls-1"}, lineages={"vls": Lineage("vls-1")})
 
 
 @pytest.mark.parametrize(
@@ -17,7 +19,7 @@ SERVING = Serving(sdm="sdm-2", q="vls-1", p="vls-1", latest="vls-1")
     [(False, 0, 2, False), (True, 2, 50, False), (True, 3, 50, True), (True, 1, 4, True), (True, 0, 50, True)],
 )
 def test_sdm_refits_after_a_few_saves_an_import_or_any_early_label(changed, new_saves, fitted_on, due):
-    assert rules.sdm_is_due(SETTINGS, changed=changed, new_saves=new_saves, fitted_on=fitted_on) is due
+    assert rules.refit_is_due(SETTINGS, changed=changed, new_saves=new_saves, fitted_on=fitted_on) is due
 
 
 @pytest.mark.parametrize(
@@ -32,13 +34,13 @@ def test_sdm_refits_after_a_few_saves_an_import_or_any_early_label(changed, new_
     ],
 )
 def test_vls_trains_after_enough_labels_or_enough_time_with_a_change(first, changed, new_labels, minutes, due):
-    assert rules.vls_is_due(SETTINGS, first=first, changed=changed, new_labels=new_labels, minutes=minutes) is due
+    assert rules.run_is_due(SCHEDULE, first=first, changed=changed, new_labels=new_labels, minutes=minutes) is due
 
 
 def test_the_run_is_short_until_there_is_a_model_to_chat_with():
-    assert rules.vls_minutes(SETTINGS, Serving()) == 3
-    assert rules.vls_minutes(replace(SETTINGS, vls_minutes=1), Serving()) == 1
-    assert rules.vls_minutes(SETTINGS, SERVING) == 10
+    assert rules.run_minutes(SCHEDULE, Lineage()) == 3
+    assert rules.run_minutes(replace(SCHEDULE, minutes=1), Lineage()) == 1
+    assert rules.run_minutes(SCHEDULE, Lineage("vls-1")) == 10
 
 
 @pytest.mark.parametrize(
@@ -59,9 +61,10 @@ def test_a_candidate_must_win_on_enough_dialogs_and_by_more_than_chance(gains, o
 
 def test_the_pair_and_the_bot_are_promoted_apart():
     written = rules.after_writing(SERVING, "vls-3")
-    bot = rules.after_judging(written, "vls-3", q="worse", sdm="", bot=True)
-    pair = rules.after_judging(written, "vls-3", q="better", sdm="sdm-3", bot=False)
-    assert (bot, pair) == (Serving("sdm-2", "vls-1", "vls-3", "vls-3", 1), Serving("sdm-3", "vls-3", "vls-1", "vls-3"))
+    bot = rules.after_validation(written, "vls-3", "worse", {"p": "vls-3"})
+    pair = rules.after_validation(written, "vls-3", "better", {"sdm": "sdm-3", "q": "vls-3"})
+    assert bot == Serving(0, {"sdm": "sdm-2", "q": "vls-1", "p": "vls-3"}, {"vls": Lineage("vls-3", refusals=1)})
+    assert pair == Serving(0, {"sdm": "sdm-3", "q": "vls-3", "p": "vls-1"}, {"vls": Lineage("vls-3")})
 
 
 @pytest.mark.parametrize(
@@ -74,18 +77,18 @@ def test_the_pair_and_the_bot_are_promoted_apart():
     ],
 )
 def test_training_returns_to_the_served_checkpoint_only_after_repeated_defeats(served, outcome, expected):
-    serving, starts = replace(SERVING, q=served), []
+    serving, starts = SERVING.with_models(q=served), []
     for number in range(2, 7):
-        starts.append(rules.resume_order(serving)[0])
+        starts.append(rules.resume_order(serving, LEARNERS["vls"])[0])
         serving = rules.after_writing(serving, f"vls-{number}")
         if outcome:
-            serving = rules.after_judging(serving, f"vls-{number}", q=outcome, sdm="", bot=False)
+            serving = rules.after_validation(serving, f"vls-{number}", outcome, {})
     assert starts == [f"vls-{number}" for number in expected]
 
 
 def test_a_refit_overtaken_by_a_promotion_is_dropped():
-    assert rules.after_refit(SERVING, "sdm-9", fitted_to="vls-1").sdm == "sdm-9"
-    assert rules.after_refit(SERVING, "sdm-9", fitted_to="") == SERVING
+    assert rules.after_refit(SERVING, "sdm-9", fitted_to={"q": "vls-1"}).tracker == "sdm-9"
+    assert rules.after_refit(SERVING, "sdm-9", fitted_to={}) == SERVING
 
 
 def test_batches_stop_where_the_time_would_run_out(monkeypatch):

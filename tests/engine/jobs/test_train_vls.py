@@ -7,26 +7,26 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in, stop_a_run
+from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, served, serving, stand_in, stop_a_run
 from tests.projects import make_project, save, toy_dialogs
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs import train_vls as slow
-from turnwise.engine.jobs.runs import recorded
-from turnwise.engine.jobs.splits import is_held
+from turnwise.engine.jobs.runs import TrainingArguments, recorded
+from turnwise.engine.jobs.splits import is_holdout
 from turnwise.engine.jobs.train import train
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.jobs.train_vls import train_vls
-from turnwise.engine.jobs.training_job import TrainingArguments, TrainingJob, ValidationCosts
+from turnwise.engine.jobs.train_vls import download_backbone, train_vls
+from turnwise.engine.jobs.training_job import TrainingJob, ValidationCosts
 from turnwise.engine.runtime.proposing import Proposer, score_proposer
 from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.runtime.status import bot_status, engine_status
-from turnwise.engine.serving import model_cache
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
+from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Slot
+from turnwise.storage.settings import override
 
 
 @pytest.fixture
@@ -40,20 +40,16 @@ def project(tmp_path):
         yield project
 
 
-def refuse_to_load(folder, *_):
-    raise TurnwiseError(f"{folder} has weights of another shape")
-
-
 def ids(dialogs):
     return {dialog.id for dialog in dialogs}
 
 
 def test_each_learner_sees_only_its_own_dialogs(project, world):
     run(project, world)
-    [course] = world.courses
-    assert ids(course.labeled) == ids(d for d in TRAIN[:40] if not is_held(d))
-    assert ids(course.unlabeled) == ids(d for d in TRAIN[40:] if not is_held(d)) != ids(TRAIN[40:])
-    assert world.fits[0] == (ids(TRAIN[:40]), ids(d for d in TRAIN[:40] if is_held(d)))
+    [job] = world.jobs
+    assert ids(job.labeled) == ids(d for d in TRAIN[:40] if not is_holdout(d))
+    assert ids(job.unlabeled) == ids(d for d in TRAIN[40:] if not is_holdout(d)) != ids(TRAIN[40:])
+    assert world.fits[0] == (ids(TRAIN[:40]), ids(d for d in TRAIN[:40] if is_holdout(d)))
     assert all(fitted <= ids(TRAIN) for fitted, _ in world.fits)
 
 
@@ -62,7 +58,7 @@ def test_a_test_dialogs_labels_add_nothing_to_what_learners_are_given(project, w
     secret = {"state": {Slot("spa", "oil"): "rose"}, "acts": (Act("spa", "upsell"),)}
     save(project, replace(TEST[-1], turns=tuple(replace(turn, **secret) for turn in TEST[-1].turns)))
     run(project, world)
-    assert world.courses[0].ontology == world.courses[1].ontology != project.store.ontology()
+    assert world.jobs[0].ontology == world.jobs[1].ontology != project.store.ontology()
 
 
 def test_no_sdm_is_judged_on_a_dialog_that_it_was_fitted_on(project, world):
@@ -70,8 +66,8 @@ def test_no_sdm_is_judged_on_a_dialog_that_it_was_fitted_on(project, world):
     run(project, world)
     verdict = run(project, world).verdict
     refit_sdm(project, Budget())
-    assert verdict.judged_dialogs == 3 + sum(map(is_held, TRAIN[:40]))
-    assert world.judged_on_own_training == 0
+    assert verdict.judged_dialogs == 3 + sum(map(is_holdout, TRAIN[:40]))
+    assert world.scored_on_own_training == 0
 
 
 def test_a_worse_q_is_refused_while_a_better_bot_is_promoted(project, world):
@@ -80,12 +76,16 @@ def test_a_worse_q_is_refused_while_a_better_bot_is_promoted(project, world):
     second = run(project, world, skill=1, loss=0.5)
     assert second.verdict.promoted == ("p",)
     assert second.verdict.edits_saved < second.verdict.served_edits_saved
-    assert (serving(project).sdm, serving(project).q, serving(project).p) == (before.sdm, before.q, second.checkpoint)
+    assert (serving(project).tracker, served(project, "q"), serving(project).bot) == (
+        before.tracker,
+        before.models["q"],
+        second.checkpoint,
+    )
 
     third = run(project, world, skill=3, loss=0.6)
     assert (third.resumed_from, third.verdict.promoted) == (second.checkpoint, ("sdm", "q"))
-    assert serving(project).sdm != before.sdm
-    assert {model_set.q for model_set in serving(project).earlier} == {first.checkpoint}
+    assert serving(project).tracker != before.tracker
+    assert {model_set.models["q"] for model_set in serving(project).earlier} == {first.checkpoint}
     assert project.store.hypotheses.get(first.checkpoint) == {}
 
 
@@ -99,7 +99,7 @@ def test_with_enough_dev_dialogs_they_judge_alone_and_need_no_extra_fits(tmp_pat
 def test_the_first_q_must_beat_the_served_sdm_and_is_trained_on_until_it_does(project, world):
     sdm = refit_sdm(project, Budget()).checkpoint
     first = run(project, world, skill=0)
-    assert (first.verdict.promoted, serving(project).sdm, serving(project).q) == (("p",), sdm, "")
+    assert (first.verdict.promoted, serving(project).tracker, served(project, "q")) == (("p",), sdm, "")
     assert first.verdict.edits_saved == first.verdict.served_edits_saved
     assert (Proposer(project, "vls").name, Proposer(project, "best").name) == (first.checkpoint, sdm)
     second = run(project, world, skill=2)
@@ -108,34 +108,33 @@ def test_the_first_q_must_beat_the_served_sdm_and_is_trained_on_until_it_does(pr
 
 def test_nothing_that_serves_is_replaced_on_too_few_dialogs(project, world, monkeypatch):
     judges = run(project, world, skill=1).verdict.judged_dialogs
-    monkeypatch.setattr(rules, "LEAST_JUDGES", judges + 1)
+    monkeypatch.setattr(rules, "LEAST_VALIDATED", judges + 1)
     verdict = run(project, world, skill=3, loss=0.1).verdict
     assert (verdict.promoted, f"It takes {judges + 1} to" in verdict.summary()) == ((), True)
 
 
-def test_bots_are_compared_on_their_replies_and_not_on_their_own_losses(project, world, monkeypatch):
+def test_bots_are_compared_on_their_replies_and_not_on_their_own_losses(project, world):
     first = run(project, world, loss=0.5)
-    vls = type(model_cache._read_p(project.checkpoints / first.checkpoint / "p"))
-    monkeypatch.setattr(vls, "response_loss", lambda self, *_: -self.loss)
+    world.reports_loss_negated = True
     verdict = run(project, world, loss=3.0).verdict
     assert verdict.response_loss < verdict.served_response_loss and verdict.reply_chrf < verdict.served_reply_chrf
-    assert serving(project).p == first.checkpoint
+    assert serving(project).bot == first.checkpoint
 
 
 def test_logs_without_an_agents_text_get_no_bot_and_chat_says_why(tmp_path, world):
     mute = [replace(each, turns=tuple(replace(turn, system="") for turn in each.turns)) for each in TRAIN + DEV]
     with make_project(tmp_path, mute) as project:
         name = run(project, world, skill=0).checkpoint
-        Checkpoints(project.checkpoints).update(lambda served: replace(served, p=name))
+        Checkpoints.of(project).update(lambda each: each.with_models(p=name))
         verdict = run(project, world).verdict
-        assert (verdict.promoted, verdict.response_loss, serving(project).p) == (("sdm", "q"), None, "")
+        assert (verdict.promoted, verdict.response_loss, serving(project).bot) == (("sdm", "q"), None, "")
         assert "p_θ was not trained" in verdict.summary()
-        assert bot_status(project, engine_status(project).slow).state == "no_replies"
+        assert bot_status(project, engine_status(project)).state == "no_replies"
 
 
 def test_downloading_the_backbone_is_a_stage_that_uses_none_of_the_runs_time(project, monkeypatch):
     def download(name):
-        seen.append(engine_status(project).slow)
+        seen.append(engine_status(project).jobs["vls"])
         now[0] += 500
 
     now, seen = [0.0], []
@@ -143,8 +142,8 @@ def test_downloading_the_backbone_is_a_stage_that_uses_none_of_the_runs_time(pro
     monkeypatch.setattr("turnwise.engine.vls.backbone.is_cached", lambda name: False)
     monkeypatch.setattr("turnwise.engine.vls.backbone.download", download)
     with training_lock(project.checkpoints, "vls"), recorded(project, "vls", None, Budget.of(180)) as record:
-        slow._download("some/model", record)
-        assert (record.budget.left, engine_status(project).slow.fraction) == (180, 0)
+        download_backbone("some/model", record)
+        assert (record.budget.left, engine_status(project).jobs["vls"].fraction) == (180, 0)
     assert [(job.stage, job.seconds_left) for job in seen] == [("downloading the pretrained model", None)]
 
 
@@ -157,18 +156,18 @@ def test_a_damaged_served_model_is_replaced_by_a_worse_one(project, world):
 
 
 @pytest.mark.parametrize("part", ["q", "p"])
-def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_retired(project, world, monkeypatch, part):
+def test_a_checkpoint_that_is_intact_but_will_not_load_is_passed_over_and_retired(project, world, part):
     name = run(project, world, skill=3, loss=0.1).checkpoint
-    monkeypatch.setattr(model_cache, f"_read_{part}", refuse_to_load)
+    world.unloadable = part
     report = run(project, world, skill=0, loss=9.0)
-    assert (report.resumed_from, world.courses[-1].resume) == (None, None)
-    assert (serving(project).q, serving(project).p) == {"q": ("", name), "p": (name, report.checkpoint)}[part]
+    assert (report.resumed_from, world.jobs[-1].resume) == (None, None)
+    assert (served(project, "q"), serving(project).bot) == {"q": ("", name), "p": (name, report.checkpoint)}[part]
 
 
-def test_training_everything_replaces_an_sdm_that_will_not_load(project, world, monkeypatch):
+def test_training_everything_replaces_an_sdm_that_will_not_load(project, world):
     run(project, world)
-    monkeypatch.setattr(model_cache, "_read_sdm", refuse_to_load)
-    assert train(project, "all", TrainingArguments(project.settings.vls, steps=1)).sdm is not None
+    world.unloadable = "sdm"
+    assert train(project, "all", TrainingArguments(steps=1)).tracker is not None
 
 
 def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
@@ -182,10 +181,10 @@ def test_a_run_records_its_figures_and_what_they_rest_on(project, world):
 def test_a_crash_is_recorded_and_the_last_good_model_kept(project, world, monkeypatch):
     run(project, world)
     before = serving(project)
-    monkeypatch.setattr(TrainingJob, "trainer", lambda course: 1 / 0)
+    monkeypatch.setattr(TrainingJob, "trainer", lambda job: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         run(project, world)
-    job = engine_status(project).slow
+    job = engine_status(project).jobs["vls"]
     assert (job.state, job.message, serving(project)) == ("failed", "ZeroDivisionError: division by zero", before)
 
 
@@ -202,21 +201,21 @@ def test_a_resumed_run_is_judged_like_any_other(project, world):
     assert serving(project) == before
     report = run(project, world, skill=1, loss=2.0)
     assert (report.resumed_from, report.resumed_at_step, report.verdict.promoted) == (first.checkpoint, 1, ())
-    assert world.courses[-1].seed == world.courses[-2].seed != world.courses[0].seed
-    assert (serving(project).q, serving(project).p) == (before.q, before.p)
+    assert world.jobs[-1].seed == world.jobs[-2].seed != world.jobs[0].seed
+    assert (served(project, "q"), serving(project).bot) == (before.models["q"], before.bot)
     assert run(project, world).resumed_at_step is None
 
 
 def test_what_a_stopped_run_borrowed_never_judges_and_later_labels_stay_new(tmp_path, world):
-    borrowed, later, *_ = (dialog for dialog in TRAIN[:40] if is_held(dialog))
-    ordinary = next(dialog for dialog in TRAIN if not is_held(dialog))
+    borrowed, later, *_ = (dialog for dialog in TRAIN[:40] if is_holdout(dialog))
+    ordinary = next(dialog for dialog in TRAIN if not is_holdout(dialog))
     with make_project(tmp_path, [borrowed, later.without_labels(), ordinary.without_labels()]) as project:
         stop_a_run(project, world)
         save(project, later)
         save(project, ordinary)
         report = run(project, world)
-        manifest = Checkpoints(project.checkpoints).manifest(report.checkpoint)
-    assert ids(world.courses[-1].labeled) == {ordinary.id}
+        manifest = Checkpoints.of(project).manifest(report.checkpoint)
+    assert ids(world.jobs[-1].labeled) == {ordinary.id}
     assert (set(manifest.taught), manifest.labeled, report.verdict.judged_dialogs) == (ids([borrowed, ordinary]), 1, 1)
 
 
@@ -224,20 +223,20 @@ def test_a_run_that_resumes_after_a_rename_is_dated_by_the_names_that_it_learned
     stop_a_run(project, world)
     project.store.schema.rename(Name("bike", None, "colour"), Name("bike", None, "paint"), author="admin")
     report = run(project, world)
-    made = Checkpoints(project.checkpoints).manifest(report.checkpoint)
+    made = Checkpoints.of(project).manifest(report.checkpoint)
     assert (report.resumed_at_step, made.version) == (1, project.store.version())
 
 
 @pytest.mark.parametrize("fault", ["damage", "layers"])
 def test_a_resume_point_that_cannot_be_used_is_passed_over_and_removed(project, world, caplog, fault):
     stop_a_run(project, world)
-    points, settings = Checkpoints(project.checkpoints).resume_points, project.settings.vls
+    points = Checkpoints.of(project).resume_points("vls")
     if fault == "damage":
         (points.latest().folder / "q" / "model.json").write_text("[0, 0]")
     else:
-        settings = replace(settings, layers=1)
-    assert train_vls(project, TrainingArguments(settings, steps=1)).resumed_at_step is None
-    assert (world.courses[-1].resume, points.exists(), fault in caplog.text) == (None, False, True)
+        project.settings = override(project.settings, ["vls.layers=1"])
+    assert run(project, world).resumed_at_step is None
+    assert (world.jobs[-1].resume, points.exists(), fault in caplog.text) == (None, False, True)
 
 
 def test_a_resumed_run_that_diverges_is_not_resumed_again(project, world):
@@ -249,22 +248,22 @@ def test_a_resumed_run_that_diverges_is_not_resumed_again(project, world):
 
 def test_on_a_full_disk_the_resume_point_makes_way_for_the_checkpoint(project, world, monkeypatch):
     def write_if_room(checkpoints, *arguments, **options):
-        if checkpoints.resume_points.exists():
+        if checkpoints.resume_points("vls").exists():
             raise OSError("No space left on device")
         return write(checkpoints, *arguments, **options)
 
     stop_a_run(project, world)
     write = Checkpoints.write
     monkeypatch.setattr(Checkpoints, "write", write_if_room)
-    assert run(project, world).checkpoint == serving(project).q
+    assert run(project, world).checkpoint == served(project, "q")
 
 
 def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(project, world):
-    plan = TrainingArguments(project.settings.vls, steps=1)
-    assert train(project, "all", plan).sdm.labeled_dialogs == 40
-    assert train(project, "all", plan).sdm is None
+    plan = TrainingArguments(steps=1)
+    assert train(project, "all", plan).tracker.labeled_dialogs == 40
+    assert train(project, "all", plan).tracker is None
     save(project, ANSWERS[TRAIN[40].id])
-    assert train(project, "all", plan).sdm.labeled_dialogs == 41
+    assert train(project, "all", plan).tracker.labeled_dialogs == 41
 
 
 @pytest.mark.parametrize(("budget", "training"), [(1800, 1800 - 6 - 1.4 * 150), (100, 65)])
@@ -274,9 +273,9 @@ def test_training_leaves_time_for_judging_but_keeps_most_of_it(monkeypatch, budg
     assert seconds == pytest.approx(training)
 
 
-def test_training_is_refused_untouched_while_the_lock_is_held(project, world):
+def test_training_is_refused_untouched_while_the_lock_is_holdout(project, world):
     with training_lock(project.checkpoints, "vls"), pytest.raises(Busy, match="VLS-GPT is already training"):
-        train(project, "all", TrainingArguments(project.settings.vls, steps=1))
+        train(project, "all", TrainingArguments(steps=1))
     assert project.store.runs.find() == []
 
 
@@ -288,7 +287,7 @@ def test_best_decodes_each_dialog_once_and_stores_nothing(project, world):
     assert project.store.hypotheses.get(name, ids(TEST[:3])) == {}
 
 
-def test_the_fast_worker_keeps_the_head_of_the_queue_decoded(project, world):
+def test_the_trackers_worker_keeps_the_head_of_the_queue_decoded(project, world):
     name = run(project, world).checkpoint
     for dialog in project.store.queue.head(8):
         save(project, ANSWERS[dialog.id])
@@ -313,20 +312,20 @@ def test_a_refit_learns_from_hypotheses_stored_before_their_labels(project, worl
         assert world.fits == []
         save(project, dialog)
     worker.step()
-    assert world.fits[0] == (ids(TRAIN[:43]), ids(new) | ids(d for d in TRAIN[:40] if is_held(d)))
+    assert world.fits[0] == (ids(TRAIN[:43]), ids(new) | ids(d for d in TRAIN[:40] if is_holdout(d)))
 
 
 def test_an_sdm_fitted_in_a_hurry_is_fitted_again(project, world):
     worker = SdmWorker(project, train=True)
     assert worker.step() and not worker.step()
-    train_vls(project, TrainingArguments(project.settings.vls, Budget.of(20)))
+    train_vls(project, LEARNERS["vls"], TrainingArguments(Budget.of(20)))
     hurried = serving(project)
     worker.step()
-    assert serving(project).sdm != hurried.sdm
-    assert serving(project).q == hurried.q
+    assert serving(project).tracker != hurried.tracker
+    assert served(project, "q") == hurried.models["q"]
 
 
-def test_the_fast_worker_reports_a_damaged_q_once(project, world):
+def test_the_trackers_worker_reports_a_damaged_q_once(project, world):
     name = run(project, world).checkpoint
     (project.checkpoints / name / "q" / "model.json").unlink()
     project.store.hypotheses.drop()

@@ -7,14 +7,14 @@ import pytest
 from tests.engine.jobs.world import DEV, TRAIN, run, serving, stand_in, stop_a_run
 from tests.projects import make_project
 from turnwise.engine.budget import Budget
-from turnwise.engine.jobs import promotion, validation
+from turnwise.engine.jobs import promotion
 from turnwise.engine.jobs.train_sdm import refit_sdm
-from turnwise.engine.runtime.deletion import delete, question
+from turnwise.engine.runtime.deletion import delete, removes_models
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.bot_export import export_bot
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.rollback import roll_back
-from turnwise.storage.db import deletion as erasing
+from turnwise.storage.db import deletion as stored_deletion
 from turnwise.storage.db.retired_models import Superseded
 from turnwise.storage.errors import BadInput, NotReady
 from turnwise.storage.records import TurnHypotheses
@@ -45,7 +45,7 @@ def test_every_model_that_saw_a_dialog_goes_with_it(project, world, tmp_path):
     first = run(project, world, skill=1).checkpoint
     run(project, world, skill=2)
     roll_back(project, 1, by="admin")
-    assert "removes every model" in question(project.store.deletions.targets([GONE]))
+    assert removes_models(project.store.deletions.targets([GONE]))
     deletion = delete_one(project)
     assert (deletion.removed, on_disk(project)) == (("sdm-1", "sdm-2", "vls-1", "vls-2"), {deletion.refitted})
     assert (serving(project).earlier, serving(project).pinned, GONE in world.fits[-1][0]) == ((), False, False)
@@ -62,12 +62,12 @@ def test_every_model_that_saw_a_dialog_goes_with_it(project, world, tmp_path):
 
 def test_models_from_before_the_dialog_arrived_stay_and_training_goes_on_from_them(project, world):
     first = run(project, world, skill=1).checkpoint
-    for path in Checkpoints(project.checkpoints).paths():
+    for path in Checkpoints.of(project).paths():
         os.utime(path, (0, 0))
     run(project, world, skill=2)
     stop_a_run(project, world)
     assert delete_one(project).removed == ("sdm-2", "vls-2")
-    assert ([model_set.run for model_set in serving(project).earlier], serving(project).p) == ([1], first)
+    assert ([model_set.run for model_set in serving(project).earlier], serving(project).bot) == ([1], first)
     report = run(project, world)
     assert (report.resumed_from, report.resumed_at_step) == (first, None)
 
@@ -98,7 +98,11 @@ def test_a_run_in_progress_keeps_nothing(project, world, monkeypatch, moment):
 
     deletions = []
     trial = promotion.CandidateEvaluation
-    place = {"training": (world, "meanwhile"), "judging": (trial, "hold"), "promoting": (trial, "_promote")}[moment]
+    place = {
+        "training": (world, "meanwhile"),
+        "judging": (trial, "promote_if_better"),
+        "promoting": (trial, "_promote"),
+    }[moment]
     monkeypatch.setattr(*place, deleting_first(getattr(*place)))
     with pytest.raises(Superseded):
         run(project, world)
@@ -107,9 +111,8 @@ def test_a_run_in_progress_keeps_nothing(project, world, monkeypatch, moment):
     assert (project.store.runs.find(kind="vls")[0].state, project.store.hypotheses.get("vls-1")) == ("cancelled", {})
 
 
-def test_a_refit_in_progress_keeps_nothing(project, monkeypatch):
-    fit = validation.Sdm.fit
-    monkeypatch.setattr(validation.Sdm, "fit", lambda *given, **named: delete_one(project) and fit(*given, **named))
+def test_a_refit_in_progress_keeps_nothing(project, world):
+    world.while_fitting = lambda: delete_one(project)
     with pytest.raises(Superseded):
         refit_sdm(project, Budget())
     assert on_disk(project) == set()
@@ -117,11 +120,11 @@ def test_a_refit_in_progress_keeps_nothing(project, monkeypatch):
 
 def test_a_resume_point_that_was_saved_just_after_the_deletion_is_not_used(project, world, tmp_path):
     stop_a_run(project, world)
-    points = Checkpoints(project.checkpoints).resume_points
+    points = Checkpoints.of(project).resume_points("vls")
     points.folder.rename(tmp_path / "late")
     delete_one(project)
     (tmp_path / "late").rename(points.folder)
-    assert (run(project, world).resumed_at_step, world.courses[-1].resume) == (None, None)
+    assert (run(project, world).resumed_at_step, world.jobs[-1].resume) == (None, None)
 
 
 def test_the_models_are_gone_by_the_time_that_the_dialogs_are(project, world, monkeypatch):
@@ -129,7 +132,7 @@ def test_the_models_are_gone_by_the_time_that_the_dialogs_are(project, world, mo
         raise KeyboardInterrupt
 
     run(project, world)
-    monkeypatch.setattr(erasing, "sweep", kill)
+    monkeypatch.setattr(stored_deletion, "sweep", kill)
     with pytest.raises(KeyboardInterrupt):
         delete_one(project)
     assert (on_disk(project), serving(project).model_set.names, project.store.hypotheses.get("vls-1")) == (

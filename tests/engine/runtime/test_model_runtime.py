@@ -1,4 +1,4 @@
-"""The workbench with its real worker processes."""
+"""The runtime with its real worker processes."""
 
 import os
 import subprocess
@@ -10,20 +10,20 @@ import pytest
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.runtime.model_runtime import ModelRuntime
-from turnwise.storage.errors import NotReady
+from turnwise.storage.errors import NotReady, Remedy
 
 LABELS = toy_dialogs(30)
 ENDLESS = """
 import sys, time
 if sys.orig_argv[4:5] == ["vls"]:
-    from turnwise.engine.jobs import slow
-    slow._train = lambda *_: time.sleep(600)
+    from turnwise.engine.jobs import train_vls
+    train_vls._train = lambda *_: time.sleep(600)
 """
 STUDIO = """
 import sys, time
-from turnwise.engine.runtime.model_runtime import Workbench
+from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
-with Workbench(Project.open(sys.argv[1])):
+with ModelRuntime(Project.open(sys.argv[1])):
     time.sleep(600)
 """
 
@@ -63,9 +63,9 @@ def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it
             runtime.reply([], "A red bike, please")
 
         runtime.retrain_now()
-        eventually(lambda: runtime.status().slow.state in ("done", "failed"))
+        eventually(lambda: runtime.status().jobs["vls"].state in ("done", "failed"))
         status = runtime.status()
-        assert status.slow.state == "done", status.slow.message
+        assert status.jobs["vls"].state == "done", status.jobs["vls"].message
         assert runtime.bot_status().state == "ready"
         assert next(runtime.reply([], "A red bike, please")).exchange.user == "A red bike, please"
         assert project.store.runs.points(names=["loss/q"])[0].step == 1
@@ -82,25 +82,25 @@ def test_a_run_can_be_cancelled_and_a_killed_one_is_reported(tmp_path, endless_r
     with project, ModelRuntime(project) as runtime:
         runtime.retrain_now()
         assert runtime.bot_status().state == "training"
-        assert "Cancelled" in runtime.cancel()
-        assert runtime.status().slow.state == "cancelled"
+        assert runtime.cancel()
+        assert runtime.status().jobs["vls"].state == "cancelled"
 
         runtime.retrain_now()
         eventually(lambda: workers(psutil.Process()).get("vls")).kill()
-        eventually(lambda: runtime.status().slow.state == "failed")
-        assert "killed by signal 9" in runtime.status().slow.message
+        eventually(lambda: runtime.status().jobs["vls"].state == "failed")
+        assert "killed by signal 9" in runtime.status().jobs["vls"].message
         assert runtime.bot_status().state == "failed"
     assert workers(psutil.Process()) == {}
 
 
 def test_without_pretrained_weights_sdm_goes_on_and_the_status_says_what_is_needed(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 4)) as project, ModelRuntime(project) as runtime:
-        eventually(lambda: runtime.status().slow.state == "failed")
-        assert "needs the pretrained model" in runtime.status().slow.message
+        eventually(lambda: runtime.status().jobs["vls"].state == "failed")
+        assert "needs the pretrained model" in runtime.status().jobs["vls"].message
         with pytest.raises(NotReady, match="needs the pretrained model"):
             runtime.reply([], "Hello")
         save(project, LABELS[6])
-        eventually(lambda: runtime.status().sdm.labeled == 7)
+        eventually(lambda: runtime.status().models["sdm"].labeled == 7)
 
 
 def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless_runs):
@@ -113,7 +113,7 @@ def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless
         try:
             eventually(lambda: project.store.runs.find(kind="vls", state="running"))
             started = workers(studio)
-            assert started["vls"].nice() > started["sdm"].nice() == os.nice(0)
+            assert started["vls"].nice() > started["sdm"].nice() > os.nice(0)
         finally:
             studio.kill()
             studio.wait()
@@ -127,18 +127,18 @@ def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
             runtime.retrain_now()
         with pytest.raises(NotReady, match="learns from labeled"):
             runtime.reply([], "Hello")
-        assert runtime.cancel() == "VLS-GPT is not training."
+        assert not runtime.cancel()
 
 
 def test_under_no_train_a_damaged_sdm_is_still_replaced(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 1)) as project:
         with ModelRuntime(project, train=False) as runtime:
-            name = runtime.status().sdm.name
-            with pytest.raises(NotReady, match="--no-train"):
+            name = runtime.status().models["sdm"].name
+            with pytest.raises(NotReady, match=Remedy.ENABLE_TRAINING):
                 runtime.retrain_now()
         next((project.checkpoints / name / "model").iterdir()).write_bytes(b"")
         with ModelRuntime(project, train=False) as runtime:
-            assert runtime.propose(LABELS[6])[0].model == runtime.status().sdm.name != name
+            assert runtime.propose(LABELS[6])[0].model == runtime.status().models["sdm"].name != name
 
 
 def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from tests.projects import make_project, save, toy_dialogs, write_dialogs
@@ -8,6 +6,7 @@ from turnwise.engine.jobs.hypotheses import AHEAD
 from turnwise.engine.runtime import sdm_worker
 from turnwise.engine.runtime.sdm_worker import Ranker, SdmWorker
 from turnwise.engine.serving.checkpoints import Serving
+from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.importing import import_files
 from turnwise.storage.records import TurnHypotheses
 
@@ -68,14 +67,14 @@ def test_nothing_is_ranked_until_the_order_asks_for_it(project):
 
 def test_a_large_project_is_ranked_a_pool_at_a_time_and_decoded_dialogs_keep_their_places(project, calls, monkeypatch):
     monkeypatch.setattr(sdm_worker, "POOL", 40)
-    store, serving = project.store, Serving(q="vls-1")
-    ranking = Ranker(project, SdmWorker(project, train=False)._models.sdm)
+    store, serving = project.store, Serving().with_models(q="vls-1")
+    ranking = Ranker(project, Models(project).tracker)
     ranking.step(serving)
     decoded = store.queue.ranking()[::-5]
     store.queue.put_ranking(decoded)
     store.hypotheses.put("vls-1", dict.fromkeys(decoded, [TurnHypotheses({}, (), {}, {}, {})] * 3))
     save(project, ANSWERS["toy-0-0"])
-    assert ranking.step(replace(serving, sdm="sdm-that-is-gone"))
+    assert ranking.step(serving.with_models(sdm="sdm-that-is-gone"))
     assert store.queue.ranking()[: len(decoded)] == decoded and len(store.queue.ranking()) > RANKED
     (first, _, _), (second, known, _) = calls
     assert len(first) == 40 and len(second) <= 40 and second - first and set(decoded) <= known

@@ -20,7 +20,7 @@ class Bench:
         self.project, self.now, self.started = project, 0.0, {"sdm": [], "vls": []}
         self.supervisor = Supervisor(project, train=train, spawn=self.spawn, clock=lambda: self.now)
 
-    def spawn(self, learner, project, log, argument):
+    def spawn(self, learner, project, argument):
         self.started[learner].append(FakeWorker(argument))
         return self.started[learner][-1]
 
@@ -30,15 +30,15 @@ class Bench:
         return len(self.started["vls"])
 
     def finish(self, **made):
-        """Leave what a slow worker leaves when all goes well."""
-        store, checkpoints = self.project.store, Checkpoints(self.project.checkpoints)
+        """Leave what VLS-GPT's worker leaves when all goes well."""
+        store, checkpoints = self.project.store, Checkpoints.of(self.project)
         run = store.runs.start("vls")
         manifest = Manifest(store.dialogs.totals().labeled, store.version(), store.revisions.save_count())
-        name = checkpoints.write("vls", run, replace(manifest, **made), lambda folder: None, by="vls")
-        checkpoints.update(lambda serving: replace(serving, latest=name, p=name))
+        name = checkpoints.write("vls", run, replace(manifest, **made), lambda folder: None)
+        checkpoints.update(lambda serving: serving.with_models(p=name).with_lineage("vls", latest=name))
         store.runs.finish(run, "done")
-        if self.supervisor.slow:
-            self.supervisor.slow.exit_code = 0
+        if self.supervisor.schedulers["vls"].worker:
+            self.supervisor.schedulers["vls"].worker.exit_code = 0
 
 
 class FakeWorker:
@@ -102,11 +102,11 @@ def test_retrain_now_queues_behind_a_run_here_or_elsewhere(project):
         assert bench.runs_after() == 0
     assert bench.runs_after() == 1
     bench.supervisor.retrain_now()
-    assert not bench.supervisor.queued, "nothing has changed since the run began"
+    assert not bench.supervisor.schedulers["vls"].queued, "nothing has changed since the run began"
     save(project, LABELS[6])
     bench.supervisor.retrain_now()
     bench.finish()
-    assert (bench.runs_after(), bench.supervisor.queued) == (2, False)
+    assert (bench.runs_after(), bench.supervisor.schedulers["vls"].queued) == (2, False)
 
 
 def test_a_cancelled_run_stays_cancelled(project):
@@ -115,7 +115,7 @@ def test_a_cancelled_run_stays_cancelled(project):
     bench.supervisor.retrain_now()
     assert bench.supervisor.cancel()
     assert bench.started["vls"][0].stopped
-    assert (bench.runs_after(minutes=600), engine_status(project).slow.state) == (1, "cancelled")
+    assert (bench.runs_after(minutes=600), engine_status(project).jobs["vls"].state) == (1, "cancelled")
     assert not bench.supervisor.cancel()
     restarted = Bench(project)
     assert restarted.runs_after(minutes=600) == 0
@@ -125,22 +125,22 @@ def test_a_cancelled_run_stays_cancelled(project):
 
 
 def test_a_run_cancelled_while_it_is_judged_leaves_nothing_to_go_on_from(project):
-    checkpoints, bench = Checkpoints(project.checkpoints), Bench(project)
+    checkpoints, bench = Checkpoints.of(project), Bench(project)
     bench.finish()
     before = checkpoints.serving()
     bench.supervisor.retrain_now()
-    name = checkpoints.write("vls", project.store.runs.start("vls"), Manifest(6, 1, 0), lambda _: None, by="vls")
+    name = checkpoints.write("vls", project.store.runs.start("vls"), Manifest(6, 1, 0), lambda _: None)
     checkpoints.update(lambda serving: rules.after_writing(serving, name))
     assert bench.supervisor.cancel()
-    assert (checkpoints.serving(), [path.name for path in checkpoints.paths()]) == (before, [before.latest])
+    assert (checkpoints.serving(), [path.name for path in checkpoints.paths()]) == (before, [before.bot])
 
 
 def test_a_run_that_was_already_judged_is_not_said_to_be_cancelled(project):
     bench = Bench(project)
     bench.runs_after()
     bench.finish()
-    bench.supervisor.slow.exit_code = None
-    assert (bench.supervisor.cancel(), engine_status(project).slow.state) == (False, "done")
+    bench.supervisor.schedulers["vls"].worker.exit_code = None
+    assert (bench.supervisor.cancel(), engine_status(project).jobs["vls"].state) == (False, "done")
 
 
 def test_training_starts_again_after_a_deletion_took_its_models(project):
@@ -161,16 +161,16 @@ def test_a_pause_stops_the_workers_and_they_start_afresh_after_it(project):
 
 
 def test_cancel_discards_the_resume_point_and_closing_the_studio_keeps_it(project):
-    points = Checkpoints(project.checkpoints).resume_points
+    points = Checkpoints.of(project).resume_points("vls")
     (points.folder / "1").mkdir(parents=True)
     bench = Bench(project)
     bench.runs_after()
     bench.supervisor.close()
-    assert "goes on from its last resume point" in engine_status(project).slow.message
+    assert "goes on from its last resume point" in engine_status(project).jobs["vls"].message
     bench = Bench(project)
     bench.runs_after()
     bench.supervisor.cancel()
-    assert (points.exists(), engine_status(project).slow.message) == (False, "Cancelled.")
+    assert (points.exists(), engine_status(project).jobs["vls"].message) == (False, "Cancelled.")
 
 
 def test_labels_that_came_while_a_run_was_stopped_get_a_run_of_their_own(project):
@@ -185,7 +185,7 @@ def test_labels_that_came_while_a_run_was_stopped_get_a_run_of_their_own(project
     assert bench.runs_after(minutes=600) == 2
 
 
-def test_a_dead_slow_worker_is_reported_and_not_looped_on(project):
+def test_a_dead_background_worker_is_reported_and_not_looped_on(project):
     bench = Bench(project)
     bench.runs_after()
     project.store.runs.start("vls")
@@ -196,12 +196,12 @@ def test_a_dead_slow_worker_is_reported_and_not_looped_on(project):
     assert "MemoryError" in run.message
 
 
-def test_a_dead_fast_worker_is_reported_and_restarted_after_a_pause(project):
+def test_a_dead_trackers_worker_is_reported_and_restarted_after_a_pause(project):
     bench = Bench(project)
     bench.runs_after()
     bench.started["sdm"][0].exit_code = 1
     bench.runs_after()
-    assert "MemoryError" in engine_status(project).fast.message
+    assert "MemoryError" in engine_status(project).tracker_job.message
     assert len(bench.started["sdm"]) == 1
     bench.runs_after(minutes=1)
     assert len(bench.started["sdm"]) == 2
@@ -210,12 +210,12 @@ def test_a_dead_fast_worker_is_reported_and_restarted_after_a_pause(project):
 def test_a_run_whose_process_is_gone_is_not_shown_as_running(project):
     project.store.runs.start("vls")
     with training_lock(project.checkpoints, "vls"):
-        assert engine_status(project).slow.state == "running"
-    assert engine_status(project).slow.state == "failed"
+        assert engine_status(project).jobs["vls"].state == "running"
+    assert engine_status(project).jobs["vls"].state == "failed"
 
 
 def test_the_time_left_never_exceeds_the_runs_limit(project, monkeypatch):
     monkeypatch.setattr("turnwise.storage.db.runs.now", lambda: "2020-01-01T00:00:00Z")
     project.store.runs.update(project.store.runs.start("vls", details={"seconds": 60}), progress=0.1)
     with training_lock(project.checkpoints, "vls"):
-        assert engine_status(project).slow.seconds_left == 0
+        assert engine_status(project).jobs["vls"].seconds_left == 0

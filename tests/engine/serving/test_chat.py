@@ -7,9 +7,8 @@ import pytest
 
 from tests.chats import answer, project_with_bot, promote
 from tests.tiny import BIKES, COLOUR, NAME, SIZE
-from turnwise.engine.serving.chat import SDM_TURNS, ServedBot, SlotReading, use_served_bot
+from turnwise.engine.serving.chat import TRACKED_TURNS, ServedBot, SlotReading, use_served_bot
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
-from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.records import Proposal
 
 
@@ -21,7 +20,7 @@ def project(tmp_path):
 
 @pytest.fixture
 def bot(project):
-    return ServedBot(project, Models(Checkpoints(project.checkpoints), "fp32"))
+    return ServedBot(project)
 
 
 def talk(bot, *messages, history=()):
@@ -60,7 +59,7 @@ def test_readings_cover_what_either_model_fills_or_sdm_thinks_likely():
 def test_both_models_keep_the_state_of_a_chat_longer_than_their_windows(bot):
     [first] = talk(bot, "I want a red bike")
     filler = replace(first, exchange=replace(first.exchange, user="Let me think about it. " * 4))
-    last = talk(bot, "Make it small", history=[first, *[filler] * 4 * SDM_TURNS])[-1]
+    last = talk(bot, "Make it small", history=[first, *[filler] * 4 * TRACKED_TURNS])[-1]
     assert last.exchange.state[COLOUR] == last.opinion.state[COLOUR] == "red"
 
 
@@ -68,7 +67,7 @@ def test_both_models_keep_the_state_of_a_chat_longer_than_their_windows(bot):
 def test_the_bot_answers_without_a_sound_sdm(project, bot, is_served):
     (project.checkpoints / "sdm-2" / "model" / "sdm.json").write_text("{")
     if not is_served:
-        Checkpoints(project.checkpoints).update(lambda serving: replace(serving, sdm=""))
+        Checkpoints.of(project).update(lambda serving: serving.with_models(sdm=""))
     [only] = talk(bot, "I want a red bike")
     assert (only.exchange.reply, only.readings()) == ("Which size?", [SlotReading(COLOUR, "red")])
     assert ("is damaged" if is_served else "No SDM") in only.trouble
@@ -85,7 +84,7 @@ def test_a_promotion_in_mid_reply_takes_effect_with_the_next(project, bot):
 
 
 def test_a_checkpoint_pruned_as_it_is_read_gives_way_to_its_successor(project):
-    checkpoints = Checkpoints(project.checkpoints)
+    checkpoints = Checkpoints.of(project)
 
     def read(name):
         if name == "vls-2":

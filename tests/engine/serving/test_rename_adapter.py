@@ -11,7 +11,8 @@ from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.rename_adapter import AdaptedGenerativeModel, AdaptedInferenceModel, RenameAdapter
+from turnwise.engine.serving.registry import roles
+from turnwise.engine.serving.rename_adapter import adapt
 from turnwise.storage.names import Name
 from turnwise.storage.records import ActKey, Slot, TurnHypotheses
 
@@ -63,20 +64,20 @@ def test_what_was_merged_away_or_removed_is_never_proposed_and_a_label_of_it_car
 
 def test_an_edit_of_the_schema_refits_sdm_without_waiting_for_more_saves(project):
     refit_sdm(project, Budget())
-    worker, checkpoints = SdmWorker(project, train=True), Checkpoints(project.checkpoints)
-    fitted = checkpoints.serving().sdm
+    worker, checkpoints = SdmWorker(project, train=True), Checkpoints.of(project)
+    fitted = checkpoints.serving().tracker
     save(project, DIALOGS[-1])
     worker.step()
-    assert checkpoints.serving().sdm == fitted
+    assert checkpoints.serving().tracker == fitted
     rename(project, Name("bike"), Name("cycle"))
     worker.step()
-    assert checkpoints.manifest(checkpoints.serving().sdm).version == project.store.version()
+    assert checkpoints.manifest(checkpoints.serving().tracker).version == project.store.version()
 
 
 class Old:
     """A q_φ and a p_θ that know only the first names."""
 
-    def guess(self, dialogs, ontology, *, follow_labels):
+    def hypotheses(self, dialogs, ontology):
         assert COLOUR in ontology.schema.slots and COLOUR in dialogs[0].turns[0].state
         return [[TurnHypotheses({COLOUR: "red"}, (), {COLOUR: 0.9}, {COLOUR: {"red": 0.6, "blue": 0.3}}, {})]]
 
@@ -86,13 +87,13 @@ class Old:
 
 
 def test_older_networks_are_asked_in_their_own_names_and_answer_in_todays(project):
-    store, bridge = project.store, RenameAdapter(project.store.version())
+    store, version = project.store, project.store.version()
     rename(project, Name.of(COLOUR, "blue"), Name.of(COLOUR, "red"), merge=True)
     rename(project, Name("bike"), Name("cycle"))
     colour, ontology = Slot("cycle", "colour"), store.model_ontology()
-    [[guess]] = AdaptedInferenceModel(Old(), bridge).guess([store.dialogs.get(DIALOGS[0].id).dialog], ontology)
-    assert (guess.changes, guess.value_odds) == ({colour: "red"}, {colour: {"red": pytest.approx(0.9)}})
-    bot = AdaptedGenerativeModel(Old(), bridge)
+    [[turn]] = adapt(roles()["q"], Old(), version).hypotheses([store.dialogs.get(DIALOGS[0].id).dialog], ontology)
+    assert (turn.changes, turn.value_odds) == ({colour: "red"}, {colour: {"red": pytest.approx(0.9)}})
+    bot = adapt(roles()["p"], Old(), version)
     [first] = bot.stream([], "Hello", ontology)
     [second] = bot.stream([first], "Again", ontology)
     assert (second.state, second.domain, second.acts[0].domain) == ({colour: "red"}, "cycle", "cycle")

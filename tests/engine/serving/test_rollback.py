@@ -6,10 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.engine.jobs.world import ANSWERS, DEV, TRAIN, run, serving, stand_in, stop_a_run
+from tests.engine.jobs.world import ANSWERS, DEV, TRAIN, run, served, serving, stand_in, stop_a_run
 from tests.projects import make_project, save
 from turnwise.engine.budget import Budget
-from turnwise.engine.jobs import validation
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.sdm_worker import SdmWorker
@@ -21,9 +20,9 @@ from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.rollback import resume, roll_back
 from turnwise.storage.errors import BadInput, Busy, NotReady
 from turnwise.studio.cli import main
-from turnwise.studio.web.context import Studio
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.training import TrainingService
 from turnwise.studio.web.tabs import train
-from turnwise.studio.web.ui.views import ViewRequest
 
 
 @pytest.fixture
@@ -52,12 +51,12 @@ def test_rolling_back_serves_the_earlier_models_and_training_goes_on_from_them(p
     stop_a_run(project, world)
     roll_back(project, before.run, by="admin")
     assert serving(project).model_set == before
-    assert ModelRuntime(project, train=False).propose(TRAIN[40])[0].model == before.sdm
-    assert (serving(project).earlier[-1].q, second in on_disk(project)) == (second, True)
+    assert ModelRuntime(project, train=False).propose(TRAIN[40])[0].model == before.tracker
+    assert (serving(project).earlier[-1].models["q"], second in on_disk(project)) == (second, True)
 
     resume(project, by="admin")
     report = run(project, world, skill=3)
-    assert (report.resumed_from, report.resumed_at_step, serving(project).q) == (first, None, report.checkpoint)
+    assert (report.resumed_from, report.resumed_at_step, served(project, "q")) == (first, None, report.checkpoint)
 
 
 def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
@@ -71,11 +70,11 @@ def test_nothing_undoes_a_roll_back_until_training_is_resumed(project, world):
     for training in (lambda: refit(project), lambda: run(project, world), ModelRuntime(project).retrain_now):
         with pytest.raises(NotReady, match=f"rolled back to run {first}"):
             training()
-    assert (serving(project).sdm, project.store.runs.find()) == (f"sdm-{first}", runs)
+    assert (serving(project).tracker, project.store.runs.find()) == (f"sdm-{first}", runs)
 
     resume(project, by="admin")
     worker.step()
-    assert Checkpoints(project.checkpoints).manifest(serving(project).sdm).labeled == 16
+    assert Checkpoints.of(project).manifest(serving(project).tracker).labeled == 16
 
 
 def test_second_labelings_cause_no_refit_to_crowd_out_the_kept_models(project):
@@ -87,17 +86,11 @@ def test_second_labelings_cause_no_refit_to_crowd_out_the_kept_models(project):
     assert [run.id for run in project.store.runs.find(kind="sdm")] == [fitted]
 
 
-def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, monkeypatch):
+def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, world):
     first, _ = refit(project), refit(project)
-    fit = validation.Sdm.fit
-
-    def fit_while_someone_rolls_back(*arguments, **options):
-        roll_back(project, first, by="admin")
-        return fit(*arguments, **options)
-
-    monkeypatch.setattr(validation.Sdm, "fit", fit_while_someone_rolls_back)
+    world.while_fitting = lambda: roll_back(project, first, by="admin")
     late = refit(project)
-    assert (serving(project).sdm, serving(project).pinned) == (f"sdm-{first}", True)
+    assert (serving(project).tracker, serving(project).pinned) == (f"sdm-{first}", True)
     assert project.store.metrics.judged(late) == []
 
 
@@ -115,13 +108,13 @@ def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gon
     runtime.retrain_now()
     save(project, ANSWERS[TRAIN[40].id])
     runtime.retrain_now()
-    act = train.actions(Studio(project, runtime, project.path))["roll_back"]
+    service, admin = TrainingService(project, runtime), Actor("ann", "admin")
     with pytest.raises(BadInput):
-        act(ViewRequest("admin", {"run": "99"}))
-    assert (runtime.status().slow.state, supervisor.queued) == ("running", True)
-    act(ViewRequest("admin", {"run": str(first)}))
+        service.roll_back(admin, 99)
+    assert (runtime.status().jobs["vls"].state, supervisor.schedulers["vls"].queued) == ("running", True)
+    service.roll_back(admin, first)
     supervisor.tick()
-    assert (serving(project).sdm, [run.state for run in project.store.runs.find(kind="vls")]) == (
+    assert (serving(project).tracker, [run.state for run in project.store.runs.find(kind="vls")]) == (
         f"sdm-{first}",
         ["cancelled"],
     )
@@ -188,9 +181,9 @@ def test_earlier_models_thin_out_with_age(promotions):
     rng, kept, q = random.Random(0), (), ""
     for number in range(1, 1001):
         q = f"vls-{number}" if rng.random() < promotions else q
-        kept = worth_keeping([*kept, ModelSet(number, f"sdm-{number}", q, q)], in_use=[q])
+        kept = worth_keeping([*kept, ModelSet(number).with_models(sdm=f"sdm-{number}", q=q, p=q)], in_use=[q])
         assert len(kept) <= checkpoints.MOST_EARLIER
-        assert len({model_set.q for model_set in kept} - {q, ""}) <= checkpoints.SPARE_VLS
+        assert len({model_set.bot for model_set in kept} - {q, ""}) <= checkpoints.MOST_SPARE
     ages = [1001 - model_set.run for model_set in reversed(kept)]
     assert ages[:3] == [1, 2, 3]
     if not promotions:
