@@ -10,14 +10,15 @@ from typing import IO, TextIO
 from peewee import chunked
 
 from turnwise.storage.atomic import atomic_file
-from turnwise.storage.db.text_index import FILE as INDEX
+from turnwise.storage.db.search import FILE as INDEX
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import native, spreadsheet
 from turnwise.storage.formats.corpora import convlab, multiwoz
 from turnwise.storage.formats.proposals import Proposed, confidences, lacks_label
 from turnwise.storage.plurals import count
-from turnwise.storage.project import CHECKPOINTS, DATABASE, SETTINGS, Project
+from turnwise.storage.project import CHECKPOINTS, DATABASE, Project
 from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.settings import SETTINGS
 
 _PARTS = {SETTINGS, CHECKPOINTS, *(name + end for name in (DATABASE, INDEX) for end in ("", "-wal", "-shm"))}
 # How many dialogs are held at once while a model proposes for them.

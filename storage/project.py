@@ -1,5 +1,6 @@
 """A project is one folder: the database, `turnwise.toml` and checkpoints."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,14 +10,14 @@ from turnwise.storage.db.backups import spare_copy
 from turnwise.storage.db.connection import DATABASE
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.store import Store
-from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, Remedy, TurnwiseError
+from turnwise.storage.settings import SETTINGS
 
-SETTINGS = "turnwise.toml"
 CHECKPOINTS = "checkpoints"
 
 
 class Project:
-    """Get one from `open`, `create`, `find` or `reading`."""
+    """An open project. Get one from `open`, `create`, `find` or `reading`."""
 
     def __init__(self, path: Path, *, database: Path | None = None) -> None:
         self.path = path.absolute()
@@ -24,11 +25,11 @@ class Project:
         _refuse_emptied(self.path)
         self.settings = settings.load(self.path / SETTINGS)
         self.store = Store(database or self.path / DATABASE)
-        self.store.follow_settings(self.settings)
+        self.store.follow_settings()
 
     def reload_settings(self) -> None:
         self.settings = settings.load(self.path / SETTINGS)
-        self.store.follow_settings(self.settings)
+        self.store.follow_settings()
 
     @staticmethod
     def exists(path: Path | str) -> bool:
@@ -40,7 +41,7 @@ class Project:
     @classmethod
     def open(cls, path: Path | str) -> "Project":
         if not cls.exists(path):
-            raise BadInput(f"{path} is not a Turnwise project. Start one with: turnwise import FILE --project {path}")
+            raise BadInput(f"{path} is not a Turnwise project. {Remedy.CREATE_PROJECT}")
         return cls(Path(path))
 
     @classmethod
@@ -59,7 +60,7 @@ class Project:
     def find(cls, path: Path | str | None) -> "Project":
         """Open the given project or, given none, the current folder."""
         if path is None and not cls.exists(Path.cwd()):
-            raise BadInput("The current folder is not a Turnwise project. Name one with --project DIR.")
+            raise BadInput(f"The current folder is not a Turnwise project. {Remedy.CHOOSE_PROJECT}")
         return cls.open(Path.cwd() if path is None else path)
 
     @classmethod
@@ -75,6 +76,8 @@ class Project:
                 folder = Path(path or Path.cwd()).absolute()
                 _refuse_emptied(folder)
                 copy = stack.enter_context(spare_copy(folder / DATABASE))
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(folder / SETTINGS, copy.with_name(SETTINGS))
                 try:
                     project = cls(folder, database=copy)
                 except TurnwiseError as error:
@@ -93,7 +96,7 @@ class Project:
 
 
 def _refuse_emptied(folder: Path) -> None:
-    """SQLite takes a file of no bytes for a new database, and deletes the log beside it.
+    """Refuse a database that has lost all its bytes, which SQLite would take for a new one, deleting its log.
 
     A kill during a project's creation leaves such a file too, but none of these signs of work.
     """
@@ -107,7 +110,7 @@ def _refuse_emptied(folder: Path) -> None:
     if signs:
         raise DamagedDatabase(
             f"{database} is empty, though {signs[0].relative_to(folder)} shows that the project was in use. "
-            "Restore a backup with 'turnwise restore', or delete it to start afresh. It was left as it is."
+            f"It was left as it is. {Remedy.RESTORE_BACKUP} Or delete it to start afresh."
         )
 
 

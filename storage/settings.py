@@ -1,21 +1,24 @@
-"""The settings of `turnwise.toml`, one dataclass a section, with their defaults.
-
-A field's metadata bounds it: `min` and `max` (inclusive), or `choices`.
-"""
+"""The settings of `turnwise.toml`: one dataclass a section, with defaults and bounds, and the file itself."""
 
 import difflib
 import math
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_type_hints
 
-import tomli_w
+import msgspec
+from msgspec import Meta
 
-from turnwise.storage.errors import BadInput
+from turnwise.storage.atomic import atomic_file
+from turnwise.storage.errors import BadInput, Remedy, TurnwiseError
 from turnwise.storage.formats.io.sources import Source
+
+SETTINGS = "turnwise.toml"
+FORMAT = 1
 
 METHODS = ("semi-vl", "semi-st", "sup-only")
 # Each preset, with the defaults of `[vls]` that it changes.
@@ -30,66 +33,123 @@ ORDERS = ("informative", "random", "file")
 BLIND_SPLITS: Mapping[str, tuple[str, ...]] = {"off": (), "test": ("test",), "dev-and-test": ("dev", "test")}
 
 
+def _one_of(choices: Iterable[str]) -> Meta:
+    return Meta(pattern=rf"^({'|'.join(choices)})\Z", description=f"one of {', '.join(choices)}")
+
+
+Share = Annotated[float, Meta(ge=0, le=1)]
+Weight = Annotated[float, Meta(ge=0)]
+Minutes = Annotated[float, Meta(ge=0.01)]
+
+
 @dataclass(frozen=True)
 class VlsSettings:
-    preset: str = field(default="compact", metadata={"choices": PRESETS})
+    """How VLS-GPT is built and trained."""
+
+    preset: Annotated[str, _one_of(PRESETS)] = "compact"
     backbone: str = "distilbert/distilgpt2"
-    layers: int = field(default=0, metadata={"min": 0})
-    tune: str = field(default="attention", metadata={"choices": ("attention", "all")})
-    method: str = field(default="semi-vl", metadata={"choices": METHODS})
-    self_training: str = field(default="response-stt", metadata={"choices": SELF_TRAININGS})
-    precision: str = field(default="auto", metadata={"choices": ("auto", "fp32", "bf16")})
-    learning_rate: float = field(default=2e-4, metadata={"min": 0.0, "max": 1.0})
-    batch_size: int = field(default=0, metadata={"min": 0})
-    q_share: float = field(default=0.68, metadata={"min": 0.0, "max": 1.0})
-    semi_share: float = field(default=0.25, metadata={"min": 0.0, "max": 1.0})
-    kl_weight: float = field(default=0.5, metadata={"min": 0.0})
-    kl_pull: float = field(default=0.1, metadata={"min": 0.0, "max": 1.0})
-    guide_weight: float = field(default=1.0, metadata={"min": 0.0})
+    layers: Annotated[int, Meta(ge=0)] = 0
+    tune: Annotated[str, _one_of(("attention", "all"))] = "attention"
+    method: Annotated[str, _one_of(METHODS)] = "semi-vl"
+    self_training: Annotated[str, _one_of(SELF_TRAININGS)] = "response-stt"
+    precision: Annotated[str, _one_of(("auto", "fp32", "bf16"))] = "auto"
+    learning_rate: Share = 2e-4
+    batch_size: Annotated[int, Meta(ge=0)] = 0
+    q_share: Share = 0.68
+    semi_share: Share = 0.25
+    kl_weight: Weight = 0.5
+    kl_pull: Share = 0.1
+    guide_weight: Weight = 1.0
 
 
 @dataclass(frozen=True)
 class RetrainSettings:
-    sdm_after_saves: int = field(default=3, metadata={"min": 1})
-    vls_after_labels: int = field(default=25, metadata={"min": 1})
-    vls_after_minutes: float = field(default=30.0, metadata={"min": 0.01})
-    vls_minutes: float = field(default=10.0, metadata={"min": 0.01})
+    """When the models are retrained while people label."""
+
+    sdm_after_saves: Annotated[int, Meta(ge=1)] = 3
+    vls_after_labels: Annotated[int, Meta(ge=1)] = 25
+    vls_after_minutes: Minutes = 30.0
+    vls_minutes: Minutes = 10.0
 
 
 @dataclass(frozen=True)
 class QueueSettings:
-    order: str = field(default="random", metadata={"choices": ORDERS})
-    lease_minutes: float = field(default=30.0, metadata={"min": 0.01})
+    """The order in which dialogs are assigned, and how long an assignment lasts."""
+
+    order: Annotated[str, _one_of(ORDERS)] = "random"
+    lease_minutes: Minutes = 30.0
 
 
 @dataclass(frozen=True)
 class TeamSettings:
-    twice: float = field(default=0.0, metadata={"min": 0.0, "max": 1.0})
-    blind: str = field(default="test", metadata={"choices": BLIND_SPLITS})
+    """The share of dialogs that two people label, and the splits that are labeled without proposals."""
+
+    twice: Share = 0.0
+    blind: Annotated[str, _one_of(BLIND_SPLITS)] = "test"
 
 
 @dataclass(frozen=True)
 class Settings:
+    """All the settings of a project."""
+
     vls: VlsSettings = field(default_factory=VlsSettings)
     retrain: RetrainSettings = field(default_factory=RetrainSettings)
     queue: QueueSettings = field(default_factory=QueueSettings)
-    # No section: what the user set, by keys such as "vls.layers". A preset leaves these alone.
+    # Not a section: what the user set, by keys such as "vls.layers". A preset leaves these alone.
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     team: TeamSettings = field(default_factory=TeamSettings)
 
 
-FORMAT = 1
-
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if is_dataclass(section)}
-_FIELDS: dict[str, Field[Any]] = {
-    f"{name}.{field.name}": field for name, section in _SECTIONS.items() for field in fields(section)
-}
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
+_DEFAULTS = {f"{name}.{key}": value for name, section in _SECTIONS.items() for key, value in vars(section).items()}
+_KINDS = {int: "a whole number", float: "a number", str: "text in quotes"}
+_BOUNDS = {">=": "at least", "<=": "at most"}
+
+
+class SettingsFile:
+    """A project's `turnwise.toml`, which people edit by hand and the page edits through `change`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._last: tuple[bytes | None, Settings] = (None, Settings())
+
+    def current(self) -> Settings:
+        """What the file says now. While it is unreadable or invalid, as in mid-edit, what it last said."""
+        with suppress(OSError, TurnwiseError):
+            if (text := self.path.read_bytes()) != self._last[0]:
+                self._last = (text, load(self.path))
+        return self._last[1]
+
+    def change(self, values: Mapping[str, Any]) -> None:
+        """Set keys such as "queue.order", and keep the rest of the file with its comments.
+
+        The caller holds the database's write lock, so that no two changes cross.
+        """
+        import tomlkit
+
+        given = load(self.path).given
+        values = {key: _checked(key, value) for key, value in values.items()}
+        text = Source.of_file(self.path).read_whole() if self.path.exists() else template()
+        for section, name in (key.split(".") for key in values.keys() - given.keys()):
+            # The template's line is used, since removing its # later would give the key twice.
+            line = rf'(?m)(^\[{section}\].*\n(?:(?!\s*\[).*\n)*?)# ({name} = (?:[0-9]+\.[0-9]+|"[\w-]*")\r?$)'
+            text = re.sub(line, r"\1\2", text, count=1)
+        document = tomlkit.parse(text)
+        for key, value in values.items():
+            section, name = key.split(".")
+            document.setdefault(section, {})[name] = value
+        try:
+            with atomic_file(self.path.resolve()) as stream:
+                stream.write(document.as_string())
+        except OSError as error:
+            raise TurnwiseError(f"Cannot write {self.path}: {error.strerror}.") from None
 
 
 def template() -> str:
     """A new project's file. The defaults are comments, so that a later release's better ones take effect."""
-    lines = tomli_w.dumps({name: vars(section) for name, section in _SECTIONS.items()}).splitlines()
+    import tomlkit
+
+    lines = tomlkit.dumps({name: vars(section) for name, section in _SECTIONS.items()}).splitlines()
     settings = "\n".join(f"# {line}" if "=" in line else line for line in lines)
     return f"# This project's settings. Remove a line's # to change its default.\nformat = {FORMAT}\n\n{settings}\n"
 
@@ -121,43 +181,40 @@ def override(settings: Settings, assignments: Iterable[str]) -> Settings:
     for assignment in assignments:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
-            raise BadInput(f"--set needs KEY=VALUE, as in vls.layers=3, but got {assignment!r}.")
-        if key not in _FIELDS:
-            raise _unknown(key)
-        settings = _with(settings, key, _parsed(text, type(_FIELDS[key].default)))
+            raise BadInput(f"{assignment!r} sets nothing. {Remedy.WRITE_KEY_AND_VALUE}")
+        value: Any = text
+        with suppress(ValueError, KeyError):
+            value = type(_DEFAULTS[key])(text.strip("\"'"))
+        settings = _with(settings, key, value)
     return settings
 
 
-def _parsed(text: str, kind: type) -> Any:
-    """The text as the setting's type or, failing that, as it is."""
-    if kind is bool:
-        return {"true": True, "false": False}.get(text.lower(), text)
-    with suppress(ValueError):
-        return kind(text.strip("\"'"))
-    return text
-
-
 def _unknown(key: str) -> BadInput:
-    close = [name for name in _FIELDS if name.endswith(f".{key}")] or difflib.get_close_matches(key, _FIELDS, n=1)
-    hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(_FIELDS)}."
+    close = [name for name in _DEFAULTS if name.endswith(f".{key}")] or difflib.get_close_matches(key, _DEFAULTS, n=1)
+    hint = f"Did you mean {close[0]}?" if close else f"The settings are {', '.join(_DEFAULTS)}."
     return BadInput(f"{key!r} is not a setting. {hint}")
 
 
-def _with(settings: Settings, key: str, value: Any) -> Settings:
-    if key not in _FIELDS:
+def _checked(key: str, value: Any) -> Any:
+    """The value as the setting's type, if it is within the setting's bounds."""
+    if key not in _DEFAULTS:
         raise _unknown(key)
-    kind: type = type(_FIELDS[key].default)
-    bounds = _FIELDS[key].metadata
-    if kind is float and type(value) is int:
-        value = float(str(value))
-    if type(value) is not kind or (isinstance(value, float) and not math.isfinite(value)):
-        raise BadInput(f"{key} must be {_KINDS[kind]}, not {value!r}.")
-    if "choices" in bounds and value not in bounds["choices"]:
-        raise BadInput(f"{key} must be one of {', '.join(bounds['choices'])}, not {value!r}.")
-    if "min" in bounds and value < bounds["min"]:
-        raise BadInput(f"{key} must be at least {bounds['min']}, not {value}.")
-    if "max" in bounds and value > bounds["max"]:
-        raise BadInput(f"{key} must be at most {bounds['max']}, not {value}.")
+    section, name = key.split(".")
+    kind = get_type_hints(type(_SECTIONS[section]), include_extras=True)[name]
+    expected = _KINDS[type(_DEFAULTS[key])]
+    try:
+        if not isinstance(value, float) or math.isfinite(value):
+            return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        if bound := re.search(r"([<>]=) (\S+)", str(error)):
+            expected = f"{_BOUNDS[bound[1]]} {bound[2]}"
+        elif "regex" in str(error):
+            expected = kind.__metadata__[0].description
+    raise BadInput(f"{key} must be {expected}, not {value!r}.")
+
+
+def _with(settings: Settings, key: str, value: Any) -> Settings:
+    value = _checked(key, value)
     section, name = key.split(".")
     changes = {name: value} | (_preset_defaults(str(value), settings) if key == "vls.preset" else {})
     changed = {section: replace(getattr(settings, section), **changes)}
@@ -165,6 +222,6 @@ def _with(settings: Settings, key: str, value: Any) -> Settings:
 
 
 def _preset_defaults(preset: str, settings: Settings) -> dict[str, Any]:
-    """What taking up a preset changes, and what leaving the present one changes back."""
+    """The defaults that change when this preset replaces the present one, but for those that the user set."""
     defaults = {name: getattr(VlsSettings(), name) for name in PRESETS[settings.vls.preset]} | dict(PRESETS[preset])
     return {name: value for name, value in defaults.items() if f"vls.{name}" not in settings.given}

@@ -21,9 +21,14 @@ LONGEST_NAME = 64
 SHORTEST_PASSWORD = 8
 LONGEST_PASSWORD = 1024
 
+# The page looks an account up for every call, and building this query anew would cost more than running it.
+_ACCOUNTS = AccountRow.select(AccountRow.name, AccountRow.role, AccountRow.added, AccountRow.hash)
+
 
 @dataclass(frozen=True)
 class Account:
+    """A person who may log in."""
+
     name: str
     role: Role
     added: str
@@ -31,12 +36,8 @@ class Account:
     hash: str = field(repr=False)
 
 
-# The page looks an account up for every call, and building this query anew would cost more than running it.
-_ACCOUNTS = AccountRow.select(AccountRow.name, AccountRow.role, AccountRow.added, AccountRow.hash)
-
-
 class Accounts:
-    """Once a project has accounts, one of them is always an admin."""
+    """Manages accounts. Once a project has any, one of them is always an admin."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -104,7 +105,7 @@ class Accounts:
             return self.get(name)
 
     def remove(self, name: str) -> Account:
-        """The labels that the person saved stay, under their name. What they had open is free at once."""
+        """Remove an account, and free its leases. The labels that the person saved stay, under their name."""
         with self._database.writing():
             account = self.get(name)
             self._keep_an_admin(account)
@@ -136,7 +137,7 @@ def _hash(password: str) -> str:
 
 
 def _encoded(password: str) -> bytes:
-    """Keyboards differ in whether they send é as one character or two."""
+    """The normalized password, as keyboards differ in whether they send é as one character or two."""
     return unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")
 
 

@@ -8,9 +8,9 @@ from peewee import fn
 from turnwise.storage.db.connection import PAGE, Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import Flag, Flags
+from turnwise.storage.db.ontology import keep_spellings
 from turnwise.storage.db.overlap import ASIDE, Task, unsettled
 from turnwise.storage.db.revisions import Revision, Revisions, is_same, stamped
-from turnwise.storage.db.schema_merge import keep_spellings
 from turnwise.storage.db.tables import FlagRow, PairRow, RevisionRow, SettlementRow
 from turnwise.storage.differences import Difference, merged
 from turnwise.storage.errors import BadInput, StaleSave
@@ -33,6 +33,8 @@ class Dispute:
 
 
 class Adjudication:
+    """Lists and settles disputes, and restores earlier revisions."""
+
     def __init__(self, database: Database, dialogs: Dialogs, flags: Flags, revisions: Revisions) -> None:
         self._database = database
         self._dialogs = dialogs
@@ -40,7 +42,7 @@ class Adjudication:
         self._revisions = revisions
 
     def disputes(self, offset: int = 0, limit: int = 50) -> list[Dispute]:
-        """Those that wait, oldest first."""
+        """The disputes that wait, oldest first."""
         row = RevisionRow
         page = row.select(row.id).where(unsettled()).order_by(row.id).offset(offset).limit(limit)
         with self._database.reading():
@@ -52,7 +54,7 @@ class Adjudication:
         return self._database.total(RevisionRow.select(RevisionRow.id).where(unsettled()))
 
     def dispute(self, number: int) -> Dispute | None:
-        """The one about this revision, if it still waits."""
+        """The dispute about this revision, if it still waits."""
         with self._database.reading():
             others = self._revisions.where(RevisionRow.id == number, unsettled())
             return Dispute(self._dialogs.get(others[0].dialog_id), others[0]) if others else None
@@ -121,7 +123,7 @@ class Adjudication:
             return self._revisions.append(current, source.labels, "restore", author, blind=source.blind)
 
     def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
-        """Open and resolved. Another person's comment could tell a second labeler what the first one chose."""
+        """A task's flags. A second labeler sees only their own, as a comment could give the first labels away."""
         flags = self._flags.of_dialog(task.stored.dialog.id, resolved=True)
         return [flag for flag in flags if same_person(flag.author, annotator) or not task.second]
 
@@ -151,7 +153,7 @@ class Adjudication:
         return [(found[first], found[second]) for first, second in numbers]
 
     def _keep_spellings(self, labels: Sequence[Labels], author: str) -> None:
-        """A merge keeps the spellings of current labels only. These were not current, and are about to be."""
+        """Keep the spellings of labels that are about to become current, as a merge does for those that are."""
         names = (Name.of(*item) for turn in labels for layer in LAYERS for item in layer.items_in(turn))
         values = [name._replace(act=None) for name in names]
         keep_spellings(self._database, values, author)

@@ -5,11 +5,11 @@ import json
 import shutil
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from turnwise.storage.db.connection import DATABASE, WAIT_SECONDS, Database, has_foreign_log, now
+from turnwise.storage.db.connection import DATABASE, Database, log_header, now
 from turnwise.storage.db.deletion import DeletionTarget
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.search import purge_index
@@ -17,74 +17,43 @@ from turnwise.storage.db.tables import AccountRow, CounterRow, DocumentRow, Leas
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.scratch import scratch_folder
 
-# Reading a database that cannot be opened where it lies, as on a read-only or full disk.
-#
-# Opening one takes writes: the log's index, an upgrade, sweeping up a dead import. So a temporary copy is opened,
-# which needs no promise that the original will stay as it is.
-
-# The log holds confirmed saves, and the journal what undoes half of one.
-_PARTS = ("", "-wal", "-journal")
-
 
 @contextmanager
 def spare_copy(database: Path) -> Iterator[Path]:
-    """The database as it was at one moment, in a folder that only this user can read."""
+    """A private, temporary copy of a database that must not or cannot be written to, as on a read-only disk.
+
+    Opening a database takes writes: the log's index, an upgrade, sweeping up a dead import.
+    """
     with ExitStack() as stack:
         try:
-            copy = stack.enter_context(scratch_folder()) / database.name
-            if not _copied_under_lock(database, copy):
-                _copy_files(database, copy)
+            copy, header = stack.enter_context(scratch_folder()) / database.name, log_header(database)
+            # The log holds confirmed saves, and the journal what undoes half of one.
+            for part in ("", "-wal", "-journal"):
+                with suppress(FileNotFoundError):
+                    shutil.copyfile(f"{database}{part}", f"{copy}{part}")
+            # Until the log starts again with a new header, it holds every page that a writer changed in the file.
+            is_whole = log_header(database) == header and (header or filecmp.cmp(database, copy, shallow=False))
         except OSError as error:
             raise TurnwiseError(
                 f"Cannot open {database} where it is, nor copy it to a temporary folder: {error.strerror}. "
                 "It must be readable, and TMPDIR needs room for it."
             ) from None
+        if not is_whole:
+            raise Busy(f"Another program changed {database} while it was being read. Try again.")
         yield copy
-
-
-def _copied_under_lock(database: Path, copy: Path) -> bool:
-    """While a program has the database open, even a reader who may not write can share its locks."""
-    if not Path(f"{database}-shm").exists() or has_foreign_log(database):
-        return False
-    try:
-        with (
-            closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True, timeout=WAIT_SECONDS)) as source,
-            closing(sqlite3.connect(copy)) as target,
-        ):
-            # Unlike the copying, this gives up on a lock.
-            source.execute("BEGIN").execute("SELECT count(*) FROM sqlite_master").fetchall()
-            # Page by page, since rebuilding a damaged database could hide the damage.
-            source.backup(target)
-    except sqlite3.DatabaseError:
-        copy.unlink(missing_ok=True)
-        return False
-    return True
-
-
-def _copy_files(database: Path, copy: Path) -> None:
-    """No lock keeps a writer out, so the copy counts only if the files are still the same afterwards."""
-
-    def pairs() -> list[tuple[str, str]]:
-        return [(f"{database}{part}", f"{copy}{part}") for part in _PARTS if Path(f"{database}{part}").exists()]
-
-    before = pairs()
-    try:
-        for pair in before:
-            shutil.copyfile(*pair)
-        is_whole = all(filecmp.cmp(*pair, shallow=False) for pair in before) and pairs() == before
-    except FileNotFoundError:
-        is_whole = False
-    if not is_whole:
-        raise Busy(f"Another program changed {database} while it was being read. Try again.")
 
 
 @dataclass(frozen=True)
 class BackupMatch:
+    """A backup that may hold some dialogs that are to be deleted."""
+
     path: Path  # a backup's folder, or the file that an upgrade left
     dialogs: int | None  # how many of those asked about it holds, or None if it cannot be read
 
 
 class Backups:
+    """Copies and replaces the database, and remembers where its backups are."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -114,7 +83,7 @@ class Backups:
                 self._database.insert(DocumentRow.replace(kind="backup", name=name, body=body))
 
     def all(self) -> list[Path]:
-        """Those in the project's `backups/`, and then those that were written elsewhere, even if they have gone."""
+        """The backups in `backups/`, and then those that were written elsewhere, even if they have gone."""
         home = self._database.path.parent
         query = DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "backup").order_by(DocumentRow.body)
         noted = [home / json.loads(name) for name in self._database.column(query)]
@@ -124,12 +93,12 @@ class Backups:
     def copies_of(self, dialogs: Sequence[DeletionTarget]) -> list[BackupMatch]:
         # By their text, as an id may have come back with other words, and the words under another id.
         digests = {dialog.digest for dialog in dialogs}
-        copies = (BackupMatch(path, _held(path, digests)) for path in self.all())
+        copies = (BackupMatch(path, _count_in(path, digests)) for path in self.all())
         return [copy for copy in copies if copy.dialogs != 0]
 
 
 def database_of(backup: Path) -> Path:
-    """A backup is a project's folder, or the bare file that an upgrade left."""
+    """The database in a backup, which is a project's folder or the bare file that an upgrade left."""
     return backup / DATABASE if backup.is_dir() else backup
 
 
@@ -157,7 +126,7 @@ def _carry_over(present: Database, restored: Database) -> None:
     restored.change(stopped.where(RunRow.state == "running"))
 
 
-def _held(path: Path, digests: Collection[str]) -> int | None:
+def _count_in(path: Path, digests: Collection[str]) -> int | None:
     file = database_of(path)
     try:
         with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as copy:

@@ -1,4 +1,9 @@
-"""One project's SQLite file: its connections, its transactions, and its failures in plain words."""
+"""One project's SQLite file: its connections, its transactions, its soundness, and its failures in plain words.
+
+A killed process leaves its write-ahead log behind. If a backup is then copied over the database, SQLite replays that
+log onto the backup, and corrupts it. So every transaction replaces a random mark in the database, and records the mark
+before it. The log that belongs to a file therefore holds that file's mark, and any other log holds only other marks.
+"""
 
 import errno
 import json
@@ -21,70 +26,22 @@ from peewee import SqliteDatabase
 
 from turnwise.storage.db.migrations import is_current, migrate
 from turnwise.storage.db.tables import CounterRow, WriteMarkRow
-from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, TurnwiseError
+from turnwise.storage.errors import BadInput, Busy, DamagedDatabase, Remedy, TurnwiseError
 from turnwise.storage.people import fold
 
-# Telling whether the write-ahead log beside a database was written for another file.
-#
-# A killed process leaves its log behind. If a backup is then copied over the database, SQLite replays that log onto the
-# backup, and corrupts it. So every transaction replaces a random mark in the database, and records the mark before it.
-# The log that belongs to a file therefore holds that file's mark, and any other log holds only other marks.
+DATABASE = "turnwise.db"
+WRITE_LOCK = "write.lock"
+WAIT_SECONDS = 30
+POLL_SECONDS = 0.002
+# How long one attempt to empty the log waits for readers, while it keeps writers out.
+READERS_MILLISECONDS = 200
+# Few enough values for one statement in any SQLite, and few enough dialogs to hold in memory.
+PAGE = 250
 
+_NEXT_MARK = "UPDATE writemark SET previous = current, current = ?"
 FIRST_MARKED_FORMAT = 8
 UNMARKED = f"turnwise-write-{0:032}"
 _MARK = re.compile(rb"turnwise-write-[0-9a-f]{32}")
-
-
-def new_mark() -> str:
-    return f"turnwise-write-{secrets.token_hex(16)}"
-
-
-def has_foreign_log(database: Path) -> bool:
-    """False wherever there is doubt, as a log holds confirmed saves. Only with writers kept out is True certain."""
-    try:
-        # An immutable connection reads the file alone, without its log.
-        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro&immutable=1", uri=True)) as file:
-            # A file that is unsound alone may need its log. SQLite 3.40's quick_check finds faults that are not there.
-            return _is_foreign(database, file) and file.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",)
-    except (sqlite3.DatabaseError, OSError):
-        return False
-
-
-def discard_log(database: Path) -> None:
-    for suffix in ("-shm", "-wal"):
-        Path(f"{database}{suffix}").unlink(missing_ok=True)
-
-
-def _is_foreign(database: Path, file: sqlite3.Connection) -> bool:
-    own = UNMARKED
-    if file.execute("PRAGMA user_version").fetchone()[0] >= FIRST_MARKED_FORMAT:
-        own = str(file.execute("SELECT max(current) FROM writemark").fetchone()[0])
-    has_pages = has_marks = False
-    for page in _logged_pages(database):
-        marks = _MARK.findall(page)
-        if own.encode() in marks:
-            return False
-        has_pages, has_marks = True, has_marks or bool(marks)
-    if has_marks:
-        return _MARK.fullmatch(own.encode()) is not None
-    # A log from before the marks is foreign at least to a fresh backup, whose header says that it uses none.
-    return has_pages and own == UNMARKED and not _uses_log(database)
-
-
-def _logged_pages(database: Path) -> Iterator[bytes]:
-    """The pages written since the log last began again, which gave it a new salt."""
-    with suppress(FileNotFoundError), Path(f"{database}-wal").open("rb") as log:
-        header = log.read(32)
-        size, salt = int.from_bytes(header[8:12]), header[16:24]
-        while 0 < size <= 65536 and log.read(24)[8:16] == salt:
-            yield log.read(size)
-
-
-def _uses_log(database: Path) -> bool:
-    with database.open("rb") as file:
-        return file.read(20)[18:] == b"\2\2"
-
-
 PASSED = "checked.json"
 # A smaller file is checked at every opening, as that takes too little time to notice.
 TRUSTED_BYTES = 8_000_000
@@ -102,46 +59,12 @@ _RULES = {
         SELECT id FROM dialog WHERE head AND batch IN (SELECT id FROM batch WHERE complete)
         AND NOT EXISTS (SELECT 1 FROM revision WHERE revision.id = head AND revision.dialog = dialog.id)""",
 }
-
-
-def find_fault(db: SqliteDatabase, *, trusting: bool) -> str:
-    """The first fault, or "". `trusting` skips a large file that has passed, if nothing has touched it since."""
-    path = Path(db.database)
-    stat, record = path.stat(), path.with_name(PASSED)
-    is_large = stat.st_size >= TRUSTED_BYTES
-    signature = json.dumps([stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]).encode()
-    with suppress(OSError):
-        if trusting and is_large and record.read_bytes() == signature:
-            return ""
-    fault = _first_fault(db)
-    # Without the record, the next opening only takes longer.
-    with suppress(OSError):
-        if fault:
-            record.unlink(missing_ok=True)
-        elif is_large:
-            record.write_bytes(signature)
-    return fault
-
-
-def _first_fault(db: SqliteDatabase) -> str:
-    [(verdict,)] = db.execute_sql("PRAGMA integrity_check(1)").fetchall()
-    if verdict != "ok":
-        return str(verdict.splitlines()[-1])
-    if db.pragma("user_version") == 0:
-        return ""
-    return next((fault for fault, query in _RULES.items() if db.execute_sql(query).fetchall()), "")
-
-
-DATABASE = "turnwise.db"
-WRITE_LOCK = "write.lock"
-WAIT_SECONDS = 30
-POLL_SECONDS = 0.002
-# How long one attempt to empty the log waits for readers, while it keeps writers out.
-READERS_MILLISECONDS = 200
-# Few enough values for one statement in any SQLite, and few enough dialogs to hold in memory.
-PAGE = 250
-
-_NEXT_MARK = "UPDATE writemark SET previous = current, current = ?"
+_ADVICE = {
+    sqlite3.SQLITE_FULL: "Free some space and try again. Everything saved before is safe.",
+    sqlite3.SQLITE_IOERR: "Check the disk and its free space, and try again.",
+    sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder. Allow that, or use a copy.",
+    sqlite3.SQLITE_CANTOPEN: "Check that the project's folder exists and can be written to.",
+}
 
 
 def now() -> str:
@@ -159,7 +82,7 @@ def checksum(text: str) -> int:
 
 
 class Database:
-    """Each thread gets a connection of its own, so one instance serves them all."""
+    """The SQLite file. Each thread gets a connection of its own, so one instance serves them all."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -187,7 +110,7 @@ class Database:
             with self.sole_writer():
                 migrate(self._db)
                 self._db.pragma("journal_mode", "wal")
-                self._leave_earlier_copies()
+                self._mark_file()
 
     def verify(self, *, trusting: bool = False) -> None:
         """Raise `DamagedDatabase` unless the file is sound. `trusting` skips a large one unchanged since it passed."""
@@ -196,7 +119,7 @@ class Database:
                 raise self.damaged(fault)
 
     def damaged(self, fault: str, path: Path | None = None) -> DamagedDatabase:
-        return DamagedDatabase(f"{path or self.path} is damaged ({fault}). Restore a backup with 'turnwise restore'.")
+        return DamagedDatabase(f"{path or self.path} is damaged ({fault}). {Remedy.RESTORE_BACKUP}")
 
     def close(self) -> None:
         """Close this thread's connection. Other threads' close when they end."""
@@ -223,11 +146,11 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Takes the write lock at once: a transaction that reads first cannot wait for it later."""
+        """A transaction that takes the write lock at once, since one that reads first cannot wait for it later."""
         is_nested = self.is_in_transaction and self._process_lock.is_locked
         with self._explained(), self.sole_writer():
             if not (self._has_written or self.is_in_transaction):
-                self._leave_earlier_copies()
+                self._mark_file()
             with self._db.atomic("IMMEDIATE"):
                 if not is_nested:
                     self._db.execute_sql(_NEXT_MARK, (new_mark(),))
@@ -253,7 +176,7 @@ class Database:
                 raise TurnwiseError(f"{self.path}: {error.strerror}. {advice}") from error
             yield
 
-    def _leave_earlier_copies(self) -> None:
+    def _mark_file(self) -> None:
         """Put a new mark in the file itself, so that the log from here on fits no copy that was made before."""
         self._db.execute_sql(_NEXT_MARK, (new_mark(),))
         self._db.execute_sql("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
@@ -374,9 +297,89 @@ class Database:
             raise TurnwiseError(f"{error.filename or self.path}: {error.strerror}.") from error
 
 
-_ADVICE = {
-    sqlite3.SQLITE_FULL: "Free some space and try again. Everything saved before is safe.",
-    sqlite3.SQLITE_IOERR: "Check the disk and its free space, and try again.",
-    sqlite3.SQLITE_READONLY: "Turnwise needs to write to the project's folder. Allow that, or use a copy.",
-    sqlite3.SQLITE_CANTOPEN: "Check that the project's folder exists and can be written to.",
-}
+def new_mark() -> str:
+    return f"turnwise-write-{secrets.token_hex(16)}"
+
+
+def has_foreign_log(database: Path) -> bool:
+    """Whether the log beside a database was written for another file.
+
+    It is False wherever there is doubt, as a log holds confirmed saves. Only with writers kept out is True certain.
+    """
+    try:
+        # An immutable connection reads the file alone, without its log.
+        with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro&immutable=1", uri=True)) as file:
+            # A file that is unsound alone may need its log. SQLite 3.40's quick_check finds faults that are not there.
+            return _is_foreign(database, file) and file.execute("PRAGMA integrity_check(1)").fetchone() == ("ok",)
+    except (sqlite3.DatabaseError, OSError):
+        return False
+
+
+def log_header(database: Path) -> bytes:
+    """The header of the write-ahead log, which changes whenever the log starts again. Empty if there is no log."""
+    with suppress(FileNotFoundError), Path(f"{database}-wal").open("rb") as log:
+        return log.read(32)
+    return b""
+
+
+def discard_log(database: Path) -> None:
+    for suffix in ("-shm", "-wal"):
+        Path(f"{database}{suffix}").unlink(missing_ok=True)
+
+
+def _is_foreign(database: Path, file: sqlite3.Connection) -> bool:
+    own = UNMARKED
+    if file.execute("PRAGMA user_version").fetchone()[0] >= FIRST_MARKED_FORMAT:
+        own = str(file.execute("SELECT max(current) FROM writemark").fetchone()[0])
+    has_pages = has_marks = False
+    for page in _logged_pages(database):
+        marks = _MARK.findall(page)
+        if own.encode() in marks:
+            return False
+        has_pages, has_marks = True, has_marks or bool(marks)
+    if has_marks:
+        return _MARK.fullmatch(own.encode()) is not None
+    # A log from before the marks is foreign at least to a fresh backup, whose header says that it uses none.
+    return has_pages and own == UNMARKED and not _uses_log(database)
+
+
+def _logged_pages(database: Path) -> Iterator[bytes]:
+    """The pages written since the log last began again, which gave it a new salt."""
+    with suppress(FileNotFoundError), Path(f"{database}-wal").open("rb") as log:
+        header = log.read(32)
+        size, salt = int.from_bytes(header[8:12]), header[16:24]
+        while 0 < size <= 65536 and log.read(24)[8:16] == salt:
+            yield log.read(size)
+
+
+def _uses_log(database: Path) -> bool:
+    with database.open("rb") as file:
+        return file.read(20)[18:] == b"\2\2"
+
+
+def find_fault(db: SqliteDatabase, *, trusting: bool) -> str:
+    """The first fault, or "". `trusting` skips a large file that has passed, if nothing has touched it since."""
+    path = Path(db.database)
+    stat, record = path.stat(), path.with_name(PASSED)
+    is_large = stat.st_size >= TRUSTED_BYTES
+    signature = json.dumps([stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]).encode()
+    with suppress(OSError):
+        if trusting and is_large and record.read_bytes() == signature:
+            return ""
+    fault = _first_fault(db)
+    # Without the record, the next opening only takes longer.
+    with suppress(OSError):
+        if fault:
+            record.unlink(missing_ok=True)
+        elif is_large:
+            record.write_bytes(signature)
+    return fault
+
+
+def _first_fault(db: SqliteDatabase) -> str:
+    [(verdict,)] = db.execute_sql("PRAGMA integrity_check(1)").fetchall()
+    if verdict != "ok":
+        return str(verdict.splitlines()[-1])
+    if db.pragma("user_version") == 0:
+        return ""
+    return next((fault for fault, query in _RULES.items() if db.execute_sql(query).fetchall()), "")

@@ -18,7 +18,7 @@ from turnwise.storage.db.connection import PAGE, Database, compact, now
 from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
 from turnwise.storage.db.label_codec import stored_items
-from turnwise.storage.db.retired_models import Retired, Superseded, read_retired, retire
+from turnwise.storage.db.runs import Retired, Superseded, read_retired, retire
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import (
     BatchRow,
@@ -39,17 +39,155 @@ from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name
 from turnwise.storage.records import DONTCARE, Split, fold
 
-# Removing the values that only deleted dialogs had, such as a customer's name, from what the other dialogs keep.
-#
-# They linger in the schema's edits, and in what models proposed for other dialogs.
-
-# What stands for such a value in a recorded proposal, so that correcting it still counts as an edit.
+# What stands for a deleted value in a recorded proposal, so that correcting it still counts as an edit.
 DELETED = "[deleted]"
+NAMED_IN_A_MESSAGE = 5
+
+_UNFINISHED = (DocumentRow.kind == "deletion") & (DocumentRow.name == "unfinished")
 
 
-def purge_schema_values(database: Database, batch: int) -> None:
-    """The doomed dialogs are in `batch`, with their revisions. The caller holds the write lock.
+@dataclass(frozen=True)
+class Import:
+    """One import, as a user may choose it for deletion."""
 
+    number: int
+    files: tuple[str, ...]
+    time: str
+    dialogs: int  # that it added, and that are still there
+
+
+@dataclass(frozen=True)
+class DeletionTarget:
+    """What is needed to delete a dialog, and to find its copies."""
+
+    number: int
+    id: str
+    digest: str
+    split: Split
+    imported: str  # when
+    has_labels: bool
+    saved: bool  # by someone in this project
+
+
+class Deletions:
+    """Deletes dialogs, with every trace of them in the database."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def imports(self) -> list[Import]:
+        """The imports that still have dialogs, oldest first."""
+        row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
+        query = row.select(row.id, row.sources, row.time, dialogs).join(TallyRow, on=TallyRow.batch == row.id)
+        rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
+        return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
+
+    def targets(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
+        """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
+        with self._database.reading():
+            known = {each.number for each in self.imports()} if imports else set()
+            if absent := [number for number in imports if number not in known]:
+                raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
+            conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]
+            conditions += [DialogRow.batch == number for number in imports]
+            found = {each.id: each for condition in conditions for each in self._targets(condition)}
+        if unknown := [repr(id) for id in dict.fromkeys(ids) if id not in found]:
+            more = f" and {len(unknown) - NAMED_IN_A_MESSAGE:,} more" if unknown[NAMED_IN_A_MESSAGE:] else ""
+            named = ", ".join(unknown[:NAMED_IN_A_MESSAGE])
+            raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
+        return list(found.values())
+
+    def delete(
+        self, dialogs: Sequence[DeletionTarget], retiring: AbstractContextManager[Collection[str]] | None = None
+    ) -> str:
+        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
+
+        `retiring` is entered just around the transaction, and gives the names of the models that learned from them.
+        """
+        database = self._database
+        with import_lock(database.path.parent):
+            with retiring or nullcontext(()) as models, database.writing():
+                batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
+                for page in chunked((dialog.number for dialog in dialogs), PAGE):
+                    database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
+                _purge_values(database, batch)
+                self._drop_work(batch)
+                database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
+                # With a new ontology, whatever was cached for the editor is made again.
+                database.bump("data", "ontology")
+                database.mark("reshaped")
+                if any(dialog.split == "train" for dialog in dialogs):
+                    retire(database, models)
+            try:
+                self._scrub()
+            except TurnwiseError as error:
+                return str(error)
+        return ""
+
+    def retired(self) -> Retired:
+        return read_retired(self._database)
+
+    def require_no_deletion(self, since: int) -> None:
+        """Raise `Superseded` if training dialogs were deleted after the version `since`."""
+        if self.retired().version > since:
+            raise Superseded("The run was stopped, since training dialogs were deleted. Nothing of it was kept.")
+
+    @contextmanager
+    def unless_deleted(self, since: int) -> Iterator[None]:
+        """A transaction for storing what was learned at the version `since`. No deletion can come during it."""
+        with self._database.writing():
+            self.require_no_deletion(since)
+            yield
+
+    def _drop_work(self, batch: int) -> None:
+        """Delete now the rows whose readers do not check whether a dialog is hidden, as no import has such rows."""
+        deleted = DialogRow.select(DialogRow.id).where(DialogRow.batch == batch)
+        for table in (FlagRow, PairRow, SuspectRow, JudgedRow, LeaseRow):
+            self._database.change(table.delete().where(table.dialog.in_(deleted)))
+        self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(deleted), RevisionRow.kind != "import"))
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """The database's snapshot, followed by the end of any deletion whose log it kept from being emptied."""
+        try:
+            with self._database.snapshot():
+                yield
+        finally:
+            if not self._database.is_in_transaction:
+                self.finish_pending()
+
+    def finish_pending(self) -> None:
+        """Complete a deletion that was cut short."""
+        if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
+            with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
+                self._scrub()
+
+    def _scrub(self) -> None:
+        database = self._database
+        sweep(database)
+        with database.writing():
+            # A file's name may be a customer's, too.
+            used = (fn.EXISTS(table.select().where(table.batch == BatchRow.id)) for table in (DialogRow, RevisionRow))
+            database.change(BatchRow.delete().where(BatchRow.complete, *(~each for each in used)))
+        purge_index(database)
+        database.rewrite()
+        with database.writing():
+            database.change(DocumentRow.delete().where(_UNFINISHED))
+
+    def _targets(self, condition: Any) -> list[DeletionTarget]:
+        row = DialogRow
+        query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
+        rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))
+        return [
+            DeletionTarget(number, id, digest, split, time, bool(head), bool(saved))
+            for number, id, digest, split, time, head, saved in rows
+        ]
+
+
+def _purge_values(database: Database, batch: int) -> None:
+    """Remove the values that only the dialogs in `batch` had, such as a customer's name, from what the others keep.
+
+    They linger in the schema's edits and in other dialogs' recorded proposals. The caller holds the write lock.
     A value is matched by its text alone, under any slot, which errs on the side of keeping what a label may need.
     """
     row = RenamingRow
@@ -57,9 +195,9 @@ def purge_schema_values(database: Database, batch: int) -> None:
     renames = [(id, Name(*json.loads(old)).value, Name(*json.loads(new)).value, off) for id, old, new, off in logged]
     removed, notes = ontology.read_names(database).removed, ontology.stored_ontology(database).schema.notes
     edited = {name.value for name in (*removed, *notes)} | {value for _, *pair, _ in renames for value in pair}
-    doomed = RevisionRow.dialog.in_(DialogRow.select(DialogRow.id).where(DialogRow.batch == batch))
-    proposed = _proposed_values(database, ~doomed) | set(database.column(SuspectRow.select(SuspectRow.proposed)))
-    labeled = {fold(value) for value in _labeled_values(database, doomed)}
+    deleted = RevisionRow.dialog.in_(DialogRow.select(DialogRow.id).where(DialogRow.batch == batch))
+    proposed = _proposed_values(database, ~deleted) | set(database.column(SuspectRow.select(SuspectRow.proposed)))
+    labeled = {fold(value) for value in _labeled_values(database, deleted)}
 
     gone = {value for value in edited | proposed if value and fold(value) in labeled}
     for _, old, new, _ in renames:
@@ -68,7 +206,7 @@ def purge_schema_values(database: Database, batch: int) -> None:
     sources = set(gone)
     for _, old, new, _ in reversed(renames):
         sources |= {old} if old and new in sources else set()
-    kept = {value for value in sources if _is_elsewhere(database, value, ~doomed)}
+    kept = {value for value in sources if _is_elsewhere(database, value, ~deleted)}
     for _, old, new, undone in renames:
         kept |= {new} if new and old in kept and not undone else set()
     if not (gone := gone - kept - {DONTCARE}):
@@ -77,8 +215,8 @@ def purge_schema_values(database: Database, batch: int) -> None:
     for id, old, new, _ in renames:
         if gone & {old, new}:
             database.change(row.delete().where(row.id == id))
-    _forget_images(database, gone)
-    _forget_proposed(database, gone & proposed, ~doomed)
+    _purge_snapshots(database, gone)
+    _purge_proposed(database, gone & proposed, ~deleted)
     ontology.put_removed(database, [name for name in removed if name.value not in gone])
     ontology.put_notes(database, {name: text for name, text in notes.items() if name.value not in gone})
 
@@ -121,7 +259,7 @@ def _proposed_pairs(proposals: Any) -> list[list[Any]]:
     return [pair for proposal in filter(None, proposals) for layer in LAYERS for pair in proposal.get(layer.name, ())]
 
 
-def _forget_proposed(database: Database, values: Collection[str], surviving: Any) -> None:
+def _purge_proposed(database: Database, values: Collection[str], surviving: Any) -> None:
     if not values:
         return
     for id, value in database.rows(SuspectRow.select(SuspectRow.id, SuspectRow.proposed)):
@@ -139,141 +277,13 @@ def _forget_proposed(database: Database, values: Collection[str], surviving: Any
     database.execute(trigger)
 
 
-def _forget_images(database: Database, values: Collection[str]) -> None:
-    """A merge keeps the documents that it changed. Those that have changed again are of no use to undoing it."""
+def _purge_snapshots(database: Database, values: Collection[str]) -> None:
+    """Drop the copies of documents that merges kept for undoing, where they hold one of the values."""
     row, spellings = RenamingRow, [compact(value) for value in values]
     for id, replaced in database.rows(row.select(row.id, row.replaced).where(row.merged)):
-        images = [
+        snapshots = [
             (key, *bodies)
             for key, *bodies in json.loads(replaced)
             if not any(spelling in body for body in filter(None, bodies) for spelling in spellings)
         ]
-        database.change(row.update(replaced=compact(images)).where(row.id == id))
-
-
-NAMED_IN_A_MESSAGE = 5
-
-_UNFINISHED = (DocumentRow.kind == "deletion") & (DocumentRow.name == "unfinished")
-
-
-@dataclass(frozen=True)
-class Import:
-    number: int
-    files: tuple[str, ...]
-    time: str
-    dialogs: int  # that it added, and that are still there
-
-
-@dataclass(frozen=True)
-class DeletionTarget:
-    """What is needed to delete a dialog, and to find its copies."""
-
-    number: int
-    id: str
-    digest: str
-    split: Split
-    imported: str  # when
-    has_labels: bool
-    saved: bool  # by someone in this project
-
-
-class Deletions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def imports(self) -> list[Import]:
-        """Those that still have dialogs, oldest first."""
-        row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
-        query = row.select(row.id, row.sources, row.time, dialogs).join(TallyRow, on=TallyRow.batch == row.id)
-        rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
-        return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
-
-    def targets(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
-        """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
-        with self._database.reading():
-            known = {each.number for each in self.imports()} if imports else set()
-            if absent := [number for number in imports if number not in known]:
-                raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
-            conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]
-            conditions += [DialogRow.batch == number for number in imports]
-            found = {each.id: each for condition in conditions for each in self._targets(condition)}
-        if unknown := [repr(id) for id in dict.fromkeys(ids) if id not in found]:
-            more = f" and {len(unknown) - NAMED_IN_A_MESSAGE:,} more" if unknown[NAMED_IN_A_MESSAGE:] else ""
-            named = ", ".join(unknown[:NAMED_IN_A_MESSAGE])
-            raise BadInput(f"This project has no dialog with the id {named}{more}. Nothing was deleted.")
-        return list(found.values())
-
-    def delete(
-        self, dialogs: Sequence[DeletionTarget], retiring: AbstractContextManager[Collection[str]] | None = None
-    ) -> str:
-        """Delete the dialogs, all or none. Returns why the file may still hold traces of them, if it may.
-
-        `retiring` is entered just around the transaction, and gives the names of the models that learned from them.
-        """
-        database = self._database
-        with import_lock(database.path.parent):
-            with retiring or nullcontext(()) as models, database.writing():
-                batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
-                for page in chunked((dialog.number for dialog in dialogs), PAGE):
-                    database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
-                purge_schema_values(database, batch)
-                self._drop_work(batch)
-                database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
-                # With a new ontology, whatever was cached for the editor is made again.
-                database.bump("data", "ontology")
-                database.mark("reshaped")
-                if any(dialog.split == "train" for dialog in dialogs):
-                    retire(database, models)
-            try:
-                self._scrub()
-            except TurnwiseError as error:
-                return str(error)
-        return ""
-
-    def retired(self) -> Retired:
-        return read_retired(self._database)
-
-    def require_no_deletion(self, since: int) -> None:
-        """For work that read the training dialogs at the version `since`."""
-        if self.retired().version > since:
-            raise Superseded("The run was stopped, since training dialogs were deleted. Nothing of it was kept.")
-
-    @contextmanager
-    def unless_deleted(self, since: int) -> Iterator[None]:
-        """A transaction for storing what was learned at the version `since`. No deletion can come during it."""
-        with self._database.writing():
-            self.require_no_deletion(since)
-            yield
-
-    def _drop_work(self, batch: int) -> None:
-        """An unfinished import has none of these rows, so their readers do not look whether a dialog is hidden."""
-        doomed = DialogRow.select(DialogRow.id).where(DialogRow.batch == batch)
-        for table in (FlagRow, PairRow, SuspectRow, JudgedRow, LeaseRow):
-            self._database.change(table.delete().where(table.dialog.in_(doomed)))
-        self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(doomed), RevisionRow.kind != "import"))
-
-    def finish_pending(self) -> None:
-        if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
-            with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
-                self._scrub()
-
-    def _scrub(self) -> None:
-        database = self._database
-        sweep(database)
-        with database.writing():
-            # A file's name may be a customer's, too.
-            used = (fn.EXISTS(table.select().where(table.batch == BatchRow.id)) for table in (DialogRow, RevisionRow))
-            database.change(BatchRow.delete().where(BatchRow.complete, *(~each for each in used)))
-        purge_index(database)
-        database.rewrite()
-        with database.writing():
-            database.change(DocumentRow.delete().where(_UNFINISHED))
-
-    def _targets(self, condition: Any) -> list[DeletionTarget]:
-        row = DialogRow
-        query = row.select(row.id, row.name, row.digest, row.split, BatchRow.time, row.head, row.saved)
-        rows = self._database.rows(query.join(BatchRow, on=BatchRow.id == row.batch).where(condition, shown(row.batch)))
-        return [
-            DeletionTarget(number, id, digest, split, time, bool(head), bool(saved))
-            for number, id, digest, split, time, head, saved in rows
-        ]
+        database.change(row.update(replaced=compact(snapshots)).where(row.id == id))

@@ -18,6 +18,8 @@ FLAGGED = "(SELECT dialog FROM flag WHERE resolved_by IS NULL)"
 
 @dataclass(frozen=True)
 class Flag:
+    """A person's comment on a dialog, or on one of its turns."""
+
     number: int
     dialog_id: str
     turn: int | None  # from 0, or None for the whole dialog
@@ -35,6 +37,8 @@ def flagged(dialog: Any = DialogRow.id) -> Any:
 
 
 class Flags:
+    """Raises, lists and resolves flags."""
+
     def __init__(self, database: Database, dialogs: Dialogs) -> None:
         self._database = database
         self._dialogs = dialogs
@@ -61,7 +65,7 @@ class Flags:
         return [flag for flag in flags if resolved or flag.resolved_by is None]
 
     def open(self, offset: int = 0, limit: int = 50) -> list[Flag]:
-        """Those of all dialogs, oldest first."""
+        """The open flags of all dialogs, oldest first."""
         return self._flags(FlagRow.resolved_by.is_null(), offset=offset, limit=limit)
 
     def count_open(self) -> int:

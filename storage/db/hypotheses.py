@@ -8,7 +8,7 @@ from peewee import chunked
 
 from turnwise.storage.db.connection import PAGE, Database, compact
 from turnwise.storage.db.ontology import read_names
-from turnwise.storage.db.retired_models import read_retired
+from turnwise.storage.db.runs import read_retired
 from turnwise.storage.db.tables import DialogRow, GuessRow
 from turnwise.storage.records import ActKey, Slot, TurnHypotheses
 from turnwise.storage.translation import translate_hypotheses

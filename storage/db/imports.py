@@ -1,13 +1,15 @@
 """Adding many dialogs, all or none, without holding up annotators.
 
 SQLite has one writer, so an import writes in short transactions under a batch that no query sees, and a last one marks
-it complete.
+it complete. Imports take turns through a file lock, which the system frees when its holder dies. So whoever holds the
+lock knows that any unfinished batch is dead, and may sweep it away.
 """
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,17 +34,31 @@ from turnwise.storage.db.tables import (
 )
 from turnwise.storage.differences import filled
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.layers import LAYERS, labels_of
+from turnwise.storage.layers import LAYERS, check_dialog, labels_of
 from turnwise.storage.records import Dialog, Labels, Slot, Split, Status, Turn, status_of
 from turnwise.storage.schema import Entity, Ontology, Schema
 
-# Removing what dead imports left.
-#
-# Imports take turns through a file lock, which the system frees when its holder dies. So whoever holds the lock knows
-# that any unfinished batch is dead, with no clock or process id to trust.
-
 LOCK = "import.lock"
 WAIT_SECONDS = 600
+CHAT_SOURCES = ("chat",)  # of a batch that the chat tester added
+
+# Each transaction rewrites pages all over the indexes by id and by lot. So that this cost stays the same per dialog,
+# transactions grow with the import, up to what holds the write lock for about a twentieth of a second.
+GROWTH = 1 / 8
+MOST_DIALOGS = 2500
+MOST_CHARACTERS = 4_000_000
+# What a turn's labels count as, in characters.
+LABELS_WEIGHT = 600
+# SQLite before 3.32 takes no more values in one statement.
+MOST_VALUES = 999
+CACHE_KILOBYTES = 32_000
+
+_SEQUENCE = Table("sqlite_sequence")
+_DIALOG = DialogRow._meta.sorted_fields
+_REVISION = [
+    getattr(RevisionRow, name)
+    for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels", "checksum")
+]
 
 
 @contextmanager
@@ -58,7 +74,7 @@ def import_lock(folder: Path, *, wait: float = WAIT_SECONDS) -> Iterator[None]:
 
 
 def sweep(database: Database) -> None:
-    """The caller holds the import lock."""
+    """Delete the unfinished batches, in short transactions. The caller holds the import lock."""
     for batch in _unfinished(database):
         for table in (DialogRow, RevisionRow):
             page = table.select(table.id).where(table.batch == batch).limit(PAGE)
@@ -74,26 +90,49 @@ def sweep(database: Database) -> None:
             database.change(BatchRow.delete().where(BatchRow.id == batch))
 
 
-def sweep_if_dead(database: Database) -> None:
-    if _unfinished(database):
-        with suppress(Busy), import_lock(database.path.parent, wait=0):
-            sweep(database)
+class Imports:
+    """Adds dialogs to a project."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    @contextmanager
+    def batch(self, sources: Sequence[str]) -> Iterator["ImportBatch"]:
+        """An import from these files. Unless its `finish` is called, it leaves nothing behind."""
+        with import_lock(self._database.path.parent):
+            sweep(self._database)
+            try:
+                yield ImportBatch(self._database, sources)
+            finally:
+                # On a full disk this fails too. The rows stay hidden, and the next opening removes them.
+                with suppress(TurnwiseError):
+                    sweep(self._database)
+
+    def add_chat(self, dialog: Dialog) -> str:
+        """Queue a conversation from the chat tester, and return its id.
+
+        A missing id comes from its words, so queueing it again adds nothing. It is always a training dialog.
+        Its labels are a model's, so they are dropped.
+        """
+        name = dialog.id or f"chat-{content.digest(dialog.turns)[:12]}"
+        dialog = replace(dialog.without_labels(), id=name, origin="chat")
+        check_dialog(dialog)
+        # Within one transaction the batch is never seen unfinished, so it need not wait for the import lock.
+        with self._database.writing():
+            batch = ImportBatch(self._database, CHAT_SOURCES)
+            batch.add(dialog, "The chat")
+            batch.finish(Ontology())
+        return name
+
+    def sweep_dead(self) -> None:
+        """Remove what a killed import left, unless another is running."""
+        if _unfinished(self._database):
+            with suppress(Busy), import_lock(self._database.path.parent, wait=0):
+                sweep(self._database)
 
 
 def _unfinished(database: Database) -> list[int]:
     return database.column(BatchRow.select(BatchRow.id).where(~BatchRow.complete))
-
-
-# Each transaction rewrites pages all over the indexes by id and by lot. So that this cost stays the same per dialog,
-# transactions grow with the import, up to what holds the write lock for about a twentieth of a second.
-GROWTH = 1 / 8
-MOST_DIALOGS = 2500
-MOST_CHARACTERS = 4_000_000
-# What a turn's labels count as, in characters.
-LABELS_WEIGHT = 600
-# SQLite before 3.32 takes no more values in one statement.
-MOST_VALUES = 999
-CACHE_KILOBYTES = 32_000
 
 
 class PreparedDialog(NamedTuple):
@@ -115,7 +154,7 @@ class PreparedDialog(NamedTuple):
 
 
 class ImportBatch:
-    """One batch. `counts` says how many dialogs were "added", "repeated", "attached" or "held"."""
+    """One import in progress. `counts` says how many dialogs were "added", "repeated", "attached" or "held"."""
 
     def __init__(self, database: Database, sources: Sequence[str]) -> None:
         self._database = database
@@ -185,18 +224,18 @@ class ImportBatch:
             for names in chunked(waiting, MOST_VALUES):
                 query = f"SELECT name, id, digest, split FROM dialog WHERE name IN ({', '.join('?' * len(names))})"
                 known |= {name: rest for name, *rest in database.execute(query, names)}
-            self._insert([arrival for name, arrival in waiting.items() if name not in known])
+            self._insert([prepared for name, prepared in waiting.items() if name not in known])
         relabeled = []
-        for arrival in (arrival for name, arrival in waiting.items() if name in known):
-            number, digest, split = known[arrival.name]
-            if digest != arrival.digest:
+        for prepared in (prepared for name, prepared in waiting.items() if name in known):
+            number, digest, split = known[prepared.name]
+            if digest != prepared.digest:
                 raise BadInput(
-                    f"{arrival.place}: the id {arrival.name!r} already belongs to a dialog with different text. "
+                    f"{prepared.place}: the id {prepared.name!r} already belongs to a dialog with different text. "
                     "Give one of the two another id."
                 )
-            self.other_split += arrival.own_split not in (None, split)
-            if arrival.labeled:
-                relabeled.append((number, split, arrival.labeled))
+            self.other_split += prepared.own_split not in (None, split)
+            if prepared.labeled:
+                relabeled.append((number, split, prepared.labeled))
             else:
                 self.counts["repeated"] += 1
         for page in chunked(relabeled, PAGE):
@@ -215,13 +254,13 @@ class ImportBatch:
             self._names[listed][kind].update(used)
             used.clear()
 
-    def _insert(self, arrivals: list[PreparedDialog]) -> None:
+    def _insert(self, page: list[PreparedDialog]) -> None:
         dialogs, contents, revisions = [], [], []
         mentions: list[tuple[int, int]] = []
         labelers: list[tuple[str, int]] = []
         codec, revision = LabelCodec(self._database, batch=self._batch), self._last_id("revision")
-        for number, arrival in enumerate(arrivals, self._last_id("dialog") + 1):
-            name, _, _, split, origin, turns, digest, body, status, labeled = arrival
+        for number, prepared in enumerate(page, self._last_id("dialog") + 1):
+            name, _, _, split, origin, turns, digest, body, status, labeled = prepared
             head = 0
             if labeled:
                 head = revision = revision + 1
@@ -237,10 +276,10 @@ class ImportBatch:
         self._insert_rows((RevisionRow.id, *_REVISION), revisions)
         self._insert_rows((MentionRow.slot, MentionRow.dialog), mentions)
         self._insert_rows((LabelerRow.author, LabelerRow.dialog), labelers)
-        self.counts["added"] += len(arrivals)
+        self.counts["added"] += len(page)
 
     def _insert_rows(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> None:
-        """Many rows a statement are twice as fast as `executemany`, and OR FAIL spares a journal for each."""
+        """Insert many rows a statement, which is twice as fast as `executemany`. OR FAIL spares a journal."""
         table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
         row = f"({', '.join('?' * len(fields))})"
         for run in chunked(rows, MOST_VALUES // len(fields)):
@@ -293,14 +332,6 @@ class ImportBatch:
         update = DialogRow.update(head=own.select(row.id), status=own.select(row.status))
         database.change(update.where(DialogRow.id.in_(row.select(row.dialog).where(staged))))
         database.change(row.update(kind="import").where(staged))
-
-
-_SEQUENCE = Table("sqlite_sequence")
-_DIALOG = DialogRow._meta.sorted_fields
-_REVISION = [
-    getattr(RevisionRow, name)
-    for name in ("dialog", "parent", "kind", "batch", "author", "time", "blind", "status", "labels", "checksum")
-]
 
 
 def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:

@@ -21,7 +21,7 @@ from typing import Any
 import msgspec
 
 from turnwise.storage.db.connection import Database, compact
-from turnwise.storage.db.retired_models import read_retired
+from turnwise.storage.db.runs import read_retired
 from turnwise.storage.db.tables import SUBJECT_TABLES, Listed, RenamingRow
 from turnwise.storage.layers import LAYERS, Item, Label, LabelLayer, labels_of
 from turnwise.storage.names import Name, Names, Rank, Rename, renamed_label, replay

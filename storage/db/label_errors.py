@@ -15,13 +15,15 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names
 from turnwise.storage.records import ActKey, Dialog, Slot, check_name, fold
 
+_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
+
 # A commit waits for the disk, and annotators wait for a commit.
 DIALOGS_A_WRITE = 100
 
 
 @dataclass(frozen=True)
 class Suspect:
-    """The empty value is an unset slot or an absent act. An act that is there has the value "present"."""
+    """A label that a model disagrees with. The empty value is unset or absent, and an act's is "present"."""
 
     turn: int  # from 0
     subject: Slot | ActKey
@@ -50,6 +52,8 @@ class Suspect:
 
 @dataclass(frozen=True)
 class SuspectEntry:
+    """A stored suspect label, with its dialog."""
+
     number: int
     dialog: Dialog
     suspect: Suspect
@@ -57,6 +61,8 @@ class SuspectEntry:
 
 @dataclass(frozen=True)
 class SuspectList:
+    """The open suspect labels, and how much has been checked."""
+
     entries: tuple[SuspectEntry, ...]  # the most confident first
     total: int  # of all that are open, listed or not
     checked: int  # dialogs whose labels are as they were when checked
@@ -64,6 +70,8 @@ class SuspectList:
 
 
 class LabelErrors:
+    """Stores, lists and confirms suspect labels."""
+
     def __init__(self, database: Database, dialogs: Dialogs) -> None:
         self._database = database
         self._dialogs = dialogs
@@ -139,14 +147,11 @@ class LabelErrors:
         return [SuspectEntry(id, dialogs[number], _suspect(rest, codec)) for id, number, *rest in rows]
 
     def drop_moot(self) -> None:
-        """After a merge or a removal, which change labels' meaning with no new revision."""
+        """Drop the entries that a merge or a removal has made pointless."""
         row, names = SuspectRow, read_names(self._database)
         for entry in self._entries(row.select(row.id, row.dialog, *_SUSPECT).where(row.confirmed_by.is_null())):
             if entry.suspect.is_moot(names) or not entry.suspect.stands_in(entry.dialog):
                 self._database.change(row.delete().where(row.id == entry.number))
-
-
-_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
 
 
 def _checkable(splits: Collection[str]) -> Any:
@@ -169,7 +174,7 @@ def _row(suspect: Suspect, codec: LabelCodec) -> tuple[Any, ...]:
 
 
 def _repeats(new: Sequence[Any], old: Sequence[Any]) -> bool:
-    """A state carries on, so another model may raise the same doubt about it at another turn."""
+    """Whether two entries are one doubt. A state carries over, so another model may raise it at another turn."""
     turn, slot, act, labeled, proposed, _ = new
     same_label = (slot, act, labeled) == tuple(old[1:4])
     return same_label and (turn == old[0] or (slot is not None and proposed == old[4]))

@@ -1,4 +1,4 @@
-"""What the Metrics tab rests on: the work that people did, and how models fared against their labels."""
+"""The stored basis of the metrics: the work that people did, and how models fared against their labels."""
 
 import json
 from collections.abc import Collection, Sequence
@@ -47,6 +47,8 @@ class Evaluation:
 
 
 class Metrics:
+    """Reads people's saves, and keeps models' validation proposals and test scores."""
+
     def __init__(self, database: Database, dialogs: Dialogs) -> None:
         self._database = database
         self._dialogs = dialogs
@@ -85,13 +87,13 @@ class Metrics:
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
 
     def judged_dialogs(self, run: int) -> list[int]:
-        """The numbers of those whose labels have not changed since. It is cheap, and tells when `judged` changes."""
+        """The run's validation dialogs whose labels are unchanged. It is cheap, and tells when `judged` changes."""
         query = JudgedRow.select(JudgedRow.dialog).join(DialogRow, on=DialogRow.id == JudgedRow.dialog)
         query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
         return self._database.column(query.order_by(JudgedRow.dialog))
 
     def judged(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
-        """In today's names, and without those that were removed."""
+        """The run's validation dialogs with its proposals, in today's names and without removed ones."""
         with self._database.reading():
             kept = read_names(self._database).kept
             numbers, codec = self.judged_dialogs(run), LabelCodec(self._database)
@@ -116,12 +118,12 @@ class Metrics:
         return self._database.total(DialogRow.select(DialogRow.id).where(DialogRow.name.in_(ids), fn.EXISTS(saves)))
 
     def evaluations(self) -> list[Evaluation]:
-        """Oldest first."""
+        """The scores on the test split, oldest first."""
         query = DocumentRow.select(DocumentRow.body).where(DocumentRow.kind == "evaluations")
         return [Evaluation(**each) for each in json.loads(self._database.value(query) or "[]")]
 
     def put_evaluation(self, evaluation: Evaluation) -> None:
-        """Only the latest in each stretch of labels is kept, so the list stays short enough to plot."""
+        """Add a score. Only the latest in each stretch of labels is kept, so the list stays short enough to plot."""
         with self._database.writing():
             every = [*self.evaluations(), evaluation]
             width = max(each.labeled for each in every) // MOST_EVALUATIONS + 1

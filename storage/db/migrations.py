@@ -3,11 +3,13 @@
 A step never changes once it is released. To change the schema, add a step here and mirror it in `tables.py`.
 """
 
+import json
 import sqlite3
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from peewee import SqliteDatabase
 
@@ -169,10 +171,10 @@ _FORMAT_8 = (
     # Where one person made both labelings under two spellings, the dialog still needs a second labeler.
     """UPDATE pair SET second = NULL, offered = NULL
         WHERE author = (SELECT fold(author) FROM revision WHERE id = pair.second)""",
-    # The new default is no change to the settings file, so it must not overrule a choice made in the Review tab.
-    """UPDATE document SET body = json_set(body, '$.set.blind', NULL)
-        WHERE kind = 'team' AND json_extract(body, '$.set.blind') = 'off'
-        AND json_extract(body, '$.chosen.blind') != 'off'""",
+    # The share labeled twice that the table `pair` was built for, in the units of `overlap._LOTS`.
+    """INSERT INTO counter SELECT 'paired',
+        coalesce(max(CAST(json_extract(body, '$.chosen.twice') * 2147483647 AS INT)), 0)
+        FROM document WHERE kind = 'team'""",
     """CREATE TABLE new_guess (
         model TEXT NOT NULL, dialog INTEGER NOT NULL REFERENCES dialog ON DELETE CASCADE, body TEXT NOT NULL,
         PRIMARY KEY (model, dialog))""",
@@ -260,3 +262,21 @@ def _back_up(path: Path, version: int) -> None:
             # So that reading the copy leaves no files beside it.
             copy.execute("PRAGMA journal_mode = DELETE")
         publish(draft / target.name, target)
+
+
+def choices_in_format_7(documents: Mapping[str, str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that release 0.2 kept in the documents "queue" and "team", where the page had overruled the file.
+
+    Each choice is stored with the file's value of the time, and held only until the file changed. `given` is what the
+    file says now.
+    """
+    choices = {}
+    for in_file, chosen in json.loads(documents.get("queue", "{}")).items():
+        if given.get("queue.order", in_file) == in_file:
+            choices["queue.order"] = chosen
+    if "team" in documents:
+        rules = json.loads(documents["team"])
+        for name, default in {"twice": 0.0, "blind": "off"}.items():
+            if given.get(f"team.{name}", default) == rules["set"][name] != rules["chosen"][name]:
+                choices[f"team.{name}"] = rules["chosen"][name]
+    return choices

@@ -1,14 +1,14 @@
-"""The team's rules: which dialogs two people label, and who may see which labels and proposals.
+"""Which dialogs two people label, who gets the second labeling, and who may see which labels and proposals.
 
-A dialog's number fixes its lot, so a larger share only adds dialogs. The first person to finish one gives it its
-labels. The other's are kept aside, as a revision of the kind "second".
+Dialogs are chosen for a second labeling by a hash of their number, so raising the share keeps the earlier choices. The
+first person to finish one gives it its labels. The other's are kept aside, as a revision of the kind "second".
 """
 
 import json
 import time
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from peewee import SQL, Expression, fn
@@ -17,14 +17,28 @@ from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED
 from turnwise.storage.db.label_codec import LabelCodec
-from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, PairRow, RecusalRow, RevisionRow, SettlementRow
+from turnwise.storage.db.tables import CounterRow, DialogRow, LeaseRow, PairRow, RecusalRow, RevisionRow, SettlementRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
 from turnwise.storage.records import status_of
-from turnwise.storage.settings import BLIND_SPLITS, TeamSettings
+from turnwise.storage.settings import BLIND_SPLITS, SettingsFile, TeamSettings
 
 # The kinds of revision that are kept beside a dialog's labels, and are never current.
 ASIDE = ("second", "held")
+# The kinds of revision by which a person changed the current labels.
+EDITS = ("save", "review", "restore")
+AWAITS_SECOND = PairRow.second.is_null() & PairRow.author.is_null(False)
+
+# The golden ratio as a fraction. Its multiples spread evenly over any stretch of a file.
+_STRIDE, _LOTS = 1327217885, 2147483647
+
+# Conditions on a pair, in plain SQL since every save-and-next runs them. In each, ?1 is the annotator's folded name.
+# Someone other than its first labeler has the pair's dialog open.
+_LEASED = "EXISTS (SELECT 1 FROM lease WHERE lease.dialog = pair.dialog AND fold(annotator) != pair.author)"
+# The annotator has edited the first labels, or has given the dialog back and may have seen them.
+_KNOWN = f"""(EXISTS (
+    SELECT 1 FROM revision WHERE revision.dialog = pair.dialog AND fold(revision.author) = ?1 AND +kind IN {EDITS})
+    OR EXISTS (SELECT 1 FROM recusal WHERE recusal.dialog = pair.dialog AND person = ?1))"""
 
 
 def unsettled(*, by_dialog: bool = False) -> Any:
@@ -38,15 +52,6 @@ def unsettled(*, by_dialog: bool = False) -> Any:
 def disputed(dialog: Any = DialogRow.id) -> Any:
     """The condition that a dialog waits for a reviewer, given a column that holds its row's number."""
     return dialog.in_(RevisionRow.select(RevisionRow.dialog).where(unsettled()))
-
-
-# Multiples of the golden ratio spread evenly over any stretch of a file. This is it as a fraction.
-_STRIDE, _LOTS = 1327217885, 2147483647
-# The kinds of revision by which a person changed the current labels.
-EDITS = ("save", "review", "restore")
-
-
-AWAITS_SECOND = PairRow.second.is_null() & PairRow.author.is_null(False)
 
 
 @dataclass(frozen=True)
@@ -74,34 +79,41 @@ def hidden_from(annotator: str, dialog: Any = DialogRow.id) -> Any:
 
 
 class OverlapPolicy:
-    def __init__(self, database: Database, dialogs: Dialogs) -> None:
+    """Applies the team's settings: which dialogs are labeled twice, and what each person may see of one."""
+
+    def __init__(self, database: Database, dialogs: Dialogs, settings: SettingsFile) -> None:
         self._database = database
         self._dialogs = dialogs
+        self._settings = settings
 
     def settings(self) -> TeamSettings:
-        """The rules last chosen, or else the settings."""
-        return TeamSettings(**self._rules()["chosen"])
+        return self._settings.current().team
 
     def choose(self, chosen: TeamSettings) -> None:
-        """A new share also applies to what people have already labeled."""
+        """Write the team's settings to the settings file. A new share also applies to what is already labeled."""
         if not 0 <= chosen.twice <= 1:
             raise BadInput("The share labeled twice must be from 0 to 100%.")
         if chosen.blind not in BLIND_SPLITS:
             raise BadInput(f"Blind labeling must be one of {', '.join(BLIND_SPLITS)}, not {chosen.blind!r}.")
         with self._database.writing():
-            self._put_rules(self._rules() | {"chosen": asdict(chosen)})
+            self._settings.change({"team.twice": chosen.twice, "team.blind": chosen.blind})
+            self.update_pairs()
 
-    def follow_team_settings(self, settings: TeamSettings) -> None:
-        """A setting that has changed since the project was last opened overrules what was chosen."""
-        given = asdict(settings)
-        if self._rules()["set"] != given:
-            with self._database.writing():
-                rules = self._rules()
-                changed = {name: value for name, value in given.items() if rules["set"][name] not in (value, None)}
-                self._put_rules({"set": given, "chosen": rules["chosen"] | changed})
+    def update_pairs(self) -> None:
+        """Add or drop the dialogs that await a second labeling, if the share has changed since they were chosen."""
+        database = self._database
+        if int(self.settings().twice * _LOTS) == database.count("paired"):
+            return
+        with database.writing():
+            before, bound = database.count("paired"), int(self.settings().twice * _LOTS)
+            database.change(CounterRow.update(value=bound).where(CounterRow.name == "paired"))
+            if bound > before:
+                self.add_pairs(_lot(RevisionRow.dialog) < bound)
+            else:
+                database.change(PairRow.delete().where(PairRow.second.is_null(), _lot(PairRow.dialog) >= bound))
 
     def task(self, dialog_id: str, annotator: str, *, admin: bool = False) -> Task:
-        """An `admin` sees any labels, unless the queue handed them this dialog as its second labeler."""
+        """The dialog as this person may see it. An `admin` sees any labels, unless assigned its second labeling."""
         with self._database.reading():
             return self.task_by_number(self._dialogs.number(dialog_id), annotator, admin=admin)
 
@@ -176,10 +188,11 @@ class OverlapPolicy:
         return self._database.value(query) is not None
 
     def is_doubled(self, number: int) -> bool:
-        return bool(_lot_below(self.settings().twice, number))
+        """Whether the dialog is in the share that is labeled twice."""
+        return number * _STRIDE % _LOTS < self._database.count("paired")
 
     def await_second(self, number: int, revision: int, author: str) -> None:
-        """A person has just finished this dialog. Whoever else has it open is now its second labeler."""
+        """Record a dialog's first labeling, if it needs two. Whoever else has it open becomes its second labeler."""
         database, row = self._database, PairRow
         if self.is_doubled(number) and not database.value(row.select(row.second).where(row.dialog == number)):
             holder = fn.fold(LeaseRow.annotator)
@@ -189,9 +202,9 @@ class OverlapPolicy:
             database.insert(row.replace(dialog=number, author=fold(author), first=revision, offered=offered))
 
     def complete_pair(self, number: int, revision: int, author: str) -> None:
-        """Set a second labeling against the first labeler's latest.
+        """Pair a second labeling with the first labeler's latest, for the agreement figures.
 
-        A third person's counts for no agreement, and nor does one made after a review.
+        A third person's labeling is not paired, and nor is one made after a review.
         """
         database, row = self._database, RevisionRow
         # The share may have been lowered, and the pair dropped, while this person worked.
@@ -215,57 +228,32 @@ class OverlapPolicy:
         columns = [PairRow.dialog, PairRow.author, PairRow.first]
         self._database.change(PairRow.insert_from(firsts.order_by(row.id), columns).on_conflict_ignore())
 
-    def _rules(self) -> dict[str, dict[str, Any]]:
-        body = self._database.execute("SELECT body FROM document WHERE kind = 'team' AND name = 'rules'")
-        return dict(json.loads(body[0][0])) if body else dict.fromkeys(("set", "chosen"), asdict(TeamSettings()))
 
-    def _put_rules(self, rules: dict[str, dict[str, Any]]) -> None:
-        database, before, share = self._database, self.settings().twice, rules["chosen"]["twice"]
-        database.insert(DocumentRow.replace(kind="team", name="rules", body=json.dumps(rules)))
-        if share > before:
-            self.add_pairs(_lot_below(share, RevisionRow.dialog))
-        elif share < before:
-            database.change(PairRow.delete().where(PairRow.second.is_null(), ~_lot_below(share, PairRow.dialog)))
-
-
-def _lot_below(share: float, number: Any) -> Any:
-    """Whether a dialog is in the share, given its number, or that condition, given a column."""
-    product = number * _STRIDE
-    # To peewee, % means LIKE.
-    lot = product % _LOTS if isinstance(number, int) else Expression(product, "%", _LOTS)
-    return lot < int(share * _LOTS)
-
-
-# Finding a second labeler's next dialog. The queue calls these while it holds the write lock.
-#
-# The queries are plain SQL, like the queue's own, because every save-and-next runs them. In each, ?1 is the annotator,
-# folded.
-
-# Someone other than its first labeler has the pair's dialog open.
-_LEASED = "EXISTS (SELECT 1 FROM lease WHERE lease.dialog = pair.dialog AND fold(annotator) != pair.author)"
-# The annotator has edited the first labels, or has given the dialog back and may have seen them.
-_KNOWN = f"""(EXISTS (
-    SELECT 1 FROM revision WHERE revision.dialog = pair.dialog AND fold(revision.author) = ?1 AND +kind IN {EDITS})
-    OR EXISTS (SELECT 1 FROM recusal WHERE recusal.dialog = pair.dialog AND person = ?1))"""
+def _lot(number: Any) -> Any:
+    """The hash of a column of dialog numbers. To peewee, a bare % would mean LIKE."""
+    return Expression(number * _STRIDE, "%", _LOTS)
 
 
 class SecondAnnotations:
+    """Finds a second labeler's next dialog. The queue calls these methods while it holds the write lock."""
+
     def __init__(self, database: Database, overlap: OverlapPolicy) -> None:
         self._database = database
         self._overlap = overlap
 
     def resume(self, annotator: str, skipped: set[str]) -> list[int]:
         """The second labeling that this person has open. If they leave it, it is no longer theirs."""
-        held = "pair.dialog IN (SELECT dialog FROM lease WHERE fold(annotator) = ?1) AND offered = ?1"
-        passed = "SELECT 1 FROM dialog WHERE id = pair.dialog AND name IN (SELECT value FROM json_each(?2))"
+        is_open = "pair.dialog IN (SELECT dialog FROM lease WHERE fold(annotator) = ?1) AND offered = ?1"
+        is_skipped = "SELECT 1 FROM dialog WHERE id = pair.dialog AND name IN (SELECT value FROM json_each(?2))"
         self._database.execute(
-            f"UPDATE pair SET offered = NULL WHERE {held} AND (dialog IN {FLAGGED} OR EXISTS ({passed}))",
+            f"UPDATE pair SET offered = NULL WHERE {is_open} AND (dialog IN {FLAGGED} OR EXISTS ({is_skipped}))",
             (fold(annotator), json.dumps(list(skipped))),
         )
         # The plus sign keeps SQLite from reading every pair that waits.
-        return self._find(annotator, skipped, f"{held} AND +second IS NULL AND author != ?1")
+        return self._find(annotator, skipped, f"{is_open} AND +second IS NULL AND author != ?1")
 
     def offer(self, annotator: str, skipped: set[str]) -> list[int]:
+        """Assign this person a dialog that awaits its second labeling, if one is free."""
         # Two ranges of the index step over this person's own dialogs, however many of those wait.
         for others in ("author > ?1", "author < ?1"):
             for number in self._find(annotator, skipped, f"second IS NULL AND {others} AND NOT {_LEASED}"):

@@ -6,7 +6,6 @@ Dev and test dialogs are drawn at random, so that each of the two makes up at le
 A second labeling goes before all of these, and a flagged dialog is not offered.
 """
 
-import json
 import time
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -18,24 +17,23 @@ from peewee import SQL, fn
 from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
+from turnwise.storage.db.imports import CHAT_SOURCES
+from turnwise.storage.db.migrations import choices_in_format_7
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations, Task
-from turnwise.storage.db.tables import DialogRow, DocumentRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.db.tables import DialogRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
 from turnwise.storage.records import Dialog
-from turnwise.storage.settings import ORDERS, QueueSettings
+from turnwise.storage.settings import ORDERS, SettingsFile
 
 HELD_OUT_EVERY = 10
 WAITING = ("unlabeled", "partial")
-CHAT_SOURCES = ("chat",)  # of a batch that the chat tester added
 
 # A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
 LOTS = 2147483647
 LOT = f"(id * id % {LOTS} * 1327217885 % {LOTS})"
 # Every save-and-next runs the queries that use this. They are plain SQL, which spares the time to build them.
 _WANTED = f"dialog.status != 'labeled' AND dialog.id NOT IN {FLAGGED}"
-
-_CHOICE = (DocumentRow.kind == "queue") & (DocumentRow.name == "order")
 
 
 @dataclass(frozen=True)
@@ -58,35 +56,42 @@ class Assignment:
 
 
 class Queue:
-    lease_minutes: float = QueueSettings.lease_minutes
-    set_order: str | None = None  # by the settings file
+    """Assigns dialogs to annotators, and leases each to one person at a time."""
 
     def __init__(
-        self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy, second_annotations: SecondAnnotations
+        self,
+        database: Database,
+        dialogs: Dialogs,
+        overlap: OverlapPolicy,
+        second_annotations: SecondAnnotations,
+        settings: SettingsFile,
     ) -> None:
         self._database = database
         self._dialogs = dialogs
         self._overlap = overlap
         self._second_annotations = second_annotations
+        self._settings = settings
+
+    @property
+    def lease_minutes(self) -> float:
+        return self._settings.current().queue.lease_minutes
 
     def order(self) -> str:
-        """The order last chosen, or else the setting."""
-        if self.set_order is None:
-            return next(iter(self._choice().values()), QueueSettings.order)
-        return self._choice().get(self.set_order, self.set_order)
+        return self._settings.current().queue.order
 
     def choose_order(self, order: str) -> None:
+        """Write the order to the settings file, where every process sees it at once."""
         if order not in ORDERS:
             raise BadInput(f"The queue's order must be one of {', '.join(ORDERS)}, not {order!r}.")
-        with self._database.writing():
-            body = json.dumps({self.set_order or "": order})
-            self._database.insert(DocumentRow.replace(kind="queue", name="order", body=body))
+        with self._database.sole_writer():
+            self._settings.change({"queue.order": order})
 
     def lease_next(self, annotator: str, skipping: Collection[str] = ()) -> Assignment:
         """Lease the next dialog that needs this person. Asking again gives the same one, with a fresh lease."""
         skipped, person = set(skipping), fold(annotator)
         database = self._database
         with database.writing():
+            self._overlap.update_pairs()
             database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
             leases = self._leases()
             own = [number for number, name, _, holder in leases if holder == person and name not in skipped]
@@ -102,12 +107,12 @@ class Queue:
                     annotator, [lease for lease in leases if lease[1] in others - skipped]
                 )
             )
-            handout = Assignment(None, self._dialogs.totals().unlabeled, len(others))
+            assignment = Assignment(None, self._dialogs.totals().unlabeled, len(others))
             if not chosen:
-                return self._explained(handout, annotator)
+                return self._explained(assignment, annotator)
             self._grant(chosen[0], annotator)
             task = self._overlap.task_by_number(chosen[0], annotator)
-            return replace(handout, stored=task.stored, task=task)
+            return replace(assignment, stored=task.stored, task=task)
 
     def lease(self, dialog_id: str, annotator: str) -> str:
         """Take or renew the lease on one dialog, unless someone else has it. Returns whoever has it now.
@@ -167,30 +172,21 @@ class Queue:
             ranked = (numbers[id] for id in dict.fromkeys(ids) if id in numbers)
             self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
 
-    def _choice(self) -> dict[str, str]:
-        """The order chosen, under the setting of the time."""
-        return dict(json.loads(self._database.value(DocumentRow.select(DocumentRow.body).where(_CHOICE)) or "{}"))
-
-    def forget_overruled_choice(self) -> None:
-        if self.set_order and self._choice().keys() - {self.set_order}:
-            with self._database.writing():
-                self._database.change(DocumentRow.delete().where(_CHOICE))
-
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes
         self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
         self._database.insert(LeaseRow.insert(dialog=number, annotator=annotator, expires=expires))
 
-    def _explained(self, handout: Assignment, annotator: str) -> Assignment:
+    def _explained(self, assignment: Assignment, annotator: str) -> Assignment:
         """Sort the work that is left by why this person cannot have it."""
-        aside = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
-        seconds = self._second_annotations.count_unavailable(annotator)
+        flags = self._database.total(DialogRow.select(DialogRow.id).where(flagged(), SQL("+status != 'labeled'")))
+        unavailable = self._second_annotations.count_unavailable(annotator)
         return replace(
-            handout,
-            leased_to_others=handout.leased_to_others + seconds["leased"],
-            flagged=aside + seconds["flagged"],
-            for_others=seconds["own"],
-            skipped=handout.remaining - handout.leased_to_others - aside + seconds["skipped"],
+            assignment,
+            leased_to_others=assignment.leased_to_others + unavailable["leased"],
+            flagged=flags + unavailable["flagged"],
+            for_others=unavailable["own"],
+            skipped=assignment.remaining - assignment.leased_to_others - flags + unavailable["skipped"],
         )
 
     def _leases(self) -> list[tuple[int, str, str, str]]:
@@ -202,38 +198,39 @@ class Queue:
         )
 
     def _upcoming(self, count: int, excluded: set[str]) -> list[int]:
+        """The next dialogs, drawn from each split's queue so that dev and test get their share of the work."""
         saved = TallyRow.select(TallyRow.split, fn.SUM(TallyRow.dialogs)).where(TallyRow.saved)
         worked = Counter(dict(self._database.rows(saved.group_by(TallyRow.split))))
         worked.update(split for _, _, split, _ in self._leases())
         order = self.order()
         drawn = {split: self._waiting(split, LOT, count, excluded) for split in ("dev", "test")}
         if order == "file":
-            lines = {split: self._waiting(split, "id", count, excluded) for split in ("train", *drawn)}
+            queues = {split: self._waiting(split, "id", count, excluded) for split in ("train", *drawn)}
         else:
             ranked = self._ranked() if order == "informative" else []
             train = [number for number, name in ranked if name not in excluded]
-            lines = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
+            queues = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
         chats = self._chats(excluded)[:count]
-        lines["train"] = chats + lines["train"]
+        queues["train"] = chats + queues["train"]
         chosen: list[int] = []
-        while len(chosen) < count and (available := [split for split in lines if lines[split]]):
+        while len(chosen) < count and (available := [split for split in queues if queues[split]]):
             due = worked.total() // HELD_OUT_EVERY
             if behind := [split for split in drawn if drawn[split] and worked[split] < due]:
                 split, source = behind[0], drawn
-            elif lines["train"] and lines["train"][0] in chats:
-                split, source = "train", lines
+            elif queues["train"] and queues["train"][0] in chats:
+                split, source = "train", queues
             elif order == "file":
-                split, source = min(available, key=lambda split: lines[split][0]), lines
+                split, source = min(available, key=lambda split: queues[split][0]), queues
             else:
-                split, source = min(available, key=lambda split: (split != "train", worked[split])), lines
+                split, source = min(available, key=lambda split: (split != "train", worked[split])), queues
             chosen.append(number := source[split][0])
             worked[split] += 1
-            for line in (lines[split], drawn.get(split, [])):
-                line[:] = [other for other in line if other != number]
+            for queue in (queues[split], drawn.get(split, [])):
+                queue[:] = [other for other in queue if other != number]
         return chosen
 
     def _chats(self, excluded: set[str]) -> list[int]:
-        """Found by their batches, since no index has the origin. An imported chat takes its turn like any dialog."""
+        """The tester's chats, found by their batches since no index has the origin."""
         rows = self._database.execute(
             f"""SELECT id, name FROM dialog
             WHERE batch IN (SELECT id FROM batch WHERE complete AND sources = ?) AND origin = 'chat' AND {_WANTED}""",
@@ -256,6 +253,17 @@ class Queue:
             rows = self._database.execute(query, (status, split, places.start, places.stop, count + len(excluded)))
             found += [(place, number) for place, number, name in rows if name not in excluded]
         return [number for _, number in sorted(found)[:count]]
+
+
+def move_choices_to_file(database: Database, settings: SettingsFile) -> None:
+    """Move the queue's order and the team's rules that release 0.2 stored into the settings file. Safe to repeat."""
+    stored = "FROM document WHERE kind IN ('queue', 'team')"
+    if database.execute(f"SELECT 1 {stored}"):
+        with database.writing():
+            documents = dict(database.execute(f"SELECT kind, body {stored}"))
+            if choices := choices_in_format_7(documents, settings.current().given):
+                settings.change(choices)
+            database.execute(f"DELETE {stored}")
 
 
 def _lease_of(number: int, annotator: str) -> Any:

@@ -1,7 +1,8 @@
-"""Saving labels as append-only revisions, and reading them back."""
+"""Saving labels as append-only revisions and reading them back, and annotators' unsaved drafts."""
 
+import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,6 +19,8 @@ from turnwise.storage.records import Labels, Proposal, Provenance, Split, Turn, 
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
 Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
+
+_VISIBLE = "dialog.batch IN (SELECT id FROM batch WHERE complete)"
 
 
 @dataclass(frozen=True)
@@ -37,11 +40,13 @@ class Revision:
     proposals: tuple[Proposal | None, ...]  # what each turn showed, without its alternatives
 
     def differences_from(self, current: Labeling) -> list[Difference]:
-        """An import is held over a mere spelling too, so its values are compared exactly."""
+        """Where it differs from the current labels. A held import differs even by a mere spelling."""
         return differences(current, self.labels, exact=self.kind == "held")
 
 
 class Revisions:
+    """Saves labels, and reads their history."""
+
     def __init__(self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy) -> None:
         self._database = database
         self._dialogs = dialogs
@@ -161,7 +166,7 @@ class Revisions:
         return revision
 
     def _close_needless(self, number: int, current: Labeling) -> None:
-        """No reviewer need see what agrees with the current labels, or what its author has since replaced."""
+        """Settle the disputes that need no reviewer: they agree with the current labels, or were replaced."""
         waiting = self.where(RevisionRow.dialog == number, unsettled(by_dialog=True))
         latest = {fold(other.author): other.number for other in waiting}
         for other in waiting:
@@ -170,9 +175,11 @@ class Revisions:
                 self.close(other.number, "")
 
     def close(self, revision: int, author: str) -> None:
+        """Record that a second labeling or a held import no longer waits for review."""
         self._database.insert(SettlementRow.insert(revision=revision, author=author, time=now()))
 
     def check_base(self, current: StoredDialog, base_revision: int) -> None:
+        """Raise `StaleSave` if the dialog has changed since `base_revision`."""
         if current.revision == base_revision:
             return
         change = "changed"
@@ -230,3 +237,49 @@ def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[L
         new if new == Labels() else replace(new, stamp=next((old.stamp for old in olds if is_same(new, old)), stamp))
         for new, *olds in zip(labels, *sources, strict=True)
     ]
+
+
+@dataclass(frozen=True)
+class Draft:
+    """An annotator's unsaved edits to one dialog."""
+
+    dialog_id: str
+    name: str  # each opening of a dialog has its own, so that two browser tabs never overwrite each other
+    time: float
+    body: dict[str, Any] | None  # the editor's own document; None discards the draft
+
+
+class Drafts:
+    """Keeps drafts. A draft is never a label: only its author reads it, and it is deleted with its dialog."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, annotator: str, drafts: Iterable[Draft]) -> None:
+        """Keep or discard each. A body that is older than the one kept, or whose dialog is gone, is ignored."""
+        database = self._database
+        with database.writing():
+            for draft in drafts:
+                key = (fold(annotator), draft.name, math.inf if draft.body is None else draft.time)
+                database.execute("DELETE FROM draft WHERE annotator = ? AND name = ? AND time <= ?", key)
+                if draft.body is not None:
+                    database.execute(
+                        f"""INSERT OR IGNORE INTO draft (annotator, name, time, body, dialog)
+                        SELECT ?, ?, ?, ?, id FROM dialog WHERE name = ? AND {_VISIBLE}""",
+                        (*key, json.dumps(draft.body), draft.dialog_id),
+                    )
+
+    def of_annotator(self, annotator: str, dialog_id: str) -> list[Draft]:
+        rows = self._draft_rows("draft.name, time, body", annotator, "AND dialog.name = ?", dialog_id)
+        return [Draft(dialog_id, name, time, json.loads(body)) for name, time, body in rows]
+
+    def names(self, annotator: str) -> list[str]:
+        """The names of all this person's drafts, oldest first."""
+        return [name for (name,) in self._draft_rows("draft.name", annotator)]
+
+    def _draft_rows(self, columns: str, annotator: str, condition: str = "", *values: str) -> list[Any]:
+        return self._database.execute(
+            f"""SELECT {columns} FROM draft CROSS JOIN dialog ON id = draft.dialog
+            WHERE annotator = ? {condition} AND {_VISIBLE} ORDER BY time""",
+            (fold(annotator), *values),
+        )

@@ -1,4 +1,4 @@
-"""Training runs, and the figures measured along them."""
+"""Training runs, the figures measured along them, and the models that a deletion has retired."""
 
 import json
 import math
@@ -9,14 +9,20 @@ from typing import Any
 from peewee import fn
 
 from turnwise.storage.db.connection import Database, compact, now
-from turnwise.storage.db.tables import DocumentRow, PointRow, RunRow
+from turnwise.storage.db.tables import DocumentRow, GuessRow, JudgedRow, PointRow, RunRow
+from turnwise.storage.errors import TurnwiseError
+
+_IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"
+_POINT = (PointRow.run, PointRow.name, PointRow.value, PointRow.step, PointRow.labeled, PointRow.dialogs, PointRow.time)
 
 
 @dataclass(frozen=True)
 class Run:
+    """One training run, or one check of the labels."""
+
     id: int
     kind: str
-    state: str  # "running", or the word that `finish_run` was given
+    state: str  # "running", or the word that `Runs.finish` was given
     message: str
     progress: float
     details: Mapping[str, Any]
@@ -26,6 +32,8 @@ class Run:
 
 @dataclass(frozen=True)
 class MetricPoint:
+    """One figure, measured at one step of a run."""
+
     run: int
     name: str
     value: float
@@ -37,7 +45,7 @@ class MetricPoint:
 
 @dataclass(frozen=True)
 class TrainingChoices:
-    """What people chose in the Train tab, which a restart must not undo."""
+    """What people chose about periodic training, which a restart must not undo."""
 
     periodic: bool = True
     # The data's version and the labeled dialogs when the last run was cancelled. Both are 0 once another starts.
@@ -46,6 +54,8 @@ class TrainingChoices:
 
 
 class Runs:
+    """Records runs and their figures."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -161,5 +171,34 @@ class Runs:
             return [MetricPoint(*each) for each in database.rows(query.group_by(row.name, row.step / width))]
 
 
-_IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"
-_POINT = (PointRow.run, PointRow.name, PointRow.value, PointRow.step, PointRow.labeled, PointRow.dialogs, PointRow.time)
+class Superseded(TurnwiseError):
+    """Dialogs that a run had read were deleted, so it must keep nothing."""
+
+
+@dataclass(frozen=True)
+class Retired:
+    """The models that learned from deleted dialogs. A process may still have one loaded, so its output is refused."""
+
+    version: int = 0  # of the data, when a training dialog was last deleted
+    models: frozenset[str] = frozenset()  # by checkpoint name
+
+    def includes(self, model: str) -> bool:
+        """`model` may be several names joined by "+"."""
+        return not self.models.isdisjoint(model.split("+"))
+
+
+def read_retired(database: Database) -> Retired:
+    rows = database.execute("SELECT body FROM document WHERE kind = 'deletion' AND name = 'retired'")
+    version, models = json.loads(rows[0][0]) if rows else (0, ())
+    return Retired(version, frozenset(models))
+
+
+def retire(database: Database, models: Collection[str]) -> None:
+    """Record that training dialogs were deleted, and drop the output of models, which can be made again.
+
+    The caller holds the write lock.
+    """
+    body = json.dumps([database.count("data"), sorted(read_retired(database).models.union(models))])
+    database.insert(DocumentRow.replace(kind="deletion", name="retired", body=body))
+    for table in (GuessRow, JudgedRow):
+        database.change(table.delete())

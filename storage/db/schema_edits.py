@@ -1,26 +1,31 @@
-"""Editing the schema and the guidelines. No edit rewrites a revision, and none destroys a label."""
+"""Editing the schema and the guidelines, and counting the labels that use each name. No edit destroys a label."""
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+import threading
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain
 from typing import get_args
 
+from peewee import chunked
+
 from turnwise.storage import limits
-from turnwise.storage.db import ontology, schema_merge
-from turnwise.storage.db.connection import Database
-from turnwise.storage.db.dialogs import Dialogs
-from turnwise.storage.db.label_codec import read_log
+from turnwise.storage.db import ontology
+from turnwise.storage.db.connection import PAGE, Database
+from turnwise.storage.db.dialogs import Dialogs, shown
+from turnwise.storage.db.label_codec import LabelCodec, read_log, stored_items
 from turnwise.storage.db.label_errors import LabelErrors
+from turnwise.storage.db.overlap import unsettled
 from turnwise.storage.db.revisions import Revisions, is_same
-from turnwise.storage.db.tables import RenamingRow, RevisionRow
-from turnwise.storage.db.usage import Clashes, Usage, UsageCounter, awaits_review, clashes, dialogs_using
+from turnwise.storage.db.tables import DialogRow, RenamingRow, RevisionRow
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name, Rename, Without
-from turnwise.storage.records import DONTCARE, Labels, Turn, check_name, check_text, fold
+from turnwise.storage.records import DONTCARE, Labels, Slot, Turn, check_name, check_text, fold
 from turnwise.storage.schema import Match, SlotSpec
 
 GUIDELINE_CHARACTERS = 200_000
@@ -28,18 +33,39 @@ GUIDELINE_CHARACTERS = 200_000
 
 @dataclass(frozen=True)
 class LoggedRename:
+    """A rename with who made it, and when."""
+
     rename: Rename
     author: str
     time: str
     undone: bool
 
 
+@dataclass(frozen=True)
+class Usage:
+    """How many labels and dialogs use each name. An item counts once for each turn that has it."""
+
+    labels: Counter[Name] = field(default_factory=Counter)
+    dialogs: Counter[Name] = field(default_factory=Counter)
+
+
+@dataclass(frozen=True)
+class Clashes:
+    """Where a merge would bring two different values to one slot."""
+
+    turns: int = 0
+    dialogs: tuple[str, ...] = ()
+
+
 class SchemaEditor:
+    """Adds, describes, renames, merges and removes names. It never rewrites a revision."""
+
     def __init__(self, database: Database, dialogs: Dialogs, revisions: Revisions, label_errors: LabelErrors) -> None:
         self._database = database
         self._dialogs = dialogs
         self._revisions = revisions
         self._label_errors = label_errors
+        self._usage_counter = UsageCounter(database)
 
     def guidelines(self) -> str:
         return str(ontology.document(self._database, "labeling", "guidelines") or "")
@@ -50,7 +76,7 @@ class SchemaEditor:
             ontology.put_document(self._database, "labeling", "guidelines", text.replace("\r\n", "\n").strip())
 
     def guidance_digest(self) -> str:
-        """It changes with the guidelines, and with what annotators may add."""
+        """A hash of the guidelines and of what annotators may add."""
         with self._database.reading():
             return hashlib.sha256(json.dumps([self.guidelines(), self.annotators_may_extend()]).encode()).hexdigest()
 
@@ -64,7 +90,7 @@ class SchemaEditor:
             return self.guidance_digest()
 
     def annotators_may_extend(self) -> bool:
-        """Whether they may add slots and acts while labeling, as admins may. Anyone may add a value."""
+        """Whether annotators may add slots and acts while labeling, as admins may. Anyone may add a value."""
         return bool(ontology.document(self._database, "labeling", "extend"))
 
     def let_annotators_extend(self, allowed: bool) -> None:
@@ -80,7 +106,7 @@ class SchemaEditor:
         return [str(name) for name in heads if name not in listed]
 
     def usage(self) -> Usage:
-        return self._census.usage()
+        return self._usage_counter.usage()
 
     def catalog(self) -> set[Name]:
         """Every name in the schema or in a current label, those that were removed included."""
@@ -95,7 +121,7 @@ class SchemaEditor:
         return self._database.count("reshaped")
 
     def add_name(self, name: Name, *, author: str) -> Name:
-        """Returns the name as it was stored. A former name is taken over, and no longer means what it became."""
+        """Add a name, and return it as stored. If it is a former name, it no longer stands for its successor."""
         name, database = _checked(name), self._database
         with self._editing():
             names, schema = ontology.read_names(database), ontology.stored_ontology(database).schema
@@ -116,11 +142,11 @@ class SchemaEditor:
             elif name.kind == "act":
                 ontology.put_document(database, "schema", "roles", {**schema.roles, name.act: ""})
             else:
-                schema_merge.enlist(database, name.head)
+                ontology.enlist(database, name.head)
             if name.value:
                 ontology.put_spec(database, name.as_slot, replace(spec, values=(*spec.values, name.value)))
             if names.name(name) != name:
-                schema_merge.log(database, Rename(name, name), author)
+                ontology.log_rename(database, Rename(name, name), author)
         return name
 
     def describe(self, name: Name, text: str, *, role: str | None = None) -> None:
@@ -143,7 +169,7 @@ class SchemaEditor:
         for text in (spec.kind, spec.column, spec.description, *spec.aliases):
             check_text(text, "A slot's description", limits.VALUE_CHARACTERS)
         with self._editing(name):
-            schema_merge.enlist(self._database, name)
+            ontology.enlist(self._database, name)
             values = ontology.stored_ontology(self._database).schema.slots[name.as_slot].values
             ontology.put_spec(self._database, name.as_slot, replace(spec, kind=fold(spec.kind), values=values))
 
@@ -165,33 +191,33 @@ class SchemaEditor:
         return clashes(self._database, merge)
 
     def rename(self, old: Name, new: Name, *, author: str, merge: bool = False) -> Rename:
-        """All labels follow. Where a merge brings two values to one slot, the one that was there shows."""
+        """Rename in all labels. Where a merge brings two values to one slot, the one that was there shows."""
         with self._editing(old):
             plan, known = self.plan_rename(old, new), self.catalog()
             if plan.merged and not merge:
                 raise BadInput(f"{plan.new} is in use, so this would be a merge.")
-            schema_merge.move(self._database, rename := schema_merge.log(self._database, plan, author), known)
-            schema_merge.reclaim(self._database, rename, known, author)
+            ontology.apply_rename(self._database, rename := ontology.log_rename(self._database, plan, author), known)
+            ontology.keep_moved_spellings(self._database, rename, known, author)
             if rename.merged:
                 self._label_errors.drop_moot()
         return rename
 
     def undo_merge(self, number: int) -> Rename:
-        """Labels from before the merge go back. Dialogs saved since keep what they were saved with."""
+        """Give older labels their names from before the merge. Dialogs saved since stay as they were saved."""
         with self._editing():
             merge = next(
                 (each for each in read_log(self._database).renames if each.number == number and each.merged), None
             )
             if merge is None:
                 raise BadInput("That merge is not in effect, so there is nothing to undo.")
-            brought = schema_merge.unmerge(self._database, merge, self.catalog())
+            brought = ontology.undo_merge(self._database, merge, self.catalog())
         used = self.usage().labels
         with self._editing():
-            schema_merge.unlist(self._database, [name for name in brought if not used[name]])
+            ontology.unlist(self._database, [name for name in brought if not used[name]])
         return merge
 
     def renames(self, limit: int) -> list[LoggedRename]:
-        """The latest first."""
+        """The log of renames and merges, the latest first."""
         row = RenamingRow
         query = row.select(row.old, row.new, row.merged, row.id, row.author, row.time, row.undone)
         return [
@@ -238,10 +264,6 @@ class SchemaEditor:
                 raise BadInput(f"{name} is not among the removed names.")
             ontology.put_removed(self._database, removed - {name})
 
-    @cached_property
-    def _census(self) -> UsageCounter:
-        return UsageCounter(self._database)
-
     @contextmanager
     def _editing(self, subject: Name | None = None) -> Iterator[None]:
         # Counted beforehand, so that annotators do not wait for the lock while every label is read.
@@ -282,3 +304,108 @@ def _checked(name: Name) -> Name:
     if name not in name.patterns():
         raise BadInput(f"{name} is no domain, slot, value or act.")
     return name
+
+
+class UsageCounter:
+    """Counts usage. It reads every current revision once after a rename, and otherwise only the changed ones."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._lock = threading.Lock()
+        self._version = -1
+        self._renames: tuple[Rename, ...] = ()
+        self._heads: set[int] = set()
+        self._usage = Usage()
+
+    def usage(self) -> Usage:
+        database = self._database
+        with self._lock, database.reading():
+            if (version := database.count("data")) == self._version:
+                return self._usage
+            heads, renames, codec = set(_heads(database)), read_log(database).renames, LabelCodec(database)
+            before, known = self._usage, self._heads
+            gone = [labels for _, labels in _revisions(database, known - heads)]
+            # The revisions of a deleted dialog are no longer there to be subtracted.
+            if renames != self._renames or len(gone) != len(known - heads):
+                before, known, gone = Usage(), set(), []
+            more = _count((labels for _, labels in _revisions(database, heads - known)), codec)
+            less = _count(gone, codec)
+            self._usage = Usage(before.labels + more.labels - less.labels, before.dialogs + more.dialogs - less.dialogs)
+            self._version, self._renames, self._heads = version, renames, heads
+            return self._usage
+
+
+def awaits_review(database: Database, name: Name) -> bool:
+    """Whether a state that waits for a reviewer has this domain or slot. A held import's names are in no schema."""
+    with database.reading():
+        wanted = set(LabelCodec(database).ids_under(Slot, name))
+        waiting = database.column(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
+        return any(_has_slot(labels, wanted) for _, labels in _revisions(database, waiting))
+
+
+def dialogs_using(database: Database, name: Name) -> list[str]:
+    """The ids of the dialogs whose current labels use the name."""
+    with database.reading():
+        heads, uses_it = _heads(database), LabelCodec(database).test_for(name)
+        return [heads[head] for head, labels in _revisions(database, heads) if uses_it(labels)]
+
+
+def clashes(database: Database, merge: Rename) -> Clashes:
+    if merge.old.kind not in ("domain", "slot"):
+        return Clashes()
+    turns, dialogs = 0, []
+    with database.reading():
+        heads, codec = _heads(database), LabelCodec(database)
+        moved = set(codec.ids_under(Slot, merge.old))
+        target = cache(lambda slot: merge.apply(Name.of(slot)).as_slot)
+        for head, labels in _revisions(database, heads):
+            if not _has_slot(labels, moved):
+                continue
+            found = sum(
+                any(fold(state.get(target(slot), value)) != fold(value) for slot, value in state.items())
+                for state in (
+                    dict(layer.items_in(turn))
+                    for turn in codec.read_labels(labels)
+                    for layer in LAYERS
+                    if layer.is_mapping
+                )
+            )
+            turns += found
+            dialogs += [heads[head]] if found else []
+    return Clashes(turns, tuple(dialogs))
+
+
+def _has_slot(labels: str, ids: set[int]) -> bool:
+    return any(number in ids for layer, items in stored_items(labels) if layer.subject is Slot for number, _ in items)
+
+
+def _heads(database: Database) -> dict[int, str]:
+    row = DialogRow
+    return dict(database.rows(row.select(row.head, row.name).where(row.head > 0, shown(row.batch))))
+
+
+def _revisions(database: Database, numbers: Iterable[int]) -> Iterator[tuple[int, str]]:
+    row = RevisionRow
+    for page in chunked(sorted(numbers), PAGE):
+        yield from database.rows(row.select(row.id, row.labels).where(row.id.in_(page)))
+
+
+def _count(revisions: Iterable[str], codec: LabelCodec) -> Usage:
+    name_of = cache(lambda layer, number, value=None: codec.name(layer.subject, number, value))
+    patterns = cache(Name.patterns)
+    labels: Counter[Name] = Counter()
+    usage = Usage()
+    for text in revisions:
+        names: list[Name] = []
+        for layer, items in stored_items(text):
+            ids = {number for number, _ in items}
+            if len({name_of(layer, number) for number in ids}) == len(ids):
+                names += [name_of(layer, number, value) for number, value in items]
+            else:
+                # A merge may have made two of a turn's items one.
+                names += [Name.of(*item) for turn in codec.read_labels(text) for item in layer.items_in(turn)]
+        labels.update(names)
+        usage.dialogs.update(set(chain.from_iterable(map(patterns, set(names)))))
+    for name, count in labels.items():
+        usage.labels.update(dict.fromkeys(patterns(name), count))
+    return usage

@@ -1,17 +1,27 @@
-"""Finding dialogs by their words, labels and marks, at a cost that does not grow with the project."""
+"""Finding dialogs by their words, labels and marks, at a cost that does not grow with the project.
+
+Words are indexed by SQLite's FTS5 over trigrams, which finds any part of a word, in any script. Building that index
+takes many times as long as an import, so it is built afterwards, in a file of its own, where it never holds up a save.
+It covers the dialogs up to some number, and searches read the rest. Whenever it is missing, damaged or made for another
+state of the database, searches do without, and it is begun anew.
+"""
 
 import json
+import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice, takewhile
+from pathlib import Path
 from typing import Any, Literal, get_args
 
+from filelock import FileLock, Timeout
 from peewee import JOIN, SQL, chunked, fn
 
 from turnwise.storage.content import read_messages
-from turnwise.storage.db.connection import PAGE, Database
+from turnwise.storage.db.connection import PAGE, WAIT_SECONDS, Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, among, shown
 from turnwise.storage.db.flags import flagged
 from turnwise.storage.db.label_codec import LabelCodec
@@ -27,18 +37,38 @@ from turnwise.storage.db.tables import (
     SuspectRow,
     TallyRow,
 )
-from turnwise.storage.db.text_index import TextIndex
-from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.names import Name
 from turnwise.storage.people import distinct_people
 from turnwise.storage.records import Dialog, Slot, Split, Status, check_text
+
+# Counting every match would take longer the larger the project, so it stops this far past the page's start.
+COUNTED = 1000
+QUERY_CHARACTERS = 500
+# Reading this many dialogs takes a few milliseconds, so a small project needs no index.
+LEFT_UNINDEXED = 500
+# How many waiting dialogs a model's doubts are kept for.
+SURVEYED = 1000
+FILE = "search.db"
+LOCK = "search.lock"
+
+# A trigram cannot find the one or two characters that make a Chinese word, unless each has padding around it.
+_WIDE = re.compile("[\u2600-\U0010ffff]+")
+_PADDING = "\x01"
+_SCHEMA = """
+    PRAGMA journal_mode = wal;
+    PRAGMA synchronous = normal;
+    CREATE VIRTUAL TABLE IF NOT EXISTS words USING fts5(
+        text, content = '', columnsize = 0, tokenize = 'trigram case_sensitive 1');
+    CREATE TABLE IF NOT EXISTS reach (one INTEGER PRIMARY KEY, dialog INTEGER NOT NULL, seal TEXT NOT NULL);
+"""
 
 Mark = Literal["flagged", "disputed", "unsure", "suspect"]
 
 
 @dataclass(frozen=True)
 class Filter:
-    """A dialog must meet every part that is given."""
+    """What to search for. A dialog must meet every part that is given."""
 
     text: str = ""
     status: Status | None = None
@@ -110,17 +140,10 @@ def matching(wanted: Filter, keys: Keys, *, after: int = 0, among: Any = None) -
     return query.where(number > after, *conditions).order_by(number)
 
 
-# Counting every match would take longer the larger the project, so it stops this far past the page's start.
-COUNTED = 1000
-QUERY_CHARACTERS = 500
-# Reading this many dialogs takes a few milliseconds, so a small project needs no index.
-LEFT_UNINDEXED = 500
-# How many waiting dialogs a model's doubts are kept for.
-SURVEYED = 1000
-
-
 @dataclass(frozen=True)
 class SearchResult(StoredDialog):
+    """A dialog that matched, with what a listing shows about it."""
+
     annotators: tuple[str, ...]
     marks: tuple[Mark, ...]
     doubts: int
@@ -128,19 +151,19 @@ class SearchResult(StoredDialog):
 
 @dataclass(frozen=True)
 class Listing:
+    """One page of search results."""
+
     rows: tuple[SearchResult, ...]
     total: int  # of all that match, on any page
     has_more: bool = False  # than the total, where counting stopped
 
 
 class Search:
+    """Searches the dialogs, and keeps the models' doubts that a search can filter by."""
+
     def __init__(self, database: Database, dialogs: Dialogs) -> None:
         self._database = database
         self._dialogs = dialogs
-
-    def browse(self, offset: int = 0, limit: int = 50, text: str = "", status: Status | None = None) -> Listing:
-        """A page of the dialogs whose id or words contain `text`, in any case."""
-        return self.find(Filter(text, status), offset, limit)
 
     def find(self, wanted: Filter, offset: int = 0, limit: int = 50) -> Listing:
         """A page of dialogs in import order or, if the model must be unsure of them, the most doubtful first."""
@@ -249,7 +272,7 @@ class Search:
             after = numbers[-1]
 
     def _texts_after(self, after: int) -> Iterator[tuple[int, str]]:
-        """They stop before a running import's first dialog, which may yet be swept."""
+        """The texts to index. They stop before a running import's first dialog, which may yet be swept."""
         row = DialogRow
         query = row.select(row.id, shown(row.batch)).order_by(row.id).limit(PAGE)
         while True:
@@ -297,3 +320,95 @@ def purge_index(database: Database) -> None:
 
 def _folded(name: str, body: str) -> str:
     return "\n".join([name, *read_messages(body)]).casefold()
+
+
+class TextIndex:
+    """The index of the dialogs' words."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._path = database.path.with_name(FILE)
+
+    def reach(self) -> int:
+        """The number of the last dialog that it covers, or 0."""
+        try:
+            with self._reading() as connection:
+                return self._reach(connection)
+        except sqlite3.Error:
+            return 0
+
+    @contextmanager
+    def lookup(self, needle: str) -> Iterator[tuple[int, Iterator[int]]]:
+        """How far it reaches, and the numbers of the dialogs up to there that hold the case-folded text, in order.
+
+        Raises `sqlite3.Error` if it cannot be read.
+        """
+        phrase = _padded(needle)
+        with self._reading() as connection:
+            reach = self._reach(connection) if len(phrase) >= 3 else 0
+            query = "SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid"
+            rows = connection.execute(query, ['"' + phrase.replace('"', '""') + '"']) if reach else ()
+            yield reach, (number for (number,) in rows)
+
+    def extend(self, texts_after: Callable[[int], Iterable[tuple[int, str]]], seconds: float) -> bool:
+        """Add case-folded texts, by their dialogs' numbers, for about this long. Says whether time ran out first."""
+        # The texts are read under the lock, so none that has been deleted can arrive after the purge.
+        with self._locked(wait=0):
+            if not (reach := self.reach()):
+                self._remove()
+            try:
+                with closing(sqlite3.connect(self._path)) as connection, connection:
+                    connection.executescript(_SCHEMA)
+                    deadline, is_late = time.monotonic() + seconds, False
+                    for number, text in texts_after(reach):
+                        connection.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", (number, _padded(text)))
+                        reach, is_late = number, time.monotonic() > deadline
+                        if is_late:
+                            break
+                    connection.execute("REPLACE INTO reach VALUES (1, ?, ?)", (reach, self._seal(reach)))
+            except sqlite3.Error as error:
+                self._remove()
+                raise TurnwiseError(f"{self._path}: {error}. Searches will read every dialog instead.") from None
+        return is_late
+
+    def discard(self, *, wait: float = WAIT_SECONDS) -> None:
+        with self._locked(wait=wait):
+            self._remove()
+
+    def _reach(self, connection: sqlite3.Connection) -> int:
+        for number, seal in connection.execute("SELECT dialog, seal FROM reach").fetchall():
+            if seal == self._seal(number):
+                return int(number)
+        return 0
+
+    def _seal(self, number: int) -> str:
+        """A fingerprint of the database up to this dialog. It changes with a deletion or a restored backup."""
+        digest = self._database.value(DialogRow.select(DialogRow.digest).where(DialogRow.id == number))
+        return f"{self._database.count('purges')} {digest}"
+
+    @contextmanager
+    def _reading(self) -> Iterator[sqlite3.Connection]:
+        with closing(sqlite3.connect(f"{self._path.as_uri()}?mode=rw", uri=True)) as connection:
+            connection.execute("BEGIN")
+            yield connection
+
+    @contextmanager
+    def _locked(self, *, wait: float) -> Iterator[None]:
+        try:
+            with FileLock(self._path.with_name(LOCK), timeout=wait):
+                yield
+        except Timeout:
+            raise Busy(f"Another program is writing {self._path}. Try again.") from None
+        except OSError as error:
+            raise TurnwiseError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+    def _remove(self) -> None:
+        for suffix in ("", "-wal", "-shm", "-journal"):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
+
+def _padded(text: str) -> str:
+    """The text as it is indexed, which keeps substrings as substrings. FTS5 would take a NUL for the end."""
+    if not text.isascii():
+        text = _WIDE.sub(lambda run: _PADDING + _PADDING.join(run[0]) + _PADDING, text)
+    return text.replace("\0", "\x02")

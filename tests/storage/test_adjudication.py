@@ -11,7 +11,6 @@ from turnwise.storage.db.overlap import disputed, hidden_from
 from turnwise.storage.db.tables import DialogRow
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.names import Name
-from turnwise.storage.project import Project
 from turnwise.storage.records import Labels, Slot
 from turnwise.storage.settings import TeamSettings
 
@@ -169,15 +168,11 @@ def test_the_share_is_even_and_follows_changes_but_leaves_out_imported_labels(st
     ) == (0, 1, 1)
 
 
-def test_chosen_rules_outlast_a_restart_until_their_setting_changes(project):
+def test_rules_out_of_bounds_are_refused(store):
     for bad in (TeamSettings(twice=1.5), TeamSettings(twice=float("nan")), TeamSettings(blind="all")):
         with pytest.raises(BadInput):
-            project.store.overlap.choose(bad)
-    cases = (("", (1.0, "test")), ("blind = 'off'", (1.0, "off")), ("twice = 0.2", (0.2, "test")))
-    for settings, rules in cases:
-        (project.path / "turnwise.toml").write_text(f"[team]\n{settings}")
-        with Project.open(project.path) as reopened:
-            assert reopened.store.overlap.settings() == TeamSettings(*rules)
+            store.overlap.choose(bad)
+    assert store.overlap.settings() == TeamSettings(twice=1.0)
 
 
 def test_blind_splits_and_a_correction_of_assisted_labels_is_not_blind(store, add):

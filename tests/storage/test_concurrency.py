@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.storage.samples import AREA, dump, labels, record, sql, write_lines
+from turnwise.storage.db.search import Filter
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
@@ -47,7 +48,7 @@ def test_a_running_import_is_unseen_is_not_swept_and_yields_to_a_person(project,
         assert sql(project.path, "SELECT count(*) FROM dialog") == [(500,)]
         assert (
             store.dialogs.totals().dialogs
-            == store.search.browse(text="room").total
+            == store.search.find(Filter("room")).total
             == len(list(store.dialogs.iterate()))
             == 1
         )
@@ -87,7 +88,7 @@ def test_a_killed_first_import_makes_no_project_and_can_be_repeated(tmp_path, bi
         process.kill()
     assert not Project.exists(tmp_path / "new")
     assert import_files(tmp_path / "new", [big]).added == 601
-    assert not (tmp_path / "new" / ".first-import").exists()
+    assert not list((tmp_path / "new").glob("*.partial"))
 
 
 def test_threads_and_processes_label_every_dialog_exactly_once(project, store, add):

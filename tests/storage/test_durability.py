@@ -16,8 +16,7 @@ from tests.storage.samples import AREA, exported, labels, record, sql
 from tests.storage.test_migrations import unpack
 from turnwise.engine.runtime.backups import back_up
 from turnwise.storage.db import connection as database
-from turnwise.storage.db import connection as integrity
-from turnwise.storage.errors import DamagedDatabase
+from turnwise.storage.errors import DamagedDatabase, Remedy
 from turnwise.storage.exporting import FORMATS, export
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
@@ -129,15 +128,15 @@ def test_no_damaged_page_lets_a_command_succeed_with_wrong_data(filled, tmp_path
 def test_damage_that_sqlite_cannot_see_is_found_too(filled, damage):
     sql(filled.path, "DROP TRIGGER revision_append_only")
     sql(filled.path, damage)
-    with pytest.raises(DamagedDatabase, match="turnwise restore"):
+    with pytest.raises(DamagedDatabase, match=Remedy.RESTORE_BACKUP):
         export_of(filled.path)
 
 
 def test_a_large_database_is_checked_when_it_has_changed_and_for_every_export(filled, monkeypatch):
     filled.close()
     checks = []
-    monkeypatch.setattr(integrity, "TRUSTED_BYTES", 0)
-    monkeypatch.setattr(integrity, "_first_fault", lambda _: checks.append(1) or "")
+    monkeypatch.setattr(database, "TRUSTED_BYTES", 0)
+    monkeypatch.setattr(database, "_first_fault", lambda _: checks.append(1) or "")
     for _ in range(3):
         Project.open(filled.path).close()
     assert len(checks) == 1

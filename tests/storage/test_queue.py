@@ -2,9 +2,8 @@ import time
 
 import pytest
 
-from tests.storage.samples import AREA, labels, record, sql
-from turnwise.storage.errors import BadInput
-from turnwise.storage.project import Project
+from tests.storage.samples import AREA, labels, record
+from turnwise.storage.db.search import Filter
 from turnwise.storage.records import Dialog, Labels, Turn
 from turnwise.storage.settings import ORDERS
 
@@ -84,24 +83,13 @@ def test_candidates_are_waiting_training_dialogs_from_anywhere_in_the_random_ord
     assert [dialog.id for dialog in store.queue.candidates(15, start=0.6)] == later[:15]
 
 
-def test_a_chosen_order_outlasts_a_restart_but_not_a_new_setting(project):
-    with pytest.raises(BadInput, match="informative, random, file"):
-        project.store.queue.choose_order("best")
-    for settings, order in (("", "file"), ("[queue]\norder = 'informative'", "informative"), ("", "random")):
-        (project.path / "turnwise.toml").write_text(settings)
-        with Project.open(project.path) as reopened:
-            assert reopened.store.queue.order() == order
-
-
 def test_a_dialog_is_leased_to_one_annotator_who_gets_it_again(store, add):
     add(record("a"), record("b"))
     assert [store.queue.lease_next(who).stored.dialog.id for who in ("ann", "bo", "ann")] == ["a", "b", "a"]
     assert store.queue.lease("a", "bo") == "ann"
     waiting = store.queue.lease_next("cy")
     assert (waiting.stored, waiting.all_done, waiting.leased_to_others) == (None, False, 2)
-    store.queue.release("a", "bo")
-    assert store.queue.lease_next("cy").stored is None
-    store.queue.release("a", "ann")
+    store.queue.lease_next("ann", skipping=["a"])
     assert store.queue.lease_next("cy").stored.dialog.id == "a"
 
 
@@ -141,8 +129,8 @@ def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add
         (
             store.dialogs.totals(),
             store.queue.head(5),
-            store.search.browse(0, 5),
-            store.search.browse(0, 5, status="labeled"),
+            store.search.find(Filter(), 0, 5),
+            store.search.find(Filter(status="labeled"), 0, 5),
             work(store, 1),
         )
         connection.set_progress_handler(None, 0)
@@ -158,7 +146,7 @@ def test_the_queue_and_the_totals_do_no_more_work_in_a_larger_project(store, add
 def test_chats_come_first_and_only_once(store, add, order):
     store.queue.choose_order(order)
     add(record("a", split="dev"), record("b", split="train"), record("c") | {"turnwise": {"origin": "chat"}})
-    first, second, again = (store.add_chat(Dialog("", (Turn(text, "Hello"),))) for text in ("Hi", "Hey", "Hi"))
+    first, second, again = (store.imports.add_chat(Dialog("", (Turn(text, "Hello"),))) for text in ("Hi", "Hey", "Hi"))
     store.queue.put_ranking(["b", second])
     assert (again, head(store, 9)[:2], len(head(store, 9))) == (first, [first, second], 5)
     assert store.queue.lease_next("bob").stored.dialog.id == first
@@ -167,9 +155,3 @@ def test_chats_come_first_and_only_once(store, add, order):
     store.flags.add(first, "bob", "Junk")
     assert store.queue.lease_next("bob").stored.dialog.id in ("a", "b", "c")
     assert first not in head(store, 9)
-
-
-def test_an_order_chosen_under_an_earlier_default_is_kept(project):
-    sql(project.path, """REPLACE INTO document VALUES ('queue', 'order', '{"informative": "file"}')""")
-    with Project.open(project.path) as reopened:
-        assert reopened.store.queue.order() == "file"

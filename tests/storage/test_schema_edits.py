@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.storage.samples import AREA, dump, exported, labels, record, seeded, sql, write_lines
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.label_errors import Suspect
-from turnwise.storage.db.usage import Clashes
+from turnwise.storage.db.schema_edits import Clashes
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.schema_file import read_schema, write_schema
 from turnwise.storage.importing import import_files
@@ -202,11 +202,11 @@ def test_a_rename_does_not_show_models_what_only_test_dialogs_have(inns, add):
 
 def test_an_import_that_runs_across_a_rename_follows_it(inns):
     late = [Dialog(f"d{n}", (Turn(f"{n}", "", {Slot("inn", "pets"): "yes"}),), "train") for n in range(260)]
-    with inns.intake(["late"]) as intake:
+    with inns.imports.batch(["late"]) as batch:
         for each in late:
-            intake.add(each, "late")
+            batch.add(each, "late")
         rename(inns, Name("inn"), Name("lodge"))
-        intake.finish(Ontology())
+        batch.finish(Ontology())
     assert states(inns, "d0") == states(inns, "d259") == [{Slot("lodge", "pets"): "yes"}]
     assert {slot.domain for slot in inns.ontology().schema.slots} == {"lodge"}
 

@@ -10,8 +10,7 @@ from tests.storage.samples import AREA, labels, record, seeded
 from turnwise.storage.content import digest, digest_and_body, read_body
 from turnwise.storage.db import dialogs, search
 from turnwise.storage.db.label_errors import Suspect
-from turnwise.storage.db.search import Filter
-from turnwise.storage.db.text_index import FILE, TextIndex
+from turnwise.storage.db.search import FILE, Filter, TextIndex
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Labels, Slot, Turn
@@ -67,10 +66,10 @@ def test_the_index_grows_in_steps_and_stops_before_a_running_import(store, add):
     add(record("a"), record("b"))
     index = TextIndex(store._database)
     assert store.search.extend_index(0) and index.reach() == 1 and ids(store, text="room") == ["a", "b"]
-    with store.intake(["file"]) as intake:
+    with store.imports.batch(["file"]) as batch:
         for _ in range(2):
-            intake.add(Dialog("late", (Turn("A room", ""),)), "here")
-        chat = store.add_chat(Dialog("", (Turn("Any room?", ""),)))
+            batch.add(Dialog("late", (Turn("A room", ""),)), "here")
+        chat = store.imports.add_chat(Dialog("", (Turn("Any room?", ""),)))
         assert not store.search.extend_index(60) and index.reach() == 2
     assert not store.search.extend_index(60) and index.reach() == 4
     assert ids(store, text="room") == ["a", "b", chat]

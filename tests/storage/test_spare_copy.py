@@ -75,3 +75,19 @@ def test_the_copy_is_removed(tmp_path):
     with spare_copy(database) as copy:
         assert copy.read_bytes() == b"words"
     assert not copy.parent.exists()
+
+
+def test_a_save_and_a_checkpoint_during_the_copying_leave_the_copy_whole(tmp_path, unwritable, monkeypatch):
+    copy = shutil.copyfile
+
+    def copy_then_save(source, target):
+        copy(source, target)
+        if str(source).endswith(DATABASE):
+            save(live, toy_dialogs(3)[-1])
+            sql(live.path, "PRAGMA wal_checkpoint(PASSIVE)")
+
+    with make_project(tmp_path, toy_dialogs(0, 3)) as live:
+        save(live, toy_dialogs(3)[0])
+        monkeypatch.setattr(shutil, "copyfile", copy_then_save)
+        with Project.reading(live.path) as project:
+            assert project.store.dialogs.totals().labeled == 2

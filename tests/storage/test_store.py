@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, labels, record, seeded, write_lines
+from turnwise.storage.db.search import Filter
 from turnwise.storage.content import digest, split_of
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
@@ -34,8 +35,8 @@ def test_dialogs_are_filtered_and_ordered(store, add):
 def test_search_ignores_case_and_takes_wildcards_and_quotes_as_text(store, add):
     add(record("Straße", area="x"), record("100%"), record("o'_k"), record("plain"))
 
-    def found(text, **options):
-        listing = store.search.browse(text=text, **options)
+    def found(text, status=None, **page):
+        listing = store.search.find(Filter(text, status), **page)
         return [row.dialog.id for row in listing.rows], listing.total
 
     assert found("STRASSE") == (["Straße"], 1)
@@ -52,11 +53,11 @@ def test_the_hashes_that_projects_rest_on_never_change():
 
 
 def test_a_chat_is_an_unlabeled_training_dialog(store):
-    name = store.add_chat(Dialog("", (Turn("Hi", "Hello", {AREA: "x"}),), split="test"))
+    name = store.imports.add_chat(Dialog("", (Turn("Hi", "Hello", {AREA: "x"}),), split="test"))
     dialog = store.dialogs.get(name).dialog
     assert (dialog.origin, dialog.split, dialog.has_labels) == ("chat", "train", False)
     with pytest.raises(BadInput, match="different text"):
-        store.add_chat(Dialog(name, (Turn("Other", "words"),)))
+        store.imports.add_chat(Dialog(name, (Turn("Other", "words"),)))
 
 
 def test_the_version_follows_data_and_nothing_else(store, add):
