@@ -14,7 +14,7 @@ from turnwise.storage.db.search import FILE as INDEX
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import native, spreadsheet
 from turnwise.storage.formats.corpora import convlab, multiwoz
-from turnwise.storage.formats.proposals import Proposed, confidences, lacks_label
+from turnwise.storage.formats.native import Proposed, confidences, lacks_label
 from turnwise.storage.plurals import count
 from turnwise.storage.project import CHECKPOINTS, DATABASE, Project
 from turnwise.storage.records import Dialog, Proposal

@@ -8,7 +8,7 @@ from tests.storage.samples import AREA, exported, record
 from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import Proposing, export
-from turnwise.storage.formats.proposals import confidences
+from turnwise.storage.formats.native import confidences
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Proposal, Turn

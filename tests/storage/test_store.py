@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, labels, record, seeded, write_lines
-from turnwise.storage.db.search import Filter
 from turnwise.storage.content import digest, split_of
+from turnwise.storage.db.search import Filter
 from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
