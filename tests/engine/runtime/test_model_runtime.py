@@ -3,6 +3,9 @@
 import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.runtime.model_runtime import ModelRuntime
+from turnwise.engine.runtime.sdm_process import Prediction, ServedSdm
 from turnwise.storage.errors import NotReady, Remedy
 
 LABELS = toy_dialogs(30)
@@ -118,6 +122,32 @@ def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless
             studio.kill()
             studio.wait()
         eventually(lambda: all(map(is_gone, started.values())))
+
+
+def test_someone_who_opens_a_dialog_goes_before_a_correction_and_no_look_ahead_waits(tmp_path, monkeypatch):
+    def predict(_, dialog):
+        served.append(dialog.id)
+        release.wait()
+        return Prediction()
+
+    served, release = [], threading.Event()
+    monkeypatch.setattr(ServedSdm, "predict", predict)
+    monkeypatch.setattr("turnwise.engine.runtime.model_runtime.CORRECTION_YIELDS_SECONDS", 600)
+    corrected, unlabeled = replace(LABELS[0], id="corrected"), LABELS[0].without_labels()
+    with make_project(tmp_path, toy_dialogs(0, 1)) as project, ThreadPoolExecutor(4) as pool:
+        runtime = ModelRuntime(project, train=False)
+        try:
+            pool.submit(runtime.propose, replace(unlabeled, id="first"))
+            eventually(lambda: served)
+            for count, dialog in enumerate([corrected, *(replace(unlabeled, id=id) for id in ("second", "third"))], 1):
+                pool.submit(runtime.propose, dialog)
+                eventually(lambda count=count: len(runtime._predicting._ranks) == count)
+            assert runtime.propose_if_idle(unlabeled) is None
+        finally:
+            release.set()
+        pool.shutdown()
+        assert served == ["first", "second", "third", "corrected"]
+        assert runtime.propose_if_idle(unlabeled) == []
 
 
 def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
