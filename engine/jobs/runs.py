@@ -12,7 +12,7 @@ from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.registry import Learner
 from turnwise.engine.serving.rollback import require_unpinned
-from turnwise.storage.db.retired_models import Superseded
+from turnwise.storage.db.runs import Superseded
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
 

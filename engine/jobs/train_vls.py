@@ -18,7 +18,7 @@ from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.jobs.training_job import TrainingJob, ValidationCosts
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint, Manifest
 from turnwise.engine.serving.registry import Learner
-from turnwise.storage.db.retired_models import Superseded
+from turnwise.storage.db.runs import Superseded
 from turnwise.storage.errors import NotReady, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.settings import VlsSettings

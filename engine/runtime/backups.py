@@ -20,7 +20,8 @@ from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput, DamagedDatabase, TurnwiseError
 from turnwise.storage.plurals import count
-from turnwise.storage.project import CHECKPOINTS, SETTINGS, Project, make_folder
+from turnwise.storage.project import CHECKPOINTS, Project, make_folder
+from turnwise.storage.settings import SETTINGS
 
 
 @dataclass(frozen=True)
