@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turnwise.storage.errors import BadInput, Busy
+from turnwise.studio.remedies import PYTHON, reworded
+from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
     from turnwise.engine.interfaces import Exchange, GenerativeModel
@@ -14,15 +16,17 @@ if TYPE_CHECKING:
 PRECISIONS = ("auto", "fp32", "bf16")
 
 
+@reworded(PYTHON)
 def export_bot(project: Path | str | None, folder: Path | str) -> str:
     """Write the served p_θ, the schema and the entity tables to a new folder. Returns the checkpoint's name."""
-    from turnwise.engine.serving import bot_export
     from turnwise.storage.project import Project
+    from turnwise.studio.services import chat
 
     with Project.find(project) as opened:
-        return bot_export.export_bot(opened, Path(folder))
+        return chat.export_bot(Actor.local(), opened, Path(folder))
 
 
+@reworded(PYTHON)
 def load_bot(folder: Path | str, *, precision: str = "auto") -> "Bot":
     """Load what `export_bot` wrote. It reads that folder and nothing else."""
     from turnwise.engine.vls.export import read_bot
@@ -37,7 +41,7 @@ def load_bot(folder: Path | str, *, precision: str = "auto") -> "Bot":
 
 
 class Bot:
-    """Get one from `load_bot`. Any number of chats and threads can share it."""
+    """An exported bot, as `load_bot` returns it. Any number of chats and threads can share it."""
 
     def __init__(self, model: "GenerativeModel", ontology: "Ontology") -> None:
         self._model, self._ontology = model, ontology
@@ -71,13 +75,13 @@ class Chat:
     def _turns(self, message: str) -> Iterator[dict[str, Any]]:
         history = self._history
         for exchange in self._model.stream(history, message, self._ontology):
-            yield _plain(exchange)
+            yield _as_dict(exchange)
         if self._history is not history:
             raise Busy("This chat answered another message meanwhile, so this turn was dropped.")
         self._history = (*history, exchange)
 
 
-def _plain(exchange: "Exchange") -> dict[str, Any]:
+def _as_dict(exchange: "Exchange") -> dict[str, Any]:
     """A turn of the native format with two more keys. All of it is a copy, which the caller may change."""
     from turnwise.storage.records import nest
 

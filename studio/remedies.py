@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 from turnwise.storage.errors import Remedy, TurnwiseError
 
@@ -42,6 +43,9 @@ COMMAND_LINE: Wording = {
     Remedy.OMIT_SPLIT: "Leave out --split to keep the files' own.",
     Remedy.SCORE_ON_FILE: "To score on them, give 'turnwise evaluate' --on FILE.",
     Remedy.SCORE_ON_FILES_TEST_SPLIT: "To score on them, give 'turnwise evaluate' --on FILE --split test.",
+    Remedy.LABEL_OR_SCORE_FILE: "Label some, or name a labeled file with --on. "
+    "If that file marks splits of its own, --split chooses one.",
+    Remedy.SCORE_TEST_SPLIT_ONLY: "Add --split test to score only the file's test dialogs.",
     Remedy.REVIEW_CONFLICTS: "Choose between them in the Review tab.",
     Remedy.CREATE_PROJECT: "Start one with: turnwise import FILE --project DIR",
     Remedy.CHOOSE_PROJECT: "Name one with --project DIR.",
@@ -94,6 +98,9 @@ PYTHON: Wording = {
     Remedy.OMIT_SPLIT: "Leave out split= to keep the files' own.",
     Remedy.SCORE_ON_FILE: "To score on them, call evaluate(on=FILE).",
     Remedy.SCORE_ON_FILES_TEST_SPLIT: 'To score on them, call evaluate(on=FILE, split="test").',
+    Remedy.LABEL_OR_SCORE_FILE: "Label some, or pass a labeled file as on=. "
+    "If that file marks splits of its own, split= chooses one.",
+    Remedy.SCORE_TEST_SPLIT_ONLY: 'Pass split="test" to score only the test dialogs of the file.',
     Remedy.REVIEW_CONFLICTS: COMMAND_LINE[Remedy.REVIEW_CONFLICTS],
     Remedy.CREATE_PROJECT: "import_files() starts one.",
     Remedy.RESTORE_BACKUP: COMMAND_LINE[Remedy.RESTORE_BACKUP],
@@ -150,6 +157,19 @@ def reword(message: object, wording: Wording) -> str:
     for remedy, sentence in wording.items():
         text = text.replace(remedy, sentence)
     return text
+
+
+def reword_document(document: Mapping[str, Any], wording: Wording) -> dict[str, Any]:
+    """A JSON document with the remedies reworded in every message that it holds."""
+
+    def visit(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return reword_document(value, wording)
+        if isinstance(value, list):
+            return list(map(visit, value))
+        return reword(value, wording) if isinstance(value, str) else value
+
+    return {key: visit(value) for key, value in document.items()}
 
 
 @contextmanager

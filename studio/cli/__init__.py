@@ -13,28 +13,28 @@ from turnwise.storage.scratch import sweep_scratch
 from turnwise.studio.cli.output import discard
 from turnwise.studio.remedies import COMMAND_LINE, reworded
 
-# Each is a module of studio/cli/commands/ with HELP, configure(parser) and run(args).
+# Each command's module in studio/cli/commands/, in the order of the help. Running one imports only its own.
 COMMANDS = {
     "serve": "serve",
-    "import": "import_",
-    "export": "export",
-    "train": "train",
-    "rollback": "rollback",
-    "propose": "propose",
-    "evaluate": "evaluate",
-    "experiment": "experiment",
-    "simulate": "simulate",
-    "suspects": "suspects",
-    "compare": "compare",
-    "chat": "chat",
-    "export-bot": "export_bot",
-    "status": "status",
+    "import": "datasets",
+    "export": "datasets",
+    "train": "training",
+    "rollback": "training",
+    "propose": "predictions",
+    "evaluate": "predictions",
+    "experiment": "research.experiment",
+    "simulate": "research.simulate",
+    "suspects": "predictions",
+    "compare": "research.compare",
+    "chat": "bot",
+    "export-bot": "bot",
+    "status": "training",
     "metrics": "metrics",
     "users": "users",
-    "imports": "imports",
-    "delete": "delete",
-    "backup": "backup",
-    "restore": "restore",
+    "imports": "maintenance",
+    "delete": "maintenance",
+    "backup": "maintenance",
+    "restore": "maintenance",
 }
 DEFAULT_COMMAND = "serve"
 OWN_FLAGS = ("-h", "--help", "--version")
@@ -54,13 +54,13 @@ def build_parser(names: Sequence[str] = tuple(COMMANDS)) -> argparse.ArgumentPar
     parser.add_argument("--version", action="version", version=f"turnwise {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name in names:
-        module = importlib.import_module(f"turnwise.studio.cli.commands.{COMMANDS[name]}")
-        command = commands.add_parser(name, help=module.HELP, description=module.HELP, allow_abbrev=False)
-        module.configure(command)
-        command.add_argument(
+        command = importlib.import_module(f"turnwise.studio.cli.commands.{COMMANDS[name]}").COMMANDS[name]
+        flags = commands.add_parser(name, help=command.help, description=command.help, allow_abbrev=False)
+        command.configure(flags)
+        flags.add_argument(
             "--project", type=Path, metavar="DIR", help="the project's folder (default: the current folder)"
         )
-        command.set_defaults(run=module.run)
+        flags.set_defaults(run=command.run)
     return parser
 
 

@@ -1,4 +1,4 @@
-"""Conversations with the bot, one for each browser tab, with no page."""
+"""Chatting with the project's bot, queueing a chat for labeling, and exporting the bot."""
 
 import logging
 import secrets
@@ -6,29 +6,72 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from turnwise.engine.serving.chat import Answer
+from turnwise.engine.serving import bot_export
+from turnwise.engine.serving.chat import Answer, ServedBot, as_dialog
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.project import Project
+from turnwise.storage.records import check_text
+from turnwise.studio.services.access import Actor
 
+if TYPE_CHECKING:
+    from turnwise.engine.runtime.model_runtime import ModelRuntime
+    from turnwise.engine.runtime.status import BotStatus
+
+# Given the conversation so far and a message, yields the answer as it grows.
 Reply = Callable[[Sequence[Answer], str], Iterator[Answer]]
 
-# A closed tab says no goodbye, so beyond this many, the conversation that has been idle longest ends.
-MOST_TALKS = 200
+LONGEST_MESSAGE = 2000
+# The server is not told when a browser tab closes, so beyond this many sessions the one idle longest ends.
+MOST_SESSIONS = 200
+
+
+@dataclass(frozen=True)
+class QueuedChat:
+    """A conversation that was added to the project's dialogs, or was there already."""
+
+    dialog_id: str
+    is_labeled: bool
+
+
+def load_bot(actor: Actor, project: Project) -> Reply:
+    """Load the served bot into this process, for a chat without a studio. A missing or damaged one is refused now."""
+    actor.require_admin()
+    bot = ServedBot(project)
+    bot.load()
+    return bot.reply
+
+
+def queue_for_labeling(actor: Actor, project: Project, answers: Sequence[Answer]) -> QueuedChat:
+    """Add the conversation's words, without the bot's labels, as a dialog. Anyone may."""
+    if not answers:
+        raise BadInput("There is no conversation to queue yet.")
+    dialog_id = project.store.add_chat(as_dialog(answers))
+    return QueuedChat(dialog_id, project.store.dialogs.get(dialog_id).status == "labeled")
+
+
+def export_bot(actor: Actor, project: Project, folder: Path) -> str:
+    """Write the served bot to a new folder, and return its checkpoint's name."""
+    actor.require_admin()
+    return bot_export.export_bot(project, folder)
 
 
 @dataclass(frozen=True)
 class Transcript:
+    """A conversation as it stands at one moment."""
+
     revision: int = 0  # grows with every change
     answered: tuple[Answer, ...] = ()
     waiting: tuple[str, ...] = ()
     draft: Answer | None = None  # the answer to the first of `waiting`, so far
-    problem: str = ""  # why the messages in `unanswered` got no answer
+    problem: TurnwiseError | None = None  # why the messages in `unanswered` got no answer
     unanswered: tuple[str, ...] = ()
 
 
 class ChatSession:
-    """Messages may be sent while the bot writes. A thread answers them one at a time, in order."""
+    """One conversation. Messages may be sent while the bot writes, and a thread answers them in order."""
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
@@ -42,7 +85,7 @@ class ChatSession:
             if not (waiting := self.transcript.waiting):
                 # Not a daemon: Python would kill one inside torch as it exits, which aborts the process.
                 threading.Thread(target=self._answer_all, name="turnwise-chat", daemon=False).start()
-            return self._change(waiting=(*waiting, text), problem="", unanswered=()).revision
+            return self._change(waiting=(*waiting, text), problem=None, unanswered=()).revision
 
     def after(self, revision: int, seconds: float) -> Transcript:
         """The transcript, as soon as it is newer than `revision` or has nothing more to come."""
@@ -66,7 +109,7 @@ class ChatSession:
                     self._change(draft=draft)
             except Exception as error:
                 with self._changed:
-                    self._change(waiting=(), draft=None, problem=_reason(error), unanswered=self.transcript.waiting)
+                    self._change(waiting=(), draft=None, problem=_expected(error), unanswered=self.transcript.waiting)
                 return
             with self._changed:
                 now = self._change(answered=(*now.answered, draft), waiting=self.transcript.waiting[1:], draft=None)
@@ -78,37 +121,51 @@ class ChatSession:
             return self.transcript
 
 
-class ChatSessions:
-    """Each is reached only by whoever started it, with a random key that one browser tab holds."""
+class ChatService:
+    """A studio's conversations, open to every role. Each is reached only by whoever started it, with a random key."""
 
-    def __init__(self, reply: Reply) -> None:
-        self._reply = reply
+    def __init__(self, project: Project, runtime: "ModelRuntime") -> None:
+        self._project, self._runtime = project, runtime
         self._lock = threading.Lock()
-        self._talks: OrderedDict[tuple[str, str], ChatSession] = OrderedDict()
+        self._sessions: OrderedDict[tuple[str, str], ChatSession] = OrderedDict()
 
-    def start(self, who: str) -> str:
-        key = secrets.token_urlsafe(16)
-        with self._lock:
-            self._talks[who, key] = ChatSession(self._reply)
-            if len(self._talks) > MOST_TALKS:
-                self._talks.popitem(last=False)[1].end()
-        return key
+    def bot_status(self, actor: Actor) -> tuple["BotStatus", bool]:
+        """Whether there is a bot, and whether this studio may train one."""
+        return self._runtime.bot_status(), self._runtime.status().training
 
-    def get(self, who: str, key: str) -> ChatSession:
+    def say(self, actor: Actor, key: str | None, text: str) -> tuple[str, int]:
+        """Send a message, in a new conversation if there is no key. Returns the key and the message's revision."""
+        check_text(text, "The message", LONGEST_MESSAGE)
+        if not key:
+            key = secrets.token_urlsafe(16)
+            with self._lock:
+                self._sessions[actor.name, key] = ChatSession(self._runtime.reply)
+                if len(self._sessions) > MOST_SESSIONS:
+                    self._sessions.popitem(last=False)[1].end()
+        return key, self._session(actor, key).send(text)
+
+    def follow(self, actor: Actor, key: str, revision: int, seconds: float) -> Transcript:
+        """The transcript, after waiting up to `seconds` for one that is newer than `revision`."""
+        return self._session(actor, key).after(revision, seconds)
+
+    def enqueue(self, actor: Actor, key: str) -> QueuedChat:
+        return queue_for_labeling(actor, self._project, self._session(actor, key).transcript.answered)
+
+    def end(self, actor: Actor, key: str) -> None:
         with self._lock:
-            if (who, key) not in self._talks:
+            if session := self._sessions.pop((actor.name, key), None):
+                session.end()
+
+    def _session(self, actor: Actor, key: str) -> ChatSession:
+        with self._lock:
+            if (actor.name, key) not in self._sessions:
                 raise BadInput("The studio no longer has this conversation. Press Reset to start another.")
-            self._talks.move_to_end((who, key))
-            return self._talks[who, key]
-
-    def end(self, who: str, key: str) -> None:
-        with self._lock:
-            if talk := self._talks.pop((who, key), None):
-                talk.end()
+            self._sessions.move_to_end((actor.name, key))
+            return self._sessions[actor.name, key]
 
 
-def _reason(error: Exception) -> str:
+def _expected(error: Exception) -> TurnwiseError:
     if isinstance(error, TurnwiseError):
-        return str(error)
+        return error
     logging.getLogger("turnwise").error("The bot could not answer.", exc_info=error)
-    return "The bot could not answer. The studio's terminal says why."
+    return TurnwiseError("The bot could not answer. The studio's terminal says why.")

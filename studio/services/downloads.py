@@ -1,30 +1,33 @@
-"""Downloads, with no page."""
+"""Exports that the studio makes in the background and offers as short-lived downloads. For admins only."""
 
+import logging
 import secrets
 import shutil
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from turnwise.storage.errors import Busy
-from turnwise.storage.exporting import FORMATS, Proposing, export
-from turnwise.storage.plurals import count
+from turnwise.storage.errors import Busy, TurnwiseError
+from turnwise.storage.exporting import FORMATS, ExportReport
 from turnwise.storage.project import Project
+from turnwise.studio.services import datasets
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.datasets import ExportRequest
 
-DOWNLOAD_MINUTES = 10
-
-# An export with proposals loads models of its own, so several at once could exhaust the server's memory.
-_PROPOSING = threading.Lock()
+KEPT_MINUTES = 10
 
 
 @dataclass(frozen=True)
 class Download:
-    path: Path
-    summary: str
+    """One export, from its start until its file is deleted."""
 
-    def discard(self) -> None:
-        shutil.rmtree(self.path.parent, ignore_errors=True)
+    request: ExportRequest
+    path: Path
+    state: Literal["running", "failed", "ready", "withdrawn", "expired"] = "running"
+    fraction: float = 0.0
+    report: ExportReport | None = None
+    error: TurnwiseError | None = None
 
 
 def is_withdrawn(path: Path, epoch: int) -> bool:
@@ -33,29 +36,65 @@ def is_withdrawn(path: Path, epoch: int) -> bool:
     return bool(dash) and made_in != str(epoch)
 
 
-def prepare_download(
-    project: Project,
-    format: str,
-    scratch: Path,
-    *,
-    proposing: Proposing | None = None,
-    progress: Callable[[], object] | None = None,
-    seconds: float = 60 * DOWNLOAD_MINUTES,
-) -> Download:
-    """Anyone logged in can fetch a file whose address they know, so the address is unguessable and soon dead."""
-    folder = scratch / f"{secrets.token_hex(24)}-{project.store.epoch()}"
-    folder.mkdir()
-    path = folder / f"dialogs{FORMATS[format].suffix}"
-    allowed = proposing is None or _PROPOSING.acquire(blocking=False)
-    try:
-        if not allowed:
-            raise Busy("Another export with proposals is running. Try again when it is done.")
-        report = export(project, format, path, progress=progress, proposing=proposing)
-    finally:
-        if proposing and allowed:
-            _PROPOSING.release()
-        expiry = threading.Timer(seconds, shutil.rmtree, [folder], {"ignore_errors": True})
+class DownloadService:
+    """Keeps each person's latest export, so that it outlasts a reload or a lost connection. Thread-safe."""
+
+    def __init__(self, project: Project, scratch: Path, *, kept_seconds: float = 60 * KEPT_MINUTES) -> None:
+        self._project, self._scratch, self._kept_seconds = project, scratch, kept_seconds
+        self._lock = threading.Lock()
+        self._latest: dict[str, Download] = {}
+
+    def start(self, actor: Actor, request: ExportRequest) -> threading.Thread:
+        """Begin an export in place of this person's last one. `latest` tells how it goes."""
+        actor.require_admin()
+        # Whoever may download can fetch any file whose address they know, so the address is unguessable.
+        folder = self._scratch / f"{secrets.token_hex(24)}-{self._project.store.epoch()}"
+        with self._lock:
+            running = {name: each for name, each in self._latest.items() if each.state == "running"}
+            if actor.name in running:
+                raise Busy("Your last export is still running.")
+            # An export with proposals loads models of its own, so several at once could exhaust the memory.
+            if request.proposals and any(each.request.proposals for each in running.values()):
+                raise Busy("Another export with proposals is running. Try again when it is done.")
+            before = self._latest.get(actor.name)
+            download = self._latest[actor.name] = Download(request, folder / f"dialogs{FORMATS[request.format].suffix}")
+        if before:
+            _discard(before)
+        thread = threading.Thread(target=self._run, args=(actor, download), daemon=True)
+        thread.start()
+        return thread
+
+    def latest(self, actor: Actor) -> Download | None:
+        """This person's latest export. Everyone's exports from before a deletion or a restore are deleted first."""
+        actor.require_admin()
+        epoch = self._project.store.epoch()
+        for each in list(self._latest.values()):
+            if each.state == "ready" and is_withdrawn(each.path, epoch):
+                _discard(each)
+        download = self._latest.get(actor.name)
+        if download and download.state == "ready" and not download.path.exists():
+            return replace(download, state="withdrawn" if is_withdrawn(download.path, epoch) else "expired")
+        return download
+
+    def _run(self, actor: Actor, download: Download) -> None:
+        def advance(_: str, fraction: float) -> None:
+            self._latest[actor.name] = replace(download, fraction=fraction)
+
+        try:
+            download.path.parent.mkdir()
+            report = datasets.export(actor, self._project, download.path, download.request, progress=advance)
+            outcome = replace(download, state="ready", report=report)
+        except TurnwiseError as error:
+            outcome = replace(download, state="failed", error=error)
+        except Exception as error:
+            # Nobody joins this thread, and the page must not wait for ever.
+            logging.getLogger("turnwise").exception("The export failed.")
+            outcome = replace(download, state="failed", error=TurnwiseError(f"The export failed: {error}"))
+        self._latest[actor.name] = outcome
+        expiry = threading.Timer(self._kept_seconds, _discard, [download])
         expiry.daemon = True
         expiry.start()
-    summary = f"{count(report.dialogs, 'dialog')}. The link works for {DOWNLOAD_MINUTES} minutes."
-    return Download(path, "\n".join([summary, *([report.proposals_summary()] if proposing else []), *report.notes]))
+
+
+def _discard(download: Download) -> None:
+    shutil.rmtree(download.path.parent, ignore_errors=True)

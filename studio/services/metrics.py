@@ -1,4 +1,4 @@
-"""What the Metrics tab shows, with no page. It is read once for all viewers, and each part only when it has changed."""
+"""The figures of the Metrics tab: what proposals save, how the work is going, and where proposals go wrong."""
 
 import threading
 import time
@@ -6,9 +6,9 @@ from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 from turnwise.engine.evaluation import error_analysis
 from turnwise.engine.evaluation.labels import Bin, Edits, dialog_edits, reliability, turn_claims
@@ -17,20 +17,28 @@ from turnwise.engine.serving.checkpoints import Checkpoints, Serving
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.metrics import Evaluation, SaveEvent
 from turnwise.storage.db.revisions import Revision
-from turnwise.storage.db.runs import MetricPoint
-from turnwise.storage.db.store import Store
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.people import fold
+from turnwise.storage.people import fold, same_person
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Slot, Turn
-from turnwise.studio.web.ui.formatting import MODEL_NAMES
+from turnwise.studio.services.access import Actor
 
-# "Accepted unchanged" is pooled over this many dialogs, so that it follows the models as they improve.
-WINDOW = 20
+if TYPE_CHECKING:
+    from turnwise.engine.runtime.model_runtime import ModelRuntime
+    from turnwise.engine.runtime.status import EngineStatus
+
+HOUR = 3600.0
+# "Accepted unchanged" and a pace rest on this many of the latest dialogs, so that they follow improvements.
+ACCEPTANCE_WINDOW = 20
+PACE_WINDOW = 50
+SAVES_PLOTTED = 300
+POINTS_A_LINE = 40
 
 
 @dataclass(frozen=True)
 class Acceptance:
+    """The share of edits that annotators did not have to make, over some dialogs."""
+
     share: float | None
     dialogs: int
 
@@ -48,7 +56,7 @@ def edits_made(saves: Sequence[Revision]) -> list[Edits]:
 
 def accepted_unchanged(edits: Sequence[Edits]) -> Acceptance:
     """Edits saved, but against what was saved in the page: someone who accepts everything unread scores 100%."""
-    recent = edits[-WINDOW:]
+    recent = edits[-ACCEPTANCE_WINDOW:]
     return Acceptance(sum(recent, Edits()).saved, len(recent))
 
 
@@ -58,14 +66,9 @@ def acceptance_curve(edits: Sequence[Edits], *, most: int) -> dict[int, Acceptan
     return {end: accepted for end in ends if (accepted := accepted_unchanged(edits[:end])).share is not None}
 
 
-HOUR = 3600.0
-# A pace rests on this many of the latest dialogs, so that it follows people and models as they improve.
-PACE_WINDOW = 50
-
-
 @dataclass(frozen=True)
 class Pace:
-    """One annotator's, or everyone's together."""
+    """How much one annotator, or the whole team, has labeled, and how quickly."""
 
     labeled: int  # whole labelings, first or second
     corrections: int  # every other save
@@ -84,16 +87,16 @@ class _Tally:
     seconds: float = 0.0
     last_save: float | None = None
 
-    def add(self, effort: SaveEvent) -> None:
-        self.seconds += effort.seconds or 0.0
+    def add(self, save: SaveEvent) -> None:
+        self.seconds += save.seconds or 0.0
         # The times stay in order even if the clock was set back.
-        self.last_save = max(effort.time, self.last_save or 0.0)
-        if not effort.completes:
+        self.last_save = max(save.time, self.last_save or 0.0)
+        if not save.completes:
             self.corrections += 1
             return
         self.times.append(self.last_save)
-        if effort.seconds:
-            self.recent.append(effort.seconds)
+        if save.seconds:
+            self.recent.append(save.seconds)
 
     def pace(self, now: float) -> Pace:
         labeled, mean = len(self.times), fmean(self.recent) if self.recent else None
@@ -102,7 +105,7 @@ class _Tally:
 
 
 class PaceCounter:
-    """Running totals, so that a refresh reads only the saves that are new."""
+    """Keeps running totals of each person's saves, so that a refresh reads only the saves that are new."""
 
     def __init__(self) -> None:
         self._team = _Tally()
@@ -110,17 +113,17 @@ class PaceCounter:
         self._spellings: dict[str, str] = {}
         self.last_revision = 0
 
-    def add(self, efforts: Iterable[SaveEvent]) -> None:
-        for effort in efforts:
-            self._team.add(effort)
-            self._people[self._spellings.setdefault(fold(effort.author), effort.author)].add(effort)
-            self.last_revision = effort.revision
+    def add(self, saves: Iterable[SaveEvent]) -> None:
+        for save in saves:
+            self._team.add(save)
+            self._people[self._spellings.setdefault(fold(save.author), save.author)].add(save)
+            self.last_revision = save.revision
 
     def team(self, now: float) -> Pace:
         return self._team.pace(now)
 
     def people(self, now: float) -> dict[str, Pace]:
-        """By name, and not by speed: it is no league table."""
+        """Each person's pace, in order of name, so that the list is not read as a ranking."""
         return {name: self._people[name].pace(now) for name in sorted(self._people, key=str.casefold)}
 
     def progress(self, most: int) -> list[tuple[float, int]]:
@@ -129,15 +132,8 @@ class PaceCounter:
         return [(times[total - 1], total) for total in range(len(times), 0, -(len(times) // most + 1))][::-1]
 
 
-FRESH_SECONDS = 1.0
-SAVES_PLOTTED = 300
-POINTS_A_LINE = 40
-# The latest VLS-GPT runs may have failed before their first step.
-RUNS_SEARCHED = 5
-
-
 @dataclass(frozen=True)
-class Examination:
+class Validation:
     """How one run's models did on the validation dialogs: dev ones and, while those are few, held-out training ones."""
 
     run: int = 0
@@ -146,130 +142,140 @@ class Examination:
     confusions: Sequence[error_analysis.Confusion] = ()
     turn_bins: Sequence[Bin] = ()
     value_bins: Sequence[Bin] = ()
+    withheld: int = 0  # dialogs left out of `confusions`, because the viewer may still have to label them
 
 
 @dataclass(frozen=True)
-class Board:
+class Metrics:
+    """All the figures at one moment."""
+
     totals: Totals
-    seconds_waiting: int  # second labelings that are still to do
-    twice: float  # the share of the unlabeled dialogs that will need one too
+    awaiting_second: int  # second labelings that are still to do
+    overlap: float  # the share of the unlabeled dialogs that will need one too
     team: Pace
     people: Mapping[str, Pace]
+    working: int  # people who labeled in the last hour
     progress: Sequence[tuple[float, int]]
-    edits: Sequence[Edits]  # of the latest dialogs labeled from proposals
+    accepted: Acceptance
+    accepted_curve: Mapping[int, Acceptance]  # by the number of dialogs labeled from proposals
     evaluations: Sequence[Evaluation]  # on the test split, oldest first
     evaluation: Evaluation | None  # the latest, while the test split has labels
     is_current: bool  # whether that is of the models in use and of the labels as they stand
-    tested: int  # test dialogs with labels, counted up to one more than are scored
-    examination: Examination
+    test_dialogs: int  # test dialogs with labels, counted up to one more than are scored
+    validation: Validation
 
     @property
     def command(self) -> str:
-        """The one that reproduces `evaluation`."""
-        return "turnwise evaluate --no-responses" + (f" --last {MOST_SCORED}" if self.tested > MOST_SCORED else "")
-
-    @property
-    def accepted(self) -> Acceptance:
-        return accepted_unchanged(self.edits)
-
-    @cached_property
-    def acceptance(self) -> dict[int, Acceptance]:
-        return acceptance_curve(self.edits, most=POINTS_A_LINE)
+        """The command that reproduces `evaluation`."""
+        return "turnwise evaluate --no-responses" + (
+            f" --last {MOST_SCORED}" if self.test_dialogs > MOST_SCORED else ""
+        )
 
     @property
     def seconds_of_work(self) -> float | None:
-        """What is left, at the latest pace."""
+        """The labeling that is left, at the latest pace."""
         pace = self.team.seconds_a_dialog
-        return None if pace is None else pace * (self.totals.unlabeled * (1 + self.twice) + self.seconds_waiting)
+        return None if pace is None else pace * (self.totals.unlabeled * (1 + self.overlap) + self.awaiting_second)
 
 
-class Dashboard:
-    """Safe among threads."""
+class MetricsService:
+    """Reads the figures once for all viewers, and each part only when it has changed. Open to every role.
 
-    def __init__(self, project: Project) -> None:
-        self._project, self._store = project, project.store
+    Thread-safe. Figures may be up to `cache_seconds` old.
+    """
+
+    def __init__(self, project: Project, *, cache_seconds: float = 0.0) -> None:
+        self._project, self._store, self._cache_seconds = project, project.store, cache_seconds
         self._lock = threading.Lock()
-        self._board: Board | None = None
+        self._cached: Metrics | None = None
         self._due = 0.0
-        self._ledger = PaceCounter()
+        self._paces = PaceCounter()
         self._edits: deque[Edits] = deque(maxlen=SAVES_PLOTTED)
         self._edits_until, self._history = 0, (0, 0)
-        self._examined: tuple[object, Examination] | None = None
+        self._validated: tuple[object, Validation] | None = None
 
-    def board(self) -> Board:
+    def read(self, actor: Actor) -> Metrics:
+        """The figures. An annotator gets only their own pace, and no label of a dialog that they may label again."""
         with self._lock:
-            if self._board is None or time.monotonic() >= self._due:
-                self._board = self.read()
-                self._due = time.monotonic() + FRESH_SECONDS
-            return self._board
+            if self._cached is None or time.monotonic() >= self._due:
+                self._cached = self._read()
+                self._due = time.monotonic() + self._cache_seconds
+            metrics = self._cached
+        if actor.is_admin:
+            return metrics
+        own = {name: pace for name, pace in metrics.people.items() if same_person(name, actor.name)}
+        return replace(metrics, people=own, validation=self._visible(metrics.validation, actor))
 
-    def read(self) -> Board:
-        """As things are now. Only one thread at a time may call this."""
+    def training(self, actor: Actor, runtime: "ModelRuntime") -> "EngineStatus":
+        """What is training, and what has failed."""
+        return runtime.status()
+
+    def _visible(self, validation: Validation, actor: Actor) -> Validation:
+        cases = [case for confusion in validation.confusions for case in confusion.cases]
+        if not (hidden := self._store.overlap.hidden_among({case.dialog.id for case in cases}, actor.name)):
+            return validation
+        # A confusion names the label, so the confusions are grouped anew from the dialogs that remain.
+        confusions = error_analysis.confusions(case for case in cases if case.dialog.id not in hidden)
+        return replace(validation, confusions=confusions, withheld=len(hidden))
+
+    def _read(self) -> Metrics:
         store, serving, now = self._store, Serving(), time.time()
         # The Train tab says what is wrong with a damaged file.
         with suppress(TurnwiseError):
-            serving = Checkpoints(self._project.checkpoints).serving()
+            serving = Checkpoints.of(self._project).serving()
         self._catch_up()
-        evaluations, tested = store.metrics.evaluations(), store.metrics.test_label_count(limit=MOST_SCORED + 1)
-        latest = evaluations[-1] if evaluations and tested else None
-        return Board(
+        evaluations, test_dialogs = store.metrics.evaluations(), store.metrics.test_label_count(limit=MOST_SCORED + 1)
+        latest = evaluations[-1] if evaluations and test_dialogs else None
+        people, edits = self._paces.people(now), tuple(self._edits)
+        return Metrics(
             totals=store.dialogs.totals(),
-            seconds_waiting=store.overlap.count_awaiting_second(),
-            twice=store.overlap.settings().twice,
-            team=self._ledger.team(now),
-            people=self._ledger.people(now),
-            progress=self._ledger.progress(POINTS_A_LINE),
-            edits=tuple(self._edits),
+            awaiting_second=store.overlap.count_awaiting_second(),
+            overlap=store.overlap.settings().twice,
+            team=self._paces.team(now),
+            people=people,
+            working=sum(pace.last_hour > 0 for pace in people.values()),
+            progress=self._paces.progress(POINTS_A_LINE),
+            accepted=accepted_unchanged(edits),
+            accepted_curve=acceptance_curve(edits, most=POINTS_A_LINE),
             evaluations=evaluations,
             evaluation=latest,
             is_current=latest is not None and is_current(latest, serving, store),
-            tested=tested,
-            examination=self._examination(serving),
+            test_dialogs=test_dialogs,
+            validation=self._validation(serving),
         )
 
     def _catch_up(self) -> None:
         store = self._store
         # A deletion, a restored backup or a rename changes what was already counted.
         if (history := (store.epoch(), store.schema.reshaped_at())) != self._history:
-            self._ledger, self._edits_until, self._history = PaceCounter(), 0, history
+            self._paces, self._edits_until, self._history = PaceCounter(), 0, history
             self._edits.clear()
-        self._ledger.add(store.metrics.save_events(after=self._ledger.last_revision))
+        self._paces.add(store.metrics.save_events(after=self._paces.last_revision))
         if saves := store.revisions.saves(after=self._edits_until, limit=SAVES_PLOTTED):
             self._edits.extend(edits_made(saves))
             self._edits_until = saves[-1].number
 
-    def _examination(self, serving: Serving) -> Examination:
+    def _validation(self, serving: Serving) -> Validation:
         store = self._store
         for run in _runs_describing(serving):
             if dialogs := store.metrics.judged_dialogs(run):
-                occasion = (run, dialogs, self._history)
-                if self._examined is None or self._examined[0] != occasion:
-                    self._examined = occasion, self._examine(run)
-                return self._examined[1]
-        return Examination()
+                key = (run, dialogs, self._history)
+                if self._validated is None or self._validated[0] != key:
+                    self._validated = key, self._validate(run)
+                return self._validated[1]
+        return Validation()
 
-    def _examine(self, run: int) -> Examination:
-        judged = self._store.metrics.judged(run)
-        dialogs, proposals = [dialog for dialog, _ in judged], [proposed for _, proposed in judged]
+    def _validate(self, run: int) -> Validation:
+        validated = self._store.metrics.judged(run)
+        dialogs, proposals = [dialog for dialog, _ in validated], [proposed for _, proposed in validated]
         cases = [case for pair in zip(dialogs, proposals, strict=True) for case in error_analysis.cases(*pair)]
         slots = (case for case in cases if isinstance(case.subject, Slot))
         claims = [(case.confidence, case.is_right) for case in slots if case.confidence is not None]
         bins = reliability(turn_claims(dialogs, proposals)), reliability(claims)
-        return Examination(run, len(dialogs), error_analysis.accuracies(cases), error_analysis.confusions(cases), *bins)
-
-
-def validation_curves(store: Store) -> dict[str, list[MetricPoint]]:
-    """Each model's edits saved after each training run, by the number of labels."""
-    return {model: store.runs.curve(f"edits_saved/{model}", most=POINTS_A_LINE) for model in MODEL_NAMES}
-
-
-def latest_losses(store: Store) -> list[MetricPoint]:
-    runs = store.runs.find(kind="vls", limit=RUNS_SEARCHED)
-    losses = next(filter(None, (store.runs.losses(run.id, most=POINTS_A_LINE) for run in runs)), [])
-    return sorted(losses, key=lambda point: (point.name, point.step))
+        return Validation(run, len(dialogs), error_analysis.accuracies(cases), error_analysis.confusions(cases), *bins)
 
 
 def _runs_describing(serving: Serving) -> list[int]:
-    """Newest first. A refit is served before it is measured, so until then the runs before it stand in."""
+    """The runs with the sources in use, newest first. A refit is served before it is measured, so older runs count."""
     model_sets = (serving.model_set,) if serving.pinned else serving.model_sets
-    return [model_set.run for model_set in reversed(model_sets) if model_set.q == serving.q]
+    return [model_set.run for model_set in reversed(model_sets) if model_set.sources == serving.sources]

@@ -1,4 +1,4 @@
-"""Uploaded files, from their preview to the end of their import, with no page."""
+"""Uploaded files, from their preview to the end of their import, in a running studio. For admins only."""
 
 import logging
 import os
@@ -14,20 +14,27 @@ from typing import Literal
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import Findings
 from turnwise.storage.formats.logs.layout import Layout, Survey
-from turnwise.storage.importing import Preview, import_files, preview_dialogs, preview_schema, preview_tables
+from turnwise.storage.importing import Preview, preview_dialogs, preview_schema, preview_tables
 from turnwise.storage.project import Project
 from turnwise.storage.records import Split
+from turnwise.studio.services import datasets
+from turnwise.studio.services.access import Actor
 
 Content = Literal["dialogs", "tables", "schema"]
 
 KEPT_MINUTES = 120
 
+# A larger file is not tried as a schema.
+LARGEST_SCHEMA = 2**22
+GONE = "These files are no longer here. Upload them again."
+
 _HASH = re.compile(r"[0-9a-f]{64}")
-_FLAG = re.compile(r"--(?:\w+-column|user|agent|ignore|sheet|encoding|dates|blank-lines)\b")
 
 
 @dataclass(frozen=True)
 class Choices:
+    """How the person wants an upload to be read."""
+
     content: Content = "dialogs"
     layout: Layout = Layout()
     split: Split | None = None
@@ -35,19 +42,25 @@ class Choices:
 
 @dataclass(frozen=True)
 class Running:
+    """An import in progress."""
+
     stage: str
     fraction: float
 
 
 @dataclass(frozen=True)
 class Imported:
+    """An import that succeeded."""
+
     summary: str
-    # The store's. After a deletion or a restore, the summary may no longer be true.
+    # The store's epoch at that time. After a deletion or a restore, the summary may no longer be true.
     epoch: int
 
 
 @dataclass(frozen=True)
 class Refused:
+    """An import that failed, and so added nothing."""
+
     choices: Choices
     message: str
     # An import reads further than a preview, and may have met more speakers.
@@ -66,7 +79,7 @@ class Upload:
         self.state: Running | Imported | Refused | None = None
         self._lock = threading.Lock()
         self._previewed: tuple[Choices, Preview] | None = None
-        is_schema = len(self.files) == 1 and self.files[0].stat().st_size < 2**22 and self._is_schema()
+        is_schema = len(self.files) == 1 and self.files[0].stat().st_size < LARGEST_SCHEMA and self._is_schema()
         self.likely: Content = "schema" if is_schema else "dialogs"
 
     def _is_schema(self) -> bool:
@@ -74,74 +87,76 @@ class Upload:
         return bool(schema and schema.slots and self.preview(Choices()).problem)
 
     def preview(self, choices: Choices) -> Preview:
-        """The last one is kept, since the page asks again every second."""
+        """How the files would be read. The last answer is cached, since the page asks again every second."""
         choices = replace(choices, split=None)
         with self._lock:
             if not self._previewed or self._previewed[0] != choices:
                 try:
                     if choices.content == "dialogs":
-                        seen = preview_dialogs(self.files, choices.layout)
+                        preview = preview_dialogs(self.files, choices.layout)
                     elif choices.content == "tables":
-                        seen = preview_tables(self._tables(), choices.layout)
+                        preview = preview_tables(self._tables(), choices.layout)
                     else:
-                        seen = preview_schema(self._schema())
+                        preview = preview_schema(self._schema())
                 except TurnwiseError as error:
-                    seen = Preview(str(error))
-                notes = [self._plain(note, "If that is wrong, choose above.") for note in seen.notes]
-                self._previewed = choices, replace(seen, problem=self._plain(seen.problem), notes=notes)
+                    preview = Preview(str(error))
+                notes = list(map(self._without_folders, preview.notes))
+                self._previewed = choices, replace(preview, problem=self._without_folders(preview.problem), notes=notes)
             return self._previewed[1]
 
-    def start(self, project: Project, choices: Choices) -> threading.Thread:
+    def start(self, actor: Actor, project: Project, choices: Choices) -> threading.Thread:
         """Import in the background, all or none. `state` says how it goes."""
+        actor.require_admin()
         with self._lock:
             if isinstance(self.state, Running | Imported):
                 raise BadInput("The import of these files has already begun.")
             self.state = Running("Starting", 0.0)
-        thread = threading.Thread(target=self._run, args=(project, choices), daemon=True)
+        thread = threading.Thread(target=self._run, args=(actor, project, choices), daemon=True)
         thread.start()
         return thread
 
     def discard(self) -> bool:
-        """Files that are being imported stay."""
+        """Delete the files, unless they are being imported. Returns whether it did."""
         with self._lock:
             if isinstance(self.state, Running):
                 return False
             shutil.rmtree(self._folder, ignore_errors=True)
             return True
 
-    def _run(self, project: Project, choices: Choices) -> None:
+    def _run(self, actor: Actor, project: Project, choices: Choices) -> None:
         found = Findings()
         try:
-            summary, epoch = self._import(project, choices, found), project.store.epoch()
+            summary, epoch = self._import(actor, project, choices, found), project.store.epoch()
         except TurnwiseError as error:
-            self.state = Refused(choices, self._plain(str(error)), found.survey)
+            self.state = Refused(choices, self._without_folders(str(error)), found.survey)
         except Exception as error:
             # Nobody joins this thread, and the page must not wait for ever.
             logging.getLogger("turnwise").exception("The import failed.")
-            self.state = Refused(choices, self._plain(f"The import failed: {error}"), found.survey)
+            self.state = Refused(choices, self._without_folders(f"The import failed: {error}"), found.survey)
         else:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._previewed, self.state = None, Imported(summary, epoch)
 
-    def _import(self, project: Project, choices: Choices, found: Findings) -> str:
+    def _import(self, actor: Actor, project: Project, choices: Choices, found: Findings) -> str:
         def advance(stage: str, fraction: float) -> None:
             self.state = Running(stage, fraction)
 
         content = choices.content
-        report = import_files(
+        report = datasets.import_files(
+            actor,
             project,
             self.files if content == "dialogs" else [],
             tables=self._tables() if content == "tables" else None,
             schema=self._schema() if content == "schema" else None,
             split=choices.split,
             layout=choices.layout,
-            listener=advance,
+            progress=advance,
             found=found,
         )
         lines = report.summary().splitlines()
         if content != "dialogs":
             lines[0] = f"Read {', '.join(file.name for file in self.files)}."
-        return "\n".join([*lines, *(self._plain(note, "") for note in report.notes)])
+        return "\n".join([*lines, *map(self._without_folders, report.notes)])
 
     def _schema(self) -> Path:
         if len(self.files) > 1:
@@ -162,58 +177,64 @@ class Upload:
                 shutil.copyfile(file, folder / file.name)
         return folder
 
-    def _plain(self, message: str, instead: str = "The choices below settle this.") -> str:
-        """The importer's words, without the server's folders and the command line's flags."""
-        folder = re.escape(f"{self._folder}{os.sep}")
-        message = re.sub(rf"{folder}\w+{re.escape(os.sep)}", "", message)
-        message = re.sub(rf"{folder}tables", "The upload", message)
-        message = re.sub(r"after --(schema|tables)\b", lambda flag: f'under "{flag[1].title()}"', message)
-        first, *rest = re.split(r"(?<=\.) (?=[A-Z-])", message)
-        first = re.sub(r" for --[\w-]+", "", first)
-        kept = [sentence for sentence in rest if not _FLAG.search(sentence)]
-        return " ".join([first, *kept, *([instead] if instead and kept != rest else [])])
+    def _without_folders(self, message: str) -> str:
+        """The message with each file under its own name, since the server's folders mean nothing to the user."""
+        tables = self._folder / "tables"
+        for folder in (*(file.parent for file in self.files), tables):
+            message = message.replace(f"{folder}{os.sep}", "")
+        return message.replace(str(tables), "The upload")
 
 
-class Uploads:
-    """The uploads that wait in the server's scratch folder, each under a name that nobody can guess."""
+class UploadService:
+    """Keeps the uploads that wait in the server's scratch folder, each under a token that nobody can guess."""
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
+    def __init__(self, project: Project, scratch: Path) -> None:
+        self._project, self._scratch = project, scratch
         self._by_token: dict[str, Upload] = {}
 
-    def received(self, paths: Sequence[Path]) -> Sequence[Path]:
-        """The paths that a browser names, if each is a file as Gradio stores uploads: in a folder named by its hash."""
+    def add(self, actor: Actor, paths: Sequence[Path]) -> Upload:
+        """Take over files that the server has received. Each must lie in a scratch folder named by its hash."""
+        actor.require_admin()
+        if not paths:
+            raise BadInput("Choose a file first.")
         for path in paths:
             is_upload = path.parent.parent == self._scratch and _HASH.fullmatch(path.parent.name)
             if not (is_upload and os.path.isfile(path)):  # noqa: PTH113  # Path.is_file raises on an overlong name
-                raise BadInput("These files are no longer here. Upload them again.")
-        return paths
-
-    def add(self, uploaded: Sequence[Path], *, seconds: float = 60 * KEPT_MINUTES) -> Upload:
-        if not uploaded:
-            raise BadInput("Choose a file first.")
-        upload = Upload(self._scratch / secrets.token_hex(24), uploaded)
+                raise BadInput(GONE)
+        upload = Upload(self._scratch / secrets.token_hex(24), paths)
         self._by_token[upload.token] = upload
-        self._expire(upload.token, seconds)
+        self._expire(upload.token)
         return upload
 
-    def get(self, token: str) -> Upload | None:
-        return self._by_token.get(token)
+    def get(self, actor: Actor, token: str) -> Upload | None:
+        """The upload, unless it has expired, or its import's summary predates a deletion or a restore."""
+        actor.require_admin()
+        upload = self._by_token.get(token)
+        if upload and isinstance(upload.state, Imported) and upload.state.epoch != self._project.store.epoch():
+            self._discard(token)
+            return None
+        return upload
 
-    def running(self) -> list[Upload]:
+    def running(self, actor: Actor) -> list[Upload]:
+        """Everyone's uploads that are being imported."""
+        actor.require_admin()
         return [upload for upload in list(self._by_token.values()) if isinstance(upload.state, Running)]
 
-    def discard(self, token: str) -> bool:
-        if (upload := self.get(token)) and not upload.discard():
+    def discard(self, actor: Actor, token: str) -> None:
+        actor.require_admin()
+        self._discard(token)
+
+    def _discard(self, token: str) -> bool:
+        if (upload := self._by_token.get(token)) and not upload.discard():
             return False
         self._by_token.pop(token, None)
         return True
 
-    def _expire(self, token: str, seconds: float) -> None:
+    def _expire(self, token: str) -> None:
         def end() -> None:
-            if not self.discard(token):
-                self._expire(token, 60 * KEPT_MINUTES)
+            if not self._discard(token):
+                self._expire(token)
 
-        timer = threading.Timer(seconds, end)
+        timer = threading.Timer(60 * KEPT_MINUTES, end)
         timer.daemon = True
         timer.start()

@@ -35,9 +35,9 @@ GOLD = [dialog for dialog in demo_dialogs() if dialog.labeled]
 
 
 def build(folder, size):
-    judges = [replace(dialog, split="dev") for dialog in GOLD[:100]]
+    validation = [replace(dialog, split="dev") for dialog in GOLD[:100]]
     raw = [replace(GOLD[0].without_labels(), id=f"raw-{n}", split="train") for n in range(size - len(GOLD))]
-    project = make_project(folder, [*judges, *(replace(dialog, split="train") for dialog in GOLD[100:]), *raw])
+    project = make_project(folder, [*validation, *(replace(dialog, split="train") for dialog in GOLD[100:]), *raw])
     refit_sdm(project, Budget())
     proposals = ModelRuntime(project, train=False).propose(GOLD[0])
 
@@ -50,8 +50,10 @@ def build(folder, size):
     saved = 4 * size // 5
     with closing(sqlite3.connect(project.path / "turnwise.db")) as db, db:
         db.execute(
-            """INSERT INTO revision (dialog, parent, kind, author, time, seconds, blind, status, labels, proposals)
-            SELECT d.id, 0, 'save', 'person-' || (d.id % 20), time, seconds, d.id % 10 = 0, r.status, labels, proposals
+            """INSERT INTO revision (dialog, parent, kind, author, time, seconds, blind, status, labels, proposals,
+            checksum)
+            SELECT d.id, 0, 'save', 'person-' || (d.id % 20), time, seconds, d.id % 10 = 0, r.status, labels, proposals,
+            checksum
             FROM dialog d, revision r WHERE r.kind = 'save' AND d.head = 0 ORDER BY d.id LIMIT ?""",
             (saved,),
         )
@@ -69,26 +71,20 @@ def build(folder, size):
 
 def watch(project, url, save, unsaved):
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as client:
-        config = client.get("config").json()
-        ids = {each["props"].get("elem_id"): each["id"] for each in config["components"]}
 
-        def timed(path, body):
+        def draw():
             started = time.perf_counter()
-            answer = client.post(path, json=body).raise_for_status()
+            answer = client.post("call/metrics/draw", json={"params": {}}).raise_for_status()
             assert '"ok":false' not in answer.text
             return 1000 * (time.perf_counter() - started)
 
-        def draw(viewer):
-            body = {"component_id": ids["tw-metrics"], "fn_name": "draw", "data": {"params": {}}}
-            return timed("gradio_api/component_server/", body | {"session_hash": f"v{viewer}"})
-
-        first, *_ = [draw(viewer) for viewer in range(VIEWERS)]
+        first, *_ = [draw() for _ in range(VIEWERS)]
         times, cpu = [], 0.0
         for lap in range(ROUNDS):
             due = time.monotonic() + REFRESH_SECONDS
             save(unsaved + lap)
             started = time.process_time()
-            times += [draw(viewer) for viewer in range(VIEWERS)]
+            times += [draw() for _ in range(VIEWERS)]
             cpu += time.process_time() - started
             time.sleep(max(due - time.monotonic(), 0))
     return {

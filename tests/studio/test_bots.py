@@ -16,7 +16,6 @@ from tests.projects import make_project, toy_dialogs
 from tests.tiny import BIKES, COLOUR, SIZE
 from turnwise.engine.serving.chat import ServedBot
 from turnwise.engine.serving.checkpoints import Checkpoints
-from turnwise.engine.serving.model_cache import Models
 from turnwise.engine.vls.export import is_masked, read_bot, write_bot
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Slot
@@ -186,8 +185,8 @@ def test_an_older_checkpoint_is_served_and_exported_without_the_details_that_it_
     with Project.open(project) as opened:
         checkpoints = Checkpoints(opened.checkpoints)
         name = checkpoints.write("vls", 3, checkpoints.manifest("vls-2"), write_format_2, by="vls")
-        checkpoints.update(lambda serving: replace(serving, p=name))
-        *_, answer = ServedBot(opened, Models(checkpoints, "fp32")).reply([], "I want a red bike")
+        checkpoints.update(lambda serving: serving.with_models(p=name))
+        *_, answer = ServedBot(opened).reply([], "I want a red bike")
     assert (answer.model, answer.exchange.reply) == (name, "Which size?")
     turnwise.export_bot(project, tmp_path / "bot")
     assert not [path for path in (tmp_path / "bot").rglob("*.json") if "Greta" in path.read_text(encoding="utf-8")]

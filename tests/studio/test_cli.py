@@ -6,13 +6,17 @@ import sys
 import pytest
 
 from tests.projects import make_project, toy_dialogs, write_dialogs
+from turnwise.storage.errors import NotReady
 from turnwise.studio import api, cli
 
-WITHOUT = """
+LIGHT_COMMANDS = """
 import sys
 from turnwise.studio.cli import main
-code = main(sys.argv[1:])
-sys.exit(code or " ".join({"torch", "gradio", "transformers"} & sys.modules.keys()) or 0)
+
+assert main(["--help"]) == 0 and not {"numpy", "peewee"} & sys.modules.keys()
+for command in ("import ../dialogs.jsonl", "export", "status", "train --model sdm"):
+    assert main(command.split()) == 0, command
+    assert not {"torch", "gradio", "transformers"} & sys.modules.keys(), command
 """
 
 
@@ -28,12 +32,9 @@ def unlabeled(tmp_path_factory):
         return project.path
 
 
-@pytest.mark.parametrize(
-    "words", [["import", "../dialogs.jsonl"], ["export"], ["status"], ["--help"], ["train", "--model", "sdm"]]
-)
-def test_light_commands_load_neither_torch_nor_gradio(tmp_path, words):
+def test_light_commands_load_neither_torch_nor_gradio(tmp_path):
     with make_project(tmp_path, toy_dialogs(3)) as project:
-        done = subprocess.run([sys.executable, "-c", WITHOUT, *words], cwd=project.path, capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", LIGHT_COMMANDS], cwd=project.path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 
@@ -84,6 +85,13 @@ def test_a_project_with_no_labels_gets_a_clear_message(unlabeled, monkeypatch, c
     assert (out, message in err) == ("", True), err
 
 
+def test_an_error_names_the_flag_in_a_command_and_the_keyword_in_python(unlabeled, capsys):
+    assert cli.main(["evaluate", "--project", str(unlabeled)]) == 1
+    assert "with --on" in capsys.readouterr().err
+    with pytest.raises(NotReady, match="as on="):
+        api.evaluate(unlabeled)
+
+
 def test_a_file_that_goes_bad_midway_prints_no_proposals(labeled, tmp_path, capsys):
     file = write_dialogs(tmp_path / "raw.jsonl", toy_dialogs(0, 2))
     file.write_text(file.read_text() + '{"turns": 3}\n')
@@ -92,9 +100,9 @@ def test_a_file_that_goes_bad_midway_prints_no_proposals(labeled, tmp_path, caps
     assert (out, "line 3" in err) == ("", True), err
 
 
-def test_json_is_alone_on_stdout_whatever_a_library_prints(monkeypatch, capsys):
-    monkeypatch.setattr(api, "status", lambda project: print("chatter") or {"dialogs": 1})
-    assert cli.main(["status", "--json"]) == 0
+def test_json_is_alone_on_stdout_whatever_a_library_prints(labeled, monkeypatch, capsys):
+    monkeypatch.setattr("turnwise.studio.services.training.status", lambda *_: print("chatter") or {"dialogs": 1})
+    assert cli.main(["status", "--json", "--project", str(labeled)]) == 0
     out, err = capsys.readouterr()
     assert (json.loads(out), err) == ({"dialogs": 1}, "chatter\n")
 

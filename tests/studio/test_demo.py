@@ -8,7 +8,8 @@ from turnwise.assets.demo.corpus import demo_dialogs
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
-from turnwise.studio.services import demo
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.datasets import open_demo
 
 
 @pytest.fixture(autouse=True)
@@ -18,12 +19,12 @@ def home(tmp_path, monkeypatch):
 
 
 def dialog_count():
-    with demo.open_demo() as project:
+    with open_demo(Actor.local()) as project:
         return project.store.dialogs.totals().dialogs
 
 
 def test_the_demo_holds_the_corpus_with_its_schema_and_tables(home):
-    with demo.open_demo() as project:
+    with open_demo(Actor.local()) as project:
         assert project.path == home / "demo"
         stored, ontology = list(project.store.dialogs.iterate()), project.store.ontology()
     for dialog, written in zip(stored, demo_dialogs(), strict=True):
@@ -34,11 +35,11 @@ def test_the_demo_holds_the_corpus_with_its_schema_and_tables(home):
 
 def test_a_persons_labels_survive_a_restart():
     state = {Slot("stay", "area"): "dunes"}
-    with demo.open_demo() as project:
+    with open_demo(Actor.local()) as project:
         stored = project.store.dialogs.get("demo-002")
         turns = [replace(turn, state=state, acts=()) for turn in stored.dialog.turns]
         project.store.revisions.save("demo-002", turns, author="tester", base_revision=stored.revision)
-    with demo.open_demo() as project:
+    with open_demo(Actor.local()) as project:
         assert project.store.dialogs.totals().labeled == 121
         assert project.store.dialogs.get("demo-002").dialog.turns[0].state == state
 
@@ -46,8 +47,8 @@ def test_a_persons_labels_survive_a_restart():
 def test_a_failed_first_start_leaves_no_half_made_demo(home, monkeypatch):
     good = list(islice(demo_dialogs(), 2))
     with monkeypatch.context() as patch, pytest.raises(BadInput):
-        patch.setattr(demo, "demo_dialogs", lambda: [*good, replace(good[1], id=good[0].id)])
-        demo.open_demo()
+        patch.setattr("turnwise.assets.demo.corpus.demo_dialogs", lambda: [*good, replace(good[1], id=good[0].id)])
+        open_demo(Actor.local())
     assert not Project.exists(home / "demo")
     assert dialog_count() == 360
 

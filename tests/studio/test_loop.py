@@ -12,8 +12,8 @@ from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.proposing import Proposer
-from turnwise.engine.serving import model_cache
 from turnwise.engine.serving.checkpoints import Checkpoints
+from turnwise.engine.vls import presets
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, SluHypothesis, nest
 from turnwise.studio.cli import main
@@ -38,7 +38,7 @@ def trained(untrained):
 def paired(trained):
     """The trained project with its q_φ in service too. On these dialogs SDM alone cannot be beaten."""
     path = shutil.copytree(trained[0], trained[0].with_name("paired"))
-    Checkpoints(path / "checkpoints").update(lambda serving: replace(serving, q=serving.latest))
+    Checkpoints(path / "checkpoints").update(lambda serving: serving.with_models(q=serving.lineage("vls").latest))
     return path
 
 
@@ -177,9 +177,12 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
 
 
 def test_set_also_governs_the_served_models_that_a_run_loads(paired, tmp_path, monkeypatch):
-    precisions, read = [], model_cache._read_q
-    monkeypatch.setattr(
-        model_cache, "_read_q", lambda *given: precisions.append(given[-1]) or read(*given[:-1], "fp32")
-    )
+    precisions, load = [], presets.load_inference
+
+    def spy(folder, *, precision):
+        precisions.append(precision)
+        return load(folder, precision="fp32")
+
+    monkeypatch.setattr(presets, "load_inference", spy)
     turnwise.train(shutil.copytree(paired, tmp_path / "copy"), steps=2, settings=["vls.precision=auto"])
     assert precisions == ["auto"]

@@ -5,76 +5,82 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from turnwise.storage.plurals import count
+from turnwise.studio.cli.commands import Command
 from turnwise.studio.cli.output import print_json, print_table, results
+from turnwise.studio.formatting import duration, percent
+from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
-    from turnwise.studio.services.metrics import Board, Examination
-
-HELP = "Print the figures of the Metrics tab."
+    from turnwise.studio.services.metrics import Metrics, Validation
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _metrics_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print all of them as JSON, with every plotted point")
 
 
-def run(args: argparse.Namespace) -> None:
+def _metrics(args: argparse.Namespace) -> None:
     from turnwise.storage.project import Project
-    from turnwise.studio.services.metrics import Dashboard, latest_losses, validation_curves
+    from turnwise.studio.services import training
+    from turnwise.studio.services.metrics import MetricsService
 
     with results() as out, Project.reading(args.project) as project:
-        board = Dashboard(project).read()
+        metrics = MetricsService(project).read(Actor.local())
         if not args.json:
-            print_table(_rows(board), out)
+            print_table(_rows(metrics), out)
             return
-        curves = {model: list(map(asdict, points)) for model, points in validation_curves(project.store).items()}
-        training = {"validation_curves": curves, "losses": list(map(asdict, latest_losses(project.store)))}
-        print_json(_document(board) | training, out)
+        curves, losses = (
+            training.validation_curves(Actor.local(), project),
+            training.latest_losses(Actor.local(), project),
+        )
+        plotted = {
+            "validation_curves": {model: list(map(asdict, points)) for model, points in curves.items()},
+            "losses": list(map(asdict, losses)),
+        }
+        print_json(_document(metrics) | plotted, out)
 
 
-def _rows(board: "Board") -> dict[str, str]:
-    from turnwise.studio.web.ui.formatting import duration, percent
-
-    rows, pace = {"Edits saved": f"not measured: run '{board.command}'"}, board.team.seconds_a_dialog
-    if (latest := board.evaluation) and latest.edits_saved is not None and board.is_current:
+def _rows(metrics: "Metrics") -> dict[str, str]:
+    rows, pace = {"Edits saved": f"not measured: run '{metrics.command}'"}, metrics.team.seconds_a_dialog
+    if (latest := metrics.evaluation) and latest.edits_saved is not None and metrics.is_current:
         interval = f"{percent(latest.low)} to {percent(latest.high)}"
         rows["Edits saved"] = f"{latest.edits_saved:.1%} ({interval}) on {count(latest.dialogs, 'test dialog')}"
     return rows | {
-        "Labeled": f"{board.totals.labeled:,} of {board.totals.dialogs:,}",
-        "Work left": "–" if board.seconds_of_work is None else duration(board.seconds_of_work),
-        "Pace": "–" if pace is None else f"{duration(pace)} a dialog, over {count(board.team.timed, 'dialog')}",
-        "Accepted unchanged": f"{percent(board.accepted.share)} over {count(board.accepted.dialogs, 'dialog')}",
+        "Labeled": f"{metrics.totals.labeled:,} of {metrics.totals.dialogs:,}",
+        "Work left": "–" if metrics.seconds_of_work is None else duration(metrics.seconds_of_work),
+        "Pace": "–" if pace is None else f"{duration(pace)} a dialog, over {count(metrics.team.timed, 'dialog')}",
+        "Accepted unchanged": f"{percent(metrics.accepted.share)} over {count(metrics.accepted.dialogs, 'dialog')}",
     }
 
 
-def _document(board: "Board") -> dict[str, Any]:
-    latest = board.evaluation
+def _document(metrics: "Metrics") -> dict[str, Any]:
+    latest = metrics.evaluation
     return {
-        "evaluation": latest and {**asdict(latest), "current": board.is_current, "command": board.command},
-        "evaluations": list(map(asdict, board.evaluations)),
-        "dialogs": board.totals.dialogs,
-        "labeled": board.totals.labeled,
-        "second_labelings_waiting": board.seconds_waiting,
-        "seconds_of_work": board.seconds_of_work,
-        "pace": asdict(board.team),
-        "annotators": {name: asdict(pace) for name, pace in board.people.items()},
-        "progress": [{"time": time, "dialogs": total} for time, total in board.progress],
-        "accepted": asdict(board.accepted),
-        "accepted_curve": [{"after": end, **asdict(each)} for end, each in board.acceptance.items()],
-        "validation": _validation(board.examination),
+        "evaluation": latest and {**asdict(latest), "current": metrics.is_current, "command": metrics.command},
+        "evaluations": list(map(asdict, metrics.evaluations)),
+        "dialogs": metrics.totals.dialogs,
+        "labeled": metrics.totals.labeled,
+        "second_labelings_waiting": metrics.awaiting_second,
+        "seconds_of_work": metrics.seconds_of_work,
+        "pace": asdict(metrics.team),
+        "annotators": {name: asdict(pace) for name, pace in metrics.people.items()},
+        "progress": [{"time": time, "dialogs": total} for time, total in metrics.progress],
+        "accepted": asdict(metrics.accepted),
+        "accepted_curve": [{"after": end, **asdict(each)} for end, each in metrics.accepted_curve.items()],
+        "validation": _validation(metrics.validation),
     }
 
 
-def _validation(examination: "Examination") -> dict[str, Any]:
+def _validation(validation: "Validation") -> dict[str, Any]:
     from turnwise.engine.evaluation.labels import mean_gap
 
     return {
-        "run": examination.run,
-        "dialogs": examination.dialogs,
-        "calibration_error": mean_gap(examination.turn_bins),
-        "turn_bins": list(map(asdict, examination.turn_bins)),
-        "value_bins": list(map(asdict, examination.value_bins)),
+        "run": validation.run,
+        "dialogs": validation.dialogs,
+        "calibration_error": mean_gap(validation.turn_bins),
+        "turn_bins": list(map(asdict, validation.turn_bins)),
+        "value_bins": list(map(asdict, validation.value_bins)),
         "accuracies": [
-            {**vars(each), "subject": each.subject._asdict(), "share": each.share} for each in examination.accuracies
+            {**vars(each), "subject": each.subject._asdict(), "share": each.share} for each in validation.accuracies
         ],
         "confusions": [
             {
@@ -82,6 +88,11 @@ def _validation(examination: "Examination") -> dict[str, Any]:
                 "subject": each.subject._asdict(),
                 "cases": [{"dialog": case.dialog.id, "turn": case.turn + 1} for case in each.cases],
             }
-            for each in examination.confusions
+            for each in validation.confusions
         ],
     }
+
+
+COMMANDS = {
+    "metrics": Command("Print the figures of the Metrics tab.", _metrics_flags, _metrics),
+}

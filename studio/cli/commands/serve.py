@@ -6,14 +6,17 @@ import signal
 import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.project import Project
+from turnwise.studio.cli.commands import Command
+from turnwise.studio.services.access import Actor
 
-HELP = "start the studio (the default command); with no project, on the demo"
+if TYPE_CHECKING:
+    from turnwise.storage.project import Project
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _serve_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--host",
         default="127.0.0.1",
@@ -24,34 +27,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-train", action="store_true", help="use the models that exist, and train none")
 
 
-def run(args: argparse.Namespace) -> None:
+def _serve(args: argparse.Namespace) -> None:
     if args.port is not None and not 0 <= args.port <= 65535:
         raise BadInput(f"--port {args.port}: a port is a number from 0 to 65535")
     if not args.host.strip():
         raise BadInput("--host is empty: give an address, such as 127.0.0.1")
 
-    from turnwise.studio.web.startup import free_port, sole_studio
+    from turnwise.storage.project import Project
+    from turnwise.studio.services.datasets import open_demo
+    from turnwise.studio.services.maintenance import studio_lock
+    from turnwise.studio.web.startup import free_port
 
     port = free_port(args.host, args.port)
     is_demo = args.project is None and not Project.exists(Path.cwd())
-    with _open_demo() if is_demo else Project.find(args.project) as project, sole_studio(project.path) as announce:
-        _serve(project, args, announce, port=port, is_demo=is_demo)
+    project = open_demo(Actor.local()) if is_demo else Project.find(args.project)
+    with project, studio_lock(project.path) as announce:
+        _run_studio(project, args, announce, port=port, is_demo=is_demo)
 
 
-def _open_demo() -> Project:
-    from turnwise.studio.services.demo import open_demo
-
-    return open_demo()
-
-
-def _serve(
-    project: Project, args: argparse.Namespace, announce: Callable[[str], None], *, port: int, is_demo: bool
+def _run_studio(
+    project: "Project", args: argparse.Namespace, announce: Callable[[str], None], *, port: int, is_demo: bool
 ) -> None:
     # Gradio reads this as it is imported.
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
     from turnwise.engine.runtime.model_runtime import ModelRuntime
-    from turnwise.studio.web.auth.access import PASSWORD_VARIABLE, login_for
+    from turnwise.studio.services.accounts import AccountService
+    from turnwise.studio.web.auth.sessions import PASSWORD_VARIABLE, login_for
     from turnwise.studio.web.server import serving
 
     login = login_for(args.host, share=args.share, environment=os.environ)
@@ -61,7 +63,7 @@ def _serve(
     ):
         announce(urls.local)
         lines = [f"{'The demo (synthetic, model-labelled)' if is_demo else 'Project'}: {project.path}"]
-        if project.store.accounts.exist():
+        if AccountService(project).users(Actor.local()):
             lines += ["Log in to your account. 'turnwise users' lists them, and can set a new password."]
             if login and not login.generated:
                 lines += [f"{PASSWORD_VARIABLE} is not used, because this project has accounts."]
@@ -91,3 +93,10 @@ def wait_for_stop(greeting: str) -> None:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+COMMANDS = {
+    "serve": Command(
+        "Start the studio, on the demo if there is no project. This is the default command.", _serve_flags, _serve
+    ),
+}

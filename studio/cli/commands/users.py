@@ -3,22 +3,23 @@
 import argparse
 import getpass
 import sys
-from typing import TYPE_CHECKING, TextIO
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from turnwise.storage.errors import BadInput
+from turnwise.studio.cli.commands import Command
 from turnwise.studio.cli.output import print_columns, print_json, results
+from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
-    from turnwise.storage.db.accounts import Accounts
-
-HELP = "List, add, change or remove the accounts that may log in to the studio."
+    from turnwise.studio.services.accounts import AccountService
 
 ROLES = ("annotator", "admin")
 # Longer than any password may be, so that a longer line is refused and not cut short.
 LONGEST_LINE = 8192
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _users_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "action",
         nargs="?",
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the accounts, as they then are, as JSON")
 
 
-def run(args: argparse.Namespace) -> None:
+def _users(args: argparse.Namespace) -> None:
     if (args.name is None) != (args.action == "list"):
         raise BadInput("users list takes no name." if args.name else f"Name the account: users {args.action} NAME")
     if args.action == "role" and not args.role:
@@ -42,46 +43,43 @@ def run(args: argparse.Namespace) -> None:
         raise BadInput(f"--role goes with add and role, not with {args.action}.")
 
     from turnwise.storage.project import Project
+    from turnwise.studio.services.accounts import AccountService
 
     with results() as out, Project.find(args.project) as project:
+        accounts = AccountService(project)
         if args.action != "list":
-            print(
-                _change(project.store.accounts, args.action, args.name, args.role),
-                file=sys.stderr if args.json else out,
-            )
+            print(_change(accounts, args.action, args.name, args.role), file=sys.stderr if args.json else out)
+        users = accounts.users(Actor.local())
         if args.json:
-            accounts = project.store.accounts.all()
-            print_json({"users": [{"name": one.name, "role": one.role, "added": one.added} for one in accounts]}, out)
+            print_json({"users": list(map(asdict, users))}, out)
+        elif args.action == "list" and users:
+            print_columns(
+                [["name", "role", "added"], *([user.name, user.role, user.added[:10]] for user in users)], out
+            )
         elif args.action == "list":
-            _list(project.store.accounts, out)
+            print("No accounts. Add the first admin with: turnwise users add NAME", file=out)
 
 
-def _change(accounts: "Accounts", action: str, name: str, role: str | None) -> str:
+def _change(accounts: "AccountService", action: str, name: str, role: str | None) -> str:
+    actor = Actor.local()
     if action == "add":
         # Before the password is asked for, so that nobody types one in vain.
-        accounts.check_new(name, role)
-        after = "" if accounts.exist() else " From now on, everyone must log in to an account."
-        account = accounts.add(name, _read_password(name), role)
+        accounts.check_new(actor, name, role)
+        after = "" if accounts.users(actor) else " From now on, everyone must log in to an account."
+        account = accounts.add(actor, name, _read_password(name), role)
         return f"Added {account.name} as an {account.role}.{after}"
-    name = accounts.get(name).name
+    name = accounts.get(actor, name).name
     if action == "password":
-        accounts.set_password(name, _read_password(name))
+        accounts.set_password(actor, name, _read_password(name))
         return f"{name} has a new password, and must log in again."
     if action == "role":
-        return f"{name} is now an {accounts.set_role(name, role or '').role}."
-    accounts.remove(name)
+        return f"{name} is now an {accounts.set_role(actor, name, role or '').role}."
+    accounts.remove(actor, name)
     return f"Removed {name}. Their labels stay."
 
 
-def _list(accounts: "Accounts", out: TextIO) -> None:
-    if rows := [[account.name, account.role, account.added[:10]] for account in accounts.all()]:
-        print_columns([["name", "role", "added"], *rows], out)
-    else:
-        print("No accounts. Add the first admin with: turnwise users add NAME", file=out)
-
-
 def _read_password(name: str) -> str:
-    """Never from a flag, which other users of the machine and the shell's history would see."""
+    """Ask for a password, or read it from stdin. A flag would show it to other users and the shell's history."""
     try:
         if sys.stdin and sys.stdin.isatty():
             password = getpass.getpass(f"Password for {name}: ")
@@ -95,3 +93,8 @@ def _read_password(name: str) -> str:
     except EOFError:
         pass
     raise BadInput("No password was given. Type it when asked, or pipe it in as one line.")
+
+
+COMMANDS = {
+    "users": Command("List, add, change or remove the accounts that may log in to the studio.", _users_flags, _users),
+}

@@ -1,4 +1,4 @@
-"""The Chat tab. assets/page/chat.js runs it in the browser, and calls the functions here.
+"""The Chat tab: talk to the bot, and see its belief, database matches and acts. chat.js is the browser's end.
 
 A reply streams by long polling: `follow` returns as soon as the transcript has changed. Gradio's own streaming would
 need its queue, which can leave an event unanswered.
@@ -6,36 +6,100 @@ need its queue, which can leave an event unanswered.
 
 from typing import Annotated
 
-import gradio as gr
 from pydantic import BaseModel, Field, NonNegativeInt
 
 from turnwise.engine.interfaces import Exchange
 from turnwise.engine.runtime.status import BotStatus
-from turnwise.engine.serving.chat import Answer, SlotReading, as_dialog
+from turnwise.engine.serving.chat import Answer, SlotReading
 from turnwise.engine.text.templates import PLACEHOLDER
-from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
-from turnwise.storage.records import check_text
-from turnwise.studio.services.chat import ChatSessions, Transcript
+from turnwise.studio.formatting import percent
+from turnwise.studio.remedies import PAGE, reword
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.chat import ChatService, Transcript
 from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.web import static
-from turnwise.studio.web.context import Frame, Studio
-from turnwise.studio.web.ui.formatting import percent
+from turnwise.studio.web.context import Studio
 from turnwise.studio.web.ui.nodes import Node, bar, node, note, notice, row, table
-from turnwise.studio.web.ui.rpc import server_functions
+from turnwise.studio.web.ui.rpc import widget
+
+TITLE = "Chat"
+ROLE = "annotator"
 
 ENTITIES_SHOWN = 3
 CELL_CHARACTERS = 40
+# A poll holds one of the server's threads, so it gives up after this long, and the browser asks again.
+POLL_SECONDS = 5.0
+
+
+class _ChatRequest(BaseModel):
+    chat: str
+
+
+class _SayRequest(BaseModel):
+    chat: str | None  # none for a conversation's first message
+    text: Annotated[str, Field(min_length=1)]
+
+
+class _FollowRequest(_ChatRequest):
+    # What the browser already shows.
+    revision: int
+    turns: NonNegativeInt
+
+
+def build(studio: Studio) -> None:
+    chats = ChatService(studio.project, studio.runtime)
+
+    def say(actor: Actor, sent: object) -> Json:
+        request = _SayRequest.model_validate(sent)
+        key, revision = chats.say(actor, request.chat, request.text)
+        return {"chat": key, "revision": revision}
+
+    def follow(actor: Actor, sent: object) -> Json:
+        request = _FollowRequest.model_validate(sent)
+        return view(chats.follow(actor, request.chat, request.revision, POLL_SECONDS), request.turns)
+
+    def enqueue(actor: Actor, sent: object) -> Json:
+        queued = chats.enqueue(actor, _ChatRequest.model_validate(sent).chat)
+        return {"dialog": queued.dialog_id, "isLabeled": queued.is_labeled}
+
+    def readiness(actor: Actor, _: object) -> Json:
+        bot, may_train = chats.bot_status(actor)
+        if bot.state == "ready":
+            return {"problem": ""}
+        return {"problem": f"{reword(bot.reason, PAGE)} {advice(bot, is_admin=actor.is_admin, may_train=may_train)}"}
+
+    def end(actor: Actor, sent: object) -> Json:
+        chats.end(actor, _ChatRequest.model_validate(sent).chat)
+        return {}
+
+    calls = {"say": say, "follow": follow, "enqueue": enqueue, "end": end, "readiness": readiness}
+    widget("chat", html=static.text("chat/chat.html"), script="chat/chat.js", calls=calls)
+
+
+def advice(bot: BotStatus, *, is_admin: bool, may_train: bool) -> str:
+    """What this person can do to get a bot."""
+    if bot.state == "training":
+        return "You can go on labeling meanwhile."
+    if bot.state == "no_labels":
+        return "Label some dialogs in the Label tab."
+    if bot.state == "no_replies":
+        return f"{'In the Data tab,' if is_admin else 'Ask an admin to'} import logs that have the agent's replies."
+    if not is_admin:
+        return "Ask an admin to train one."
+    if not may_train:
+        return "This studio was started with --no-train. Run 'turnwise train', or restart it without that flag."
+    return "Press Retrain now in the Train tab."
 
 
 def view(transcript: Transcript, turns_shown: int) -> Json:
-    """It leaves out the turns that the browser has, so a long chat streams as cheaply as a short one."""
+    """The transcript without the turns that the browser has, so a long chat streams as cheaply as a short one."""
     return {
         "revision": transcript.revision,
         "answered": [_turn(answer) for answer in transcript.answered[turns_shown:]],
         "draft": transcript.draft and _turn(transcript.draft),
         "waiting": list(transcript.waiting),
-        "problem": transcript.problem,
+        "problem": reword(transcript.problem or "", PAGE),
         "unanswered": list(transcript.unanswered),
     }
 
@@ -68,8 +132,12 @@ def _belief(answer: Answer) -> list[Node]:
         )
         for reading in sorted(answer.readings(), key=lambda reading: not reading.differs)
     ]
-    trouble = [notice(f"SDM has no opinion. {answer.trouble}", "warning")] if answer.trouble else []
-    return [table(("Slot", "Bot", "SDM"), rows) if rows else note("Empty."), *trouble]
+    trouble = (
+        [notice(f"There are no proposals to compare with. {reword(answer.trouble, PAGE)}", "warning")]
+        if answer.trouble
+        else []
+    )
+    return [table(("Slot", "Bot", "Proposals"), rows) if rows else note("Empty."), *trouble]
 
 
 def _believed(reading: SlotReading) -> Node:
@@ -111,82 +179,3 @@ def _database(exchange: Exchange) -> list[Node]:
 
 def _cell(text: str) -> str:
     return text if len(text) <= CELL_CHARACTERS else f"{text[:CELL_CHARACTERS]}…"
-
-
-TITLE = "Chat"
-ROLE = "annotator"
-
-LONGEST_MESSAGE = 2000
-# A poll holds one of the server's threads, so it gives up after this long, and the browser asks again.
-POLL_SECONDS = 5.0
-
-
-class Named(BaseModel):
-    chat: str
-
-
-class Saying(BaseModel):
-    chat: str | None  # none for a conversation's first message
-    text: Annotated[str, Field(min_length=1)]
-
-
-class Following(Named):
-    """What the browser already shows."""
-
-    revision: int
-    turns: NonNegativeInt
-
-
-def build(studio: Studio, frame: Frame) -> None:
-    talks = ChatSessions(studio.runtime.reply)
-
-    def say(who: str, sent: object) -> Json:
-        saying = Saying.model_validate(sent)
-        check_text(saying.text, "The message", LONGEST_MESSAGE)
-        key = saying.chat or talks.start(who)
-        return {"chat": key, "revision": talks.get(who, key).send(saying.text)}
-
-    def follow(who: str, sent: object) -> Json:
-        shown = Following.model_validate(sent)
-        return view(talks.get(who, shown.chat).after(shown.revision, POLL_SECONDS), shown.turns)
-
-    def enqueue(who: str, sent: object) -> Json:
-        if not (answered := talks.get(who, Named.model_validate(sent).chat).transcript.answered):
-            raise BadInput("There is no conversation to queue yet.")
-        store = studio.project.store
-        dialog_id = store.add_chat(as_dialog(answered))
-        return {"dialog": dialog_id, "isLabeled": store.dialogs.get(dialog_id).status == "labeled"}
-
-    def readiness(who: str, _: object) -> Json:
-        bot = studio.runtime.bot_status()
-        if bot.state == "ready":
-            return {"problem": ""}
-        may_train = studio.runtime.status().training
-        return {"problem": f"{bot.reason} {advice(bot, is_admin=studio.is_admin(who), may_train=may_train)}"}
-
-    def end(who: str, sent: object) -> Json:
-        talks.end(who, Named.model_validate(sent).chat)
-        return {}
-
-    functions = {"say": say, "follow": follow, "enqueue": enqueue, "end": end, "readiness": readiness}
-    gr.HTML(
-        html_template=(static.FOLDER / "chat.html").read_text(encoding="utf-8"),
-        js_on_load=static.script("chat.js"),
-        server_functions=server_functions(functions),
-        apply_default_css=False,
-    )
-
-
-def advice(bot: BotStatus, *, is_admin: bool, may_train: bool) -> str:
-    """What this person can do to get a bot."""
-    if bot.state == "training":
-        return "You can go on labeling meanwhile."
-    if bot.state == "no_labels":
-        return "Label some dialogs in the Label tab."
-    if bot.state == "no_replies":
-        return f"{'In the Data tab,' if is_admin else 'Ask an admin to'} import logs that have the agent's replies."
-    if not is_admin:
-        return "Ask an admin to train one."
-    if not may_train:
-        return "This studio was started with --no-train. Run 'turnwise train', or restart it without that flag."
-    return "Press Retrain now in the Train tab."

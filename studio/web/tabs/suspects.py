@@ -4,8 +4,10 @@ from turnwise.engine.runtime.status import JobStatus
 from turnwise.storage.db.label_errors import SuspectEntry, SuspectList
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot
-from turnwise.studio.web.context import Frame, Studio
-from turnwise.studio.web.ui.formatting import disagreement, percent
+from turnwise.studio.formatting import disagreement, percent
+from turnwise.studio.remedies import PAGE, reword
+from turnwise.studio.services import suspects
+from turnwise.studio.web.context import Studio
 from turnwise.studio.web.ui.nodes import Node, bar, clipped, empty, node, note, notice, row, table
 from turnwise.studio.web.ui.views import ActionResult, ViewRequest, action_button, toolbar, view
 
@@ -14,39 +16,37 @@ TITLE = "Suspects"
 REFRESH_SECONDS = 1.5
 LISTED = 50
 PREVIEW_CHARACTERS = 240
-# Test labels that were corrected only where a model disagreed would flatter it.
-SPLITS = ("train", "dev")
-ABOUT = "Each label is checked by an SDM that never saw its dialog. The model is often the one that is wrong."
+ABOUT = "Each label is checked by a model that never saw its dialog. The model is often the one that is wrong."
 COLUMNS = ("Dialog", "Turn", "Slot or act", "Label", "Model", "Sure", "", "What was said")
 
 
-def build(studio: Studio, frame: Frame) -> None:
-    store, checker = studio.project.store, studio.runtime.checker
-
-    def show(_: ViewRequest) -> list[Node]:
-        status = checker.status()
+def build(studio: Studio) -> None:
+    def show(request: ViewRequest) -> list[Node]:
+        status = suspects.check_status(request.actor, studio.runtime)
         start = action_button("Check labels", "check", {}, style="button primary", enabled=status.state != "running")
         doing = node("div", activity(status), id="tw-checking")
-        return [toolbar(start, doing), *findings(store.label_errors.find(SPLITS, LISTED))]
+        return [toolbar(start, doing), *findings(suspects.find(request.actor, studio.project, limit=LISTED))]
 
-    def check(_: ViewRequest) -> ActionResult:
-        checker.start()
+    def check(request: ViewRequest) -> ActionResult:
+        suspects.start_check(request.actor, studio.runtime)
         return ActionResult()
 
     def confirm(request: ViewRequest) -> ActionResult:
-        store.label_errors.confirm(request.number("suspect"), request.who)
+        suspects.confirm(request.actor, studio.project, request.number("suspect"))
         return ActionResult()
 
     view("suspects", show, {"check": check, "confirm": confirm}, refresh_seconds=REFRESH_SECONDS)
 
 
 def activity(status: JobStatus) -> Node:
+    """How the current check is going, or what came of the last."""
+    message = reword(status.message, PAGE)
     if status.state == "running":
         words = f"Checking: {percent(status.fraction)}. You can go on labeling."
         return node("div", note(words), bar(status.fraction), style="checking")
     if status.state == "failed":
-        return notice(f"The last check failed. {status.message} Press Check labels to try again.", "error")
-    return notice(status.message, "warning") if status.state == "done" and status.message else note(ABOUT)
+        return notice(f"The last check failed. {message} Press Check labels to try again.", "error")
+    return notice(message, "warning") if status.state == "done" and message else note(ABOUT)
 
 
 def findings(found: SuspectList) -> list[Node]:

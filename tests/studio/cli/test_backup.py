@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import pytest
 from filelock import FileLock
@@ -23,7 +22,7 @@ def promote(project):
     checkpoints = Checkpoints(project.checkpoints)
     run = project.store.runs.start("sdm")
     name = checkpoints.write("sdm", run, Manifest(0, 0, 0), lambda folder: (folder / "x").write_text("x"), by="sdm")
-    checkpoints.update(lambda serving: replace(serving, sdm=name))
+    checkpoints.update(lambda serving: serving.with_models(sdm=name))
     return name
 
 
@@ -33,7 +32,7 @@ def test_a_backup_is_the_whole_project(project, tmp_path):
     assert main(["backup", str(tmp_path / "it's empty"), "--project", str(project.path)]) == 0
     with Project.open(tmp_path / "it's empty") as copy:
         assert exported(copy) == exported(project) and copy.settings.queue.lease_minutes == 7
-        assert Checkpoints(copy.checkpoints).serving().sdm == name and Checkpoints(copy.checkpoints).is_sound(name)
+        assert Checkpoints(copy.checkpoints).serving().tracker == name and Checkpoints(copy.checkpoints).is_sound(name)
     bare = back_up(project, models=False)
     assert bare.path.parent == project.path / "backups" and list((bare.path / "checkpoints").iterdir()) == []
 
@@ -57,7 +56,7 @@ def test_backups_made_during_saves_and_promotions_are_each_one_moment(project):
     for confirmed, backup in backups:
         assert sql(backup.path, "PRAGMA integrity_check") == [("ok",)]
         with Project.open(backup.path) as copy:
-            served = Checkpoints(copy.checkpoints).serving().sdm
+            served = Checkpoints(copy.checkpoints).serving().tracker
             assert Checkpoints(copy.checkpoints).is_sound(served)
             assert int(served.removeprefix("sdm-")) <= copy.store.runs.find(limit=1)[0].id
             assert copy.store.revisions.save_count() >= confirmed

@@ -130,7 +130,7 @@ def test_a_look_at_the_first_dialogs_is_kept_beside_the_full_scores(again, finis
 
 
 def test_pieces_of_another_release_are_refused(again, monkeypatch):
-    monkeypatch.setattr("turnwise.studio.cli.commands.experiment.__version__", "99.0")
+    monkeypatch.setattr("turnwise.studio.cli.commands.research.experiment.__version__", "99.0")
     assert "the version of Turnwise was" in again(code=2)
 
 

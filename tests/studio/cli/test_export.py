@@ -68,12 +68,17 @@ def test_one_split_of_a_file_can_be_scored(trained, tmp_path):
         api.evaluate(trained, on=path, split="dev")
 
 
-def test_a_corpus_with_its_own_test_split_says_how_to_score_on_it(tmp_path, caplog):
+def test_a_corpus_with_its_own_test_split_says_how_to_score_on_it(tmp_path, caplog, capsys):
     path = write_dialogs(tmp_path / "all.jsonl", toy_dialogs(4) + toy_dialogs(2, split="test", seed=1))
     [note] = api.import_files(tmp_path / "new", path, labeled=3)["notes"]
-    assert "2 test dialogs" in note and "--on FILE --split test" in note
+    assert "2 test dialogs" in note and 'evaluate(on=FILE, split="test")' in note
     api.evaluate(tmp_path / "new", on=path)
+    assert 'Pass split="test"' in caplog.text and "--split" not in caplog.text
+    assert main(["evaluate", "--project", str(tmp_path / "new"), "--on", str(path)]) == 0
     assert "Add --split test" in caplog.text
+    assert main(["import", str(path), "--labeled", "3", "--project", str(tmp_path / "other"), "--json"]) == 0
+    out, err = capsys.readouterr()
+    assert "--on FILE --split test" in err and "--on FILE --split test" in out.splitlines()[-1]
 
 
 def test_calls_with_the_same_words_and_other_readings_are_no_overlap(tmp_path, caplog):

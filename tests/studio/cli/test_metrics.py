@@ -16,6 +16,7 @@ from turnwise.engine.runtime.proposing import Proposer
 from turnwise.engine.runtime.sdm_worker import SdmWorker
 from turnwise.studio.cli import main
 from turnwise.studio.services import metrics
+from turnwise.studio.services.access import Actor
 from turnwise.studio.web.tabs.metrics import breakdown, headline, plots
 from turnwise.studio.web.ui.views import ViewRequest
 
@@ -47,7 +48,7 @@ def run(project, capsys):
 def settled(project, worker):
     while worker.step():
         pass
-    return metrics.Dashboard(project).read()
+    return metrics.MetricsService(project).read(Actor.local())
 
 
 @pytest.mark.parametrize("most", [200, 3])
@@ -57,18 +58,20 @@ def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatc
     worker, seen = SdmWorker(project, train=False), set()
     for change in (lambda: None, lambda: save(project, unguessable(TEST[1])), lambda: refit_sdm(project, Budget())):
         change()
-        assert "gives the same figure" not in str(headline.edits_saved(metrics.Dashboard(project).read()))
-        board = settled(project, worker)
+        assert "gives the same figure" not in str(
+            headline.edits_saved(metrics.MetricsService(project).read(Actor.local()))
+        )
+        figures = settled(project, worker)
         shown, card, printed = (
-            board.evaluation,
-            str(headline.edits_saved(board)),
-            json.loads(run(f"{board.command} --json")),
+            figures.evaluation,
+            str(headline.edits_saved(figures)),
+            json.loads(run(f"{figures.command} --json")),
         )
         assert [shown.model, shown.dialogs, shown.edits_saved, [shown.low, shown.high]] == [
             printed[key] for key in ("model", "dialogs", "edits_saved", "edits_saved_interval")
         ]
         for words in (
-            board.command,
+            figures.command,
             f"{printed['edits_saved']:.1%}",
             f"{min(most, 5)} test dialogs",
             "the same figure",
@@ -80,18 +83,18 @@ def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatc
 
 def test_metrics_prints_the_other_figures_of_the_page(project, run):
     assert "run 'turnwise evaluate" in run("turnwise metrics")
-    board = settled(project, SdmWorker(project, train=False))
+    figures = settled(project, SdmWorker(project, train=False))
     printed = json.loads(run("turnwise metrics --json"))
-    assert f"{board.evaluation.edits_saved:.1%}" in run("turnwise metrics")
+    assert f"{figures.evaluation.edits_saved:.1%}" in run("turnwise metrics")
     validation, tables = (
         printed["validation"],
-        str(breakdown.mistakes(board.examination, ViewRequest("", {}), lambda _: ())),
+        str(breakdown.mistakes(figures.validation, ViewRequest(Actor.local(), {}))),
     )
     assert f"{validation['dialogs']} validation dialogs" in tables
     colour = next(each for each in validation["accuracies"] if each["subject"] == COLOUR._asdict())
     assert f"'{colour['share']:.0%}'" in tables
-    assert f"off by {100 * validation['calibration_error']:.0f} points" in str(plots.calibration(board.examination))
-    assert f"{printed['labeled']} of {printed['dialogs']}" in str(headline.work_cards(board))
+    assert f"off by {100 * validation['calibration_error']:.0f} points" in str(plots.calibration(figures.validation))
+    assert f"{printed['labeled']} of {printed['dialogs']}" in str(headline.work_cards(figures))
     assert [point["dialogs"] for point in printed["validation_curves"]["sdm"]] == [validation["dialogs"]]
 
 

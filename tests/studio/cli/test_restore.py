@@ -18,7 +18,7 @@ from turnwise.storage.db.backups import Backups
 from turnwise.storage.errors import StaleSave, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
-from turnwise.studio.web.startup import sole_studio
+from turnwise.studio.services.maintenance import studio_lock
 
 LATER = toy_dialogs(6)[5]
 
@@ -46,7 +46,7 @@ def files(folder):
 
 def served(folder):
     checkpoints = Checkpoints(folder / "checkpoints")
-    assert checkpoints.is_sound(name := checkpoints.serving().sdm)
+    assert checkpoints.is_sound(name := checkpoints.serving().tracker)
     return name
 
 
@@ -146,7 +146,7 @@ def test_a_refused_restore_changes_nothing(project, backup, tmp_path, monkeypatc
     for answer, code in (("", 2), ("no\n", 1)):
         monkeypatch.setattr("sys.stdin", io.StringIO(answer))
         assert refusal(backup)[0] == code
-    for work, cause in ((sole_studio(project.path), "Data tab"), (training_lock(project.checkpoints, "vls"), "train")):
+    for work, cause in ((studio_lock(project.path), "Data tab"), (training_lock(project.checkpoints, "vls"), "train")):
         with work:
             code, message = refusal(backup, "--yes")
         assert code == 1 and cause in message

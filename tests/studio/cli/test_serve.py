@@ -7,6 +7,7 @@ import socket
 import gradio as gr
 import pytest
 
+from tests.studio.web.calling import admits, needs_login
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
@@ -37,7 +38,7 @@ def test_by_default_it_serves_on_loopback_with_no_login_whatever_gradios_variabl
     monkeypatch.setenv("GRADIO_SHARE", "true")
     assert main([]) == 0
     [options] = launches
-    assert (options["server_name"], options["share"], options["auth"]) == ("127.0.0.1", False, None)
+    assert (options["server_name"], options["share"], needs_login(options)) == ("127.0.0.1", False, False)
     assert "synthetic" not in str(options["page"].get_config_file())
 
 
@@ -46,16 +47,15 @@ def test_reaching_beyond_loopback_needs_the_printed_password(launches, capsys, m
     monkeypatch.setenv("TURNWISE_PASSWORD", "")
     assert main(flags) == 0
     password = re.search(r"this password: (\S{16})\n", capsys.readouterr().out)[1]
-    admits = launches[0]["auth"]
-    assert admits("a", password)
-    assert not admits("a", "")
-    assert not admits("", password)
+    assert admits(launches[0], "a", password)
+    assert not admits(launches[0], "a", "")
+    assert not admits(launches[0], "", password)
 
 
 def test_a_password_that_is_set_is_always_asked_for_and_never_printed(launches, capsys, monkeypatch):
     monkeypatch.setenv("TURNWISE_PASSWORD", "open sesame")
     assert main([]) == 0
-    assert launches[0]["auth"]("a", "open sesame")
+    assert admits(launches[0], "a", "open sesame")
     assert "sesame" not in capsys.readouterr().out
 
 
@@ -66,8 +66,8 @@ def test_accounts_overrule_the_shared_password_wherever_it_listens(launches, cap
         project.store.accounts.add("boss", "my own password")
     assert main(flags) == 0
     assert "TURNWISE_PASSWORD is not used" in capsys.readouterr().out
-    assert launches[0]["auth"]("boss", "my own password")
-    assert not launches[0]["auth"]("boss", "open sesame")
+    assert admits(launches[0], "boss", "my own password")
+    assert not admits(launches[0], "boss", "open sesame")
 
 
 def test_with_no_project_it_serves_the_demo_under_a_banner(launches, tmp_path, monkeypatch):

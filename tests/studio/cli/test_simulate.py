@@ -7,7 +7,7 @@ from tests.projects import make_project, toy_dialogs, write_dialogs
 from tests.storage.samples import dump
 from turnwise.engine.research.simulation.corpora import load_corpus
 from turnwise.studio.cli import main
-from turnwise.studio.cli.commands.simulate import fit_sizes
+from turnwise.studio.cli.commands.research.simulate import fit_sizes
 
 DIALOGS = toy_dialogs(15)
 

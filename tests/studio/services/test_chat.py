@@ -1,16 +1,18 @@
 """Conversations with no page, on a bot whose timing the tests control."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 from tests.chats import answer
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services import chat
-from turnwise.studio.services.chat import ChatSession, ChatSessions
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.chat import ChatService, ChatSession
 
 
-def test_ending_a_talk_stops_its_reply_and_releases_whoever_waits():
+def test_ending_a_session_stops_its_reply_and_releases_whoever_waits():
     may_go_on, stopped = threading.Event(), threading.Event()
     written = []
 
@@ -32,13 +34,14 @@ def test_ending_a_talk_stops_its_reply_and_releases_whoever_waits():
     assert (written, one.transcript.answered) == (["a", "b"], ())
 
 
-def test_a_talk_is_reached_only_by_its_owner_and_the_idlest_makes_room(monkeypatch):
-    monkeypatch.setattr(chat, "MOST_TALKS", 2)
-    talks = ChatSessions(lambda _, user: iter([answer(user, "Hello")]))
-    used, idle = talks.start("ann"), talks.start("ann")
-    kept = talks.get("ann", used)
-    talks.start("bob")
-    assert talks.get("ann", used) is kept
-    for who, key in (("bob", used), ("ann", idle)):
+def test_a_session_is_reached_only_by_its_owner_and_the_idlest_makes_room(project, monkeypatch):
+    monkeypatch.setattr(chat, "MOST_SESSIONS", 2)
+    chats = ChatService(project, SimpleNamespace(reply=lambda _, user: iter([answer(user, "Hello")])))
+    ann, bob = Actor("ann", "annotator"), Actor("bob", "admin")
+    (used, _), (idle, _) = chats.say(ann, None, "Hi"), chats.say(ann, None, "Hi")
+    chats.follow(ann, used, -1, 0)
+    chats.say(bob, None, "Hi")
+    assert chats.follow(ann, used, -1, 0).revision > 0
+    for actor, key in ((bob, used), (ann, idle)):
         with pytest.raises(BadInput, match="no longer has"):
-            talks.get(who, key)
+            chats.follow(actor, key, -1, 0)

@@ -1,4 +1,5 @@
 import json
+import secrets
 
 import pytest
 
@@ -6,15 +7,17 @@ from turnwise.storage import importing
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import Layout
 from turnwise.storage.records import Slot
-from turnwise.studio.services.uploads import Choices, Imported, Refused, Uploads
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.uploads import Choices, Imported, Refused, UploadService
 from turnwise.studio.web.tabs.data import upload as upload_view
 from turnwise.studio.web.ui.views import ViewRequest
 
+ADMIN = Actor("ann", "admin")
+
 
 @pytest.fixture
-def uploads(tmp_path):
-    (tmp_path / "scratch").mkdir()
-    return Uploads(tmp_path / "scratch")
+def uploads(project, tmp_path):
+    return UploadService(project, tmp_path)
 
 
 @pytest.fixture
@@ -22,7 +25,7 @@ def uploaded(tmp_path):
     """Files as Gradio leaves them: each in a folder of its own, with a name that means nothing to the user."""
 
     def put(name, text):
-        folder = tmp_path / f"upload{len(list(tmp_path.iterdir()))}"
+        folder = tmp_path / secrets.token_hex(32)
         folder.mkdir()
         (folder / name).write_text(text)
         return folder / name
@@ -31,14 +34,14 @@ def uploaded(tmp_path):
 
 
 def finished(project, upload, *choices):
-    upload.start(project, Choices(*choices)).join(60)
+    upload.start(ADMIN, project, Choices(*choices)).join(60)
     return upload.state
 
 
 @pytest.mark.parametrize("content", ["dialogs", "tables", "schema"])
 def test_a_malformed_file_is_called_by_its_own_name(project, uploads, uploaded, tmp_path, content):
     before = project.store.version()
-    upload = uploads.add([uploaded("broken.json", '{"turns": [')])
+    upload = uploads.add(ADMIN, [uploaded("broken.json", '{"turns": [')])
     message = finished(project, upload, content).message
     assert message.startswith("broken.json") and str(tmp_path) not in message
     assert upload.preview(Choices(content)).problem == message
@@ -47,7 +50,9 @@ def test_a_malformed_file_is_called_by_its_own_name(project, uploads, uploaded, 
 
 def test_several_tables_go_in_together_or_not_at_all(project, uploads, uploaded):
     def with_bikes(name, text):
-        return finished(project, uploads.add([uploaded("bike.csv", "name\nSwift\n"), uploaded(name, text)]), "tables")
+        return finished(
+            project, uploads.add(ADMIN, [uploaded("bike.csv", "name\nSwift\n"), uploaded(name, text)]), "tables"
+        )
 
     assert with_bikes("van.json", "[{").message.startswith("van.json")
     assert "Two of the files are called bike.csv" in with_bikes("bike.csv", "name\nHeron\n").message
@@ -56,27 +61,28 @@ def test_several_tables_go_in_together_or_not_at_all(project, uploads, uploaded)
 
 
 def test_a_schema_is_recognised_and_adds_its_slots(project, uploads, uploaded):
-    upload = uploads.add([uploaded("schema.json", '{"format": 1, "domains": {"van": {"slots": {"size": {}}}}}')])
+    upload = uploads.add(ADMIN, [uploaded("schema.json", '{"format": 1, "domains": {"van": {"slots": {"size": {}}}}}')])
     assert finished(project, upload, upload.likely).summary.startswith("Read schema.json.")
     assert Slot("van", "size") in project.store.ontology().schema.slots
 
 
 def test_a_refusal_points_to_the_pages_own_choices_and_to_no_flag(uploads, uploaded):
-    problem = uploads.add([uploaded("bike.csv", "name,size\nSwift,small\n")]).preview(Choices()).problem
-    assert 'under "Tables"' in problem and "--" not in problem
+    upload = uploads.add(ADMIN, [uploaded("bike.csv", "name,size\nSwift,small\n")])
+    shown = str(upload_view.show(uploads, ViewRequest(ADMIN, {"upload": upload.token})))
+    assert 'set "The files hold" to Tables' in shown and "--" not in shown
 
 
 def test_importing_nothing_asks_for_a_file(uploads):
     with pytest.raises(BadInput, match="Choose a file"):
-        uploads.add([])
+        uploads.add(ADMIN, [])
 
 
 def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, uploads, uploaded, monkeypatch):
     monkeypatch.setattr(importing, "MOST_ROWS", 2)
-    upload = uploads.add([uploaded("log.csv", "chat,role,text\n1,user,a\n1,bot,b\n2,Sam,c\n")])
+    upload = uploads.add(ADMIN, [uploaded("log.csv", "chat,role,text\n1,user,a\n1,bot,b\n2,Sam,c\n")])
 
     def shown():
-        return json.dumps(upload_view.show(project, uploads, ViewRequest("", {"upload": upload.token})))
+        return json.dumps(upload_view.show(uploads, ViewRequest(ADMIN, {"upload": upload.token})))
 
     assert "1 dialog in the first part" in shown() and "speaker:Sam" not in shown()
     assert isinstance(finished(project, upload), Refused) and "speaker:Sam" in shown()
@@ -84,19 +90,19 @@ def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, upload
 
 
 def test_no_copy_of_an_upload_outlives_its_import_or_its_discarding(project, uploads, uploaded, tmp_path):
-    one, other = (uploads.add([uploaded("log.txt", "User: a secret\n")]) for _ in range(2))
+    one, other = (uploads.add(ADMIN, [uploaded("log.txt", "User: a secret\n")]) for _ in range(2))
     assert len(list(tmp_path.rglob("log.txt"))) == 2
-    assert isinstance(finished(project, one), Imported) and uploads.discard(other.token)
+    assert isinstance(finished(project, one), Imported)
+    uploads.discard(ADMIN, other.token)
     assert not list(tmp_path.rglob("log.txt"))
     with pytest.raises(BadInput, match="already begun"):
-        one.start(project, Choices())
+        one.start(ADMIN, project, Choices())
 
 
-def test_a_browser_can_name_only_files_that_were_uploaded(project, tmp_path):
-    uploads, folder = Uploads(tmp_path), tmp_path / ("a" * 64)
-    folder.mkdir()
-    (folder / "log.csv").touch()
-    assert uploads.received([folder / "log.csv"]) == [folder / "log.csv"]
+def test_a_browser_can_name_only_files_that_were_uploaded(project, uploads, uploaded):
+    file = uploaded("log.csv", "")
+    folder = file.parent
     for path in (project.path / "turnwise.db", folder / "../project/turnwise.db", folder / "..", folder / ("x" * 999)):
         with pytest.raises(BadInput, match="no longer here"):
-            uploads.received([path])
+            uploads.add(ADMIN, [path])
+    assert [each.name for each in uploads.add(ADMIN, [file]).files] == ["log.csv"]

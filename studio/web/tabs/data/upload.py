@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from turnwise.storage.errors import BadInput
@@ -12,11 +13,11 @@ from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Entity, Schema
-from turnwise.studio.services.uploads import Choices, Imported, Refused, Running, Upload, Uploads
-from turnwise.studio.web.ui.formatting import percent
+from turnwise.studio.formatting import percent
+from turnwise.studio.remedies import PAGE, reword
+from turnwise.studio.services.uploads import GONE, Choices, Imported, Refused, Running, Upload, UploadService
 from turnwise.studio.web.ui.nodes import Node, bar, card, empty, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
-    Action,
     ActionResult,
     ViewRequest,
     action_button,
@@ -24,55 +25,14 @@ from turnwise.studio.web.ui.views import (
     menu,
     tab_link,
     toolbar,
+    view,
 )
 
 TURNS_SHOWN = 4
 CHARACTERS_SHOWN = 240
-
-
-def samples(seen: Preview) -> list[Node]:
-    if seen.schema:
-        return [_schema(seen.schema)]
-    if seen.first:
-        return [node("div", *map(_dialog, seen.first), style="samples")]
-    return [_table(domain, *held) for domain, held in seen.tables.items()]
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
-
-
-def _dialog(dialog: Dialog) -> Node:
-    def says(side: str, text: str) -> Node:
-        bubble = node("div", _clipped(text), style="bubble", dir="auto")
-        return node("div", node("span", side, style="side"), bubble, style=f"says {side}")
-
-    pairs = (pair for turn in dialog.turns[:TURNS_SHOWN] for pair in (("user", turn.user), ("agent", turn.system)))
-    more = len(dialog.turns) - TURNS_SHOWN
-    return node(
-        "article",
-        node("h3", _clipped(dialog.id), dir="auto"),
-        *(says(side, text) for side, text in pairs if text),
-        note(f"and {count(more, 'more turn')}") if more > 0 else None,
-        style="sample",
-    )
-
-
-def _table(domain: str, size: int, entities: Sequence[Entity]) -> Node:
-    columns = list(dict.fromkeys(column for entity in entities for column in entity))[:8]
-    rows = (row(*(entity.get(column, "")[:40] for column in columns)) for entity in entities)
-    title = node("h3", f"{domain}: {count(size, 'entity', 'entities')}", dir="auto")
-    return node("article", title, table(columns, rows), style="sample")
-
-
-def _schema(schema: Schema) -> Node:
-    domains: dict[str, list[str]] = {}
-    for slot in schema.slots:
-        domains.setdefault(slot.domain, []).append(slot.name)
-    rows = (row(domain, _clipped(", ".join(slots))) for domain, slots in list(domains.items())[:50])
-    title = node("h3", f"{count(len(domains), 'domain')} with {count(len(schema.slots), 'slot')}")
-    return node("article", title, table(("Domain", "Slots"), rows), style="sample")
-
+REFRESH_SECONDS = 1.0
+# Waiting this long lets a small import finish before the page is drawn again.
+WAIT_SECONDS = 0.5
 
 CONTENTS = {"dialogs": "Dialogs", "tables": "Tables", "schema": "Schema"}
 SPLITS = {"": "As the files say, else by id", "train": "All train", "dev": "All dev", "test": "All test"}
@@ -104,59 +64,55 @@ SPEAKER = "speaker:"
 SPEAKERS_SHOWN = 24
 
 
-def actions(project: Project, uploads: Uploads) -> Mapping[str, Action]:
+def build(project: Project, uploads: UploadService) -> None:
     def start(request: ViewRequest) -> ActionResult:
-        if not (upload := uploads.get(request.text("upload"))):
-            raise BadInput("These files are no longer here. Upload them again.")
-        # A small import is over before the page is drawn again.
-        upload.start(project, _choices(request, upload)).join(0.5)
+        if not (upload := uploads.get(request.actor, request.text("upload"))):
+            raise BadInput(GONE)
+        upload.start(request.actor, project, _choices(request, upload)).join(WAIT_SECONDS)
         return ActionResult()
 
     def discard(request: ViewRequest) -> ActionResult:
-        uploads.discard(request.text("upload"))
+        uploads.discard(request.actor, request.text("upload"))
         return ActionResult(params={"upload": ""})
 
-    return {"import": start, "discard": discard}
+    view("data", partial(show, uploads), {"import": start, "discard": discard}, refresh_seconds=REFRESH_SECONDS)
 
 
-def show(project: Project, uploads: Uploads, request: ViewRequest) -> list[Node]:
-    upload = uploads.get(request.text("upload"))
-    if upload and isinstance(upload.state, Imported) and upload.state.epoch != project.store.epoch():
-        uploads.discard(upload.token)
-        upload = None
+def show(uploads: UploadService, request: ViewRequest) -> list[Node]:
+    upload = uploads.get(request.actor, request.text("upload"))
     if not upload:
         waiting = empty(
             "No file chosen", "Upload a file to see how it will be read. Nothing is stored until you import."
         )
-        running = [(each, each.state) for each in uploads.running()]
+        running = [(each, each.state) for each in uploads.running(request.actor)]
         return [_progress(each, state) for each, state in running if isinstance(state, Running)] or [waiting]
     state = upload.state
     if isinstance(state, Running):
         return [_progress(upload, state)]
     if isinstance(state, Imported):
-        return [
-            card(
-                _title(upload), notice(state.summary, "success"), toolbar(tab_link("Browse the dialogs", "Browse", {}))
-            )
-        ]
+        browse = toolbar(tab_link("Browse the dialogs", "Browse", {}))
+        return [card(_title(upload), notice(reword(state.summary, PAGE), "success"), browse)]
     choices = _choices(request, upload)
-    seen = upload.preview(choices)
+    preview = upload.preview(choices)
     if state and state.choices == choices:
-        seen = replace(seen, problem=f"{state.message}\nNothing was imported.")
-    survey = _widened(seen.survey, state) if choices.content == "dialogs" else Survey()
+        preview = replace(preview, problem=f"{state.message}\nNothing was imported.")
+    survey = _widened(preview.survey, state) if choices.content == "dialogs" else Survey()
     buttons = toolbar(
         action_button("Import", "import", {}, style="button primary"), action_button("Discard", "discard", {})
     )
     head = node(
-        "div", node("div", node("h2", _title(upload), dir="auto"), note(_summary(seen))), buttons, style="upload-head"
+        "div",
+        node("div", node("h2", _title(upload), dir="auto"), note(_summary(preview))),
+        buttons,
+        style="upload-head",
     )
     body = [
-        notice(seen.problem, "error") if seen.problem else None,
+        notice(reword(preview.problem, PAGE), "error") if preview.problem else None,
         _fields(_general(request, choices, survey)),
         _fields(_columns(request, survey), "Columns"),
         _fields(_speakers(request, survey), "Speakers"),
-        node("div", *map(note, seen.notes)) if seen.notes else None,
-        *samples(seen),
+        node("div", *(note(reword(text, PAGE)) for text in preview.notes)) if preview.notes else None,
+        *_samples(preview),
     ]
     return [node("section", head, *body, style="card preview", aria_label="Preview")]
 
@@ -180,7 +136,7 @@ def _choices(request: ViewRequest, upload: Upload) -> Choices:
 
 
 def _widened(survey: Survey, state: Refused | None) -> Survey:
-    """With what a refused import met beyond the preview's reach."""
+    """The preview's survey, with what a refused import found in the rest of the files."""
     if not state or not survey.cut_short or state.survey.columns != survey.columns:
         return survey
     met = state.survey
@@ -197,11 +153,11 @@ def _title(upload: Upload) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
-def _summary(seen: Preview) -> str:
-    read_as = f"Read as {' and '.join(seen.formats)}" if seen.formats else ""
-    if read_as and not seen.problem:
-        read_as += f": {count(seen.dialogs, 'dialog')}{'' if seen.is_whole else ' in the first part'}"
-        read_as += f", {seen.labeled:,} labeled" if seen.labeled else ""
+def _summary(preview: Preview) -> str:
+    read_as = f"Read as {' and '.join(preview.formats)}" if preview.formats else ""
+    if read_as and not preview.problem:
+        read_as += f": {count(preview.dialogs, 'dialog')}{'' if preview.is_whole else ' in the first part'}"
+        read_as += f", {preview.labeled:,} labeled" if preview.labeled else ""
     return f"{read_as}{'. ' if read_as else ''}Nothing is stored yet."
 
 
@@ -258,7 +214,7 @@ def _columns(request: ViewRequest, survey: Survey) -> list[Node]:
 
 
 def _speakers(request: ViewRequest, survey: Survey) -> list[Node]:
-    """Those with no usual name come first, in an order that choosing a side does not change."""
+    """A menu for each speaker. Unfamiliar names come first, and choosing a side does not change the order."""
     names = sorted(survey.messages, key=lambda name: bool(usual_side(name) or is_system(name)))
     fields = []
     for name in names[:SPEAKERS_SHOWN]:
@@ -269,3 +225,47 @@ def _speakers(request: ViewRequest, survey: Survey) -> list[Node]:
     if names:
         fields.append(_menu(request, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
     return fields
+
+
+def _samples(preview: Preview) -> list[Node]:
+    if preview.schema:
+        return [_schema(preview.schema)]
+    if preview.first:
+        return [node("div", *map(_dialog, preview.first), style="samples")]
+    return [_table(domain, *contents) for domain, contents in preview.tables.items()]
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= CHARACTERS_SHOWN else f"{text[:CHARACTERS_SHOWN]}…"
+
+
+def _dialog(dialog: Dialog) -> Node:
+    def says(side: str, text: str) -> Node:
+        bubble = node("div", _clipped(text), style="bubble", dir="auto")
+        return node("div", node("span", side, style="side"), bubble, style=f"says {side}")
+
+    pairs = (pair for turn in dialog.turns[:TURNS_SHOWN] for pair in (("user", turn.user), ("agent", turn.system)))
+    more = len(dialog.turns) - TURNS_SHOWN
+    return node(
+        "article",
+        node("h3", _clipped(dialog.id), dir="auto"),
+        *(says(side, text) for side, text in pairs if text),
+        note(f"and {count(more, 'more turn')}") if more > 0 else None,
+        style="sample",
+    )
+
+
+def _table(domain: str, size: int, entities: Sequence[Entity]) -> Node:
+    columns = list(dict.fromkeys(column for entity in entities for column in entity))[:8]
+    rows = (row(*(entity.get(column, "")[:40] for column in columns)) for entity in entities)
+    title = node("h3", f"{domain}: {count(size, 'entity', 'entities')}", dir="auto")
+    return node("article", title, table(columns, rows), style="sample")
+
+
+def _schema(schema: Schema) -> Node:
+    domains: dict[str, list[str]] = {}
+    for slot in schema.slots:
+        domains.setdefault(slot.domain, []).append(slot.name)
+    rows = (row(domain, _clipped(", ".join(slots))) for domain, slots in list(domains.items())[:50])
+    title = node("h3", f"{count(len(domains), 'domain')} with {count(len(schema.slots), 'slot')}")
+    return node("article", title, table(("Domain", "Slots"), rows), style="sample")

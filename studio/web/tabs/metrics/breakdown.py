@@ -1,16 +1,15 @@
 """The tables of the Metrics tab: accuracy by slot or act, confusions with their dialogs, and each annotator's pace."""
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from json import dumps
 
 from turnwise.engine.evaluation.error_analysis import Accuracy, Case, Confusion, Subject
-from turnwise.engine.evaluation.error_analysis import confusions as grouped
 from turnwise.storage.plurals import count
 from turnwise.storage.records import ActKey, Slot
-from turnwise.studio.services.metrics import PACE_WINDOW, Examination, Pace
+from turnwise.studio.formatting import ago, duration, percent, subject_words
+from turnwise.studio.services.metrics import PACE_WINDOW, Pace, Validation
 from turnwise.studio.web.tabs.metrics.headline import caution
-from turnwise.studio.web.ui.formatting import ago, duration, percent, subject_words
 from turnwise.studio.web.ui.nodes import Node, bar, card, clipped, empty, node, note, row, table
 from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, toolbar
 
@@ -19,34 +18,29 @@ MOST_ROWS = 200
 LONGEST_QUOTE = 200
 NOTHING = {"slot": "not set", "act": "absent"}
 
-# Of some dialogs' ids, those whose labels the viewer may not see.
-Hidden = Callable[[Collection[str]], Collection[str]]
 
-
-def mistakes(examination: Examination, request: ViewRequest, hidden: Hidden) -> list[Node]:
-    if not examination.dialogs:
+def mistakes(validation: Validation, request: ViewRequest) -> list[Node]:
+    if not validation.dialogs:
         advice = "Appear when proposals have been measured on validation dialogs."
         return [empty("Accuracy by slot, and confusions", advice)]
     noun, kind = ("act", ActKey) if request.text("kind") == "acts" else ("slot", Slot)
-    accuracies = [each for each in examination.accuracies if isinstance(each.subject, kind)]
+    accuracies = [each for each in validation.accuracies if isinstance(each.subject, kind)]
     chosen = next((each.subject for each in accuracies if dumps(each.subject) == request.text("subject")), None)
     confusions = [
-        each for each in examination.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
+        each for each in validation.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
     ]
-    if withheld := hidden({case.dialog.id for each in confusions for case in each.cases}):
-        # A row names the label, so it is made anew from the dialogs that the viewer may see.
-        confusions = grouped(case for each in confusions for case in each.cases if case.dialog.id not in withheld)
-    basis = f"Proposals of run {examination.run}, on {count(examination.dialogs, 'validation dialog')}."
+    withheld = validation.withheld
+    basis = f"Proposals of run {validation.run}, on {count(validation.dialogs, 'validation dialog')}."
     choice = menu("kind", [("Slots", "slots"), ("Acts", "acts")], f"{noun}s", aria_label="Slots or acts")
     return [
-        toolbar(choice, note(basis + caution(examination.dialogs))),
+        toolbar(choice, note(basis + caution(validation.dialogs))),
         node(
             "div",
             _accuracy_card(noun, accuracies, chosen, request),
             _confusion_card(noun, confusions, chosen, request),
             style="card-pair",
         ),
-        *([note(f"Confusions leave out {count(len(withheld), 'dialog')} being labeled twice.")] if withheld else []),
+        *([note(f"Confusions leave out {count(withheld, 'dialog')} being labeled twice.")] if withheld else []),
     ]
 
 

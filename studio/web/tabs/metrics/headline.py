@@ -3,18 +3,19 @@
 from turnwise.engine.runtime.status import EngineStatus
 from turnwise.engine.runtime.test_scoring import MOST_SCORED
 from turnwise.storage.plurals import count
-from turnwise.studio.services.metrics import HOUR, Board, Pace
+from turnwise.studio.formatting import duration, percent
+from turnwise.studio.remedies import PAGE, reword
+from turnwise.studio.services.metrics import HOUR, Metrics, Pace
 from turnwise.studio.web.ui.charts import FEW
-from turnwise.studio.web.ui.formatting import duration, percent
 from turnwise.studio.web.ui.nodes import Node, bar, card, figure, node, note, notice
 from turnwise.studio.web.ui.views import tab_link, toolbar
 
 MEANING = "The share of an annotator's edits that proposals spare, against starting from a blank editor."
 
 
-def edits_saved(board: Board) -> Node:
-    latest, body = board.evaluation, list[Node | None]()
-    if not board.tested:
+def edits_saved(metrics: Metrics) -> Node:
+    latest, body = metrics.evaluation, list[Node | None]()
+    if not metrics.test_dialogs:
         body = [note("Appears once a test dialog is labeled. The queue hands one out about every tenth dialog.")]
     elif latest is None:
         body = [note("Appears when the models have learned from labels and read the test dialogs.")]
@@ -22,41 +23,44 @@ def edits_saved(board: Board) -> Node:
         body = [note(f"The labels of {count(latest.dialogs, 'test dialog')} need no edits, so there are none to save.")]
     else:
         dialogs = count(latest.dialogs, "test dialog")
-        if board.tested > MOST_SCORED:
+        if metrics.test_dialogs > MOST_SCORED:
             dialogs = f"the {dialogs} last labeled"
         interval = f"95% interval: {percent(latest.low)} to {percent(latest.high)}."
         corrected = f"{latest.from_proposals:,} of them were labeled from proposals, which flatters the figure."
-        source = " gives the same figure." if board.is_current else " will agree once the latest changes are measured."
+        source = (
+            " gives the same figure." if metrics.is_current else " will agree once the latest changes are measured."
+        )
         body = [
             node("p", f"On {dialogs}, which no model learns from. {interval}{caution(latest.dialogs)}"),
             note(corrected) if latest.from_proposals else None,
-            node("p", node("code", board.command), source, style="note"),
+            node("p", node("code", metrics.command), source, style="note"),
         ]
     value = "–" if latest is None or latest.edits_saved is None else f"{latest.edits_saved:.1%}"
     is_rough = latest is None or latest.dialogs < FEW
     return card("Edits saved", node("p", value, style="figure lead" + " few" * is_rough), note(MEANING), *body)
 
 
-def work_cards(board: Board) -> list[Node]:
-    accepted, basis = board.accepted, "No dialog has been labeled from proposals yet."
+def work_cards(metrics: Metrics) -> list[Node]:
+    accepted, basis = metrics.accepted, "No dialog has been labeled from proposals yet."
     if accepted.dialogs:
         basis = f"Last {count(accepted.dialogs, 'dialog')}. Accepting unread also scores 100%."
     return [
-        _progress(board),
-        _pace(board.team),
+        _progress(metrics),
+        _pace(metrics.team),
         card("Accepted unchanged", figure(percent(accepted.share)), note(basis)),
     ]
 
 
 def training(status: EngineStatus, *, is_admin: bool) -> Node:
     """What is running, what has gone wrong, and what this person can do about it."""
-    jobs = {"Updating the proposals": status.fast, "Training the bot and the proposals": status.slow}
-    causes = {f"{name} failed.": job.message for name, job in jobs.items() if job.state == "failed"}
+    jobs = [("Updating the proposals", status.tracker_job)]
+    jobs += [("Training the bot and the proposals", job) for job in status.background_jobs.values()]
+    causes = {f"{name} failed.": job.message for name, job in jobs if job.state == "failed"}
     if status.problem:
         causes["The models have a problem."] = status.problem
     # A cause may quote the server's paths, and only an admin can act on it.
-    body = [notice(f"{words} {cause}" if is_admin else words, "error") for words, cause in causes.items()]
-    for name, job in jobs.items():
+    body = [notice(f"{words} {reword(cause, PAGE)}" if is_admin else words, "error") for words, cause in causes.items()]
+    for name, job in jobs:
         if job.state == "running":
             left = "" if job.seconds_left is None else f", about {duration(job.seconds_left)} left"
             body += [note(f"{name}: {percent(job.fraction)}{left}."), bar(job.fraction)]
@@ -77,12 +81,12 @@ def caution(dialogs: int) -> str:
     return " Too few to trust." if dialogs < FEW else ""
 
 
-def _progress(board: Board) -> Node:
-    totals, left, words = board.totals, board.seconds_of_work, []
-    if board.seconds_waiting:
-        words.append(f"{count(board.seconds_waiting, 'second labeling')} to do.")
+def _progress(metrics: Metrics) -> Node:
+    totals, left, words = metrics.totals, metrics.seconds_of_work, []
+    if metrics.awaiting_second:
+        words.append(f"{count(metrics.awaiting_second, 'second labeling')} to do.")
     if left:
-        people = sum(pace.last_hour > 0 for pace in board.people.values())
+        people = metrics.working
         shared = f", or {duration(left / people)} each for {people} people" if people > 1 else ""
         words.append(f"About {duration(left)} of work left{shared}.")
     return card(

@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 from turnwise.engine.evaluation.labels import Bin, mean_gap
 from turnwise.storage.db.metrics import Evaluation
 from turnwise.storage.plurals import count
-from turnwise.studio.services import metrics
-from turnwise.studio.services.metrics import Board, Examination
+from turnwise.studio.formatting import ago, percent
+from turnwise.studio.services.metrics import ACCEPTANCE_WINDOW, Metrics, Validation
 from turnwise.studio.web.ui.charts import FEW, Axis, Dot, chart, count_axis, share_axis
-from turnwise.studio.web.ui.formatting import ago, percent
 from turnwise.studio.web.ui.nodes import Node, local_time, node, note
 
 
@@ -38,9 +37,9 @@ def learning(evaluations: Sequence[Evaluation]) -> Node:
     )
 
 
-def progress(board: Board) -> Node:
+def progress(metrics: Metrics) -> Node:
     now = time.time()
-    dots = [Dot(when, total, f"{count(total, 'dialog')}, {ago(now - when)}") for when, total in board.progress]
+    dots = [Dot(when, total, f"{count(total, 'dialog')}, {ago(now - when)}") for when, total in metrics.progress]
     first, last = (_when(dots[end].x) if dots else None for end in (0, -1))
     return chart(
         "progress",
@@ -53,15 +52,15 @@ def progress(board: Board) -> Node:
     )
 
 
-def accepted(board: Board) -> Node:
+def accepted(metrics: Metrics) -> Node:
     dots = [
         Dot(end, each.share or 0.0, f"{percent(each.share)} over {count(each.dialogs, 'dialog')}", each.dialogs)
-        for end, each in board.acceptance.items()
+        for end, each in metrics.accepted_curve.items()
     ]
     return chart(
         "accepted",
         "Accepted unchanged over time",
-        note(f"Each point pools the last {metrics.WINDOW} dialogs, and a hollow one fewer."),
+        note(f"Each point pools the last {ACCEPTANCE_WINDOW} dialogs, and a hollow one fewer."),
         {"": dots},
         x=count_axis("dialogs labeled from proposals"),
         y=share_axis(),
@@ -69,7 +68,7 @@ def accepted(board: Board) -> Node:
     )
 
 
-def calibration(examination: Examination) -> Node:
+def calibration(validation: Validation) -> Node:
     def dots(bins: Sequence[Bin], noun: str) -> list[Dot]:
         words = "{} sure, and right in {} of {}"
         return [
@@ -82,14 +81,14 @@ def calibration(examination: Examination) -> Node:
             for each in bins
         ]
 
-    basis, gap = count(examination.dialogs, "validation dialog"), mean_gap(examination.turn_bins) or 0.0
+    basis, gap = count(validation.dialogs, "validation dialog"), mean_gap(validation.turn_bins) or 0.0
     return chart(
         "calibration",
         "How often proposals are right",
         note(
             f"On {basis}, a turn's confidence is off by {100 * gap:.0f} points. A hollow point has under {FEW} cases."
         ),
-        {"a turn's state": dots(examination.turn_bins, "turn"), "a new value": dots(examination.value_bins, "value")},
+        {"a turn's state": dots(validation.turn_bins, "turn"), "a new value": dots(validation.value_bins, "value")},
         x=share_axis("confidence"),
         y=share_axis(),
         advice="Appears when proposals have been measured on validation dialogs.",

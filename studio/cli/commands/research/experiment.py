@@ -1,10 +1,9 @@
-"""`turnwise experiment`."""
+"""`turnwise experiment`: the grid of methods and label shares in VLS-GPT's paper."""
 
 import argparse
 import math
 import os
 import re
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,9 +12,9 @@ from turnwise import __version__
 from turnwise.engine.research.experiment.grid import PRETRAINED, Arm, Grid, Length
 from turnwise.storage.errors import BadInput
 from turnwise.storage.settings import METHODS, SELF_TRAININGS, Settings, VlsSettings, override
-from turnwise.studio.cli.output import discard, print_json, results
+from turnwise.studio.cli.commands import Command
+from turnwise.studio.cli.output import print_json, print_notes, results
 
-HELP = "Train and score VLS-GPT by each method, share labeled and seed, as in the paper's table. A re-run carries on."
 SHARES = "10%,20%,30%,40%,50%,100%"
 DEFAULT_METHODS = f"{PRETRAINED},sup-only,semi-st,semi-vl"
 SECOND_STAGES = (*METHODS, *(f"semi-st-{variant}" for variant in SELF_TRAININGS))
@@ -26,7 +25,7 @@ _ARM = re.compile(r"([a-z0-9][a-z0-9_-]{0,59})=([^,]+)((?:,[^,]+)+)")
 _AMOUNT = re.compile(r"[0-9]{1,9}|[0-9]{1,3}(\.[0-9]+)?%")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _experiment_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="+", type=Path, metavar="FILE", help="the pool: labeled dialogs, as `import` reads them")
     add("--on", type=Path, required=True, metavar="FILE", help="the labeled dialogs to score on")
@@ -63,7 +62,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the results as JSON")
 
 
-def run(args: argparse.Namespace) -> None:
+def _experiment(args: argparse.Namespace) -> None:
     from turnwise.engine.research.experiment.artifacts import Folder
 
     with results() as out:
@@ -73,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         from turnwise.engine.research.experiment.running import Runner
         from turnwise.studio.cli.reports.experiment import markdown, publish
 
-        Runner(folder, _say).run(train=args.only != "score", score=args.only != "train")
+        Runner(folder, lambda line: print_notes([line])).run(train=args.only != "score", score=args.only != "train")
         found = publish(folder)
         if args.json:
             print_json(asdict(found), out)
@@ -104,8 +103,7 @@ def _grid(args: argparse.Namespace) -> Grid:
     grid = Grid(materials, args.seeds, arms, settings, pretraining, second_stage, test, pool.ontology(test))
     if second_stage == Length() and any(cell.arm.name != PRETRAINED for cell in grid.cells()):
         raise BadInput("The second stage needs a budget: give --minutes or --steps.")
-    for note in notes:
-        _say(note)
+    print_notes(notes)
     return grid
 
 
@@ -158,9 +156,10 @@ def _counts(text: str, pool: int) -> list[int]:
     return sorted({max(round(float(part[:-1]) * pool / 100), 1) if "%" in part else int(part) for part in parts})
 
 
-def _say(line: str) -> None:
-    try:
-        print(line, file=sys.stderr, flush=True)
-    except OSError:
-        # A log that has gone away is no reason to abandon the work.
-        discard(sys.stderr)
+COMMANDS = {
+    "experiment": Command(
+        "Train and score VLS-GPT by each method, share labeled and seed, as in the paper's table. A re-run carries on.",
+        _experiment_flags,
+        _experiment,
+    ),
+}

@@ -1,4 +1,4 @@
-"""`turnwise chat`."""
+"""`turnwise chat` and `export-bot`."""
 
 import argparse
 import io
@@ -6,58 +6,51 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from turnwise.storage.errors import BadInput, Busy
-from turnwise.studio.cli.output import results
+from turnwise.studio.cli.commands import Command
+from turnwise.studio.cli.output import print_notes, results
+from turnwise.studio.remedies import COMMAND_LINE, reword
+from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
     from turnwise.engine.serving.chat import Answer, SlotReading
 
-HELP = "Talk to the trained dialog model, and see its belief, SDM's probabilities, the database matches and the acts."
 GREETING = "Type a message. /label queues this chat for labeling; /new starts another; /quit or Ctrl-D leaves."
-
 # Replies hold words from tables and logs, which must not drive the terminal.
 CONTROL_CODE = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 ENTITIES_SHOWN = 3
 ENTITY_CHARACTERS = 100
+PRIVATE = "It holds the entity tables, values from labels and replies from the training dialogs, in plain text."
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
-    """It has no flags of its own."""
-
-
-def run(args: argparse.Namespace) -> None:
-    from turnwise.engine.serving.chat import ServedBot, as_dialog, use_served_bot
-    from turnwise.engine.serving.checkpoints import Checkpoints
-    from turnwise.engine.serving.model_cache import Models
+def _chat(args: argparse.Namespace) -> None:
     from turnwise.storage.limits import MESSAGE_CHARACTERS
     from turnwise.storage.project import Project
     from turnwise.storage.records import check_text
+    from turnwise.studio.services import chat
 
     with results() as out, Project.find(args.project) as project:
-        checkpoints = Checkpoints(project.checkpoints)
-        models = Models(checkpoints, project.settings.vls.precision)
-        # A missing or damaged bot is reported before anyone has typed.
-        use_served_bot(checkpoints, models.p.get)
-        bot = ServedBot(project, models)
+        actor = Actor.local()
+        reply = chat.load_bot(actor, project)
         history: list[Answer] = []
         for message in _messages():
             try:
                 match message.strip():
                     case "/new":
                         history = []
-                    case "/label" if history:
-                        print(f"Queued for labeling as {project.store.add_chat(as_dialog(history))}.", file=sys.stderr)
                     case "/label":
-                        print("There is no conversation to queue yet.", file=sys.stderr)
+                        queued = chat.queue_for_labeling(actor, project, history)
+                        print(f"Queued for labeling as {queued.dialog_id}.", file=sys.stderr)
                     case _:
                         check_text(message, "The message", MESSAGE_CHARACTERS)
-                        history.append(_print_reply(bot.reply(history, message), out))
-                        for name, text in _workings(history[-1]):
-                            print(f"  {name:<9} {_inert(text)}", file=out, flush=True)
+                        history.append(_print_reply(reply(history, message), out))
+                        for name, text in _details(history[-1]):
+                            print(f"  {name:<9} {_escaped(text)}", file=out, flush=True)
             except (BadInput, Busy) as error:
-                print(f"{str(error).removesuffix('.')}.", file=sys.stderr)
+                print_notes([f"{str(error).removesuffix('.')}."])
 
 
 def _messages() -> Iterator[str]:
@@ -73,12 +66,15 @@ def _messages() -> Iterator[str]:
 
 
 def _print_reply(growing: Iterable["Answer"], out: TextIO) -> "Answer":
-    """What is printed stays, so half a character is held back, and a reply that rewrites its start is printed anew."""
+    """Print the reply as it grows, and return the whole answer.
+
+    Printed text cannot be taken back, so half a character waits, and a reply whose start changes is printed again.
+    """
     print("bot> ", end="", file=out, flush=True)
     printed = rest = ""
     try:
         for answer in growing:
-            reply = _inert(answer.exchange.reply)
+            reply = _escaped(answer.exchange.reply)
             if (whole := reply.rstrip("\N{REPLACEMENT CHARACTER}")).startswith(printed):
                 print(whole.removeprefix(printed), end="", file=out, flush=True)
                 printed = whole
@@ -88,10 +84,10 @@ def _print_reply(growing: Iterable["Answer"], out: TextIO) -> "Answer":
     return answer
 
 
-def _workings(answer: "Answer") -> Iterator[tuple[str, str]]:
+def _details(answer: "Answer") -> Iterator[tuple[str, str]]:
     exchange = answer.exchange
     yield "belief:", "; ".join(f"{' '.join(slot)} = {value}" for slot, value in exchange.state.items()) or "empty"
-    yield "sdm:", answer.trouble or "; ".join(map(_odds, answer.readings())) or "empty"
+    yield "sdm:", reword(answer.trouble, COMMAND_LINE) or "; ".join(map(_odds, answer.readings())) or "empty"
     yield "database:", "no table" if exchange.matches is None else f"{exchange.matches} in {exchange.domain}"
     for entity in exchange.entities[:ENTITIES_SHOWN]:
         cells = ", ".join(f"{column}: {cell}" for column, cell in entity.items())
@@ -105,5 +101,32 @@ def _odds(reading: "SlotReading") -> str:
     return f"{' '.join(reading.slot)} = {listed}{' (differs)' if reading.differs else ''}"
 
 
-def _inert(text: str) -> str:
+def _escaped(text: str) -> str:
     return CONTROL_CODE.sub(lambda code: repr(code[0])[1:-1], text)
+
+
+def _export_bot_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where to write: a new or empty folder")
+
+
+def _export_bot(args: argparse.Namespace) -> None:
+    from turnwise.storage.project import Project
+    from turnwise.studio.services import chat
+
+    with Project.find(args.project) as project:
+        name = chat.export_bot(Actor.local(), project, args.folder)
+    print(f"Wrote the bot {name} to {args.folder}. {PRIVATE}", file=sys.stderr)
+
+
+COMMANDS = {
+    "chat": Command(
+        "Talk to the trained dialog model, and see its belief, SDM's probabilities, the database matches and the acts.",
+        lambda parser: None,
+        _chat,
+    ),
+    "export-bot": Command(
+        "Write the trained dialog model, the schema and the entity tables to a folder that turnwise.load_bot reads.",
+        _export_bot_flags,
+        _export_bot,
+    ),
+}

@@ -1,8 +1,7 @@
-"""`turnwise simulate`."""
+"""`turnwise simulate`: the learning curve of each queue order."""
 
 import argparse
 import os
-import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -11,19 +10,20 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.settings import ORDERS, QueueSettings
-from turnwise.studio.cli.output import print_columns, print_json, progress, results
+from turnwise.studio.cli.commands import Command
+from turnwise.studio.cli.output import print_columns, print_json, print_notes, progress, results
+from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
     from turnwise.engine.research.simulation.curves import Point
     from turnwise.storage.schema import Ontology
 
-HELP = "Play an annotator from a corpus's labels, and report the learning curve of each queue order."
 SIZES = (20, 50, 90, 140, 200)
 PICTURES = (".png", ".svg", ".pdf")
 MOST_SEEDS = 100
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _simulate_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="labeled dialogs, as `import` reads them")
     parser.add_argument("--on", type=Path, metavar="FILE", help="score on these (default: some of FILE, set aside)")
     parser.add_argument("--schema", type=Path, metavar="FILE", help="a JSON file of domains, slots and acts")
@@ -38,7 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the curves as JSON")
 
 
-def run(args: argparse.Namespace) -> None:
+def _simulate(args: argparse.Namespace) -> None:
     started = time.monotonic()
     orders, asked = _orders(args.orders), _sizes(args.sizes)
     _check(args)
@@ -54,8 +54,7 @@ def run(args: argparse.Namespace) -> None:
         sizes = fit_sizes(asked, len(corpus.pool))
         if asked and sizes != asked:
             notes.append(f"There are only {len(corpus.pool):,} dialogs to label, so the curves end there.")
-        for note in notes:
-            print(note, file=sys.stderr)
+        print_notes(notes)
         with progress() as show:
             processes = args.processes or _cores()
             lines = curves(simulate(corpus, orders, sizes, seeds=args.seeds, processes=processes, listener=show))
@@ -121,11 +120,12 @@ def _cores() -> int:
 def _from_project(folder: Path | None, notes: list[str]) -> tuple["Ontology | None", str]:
     """The project's schema and tables, and the order of its queue."""
     from turnwise.storage.project import Project
+    from turnwise.studio.services.datasets import schema_and_order
 
     if Project.exists(folder or Path.cwd()):
         with Project.find(folder) as project:
             notes.append(f"Starting from the schema and tables of {project.path}.")
-            return project.store.model_ontology(), project.store.queue.order()
+            return schema_and_order(Actor.local(), project)
     if folder:
         notes.append(f"{folder} is not a Turnwise project, so it supplies no schema or tables.")
     return None, QueueSettings.order
@@ -154,3 +154,12 @@ def _print(report: Mapping[str, Any], out: TextIO) -> None:
     if report["common_target"] is not None:
         print(f"\nTo save {report['common_target']:.3f} of the edits, which every order reaches:\n", file=out)
         print_columns([head, *([name, *work(orders[name]["to_reach_common"])] for name in orders)], out)
+
+
+COMMANDS = {
+    "simulate": Command(
+        "Play an annotator from a corpus's labels, and report the learning curve of each queue order.",
+        _simulate_flags,
+        _simulate,
+    ),
+}

@@ -1,8 +1,7 @@
-"""`turnwise compare`."""
+"""`turnwise compare`: the comparison of trackers in SDM's paper."""
 
 import argparse
 import os
-import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,16 +11,16 @@ from turnwise.engine.evaluation.scored_turns import is_spoken, scheduled
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema
-from turnwise.studio.cli.output import print_columns, print_json, progress, results
+from turnwise.studio.cli.commands import Command
+from turnwise.studio.cli.output import print_columns, print_json, print_notes, progress, results
 
 if TYPE_CHECKING:
     from turnwise.storage.formats import Findings
 
-HELP = "Compare SDM with other trackers on spoken dialogs, as its paper does."
 FILES = ("comparison.json", "nbest.png", "roc.png")
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def _compare_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("train", type=Path, metavar="TRAIN", help="labeled dialogs with N-best lists, to train on")
     parser.add_argument("test", type=Path, metavar="TEST", help="others, to score on")
     parser.add_argument(
@@ -43,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
-def run(args: argparse.Namespace) -> None:
+def _compare(args: argparse.Namespace) -> None:
     from turnwise.engine.research.speech_comparison import comparison
     from turnwise.storage.formats import Findings
     from turnwise.studio.cli.reports.comparison import depth_plot, document, roc_plot, tables
@@ -58,8 +57,7 @@ def run(args: argparse.Namespace) -> None:
             ontology = _ontology(found, args.schema, args.tables)
             keys = _keys(args, train)
             _note_overlap(args, train, test, found.notes)
-            for note in found.notes:
-                print(note, file=sys.stderr)
+            print_notes(found.notes)
             compared = comparison.compare(train, test, ontology, keys=keys, ablate=not args.quick, progress=show)
         counts = {"train_dialogs": len(train), "test_dialogs": len(test)}
         report = counts | document(compared) | {"seconds": round(time.monotonic() - started, 1)}
@@ -145,3 +143,10 @@ def _note_overlap(args: argparse.Namespace, train: Sequence[Dialog], test: Seque
         notes.append(
             f"{shared:,} dialogs of {args.test} are also in {args.train}, which flatters the learned trackers."
         )
+
+
+COMMANDS = {
+    "compare": Command(
+        "Compare SDM with other trackers on spoken dialogs, as its paper does.", _compare_flags, _compare
+    ),
+}

@@ -1,4 +1,4 @@
-"""The flags that say how to read a raw log."""
+"""Flags that several commands share: how to read a raw log, and which model proposes."""
 
 import argparse
 from typing import TYPE_CHECKING
@@ -7,6 +7,8 @@ from turnwise.storage.errors import BadInput
 
 if TYPE_CHECKING:
     from turnwise.storage.formats.logs.layout import Layout
+
+MODEL_HELP = "best is what the page shows (the default), and any other is that model alone"
 
 _COLUMNS = {
     "id": "conversations' ids; none if the file is one conversation, or row if each row is one",
@@ -23,7 +25,7 @@ _SIDES = {
 }
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def add_log_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "raw logs", "Needed only where detection fails. A column is a header or a number."
     )
@@ -39,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def layout(args: argparse.Namespace) -> "Layout":
+def log_layout(args: argparse.Namespace) -> "Layout":
     from turnwise.storage.formats.logs.layout import Layout
 
     columns = {part: name for part in _COLUMNS if (name := getattr(args, f"{part}_column")) is not None}

@@ -1,0 +1,1 @@
+"""The commands that reproduce the papers' experiments. No other command imports `engine.research`."""
