@@ -9,6 +9,8 @@ from itertools import count
 from pathlib import Path
 from typing import IO
 
+from turnwise.engine.serving.registry import BEST
+
 from turnwise.storage import exporting, importing
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import ExportReport
@@ -91,7 +93,7 @@ def export(
     # The file is opened first, so that a path which cannot be written costs no model's loading.
     destination = exporting.whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output)
     with destination as stream, project.store.snapshot():
-        proposer = load_proposer(actor, project, request.model or "best")
+        proposer = load_proposer(actor, project, request.model or BEST)
         return exporting.export(
             project,
             request.format,

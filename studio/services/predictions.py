@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from turnwise.engine.serving.registry import TRACKER, proposer_choices
+from turnwise.engine.serving.registry import BEST, TRACKER, proposer_choices
 
 from turnwise.engine.evaluation.end_to_end.outputs import outputs_text
 from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
@@ -19,8 +19,7 @@ from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.exporting import whole_file
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.logs.layout import Layout
-from turnwise.storage.formats.native import dialog_from_json
-from turnwise.storage.formats.proposals import lacks_label
+from turnwise.storage.formats.native import dialog_from_json, lacks_label
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, Split
 from turnwise.studio.services.access import Actor
@@ -38,7 +37,7 @@ class EvaluationRequest:
     """What to score, and on which dialogs. The fields are the keywords of `turnwise.evaluate`."""
 
     on: Path | str | None = None
-    model: str = "best"
+    model: str = BEST
     outputs: Path | str | None = None
     split: Split | None = None
     last: int | None = None
@@ -95,7 +94,7 @@ def propose(
     project: Project,
     source: Path | str | Iterable[Mapping[str, Any]],
     *,
-    model: str = "best",
+    model: str = BEST,
     layout: Layout | None = None,
     progress: Progress | None = None,
 ) -> Iterator[tuple[Dialog, list[Proposal] | None]]:
@@ -122,19 +121,20 @@ def evaluate(
     with project.store.snapshot():
         dialogs = _stored_labels(project, split or "test", request.last) if on is None else _file_labels(on, split)
         ontology = project.store.model_ontology()
-    if request.outputs is None and (on is not None or split == "train"):
-        dialogs = _without_training_dialogs(project, dialogs, keep_all=split == "train" or save is not None)
     if save is not None and on is not None:
         if Path(save).resolve() == Path(on).resolve():
             raise BadInput(f"saving the outputs to {save} would overwrite the labeled file.")
         if len({dialog.id for dialog in dialogs}) < len(dialogs):
             raise BadInput(f"{on} repeats an id, and outputs are saved by id.")
+    left_out: list[Dialog] = []
+    if request.outputs is None and (on is not None or split == "train"):
+        dialogs, left_out = _split_off_training(project, dialogs, keep_all=split == "train")
     turns = sum(len(dialog.turns) for dialog in dialogs)
     if request.outputs is not None:
         figures = score_outputs(dialogs, project.store.ontology(), Path(request.outputs))
         return EvaluationReport(len(dialogs), turns, end_to_end=figures)
     proposer = Proposer(project, request.model, ontology)
-    bot, figures = _score_bot(project, dialogs, save, progress) if request.scores_bot else ("", {})
+    bot, figures = _score_bot(project, dialogs, left_out, save, progress) if request.scores_bot else ("", {})
     scores = score_proposer(proposer, dialogs, stored=on is None, listener=progress)
     return EvaluationReport(len(dialogs), turns, proposer.name, scores, bot, figures)
 
@@ -170,20 +170,28 @@ def _stored_labels(project: Project, split: Split, last: int | None) -> list[Dia
 
 
 def _score_bot(
-    project: Project, dialogs: Sequence[Dialog], save: Path | str | None, progress: Progress | None
+    project: Project,
+    dialogs: Sequence[Dialog],
+    left_out: Sequence[Dialog],
+    save: Path | str | None,
+    progress: Progress | None,
 ) -> tuple[str, dict[str, float]]:
+    """The bot's name and its figures on `dialogs`. Saved outputs also cover `left_out`, so that they match the file."""
     # The file is opened first, so that a path which cannot be written costs no decoding.
     with nullcontext() if save is None else whole_file(Path(save)) as stream:
         scored = score_bot(project, dialogs, required=save is not None, listener=progress)
         if scored and stream:
-            stream.write(outputs_text(dialogs, scored.outputs))
+            rest = score_bot(project, left_out, required=True, listener=progress) if left_out else None
+            stream.write(outputs_text([*dialogs, *left_out], [*scored.outputs, *(rest.outputs if rest else ())]))
     return (scored.bot, scored.figures) if scored else ("", {})
 
 
-def _without_training_dialogs(project: Project, dialogs: list[Dialog], *, keep_all: bool) -> list[Dialog]:
-    """Leave out the project's labeled training dialogs, known by id and text, unless there is nothing else.
+def _split_off_training(
+    project: Project, dialogs: list[Dialog], *, keep_all: bool
+) -> tuple[list[Dialog], list[Dialog]]:
+    """The dialogs to score, and those left out because the project has them, by id and text, as training labels.
 
-    It warns of those that stay, and of copies under other ids.
+    None is left out if nothing else would remain. It warns of those that stay, and of copies under other ids.
     """
 
     def text(dialog: Dialog) -> tuple[object, ...]:
@@ -193,9 +201,11 @@ def _without_training_dialogs(project: Project, dialogs: list[Dialog], *, keep_a
     others = [dialog for dialog in dialogs if trained.get(dialog.id) != text(dialog)]
     marks_test = any(dialog.split == "test" for dialog in dialogs) and len({each.split for each in dialogs}) > 1
     advice = f" {Remedy.SCORE_TEST_SPLIT_ONLY}" if marks_test else ""
-    if not keep_all and 0 < len(others) < len(dialogs):
-        left_out = len(dialogs) - len(others)
-        log.warning("Left out %d of %d dialogs, which the project's models train on.%s", left_out, len(dialogs), advice)
+    left_out = [] if keep_all or not others else [each for each in dialogs if trained.get(each.id) == text(each)]
+    if left_out:
+        log.warning(
+            "Left out %d of %d dialogs, which the project's models train on.%s", len(left_out), len(dialogs), advice
+        )
         dialogs = others
     texts = set(trained.values())
     if shared := sum(text(dialog) in texts for dialog in dialogs):
@@ -205,4 +215,4 @@ def _without_training_dialogs(project: Project, dialogs: list[Dialog], *, keep_a
             len(dialogs),
             advice,
         )
-    return dialogs
+    return dialogs, left_out

@@ -91,6 +91,13 @@ def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_pat
     assert list(tmp_path.iterdir()) == [file]
 
 
+def test_saving_the_outputs_changes_no_figure_and_covers_the_whole_file(trained, tmp_path):
+    file, outputs = write_dialogs(tmp_path / "mixed.jsonl", [DIALOGS[0], DIALOGS[-1]]), tmp_path / "outputs.json"
+    figures = turnwise.evaluate(trained[0], on=file, save_outputs=outputs)
+    assert figures == turnwise.evaluate(trained[0], on=file)
+    assert (figures["dialogs"], turnwise.evaluate(trained[0], on=file, outputs=outputs)["dialogs"]) == (1, 2)
+
+
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
 def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(paired, model):
     [typed] = toy_dialogs(1, seed=7)

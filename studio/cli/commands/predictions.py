@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from turnwise.engine.serving.registry import proposer_choices
+from turnwise.engine.serving.registry import BEST, proposer_choices
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
@@ -31,7 +31,7 @@ END_TO_END = (
 
 def _propose_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="dialogs, in any format that import reads")
-    parser.add_argument("--model", choices=proposer_choices(), default="best", help=MODEL_HELP)
+    parser.add_argument("--model", choices=proposer_choices(), default=BEST, help=MODEL_HELP)
     add_log_flags(parser)
 
 
@@ -58,7 +58,7 @@ def _evaluate_flags(parser: argparse.ArgumentParser) -> None:
         help="score only this split: of the project (default: test), or of the --on file as it marks them",
     )
     parser.add_argument("--last", type=int, metavar="N", help="score only the N dialogs most recently labeled")
-    parser.add_argument("--model", choices=proposer_choices(), default="best", help=MODEL_HELP)
+    parser.add_argument("--model", choices=proposer_choices(), default=BEST, help=MODEL_HELP)
     parser.add_argument(
         "--outputs", type=Path, metavar="FILE", help="score these responses and states instead of a model"
     )

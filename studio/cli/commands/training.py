@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from turnwise.engine.serving.registry import LEARNERS, roles, train_choices
+from turnwise.engine.serving.registry import ALL, LEARNERS, roles, train_choices
 
 from turnwise.engine.vls.training.launcher import Launch
 from turnwise.storage.errors import BadInput
@@ -17,7 +17,7 @@ from turnwise.studio.services.access import Actor
 
 
 def _train_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", choices=train_choices(), default="all", help="what to train (default: all)")
+    parser.add_argument("--model", choices=train_choices(), default=ALL, help="what to train (default: all)")
     parser.add_argument("--method", choices=METHODS, help="how VLS-GPT uses unlabeled dialogs (default: vls.method)")
     length = parser.add_mutually_exclusive_group()
     length.add_argument(

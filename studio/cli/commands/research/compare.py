@@ -102,7 +102,7 @@ def _spoken(path: Path, found: "Findings") -> list[Dialog]:
 def _ontology(found: "Findings", schema: Path | None, tables: Path | None) -> Ontology:
     """What the training file brings along, under what the flags give."""
     from turnwise.storage.formats.entity_tables import read_tables
-    from turnwise.storage.formats.schemas import read_any_schema
+    from turnwise.storage.formats.registry import read_any_schema
 
     schemas = [*found.implied.values(), *(each.schema for each in found.bundled)]
     schemas += [read_any_schema(schema, found.notes)] if schema else []

@@ -2,7 +2,7 @@
 
 from urllib.parse import quote
 
-from turnwise.engine.serving.registry import proposer_titles
+from turnwise.engine.serving.registry import BEST, proposer_titles
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import FORMATS
@@ -47,8 +47,8 @@ def _form(request: ViewRequest) -> list[Node]:
     formats = menu("format", ((name, name) for name in FORMATS), request.text("format"), aria_label="Format")
     least = text_box("least", request.text("least") or "0", type="number", step="0.05", min="0", max="1")
     models = [
-        ("Best", "best"),
-        *((f"{title} alone", name) for name, title in proposer_titles().items() if name != "best"),
+        ("Best", BEST),
+        *((f"{title} alone", name) for name, title in proposer_titles().items() if name != BEST),
     ]
     choices = toolbar(
         labeled("Least confidence", least), labeled("Model", menu("model", models, request.text("model")))
