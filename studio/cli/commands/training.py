@@ -4,7 +4,16 @@ import argparse
 from collections.abc import Mapping
 from typing import Any
 
-from turnwise.engine.serving.registry import ALL, LEARNERS, roles, train_choices
+from turnwise.engine.serving.registry import (
+    ALL,
+    LEARNERS,
+    TRACKER,
+    Learner,
+    background_learners,
+    learner_for,
+    roles,
+    train_choices,
+)
 
 from turnwise.engine.vls.training.launcher import Launch
 from turnwise.storage.errors import BadInput
@@ -59,26 +68,37 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _train_rows(report: Mapping[str, Any]) -> dict[str, str]:
-    rows = {}
-    if sdm := report["sdm"]:
-        rows["SDM"] = f"{sdm['checkpoint']}, fitted on {sdm['labeled_dialogs']} labeled dialogs"
-        if sdm["edits_saved"] is not None:
-            rows["Edits saved"] = f"{sdm['edits_saved']:.3f}, on {count(sdm['judged_dialogs'], 'held-out dialog')}"
-    if vls := report["vls"]:
-        rows["VLS-GPT"] = f"{vls['checkpoint']}, from {vls['resumed_from'] or 'the pretrained model'}"
-        if (step := vls["resumed_at_step"]) is not None:
-            rows["Resumed"] = f"a stopped run, at step {step:,}" if step else "a stopped run's weights, from step 0"
-        if vls["processes"] > 1:
-            rows["Processes"] = str(vls["processes"])
-        rows["Stages"] = ", then ".join(f"{stage} ({steps:,} steps)" for stage, steps in vls["stages"].items())
-        rows["Dialogs seen"] = (
-            f"{vls['labeled_seen']:,} labeled and {vls['unlabeled_seen']:,} unlabeled; "
-            f"{vls['held_out']:,} more labeled, held out for SDM"
-        )
-        rows["Verdict"] = vls["verdict"]
+    rows, learner = {}, learner_for(TRACKER)
+    if fit := report[learner.name]:
+        rows[learner.title] = f"{fit['checkpoint']}, fitted on {fit['labeled_dialogs']} labeled dialogs"
+        if fit["edits_saved"] is not None:
+            rows["Edits saved"] = f"{fit['edits_saved']:.3f}, on {count(fit['judged_dialogs'], 'held-out dialog')}"
+    for learner in background_learners():
+        if run := report[learner.name]:
+            rows |= (
+                _staged_rows(learner, run)
+                if "stages" in run
+                else {learner.title: f"{run['checkpoint']}. {run['verdict']}"}
+            )
     rows["Promoted"] = ", ".join(roles()[part].title for part in report["promoted"]) or "nothing"
     rows["Time"] = f"{report['seconds']:,.0f} s"
     rows["Peak memory"] = f"{report['peak_memory_gb']:.2f} GB"
+    return rows
+
+
+def _staged_rows(learner: Learner, run: Mapping[str, Any]) -> dict[str, str]:
+    """The rows for a learner that fine-tunes a pretrained model, in stages of steps."""
+    rows = {learner.title: f"{run['checkpoint']}, from {run['resumed_from'] or 'the pretrained model'}"}
+    if (step := run["resumed_at_step"]) is not None:
+        rows["Resumed"] = f"a stopped run, at step {step:,}" if step else "a stopped run's weights, from step 0"
+    if run["processes"] > 1:
+        rows["Processes"] = str(run["processes"])
+    rows["Stages"] = ", then ".join(f"{stage} ({steps:,} steps)" for stage, steps in run["stages"].items())
+    rows["Dialogs seen"] = (
+        f"{run['labeled_seen']:,} labeled and {run['unlabeled_seen']:,} unlabeled; "
+        f"{run['held_out']:,} more labeled, held out for {learner_for(TRACKER).title}"
+    )
+    rows["Verdict"] = run["verdict"]
     return rows
 
 
