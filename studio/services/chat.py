@@ -48,7 +48,7 @@ def queue_for_labeling(actor: Actor, project: Project, answers: Sequence[Answer]
     """Add the conversation's words, without the bot's labels, as a dialog. Anyone may."""
     if not answers:
         raise BadInput("There is no conversation to queue yet.")
-    dialog_id = project.store.add_chat(as_dialog(answers))
+    dialog_id = project.store.imports.add_chat(as_dialog(answers))
     return QueuedChat(dialog_id, project.store.dialogs.get(dialog_id).status == "labeled")
 
 

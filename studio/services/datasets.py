@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import IO
 
 from turnwise.engine.serving.registry import BEST
-
 from turnwise.storage import exporting, importing
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import ExportReport

@@ -8,12 +8,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, get_args
 
-from turnwise.engine.serving.registry import BEST, TRACKER, proposer_choices
-
 from turnwise.engine.evaluation.end_to_end.outputs import outputs_text
 from turnwise.engine.evaluation.end_to_end.scoring import score_outputs
 from turnwise.engine.evaluation.labels import Scores
 from turnwise.engine.runtime.proposing import Proposer, score_bot, score_proposer
+from turnwise.engine.serving.registry import BEST, TRACKER, proposer_choices
 from turnwise.storage import jsontext
 from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.exporting import whole_file

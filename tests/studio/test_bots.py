@@ -184,7 +184,7 @@ def test_an_older_checkpoint_is_served_and_exported_without_the_details_that_it_
 
     with Project.open(project) as opened:
         checkpoints = Checkpoints(opened.checkpoints)
-        name = checkpoints.write("vls", 3, checkpoints.manifest("vls-2"), write_format_2, by="vls")
+        name = checkpoints.write("vls", 3, checkpoints.manifest("vls-2"), write_format_2)
         checkpoints.update(lambda serving: serving.with_models(p=name))
         *_, answer = ServedBot(opened).reply([], "I want a red bike")
     assert (answer.model, answer.exchange.reply) == (name, "Which size?")

@@ -13,7 +13,7 @@ LIGHT_COMMANDS = """
 import sys
 from turnwise.studio.cli import main
 
-assert main(["--help"]) == 0 and not {"numpy", "peewee"} & sys.modules.keys()
+assert main(["--help"]) == 0 and not {"numpy", "matplotlib"} & sys.modules.keys()
 for command in ("import ../dialogs.jsonl", "export", "status", "train --model sdm"):
     assert main(command.split()) == 0, command
     assert not {"torch", "gradio", "transformers"} & sys.modules.keys(), command
@@ -111,7 +111,7 @@ def test_ctrl_c_ends_a_run_cleanly(tmp_path, monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("turnwise.engine.jobs.train_sdm.fit_sdm", interrupt)
+    monkeypatch.setattr("turnwise.engine.jobs.train_sdm.fit_tracker", interrupt)
     with make_project(tmp_path, toy_dialogs(3)) as project:
         assert cli.main(["train", "--project", str(project.path)]) == 1
     assert capsys.readouterr().err.endswith("turnwise: interrupted\n")

@@ -8,7 +8,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from turnwise.engine.serving.registry import proposer_choices
-
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
 from turnwise.studio.cli.commands import Command

@@ -98,7 +98,8 @@ def _restore_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _restore(args: argparse.Namespace) -> None:
-    from turnwise.storage.project import SETTINGS, Project
+    from turnwise.storage.project import Project
+    from turnwise.storage.settings import SETTINGS
     from turnwise.studio.services import maintenance
 
     folder = (args.project or Path.cwd()).absolute()

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from turnwise.engine.serving.registry import BEST, proposer_choices
-
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Slot

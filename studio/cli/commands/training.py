@@ -14,7 +14,6 @@ from turnwise.engine.serving.registry import (
     roles,
     train_choices,
 )
-
 from turnwise.engine.vls.training.launcher import Launch
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count

@@ -21,7 +21,7 @@ def project(tmp_path):
 def promote(project):
     checkpoints = Checkpoints(project.checkpoints)
     run = project.store.runs.start("sdm")
-    name = checkpoints.write("sdm", run, Manifest(0, 0, 0), lambda folder: (folder / "x").write_text("x"), by="sdm")
+    name = checkpoints.write("sdm", run, Manifest(0, 0, 0), lambda folder: (folder / "x").write_text("x"))
     checkpoints.update(lambda serving: serving.with_models(sdm=name))
     return name
 

@@ -14,8 +14,8 @@ from tests.tiny import COLOUR, SIZE
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
 from turnwise.storage.db import deletion, search
-from turnwise.storage.db.drafts import Draft
 from turnwise.storage.db.label_errors import Suspect
+from turnwise.storage.db.revisions import Draft
 from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
@@ -166,7 +166,7 @@ def test_it_removes_the_checkpoints_and_names_the_backups_that_may_hold_them(pro
     checkpoints = Checkpoints(project.checkpoints)
 
     def train(learner):
-        return project.checkpoints / checkpoints.write(learner, 1, Manifest(0, 0, 0), lambda _: None, by=learner)
+        return project.checkpoints / checkpoints.write(learner, 1, Manifest(0, 0, 0), lambda _: None)
 
     os.utime(train("vls"), (time.time() - 60,) * 2)
     report(capsys, "backup", "--no-models")

@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import pytest
-from turnwise.studio.services.training import validation_curves
 
 from tests.engine.jobs.world import ANSWERS, DEV, TEST, TRAIN, run, serving, stand_in
 from tests.projects import make_project, save
@@ -22,6 +21,7 @@ from turnwise.storage.records import Proposal, Slot
 from turnwise.storage.settings import TeamSettings
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.metrics import HOUR, PACE_WINDOW, MetricsService, PaceCounter
+from turnwise.studio.services.training import validation_curves
 from turnwise.studio.web.tabs.metrics import breakdown, headline
 from turnwise.studio.web.ui.views import ViewRequest
 

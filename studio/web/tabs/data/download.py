@@ -3,7 +3,6 @@
 from urllib.parse import quote
 
 from turnwise.engine.serving.registry import BEST, proposer_titles
-
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import FORMATS
 from turnwise.storage.plurals import count
