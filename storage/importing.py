@@ -19,7 +19,7 @@ from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.logs.layout import Layout, Survey
 from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.plurals import count
-from turnwise.storage.project import DATABASE, SETTINGS, Project, make_folder
+from turnwise.storage.project import DATABASE, Project, make_folder
 from turnwise.storage.records import Dialog, Split
 from turnwise.storage.schema import Entity, Ontology, Schema
 
@@ -112,19 +112,19 @@ def import_files(
 
     def into(store: Store) -> ImportReport:
         overruled = unscored = 0
-        with store.intake([path.name.encode(errors="replace").decode() for path in paths]) as intake:
+        with store.imports.batch([path.name.encode(errors="replace").decode() for path in paths]) as batch:
             placed = chain.from_iterable(starmap(read, enumerate(groups)))
             for index, (place, dialog) in enumerate(placed):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
                     unscored += dialog.has_labels and (split or dialog.split) == "test"
                     dialog = drop_labels(dialog)
-                intake.add(replace(dialog, split=split) if split else dialog, place)
+                batch.add(replace(dialog, split=split) if split else dialog, place)
                 if progress:
                     progress()
             if listener:
                 listener("Finishing", 1.0)
-            intake.finish(declared, list(found.implied.values()), found.bundled)
+            batch.finish(declared, list(found.implied.values()), found.bundled)
         if overruled:
             notes.append(
                 f"The files mark {count(overruled, 'dialog')} as test, but train was chosen. {Remedy.OMIT_SPLIT}"
@@ -132,14 +132,14 @@ def import_files(
         if unscored:
             remedy = Remedy.SCORE_ON_FILE if split else Remedy.SCORE_ON_FILES_TEST_SPLIT
             notes.append(f"The labels of {count(unscored, 'test dialog')} were dropped too. {remedy}")
-        if intake.other_split:
-            notes.append(f"{count(intake.other_split, 'known dialog')} stayed in the split first given.")
+        if batch.other_split:
+            notes.append(f"{count(batch.other_split, 'known dialog')} stayed in the split first given.")
         if declared.schema.rules:
             related = {slot for pair in declared.schema.rules for slot in pair}
             for domain, name in sorted(related - store.ontology().schema.slots.keys())[:20]:
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
-        counts = {name: intake.counts[name] for name in ("added", "repeated", "attached", "held")}
-        sizes = {domain: len(table) for domain, table in intake.tables.items()}
+        counts = {name: batch.counts[name] for name in ("added", "repeated", "attached", "held")}
+        sizes = {domain: len(table) for domain, table in batch.tables.items()}
         return ImportReport(**counts, tables=sizes, notes=tuple(_abridged(notes)), totals=store.dialogs.totals())
 
     if isinstance(project, Project):
@@ -164,7 +164,7 @@ def _into_new(folder: Path, into: Callable[[Store], ImportReport]) -> ImportRepo
 
     Returns None if another import made the project first.
     """
-    settings.load(folder / SETTINGS)
+    settings.load(folder / settings.SETTINGS)
     missing = [path for path in (folder, *folder.parents) if not path.exists()]
     make_folder(folder)
     try:

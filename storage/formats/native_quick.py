@@ -135,23 +135,26 @@ def _raw(line: str) -> _Raw | None:
 def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
     """The turns, and the number of strings in their labels. A domain's unchanged state is reused across turns."""
     turns, strings = [], 0
-    made: dict[str, tuple[dict[str, str], dict[Slot, str]]] = {}
+    all_acts: list[Act] = []
+    made: dict[str, tuple[list[tuple[str, str]], dict[Slot, str]]] = {}
     for record in records:
         state, acts, stamp = None, record.acts, record.turnwise
         if record.state is not None:
             state = {}
             for domain, values in record.state.items():
-                if domain not in made or list(made[domain][0].items()) != list(values.items()):
-                    made[domain] = values, {_slot(domain, name): text for name, text in values.items() if text.strip()}
-                    STATE.check(made[domain][1])
+                if domain not in made or made[domain][0] != list(values.items()):
+                    slots = {_slot(domain, name): text for name, text in values.items() if text.strip()}
+                    STATE.check(slots)
+                    made[domain] = list(values.items()), slots
                 state.update(made[domain][1])
                 strings += 1 + 2 * len(values)
             strings += 1
             check_room("slots", len(state))
         if acts is not None:
-            ACTS.check(acts)
-            strings += 1 + sum([4 + (2 if act.slot else 0) + (2 if act.value else 0) for act in acts])
+            all_acts += acts
+            strings += 1
         if stamp and (stamp.author or stamp.time) and (state is not None or acts is not None):
             strings += 5
         turns.append(Turn(record.user, record.system, state, acts, None, stamp))
-    return tuple(turns), strings
+    ACTS.check(tuple(all_acts))
+    return tuple(turns), strings + sum([4 + (2 if act.slot else 0) + (2 if act.value else 0) for act in all_acts])

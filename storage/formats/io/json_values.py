@@ -14,6 +14,7 @@ from turnwise.storage.jsontext import as_text, is_number
 
 _CHUNK = limits.MEGABYTE
 _KEYS_BEFORE_TURNS = 1000
+_CONTAINERS = (dict, list)
 # A byte-order mark counts as space, since joining files leaves theirs in the middle.
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -240,7 +241,7 @@ def whole_value(source: Source) -> Any:
 def check_nesting(value: Any) -> None:
     level = [value]
     for _ in range(limits.NESTING + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
+        level = [item for item in level if isinstance(item, _CONTAINERS)]
         if not level:
             return
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
