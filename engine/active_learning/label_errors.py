@@ -1,25 +1,25 @@
-"""Where a model that did not train on a dialog contradicts its labels, and how much that should count.
+"""Finds likely label errors: places where a model that did not train on a dialog contradicts its labels.
 
-A model is sure of many things that are wrong: an act that it never learned is one that it always denies. So its
-probability is scaled by its record on that same slot or act over all the dialogs checked.
+A model is sure of many things that are wrong: it always denies an act that it never learned. So its probability is
+multiplied by its precision on the same slot or act, over all the dialogs checked.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from turnwise.engine.evaluation.error_analysis import PRESENT
 from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import DONTCARE, ActKey, Dialog, Proposal, Slot, State, fold
 
-PRESENT = "present"
-# What the model itself must give its own answer, and what must be left once its record is counted.
-LEAST_ODDS, LEAST_CONFIDENCE = 0.8, 0.6
+# The least probability of the model's own answer, before and after it is multiplied by the precision.
+MIN_PROBABILITY, MIN_CONFIDENCE = 0.8, 0.6
 
 
 @dataclass(frozen=True)
 class Disagreement:
-    """The empty value is an unset slot or an absent act. An act that is there has the value `PRESENT`."""
+    """A label that a model contradicts. The empty value is an unset slot or an absent act."""
 
     turn: int
     subject: Slot | ActKey
@@ -35,7 +35,7 @@ class _Comparison:
     before: str
     labeled: str
     proposed: str
-    odds: float  # of the proposed value
+    probability: float  # of the proposed value
     overlooked: bool  # the label has a value that was said, and the model proposed nothing new in its place
 
     @property
@@ -44,11 +44,11 @@ class _Comparison:
 
     @property
     def is_suspect(self) -> bool:
-        return self.odds >= LEAST_ODDS and not self.agrees and not self.overlooked
+        return self.probability >= MIN_PROBABILITY and not self.agrees and not self.overlooked
 
     @property
     def claims(self) -> list[tuple[Slot | ActKey, str]]:
-        """Who departs from what was there before: the model's record is kept for each kind of departure."""
+        """The changes that the model and the label make here. Precision is counted for each kind of change."""
         sides = (("model", self.proposed), ("label", self.labeled))
         return [
             (self.subject, f"{side} {'sets' if value else 'withdraws'}")
@@ -60,15 +60,15 @@ class _Comparison:
 def disagreements(
     dialogs: Sequence[Dialog], proposals: Mapping[str, Sequence[Proposal]]
 ) -> dict[str, list[Disagreement]]:
-    """By dialog id. The proposals must follow the labels, and come from models that never saw their dialog."""
+    """The suspects by dialog id. The proposals must follow the labels, from models that never saw their dialog."""
     compared = {dialog.id: list(_compare(dialog, proposals[dialog.id])) for dialog in dialogs}
     everything = [each for comparisons in compared.values() for each in comparisons]
     made = Counter(claim for each in everything for claim in each.claims)
     upheld = Counter(claim for each in everything if each.agrees for claim in each.claims)
 
     def weigh(each: _Comparison) -> Disagreement:
-        record = upheld[each.claims[0]] / (made[each.claims[0]] + 1)
-        return Disagreement(each.turn, each.subject, each.labeled, each.proposed, each.odds * record)
+        precision = upheld[each.claims[0]] / (made[each.claims[0]] + 1)
+        return Disagreement(each.turn, each.subject, each.labeled, each.proposed, each.probability * precision)
 
     return {
         dialog.id: _once_each(dialog, [weigh(each) for each in compared[dialog.id] if each.is_suspect])
@@ -83,11 +83,11 @@ def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Compari
         said += "".join(key_of(window.text) for text in (turn.user, turn.system) for window in windows(text))
         if turn.state is not None:
             for slot in {**before, **turn.state, **proposal.state}:
-                held, label, value = (state.get(slot, "") for state in (before, turn.state, proposal.state))
+                current, label, value = (state.get(slot, "") for state in (before, turn.state, proposal.state))
                 unset = 1 - sum(p for _, p in proposal.alternatives.get(slot, ()))
-                overlooked = bool(label) and value == held and (fold(label) == DONTCARE or key_of(label) in said)
-                odds = proposal.slot_confidence.get(slot, unset)
-                yield _Comparison(number, slot, held, label, value, odds, overlooked)
+                overlooked = bool(label) and value == current and (fold(label) == DONTCARE or key_of(label) in said)
+                probability = proposal.slot_confidence.get(slot, unset)
+                yield _Comparison(number, slot, current, label, value, probability, overlooked)
         before = proposal.state if turn.state is None else turn.state
         if turn.acts is not None:
             labeled, proposed = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
@@ -97,10 +97,10 @@ def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Compari
 
 
 def _once_each(dialog: Dialog, found: Sequence[Disagreement]) -> list[Disagreement]:
-    """A wrong state is carried on, and later put right. All that is one error, listed where it begins."""
+    """List each error once, where it begins, though a wrong value is carried on and later put right."""
     listed: list[Disagreement] = []
     for each in found:
-        if each.confidence < LEAST_CONFIDENCE:
+        if each.confidence < MIN_CONFIDENCE:
             continue
         earlier = next((place for place, first in enumerate(listed) if _follows(each, first, dialog)), None)
         if earlier is None:

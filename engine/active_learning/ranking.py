@@ -1,4 +1,4 @@
-"""The informative order: the dialogs that promise to teach most for the work of labeling them.
+"""Ranks unlabeled dialogs by how much a model should gain from them, for the work of labeling them.
 
 A dialog's gain is the geometric mean of the new wording that it covers and the edits that the model expects to need.
 Its cost is the turns to read plus those edits.
@@ -23,18 +23,62 @@ from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.records import Dialog, Proposal, Turn
 
-# Choosing dialogs that cover the wording of the others, and so are unlike each other and unlike what is labeled.
-#
-# A set of dialogs in which the n-gram g occurs in c_g messages is worth
-#
-#     F = Σ_g sqrt(n_g − 1) · c_g / (1 + c_g),
-#
-# where n_g dialogs have g. So a first example of a common phrase is worth much, a tenth little, and a phrase that only
-# one dialog has nothing. F is submodular, so picking greedily comes within 1 − 1/e of the best set.
+Propose = Callable[[Dialog], Sequence[Proposal]]
+
+# Callers give at most this many candidates and this many known dialogs, so no project is too large.
+POOL = 1_000
+# Of each of the two, only the first dialogs are read, up to this much text.
+POOL_CHARACTERS = 1_500_000
+SHORTLIST = 64
+RANKED = 32
+# Only a dialog's opening is read, which bounds the time that a ranking takes.
+MOST_TURNS = 30
+# Added to the expected edits, so that coverage still decides among dialogs that the model is sure of.
+LEAST_EDITS = 0.5
+
+
+def rank(
+    candidates: Sequence[Dialog], known: Sequence[Dialog], propose: Propose | None, *, seconds: float = math.inf
+) -> list[str]:
+    """The ids of the next `RANKED` dialogs to label, best first. No label of a candidate is looked at.
+
+    `known` dialogs are labeled, or soon will be. With no `propose`, coverage alone decides. Proposing stops after
+    `seconds`, and the rest of the shortlist is taken to be as doubtful, turn for turn, as what came before.
+    """
+    turns = {dialog.id: len(dialog.turns) for dialog in candidates}
+    known = [_opening(dialog) for dialog in known]
+    texts = {text_of(dialog) for dialog in known}
+    fresh: list[Dialog] = []
+    copies: list[Dialog] = []
+    for dialog in map(_opening, candidates):
+        (copies if text_of(dialog) in texts else fresh).append(dialog)
+        texts.add(text_of(dialog))
+    if fresh:
+        fresh = _affordable(fresh)
+        coverage = Coverage(fresh, _affordable(known))
+        lengths = [turns[dialog.id] for dialog in fresh]
+        per_turn = {place: 1 / length for place, length in enumerate(lengths)}
+        places = coverage.pick(per_turn, SHORTLIST if propose else RANKED)
+        if propose:
+            rates = _edits_per_turn([fresh[place] for place in places], propose, time.monotonic() + seconds)
+            factors = {place: _factor(lengths[place], rate) for place, rate in zip(places, rates, strict=True)}
+            places = coverage.pick(factors, RANKED)
+        fresh = [fresh[place] for place in places]
+    return [dialog.id for dialog in (*fresh, *copies)][:RANKED]
 
 
 class Coverage:
-    """Candidates are named by their place in `candidates`."""
+    """Picks dialogs that cover the wording of the others, and are unlike each other and what is labeled.
+
+    A set of dialogs in which the n-gram g occurs in c_g messages is worth
+
+        F = Σ_g sqrt(n_g − 1) · c_g / (1 + c_g),
+
+    where n_g dialogs have g. So a first example of a common phrase is worth much, a tenth little, and a phrase that
+    only one dialog has nothing. F is submodular, so picking greedily comes within 1 − 1/e of the best set.
+
+    A candidate is identified by its index in `candidates`.
+    """
 
     def __init__(self, candidates: Sequence[Dialog], known: Sequence[Dialog]) -> None:
         counts = _count_grams([*candidates, *known])
@@ -83,50 +127,6 @@ def _window_grams(side: str, text: str) -> NDArray[np.uint32]:
     return np.array([zlib.crc32(f"{side} {gram}".encode(errors="replace")) for gram in grams], dtype=np.uint32)
 
 
-Propose = Callable[[Dialog], Sequence[Proposal]]
-
-# Callers give at most this many candidates and this many known dialogs, so no project is too large.
-POOL = 1_000
-# Of each of the two, only the first dialogs are read, up to this much text.
-POOL_CHARACTERS = 1_500_000
-SHORTLIST = 64
-RANKED = 32
-# Only a dialog's opening is read, which bounds the time that a ranking takes.
-MOST_TURNS = 30
-# Keeps coverage in charge among dialogs that the model is sure of.
-LEAST_EDITS = 0.5
-
-
-def rank(
-    candidates: Sequence[Dialog], known: Sequence[Dialog], propose: Propose | None, *, seconds: float = math.inf
-) -> list[str]:
-    """The ids of the next `RANKED` dialogs to label, best first. No label of a candidate is looked at.
-
-    `known` dialogs are labeled, or soon will be. With no `propose`, coverage alone decides. Proposing stops after
-    `seconds`, and the rest of the shortlist is taken to be as doubtful, turn for turn, as what came before.
-    """
-    turns = {dialog.id: len(dialog.turns) for dialog in candidates}
-    known = [_opening(dialog) for dialog in known]
-    texts = {text_of(dialog) for dialog in known}
-    fresh: list[Dialog] = []
-    copies: list[Dialog] = []
-    for dialog in map(_opening, candidates):
-        (copies if text_of(dialog) in texts else fresh).append(dialog)
-        texts.add(text_of(dialog))
-    if fresh:
-        fresh = _affordable(fresh)
-        coverage = Coverage(fresh, _affordable(known))
-        lengths = [turns[dialog.id] for dialog in fresh]
-        per_turn = {place: 1 / length for place, length in enumerate(lengths)}
-        places = coverage.pick(per_turn, SHORTLIST if propose else RANKED)
-        if propose:
-            rates = _edits_per_turn([fresh[place] for place in places], propose, time.monotonic() + seconds)
-            factors = {place: _factor(lengths[place], rate) for place, rate in zip(places, rates, strict=True)}
-            places = coverage.pick(factors, RANKED)
-        fresh = [fresh[place] for place in places]
-    return [dialog.id for dialog in (*fresh, *copies)][:RANKED]
-
-
 def expected_edits(proposals: Sequence[Proposal]) -> float:
     """How many edits the model itself expects. For small doubts, −log P(no edit) is the sum over the slots."""
     state = sum(-math.log(max(proposal.turn_confidence, 0.05)) for proposal in proposals)
@@ -149,6 +149,7 @@ def _edits_per_turn(shortlist: Sequence[Dialog], propose: Propose, deadline: flo
 
 
 def _affordable(dialogs: Sequence[Dialog]) -> list[Dialog]:
+    """The first dialogs, up to `POOL_CHARACTERS` of text."""
     sizes = (sum(len(text) for pair in text_of(dialog) for text in pair) for dialog in dialogs)
     return list(dialogs[: max(bisect(list(accumulate(sizes)), POOL_CHARACTERS), 1)])
 

@@ -6,7 +6,8 @@ With edge appearance probabilities ρ, the messages and beliefs are
 
     m_ij(x_j) ∝ Σ_xi exp(θ_ij / ρ_ij) μ_i(x_i) / m_ji(x_i)        μ_i ∝ exp(θ_i) Π_j m_ji ^ ρ_ij
 
-which is exact on forests, and bounds log Z from above with loops (Wainwright, Jaakkola and Willsky 2005).
+which is exact on forests, and bounds log Z from above with loops (Wainwright, Jaakkola and Willsky 2005, and
+appendix C of Lee 2013).
 
 Everything is flat, so that one pass serves the turns of a whole corpus. A *row* is one value of one node. A *cell* is
 a pair of rows whose θ_ij may differ from 0: relational factors are sparse, and the other pairs cost nothing.
@@ -50,6 +51,8 @@ class Segments:
 
 @dataclass(frozen=True)
 class Beliefs:
+    """The marginal probability of each row and each cell, with log Z."""
+
     rows: Floats
     cells: Floats
     log_z: float
@@ -58,6 +61,8 @@ class Beliefs:
 
 
 class Graph:
+    """The structure of a field, indexed for message passing."""
+
     def __init__(self, sizes: Sequence[int] | Ints, cells: Sequence[tuple[int, int]] | Ints) -> None:
         """`sizes` counts each node's rows. `cells` are distinct pairs of rows, the earlier node's first."""
         self.nodes = Segments(sizes)
@@ -77,6 +82,7 @@ class Graph:
     def beliefs(
         self, unary: Floats, pairwise: Floats, *, start: Floats | None = None, sweeps: int = 50, tolerance: float = 1e-4
     ) -> Beliefs:
+        """Pass messages for `sweeps` rounds, or until none moves by `tolerance`."""
         ports = len(self._row)
         gain = np.expm1(np.clip(pairwise / self._rho[self._edge], -STRONGEST, STRONGEST))
         messages = np.zeros(ports) if start is None else start

@@ -4,7 +4,8 @@ Every θ is a sum of weights, so with observed rows y and prior weights w₀ tra
 
     log Z(w) − θ_w(y) + l1 ‖w − w₀‖₁ + l2 ‖w − w₀‖² / 2
 
-with log Z from tree-reweighted belief propagation. With no data, the weights are the prior.
+with log Z from tree-reweighted belief propagation. With no data, the weights are the prior. The model is
+equation 16 of Lee (2013), and the gradient is equation 26.
 """
 
 import math
@@ -28,6 +29,7 @@ Pair = tuple[tuple[int, int], tuple[int, int], Sequence[Feature]]
 
 
 def scores(rows: Iterable[Iterable[Feature]], weights: Weights) -> Floats:
+    """Each row's θ: the weighted sum of its features."""
     weight = weights.get
     totals = [sum([weight(f, 0.0) if isinstance(f, str) else weight(f[0], 0.0) * f[1] for f in row]) for row in rows]
     return np.array(totals, dtype=float)
@@ -45,7 +47,7 @@ class Field:
 def infer(
     scored: Sequence[Floats], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
 ) -> Field:
-    """From each node's scores. `relate` gives the pairs that matter, from the distributions without any."""
+    """The field over scored nodes. `relate` gives the pairs that matter, from each node's distribution alone."""
     if not scored:
         return Field()
     runs, unary = Segments([len(node) for node in scored]), np.concatenate(scored)
@@ -56,12 +58,6 @@ def infer(
     pairwise = scores((features for _, _, features in pairs), weights)
     by_place = {(first, second): score for (first, second, _), score in zip(pairs, pairwise.tolist(), strict=True)}
     return Field(runs.split(unary), by_place, runs.split(graph.beliefs(unary, pairwise, tolerance=1e-3).rows))
-
-
-def marginals(
-    nodes: Sequence[Node], weights: Weights, relate: Callable[[list[Floats]], Sequence[Pair]] | None = None
-) -> Sequence[Floats]:
-    return infer([scores(node, weights) for node in nodes], weights, relate).marginals
 
 
 def binned(name: str, probability: float) -> str:
@@ -118,7 +114,7 @@ class Examples:
         self._starts: list[int] = []
 
     def add(self, nodes: Sequence[Node], truth: Sequence[int]) -> slice:
-        """Returns where these nodes lie among all."""
+        """Add one turn's nodes with their true values, and return where they lie among all nodes."""
         for node, value in zip(nodes, truth, strict=True):
             self._starts.append(len(self.unary))
             self.truth.append(len(self.unary) + value)
@@ -128,6 +124,7 @@ class Examples:
         return slice(len(self.sizes) - len(nodes), len(self.sizes))
 
     def relate(self, where: slice, pairs: Iterable[Pair]) -> None:
+        """Add relational factors among the nodes that `add` put at `where`."""
         starts = self._starts[where]
         for (i, a), (j, b), features in pairs:
             self.cells.append((starts[i] + a, starts[j] + b))
@@ -189,6 +186,7 @@ def train(
     tolerance: float = 1e-3,
     deadline: float = math.inf,
 ) -> dict[str, float]:
+    """The weights that minimise the penalised loss, by OWL-QN. Those that are zero are left out."""
     if not len(examples.truth):
         return dict(prior)
     likelihood = Likelihood(examples)

@@ -11,7 +11,7 @@ from turnwise.engine.crf.belief_propagation import Floats
 
 MEMORY = 10
 HALVINGS = 20
-# Taken whatever the deadline: they cost little beside gathering the features, which is wasted without them.
+# These steps are taken even after the deadline. They cost little, and without them the features were read in vain.
 FIRST_STEPS = 8
 
 
@@ -24,7 +24,7 @@ def minimise(
     tolerance: float = 1e-5,
     deadline: float = math.inf,
 ) -> Floats:
-    """`objective` gives f and its gradient. At `deadline`, on `time.monotonic`, the best point so far is returned."""
+    """The minimum, or the best point by `deadline` on `time.monotonic`. `objective` gives f and its gradient."""
     weights = start
     smooth, gradient = objective(weights)
     loss = smooth + l1 @ np.abs(weights)

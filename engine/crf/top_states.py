@@ -84,7 +84,7 @@ def _enumerate(unary: Sequence[Floats], pairs: Pairs, m: int, k: int) -> Ranking
 
 
 def _search(unary: Sequence[Floats], pairs: Pairs, m: int, k: int) -> Ranking:
-    """Extends the best partial states a node at a time, each judged by the most that its open pairs could add."""
+    """Extends the best partial states a node at a time, each scored by the most that its open pairs could add."""
     sizes = [len(scores) for scores in unary]
     starts = np.cumsum(sizes) - sizes
     graph = Graph(sizes, [(starts[i] + a, starts[j] + b) for (i, a), (j, b) in pairs])
@@ -116,7 +116,7 @@ def _search(unary: Sequence[Floats], pairs: Pairs, m: int, k: int) -> Ranking:
 
 
 def _merge(parts: Sequence[tuple[list[int], Ranking]], count: int, m: int) -> list[tuple[tuple[int, ...], float]]:
-    """Only the m − 1 components whose runner-up costs least can differ from their best in the top m."""
+    """Combine the components' rankings. In the top m, only the m − 1 with the closest runners-up can vary."""
     undecided = (part for part in parts if len(part[1]) > 1)
     varied = heapq.nsmallest(m - 1, undecided, key=lambda part: part[1][0][0] - part[1][1][0])
     merged: Ranking = [(sum(ranking[0][0] for _, ranking in parts), ())]

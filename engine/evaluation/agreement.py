@@ -25,6 +25,8 @@ Subject = TypeVar("Subject", Slot, ActKey)
 
 
 class Labeled(Protocol):
+    """A turn, or its labels alone."""
+
     @property
     def state(self) -> State | None: ...
     @property
@@ -36,6 +38,8 @@ Pair = tuple[Sequence[Labeled], Sequence[Labeled]]
 
 @dataclass(frozen=True)
 class AgreementCounts:
+    """The counts behind raw agreement and kappa. They add up over slots or acts."""
+
     used: int = 0  # turns where either labeler gave an answer
     differing: int = 0
     expected: float = 0.0  # turns that would differ by chance
@@ -49,12 +53,14 @@ class AgreementCounts:
 
     @property
     def kappa(self) -> float | None:
-        """None where chance alone would agree on every turn."""
+        """Cohen's kappa, or None where chance alone would agree on every turn."""
         return 1 - self.differing / self.expected if self.expected else None
 
 
 @dataclass(frozen=True)
 class Agreement:
+    """Two labelings' agreement on each slot and act."""
+
     slots: Mapping[Slot, AgreementCounts]
     acts: Mapping[ActKey, AgreementCounts]
 
@@ -68,10 +74,10 @@ class Agreement:
 
 
 def agreement(pairs: Sequence[Pair]) -> Agreement:
-    """A turn counts for the kinds of label that both of its labelings have."""
+    """Compare pairs of labelings. A turn counts for the kinds of label that both of its labelings have."""
     changes = (turn for first, second in pairs for turn in zip(_changes(first), _changes(second), strict=True))
     acts = (turn for first, second in pairs for turn in zip(_acts(first), _acts(second), strict=True))
-    return Agreement(_concords(changes), _concords(acts))
+    return Agreement(_counts_by_subject(changes), _counts_by_subject(acts))
 
 
 def _changes(turns: Sequence[Labeled]) -> Iterator[dict[Slot, str] | None]:
@@ -88,7 +94,7 @@ def _acts(turns: Sequence[Labeled]) -> Iterator[dict[ActKey, str] | None]:
     return (None if turn.acts is None else {act.key: "" for act in turn.acts} for turn in turns)
 
 
-def _concords(
+def _counts_by_subject(
     turns: Iterable[tuple[dict[Subject, str] | None, dict[Subject, str] | None]],
 ) -> dict[Subject, AgreementCounts]:
     # Only turns with an answer are counted here. On the rest, both said nothing.
@@ -99,10 +105,10 @@ def _concords(
             total += 1
             for subject in first | second:
                 answers[subject][first.get(subject), second.get(subject)] += 1
-    return {subject: _concord(counts, total) for subject, counts in answers.items()}
+    return {subject: _counts(counts, total) for subject, counts in answers.items()}
 
 
-def _concord(answers: Counter[tuple[str | None, str | None]], turns: int) -> AgreementCounts:
+def _counts(answers: Counter[tuple[str | None, str | None]], turns: int) -> AgreementCounts:
     silent = turns - answers.total()
     first, second = Counter[str | None]({None: silent}), Counter[str | None]({None: silent})
     for (one, other), times in answers.items():

@@ -1,4 +1,4 @@
-"""The percentile bootstrap over dialogs. The draws depend on their number alone, so any two systems are paired."""
+"""Confidence intervals over dialogs: the percentile bootstrap, and a normal interval for edits saved."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from turnwise.engine.evaluation.labels import Edits
 
 RESAMPLES = 2_000
+STANDARD_ERRORS = 2.0
 
 
 def resamples(dialogs: int) -> Iterator[np.ndarray]:
-    """The numbers of the dialogs in each resample."""
+    """The dialogs' indexes in each resample. They depend on the count alone, so any two systems are paired."""
     rng = np.random.default_rng(0)
     return (rng.integers(dialogs, size=dialogs) for _ in range(RESAMPLES))
 
@@ -23,11 +24,8 @@ def interval(resampled: ArrayLike) -> tuple[float, float]:
     return float(low), float(high)
 
 
-STANDARD_ERRORS = 2.0
-
-
 def saved_interval(by_dialog: Sequence[Edits]) -> tuple[float, float] | None:
-    """None where the blank editor needs no edits.
+    """A 95% interval for edits saved, or None where the blank editor needs no edits.
 
     It is the normal interval of a ratio, after adding two dialogs of average size: one with every edit saved, and one
     with none. Agresti and Coull do the like for a proportion. A bootstrap would call four perfect dialogs certain.

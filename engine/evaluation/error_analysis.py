@@ -34,6 +34,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Accuracy:
+    """How often the proposals were right about one slot or act, and how they were wrong."""
+
     subject: Subject
     right: int
     missed: int  # the label makes a change, and the proposal none
@@ -52,6 +54,8 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Confusion:
+    """Cases of one slot or act in which the same thing was taken for the same other."""
+
     subject: Subject
     labeled: str | None  # None where the cases differ
     proposed: str | None
@@ -59,6 +63,7 @@ class Confusion:
 
 
 def cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
+    """Each slot that the label or the proposal changes, and each act that either has, turn by turn."""
     last: State = {}
     for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
         if turn.state is not None:
@@ -77,7 +82,7 @@ def cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
 
 
 def accuracies(found: Iterable[Case]) -> list[Accuracy]:
-    """Those that cost the most edits first."""
+    """Each slot's and act's accuracy, those that cost the most edits first."""
     outcomes: defaultdict[Subject, Counter[str]] = defaultdict(Counter)
     dialogs: defaultdict[Subject, set[str]] = defaultdict(set)
     for case in found:
@@ -91,7 +96,7 @@ def accuracies(found: Iterable[Case]) -> list[Accuracy]:
 
 
 def confusions(found: Iterable[Case]) -> list[Confusion]:
-    """The commonest first.
+    """The wrong cases in groups, the commonest first.
 
     Times and names seldom repeat, so a slot's one-off mistakes are pooled by whether each side had a value.
     """

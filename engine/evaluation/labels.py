@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import compress
 from statistics import fmean
 
-from turnwise.engine.evaluation.roc import auroc
 from turnwise.engine.evaluation.scored_turns import is_spoken, scheduled
 from turnwise.storage.formats.spellings import right_spellings
 from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
@@ -57,7 +56,7 @@ class Edits:
 
 @dataclass(frozen=True)
 class Scores:
-    """Fractions. A figure is `None` where the labels give it nothing to rest on."""
+    """A model's scores as fractions. One is `None` where the labels give it nothing to rest on."""
 
     edits_saved: float | None
     state_edits_saved: float | None
@@ -74,7 +73,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Bin:
-    """Claims of about the same confidence."""
+    """One bin of a reliability diagram: predictions of about the same confidence."""
 
     confidence: float  # their mean
     right: float  # the share that came true
@@ -104,7 +103,7 @@ def state_edits(proposed: State, label: State) -> int:
 
 
 def respelled(proposed: State, turn: Turn) -> State:
-    """With the label's spelling wherever a value has another that the corpus lists as right. Edits stay strict."""
+    """The state with the label's spelling for each value that the corpus lists as another right one."""
     right = right_spellings(turn.state or {}, turn.extra)
     return {
         slot: right[slot][0] if fold(value) in map(fold, right.get(slot, ())) else value
@@ -123,7 +122,7 @@ def act_edits(proposed: Iterable[Act], label: Iterable[Act]) -> int:
 
 
 def dialog_edits(dialog: Dialog, proposals: Sequence[Proposal]) -> Edits:
-    """A turn counts only for the kinds of label that it has."""
+    """The edits that a dialog's proposals need. A turn counts only for the kinds of label that it has."""
     edits = Edits()
     last_labeled: State = {}
     for turn, proposal in zip(dialog.turns, proposals, strict=True):
@@ -194,6 +193,7 @@ def calibration_error(dialogs: Sequence[Dialog], proposals: Proposals) -> float 
 
 
 def mean_gap(bins: Sequence[Bin]) -> float | None:
+    """The expected calibration error of a reliability diagram."""
     claims = sum(each.count for each in bins)
     return sum(abs(each.confidence - each.right) * each.count for each in bins) / claims if claims else None
 
@@ -218,6 +218,13 @@ def confidence_auroc(dialogs: Sequence[Dialog], proposals: Proposals) -> float |
     return auroc([confidence for confidence, _ in claims], [right for _, right in claims])
 
 
+def auroc(confidences: Sequence[float], right: Sequence[bool]) -> float | None:
+    """The area under the ROC curve, or None without both right and wrong answers."""
+    from sklearn.metrics import roc_auc_score  # slow to import, and most commands need only the edits
+
+    return float(roc_auc_score(right, confidences)) if 0 < sum(right) < len(right) else None
+
+
 def _saved(edits: int, blank: int) -> float | None:
     return 1 - edits / blank if blank else None
 
@@ -240,7 +247,7 @@ def _states(dialogs: Sequence[Dialog], proposals: Proposals) -> Iterator[tuple[S
 
 
 def _schedule(dialogs: Sequence[Dialog]) -> list[list[bool]]:
-    """Where nothing mentions a slot by the states' name for it, every labeled turn counts."""
+    """Which turns are scored. If no act names any of the states' slots, all labeled turns are."""
     counts = scheduled(dialogs)
     return counts if any(map(any, counts)) else [[turn.state is not None for turn in each.turns] for each in dialogs]
 

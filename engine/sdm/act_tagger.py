@@ -1,4 +1,9 @@
-"""The act tagger: a yes/no CRF node for each act that the system's answer might make."""
+"""The act tagger: a yes/no CRF node for each act that the system's answer might make.
+
+It also suggests acts that no label has used yet, for which it has no weights. A verb that labels have used with several
+slots probably takes the others too. So such an act is as likely as its verb, when the answer asks for the slot or gives
+its value.
+"""
 
 import math
 from collections import Counter
@@ -13,29 +18,35 @@ from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Slot
 
 MAX_CANDIDATES = 24
-MIN_PROMISE = 0.03
+MIN_PLAUSIBILITY = 0.03
+# An unused act is suggested if labels gave its verb this many of the schema's slots, and the verb is this likely.
+MIN_SLOTS, MIN_VERB = 2, 0.5
+MAX_SUGGESTED = 0.65  # the highest probability that it gets
 
 
 def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]:
-    """The promising ones among the known acts. Each node's values are no, then yes."""
+    """A node for each known act that is plausible here. Each node's values are no, then yes."""
     parts = {act: _parts(act, evidence) for act in known}
-    promise = {
+    plausibility = {
         act: max(part["whole"], _presence(act, evidence) * max(part["shared"], part["verb"] * part["object"]))
         for act, part in parts.items()
     }
-    best = sorted((act for act in parts if promise[act] > MIN_PROMISE), key=lambda act: -promise[act])[:MAX_CANDIDATES]
-    promise = {act: promise[act] for act in best}
+    best = sorted((act for act in parts if plausibility[act] > MIN_PLAUSIBILITY), key=lambda act: -plausibility[act])[
+        :MAX_CANDIDATES
+    ]
+    plausibility = {act: plausibility[act] for act in best}
     return {
-        act: [[], [*_scores(act, parts[act], evidence), *_rivalry(act, promise), *_text(act, evidence)]] for act in best
+        act: [[], [*_scores(act, parts[act], evidence), *_rivalry(act, plausibility), *_text(act, evidence)]]
+        for act in best
     }
 
 
-def state_read(windows: Sequence[Evidence], acts: Collection[ActKey]) -> Hashable:
+def state_dependencies(windows: Sequence[Evidence], acts: Collection[ActKey]) -> Hashable:
     """All that these acts' features take from the state: which of their slots are set, and to what if it is told."""
-    told = {slot for window in windows for slot in window.scene.answer.sightings}
+    told = {slot for window in windows for slot in window.context.answer.mentions}
     return frozenset(
         (slot, slot in told and value)
-        for slot, value in windows[0].scene.last.state.items()
+        for slot, value in windows[0].context.last.state.items()
         if any(act.slot and slot.domain == act.domain and slot.name.startswith(act.slot) for act in acts)
     )
 
@@ -59,65 +70,55 @@ def _scores(act: ActKey, parts: Mapping[str, float], evidence: Evidence) -> Iter
     yield "verb and object", parts["verb"] * parts["object"]
 
 
-def _rivalry(act: ActKey, promise: Mapping[ActKey, float]) -> Iterator[Feature]:
+def _rivalry(act: ActKey, plausibility: Mapping[ActKey, float]) -> Iterator[Feature]:
     """How it stands against other ways to treat the same slot, and against the other acts of its verb."""
-    same_slot = [score for other, score in promise.items() if other != act and other.slot == act.slot]
-    same_verb = [score for other, score in promise.items() if other != act and other[:2] == act[:2]]
+    same_slot = [score for other, score in plausibility.items() if other != act and other.slot == act.slot]
+    same_verb = [score for other, score in plausibility.items() if other != act and other[:2] == act[:2]]
     yield f"rival {bool(act.slot)}", max(same_slot, default=0.0)
     yield f"fellow {bool(act.slot)}", max(same_verb, default=0.0)
     yield f"fellow {bool(act.slot)} {act.act}", max(same_verb, default=0.0)
-    if promise[act] >= max(same_slot, default=0.0):
+    if plausibility[act] >= max(same_slot, default=0.0):
         yield f"leads {bool(act.slot)}"
-    if promise[act] >= max(promise.values()):
+    if plausibility[act] >= max(plausibility.values()):
         yield "leads all"
 
 
 def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
     """Single words, which ridge spreads its weight over and L1 can pick out."""
-    scene = evidence.scene
+    context = evidence.context
     for ending in (f"|verb {act.act}", f"|object {act.slot or act.act}"):
-        yield from [term + ending for term in scene.answer.keywords]
+        yield from [term + ending for term in context.answer.keywords]
     if act.slot:
-        if named(act.slot, scene.answer.stems):
+        if named(act.slot, context.answer.stems):
             yield from ("slot named", f"slot named {act.act}")
-        if any(slot.name.startswith(act.slot) for slot in scene.answer.sorts):
+        if any(slot.name.startswith(act.slot) for slot in context.answer.value_slots):
             yield from ("value given", f"value given {act.act}")
-        if any(slot.domain == act.domain and slot.name.startswith(act.slot) for slot in scene.last.state):
+        if any(slot.domain == act.domain and slot.name.startswith(act.slot) for slot in context.last.state):
             yield f"slot set {act.act}"
-        if any(slot.name.startswith(act.slot) for slot in scene.user.sorts):
+        if any(slot.name.startswith(act.slot) for slot in context.user.value_slots):
             yield f"user gave {act.act}"
         yield from _values(act, evidence)
-    if act in scene.last.acts:
+    if act in context.last.acts:
         yield f"repeated {act.act}"
 
 
 def _values(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
     """What each side said of the slot that has the act's very name, values that no list holds included."""
-    scene, slot = evidence.scene, Slot(act.domain, act.slot)
-    if slot in scene.lexicon.ontology.schema.slots or slot in scene.lexicon.counts:
+    context, slot = evidence.context, Slot(act.domain, act.slot)
+    if slot in context.lexicon.ontology.schema.slots or slot in context.lexicon.counts:
         told, said = (
-            [each for each in utterance.sightings.get(slot, ()) if not each.inside and each.sure]
-            for utterance in (scene.answer, scene.user)
+            [each for each in utterance.mentions.get(slot, ()) if not each.inside and each.sure]
+            for utterance in (context.answer, context.user)
         )
-        held = scene.last.state.get(slot)
-        yield f"told {bool(told)} said {bool(said)} held {bool(held)} {act.act}"
+        current = context.last.state.get(slot)
+        yield f"told {bool(told)} said {bool(said)} held {bool(current)} {act.act}"
         yield f"told {bool(told)} {act.act} {act.slot}"
-        if {each.key for each in told} & {identity(held or ""), *(each.key for each in said)}:
+        if {each.key for each in told} & {identity(current or ""), *(each.key for each in said)}:
             yield f"echoed {act.act}"
 
 
-# Acts that no label has used yet: a known verb with one of the schema's slots.
-#
-# The tagger has no weights for these. A verb that labels have used with several slots probably takes the others too, so
-# such an act is as likely as its verb when the answer asks for the slot or gives its value.
-
-MIN_SLOTS = 2  # of the schema's, that a verb must have had
-MIN_VERB = 0.5
-MOST_LIKELY = 0.65
-
-
 def open_acts(known: Collection[ActKey], lexicon: Lexicon, refuted: Collection[ActKey] = ()) -> list[ActKey]:
-    """A slot that acts call by another name is left out, as it is not known what this act would call it."""
+    """The unused acts that may be suggested. A slot that acts call by another name is left out."""
     slots, closed = set(lexicon.slots), {*known, *refuted}
     verbs = Counter(act[:2] for act in known if Slot(act.domain, act.slot) in slots)
     names = {ActKey("", "", act.slot) for act in known}
@@ -129,19 +130,21 @@ def open_acts(known: Collection[ActKey], lexicon: Lexicon, refuted: Collection[A
 
 
 def suggest(candidates: Iterable[ActKey], windows: Iterable[Evidence]) -> dict[ActKey, float]:
+    """The probabilities of those unused acts that the answer seems to make."""
     odds: dict[ActKey, float] = {}
     for act, evidence in product(candidates, windows):
         verb = evidence.act_cues.get(dict(act_cues(act, True))["verb"], 0.0) * evidence.focus.get(act.domain, 0.0)
         if verb > odds.get(act, MIN_VERB) and _is_shown(act, evidence):
-            odds[act] = min(verb, MOST_LIKELY)
+            odds[act] = min(verb, MAX_SUGGESTED)
     return odds
 
 
 def _is_shown(act: ActKey, evidence: Evidence) -> bool:
-    slot, answer, lexicon = Slot(act.domain, act.slot), evidence.scene.answer, evidence.scene.lexicon
+    """Whether the answer asks for the act's slot or gives its value."""
+    slot, answer, lexicon = Slot(act.domain, act.slot), evidence.context.answer, evidence.context.lexicon
     if role(act, lexicon) == "request":
         return alluded(slot, lexicon, answer.questioned)
-    told = (each for each in answer.sightings.get(slot, ()) if each.sure and not each.inside)
+    told = (each for each in answer.mentions.get(slot, ()) if each.sure and not each.inside)
     # A slot that labels have used has the value unless another is named. A new one must be named itself.
-    allowed = (slot, None) if lexicon.taught(slot) else (slot,)
+    allowed = (slot, None) if lexicon.is_labeled(slot) else (slot,)
     return any(claimant(slot, each, answer, lexicon) in allowed for each in told)

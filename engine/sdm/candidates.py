@@ -18,22 +18,28 @@ from turnwise.storage.records import DONTCARE, Slot, fold
 EMPTY = ""
 MIN_FOCUS = 0.01  # below it, a domain that was not under discussion keeps its state
 MIN_CUE = 0.04
-MIN_OLDER_LIKENESS = 0.1
+MIN_OLDER_SPAN_SCORE = 0.1
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
+# The value of a feature that should be penalised less than the others, such as a word that touches a mention.
+STRESSED = 2.0
 
 
 class Observation(NamedTuple):
+    """A mention of a value, with who made it and when."""
+
     # "user" and "answer" are this turn's; "offer" is the system's message before; "said" and "told" are older.
     source: str
     age: int  # in turns
     utterance: Utterance
-    sighting: ValueMention
+    mention: ValueMention
 
 
 @dataclass
 class Hypothesis:
+    """A possible value of a slot, with the evidence for it."""
+
     value: str | None  # None: the true value is not among the others
-    heard: list[Observation] = field(default_factory=list)  # the latest first
+    observations: list[Observation] = field(default_factory=list)  # the latest first
     holders: list[Slot] = field(default_factory=list)  # other slots that have this value
     owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
     flagged: str = ""  # it is what the "user" said of a yes/no slot, or their "reply" to the system's naming it
@@ -41,9 +47,9 @@ class Hypothesis:
 
 @dataclass(frozen=True)
 class Evidence:
-    """One window of a scene, with what the first-stage models made of it."""
+    """One window of a turn, with the cues and the domain focus that the first stages found in it."""
 
-    scene: TurnContext
+    context: TurnContext
     cues: Scores
     act_cues: Scores
     focus: Focus
@@ -60,29 +66,29 @@ class Evidence:
 
     @cached_property
     def asked(self) -> Collection[Slot]:
-        return {slot for slot in self.active if asked(slot, self.scene)}
+        return {slot for slot in self.active if asked(slot, self.context)}
 
     @cached_property
     def domains_named(self) -> Sequence[tuple[int, str]]:
         """Where the user's words open the name of a domain."""
-        user = self.scene.user
-        openings = {name_stems(domain)[0]: domain for domain in self.scene.domains if named(domain, user.stems)}
+        user = self.context.user
+        openings = {name_stems(domain)[0]: domain for domain in self.context.domains if named(domain, user.stems)}
         return [(index, openings[stem(word)]) for index, word in enumerate(user.words) if stem(word) in openings]
 
     @cached_property
     def active(self) -> Sequence[Slot]:
         """The slots that this turn may change, and the set ones that a declared relation ties to them."""
-        scene = self.scene
+        context = self.context
         active = {
             slot
-            for slot in scene.lexicon.slots
+            for slot in context.lexicon.slots
             if self.focus[slot.domain] > MIN_FOCUS
-            or slot.domain == scene.last.domain
-            or (slot in scene.user.sightings and named(slot.domain, scene.user.stems))
+            or slot.domain == context.last.domain
+            or (slot in context.user.mentions and named(slot.domain, context.user.stems))
         }
-        tied = {slot for pair in scene.lexicon.ontology.schema.rules if pair & active for slot in pair}
-        active |= tied & scene.last.state.keys()
-        return tuple(slot for slot in scene.lexicon.slots if slot in active)
+        tied = {slot for pair in context.lexicon.ontology.schema.rules if pair & active for slot in pair}
+        active |= tied & context.last.state.keys()
+        return tuple(slot for slot in context.lexicon.slots if slot in active)
 
     @cached_property
     def answer_acts(self) -> Sequence[tuple[str, str | None, float]]:
@@ -94,27 +100,27 @@ class Evidence:
         ]
 
     @cached_property
-    def held(self) -> Mapping[Slot, Sequence[tuple[Slot, str]]]:
+    def carryovers(self) -> Mapping[Slot, Sequence[tuple[Slot, str]]]:
         """For each slot, the other slots whose values it could take, with those values in its own spelling."""
-        held = defaultdict(list)
-        for holder, value in self.scene.last.state.items():
+        current = defaultdict(list)
+        for holder, value in self.context.last.state.items():
             key = key_of(value)
-            takers = {slot: value for slot in self.scene.lexicon.slots if slot.name == holder.name}
-            takers |= dict.fromkeys(self.scene.lexicon.ontology.schema.equals(holder), value)
-            takers |= {m.slot: m.value for m in self.scene.lexicon.mentions(value[:200]) if key_of(m.value) == key}
+            takers = {slot: value for slot in self.context.lexicon.slots if slot.name == holder.name}
+            takers |= dict.fromkeys(self.context.lexicon.ontology.schema.equals(holder), value)
+            takers |= {m.slot: m.value for m in self.context.lexicon.mentions(value[:200]) if key_of(m.value) == key}
             for slot, spelled in takers.items():
                 if slot.domain != holder.domain and fold(value) != DONTCARE:
-                    held[slot].append((holder, spelled))
-        return held
+                    current[slot].append((holder, spelled))
+        return current
 
     @cached_property
     def last_words(self) -> Mapping[str, Collection[str]]:
         """By domain, the keys of each of its slots' most recently mentioned values."""
         latest: dict[Slot, list[str]] = {}
-        for turn in self.scene.past:
+        for turn in self.context.past:
             for utterance in (turn.system, turn.user):
-                for slot, sightings in utterance.sightings.items():
-                    keys = [each.key for each in sightings if not each.inside and each.how != "span"]
+                for slot, mentions in utterance.mentions.items():
+                    keys = [each.key for each in mentions if not each.inside and each.how != "span"]
                     if keys and slot.domain == turn.domain:
                         latest.setdefault(slot, keys)
         keys_by_domain = defaultdict(set)
@@ -125,26 +131,26 @@ class Evidence:
     @cached_property
     def chosen(self) -> Mapping[str, Mapping[str, str]]:
         """By domain, the entity that was last named, with its columns as keys."""
-        entities = self.scene.lexicon.entities
+        entities = self.context.lexicon.entities
         chosen: dict[str, Mapping[str, str]] = {}
-        for turn in self.scene.past:
+        for turn in self.context.past:
             for utterance in (turn.system, turn.user):
-                for slot, sightings in utterance.sightings.items():
+                for slot, mentions in utterance.mentions.items():
                     if slot.domain == turn.domain and slot.domain not in chosen and (column := entities.column(slot)):
-                        rows = entities.holding(slot.domain, column, sightings[0].key)
-                        if len(rows) == 1 and self.scene.lexicon.size(slot) > 8:
+                        rows = entities.holding(slot.domain, column, mentions[0].key)
+                        if len(rows) == 1 and self.context.lexicon.size(slot) > 8:
                             chosen[slot.domain] = {key_of(name): cell for name, cell in rows[0].items()}
         return chosen
 
 
-def flag(slot: Slot, lexicon: Lexicon, *, yes: bool) -> str | None:
+def yes_no_value(slot: Slot, lexicon: Lexicon, *, yes: bool) -> str | None:
     """The slot's way of saying yes or no, if it is a yes/no slot."""
     spellings = (lexicon.spelling(slot, word) for word in (YES if yes else NO))
     return next(filter(None, spellings), None) if lexicon.size(slot) <= 4 else None
 
 
 def identity(value: str) -> str:
-    """Spellings of one value make one hypothesis."""
+    """What all spellings of a value share, so that they make one hypothesis."""
     return key_of(value) or fold(value)
 
 
@@ -155,128 +161,131 @@ def index_of(value: str, node: Sequence[Hypothesis]) -> int:
 
 
 def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
-    """A slot's node. Its first hypothesis is the value held so far, and its last is None."""
-    scene = evidence.scene
+    """A slot's node. Its first hypothesis is the current value, and its last is None."""
+    context = evidence.context
     found: dict[str, Hypothesis] = {}
-    for value in (scene.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
+    for value in (context.last.state.get(slot, EMPTY), EMPTY, DONTCARE):
         found.setdefault(identity(value), Hypothesis(value))
 
     def entry(value: str) -> Hypothesis:
         if (key := identity(value)) not in found:
-            found[key] = Hypothesis(scene.lexicon.recase(slot, value))
+            found[key] = Hypothesis(context.lexicon.recase(slot, value))
         return found[key]
 
     older = 0
-    for heard in _amended(_heard(slot, scene), slot, scene):
-        if heard.source in ("said", "told") and identity(heard.sighting.value) not in found:
-            stray = heard.source == "told" and heard.sighting.how == "pattern" and heard.sighting.key.isdigit()
-            faint = heard.sighting.how == "span" and heard.sighting.likeness < MIN_OLDER_LIKENESS
-            if older == MAX_OLDER or heard.sighting.inside or stray or faint:
+    for observation in _amended(_observations(slot, context), slot, context):
+        if observation.source in ("said", "told") and identity(observation.mention.value) not in found:
+            stray = (
+                observation.source == "told"
+                and observation.mention.how == "pattern"
+                and observation.mention.key.isdigit()
+            )
+            faint = observation.mention.how == "span" and observation.mention.span_score < MIN_OLDER_SPAN_SCORE
+            if older == MAX_OLDER or observation.mention.inside or stray or faint:
                 continue
             older += 1
-        entry(heard.sighting.value).heard.append(heard)
-    for holder, value in evidence.held.get(slot, ()):
+        entry(observation.mention.value).observations.append(observation)
+    for holder, value in evidence.carryovers.get(slot, ()):
         entry(value).holders.append(holder)
     for domain, entity in evidence.chosen.items():
         cell = entity.get(key_of(slot.name)) if domain != slot.domain else None
-        if cell and (known := scene.lexicon.spelling(slot, key_of(cell))):
+        if cell and (known := context.lexicon.spelling(slot, key_of(cell))):
             entry(known).owners.append(domain)
     for value in evidence.suggested.get(slot.name, ()):
-        if (known := scene.lexicon.spelling(slot, key_of(value))) and scene.lexicon.may_offer(slot, known):
+        if (known := context.lexicon.spelling(slot, key_of(value))) and context.lexicon.may_offer(slot, known):
             entry(known)
-    if scene.lexicon.size(slot) <= 4:
-        for source, yes in _stances(slot, scene):
-            if answer := flag(slot, scene.lexicon, yes=yes):
+    if context.lexicon.size(slot) <= 4:
+        for source, yes in _stances(slot, context):
+            if answer := yes_no_value(slot, context.lexicon, yes=yes):
                 entry(answer).flagged = source
     return [*found.values(), Hypothesis(None)]
 
 
-def _stances(slot: Slot, scene: TurnContext) -> Iterator[tuple[str, bool]]:
+def _stances(slot: Slot, context: TurnContext) -> Iterator[tuple[str, bool]]:
     """Whether the user wants what a slot is named for: by their own words, or by a yes or no to the system's."""
-    prompts = (("reply", window) for window in reversed(scene.last.system.windows))
-    for source, utterance in (("user", scene.user), *prompts):
-        if places := naming_words(slot, scene.lexicon, utterance):
+    prompts = (("reply", window) for window in reversed(context.last.system.windows))
+    for source, utterance in (("user", context.user), *prompts):
+        if places := naming_words(slot, context.lexicon, utterance):
             wanted = not any(utterance.refuses(index) or utterance.denies(index) for index in places)
             if source == "user":
                 yield source, wanted
-            elif ("yes" in scene.user.tones) != ("no" in scene.user.tones):
-                agrees = "yes" in scene.user.tones
+            elif ("yes" in context.user.signal_kinds) != ("no" in context.user.signal_kinds):
+                agrees = "yes" in context.user.signal_kinds
                 yield source if any(map(utterance.is_question, places)) else "assent", wanted == agrees
             return
 
 
-def _heard(slot: Slot, scene: TurnContext) -> Iterator[Observation]:
-    for source, utterance in (("user", scene.user), ("answer", scene.answer)):
-        for sighting in utterance.sightings.get(slot, ()):
-            yield Observation(source, 0, utterance, sighting)
-    for age, turn in enumerate(scene.past, start=1):
+def _observations(slot: Slot, context: TurnContext) -> Iterator[Observation]:
+    """Every mention of a value of the slot, the latest first."""
+    for source, utterance in (("user", context.user), ("answer", context.answer)):
+        for mention in utterance.mentions.get(slot, ()):
+            yield Observation(source, 0, utterance, mention)
+    for age, turn in enumerate(context.past, start=1):
         for source, message in (("offer" if age == 1 else "told", turn.system), ("said", turn.user)):
-            for utterance, sighting in message.located.get(slot, ()):
-                yield Observation(source, age, utterance, sighting)
+            for utterance, mention in message.located.get(slot, ()):
+                yield Observation(source, age, utterance, mention)
 
 
-def _amended(observed: Iterator[Observation], slot: Slot, scene: TurnContext) -> Iterator[Observation]:
+def _amended(observed: Iterator[Observation], slot: Slot, context: TurnContext) -> Iterator[Observation]:
     """Where a slot holds a list, the user's mention may repeat some of it, add to it or take from it."""
-    held, shapes = scene.last.state.get(slot, DONTCARE), scene.lexicon.shapes.get(slot)
-    if not shapes or not shapes.separator or fold(held) == DONTCARE:
+    current, shapes = context.last.state.get(slot, DONTCARE), context.lexicon.shapes.get(slot)
+    if not shapes or not shapes.separator or fold(current) == DONTCARE:
         yield from observed
         return
-    items = {identity(item): item for item in held.split(shapes.separator)}
+    items = {identity(item): item for item in current.split(shapes.separator)}
 
-    def amended(heard: Observation, kept: Iterable[str], how: str) -> Observation:
-        return heard._replace(sighting=heard.sighting._replace(value=shapes.separator.join(kept), how=how))
+    def amended(observation: Observation, kept: Iterable[str], how: str) -> Observation:
+        return observation._replace(mention=observation.mention._replace(value=shapes.separator.join(kept), how=how))
 
-    for heard in observed:
-        said = {identity(item): item for item in heard.sighting.value.split(shapes.separator)}
-        if heard.source != "user" or heard.sighting.how == "span" or heard.sighting.inside:
-            yield heard
+    for observation in observed:
+        said = {identity(item): item for item in observation.mention.value.split(shapes.separator)}
+        if observation.source != "user" or observation.mention.how == "span" or observation.mention.inside:
+            yield observation
         elif not said.keys() <= items.keys():
-            yield from (heard, amended(heard, (items | said).values(), "added"))
-        elif heard.utterance.refuses(heard.sighting.first) and said.keys() != items.keys():
-            yield amended(heard, (item for key, item in items.items() if key not in said), "removed")
+            yield from (observation, amended(observation, (items | said).values(), "added"))
+        elif observation.utterance.refuses(observation.mention.first) and said.keys() != items.keys():
+            yield amended(observation, (item for key, item in items.items() if key not in said), "removed")
         else:
-            yield amended(heard, items.values(), heard.sighting.how)
-
-
-# A feature worth more than 1 is penalised less. The words that touch a mention deserve that, for one.
-STRESSED = 2.0
+            yield amended(observation, items.values(), observation.mention.how)
 
 
 class Candidate(NamedTuple):
-    """A hypothesis that would change a slot."""
+    """A hypothesis that would change a slot, with all that its features need."""
 
     slot: Slot
     hypothesis: Hypothesis
     evidence: Evidence
-    sort: str  # "value", "empty", "dontcare" or "none"
+    kind: str  # "value", "empty", "dontcare" or "none"
     sources: str  # where it was observed, as one word
     fill: str  # whether the slot is "unset" so far
     latest: Sequence[Observation]  # the most convincing observation from each source
 
     @classmethod
     def of(cls, slot: Slot, hypothesis: Hypothesis, evidence: Evidence) -> "Candidate":
-        sort = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
-        sources = "+".join(dict.fromkeys(heard.source for heard in hypothesis.heard)) or sort
-        fill = {EMPTY: "unset", DONTCARE: "indifferent"}.get(evidence.scene.last.state.get(slot, EMPTY), "set")
+        kind = {None: "none", EMPTY: "empty", DONTCARE: "dontcare"}.get(hypothesis.value, "value")
+        sources = "+".join(dict.fromkeys(observation.source for observation in hypothesis.observations)) or kind
+        fill = {EMPTY: "unset", DONTCARE: "indifferent"}.get(evidence.context.last.state.get(slot, EMPTY), "set")
         latest: dict[str, Observation] = {}
-        for heard in sorted(hypothesis.heard, key=lambda heard: (heard.sighting.inside, heard.age)):
-            latest.setdefault(heard.source, heard)
-        return cls(slot, hypothesis, evidence, sort, sources, fill, list(latest.values()))
+        for observation in sorted(
+            hypothesis.observations, key=lambda observation: (observation.mention.inside, observation.age)
+        ):
+            latest.setdefault(observation.source, observation)
+        return cls(slot, hypothesis, evidence, kind, sources, fill, list(latest.values()))
 
     @property
-    def scene(self) -> TurnContext:
-        return self.evidence.scene
+    def context(self) -> TurnContext:
+        return self.evidence.context
 
     @property
     def origin(self) -> str:
-        """Its sort or, for a value, its latest source."""
-        return self.sort if self.sort != "value" else self.sources.partition("+")[0]
+        """Its kind or, for a value, its latest source."""
+        return self.kind if self.kind != "value" else self.sources.partition("+")[0]
 
-    def widths(self, name: str) -> tuple[str, str, str]:
-        """The feature for all slots, for those of this name, and for this one."""
-        return _widths(name, self.slot)
+    def at_scopes(self, name: str) -> tuple[str, str, str]:
+        """A feature's name at three scopes: for all slots, for those of this name, and for this one."""
+        return _at_scopes(name, self.slot)
 
 
 @lru_cache(maxsize=65_536)
-def _widths(name: str, slot: Slot) -> tuple[str, str, str]:
+def _at_scopes(name: str, slot: Slot) -> tuple[str, str, str]:
     return name, f"{name}|{slot.name}", f"{name}|{slot.domain}|{slot.name}"

@@ -1,7 +1,7 @@
 """All that is known when a turn is proposed: its text, and the earlier turns with their states and acts."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,9 +10,18 @@ from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.mentions.utterance import Utterance
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
-from turnwise.storage.records import DONTCARE, ActKey, Changes, State, Turn, changes_between
+from turnwise.storage.records import (
+    DONTCARE,
+    ActKey,
+    Changes,
+    State,
+    Turn,
+    TurnHypotheses,
+    apply_changes,
+    changes_between,
+)
 
-# How many earlier turns are remembered. The state itself carries on for ever.
+# How many earlier turns are remembered. The state itself is never forgotten.
 MEMORY = 16
 
 
@@ -30,7 +39,7 @@ class PreviousTurn:
     @cached_property
     def adopted(self) -> bool:
         """Whether the state took a name that the user did not say. That is a habit of whoever labels the dialog."""
-        said = {each.key for sightings in self.user.sightings.values() for each in sightings}
+        said = {each.key for mentions in self.user.mentions.values() for each in mentions}
         return any(len(value) > len(DONTCARE) and key_of(value) not in said for value in self.changes.values())
 
 
@@ -39,7 +48,7 @@ OPENING = PreviousTurn(SILENCE, SILENCE, {}, {}, (), "")
 
 @dataclass(frozen=True)
 class TurnContext:
-    """A turn. Where its messages are long, `user` and `answer` are one window of each."""
+    """A turn with the turns before it. Where its messages are long, `user` and `answer` are one window of each."""
 
     messages: tuple[Message, Message]  # the user's and the answer
     past: Sequence[PreviousTurn]  # the latest first
@@ -61,8 +70,8 @@ class TurnContext:
         return [self if index == self.window else replace(self, window=index) for index in range(count)]
 
     @cached_property
-    def context(self) -> tuple[object, ...]:
-        """All that the scene holds but the state so far. Where two are equal, so are their cues and their focus."""
+    def fingerprint(self) -> tuple[object, ...]:
+        """All of the context but the state so far. Where two are equal, so are their cues and their focus."""
         return self.messages, [(turn.user, turn.system, turn.changes, turn.acts, turn.domain) for turn in self.past]
 
     def says(self, value: str) -> bool:
@@ -71,6 +80,7 @@ class TurnContext:
 
     @property
     def last(self) -> PreviousTurn:
+        """This turn as later ones see it, once it has this state and these acts."""
         return self.past[0] if self.past else OPENING
 
     @cached_property
@@ -83,6 +93,7 @@ class TurnContext:
         return list(dict.fromkeys(turn.domain for turn in self.past if turn.domain))
 
     def finish(self, state: State, acts: Collection[ActKey]) -> PreviousTurn:
+        """This turn as later ones see it, once it has this state and these acts."""
         changes = changes_between(self.last.state, state)
         votes = Counter(slot.domain for slot, value in changes.items() if value)
         votes.update(dict.fromkeys((act.domain for act in acts if act.domain in self.domains), 2))
@@ -93,6 +104,25 @@ class TurnContext:
     def history(self, finished: PreviousTurn) -> tuple[PreviousTurn, ...]:
         """The next turn's past."""
         return (finished, *self.past[: MEMORY - 1])
+
+
+@dataclass(frozen=True)
+class SourceTurn:
+    """A source's hypotheses for a turn, with the state that it had reached before, which may differ from the labels."""
+
+    hypotheses: TurnHypotheses
+    before: State
+
+
+def sources_by_turn(by_source: Mapping[str, Sequence[TurnHypotheses]], turns: int) -> list[dict[str, SourceTurn]]:
+    """For each turn of a dialog, the sources that have hypotheses for it."""
+    found: list[dict[str, SourceTurn]] = [{} for _ in range(turns)]
+    for source, own in by_source.items():
+        state: State = {}
+        for turn, hypotheses in zip(found, own, strict=False):
+            turn[source] = SourceTurn(hypotheses, state)
+            state = apply_changes(state, hypotheses.changes)
+    return found
 
 
 def texts_of(turns: Sequence[Turn]) -> list[tuple[str, str, str]]:

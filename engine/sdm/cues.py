@@ -1,6 +1,6 @@
 """What a turn's wording suggests as a whole: the inputs and targets of the two ridge regressions.
 
-Targets are shared where they can be. A change of a slot also teaches its bare name, which serves every domain.
+Targets are shared where they can be. A slot's change is also a target under its bare name, for every domain.
 """
 
 from functools import lru_cache
@@ -12,43 +12,43 @@ from turnwise.storage.records import DONTCARE, ActKey, Slot, fold
 MIN_VALUE_DIALOGS = 3
 
 
-def state_views(scene: TurnContext) -> Views:
+def state_views(context: TurnContext) -> Views:
     return (
-        (1.0, [*scene.user.terms, *(f"={word}" for word in scene.user.words)]),
-        (0.5, [f"answer {term}" for term in scene.answer.terms]),
-        (0.4, [f"before {term}" for term in scene.last.system.windows[-1].terms]),
-        (0.7, _situation(scene)),
+        (1.0, [*context.user.terms, *(f"={word}" for word in context.user.words)]),
+        (0.5, [f"answer {term}" for term in context.answer.terms]),
+        (0.4, [f"before {term}" for term in context.last.system.windows[-1].terms]),
+        (0.7, _situation(context)),
     )
 
 
-def act_views(scene: TurnContext) -> Views:
+def act_views(context: TurnContext) -> Views:
     return (
-        (1.3, scene.answer.terms),
-        (0.45, [f"user {term}" for term in scene.user.terms]),
-        (0.5, _situation(scene)),
+        (1.3, context.answer.terms),
+        (0.45, [f"user {term}" for term in context.user.terms]),
+        (0.5, _situation(context)),
     )
 
 
-def _situation(scene: TurnContext) -> list[str]:
-    acts = (f"after {act.act} {act.slot}" for act in scene.last.acts)
-    return ["always:", f"in {scene.last.domain}", f"turn {min(len(scene.past), 3)}", *acts]
+def _situation(context: TurnContext) -> list[str]:
+    acts = (f"after {act.act} {act.slot}" for act in context.last.acts)
+    return ["always:", f"in {context.last.domain}", f"turn {min(len(context.past), 3)}", *acts]
 
 
-def state_targets(scene: TurnContext, outcome: PreviousTurn) -> set[str]:
+def state_targets(context: TurnContext, outcome: PreviousTurn) -> set[str]:
     targets = {domain_cue(outcome.domain)}
     for slot, value in outcome.changes.items():
         targets |= {slot_cue(slot), name_cue(slot), change_cue(slot.domain)}
         if fold(value) in ("", DONTCARE):
             targets |= {value_cue(slot, value), special_cue(value)}
-        elif scene.lexicon.counts.get(slot, {}).get(value, 0) >= MIN_VALUE_DIALOGS:
+        elif context.lexicon.counts.get(slot, {}).get(value, 0) >= MIN_VALUE_DIALOGS:
             targets.add(value_cue(slot, value))
     return targets
 
 
-def act_targets(scene: TurnContext, outcome: PreviousTurn) -> set[str]:
+def act_targets(context: TurnContext, outcome: PreviousTurn) -> set[str]:
     return {
         domain_cue(outcome.domain),
-        *(cue for act in outcome.acts for _, cue in act_cues(act, act.domain in scene.domains)),
+        *(cue for act in outcome.acts for _, cue in act_cues(act, act.domain in context.domains)),
     }
 
 

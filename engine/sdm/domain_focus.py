@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from turnwise.engine.crf.model import Feature, Node, Weights, marginals
+from turnwise.engine.crf.model import Feature, Node, Weights, infer, scores
 from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.cues import domain_cue
 from turnwise.engine.sdm.mentions.utterance import stem
@@ -16,39 +16,45 @@ Focus = Mapping[str, float]
 Side = tuple[str, Collection[str], Sequence[Slot]]
 
 
-def focus_node(scene: TurnContext, state_cues: Scores, act_cues: Scores) -> Node:
+def focus_node(context: TurnContext, state_cues: Scores, act_cues: Scores) -> Node:
+    """The features of each domain."""
     sides = []
-    for side, message in zip(("user", "answer"), scene.messages, strict=True):
-        window = message.window(scene.window)
+    for side, message in zip(("user", "answer"), context.messages, strict=True):
+        window = message.window(context.window)
         # A window that names no domain is about those that the rest of its message names.
-        silent = len(message.windows) > 1 and not any(named(domain, window.stems) for domain in scene.domains)
-        sides.append((side, message.stems if silent else window.stems, window.sorts))
-    sides.append(("before", scene.last.system.stems, scene.last.system.windows[-1].sorts))
-    return [list(_features(domain, scene, sides, state_cues, act_cues)) for domain in scene.domains]
+        silent = len(message.windows) > 1 and not any(named(domain, window.stems) for domain in context.domains)
+        sides.append((side, message.stems if silent else window.stems, window.value_slots))
+    sides.append(("before", context.last.system.stems, context.last.system.windows[-1].value_slots))
+    return [list(_features(domain, context, sides, state_cues, act_cues)) for domain in context.domains]
 
 
-def focus_of(scene: TurnContext, node: Node, weights: Weights) -> Focus:
-    return dict(zip(scene.domains, marginals([node], weights)[0].tolist(), strict=True)) if node else {}
+def focus_of(context: TurnContext, node: Node, weights: Weights) -> Focus:
+    """Each domain's probability of being the one under discussion."""
+    return (
+        dict(zip(context.domains, infer([scores(node, weights)], weights).marginals[0].tolist(), strict=True))
+        if node
+        else {}
+    )
 
 
 def _features(
-    domain: str, scene: TurnContext, sides: Sequence[Side], state_cues: Scores, act_cues: Scores
+    domain: str, context: TurnContext, sides: Sequence[Side], state_cues: Scores, act_cues: Scores
 ) -> Iterator[Feature]:
     yield "state cue", state_cues.get(domain_cue(domain), 0.0)
     yield "act cue", act_cues.get(domain_cue(domain), 0.0)
-    standing = "current" if domain == scene.last.domain else "left" if domain in scene.visited else "new"
+    standing = "current" if domain == context.last.domain else "left" if domain in context.visited else "new"
     yield standing
     yield f"{standing} {domain}"
-    for side, stems, sorts in sides:
+    for side, stems, value_slots in sides:
         if named(domain, stems):
             yield from (f"named {side}", f"named {side} {standing}", f"named {side} {domain}")
-        if own := sum(slot.domain == domain for slot in sorts):
-            yield f"values {side}", own / len(sorts)
+        if own := sum(slot.domain == domain for slot in value_slots):
+            yield f"values {side}", own / len(value_slots)
     # In "the same day as the hotel", the hotel is not the topic.
-    compared = (compared_with(scene.user.words, each) for each in scene.user.signals if each.kind == "same")
+    compared = (compared_with(context.user.words, each) for each in context.user.signals if each.kind == "same")
     if any(named(domain, set(map(stem, after))) for after in compared):
         yield "compared"
-    for turn in scene.past:
-        if names := [name for name in scene.domains if named(name, turn.user.stems)]:
+    for turn in context.past:
+        if names := [name for name in context.domains if named(name, turn.user.stems)]:
             yield "named last", (domain in names) / len(names)
             break

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
-from turnwise.engine.sdm import fusion
-from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
-from turnwise.engine.sdm.fusion import SourceScores
+from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
 from turnwise.engine.sdm.mentions.spans import Passage, SpanFinder
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.windows import windows
@@ -17,7 +15,7 @@ from turnwise.storage.records import DONTCARE, Dialog, Slot, Turn, TurnHypothese
 # A long turn counts once for each of its windows.
 MAX_TURNS = 7_500
 MAX_DIALOG_TURNS = 200
-# A guess at the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
+# An estimate of the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
 TURNS_PER_SECOND = 80
 MIN_TURNS = 40
 MAX_FUSION_DIALOGS = 100
@@ -30,20 +28,20 @@ SourceHypotheses = Mapping[str, Mapping[str, Sequence[TurnHypotheses]]]
 
 @dataclass(frozen=True)
 class TrainingExample:
-    """A labeled turn, with what came of it."""
+    """A labeled turn: its context, and its labels as the outcome."""
 
-    scene: TurnContext
+    context: TurnContext
     outcome: PreviousTurn
     dialog: int
     has_state: bool  # and so has the turn before, or its changes would be those of several turns
     has_acts: bool
-    sources: Mapping[str, SourceScores]  # empty unless the dialog is reserved for fitting the sources' weights
+    sources: Mapping[str, SourceTurn]  # empty unless the dialog is reserved for fitting the sources' weights
 
 
 def draw_sample(
     labeled: Sequence[Dialog], hypotheses: SourceHypotheses, seconds: float, seed: int
 ) -> tuple[list[Dialog], set[str]]:
-    """The dialogs to learn from, and the ids of those among them that teach the fusion stage."""
+    """The dialogs to learn from, and the ids of those among them that are reserved for the sources' weights."""
     budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
     shuffled = random.Random(seed).sample(labeled, len(labeled))
     sizes = {dialog.id: sum(map(_size, _opening(dialog))) for dialog in labeled}
@@ -90,15 +88,16 @@ def labeled_last(labeled: Sequence[Dialog]) -> set[str]:
 
 
 def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
+    """What the span finder learns from."""
     open_names = {slot.name for slot in lexicon.slots if _is_open(slot, lexicon)}
     passages = []
     for dialog in dialogs:
         turns = _opening(dialog)
         values = defaultdict(list)
-        held = ((slot.name, value) for turn in turns for slot, value in (turn.state or {}).items())
+        stated = ((slot.name, value) for turn in turns for slot, value in (turn.state or {}).items())
         # An offer that the user turned down is a value all the same.
         offered = ((act.slot, act.value) for turn in turns for act in turn.acts or ())
-        for name, value in dict.fromkeys((*held, *offered)):
+        for name, value in dict.fromkeys((*stated, *offered)):
             if name in open_names and fold(value) not in ("", DONTCARE):
                 values[name].append(value)
         texts = (text for turn in turns if turn.state is not None for text in (turn.user, turn.system))
@@ -107,13 +106,13 @@ def passages_of(dialogs: Sequence[Dialog], lexicon: Lexicon) -> list[Passage]:
 
 
 def _is_open(slot: Slot, lexicon: Lexicon) -> bool:
-    """Plain times and numbers are all found by their pattern."""
+    """Whether a slot needs the span finder. Plain times and numbers are all found by their pattern."""
     if lexicon.kind(slot) in ("time", "number") and slot not in lexicon.shapes:
         return False
     return lexicon.spec(slot).open or lexicon.novelty(slot) >= MIN_NOVELTY
 
 
-def lessons_of(
+def examples_of(
     dialog: Dialog,
     number: int,
     lexicon: Lexicon,
@@ -122,13 +121,16 @@ def lessons_of(
     *,
     recent: bool,
 ) -> Iterator[TrainingExample]:
+    """The labeled turns of a dialog, which is the sample's `number`th."""
     turns = _opening(dialog)
     past: tuple[PreviousTurn, ...] = ()
-    grounded = True
-    for turn, texts, sources in zip(turns, texts_of(turns), fusion.by_turn(hypotheses, len(turns)), strict=True):
-        scene = TurnContext(read_turn(texts, lexicon, spans), past, lexicon, recent)
-        outcome = scene.finish(scene.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()})
-        has_state, has_acts = grounded and turn.state is not None, turn.acts is not None
+    follows_label = True
+    for turn, texts, sources in zip(turns, texts_of(turns), sources_by_turn(hypotheses, len(turns)), strict=True):
+        context = TurnContext(read_turn(texts, lexicon, spans), past, lexicon, recent)
+        outcome = context.finish(
+            context.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()}
+        )
+        has_state, has_acts = follows_label and turn.state is not None, turn.acts is not None
         if has_state or has_acts:
-            yield TrainingExample(scene, outcome, number, has_state, has_acts, sources)
-        past, grounded = scene.history(outcome), turn.state is not None
+            yield TrainingExample(context, outcome, number, has_state, has_acts, sources)
+        past, follows_label = context.history(outcome), turn.state is not None

@@ -1,31 +1,74 @@
 """The SDM tracker (Lee 2013) with its act tagger: fit, propose, save and load."""
 
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm import act_tagger
-from turnwise.engine.sdm.cache import Step, StepCache
-from turnwise.engine.sdm.context import PreviousTurn, TurnContext, read_turn, texts_of
-from turnwise.engine.sdm.fusion import Q, SourceScores, by_turn
-from turnwise.engine.sdm.inference import UNSCORED, adopt, decide, fuse, judge, score_turn
-from turnwise.engine.sdm.serialization import SdmParameters, load_parts, save_parts
-from turnwise.engine.sdm.spoken.model import Tracked
+from turnwise.engine.sdm.candidates import Evidence
+from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
+from turnwise.engine.sdm.fusion import Q, fuse
+from turnwise.engine.sdm.inference import UNSCORED, ScoredTurn, decide, decide_spoken, predict, score_turn
+from turnwise.engine.sdm.serialization import SdmParameters, load_parameters, save_parameters
+from turnwise.engine.sdm.spoken.model import TrackedTurn
 from turnwise.engine.sdm.spoken.tracker import SpokenTracker
-from turnwise.engine.sdm.training import Clock, fit_parts
+from turnwise.engine.sdm.training import Clock, fit_parameters
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import ActKey, Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
-# Of a time limit, the most for the tracker of spoken dialogs. With none of those it takes no time.
+# The spoken tracker may take this share of a time limit. With no spoken dialogs it takes no time.
 SPOKEN_SHARE = 0.6
+# A short turn is one window, of about 70 kB. There is room for the longest dialog beside a team's open ones.
+MAX_DIALOGS, MAX_WINDOWS = 100, 2_500
+
+
+@dataclass(frozen=True)
+class Step:
+    """One turn's proposal with all that it was made from, which is checked before any of it is used again."""
+
+    texts: tuple[str, str, str]  # the system's message before, the user's and the answer
+    context: TurnContext
+    sources: Mapping[str, SourceTurn]
+    tracked: TrackedTurn | None
+    evidence: Sequence[Evidence]
+    scored: ScoredTurn
+    proposal: Proposal
+
+
+class StepCache:
+    """The steps of the latest dialogs, so that a correction recomputes only what it can change. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._dialogs: OrderedDict[Hashable, tuple[int, Sequence[Step]]] = OrderedDict()
+        self._windows = 0
+
+    def get(self, key: Hashable) -> Sequence[Step]:
+        with self._lock:
+            return self._dialogs.get(key, (0, ()))[1]
+
+    def put(self, key: Hashable, steps: Sequence[Step]) -> None:
+        """Keep a dialog's steps, or its opening if it is too large."""
+        size, kept = 1, []
+        for step in steps:
+            if size + len(step.evidence) > MAX_WINDOWS:
+                break
+            size += len(step.evidence)
+            kept.append(step)
+        with self._lock:
+            self._windows += size - self._dialogs.pop(key, (0, ()))[0]
+            self._dialogs[key] = size, kept
+            while self._windows > MAX_WINDOWS or len(self._dialogs) > MAX_DIALOGS:
+                self._windows -= self._dialogs.popitem(last=False)[1][0]
 
 
 class _Prepared(NamedTuple):
-    """What holds until the ontology changes."""
+    """What is derived from an ontology, and kept until that changes."""
 
     lexicon: Lexicon
     unused: Sequence[ActKey]
@@ -35,8 +78,8 @@ class _Prepared(NamedTuple):
 class Sdm:
     """The state tracker and act tagger. Thread-safe."""
 
-    def __init__(self, parts: SdmParameters, lexicon: Lexicon | None = None) -> None:
-        self._parts = parts
+    def __init__(self, parameters: SdmParameters, lexicon: Lexicon | None = None) -> None:
+        self._parts = parameters
         self._lexicon = lexicon
         self._prepared: _Prepared | None = None
         self._lock = threading.Lock()
@@ -62,7 +105,9 @@ class Sdm:
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
         hypotheses = {Q: guesses} if guesses else hypotheses
-        return cls(replace(fit_parts(dialogs, lexicon, hypotheses or {}, clock.rest(), seed), spoken=spoken), lexicon)
+        return cls(
+            replace(fit_parameters(dialogs, lexicon, hypotheses or {}, clock.rest(), seed), spoken=spoken), lexicon
+        )
 
     def propose(
         self,
@@ -84,7 +129,7 @@ class Sdm:
         key = dialog.id, follow_labels
         hypotheses = {Q: guesses} if guesses else hypotheses or {}
         weighted = {source: hypotheses[source] for source in self._parts.fusion if source in hypotheses}
-        earlier, by_source = iter(prepared.cache.get(key)), by_turn(weighted, len(dialog.turns))
+        earlier, by_source = iter(prepared.cache.get(key)), sources_by_turn(weighted, len(dialog.turns))
         spoken = self._parts.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[PreviousTurn, ...] = ()
@@ -93,57 +138,60 @@ class Sdm:
             step = self._step(prepared, texts, past, sources, next(tracks, None), next(earlier, None))
             state = turn.state if follow_labels and turn.state is not None else step.proposal.state
             acts = turn.acts if follow_labels and turn.acts is not None else step.proposal.acts
-            past = step.scene.history(step.scene.finish(dict(state), {act.key for act in acts}))
+            past = step.context.history(step.context.finish(dict(state), {act.key for act in acts}))
             steps.append(step)
         # A caller may have asked for the opening alone.
         prepared.cache.put(key, [*steps, *earlier])
         return [step.proposal for step in steps]
 
     def save(self, folder: Path) -> None:
-        save_parts(self._parts, folder)
+        save_parameters(self._parts, folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Sdm":
-        return cls(load_parts(folder))
+        return cls(load_parameters(folder))
 
     def _step(
         self,
         prepared: _Prepared,
         texts: tuple[str, str, str],
         past: Sequence[PreviousTurn],
-        sources: Mapping[str, SourceScores],
-        tracked: Tracked | None,
+        sources: Mapping[str, SourceTurn],
+        tracked: TrackedTurn | None,
         earlier: Step | None,
     ) -> Step:
         """One turn's proposal, with as much of its `earlier` step as still holds."""
-        parts, lexicon = self._parts, prepared.lexicon
+        parameters, lexicon = self._parts, prepared.lexicon
         earlier = earlier if earlier and earlier.texts == texts else None
-        scene = TurnContext(
-            earlier.scene.messages if earlier else read_turn(texts, lexicon, parts.spans), past, lexicon
+        context = TurnContext(
+            earlier.context.messages if earlier else read_turn(texts, lexicon, parameters.spans), past, lexicon
         )
-        if earlier and earlier.scene.context == scene.context:
-            same_state = list(earlier.scene.last.state.items()) == list(scene.last.state.items())
+        if earlier and earlier.context.fingerprint == context.fingerprint:
+            same_state = list(earlier.context.last.state.items()) == list(context.last.state.items())
             if same_state and (earlier.sources, earlier.tracked) == (sources, tracked):
                 return earlier
-            windows = zip(earlier.evidence, scene.windows(), strict=True)
-            evidence, scored = [replace(each, scene=window) for each, window in windows], earlier.scored
+            windows = zip(earlier.evidence, context.windows(), strict=True)
+            evidence, scored = [replace(each, context=window) for each, window in windows], earlier.scored
         else:
-            evidence, scored = [parts.evidence(window) for window in scene.windows()], UNSCORED
-        scored = score_turn(evidence, parts.acts, parts.tracker, parts.tagger, unused=prepared.unused, earlier=scored)
-        verdict, model = judge(scored, lexicon, parts.tracker), "+".join((*sources, "sdm"))
-        for source, opinion in sources.items():
-            verdict = fuse(verdict, scene, opinion, parts.fusion[source])
-        proposal = adopt(tracked, verdict.acts, model) if tracked else decide(verdict, scene.last.state, model)
+            evidence, scored = [parameters.evidence(window) for window in context.windows()], UNSCORED
+        scored = score_turn(
+            evidence, parameters.acts, parameters.tracker, parameters.tagger, unused=prepared.unused, earlier=scored
+        )
+        prediction = fuse(predict(scored, lexicon, parameters.tracker), context, sources, parameters.fusion)
+        model = "+".join((*sources, "sdm"))
+        proposal = (
+            decide_spoken(tracked, prediction.acts, model) if tracked else decide(prediction, context.last.state, model)
+        )
         # A copy leaves behind what the evidence has cached, which is most of its memory.
-        return Step(texts, scene, sources, tracked, [replace(each) for each in evidence], scored, proposal)
+        return Step(texts, context, sources, tracked, [replace(each) for each in evidence], scored, proposal)
 
     def _prepare(self, ontology: Ontology) -> _Prepared:
-        """Slots, values and entities that were added since the fit count at once."""
+        """The lexicon for this ontology, so that slots, values and entities added since the fit count at once."""
         with self._lock:
-            parts, lexicon = self._parts, self._lexicon
+            parameters, lexicon = self._parts, self._lexicon
             if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
-                lexicon = self._lexicon = Lexicon(ontology, parts.counts, parts.customers)
+                lexicon = self._lexicon = Lexicon(ontology, parameters.counts, parameters.customers)
             if self._prepared is None or self._prepared.lexicon is not lexicon:
-                unused = [] if parts.refuted is None else act_tagger.open_acts(parts.acts, lexicon, parts.refuted)
+                unused = act_tagger.open_acts(parameters.acts, lexicon, parameters.refuted)
                 self._prepared = _Prepared(lexicon, unused, StepCache())
             return self._prepared

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from functools import lru_cache
 
 from turnwise.engine.sdm.context import TurnContext
-from turnwise.engine.sdm.mentions.utterance import Contest, Utterance, ValueMention, stem
+from turnwise.engine.sdm.mentions.utterance import Rivalry, Utterance, ValueMention, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import clause
 from turnwise.engine.text.words import content
@@ -22,6 +22,7 @@ def name_stems(name: str) -> tuple[str, ...]:
 
 
 def named(name: str, stems: Collection[str]) -> bool:
+    """Whether every word of a name is among the stems."""
     wanted = name_stems(name)
     for word in wanted:
         if word not in stems and stem(word + "s") not in stems:
@@ -30,7 +31,7 @@ def named(name: str, stems: Collection[str]) -> bool:
 
 
 def alluded(slot: Slot, lexicon: Lexicon, stems: Collection[str]) -> bool:
-    """Named by its name or an alias, or by a long word that is its alone: "price" will do for "price range"."""
+    """Whether the stems have the slot's name, an alias, or a word of its alone, as "price" is for "price range"."""
     names = (slot.name, *lexicon.spec(slot).aliases)
     if any(named(name, stems) for name in names):
         return True
@@ -43,28 +44,28 @@ def siblings(slot: Slot, lexicon: Lexicon) -> list[Slot]:
 
 
 def claimant(
-    slot: Slot, sighting: ValueMention, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
+    slot: Slot, mention: ValueMention, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
 ) -> Slot | None:
     """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for."""
-    place = slot.domain, sighting.first, sighting.stop
-    if place not in utterance.contests:
-        utterance.contests[place] = _contest(slot.domain, sighting, utterance, lexicon)
-    rivals, owner = utterance.contests[place]
+    place = slot.domain, mention.first, mention.stop
+    if place not in utterance.rivalries:
+        utterance.rivalries[place] = _rivalry(slot.domain, mention, utterance, lexicon)
+    rivals, owner = utterance.rivalries[place]
     wanted = [each for each in asked if each in rivals]
     return owner or (wanted[0] if len(wanted) == 1 else None)
 
 
-def _contest(domain: str, sighting: ValueMention, utterance: Utterance, lexicon: Lexicon) -> Contest:
+def _rivalry(domain: str, mention: ValueMention, utterance: Utterance, lexicon: Lexicon) -> Rivalry:
     rivals = [
         other
-        for other, seen in utterance.sightings.items()
-        if other.domain == domain and any(s.first < sighting.stop and sighting.first < s.stop for s in seen)
+        for other, seen in utterance.mentions.items()
+        if other.domain == domain and any(s.first < mention.stop and mention.first < s.stop for s in seen)
     ]
     if len(rivals) < 2:
         return (), None
     owners = _telling_words(rivals, lexicon)
-    own = clause(utterance.words, sighting.first)
-    for index in (sighting.stop, *range(sighting.first - 1, sighting.first - 1 - CLAIM_REACH, -1)):
+    own = clause(utterance.words, mention.first)
+    for index in (mention.stop, *range(mention.first - 1, mention.first - 1 - CLAIM_REACH, -1)):
         if index in own and (owner := owners.get(stem(utterance.words[index]))):
             return rivals, owner
     return rivals, None
@@ -93,19 +94,20 @@ def naming_words(slot: Slot, lexicon: Lexicon, utterance: Utterance) -> list[int
 
 
 def concerns(act: ActKey, slot: Slot, lexicon: Lexicon) -> bool:
+    """Whether an act is about a slot."""
     return bool(act.slot) and (slot.name.startswith(act.slot) or act.slot in lexicon.spec(slot).aliases)
 
 
 def role(act: ActKey, lexicon: Lexicon) -> str:
-    """An act that the schema gives no role may be named for one."""
+    """The act's role in the schema, or else its own name."""
     return lexicon.ontology.schema.roles.get(act.act) or act.act
 
 
-def asked(slot: Slot, scene: TurnContext) -> bool:
-    """By its acts or, since those may be unknown, by a question that names the slot."""
-    lexicon = scene.lexicon
-    if any(role(act, lexicon) == "request" and concerns(act, slot, lexicon) for act in scene.last.acts):
+def asked(slot: Slot, context: TurnContext) -> bool:
+    """Whether the system just asked for the slot: by its acts, or by a question that names the slot."""
+    lexicon = context.lexicon
+    if any(role(act, lexicon) == "request" and concerns(act, slot, lexicon) for act in context.last.acts):
         return True
-    prompt = scene.last.system
+    prompt = context.last.system
     # People leave question marks out, so with nothing else to go by, any mention counts.
-    return alluded(slot, lexicon, prompt.questioned if prompt.questioned or scene.last.acts else prompt.stems)
+    return alluded(slot, lexicon, prompt.questioned if prompt.questioned or context.last.acts else prompt.stems)

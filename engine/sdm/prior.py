@@ -86,12 +86,12 @@ _SLOT: Weights = {
 
 # The same for slots that no label has set, which lean harder on their names.
 NEW = "new "
-NEWCOMER: Weights = {
+UNLABELED_SLOT: Weights = {
     NEW + name: weight
     for name, weight in {**_SLOT, "user claimed": 3.0, "claimed and accepted": 6.0, "system claimed": 1.0}.items()
 }
 
-TRACKER: Weights = {**_SLOT, **NEWCOMER, "rivals": -4.0, "equal": -1.0, "not in table": -0.5, **DECLARED}
+TRACKER: Weights = {**_SLOT, **UNLABELED_SLOT, "rivals": -4.0, "equal": -1.0, "not in table": -0.5, **DECLARED}
 
 # An act is made when the wording suggests it, in the domain at hand.
 TAGGER: Weights = {
@@ -107,7 +107,7 @@ TAGGER: Weights = {
     "rival True": -0.4,
 }
 
-# Both models count, and q_φ for less, as its probabilities are the more overconfident.
+# The prediction so far and the source both count, the source for less, as q_φ's probabilities are overconfident.
 FUSION: Weights = {
     "change": 0.4,
     "tracker": 0.72,
@@ -123,5 +123,5 @@ FUSION: Weights = {
     "act ruled out": 0.4,
 }
 
-# The first stage's beliefs, passed through unchanged.
+# These ignore the source.
 UNFUSED: Weights = {"tracker": 1.0, "only guessed": -20.0, "act tagger": 1.0}

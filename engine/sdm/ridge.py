@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 
 from turnwise.engine.crf.belief_propagation import Floats
 
-# Bags of terms, each with its weight. A bag is scaled to that length, so that a long one drowns no other.
+# Bags of terms, each with a weight. A bag's vector is scaled to that length, so that a long one outweighs no other.
 Views = Sequence[tuple[float, Collection[str]]]
 # A target that is absent scored about zero.
 Scores = Mapping[str, float]
@@ -34,6 +34,8 @@ SOFT = 40.0
 
 @dataclass(frozen=True)
 class Ridge:
+    """A fitted kernel ridge regression."""
+
     terms: Sequence[str]
     rarity: Floats  # [terms]
     samples: sparse.csr_array  # [terms, samples]
@@ -82,7 +84,7 @@ def _overlaps(matrix: sparse.csr_array) -> np.ndarray:
 
 
 def _kernel(overlap: np.ndarray) -> np.ndarray:
-    """The square adds pairs of terms, such as a domain's word with a slot's."""
+    """A quadratic kernel. The square adds pairs of terms, such as a domain's word with a slot's."""
     return overlap * (1 + SQUARE * overlap)
 
 

@@ -34,6 +34,8 @@ NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
 
 @dataclass(frozen=True)
 class SdmParameters:
+    """All that a fit learns."""
+
     counts: Counts
     customers: Counts  # the same, with copies of a dialog counted once
     acts: Sequence[ActKey]
@@ -44,33 +46,37 @@ class SdmParameters:
     tracker: Scorer
     tagger: Scorer
     fusion: Mapping[str, Weights]  # by source, in the order in which they apply
+    # Acts that no label has used, though the training turns seemed to make them.
+    refuted: Sequence[ActKey]
     spoken: SpokenTracker | None = None
-    # Acts that no label has used, though the training turns seemed to make them. None if that was not checked.
-    refuted: Sequence[ActKey] | None = None
 
-    def evidence(self, scene: TurnContext) -> Evidence:
+    def evidence(self, context: TurnContext) -> Evidence:
         """What the stages before the tracker and the tagger make of one window of a turn."""
-        scores = self.state_cues.predict(cues.state_views(scene)), self.act_cues.predict(cues.act_views(scene))
-        return Evidence(scene, *scores, focus_of(scene, focus_node(scene, *scores), self.focus))
+        scores = self.state_cues.predict(cues.state_views(context)), self.act_cues.predict(cues.act_views(context))
+        return Evidence(context, *scores, focus_of(context, focus_node(context, *scores), self.focus))
 
 
-def save_parts(parts: SdmParameters, folder: Path) -> None:
+def save_parameters(parameters: SdmParameters, folder: Path) -> None:
     names: dict[str, Any] = {
         "format": FORMAT,
-        "counts": counts_to_json(parts.counts),
-        "customers": counts_to_json(parts.customers),
-        "acts": parts.acts,
-        "refuted": parts.refuted,
-        "spans": {"names": parts.spans.names, "literal": parts.spans.literal, "terms": parts.spans.terms},
-        "focus": parts.focus,
-        "fusion": parts.fusion,
-        "spoken": parts.spoken and parts.spoken.to_json(),
+        "counts": counts_to_json(parameters.counts),
+        "customers": counts_to_json(parameters.customers),
+        "acts": parameters.acts,
+        "refuted": parameters.refuted,
+        "spans": {
+            "names": parameters.spans.names,
+            "literal": parameters.spans.literal,
+            "terms": parameters.spans.terms,
+        },
+        "focus": parameters.focus,
+        "fusion": parameters.fusion,
+        "spoken": parameters.spoken and parameters.spoken.to_json(),
     }
-    arrays = {"spans": parts.spans.weights}
-    for name, scorer in (("tracker", parts.tracker), ("tagger", parts.tagger)):
+    arrays = {"spans": parameters.spans.weights}
+    for name, scorer in (("tracker", parameters.tracker), ("tagger", parameters.tagger)):
         names |= {name: scorer.weights, f"{name}.terms": scorer.interactions.terms}
         arrays |= {f"{name}.inner": scorer.interactions.inner, f"{name}.outer": scorer.interactions.outer}
-    for name, ridge in (("state_cues", parts.state_cues), ("act_cues", parts.act_cues)):
+    for name, ridge in (("state_cues", parameters.state_cues), ("act_cues", parameters.act_cues)):
         names[name] = {"terms": ridge.terms, "targets": ridge.targets}
         arrays |= {f"{name}.rarity": ridge.rarity, f"{name}.alpha": ridge.alpha}
         arrays |= {f"{name}.{piece}": getattr(ridge.samples, piece) for piece in ("data", "indices", "indptr")}
@@ -79,14 +85,14 @@ def save_parts(parts: SdmParameters, folder: Path) -> None:
     (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
 
 
-def load_parts(folder: Path) -> SdmParameters:
+def load_parameters(folder: Path) -> SdmParameters:
     try:
         names = json.loads((folder / NAMES).read_text(encoding="utf-8"))
         if names["format"] not in READABLE:
             raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads 2 and 3")
         arrays = load_file(folder / ARRAYS)
         counts = counts_from_json(names["counts"])
-        # Where a checkpoint does not say which dialogs were copies, no value is known to have come from two customers.
+        # Format 2 does not say which dialogs were copies, so no value is known to have come from two customers.
         once = {slot: dict.fromkeys(values, 1) for slot, values in counts.items()}
         return SdmParameters(
             counts,
@@ -99,8 +105,8 @@ def load_parts(folder: Path) -> SdmParameters:
             _scorer("tracker", names, arrays),
             _scorer("tagger", names, arrays),
             {Q: names["fusion"]} if names["format"] == 2 else names["fusion"],
-            SpokenTracker.from_json(names["spoken"]) if names.get("spoken") else None,
-            None if names.get("refuted") is None else [ActKey(*act) for act in names["refuted"]],
+            [ActKey(*act) for act in names["refuted"]],
+            SpokenTracker.from_json(names["spoken"]) if names["spoken"] else None,
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error

@@ -19,13 +19,15 @@ from turnwise.storage.schema import SlotSpec
 SEPARATORS = (", ", ",", "、", "|", " and ", " ")
 # A "hint" is a phrase that as often means something else.
 QUOTED = ("phrase", "hint")
-MAX_STUDIED = 300  # of a slot's labeled values, the commonest
+MAX_STUDIED = 300  # shapes are found from this many of a slot's commonest values
 MAX_FRAMES = 4
 MAX_GAP = 3  # words between the two numbers of a range
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 class Composed(NamedTuple):
+    """A value made from the words from `first` up to `stop`."""
+
     first: int
     stop: int
     value: str
@@ -34,20 +36,22 @@ class Composed(NamedTuple):
 
 @dataclass(frozen=True)
 class Shapes:
+    """The forms that a slot's labeled values have, from which new values can be composed."""
+
     phrase: str = ""  # the kind of phrase that labels quote
     frames: tuple[tuple[str, ...], ...] = ()  # the text before, between and after one or two numbers
     separator: str = ""
 
     @classmethod
     def of(cls, spec: SlotSpec, counts: Mapping[str, int], known: Collection[str]) -> "Shapes":
-        """`known` has the keys of all the slot's values."""
+        """Find the shapes of a slot's labels. `known` has the keys of all its values."""
         values = [value for value, _ in Counter(counts).most_common(MAX_STUDIED) if fold(value) != DONTCARE]
         phrase = _quoted_phrase(spec, values)
         return cls(phrase, () if phrase else _frames(values), _separator(spec, values, known))
 
     def compose(self, text: str, found: Sequence[Word], said: Sequence[Phrase]) -> Iterator[Composed]:
         for kind, first, stop in said:
-            # A clock time of one word is the lexicon's to spell.
+            # A clock time of one word is left to the lexicon, which knows how labels spell it.
             if kind == self.phrase and (kind != "time" or stop - first > 1):
                 how = "hint" if is_vague([word.text for word in found[first:stop]]) else "phrase"
                 opening = found[first + (found[first].text in ARTICLES and kind == "date" and stop - first > 2)]
@@ -58,7 +62,7 @@ class Shapes:
 
 
 def _quoted_phrase(spec: SlotSpec, values: Sequence[str]) -> str:
-    """Labels that are one word each, such as weekdays and clock times, are found without this."""
+    """The kind of phrase that the labels quote, if any. One-word labels, such as weekdays, do not count."""
     if spec.kind in KINDS and not spec.values and (spec.kind == "date" or not values):
         return spec.kind
     kinds: Counter[str] = Counter()

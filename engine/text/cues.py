@@ -40,6 +40,7 @@ def placeholder_name(lexicon: Lexicon, slot: Slot) -> str:
 
 
 def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
+    """Count the cues that come with each placeholder's values in the labeled turns."""
     cues: dict[str, Counter[str]] = defaultdict(Counter)
     figures: list[_Figure] = []
     for dialog in dialogs:
@@ -68,6 +69,7 @@ def learn_cues(dialogs: Iterable[Dialog], lexicon: Lexicon) -> Cues:
 
 
 def neighbours(text: str, start: int, end: int) -> list[str]:
+    """The two words before a stretch and the one after it, as cues."""
     found = words(text)
     first, stop = bisect_right(found, start, key=lambda word: word.end), _index_from(found, end)
     before = [f"<{word.text}" for word in found[max(first - REACH, 0) : first] if word.text[0].isalpha()]
@@ -76,7 +78,7 @@ def neighbours(text: str, start: int, end: int) -> list[str]:
 
 
 def figure_cues(reply: str, word: Word) -> list[str]:
-    """The shape first, then the neighbours."""
+    """The cues of a number or a code: its shape first, then its neighbours."""
     if is_code(word.text):
         shape = "digits" if word.text.isdigit() else "code"
     else:
@@ -85,7 +87,7 @@ def figure_cues(reply: str, word: Word) -> list[str]:
 
 
 def said_cues(reply: str, start: int, end: int) -> list[str]:
-    """A number means nothing without the word after it: "15 minutes" may be a stock phrase, and "15 hotels" not."""
+    """The cues of a stretch of a reply. A number counts only with its next word, as in "15 minutes"."""
     key, after = key_of(reply[start:end]), next_word(reply, end)
     return [f"said:{key}>{after.text if after else ''}", *([] if kind_of(key) else [f"said:{key}"])]
 

@@ -25,6 +25,8 @@ class Cell(NamedTuple):
 
 
 class Entities:
+    """An index of an ontology's entity tables."""
+
     def __init__(self, ontology: Ontology) -> None:
         self.ontology = ontology
         self._columns = {

@@ -11,11 +11,13 @@ from turnwise.engine.text.words import SUFFIXES, is_punctuation, join, words
 
 MAX_WORDS = 24  # in a phrase; generous, since Chinese counts characters
 MIN_TYPO_LENGTH = 6  # shorter words are too often one letter from another word
-MAX_TYPO_RIVALS = 2_000  # among this many like phrases a near miss means nothing, and is slow to find
+MAX_TYPO_RIVALS = 2_000  # among more similar keys than this, a near match means nothing and is slow to find
 _LONGEST_SUFFIX = max(map(len, SUFFIXES))
 
 
 class Hit(NamedTuple):
+    """A stretch of text that matches a key."""
+
     start: int
     end: int
     key: str

@@ -19,10 +19,13 @@ from turnwise.storage.schema import Ontology, SlotSpec
 Counts = Mapping[Slot, Mapping[str, int]]
 CountsJson = list[tuple[str, str, dict[str, int]]]
 
-KEPT_TEXTS = 2_048  # whose mentions are remembered: each turn looks at all the messages before it
+# The mentions of this many texts are cached, as each turn looks at all the messages before it.
+KEPT_TEXTS = 2_048
 
 
 class Mention(NamedTuple):
+    """A stretch of text, read as a value of a slot."""
+
     start: int
     end: int
     slot: Slot
@@ -34,8 +37,8 @@ class Mention(NamedTuple):
 def count_values(dialogs: Iterable[Dialog]) -> dict[Slot, Counter[str]]:
     counts: dict[Slot, Counter[str]] = defaultdict(Counter)
     for dialog in dialogs:
-        held = dict.fromkeys(pair for turn in dialog.turns for pair in (turn.state or {}).items())
-        for slot, value in held:
+        pairs = dict.fromkeys(pair for turn in dialog.turns for pair in (turn.state or {}).items())
+        for slot, value in pairs:
             counts[slot][value] += 1
     return dict(counts)
 
@@ -53,8 +56,9 @@ def _all_lower_case(values: Iterable[str]) -> bool:
 
 
 class Lexicon:
-    """Built anew from stored counts and today's ontology, so new slots and entities count at once.
+    """Each slot's known values, and a search for them in text.
 
+    It is built from stored counts and the current ontology, so new slots and entities count without a refit.
     "dontcare" is a value of every slot, and is never listed or mentioned.
     """
 
@@ -111,7 +115,7 @@ class Lexicon:
         """In how many labeled dialogs the slot took this value, so spelled."""
         return self.counts.get(slot, {}).get(value, 0) - self._left_out.get(slot, {}).get(value, 0)
 
-    def taught(self, slot: Slot) -> bool:
+    def is_labeled(self, slot: Slot) -> bool:
         """Whether some label has set a slot of this name."""
         left_out = sum(sum(values.values()) for other, values in self._left_out.items() if other.name == slot.name)
         return self._uses[slot.name] > left_out

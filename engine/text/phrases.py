@@ -41,6 +41,8 @@ _ORDINAL = re.compile(r"\d\d?(st|nd|rd|th)")
 
 
 class Phrase(NamedTuple):
+    """A date, time or amount, in the words from `first` up to `stop`."""
+
     kind: str
     first: int
     stop: int
@@ -56,7 +58,7 @@ def phrases(said: Sequence[str]) -> list[Phrase]:
 
 
 def is_vague(phrase: Sequence[str]) -> bool:
-    """As in "the 2nd", "all for today", or a weekday, which may be meant for a slot of weekdays."""
+    """Whether a phrase often means something other than a date, as "the 2nd", "today" and a bare weekday do."""
     return bool(_VAGUE.fullmatch(_line(phrase)))
 
 

@@ -19,6 +19,17 @@ MIN_COMMON_SHARE = 2 / 3
 # The chance that two dialogs have the same value. Among thousands of dialogs first names are common, but below this.
 MIN_COINCIDENCE = 0.04
 
+T = TypeVar("T", bound=Hashable)
+
+# An e-mail address, five digits or more in any grouping, or two capitalised words in mid-sentence.
+_IDENTIFIER = re.compile(
+    r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w|\d(?:[ -]?\d){4,}|(?<=[\w,:] )[A-ZÀ-Þ][^\W\dA-Z]+ [A-ZÀ-Þ][^\W\dA-Z]+"
+)
+_CUSTOMER_FIELD = re.compile("customer|client|user|visitor|requester|contact|mail|phone|account", re.IGNORECASE)
+_FIELD_OF_MANY = re.compile("type|tier|plan|segment|status|lang|country|reason|agent", re.IGNORECASE)
+# An identifier in a larger share of the dialogs than this, such as the company's own name, identifies nobody.
+MOST_HOLDERS = 0.75
+
 
 def count_customers(dialogs: Iterable[Dialog]) -> dict[Slot, Counter[str]]:
     """In how many different dialogs each slot took each value. Those in which the user says the same count once."""
@@ -63,22 +74,12 @@ def _is_enumerated(spec: SlotSpec, uses: Counter[str]) -> bool:
 
 
 def _repeat(uses: Counter[str]) -> bool:
+    """Whether the values repeat often enough to be a small stock."""
     total = uses.total()
     common = sum(count for count in uses.values() if count >= SEVERAL)
     coincidences = sum(count * (count - 1) for count in uses.values())
-    # One more use, of a new value, keeps a handful of labels from settling it.
+    # Adding one use of an unseen value keeps a handful of labels from deciding this.
     return common > MIN_COMMON_SHARE * (total + 1) and coincidences >= MIN_COINCIDENCE * total * (total - 1)
-
-
-T = TypeVar("T", bound=Hashable)
-
-# An e-mail address, five digits or more in any grouping, or two capitalised words in mid-sentence.
-_IDENTIFIER = re.compile(
-    r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w|\d(?:[ -]?\d){4,}|(?<=[\w,:] )[A-ZÀ-Þ][^\W\dA-Z]+ [A-ZÀ-Þ][^\W\dA-Z]+"
-)
-_CUSTOMER_FIELD = re.compile("customer|client|user|visitor|requester|contact|mail|phone|account", re.IGNORECASE)
-_FIELD_OF_MANY = re.compile("type|tier|plan|segment|status|lang|country|reason|agent", re.IGNORECASE)
-MOST_HOLDERS = 0.75  # what more of the dialogs have than this, such as the company's own name, identifies nobody
 
 
 class _Customer(NamedTuple):

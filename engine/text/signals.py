@@ -1,6 +1,7 @@
 """The stock phrases with which speakers of a language agree, refuse, take back and point back, whatever the topic.
 
-They give a model its first guess. Labels then teach it how far each holds, and which other words do the same work.
+They make proposals possible before the first label. Training then finds how far each holds, and which other words do
+the same work.
 """
 
 from collections import defaultdict
@@ -45,6 +46,8 @@ COMPARED_WITHIN = 7  # words
 
 
 class Signal(NamedTuple):
+    """A stock phrase of some kind, such as "yes" or "withdraw", in the words from `first` up to `stop`."""
+
     kind: str
     first: int
     stop: int

@@ -47,6 +47,8 @@ class _Stretch(NamedTuple):
 
 
 class Delexicaliser:
+    """Replaces the values in a reply by placeholders."""
+
     def __init__(self, lexicon: Lexicon, cues: Cues) -> None:
         self._lexicon = lexicon
         self._cues = cues
@@ -93,7 +95,7 @@ class Delexicaliser:
         yield from (_Stretch(start, end, tuple(names)) for (start, end), names in readings.items())
 
     def _name(self, reply: str, stretch: _Stretch) -> str:
-        """Any time could fill any time slot, so there the entity's own row counts first, and then the verb."""
+        """The placeholder's name. For a time, which fits any time slot, the entity's row decides, or else the verb."""
         key = key_of(reply[stretch.start : stretch.end])
         if kind_of(key) == "time":
             entities = self._lexicon.entities
@@ -113,12 +115,12 @@ class Delexicaliser:
         return any(uses.get(PLAIN, 0) >= 2 + 3 * uses.get(VALUE, 0) for uses in counted)
 
     def _code_name(self, reply: str, word: Word) -> str:
-        """After the acts that carried codes of its shape, in words like these."""
+        """Name a code after the acts that carried codes of its shape, beside similar words."""
         cues = figure_cues(reply, word)
         return max(self._cues.get(cues[0], ()), key=lambda name: self._fit(name, cues), default=CODE)
 
     def _loose_number(self, reply: str, word: Word) -> _Stretch:
-        """Counts in real replies are often loose ("about 20"), so their cues need not be right very often."""
+        """Name a number that is no known value. Replies count loosely ("about 20"), so weak cues for a count do."""
         cues = figure_cues(reply, word)
         names = [COUNT, NUMBER, *(name for name in self._cues.get(cues[0], ()) if self._fit(name, cues) > 1)]
         name = max(names, key=lambda name: self._fit(name, cues) / (3 if name == NUMBER else 1))

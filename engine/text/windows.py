@@ -13,13 +13,15 @@ _SPACE = re.compile(r"\s+")
 
 
 class Window(NamedTuple):
+    """A part of a message, with some of the text around it."""
+
     text: str
     # Offsets in `text`. A value belongs to the one window in whose core it starts, and the rest is only context.
     core: range
 
 
 def windows(text: str) -> list[Window]:
-    """At least one. Joined, their cores are the text."""
+    """The text's windows, at least one. Their cores, joined, are the whole text."""
     if len(text) <= WINDOW_CHARACTERS:
         return [Window(text, range(len(text)))]
     found, start, before = [], 0, 0

@@ -46,6 +46,8 @@ SUFFIXES = ("s", "es", "ly", "er", "est", "ern")
 
 
 class Word(NamedTuple):
+    """A word or punctuation mark, with its offsets in the text."""
+
     text: str  # case-folded; "Three" is "3" and "7 pm" is "19:00"
     start: int
     end: int
@@ -96,7 +98,7 @@ def _add_up(parts: list[str]) -> int:
 
 
 def is_punctuation(word: str) -> bool:
-    """Currency signs, percent and emoji are not: they can be a value, or tell one from another."""
+    """Whether a word is punctuation. Currency signs, percent and emoji are not, as they can be part of a value."""
     return not (word[0].isalnum() or word[-1].isalnum() or word == "%" or unicodedata.category(word[0]) in ("Sc", "So"))
 
 

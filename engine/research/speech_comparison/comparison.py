@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from turnwise.engine.evaluation.scored_turns import scheduled
 from turnwise.engine.research.speech_comparison import baselines
 from turnwise.engine.research.speech_comparison.trials import Discriminative, Result, Trial
-from turnwise.engine.sdm.spoken.corpus import Recipe
+from turnwise.engine.sdm.spoken.corpus import FeatureSet
 from turnwise.engine.sdm.spoken.features import EXTRA_RELATIONS, EXTRAS, PAPER, PAPER_RELATIONS, bias, words
 from turnwise.engine.sdm.spoken.model import CARRIED
 from turnwise.storage.records import Dialog
@@ -17,8 +17,8 @@ DEPTHS = (1, 3, 5, None)
 TOP, FOCUS, PBM, DM, SDM, LISTS, OURS = "top hypothesis", "focus", "PBM", "DM", "SDM", "SDM+ without words", "SDM+"
 ALL_RELATIONS = "all relations"
 
-PAPER_RECIPE = Recipe(PAPER, PAPER_RELATIONS)
-LISTS_RECIPE = Recipe(tuple(family for family in Recipe().families if family is not words))
+PAPER_FEATURES = FeatureSet(PAPER, PAPER_RELATIONS)
+NBEST_FEATURES = FeatureSet(tuple(family for family in FeatureSet().families if family is not words))
 RELATIONS = tuple(relation.__name__ for relation in PAPER_RELATIONS + EXTRA_RELATIONS)
 FAMILIES = tuple(family.__name__ for family in PAPER + EXTRAS if family is not bias)
 
@@ -44,6 +44,8 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Comparison:
+    """All the results of a comparison."""
+
     depths: Mapping[int | None, Results]
     # By model, and by the family that was left out of it.
     ablations: Mapping[str, Results]
@@ -59,7 +61,7 @@ def compare(
     ablate: bool,
     progress: Progress,
 ) -> Comparison:
-    """`keys` are those of `meta` to make mismatch runs on."""
+    """Run every tracker at every depth of the lists. `keys` are those of `meta` to make mismatch runs on."""
     splits = [(key, *split) for key in keys for split in _splits(train, key)]
     # In units of about one fit.
     total, done = 6 * len(DEPTHS) + 3 + ablate * (2 * len(FAMILIES)) + 4 * len(splits), 0
@@ -73,7 +75,9 @@ def compare(
     depths: dict[int | None, Results] = {}
     for depth in DEPTHS:
         begin(f"tracking with {depth or 'all'} of each list", 6)
-        paper, ours = (Discriminative(trial, replace(recipe, depth=depth)) for recipe in (PAPER_RECIPE, Recipe()))
+        paper, ours = (
+            Discriminative(trial, replace(feature_set, depth=depth)) for feature_set in (PAPER_FEATURES, FeatureSet())
+        )
         depths[depth] = {
             TOP: trial.rule(baselines.top_hypothesis, depth),
             FOCUS: trial.rule(baselines.focus, depth),
@@ -83,7 +87,7 @@ def compare(
             OURS: ours.result(),
         }
     begin("tracking without the words", 3)
-    depths[None][LISTS] = Discriminative(trial, LISTS_RECIPE).result()
+    depths[None][LISTS] = Discriminative(trial, NBEST_FEATURES).result()
 
     # Words bring hypotheses of their own, so leaving them out is more than dropping columns.
     ablations: dict[str, Results] = {}
@@ -115,6 +119,7 @@ def conditions(dialogs: Sequence[Dialog], key: str) -> dict[str, list[Dialog]]:
 
 
 def default_keys(dialogs: Sequence[Dialog]) -> list[str]:
+    """The first keys of `meta` that allow a mismatch run."""
     keys = sorted({key for dialog in dialogs for key in dialog.meta or ()})
     return [key for key in keys if conditions(dialogs, key)][:MOST_CONDITIONS]
 
@@ -135,6 +140,6 @@ def _learners(trial: Trial) -> Results:
     return {
         FOCUS: trial.rule(baselines.focus, None),
         PBM: trial.generative(None),
-        SDM: Discriminative(trial, PAPER_RECIPE).result({CARRIED}),
-        OURS: Discriminative(trial, Recipe()).result(),
+        SDM: Discriminative(trial, PAPER_FEATURES).result({CARRIED}),
+        OURS: Discriminative(trial, FeatureSet()).result(),
     }

@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from sklearn.metrics import roc_curve
 
 from turnwise.engine.evaluation.bootstrap import interval, resamples
-from turnwise.engine.evaluation.labels import squared_error, state_edits
-from turnwise.engine.evaluation.roc import auroc
+from turnwise.engine.evaluation.labels import auroc, squared_error, state_edits
 from turnwise.engine.evaluation.scored_turns import scheduled
-from turnwise.engine.research.speech_comparison import partitions
-from turnwise.engine.research.speech_comparison.baselines import Ranking
-from turnwise.engine.research.speech_comparison.partitions import UserModel
-from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, Recipe
-from turnwise.engine.sdm.spoken.model import Model, family_of
-from turnwise.engine.sdm.spoken.observations import Listener, Observation
+from turnwise.engine.research.speech_comparison.baselines import Ranking, UserModel, partition_based
+from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, FeatureSet
+from turnwise.engine.sdm.spoken.model import SpokenModel, family_of
+from turnwise.engine.sdm.spoken.observations import Observation, TurnReader
 from turnwise.engine.sdm.spoken.tracker import training_corpus
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, State
@@ -27,7 +25,7 @@ Outputs = Iterable[Iterable[Sequence[tuple[State, float]]]]
 
 @dataclass(frozen=True)
 class Result:
-    """Each sequence has an entry for every scored turn."""
+    """A tracker's results. Each sequence has an entry for every scored turn."""
 
     dialog: Sequence[int]
     right: Sequence[bool]
@@ -42,6 +40,11 @@ class Result:
     def auroc(self) -> float | None:
         return auroc(self.confidence, self.right)
 
+    @property
+    def roc(self) -> tuple[Sequence[float], Sequence[float]]:
+        """The shares of wrong and of right states accepted as the threshold falls. Empty without both kinds."""
+        return ((), ()) if self.auroc is None else roc_curve(self.right, self.confidence)[:2]
+
     def gain(self, other: "Result") -> tuple[float, float, float]:
         """The accuracy above another's on the same turns, and its 95% interval by a paired bootstrap over dialogs."""
         dialog = np.unique(self.dialog, return_inverse=True)[1]
@@ -51,7 +54,7 @@ class Result:
 
 
 class Trial:
-    """Only the training dialogs' labels reach a tracker."""
+    """Trains trackers on some dialogs and scores them on others. Only the training labels reach a tracker."""
 
     def __init__(self, train: Sequence[Dialog], test: Sequence[Dialog], ontology: Ontology) -> None:
         self.train, self.test, self.lexicon = train, test, Lexicon.build(ontology, train)
@@ -59,19 +62,19 @@ class Trial:
 
     def rule(self, tracker: Callable[[Iterable[Observation]], Iterable[Ranking]], depth: int | None) -> Result:
         def outputs(dialog: Dialog) -> Iterable[Sequence[tuple[State, float]]]:
-            listener = Listener(self.lexicon, {}, depth=depth)
-            for ranking in tracker(listener.observe(dialog)):
-                yield [({item.slot: listener.spelling(item) for item in items}, odds) for items, odds in ranking]
+            reader = TurnReader(self.lexicon, {}, depth=depth)
+            for ranking in tracker(reader.observe(dialog)):
+                yield [({item.slot: reader.spelling(item) for item in items}, odds) for items, odds in ranking]
 
         return self.score(map(outputs, self.test))
 
     def generative(self, depth: int | None) -> Result:
-        def taught(dialog: Dialog) -> Iterable[tuple[Observation, State | None]]:
-            observations = Listener(self.lexicon, {}, depth=depth).observe(dialog)
+        def labeled_turns(dialog: Dialog) -> Iterable[tuple[Observation, State | None]]:
+            observations = TurnReader(self.lexicon, {}, depth=depth).observe(dialog)
             return zip(observations, (turn.state for turn in dialog.turns), strict=True)
 
         slots = sorted(self.lexicon.counts)
-        return self.rule(partial(partitions.track, UserModel.fit(map(taught, self.train), slots), slots), depth)
+        return self.rule(partial(partition_based, UserModel.fit(map(labeled_turns, self.train), slots), slots), depth)
 
     def score(self, outputs: Outputs) -> Result:
         scored = [
@@ -91,12 +94,12 @@ class Trial:
 class Discriminative:
     """A trial's dialogs, read once for all the models that use some of a recipe's features."""
 
-    def __init__(self, trial: Trial, recipe: Recipe) -> None:
+    def __init__(self, trial: Trial, feature_set: FeatureSet) -> None:
         self._trial = trial
-        self._train, background = training_corpus(trial.train, trial.lexicon, recipe)
-        builder = CorpusBuilder(recipe)
+        self._train, statistics = training_corpus(trial.train, trial.lexicon, feature_set)
+        builder = CorpusBuilder(feature_set)
         for dialog in trial.test:
-            builder.add(dialog, trial.lexicon, background)
+            builder.add(dialog, trial.lexicon, statistics)
         self._test = builder.build()
 
     @property
@@ -105,5 +108,5 @@ class Discriminative:
         return set(map(family_of, self._train.design.names))
 
     def result(self, without: Collection[str] = ()) -> Result:
-        tracked = Model.fit(self._train, without=without).track(self._test)
+        tracked = SpokenModel.fit(self._train, without=without).track(self._test)
         return self._trial.score([turn.states for turn in turns] for turns in tracked)

@@ -1,4 +1,7 @@
-"""The tracker's relational features, which join two slots. They follow from the schema and the tables."""
+"""The tracker's relational features, which join two slots. They follow from the schema and the tables.
+
+A number in a docstring is the equation of Lee (2013, section 3.2).
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -19,6 +22,8 @@ MAX_VALUES = 60
 
 
 class Choice(NamedTuple):
+    """One value of one slot's node."""
+
     slot: Slot
     value: str
     hypothesis: Hypothesis
@@ -31,20 +36,20 @@ class Choice(NamedTuple):
 
 def rivals(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
     """Two changes rest on the same words of the user's, which seldom mean two things."""
-    ours, theirs = ([each[2:] for each in c.hypothesis.heard if each.source == "user"] for c in (a, b))
+    ours, theirs = ([each[2:] for each in c.hypothesis.observations if each.source == "user"] for c in (a, b))
     overlaps = [here is there and x.first < y.stop and y.first < x.stop for here, x in ours for there, y in theirs]
     if a.changes and b.changes and overlaps and all(overlaps):
         yield from ("rivals", f"rivals {a.slot.domain == b.slot.domain}")
 
 
-def equal(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
-    """Two slots of one domain hold the same value, as the two ends of a journey never do."""
+def same(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    """(14) Two slots of one domain hold the same value, as the two ends of a journey never do."""
     if a.slot.domain == b.slot.domain and identity(a.value) == identity(b.value):
         yield from ("equal", f"equal {a.slot.name} {b.slot.name}")
 
 
-def in_table(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
-    """Whether some entity has both values. All pairs of columns share the weight."""
+def valid(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
+    """(13) Whether some entity has both values. All pairs of columns share the weight."""
     entities = lexicon.entities
     looked_up = all(entities.column(each.slot) and lexicon.spec(each.slot).match == "equal" for each in (a, b))
     domain = a.slot.domain
@@ -58,20 +63,20 @@ def by_schema(a: Choice, b: Choice, lexicon: Lexicon) -> Iterator[str]:
     yield from features
     if a.changes != b.changes and any(feature.startswith("broken") for feature in features):
         changed = a if a.changes else b
-        if any(heard.source == "user" for heard in changed.hypothesis.heard):
+        if any(observation.source == "user" for observation in changed.hypothesis.observations):
             yield "broken by the user"
 
 
-RELATIONS = (rivals, equal, in_table, by_schema)
+RELATIONS = (rivals, same, valid, by_schema)
 
 
 def declared(schema: Schema, a: Slot, a_value: str, b: Slot, b_value: str) -> Iterator[str]:
     """Whether two values keep the rules that the user declared for their slots. Labels can soften each rule."""
     values = {a: identity(a_value), b: identity(b_value)}
     for relation in schema.rules.get(frozenset((a, b)), ()) if schema.rules else ():
-        verdict = "kept" if _holds(relation, values[relation.first], values[relation.second]) else "broken"
-        yield f"{verdict} {relation.rule}"
-        yield f"{verdict} {relation.rule}|{'|'.join((*relation.first, *relation.second))}"
+        outcome = "kept" if _holds(relation, values[relation.first], values[relation.second]) else "broken"
+        yield f"{outcome} {relation.rule}"
+        yield f"{outcome} {relation.rule}|{'|'.join((*relation.first, *relation.second))}"
 
 
 def _holds(relation: Relation, first: str, second: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from turnwise.engine.sdm.mentions.spans import Span, SpanFinder
-from turnwise.engine.sdm.mentions.utterance import MAX_SIGHTINGS, Utterance, ValueMention
+from turnwise.engine.sdm.mentions.utterance import MAX_MENTIONS, Utterance, ValueMention
 from turnwise.engine.text.composing import QUOTED
 from turnwise.engine.text.gazetteer import Gazetteer
 from turnwise.engine.text.lexicon import Lexicon
@@ -21,18 +21,18 @@ Stretch = tuple[int, int]
 
 
 def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range | None = None) -> Utterance:
-    """Only values that start in the `core` count."""
+    """Find the mentions in one window. Only values that start in the `core` count."""
     found = words(text)
     starts, said = [word.start for word in found], [word.text for word in found]
-    mentions = [(bisect_left(starts, m.start), bisect_left(starts, m.end), m) for m in lexicon.mentions(text)]
-    sorts: dict[Stretch, list[Slot]] = defaultdict(list)
-    for first, stop, mention in mentions:
-        if not mention.borrowed and mention.how != "pattern":
-            sorts[first, stop].append(mention.slot)
+    matches = [(bisect_left(starts, m.start), bisect_left(starts, m.end), m) for m in lexicon.mentions(text)]
+    value_slots: dict[Stretch, list[Slot]] = defaultdict(list)
+    for first, stop, match in matches:
+        if not match.borrowed and match.how != "pattern":
+            value_slots[first, stop].append(match.slot)
     for cell in lexicon.entities.mentioned(text):
         stretch = bisect_left(starts, cell.start), bisect_left(starts, cell.end)
-        sorts[stretch] += [Slot(column.domain, column.name.lower()) for column in cell.columns]
-    longest = _longest(sorts)
+        value_slots[stretch] += [Slot(column.domain, column.name.lower()) for column in cell.columns]
+    longest = _longest(value_slots)
 
     whole = phrases(said) if lexicon.shapes else []
     composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(text, found, whole)]
@@ -43,60 +43,60 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
     def inside(first: int, stop: int) -> bool:
         return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)
 
-    sightings: dict[Slot, dict[tuple[int, int, str], ValueMention]] = defaultdict(dict)
-    for first, stop, mention in mentions:
-        sighting = ValueMention(first, stop, mention.value, mention.how, mention.borrowed, inside(first, stop))
-        sightings[mention.slot][first, stop, sighting.key] = sighting
+    mentions: dict[Slot, dict[tuple[int, int, str], ValueMention]] = defaultdict(dict)
+    for first, stop, match in matches:
+        mention = ValueMention(first, stop, match.value, match.how, match.borrowed, inside(first, stop))
+        mentions[match.slot][first, stop, mention.key] = mention
     for slot, (first, stop, value, how) in composed:
         key = key_of(value)
         # The rest of a frame may be another customer's, such as the street after a house number.
         if slot in lexicon.private and not set(content(value)) <= set(said) and not lexicon.may_offer(slot, value):
             continue
         if how in QUOTED:
-            sightings[slot] = {at: each for at, each in sightings[slot].items() if at[2] != key or at[1] != stop}
-        elif any(at[2] == key and at[0] < stop and first < at[1] for at in sightings[slot]):
+            mentions[slot] = {at: each for at, each in mentions[slot].items() if at[2] != key or at[1] != stop}
+        elif any(at[2] == key and at[0] < stop and first < at[1] for at in mentions[slot]):
             continue
         spelled = value if how in QUOTED else lexicon.spelling(slot, key) or value
-        sightings[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
+        mentions[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
         for slot in lexicon.slots:
             if slot.name == span.name and key_of(value):
                 place = span.first, span.stop, key_of(value)
-                sighting = sightings[slot].get(place) or ValueMention(span.first, span.stop, value, "span")
-                spelled = value if span.literal else sighting.value
+                mention = mentions[slot].get(place) or ValueMention(span.first, span.stop, value, "span")
+                spelled = value if span.literal else mention.value
                 # The finder may miss the article of "the 7th".
-                if (wider := sightings[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
+                if (wider := mentions[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
                     spelled = wider.value
-                sightings[slot][place] = sighting._replace(value=spelled, likeness=span.likeness)
+                mentions[slot][place] = mention._replace(value=spelled, span_score=span.span_score)
     ranked = {
-        slot: sorted(own, key=lambda each: -each.likeness)
-        for slot, seen in sightings.items()
+        slot: sorted(own, key=lambda each: -each.span_score)
+        for slot, seen in mentions.items()
         if (own := [each for each in seen.values() if core is None or starts[each.first] in core])
     }
 
-    outline = [kind_of(word) or word for word in said]
+    delexicalised = [kind_of(word) or word for word in said]
     named = [stretch for stretch in longest if not _is_short_number(said[stretch[0]], stretch)]
     for first, stop in sorted(named, reverse=True):
-        outline[first:stop] = [f"<{min(slot.name for slot in sorts[first, stop])}>"]
-    values = list(dict.fromkeys(slot for stretch in named for slot in sorts[stretch]))
-    utterance = Utterance(said, ranked, outline, values, [text[word.start].isupper() for word in found], stock)
+        delexicalised[first:stop] = [f"<{min(slot.name for slot in value_slots[first, stop])}>"]
+    values = list(dict.fromkeys(slot for stretch in named for slot in value_slots[stretch]))
+    utterance = Utterance(said, ranked, delexicalised, values, [text[word.start].isupper() for word in found], stock)
     for slot, shapes in lexicon.shapes.items():
         if shapes.separator and slot in ranked:
             ranked[slot][:0] = _joined(utterance, slot, shapes.separator)
-    return replace(utterance, sightings={slot: seen[:MAX_SIGHTINGS] for slot, seen in ranked.items()})
+    return replace(utterance, mentions={slot: seen[:MAX_MENTIONS] for slot, seen in ranked.items()})
 
 
-def _is_a_name(signal: Signal, said: Sequence[str], mentions: Iterable[Stretch], lexicon: Lexicon) -> bool:
-    """As in a film called "Forget Me Not", or a slot called "drop_off"."""
-    if any(a <= signal.first and signal.stop <= b and b - a > signal.stop - signal.first for a, b in mentions):
+def _is_a_name(signal: Signal, said: Sequence[str], matches: Iterable[Stretch], lexicon: Lexicon) -> bool:
+    """Whether a stock phrase is part of a name, as in the film "Forget Me Not" or the slot "drop_off"."""
+    if any(a <= signal.first and signal.stop <= b and b - a > signal.stop - signal.first for a, b in matches):
         return True
     return signal.kind == "withdraw" and any(said[signal.first] in slot.name.casefold() for slot in lexicon.slots)
 
 
 def _joined(utterance: Utterance, slot: Slot, separator: str) -> Iterator[ValueMention]:
     """All the values that a message asks for in one slot, as one value."""
-    known = (each for each in utterance.sightings[slot] if each.how in ("exact", "inflected") and not each.inside)
+    known = (each for each in utterance.mentions[slot] if each.how in ("exact", "inflected") and not each.inside)
     items = {(each.first, each.stop): each.value for each in known if not utterance.refuses(each.first)}
     places = sorted(_longest(items))
     if len(values := dict.fromkeys(items[place] for place in places)) > 1:
@@ -104,6 +104,7 @@ def _joined(utterance: Utterance, slot: Slot, separator: str) -> Iterator[ValueM
 
 
 def _longest(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """The stretches that no longer one overlaps."""
     kept: list[Stretch] = []
     for first, stop in sorted(stretches, key=lambda stretch: stretch[0] - stretch[1]):
         if all(stop <= a or b <= first for a, b in kept):
@@ -112,20 +113,20 @@ def _longest(stretches: Iterable[Stretch]) -> list[Stretch]:
 
 
 def _is_short_number(word: str, stretch: Stretch) -> bool:
-    """A time or a count fits so many columns that matching one says nothing."""
+    """Whether a stretch is a time or a count, which fits so many columns that a match says nothing."""
     return stretch[1] - stretch[0] == 1 and bool(kind_of(word)) and len(word) <= 5
 
 
 @dataclass(frozen=True, eq=False)
 class Message:
-    """Its own turn weighs each window. Later turns see it through the summaries below."""
+    """A message as windows. Its own turn weighs each window, and later turns see only the summaries below."""
 
     text: str
     windows: Sequence[Utterance]
 
     @classmethod
     def read(cls, text: str, before: str, lexicon: Lexicon, spans: SpanFinder) -> "Message":
-        """`before` is the message that this one answers."""
+        """Read a message, which answers `before`."""
         utterances, before = [], windows(before)[-1].text
         for window in windows(text):
             utterances.append(read(window.text, lexicon, spans.find(window.text, before), core=window.core))
@@ -133,7 +134,7 @@ class Message:
         return cls(text, utterances)
 
     def window(self, index: int) -> Utterance:
-        """Past its end, the last."""
+        """The window at an index, or the last if there are fewer."""
         return self.windows[min(index, len(self.windows) - 1)]
 
     def says(self, value: str) -> bool:
@@ -143,20 +144,20 @@ class Message:
 
     @cached_property
     def located(self) -> Mapping[Slot, Sequence[tuple[Utterance, ValueMention]]]:
-        """Each slot's sightings with their windows: each value where it last came up, and sure ones first."""
+        """Each slot's mentions with their windows: each value where it last came up, and sure ones first."""
         found: dict[Slot, list[tuple[Utterance, ValueMention]]] = defaultdict(list)
         later: set[tuple[Slot, str]] = set()
         for window in reversed(self.windows):
-            for slot, seen in window.sightings.items():
+            for slot, seen in window.mentions.items():
                 found[slot] += [(window, each) for each in seen if (slot, each.key) not in later]
                 later.update((slot, each.key) for each in seen)
         if len(self.windows) == 1:
             return dict(found)
-        return {slot: sorted(seen, key=lambda pair: not pair[1].sure)[:MAX_SIGHTINGS] for slot, seen in found.items()}
+        return {slot: sorted(seen, key=lambda pair: not pair[1].sure)[:MAX_MENTIONS] for slot, seen in found.items()}
 
     @cached_property
-    def sightings(self) -> Mapping[Slot, Sequence[ValueMention]]:
-        return {slot: [sighting for _, sighting in seen] for slot, seen in self.located.items()}
+    def mentions(self) -> Mapping[Slot, Sequence[ValueMention]]:
+        return {slot: [mention for _, mention in seen] for slot, seen in self.located.items()}
 
     @cached_property
     def stems(self) -> frozenset[str]:

@@ -25,15 +25,17 @@ FOLDS = 3
 MAX_NAMES = 64
 MAX_SPAN_WORDS = 14  # Chinese counts characters
 MAX_TRAINING_WORDS = 50_000
-MIN_LIKENESS = 0.02
+MIN_SPAN_SCORE = 0.02
 PER_NAME = 3
 
 
 class Span(NamedTuple):
+    """The words from `first` up to `stop`, which look like a value of the slots of some name."""
+
     first: int
     stop: int
     name: str
-    likeness: float
+    span_score: float
     literal: bool  # whether such slots are labeled in the text's own spelling
 
 
@@ -46,6 +48,8 @@ class Passage(NamedTuple):
 
 @dataclass(frozen=True)
 class SpanFinder:
+    """Finds spans that look like values of the open slots."""
+
     names: Sequence[str]
     literal: Sequence[bool]  # [names]
     terms: Sequence[str]
@@ -66,15 +70,15 @@ class SpanFinder:
                     marks.append(_mark(text, passage.values, names))
                 owners += [index] * (len(rows) - len(owners))
         if not rows:
-            blind = cls([], [], [], np.zeros((0, 2)))
-            return blind, [blind] * len(passages)
+            empty = cls([], [], [], np.zeros((0, 2)))
+            return empty, [empty] * len(passages)
         terms = [term for term, count in Counter(term for row in rows for term in row).items() if count > 1]
         matrix = _matrix(rows, {term: index for index, term in enumerate(terms)})
         truth, part = np.concatenate(marks), np.array(owners) % FOLDS
         literal = [_is_literal(name, passages) for name in names]
         folds = [_regress(matrix[part != out], truth[part != out]) for out in range(FOLDS)]
         partial = [cls(names, literal, terms, weights) for weights in folds]
-        # The mean of the folds is as sure of itself as each of them, and the CRF has learned how sure that is.
+        # The CRF is fitted to the folds' scores. Their mean has the same scale, which a fit to all the data has not.
         whole = cls(names, literal, terms, np.mean(folds, axis=0))
         return whole, [partial[index % FOLDS] for index in range(len(passages))]
 
@@ -85,7 +89,7 @@ class SpanFinder:
         odds = expit(_matrix(rows, self._columns) @ self.weights)
         inside = np.vstack([np.zeros(len(self.names)), np.cumsum(odds[:, 2:], axis=0)])
         # A mark such as a currency sign can bound a value, but needs better evidence than a word.
-        least = np.array([0.2 if is_punctuation(word.text) else MIN_LIKENESS for word in words(text)])
+        least = np.array([0.2 if is_punctuation(word.text) else MIN_SPAN_SCORE for word in words(text)])
         opens, closes = (np.flatnonzero(odds[:, side] > least) for side in (0, 1))
         gaps = closes - opens[:, None]
         starts, ends = np.nonzero((gaps >= 0) & (gaps < MAX_SPAN_WORDS))
@@ -93,10 +97,10 @@ class SpanFinder:
         covered = np.minimum(firsts[:, None] + np.arange(MAX_SPAN_WORDS), lasts[:, None])  # [spans, words]
         mean = (inside[lasts + 1] - inside[firsts]) / (lasts + 1 - firsts)[:, None]
         whole = np.sqrt(odds[covered, 2:].min(axis=1) * mean)
-        likeness = np.sqrt((odds[firsts, 0] * odds[lasts, 1])[:, None] * whole)  # [spans, names]
-        for index in np.flatnonzero((likeness > 2 * MIN_LIKENESS).any(axis=0)).tolist():
-            for best in np.argsort(-likeness[:, index], kind="stable")[:PER_NAME].tolist():
-                if (score := float(likeness[best, index])) > 2 * MIN_LIKENESS:
+        span_score = np.sqrt((odds[firsts, 0] * odds[lasts, 1])[:, None] * whole)  # [spans, names]
+        for index in np.flatnonzero((span_score > 2 * MIN_SPAN_SCORE).any(axis=0)).tolist():
+            for best in np.argsort(-span_score[:, index], kind="stable")[:PER_NAME].tolist():
+                if (score := float(span_score[best, index])) > 2 * MIN_SPAN_SCORE:
                     yield Span(int(firsts[best]), int(lasts[best]) + 1, self.names[index], score, self.literal[index])
 
     @cached_property
@@ -114,6 +118,7 @@ def _is_literal(name: str, passages: Sequence[Passage]) -> bool:
 
 
 def _describe(text: str, before: str) -> list[list[str]]:
+    """The features of each word."""
     found = words(text)
     plain = ["^", "^", *(re.sub(r"\d+", "0", word.text) for word in found), "$", "$"]
     shape = ["^", "^", *(_shape(text[word.start : word.end]) for word in found), "$", "$"]
@@ -148,6 +153,7 @@ def _shape(word: str) -> str:
 
 
 def _mark(text: str, values: Mapping[str, Sequence[str]], names: Sequence[str]) -> np.ndarray:
+    """The targets of each word: whether a value starts there, ends there, and covers it."""
     said = [word.text for word in words(text)]
     marks = np.zeros((len(said), 2 + len(names)), dtype=bool)
     for column, name in enumerate(names, start=2):

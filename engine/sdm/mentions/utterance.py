@@ -10,11 +10,11 @@ from turnwise.engine.text.signals import STOPS, Signal, clause, is_question
 from turnwise.engine.text.words import YES_NO, key_of, kind_of
 from turnwise.storage.records import Slot
 
-MAX_SIGHTINGS = 40  # of one slot in one window, which is one for every ten characters
+MAX_MENTIONS = 40  # of one slot in one window, which is one for every ten characters
 NEGATION_REACH = 4  # words
 
 # The slots that could take some words, if several could, and the one of them that is named nearest.
-Contest = tuple[Sequence[Slot], Slot | None]
+Rivalry = tuple[Sequence[Slot], Slot | None]
 
 
 class ValueMention(NamedTuple):
@@ -26,7 +26,7 @@ class ValueMention(NamedTuple):
     how: str  # a mention's, a composed value's, "joined", or "span" for words that only look like a value
     borrowed: bool = False
     inside: bool = False  # part of a longer mention of something else
-    likeness: float = 0.0  # the span finder's score
+    span_score: float = 0.0  # the span finder's score
 
     @property
     def key(self) -> str:
@@ -34,17 +34,19 @@ class ValueMention(NamedTuple):
 
     @property
     def sure(self) -> bool:
-        return self.how != "span" or self.likeness > 0.3
+        return self.how != "span" or self.span_score > 0.3
 
 
 @dataclass(frozen=True)
 class Utterance:
+    """One window of a message, with the mentions and stock phrases in it."""
+
     words: Sequence[str]
-    sightings: Mapping[Slot, Sequence[ValueMention]]
+    mentions: Mapping[Slot, Sequence[ValueMention]]
     # The words with each value replaced by a placeholder, such as "<area>".
-    outline: Sequence[str]
+    delexicalised: Sequence[str]
     # The slots and table columns whose values occur.
-    sorts: Sequence[Slot]
+    value_slots: Sequence[Slot]
     capitals: Sequence[bool] = ()  # [words]
     signals: Sequence[Signal] = ()
 
@@ -89,6 +91,7 @@ class Utterance:
         )
 
     def refuses(self, index: int) -> bool:
+        """Whether a word is negated or withdrawn."""
         return self.negates(index) or self.withdraws(index)
 
     def denies(self, index: int) -> bool:
@@ -103,12 +106,12 @@ class Utterance:
         return frozenset().union(*(self.sentence(index) for index in openings if self.is_question(index)))
 
     @cached_property
-    def contests(self) -> dict[tuple[str, int, int], Contest]:
-        """Those settled so far, by domain and stretch, as every rival's hypotheses ask about the same ones."""
+    def rivalries(self) -> dict[tuple[str, int, int], Rivalry]:
+        """A cache by domain and stretch, as every rival's hypotheses ask about the same ones."""
         return {}
 
     @cached_property
-    def tones(self) -> list[str]:
+    def signal_kinds(self) -> list[str]:
         """The kinds of signal that it has."""
         return list(dict.fromkeys(each.kind for each in self.signals))
 
@@ -118,13 +121,15 @@ class Utterance:
 
     @cached_property
     def keywords(self) -> list[str]:
-        return list(dict.fromkeys(term if term[0] == "<" else stem(term) for term in self.outline))
+        """Its distinct stems and placeholders."""
+        return list(dict.fromkeys(term if term[0] == "<" else stem(term) for term in self.delexicalised))
 
     @cached_property
     def terms(self) -> list[str]:
-        pairs = map(" ".join, pairwise(("^", *self.outline, "$")))
-        sorts = (f"<{name}>" for slot in self.sorts for name in (slot.name, f"{slot.domain}.{slot.name}"))
-        return list(dict.fromkeys((*map(stem, self.words), *self.outline, *pairs, *sorts)))
+        """Its bag of words for the ridge regressions."""
+        pairs = map(" ".join, pairwise(("^", *self.delexicalised, "$")))
+        value_slots = (f"<{name}>" for slot in self.value_slots for name in (slot.name, f"{slot.domain}.{slot.name}"))
+        return list(dict.fromkeys((*map(stem, self.words), *self.delexicalised, *pairs, *value_slots)))
 
 
 @lru_cache(maxsize=32_768)

@@ -20,7 +20,7 @@ from turnwise.engine.sdm.spoken.features import (
     words,
 )
 from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, HypothesisHistory
-from turnwise.engine.sdm.spoken.observations import Item, Listener
+from turnwise.engine.sdm.spoken.observations import SlotValue, TurnReader
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Dialog, Slot, State
 
@@ -28,7 +28,9 @@ ABSENT = -1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class FeatureSet:
+    """The features to compute, and how much of each N-best list to read."""
+
     families: tuple[Family, ...] = PAPER + EXTRAS
     relations: tuple[Relation, ...] = PAPER_RELATIONS + EXTRA_RELATIONS
     depth: int | None = None  # of the N-best lists
@@ -36,13 +38,13 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Corpus:
-    """A node's rows are Empty, its values and None. A node of an unlabeled turn has `ABSENT` as its truth."""
+    """The graph of some dialogs. A node's rows are Empty, its values and None. An unlabeled truth is `ABSENT`."""
 
     design: Design
     # By node: its slot, its turn's number in the dialog, and the row of the last turn's label, or ABSENT.
     slots: Sequence[Slot]
     steps: Ints
-    held: Ints
+    last_label: Ints
     # By row: its value as a label would spell it, and the same hypothesis's row a turn earlier, or ABSENT.
     values: Sequence[str]
     earlier: Ints
@@ -51,12 +53,14 @@ class Corpus:
 
 
 class CorpusBuilder:
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    """Builds a `Corpus`, a dialog at a time."""
+
+    def __init__(self, feature_set: FeatureSet) -> None:
+        self._feature_set = feature_set
         self._examples = Examples()
         self._slots: list[Slot] = []
         self._steps: list[int] = []
-        self._held: list[int] = []
+        self._last_label: list[int] = []
         self._truth: list[int] = []
         self._values: list[str] = []
         self._earlier: list[int] = []
@@ -67,51 +71,53 @@ class CorpusBuilder:
         return len(self._values)
 
     def add(
-        self, dialog: Dialog, lexicon: Lexicon, background: CorpusStatistics, *, admit_labels: bool = False
+        self, dialog: Dialog, lexicon: Lexicon, statistics: CorpusStatistics, *, admit_labels: bool = False
     ) -> None:
-        """With `admit_labels`, the values of earlier labels are hypotheses too, though nothing observed them."""
-        listener = Listener(lexicon, background.script, depth=self._recipe.depth)
-        ledger = HypothesisHistory(lexicon, background, words=words in self._recipe.families)
+        """Add a dialog. With `admit_labels`, the values of earlier labels are hypotheses too, even if unobserved."""
+        reader = TurnReader(lexicon, statistics.prompt_acts, depth=self._feature_set.depth)
+        history = HypothesisHistory(lexicon, statistics, words=words in self._feature_set.families)
         before: State | None = {}
-        earlier: dict[tuple[Item, str], int] = {}
-        spellings: dict[Item, str] = {}
+        earlier: dict[tuple[SlotValue, str], int] = {}
+        spellings: dict[SlotValue, str] = {}
         self._turns.append([])
-        for turn, now in zip(dialog.turns, listener.observe(dialog), strict=True):
-            ledger.record(now)
+        for turn, now in zip(dialog.turns, reader.observe(dialog), strict=True):
+            history.record(now)
             for slot, value in (before or {}).items() if admit_labels else ():
-                spellings[ledger.admit(listener.item(slot, value)).item] = value
-            nodes = self._add_turn(ledger, before, turn.state)
+                spellings[history.admit(reader.item(slot, value)).item] = value
+            nodes = self._add_turn(history, before, turn.state)
             rows = [each for node in nodes for each in node]
             self._earlier += [earlier.get((each.item, each.kind), ABSENT) for each in rows]
             earlier = {(each.item, each.kind): row for row, each in enumerate(rows, self.rows)}
-            spellings |= {each.item: listener.spelling(each.item) for each in rows if each.item not in spellings}
+            spellings |= {each.item: reader.spelling(each.item) for each in rows if each.item not in spellings}
             self._values += [spellings[each.item] for each in rows]
             before = turn.state
 
     def build(self) -> Corpus:
-        truth, steps, held, earlier = (
-            np.array(each, dtype=np.int64) for each in (self._truth, self._steps, self._held, self._earlier)
+        truth, steps, last_label, earlier = (
+            np.array(each, dtype=np.int64) for each in (self._truth, self._steps, self._last_label, self._earlier)
         )
         design = replace(self._examples.design(), truth=truth)
-        return Corpus(design, self._slots, steps, held, self._values, earlier, self._turns)
+        return Corpus(design, self._slots, steps, last_label, self._values, earlier, self._turns)
 
-    def _add_turn(self, ledger: HypothesisHistory, before: State | None, label: State | None) -> list[list[Hypothesis]]:
-        examples, families = self._examples, self._recipe.families
+    def _add_turn(
+        self, history: HypothesisHistory, before: State | None, label: State | None
+    ) -> list[list[Hypothesis]]:
+        examples, families = self._examples, self._feature_set.families
         nodes, features, start = [], [], self.rows
-        for slot, node in ledger.nodes.items():
+        for slot, node in history.nodes.items():
             nodes.append(rows := node.rows)
-            features.append([[f for family in families for f in family(each, node, ledger)] for each in rows])
+            features.append([[f for family in families for f in family(each, node, history)] for each in rows])
             self._slots.append(slot)
-            self._steps.append(ledger.turn)
-            self._held.append(ABSENT if before is None else start + _index(before.get(slot, ""), node.values))
+            self._steps.append(history.turn)
+            self._last_label.append(ABSENT if before is None else start + _index(before.get(slot, ""), node.values))
             self._truth.append(ABSENT if label is None else start + _index(label.get(slot, ""), node.values))
             start += len(rows)
         where, first_pair = examples.add(features, [0] * len(nodes)), len(examples.cells)
-        examples.relate(where, related(nodes, ledger, self._recipe.relations))
+        examples.relate(where, related(nodes, history, self._feature_set.relations))
         self._turns[-1].append((where, slice(first_pair, len(examples.cells))))
         return nodes
 
 
 def _index(label: str, values: Iterable[str]) -> int:
-    """A label that is not among the hypotheses is None, the last row."""
+    """A label's row in its node. One that is not among the hypotheses is None, the last row."""
     return ["", *values, identity(label)].index(identity(label))

@@ -12,7 +12,7 @@ from turnwise.engine.crf.model import Feature, Pair
 from turnwise.engine.sdm.features import relational
 from turnwise.engine.sdm.spoken.corpus_statistics import phrases
 from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, HypothesisHistory, Node, bin_of
-from turnwise.engine.sdm.spoken.observations import Item
+from turnwise.engine.sdm.spoken.observations import SlotValue
 from turnwise.engine.text.entities import Entities
 
 Family = Callable[[Hypothesis, Node, HypothesisHistory], Iterable[Feature]]
@@ -25,47 +25,47 @@ def _frequencies(name: str, bins: Mapping[int, int]) -> list[Feature]:
     return [(f"{name} @{index}", min(count, MAX_COUNT)) for index, count in bins.items()] if bins else []
 
 
-def inform(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def inform(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(4) How often the value was informed, in each bin of confidence."""
     return _frequencies("inform", value.informs)
 
 
-def affirm(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def affirm(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(5) The same for a yes to its confirmation."""
     return _frequencies("affirm", value.affirms)
 
 
-def negate(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def negate(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(6) The same for a no to its confirmation, or a denial of it."""
     return _frequencies("negate", value.negates)
 
 
-def impl_affirm(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def impl_affirm(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(7) The system confirmed it implicitly, and the user has not said no."""
     return ["impl_affirm"] if value.implied else ()
 
 
-def max_score(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def max_score(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(8) The bin of its highest score."""
     return [f"max_score @{bin_of(value.highest)}"] if value.informs else ()
 
 
-def acc_score(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def acc_score(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(9) Its inform and affirm scores, less its negate scores."""
     return [("acc_score", max(min(value.accumulated, MAX_COUNT), -MAX_COUNT))] if value.accumulated else ()
 
 
-def prior(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def prior(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(10) The bin of its share of the labels."""
     return [f"prior @{bin_of(value.prior)}"] if value.prior else ()
 
 
-def canthelp(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def canthelp(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(11) The system has said that it cannot help with it."""
     return ["canthelp"] if value.refused else ()
 
 
-def bias(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterable[Feature]:
+def bias(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
     """(12) One for values and one for None. Empty and "dontcare", which the paper lacks, have theirs too."""
     return [f"bias {value.kind}"]
 
@@ -81,31 +81,31 @@ def _level(score: float) -> float:
     return 1 - math.log(max(score, FLOOR)) / math.log(FLOOR)
 
 
-def recency(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def recency(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """When the value was last informed, and how surely."""
-    if value.last_turn == ledger.turn:
+    if value.last_turn == history.turn:
         score = value.last_score
         yield from (f"recency now {value.kind}", f"recency now @{bin_of(score)}")
         yield from (("recency score", score), ("recency level", _level(score)))
     elif value.informs:
-        yield f"recency age {min(ledger.turn - value.last_turn, 3)}"
+        yield f"recency age {min(history.turn - value.last_turn, 3)}"
         yield "recency earlier level", _level(value.last_score)
-    elif node.heard:
-        yield f"recency rivals {value.kind}", sum(node.heard.values())
+    elif node.informed:
+        yield f"recency rivals {value.kind}", sum(node.informed.values())
 
 
-def decayed(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def decayed(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """The focus baseline's belief: each turn scales it by the chance that the slot went unmentioned."""
     if value.decayed > FLOOR:
         kind = "empty" if value.kind == "empty" else "value"
         yield from ((f"decayed {kind}", value.decayed), (f"decayed level {kind}", _level(value.decayed)))
 
 
-def asked(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def asked(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """What the system just did about the slot, which tells an answer from noise."""
-    now = ledger.now
+    now = history.now
     yield f"asked {node.cue} {value.kind}"
-    if score := node.heard.get(value.item.value):
+    if score := node.informed.get(value.item.value):
         yield from (f"asked {node.cue} heard", (f"asked {node.cue} score {value.kind}", score))
     if value.item in now.prompt.confirmed:
         yield "asked this"
@@ -114,23 +114,23 @@ def asked(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[
         yield "asked this or another"
 
 
-def rank(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def rank(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """Its place among this turn's hypotheses, and its margin over the slot's others."""
-    if score := node.heard.get(value.item.value):
-        rivals = [other for each, other in node.heard.items() if each != value.item.value]
+    if score := node.informed.get(value.item.value):
+        rivals = [other for each, other in node.informed.items() if each != value.item.value]
         yield f"rank {min(sum(other > score for other in rivals), 2)}"
         yield "rank margin", score - max(rivals, default=0.0)
-        place, heard = next(pair for pair in enumerate(ledger.now.nbest) if value.item in pair[1].informed)
+        place, heard = next(pair for pair in enumerate(history.now.nbest) if value.item in pair[1].informed)
         yield f"rank in list {min(place, 3)}"
-        yield "rank other slots", min(sum(ledger.now.informed.values()) - sum(node.heard.values()), 1.0)
+        yield "rank other slots", min(sum(history.now.informed.values()) - sum(node.informed.values()), 1.0)
         if len(heard.informed) > 1:
             yield "rank in company"
 
 
-def intent(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def intent(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """What else the user seems to be doing: one who asks for an address is not changing the goal."""
-    now = ledger.now
-    heard = value.item.value in node.heard
+    now = history.now
+    heard = value.item.value in node.informed
     if heard or value.kind in ("empty", "none"):
         subject = "heard" if heard else value.kind
         yield from ((f"intent {role} {subject}", now.roles[role]) for role in INTENTS if role in now.roles)
@@ -138,30 +138,30 @@ def intent(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator
         yield "intent denied", now.denied[value.item]
 
 
-def echo(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def echo(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """The value that the system last gave the slot, in an offer, a refusal or an implicit confirmation."""
     if node.echoed == value.item.value != "":
-        prompt = ledger.now.prompt
+        prompt = history.now.prompt
         recent = value.item in prompt.described or value.item in prompt.implied
         yield "echo refused" if value.item in prompt.refused else "echo now" if recent else "echo earlier"
     elif node.echoed:
         yield f"echo other {value.kind}"
 
 
-def slots(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def slots(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """Weights of each slot's own, and the value's prior on a scale that suits slots with many values."""
     name = f"{node.slot.domain}|{node.slot.name}"
     yield f"slots {value.kind} {name}"
-    if score := node.heard.get(value.item.value):
+    if score := node.informed.get(value.item.value):
         yield f"slots level {name}", _level(score)
     if value.kind == "value":
         yield ("slots prior", _level(value.prior)) if value.prior else "slots never labeled"
 
 
-def words(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[Feature]:
+def words(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """The best hypothesis's words: values that they match, and phrases that announced a value in training."""
-    now = ledger.now
-    heard = value.item.value in node.heard
+    now = history.now
+    heard = value.item.value in node.informed
     if match := now.matches.get(value.item):
         yield from ("words match", f"words match {match[0]} {heard}", f"words match {node.cue}")
         yield f"words after|{match[1]}"
@@ -169,7 +169,7 @@ def words(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[
         yield f"words lack {value.kind}"
     elif value.matched:
         yield f"words matched {'last' if node.matched == value.item.value else 'earlier'}"
-    if share := ledger.announced.get(value.item):
+    if share := history.announced.get(value.item):
         yield f"words announce {value.kind} {heard}"
         yield f"words share {value.kind} {bool(match)}", share
         yield f"words share {node.cue}", share
@@ -187,47 +187,47 @@ def words(value: Hypothesis, node: Node, ledger: HypothesisHistory) -> Iterator[
 EXTRAS: tuple[Family, ...] = (recency, decayed, asked, rank, intent, echo, slots, words)
 
 # Of two items in sorted order.
-Relation = Callable[[Item, Item, HypothesisHistory], Iterable[str]]
+Relation = Callable[[SlotValue, SlotValue, HypothesisHistory], Iterable[str]]
 
 # Only this many of a turn's hypotheses, those with the highest scores, get factors.
 MAX_RELATED = 20
 # Every turn asks a table about the same pairs, and a large one is slow to answer.
-_ANSWERS: WeakKeyDictionary[Entities, dict[tuple[Item, Item], bool]] = WeakKeyDictionary()
+_ANSWERS: WeakKeyDictionary[Entities, dict[tuple[SlotValue, SlotValue], bool]] = WeakKeyDictionary()
 
 
-def valid(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
+def valid(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
     """(13) Some entity has both values: in the table or, with none, among those that the system offered in training."""
     if a.slot.domain != b.slot.domain:
         return
-    entities = ledger.lexicon.entities
+    entities = history.lexicon.entities
     if entities.column(a.slot) and entities.column(b.slot):
         answers = _ANSWERS.setdefault(entities, {})
         if (a, b) not in answers:
             answers[a, b] = bool(entities.query(a.slot.domain, dict((a, b))))
         yield f"valid table {answers[a, b]}"
-    elif (described := ledger.background.described((a, b))) is not None:
+    elif (described := history.statistics.described((a, b))) is not None:
         yield f"valid described {described}"
 
 
-def same(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
+def same(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
     """(14) Two slots of one domain hold the same value, as the two ends of a journey never do."""
     if a.value == b.value and a.slot.domain == b.slot.domain:
         yield from ("same", f"same {a.slot.name}|{b.slot.name}")
 
 
-def declared(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
+def declared(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
     """The rules in the user's schema."""
-    return (f"declared {name}" for name in relational.declared(ledger.lexicon.ontology.schema, *a, *b))
+    return (f"declared {name}" for name in relational.declared(history.lexicon.ontology.schema, *a, *b))
 
 
-def together(a: Item, b: Item, ledger: HypothesisHistory) -> Iterator[str]:
+def together(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
     """The joint forms of the prior and of canthelp, and whether one entry of this turn's list has both values."""
-    if a.slot.domain == b.slot.domain and ledger.background.labeled((a, b)):
+    if a.slot.domain == b.slot.domain and history.statistics.labeled((a, b)):
         yield "together labeled"
-    if ledger.refusals and frozenset((a, b)) in ledger.refusals:
+    if history.refusals and frozenset((a, b)) in history.refusals:
         yield "together refused"
-    if a in ledger.now.informed and b in ledger.now.informed:
-        yield f"together heard {any(a in each.informed and b in each.informed for each in ledger.now.nbest)}"
+    if a in history.now.informed and b in history.now.informed:
+        yield f"together heard {any(a in each.informed and b in each.informed for each in history.now.nbest)}"
 
 
 PAPER_RELATIONS: tuple[Relation, ...] = (valid, same, declared)
@@ -235,7 +235,7 @@ EXTRA_RELATIONS: tuple[Relation, ...] = (together,)
 
 
 def related(
-    nodes: Sequence[Sequence[Hypothesis]], ledger: HypothesisHistory, used: Sequence[Relation]
+    nodes: Sequence[Sequence[Hypothesis]], history: HypothesisHistory, used: Sequence[Relation]
 ) -> Iterator[Pair]:
     places = [(i, a) for i, node in enumerate(nodes) for a, each in enumerate(node) if each.kind == "value"]
     if len(places) > MAX_RELATED:
@@ -243,5 +243,5 @@ def related(
     for (i, a), (j, b) in combinations(places, 2):
         if i != j:
             first, second = sorted((nodes[i][a].item, nodes[j][b].item))
-            if features := [name for relation in used for name in relation(first, second, ledger)]:
+            if features := [name for relation in used for name in relation(first, second, history)]:
                 yield (i, a), (j, b), features

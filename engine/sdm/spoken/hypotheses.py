@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics
-from turnwise.engine.sdm.spoken.observations import Item, Observation, Prompt
+from turnwise.engine.sdm.spoken.observations import Observation, Prompt, SlotValue
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import DONTCARE, Slot
 
@@ -21,7 +21,9 @@ def bin_of(score: float) -> int:
 
 @dataclass(slots=True)
 class Hypothesis:
-    item: Item
+    """A possible value of a slot, with all the evidence for it so far."""
+
+    item: SlotValue
     kind: str  # "value", "dontcare", "empty" or "none"
     prior: float = 0.0  # its share of the slot's labels
     # How often each bin of scores was observed.
@@ -41,14 +43,14 @@ class Hypothesis:
 
 @dataclass(slots=True)
 class Node:
-    """One slot. Its evidence is as of the ledger's latest turn."""
+    """One slot's hypotheses, as of the latest turn."""
 
     slot: Slot
     empty: Hypothesis
     none: Hypothesis
     values: dict[str, Hypothesis] = field(default_factory=dict)
     # This turn's informed values, best first, with their scores.
-    heard: dict[str, float] = field(default_factory=dict)
+    informed: dict[str, float] = field(default_factory=dict)
     # How the last prompt bears on the slot.
     cue: str = ""
     # The value that the system last gave the slot, and that the user's words last matched.
@@ -61,24 +63,26 @@ class Node:
 
 
 class HypothesisHistory:
-    def __init__(self, lexicon: Lexicon, background: CorpusStatistics, *, words: bool) -> None:
+    """Accumulates a dialog's observations into hypotheses for each slot."""
+
+    def __init__(self, lexicon: Lexicon, statistics: CorpusStatistics, *, words: bool) -> None:
         """Without `words`, only acts make hypotheses."""
-        self.lexicon, self.background, self._words = lexicon, background, words
+        self.lexicon, self.statistics, self._words = lexicon, statistics, words
         self.nodes: dict[Slot, Node] = {}
         self.turn = -1
         self.now = Observation(Prompt(), (), ())
-        self.announced: Mapping[Item, float] = {}
-        self.refusals: set[frozenset[Item]] = set()
+        self.announced: Mapping[SlotValue, float] = {}
+        self.refusals: set[frozenset[SlotValue]] = set()
         for slot in lexicon.slots if len(lexicon.slots) <= FEW_SLOTS else ():
             self.node(slot)
 
     def node(self, slot: Slot) -> Node:
         if slot not in self.nodes:
-            empty, none = Hypothesis(Item(slot, ""), "empty", decayed=1.0), Hypothesis(Item(slot, ""), "none")
+            empty, none = Hypothesis(SlotValue(slot, ""), "empty", decayed=1.0), Hypothesis(SlotValue(slot, ""), "none")
             self.nodes[slot] = Node(slot, empty, none)
         return self.nodes[slot]
 
-    def admit(self, item: Item) -> Hypothesis:
+    def admit(self, item: SlotValue) -> Hypothesis:
         values = self.node(item.slot).values
         if item.value not in values:
             kind = "dontcare" if item.value == DONTCARE else "value"
@@ -92,7 +96,7 @@ class HypothesisHistory:
         if self._words:
             self._record_words(now)
         for node in self.nodes.values():
-            self._settle(node, now)
+            self._update_node(node, now)
 
     def _record_prompt(self, prompt: Prompt) -> None:
         for slot in prompt.asked:
@@ -128,7 +132,7 @@ class HypothesisHistory:
             each.implied = each.implied and score < 0.5
 
     def _record_words(self, now: Observation) -> None:
-        announced = self.background.announced(now.words).items()
+        announced = self.statistics.announced(now.words).items()
         self.announced = {item: share for item, share in announced if self._may_announce(item, now)}
         for item in now.matches:
             self.admit(item).matched = True
@@ -136,16 +140,16 @@ class HypothesisHistory:
         for item in self.announced:
             self.admit(item)
         for slot in (*now.prompt.topics, *sorted(now.named)) if now.words else ():
-            self.admit(Item(slot, DONTCARE))
+            self.admit(SlotValue(slot, DONTCARE))
 
-    def _may_announce(self, item: Item, now: Observation) -> bool:
-        """A phrase never brings in another caller's details."""
+    def _may_announce(self, item: SlotValue, now: Observation) -> bool:
+        """Whether a phrase may add this hypothesis. It never brings in another caller's details."""
         node = self.nodes.get(item.slot)
         return item in now.matches or (node is not None and item.value in node.values) or self.lexicon.may_offer(*item)
 
-    def _settle(self, node: Node, now: Observation) -> None:
+    def _update_node(self, node: Node, now: Observation) -> None:
         node.cue = now.prompt.cue(node.slot)
-        node.heard = dict(sorted(_of(node.slot, now.informed), key=lambda pair: -pair[1]))
+        node.informed = dict(sorted(_of(node.slot, now.informed), key=lambda pair: -pair[1]))
         if asserted := dict(_of(node.slot, now.asserted)):
             kept = max(1 - sum(asserted.values()), 0.0)
             for each in node.rows:
@@ -157,7 +161,7 @@ class HypothesisHistory:
             keep = {*newest, *(each.item.value for each in ranked[: MAX_HYPOTHESES // 2])}
             node.values = {value: each for value, each in node.values.items() if value in keep}
 
-    def _prior(self, item: Item) -> float:
+    def _prior(self, item: SlotValue) -> float:
         spelling = DONTCARE if item.value == DONTCARE else self.lexicon.spelling(*item)
         count = max(self.lexicon.count(item.slot, spelling), 0) if spelling else 0
         return count and count / sum(self.lexicon.counts[item.slot].values())
@@ -167,5 +171,5 @@ def _count(bins: dict[int, int], score: float) -> None:
     bins[bin_of(score)] = bins.get(bin_of(score), 0) + 1
 
 
-def _of(slot: Slot, scores: Mapping[Item, float]) -> Iterable[tuple[str, float]]:
+def _of(slot: Slot, scores: Mapping[SlotValue, float]) -> Iterable[tuple[str, float]]:
     return ((item.value, score) for item, score in scores.items() if item.slot == slot)

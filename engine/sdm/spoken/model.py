@@ -1,4 +1,13 @@
-"""The weights of SDM on speech: fitting them to a corpus, and the beliefs and joint states that they give."""
+"""The weights of SDM on speech: fitting them to a corpus, and the beliefs and joint states that they give.
+
+The paper's goals never change. Ours do, so a transition model runs first, and its belief is a feature of the CRF.
+Each hypothesis has two scores from the same features, one for staying and one for entering:
+
+    P(v | u) = exp(stay(u) if v = u else enter(v)) / (exp(stay(u)) + Σ_{w ≠ u} exp(enter(w)))
+
+Summing over u carries a belief forward without ever committing to a guess, so there is no exposure bias. Where the
+last turn is labeled, u can be that label instead.
+"""
 
 import math
 import time
@@ -15,62 +24,9 @@ from turnwise.engine.sdm.prior import DECLARED
 from turnwise.engine.sdm.spoken.corpus import ABSENT, Corpus
 from turnwise.storage.records import Slot, State
 
-# How a slot's value changes from one turn to the next, and the beliefs that follow from it.
-#
-# Each hypothesis has two scores from the same features, one for staying and one for entering:
-#
-#     P(v | u) = exp(stay(u) if v = u else enter(v)) / (exp(stay(u)) + Σ_{w ≠ u} exp(enter(w)))
-#
-# Summing over u carries a belief forward without ever committing to a guess, so there is no exposure bias. Where the
-# last turn is labeled, u can be that label instead.
-
 STAY = "stay: "
-# Scores are clipped to this, which keeps the sums below precise.
+# Transition scores are clipped to this, which keeps their sums precise.
 STRONGEST = 15.0
-
-
-def transition_design(corpus: Corpus) -> Design:
-    """The nodes as choices given the last label. Those that follow no label have no truth."""
-    design = corpus.design
-    stays = np.zeros(design.unary.shape[0])
-    stays[corpus.held[corpus.held != ABSENT]] = 1
-    parts = [sparse.diags_array(rows) @ design.unary for rows in (1 - stays, stays)]
-    names = [*design.names, *(STAY + name for name in design.names)]
-    return replace(
-        design,
-        graph=Graph(design.graph.nodes.sizes, []),
-        names=names,
-        unary=sparse.hstack(parts, format="csr"),
-        pairwise=sparse.csr_array((0, len(names))),
-        truth=np.where(corpus.held == ABSENT, ABSENT, design.truth),
-    )
-
-
-def carry(corpus: Corpus, weights: Weights, *, follow_labels: bool) -> Floats:
-    """Each row's probability, by the forward algorithm, for the same turn of all dialogs at once."""
-    design, nodes = corpus.design, corpus.design.graph.nodes
-    enter, stay = (
-        np.exp(
-            np.clip(design.unary @ [weights.get(prefix + name, 0.0) for name in design.names], -STRONGEST, STRONGEST)
-        )
-        for prefix in ("", STAY)
-    )
-    total = stay + (np.bincount(nodes.owner, enter)[nodes.owner] - enter)
-    is_new = corpus.earlier[nodes.starts] == ABSENT
-    known = corpus.held if follow_labels else np.full(len(is_new), ABSENT)
-    known = np.where(is_new & (known == ABSENT), nodes.starts, known)[nodes.owner]
-
-    beliefs = np.zeros(len(enter))
-    steps = corpus.steps[nodes.owner]
-    for rows in np.split(np.argsort(steps, kind="stable"), np.cumsum(np.bincount(steps))[:-1]):
-        owner = np.unique(nodes.owner[rows], return_inverse=True)[1]
-        carried = np.where(corpus.earlier[rows] == ABSENT, 0.0, beliefs[corpus.earlier[rows]])
-        share = np.where(known[rows] == ABSENT, carried, known[rows] == rows) / total[rows]
-        # The floor stands in for hypotheses that were forgotten.
-        after = np.maximum(share * stay[rows] + (np.bincount(owner, share)[owner] - share) * enter[rows], 1e-12)
-        beliefs[rows] = after / np.bincount(owner, after)[owner]
-    return beliefs
-
 
 RELATIONS: Weights = {f"declared {name}": weight for name, weight in DECLARED.items()}
 
@@ -95,7 +51,7 @@ TRANSITIONS: Weights = {
     f"{STAY}echo refused": -1.0,
 }
 
-# The transitions' belief, passed through.
+# The CRF's prior passes the transitions' belief through.
 FIELD: Weights = {"carried log": 1.0, "same": -1.5, "valid table False": -0.5, **RELATIONS}
 
 TOP_STATES, TOP_VALUES = 10, 5
@@ -108,6 +64,8 @@ FLOOR = 1e-5
 
 @dataclass(frozen=True)
 class Penalty:
+    """The strengths of the penalties on the weights' distance from their prior."""
+
     l1: float
     prior_l1: float  # on the prior's features
     l2: float
@@ -120,7 +78,9 @@ TRANSITION_PENALTY = Penalty(1.0, 4.0, 4.0)
 
 
 @dataclass(frozen=True)
-class Tracked:
+class TrackedTurn:
+    """The tracker's beliefs after one turn."""
+
     # Each slot's values with their probabilities. "" is unset, and what they lack of 1 is None's share.
     slots: Mapping[Slot, Mapping[str, float]]
     # The likeliest whole states, best first.
@@ -132,15 +92,15 @@ def family_of(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Model:
-    """With no `transitions`, this is the paper's model. With them, their belief is one more feature of its field."""
+class SpokenModel:
+    """The CRF's weights and the transition model's. With no `transitions`, this is the paper's model."""
 
     field: Weights
     transitions: Weights | None
 
     @classmethod
-    def fit(cls, corpus: Corpus, *, without: Collection[str] = (), deadline: float = math.inf) -> "Model":
-        """`without` names families to leave out. Leaving out `CARRIED` leaves out the transitions."""
+    def fit(cls, corpus: Corpus, *, without: Collection[str] = (), deadline: float = math.inf) -> "SpokenModel":
+        """Fit to a corpus, leaving out the families in `without`. Leaving out `CARRIED` leaves out the transitions."""
 
         def used(name: str) -> bool:
             return family_of(name) not in without
@@ -156,7 +116,7 @@ class Model:
         design = _with_carried(corpus, carry(corpus, transitions, follow_labels=False))
         return cls(_fit(design, shared, FIELD, FIELD_PENALTY, deadline), transitions)
 
-    def track(self, corpus: Corpus, *, follow_labels: bool = False) -> Iterator[list[Tracked]]:
+    def track(self, corpus: Corpus, *, follow_labels: bool = False) -> Iterator[list[TrackedTurn]]:
         """Each dialog's turns. With `follow_labels`, the transitions take over from the first label on."""
         design = corpus.design
         if self.transitions is not None:
@@ -167,10 +127,53 @@ class Model:
             followed = np.log(carry(corpus, self.transitions, follow_labels=True))
             unary = np.where(_after_a_label(corpus), followed, unary)
             # No relation may argue with a pair of values that a person has just labeled.
-            pairwise[np.isin(design.graph.cells, corpus.held).all(axis=1)] = 0
+            pairwise[np.isin(design.graph.cells, corpus.last_label).all(axis=1)] = 0
         rows = design.graph.beliefs(unary, pairwise, tolerance=1e-3).rows
         for turns in corpus.turns:
             yield [_decode(corpus, nodes, pairs, unary, pairwise, rows) for nodes, pairs in turns]
+
+
+def transition_design(corpus: Corpus) -> Design:
+    """The nodes as choices given the last label. Those that follow no label have no truth."""
+    design = corpus.design
+    stays = np.zeros(design.unary.shape[0])
+    stays[corpus.last_label[corpus.last_label != ABSENT]] = 1
+    parts = [sparse.diags_array(rows) @ design.unary for rows in (1 - stays, stays)]
+    names = [*design.names, *(STAY + name for name in design.names)]
+    return replace(
+        design,
+        graph=Graph(design.graph.nodes.sizes, []),
+        names=names,
+        unary=sparse.hstack(parts, format="csr"),
+        pairwise=sparse.csr_array((0, len(names))),
+        truth=np.where(corpus.last_label == ABSENT, ABSENT, design.truth),
+    )
+
+
+def carry(corpus: Corpus, weights: Weights, *, follow_labels: bool) -> Floats:
+    """Each row's probability, by the forward algorithm, for the same turn of all dialogs at once."""
+    design, nodes = corpus.design, corpus.design.graph.nodes
+    enter, stay = (
+        np.exp(
+            np.clip(design.unary @ [weights.get(prefix + name, 0.0) for name in design.names], -STRONGEST, STRONGEST)
+        )
+        for prefix in ("", STAY)
+    )
+    total = stay + (np.bincount(nodes.owner, enter)[nodes.owner] - enter)
+    is_new = corpus.earlier[nodes.starts] == ABSENT
+    known = corpus.last_label if follow_labels else np.full(len(is_new), ABSENT)
+    known = np.where(is_new & (known == ABSENT), nodes.starts, known)[nodes.owner]
+
+    beliefs = np.zeros(len(enter))
+    steps = corpus.steps[nodes.owner]
+    for rows in np.split(np.argsort(steps, kind="stable"), np.cumsum(np.bincount(steps))[:-1]):
+        owner = np.unique(nodes.owner[rows], return_inverse=True)[1]
+        carried = np.where(corpus.earlier[rows] == ABSENT, 0.0, beliefs[corpus.earlier[rows]])
+        share = np.where(known[rows] == ABSENT, carried, known[rows] == rows) / total[rows]
+        # The floor stands in for hypotheses that were forgotten.
+        after = np.maximum(share * stay[rows] + (np.bincount(owner, share)[owner] - share) * enter[rows], 1e-12)
+        beliefs[rows] = after / np.bincount(owner, after)[owner]
+    return beliefs
 
 
 def _fit(design: Design, keep: Callable[[str], bool], centre: Weights, penalty: Penalty, deadline: float) -> Weights:
@@ -212,15 +215,15 @@ def _with_carried(corpus: Corpus, beliefs: Floats) -> Design:
 
 def _after_a_label(corpus: Corpus) -> np.ndarray:
     """For each row, whether an earlier turn of its dialog is labeled."""
-    after = (corpus.held != ABSENT) & (corpus.steps > 0)
+    after = (corpus.last_label != ABSENT) & (corpus.steps > 0)
     for turns in corpus.turns:
         nodes = slice(turns[0][0].start, turns[-1][0].stop) if turns else slice(0)
         after[nodes] = np.logical_or.accumulate(after[nodes])
     return after[corpus.design.graph.nodes.owner]
 
 
-def _decode(corpus: Corpus, nodes: slice, pairs: slice, unary: Floats, pairwise: Floats, rows: Floats) -> Tracked:
-    """None cannot be proposed, so states are ranked without it, and scaled by the chance that no slot is None."""
+def _decode(corpus: Corpus, nodes: slice, pairs: slice, unary: Floats, pairwise: Floats, rows: Floats) -> TrackedTurn:
+    """One turn's beliefs and top states. States are ranked without None, and scaled by the chance of no None."""
     graph, slots = corpus.design.graph, corpus.slots[nodes]
     starts = graph.nodes.starts[nodes]
     spans = [
@@ -239,4 +242,4 @@ def _decode(corpus: Corpus, nodes: slice, pairs: slice, unary: Floats, pairwise:
         for state, odds in top_states([unary[span] for span in spans], factors, m=TOP_STATES, k=TOP_VALUES)
     )
     beliefs = (dict(zip(own, rows[span].tolist(), strict=True)) for own, span in zip(values, spans, strict=True))
-    return Tracked(dict(zip(slots, beliefs, strict=True)), states)
+    return TrackedTurn(dict(zip(slots, beliefs, strict=True)), states)

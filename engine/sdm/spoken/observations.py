@@ -18,7 +18,7 @@ from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, SluHypothesis,
 
 # What a value in a turn with no N-best list scores.
 TYPED_SCORE = 0.9
-MAX_READINGS = 100
+MAX_ENTRIES = 100
 # A last score that is what the others leave of 1 can be this far below 0.
 ROUNDING = 1e-6
 ROLES = frozenset(
@@ -27,7 +27,9 @@ ROLES = frozenset(
 )
 
 
-class Item(NamedTuple):
+class SlotValue(NamedTuple):
+    """A slot with one of its values."""
+
     slot: Slot
     value: str  # an identity, which all spellings of the value share
 
@@ -37,12 +39,12 @@ class Prompt:
     """What the system said before the user's turn."""
 
     asked: tuple[Slot, ...] = ()
-    confirmed: tuple[Item, ...] = ()
-    implied: tuple[Item, ...] = ()
-    choices: tuple[Item, ...] = ()
-    refused: tuple[Item, ...] = ()
-    described: tuple[Item, ...] = ()
-    offered: tuple[Item, ...] = ()
+    confirmed: tuple[SlotValue, ...] = ()
+    implied: tuple[SlotValue, ...] = ()
+    choices: tuple[SlotValue, ...] = ()
+    refused: tuple[SlotValue, ...] = ()
+    described: tuple[SlotValue, ...] = ()
+    offered: tuple[SlotValue, ...] = ()
 
     @cached_property
     def topics(self) -> tuple[Slot, ...]:
@@ -62,30 +64,32 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Heard:
+class NBestEntry:
     """One entry of an N-best list."""
 
     score: float
-    informed: tuple[Item, ...] = ()
-    denied: tuple[Item, ...] = ()
+    informed: tuple[SlotValue, ...] = ()
+    denied: tuple[SlotValue, ...] = ()
     roles: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
 class Observation:
+    """What one turn shows: the system's prompt, the N-best list and the user's words."""
+
     prompt: Prompt
-    nbest: tuple[Heard, ...]  # best first, and their scores sum to 1 at most
+    nbest: tuple[NBestEntry, ...]  # best first, and their scores sum to 1 at most
     words: tuple[str, ...]
     # How the words match each known value, and the word before the match.
-    matches: Mapping[Item, tuple[str, str]] = field(default_factory=dict)
+    matches: Mapping[SlotValue, tuple[str, str]] = field(default_factory=dict)
     named: frozenset[Slot] = frozenset()
 
     @cached_property
-    def informed(self) -> Mapping[Item, float]:
+    def informed(self) -> Mapping[SlotValue, float]:
         return _totals((each.score, each.informed) for each in self.nbest)
 
     @cached_property
-    def denied(self) -> Mapping[Item, float]:
+    def denied(self) -> Mapping[SlotValue, float]:
         return _totals((each.score, each.denied) for each in self.nbest)
 
     @cached_property
@@ -93,12 +97,12 @@ class Observation:
         return _totals((each.score, sorted(each.roles)) for each in self.nbest)
 
     @cached_property
-    def asserted(self) -> Mapping[Item, float]:
+    def asserted(self) -> Mapping[SlotValue, float]:
         """The probability that the user put each value forward, by informing it or by affirming its confirmation."""
         return _totals((each.score, self.assertions(each)) for each in self.nbest)
 
-    def assertions(self, heard: Heard) -> tuple[Item, ...]:
-        return tuple(dict.fromkeys((*heard.informed, *(self.prompt.confirmed if "affirm" in heard.roles else ()))))
+    def assertions(self, entry: NBestEntry) -> tuple[SlotValue, ...]:
+        return tuple(dict.fromkeys((*entry.informed, *(self.prompt.confirmed if "affirm" in entry.roles else ()))))
 
 
 def _totals(groups: Iterable[tuple[float, Iterable]]) -> dict:
@@ -114,7 +118,7 @@ def spoken_words(text: str) -> tuple[str, ...]:
 
 
 def probabilities(nbest: Sequence[SluHypothesis]) -> list[float]:
-    """Negative scores are logarithms. Scores that sum to more than 1 are scaled, and a shortfall is left as doubt."""
+    """The scores as probabilities. Negative ones are logarithms, and a sum above 1 is scaled down."""
     scores = [each.score if math.isfinite(each.score) else -math.inf for each in nbest]
     finite = [score for score in scores if score > -math.inf]
     if finite and ((peak := max(finite)) < 0 or min(finite) < -ROUNDING):
@@ -125,38 +129,38 @@ def probabilities(nbest: Sequence[SluHypothesis]) -> list[float]:
     return [score / total for score in scores]
 
 
-class Listener:
+class TurnReader:
     """Turns one dialog into observations, and remembers how it spelled its values."""
 
-    def __init__(self, lexicon: Lexicon, script: Mapping[str, Sequence[Act]], *, depth: int | None = None) -> None:
-        """`script` gives the acts of prompts that come without any. `depth` cuts the N-best lists."""
-        self._lexicon, self._script, self._depth = lexicon, script, depth or MAX_READINGS
+    def __init__(self, lexicon: Lexicon, prompt_acts: Mapping[str, Sequence[Act]], *, depth: int | None = None) -> None:
+        """`prompt_acts` gives the acts of prompts that come without any. `depth` cuts the N-best lists."""
+        self._lexicon, self._prompt_acts, self._depth = lexicon, prompt_acts, depth or MAX_ENTRIES
         self._roles = lexicon.ontology.schema.roles
         self._known = dict.fromkeys(lexicon.slots)
-        self._spellings: dict[Item, str] = {}
+        self._spellings: dict[SlotValue, str] = {}
 
     def observe(self, dialog: Dialog) -> Iterator[Observation]:
         prompt = Prompt()
         for turn in dialog.turns:
-            yield self._hear(turn, prompt)
+            yield self._observe(turn, prompt)
             prompt = self.prompt(turn)
 
-    def item(self, slot: Slot, value: str) -> Item:
-        item = Item(slot, identity(value))
+    def item(self, slot: Slot, value: str) -> SlotValue:
+        item = SlotValue(slot, identity(value))
         self._spellings.setdefault(item, value)
         return item
 
-    def spelling(self, item: Item) -> str:
+    def spelling(self, item: SlotValue) -> str:
         if item.value in ("", DONTCARE):
             return item.value
         return self._lexicon.spelling(*item) or self._lexicon.recase(item.slot, self._spellings.get(item, item.value))
 
     def prompt(self, turn: Turn) -> Prompt:
-        acts = self._scripted(turn.system) if turn.acts is None else turn.acts
+        acts = self._known_acts(turn.system) if turn.acts is None else turn.acts
         if acts is None:
             return self._read_prompt(turn.system)
         asked: list[Slot] = []
-        items: dict[str, dict[Item, None]] = {}
+        items: dict[str, dict[SlotValue, None]] = {}
         for act in acts:
             role, slot = self._role(act), self._slot(act)
             if role == "request" and act.slot:
@@ -167,9 +171,9 @@ class Listener:
         roles = "confirm", "implicit_confirm", "select", "cannot_help", "inform", "offer"
         return Prompt(tuple(asked), *(tuple(items.get(role, ())) for role in roles))
 
-    def _scripted(self, text: str) -> Sequence[Act] | None:
+    def _known_acts(self, text: str) -> Sequence[Act] | None:
         """The acts that these words had in another call, less those that hold its caller's details."""
-        acts = self._script.get(text)
+        acts = self._prompt_acts.get(text)
         return acts and [
             act
             for act in acts
@@ -187,21 +191,21 @@ class Listener:
             return Prompt(choices=items)
         return Prompt(asked=tuple(sorted(self._named(spoken_words(text)))), described=items)
 
-    def _hear(self, turn: Turn, prompt: Prompt) -> Observation:
+    def _observe(self, turn: Turn, prompt: Prompt) -> Observation:
         mentions, said = self._mentions(turn.user), spoken_words(turn.user)
         starts, before = [word.start for word in words(turn.user) if not is_punctuation(word.text)], ("", *said)
         if turn.nbest is None:
             nbest = self._typed(mentions, prompt)
         else:
             ranked = sorted(zip(probabilities(turn.nbest), turn.nbest, strict=True), key=lambda pair: -pair[0])
-            nbest = tuple(self._reading(score, each.acts, prompt) for score, each in ranked[: self._depth] if score)
+            nbest = tuple(self._entry(score, each.acts, prompt) for score, each in ranked[: self._depth] if score)
         matches = {
             self.item(each.slot, each.value): (each.how, before[bisect_left(starts, each.start)]) for each in mentions
         }
         return Observation(prompt, nbest, said, matches, self._named(said))
 
-    def _reading(self, score: float, acts: Sequence[Act], prompt: Prompt) -> Heard:
-        items: dict[str, dict[Item, None]] = {"inform": {}, "deny": {}}
+    def _entry(self, score: float, acts: Sequence[Act], prompt: Prompt) -> NBestEntry:
+        items: dict[str, dict[SlotValue, None]] = {"inform": {}, "deny": {}}
         roles = [self._users_role(act) for act in acts]
         for act, role in zip(acts, roles, strict=True):
             if (found := items.get(role)) is not None and act.value.strip():
@@ -212,18 +216,18 @@ class Listener:
                     # No label can hold a slot that has no domain.
                     if each.domain:
                         found[self.item(each, act.value)] = self._known[each] = None
-        return Heard(score, tuple(items["inform"]), tuple(items["deny"]), frozenset(roles))
+        return NBestEntry(score, tuple(items["inform"]), tuple(items["deny"]), frozenset(roles))
 
-    def _typed(self, mentions: Sequence[Mention], prompt: Prompt) -> tuple[Heard, ...]:
+    def _typed(self, mentions: Sequence[Mention], prompt: Prompt) -> tuple[NBestEntry, ...]:
         """The values in the text, where each has one slot that it could fill, or one that was asked for."""
         answered = {each[:2] for each in mentions if each.slot in prompt.topics}
         kept = [each for each in mentions if each.slot in prompt.topics or each[:2] not in answered]
         readings = Counter(each[:2] for each in kept)
         items = dict.fromkeys(self.item(each.slot, each.value) for each in kept if readings[each[:2]] == 1)
-        return (Heard(TYPED_SCORE, tuple(items), roles=frozenset({"inform"})),) if items else ()
+        return (NBestEntry(TYPED_SCORE, tuple(items), roles=frozenset({"inform"})),) if items else ()
 
     def _mentions(self, text: str) -> list[Mention]:
-        """Those that are not part of a longer one."""
+        """The mentions in a text that are not part of a longer one."""
         found = [each for each in self._lexicon.mentions(text) if not each.borrowed]
         outermost, reach = set(), 0
         for start, end in sorted({each[:2] for each in found}, key=lambda stretch: (stretch[0], -stretch[1])):
@@ -245,7 +249,7 @@ class Listener:
         return self._roles.get(act.act) or act.act.lower()
 
     def _users_role(self, act: Act) -> str:
-        """An act that nothing explains informs, if it has a slot and a value."""
+        """The role of a user's act. One with no known role is an inform, if it has a slot and a value."""
         role = self._role(act)
         return "inform" if role not in ROLES and not self._roles.get(act.act) and act.slot and act.value else role
 

@@ -3,7 +3,11 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from turnwise.engine.crf.model import Examples, Likelihood, marginals, train
+from turnwise.engine.crf.model import Examples, Likelihood, infer, scores, train
+
+
+def marginals(nodes, weights, relate=None):
+    return infer([scores(node, weights) for node in nodes], weights, relate).marginals
 
 
 def random_examples(edges):

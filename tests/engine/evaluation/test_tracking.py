@@ -2,8 +2,7 @@ import random
 
 import pytest
 
-from turnwise.engine.evaluation.labels import score, squared_error
-from turnwise.engine.evaluation.roc import auroc
+from turnwise.engine.evaluation.labels import auroc, score, squared_error
 from turnwise.engine.evaluation.scored_turns import scheduled
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, SluHypothesis, Turn
 

@@ -4,10 +4,10 @@ import math
 import pytest
 
 from tests.engine.sdm.spoken.calls import NO, ORIGIN, PORTS, SEAT, TARGET, VALUES, YES, act, call, calls, inform, turn
-from turnwise.engine.research.speech_comparison import baselines, partitions
-from turnwise.engine.research.speech_comparison.partitions import UserModel, moves
+from turnwise.engine.research.speech_comparison import baselines
+from turnwise.engine.research.speech_comparison.baselines import UserModel, moves
 from turnwise.engine.research.speech_comparison.trials import Trial
-from turnwise.engine.sdm.spoken.observations import Listener
+from turnwise.engine.sdm.spoken.observations import TurnReader
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.schema import Ontology
 
@@ -21,7 +21,7 @@ TANGLED = call(
 
 
 def observe(dialog):
-    return list(Listener(Lexicon(Ontology(), {}), {}).observe(dialog))
+    return list(TurnReader(Lexicon(Ontology(), {}), {}).observe(dialog))
 
 
 USER = UserModel.fit(
@@ -63,7 +63,9 @@ def goal(items):
 
 def test_partitions_match_a_bayes_filter_over_all_goals():
     observations = observe(TANGLED)
-    for ranking, belief in zip(partitions.track(USER, SLOTS, observations), bayes_filter(observations), strict=True):
+    for ranking, belief in zip(
+        baselines.partition_based(USER, SLOTS, observations), bayes_filter(observations), strict=True
+    ):
         assert [odds for _, odds in ranking] == pytest.approx([belief[goal(items)] for items, _ in ranking])
     assert goal(ranking[0][0]) == max((each for each in belief if None not in each), key=belief.get)
 
@@ -72,9 +74,9 @@ def test_slots_that_do_not_fit_are_tracked_apart(monkeypatch):
     asked = zip(SLOTS, [*SLOTS[1:], SEAT], strict=True)
     turns = (turn((0.9, inform(slot, VALUES[slot][1])), acts=(act("request", after),)) for slot, after in asked)
     observations = observe(call(turn(acts=(act("request", ORIGIN),)), *turns))
-    whole = list(partitions.track(USER, SLOTS, observations))[-1]
-    monkeypatch.setattr(partitions, "MAX_PARTITIONS", 4)
-    apart = list(partitions.track(USER, SLOTS, observations))[-1]
+    whole = list(baselines.partition_based(USER, SLOTS, observations))[-1]
+    monkeypatch.setattr(baselines, "MAX_PARTITIONS", 4)
+    apart = list(baselines.partition_based(USER, SLOTS, observations))[-1]
     assert goal(apart[0][0]) == ("brecqhou", "brecqhou", "cabin")
     assert [odds for _, odds in apart] == pytest.approx([odds for _, odds in whole])
 

@@ -49,7 +49,7 @@ def test_a_q_that_was_wrong_on_held_out_dialogs_does_no_harm():
 
 
 def test_a_q_that_does_harm_on_the_few_held_out_dialogs_is_ignored(monkeypatch):
-    monkeypatch.setattr("turnwise.engine.sdm.training.FUSION_L2", 1e6)  # as if they were too few to move the prior
+    monkeypatch.setattr("turnwise.engine.sdm.fusion.L2", 1e6)  # as if they were too few to move the prior
     monkeypatch.setitem(prior.FUSION, "guess", 3.0)
     training, unseen = corpus(12), corpus(10, seed=1)
     model = Sdm.fit(training, ONTOLOGY, hypotheses={"q": {each.id: wild_guesses(each) for each in training[:4]}})

@@ -22,10 +22,9 @@ from tests.engine.sdm.ferries import (
     guesses_for,
 )
 from turnwise.engine.evaluation.labels import count_edits
-from turnwise.engine.sdm import cache, inference
+from turnwise.engine.sdm import inference
 from turnwise.engine.sdm.mentions import message
-from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.serving.sdm_adapter import AdaptedSdm
+from turnwise.engine.sdm.model import Sdm, StepCache
 from turnwise.storage.records import Act, Dialog, SluHypothesis, Turn, apply_changes
 
 FILLER = "We have travelled with your company for many years and have always enjoyed the journey. "
@@ -102,7 +101,6 @@ def test_a_repeated_call_gives_exactly_what_a_fresh_one_does(model):
 
 
 def test_a_correction_recomputes_only_what_it_can_change(model):
-    bridged = AdaptedSdm(model, 0)
     each = dialog("d", *[("I need a ferry from Oban to Tiree.", "On which day?", {PORT: "Tiree"})] * 60)
 
     def work(turns):
@@ -110,7 +108,7 @@ def test_a_correction_recomputes_only_what_it_can_change(model):
             mock.patch.object(message, "read", wraps=message.read) as read,
             mock.patch.object(inference, "slot_node", wraps=inference.slot_node) as scored,
         ):
-            bridged.propose(replace(each, turns=tuple(turns)), ONTOLOGY)
+            model.propose(replace(each, turns=tuple(turns)), ONTOLOGY)
         return read.call_count, scored.call_count
 
     _, whole = work(each.turns)
@@ -124,13 +122,13 @@ def test_a_correction_recomputes_only_what_it_can_change(model):
 
 
 def test_the_cache_is_bounded(monkeypatch):
-    monkeypatch.setattr(cache, "MAX_WINDOWS", 10)
-    steps, step = cache.StepCache(), mock.Mock(evidence=[None] * 2)
+    monkeypatch.setattr("turnwise.engine.sdm.model.MAX_WINDOWS", 10)
+    steps, step = StepCache(), mock.Mock(evidence=[None] * 2)
     for key, count in (("a", 1), ("b", 1), ("c", 2)):
         steps.put(key, [step] * count)
     assert [len(steps.get(key)) for key in "abc"] == [0, 1, 2]
     steps.put("d", [step] * 50)
     assert [len(steps.get(key)) for key in "bcd"] == [0, 0, 4]
-    monkeypatch.setattr(cache, "MAX_DIALOGS", 1)
+    monkeypatch.setattr("turnwise.engine.sdm.model.MAX_DIALOGS", 1)
     steps.put("e", [])
     assert not steps.get("d")

@@ -68,9 +68,9 @@ def test_each_dialog_is_read_as_if_its_own_labels_were_unknown(monkeypatch):
     def spy(labeled, number, lexicon, spans, guesses, recent):
         name = labeled.turns[-1].state[PASSENGER]
         read.append((name in lexicon.values(PASSENGER), len(lexicon.values(PASSENGER)), id(spans)))
-        return examples.lessons_of(labeled, number, lexicon, spans, guesses, recent=recent)
+        return examples.examples_of(labeled, number, lexicon, spans, guesses, recent=recent)
 
-    monkeypatch.setattr(training, "lessons_of", spy)
+    monkeypatch.setattr(training, "examples_of", spy)
     Sdm.fit(dialogs, ONTOLOGY)
     assert [(known, others) for known, others, _ in read] == [(False, 8)] * 9
     assert len({finder for *_, finder in read}) > 1

@@ -73,7 +73,7 @@ def test_stock_phrases(text, kinds):
 def test_a_value_is_composed_in_the_shape_of_the_labels(labels, text, value):
     def values(labeled):
         lexicon = Lexicon(Ontology(), {SLOT: dict.fromkeys(labeled, 1)})
-        return [each.value for each in read(text, lexicon).sightings.get(SLOT, ())]
+        return [each.value for each in read(text, lexicon).mentions.get(SLOT, ())]
 
     assert value in values(labels)
     assert value not in values(["lake", "wood", "hill"])

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from tests.engine.sdm.spoken.calls import NO, ORIGIN, SEAT, TARGET, YES, act, call, calls, inform, turn
-from turnwise.engine.research.speech_comparison.comparison import FAMILIES, LISTS_RECIPE, PAPER_RECIPE, RELATIONS
-from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, Recipe
-from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics, Tally
+from turnwise.engine.research.speech_comparison.comparison import FAMILIES, NBEST_FEATURES, PAPER_FEATURES, RELATIONS
+from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, FeatureSet
+from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics, DialogCounts
 from turnwise.engine.sdm.spoken.model import STAY, carry, family_of
-from turnwise.engine.sdm.spoken.observations import Item
+from turnwise.engine.sdm.spoken.observations import SlotValue
 from turnwise.engine.sdm.spoken.tracker import training_corpus
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Act
@@ -19,9 +19,9 @@ from turnwise.storage.schema import Ontology
 NOTHING = Lexicon(Ontology(), {})
 
 
-def read(dialog, recipe=PAPER_RECIPE, lexicon=NOTHING, background=None):
-    builder = CorpusBuilder(recipe)
-    builder.add(dialog, lexicon, background or CorpusStatistics.gather([], []))
+def read(dialog, feature_set=PAPER_FEATURES, lexicon=NOTHING, statistics=None):
+    builder = CorpusBuilder(feature_set)
+    builder.add(dialog, lexicon, statistics or CorpusStatistics.gather([], []))
     return builder.build()
 
 
@@ -66,7 +66,7 @@ def test_a_no_undoes_an_implicit_confirmation():
 def test_a_label_that_was_never_observed_is_none():
     corpus = read(call(turn((0.6, inform(SEAT, "deck")), (0.4, inform(SEAT, "roof")), state={SEAT: "Roof"})))
     cut = read(
-        call(turn((0.6, inform(SEAT, "deck")), (0.4, inform(SEAT, "roof")), state={SEAT: "Roof"})), Recipe(depth=1)
+        call(turn((0.6, inform(SEAT, "deck")), (0.4, inform(SEAT, "roof")), state={SEAT: "Roof"})), FeatureSet(depth=1)
     )
     assert corpus.values[corpus.design.truth[0]] == "roof"
     assert (len(cut.values), cut.design.truth[0]) == (3, 2)
@@ -75,8 +75,8 @@ def test_a_label_that_was_never_observed_is_none():
 def test_without_the_words_family_the_users_words_count_for_nothing():
     lexicon = Lexicon(Ontology(), {SEAT: {"deck": 1, "cabin": 1}})
     mute, worded = (call(turn((0.5, inform(SEAT, "deck")), user=text)) for text in ("", "a cabin seat"))
-    assert last_rows(read(mute, LISTS_RECIPE, lexicon)) == last_rows(read(worded, LISTS_RECIPE, lexicon))
-    assert "words match" in last_rows(read(worded, Recipe(), lexicon))["cabin"]
+    assert last_rows(read(mute, NBEST_FEATURES, lexicon)) == last_rows(read(worded, NBEST_FEATURES, lexicon))
+    assert "words match" in last_rows(read(worded, FeatureSet(), lexicon))["cabin"]
 
 
 def test_pairs_are_valid_by_the_table_or_by_what_the_system_offered():
@@ -89,30 +89,30 @@ def test_pairs_are_valid_by_the_table_or_by_what_the_system_offered():
     offer = Act("ferry", "offer", "name", "Puffin")
     offered = call(turn(acts=(offer, inform(ORIGIN, "cardiff"))), turn(acts=(offer, inform(TARGET, "dunmore"))))
     lexicon = Lexicon(Ontology(), {ORIGIN: {}, TARGET: {}})
-    tally = Tally.of(offered, lexicon)
-    background = CorpusStatistics.gather([offered], [tally])
-    for view, seen in ((background, True), (background.without(tally), False)):
-        assert pairs(read(heard, PAPER_RECIPE, lexicon, view))["cardiff", "dunmore"] == {f"valid described {seen}"}
+    tally = DialogCounts.of(offered, lexicon)
+    statistics = CorpusStatistics.gather([offered], [tally])
+    for view, seen in ((statistics, True), (statistics.without(tally), False)):
+        assert pairs(read(heard, PAPER_FEATURES, lexicon, view))["cardiff", "dunmore"] == {f"valid described {seen}"}
 
 
 def test_a_phrase_announces_a_value_once_other_dialogs_show_it():
     dialog = call(turn(user="open air", state={SEAT: "deck"}))
-    tally = Tally.of(dialog, NOTHING)
-    background = CorpusStatistics.gather([], [tally, tally])
-    assert background.announced(["some", "air"]) == {Item(SEAT, "deck"): pytest.approx(2 / 3)}
-    assert background.without(tally).announced(["some", "air"]) == {}
+    tally = DialogCounts.of(dialog, NOTHING)
+    statistics = CorpusStatistics.gather([], [tally, tally])
+    assert statistics.announced(["some", "air"]) == {SlotValue(SEAT, "deck"): pytest.approx(2 / 3)}
+    assert statistics.without(tally).announced(["some", "air"]) == {}
 
 
 def test_every_feature_is_named_for_its_family_so_that_ablations_remove_it():
     dialogs = calls(20, 0)
-    corpus, _ = training_corpus(dialogs, Lexicon.build(Ontology(), dialogs), Recipe())
+    corpus, _ = training_corpus(dialogs, Lexicon.build(Ontology(), dialogs), FeatureSet())
     assert {"words", "together"} <= set(map(family_of, corpus.design.names)) <= {"bias", *FAMILIES, *RELATIONS}
 
 
 @pytest.mark.parametrize("follow", [False, True])
 def test_carried_beliefs_match_a_sum_over_all_histories(follow):
     heard = (("deck", None), ("cabin", {SEAT: "cabin"}), ("deck", None), ("roof", None))
-    corpus = read(call(*(turn((0.6, inform(SEAT, value)), state=state) for value, state in heard)), Recipe())
+    corpus = read(call(*(turn((0.6, inform(SEAT, value)), state=state) for value, state in heard)), FeatureSet())
     rng = random.Random(0)
     weights = {prefix + name: rng.gauss(0, 0.5) for name in corpus.design.names for prefix in ("", STAY)}
     enter, stay = (

@@ -6,7 +6,7 @@ import pytest
 
 from tests.engine.sdm.spoken.calls import NO, ORIGIN, SEAT, TARGET, YES, act, call, calls, inform, turn
 from turnwise.engine.sdm.spoken import hypotheses, tracker
-from turnwise.engine.sdm.spoken.observations import MAX_READINGS, probabilities
+from turnwise.engine.sdm.spoken.observations import MAX_ENTRIES, probabilities
 from turnwise.engine.sdm.spoken.tracker import SpokenTracker
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.storage.records import Act, Slot, Turn
@@ -77,7 +77,7 @@ def test_an_act_may_name_its_slot_by_an_alias_or_in_capitals():
 
 def test_only_the_head_of_a_huge_list_is_read():
     heard = turn(*((1 / (2 + rank), inform(Slot("ferry", f"slot {rank}"), "deck")) for rank in range(500)))
-    assert len(UNTRAINED.track(call(heard), NOTHING, follow_labels=False)[0].slots) == MAX_READINGS
+    assert len(UNTRAINED.track(call(heard), NOTHING, follow_labels=False)[0].slots) == MAX_ENTRIES
 
 
 def test_acts_count_by_their_roles():
@@ -180,7 +180,7 @@ def test_only_the_slots_in_play_get_nodes_in_a_large_schema():
 
 
 def test_a_fit_reads_few_dialogs_once_its_time_is_up():
-    corpus, _ = tracker.training_corpus(TRAINING, LEXICON, tracker.Recipe(), deadline=time.monotonic())
+    corpus, _ = tracker.training_corpus(TRAINING, LEXICON, tracker.FeatureSet(), deadline=time.monotonic())
     assert len(corpus.turns) == tracker.MIN_DIALOGS
     assert accuracy(SpokenTracker.fit(TRAINING, LEXICON, deadline=time.monotonic()), UNSEEN) > 0.6
 
