@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from turnwise.engine.evaluation.scored_turns import scheduled
 from turnwise.engine.research.speech_comparison import baselines
 from turnwise.engine.research.speech_comparison.trials import Discriminative, Result, Trial
+from turnwise.engine.sdm.spoken import features
 from turnwise.engine.sdm.spoken.corpus import FeatureSet
-from turnwise.engine.sdm.spoken.features import EXTRA_RELATIONS, EXTRAS, PAPER, PAPER_RELATIONS, bias, words
+from turnwise.engine.sdm.spoken.features import EXTRAS, PAPER, bias, words
 from turnwise.engine.sdm.spoken.model import CARRIED
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -17,9 +18,9 @@ DEPTHS = (1, 3, 5, None)
 TOP, FOCUS, PBM, DM, SDM, LISTS, OURS = "top hypothesis", "focus", "PBM", "DM", "SDM", "SDM+ without words", "SDM+"
 ALL_RELATIONS = "all relations"
 
-PAPER_FEATURES = FeatureSet(PAPER, PAPER_RELATIONS)
+PAPER_FEATURES = FeatureSet(PAPER)
 NBEST_FEATURES = FeatureSet(tuple(family for family in FeatureSet().families if family is not words))
-RELATIONS = tuple(relation.__name__ for relation in PAPER_RELATIONS + EXTRA_RELATIONS)
+RELATIONS = tuple(relation.__name__ for relation in features.RELATIONS)
 FAMILIES = tuple(family.__name__ for family in PAPER + EXTRAS if family is not bias)
 
 # A key of `meta` is a condition if it has this many values at most, each with enough dialogs to train and test on.

@@ -9,16 +9,7 @@ from turnwise.engine.crf.belief_propagation import Ints
 from turnwise.engine.crf.model import Design, Examples
 from turnwise.engine.sdm.candidates import identity
 from turnwise.engine.sdm.spoken.corpus_statistics import CorpusStatistics
-from turnwise.engine.sdm.spoken.features import (
-    EXTRA_RELATIONS,
-    EXTRAS,
-    PAPER,
-    PAPER_RELATIONS,
-    Family,
-    Relation,
-    related,
-    words,
-)
+from turnwise.engine.sdm.spoken.features import EXTRAS, PAPER, Family, related, words
 from turnwise.engine.sdm.spoken.hypotheses import Hypothesis, HypothesisHistory
 from turnwise.engine.sdm.spoken.observations import SlotValue, TurnReader
 from turnwise.engine.text.lexicon import Lexicon
@@ -32,7 +23,6 @@ class FeatureSet:
     """The features to compute, and how much of each N-best list to read."""
 
     families: tuple[Family, ...] = PAPER + EXTRAS
-    relations: tuple[Relation, ...] = PAPER_RELATIONS + EXTRA_RELATIONS
     depth: int | None = None  # of the N-best lists
 
 
@@ -113,7 +103,7 @@ class CorpusBuilder:
             self._truth.append(ABSENT if label is None else start + _index(label.get(slot, ""), node.values))
             start += len(rows)
         where, first_pair = examples.add(features, [0] * len(nodes)), len(examples.cells)
-        examples.relate(where, related(nodes, history, self._feature_set.relations))
+        examples.relate(where, related(nodes, history))
         self._turns[-1].append((where, slice(first_pair, len(examples.cells))))
         return nodes
 

@@ -25,19 +25,17 @@ class DialogCounts:
     """In how many dialogs each pair of values and each phrase occurred. Pairs are sorted."""
 
     described: Counter[ValuePair]  # the system gave both values for one entity that it offered
-    labeled: Counter[ValuePair]  # a state held both
     phrases: Counter[str]
     announced: Counter[tuple[str, SlotValue]]  # the state took the value at a turn with the phrase
 
     @classmethod
     def empty(cls) -> "DialogCounts":
-        return cls(Counter(), Counter(), Counter(), Counter())
+        return cls(Counter(), Counter(), Counter())
 
     @classmethod
     def of(cls, dialog: Dialog, lexicon: Lexicon) -> "DialogCounts":
         reader, slots = TurnReader(lexicon, {}), set(lexicon.slots)
         entities: dict[SlotValue, set[SlotValue]] = {}
-        labeled: set[ValuePair] = set()
         heard: set[str] = set()
         announced: set[tuple[str, SlotValue]] = set()
         before: State | None = {}
@@ -45,8 +43,6 @@ class DialogCounts:
             if turn.acts and len((prompt := reader.prompt(turn)).offered) == 1:
                 cells = (item for item in (*prompt.offered, *prompt.described) if item.slot in slots)
                 entities.setdefault(prompt.offered[0], set()).update(cells)
-            if turn.state is not None and turn.state != before:
-                labeled.update(_pairs(SlotValue(slot, identity(value)) for slot, value in turn.state.items()))
             if turn.state is not None and before is not None:
                 said = phrases(spoken_words(turn.user))
                 heard.update(said)
@@ -54,7 +50,7 @@ class DialogCounts:
                     announced.update((phrase, SlotValue(slot, identity(value))) for phrase in said if value)
             before = turn.state
         described = {pair for cells in entities.values() for pair in _pairs(cells)}
-        return cls(Counter(sorted(described)), Counter(sorted(labeled)), Counter(heard), Counter(sorted(announced)))
+        return cls(Counter(sorted(described)), Counter(heard), Counter(sorted(announced)))
 
 
 def _pairs(items: Iterable[SlotValue]) -> Iterator[ValuePair]:
@@ -90,7 +86,6 @@ class CorpusStatistics:
         }
         kept = DialogCounts(
             Counter(dict(total.described.most_common(MAX_PAIRS))),
-            Counter(dict(total.labeled.most_common(MAX_PAIRS))),
             Counter({phrase: total.phrases[phrase] for phrase, _ in announced}),
             Counter(announced),
         )
@@ -108,9 +103,6 @@ class CorpusStatistics:
         if (pair[0].slot, pair[1].slot) not in self._described_slots:
             return None
         return self._tally.described[pair] > self._left_out.described[pair]
-
-    def labeled(self, pair: ValuePair) -> int:
-        return max(self._tally.labeled[pair] - self._left_out.labeled[pair], 0)
 
     def announced(self, said: Sequence[str]) -> dict[SlotValue, float]:
         """For each value, the highest share of dialogs in which a phrase of these words announced it."""
@@ -132,12 +124,10 @@ class CorpusStatistics:
         def item(record: Sequence[Any]) -> SlotValue:
             return SlotValue(Slot(*record[0]), record[1])
 
-        def pairs(name: str) -> Counter[ValuePair]:
-            return Counter({(item(a), item(b)): count for (a, b), count in document[name]})
-
+        described = Counter({(item(a), item(b)): count for (a, b), count in document["described"]})
         announced = Counter({(phrase, item(record)): count for (phrase, record), count in document["announced"]})
         prompt_acts = {text: [Act(*act) for act in acts] for text, acts in document["script"].items()}
         return cls(
-            DialogCounts(pairs("described"), pairs("labeled"), Counter(dict(document["phrases"])), announced),
+            DialogCounts(described, Counter(dict(document["phrases"])), announced),
             prompt_acts,
         )

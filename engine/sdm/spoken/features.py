@@ -1,4 +1,4 @@
-"""The observation features of Lee (2013, section 3.2), a function for each, under the paper's equation numbers.
+"""The features of Lee (2013, section 3.2), a function for each under its equation's number, and then our own.
 
 A feature's name opens with its family's, and never holds a value, which is what ties the weights across values.
 """
@@ -16,13 +16,17 @@ from turnwise.engine.sdm.spoken.observations import SlotValue
 from turnwise.engine.text.entities import Entities
 
 Family = Callable[[Hypothesis, Node, HypothesisHistory], Iterable[Feature]]
+# A relational feature of two values, which come in sorted order.
+Relation = Callable[[SlotValue, SlotValue, HypothesisHistory], Iterable[str]]
 
 # Counts stop here, or in a long dialog no change of mind could outweigh them.
 MAX_COUNT = 4
-
-
-def _frequencies(name: str, bins: Mapping[int, int]) -> list[Feature]:
-    return [(f"{name} @{index}", min(count, MAX_COUNT)) for index, count in bins.items()] if bins else []
+# Only this many of a turn's hypotheses, those with the highest scores, get relational factors.
+MAX_RELATED = 20
+INTENTS = ("affirm", "negate", "request", "alternatives", "restart")
+FLOOR = 0.002
+# A cache of `valid`. Every turn asks a table about the same pairs, and a large one is slow to answer.
+_ANSWERS: WeakKeyDictionary[Entities, dict[tuple[SlotValue, SlotValue], bool]] = WeakKeyDictionary()
 
 
 def inform(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[Feature]:
@@ -70,15 +74,29 @@ def bias(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterable[
     return [f"bias {value.kind}"]
 
 
-PAPER: tuple[Family, ...] = (inform, affirm, negate, impl_affirm, max_score, acc_score, prior, canthelp, bias)
+def valid(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
+    """(13) Some entity has both values: in the table or, with none, among those that the system offered in training."""
+    if a.slot.domain != b.slot.domain:
+        return
+    entities = history.lexicon.entities
+    if entities.column(a.slot) and entities.column(b.slot):
+        answers = _ANSWERS.setdefault(entities, {})
+        if (a, b) not in answers:
+            answers[a, b] = bool(entities.query(a.slot.domain, dict((a, b))))
+        yield f"valid table {answers[a, b]}"
+    elif (described := history.statistics.described((a, b))) is not None:
+        yield f"valid described {described}"
 
-INTENTS = ("affirm", "negate", "request", "alternatives", "restart")
-FLOOR = 0.002
+
+def same(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
+    """(14) Two slots of one domain hold the same value, as the two ends of a journey never do."""
+    if a.value == b.value and a.slot.domain == b.slot.domain:
+        yield from ("same", f"same {a.slot.name}|{b.slot.name}")
 
 
-def _level(score: float) -> float:
-    """A score's logarithm, from 0 for none to 1 for certainty."""
-    return 1 - math.log(max(score, FLOOR)) / math.log(FLOOR)
+def declared(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
+    """The rules in the user's schema."""
+    return (f"declared {name}" for name in relational.declared(history.lexicon.ontology.schema, *a, *b))
 
 
 def recency(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
@@ -94,13 +112,6 @@ def recency(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterat
         yield f"recency rivals {value.kind}", sum(node.informed.values())
 
 
-def decayed(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
-    """The focus baseline's belief: each turn scales it by the chance that the slot went unmentioned."""
-    if value.decayed > FLOOR:
-        kind = "empty" if value.kind == "empty" else "value"
-        yield from ((f"decayed {kind}", value.decayed), (f"decayed level {kind}", _level(value.decayed)))
-
-
 def asked(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """What the system just did about the slot, which tells an answer from noise."""
     now = history.now
@@ -114,19 +125,6 @@ def asked(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator
         yield "asked this or another"
 
 
-def rank(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
-    """Its place among this turn's hypotheses, and its margin over the slot's others."""
-    if score := node.informed.get(value.item.value):
-        rivals = [other for each, other in node.informed.items() if each != value.item.value]
-        yield f"rank {min(sum(other > score for other in rivals), 2)}"
-        yield "rank margin", score - max(rivals, default=0.0)
-        place, heard = next(pair for pair in enumerate(history.now.nbest) if value.item in pair[1].informed)
-        yield f"rank in list {min(place, 3)}"
-        yield "rank other slots", min(sum(history.now.informed.values()) - sum(node.informed.values()), 1.0)
-        if len(heard.informed) > 1:
-            yield "rank in company"
-
-
 def intent(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """What else the user seems to be doing: one who asks for an address is not changing the goal."""
     now = history.now
@@ -136,26 +134,6 @@ def intent(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterato
         yield from ((f"intent {role} {subject}", now.roles[role]) for role in INTENTS if role in now.roles)
     if value.item in now.denied:
         yield "intent denied", now.denied[value.item]
-
-
-def echo(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
-    """The value that the system last gave the slot, in an offer, a refusal or an implicit confirmation."""
-    if node.echoed == value.item.value != "":
-        prompt = history.now.prompt
-        recent = value.item in prompt.described or value.item in prompt.implied
-        yield "echo refused" if value.item in prompt.refused else "echo now" if recent else "echo earlier"
-    elif node.echoed:
-        yield f"echo other {value.kind}"
-
-
-def slots(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
-    """Weights of each slot's own, and the value's prior on a scale that suits slots with many values."""
-    name = f"{node.slot.domain}|{node.slot.name}"
-    yield f"slots {value.kind} {name}"
-    if score := node.informed.get(value.item.value):
-        yield f"slots level {name}", _level(score)
-    if value.kind == "value":
-        yield ("slots prior", _level(value.prior)) if value.prior else "slots never labeled"
 
 
 def words(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
@@ -184,64 +162,27 @@ def words(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator
         yield from (f"words around|{word}" for word in dict.fromkeys(now.words))
 
 
-EXTRAS: tuple[Family, ...] = (recency, decayed, asked, rank, intent, echo, slots, words)
-
-# Of two items in sorted order.
-Relation = Callable[[SlotValue, SlotValue, HypothesisHistory], Iterable[str]]
-
-# Only this many of a turn's hypotheses, those with the highest scores, get factors.
-MAX_RELATED = 20
-# Every turn asks a table about the same pairs, and a large one is slow to answer.
-_ANSWERS: WeakKeyDictionary[Entities, dict[tuple[SlotValue, SlotValue], bool]] = WeakKeyDictionary()
+PAPER: tuple[Family, ...] = (inform, affirm, negate, impl_affirm, max_score, acc_score, prior, canthelp, bias)
+EXTRAS: tuple[Family, ...] = (recency, asked, intent, words)
+RELATIONS: tuple[Relation, ...] = (valid, same, declared)
 
 
-def valid(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
-    """(13) Some entity has both values: in the table or, with none, among those that the system offered in training."""
-    if a.slot.domain != b.slot.domain:
-        return
-    entities = history.lexicon.entities
-    if entities.column(a.slot) and entities.column(b.slot):
-        answers = _ANSWERS.setdefault(entities, {})
-        if (a, b) not in answers:
-            answers[a, b] = bool(entities.query(a.slot.domain, dict((a, b))))
-        yield f"valid table {answers[a, b]}"
-    elif (described := history.statistics.described((a, b))) is not None:
-        yield f"valid described {described}"
-
-
-def same(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
-    """(14) Two slots of one domain hold the same value, as the two ends of a journey never do."""
-    if a.value == b.value and a.slot.domain == b.slot.domain:
-        yield from ("same", f"same {a.slot.name}|{b.slot.name}")
-
-
-def declared(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
-    """The rules in the user's schema."""
-    return (f"declared {name}" for name in relational.declared(history.lexicon.ontology.schema, *a, *b))
-
-
-def together(a: SlotValue, b: SlotValue, history: HypothesisHistory) -> Iterator[str]:
-    """The joint forms of the prior and of canthelp, and whether one entry of this turn's list has both values."""
-    if a.slot.domain == b.slot.domain and history.statistics.labeled((a, b)):
-        yield "together labeled"
-    if history.refusals and frozenset((a, b)) in history.refusals:
-        yield "together refused"
-    if a in history.now.informed and b in history.now.informed:
-        yield f"together heard {any(a in each.informed and b in each.informed for each in history.now.nbest)}"
-
-
-PAPER_RELATIONS: tuple[Relation, ...] = (valid, same, declared)
-EXTRA_RELATIONS: tuple[Relation, ...] = (together,)
-
-
-def related(
-    nodes: Sequence[Sequence[Hypothesis]], history: HypothesisHistory, used: Sequence[Relation]
-) -> Iterator[Pair]:
+def related(nodes: Sequence[Sequence[Hypothesis]], history: HypothesisHistory) -> Iterator[Pair]:
+    """The pairs of a turn's values that have a relational feature."""
     places = [(i, a) for i, node in enumerate(nodes) for a, each in enumerate(node) if each.kind == "value"]
     if len(places) > MAX_RELATED:
         places = sorted(sorted(places, key=lambda place: -nodes[place[0]][place[1]].decayed)[:MAX_RELATED])
     for (i, a), (j, b) in combinations(places, 2):
         if i != j:
             first, second = sorted((nodes[i][a].item, nodes[j][b].item))
-            if features := [name for relation in used for name in relation(first, second, history)]:
+            if features := [name for relation in RELATIONS for name in relation(first, second, history)]:
                 yield (i, a), (j, b), features
+
+
+def _frequencies(name: str, bins: Mapping[int, int]) -> list[Feature]:
+    return [(f"{name} @{index}", min(count, MAX_COUNT)) for index, count in bins.items()] if bins else []
+
+
+def _level(score: float) -> float:
+    """A score's logarithm, from 0 for none to 1 for certainty."""
+    return 1 - math.log(max(score, FLOOR)) / math.log(FLOOR)

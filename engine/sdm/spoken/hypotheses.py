@@ -32,7 +32,7 @@ class Hypothesis:
     negates: dict[int, int] = field(default_factory=dict)
     highest: float = 0.0
     accumulated: float = 0.0
-    decayed: float = 0.0
+    decayed: float = 0.0  # the focus baseline's belief, which decides what is forgotten first
     implied: bool = False
     refused: bool = False
     # The last turn that informed it, and with what score.
@@ -49,12 +49,11 @@ class Node:
     empty: Hypothesis
     none: Hypothesis
     values: dict[str, Hypothesis] = field(default_factory=dict)
-    # This turn's informed values, best first, with their scores.
+    # This turn's informed values, with their scores.
     informed: dict[str, float] = field(default_factory=dict)
     # How the last prompt bears on the slot.
     cue: str = ""
-    # The value that the system last gave the slot, and that the user's words last matched.
-    echoed: str = ""
+    # The value that the user's words last matched.
     matched: str = ""
 
     @property
@@ -72,7 +71,6 @@ class HypothesisHistory:
         self.turn = -1
         self.now = Observation(Prompt(), (), ())
         self.announced: Mapping[SlotValue, float] = {}
-        self.refusals: set[frozenset[SlotValue]] = set()
         for slot in lexicon.slots if len(lexicon.slots) <= FEW_SLOTS else ():
             self.node(slot)
 
@@ -107,11 +105,6 @@ class HypothesisHistory:
             self.admit(item).implied = True
         for item in prompt.refused:
             self.admit(item).refused = True
-        if len(prompt.refused) > 1:
-            self.refusals.update(frozenset((a, b)) for a in prompt.refused for b in prompt.refused)
-        for item in (*prompt.described, *prompt.implied, *prompt.refused):
-            if item.slot in self.nodes:
-                self.nodes[item.slot].echoed = item.value
 
     def _record_acts(self, now: Observation) -> None:
         for item, score in now.informed.items():
@@ -149,7 +142,7 @@ class HypothesisHistory:
 
     def _update_node(self, node: Node, now: Observation) -> None:
         node.cue = now.prompt.cue(node.slot)
-        node.informed = dict(sorted(_of(node.slot, now.informed), key=lambda pair: -pair[1]))
+        node.informed = dict(_of(node.slot, now.informed))
         if asserted := dict(_of(node.slot, now.asserted)):
             kept = max(1 - sum(asserted.values()), 0.0)
             for each in node.rows:

@@ -48,7 +48,6 @@ TRANSITIONS: Weights = {
     f"{STAY}asked this affirm": 2.0,
     f"{STAY}asked this negate": -7.0,
     f"{STAY}intent denied": -7.0,
-    f"{STAY}echo refused": -1.0,
 }
 
 # The CRF's prior passes the transitions' belief through.

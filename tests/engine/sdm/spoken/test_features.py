@@ -106,7 +106,7 @@ def test_a_phrase_announces_a_value_once_other_dialogs_show_it():
 def test_every_feature_is_named_for_its_family_so_that_ablations_remove_it():
     dialogs = calls(20, 0)
     corpus, _ = training_corpus(dialogs, Lexicon.build(Ontology(), dialogs), FeatureSet())
-    assert {"words", "together"} <= set(map(family_of, corpus.design.names)) <= {"bias", *FAMILIES, *RELATIONS}
+    assert {"words", "recency"} <= set(map(family_of, corpus.design.names)) <= {"bias", *FAMILIES, *RELATIONS}
 
 
 @pytest.mark.parametrize("follow", [False, True])
