@@ -12,7 +12,8 @@ from statistics import fmean
 
 from turnwise.engine.evaluation.scored_turns import is_spoken, scheduled
 from turnwise.storage.formats.spellings import right_spellings
-from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, changes_between, fold
+from turnwise.storage.layers import ACTS, STATE
+from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, fold
 
 CALIBRATION_BINS = 10
 
@@ -97,11 +98,6 @@ def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -
     )
 
 
-def state_edits(proposed: State, label: State) -> int:
-    """How many slots must be added, changed or removed."""
-    return len(changes_between(_folded(proposed), _folded(label)))
-
-
 def respelled(proposed: State, turn: Turn) -> State:
     """The state with the label's spelling for each value that the corpus lists as another right one."""
     right = right_spellings(turn.state or {}, turn.extra)
@@ -113,27 +109,12 @@ def respelled(proposed: State, turn: Turn) -> State:
 
 def is_right(proposed: State, turn: Turn) -> bool:
     """Whether a whole state counts for joint goal accuracy."""
-    return state_edits(respelled(proposed, turn), turn.state or {}) == 0
-
-
-def act_edits(proposed: Iterable[Act], label: Iterable[Act]) -> int:
-    """How many (domain, act, slot) are in one but not the other. Values are not scored."""
-    return len(_keys(proposed) ^ _keys(label))
+    return STATE.edits(respelled(proposed, turn), turn.state or {}) == 0
 
 
 def dialog_edits(dialog: Dialog, proposals: Sequence[Proposal]) -> Edits:
     """The edits that a dialog's proposals need. A turn counts only for the kinds of label that it has."""
-    edits = Edits()
-    last_labeled: State = {}
-    for turn, proposal in zip(dialog.turns, proposals, strict=True):
-        if turn.state is not None:
-            edits += Edits(
-                state=state_edits(proposal.state, turn.state), blank_state=state_edits(last_labeled, turn.state)
-            )
-            last_labeled = turn.state
-        if turn.acts is not None:
-            edits += Edits(acts=act_edits(proposal.acts, turn.acts), blank_acts=act_edits((), turn.acts))
-    return edits
+    return Edits(*STATE.count_edits(dialog.turns, proposals), *ACTS.count_edits(dialog.turns, proposals))
 
 
 def count_edits(dialogs: Sequence[Dialog], proposals: Proposals) -> Edits:
@@ -201,7 +182,7 @@ def mean_gap(bins: Sequence[Bin]) -> float | None:
 def turn_claims(dialogs: Sequence[Dialog], proposals: Proposals) -> list[tuple[float, bool]]:
     """Each labeled turn's confidence, and whether its state needed no edit."""
     turns = _states(dialogs, proposals)
-    return [(proposal.turn_confidence, state_edits(proposal.state, label) == 0) for label, proposal in turns]
+    return [(proposal.turn_confidence, STATE.edits(proposal.state, label) == 0) for label, proposal in turns]
 
 
 def reliability(claims: Iterable[tuple[float, bool]]) -> list[Bin]:

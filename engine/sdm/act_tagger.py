@@ -8,6 +8,7 @@ its value.
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 
 from turnwise.engine.crf.model import Feature, Node, binned
@@ -26,17 +27,15 @@ MAX_SUGGESTED = 0.65  # the highest probability that it gets
 
 def act_nodes(evidence: Evidence, known: Iterable[ActKey]) -> dict[ActKey, Node]:
     """A node for each known act that is plausible here. Each node's values are no, then yes."""
-    parts = {act: _parts(act, evidence) for act in known}
-    plausibility = {
-        act: max(part["whole"], _presence(act, evidence) * max(part["shared"], part["verb"] * part["object"]))
-        for act, part in parts.items()
-    }
-    best = sorted((act for act in parts if plausibility[act] > MIN_PLAUSIBILITY), key=lambda act: -plausibility[act])[
-        :MAX_CANDIDATES
-    ]
-    plausibility = {act: plausibility[act] for act in best}
+    cues, plausibility = evidence.act_cues.get, {}
+    for act in known:
+        whole, shared, verb, topic = _main_cues(act, act.domain in evidence.focus)
+        in_parts = max(cues(shared, 0.0), cues(verb, 0.0) * cues(topic, 0.0))
+        if (score := max(cues(whole, 0.0), _presence(act, evidence) * in_parts)) > MIN_PLAUSIBILITY:
+            plausibility[act] = score
+    best = dict(sorted(plausibility.items(), key=lambda pair: -pair[1])[:MAX_CANDIDATES])
     return {
-        act: [[], [*_scores(act, parts[act], evidence), *_rivalry(act, plausibility), *_text(act, evidence)]]
+        act: [[], [*_scores(act, evidence), *_rivalry(act, best), *_words(act, evidence), *_text(act, evidence)]]
         for act in best
     }
 
@@ -51,8 +50,10 @@ def state_dependencies(windows: Sequence[Evidence], acts: Collection[ActKey]) ->
     )
 
 
-def _parts(act: ActKey, evidence: Evidence) -> dict[str, float]:
-    return {part: evidence.act_cues.get(cue, 0.0) for part, cue in act_cues(act, act.domain in evidence.focus)}
+@lru_cache(maxsize=8_192)
+def _main_cues(act: ActKey, has_slots: bool) -> tuple[str, ...]:
+    cues = dict(act_cues(act, has_slots))
+    return cues["whole"], cues["shared"], cues["verb"], cues["object"]
 
 
 def _presence(act: ActKey, evidence: Evidence) -> float:
@@ -60,7 +61,9 @@ def _presence(act: ActKey, evidence: Evidence) -> float:
     return evidence.focus.get(act.domain, 1.0)
 
 
-def _scores(act: ActKey, parts: Mapping[str, float], evidence: Evidence) -> Iterator[Feature]:
+def _scores(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
+    """The act's biases, its domain's focus, and the cues for it whole and in parts."""
+    parts = {part: evidence.act_cues.get(cue, 0.0) for part, cue in act_cues(act, act.domain in evidence.focus)}
     yield from ("act", f"act {act.act}", f"act {act.act} {act.slot}", f"act {act.domain} {act.act} {act.slot}")
     yield "focus", math.log(max(_presence(act, evidence), 0.003))
     for part, score in parts.items():
@@ -72,8 +75,12 @@ def _scores(act: ActKey, parts: Mapping[str, float], evidence: Evidence) -> Iter
 
 def _rivalry(act: ActKey, plausibility: Mapping[ActKey, float]) -> Iterator[Feature]:
     """How it stands against other ways to treat the same slot, and against the other acts of its verb."""
-    same_slot = [score for other, score in plausibility.items() if other != act and other.slot == act.slot]
-    same_verb = [score for other, score in plausibility.items() if other != act and other[:2] == act[:2]]
+    same_slot = [score for other, score in plausibility.items() if other.slot == act.slot and other != act]
+    same_verb = [
+        score
+        for other, score in plausibility.items()
+        if other.act == act.act and other.domain == act.domain and other != act
+    ]
     yield f"rival {bool(act.slot)}", max(same_slot, default=0.0)
     yield f"fellow {bool(act.slot)}", max(same_verb, default=0.0)
     yield f"fellow {bool(act.slot)} {act.act}", max(same_verb, default=0.0)
@@ -83,11 +90,15 @@ def _rivalry(act: ActKey, plausibility: Mapping[ActKey, float]) -> Iterator[Feat
         yield "leads all"
 
 
-def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
+def _words(act: ActKey, evidence: Evidence) -> list[str]:
     """Single words, which ridge spreads its weight over and L1 can pick out."""
+    endings = f"|verb {act.act}", f"|object {act.slot or act.act}"
+    return [term + ending for ending in endings for term in evidence.context.answer.keywords]
+
+
+def _text(act: ActKey, evidence: Evidence) -> Iterator[Feature]:
+    """Whether the turn names the act's slot or gives its value, and whether the act was just made."""
     context = evidence.context
-    for ending in (f"|verb {act.act}", f"|object {act.slot or act.act}"):
-        yield from [term + ending for term in context.answer.keywords]
     if act.slot:
         if named(act.slot, context.answer.stems):
             yield from ("slot named", f"slot named {act.act}")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -34,14 +34,15 @@ class Observation(NamedTuple):
     mention: ValueMention
 
 
-@dataclass
+@dataclass(slots=True)
 class Hypothesis:
     """A possible value of a slot, with the evidence for it."""
 
     value: str | None  # None: the true value is not among the others
-    observations: list[Observation] = field(default_factory=list)  # the latest first
-    holders: list[Slot] = field(default_factory=list)  # other slots that have this value
-    owners: list[str] = field(default_factory=list)  # other domains whose chosen entity has it
+    # Tuples, as most stay empty and cached lists would slow the garbage collector.
+    observations: tuple[Observation, ...] = ()  # the latest first
+    holders: tuple[Slot, ...] = ()  # other slots that have this value
+    owners: tuple[str, ...] = ()  # other domains whose chosen entity has it
     flagged: str = ""  # it is what the "user" said of a yes/no slot, or their "reply" to the system's naming it
 
 
@@ -142,6 +143,17 @@ class Evidence:
                             chosen[slot.domain] = {key_of(name): cell for name, cell in rows[0].items()}
         return chosen
 
+    @cached_property
+    def named_by(self) -> Mapping[Slot, Sequence[str]]:
+        """For each active slot, which of the user, the answer and the offer before them have its name or an alias."""
+        context = self.context
+        sides = {"user": context.user.stems, "answer": context.answer.stems, "offer": context.last.system.stems}
+        names = {slot: (slot.name, *context.lexicon.spec(slot).aliases) for slot in self.active}
+        return {
+            slot: [side for side, stems in sides.items() if any(named(name, stems) for name in own)]
+            for slot, own in names.items()
+        }
+
 
 def yes_no_value(slot: Slot, lexicon: Lexicon, *, yes: bool) -> str | None:
     """The slot's way of saying yes or no, if it is a yes/no slot."""
@@ -184,13 +196,13 @@ def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
             if older == MAX_OLDER or observation.mention.inside or stray or faint:
                 continue
             older += 1
-        entry(observation.mention.value).observations.append(observation)
+        entry(observation.mention.value).observations += (observation,)
     for holder, value in evidence.carryovers.get(slot, ()):
-        entry(value).holders.append(holder)
+        entry(value).holders += (holder,)
     for domain, entity in evidence.chosen.items():
         cell = entity.get(key_of(slot.name)) if domain != slot.domain else None
         if cell and (known := context.lexicon.spelling(slot, key_of(cell))):
-            entry(known).owners.append(domain)
+            entry(known).owners += (domain,)
     for value in evidence.suggested.get(slot.name, ()):
         if (known := context.lexicon.spelling(slot, key_of(value))) and context.lexicon.may_offer(slot, known):
             entry(known)
@@ -255,6 +267,7 @@ class Candidate(NamedTuple):
     slot: Slot
     hypothesis: Hypothesis
     evidence: Evidence
+    context: TurnContext
     kind: str  # "value", "empty", "dontcare" or "none"
     sources: str  # where it was observed, as one word
     fill: str  # whether the slot is "unset" so far
@@ -270,11 +283,7 @@ class Candidate(NamedTuple):
             hypothesis.observations, key=lambda observation: (observation.mention.inside, observation.age)
         ):
             latest.setdefault(observation.source, observation)
-        return cls(slot, hypothesis, evidence, kind, sources, fill, list(latest.values()))
-
-    @property
-    def context(self) -> TurnContext:
-        return self.evidence.context
+        return cls(slot, hypothesis, evidence, evidence.context, kind, sources, fill, list(latest.values()))
 
     @property
     def origin(self) -> str:

@@ -78,7 +78,7 @@ class TurnContext:
         earlier = (message for turn in self.past for message in (turn.user, turn.system))
         return any(message.says(value) for message in (*self.messages, *earlier))
 
-    @property
+    @cached_property
     def last(self) -> PreviousTurn:
         """This turn as later ones see it, once it has this state and these acts."""
         return self.past[0] if self.past else OPENING

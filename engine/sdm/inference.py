@@ -91,13 +91,14 @@ def score_turn(
     earlier: ScoredTurn = UNSCORED,
 ) -> ScoredTurn:
     """Score each slot and act. `earlier` is the same turn after another state, and is reused where that is safe."""
-    nodes = {}
-    for slot in active_slots(windows):
-        node, read = earlier.nodes.get(slot), observation.state_dependencies(slot, windows)
-        if node is None or node.state_dependencies != read:
-            hypotheses, rows = slot_node(slot, windows, tracker)
-            node = ScoredNode(read, hypotheses, tracker.scores(rows))
-        nodes[slot] = node
+    dependencies = {slot: observation.state_dependencies(slot, windows) for slot in active_slots(windows)}
+    reused = {slot: node for slot, node in earlier.nodes.items() if node.state_dependencies == dependencies.get(slot)}
+    fresh = {slot: slot_node(slot, windows, tracker) for slot in dependencies if slot not in reused}
+    # One call for all slots, as each call has a fixed cost.
+    scores = iter(tracker.node_scores([rows for _, rows in fresh.values()]))
+    nodes = {
+        slot: reused.get(slot) or ScoredNode(own, fresh[slot][0], next(scores)) for slot, own in dependencies.items()
+    }
     if act_tagger.state_dependencies(windows, earlier.acts) == earlier.act_dependencies:
         return replace(earlier, nodes=nodes)
     tags = tag_nodes(windows, known, tagger)

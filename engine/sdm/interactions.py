@@ -11,6 +11,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, chain
 
 import numpy as np
 from scipy import sparse
@@ -25,7 +26,7 @@ BATCH = 256  # nodes
 RATE = 0.01
 DROPOUT = 0.4
 MIN_USES = 20  # rarer features are left to the CRF
-# Of each of the two scores. Under a half, as both are a little too sure of themselves on new dialogs.
+# The weight of each of the two scores. It is under a half, as both are a little overconfident on new dialogs.
 SHARE = 0.44
 # Adam's floor under a gradient's size. It is high, so that rare features move slowly.
 FLOOR = 1e-3
@@ -33,7 +34,7 @@ FLOOR = 1e-3
 
 @dataclass(frozen=True)
 class Interactions:
-    """What to add to a CRF's scores. With no terms it adds nothing."""
+    """The hidden layer's weights, as what to add to a CRF's scores. With no terms it adds nothing."""
 
     terms: Sequence[str] = ()
     inner: np.ndarray = field(default_factory=lambda: np.zeros((0, 1), np.float32))  # [terms, 1 + hidden]: u, then W
@@ -61,49 +62,47 @@ class Interactions:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A CRF's weights with their interactions."""
+    """Scores feature rows by a CRF's weights and its hidden layer."""
 
     weights: Weights
     interactions: Interactions = field(default_factory=Interactions)
 
     def scores(self, rows: Sequence[Sequence[Feature]]) -> Floats:
-        """A row's score does not depend on the other rows, even in its last bit."""
-        if not rows:
-            return np.zeros(0)
-        (columns, linear, inner), opening = self._arrays, [("", 0.0)]
-        # No row is empty once it has an opening, which `reduceat` needs.
-        features = [feature for row in rows for part in (opening, row) for feature in part]
-        column = columns.get
-        indices = np.array([column(f if type(f) is str else f[0], -1) for f in features])
-        values = np.array([1.0 if type(f) is str else f[1] for f in features])
-        starts = np.cumsum([0, *(len(row) + 1 for row in rows[:-1])])
-        totals = np.add.reduceat(linear[indices] * values, starts)
-        # Only the hidden layer's own terms, which come first, and the openings need its weights.
-        used = (indices >= 0) & (indices < len(inner) - 1)
-        used[starts] = True
-        sums = np.add.reduceat(inner[indices[used]] * values[used, None], np.cumsum(used)[starts] - 1)
-        return totals + sums[:, 0] + (np.maximum(sums[:, 1:], 0) * self.interactions.outer).sum(axis=1)
+        """Each row's score. It does not depend on the other rows, even in its last bit."""
+        columns, weights = self._table
+        features, column, unknown = list(chain.from_iterable(rows)), columns.get, len(columns)
+        indices = np.array([column(f if type(f) is str else f[0], unknown) for f in features], np.int32)
+        values = np.array([1.0 if type(f) is str else f[1] for f in features], float)
+        ends = np.array([0, *accumulate(map(len, rows))], np.int32)
+        sums = sparse.csr_array((values, indices, ends), shape=(len(rows), len(weights))) @ weights
+        return sums[:, 0] + (np.maximum(sums[:, 1:], 0) * self.interactions.outer).sum(axis=1)
+
+    def node_scores(self, nodes: Sequence[Node]) -> list[Floats]:
+        return (
+            Segments([len(node) for node in nodes]).split(self.scores([*chain.from_iterable(nodes)])) if nodes else []
+        )
 
     def marginals(self, nodes: Sequence[Node]) -> Sequence[Floats]:
-        """Of nodes with no relations."""
+        """The distributions of nodes that have no relations."""
         if not nodes:
             return []
         runs = Segments([len(node) for node in nodes])
         return runs.split(np.exp(runs.softmax(self.scores([row for node in nodes for row in node]))[0]))
 
     @cached_property
-    def _arrays(self) -> tuple[dict[str, int], Floats, np.ndarray]:
-        """Each feature's column, and its weights in the CRF and the hidden layer. The last are zero, for any other."""
+    def _table(self) -> tuple[dict[str, int], Floats]:
+        """Each feature's index, and its weights: [features + 1, 1 + hidden]. The last row is zero, for any other."""
         names, inner = dict.fromkeys((*self.interactions.terms, *self.weights)), self.interactions.inner
-        linear = np.array([*(self.weights.get(name, 0.0) for name in names), 0.0])
-        padded = np.vstack([inner, np.zeros((1, inner.shape[1]), inner.dtype)])
-        return {name: column for column, name in enumerate(names)}, linear, padded
+        weights = np.zeros((len(names) + 1, inner.shape[1]))
+        weights[: len(inner)] = inner
+        weights[:-1, 0] += [self.weights.get(name, 0.0) for name in names]
+        return {name: index for index, name in enumerate(names)}, weights
 
 
 def gradients(
     rows: sparse.csr_array, base: np.ndarray, truth: np.ndarray, sizes: Ints, inner: np.ndarray, outer: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Of the nodes' negative log-likelihood, by `inner` and `outer`."""
+    """The gradients of the nodes' negative log-likelihood, by `inner` and `outer`."""
     sums = rows @ inner
     hidden = np.maximum(sums[:, 1:], 0)
     error = (np.exp(Segments(sizes).softmax(base + sums[:, 0] + hidden @ outer)[0]) - truth).astype(inner.dtype)

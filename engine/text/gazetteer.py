@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from rapidfuzz import process
@@ -14,6 +15,8 @@ MIN_TYPO_LENGTH = 6  # shorter words are too often one letter from another word
 MAX_TYPO_RIVALS = 2_000  # among more similar keys than this, a near match means nothing and is slow to find
 _LONGEST_SUFFIX = max(map(len, SUFFIXES))
 
+How = Literal["exact", "inflected", "typo"]
+
 
 class Hit(NamedTuple):
     """A stretch of text that matches a key."""
@@ -21,7 +24,7 @@ class Hit(NamedTuple):
     start: int
     end: int
     key: str
-    how: Literal["exact", "inflected", "typo"]
+    how: How
 
 
 class Gazetteer:
@@ -37,10 +40,12 @@ class Gazetteer:
             # A digit off by one is another number, not a typo.
             if len(key) >= MIN_TYPO_LENGTH and key.isalpha():
                 self._rivals[key[:2], len(key)].append(key)
+        # Texts share most of their phrases.
+        self._match = lru_cache(maxsize=32_768)(self._nearest)
 
     def find(self, text: str) -> list[Hit]:
         """Every match, overlapping ones too, in reading order. A near match yields to an exact one of its key."""
-        hits = [hit for start, end, key in self._phrases(text) if (hit := self._match(start, end, key))]
+        hits = [Hit(start, end, *match) for start, end, key in self._phrases(text) if (match := self._match(key))]
         kept: list[Hit] = []
         taken: dict[str, set[int]] = defaultdict(set)
         for hit in sorted(hits, key=lambda hit: (hit.how != "exact", hit.how == "typo", hit.end - hit.start)):
@@ -60,13 +65,13 @@ class Gazetteer:
                     break
                 yield first.start, last.end, key
 
-    def _match(self, start: int, end: int, key: str) -> Hit | None:
+    def _nearest(self, key: str) -> tuple[str, How] | None:
         if key in self._keys:
-            return Hit(start, end, key, "exact")
+            return key, "exact"
         for suffix in SUFFIXES if key.endswith(SUFFIXES) else ():
             stem = key.removesuffix(suffix)
             if len(stem) >= 4 and stem in self._keys:
-                return Hit(start, end, stem, "inflected")
+                return stem, "inflected"
         if len(key) < MIN_TYPO_LENGTH:
             return None
         errors = 1 if len(key) < 12 else 2
@@ -75,5 +80,5 @@ class Gazetteer:
             if 0 < len(rivals) <= MAX_TYPO_RIVALS and (
                 near := process.extractOne(key, rivals, scorer=OSA.distance, score_cutoff=errors)
             ):
-                return Hit(start, end, near[0], "typo")
+                return near[0], "typo"
         return None

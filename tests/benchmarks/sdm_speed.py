@@ -28,7 +28,7 @@ FOLDER = CORPORA / "multiwoz"
 
 
 def refit(scratch, pool, size):
-    """The served model with its ontology, after a refit as the fast worker makes it."""
+    """The served model with its ontology, after a refit as the background worker makes it."""
     dialogs = (replace(dialog, id=f"d{number}") for number, dialog in enumerate(islice(cycle(pool), size)))
     file, project = scratch / f"{size}.jsonl", scratch / str(size)
     file.write_text("".join(dialog_to_line(dialog).rstrip("\n") + "\n" for dialog in dialogs), encoding="utf-8")

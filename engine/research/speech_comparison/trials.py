@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.metrics import roc_curve
 
 from turnwise.engine.evaluation.bootstrap import interval, resamples
-from turnwise.engine.evaluation.labels import auroc, squared_error, state_edits
+from turnwise.engine.evaluation.labels import auroc, squared_error
 from turnwise.engine.evaluation.scored_turns import scheduled
 from turnwise.engine.research.speech_comparison.baselines import Ranking, UserModel, partition_based
 from turnwise.engine.sdm.spoken.corpus import CorpusBuilder, FeatureSet
@@ -16,6 +16,7 @@ from turnwise.engine.sdm.spoken.model import SpokenModel, family_of
 from turnwise.engine.sdm.spoken.observations import Observation, TurnReader
 from turnwise.engine.sdm.spoken.tracker import training_corpus
 from turnwise.engine.text.lexicon import Lexicon
+from turnwise.storage.layers import STATE
 from turnwise.storage.records import Dialog, State
 from turnwise.storage.schema import Ontology
 
@@ -85,7 +86,7 @@ class Trial:
         ]
         return Result(
             [number for number, _, _ in scored],
-            [state_edits(states[0][0], label) == 0 for _, label, states in scored],
+            [STATE.edits(states[0][0], label) == 0 for _, label, states in scored],
             [states[0][1] for _, _, states in scored],
             sum(squared_error(states, label) for _, label, states in scored) / len(scored),
         )

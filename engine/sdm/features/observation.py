@@ -127,15 +127,11 @@ def edges(candidate: Candidate) -> Features:
 
 def own_name(candidate: Candidate) -> Features:
     """The slot's name or an alias in the text: a cue that needs no label."""
-    context, slot = candidate.context, candidate.slot
-    names = (slot.name, *context.lexicon.spec(slot).aliases)
-    for side, said in (
-        ("user", context.user.stems),
-        ("answer", context.answer.stems),
-        ("offer", context.last.system.stems),
-    ):
-        if any(named(name, said) for name in names):
-            yield from candidate.at_scopes(f"named by {side} {candidate.kind}")[:2]
+    for side in candidate.evidence.named_by[candidate.slot]:
+        yield from candidate.at_scopes(f"named by {side} {candidate.kind}")[:2]
+    if not candidate.latest:
+        return
+    names = (candidate.slot.name, *candidate.context.lexicon.spec(candidate.slot).aliases)
     stems = [word[:4] for name in names for word in name_stems(name) if len(word) > 2 or not word.isascii()]
     for source, _, utterance, seen in candidate.latest:
         near = (*utterance.words[max(0, seen.first - 3) : seen.first], *utterance.words[seen.stop : seen.stop + 1])
@@ -245,13 +241,19 @@ FAMILIES = (
     prior, canthelp, lately, replies.yes_or_no, replies.affirm, replies.impl_affirm, replies.negate,
     replies.waved_away, replies.pointed_back, replies.referred,
 )  # fmt: skip
+# These describe a mention. Most hypotheses have none, and skipping the calls saves time.
+OF_MENTIONS = frozenset({domain_name, neighbours, edges, claimed, replies.impl_affirm, replies.negate})
 
 
 def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:
     """The features of each of a slot's hypotheses."""
-    candidates = (Candidate.of(slot, hypothesis, evidence) for hypothesis in node[1:])
-    changes = ([feature for family in FAMILIES for feature in family(candidate)] for candidate in candidates)
-    rows: Node = [list(replies.restated(node[0])), *changes]
+    rows: list[list[Feature]] = [list(replies.restated(node[0]))]
+    for hypothesis in node[1:]:
+        candidate = Candidate.of(slot, hypothesis, evidence)
+        rows.append(row := [])
+        for family in FAMILIES:
+            if hypothesis.observations or family not in OF_MENTIONS:
+                row += family(candidate)
     return rows if evidence.context.lexicon.is_labeled(slot) else [list(_for_unlabeled_slot(row)) for row in rows]
 
 

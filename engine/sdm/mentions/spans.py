@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ MAX_SPAN_WORDS = 14  # Chinese counts characters
 MAX_TRAINING_WORDS = 50_000
 MIN_SPAN_SCORE = 0.02
 PER_NAME = 3
+_DIGITS = re.compile(r"\d+")
 
 
 class Span(NamedTuple):
@@ -120,9 +122,10 @@ def _is_literal(name: str, passages: Sequence[Passage]) -> bool:
 def _describe(text: str, before: str) -> list[list[str]]:
     """The features of each word."""
     found = words(text)
-    plain = ["^", "^", *(re.sub(r"\d+", "0", word.text) for word in found), "$", "$"]
+    plain = ["^", "^", *(_DIGITS.sub("0", word.text) for word in found), "$", "$"]
     shape = ["^", "^", *(_shape(text[word.start : word.end]) for word in found), "$", "$"]
     asked = [f"asked {word.text}" for word in words(before)[-8:]]
+    near = [f"near {word}" for word in plain]
     within: list[list[str]] = [[] for _ in found]
     for kind, first, stop in phrases([word.text for word in found]):
         for index in range(first, stop):
@@ -131,15 +134,15 @@ def _describe(text: str, before: str) -> list[list[str]]:
         [
             "bias",
             *within[i - 2],
-            *(f"{offset} {plain[i + offset]}" for offset in range(-2, 3)),
-            *(f"shape{offset} {shape[i + offset]}" for offset in range(-1, 2)),
+            *(f"-2 {plain[i - 2]}", f"-1 {plain[i - 1]}", f"0 {plain[i]}", f"1 {plain[i + 1]}", f"2 {plain[i + 2]}"),
+            *(f"shape-1 {shape[i - 1]}", f"shape0 {shape[i]}", f"shape1 {shape[i + 1]}"),
             f"left {plain[i - 2]} {plain[i - 1]}",
             f"right {plain[i + 1]} {plain[i + 2]}",
             f"shapes {shape[i - 1]} {shape[i]} {shape[i + 1]}",
             f"after {plain[i - 1]} {shape[i]}",
             f"before {plain[i + 1]} {shape[i]}",
             f"ending {plain[i][-2:]}",
-            *(f"near {word}" for word in plain[max(2, i - 5) : i - 1]),
+            *near[max(2, i - 5) : i - 1],
             *(asked if shape[i] != "a" else ()),
         ]
         for i in range(2, len(found) + 2)
@@ -167,9 +170,9 @@ def _mark(text: str, values: Mapping[str, Sequence[str]], names: Sequence[str]) 
 
 
 def _matrix(rows: Sequence[Sequence[str]], columns: Mapping[str, int]) -> sparse.csr_array:
-    known = [[columns[term] for term in row if term in columns] for row in rows]
-    indices = np.array([index for row in known for index in row], dtype=np.int32)
-    ends = np.cumsum([0, *map(len, known)], dtype=np.int32)
+    found = np.array(list(map(columns.get, chain.from_iterable(rows), repeat(-1))), dtype=np.int32)
+    indices = found[found >= 0]
+    ends = np.append(0, np.cumsum(found >= 0))[[0, *accumulate(map(len, rows))]].astype(np.int32)
     return sparse.csr_array((np.ones(len(indices)), indices, ends), shape=(len(rows), len(columns)))
 
 

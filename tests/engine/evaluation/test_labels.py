@@ -1,6 +1,7 @@
 import pytest
 
-from turnwise.engine.evaluation.labels import Edits, calibration_error, count_edits, score, state_edits
+from turnwise.engine.evaluation.labels import Edits, calibration_error, count_edits, score
+from turnwise.storage.layers import STATE
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, Turn
 
 AREA, STARS = Slot("hotel", "area"), Slot("hotel", "stars")
@@ -26,7 +27,7 @@ def dialog(*labels):
     ],
 )
 def test_values_are_compared_trimmed_and_case_folded_and_nothing_looser(proposed, edits):
-    assert state_edits(proposed, {AREA: "Straße"}) == edits
+    assert STATE.edits(proposed, {AREA: "Straße"}) == edits
 
 
 def test_the_blank_editor_carries_the_last_labeled_state_over_unlabeled_turns():

@@ -55,16 +55,16 @@ def _turns(draw):
         yield "No. Forget the shore, I'll call later.", "Goodbye!", {SHORE: ""}, "general bye"
 
 
-def guesses_for(labeled):
+def hypotheses_for(labeled):
     """What a q_φ that is always right would say."""
-    guesses, before = [], {}
+    hypotheses, before = [], {}
     for turn in labeled.turns:
-        guesses.append(guess(changes_between(before, turn.state), [act.key for act in turn.acts]))
+        hypotheses.append(turn_hypotheses(changes_between(before, turn.state), [act.key for act in turn.acts]))
         before = turn.state
-    return guesses
+    return hypotheses
 
 
-def guess(changes, acts=()):
+def turn_hypotheses(changes, acts=()):
     return TurnHypotheses(
         changes,
         tuple(acts),

@@ -19,7 +19,7 @@ from tests.engine.sdm.ferries import (
     PORTS,
     corpus,
     dialog,
-    guesses_for,
+    hypotheses_for,
 )
 from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import inference
@@ -28,11 +28,6 @@ from turnwise.engine.sdm.model import Sdm, StepCache
 from turnwise.storage.records import Act, Dialog, SluHypothesis, Turn, apply_changes
 
 FILLER = "We have travelled with your company for many years and have always enjoyed the journey. "
-
-
-@pytest.fixture(scope="module")
-def model():
-    return Sdm.fit(corpus(25), ONTOLOGY)
 
 
 @pytest.mark.parametrize(("before", "after"), [(15, 0), (40, 40), (0, 40), (1_130, 0)])
@@ -84,20 +79,16 @@ def edited(each, draw):
 
 def test_a_repeated_call_gives_exactly_what_a_fresh_one_does(model):
     draw, each, calls = random.Random(0), long_dialog(4), []
-    guesses = guesses_for(each)
+    hypotheses = hypotheses_for(each)
     for _ in range(12):
         each = edited(each, draw)
-        calls.append((replace(each, turns=each.turns[: draw.choice([8, 24, 24])]), draw.choice([None, guesses])))
-    fresh = [
-        Sdm(model._parts, model._lexicon).propose(asked, ONTOLOGY, hypotheses={"q": given or ()})
-        for asked, given in calls
-    ]
-    assert [model.propose(asked, ONTOLOGY, hypotheses={"q": given or ()}) for asked, given in calls] == fresh
-    with ThreadPoolExecutor(4) as pool:
-        assert (
-            list(pool.map(lambda call: model.propose(call[0], ONTOLOGY, hypotheses={"q": call[1] or ()}), calls[:4]))
-            == fresh[:4]
+        calls.append(
+            (replace(each, turns=each.turns[: draw.choice([8, 24, 24])]), draw.choice([{}, {"q": hypotheses}]))
         )
+    fresh = [Sdm(model._parts, model._lexicon).propose(asked, ONTOLOGY, hypotheses=given) for asked, given in calls]
+    assert [model.propose(asked, ONTOLOGY, hypotheses=given) for asked, given in calls] == fresh
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda call: model.propose(call[0], ONTOLOGY, hypotheses=call[1]), calls[:4])) == fresh[:4]
 
 
 def test_a_correction_recomputes_only_what_it_can_change(model):

@@ -18,7 +18,7 @@ from tests.engine.sdm.ferries import (
     SHORE,
     corpus,
     dialog,
-    guess,
+    turn_hypotheses,
 )
 from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import examples, training
@@ -28,11 +28,6 @@ from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 UNSEEN = corpus(20, seed=1)
-
-
-@pytest.fixture(scope="module")
-def model():
-    return Sdm.fit(corpus(40), ONTOLOGY)
 
 
 def edits(model, dialogs=UNSEEN, ontology=ONTOLOGY):
@@ -65,10 +60,10 @@ def test_it_learns_that(model, turn, slots):
 def test_each_dialog_is_read_as_if_its_own_labels_were_unknown(monkeypatch):
     dialogs, read = corpus(9), []
 
-    def spy(labeled, number, lexicon, spans, guesses, recent):
+    def spy(labeled, number, lexicon, spans, hypotheses, recent):
         name = labeled.turns[-1].state[PASSENGER]
         read.append((name in lexicon.values(PASSENGER), len(lexicon.values(PASSENGER)), id(spans)))
-        return examples.examples_of(labeled, number, lexicon, spans, guesses, recent=recent)
+        return examples.examples_of(labeled, number, lexicon, spans, hypotheses, recent=recent)
 
     monkeypatch.setattr(training, "examples_of", spy)
     Sdm.fit(dialogs, ONTOLOGY)
@@ -158,6 +153,7 @@ def test_contradictory_labels_give_doubt():
     assert 0.3 < proposal.turn_confidence < 0.7
 
 
+@pytest.mark.slow
 def test_a_huge_slot_and_an_empty_table_are_no_obstacle():
     draw = random.Random(0)
     names = tuple("".join(draw.choices("abcdefghijklmnop", k=9)) for _ in range(100_000))
@@ -226,7 +222,9 @@ def test_a_spoken_turns_state_comes_from_its_nbest_list_and_not_its_answer(model
     for each in (model, Sdm.load(tmp_path)):
         plain, telling = (
             each.propose(
-                Dialog("d", (Turn("", answer, nbest=heard),)), ONTOLOGY, hypotheses={"q": [guess({PORT: "Oban"})]}
+                Dialog("d", (Turn("", answer, nbest=heard),)),
+                ONTOLOGY,
+                hypotheses={"q": [turn_hypotheses({PORT: "Oban"})]},
             )[0]
             for answer in ("Goodbye!", "A ferry to Oban. On which day?")
         )

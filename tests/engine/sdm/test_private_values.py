@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.engine.sdm.ferries import dialog, guess
+from tests.engine.sdm.ferries import dialog, turn_hypotheses
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import Act, Dialog, Slot, SluHypothesis, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -60,9 +60,9 @@ def test_nothing_of_another_customer_is_offered(model, name):
 
 def test_a_guess_counts_only_if_the_text_or_the_schema_has_it(model):
     each = dialog("new", ("It is the best card, for zofia nowak.", "Thanks.", {}))
-    remembered = guess({NAME: "Omar Haddad", PIN: "1111", CARD: "7730"})
+    remembered = turn_hypotheses({NAME: "Omar Haddad", PIN: "1111", CARD: "7730"})
     assert not offered(model.propose(each, ONTOLOGY, hypotheses={"q": [remembered]})) & {"Omar Haddad", "1111", "7730"}
-    read = guess({NAME: "Zofia Nowak", CARD: "platinum"})
+    read = turn_hypotheses({NAME: "Zofia Nowak", CARD: "platinum"})
     assert {"zofia nowak", "platinum"} <= set(
         map(str.lower, offered(model.propose(each, ONTOLOGY, hypotheses={"q": [read]})))
     )
@@ -89,7 +89,9 @@ def test_proposals_use_the_projects_capitals(labeled):
     assert model.propose(dialog("new", ("Mushroom please", "Sure.", {})), ontology)[0].state == {topping: "mushroom"}
     values = offered(
         model.propose(
-            dialog("new", ("Anchovy please", "Sure.", {})), ontology, hypotheses={"q": [guess({topping: "Anchovy"})]}
+            dialog("new", ("Anchovy please", "Sure.", {})),
+            ontology,
+            hypotheses={"q": [turn_hypotheses({topping: "Anchovy"})]},
         )
     )
     assert "anchovy" in values

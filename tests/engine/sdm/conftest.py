@@ -1,0 +1,9 @@
+import pytest
+
+from tests.engine.sdm.ferries import ONTOLOGY, corpus
+from turnwise.engine.sdm.model import Sdm
+
+
+@pytest.fixture(scope="package")
+def model():
+    return Sdm.fit(corpus(40), ONTOLOGY)
