@@ -11,7 +11,8 @@ from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm import act_tagger
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
-from turnwise.engine.sdm.fusion import Q, fuse
+from turnwise.engine.sdm.examples import SourceHypotheses
+from turnwise.engine.sdm.fusion import fuse
 from turnwise.engine.sdm.inference import UNSCORED, ScoredTurn, decide, decide_spoken, predict, score_turn
 from turnwise.engine.sdm.serialization import SdmParameters, load_parameters, save_parameters
 from turnwise.engine.sdm.spoken.model import TrackedTurn
@@ -23,8 +24,8 @@ from turnwise.storage.schema import Ontology
 
 # The spoken tracker may take this share of a time limit. With no spoken dialogs it takes no time.
 SPOKEN_SHARE = 0.6
-# A short turn is one window, of about 70 kB. There is room for the longest dialog beside a team's open ones.
-MAX_DIALOGS, MAX_WINDOWS = 100, 2_500
+# A short turn is one window, of about 50 kB. There is room for the longest dialog that a project can hold.
+MAX_DIALOGS, MAX_WINDOWS = 100, 2_100
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Sdm:
     """The state tracker and act tagger. Thread-safe."""
 
     def __init__(self, parameters: SdmParameters, lexicon: Lexicon | None = None) -> None:
-        self._parts = parameters
+        self._parameters = parameters
         self._lexicon = lexicon
         self._prepared: _Prepared | None = None
         self._lock = threading.Lock()
@@ -90,8 +91,7 @@ class Sdm:
         dialogs: Sequence[Dialog],
         ontology: Ontology,
         *,
-        hypotheses: Mapping[str, Mapping[str, Sequence[TurnHypotheses]]] | None = None,
-        guesses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
+        hypotheses: SourceHypotheses | None = None,
         seconds: float | None = None,
         seed: int = 0,
     ) -> "Sdm":
@@ -104,7 +104,6 @@ class Sdm:
         clock = Clock(seconds)
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
-        hypotheses = {Q: guesses} if guesses else hypotheses
         return cls(
             replace(fit_parameters(dialogs, lexicon, hypotheses or {}, clock.rest(), seed), spoken=spoken), lexicon
         )
@@ -115,7 +114,6 @@ class Sdm:
         ontology: Ontology,
         *,
         hypotheses: Mapping[str, Sequence[TurnHypotheses]] | None = None,
-        guesses: Sequence[TurnHypotheses] | None = None,
         follow_labels: bool = True,
     ) -> list[Proposal]:
         """A proposal for every turn, from the text up to its answer and the turns before it.
@@ -127,10 +125,10 @@ class Sdm:
         """
         prepared = self._prepare(ontology)
         key = dialog.id, follow_labels
-        hypotheses = {Q: guesses} if guesses else hypotheses or {}
-        weighted = {source: hypotheses[source] for source in self._parts.fusion if source in hypotheses}
+        hypotheses = hypotheses or {}
+        weighted = {source: hypotheses[source] for source in self._parameters.fusion if source in hypotheses}
         earlier, by_source = iter(prepared.cache.get(key)), sources_by_turn(weighted, len(dialog.turns))
-        spoken = self._parts.spoken if is_spoken(dialog) else None
+        spoken = self._parameters.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[PreviousTurn, ...] = ()
         steps = []
@@ -145,7 +143,7 @@ class Sdm:
         return [step.proposal for step in steps]
 
     def save(self, folder: Path) -> None:
-        save_parameters(self._parts, folder)
+        save_parameters(self._parameters, folder)
 
     @classmethod
     def load(cls, folder: Path) -> "Sdm":
@@ -161,7 +159,7 @@ class Sdm:
         earlier: Step | None,
     ) -> Step:
         """One turn's proposal, with as much of its `earlier` step as still holds."""
-        parameters, lexicon = self._parts, prepared.lexicon
+        parameters, lexicon = self._parameters, prepared.lexicon
         earlier = earlier if earlier and earlier.texts == texts else None
         context = TurnContext(
             earlier.context.messages if earlier else read_turn(texts, lexicon, parameters.spans), past, lexicon
@@ -188,7 +186,7 @@ class Sdm:
     def _prepare(self, ontology: Ontology) -> _Prepared:
         """The lexicon for this ontology, so that slots, values and entities added since the fit count at once."""
         with self._lock:
-            parameters, lexicon = self._parts, self._lexicon
+            parameters, lexicon = self._parameters, self._lexicon
             if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
                 lexicon = self._lexicon = Lexicon(ontology, parameters.counts, parameters.customers)
             if self._prepared is None or self._prepared.lexicon is not lexicon:

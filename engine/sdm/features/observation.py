@@ -250,10 +250,11 @@ def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) ->
     rows: list[list[Feature]] = [list(replies.restated(node[0]))]
     for hypothesis in node[1:]:
         candidate = Candidate.of(slot, hypothesis, evidence)
-        rows.append(row := [])
+        row: list[Feature] = []
         for family in FAMILIES:
             if hypothesis.observations or family not in OF_MENTIONS:
                 row += family(candidate)
+        rows.append(row)
     return rows if evidence.context.lexicon.is_labeled(slot) else [list(_for_unlabeled_slot(row)) for row in rows]
 
 

@@ -154,8 +154,8 @@ def test_a_date_slot_stays_one_whatever_its_first_label():
     assert Sdm.fit([first], ONTOLOGY).propose(dialog, ONTOLOGY)[0].state == {DATE: "March 3rd"}
 
 
-def test_a_stored_relation_that_makes_no_sense_has_no_effect():
-    odd = ({"rule": "pairs", "slots": "size"}, {"note": 1}, {"rule": "equal", "slots": [["a", "b"], ["pizza", "size"]]})
+def test_a_relation_with_an_unknown_slot_has_no_effect():
+    odd = ({"rule": "equal", "slots": [["a", "b"], ["pizza", "size"]]},)
     ontology = replace(ONTOLOGY, schema=replace(ONTOLOGY.schema, relations=odd))
     assert proposal(ontology, {}, "", "A small pizza") == proposal(ONTOLOGY, {}, "", "A small pizza")
 

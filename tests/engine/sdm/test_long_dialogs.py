@@ -25,6 +25,8 @@ from turnwise.engine.evaluation.labels import count_edits
 from turnwise.engine.sdm import inference
 from turnwise.engine.sdm.mentions import message
 from turnwise.engine.sdm.model import Sdm, StepCache
+from turnwise.engine.serving.registry import TRACKER, roles
+from turnwise.engine.serving.rename_adapter import adapt
 from turnwise.storage.records import Act, Dialog, SluHypothesis, Turn, apply_changes
 
 FILLER = "We have travelled with your company for many years and have always enjoyed the journey. "
@@ -40,6 +42,7 @@ def test_a_value_and_an_act_are_found_anywhere_in_a_message(model, filler, befor
     assert proposal.act_confidence.get(Act("ferry", "request", "day").key, 0) > 0.5
 
 
+@pytest.mark.slow
 def test_it_learns_from_the_ends_of_long_messages():
     def padded(each):
         turns = (replace(turn, user=FILLER * 12 + turn.user, system=FILLER * 12 + turn.system) for turn in each.turns)
@@ -85,13 +88,16 @@ def test_a_repeated_call_gives_exactly_what_a_fresh_one_does(model):
         calls.append(
             (replace(each, turns=each.turns[: draw.choice([8, 24, 24])]), draw.choice([{}, {"q": hypotheses}]))
         )
-    fresh = [Sdm(model._parts, model._lexicon).propose(asked, ONTOLOGY, hypotheses=given) for asked, given in calls]
+    fresh = [
+        Sdm(model._parameters, model._lexicon).propose(asked, ONTOLOGY, hypotheses=given) for asked, given in calls
+    ]
     assert [model.propose(asked, ONTOLOGY, hypotheses=given) for asked, given in calls] == fresh
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda call: model.propose(call[0], ONTOLOGY, hypotheses=call[1]), calls[:4])) == fresh[:4]
 
 
 def test_a_correction_recomputes_only_what_it_can_change(model):
+    adapted = adapt(roles()[TRACKER], model, 0)
     each = dialog("d", *[("I need a ferry from Oban to Tiree.", "On which day?", {PORT: "Tiree"})] * 60)
 
     def work(turns):
@@ -99,7 +105,7 @@ def test_a_correction_recomputes_only_what_it_can_change(model):
             mock.patch.object(message, "read", wraps=message.read) as read,
             mock.patch.object(inference, "slot_node", wraps=inference.slot_node) as scored,
         ):
-            model.propose(replace(each, turns=tuple(turns)), ONTOLOGY)
+            adapted.propose(replace(each, turns=tuple(turns)), ONTOLOGY)
         return read.call_count, scored.call_count
 
     _, whole = work(each.turns)
