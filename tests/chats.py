@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tests.projects import make_project, toy_dialogs
-from tests.tiny import tiny_backbone
+from tests.tiny import trained_vls
 from turnwise.engine.interfaces import Exchange
 from turnwise.engine.serving.chat import Answer
 from turnwise.engine.serving.checkpoints import Checkpoints, Manifest, Serving
@@ -17,20 +17,13 @@ from turnwise.engine.serving.checkpoints import Checkpoints, Manifest, Serving
 def _trained():
     """A temporary folder with a trained project, made once for all tests. It is removed when they end."""
     from turnwise.engine.sdm.model import Sdm
-    from turnwise.engine.vls.training.trainer import Trainer
 
     temporary, dialogs = TemporaryDirectory(), toy_dialogs(30)
     folder = Path(temporary.name)
-    with make_project(
-        folder, dialogs, vls={"backbone": tiny_backbone(folder / "tiny"), "method": "sup-only"}
-    ) as project:
+    with make_project(folder, dialogs) as project:
         ontology, checkpoints = project.store.model_ontology(), Checkpoints(project.checkpoints)
-        trainer, manifest = (
-            Trainer(dialogs, [], ontology, project.settings.vls),
-            Manifest(30, project.store.version(), 0),
-        )
-        list(trainer.run(steps=300))
-        vls = checkpoints.write("vls", 2, manifest, trainer.save, by="vls")
+        manifest = Manifest(30, project.store.version(), 0)
+        vls = checkpoints.write("vls", 2, manifest, trained_vls().save, by="vls")
         sdm = checkpoints.write("sdm", 2, manifest, lambda to: Sdm.fit(dialogs, ontology).save(to / "model"), by="vls")
         checkpoints.update(lambda _: Serving(sdm, vls, vls, latest=vls), run=2)
     return temporary

@@ -20,7 +20,7 @@ from turnwise.engine.vls.common.masking import Masker
 from turnwise.engine.vls.common.model import CorpusStats
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.entity_tables import read_tables
-from turnwise.storage.formats.schemas import read_any_schema
+from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.schema import Ontology
 
 

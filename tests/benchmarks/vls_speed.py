@@ -112,12 +112,12 @@ def decode(bench):
     stock.generate(*prompts[0])
     for number, precision in enumerate(PRECISIONS):
         q = load_inference(bench.args.checkpoint / "q", precision=precision)
-        q.guess(bench.labeled[:1], bench.ontology)
+        q.hypotheses(bench.labeled[:1], bench.ontology)
         for prompt in chosen[number :: len(PRECISIONS)]:
             with clock.timing("stock"):
                 stock.generate(*prompt)
         with clock.timing(precision):
-            q.guess(dialogs, bench.ontology)
+            q.hypotheses(dialogs, bench.ontology)
     plain = clock["stock"] * len(prompts) / len(chosen)
     yield f"stock: {len(dialogs) / plain:.3f} dialogs/s, from {len(chosen)} of their {len(prompts)} turns"
     for precision in PRECISIONS:
@@ -125,12 +125,12 @@ def decode(bench):
 
 
 def sampling(bench):
-    """The stage includes its labeled minibatches. Sampling includes the guide's corrections, and h that goes unused."""
+    """The stage includes its labeled minibatches. Sampling includes SDM's corrections, and h that goes unused."""
     settings = replace(bench.settings, method="semi-vl")
     trainer = Trainer(bench.labeled, bench.unseen, bench.ontology, settings, resume=bench.args.checkpoint)
     if not trainer.learner.resumed:
         raise SystemExit(f"{bench.args.checkpoint} has another preset or backbone than the settings. Use --set.")
-    trainer.learner.sample([bench.labeled[0].without_labels()])  # fits the guide, which a run of any length does once
+    trainer.learner.sample([bench.labeled[0].without_labels()])  # fits the correcting SDM, which a run of any length does once
     clock = Clock()
     trainer.learner.sample = clock.timing("sampling")(trainer.learner.sample)
     with clock.timing("stage"):

@@ -9,7 +9,7 @@ from turnwise.engine.research.experiment.grid import Material
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import Findings, drop_labels, read_dialogs, read_placed
 from turnwise.storage.formats.entity_tables import read_tables
-from turnwise.storage.formats.schemas import read_any_schema
+from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology, Schema

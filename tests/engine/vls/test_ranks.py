@@ -7,9 +7,11 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from ipaddress import ip_address
 from itertools import count
 
 import numpy as np
+import psutil
 import pytest
 from safetensors.numpy import load_file
 
@@ -58,6 +60,10 @@ def saved_weights(project, report):
     return np.concatenate([file[name].ravel() for file in files for name in sorted(file)]).astype(float)
 
 
+def listening_addresses():
+    return {each.laddr for each in psutil.Process().net_connections() if each.status == psutil.CONN_LISTEN}
+
+
 def apart(ours, theirs):
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
@@ -86,8 +92,12 @@ def test_processes_and_a_launcher_train_the_same_model_and_only_the_first_needs_
     launched = json.loads(out)
     assert (code, theirs) == (0, (0, "", ""))
     assert (launched["vls"]["processes"], launched["vls"]["resumed_from"]) == (2, began["vls"]["checkpoint"])
+    listening, listening_before = set(), listening_addresses()
     with ranked.impatient():
-        spawned = turnwise.train(copy, steps=4, seed=1, processes=2)
+        spawned = turnwise.train(
+            copy, steps=4, seed=1, processes=2, progress=lambda *_: listening.update(listening_addresses())
+        )
+    assert {ip_address(address.ip).is_loopback for address in listening - listening_before} == {True}
     assert apart(saved_weights(project, launched) - start, saved_weights(copy, spawned) - start) < 0.01
 
 
