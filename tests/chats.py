@@ -10,7 +10,7 @@ from tests.projects import make_project, toy_dialogs
 from tests.tiny import trained_vls
 from turnwise.engine.interfaces import Exchange
 from turnwise.engine.serving.chat import Answer
-from turnwise.engine.serving.checkpoints import Checkpoints, Manifest, Serving
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
 
 
 @cache
@@ -21,11 +21,13 @@ def _trained():
     temporary, dialogs = TemporaryDirectory(), toy_dialogs(30)
     folder = Path(temporary.name)
     with make_project(folder, dialogs) as project:
-        ontology, checkpoints = project.store.model_ontology(), Checkpoints(project.checkpoints)
+        ontology, checkpoints = project.store.model_ontology(), Checkpoints.of(project)
         manifest = Manifest(30, project.store.version(), 0)
-        vls = checkpoints.write("vls", 2, manifest, trained_vls().save, by="vls")
-        sdm = checkpoints.write("sdm", 2, manifest, lambda to: Sdm.fit(dialogs, ontology).save(to / "model"), by="vls")
-        checkpoints.update(lambda _: Serving(sdm, vls, vls, latest=vls), run=2)
+        vls = checkpoints.write("vls", 2, manifest, trained_vls().save)
+        sdm = checkpoints.write("sdm", 2, manifest, lambda to: Sdm.fit(dialogs, ontology).save(to / "model"))
+        checkpoints.update(
+            lambda serving: serving.with_models(sdm=sdm, q=vls, p=vls).with_lineage("vls", latest=vls), run=2
+        )
     return temporary
 
 
@@ -39,7 +41,9 @@ def project_with_bot(folder):
 def promote(project):
     """Serve a copy of vls-2 as vls-3, which prunes the original."""
     shutil.copytree(project.checkpoints / "vls-2", project.checkpoints / "vls-3")
-    Checkpoints(project.checkpoints).update(lambda serving: replace(serving, q="vls-3", p="vls-3", latest="vls-3"))
+    Checkpoints.of(project).update(
+        lambda serving: serving.with_models(q="vls-3", p="vls-3").with_lineage("vls", latest="vls-3")
+    )
 
 
 def answer(user, reply, **fields):

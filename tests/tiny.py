@@ -97,7 +97,7 @@ def tiny_settings():
 
 
 @cache
-def trained_vls(steps=160):
+def trained_vls(steps=200):
     """A trainer that has learned the toy corpus. All tests share it, so change it only through `monkeypatch`."""
     from turnwise.engine.vls.training.trainer import Trainer
 

@@ -12,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from turnwise.storage.atomic import check_files, checksums_of, sync_tree
+from turnwise.storage.atomic import check_files, checksums_of
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -34,7 +34,6 @@ def write_bot(folder: Path, checkpoint: str, files: Mapping[str, Path], ontology
     (folder / ONTOLOGY).write_text(json.dumps(_ontology_to_json(ontology)), encoding="utf-8")
     manifest = {"format": FORMAT, "checkpoint": checkpoint, "checksums": checksums_of(folder)}
     (folder / MANIFEST).write_text(json.dumps(manifest, indent=1), encoding="utf-8")
-    sync_tree(folder)
 
 
 def read_bot(folder: Path) -> tuple[Path, Ontology]:

@@ -55,10 +55,10 @@ class Pool:
     def ontology(self, dialogs: Sequence[Dialog]) -> Ontology:
         """What a new project would know after importing these dialogs with the schema and the tables."""
         with scratch_folder() as folder, Project.create(folder) as project:
-            with project.store.intake(["experiment"]) as intake:
+            with project.store.imports.batch(["experiment"]) as batch:
                 for dialog in dialogs:
-                    intake.add(replace(dialog, split="train"), f"dialog {dialog.id}")
-                intake.finish(self._declared, list(self._found.implied.values()), self._found.bundled)
+                    batch.add(replace(dialog, split="train"), f"dialog {dialog.id}")
+                batch.finish(self._declared, list(self._found.implied.values()), self._found.bundled)
             return project.store.model_ontology()
 
 

@@ -65,8 +65,8 @@ def _ontologies(
 ) -> tuple[Ontology, Schema]:
     """What a project knows after importing the files: first without their labels, and then with them."""
     with scratch_folder() as folder, Project.create(folder) as project:
-        with project.store.intake(["project"]) as intake:
-            intake.finish(base)
+        with project.store.imports.batch(["project"]) as batch:
+            batch.finish(base)
         import_files(project, files, labeled=0, split="train", schema=schema, tables=tables)
         declared = project.store.model_ontology()
         import_files(project, files, split="train")

@@ -35,8 +35,6 @@ class Inference(ABC, Generic[M]):
         with self._model.lock:
             return decode_in_windows(dialogs, self._model.codec(ontology), decode, follow_labels=follow_labels)
 
-    guess = hypotheses
-
     def propose(
         self, dialogs: Sequence[Dialog], ontology: Ontology, *, follow_labels: bool = True
     ) -> list[list[Proposal]]:

@@ -56,7 +56,6 @@ def join_ranks() -> PartialState:
             f"{launch.size} processes were started, but Accelerate joined {state.num_processes}, so they would train "
             f"independent copies. Start them with 'accelerate launch'. {Remedy.USE_PROCESSES}"
         )
-    state.size = state.num_processes
     return state
 
 
@@ -193,6 +192,3 @@ def _exit_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         wait([parent.sentinel])
         os._exit(1)
-
-
-helpers = spawn_ranks
