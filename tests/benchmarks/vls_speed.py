@@ -130,7 +130,7 @@ def sampling(bench):
     trainer = Trainer(bench.labeled, bench.unseen, bench.ontology, settings, resume=bench.args.checkpoint)
     if not trainer.learner.resumed:
         raise SystemExit(f"{bench.args.checkpoint} has another preset or backbone than the settings. Use --set.")
-    trainer.learner.sample([bench.labeled[0].without_labels()])  # fits the correcting SDM, which a run of any length does once
+    trainer.learner.sample([bench.labeled[0].without_labels()])  # fits the correcting SDM, as a run does once
     clock = Clock()
     trainer.learner.sample = clock.timing("sampling")(trainer.learner.sample)
     with clock.timing("stage"):

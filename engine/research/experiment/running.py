@@ -130,7 +130,7 @@ class Runner:
             stage = trainer.run_second_stage if artifact.parent else trainer.run
             length = self._grid.second_stage if artifact.parent else self._grid.pretraining
             log = Log(cell.name, self._say)
-            for progress in points.keeping(trainer, stage(seconds=length.seconds, steps=length.steps), notes):
+            for progress in points.save_during(trainer, stage(seconds=length.seconds, steps=length.steps), notes):
                 log.step(progress.step, progress.fraction, progress.losses)
             log.report_losses(progress.step, 1.0)
             trainer.save(into)

@@ -59,7 +59,7 @@ class ResumePoints:
             logging.getLogger("turnwise").warning("The resume point %s is damaged (%s), and unused.", folder, error)
             return None
 
-    def keeping(
+    def save_during(
         self, trainer: "Trainer", steps: Iterator["Progress"], notes: Mapping[str, Any] | None = None
     ) -> Iterator["Progress"]:
         """Pass on the trainer's steps, saving between some. A step is saved only once its reader asks for the next."""
@@ -79,6 +79,8 @@ class ResumePoints:
             except OSError as error:
                 logging.getLogger("turnwise").warning("Training goes on without a new resume point: %s", error)
             last = time.monotonic()
+
+    keeping = save_during
 
     def save(self, trainer: "Trainer", notes: Mapping[str, Any] | None = None) -> None:
         """Save a new point. The last one stays until this one is all on disk."""

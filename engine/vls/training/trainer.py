@@ -46,7 +46,7 @@ class DistributedSampler:
 
     def __init__(self, size: int, name: str, *, rank: int, processes: int) -> None:
         self.size, self._name, self._rank, self._processes = size, name, rank, processes
-        self.drawn = 0  # to all processes together
+        self.drawn = 0  # by all ranks together
         self._epoch: tuple[int, list[int]] = (-1, [])
 
     def draw(self, each: int) -> list[SampledDialog]:
@@ -155,9 +155,11 @@ class Trainer:
     def bot(self) -> GenerativeModel:
         return self.learner.bot()
 
-    def seconds_to_guess(self, dialogs: Sequence[Dialog]) -> float:
+    def seconds_to_decode(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these."""
         return self.learner.seconds_to_decode(dialogs)
+
+    seconds_to_guess = seconds_to_decode
 
     @property
     def can_pause(self) -> bool:

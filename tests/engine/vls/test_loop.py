@@ -180,7 +180,7 @@ def test_a_timed_run_goes_on_for_what_it_had_left_within_the_new_limit(clock, li
 @pytest.mark.parametrize(("cost", "saves"), [(0.1, 29), (20, 5)])
 def test_saving_takes_a_small_share_of_the_time_and_keeps_one_point(clock, tmp_path, cost, saves):
     trainer, points = Timed(clock, cost), ResumePoints(tmp_path)
-    list(points.keeping(trainer, trainer.run(3_600), {"seed": 3}))
+    list(points.save_during(trainer, trainer.run(3_600), {"seed": 3}))
     assert len(trainer.saved) == saves <= 0.03 * 3_600 / cost
     assert [points.latest().folder] == list(tmp_path.iterdir())
     assert (points.latest().folder / "weights").read_text() == str(trainer.saved[-1])
@@ -196,7 +196,7 @@ def test_a_full_disk_keeps_the_last_point_and_training_goes_on(clock, tmp_path, 
         monkeypatch.setattr(resume_module, "SPARE_BYTES", 1e18)
     else:
         trainer.save_point = lambda folder: (folder / "absent" / "weights").touch()
-    assert len(list(points.keeping(trainer, trainer.run(300)))) == 30
+    assert len(list(points.save_during(trainer, trainer.run(300)))) == 30
     assert (points.latest(), list(tmp_path.iterdir())) == (before, [before.folder])
     assert "without a new resume point" in caplog.text
 
