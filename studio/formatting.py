@@ -15,13 +15,6 @@ MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "q_φ + SDM"}
 DAY = 24 * 3600
 
 
-def models_of(checkpoints: str) -> str:
-    """`vls-7+sdm-12` as "q_φ + SDM (vls-7, sdm-12)"."""
-    names = checkpoints.split("+")
-    models = " + ".join(MODEL_NAMES.get(name.partition("-")[0], name) for name in names)
-    return f"{models} ({', '.join(names)})" if "-" in checkpoints else models
-
-
 def subject_words(subject: Slot | ActKey) -> str:
     return " · ".join(filter(None, subject))
 

@@ -100,17 +100,17 @@ const valuesOf = (chips = [], kind) =>
 const isQuotable = (value) => !/^(yes|no)$/i.test(value);
 
 /** `chips` are each turn's, and `cursor` is {turn, chip}. */
-export function drawConversation(list, sheet, chips, cursor, run) {
+export function drawConversation(list, task, chips, cursor, run) {
   chips.forEach((own, index) => {
     const row = list.children[index] ?? list.appendChild(emptyRow(index, run));
     const [, userPart, statePart, systemPart, actsPart] = row.children;
-    const { user, system, spellings } = sheet.turns[index];
+    const { user, system, spellings } = task.turns[index];
     const [values, later] = [own, chips[index + 1]].map((each) => valuesOf(each, "change"));
     const told = [...values.filter(isQuotable), ...valuesOf(own, "act")];
     redraw(userPart, values, () => bubble("user", user, values, spellings));
     redraw(systemPart, [told, later], () => {
       // A value that the next message does not say may be one that it takes up from this answer.
-      const next = sheet.turns[index + 1];
+      const next = task.turns[index + 1];
       const takenUp = later.filter((value) => isQuotable(value) && !places(next.user, value, next.spellings).length);
       return bubble("system", system, [...told, ...takenUp], spellings);
     });

@@ -87,7 +87,7 @@ export class Editor {
     );
     const found = wanted ? this.#chips[turn].findIndex((chip) => chipKey(chip) === chipKey(wanted)) : -1;
     this.#cursor = { turn, chip: found < 0 ? clamp(this.#cursor.chip, this.#chips[turn].length) : found };
-    drawConversation(this.list, this.work.sheet, all, { turn, chip: this.#chip }, this.run);
+    drawConversation(this.list, this.work.task, all, { turn, chip: this.#chip }, this.run);
   }
 
   /** Go to a turn, and to one of its chips or else its first. */
@@ -107,10 +107,10 @@ export class Editor {
 
   get #scene() {
     // A model's spelling of a value is not the project's until a person has stored or chosen it.
-    const { turns, sheet } = this.work;
+    const { turns, task } = this.work;
     const proposed = new Set(turns.flatMap(({ proposal }) => proposal?.changes ?? []).map(({ value }) => value));
     this.vocabulary.add([
-      ...sheet.mentioned,
+      ...task.mentioned,
       ...itemsOf(turns).filter(({ mine, value }) => mine || !proposed.has(value)),
     ]);
     return sceneOf(this.work, this.turn, this.vocabulary);

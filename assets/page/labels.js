@@ -74,14 +74,14 @@ function withProposal(turn, proposal) {
   };
 }
 
-export function fromSheet(sheet) {
-  const turns = sheet.turns.map(({ state, acts }, index) => {
+export function fromTask(task) {
+  const turns = task.turns.map(({ state, acts }, index) => {
     const stored = { state: state !== null, acts: acts !== null };
-    const awaited = sheet.wants_proposals;
+    const awaited = task.wants_proposals;
     const turn = { changes: [], acts: acts ?? [], stored, touched: false, proposal: null, awaited };
-    return sheet.proposals[index] && isOpen(turn) ? withProposal(turn, sheet.proposals[index]) : turn;
+    return task.proposals[index] && isOpen(turn) ? withProposal(turn, task.proposals[index]) : turn;
   });
-  const wanted = sheet.turns.map(({ state }) => toState(state ?? []));
+  const wanted = task.turns.map(({ state }) => toState(state ?? []));
   return pinStored(turns, wanted);
 }
 

@@ -14,10 +14,10 @@ function phrasesOf(text) {
   );
 }
 
-export function sceneOf({ sheet, turns }, index, vocabulary) {
-  const { user, system } = sheet.turns[index];
-  const asked = sheet.turns[index - 1];
-  const spellings = [sheet.turns[index], asked].flatMap((turn) => turn?.spellings ?? []);
+export function sceneOf({ task, turns }, index, vocabulary) {
+  const { user, system } = task.turns[index];
+  const asked = task.turns[index - 1];
+  const spellings = [task.turns[index], asked].flatMap((turn) => turn?.spellings ?? []);
   const answers = [asked?.system, system].join("\n");
   const { proposal, acts } = turns[index];
   const { after } = trace(turns)[index];
@@ -29,7 +29,7 @@ export function sceneOf({ sheet, turns }, index, vocabulary) {
       (meant.has(value) || folded.includes(value.toLowerCase())) && places(text, value, spellings).length > 0;
   };
   const ownValues = new Set(itemsOf(turns).map(({ value }) => value));
-  const dialogSays = saidIn(sheet.turns.flatMap(({ user, system }) => [user, system]).join("\n"));
+  const dialogSays = saidIn(task.turns.flatMap(({ user, system }) => [user, system]).join("\n"));
   const labeled = [...recent, ...acts, ...(turns[index - 1]?.acts ?? [])];
   const figures = `${user}\n${answers}`.match(/\d+([:./-]\d+)*/g) ?? [];
   return {

@@ -16,12 +16,31 @@ const LOOK_AGAIN_MS = 5_000;
 // On one machine, the server's work would take the processor from the browser while that draws a dialog.
 const DRAWING_MS = 150;
 
+const number = (count) => count.toLocaleString("en-US");
+
+/** A title and advice for a person whom the queue has no dialog for. */
+function whyEmpty(queue, total, isAdmin) {
+  if (!total) return ["No dialogs yet", isAdmin ? "Upload some in the Data tab." : "An admin can upload some."];
+  if (queue.all_done) {
+    return ["All done", `Every dialog is labeled.${isAdmin ? " The Data tab can download them, or add more." : ""}`];
+  }
+  const dialogs = (count) => `${number(count)} ${count === 1 ? "dialog" : "dialogs"}`;
+  const reasons = [
+    queue.leased_to_others && `Other annotators have ${dialogs(queue.leased_to_others)} open.`,
+    queue.for_others && `Someone else has to label ${dialogs(queue.for_others)} a second time.`,
+    queue.flagged && `A reviewer has to resolve the flags on ${dialogs(queue.flagged)}.`,
+    queue.skipped && `You skipped ${dialogs(queue.skipped)}.`,
+  ];
+  return ["Nothing is free right now", reasons.filter(Boolean).join(" ")];
+}
+
 class Session {
   drafts = null;
   skipped = [];
   isBusy = false;
   #upkeep = new Upkeep(this);
   #scope = null;
+  #isAdmin = false;
   #lastLeft = null;
   #running = Promise.resolve();
   #redrawing = null;
@@ -66,7 +85,7 @@ class Session {
     skip: () => this.work && this.#alone(() => this.#skip()),
     flag: () => this.work && this.#askForComment(""),
     back: () => this.#lastLeft !== null && this.#alone(() => this.#open(this.#lastLeft)),
-    history: () => this.work && goTo("Browse", { history: this.work.sheet.id }),
+    history: () => this.work && goTo("Browse", { history: this.work.task.id }),
     guidelines: () => this.surround.toggleGuidelines(),
     help: () => this.surround.part("help").showModal(),
   };
@@ -97,7 +116,7 @@ class Session {
   draw() {
     this.editor.draw();
     this.surround.draw(this.editor);
-    const unsaved = this.drafts?.ids.filter((id) => id !== this.work?.sheet.id) ?? [];
+    const unsaved = this.drafts?.ids.filter((id) => id !== this.work?.task.id) ?? [];
     this.surround.showUnsaved(unsaved, (id) => this.#open(id));
     clearTimeout(this.#redrawing);
     if (this.work?.isUnread) this.#redrawing = setTimeout(() => this.draw(), UNREAD_MS / 5);
@@ -107,7 +126,7 @@ class Session {
   reopen(message) {
     this.#alone(async () => {
       const { work, turn } = this.editor;
-      const reply = await this.call("open_dialog", { id: work.sheet.id });
+      const reply = await this.call("open_dialog", { id: work.task.id });
       if (!reply.ok) return;
       if (message) this.#say(message, "info");
       await this.#show(reply, null);
@@ -118,21 +137,21 @@ class Session {
   /** Someone has saved the open dialog, or restored an earlier revision of it. */
   noteNewRevision(revision) {
     if (!this.work.isEdited) return this.reopen("This dialog was saved again meanwhile. These are its labels now.");
-    this.work.sheet.revision = revision;
+    this.work.task.revision = revision;
     this.#say("");
     this.#offerChoice("This dialog was saved again after you began your draft.", revision);
   }
 
   leaveDeleted() {
-    this.#alone(() => this.#dropDeleted(`The dialog ${this.work.sheet.id} is no longer in the project.`));
+    this.#alone(() => this.#dropDeleted(`The dialog ${this.work.task.id} is no longer in the project.`));
   }
 
   /** Run one exchange with the server at a time, with the editor still, so that what is saved is what is shown. */
-  #alone(task) {
+  #alone(job) {
     if (this.isBusy) return;
     this.isBusy = true;
     this.root.setAttribute("aria-busy", "true");
-    this.#running = (async () => task())().finally(() => {
+    this.#running = (async () => job())().finally(() => {
       this.isBusy = false;
       this.root.setAttribute("aria-busy", "false");
       this.draw();
@@ -173,6 +192,7 @@ class Session {
       return false;
     }
     this.#scope = reply.scope;
+    this.#isAdmin = reply.is_admin;
     this.drafts = new Drafts(reply.scope, (changes) => this.call("keep_drafts", { changes }));
     await Promise.all([this.drafts.flush({ always: true }), this.#upkeep.loadVocabulary()]);
     return true;
@@ -205,26 +225,26 @@ class Session {
     else this.#showEmpty("The next dialog could not be opened", reply.message);
   }
 
-  async #show({ sheet, empty, progress, warning }, draft) {
-    this.surround.part("progress").textContent = progress;
-    if (!sheet) return this.#showEmpty(empty.title, empty.advice, empty.skipped > 0);
-    const work = new Work(sheet, this.drafts, draft);
+  async #show({ task, labeled, dialogs, empty, also_open_by: colleague }, draft) {
+    this.surround.part("progress").textContent = `${number(labeled)} of ${number(dialogs)} labeled`;
+    if (!task) return this.#showEmpty(...whyEmpty(empty, dialogs, this.#isAdmin), empty.skipped > 0);
+    const work = new Work(task, this.drafts, draft);
     this.editor.open(work);
-    this.#showFlags(sheet.flags);
-    if (sheet.generation !== this.editor.vocabulary.generation) this.#upkeep.loadVocabulary({ anew: true });
+    this.#showFlags(task.flags);
+    if (task.generation !== this.editor.vocabulary.generation) this.#upkeep.loadVocabulary({ anew: true });
     this.#upkeep.catchUp();
     setTimeout(() => this.#upkeep.lookAhead(), DRAWING_MS);
-    if (work.revision !== sheet.revision) {
-      this.#offerChoice("This dialog was saved again after you began your draft.", sheet.revision);
+    if (work.revision !== task.revision) {
+      this.#offerChoice("This dialog was saved again after you began your draft.", task.revision);
     } else if (work.isRestored) {
       const actions = { "Discard it": () => this.#discard(), ...this.#rival(work) };
       this.surround.add("Your unsaved draft is back.", "info", actions);
     } else if (work.rival) {
       this.surround.add("Another tab has a draft of this dialog.", "info", this.#rival(work));
-    } else if (warning) {
-      this.surround.add(warning, "warning");
+    } else if (colleague) {
+      this.surround.add(`${colleague} has this dialog open too.`, "warning");
     }
-    if (`${work.renames}` !== `${sheet.renames}`) await this.#upkeep.followRenames();
+    if (`${work.renames}` !== `${task.renames}`) await this.#upkeep.followRenames();
   }
 
   #showEmpty(title, advice, hasSkipped = false) {
@@ -237,20 +257,20 @@ class Session {
   }
 
   #showFlags(flags) {
-    this.surround.showFlags(flags, async (number) => {
-      const reply = await this.call("resolve", { id: this.work.sheet.id, number });
+    this.surround.showFlags(flags, async (flag) => {
+      const reply = await this.call("resolve", { id: this.work.task.id, number: flag });
       this.#say(reply.ok ? "The flag is resolved." : reply.message, reply.ok ? "success" : "error");
       if (reply.ok) this.#showFlags(reply.flags);
     });
   }
 
-  #rival({ rival, sheet }) {
-    return { "See another tab's draft of it": rival && (() => this.#open(sheet.id, rival)) };
+  #rival({ rival, task }) {
+    return { "See another tab's draft of it": rival && (() => this.#open(task.id, rival)) };
   }
 
   /** Say what became of the dialog, which is about to make way for the next. */
   #leave(verb, tone) {
-    const { id } = this.work.sheet;
+    const { id } = this.work.task;
     this.#lastLeft = id;
     this.#say(`${verb} ${id}.`, tone, { Reopen: () => this.#open(id), ...this.#rival(this.work) });
   }
@@ -291,14 +311,14 @@ class Session {
   }
 
   async #dropDeleted(message) {
-    this.drafts.erase(this.work.sheet.id);
+    this.drafts.erase(this.work.task.id);
     this.#say(message, "error");
     await this.#openNext();
   }
 
   /** An admin who was handed a second labeling leaves it to someone else, and so may see the first one's labels. */
   async #giveBack() {
-    const { id } = this.work.sheet;
+    const { id } = this.work.task;
     const reply = await this.call("give_back", { id });
     if (!reply.ok) return this.#say(reply.message, "error");
     this.drafts.erase(id);
@@ -307,7 +327,7 @@ class Session {
 
   /** Unless the next dialog arrives, this one stays on screen, where it can be worked on with no connection. */
   async #skip() {
-    const { id } = this.work.sheet;
+    const { id } = this.work.task;
     const skipped = [...new Set([...this.skipped, id])];
     const reply = await this.call("open_next", { skipped });
     if (!reply.ok) return this.#say(`Not skipped. ${reply.message}`, "error");
@@ -324,7 +344,7 @@ class Session {
   }
 
   async #flag({ comment, turn, stays }) {
-    const { id } = this.work.sheet;
+    const { id } = this.work.task;
     const reply = await this.call("flag", { id, comment, turn });
     if (!reply.ok) {
       this.#say(`Not flagged. ${reply.message}`, "error");
@@ -352,7 +372,7 @@ class Session {
 
   #discard() {
     this.work.discardDraft();
-    return this.#open(this.work.sheet.id, null);
+    return this.#open(this.work.task.id, null);
   }
 
   #afterEdit(index) {

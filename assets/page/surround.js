@@ -5,17 +5,16 @@ import { cheatSheet } from "./keys.js";
 
 const GUIDELINES_CHOICE = "turnwise:guidelines";
 
-function sourceOf({ turns, sheet, isBlind, awaitsProposals }) {
+function sourceOf({ turns, task, isBlind, awaitsProposals }) {
   if (awaitsProposals) return "Proposals are on their way…";
-  const models = [...new Set(turns.flatMap(({ proposal }) => proposal?.source ?? []))];
   const sources = [
-    sheet.labeled_by && `Labeled by ${sheet.labeled_by}`,
-    models.length && `Proposed by ${models.join(", ")}`,
+    task.labeled_by && `Labeled by ${task.labeled_by}`,
+    turns.some(({ proposal }) => proposal) && "Proposed by a model",
   ].filter(Boolean);
   if (sources.length) return sources.join(" · ");
   if (turns.every(({ stored }) => stored.state)) return "Labeled";
-  if (sheet.second) return "No proposals, and the other person's labels are hidden";
-  if (isBlind) return "No proposals here, so that your labels can judge the models";
+  if (task.second) return "No proposals, and the other person's labels are hidden";
+  if (isBlind) return "No proposals here, so that the models can be tested on your labels";
   return "No proposals yet: a model needs labels to learn from";
 }
 
@@ -111,7 +110,7 @@ export class Surround {
     this.root.classList.toggle("tw-idle", !work);
     this.root.dataset.stage = work?.awaitsProposals ? "proposing" : work?.isUnread ? "unread" : "ready";
     if (!work) return;
-    setText(this.part("id"), work.sheet.id);
+    setText(this.part("id"), work.task.id);
     setText(this.part("mode"), work.isSecond ? "Second labeling" : work.isBlind ? "Blind" : "");
     setText(this.part("source"), sourceOf(work));
     setText(this.part("state-heading"), showsState ? "Full state" : "State changes");
@@ -119,7 +118,7 @@ export class Surround {
     this.#button("nextDoubt").hidden = !doubts;
     setText(this.#button("clearRemoved"), `Clear ${removed} removed from the schema`);
     this.#button("clearRemoved").hidden = !removed;
-    this.#button("giveBack").hidden = !work.sheet.may_give_back;
+    this.#button("giveBack").hidden = !work.task.may_give_back;
     this.#button("redo").disabled = !work.canRedo;
     this.#button("undo").disabled = !work.canUndo;
     this.#button("toggleState").setAttribute("aria-pressed", showsState);

@@ -43,7 +43,7 @@ export class Upkeep {
   catchUp() {
     const { work, editor } = this.session;
     if (!work || (this.#isProposing && this.#proposingFor === work)) return;
-    const isBare = work.sheet.wants_proposals && !work.turns.some(({ touched, proposal }) => touched || proposal);
+    const isBare = work.task.wants_proposals && !work.turns.some(({ touched, proposal }) => touched || proposal);
     this.refresh(isBare && !editor.picker.isOpen ? -1 : Infinity);
   }
 
@@ -63,7 +63,7 @@ export class Upkeep {
     // Proposals for labels that have since changed are of no use.
     if (work.turns !== turns) return { work, index: reply.renamed ? index : Infinity, reach };
     if (!reply.ok) return null;
-    if (reply.trouble) session.surround.add(reply.trouble, "warning");
+    if (reply.problem) session.surround.add(reply.problem, "warning");
     const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
     work.takeProposals(reply.proposals.length ? [...Array(first), ...reply.proposals] : [], seen);
     session.draw();
@@ -83,7 +83,7 @@ export class Upkeep {
       if (this.#leased.work !== work) this.#leased = { work, time: now };
       const renews = (now - this.#leased.time) / 1000 > Math.max(RENEW_SECONDS, work.idleSeconds);
       if (renews) this.#leased.time = now;
-      const reply = await this.session.call("look_ahead", { id: work.sheet.id, skipped, renews });
+      const reply = await this.session.call("look_ahead", { id: work.task.id, skipped, renews });
       if (work === this.session.work && !this.session.isBusy) await this.#takeNews(work, reply);
     }
     this.#isLookingAhead = false;
@@ -91,14 +91,14 @@ export class Upkeep {
 
   async #takeNews(work, news) {
     const { session } = this;
-    if (news.gone || (news.ok && news.digest !== work.sheet.digest)) return session.leaveDeleted();
+    if (news.gone || (news.ok && news.digest !== work.task.digest)) return session.leaveDeleted();
     if (!news.ok) return;
     work.keepDraftIfGone();
     session.drafts.flush();
     session.draw();
     this.loadVocabulary({ anew: news.generation !== session.editor.vocabulary.generation });
     if (work.isUnconfirmed || session.editor.picker.isOpen) return;
-    if (news.revision !== work.sheet.revision) return session.noteNewRevision(news.revision);
+    if (news.revision !== work.task.revision) return session.noteNewRevision(news.revision);
     if (news.generation === work.generation && isSame(news.renames, work.renames)) return;
     // A model's proposals may hold former names, or words of a deleted dialog.
     if (!work.isEdited) return session.reopen();

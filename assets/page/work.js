@@ -1,6 +1,6 @@
 // One open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
-import { fromSheet, isAwaited, labels, matches, proposalsShown, refresh, withoutOffers } from "./labels.js";
+import { fromTask, isAwaited, labels, matches, proposalsShown, refresh, withoutOffers } from "./labels.js";
 
 // `crypto.randomUUID` is missing on a plain-HTTP address other than localhost.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16)).join("-");
@@ -21,32 +21,32 @@ export class Work {
   // The draft that this work began from, until its own has taken that one's place.
   #inherited;
 
-  /** Begins from the draft named `wanted`, or else the latest, or else the sheet. Null wants no draft. */
-  constructor(sheet, drafts, wanted) {
-    this.sheet = sheet;
+  /** Begins from the draft named `wanted`, or else the latest, or else the task. Null wants no draft. */
+  constructor(task, drafts, wanted) {
+    this.task = task;
     this.drafts = drafts;
-    const all = drafts.find(sheet);
+    const all = drafts.find(task);
     // Where a draft is what the database holds, the save went through and only its answer was lost.
-    const unsaved = all.filter(({ turns }) => !matches(turns, sheet.turns));
+    const unsaved = all.filter(({ turns }) => !matches(turns, task.turns));
     const draft = wanted === null ? undefined : (unsaved.find(({ name }) => name === wanted) ?? unsaved[0]);
     for (const other of all) {
       const isCopy = draft && other !== draft && matches(other.turns, labels(draft.turns));
       if (isCopy || !unsaved.includes(other)) drafts.discard(other.name);
     }
-    this.#name = drafts.nameFor(sheet.id, randomId());
+    this.#name = drafts.nameFor(task.id, randomId());
     this.#inherited = draft?.name;
     this.isRestored = draft !== undefined;
-    this.turns = draft?.turns ?? fromSheet(sheet);
-    this.revision = draft?.revision ?? sheet.revision;
+    this.turns = draft?.turns ?? fromTask(task);
+    this.revision = draft?.revision ?? task.revision;
     this.seconds = draft?.seconds ?? 0;
     this.saveId = draft?.saveId ?? randomId();
     // The stored labels that the edits began from.
-    this.opened = draft?.opened ?? sheet.turns.map(({ state, acts }) => ({ state, acts }));
+    this.opened = draft?.opened ?? task.turns.map(({ state, acts }) => ({ state, acts }));
     // The numbers of the renames that the labels have been through. A released draft has only the last of them.
-    this.renames = draft?.renames ?? sheet.renames.filter((number) => !(number > draft?.last_rename));
-    this.generation = sheet.generation;
-    this.isBlind = (draft ?? sheet).blind ?? false;
-    this.isSecond = sheet.second || (draft?.second ?? false);
+    this.renames = draft?.renames ?? task.renames.filter((number) => !(number > draft?.last_rename));
+    this.generation = task.generation;
+    this.isBlind = (draft ?? task).blind ?? false;
+    this.isSecond = task.second || (draft?.second ?? false);
   }
 
   get canUndo() {
@@ -80,12 +80,12 @@ export class Work {
 
   /** The name of the oldest draft of this dialog that another tab has made. */
   get rival() {
-    return this.drafts.namesOf(this.sheet.id).find((name) => name !== this.#name && name !== this.#inherited);
+    return this.drafts.namesOf(this.task.id).find((name) => name !== this.#name && name !== this.#inherited);
   }
 
   /** What every request about these labels says. */
   get identity() {
-    return { id: this.sheet.id, digest: this.sheet.digest, renames: this.renames };
+    return { id: this.task.id, digest: this.task.digest, renames: this.renames };
   }
 
   /** What the server needs to save it. */
@@ -156,14 +156,14 @@ export class Work {
   /** A model's runners-up are left out, as they may hold words from dialogs that are deleted later. */
   keepDraft() {
     const { revision, opened, renames, seconds, saveId, isBlind: blind, isSecond: second } = this;
-    const [turns, digest] = [withoutOffers(this.turns), this.sheet.digest];
+    const [turns, digest] = [withoutOffers(this.turns), this.task.digest];
     this.drafts.keep(this.#name, { turns, digest, revision, opened, renames, seconds, saveId, blind, second });
     this.#dropInherited();
   }
 
   /** Another tab may have discarded this one's draft, or carried on from it. */
   keepDraftIfGone() {
-    const names = this.drafts.namesOf(this.sheet.id);
+    const names = this.drafts.namesOf(this.task.id);
     if (this.isEdited && !names.includes(this.#name) && !names.includes(this.#inherited)) this.keepDraft();
   }
 

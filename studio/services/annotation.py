@@ -1,283 +1,330 @@
-"""An annotator's work, with no page: take a dialog, get proposals for it, save it."""
+"""An annotator's work: take a dialog from the queue, get proposals for it, keep drafts, flag it and save it."""
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.db.drafts import Draft
+from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import Task
-from turnwise.storage.db.queue import Assignment
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
 from turnwise.storage.names import Names
 from turnwise.storage.people import same_person
-from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.studio.formatting import authors
-from turnwise.studio.services import editor_messages, renames
-from turnwise.studio.services.autocomplete import Autocomplete, generation
-from turnwise.studio.services.editor_messages import Json
+from turnwise.studio.services import editor_messages as messages
+from turnwise.studio.services import renames
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.autocomplete import Autocomplete, Vocabulary, generation
 from turnwise.studio.services.prefetch import ProposalPrefetcher
 
 # More than one, as a colleague may take the first, and the queue mixes in dev and test dialogs as work goes on.
-DIALOGS_AHEAD = 3
-# A former name may since have been given to something else, so the page must first put its labels through the renames.
-RENAMED: Json = {"ok": False, "renamed": True, "message": "Names in the schema have changed."}
+DIALOGS_PREFETCHED = 3
+
+
+class DialogGone(TurnwiseError):
+    """The dialog was deleted, or another text has taken its id."""
+
+    def __init__(self, dialog_id: str) -> None:
+        super().__init__(f"The dialog {dialog_id!r} is no longer in the project.")
+
+
+class NamesChanged(TurnwiseError):
+    """The labels must first go through `follow_renames`, since a former name may now mean something else."""
+
+    def __init__(self) -> None:
+        super().__init__("Names in the schema have changed.")
+
+
+class SaveConflict(StaleSave):
+    """Someone else saved the dialog first. `revision` is its newest."""
+
+    def __init__(self, message: str, revision: int) -> None:
+        super().__init__(message)
+        self.revision = revision
+
+
+@dataclass(frozen=True)
+class VisibleFlag(Flag):
+    """A flag as one person sees it."""
+
+    may_resolve: bool = False
+
+
+@dataclass(frozen=True)
+class EditorTask:
+    """A dialog that is open for labeling, with all that the editor shows of it."""
+
+    id: str
+    revision: int
+    digest: str  # of its text
+    generation: str
+    renames: list[int]
+    labeled_by: str
+    blind: bool
+    second: bool
+    may_give_back: bool
+    turns: list[messages.TurnJson]
+    flags: list[VisibleFlag]
+    # For the first turns, if they were prefetched.
+    proposals: list[messages.ProposalJson]
+    wants_proposals: bool
+    # The values of private slots that this dialog mentions.
+    mentioned: list[messages.ValueJson]
+    drafts: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class EmptyQueue:
+    """Why a person gets no dialog: how many are unavailable to them for each reason."""
+
+    all_done: bool
+    leased_to_others: int
+    for_others: int
+    flagged: int
+    skipped: int
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A dialog that was opened, or else why there is none, and the project's progress."""
+
+    task: EditorTask | None
+    labeled: int
+    dialogs: int
+    empty: EmptyQueue | None = None
+    # Someone else who has the dialog open.
+    also_open_by: str = ""
+
+
+@dataclass(frozen=True)
+class DialogVersion:
+    """What an open dialog is compared with, to tell whether it or the schema has changed meanwhile."""
+
+    digest: str
+    revision: int
+    generation: str
+    renames: list[int]
+    draft_names: list[str]
+
+
+@dataclass(frozen=True)
+class Proposed:
+    """Proposals for a stretch of turns, or the `problem` that prevented them."""
+
+    proposals: list[messages.ProposalJson]
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A confirmed save, with the next dialog if that was asked for and could be opened."""
+
+    next: Opened | None = None
+    draft_names: list[str] | None = None
 
 
 class AnnotationService:
-    def __init__(
-        self, project: Project, runtime: ModelRuntime, is_admin: Callable[[str], bool] = lambda _: True
-    ) -> None:
-        self._project, self._store, self._runtime, self._is_admin = project, project.store, runtime, is_admin
-        self._ahead, self._glossary = ProposalPrefetcher(project, runtime), Autocomplete(project.store)
+    """Serves the label editor. Annotators may call every method."""
 
-    def greet(self, annotator: str) -> Json:
-        """The name under which the browser files this person's drafts for this project."""
-        return {"scope": _digest([str(self._project.path.resolve()), annotator])}
+    def __init__(self, project: Project, runtime: ModelRuntime) -> None:
+        self._project, self._store, self._runtime = project, project.store, runtime
+        self._prefetcher, self._autocomplete = ProposalPrefetcher(project.store, runtime), Autocomplete(project.store)
 
-    def check_scope(self, annotator: str, scope: str) -> None:
-        """A page can outlive its login, and another project can take over its address."""
-        if scope != self.greet(annotator)["scope"]:
-            raise BadInput(
-                "This page was opened for another project or login than the studio now has. "
-                "Go back to that one, or reload the page."
-            )
+    def scope(self, actor: Actor) -> str:
+        """The key under which a browser keeps this person's drafts for this project."""
+        return _digest([str(self._project.path.resolve()), actor.name])
 
-    def keep_drafts(self, annotator: str, request: editor_messages.Drafting) -> Json:
-        if request.changes:
-            self._store.drafts.put(annotator, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
-        return {"draft_names": self._store.drafts.names(annotator)}
+    def vocabulary(self, actor: Actor) -> Vocabulary:
+        """The slots, values and acts for the type-ahead, and the project's guidelines."""
+        guidelines = self._store.schema.guidelines()
+        return replace(self._autocomplete.current(), guidelines=guidelines, may_extend=self._may_extend(actor))
 
-    def open_next(self, annotator: str, request: editor_messages.NextRequest) -> Json:
-        schema = self._schema_version()
-        handout = self._store.queue.lease_next(annotator, request.skipped)
-        if handout.task is None:
-            return {"sheet": None, "empty": self._why_none(handout, annotator), "progress": self._progress()}
-        return {"sheet": self._sheet(handout.task, annotator) | schema, "progress": self._progress()}
+    def open_next(self, actor: Actor, request: messages.NextRequest) -> Opened:
+        """Lease the next dialog in the queue."""
+        version = self._schema_version()
+        given = self._store.queue.lease_next(actor.name, request.skipped)
+        if given.task:
+            return self._opened(self._editor_task(actor, given.task, *version))
+        empty = EmptyQueue(given.all_done, given.leased_to_others, given.for_others, given.flagged, given.skipped)
+        return replace(self._opened(None), empty=empty)
 
-    def open_dialog(self, annotator: str, request: editor_messages.OpenRequest) -> Json:
-        schema = self._schema_version()
-        task = self._task(request.id, annotator)
-        if task is None:
-            return _gone(request.id)
-        holder = self._store.queue.lease(request.id, annotator)
-        warning = "" if same_person(holder, annotator) else f"{holder} has this dialog open too."
-        return {"sheet": self._sheet(task, annotator) | schema, "progress": self._progress(), "warning": warning}
+    def open_dialog(self, actor: Actor, request: messages.OpenRequest) -> Opened:
+        """Open a dialog by its id, and lease it if it is free."""
+        version = self._schema_version()
+        task = self._task(actor, request.id)
+        holder = self._store.queue.lease(request.id, actor.name)
+        opened = self._opened(self._editor_task(actor, task, *version))
+        return opened if same_person(holder, actor.name) else replace(opened, also_open_by=holder)
 
-    def look_ahead(self, annotator: str, request: editor_messages.PrefetchRequest) -> Json:
-        """Have proposals ready for the dialogs that come next, and say how the open one stands now."""
-        with suppress(TurnwiseError):  # `propose` says what is wrong, once the dialog is open
-            self._ahead.prepare(self._upcoming(annotator, request.skipped))
-        task = self._task(request.id, annotator)
-        if task is None:
-            return _gone(request.id)
+    def look_ahead(self, actor: Actor, request: messages.PrefetchRequest) -> DialogVersion:
+        """Prefetch proposals for the dialogs that come next, and report how the open one stands now."""
+        with suppress(TurnwiseError):  # `propose` reports the problem, once that dialog is open
+            self._prefetcher.prepare(self._upcoming(actor, request.skipped))
+        stored = self._task(actor, request.id).stored
         if request.renews:
-            self._store.queue.lease(request.id, annotator)
-        version = {"digest": _text_digest(task.stored.dialog), "revision": task.stored.revision}
-        return version | self._schema_version() | {"draft_names": self._store.drafts.names(annotator)}
+            self._store.queue.lease(request.id, actor.name)
+        drafts = self._store.drafts.names(actor.name)
+        return DialogVersion(_text_digest(stored.dialog), stored.revision, *self._schema_version(), drafts)
 
-    def propose(self, annotator: str, request: editor_messages.ProposeRequest) -> Json:
-        """Proposals that follow a half-corrected dialog."""
-        task = self._task_in_hand(request, annotator)
-        if task is None:
-            return _gone(request.id)
+    def propose(self, actor: Actor, request: messages.ProposeRequest) -> Proposed:
+        """Proposals that build on the corrections made so far. Nothing is stored."""
+        task = self._open_task(actor, request)
         if request.renames != renames.numbers(self._names()):
-            return RENAMED
+            raise NamesChanged
         dialog = task.stored.dialog
-        dialog = editor_messages.with_labels(replace(dialog, turns=dialog.turns[: len(request.labels)]), request.labels)
+        dialog = messages.with_labels(replace(dialog, turns=dialog.turns[: len(request.labels)]), request.labels)
         try:
             proposals = [] if task.blind else self._runtime.propose(dialog)
         except TurnwiseError as error:
             # A damaged model must not stop the labeling.
-            return {"proposals": [], "trouble": f"No proposals: {error}"}
-        return {"proposals": editor_messages.proposals_json(dialog, proposals)[request.first :]}
+            return Proposed([], f"No proposals: {error}")
+        return Proposed(messages.proposals_json(dialog, proposals)[request.first :])
 
-    def follow(self, annotator: str, request: editor_messages.Following) -> Json:
-        task = self._task_in_hand(request, annotator)
-        if task is None:
-            return _gone(request.id)
-        stored = task.stored
+    def follow_renames(self, actor: Actor, request: messages.FollowRequest) -> renames.Renamed:
+        """Put unsaved labels and their undo history into the schema's current names."""
+        stored = self._open_task(actor, request).stored
         for turns in request.versions:
-            editor_messages.check_length(stored.dialog, turns)
+            messages.check_length(stored.dialog, turns)
         return renames.follow(request, self._names(), stored.dialog if stored.revision == request.revision else None)
 
-    def meanings(self, request: editor_messages.Naming) -> Json:
+    def meanings(self, actor: Actor, request: messages.MeaningsRequest) -> list[renames.Meaning]:
+        """What saving each of these labels would store."""
         names = self._names()
-        return {"meanings": [renames.meaning(chip, names) for chip in request.chips]}
+        return [renames.meaning(chip, names) for chip in request.chips]
 
-    def save(self, annotator: str, request: editor_messages.SaveRequest) -> Json:
-        """It waits for no model: the next dialog comes with proposals only if they are ready."""
-        task = self._task_in_hand(request, annotator)
-        if task is None:
-            return _gone(request.id)
-        names, sent = self._names(), editor_messages.with_labels(task.stored.dialog, request.labels)
+    def keep_drafts(self, actor: Actor, request: messages.DraftsRequest) -> list[str]:
+        """Store or discard drafts, and return the names of all of this person's."""
+        if request.changes:
+            self._store.drafts.put(actor.name, [Draft(one.id, one.name, one.time, one.body) for one in request.changes])
+        return self._store.drafts.names(actor.name)
+
+    def save(self, actor: Actor, request: messages.SaveRequest) -> Saved:
+        """Store the labels as a new revision. It waits for no model: the next dialog has only prefetched proposals."""
+        before = self._open_task(actor, request).stored.dialog
+        names, sent = self._names(), messages.with_labels(before, request.labels)
         if request.renames != renames.numbers(names) or names.dialog(sent) != sent:
-            return RENAMED
-        dialog = self._checked(task.stored.dialog, sent, annotator)
+            raise NamesChanged
+        dialog = self._checked(actor, before, sent)
         try:
             self._store.revisions.save(
                 dialog.id,
                 dialog.turns,
-                author=annotator,
+                author=actor.name,
                 base_revision=request.revision,
                 save_id=request.save_id,
-                proposals=editor_messages.proposals_shown(dialog, request.proposals),
+                proposals=messages.proposals_shown(dialog, request.proposals),
                 seconds=request.seconds,
                 blind=request.blind and not any(request.proposals),
                 second=request.second,
             )
         except StaleSave as conflict:
-            return {"ok": False, "message": str(conflict), "revision": self._store.dialogs.get(dialog.id).revision}
-        reply: Json = {}
-        # The save stands even if this fails, and the page then asks for the next dialog by itself.
+            raise SaveConflict(str(conflict), self._store.dialogs.get(dialog.id).revision) from conflict
+        # The save stands even if this fails, and the editor then asks for the next dialog by itself.
         with suppress(TurnwiseError):
             if request.advance:
-                reply["draft_names"] = self._store.drafts.names(annotator)
-                reply["next"] = self.open_next(annotator, request.advance)
-        return reply
+                return Saved(self.open_next(actor, request.advance), self._store.drafts.names(actor.name))
+        return Saved()
 
-    def flag(self, annotator: str, request: editor_messages.FlagRequest) -> Json:
-        self._store.flags.add(request.id, annotator, request.comment, request.turn)
-        return {
-            "flags": self._flags(
-                self._store.overlap.task(request.id, annotator, admin=self._is_admin(annotator)), annotator
-            )
-        }
+    def flag(self, actor: Actor, request: messages.FlagRequest) -> list[VisibleFlag]:
+        """Raise a flag, and return the dialog's flags."""
+        self._store.flags.add(request.id, actor.name, request.comment, request.turn)
+        return self.flags(actor, request.id)
 
-    def resolve(self, annotator: str, request: editor_messages.ResolveRequest) -> Json:
-        """An admin may resolve any flag, and anyone may take back their own."""
-        task = self._store.overlap.task(request.id, annotator, admin=self._is_admin(annotator))
-        flag = next((flag for flag in self._flags(task, annotator) if flag["number"] == request.number), None)
-        if flag is None or not flag["may_resolve"]:
-            raise BadInput("Only an admin, or whoever raised a flag, can resolve it.")
-        self._store.flags.resolve(request.number, annotator)
-        return {"flags": self._flags(task, annotator)}
+    def flags(self, actor: Actor, dialog_id: str) -> list[VisibleFlag]:
+        """The dialog's open and answered flags that this person may see."""
+        return self._flags(actor, self._task(actor, dialog_id))
 
-    def give_back(self, annotator: str, request: editor_messages.OpenRequest) -> Json:
-        """An admin leaves a second labeling to someone else, and may then see the first one and answer its flags."""
-        if not self._is_admin(annotator):
-            raise BadInput("Only an admin can give back a second labeling. Skip it instead.")
-        self._store.overlap.give_back(request.id, annotator)
-        return {}
-
-    def vocabulary(self, annotator: str) -> Json:
-        rules = {"guidelines": self._store.schema.guidelines(), "may_extend": self._may_extend(annotator)}
-        return self._glossary.current() | rules
-
-    def _task(self, dialog_id: str, annotator: str) -> Task | None:
+    def _task(self, actor: Actor, dialog_id: str) -> Task:
         try:
-            return self._store.overlap.task(dialog_id, annotator, admin=self._is_admin(annotator))
+            return self._store.overlap.task(dialog_id, actor.name, admin=actor.is_admin)
         except BadInput:
-            return None
+            raise DialogGone(dialog_id) from None
 
-    def _task_in_hand(self, request: editor_messages.Working, annotator: str) -> Task | None:
+    def _open_task(self, actor: Actor, request: messages.LabelsRequest) -> Task:
         """After a deletion or a restored backup, another dialog may have the id of the one that is open."""
-        task = self._task(request.id, annotator)
-        return task if task and _text_digest(task.stored.dialog) == request.digest else None
+        task = self._task(actor, request.id)
+        if _text_digest(task.stored.dialog) != request.digest:
+            raise DialogGone(request.id)
+        return task
 
     def _names(self) -> Names:
         return self._store.ontology().names
 
-    def _schema_version(self) -> Json:
-        """Read it before the labels: a rename does nothing to labels that have just been through it."""
-        return {"generation": generation(self._store), "renames": renames.numbers(self._names())}
+    def _schema_version(self) -> tuple[str, list[int]]:
+        """Read this before the labels. A rename in between is then applied to them twice, which does no harm."""
+        return generation(self._store), renames.numbers(self._names())
 
-    def _upcoming(self, annotator: str, skipped: list[str]) -> Iterator[Dialog]:
-        for dialog in self._store.queue.upcoming(DIALOGS_AHEAD, skipped):
-            if not self._ahead.ready(dialog) and (task := self._task(dialog.id, annotator)) and not task.blind:
-                yield task.stored.dialog
+    def _upcoming(self, actor: Actor, skipped: Sequence[str]) -> Iterator[Dialog]:
+        for dialog in self._store.queue.upcoming(DIALOGS_PREFETCHED, skipped):
+            with suppress(DialogGone):
+                if not self._prefetcher.ready(dialog) and not (task := self._task(actor, dialog.id)).blind:
+                    yield task.stored.dialog
 
-    def _checked(self, before: Dialog, dialog: Dialog, annotator: str) -> Dialog:
+    def _checked(self, actor: Actor, before: Dialog, dialog: Dialog) -> Dialog:
         if not dialog.labeled:
             raise BadInput("Every turn needs a state, even an empty one.")
-        if not self._may_extend(annotator) and (names := self._glossary.new_names(dialog.turns)):
+        if not self._may_extend(actor) and (names := self._autocomplete.new_names(dialog.turns)):
             raise BadInput(
                 f"Only an admin can add {', '.join(names)} to the schema. "
                 f"Delete {'that' if len(names) == 1 else 'those'}, or flag the dialog to ask."
             )
-        if any(turn.acts for turn in dialog.turns) or self._labels_acts():
+        if any(turn.acts for turn in dialog.turns) or self._has_acts():
             return dialog
-        # "No acts" would be a label that nobody gave.
+        # In a project with no acts, "this turn has none" would be a label that nobody gave.
         turns = (replace(new, acts=old.acts) for new, old in zip(dialog.turns, before.turns, strict=True))
         return replace(dialog, turns=tuple(turns))
 
-    def _may_extend(self, annotator: str) -> bool:
-        return self._is_admin(annotator) or self._store.schema.annotators_may_extend()
+    def _may_extend(self, actor: Actor) -> bool:
+        return actor.is_admin or self._store.schema.annotators_may_extend()
 
-    def _labels_acts(self) -> bool:
+    def _has_acts(self) -> bool:
         return bool(self._store.ontology().schema.acts)
 
-    def _sheet(self, task: Task, annotator: str) -> Json:
-        dialog = task.stored.dialog
-        is_complete = dialog.labeled and (
-            all(turn.acts is not None for turn in dialog.turns) or not self._labels_acts()
-        )
-        wants_proposals, proposals = not is_complete and not task.blind, []
-        with suppress(TurnwiseError):  # the editor then asks `propose`, which says what is wrong
-            proposals = self._ahead.ready(dialog) if wants_proposals else []
-        return {
-            "id": dialog.id,
-            "revision": task.stored.revision,
-            "digest": _text_digest(dialog),
-            "labeled_by": authors(dialog.turns),
-            "blind": task.blind,
-            "second": task.second,
-            "may_give_back": task.second and self._is_admin(annotator),
-            "turns": editor_messages.turns_json(dialog),
-            "flags": self._flags(task, annotator),
-            "proposals": proposals,
-            "wants_proposals": wants_proposals,
-            "mentioned": self._glossary.mentioned(dialog),
-            "drafts": [
-                {**(one.body or {}), "name": one.name} for one in self._store.drafts.of_annotator(annotator, dialog.id)
-            ],
-        }
+    def _opened(self, task: EditorTask | None) -> Opened:
+        totals = self._store.dialogs.totals()
+        return Opened(task, totals.labeled, totals.dialogs)
 
-    def _flags(self, task: Task, annotator: str) -> list[Json]:
+    def _editor_task(self, actor: Actor, task: Task, generation: str, renames: list[int]) -> EditorTask:
+        dialog = task.stored.dialog
+        is_complete = dialog.labeled and (all(turn.acts is not None for turn in dialog.turns) or not self._has_acts())
+        wants_proposals, proposals = not is_complete and not task.blind, []
+        with suppress(TurnwiseError):  # the editor then calls `propose`, which reports the problem
+            proposals = self._prefetcher.ready(dialog) if wants_proposals else []
+        drafts = self._store.drafts.of_annotator(actor.name, dialog.id)
+        return EditorTask(
+            id=dialog.id,
+            revision=task.stored.revision,
+            digest=_text_digest(dialog),
+            generation=generation,
+            renames=renames,
+            labeled_by=authors(dialog.turns),
+            blind=task.blind,
+            second=task.second,
+            may_give_back=task.second and actor.is_admin,
+            turns=messages.turns_json(dialog),
+            flags=self._flags(actor, task),
+            proposals=proposals,
+            wants_proposals=wants_proposals,
+            mentioned=self._autocomplete.mentioned(dialog),
+            drafts=[{**(draft.body or {}), "name": draft.name} for draft in drafts],
+        )
+
+    def _flags(self, actor: Actor, task: Task) -> list[VisibleFlag]:
         return [
-            {
-                **{
-                    name: getattr(flag, name)
-                    for name in ("number", "turn", "author", "comment", "resolved_by", "answer")
-                },
-                "may_resolve": same_person(flag.author, annotator) or self._is_admin(annotator),
-            }
-            for flag in self._store.adjudication.visible_flags(task, annotator)
+            VisibleFlag(**vars(flag), may_resolve=actor.is_admin or same_person(flag.author, actor.name))
+            for flag in self._store.adjudication.visible_flags(task, actor.name)
             if flag.resolved_by is None or flag.answer
         ]
 
-    def _progress(self) -> str:
-        totals = self._store.dialogs.totals()
-        return f"{totals.labeled:,} of {totals.dialogs:,} labeled"
-
-    def _why_none(self, handout: Assignment, annotator: str) -> Json:
-        is_admin = self._is_admin(annotator)
-        if not self._store.dialogs.totals().dialogs:
-            advice = "Upload some in the Data tab." if is_admin else "An admin can upload some."
-            return {"title": "No dialogs yet", "advice": advice}
-        if handout.all_done:
-            advice = " The Data tab can download them, or add more." if is_admin else ""
-            return {"title": "All done", "advice": f"Every dialog is labeled.{advice}"}
-        reasons = (
-            (handout.leased_to_others, "Other annotators have {} open."),
-            (handout.for_others, "Someone else has to label {} a second time."),
-            (handout.flagged, "A reviewer has to resolve the flags on {}."),
-            (handout.skipped, "You skipped {}."),
-        )
-        advice = " ".join(reason.format(count(number, "dialog")) for number, reason in reasons if number)
-        return {"title": "Nothing is free right now", "advice": advice, "skipped": handout.skipped}
-
-
-def _gone(dialog_id: str) -> Json:
-    return {"ok": False, "gone": True, "message": f"The dialog {dialog_id!r} is no longer in the project."}
-
 
 def _text_digest(dialog: Dialog) -> str:
-    """Labels are only ever laid over the very text that they were made for."""
+    """Identifies a dialog's text, so that labels are only ever saved on the text that they were made for."""
     return _digest([[turn.user, turn.system] for turn in dialog.turns])
 
 

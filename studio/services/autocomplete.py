@@ -1,11 +1,11 @@
-"""The slots, values and acts that the editor's type-ahead is sent. assets/page/vocabulary.js is the other end."""
+"""Collect the slots, values and acts for the editor's type-ahead, which is assets/web/editor/vocabulary.js."""
 
 import re
 import threading
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import count_values
@@ -13,7 +13,7 @@ from turnwise.engine.text.privacy import count_customers, private_slots
 from turnwise.storage.db.store import Store
 from turnwise.storage.records import Dialog, Slot, Turn, fold
 from turnwise.storage.schema import Ontology, SlotSpec
-from turnwise.studio.services.editor_messages import Json, value_json
+from turnwise.studio.services.editor_messages import ValueJson, value_json
 
 # The type-ahead runs in the browser, so what it is sent is bounded. Any other value can still be typed.
 VALUES_A_SLOT = 500
@@ -24,38 +24,64 @@ FIGURE = re.compile(r"\d+([:./-]\d+)*")
 
 
 def generation(store: Store) -> str:
-    """Changes with every edit of the schema, deletion and restored backup. Each may take away what a browser shows."""
+    """A token that changes with every schema edit, deletion and restore, any of which can outdate what a page shows."""
     return f"{store.schema.reshaped_at()}.{store.epoch()}"
 
 
+@dataclass(frozen=True)
+class SlotEntry:
+    """A slot and the values to offer for it, the commonest in recent labels first."""
+
+    domain: str
+    slot: str
+    description: str
+    values: list[str]
+    # Such as "0000". They tell which figures in a dialog's text could be this slot's.
+    shapes: list[str]
+    # A private slot's values seldom repeat, so only those of the schema and the tables are offered.
+    private: bool
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """All that the type-ahead offers. A browser forgets what it knew when `edition` changes."""
+
+    slots: list[SlotEntry] = field(default_factory=list)
+    acts: list[dict[str, str]] = field(default_factory=list)
+    act_names: list[str] = field(default_factory=list)
+    has_former_names: bool = False
+    edition: str = ""
+    generation: str = ""
+    guidelines: str = ""
+    may_extend: bool = False
+
+
 class Autocomplete:
+    """Builds the vocabulary from the schema and the recent labels, and caches it for the team. Thread-safe."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
         self._ontology: Ontology | None = None
         self._edition, self._rules = "", ("", 0.0)
         self._version, self._made = 0, 0.0
-        self._entries: Json = {}
+        self._vocabulary = Vocabulary()
         # The labels' values of private slots, as (folded, slot, value), and the `_rules` that they were read under.
         self._withheld: tuple[list[tuple[str, Slot, str]], tuple[str, float]] = ([], self._rules)
 
-    def current(self) -> Json:
-        """Slots with their values, and acts: the commonest in recent labels first. A new schema is a new edition.
-
-        A private slot, whose values seldom repeat, has only those of the schema and the tables.
-        """
+    def current(self) -> Vocabulary:
         with self._lock:
             ontology, version, rules = self._store.ontology(), self._store.version(), self._current_rules()
             is_new = ontology is not self._ontology or rules != self._rules
             if is_new or (version != self._version and time.monotonic() - self._made > LIFE_SECONDS):
-                self._entries, withheld = self._read(ontology)
+                self._vocabulary, withheld = self._read(ontology)
                 self._withheld = (withheld, rules)
                 self._ontology, self._version, self._made = ontology, version, time.monotonic()
             if rules != self._rules or not self._edition:
                 self._edition, self._rules = str(time.time_ns()), rules
-            return {**self._entries, "edition": self._edition, "generation": rules[0]}
+            return replace(self._vocabulary, edition=self._edition, generation=rules[0])
 
-    def mentioned(self, dialog: Dialog) -> list[Json]:
+    def mentioned(self, dialog: Dialog) -> list[ValueJson]:
         """The private slots' values that this dialog says too, as labels spell them. It waits for no reading."""
         withheld, rules = self._withheld
         text = fold("\n".join(f"{turn.user}\n{turn.system}" for turn in dialog.turns))
@@ -67,17 +93,18 @@ class Autocomplete:
         return found if found and rules == self._current_rules() else []
 
     def _current_rules(self) -> tuple[str, float]:
-        """Another share labeled twice hides other labels, which browsers must then forget too."""
+        """What an edition depends on. Changing the overlap hides other labels, which browsers must then forget."""
         return generation(self._store), self._store.overlap.settings().twice
 
     def new_names(self, turns: Sequence[Turn]) -> list[str]:
         """The slots and acts in these labels that are new to the project. Known names in a new act are not."""
         if not self._store.schema.new_names(turns):
             return []
-        entries = self.current()
-        slots = {Slot(entry["domain"], entry["slot"]) for entry in entries["slots"]}
-        domains, names = ({entry[part] for entry in entries["slots"] + entries["acts"]} for part in ("domain", "slot"))
-        verbs = {*entries["act_names"], *(entry["act"] for entry in entries["acts"])}
+        known = self.current()
+        slots = {Slot(entry.domain, entry.slot) for entry in known.slots}
+        domains = {slot.domain for slot in slots} | {act["domain"] for act in known.acts}
+        names = {slot.name for slot in slots} | {act["slot"] for act in known.acts}
+        verbs = {*known.act_names, *(act["act"] for act in known.acts)}
 
         def unlisted(turn: Turn) -> Turn:
             state = {slot: value for slot, value in (turn.state or {}).items() if slot not in slots}
@@ -90,7 +117,7 @@ class Autocomplete:
 
         return self._store.schema.new_names([unlisted(turn) for turn in turns])
 
-    def _read(self, ontology: Ontology) -> tuple[Json, list[tuple[str, Slot, str]]]:
+    def _read(self, ontology: Ontology) -> tuple[Vocabulary, list[tuple[str, Slot, str]]]:
         recent = list(self._store.dialogs.iterate(has_labels=True, limit=RECENT_DIALOGS, newest_first=True))
         hidden = self._store.overlap.hidden_from_anyone([dialog.id for dialog in recent])
         shown = [dialog for dialog in recent if dialog.id not in hidden]
@@ -103,24 +130,17 @@ class Autocomplete:
         private, slots, withheld = private_slots(ontology, count_customers(recent)), [], []
         for slot, spec in specs.items():
             common = [value for value, _ in used.get(slot, Counter()).most_common()]
-            # Whichever of two hidden dialogs a person labels, the other would have offered them this value.
+            # A value that several dialogs have gives away no single hidden labeling.
             repeated = sorted(value for value, dialogs in overall.get(slot, Counter()).items() if dialogs > 1)
             labeled = ontology.names.offered(slot, dict.fromkeys([*common, *repeated]))
             listed = ontology.names.offered(slot, [*spec.values, *entities.cells(slot)])
             if slot in private:
                 withheld += [(fold(value), slot, value) for value in labeled]
             values = list(dict.fromkeys(listed if slot in private else [*labeled, *listed]))
-            # The shapes, such as "0000", tell which figures in a dialog's text could be this slot's.
             shapes = {re.sub(r"\d", "0", value) for value in [*labeled, *listed][:20] if FIGURE.fullmatch(value)}
-            entry: Json = {"domain": slot.domain, "slot": slot.name, "description": spec.description}
-            entry |= {"values": values[:VALUES_A_SLOT], "shapes": sorted(shapes), "private": slot in private}
-            slots.append(entry)
+            slots.append(SlotEntry(*slot, spec.description, values[:VALUES_A_SLOT], sorted(shapes), slot in private))
         uses = Counter(act.key for dialog in shown for turn in dialog.turns for act in turn.acts or ())
         acts = sorted(ontology.schema.acts, key=lambda key: -uses[key])
-        entries = {
-            "slots": slots,
-            "acts": [key._asdict() for key in acts],
-            "act_names": list(ontology.schema.roles),
-            "has_former_names": bool(ontology.names.renames or ontology.names.removed),
-        }
-        return entries, withheld
+        has_former_names = bool(ontology.names.renames or ontology.names.removed)
+        vocabulary = Vocabulary(slots, [key._asdict() for key in acts], list(ontology.schema.roles), has_former_names)
+        return vocabulary, withheld

@@ -1,15 +1,14 @@
-"""What the editor's script sends, checked on arrival, and what it is sent. assets/page/labels.js is the other end."""
+"""The editor's requests, and labels and proposals in the form that it reads: assets/web/editor/labels.js."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired, TypedDict
 
 from pydantic import BaseModel, Field
 
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.errors import BadInput
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, apply_changes, changes_between
-from turnwise.studio.formatting import models_of
 
 Json = dict[str, Any]
 
@@ -17,13 +16,58 @@ Name = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(allow_inf_nan=False)]
 
 
+class ValueJson(TypedDict):
+    """A slot's value. A proposed one has its probability, `p`."""
+
+    domain: str
+    slot: str
+    value: str
+    p: NotRequired[float | None]
+
+
+class ActJson(ValueJson):
+    """A system act."""
+
+    act: str
+
+
+class LabelsJson(TypedDict):
+    """A turn's whole state and its acts. None means not labeled."""
+
+    state: list[ValueJson] | None
+    acts: list[ActJson] | None
+
+
+class TurnJson(LabelsJson):
+    """A turn's text and labels."""
+
+    user: str
+    system: str
+    spellings: list[tuple[str, str]]
+
+
+class ProposalJson(TypedDict):
+    """A model's proposal for a turn, as changes to the state before it, with the runners-up."""
+
+    changes: list[ValueJson]
+    acts: list[ActJson]
+    other_acts: list[ActJson]
+    alternatives: list[ValueJson]
+    confidence: float
+    model: str
+
+
 class ValueChip(BaseModel, extra="allow"):
+    """A slot's value as the editor sends it. The editor's own marks pass through unread."""
+
     domain: Name
     slot: Name
     value: str
 
 
 class ActChip(BaseModel, extra="allow"):
+    """An act as the editor sends it."""
+
     domain: str
     act: Name
     slot: str
@@ -31,11 +75,13 @@ class ActChip(BaseModel, extra="allow"):
 
 
 class TurnLabels(BaseModel):
+    """A turn's whole state and its acts, as the editor sends them."""
+
     state: list[ValueChip] | None
     acts: list[ActChip] | None
 
 
-class Shown(BaseModel, extra="allow"):
+class ShownProposal(BaseModel, extra="allow"):
     """The proposal that was on a turn when the person last saw it."""
 
     changes: list[ValueChip]
@@ -45,85 +91,99 @@ class Shown(BaseModel, extra="allow"):
 
 
 class EditedTurn(BaseModel, extra="allow"):
-    """A turn as the editor holds it. Its other fields, and those of its chips, pass through unread."""
+    """A turn as the editor holds it: its changes to the state, and its acts."""
 
     changes: list[ValueChip]
     acts: list[ActChip]
-    proposal: Shown | None
-
-
-class Scoped(BaseModel):
-    """Every request after the greeting repeats the scope that the greeting gave."""
-
-    scope: str
+    proposal: ShownProposal | None
 
 
 class OpenRequest(BaseModel):
+    """Names a dialog."""
+
     id: str
 
 
 class NextRequest(BaseModel):
+    """Asks for the next dialog in the queue, other than those skipped."""
+
     skipped: list[str] = []
 
 
 class PrefetchRequest(NextRequest):
-    id: str  # of the open dialog
-    renews: bool = False  # its lease
+    """Asks for proposals to be prefetched while the dialog `id` is open, and may renew its lease."""
+
+    id: str
+    renews: bool = False
 
 
 class DraftChange(OpenRequest):
+    """Stores a draft, or with no body discards it."""
+
     name: Annotated[str, Field(min_length=1, max_length=1_000)]
     time: Annotated[float, Field(allow_inf_nan=False)]
     body: Json | None
 
 
-class Drafting(BaseModel):
+class DraftsRequest(BaseModel):
+    """The changes to a person's drafts since the last request."""
+
     changes: list[DraftChange]
 
 
-class Naming(BaseModel):
+class MeaningsRequest(BaseModel):
+    """Asks what these labels would be stored as."""
+
     chips: list[Annotated[ActChip | ValueChip, Field(union_mode="left_to_right")]]
 
 
 class FlagRequest(OpenRequest):
+    """Raises a flag on a dialog, or on one of its turns."""
+
     comment: str
     turn: int | None = None
 
 
 class ResolveRequest(OpenRequest):
+    """Resolves one of a dialog's flags."""
+
     number: int
 
 
-class Working(OpenRequest):
-    """Which text some unsaved labels were made for, and the numbers of the renames that they have been through."""
+class LabelsRequest(OpenRequest):
+    """A request about unsaved labels: which text they were made for, and which renames they have been through."""
 
     digest: str
     renames: list[int]
 
 
-class Following(Working):
+class FollowRequest(LabelsRequest):
+    """Asks for unsaved labels in the schema's current names."""
+
     revision: int
     opened: list[TurnLabels]  # the stored labels that the edits began from
     versions: Annotated[list[list[EditedTurn]], Field(min_length=1)]  # those on screen, then the undo history
 
 
-class ProposeRequest(Working):
+class ProposeRequest(LabelsRequest):
     """Asks for the proposals from the turn `first` to the last one that `labels` reaches."""
 
     labels: list[TurnLabels]
     first: Annotated[int, Field(ge=0)] = 0
 
 
-class SaveRequest(Working):
+class SaveRequest(LabelsRequest):
+    """Saves labels on top of `revision`. Repeating a `save_id` stores nothing new."""
+
     labels: list[TurnLabels]
     revision: int
     save_id: Annotated[str, Field(min_length=1, max_length=100)]
     seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    proposals: list[Shown | None]
-    # As the dialog was handed out, which may no longer be how it would be.
+    proposals: list[ShownProposal | None]
+    # As they were when the dialog was opened. The team's rules may have changed since.
     blind: bool = False
     second: bool = False
-    # Given, the answer also holds the next dialog.
+    # If given, the reply also holds the next dialog.
     advance: NextRequest | None = None
 
 
@@ -140,7 +200,7 @@ def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:
     return replace(dialog, turns=tuple(turns))
 
 
-def proposals_shown(dialog: Dialog, shown: Sequence[Shown | None]) -> list[Proposal | None]:
+def proposals_shown(dialog: Dialog, shown: Sequence[ShownProposal | None]) -> list[Proposal | None]:
     """Each turn's proposed changes on top of the saved state before it, so that one mistake counts as one edit."""
     check_length(dialog, shown)
     befores = [{}, *(turn.state or {} for turn in dialog.turns)]
@@ -152,7 +212,7 @@ def proposals_shown(dialog: Dialog, shown: Sequence[Shown | None]) -> list[Propo
     ]
 
 
-def labels_json(dialog: Dialog) -> list[Json]:
+def labels_json(dialog: Dialog) -> list[LabelsJson]:
     return [
         {
             "state": None if turn.state is None else [value_json(*item) for item in turn.state.items()],
@@ -162,14 +222,14 @@ def labels_json(dialog: Dialog) -> list[Json]:
     ]
 
 
-def turns_json(dialog: Dialog) -> list[Json]:
+def turns_json(dialog: Dialog) -> list[TurnJson]:
     return [
         {"user": turn.user, "system": turn.system, "spellings": _spellings(turn.user, turn.system), **labels}
         for turn, labels in zip(dialog.turns, labels_json(dialog), strict=True)
     ]
 
 
-def proposals_json(dialog: Dialog, proposals: Sequence[Proposal]) -> list[Json]:
+def proposals_json(dialog: Dialog, proposals: Sequence[Proposal]) -> list[ProposalJson]:
     """Proposals as changes to the state that the model took the turn before to have."""
     before: State = {}
     documents = []
@@ -179,9 +239,9 @@ def proposals_json(dialog: Dialog, proposals: Sequence[Proposal]) -> list[Json]:
     return documents
 
 
-def _proposal_json(before: State, proposal: Proposal) -> Json:
+def _proposal_json(before: State, proposal: Proposal) -> ProposalJson:
     changes = [
-        value_json(slot, value) | {"p": proposal.slot_confidence.get(slot)}
+        ValueJson({**value_json(slot, value), "p": proposal.slot_confidence.get(slot)})
         for slot, value in changes_between(before, proposal.state).items()
     ]
     odds = {slot: {proposal.state[slot]: p} for slot, p in proposal.slot_confidence.items() if slot in proposal.state}
@@ -190,12 +250,13 @@ def _proposal_json(before: State, proposal: Proposal) -> Json:
     made = {act.key for act in proposal.acts}
     return {
         "changes": changes,
-        "acts": [act_json(act) | {"p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
-        "other_acts": [act_json(Act(*key)) | {"p": p} for key, p in proposal.act_confidence.items() if key not in made],
-        "alternatives": [value_json(slot, value) | {"p": p} for slot in odds for value, p in odds[slot].items()],
+        "acts": [{**act_json(act), "p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
+        "other_acts": [
+            {**act_json(Act(*key)), "p": p} for key, p in proposal.act_confidence.items() if key not in made
+        ],
+        "alternatives": [{**value_json(slot, value), "p": p} for slot in odds for value, p in odds[slot].items()],
         "confidence": proposal.turn_confidence,
         "model": proposal.model,
-        "source": models_of(proposal.model),
     }
 
 
@@ -205,11 +266,11 @@ def _spellings(*texts: str) -> list[tuple[str, str]]:
     return [(said, meant) for said, meant in dict.fromkeys(pairs) if said != meant]
 
 
-def value_json(slot: Slot, value: str) -> Json:
+def value_json(slot: Slot, value: str) -> ValueJson:
     return {"domain": slot.domain, "slot": slot.name, "value": value}
 
 
-def act_json(act: Act) -> Json:
+def act_json(act: Act) -> ActJson:
     return {"domain": act.domain, "act": act.act, "slot": act.slot, "value": act.value}
 
 

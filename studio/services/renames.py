@@ -1,16 +1,36 @@
-"""Puts the unsaved labels of an open dialog through the schema's changes, by the rules of storage/names.py."""
+"""Apply the schema's renames to the unsaved labels of an open dialog, by the rules of storage/names.py."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
 from turnwise.storage.names import Name, Names, Translation
 from turnwise.storage.records import Dialog, Slot, State, Turn, apply_changes
 from turnwise.studio.services import editor_messages
-from turnwise.studio.services.editor_messages import ActChip, EditedTurn, Json, ValueChip
+from turnwise.studio.services.editor_messages import ActChip, EditedTurn, LabelsJson, ValueChip
 
 Chip = TypeVar("Chip", bound=ValueChip | ActChip)
 
 UNDONE = "A merge was undone, or a backup restored, while this dialog was open."
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """What saving a label would store, and whether that name was removed from the schema."""
+
+    stored: ValueChip | ActChip
+    removed: bool
+
+
+@dataclass(frozen=True)
+class Renamed:
+    """Unsaved labels in the current names, with a notice if the person should look at them again."""
+
+    versions: list[list[EditedTurn]]
+    renames: list[int]
+    # The stored labels, or None if the dialog was saved again since the edits began.
+    opened: list[LabelsJson] | None
+    notice: str
 
 
 def numbers(names: Names) -> list[int]:
@@ -18,17 +38,16 @@ def numbers(names: Names) -> list[int]:
     return [rename.number for rename in names.renames]
 
 
-def meaning(chip: ValueChip | ActChip, names: Names) -> Json:
-    """What saving this label would store, and whether that was removed from the schema."""
+def meaning(chip: ValueChip | ActChip, names: Names) -> Meaning:
     stored = _renamed(chip, names)
     name = _name(stored)
-    return {"stored": stored.model_dump(), "removed": names.is_removed(name.head if name.act else name)}
+    return Meaning(stored, names.is_removed(name.head if name.act else name))
 
 
-def follow(request: editor_messages.Following, names: Names, stored: Dialog | None) -> Json:
-    """Each version of the labels in today's names, and a notice if the person should look at them again.
+def follow(request: editor_messages.FollowRequest, names: Names, stored: Dialog | None) -> Renamed:
+    """Rename each version of the labels.
 
-    `stored` is the dialog as it reads today, or None if it was saved again since the labels were opened.
+    `stored` is the dialog as it is stored now, or None if it was saved again since the labels were opened.
     """
     missed = Translation([rename for rename in names.renames if rename.number not in request.renames])
     versions = [_translated(turns, missed) for turns in request.versions]
@@ -42,12 +61,8 @@ def follow(request: editor_messages.Following, names: Names, stored: Dialog | No
             versions = [list(_rebased(turns, opened.turns, stored.turns)) for turns in versions]
     typed = dict.fromkeys(_name(chip) for turn in versions[0] for chip in _chips(turn))
     notices += [f"{name} is now called {names.name(name)}." for name in typed if names.name(name) != name]
-    return {
-        "versions": [[turn.model_dump() for turn in _translated(turns, names)] for turns in versions],
-        "renames": numbers(names),
-        "opened": stored and editor_messages.labels_json(stored),
-        "notice": " ".join(notices),
-    }
+    current = editor_messages.labels_json(stored) if stored else None
+    return Renamed([_translated(turns, names) for turns in versions], numbers(names), current, " ".join(notices))
 
 
 def _chips(turn: EditedTurn) -> list[ValueChip | ActChip]:
@@ -116,7 +131,11 @@ def _rebased(turns: Sequence[EditedTurn], opened: Sequence[Turn], stored: Sequen
         gone, come = (set(one.acts or ()) - set(other.acts or ()) for one, other in ((old, new), (new, old)))
         own = dict(zip(editor_messages.acts_of(turn.acts), turn.acts, strict=True))
         acts = [chip for act, chip in own.items() if act not in gone]
-        acts += [ActChip(**editor_messages.act_json(act)) for act in new.acts or () if act in come and act not in own]
+        acts += [
+            ActChip.model_validate(editor_messages.act_json(act))
+            for act in new.acts or ()
+            if act in come and act not in own
+        ]
         yield turn.model_copy(update={"changes": _changes(before, after, turn.changes), "acts": acts})
         before = after
 

@@ -58,7 +58,7 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
         page.keyboard.type("order request extras")
         editor.press("Enter")
         editor.save()
-        expect(editor.wait_for("log-2").source).to_contain_text("Proposed by SDM")
+        expect(editor.wait_for("log-2").source).to_contain_text("Proposed by a model")
         editor.press("s")
         expect(editor.empty).to_contain_text("You skipped 1 dialog.")
         page.get_by_role("button", name="Go through the skipped ones").click()

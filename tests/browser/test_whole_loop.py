@@ -34,7 +34,7 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
     with Server(folder) as server:
         page.goto(server.url)
         editor = Editor(page).wait_for("toy-0-6")
-        expect(editor.source).to_contain_text("Proposed by SDM")
+        expect(editor.source).to_contain_text("Proposed by a model")
         editor.turn(1).get_by_role("button", name="+ value").click()
         editor.choose("bike colour crimson", "bike · colour · crimson")
         expect(editor.values(1).filter(has_text="colour")).to_have_text("bike colour crimson")

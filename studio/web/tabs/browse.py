@@ -9,51 +9,26 @@ from itertools import accumulate
 from typing import Any
 
 from turnwise.storage.db.search import QUERY_CHARACTERS, Filter, Listing, SearchResult
-from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Slot
 from turnwise.studio.formatting import subject_words
-from turnwise.studio.web.context import Frame, Studio
-from turnwise.studio.web.tabs.review import history
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.browsing import BrowsingService, Facets
+from turnwise.studio.services.review import ReviewService
+from turnwise.studio.web.context import Studio
+from turnwise.studio.web.tabs import history
 from turnwise.studio.web.tabs.schema.actions import decoded
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, node, note, row, table
 from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, text_box, toolbar, view
-
-BEFORE = 24
-AFTER = 160
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    turn: int
-    before: str
-    match: str
-    after: str
-
-
-def excerpt(dialog: Dialog, needle: str) -> Excerpt:
-    messages = [(index, text) for index, turn in enumerate(dialog.turns) for text in (turn.user, turn.system) if text]
-    folded = needle.casefold()
-    for turn, text in messages if folded else ():
-        if (place := text.casefold().find(folded)) >= 0:
-            # Folding lengthens some characters, such as ß, so places in the folded text are not places in the text.
-            ends = list(accumulate(len(character.casefold()) for character in text[: place + len(folded)]))
-            start, end = bisect_right(ends, place), bisect_left(ends, place + len(folded)) + 1
-            before = text[:start] if start <= BEFORE else "…" + _whole_words(text[start - BEFORE : start])
-            return Excerpt(turn, before, text[start:end], text[end : end + AFTER])
-    return Excerpt(0, "", "", messages[0][1][:AFTER] if messages else "")
-
-
-def _whole_words(text: str) -> str:
-    return text.partition(" ")[2] or text
-
 
 TITLE = "Browse"
 ROLE = "annotator"
 
 PAGE_SIZE = 15
+# How many characters of a message are shown before and after the words that matched.
+BEFORE, AFTER = 24, 160
 COLUMNS = ("Dialog", "Status", "Split", "Turns", "Labeled by", "Marks", "", "What was said")
 # Each menu's values, with their labels.
 CHOICES = {
@@ -65,39 +40,33 @@ CHOICES = {
 CLEARED = dict.fromkeys(("text", "annotator", "slot", *CHOICES, "page"), "")
 
 
-def build(studio: Studio, frame: Frame) -> None:
-    view("browse", partial(show, studio), history.actions(studio))
+def build(studio: Studio) -> None:
+    browsing = BrowsingService(studio.project)
+    view("browse", partial(show, browsing), history.actions(browsing, ReviewService(studio.project)))
 
 
-def show(studio: Studio, request: ViewRequest) -> list[Node]:
-    store = studio.project.store
+def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
     if request.text("history"):
         back = toolbar(link_button("← Back to the list", {"history": "", "revision": ""}))
         try:
-            return [back, *history.show(studio, request)]
+            return [back, *history.show(browsing, request)]
         except BadInput as error:
             return [back, empty("No history to show", str(error))]
-    is_admin = studio.is_admin(request.who)
-    wanted, page = (
-        _filter(request, store.ontology().names, viewer="" if is_admin else request.who),
-        request.number("page"),
-    )
-    # No project has this many pages, and SQLite takes no offset past 64 bits.
-    page = min(page, 10**9)
-    listing = store.search.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
-    if page and not listing.rows:
-        page = max(listing.total - 1, 0) // PAGE_SIZE
-        listing = store.search.find(wanted, page * PAGE_SIZE, PAGE_SIZE)
-    if listing.rows:
-        body = [table(COLUMNS, (_row(found, wanted.text) for found in listing.rows)), _pager(listing, page)]
-    elif store.dialogs.totals().dialogs:
+    actor = request.actor
+    facets = browsing.facets(actor)
+    wanted = _filter(request, facets.names)
+    page = browsing.search(actor, wanted, request.number("page"), PAGE_SIZE)
+    if rows := page.listing.rows:
+        body = [table(COLUMNS, (_row(found, wanted.text) for found in rows)), _pager(page.listing, page.number)]
+    elif facets.dialogs:
         body = [empty("No dialog matches", "Try other words, or fewer filters.")]
     else:
-        body = [empty("No dialogs yet", "Import some in the Data tab." if is_admin else "An admin can import some.")]
-    return [_filters(store, request, wanted), *_about_doubt(store, wanted), *body]
+        advice = "Import some in the Data tab." if actor.is_admin else "An admin can import some."
+        body = [empty("No dialogs yet", advice)]
+    return [_filters(facets, request, wanted), *_about_doubt(browsing, actor, facets, wanted), *body]
 
 
-def _filter(request: ViewRequest, names: Names, viewer: str) -> Filter:
+def _filter(request: ViewRequest, names: Names) -> Filter:
     chosen: dict[str, Any] = {name: request.text(name) or None for name in CHOICES}
     for name, value in chosen.items():
         if value and value not in CHOICES[name]:
@@ -112,7 +81,6 @@ def _filter(request: ViewRequest, names: Names, viewer: str) -> Filter:
         slot=label if isinstance(label, Slot) else None,
         uses=label if isinstance(label, Name) else None,
         marks=tuple(filter(None, (chosen["flag"], chosen["doubt"]))),
-        viewer=viewer,
     )
 
 
@@ -132,18 +100,16 @@ def _label(parameter: str, names: Names) -> Slot | Name | None:
     raise BadInput(f"{parameter[:40]!r} names no slot.")
 
 
-def _filters(store: Store, request: ViewRequest, wanted: Filter) -> Node:
+def _filters(facets: Facets, request: ViewRequest, wanted: Filter) -> Node:
     # What is chosen stays in its menu even when it has left the project, or the filter would be invisible.
-    ontology, label = store.ontology(), wanted.slot or wanted.uses
-    slots = sorted({*ontology.schema.slots, *filter(None, [wanted.slot])})
-    others = sorted({*ontology.names.removed, *filter(None, [wanted.uses])}, key=str)
-    people = sorted(
-        {*store.search.labelers(), *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name)
-    )
+    label = wanted.slot or wanted.uses
+    slots = sorted({*facets.slots, *filter(None, [wanted.slot])})
+    others = sorted({*facets.names.removed, *filter(None, [wanted.uses])}, key=str)
+    people = sorted({*facets.annotators, *filter(None, [wanted.annotator])}, key=lambda name: (name.casefold(), name))
     choices = CHOICES | {
         "annotator": {name: name for name in people},
         "slot": {json.dumps(slot): subject_words(slot) for slot in slots}
-        | {json.dumps(name): _caption(name, ontology.names) for name in others},
+        | {json.dumps(name): _caption(name, facets.names) for name in others},
     }
 
     def choose(name: str, anything: str) -> Node:
@@ -172,12 +138,12 @@ def _caption(name: Name, names: Names) -> str:
     return f"{name} (in states or acts)" if name.kind == "slot" else str(name)
 
 
-def _about_doubt(store: Store, wanted: Filter) -> Sequence[Node]:
+def _about_doubt(browsing: BrowsingService, actor: Actor, facets: Facets, wanted: Filter) -> Sequence[Node]:
     if "unsure" in wanted.marks:
-        if not (surveyed := store.search.surveyed()):
+        if not (scored := browsing.count_scored(actor)):
             return [note("No model has looked at the waiting dialogs yet. One does once a few are labeled.")]
-        waiting = count(store.dialogs.totals().unlabeled, "waiting dialog")
-        return [note(f"The most doubtful first. SDM has looked at {surveyed:,} of {waiting}.")]
+        waiting = count(facets.unlabeled, "waiting dialog")
+        return [note(f"The most doubtful first. A model has looked at {scored:,} of {waiting}.")]
     if "suspect" in wanted.marks:
         return [note("Labels that a model contradicted in the last check, in dialogs that have not been saved since.")]
     return []
@@ -218,3 +184,31 @@ def _pager(listing: Listing, page: int) -> Node:
         link_button("Next", {"page": str(page + 1)}, style="button", enabled=last < listing.total),
         style="bar pager",
     )
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The part of a message around a search's match."""
+
+    turn: int
+    before: str
+    match: str
+    after: str
+
+
+def excerpt(dialog: Dialog, needle: str) -> Excerpt:
+    """Around the first match of `needle`, or else the start of the dialog."""
+    messages = [(index, text) for index, turn in enumerate(dialog.turns) for text in (turn.user, turn.system) if text]
+    folded = needle.casefold()
+    for turn, text in messages if folded else ():
+        if (place := text.casefold().find(folded)) >= 0:
+            # Folding lengthens some characters, such as ß, so places in the folded text are not places in the text.
+            ends = list(accumulate(len(character.casefold()) for character in text[: place + len(folded)]))
+            start, end = bisect_right(ends, place), bisect_left(ends, place + len(folded)) + 1
+            before = text[:start] if start <= BEFORE else "…" + _whole_words(text[start - BEFORE : start])
+            return Excerpt(turn, before, text[start:end], text[end : end + AFTER])
+    return Excerpt(0, "", "", messages[0][1][:AFTER] if messages else "")
+
+
+def _whole_words(text: str) -> str:
+    return text.partition(" ")[2] or text

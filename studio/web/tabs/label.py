@@ -1,47 +1,81 @@
-"""The Label tab. The editor runs in the browser (assets/page/session.js) and calls the desk through here."""
+"""The Label tab. The editor runs in the browser (assets/web/editor/), and calls the annotation service through here."""
 
-import gradio as gr
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
-from turnwise.studio.services import editor_messages
-from turnwise.studio.services.annotation import AnnotationService
-from turnwise.studio.services.editor_messages import Json
+from pydantic import BaseModel
+
+from turnwise.storage.errors import BadInput
+from turnwise.studio.remedies import PAGE, reword
+from turnwise.studio.services import editor_messages as messages
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.annotation import AnnotationService, DialogGone, NamesChanged, Proposed, SaveConflict
+from turnwise.studio.services.review import ReviewService
 from turnwise.studio.web import static
-from turnwise.studio.web.context import Frame, Studio
-from turnwise.studio.web.ui.rpc import Function, server_functions
+from turnwise.studio.web.context import Studio
+from turnwise.studio.web.ui.rpc import Handler, Json, widget
 
 TITLE = "Label"
 ROLE = "annotator"
 
+OTHER_SCOPE = (
+    "This page was opened for another project or login than the studio now has. "
+    "Go back to that one, or reload the page."
+)
 
-def build(studio: Studio, frame: Frame) -> None:
-    desk = AnnotationService(studio.project, studio.runtime, studio.is_admin)
 
-    def scoped(function: Function) -> Function:
-        def checked(who: str, sent: object) -> Json:
-            desk.check_scope(who, editor_messages.Scoped.model_validate(sent).scope)
-            return function(who, sent)
+class _Scoped(BaseModel):
+    """Every request after the greeting repeats the scope that the greeting gave."""
 
-        return checked
+    scope: str
 
-    work: dict[str, Function] = {
-        "vocabulary": lambda who, _: desk.vocabulary(who),
-        "open_next": lambda who, sent: desk.open_next(who, editor_messages.NextRequest.model_validate(sent)),
-        "open_dialog": lambda who, sent: desk.open_dialog(who, editor_messages.OpenRequest.model_validate(sent)),
-        "propose": lambda who, sent: desk.propose(who, editor_messages.ProposeRequest.model_validate(sent)),
-        "look_ahead": lambda who, sent: desk.look_ahead(who, editor_messages.PrefetchRequest.model_validate(sent)),
-        "follow": lambda who, sent: desk.follow(who, editor_messages.Following.model_validate(sent)),
-        "meanings": lambda _, sent: desk.meanings(editor_messages.Naming.model_validate(sent)),
-        "keep_drafts": lambda who, sent: desk.keep_drafts(who, editor_messages.Drafting.model_validate(sent)),
-        "flag": lambda who, sent: desk.flag(who, editor_messages.FlagRequest.model_validate(sent)),
-        "resolve": lambda who, sent: desk.resolve(who, editor_messages.ResolveRequest.model_validate(sent)),
-        "give_back": lambda who, sent: desk.give_back(who, editor_messages.OpenRequest.model_validate(sent)),
-        "save": lambda who, sent: desk.save(who, editor_messages.SaveRequest.model_validate(sent)),
+
+def build(studio: Studio) -> None:
+    calls = editor_calls(AnnotationService(studio.project, studio.runtime), ReviewService(studio.project))
+    widget("editor", html=static.text("editor/editor.html"), script="editor/session.js", calls=calls)
+
+
+def editor_calls(annotation: AnnotationService, review: ReviewService) -> dict[str, Handler]:
+    def handler(model: type[BaseModel], function: Callable[[Actor, Any], object], *, key: str = "") -> Handler:
+        """Answers with the fields of the function's record, or with its whole result under `key`."""
+
+        def handle(actor: Actor, sent: object) -> Json:
+            # A page can outlive its login, and another project can take over its address.
+            if _Scoped.model_validate(sent).scope != annotation.scope(actor):
+                raise BadInput(OTHER_SCOPE)
+            try:
+                result = function(actor, model.model_validate(sent))
+            except DialogGone as error:
+                return {"ok": False, "message": str(error), "gone": True}
+            except NamesChanged as error:
+                return {"ok": False, "message": str(error), "renamed": True}
+            except SaveConflict as error:
+                return {"ok": False, "message": str(error), "revision": error.revision}
+            return {key: result} if key else vars(result)
+
+        return handle
+
+    def propose(actor: Actor, request: messages.ProposeRequest) -> Proposed:
+        proposed = annotation.propose(actor, request)
+        return replace(proposed, problem=reword(proposed.problem, PAGE))
+
+    def resolve(actor: Actor, request: messages.ResolveRequest) -> object:
+        review.resolve_flag(actor, request.id, request.number)
+        return annotation.flags(actor, request.id)
+
+    return {
+        "greet": lambda actor, _: {"scope": annotation.scope(actor), "is_admin": actor.is_admin},
+        "vocabulary": handler(_Scoped, lambda actor, _: annotation.vocabulary(actor)),
+        "open_next": handler(messages.NextRequest, annotation.open_next),
+        "open_dialog": handler(messages.OpenRequest, annotation.open_dialog),
+        "propose": handler(messages.ProposeRequest, propose),
+        "look_ahead": handler(messages.PrefetchRequest, annotation.look_ahead),
+        "follow": handler(messages.FollowRequest, annotation.follow_renames),
+        "meanings": handler(messages.MeaningsRequest, annotation.meanings, key="meanings"),
+        "keep_drafts": handler(messages.DraftsRequest, annotation.keep_drafts, key="draft_names"),
+        "flag": handler(messages.FlagRequest, annotation.flag, key="flags"),
+        "resolve": handler(messages.ResolveRequest, resolve, key="flags"),
+        "give_back": handler(messages.OpenRequest, lambda actor, sent: review.give_back(actor, sent.id), key="result"),
+        "save": handler(messages.SaveRequest, annotation.save),
     }
-    functions: dict[str, Function] = {name: scoped(function) for name, function in work.items()}
-    functions["greet"] = lambda who, _: desk.greet(who)
-    gr.HTML(
-        html_template=(static.FOLDER / "editor.html").read_text(encoding="utf-8"),
-        js_on_load=static.script("session.js"),
-        server_functions=server_functions(functions),
-        apply_default_css=False,
-    )

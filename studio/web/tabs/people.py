@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from turnwise.storage.db.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD, Account
-from turnwise.storage.db.store import Store
+from turnwise.storage.db.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD
 from turnwise.storage.errors import BadInput
-from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.services.accounts import AccountService, User
+from turnwise.studio.web.context import Studio
 from turnwise.studio.web.ui.nodes import Node, card, empty, local_time, node, note, row, table
 from turnwise.studio.web.ui.views import (
     Action,
@@ -34,36 +34,36 @@ NO_ACCOUNTS = (
 )
 
 
-def build(studio: Studio, frame: Frame) -> None:
-    store = studio.project.store
-    view("people", partial(show, store), actions(store))
+def build(studio: Studio) -> None:
+    service = AccountService(studio.project)
+    view("people", partial(show, service), actions(service))
 
 
-def show(store: Store, request: ViewRequest) -> list[Node]:
-    accounts = store.accounts.all()
+def show(service: AccountService, request: ViewRequest) -> list[Node]:
+    accounts = service.users(request.actor)
     if not accounts:
-        return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(request.who), style="people")]
-    rows = (_row(account, is_own=account.name == request.who) for account in accounts)
+        return [node("div", empty("No accounts yet", NO_ACCOUNTS), _first_card(request.actor.name), style="people")]
+    rows = (_row(account, is_own=account.name == request.actor.name) for account in accounts)
     listing = node("div", table(("Name", "Role", "Added", ""), rows), note(ROLES_EXPLAINED), style="stack")
-    chosen = store.accounts.find(request.text("resetting"))
+    chosen = next((account for account in accounts if account.name == request.text("resetting")), None)
     return [node("div", listing, _password_card(chosen) if chosen else _add_card(), style="people")]
 
 
-def actions(store: Store) -> dict[str, Action]:
+def actions(service: AccountService) -> dict[str, Action]:
     def add(request: ViewRequest) -> ActionResult:
-        account = store.accounts.add(request.text("name").strip(), _password(request), request.text("role"))
+        account = service.add(request.actor, request.text("name").strip(), _password(request), request.text("role"))
         return ActionResult(f"Added {account.name} as an {account.role}.")
 
     def set_role(request: ViewRequest) -> ActionResult:
-        account = store.accounts.set_role(request.text("name"), request.text("role"))
+        account = service.set_role(request.actor, request.text("name"), request.text("role"))
         return ActionResult(f"{account.name} is now an {account.role}. Their tabs follow when they reload the page.")
 
     def set_password(request: ViewRequest) -> ActionResult:
-        account = store.accounts.set_password(request.text("name"), _password(request))
+        account = service.set_password(request.actor, request.text("name"), _password(request))
         return ActionResult(f"{account.name} has a new password, and must log in again.", {"resetting": ""})
 
     def remove(request: ViewRequest) -> ActionResult:
-        return ActionResult(f"Removed {store.accounts.remove(request.text('name')).name}. Their labels stay.")
+        return ActionResult(f"Removed {service.remove(request.actor, request.text('name')).name}. Their labels stay.")
 
     return {"add": add, "role": set_role, "password": set_password, "remove": remove}
 
@@ -74,7 +74,7 @@ def _password(request: ViewRequest) -> str:
     return request.text("password")
 
 
-def _row(account: Account, *, is_own: bool) -> Node:
+def _row(account: User, *, is_own: bool) -> Node:
     name = account.name
     other = "annotator" if account.role == "admin" else "admin"
     promotion = f"Make {name} an admin? Admins can export and delete every dialog." if other == "admin" else ""
@@ -113,7 +113,7 @@ def _add_card() -> Node:
     )
 
 
-def _password_card(account: Account) -> Node:
+def _password_card(account: User) -> Node:
     buttons = toolbar(submit("Set password"), link_button("Cancel", {"resetting": ""}, style="button"))
     return card(
         f"A new password for {account.name}",

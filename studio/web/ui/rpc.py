@@ -1,6 +1,7 @@
 """Functions that the page's scripts call. assets/page/calls.js is the other end."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import gradio as gr
 from pydantic import ValidationError
@@ -8,10 +9,11 @@ from pydantic_core import to_json
 from starlette.responses import Response
 
 from turnwise.storage.errors import TurnwiseError
+from turnwise.studio.remedies import PAGE, reword
 from turnwise.studio.services.access import Actor
-from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.web import static
 
+Json = dict[str, Any]
 # Takes the annotator's name and what the browser sent.
 Function = Callable[[str, object], Json]
 
@@ -44,7 +46,7 @@ def _server_function(name: str, function: Handler) -> Callable[..., Response]:
         try:
             return {"ok": True, **function(Actor(request.state.visitor.name, request.state.visitor.role), sent)}
         except TurnwiseError as error:
-            return {"ok": False, "message": str(error)}
+            return {"ok": False, "message": reword(error, PAGE)}
         except ValidationError as error:
             first = error.errors()[0]
             return {"ok": False, "message": f"The page sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."}

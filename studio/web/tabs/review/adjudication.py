@@ -1,16 +1,15 @@
 """The Review tab's differences: the dialogs that wait, and one of them with its two labelings side by side."""
 
-import hashlib
 from collections.abc import Sequence
+from itertools import takewhile
 
 from turnwise.storage.db.adjudication import Dispute
-from turnwise.storage.db.store import Store
 from turnwise.storage.differences import Difference, gaps
-from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Labels, Turn
 from turnwise.studio.formatting import authors, subject_words
-from turnwise.studio.web.tabs.review import labelings
+from turnwise.studio.services.review import ReviewService, digest_of
+from turnwise.studio.web.ui.labels import side, states_before, turn_chips, turn_words, utterances
 from turnwise.studio.web.ui.nodes import Node, local_time, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
     ActionResult,
@@ -45,7 +44,7 @@ def listing(disputes: Sequence[Dispute]) -> Node:
 def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     dialog, other, found = dispute.stored.dialog, dispute.other, dispute.differences
     names, filled = _names(dispute), gaps(dialog.turns, other.labels)
-    shown = {"dispute": str(other.number), "base": str(dispute.stored.revision), "digest": _digest(found)}
+    shown = {"dispute": str(other.number), "base": str(dispute.stored.revision), "digest": digest_of(dispute)}
     top = toolbar(
         node("h2", node("bdi", dialog.id)),
         note(count(len(found), "difference")),
@@ -55,7 +54,7 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     )
     titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
     rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
-    befores = labelings.states_before(dialog.turns), labelings.states_before(other.labels)
+    befores = states_before(dialog.turns), states_before(other.labels)
     for number, (turn, theirs, before, their_before) in enumerate(
         zip(dialog.turns, other.labels, *befores, strict=True)
     ):
@@ -65,9 +64,9 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
             turn.state if theirs.state is not None else None, turn.acts if theirs.acts is not None else None
         )
         groups = {
-            "Same in both": [each for each in labelings.turn_chips(before, common) if each[0] not in contested],
-            "Only on the left": labelings.turn_chips(before, _beyond(turn, theirs)),
-            "Only on the right": labelings.turn_chips(their_before, _beyond(theirs, turn)),
+            "Same in both": [each for each in turn_chips(before, common) if each[0] not in contested],
+            "Only on the left": turn_chips(before, _only_in(turn, theirs)),
+            "Only on the right": turn_chips(their_before, _only_in(theirs, turn)),
         }
         rest = (
             node("div", note(title), *(chip for _, chip in chips), style="chips agreed")
@@ -75,7 +74,7 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
             if chips
         )
         verdicts = node("div", *here, *rest, style="verdicts")
-        rows.append(node("div", note(str(number + 1)), labelings.said(turn), verdicts, style="compared"))
+        rows.append(node("div", note(str(number + 1)), utterances(turn), verdicts, style="compared"))
     buttons = toolbar(
         submit("Settle as chosen"),
         action_button("Keep all current", "settle", shown | {"whole": "current"}),
@@ -87,30 +86,26 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     return [top, *([notice(gap_words)] if filled else []), body]
 
 
-def settle(store: Store, request: ViewRequest) -> ActionResult:
-    number, whole = request.number("dispute"), request.text("whole")
-    dispute = store.adjudication.dispute(number)
-    found = dispute.differences if dispute else []
-    # Choices go by place, and an edit of the labels or of the schema can shift the places.
-    if dispute and _digest(found) != request.text("digest"):
-        raise StaleSave("The labels changed after you opened these differences. Nothing was stored: choose again.")
-    choices = [whole or request.text(f"choice-{place}") for place in range(len(found))]
-    if not {*choices} <= {"current", "other"}:
-        raise BadInput("Choose a side at every difference.")
-    taken = None if whole == "current" else [place for place, choice in enumerate(choices) if choice == "other"]
-    store.adjudication.settle(number, taken, author=request.who, base_revision=request.number("base"))
-    name = dispute.other.dialog_id if dispute else ""
-    return ActionResult(f"Settled {name}.", {"dispute": str(store.adjudication.next_dispute(number) or "")})
+def settle(review: ReviewService, request: ViewRequest) -> ActionResult:
+    chosen = takewhile(bool, (request.text(f"choice-{place}") for place in range(len(request.params))))
+    settled = review.settle(
+        request.actor,
+        request.number("dispute"),
+        request.text("whole") or list(chosen),
+        digest=request.text("digest"),
+        base_revision=request.number("base"),
+    )
+    return ActionResult(f"Settled {settled.dialog_id}.", {"dispute": str(settled.next or "")})
 
 
 def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
-    turns = labelings.turn_words(difference.turns)
+    turns = turn_words(difference.turns)
     focus = {"current": {"autofocus": ""}} if place == 0 else {}
     options = (
         node(
             "label",
             node("input", type="radio", name=f"choice-{place}", value=value, required="", **focus.get(value, {})),
-            labelings.side(difference, values),
+            side(difference, values),
             note(turns.lower()) if len(difference.turns) > 1 else None,
             style="choosable",
             title=name,
@@ -121,7 +116,7 @@ def _choice(place: int, difference: Difference, names: tuple[str, str]) -> Node:
     return node("div", *options, style="choice", role="radiogroup", aria_label=about)
 
 
-def _beyond(one: Labels | Turn, other: Labels | Turn) -> Labels:
+def _only_in(one: Labels | Turn, other: Labels | Turn) -> Labels:
     """The kinds of label that one turn has and the other lacks."""
     return Labels(one.state if other.state is None else None, one.acts if other.acts is None else None)
 
@@ -132,7 +127,3 @@ def _names(dispute: Dispute) -> tuple[str, str]:
     if other.kind == "second":
         return ours, other.author
     return ours, f"an import ({people})" if (people := authors(other.labels)) else "an import"
-
-
-def _digest(found: Sequence[Difference]) -> str:
-    return hashlib.sha256(repr(found).encode()).hexdigest()[:16]

@@ -4,12 +4,20 @@ from base64 import b64encode
 from functools import partial
 
 from turnwise.storage.db.schema_edits import LoggedRename
-from turnwise.storage.db.store import Store
-from turnwise.storage.formats.schema_file import write_schema
 from turnwise.storage.names import Name
-from turnwise.studio.web.context import Frame, Studio
-from turnwise.studio.web.tabs.schema.actions import SchemaActions, decoded, encoded, showing
-from turnwise.studio.web.tabs.schema.detail import KINDS, Sheet, browsing, clearing, detail, own_part, suggesting
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.schema import Guidelines, SchemaService, SchemaSnapshot
+from turnwise.studio.web.context import Studio
+from turnwise.studio.web.tabs.schema.actions import SchemaActions, decoded, encoded, params_for
+from turnwise.studio.web.tabs.schema.detail import (
+    KINDS,
+    browse_link,
+    clear_button,
+    detail,
+    own_part,
+    suggestion_box,
+    used_by,
+)
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
     ViewRequest,
@@ -33,65 +41,65 @@ SECTIONS = {"slots": "Slots and values", "acts": "Acts", "guidelines": "Guidelin
 MOST_CHANGES = 200
 
 
-def build(studio: Studio, frame: Frame) -> None:
-    store = studio.project.store
-    view("schema", partial(show, store), SchemaActions(store).by_name())
+def build(studio: Studio) -> None:
+    service = SchemaService(studio.project)
+    view("schema", partial(show, service), SchemaActions(service).by_name())
 
 
-def show(store: Store, request: ViewRequest) -> list[Node]:
+def show(service: SchemaService, request: ViewRequest) -> list[Node]:
     section = request.text("section") if request.text("section") in SECTIONS else "slots"
     afresh = {"name": "", "into": ""}
     buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
-    file = b64encode(write_schema(store.ontology().schema).encode()).decode()
+    file = b64encode(service.export(request.actor).encode()).decode()
     download = node(
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
     )
     if section == "guidelines":
-        body = _guidelines(store, request.text("began"))
+        body = _guidelines(service.guidelines(request.actor), request.text("began"))
     elif section == "changes":
-        body = _changes(store)
+        body = _changes(service, request.actor)
     else:
-        body = _names(store, request, acts=section == "acts")
+        body = _names(service, request, acts=section == "acts")
     return [node("div", *buttons, download, style="bar schema-sections"), body]
 
 
-def _names(store: Store, request: ViewRequest, *, acts: bool) -> Node:
-    sheet = Sheet.of(store)
+def _names(service: SchemaService, request: ViewRequest, *, acts: bool) -> Node:
+    snapshot = service.snapshot(request.actor)
     if acts:
-        names = sheet.within(Name(), "act")
+        names = snapshot.within(Name(), "act")
         fields = [labeled("New act", text_box("new_act", required=""))]
         nothing = empty("No acts yet", "Add one here or while labeling. A team that labels only states needs none.")
     else:
-        domains = sheet.within(Name(), "domain")
-        slots = [slot for slot in sheet.within(Name(), "slot") if slot.as_slot in sheet.ontology.schema.slots]
+        domains = snapshot.within(Name(), "domain")
+        slots = [slot for slot in snapshot.within(Name(), "slot") if slot.as_slot in snapshot.ontology.schema.slots]
         names = [name for domain in domains for name in (domain, *filter(domain.covers, slots))]
-        domain = suggesting("new_domain", "Domain", "", map(str, domains), required="")
+        domain = suggestion_box("new_domain", "Domain", "", map(str, domains), required="")
         fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
         nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
     chosen = decoded(request.text("name")) if request.text("name") else None
-    if chosen and chosen not in sheet.catalog:
+    if chosen and chosen not in snapshot.catalog:
         # Someone else may have renamed it.
-        chosen = sheet.ontology.names.name(chosen)
-    if chosen not in sheet.catalog:
+        chosen = snapshot.ontology.names.name(chosen)
+    if chosen not in snapshot.catalog:
         chosen = next((name for name in names if name.kind != "domain"), names[0] if names else None)
-    entries = (_entry(sheet, name, chosen) for name in names)
+    entries = (_entry(snapshot, name, chosen) for name in names)
     listing = node("nav", *entries, aria_label="Acts" if acts else "Domains and slots") if names else None
     side = node("div", form("add", {}, *fields, submit("Add", style="button")), listing, style="schema-side")
-    return node("div", side, detail(store, sheet, chosen, request) if chosen else nothing, style="schema-panes")
+    return node("div", side, detail(service, snapshot, chosen, request) if chosen else nothing, style="schema-panes")
 
 
-def _entry(sheet: Sheet, name: Name, chosen: Name | None) -> Node:
-    button = link_button("", showing(name), style=f"schema-entry schema-{name.kind}")
-    labels = node("small", f"{sheet.usage.labels[name]:,}", title="Labels that use it")
+def _entry(snapshot: SchemaSnapshot, name: Name, chosen: Name | None) -> Node:
+    button = link_button("", params_for(name), style=f"schema-entry schema-{name.kind}")
+    labels = node("small", f"{snapshot.usage.labels[name]:,}", title="Labels that use it")
     button["children"] = [node("bdi", own_part(name)), labels]
     home = chosen and {"value": chosen.head, "use": Name(act=chosen.act)}.get(chosen.kind, chosen)
     button["attributes"]["aria-current"] = str(name == home).lower()
     return button
 
 
-def _guidelines(store: Store, began: str) -> Node:
-    """A save is refused unless the form was drawn with the stored text, which it shows if that is someone else's."""
-    digest, stored = store.schema.guidance_digest(), store.schema.guidelines()
+def _guidelines(guidelines: Guidelines, began: str) -> Node:
+    """The form. If someone has changed the text since typing `began`, it shows their version too."""
+    digest, stored = guidelines.digest, guidelines.text
     text = text_area("guidelines", stored, rows="18", placeholder="When is a value set? How is it spelled?")
     told = notice(
         "Someone has changed the guidelines since you began, to what follows. Saving replaces that.", "warning"
@@ -105,7 +113,7 @@ def _guidelines(store: Store, began: str) -> Node:
         node("input", type="hidden", name="seen", value=digest),
         node("div", *theirs),
         labeled("Guidelines, shown beside the editor as plain text", text),
-        tick("extend", "Annotators may add slots and acts while labeling", store.schema.annotators_may_extend()),
+        tick("extend", "Annotators may add slots and acts while labeling", guidelines.annotators_may_extend),
         note("Admins always may, and anyone may add a value."),
         toolbar(submit("Save"), unsaved()),
         style="schema-guidelines",
@@ -113,19 +121,19 @@ def _guidelines(store: Store, began: str) -> Node:
     )
 
 
-def _changes(store: Store) -> Node:
-    sheet, renames = Sheet.of(store), store.schema.renames(MOST_CHANGES)
+def _changes(service: SchemaService, actor: Actor) -> Node:
+    snapshot, renames = service.snapshot(actor), service.renames(actor, MOST_CHANGES)
     removed = [
         row(
             str(name),
             KINDS[name.kind],
-            sheet.used_by(name),
+            used_by(snapshot, name),
             toolbar(
                 action_button("Restore", "restore", {"subject": encoded(name)}, style="link"),
-                *((browsing(name), clearing(sheet, name)) if sheet.usage.labels[name] else ()),
+                *((browse_link(name), clear_button(snapshot, name)) if snapshot.usage.labels[name] else ()),
             ),
         )
-        for name in sorted(sheet.ontology.names.removed, key=str)
+        for name in sorted(snapshot.ontology.names.removed, key=str)
     ]
     parts = [heading("Removed"), table(("Name", "Kind", "Kept", ""), removed)] if removed else []
     if renames:

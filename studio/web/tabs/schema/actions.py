@@ -2,19 +2,21 @@
 
 import json
 
-from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
 from turnwise.storage.plurals import count
 from turnwise.storage.schema import SlotSpec
+from turnwise.studio.services.schema import Guidelines, SchemaService
 from turnwise.studio.web.ui.views import Action, ActionResult, ViewRequest
 
 
 def encoded(name: Name) -> str:
+    """A name as a view's parameter."""
     return json.dumps(name)
 
 
 def decoded(text: str) -> Name:
+    """The name that a view's parameter holds."""
     try:
         name = Name(*json.loads(text))
     except (ValueError, TypeError, RecursionError):
@@ -24,14 +26,16 @@ def decoded(text: str) -> Name:
     return name
 
 
-def showing(name: Name) -> dict[str, str]:
+def params_for(name: Name) -> dict[str, str]:
     """The parameters under which the tab shows this name."""
     return {"section": "acts" if name.act else "slots", "name": encoded(name), "into": "", "page": "", "values": ""}
 
 
 class SchemaActions:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    """Turns each of the tab's forms into a call of the schema service, and words the outcome."""
+
+    def __init__(self, service: SchemaService) -> None:
+        self._service = service
 
     def by_name(self) -> dict[str, Action]:
         actions = (
@@ -51,9 +55,9 @@ class SchemaActions:
         name = _typed(request, decoded(request.text("within")) if request.text("within") else Name())
         if name.act is None and name.value is None and not (name.slot or "").strip() and not request.text("within"):
             name = Name(name.domain or "")
-        name = self._store.schema.add_name(name, author=request.who)
+        name = self._service.add(request.actor, name)
         # Values and uses are added one after another, so their list stays in view.
-        return ActionResult(f"Added {name}.", {} if name.kind in ("value", "use") else showing(name))
+        return ActionResult(f"Added {name}.", {} if name.kind in ("value", "use") else params_for(name))
 
     def describe(self, request: ViewRequest) -> ActionResult:
         name = decoded(request.text("subject"))
@@ -66,47 +70,45 @@ class SchemaActions:
                 match=request.text("match"),  # type: ignore[arg-type]  # the store checks it
                 description=request.text("description").strip(),
             )
-            self._store.schema.describe_slot(name, spec)
+            self._service.describe_slot(request.actor, name, spec)
         else:
-            self._store.schema.describe(name, request.text("description"), role=request.params.get("role"))
+            self._service.describe(request.actor, name, request.text("description"), role=request.params.get("role"))
         return ActionResult(f"Saved the description of {name}.")
 
     def rename(self, request: ViewRequest) -> ActionResult:
         old = decoded(request.text("subject"))
-        plan = self._store.schema.plan_rename(old, _typed(request, old))
-        if plan.merged:
-            return ActionResult(params={"into": encoded(plan.new)})
-        labels = self._store.schema.usage().labels[old]
-        self._store.schema.rename(old, plan.new, author=request.who)
-        return ActionResult(f"Renamed {old} to {plan.new}. {count(labels, 'label')} followed.", showing(plan.new))
+        outcome = self._service.rename(request.actor, old, _typed(request, old))
+        new = outcome.rename.new
+        if outcome.rename.merged:
+            return ActionResult(params={"into": encoded(new)})
+        return ActionResult(f"Renamed {old} to {new}. {count(outcome.labels, 'label')} followed.", params_for(new))
 
     def merge(self, request: ViewRequest) -> ActionResult:
-        merge = self._store.schema.rename(
-            decoded(request.text("subject")), decoded(request.text("into")), author=request.who, merge=True
-        )
+        merge = self._service.merge(request.actor, decoded(request.text("subject")), decoded(request.text("into")))
         return ActionResult(
-            f"Merged {merge.old} into {merge.new}. You can undo this under Changes.", showing(merge.new)
+            f"Merged {merge.old} into {merge.new}. You can undo this under Changes.", params_for(merge.new)
         )
 
     def undo(self, request: ViewRequest) -> ActionResult:
-        merge = self._store.schema.undo_merge(request.number("merge"))
+        merge = self._service.undo_merge(request.actor, request.number("merge"))
         return ActionResult(f"{merge.old} is apart from {merge.new} again.")
 
     def remove(self, request: ViewRequest) -> ActionResult:
         name = decoded(request.text("subject"))
-        return ActionResult(f"Removed {name}, and kept {count(self._store.schema.remove_name(name), 'label')}.")
+        kept = self._service.remove(request.actor, name)
+        return ActionResult(f"Removed {name}, and kept {count(kept, 'label')}.")
 
     def clear(self, request: ViewRequest) -> ActionResult:
-        cleared = self._store.schema.clear_labels(name := decoded(request.text("subject")), author=request.who)
+        cleared = self._service.clear_labels(request.actor, name := decoded(request.text("subject")))
         return ActionResult(f"Cleared {name} from {count(cleared, 'dialog')}. Each one's history keeps what it had.")
 
     def restore(self, request: ViewRequest) -> ActionResult:
-        self._store.schema.restore_name(name := decoded(request.text("subject")))
+        self._service.restore(request.actor, name := decoded(request.text("subject")))
         return ActionResult(f"Restored {name}.")
 
     def guide(self, request: ViewRequest) -> ActionResult:
-        may_extend = bool(request.text("extend"))
-        self._store.schema.set_guidance(request.text("guidelines"), may_extend=may_extend, seen=request.text("seen"))
+        typed = Guidelines(request.text("seen"), request.text("guidelines"), bool(request.text("extend")))
+        self._service.set_guidelines(request.actor, typed)
         return ActionResult("Saved.")
 
 

@@ -1,4 +1,4 @@
-"""How the Review tab and a dialog's history show labels, their differences, and who made them."""
+"""Nodes for turns, labels and the differences between two labelings, for the Review tab and a dialog's history."""
 
 from collections.abc import Sequence
 
@@ -44,7 +44,7 @@ def states_before(turns: Sequence[Labels | Turn]) -> list[State]:
     return states
 
 
-def said(turn: Turn) -> Node:
+def utterances(turn: Turn) -> Node:
     sides = (("user", turn.user), ("system", turn.system))
     bubbles = (
         node("div", node("span", who, style="side"), node("p", text, style="bubble", dir="auto"), style=f"says {who}")

@@ -1,19 +1,20 @@
-"""One dialog's flags and revisions, any of which can be restored. Its id is the view's parameter `history`."""
+"""The Browse tab's view of one dialog: its flags, and its revisions, any of which can be restored."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import ASIDE
 from turnwise.storage.db.revisions import Revision, is_same
-from turnwise.storage.db.store import Store
 from turnwise.storage.differences import Labeling, differences, gaps
-from turnwise.storage.errors import BadInput
 from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
 from turnwise.storage.records import Dialog, Labels, Provenance
 from turnwise.studio.formatting import authors, duration
-from turnwise.studio.web.context import Studio
-from turnwise.studio.web.tabs.review import labelings
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.browsing import BrowsingService
+from turnwise.studio.services.review import ReviewService
+from turnwise.studio.web.ui.labels import side, states_before, turn_chips, turn_words, utterances
 from turnwise.studio.web.ui.nodes import Node, empty, local_time, node, note, row, table
 from turnwise.studio.web.ui.views import (
     Action,
@@ -26,8 +27,7 @@ from turnwise.studio.web.ui.views import (
 )
 
 CHANGES_LISTED = 12
-GIVE_BACK = "Give the second labeling back"
-DEEDS = {
+HEADLINES = {
     "save": "Saved by",
     "import": "Imported",
     "held": "Imported, and held for review",
@@ -38,31 +38,27 @@ DEEDS = {
 }
 
 
-def show(studio: Studio, request: ViewRequest) -> list[Node]:
-    store, name, is_admin = studio.project.store, request.text("history"), studio.is_admin(request.who)
-    task = store.overlap.task(name, request.who, admin=is_admin)
+def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
+    """The history of the dialog that the parameter `history` names."""
+    name, is_admin = request.text("history"), request.actor.is_admin
+    history = browsing.history(request.actor, name)
     editor = node("button", "Open in the editor", style="button", type="button", data_dialog=name)
     nodes = [toolbar(node("h2", "History of ", node("bdi", name)), editor)]
-    if flags := store.adjudication.visible_flags(task, request.who):
+    if history.flags:
         nodes.append(
-            table(("Flag", "Raised by", "", "Comment"), (_flag(flag, request.who, is_admin) for flag in flags))
+            table(("Flag", "Raised by", "", "Comment"), (_flag(flag, request.actor) for flag in history.flags))
         )
-    if task.second:
-        hidden = empty("Hidden for now", "Two people label this dialog, and neither sees the other's work.")
-        return [
-            *nodes,
-            hidden,
-            *([toolbar(action_button(GIVE_BACK, "give_back", {"dialog": name}))] if is_admin else []),
-        ]
-    revisions = store.revisions.history(name)
-    if not revisions:
+    if history.is_hidden:
+        nodes.append(empty("Hidden for now", "Two people label this dialog, and neither sees the other's work."))
+        return [*nodes, toolbar(give_back_button(name))] if is_admin else nodes
+    if not history.revisions:
         return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
 
-    dialog, head, settled = task.stored.dialog, task.stored.revision, store.adjudication.settlements(name)
+    dialog, head, revisions, settled = history.dialog, history.head, history.revisions, history.settlements
     parents = {revision.number: revision.labels for revision in revisions}
     entries = []
     for place, revision in enumerate(revisions, 1):
-        # A second labeling starts from nothing, so it says more against the labels that were current by then.
+        # A second labeling has no parent, so it is compared with the labels that were current when it was made.
         earlier = [other.number for other in revisions[: place - 1] if other.kind not in ASIDE]
         before = parents.get(earlier[-1] if revision.kind == "second" and earlier else revision.parent)
         is_shown = request.text("revision") == str(revision.number)
@@ -70,55 +66,41 @@ def show(studio: Studio, request: ViewRequest) -> list[Node]:
             link_button(
                 "Hide labels" if is_shown else "Show labels", {"revision": "" if is_shown else str(revision.number)}
             ),
-            *_offers(revision, place, dialog, head, settled, is_admin=is_admin),
+            *_controls(revision, place, dialog, head, settled, is_admin=is_admin),
         ]
-        title = toolbar(node("b", f"{place}. {_deed(revision)}"), _facts(revision, settled), *controls)
+        title = toolbar(node("b", f"{place}. {_headline(revision)}"), _facts(revision, settled), *controls)
         body = [_conversation(dialog, revision.labels)] if is_shown else _changes(before, revision)
         entries.append(node("section", title, *body, style="card revision", data_key=str(revision.number)))
     return [*nodes, *reversed(entries)]
 
 
-def actions(studio: Studio) -> dict[str, Action]:
-    store = studio.project.store
-
+def actions(browsing: BrowsingService, review: ReviewService) -> dict[str, Action]:
     def restore(request: ViewRequest) -> ActionResult:
-        name, number = request.text("history"), request.number("source")
-        if store.overlap.task(name, request.who, admin=studio.is_admin(request.who)).second:
-            raise BadInput("Two people label this dialog, so its revisions are hidden from you for now.")
-        if any(revision.number == number and revision.kind in ASIDE for revision in store.revisions.history(name)):
-            studio.require_admin(request.who)
-        store.adjudication.restore(name, number, author=request.who, base_revision=request.number("base"))
+        number, base = request.number("source"), request.number("base")
+        browsing.restore(request.actor, request.text("history"), number, base_revision=base)
         return ActionResult("Those labels are current again. Every other revision is kept.", {"revision": ""})
 
     def resolve_flag(request: ViewRequest) -> ActionResult:
-        number = request.number("flag_number")
-        own = (
-            flag.number
-            for flag in store.flags.of_dialog(request.text("history"))
-            if same_person(flag.author, request.who)
-        )
-        if number not in own:
-            studio.require_admin(request.who)
-        store.flags.resolve(number, request.who)
+        review.resolve_flag(request.actor, request.text("history"), request.number("flag_number"))
         return ActionResult("The flag is resolved.")
 
-    def give_back_as_admin(request: ViewRequest) -> ActionResult:
-        studio.require_admin(request.who)
-        return give_back(store, request)
-
-    return {"restore": restore, "resolve_flag": resolve_flag, "give_back": give_back_as_admin}
+    return {"restore": restore, "resolve_flag": resolve_flag, "give_back": partial(give_back, review)}
 
 
-def give_back(store: Store, request: ViewRequest) -> ActionResult:
-    store.overlap.give_back(request.text("dialog"), request.who)
+def give_back_button(dialog_id: str) -> Node:
+    return action_button("Give the second labeling back", "give_back", {"dialog": dialog_id})
+
+
+def give_back(review: ReviewService, request: ViewRequest) -> ActionResult:
+    review.give_back(request.actor, request.text("dialog"))
     return ActionResult("Someone else will make the second labeling. You now see the dialog's labels and flags.")
 
 
-def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
+def _flag(flag: Flag, actor: Actor) -> Node:
     state: Node | str = "Open"
     if flag.resolved_by is not None:
         state = f"Resolved by {flag.resolved_by}"
-    elif is_admin or same_person(flag.author, who):
+    elif actor.is_admin or same_person(flag.author, actor.name):
         state = action_button("Resolve", "resolve_flag", {"flag_number": str(flag.number)}, style="link")
     return row(
         "Whole dialog" if flag.turn is None else f"Turn {flag.turn + 1}",
@@ -132,11 +114,11 @@ def _flag(flag: Flag, who: str, is_admin: bool) -> Node:
     )
 
 
-def _deed(revision: Revision) -> str:
+def _headline(revision: Revision) -> str:
     if revision.kind not in ("import", "held"):
-        return f"{DEEDS[revision.kind]} {revision.author}"
+        return f"{HEADLINES[revision.kind]} {revision.author}"
     people = authors(revision.labels)
-    return DEEDS[revision.kind] + (f" (labeled by {people})" if people else "")
+    return HEADLINES[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
 def _facts(revision: Revision, settled: Mapping[int, Provenance]) -> Node:
@@ -144,29 +126,29 @@ def _facts(revision: Revision, settled: Mapping[int, Provenance]) -> Node:
     reviewer = settled[revision.number].author if revision.number in settled else ""
     facts = (
         revision.seconds is not None and f"took {duration(revision.seconds)}",
-        "blind" if revision.blind else models and f"proposed by {models}",
+        "blind" if revision.blind else models and f"with proposals ({models})",
         reviewer and f"reviewed by {reviewer}",
     )
     return node("p", local_time(revision.time), *(f" · {fact}" for fact in facts if fact), style="note")
 
 
-def _offers(
+def _controls(
     revision: Revision, place: int, dialog: Dialog, head: int, settled: Mapping[int, Provenance], *, is_admin: bool
 ) -> list[Node]:
     if revision.number == head:
         return [node("span", "Current", style="current")]
-    offers = []
+    controls = []
     if revision.kind in ASIDE and revision.number not in settled:
         review = tab_link("Review", "Review", {"dispute": str(revision.number)})
-        offers.append(review if is_admin else note("Awaits review"))
+        controls.append(review if is_admin else note("Awaits review"))
     if all(map(is_same, revision.labels, dialog.turns)):
-        offers.append(note("Same as the current labels"))
+        controls.append(note("Same as the current labels"))
     elif is_admin or revision.kind not in ASIDE:
         question = f"Make revision {place} current? The labels that it replaces stay in the history."
-        offers.append(
+        controls.append(
             action_button("Restore", "restore", {"source": str(revision.number), "base": str(head)}, confirm=question)
         )
-    return offers
+    return controls
 
 
 def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
@@ -176,10 +158,10 @@ def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
     lines = [
         node(
             "div",
-            note(labelings.turn_words(each.turns)),
-            labelings.side(each, each.ours),
+            note(turn_words(each.turns)),
+            side(each, each.ours),
             "→",
-            labelings.side(each, each.theirs),
+            side(each, each.theirs),
             style="chips",
         )
         for each in found[:CHANGES_LISTED]
@@ -195,10 +177,8 @@ def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
 
 def _conversation(dialog: Dialog, labels: Sequence[Labels]) -> Node:
     rows = []
-    for number, (turn, before, own) in enumerate(
-        zip(dialog.turns, labelings.states_before(labels), labels, strict=True), 1
-    ):
-        chips = [chip for _, chip in labelings.turn_chips(before, own)]
+    for number, (turn, before, own) in enumerate(zip(dialog.turns, states_before(labels), labels, strict=True), 1):
+        chips = [chip for _, chip in turn_chips(before, own)]
         shown = node("div", *chips, note("No state labeled") if own.state is None else None, style="chips")
-        rows.append(node("div", note(str(number)), labelings.said(turn), shown, style="compared"))
+        rows.append(node("div", note(str(number)), utterances(turn), shown, style="compared"))
     return node("div", *rows)

@@ -1,0 +1,93 @@
+"""Search the project's dialogs, read one's history, and restore an earlier revision."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from turnwise.storage.db.flags import Flag
+from turnwise.storage.db.overlap import ASIDE
+from turnwise.storage.db.revisions import Revision
+from turnwise.storage.db.search import Filter, Listing
+from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Names
+from turnwise.storage.project import Project
+from turnwise.storage.records import Dialog, Provenance, Slot
+from turnwise.studio.services.access import Actor
+
+# No project has more, and SQLite takes no offset past 64 bits.
+MOST_PAGES = 10**9
+
+
+@dataclass(frozen=True)
+class Facets:
+    """What a search can filter by, and how many dialogs there are to search."""
+
+    slots: list[Slot]
+    names: Names
+    annotators: list[str]
+    dialogs: int
+    unlabeled: int
+
+
+@dataclass(frozen=True)
+class SearchPage:
+    """One page of the dialogs that match. Pages are numbered from 0."""
+
+    listing: Listing
+    number: int
+
+
+@dataclass(frozen=True)
+class History:
+    """A dialog's flags and revisions, oldest first. Its second annotator gets no revisions."""
+
+    dialog: Dialog
+    head: int
+    flags: list[Flag]
+    is_hidden: bool
+    revisions: list[Revision] = field(default_factory=list)
+    # Who reviewed each revision that differed from the current labels, by its number.
+    settlements: Mapping[int, Provenance] = field(default_factory=dict)
+
+
+class BrowsingService:
+    """Finds dialogs and their histories. It hides a first labeling from whoever is to make the second."""
+
+    def __init__(self, project: Project) -> None:
+        self._store = project.store
+
+    def facets(self, actor: Actor) -> Facets:
+        ontology, totals = self._store.ontology(), self._store.dialogs.totals()
+        annotators = self._store.search.labelers()
+        return Facets(list(ontology.schema.slots), ontology.names, annotators, totals.dialogs, totals.unlabeled)
+
+    def count_scored(self, actor: Actor) -> int:
+        """How many unlabeled dialogs a model has scored for its doubts."""
+        return self._store.search.surveyed()
+
+    def search(self, actor: Actor, wanted: Filter, page: int, size: int) -> SearchPage:
+        """The page asked for, or the last one if there are fewer."""
+        wanted, page = replace(wanted, viewer="" if actor.is_admin else actor.name), min(page, MOST_PAGES)
+        listing = self._store.search.find(wanted, page * size, size)
+        if page and not listing.rows:
+            page = max(listing.total - 1, 0) // size
+            listing = self._store.search.find(wanted, page * size, size)
+        return SearchPage(listing, page)
+
+    def history(self, actor: Actor, dialog_id: str) -> History:
+        store = self._store
+        task = store.overlap.task(dialog_id, actor.name, admin=actor.is_admin)
+        flags = store.adjudication.visible_flags(task, actor.name)
+        history = History(task.stored.dialog, task.stored.revision, flags, is_hidden=task.second)
+        if history.is_hidden:
+            return history
+        revisions, settlements = store.revisions.history(dialog_id), store.adjudication.settlements(dialog_id)
+        return replace(history, revisions=revisions, settlements=settlements)
+
+    def restore(self, actor: Actor, dialog_id: str, number: int, *, base_revision: int) -> None:
+        """Make an earlier revision current. One that never was, such as a second labeling, takes an admin."""
+        history = self.history(actor, dialog_id)
+        if history.is_hidden:
+            raise BadInput("Two people label this dialog, so its revisions are hidden from you for now.")
+        if any(revision.number == number and revision.kind in ASIDE for revision in history.revisions):
+            actor.require_admin()
+        self._store.adjudication.restore(dialog_id, number, author=actor.name, base_revision=base_revision)
