@@ -1,15 +1,14 @@
-"""The page: a masthead and its tabs. A tab is a module with a `TITLE` and `build(studio, frame)`.
+"""The page: a masthead and its tabs. A tab is a module with a `TITLE` and `build(studio)`.
 
-A tab is for admins alone, unless its module says `ROLE = "annotator"`.
+A tab is for admins alone, unless its module says `ROLE = "annotator"`. Every role gets the same empty frame, and a
+tab's content comes only through calls, which check the role.
 """
-
-from contextlib import nullcontext
 
 import gradio as gr
 
 from turnwise.studio.web import static
-from turnwise.studio.web.auth.permissions import Grants
-from turnwise.studio.web.context import Frame, Studio
+from turnwise.studio.web.ui.rpc import Calls
+from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs import browse, chat, data, label, metrics, people, review, schema, suspects, train
 from turnwise.studio.web.ui.nodes import node, note, notice, panel
 
@@ -23,27 +22,26 @@ TABS = (
     chat,
     schema,
     data,
-    people,
-)
+    people)
 
 DEMO_BANNER = "Demo: synthetic and model-labelled"
 
 
-def build_page(studio: Studio, *, is_demo: bool, grants: Grants | None = None) -> gr.Blocks:
-    """`grants` learns which parts are for annotators too."""
-    grants = grants or Grants()
+def build_page(studio: Studio, calls: Calls, *, is_demo: bool) -> gr.Blocks:
+    """Build the page, and register its widgets' handlers with `calls`."""
+    admins_tabs = []
     with gr.Blocks(title="Turnwise", analytics_enabled=False, fill_width=True) as page:
-        with grants.granting(page):
-            _masthead(studio, is_demo=is_demo)
-            tabs = gr.Tabs(elem_id="tw-tabs")
-        with tabs:
+        _masthead(studio, is_demo=is_demo)
+        with gr.Tabs(elem_id="tw-tabs"):
             for module in TABS:
-                is_granted = getattr(module, "ROLE", "admin") == "annotator"
-                with (
-                    grants.granting(page) if is_granted else nullcontext(),
-                    gr.Tab(module.TITLE, id=module.TITLE) as tab,
-                ):
-                    module.build(*(studio, Frame(tabs, tab))[: module.build.__code__.co_argcount])
+                for_annotators = getattr(module, "ROLE", "admin") == "annotator"
+                tab = gr.Tab(module.TITLE, id=module.TITLE, visible=for_annotators)
+                with tab, calls.collecting(for_annotators=for_annotators):
+                    module.build(studio)
+                if not for_annotators:
+                    admins_tabs.append(tab)
+        show = static.module_call("auth/account.js", f"showAdminTabs({len(admins_tabs)})")
+        page.load(None, outputs=admins_tabs, js=f"() => {show}")
     return page
 
 
@@ -53,7 +51,7 @@ def _masthead(studio: Studio, *, is_demo: bool) -> None:
         panel("masthead", [node("header", node("h1", "Turnwise"), about, style="masthead")])
         gr.HTML(
             html_template='<div class="tw-account"></div>',
-            js_on_load=static.script("account.js"),
+            js_on_load=static.module_call("auth/account.js", "mount({ element })"),
             apply_default_css=False,
             elem_id="tw-account",
             min_width=0,

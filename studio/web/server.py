@@ -1,13 +1,14 @@
 """Launch the page, with Gradio's defaults changed wherever they would expose or leak something."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import gradio as gr
 from starlette.middleware import Middleware
+from starlette.requests import Request
 
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.storage.errors import TurnwiseError
@@ -15,16 +16,17 @@ from turnwise.storage.project import Project
 from turnwise.storage.scratch import scratch_folder
 from turnwise.studio.web import static
 from turnwise.studio.web.app import build_page
-from turnwise.studio.web.auth.access import Login
 from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, AuthMiddleware
-from turnwise.studio.web.auth.permissions import Grants
+from turnwise.studio.web.ui.rpc import Calls
 from turnwise.studio.web.auth.routes import routes
-from turnwise.studio.web.auth.sessions import Sessions
+from turnwise.studio.web.auth.sessions import Login, Sessions
 from turnwise.studio.web.context import Studio
 
 
 @dataclass(frozen=True)
 class Addresses:
+    """Where a running studio can be reached. `public` is the tunnel's address, if there is one."""
+
     local: str
     public: str | None
 
@@ -33,39 +35,31 @@ class Addresses:
 def serving(
     project: Project, runtime: ModelRuntime, *, host: str, port: int, share: bool, login: Login | None, is_demo: bool
 ) -> Iterator[Addresses]:
+    """Serve the page for as long as the context lasts."""
     host = f"[{host.strip('[]')}]" if ":" in host else host
-    door, grants = Sessions(project.store.accounts, login), Grants()
-    # Gradio's own folder for uploads is shared with every other Gradio app, served by them all, and never emptied.
-    with (
-        scratch_folder() as scratch,
-        _environment("GRADIO_TEMP_DIR", str(scratch)),
-        _environment("no_proxy", _unproxied(host)),
-    ):
-        page = build_page(Studio(project, runtime, scratch), is_demo=is_demo, grants=grants)
-        gate = Middleware(AuthMiddleware, door=door, grants=grants, scratch=scratch, epoch=project.store.epoch)
+    sessions, calls = Sessions(project.store.accounts, login), Calls()
+    with scratch_folder() as scratch, _environment(_gradio_settings(host, scratch)):
+        page = build_page(Studio(project, runtime, scratch), calls, is_demo=is_demo)
+        own_routes = [static.route(), calls.route(), *routes(sessions, project.path)]
+        auth = Middleware(AuthMiddleware, sessions=sessions, scratch=scratch, epoch=project.store.epoch)
         try:
             _, local, public = page.launch(
                 server_name=host,
                 server_port=port,
                 share=share,
-                auth=None if door.way() == "open" else door.admits,
+                auth_dependency=_name_of,
                 blocked_paths=_private_paths(project, scratch),
                 max_file_size=LARGEST_UPLOAD,
-                app_kwargs={"routes": [static.route(), *routes(door, project.path)], "middleware": [gate]},
-                # The gate refuses other sites' pages. Gradio's own check would take a proxy's address for one.
-                trusted_origins="*",
+                app_kwargs={"routes": own_routes, "middleware": [auth]},
                 theme=_theme(),
                 css_paths=static.STYLES,
                 favicon_path=static.ICON,
                 footer_links=[],
-                run_history=False,
                 enable_monitoring=False,
                 ssr_mode=False,
                 mcp_server=False,
                 prevent_thread_lock=True,
                 quiet=True,
-                # Otherwise Gradio fails unless the page renders within three seconds, which a busy machine can miss.
-                _frontend=False,
             )
         except OSError as error:
             raise TurnwiseError(f"cannot listen on {host}, port {port}: choose another port with --port") from error
@@ -77,22 +71,36 @@ def serving(
             page.close(verbose=False)
 
 
+def _name_of(request: Request) -> str | None:
+    """Tells Gradio whom the middleware let in. Gradio refuses a request that has no name."""
+    visitor = getattr(request.state, "visitor", None)
+    return visitor.actor.name if visitor else None
+
+
+def _gradio_settings(host: str, scratch: Path) -> dict[str, str]:
+    """Settings that go by the environment, which a Gradio from before their features simply ignores."""
+    unproxied = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))  # noqa: SIM112
+    return {
+        # Its own folder for uploads is shared with every other Gradio app, served by them all, and never emptied.
+        "GRADIO_TEMP_DIR": str(scratch),
+        "GRADIO_RUN_HISTORY": "False",
+        # The middleware refuses other sites' pages. Gradio's own check would take a proxy's address for one.
+        "GRADIO_TRUSTED_ORIGINS": "*",
+        # Gradio calls the page as it starts, and would ask HTTP_PROXY for it.
+        "no_proxy": "*" if unproxied == "*" else ",".join(filter(None, (unproxied, "localhost", host.strip("[]")))),
+    }
+
+
 @contextmanager
-def _environment(name: str, value: str) -> Iterator[None]:
-    before = os.environ.get(name)
-    os.environ[name] = value
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
     try:
         yield
     finally:
-        del os.environ[name]
-        if before is not None:
-            os.environ[name] = before
-
-
-def _unproxied(host: str) -> str:
-    """`no_proxy`, with the studio's own address in it. Gradio calls the page as it starts, and would ask HTTP_PROXY."""
-    listed = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))  # noqa: SIM112
-    return listed if listed == "*" else ",".join(filter(None, (listed, "localhost", host.strip("[]"))))
+        for name in settings:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _private_paths(project: Project, scratch: Path) -> list[str]:

@@ -1,4 +1,4 @@
-"""The page's own scripts and styles, in assets/page/, and the way a component loads its script."""
+"""Serve the page's own scripts, styles and templates, which are in assets/web/."""
 
 import json
 from pathlib import Path
@@ -8,9 +8,9 @@ from starlette.staticfiles import StaticFiles
 
 from turnwise import __version__, assets
 
-FOLDER = Path(assets.__file__).resolve().parent / "page"
+FOLDER = Path(assets.__file__).resolve().parent / "web"
 # What the tabs share comes first, so that a tab's own rules win.
-STYLES = sorted(FOLDER.glob("*.css"), key=lambda path: (path.stem != "page", path.stem != "view", path.stem))
+STYLES = sorted(FOLDER.glob("styles/*.css"), key=lambda path: (path.stem != "page", path.stem != "view", path.stem))
 ICON = FOLDER / "icon.svg"
 
 # With the version in the address, no browser runs an older release's cached script.
@@ -22,13 +22,9 @@ def route() -> Mount:
 
 
 def text(name: str) -> str:
-    return (FOLDER / Path(name).name).read_text(encoding="utf-8")
+    return (FOLDER / name).read_text(encoding="utf-8")
 
 
-def script(name: str) -> str:
-    """A `js_on_load` that hands the component to the `mount` function of the module `name`."""
-    address = json.dumps(f"{ADDRESS}/{Path(name).name}")
-    return (
-        f"import(new URL({address}, document.baseURI))"
-        ".then((module) => module.mount({ element, props, server, trigger, watch }));"
-    )
+def module_call(name: str, call: str) -> str:
+    """JavaScript that imports the module `name` and calls one of its functions, such as `mount({ element })`."""
+    return f"import(new URL({json.dumps(f'{ADDRESS}/{name}')}, document.baseURI)).then((module) => module.{call})"

@@ -29,7 +29,7 @@ from playwright.sync_api import expect
 
 from tests.benchmarks.page_setting import LABELED, add, chromium, corpus, fitted_project
 from tests.browser.studio import Editor, Server
-from tests.studio.web.calling import PASSWORD, call, client_for, component_with, log_in
+from tests.studio.web.calling import PASSWORD, call, client_for, log_in
 from turnwise.engine.runtime.status import engine_status
 from turnwise.engine.serving.locks import is_training
 from turnwise.storage.project import Project
@@ -60,10 +60,10 @@ class Record:
         self.while_training.append(is_training(self.project.checkpoints, "vls"))
 
 
-def corrected(sheet, proposals, mark):
+def corrected(task, proposals, mark):
     """The proposed states, with the mark on every turn."""
     state, states = {}, []
-    for proposal in proposals or [{"changes": []}] * len(sheet["turns"]):
+    for proposal in proposals or [{"changes": []}] * len(task["turns"]):
         state = state | {Slot(chip["domain"], chip["slot"]): chip["value"] for chip in proposal["changes"]}
         states.append({slot: value for slot, value in state.items() if value} | {MARKED: mark})
     return states
@@ -72,72 +72,71 @@ def corrected(sheet, proposals, mark):
 def label_over_http(url, name, record, start, reading, goes_on):
     rng = random.Random(name)
     with client_for(url) as client:
-        editor = component_with(log_in(client, name), "greet")
-        scope = call(client, editor, "greet").json()["scope"]
+        scope = call(log_in(client, name), "editor/greet").json()["scope"]
 
         def ask(function, **data):
-            reply = call(client, editor, function, scope=scope, **data).raise_for_status().json()
+            reply = call(client, f"editor/{function}", scope=scope, **data).raise_for_status().json()
             if not reply["ok"]:
                 raise RuntimeError(f"{name}, {function}: {reply['message']}")
             return reply
 
-        def read(sheet, seconds):
+        def read(task, seconds):
             while True:
-                ask("look_ahead", id=sheet["id"])
+                ask("look_ahead", id=task["id"])
                 time.sleep(min(seconds, LOOK_AGAIN_SECONDS))
                 if (seconds := seconds - LOOK_AGAIN_SECONDS) <= 0:
                     return
 
         def propose(about, labels, first=0):
             reply = ask("propose", **about, labels=labels, first=first)
-            record.errors.extend(filter(None, [reply.get("trouble")]))
+            record.errors.extend(filter(None, [reply.get("problem")]))
             return reply["proposals"]
 
         ask("vocabulary")
         start.wait(PATIENCE_SECONDS)
         time.sleep(rng.uniform(0, reading))
-        sheet = ask("open_next")["sheet"]
-        while sheet and goes_on():
-            record.handed.append((sheet["id"], name, sheet["second"]))
-            about = {key: sheet[key] for key in ("id", "digest", "renames")}
-            unlabeled, proposals = [{"state": None, "acts": None}] * len(sheet["turns"]), sheet["proposals"]
-            if sheet["wants_proposals"]:
+        task = ask("open_next")["task"]
+        while task and goes_on():
+            record.handed.append((task["id"], name, task["second"]))
+            about = {key: task[key] for key in ("id", "digest", "renames")}
+            unlabeled, proposals = [{"state": None, "acts": None}] * len(task["turns"]), task["proposals"]
+            if task["wants_proposals"]:
                 started = time.perf_counter()
                 proposals = proposals if len(proposals) == len(unlabeled) else propose(about, unlabeled)
                 record.waits.append(time.perf_counter() - started)
             seconds = rng.uniform(0.5 * reading, 1.5 * reading)
-            read(sheet, seconds / 2)
-            states = corrected(sheet, proposals, f"{name} {sheet['id']}")
+            read(task, seconds / 2)
+            states = corrected(task, proposals, f"{name} {task['id']}")
             chips = [[{"domain": d, "slot": s, "value": v} for (d, s), v in state.items()] for state in states]
             labels = [{"state": state, "acts": []} for state in chips]
             started, turn = time.perf_counter(), rng.randrange(len(labels))
-            if sheet["wants_proposals"] and unlabeled[turn + 1 :]:
+            if task["wants_proposals"] and unlabeled[turn + 1 :]:
                 propose(about, labels[: turn + 1] + unlabeled[turn + 1 :], turn + 1)
-            draft = {"id": sheet["id"], "name": f"draft:{name}:{sheet['id']}", "time": 0}
+            draft = {"id": task["id"], "name": f"draft:{name}:{task['id']}", "time": 0}
             ask("keep_drafts", changes=[{**draft, "body": {"turns": labels}}])
-            read(sheet, max(0, seconds / 2 - (time.perf_counter() - started)))
-            work = about | {key: sheet[key] for key in ("revision", "blind", "second")} | {"labels": labels}
-            work |= {"save_id": f"{name} {sheet['id']}", "seconds": 1, "proposals": [None] * len(states), "advance": {}}
+            read(task, max(0, seconds / 2 - (time.perf_counter() - started)))
+            work = about | {key: task[key] for key in ("revision", "blind", "second")} | {"labels": labels}
+            work |= {"save_id": f"{name} {task['id']}", "seconds": 1, "proposals": [None] * len(states), "advance": {}}
             if rng.random() < 0.1:
                 ask("save", **work)
             started = time.perf_counter()
-            following = ask("save", **work)["next"]["sheet"]
+            following = ask("save", **work)["next"]["task"]
             record.seconds.append(time.perf_counter() - started)
-            record.confirm(sheet["id"], name, states)
+            record.confirm(task["id"], name, states)
             ask("keep_drafts", changes=[{**draft, "body": None}])
-            sheet = following
+            task = following
 
 
 def label_in_chromium(url, name, record, start, reading, goes_on):
     def overhear(response):
         if response.status >= 400:
             record.errors.append(f"{name}: {response.status} for {response.url}")
-        elif "component_server" in response.url:
+        elif "/call/" in response.url:
             reply = response.json()
             if not reply["ok"]:
                 record.errors.append(f"{name}: {reply['message']}")
-            elif sheet := reply.get("next", reply).get("sheet"):
-                record.handed.append((sheet["id"], name, sheet["second"]))
+            elif task := (reply.get("next") or reply).get("task"):
+                record.handed.append((task["id"], name, task["second"]))
 
     with chromium() as context:
         page = context.new_page()

@@ -37,7 +37,7 @@ READ_OPTIONS = """() => [...document.querySelectorAll(".tw-picker li")].map(
     option => [...option.querySelectorAll("bdi")].map(name => name.textContent))"""
 COUNT_REQUESTS = """window.pending = 0; const send = window.fetch;
     window.fetch = async (...request) => {
-        if (!String(request[0]).includes("component_server")) return send(...request);
+        if (!String(request[0]).includes("call/")) return send(...request);
         window.pending++;
         try { const reply = await send(...request); await reply.clone().text(); return reply; }
         finally { setTimeout(() => window.pending--, 20); }

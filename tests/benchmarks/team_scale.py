@@ -16,6 +16,8 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Labels, Slot
 from turnwise.storage.settings import TeamSettings
+from turnwise.studio.services.access import Actor
+from turnwise.studio.services.review import ReviewService
 from turnwise.studio.web.tabs import review
 from turnwise.studio.web.ui.views import ViewRequest
 
@@ -54,7 +56,7 @@ def main():
             handouts = list(label(store, 2 * args.pairs))
             figures = {"handout_cpu_ms": statistics.mean(handouts)}
             for part in ("differences", "agreement"):
-                figures[f"{part}_cpu_ms"] = timed(review.show, store, ViewRequest("reviewer", {"part": part}))[1]
+                figures[f"{part}_cpu_ms"] = timed(review.show, ReviewService(project), ViewRequest(Actor.local(), {"part": part}))[1]
             counts = {
                 "dialogs": size,
                 "pairs": store.adjudication.pair_count(),

@@ -67,13 +67,10 @@ def bot(studio):
 
 
 @contextmanager
-def unreachable(page, function):
-    def drop(route):
-        route.abort() if f'"{function}"' in route.request.post_data else route.continue_()
-
-    page.route("**/component_server/**", drop)
+def unreachable(page, path):
+    page.route(f"**/call/{path}", lambda route: route.abort())
     yield
-    page.unroute("**/component_server/**")
+    page.unroute(f"**/call/{path}")
 
 
 def open_chat(page, studio):
@@ -119,7 +116,7 @@ def test_the_workings_follow_the_chosen_reply_and_markup_stays_text(page, studio
     send(page, "nothing")
     expect(said(page)).to_have_text([markup, f"1: {markup}", "nothing", "Try [name]"])
     expect(page.get_by_role("log")).to_contain_text("vls-2, answers from here on")
-    expect(card(page, "Belief")).to_contain_text("SDM has no opinion. It is damaged.")
+    expect(card(page, "Belief")).to_contain_text("There are no proposals to compare with. It is damaged.")
     expect(card(page, "Database result").locator("p")).to_contain_text(["No row", "No value was found for [name]"])
 
     said(page).nth(1).click()
@@ -130,16 +127,32 @@ def test_the_workings_follow_the_chosen_reply_and_markup_stays_text(page, studio
     expect(page.locator(".tw-tester img")).to_have_count(0)
 
 
+def test_a_conversation_outlasts_a_reload_until_it_is_reset(page, studio, bot):
+    open_chat(page, studio)
+    send(page, "one")
+    expect(said(page)).to_have_text(["one", "1:"])
+    page.reload()
+    expect(said(page)).to_have_text(["one", "1:"])
+    bot.may_answer.set()
+    send(page, "two")
+    expect(said(page)).to_have_text(["one", "1: one", "two", "2: two"])
+    page.get_by_role("button", name="Reset").click()
+    page.reload()
+    expect(page.get_by_label("Message")).to_be_focused()
+    send(page, "three")
+    expect(said(page)).to_have_text(["three", "1: three"])
+
+
 def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
     # As for someone who left the Label tab before its editor had started.
-    with unreachable(page, "greet"):
+    with unreachable(page, "editor/greet"):
         open_chat(page, studio)
     button = page.get_by_role("button", name="Queue for labeling")
     expect(button).to_be_disabled()
     bot.may_answer.set()
     send(page, "one")
     button.dblclick()
-    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text("Queued for labeling")
+    expect(page.locator(".tw-talk").get_by_role("status")).to_contain_text("Queued for labeling")
     page.get_by_role("button", name="Label it now").click()
     expect(Editor(page).turn(1)).to_be_visible()
     [dialog] = bot.store.dialogs.iterate()
@@ -154,13 +167,13 @@ def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
     bot.store.revisions.save(dialog.id, [Labels({})], author="ann", base_revision=0)
     go_to(page, "Chat")
     button.click()
-    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text(f"already labeled, as {dialog.id}")
+    expect(page.locator(".tw-talk").get_by_role("status")).to_contain_text(f"already labeled, as {dialog.id}")
 
 
 def test_a_missing_bot_is_explained_before_any_message(page, studio, bot, monkeypatch):
     monkeypatch.setattr(bot, "readiness", BotStatus("untrained", "There is no bot yet."))
     open_chat(page, studio)
-    expect(page.locator("#tw-chat").get_by_role("status")).to_contain_text("no bot yet. This studio was started with")
+    expect(page.locator(".tw-talk").get_by_role("status")).to_contain_text("no bot yet. This studio was started with")
 
 
 @pytest.mark.parametrize("state", ["training", "no_replies", "no_labels", "paused", "failed", "untrained"])
@@ -185,7 +198,7 @@ def test_sending_before_the_script_has_loaded_reloads_nothing_and_keeps_the_mess
 
 def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(page, studio, bot):
     open_chat(page, studio)
-    alert = page.locator("#tw-chat").get_by_role("alert")
+    alert = page.locator(".tw-talk").get_by_role("alert")
     send(page, "zero")
     expect(said(page)).to_have_text(["zero", "1:"])
     page.get_by_role("button", name="Reset").click()
@@ -196,8 +209,8 @@ def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(page, studio
     expect(alert).to_contain_text("The bot could not answer")
     expect(page.get_by_label("Message")).to_have_value("crash")
 
-    with unreachable(page, "follow"):
+    with unreachable(page, "chat/follow"):
         send(page, "one")
-        expect(alert).to_contain_text("gave no answer")
+        expect(alert).to_contain_text("cannot be reached")
     page.get_by_role("button", name="Try again").click()
     expect(said(page)).to_have_text(["one", "1: one"])

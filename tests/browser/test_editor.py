@@ -28,7 +28,7 @@ WORDS = (
     Turn("Two bikes at 7 pm, in the center, not at 12:20", "Do you mean the King's Head shop?"),
     Turn("Yes, that one, moderately priced", "Yes, booked. No fee."),
 )
-SERVER_FUNCTIONS = "**/component_server/"
+CALLS = "**/call/editor/*"
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def server(tmp_path_factory):
     import_files(folder / "project", [write_dialogs(folder / "dialogs.jsonl", dialogs)])
     with pytest.MonkeyPatch.context() as patch, Project.open(folder / "project") as project, hosted(project) as url:
         # So that every dialog's proposals follow its text, whichever happen to be next in the queue.
-        patch.setattr(annotation, "DIALOGS_AHEAD", 0)
+        patch.setattr(annotation, "DIALOGS_PREFETCHED", 0)
         store = project.store
         store.overlap.choose(TeamSettings(blind="test"))
         store.schema.set_guidelines(f"Colours are lower case.\n{MARKUP}")
@@ -94,14 +94,14 @@ def editor(page):
 
 
 def calls(name):
-    return lambda sent: "component_server" in sent.url and sent.post_data_json["fn_name"] == name
+    return lambda sent: sent.url.endswith(f"/call/editor/{name}")
 
 
 def intercept(page, name, handle):
     """Hand the next call of one server function to `handle`. The editor's other calls go through untouched."""
     handlers = [handle]
     page.route(
-        SERVER_FUNCTIONS, lambda to: handlers.pop()(to) if handlers and calls(name)(to.request) else to.fallback()
+        CALLS, lambda to: handlers.pop()(to) if handlers and calls(name)(to.request) else to.fallback()
     )
 
 
@@ -148,7 +148,7 @@ def test_a_correction_carries_forward_with_no_round_trip_and_can_be_undone(edito
     editor.press("f", "v")
     page.keyboard.type("bi co gr")
     expect(page.get_by_role("option").first).to_contain_text("bike · colour · green")
-    page.route(SERVER_FUNCTIONS, lambda route: route.abort())
+    page.route(CALLS, lambda route: route.abort())
     editor.press("Enter")
     expect(editor.values(3).filter(has_text="colour")).to_have_text("bike colour green")
     editor.press("u")
@@ -573,10 +573,10 @@ def test_the_text_comes_before_its_proposals_and_enter_waits_for_them(editor, pa
 
 def test_a_long_dialog_gets_its_first_turns_proposals_first(editor, page):
     asked = []
-    page.route(SERVER_FUNCTIONS, lambda to: (asked.append(to.request.post_data_json), to.fallback()))
+    page.route(CALLS, lambda to: (asked.append(to.request), to.fallback()))
     editor.jump("case-raw")
     expect(editor.values(59)).to_contain_text(["bike size small"])
-    stretches = [call["data"] for call in asked if call["fn_name"] == "propose" and call["data"]["id"] == "case-raw"]
+    stretches = [sent.post_data_json for sent in filter(calls("propose"), asked) if "case-raw" in sent.post_data]
     assert [(each["first"], len(each["labels"])) for each in stretches] == [(0, 16), (16, 48), (48, 59)]
 
 

@@ -46,7 +46,7 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
         expect(page.get_by_label("Message")).to_be_focused()
         page.get_by_label("Message").fill("Hello?")
         page.get_by_role("button", name="Send").click()
-        expect(page.locator("#tw-chat").get_by_role("alert")).to_contain_text("There is no bot yet")
+        expect(page.locator(".tw-talk").get_by_role("alert")).to_contain_text("There is no bot yet")
         expect(page.get_by_label("Message")).to_have_value("Hello?")
 
         go_to(page, "Label")
@@ -135,7 +135,7 @@ def test_a_team_that_labels_only_states_gets_no_act_labels(page, server):
     editor = log_in(page, server, "first").wait_for("log-1")
     editor.press("v")
     editor.choose("order size large", "order · size · large")
-    page.route("**/component_server/", lose_the_answer)
+    page.route("**/call/editor/*", lose_the_answer)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved.")
     page.unroute_all(behavior="wait")

@@ -14,7 +14,7 @@ from tests.projects import make_project, toy_dialogs
 from tests.tiny import COLOUR, SIZE
 from turnwise.storage.names import Name
 from turnwise.studio.web.app import TABS
-from turnwise.studio.web.auth.access import Login
+from turnwise.studio.web.auth.sessions import Login
 
 PASSWORD = "open sesame"
 # The words that are broken over two lines or more.

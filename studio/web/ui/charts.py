@@ -1,4 +1,4 @@
-"""Line charts, as SVG nodes. Places are percentages, so a chart fits any width while its text keeps its size."""
+"""Line charts, as SVG nodes. Positions are percentages, so a chart fits any width while its text keeps its size."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -9,14 +9,14 @@ from turnwise.studio.web.ui.nodes import Node, card, node, note
 
 # Under this many dialogs or cases, a figure moves by ten points or so from chance alone.
 FEW = 20
-# The colours that assets/page/metrics.css defines.
+# The colours that assets/web/styles/metrics.css defines.
 LINE_STYLES = 6
 MOST_TICKS = 5
 
 
 @dataclass(frozen=True)
 class Dot:
-    """A point's area grows with `support`, the dialogs or cases behind it, and it is hollow while those are few."""
+    """A point on a chart. Its area grows with `support`, the cases behind it, and it is hollow while those are few."""
 
     x: float
     y: float
@@ -27,7 +27,7 @@ class Dot:
 
 @dataclass(frozen=True)
 class Axis:
-    """It spans the data and the values in `includes`. With no `write` it has no ticks."""
+    """A chart's axis. It spans the data and the values in `includes`. With no `write` it has no ticks."""
 
     title: str = ""
     write: Callable[[float], str] | None = None

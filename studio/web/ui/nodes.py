@@ -1,6 +1,6 @@
 """Read-only parts of the page, described as trees of nodes.
 
-The browser builds them with text nodes (assets/page/panel.js), so a string is never parsed as HTML, Markdown or a
+The browser builds them with text nodes (assets/web/ui/panel.js), so a string is never parsed as HTML, Markdown or a
 template, as it would be in Gradio's own labels, toasts and chat window.
 """
 
@@ -15,23 +15,26 @@ Tone = Literal["info", "success", "warning", "error"]
 
 
 class Node(TypedDict):
+    """An HTML or SVG element. A string among its children is always text."""
+
     tag: str
     attributes: dict[str, str]
     children: list["Node | str"]
 
 
-def panel(name: str, nodes: Sequence[Node] = ()) -> gr.HTML:
-    """A component whose value is a list of nodes."""
-    return gr.HTML(
+def panel(name: str, nodes: Sequence[Node]) -> None:
+    """Add fixed content to the page. It is part of the frame, which every role is sent."""
+    gr.HTML(
         list(nodes),
         html_template='<div class="tw-panel"></div>',
-        js_on_load=static.script("panel.js"),
+        js_on_load=static.module_call("ui/panel.js", "mount({ element, props })"),
         apply_default_css=False,
         elem_id=f"tw-{name}",
     )
 
 
 def node(tag: str, *children: Node | str | None, style: str = "", **attributes: str) -> Node:
+    """An element. `style` lists classes without their `tw-` prefix, and `_` in an attribute's name becomes `-`."""
     named = {name.replace("_", "-"): value for name, value in attributes.items()}
     if style:
         named["class"] = " ".join(f"tw-{name}" for name in style.split())

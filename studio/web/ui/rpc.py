@@ -1,12 +1,22 @@
-"""Functions that the page's scripts call. assets/page/calls.js is the other end."""
+"""Widgets, and the route `call/WIDGET/NAME` by which their scripts call the server. The other end is ui/rpc.js.
 
-from collections.abc import Callable, Mapping
+A handler takes the actor, read afresh from the login, and the JSON that was sent. Its answer gets `"ok": true`. An
+expected failure is answered as `{"ok": false, "message": …}`.
+"""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import gradio as gr
 from pydantic import ValidationError
 from pydantic_core import to_json
-from starlette.responses import Response
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.remedies import PAGE, reword
@@ -14,46 +24,81 @@ from turnwise.studio.services.access import Actor
 from turnwise.studio.web import static
 
 Json = dict[str, Any]
-# Takes the annotator's name and what the browser sent.
-Function = Callable[[str, object], Json]
-
-
 Handler = Callable[[Actor, object], Json]
+
+PREFIX = "/call/"
+LARGEST_CALL = 64 << 20
+
+# The handlers of the tab that is being built. Like Gradio's components, a widget joins whatever is open around it.
+_collected: ContextVar[dict[str, Handler]] = ContextVar("handlers")
 
 
 def widget(name: str, *, html: str, script: str, calls: Mapping[str, Handler]) -> None:
-    """Add a part of the page that `script` runs, inside the static markup `html`."""
-    gr.HTML(
-        html_template=html,
-        js_on_load=static.script(script),
-        server_functions=[_server_function(name, function) for name, function in calls.items()],
-        apply_default_css=False,
-        elem_id=f"tw-{name}",
-    )
+    """Add a part of the page that `script` runs. Every role is sent `html`, so it must hold nothing of the project."""
+    _collected.get().update({f"{name}/{call}": handler for call, handler in calls.items()})
+    mount = static.module_call(script, "mount({ element })")
+    gr.HTML(html_template=html, js_on_load=mount, apply_default_css=False, elem_id=f"tw-{name}")
 
 
-def server_functions(functions: Mapping[str, Function]) -> list[Callable[..., Response]]:
-    def by_name(function: Function) -> Handler:
-        return lambda actor, sent: function(actor.name, sent)
+class Calls:
+    """The handlers of a page's widgets, by path."""
 
-    return [_server_function(name, by_name(function)) for name, function in functions.items()]
+    def __init__(self) -> None:
+        self.handlers: dict[str, Handler] = {}
+        self._for_annotators: set[str] = set()
 
-
-def _server_function(name: str, function: Handler) -> Callable[..., Response]:
-    """The browser cannot tell an exception from a lost connection, so every expected outcome is an answer."""
-
-    def answer(sent: object, request: gr.Request) -> Json:
+    @contextmanager
+    def collecting(self, *, for_annotators: bool) -> Iterator[None]:
+        """Take the handlers of the widgets that are made meanwhile."""
+        added: dict[str, Handler] = {}
+        token = _collected.set(added)
         try:
-            return {"ok": True, **function(Actor(request.state.visitor.name, request.state.visitor.role), sent)}
+            yield
+        finally:
+            _collected.reset(token)
+        if taken := added.keys() & self.handlers.keys():
+            raise ValueError(f"Two widgets have the handler {min(taken)}.")
+        self.handlers |= added
+        self._for_annotators.update(added if for_annotators else ())
+
+    def route(self) -> Route:
+        return Route(PREFIX + "{path:path}", self._serve, methods=["POST"])
+
+    async def _serve(self, request: Request) -> Response:
+        path = request.path_params["path"]
+        if path not in self.handlers:
+            return _failure(404, "The studio has no such call. Reload the page.")
+        # No form on another site can send this type.
+        if not request.headers.get("content-type", "").startswith("application/json"):
+            return _failure(415, "A call's body must be JSON.")
+        body = bytearray()
+        try:
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > LARGEST_CALL:
+                    return _failure(413, "The request is too large.")
+        except ClientDisconnect:
+            return _failure(400, "The request was cut short.")
+        return await run_in_threadpool(self._answer, path, request.state.visitor.actor, body)
+
+    def _answer(self, path: str, actor: Actor, body: bytearray) -> Response:
+        try:
+            sent = json.loads(body)
+        except (ValueError, RecursionError):
+            return _failure(400, "A call's body must be JSON.")
+        try:
+            # The services check roles. This also covers a handler of an admins' tab that calls none.
+            if path not in self._for_annotators:
+                actor.require_admin()
+            answer = {"ok": True, **self.handlers[path](actor, sent)}
         except TurnwiseError as error:
-            return {"ok": False, "message": reword(error, PAGE)}
+            answer = {"ok": False, "message": reword(error, PAGE)}
         except ValidationError as error:
             first = error.errors()[0]
-            return {"ok": False, "message": f"The page sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."}
+            field = ".".join(map(str, first["loc"]))
+            answer = {"ok": False, "message": f"The page sent a bad {field}: {first['msg']}."}
+        return Response(to_json(answer, inf_nan_mode="null"), media_type="application/json")
 
-    def serve(sent: object, request: gr.Request) -> Response:
-        # FastAPI would walk the answer in Python, on the thread that serves everyone.
-        return Response(to_json(answer(sent, request), inf_nan_mode="null"), media_type="application/json")
 
-    serve.__name__ = name
-    return serve
+def _failure(status: int, message: str) -> Response:
+    return JSONResponse({"ok": False, "message": message}, status)

@@ -1,7 +1,7 @@
-"""Interactive parts of the page that the server draws. assets/page/view.js is the other end.
+"""Interactive parts of the page that the server draws. assets/web/ui/view.js is the other end.
 
 A view is a function from its parameters to nodes, with some actions. The browser holds the parameters: the values of
-the named fields outside any form, and whatever `go` buttons and actions have set. They are strings, and untrusted.
+the named fields outside any form, and whatever link buttons and actions have set. They are strings, and untrusted.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,9 +13,8 @@ from pydantic import BaseModel
 
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services.access import Actor
-from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.web.ui.nodes import Node, node, note
-from turnwise.studio.web.ui.rpc import widget
+from turnwise.studio.web.ui.rpc import Json, widget
 
 
 @dataclass(frozen=True)
@@ -24,10 +23,6 @@ class ViewRequest:
 
     actor: Actor
     params: Mapping[str, str]
-
-    @property
-    def who(self) -> str:
-        return getattr(self.actor, "name", str(self.actor))
 
     def text(self, name: str) -> str:
         return self.params.get(name, "")
@@ -59,7 +54,7 @@ class _Request(BaseModel):
 def view(
     name: str, show: Show, actions: Mapping[str, Action] = MappingProxyType({}), *, refresh_seconds: float = 0
 ) -> None:
-    """It is drawn when its tab is chosen, when a parameter changes, after an action, and every `refresh_seconds`."""
+    """Add a view. It is drawn when its tab or a parameter changes, after an action, and every `refresh_seconds`."""
 
     def draw(actor: Actor, sent: object) -> Json:
         return {"nodes": list(show(ViewRequest(actor, _Request.model_validate(sent).params)))}
@@ -107,7 +102,7 @@ def form(
     style: str = "form",
     basis: Mapping[str, str] = MappingProxyType({}),
 ) -> Node:
-    """Submitting runs the action with `params` and the form's fields.
+    """A form. Submitting it runs the action with `params` and the form's fields.
 
     Until then the browser tab keeps what is typed, passwords aside, through redrawing and reloading. Meanwhile the view
     also gets the parameters `basis` as they were at the first keystroke, to tell whether the stored data has changed.
@@ -143,7 +138,7 @@ def text_area(name: str, value: str = "", **attributes: str) -> Node:
 
 
 def menu(name: str, choices: Iterable[tuple[str, str]], chosen: str = "", **attributes: str) -> Node:
-    """`choices` are (label, value)."""
+    """A drop-down list of (label, value) pairs."""
     options = (
         node("option", label, value=value, data_key=value, **_flag("selected", value == chosen))
         for label, value in choices
@@ -152,7 +147,7 @@ def menu(name: str, choices: Iterable[tuple[str, str]], chosen: str = "", **attr
 
 
 def tick(name: str, label: str, checked: bool = False) -> Node:
-    """Its parameter is "on" or ""."""
+    """A checkbox, whose parameter is "on" or empty."""
     return node("label", node("input", type="checkbox", name=name, **_flag("checked", checked)), label, style="tick")
 
 
@@ -167,10 +162,10 @@ def switch(label: str, params: Mapping[str, str], *, on: bool) -> Node:
     return button
 
 
-def paged(ask: ViewRequest, total: int, size: int) -> tuple[int, list[Node]]:
-    """Where the page asked for starts, and the way to the others if there are any."""
+def paged(request: ViewRequest, total: int, size: int) -> tuple[int, list[Node]]:
+    """The offset of the page that was asked for, and a pager if there are other pages."""
     last = max(total - 1, 0) // size
-    page = min(ask.number("page"), last)
+    page = min(request.number("page"), last)
     pager = toolbar(
         link_button("Previous", {"page": str(page - 1)}, style="button", enabled=page > 0),
         note(f"Page {page + 1:,} of {last + 1:,}"),

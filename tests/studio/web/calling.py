@@ -1,10 +1,11 @@
 """The page on loopback, called over HTTP as its own scripts call it."""
 
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 
 from turnwise.engine.runtime.model_runtime import ModelRuntime
+from turnwise.storage.errors import BadInput
 from turnwise.studio.web.server import serving
 from turnwise.studio.web.startup import free_port
 
@@ -31,25 +32,21 @@ def log_in(client, name, password=PASSWORD):
     return client
 
 
+def call(client, path, /, **data):
+    return client.post(f"call/{path}", json=data)
+
+
 def admits(launch, name, password):
     """Whether a studio whose page was launched with these options lets this person log in."""
-    return launch["auth"](name, password)
+    with suppress(BadInput):
+        return bool(_sessions(launch).log_in(name, password, "here"))
+    return False
 
 
 def needs_login(launch):
-    return launch["auth"] is not None
+    return _sessions(launch).mode() != "open"
 
 
-def component_with(client, function=None, *, elem_id=None):
-    parts = client.get("config").json()["components"]
-    [found] = [
-        part["id"]
-        for part in parts
-        if (part["props"].get("elem_id") == elem_id if elem_id else function in (part["props"].get("server_fns") or ()))
-    ]
-    return found
-
-
-def call(client, component, function, /, **data):
-    request = {"data": data, "component_id": component, "fn_name": function, "session_hash": "s"}
-    return client.post("gradio_api/component_server/", json=request)
+def _sessions(launch):
+    [middleware] = launch["app_kwargs"]["middleware"]
+    return middleware.kwargs["sessions"]

@@ -5,43 +5,43 @@ from contextlib import ExitStack
 from pathlib import Path
 from types import SimpleNamespace
 
-import gradio as gr
 import pytest
 from argon2 import PasswordHasher, profiles
 
-from tests.studio.web.calling import PASSWORD, call, client_for, client_of, component_with, log_in
-from turnwise.storage.project import Project
+from tests.projects import make_project, toy_dialogs
+from tests.studio.web.calling import PASSWORD, call, client_for, client_of, log_in
 from turnwise.studio.web import app, server
-from turnwise.studio.web.auth.access import ADMINS_ONLY, annotator
+from turnwise.studio.web.ui import rpc
 
-ANNOTATORS_TABS = ["Label", "Browse", "Metrics", "Chat", "Granted"]
-REFUSED = {"ok": False, "message": ADMINS_ONLY}
+ANNOTATORS_WIDGETS = {"editor", "browse", "metrics", "chat", "granted"}
+REFUSED = {"ok": False, "message": "Only an admin can do that."}
 
 
-def trial_tab(title, events, **role):
-    """A tab as someone might add it, with one event that says who called."""
+def trial_tab(name, **role):
+    """A tab as someone might add it, with a handler that checks no role and says who called."""
 
-    def build(studio, frame):
-        def who(request: gr.Request):
-            return annotator(request)
+    def build(studio):
+        rpc.widget(name, html="<p></p>", script="ui/dom.js", calls={"who": lambda actor, _: vars(actor)})
 
-        box = gr.Textbox(f"the first value in {title}</script>")
-        events[title] = gr.Button().click(who, outputs=box, queue=False, api_visibility="private")["id"]
-
-    return SimpleNamespace(TITLE=title, build=build, **role)
+    return SimpleNamespace(TITLE=name, build=build, **role)
 
 
 @pytest.fixture(scope="module")
 def studio(tmp_path_factory):
-    pages, events = [], {}
-    tabs = (*app.TABS, trial_tab("Granted", events, ROLE="annotator"), trial_tab("Forgotten", events))
+    built = SimpleNamespace()
+
+    def build_page(studio, calls, **options):
+        built.calls, built.page = calls, app.build_page(studio, calls, **options)
+        return built.page
+
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
-        patch.setattr(app, "TABS", tabs)
-        patch.setattr(server, "build_page", lambda *a, **k: pages.append(app.build_page(*a, **k)) or pages[0])
+        patch.setattr(app, "TABS", (*app.TABS, trial_tab("granted", ROLE="annotator"), trial_tab("forgotten")))
+        patch.setattr(server, "build_page", build_page)
         patch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
         patch.setattr("turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
-        project = stack.enter_context(Project.create(tmp_path_factory.mktemp("project")))
+        project = stack.enter_context(make_project(tmp_path_factory.mktemp("project"), toy_dialogs(1, 1)))
         project.store.accounts.add("boss", PASSWORD)
+        project.store.schema.set_guidelines("Our own guidelines")
         nobody = stack.enter_context(client_of(project))
 
         def visit(name, role=None):
@@ -50,77 +50,63 @@ def studio(tmp_path_factory):
             return log_in(stack.enter_context(client_for(nobody.base_url)), name)
 
         people = {"nobody": nobody, "boss": visit("boss"), "member": visit("member", "annotator")}
-        yield SimpleNamespace(project=project, page=pages[0], events=events, visit=visit, **people)
+        yield SimpleNamespace(project=project, visit=visit, **vars(built), **people)
 
 
-def tab_of(block):
-    while block is not None and not (isinstance(block, gr.Tab) and block.parent.elem_id == "tw-tabs"):
-        block = block.parent
-    return block and block.label
-
-
-def test_every_server_function_outside_the_annotators_tabs_is_refused(studio):
+def test_every_call_outside_the_annotators_tabs_is_refused(studio):
     refused = set()
-    for number, block in studio.page.blocks.items():
-        for function in getattr(block, "server_fns", ()):
-            assert call(studio.nobody, number, function.__name__).status_code == 401
-            is_refused = call(studio.member, number, function.__name__).json() == REFUSED
-            assert is_refused == (tab_of(block) not in ANNOTATORS_TABS), (tab_of(block), function.__name__)
-            refused |= {tab_of(block)} if is_refused else set()
-    assert {"People", "Suspects", "Data"} <= refused
+    for path in studio.calls.handlers:
+        widget = path.partition("/")[0]
+        assert call(studio.nobody, path).status_code == 401
+        is_refused = call(studio.member, path).json() == REFUSED
+        assert is_refused == (widget not in ANNOTATORS_WIDGETS), path
+        refused |= {widget} if is_refused else set()
+    assert {"people", "suspects", "data", "files", "train", "forgotten"} <= refused
 
 
-def test_every_event_outside_the_annotators_tabs_is_refused_by_every_route(studio):
-    blocks, refused = studio.page.blocks, set()
-    for number, event in studio.page.fns.items():
-        touched = [*event.inputs, *event.outputs, *(blocks[target] for target, _ in event.targets if target in blocks)]
-        if tabs := set(map(tab_of, touched)) - {None, *ANNOTATORS_TABS}:
-            refused |= tabs
-            request = {"data": [], "fn_index": number, "session_hash": "s"}
-            for route in ("run/predict", "queue/join", "api/predict", f"call/{event.api_name}"):
-                assert studio.member.post(f"gradio_api/{route}", json=request).status_code == 403, (tabs, route)
-    assert "Forgotten" in refused
+def test_a_call_runs_as_the_person_who_is_logged_in(studio):
+    claim = {"name": "boss", "role": "admin"}
+    assert call(studio.member, "granted/who", **claim).json() == {"ok": True, "name": "member", "role": "annotator"}
+    assert call(studio.boss, "forgotten/who").json() == {"ok": True, **claim}
 
 
-def test_a_granted_event_runs_under_the_callers_name_but_only_if_it_is_named_plainly(studio):
-    def run(client, number):
-        return client.post("gradio_api/run/predict", json={"data": [], "fn_index": number})
+def test_a_malformed_call_is_told_what_is_wrong(studio, monkeypatch):
+    monkeypatch.setattr(rpc, "LARGEST_CALL", 100)
+    as_json = {"content-type": "application/json"}
+    replies = [
+        call(studio.member, "granted/absent"),
+        studio.member.post("call/granted/who", data={"a": "form"}),
+        studio.member.post("call/granted/who", content=b"{", headers=as_json),
+        call(studio.member, "granted/who", text="x" * 100),
+        call(studio.member, "browse/draw", params=1),
+    ]
+    assert [reply.status_code for reply in replies] == [404, 415, 400, 413, 200]
+    assert [reply.json()["ok"] for reply in replies] == [False] * 5
+    assert "bad params" in replies[-1].json()["message"]
 
-    assert run(studio.member, studio.events["Granted"]).json()["data"] == ["member"]
-    assert run(studio.boss, studio.events["Forgotten"]).json()["data"] == ["boss"]
-    assert run(studio.nobody, studio.events["Granted"]).status_code == 401
-    for number in (None, str(studio.events["Forgotten"]), [1], True):
-        assert run(studio.member, number).status_code == 403
-    form = {"component_id": component_with(studio.boss, elem_id="tw-people"), "fn_name": "draw", "session_hash": "s"}
-    assert studio.member.post("gradio_api/component_server/", data=form, files={"f": b""}).status_code == 403
 
-
-def test_none_of_gradios_other_routes_answers_without_the_role(studio):
+def test_gradios_other_routes_answer_nobody(studio):
     routes = studio.page.app.openapi()["paths"]
     asked = {(method, re.sub(r"\{.*?\}", "x", path)) for path in routes for method in routes[path]}
     assert len(asked) > 50
-    answered = {"nobody": set(), "member": set()}
-    for method, path in asked - {("get", "/logout"), ("get", "/gradio_api/heartbeat/x")}:
+    answered = {"nobody": set(), "member": set(), "boss": set()}
+    for method, path in asked - {("get", "/logout")}:
         for name, paths in answered.items():
             if getattr(studio, name).request(method, path).status_code not in (401, 403, 404):
-                paths.add(path.removeprefix("/gradio_api"))
-    assert {path.strip("/") for path in answered["nobody"]} == {
-        *("", "login", "theme.css", "favicon.ico", "manifest.json", "pwa_icon", "robots.txt"),
-        *("startup-events", "app_id", "user"),
-    }
-    assert studio.nobody.get("gradio_api/user").json() is None
-    assert answered["member"] - answered["nobody"] == {"/config", "/info", "/login_check", "/queue/data"}
+                paths.add(path.removeprefix("/gradio_api").strip("/"))
+    public = {"", "login", "theme.css", "favicon.ico", "manifest.json", "pwa_icon", "robots.txt"}
+    assert answered["nobody"] == public | {"startup-events", "app_id"}
+    assert answered["member"] - answered["nobody"] == {"config", "info", "login_check"}
+    assert answered["boss"] - answered["member"] == {"upload"}
 
 
-def test_an_annotator_is_sent_nothing_of_the_other_tabs(studio):
-    parts = studio.member.get("config").json()["components"]
-    assert [part["props"]["label"] for part in parts if part["type"] == "tabitem"] == ANNOTATORS_TABS
-    for path in ("", "config", "?page=&deep_link=x"):
-        text = studio.member.get(path).text
-        assert "value in Granted" in text and "value in Forgotten" not in text
-        assert "value in Forgotten" in studio.boss.get(path).text
-    assert "Granted</script>" not in studio.member.get("").text
-    assert "value in" not in studio.member.get("gradio_api/info?all_endpoints=1").text + studio.nobody.get("").text
+def test_the_pages_frame_holds_nothing_of_the_project_and_no_event_on_the_server(studio):
+    config = studio.member.get("config").json()
+    assert [event["backend_fn"] for event in config["dependencies"]] == [False]
+    assert not any(part["props"].get("server_fns") for part in config["components"])
+    sent = "".join(studio.member.get(path).text for path in ("", "config", "gradio_api/info"))
+    secrets = ("boss", "Our own guidelines", "toy-0", "bike", str(studio.project.path))
+    assert [secret for secret in secrets if re.search(rf"(?<!\w){re.escape(secret)}", sent)] == []
 
 
 def test_only_admins_upload_and_download_and_nobody_gets_the_projects_files(studio):
@@ -146,11 +132,11 @@ def test_the_server_fetches_no_web_address_for_anyone(studio, monkeypatch):
 
 
 def test_a_promotion_a_demotion_and_a_removal_hold_from_the_next_call(studio):
-    client, people = studio.visit("deputy", "annotator"), component_with(studio.boss, elem_id="tw-people")
+    client = studio.visit("deputy", "annotator")
 
     def change(action, **params):
-        assert call(studio.boss, people, "act", action=action, params={"name": "deputy", **params}).json()["ok"]
-        return call(client, people, "draw", params={})
+        assert call(studio.boss, "people/act", action=action, params={"name": "deputy", **params}).json()["ok"]
+        return call(client, "people/draw", params={})
 
     assert change("role", role="admin").json()["ok"]
     assert change("role", role="annotator").json() == REFUSED

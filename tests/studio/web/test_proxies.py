@@ -10,7 +10,7 @@ import pytest
 from tests.nginx import SET_UPS, nginx
 from tests.studio.web.calling import PASSWORD, client_for, client_of
 from turnwise.storage.project import Project
-from turnwise.studio.web.auth.access import Login
+from turnwise.studio.web.auth.sessions import Login
 
 BROWSER = {"User-Agent": "Mozilla/5.0", "Accept-Language": "en", "Connection": "keep-alive"}
 CURL = {"User-Agent": "curl/8.5.0", "Accept": "*/*"}

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.studio.web.calling import PASSWORD, client_of, log_in
+from tests.studio.web.calling import PASSWORD, call, client_of, log_in
 from turnwise.engine.runtime.deletion import delete
-from turnwise.studio.web.auth.access import Login
+from turnwise.studio.web.auth.sessions import Login
 
 
 @pytest.mark.parametrize("holds_scratch", [False, True])
@@ -34,7 +34,7 @@ def test_a_project_in_the_current_folder_is_not_served_as_files(project, monkeyp
 def test_with_no_login_only_this_machines_names_are_answered_and_nothing_is_recorded(project):
     with client_of(project) as client:
         config = client.get("config", headers={"host": "localhost"}).json()
-        assert (config["analytics_enabled"], config["run_history"]) == (False, False)
+        assert (config["analytics_enabled"], config.get("run_history", False)) == (False, False)
         assert client.get("monitoring").status_code == 403
         assert client.get("config", headers={"host": "elsewhere.invalid"}).status_code == 400
 
@@ -47,15 +47,10 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
     tunnels = []
     monkeypatch.setattr("gradio.networking.setup_tunnel", lambda **to: tunnels.append(to) or "https://tunnel.invalid")
     with client_of(project, login=Login("sésame", generated=False), share=True) as client:
-
-        def call(component, name, **data):
-            request = {"data": data, "component_id": component, "fn_name": name, "session_hash": "s"}
-            return client.post("gradio_api/component_server/", json=request)
-
         assert [tunnel["local_host"] for tunnel in tunnels] == ["127.0.0.1"]
         assert client.post("login", data={"username": "a", "password": "sesame"}).status_code == 400
         assert client.post("login", data={"username": " ", "password": "sésame"}).status_code == 400
-        assert client.get("config").status_code == call(1, "open_next").status_code == 401
+        assert client.get("config").status_code == call(client, "editor/open_next").status_code == 401
         assert client.post("gradio_api/upload", files={"files": ("logs.jsonl", b"{}")}).status_code == 401
         for path in ("queue/join", "run/predict"):
             assert client.post(f"gradio_api/{path}", json={"data": [], "fn_index": 0}).status_code == 401
@@ -64,10 +59,8 @@ def test_a_shared_page_gives_no_dialog_without_the_password(project, monkeypatch
         for route in ("login", "login/"):
             assert client.post(route, data={"username": "a", "password": "sésame"}).json() == {"success": True}
         assert re.findall(r'<script[^>]* src="(?:https?:)?//[^"]*', client.get("").text) == []
-        parts = client.get("config").json()["components"]
-        [editor] = [part["id"] for part in parts if "greet" in (part["props"].get("server_fns") or ())]
-        scope = call(editor, "greet").json()["scope"]
-        assert call(editor, "open_next", scope=scope).json()["sheet"]["id"] == "d1"
+        scope = call(client, "editor/greet").json()["scope"]
+        assert call(client, "editor/open_next", scope=scope).json()["task"]["id"] == "d1"
         assert project.store.queue.lease("d1", "b") == "a"
 
 
@@ -80,10 +73,12 @@ def test_an_oversized_upload_is_refused_before_any_of_it_is_sent(project):
         assert b"up to 2 GB" in reply.read()
 
 
-def test_a_machine_too_busy_to_render_the_page_in_gradios_three_seconds_still_starts(project, monkeypatch):
-    monkeypatch.setattr("gradio.networking.url_ok", lambda _: False)
+def test_gradios_check_that_the_studio_is_up_does_not_wait_for_the_page_to_render(project, monkeypatch):
+    rendered = []
+    monkeypatch.setattr("jinja2.Template.render", lambda *_, **__: rendered.append("page") or "")
     with client_of(project) as client:
-        assert client.get("").status_code == 200
+        assert rendered == []
+        assert (client.get("").status_code, rendered) == (200, ["page"])
 
 
 def test_an_export_from_before_a_deletion_is_no_longer_served(project):

@@ -5,7 +5,8 @@ from argon2 import PasswordHasher, profiles
 
 from tests.studio.web.calling import PASSWORD
 from turnwise.storage.errors import BadInput
-from turnwise.studio.web.auth.access import Login
+from turnwise.studio.web.auth.sessions import Login
+from turnwise.studio.services.access import Actor
 from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, RateLimiter, TooManyAttempts
 from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Sessions, Visitor
 
@@ -19,6 +20,12 @@ class Clock:
         return self.now
 
 
+def admits(sessions, name, password):
+    with suppress(BadInput):
+        return bool(sessions.log_in(name, password, "here"))
+    return False
+
+
 @pytest.fixture
 def store(project, monkeypatch):
     monkeypatch.setattr(
@@ -29,18 +36,18 @@ def store(project, monkeypatch):
 
 
 def test_the_first_account_ends_the_shared_password_and_the_logins_made_with_it(store):
-    door = Sessions(store.accounts, SHARED)
-    token = door.log_in(" boss ", SHARED.password, "here")
-    assert (door.visitor(token), door.visitor("")) == (Visitor("boss", "admin", "shared password"), None)
+    sessions = Sessions(store.accounts, SHARED)
+    token = sessions.log_in(" boss ", SHARED.password, "here")
+    assert (sessions.visitor(token), sessions.visitor("")) == (Visitor(Actor("boss", "admin"), "shared password"), None)
     store.accounts.add("boss", PASSWORD)
-    assert door.visitor(token) is None
-    assert not door.admits("boss", SHARED.password) and not door.admits("newcomer", SHARED.password)
+    assert sessions.visitor(token) is None
+    assert not admits(sessions, "boss", SHARED.password) and not admits(sessions, "newcomer", SHARED.password)
 
 
 def test_a_login_ends_with_its_password_its_account_or_its_week(store):
     store.accounts.add("boss", PASSWORD)
     store.accounts.add("Member", PASSWORD)
-    door = Sessions(store.accounts, None, clock := Clock())
+    sessions = Sessions(store.accounts, None, clock := Clock())
 
     def wait_a_week():
         clock.now += LOGIN_SECONDS
@@ -50,21 +57,21 @@ def test_a_login_ends_with_its_password_its_account_or_its_week(store):
         store.accounts.add("Member", PASSWORD)
 
     for end in (lambda: store.accounts.set_password("member", PASSWORD), replace_account, wait_a_week):
-        token = door.log_in("MEMBER", PASSWORD, "here")
-        assert door.visitor(token) == Visitor("Member", "annotator", "accounts")
+        token = sessions.log_in("MEMBER", PASSWORD, "here")
+        assert sessions.visitor(token) == Visitor(Actor("Member", "annotator"), "accounts")
         end()
-        assert door.visitor(token) is None
+        assert sessions.visitor(token) is None
 
 
 def test_changing_ones_password_needs_the_old_one_and_ends_ones_other_logins(store):
     store.accounts.add("boss", PASSWORD)
-    door = Sessions(store.accounts, None)
-    here, there = (door.log_in("boss", PASSWORD, place) for place in ("here", "there"))
+    sessions = Sessions(store.accounts, None)
+    here, there = (sessions.log_in("boss", PASSWORD, place) for place in ("here", "there"))
     with pytest.raises(BadInput, match="current password"):
-        door.change_password(here, "a guess", "a new password", "here")
-    door.change_password(here, PASSWORD, "a new password", "here")
-    assert (door.visitor(here).name, door.visitor(there)) == ("boss", None)
-    assert door.admits("boss", "a new password") and not door.admits("boss", PASSWORD)
+        sessions.change_password(here, "a guess", "a new password", "here")
+    sessions.change_password(here, PASSWORD, "a new password", "here")
+    assert (sessions.visitor(here).actor.name, sessions.visitor(there)) == ("boss", None)
+    assert admits(sessions, "boss", "a new password") and not admits(sessions, "boss", PASSWORD)
 
 
 @pytest.mark.parametrize(

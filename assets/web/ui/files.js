@@ -1,6 +1,6 @@
 // The Data tab's file chooser. It uploads the files, and then shows their preview.
 
-import { call, whyUnanswered } from "./calls.js";
+import { call, whyUnanswered } from "./rpc.js";
 import { el, percent } from "./dom.js";
 import { goTo } from "./navigation.js";
 
@@ -12,9 +12,9 @@ function send(file, onProgress) {
   request.responseType = "json";
   request.upload.addEventListener("progress", ({ loaded, total }) => onProgress(loaded / total));
   return new Promise((resolve, reject) => {
-    request.addEventListener("loadend", async () => {
+    request.addEventListener("loadend", () => {
       if (request.status === 200) resolve(request.response[0]);
-      else reject(new Error(await whyRefused(request)));
+      else reject(new Error(whyRefused(request)));
     });
     request.send(body);
   });
@@ -22,10 +22,10 @@ function send(file, onProgress) {
 
 function whyRefused({ status, response }) {
   if (status === 413 && !response) return "A proxy in front of the studio takes no file this large. Raise its limit.";
-  return (status !== 401 && response?.detail) || whyUnanswered();
+  return (status !== 401 && response?.detail) || whyUnanswered(status);
 }
 
-export function mount({ element, server }) {
+export function mount({ element }) {
   const root = element.querySelector(".tw-files");
   const status = el("div", { role: "status" });
   const say = (text, tone) => status.replaceChildren(el("p", { class: `tw-notice tw-${tone}`, dir: "auto" }, text));
@@ -37,7 +37,7 @@ export function mount({ element, server }) {
     for (const file of files) {
       paths.push(await send(file, (share) => say(`Uploading ${file.name}: ${percent(share)}`, "info")));
     }
-    const reply = await call(server.take, { paths });
+    const reply = await call("files/take", { paths });
     if (!reply.ok) throw new Error(reply.message);
     status.replaceChildren();
     goTo("Data", { upload: reply.upload });

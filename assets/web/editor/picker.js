@@ -1,6 +1,6 @@
 // A combobox that opens under a chip. It knows nothing of labels: `options(query)` says what to offer.
 
-import { classes, el } from "./dom.js";
+import { classes, el } from "../ui/dom.js";
 
 // A slot may have thousands of options, so their rows are made as the list is scrolled.
 const ROWS_AT_ONCE = 50;

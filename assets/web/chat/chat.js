@@ -1,11 +1,11 @@
 // The Chat tab: the conversation, the workings behind one reply, and the way to the labeling queue.
 
-import { call } from "./calls.js";
-import { el } from "./dom.js";
-import { memoryOf } from "./memory.js";
-import { openInEditor } from "./navigation.js";
-import { build } from "./panel.js";
-import { Talk } from "./talk.js";
+import { call } from "../ui/rpc.js";
+import { el } from "../ui/dom.js";
+import { memoryOf } from "../ui/memory.js";
+import { openInEditor } from "../ui/navigation.js";
+import { build } from "../ui/panel.js";
+import { Conversation } from "./conversation.js";
 
 const NEAR_END_PX = 40;
 const READINESS_MS = 3000;
@@ -18,13 +18,14 @@ const says = (side, text, attributes = {}) =>
     el("p", { class: "tw-bubble", dir: "auto", ...attributes }, text),
   );
 
-class Tester {
+class ChatTab {
   #chosen = null; // the turn whose workings are shown, or null for the latest
   #drawn = "";
 
-  constructor(root, server, memory) {
+  /** Through a reload, `memory` keeps the unsent message, and `keyMemory` which conversation this is. */
+  constructor(root, memory, keyMemory) {
     this.root = root;
-    this.server = server;
+    this.keyMemory = keyMemory;
     this.memory = memory;
     this.box = root.querySelector("input");
     this.box.value ||= memory.read() ?? "";
@@ -39,6 +40,7 @@ class Tester {
     this.part("enqueue").addEventListener("click", () => this.#enqueue());
     this.part("reset").addEventListener("click", () => {
       this.#start();
+      keyMemory.write(null);
       this.#type("");
     });
     new IntersectionObserver((entries) => {
@@ -47,7 +49,9 @@ class Tester {
       this.#showReadiness();
     }).observe(root);
     setInterval(() => root.offsetParent && !document.hidden && this.#showReadiness(), READINESS_MS);
+    const key = keyMemory.read();
     this.#start();
+    if (key) this.conversation.resume(key);
     // Until the form had its listener, sending it would have reloaded the page.
     this.part("send").disabled = false;
   }
@@ -59,7 +63,7 @@ class Tester {
 
   /** Say why there is no bot, if there is none. */
   async #showReadiness() {
-    const { ok, message, problem } = await call(this.server.readiness, {});
+    const { ok, message, problem } = await call("chat/readiness");
     const [place, text] = [this.part("readiness"), ok ? problem : message];
     if (place.textContent === text) return;
     place.replaceChildren(...(text ? [el("p", { class: "tw-notice tw-warning", role: "status" }, text)] : []));
@@ -70,14 +74,15 @@ class Tester {
   }
 
   #start() {
-    this.talk?.end();
-    this.talk = new Talk(this.server, {
+    this.conversation?.end();
+    this.conversation = new Conversation({
+      onKey: (key) => this.keyMemory.write(key),
       onChange: () => this.#draw(),
       onProblem: (message, unanswered) => {
         this.#type([...unanswered, this.box.value].join(" ").trim());
         this.#say(message, "error");
       },
-      onLost: (message) => this.#say(message, "error", "Try again", () => this.talk.follow()),
+      onLost: (message) => this.#say(message, "error", "Try again", () => this.conversation.follow()),
     });
     this.#chosen = null;
     this.part("answered").replaceChildren();
@@ -94,13 +99,13 @@ class Tester {
     this.#chosen = null;
     this.#say("");
     this.part("log").scrollTop = this.part("log").scrollHeight;
-    this.talk.say(text);
+    this.conversation.say(text);
   }
 
   async #enqueue() {
-    const talk = this.talk;
-    const { ok, message, dialog, isLabeled } = await talk.enqueue();
-    if (talk !== this.talk) return;
+    const conversation = this.conversation;
+    const { ok, message, dialog, isLabeled } = await conversation.enqueue();
+    if (conversation !== this.conversation) return;
     if (!ok) return this.#say(message, "error");
     const open = () => openInEditor({ dialog });
     if (isLabeled) this.#say(`This conversation is already labeled, as ${dialog}.`, "info", "Open it", open);
@@ -119,7 +124,7 @@ class Tester {
   }
 
   #draw() {
-    const { answered, draft, waiting } = this.talk;
+    const { answered, draft, waiting } = this.conversation;
     const [first, ...later] = waiting;
     const writing = () => el("div", { class: "tw-writing" }, says("user", first), says("bot", draft?.reply ?? ""));
     this.#keepingEndInView(() => {
@@ -133,12 +138,12 @@ class Tester {
   }
 
   #exchange(index) {
-    const { user, reply, model } = this.talk.answered[index];
+    const { user, reply, model } = this.conversation.answered[index];
     const focus = () => {
       this.#chosen = index;
       this.#drawWorkings();
     };
-    const isAnother = index > 0 && model !== this.talk.answered[index - 1].model;
+    const isAnother = index > 0 && model !== this.conversation.answered[index - 1].model;
     return el(
       "div",
       { class: "tw-exchange" },
@@ -149,14 +154,14 @@ class Tester {
   }
 
   #drawWorkings() {
-    const { answered, draft } = this.talk;
+    const { answered, draft } = this.conversation;
     const turns = draft ? [...answered, draft] : answered;
     const index = this.#chosen ?? turns.length - 1;
     const turn = turns[index];
     for (const [at, exchange] of [...this.part("answered").children].entries()) {
       exchange.classList.toggle("tw-chosen", at === index && turns.length > 1);
     }
-    this.part("model").textContent = turn ? `with p_θ (${turn.model})` : "";
+    this.part("model").textContent = turn ? `with the bot ${turn.model}` : "";
     this.part("turn").textContent = turn ? `after turn ${index + 1}` : "";
     // Drawing them again for every word would undo the reader's scrolling and selection.
     const workings = JSON.stringify(turn?.workings ?? null);
@@ -176,6 +181,6 @@ class Tester {
   }
 }
 
-export async function mount({ element, server }) {
-  new Tester(element.querySelector(".tw-tester"), server, await memoryOf("chat"));
+export async function mount({ element }) {
+  new ChatTab(element.querySelector(".tw-tester"), await memoryOf("chat"), await memoryOf("chat-key"));
 }

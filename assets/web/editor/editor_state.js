@@ -1,4 +1,4 @@
-// One open dialog: its labels on screen, their undo history, and the draft that mirrors them.
+// The state of the open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
 import { fromTask, isAwaited, labels, matches, proposalsShown, refresh, withoutOffers } from "./labels.js";
 
@@ -10,7 +10,7 @@ const IDLE_SECONDS = 60;
 // Nobody reads a dialog this quickly, so an Enter within this time was meant for the one before.
 export const UNREAD_MS = 500;
 
-export class Work {
+export class EditorState {
   /** Whether a save was sent and got no answer. Until the next edit, the labels then stay exactly as they were sent. */
   isUnconfirmed = false;
   #past = [];
@@ -42,7 +42,7 @@ export class Work {
     this.saveId = draft?.saveId ?? randomId();
     // The stored labels that the edits began from.
     this.opened = draft?.opened ?? task.turns.map(({ state, acts }) => ({ state, acts }));
-    // The numbers of the renames that the labels have been through. A released draft has only the last of them.
+    // The numbers of the renames that the labels have been through. A draft from release 0.2 has only the last of them.
     this.renames = draft?.renames ?? task.renames.filter((number) => !(number > draft?.last_rename));
     this.generation = task.generation;
     this.isBlind = (draft ?? task).blind ?? false;
@@ -79,11 +79,11 @@ export class Work {
   }
 
   /** The name of the oldest draft of this dialog that another tab has made. */
-  get rival() {
+  get otherDraft() {
     return this.drafts.namesOf(this.task.id).find((name) => name !== this.#name && name !== this.#inherited);
   }
 
-  /** What every request about these labels says. */
+  /** The fields that every request about these labels has. */
   get identity() {
     return { id: this.task.id, digest: this.task.digest, renames: this.renames };
   }
@@ -102,7 +102,7 @@ export class Work {
     };
   }
 
-  /** What the server needs to put the labels, and their undo history, into today's names. */
+  /** What the server needs to put the labels, and their undo history, into the current names. */
   get forRenaming() {
     const versions = [this, ...this.#steps].map(({ turns }) => withoutOffers(turns));
     return { ...this.identity, revision: this.revision, opened: this.opened, versions };
@@ -124,7 +124,7 @@ export class Work {
     this.#show(change(this.turns));
   }
 
-  /** Like `redo`, it gives the turn whose edit it took back. */
+  /** Undo the last edit, and return the index of its turn. */
   undo() {
     return this.#travel(this.#past, this.#future);
   }
@@ -135,8 +135,8 @@ export class Work {
 
   /** `proposals` are by turn, and may stop short of the last. None at all means that no more are to be awaited. */
   takeProposals(proposals, edited) {
-    const isNews = this.turns.some((turn, index) => proposals[index] && !turn.proposal && !turn.touched);
-    if (isNews) this.#shownAt = performance.now();
+    const isFirst = this.turns.some((turn, index) => proposals[index] && !turn.proposal && !turn.touched);
+    if (isFirst) this.#shownAt = performance.now();
     this.turns = refresh(this.turns, proposals, edited);
     if (this.isEdited) this.keepDraft();
   }

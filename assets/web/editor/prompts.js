@@ -1,9 +1,9 @@
 // The questions that the picker asks. Each prompt's `choose` ends in `edit`, given a function from turns to turns.
 
-import { percent } from "./dom.js";
+import { percent } from "../ui/dom.js";
 import { setAct, setValue, slotKey } from "./labels.js";
 import { ranked } from "./matching.js";
-import * as suggest from "./suggest.js";
+import * as suggest from "./suggestions.js";
 
 const CLOSED = "Type the first letters. Only an admin can add slots and acts: flag the dialog to ask for one.";
 
@@ -12,26 +12,26 @@ const among = (options, extras, at = suggest.IN_SIGHT) => options.toSpliced(at, 
 
 const hintFor = ({ vocabulary }, whenOpen) => (vocabulary.mayExtend ? whenOpen : CLOSED);
 
-export function addValue(index, scene, edit) {
+export function addValue(index, context, edit) {
   return {
     title: "Add a value",
-    hint: hintFor(scene, "Type the first letters, or something new in full: domain slot value"),
-    options: suggest.slotValues(scene),
+    hint: hintFor(context, "Type the first letters, or something new in full: domain slot value"),
+    options: suggest.slotValues(context),
     choose: (choice) => edit((turns) => setValue(turns, index, choice, choice.value)),
   };
 }
 
 /** Make selected words the value of a slot or, if the system said them, of one of its acts. */
-export function placeWords(index, { text, isAnswer }, scene, edit) {
-  const slots = suggest.slotsTaking(text, scene);
-  const acts = (isAnswer ? scene.acts.filter(({ slot }) => slot) : []).map((act) => ({
+export function placeWords(index, { text, isAnswer }, context, edit) {
+  const slots = suggest.slotsTaking(text, context);
+  const acts = (isAnswer ? context.acts.filter(({ slot }) => slot) : []).map((act) => ({
     names: [act.domain, act.act, act.slot],
     note: "the act's value",
     choice: { old: act },
   }));
   return {
     title: `“${text}” is the value of`,
-    hint: hintFor(scene, "Type the first letters of a slot, or a new one in full: domain slot"),
+    hint: hintFor(context, "Type the first letters of a slot, or a new one in full: domain slot"),
     copies: text,
     options: (query) => among(slots(query), ranked(acts, query), query ? undefined : 5),
     choose: ({ old, ...slot }) =>
@@ -41,9 +41,9 @@ export function placeWords(index, { text, isAnswer }, scene, edit) {
   };
 }
 
-export function changeValue(index, { kind, item, before }, scene, edit) {
+export function changeValue(index, { kind, item, before }, context, edit) {
   const odds = (value) => {
-    const found = scene.alternatives.find((other) => slotKey(other) === slotKey(item) && other.value === value);
+    const found = context.alternatives.find((other) => slotKey(other) === slotKey(item) && other.value === value);
     return found ? percent(found.p) : "";
   };
   const action = (name, value, note) => ({ names: [name], note, choice: { value }, isAction: true });
@@ -51,10 +51,10 @@ export function changeValue(index, { kind, item, before }, scene, edit) {
     kind === "change" && action(before ? `Keep ${before}` : "Delete: not set here", null, odds(before ?? "")),
     before && item.value && action("Withdraw: unset from here on", "", odds("")),
   ].filter(Boolean);
-  const values = suggest.valuesFor(item, scene);
+  const values = suggest.valuesFor(item, context);
   return {
     title: `${item.domain} · ${item.slot}`,
-    hint: scene.vocabulary.describe(item) || "Choose a value, or type a new one",
+    hint: context.vocabulary.describe(item) || "Choose a value, or type a new one",
     options: (query) => among(values(query), query ? [] : actions),
     choose: ({ value }) => edit((turns) => setValue(turns, index, item, value)),
   };
@@ -70,8 +70,8 @@ export function withdrawValue(index, state, edit) {
   };
 }
 
-export function chooseAct(index, old, scene, edit) {
-  const acts = suggest.acts(scene);
+export function chooseAct(index, old, context, edit) {
+  const acts = suggest.acts(context);
   // A changed act keeps its value unless the slot changes too, or the person types another or a bare "=".
   const keepsValue = (act, query) => old && act.slot === old.slot && !query.includes("=");
   const options = (query) => {
@@ -84,7 +84,7 @@ export function chooseAct(index, old, scene, edit) {
   const open = "Type the first letters, or a new act in full: domain act slot = value (slot and value are optional)";
   return {
     title: old ? `Change ${[old.domain, old.act, old.slot].filter(Boolean).join(" · ")} to` : "Add an act",
-    hint: old ? "Type the first letters of another act, or = and a value for this one" : hintFor(scene, open),
+    hint: old ? "Type the first letters of another act, or = and a value for this one" : hintFor(context, open),
     options,
     choose: (act) => edit((turns) => setAct(turns, index, old, act)),
   };

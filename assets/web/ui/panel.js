@@ -6,9 +6,6 @@ import { withLocalTimes } from "./times.js";
 export const build = (node) =>
   typeof node === "string" ? node : el(node.tag, node.attributes, node.children.map(build));
 
-export function mount({ element, props, watch }) {
-  const root = element.querySelector(".tw-panel");
-  const show = () => root.replaceChildren(...(props.value ?? []).map(withLocalTimes).map(build));
-  watch("value", show);
-  show();
+export function mount({ element, props }) {
+  element.querySelector(".tw-panel").replaceChildren(...props.value.map(withLocalTimes).map(build));
 }

@@ -1,9 +1,9 @@
 // Draws the dialog: each side's words, and beside them the chips that label them.
 
 import { digitOf } from "./chips.js";
-import { classes, el, percent } from "./dom.js";
+import { classes, el, percent } from "../ui/dom.js";
 import { isDoubtful } from "./labels.js";
-import { marked, places } from "./marks.js";
+import { marked, places } from "./highlights.js";
 
 function bubble(side, text, values, spellings) {
   const words = text ? marked(text, values, spellings) : [el("i", {}, "says nothing")];
@@ -96,7 +96,7 @@ function redraw(old, look, make) {
 const valuesOf = (chips = [], kind) =>
   chips.filter((chip) => chip.kind === kind && !chip.isOffer && chip.item.value).map(({ item }) => item.value);
 
-// The system's "Yes, there are six" is not where the user's wish for parking came from.
+// "Yes" and "no" are not highlighted: in "Yes, there are six", the word is not the source of parking = yes.
 const isQuotable = (value) => !/^(yes|no)$/i.test(value);
 
 /** `chips` are each turn's, and `cursor` is {turn, chip}. */

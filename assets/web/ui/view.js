@@ -1,6 +1,6 @@
 // A part of the page that the server draws, from studio/web/ui/views.py.
 
-import { call } from "./calls.js";
+import { call } from "./rpc.js";
 import { el } from "./dom.js";
 import { readField, readForm, UnsavedForms, writeField } from "./forms.js";
 import { memoryOf } from "./memory.js";
@@ -37,13 +37,12 @@ class View {
   #isCutOff = false;
   #typing = null;
 
-  constructor(root, server, memory) {
+  constructor(root, memory) {
     const { params = {}, drafts } = memory.read() ?? {};
     this.#params = params;
     this.#forms = new UnsavedForms(drafts);
     this.memory = memory;
     this.root = root;
-    this.server = server;
     this.status = el("div", { class: "tw-view-status", role: "status" });
     this.body = el("div", { class: "tw-panel" });
     root.append(this.status, this.body);
@@ -63,7 +62,7 @@ class View {
   }
 
   #onClick(event) {
-    // The form is reset after its button's click, and the server may then have less to say about it.
+    // Discarding a form's changes may also end a warning about them. The reset itself comes after this click.
     if (event.target.type === "reset") setTimeout(() => this.#draw());
     const target = event.target.closest("button[data-action], [data-set], [data-dialog]");
     if (!target) return;
@@ -116,15 +115,15 @@ class View {
     this.root.setAttribute("aria-busy", "true");
     const typed = () => source.elements && JSON.stringify(readForm(source));
     const sent = typed();
-    const reply = await call(this.server.act, { action, params });
+    const reply = await call(`${this.root.dataset.view}/act`, { action, params });
     this.#isActing = false;
     this.#say(reply.message, reply.ok ? "success" : "error");
     if (reply.ok) this.#set(reply.params);
     // What was typed while the action ran is still unsaved.
-    const isSpent = reply.ok && sent && sent === typed();
+    const isAllSent = reply.ok && sent && sent === typed();
     if (reply.ok && sent) this.#forms.forget(source);
     await this.#draw();
-    if (isSpent) source.reset();
+    if (isAllSent) source.reset();
     else if (reply.ok && sent) for (const field of source.elements) this.#onInput(field);
   }
 
@@ -138,7 +137,8 @@ class View {
     this.#remember();
     const asked = ++this.#asked;
     this.#drawing += 1;
-    const reply = await call(this.server.draw, { params: { ...this.#params, ...this.#forms.bases } });
+    const params = { ...this.#params, ...this.#forms.bases };
+    const reply = await call(`${this.root.dataset.view}/draw`, { params });
     this.#drawing -= 1;
     if (asked !== this.#asked) return;
     if (reply.ok) {
@@ -166,7 +166,7 @@ class View {
   }
 }
 
-export async function mount({ element, server }) {
+export async function mount({ element }) {
   const root = element.querySelector(".tw-view");
-  new View(root, server, await memoryOf(root.dataset.view));
+  new View(root, await memoryOf(root.dataset.view));
 }

@@ -48,7 +48,7 @@ function runsTogether(run, [word = "", ...rest]) {
 
 /**
  * The options {names, weight} that fit the query: the closest first, and among equals the weightiest.
- * One for a slot's value also has {value, typedWeight, isLongShot}, which count once something is typed.
+ * One for a slot's value also has {value, typedWeight, isUnlikely}, which count once something is typed.
  */
 export function ranked(options, query) {
   const typed = wordsOf(query);
@@ -57,7 +57,7 @@ export function ranked(options, query) {
     option.words ??= option.names.flatMap(wordsOf);
     option.valueWords ??= wordsOf(option.value ?? "");
     const score = fit(typed, option.words, option.valueWords) || (run && runsTogether(run, option.words) ? 1 : 0);
-    return score && typed.length && option.isLongShot ? 0.5 : score;
+    return score && typed.length && option.isUnlikely ? 0.5 : score;
   };
   const weightOf = ({ weight = 0, typedWeight = weight }) => (typed.length ? typedWeight : weight);
   return options

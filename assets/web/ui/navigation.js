@@ -2,6 +2,8 @@
 
 const waiting = new Map();
 
+const FIRST_TAB = "label";
+const TAB_WAIT_MS = 30_000;
 const TAB_BUTTONS = "#tw-tabs > .tab-wrapper :is([role=tab], .overflow-dropdown button)";
 
 const nameOf = (button) => button.textContent.trim().toLowerCase();
@@ -20,15 +22,26 @@ export function goTo(tab, params) {
 
 /** Keep the chosen tab in the page's address, as in `#browse`, and go to the one that is there now. */
 export async function followAddress() {
-  const record = ({ target }) => {
-    const button = target.closest?.(TAB_BUTTONS);
-    if (button) history.replaceState(history.state, "", `#${nameOf(button)}`);
-  };
   const follow = () => goTo(location.hash.slice(1));
-  while (!buttonFor("Label")) await new Promise(requestAnimationFrame);
-  follow();
+  const record = (button) => history.replaceState(history.state, "", `#${nameOf(button)}`);
+  const nextFrame = () => new Promise(requestAnimationFrame);
+  let hasChosen = false;
+  const onClick = ({ target }) => {
+    const button = target.closest?.(TAB_BUTTONS);
+    if (!button) return;
+    hasChosen = true;
+    record(button);
+  };
+  document.addEventListener("click", onClick, true);
   window.addEventListener("hashchange", follow);
-  document.addEventListener("click", record, true);
+  while (!buttonFor(FIRST_TAB)) await nextFrame();
+  // A click that came before this script had loaded counts for more than the address.
+  const selected = document.querySelector(`${TAB_BUTTONS}:is(.selected, [aria-selected=true])`);
+  if (selected && nameOf(selected) !== FIRST_TAB) return record(selected);
+  // An admin's tabs appear once the role is known.
+  const deadline = performance.now() + TAB_WAIT_MS;
+  while (!hasChosen && !buttonFor(location.hash.slice(1) || FIRST_TAB) && performance.now() < deadline) await nextFrame();
+  if (!hasChosen) follow();
 }
 
 /** The parameters that someone left for this view, once. */

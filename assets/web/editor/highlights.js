@@ -1,7 +1,7 @@
 // Finds the words that a value came from. It searches the text itself, so no offsets cross from Python, which counts
 // characters differently. `spellings` are the server's [said, meant] pairs, such as ["five", "5"] and ["7 pm", "19:00"].
 
-import { el } from "./dom.js";
+import { el } from "../ui/dom.js";
 
 const GAP = /[\s'’.-]/g;
 // § stands for a cut. Only cased letters and digits continue a word, so that a value is also found in text with no spaces.

@@ -1,6 +1,6 @@
 // The keyboard: one table gives both the bindings and the cheat sheet.
 
-import { el } from "./dom.js";
+import { el } from "../ui/dom.js";
 import { isComposing } from "./picker.js";
 
 const DIGITS = [..."1234567890"];

@@ -1,7 +1,17 @@
-// Who is logged in, in the masthead, with a menu to change the password or log out. The routes are in logins/routes.py.
+// The masthead's account menu, to change the password or log out. The routes are in studio/web/auth/routes.py.
 
-import { el } from "./dom.js";
-import { followAddress } from "./navigation.js";
+import { el } from "../ui/dom.js";
+import { followAddress } from "../ui/navigation.js";
+
+const login = fetch("me")
+  .then((reply) => (reply.ok ? reply.json() : null))
+  .catch(() => null);
+
+/** Gradio's updates for the admins' `count` tabs. This only tidies the page: the server checks the role of each call. */
+export async function showAdminTabs(count) {
+  const visible = (await login)?.role === "admin";
+  return Array.from({ length: count }, () => ({ __type__: "update", visible }));
+}
 
 /** Resolves to what went wrong, or to "". */
 async function changePassword(form) {
@@ -48,10 +58,10 @@ function menu({ name, role, way }) {
   const hasAccount = way === "accounts";
   const about = hasAccount ? `You are an ${role}.` : "You came in with the studio’s shared password.";
   const leave = el("button", { class: "tw-button", type: "submit" }, "Log out");
-  const sheet = el("div", { class: "tw-stack tw-account-menu" });
+  const popup = el("div", { class: "tw-stack tw-account-menu" });
   const toggle = () =>
     // Made anew, so that no password is left in a closed menu.
-    sheet.replaceChildren(
+    popup.replaceChildren(
       ...(details.open
         ? [
             el(
@@ -72,7 +82,7 @@ function menu({ name, role, way }) {
     summary.focus();
   };
   const summary = el("summary", { title: `Logged in as ${name}` }, el("bdi", {}, name));
-  const details = el("details", { toggle, keydown }, summary, sheet);
+  const details = el("details", { toggle, keydown }, summary, popup);
   document.addEventListener("click", (event) => {
     if (!event.composedPath().includes(details)) details.open = false;
   });
@@ -81,9 +91,8 @@ function menu({ name, role, way }) {
 
 export async function mount({ element }) {
   followAddress();
-  // A view resets a form whose action has succeeded, and the first account ends the way in that this page came by.
+  // Adding the first account ends this page's login, so go to the login page. A form is reset when its action succeeds.
   document.addEventListener("reset", ({ target }) => target.matches(".tw-first-account") && location.reload());
-  const reply = await fetch("me").catch(() => null);
-  const visitor = reply?.ok ? await reply.json() : null;
+  const visitor = await login;
   if (visitor && visitor.way !== "open") element.querySelector(".tw-account").replaceChildren(menu(visitor));
 }

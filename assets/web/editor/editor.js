@@ -5,7 +5,7 @@ import { drawConversation } from "./conversation.js";
 import { accept, isDoubtful, itemsOf, setAct, setValue, slotKey, trace, without } from "./labels.js";
 import { Picker } from "./picker.js";
 import * as prompts from "./prompts.js";
-import { sceneOf } from "./scene.js";
+import { contextOf } from "./turn_context.js";
 
 const clamp = (index, length) => Math.max(0, Math.min(index, length - 1));
 
@@ -40,7 +40,7 @@ export class Editor {
     accept: () => this.#accept(),
     toggle: (number) => this.#toggle(this.#numbered.find((chip) => chip.number === number)),
     addValue: () => this.#addValue(),
-    addAct: () => this.#ask("[data-adds=addAct]", prompts.chooseAct(this.turn, null, this.#scene, this.#edit)),
+    addAct: () => this.#ask("[data-adds=addAct]", prompts.chooseAct(this.turn, null, this.#context, this.#edit)),
     change: () => this.#change(),
     delete: () => this.#toggle(this.#chip),
     withdraw: () => this.#withdraw(),
@@ -105,7 +105,7 @@ export class Editor {
     return this.#chips[this.turn][this.#cursor.chip];
   }
 
-  get #scene() {
+  get #context() {
     // A model's spelling of a value is not the project's until a person has stored or chosen it.
     const { turns, task } = this.work;
     const proposed = new Set(turns.flatMap(({ proposal }) => proposal?.changes ?? []).map(({ value }) => value));
@@ -113,7 +113,7 @@ export class Editor {
       ...task.mentioned,
       ...itemsOf(turns).filter(({ mine, value }) => mine || !proposed.has(value)),
     ]);
-    return sceneOf(this.work, this.turn, this.vocabulary);
+    return contextOf(this.work, this.turn, this.vocabulary);
   }
 
   /** The words that are selected within one message, or null. */
@@ -174,9 +174,9 @@ export class Editor {
 
   #addValue() {
     const selected = this.#selection;
-    if (!selected) return this.#ask("[data-adds=addValue]", prompts.addValue(this.turn, this.#scene, this.#edit));
+    if (!selected) return this.#ask("[data-adds=addValue]", prompts.addValue(this.turn, this.#context, this.#edit));
     this.moveTo({ turn: selected.turn });
-    this.picker.open(selected.bubble, prompts.placeWords(this.turn, selected, this.#scene, this.#edit));
+    this.picker.open(selected.bubble, prompts.placeWords(this.turn, selected, this.#context, this.#edit));
   }
 
   #change() {
@@ -184,8 +184,8 @@ export class Editor {
     if (!chip) return;
     const prompt =
       chip.kind === "act"
-        ? prompts.chooseAct(this.turn, chip.item, this.#scene, this.#edit)
-        : prompts.changeValue(this.turn, chip, this.#scene, this.#edit);
+        ? prompts.chooseAct(this.turn, chip.item, this.#context, this.#edit)
+        : prompts.changeValue(this.turn, chip, this.#context, this.#edit);
     this.#ask(".tw-chip[aria-current]", prompt);
   }
 

@@ -1,7 +1,7 @@
-// What the type-ahead knows of the turn being edited, so that the likely choice comes first.
+// The context of the turn being edited, by which the type-ahead ranks its options.
 
 import { actKey, itemsOf, trace } from "./labels.js";
-import { places } from "./marks.js";
+import { places } from "./highlights.js";
 
 const LONGEST_PHRASE = 5;
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
@@ -14,7 +14,7 @@ function phrasesOf(text) {
   );
 }
 
-export function sceneOf({ task, turns }, index, vocabulary) {
+export function contextOf({ task, turns }, index, vocabulary) {
   const { user, system } = task.turns[index];
   const asked = task.turns[index - 1];
   const spellings = [task.turns[index], asked].flatMap((turn) => turn?.spellings ?? []);

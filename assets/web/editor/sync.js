@@ -1,4 +1,4 @@
-// The calls that nobody waits for: proposals, the vocabulary, and news of what has changed under the open dialog.
+// Background calls that keep the open dialog up to date: its proposals, the vocabulary, its lease and others' changes.
 
 import { firstToPropose, settled } from "./labels.js";
 
@@ -11,7 +11,7 @@ const MOST_TURNS = 128;
 
 const isSame = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
-export class Upkeep {
+export class Sync {
   #vocabularyTime = -Infinity;
   #isLookingAhead = false;
   #looksAgain = false;
@@ -47,7 +47,7 @@ export class Upkeep {
     this.refresh(isBare && !editor.picker.isOpen ? -1 : Infinity);
   }
 
-  /** Gives what to ask for next, if anything. */
+  /** Request one stretch of proposals, and return the next request if there is one. */
   async #propose({ work, index, reach }) {
     const { session } = this;
     const isLive = () => work && work === session.work && !work.isBlind && !work.isUnconfirmed;
@@ -63,7 +63,7 @@ export class Upkeep {
     // Proposals for labels that have since changed are of no use.
     if (work.turns !== turns) return { work, index: reply.renamed ? index : Infinity, reach };
     if (!reply.ok) return null;
-    if (reply.problem) session.surround.add(reply.problem, "warning");
+    if (reply.problem) session.toolbar.add(reply.problem, "warning");
     const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
     work.takeProposals(reply.proposals.length ? [...Array(first), ...reply.proposals] : [], seen);
     session.draw();
@@ -71,7 +71,7 @@ export class Upkeep {
     return goesOn ? { work, index: Math.max(index, labels.length - 1), reach: Math.min(2 * reach, MOST_TURNS) } : null;
   }
 
-  /** It also renews the lease, which so runs out only once the person has left the dialog alone. */
+  /** Have the next dialogs prefetched, check the open one for changes, and renew its lease while the person is active. */
   async lookAhead() {
     this.#looksAgain = true;
     if (this.#isLookingAhead) return;
@@ -84,26 +84,26 @@ export class Upkeep {
       const renews = (now - this.#leased.time) / 1000 > Math.max(RENEW_SECONDS, work.idleSeconds);
       if (renews) this.#leased.time = now;
       const reply = await this.session.call("look_ahead", { id: work.task.id, skipped, renews });
-      if (work === this.session.work && !this.session.isBusy) await this.#takeNews(work, reply);
+      if (work === this.session.work && !this.session.isBusy) await this.#takeVersion(work, reply);
     }
     this.#isLookingAhead = false;
   }
 
-  async #takeNews(work, news) {
+  async #takeVersion(work, version) {
     const { session } = this;
-    if (news.gone || (news.ok && news.digest !== work.task.digest)) return session.leaveDeleted();
-    if (!news.ok) return;
+    if (version.gone || (version.ok && version.digest !== work.task.digest)) return session.leaveDeleted();
+    if (!version.ok) return;
     work.keepDraftIfGone();
     session.drafts.flush();
     session.draw();
-    this.loadVocabulary({ anew: news.generation !== session.editor.vocabulary.generation });
+    this.loadVocabulary({ anew: version.generation !== session.editor.vocabulary.generation });
     if (work.isUnconfirmed || session.editor.picker.isOpen) return;
-    if (news.revision !== work.task.revision) return session.noteNewRevision(news.revision);
-    if (news.generation === work.generation && isSame(news.renames, work.renames)) return;
+    if (version.revision !== work.task.revision) return session.noteNewRevision(version.revision);
+    if (version.generation === work.generation && isSame(version.renames, work.renames)) return;
     // A model's proposals may hold former names, or words of a deleted dialog.
     if (!work.isEdited) return session.reopen();
     if (!(await this.followRenames())) return;
-    work.generation = news.generation;
+    work.generation = version.generation;
     this.refresh(work.lastTouched);
   }
 
@@ -116,20 +116,20 @@ export class Upkeep {
       return;
     }
     this.session.editor.vocabulary.load(reply);
-    this.session.surround.showGuidelines(reply.guidelines);
+    this.session.toolbar.showGuidelines(reply.guidelines);
     this.session.draw();
   }
 
-  /** Have the server put the open dialog into today's names. Gives its answer, or null if that could not be used. */
+  /** Have the server put the open dialog into the current names. Returns its answer, or null if that could not be used. */
   async followRenames() {
-    const { work, editor, surround } = this.session;
+    const { work, editor, toolbar } = this.session;
     const { turns } = work;
     const reply = await this.session.call("follow", work.forRenaming);
     // An open picker would edit the chip that it opened on.
     if (!reply.ok || work !== this.session.work || work.turns !== turns || editor.picker.isOpen) return null;
     work.takeRenamed(reply);
     this.session.draw();
-    if (reply.notice) surround.say(`${reply.notice} Check the dialog, then save it.`, "warning");
+    if (reply.notice) toolbar.say(`${reply.notice} Check the dialog, then save it.`, "warning");
     return reply;
   }
 }

@@ -91,8 +91,8 @@ export function firstToPropose(turns, edited) {
 }
 
 /**
- * Take new proposals on the turns after `edited` and on those that await one, except where a person or the database
- * has had a say. Other turns take only the runners-up, if they lack them. With no proposals, none is awaited any more.
+ * Take new proposals on the turns after `edited` and on those that await one, except where a person has edited
+ * them or they were stored. Other turns take only the runners-up, if they lack them. With no proposals, none is awaited any more.
  */
 export function refresh(turns, proposals, edited) {
   const wanted = trace(turns).map(({ after }) => after);
@@ -138,7 +138,7 @@ export function setValue(turns, index, slot, value) {
   const changes = swap(turns[index].changes, (old) => slotKey(old) === slotKey(slot), change);
   const edited = edit(turns, index, { changes });
   if (turns[index].stored.state) return edited;
-  // Correcting a model says nothing against the states that a person stored further on.
+  // Correcting a proposal must not change the states that a person stored on later turns.
   const wanted = trace(turns).map(({ after }) => after);
   return pinStored(edited, wanted);
 }
@@ -150,7 +150,7 @@ export function setAct(turns, index, old, act) {
   return edit(turns, index, { acts: swap(rest, (other) => same(other, old), act && bareAct(act)) });
 }
 
-/** Vouch for a chip as it stands, so that it is no longer doubtful and no new proposal replaces its turn. */
+/** Accept a chip as it stands, so that it is no longer doubtful and no new proposal replaces its turn. */
 export function accept(turns, index, item) {
   const vouched = (items) => items.map((other) => (other === item ? { ...other, p: null, mine: true } : other));
   return edit(turns, index, { changes: vouched(turns[index].changes), acts: vouched(turns[index].acts) });

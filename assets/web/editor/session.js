@@ -1,19 +1,19 @@
 // An annotator's session in the Label tab: opening, saving, skipping and flagging dialogs, and saying how each went.
 
-import { call } from "./calls.js";
+import { call } from "../ui/rpc.js";
 import { Drafts } from "./drafts.js";
 import { Editor } from "./editor.js";
 import { listenForKeys } from "./keys.js";
 import { itemsOf } from "./labels.js";
-import { goTo } from "./navigation.js";
+import { goTo } from "../ui/navigation.js";
 import * as prompts from "./prompts.js";
-import { Surround } from "./surround.js";
-import { Upkeep } from "./upkeep.js";
+import { Toolbar } from "./toolbar.js";
+import { Sync } from "./sync.js";
 import { Vocabulary } from "./vocabulary.js";
-import { UNREAD_MS, Work } from "./work.js";
+import { UNREAD_MS, EditorState } from "./editor_state.js";
 
 const LOOK_AGAIN_MS = 5_000;
-// On one machine, the server's work would take the processor from the browser while that draws a dialog.
+// Prefetching waits this long, since on one machine it would compete with the browser's drawing of the dialog.
 const DRAWING_MS = 150;
 
 const number = (count) => count.toLocaleString("en-US");
@@ -38,20 +38,20 @@ class Session {
   drafts = null;
   skipped = [];
   isBusy = false;
-  #upkeep = new Upkeep(this);
+  #sync = new Sync(this);
   #scope = null;
   #isAdmin = false;
   #lastLeft = null;
   #running = Promise.resolve();
   #redrawing = null;
 
-  constructor(root, server) {
-    Object.assign(this, { root, server });
+  constructor(root) {
+    this.root = root;
     const act = (action) => {
       root.focus({ preventScroll: true });
-      this.#alone(action);
+      this.#exclusively(action);
     };
-    this.surround = new Surround(root, { run: this.run, act });
+    this.toolbar = new Toolbar(root, { run: this.run, act });
     const vocabulary = new Vocabulary(
       (chips) => this.call("meanings", { chips }),
       () => this.#afterMeanings(),
@@ -59,12 +59,12 @@ class Session {
     this.editor = new Editor(root, vocabulary, {
       run: this.run,
       onEdit: (index) => this.#afterEdit(index),
-      onUndo: () => this.#upkeep.catchUp(),
+      onUndo: () => this.#sync.catchUp(),
     });
     listenForKeys(root, this.run);
     window.addEventListener("turnwise:open", async ({ detail }) => {
       while (this.isBusy) await this.#running;
-      this.#alone(() => this.#openAt(detail));
+      this.#exclusively(() => this.#openAt(detail));
     });
     // This makes its draft the latest, so that a reload brings back this tab's and not another's.
     window.addEventListener("pagehide", () => this.work?.isEdited && this.work.keepDraft());
@@ -81,13 +81,13 @@ class Session {
 
   commands = {
     save: () => this.work && this.#saveIfRead(),
-    giveBack: () => this.work && this.#alone(() => this.#giveBack()),
-    skip: () => this.work && this.#alone(() => this.#skip()),
+    giveBack: () => this.work && this.#exclusively(() => this.#giveBack()),
+    skip: () => this.work && this.#exclusively(() => this.#skip()),
     flag: () => this.work && this.#askForComment(""),
-    back: () => this.#lastLeft !== null && this.#alone(() => this.#open(this.#lastLeft)),
+    back: () => this.#lastLeft !== null && this.#exclusively(() => this.#open(this.#lastLeft)),
     history: () => this.work && goTo("Browse", { history: this.work.task.id }),
-    guidelines: () => this.surround.toggleGuidelines(),
-    help: () => this.surround.part("help").showModal(),
+    guidelines: () => this.toolbar.toggleGuidelines(),
+    help: () => this.toolbar.part("help").showModal(),
   };
 
   /** `at` is where a click was, as {turn, chip}. */
@@ -104,7 +104,7 @@ class Session {
 
   async call(name, request = {}) {
     const sendings = this.drafts?.sendings;
-    const reply = await call(this.server[name], { ...request, scope: this.#scope });
+    const reply = await call(`editor/${name}`, { ...request, scope: this.#scope });
     if (reply.draft_names && sendings === this.drafts.sendings) this.drafts.namesOnServer = reply.draft_names;
     return reply;
   }
@@ -115,16 +115,16 @@ class Session {
 
   draw() {
     this.editor.draw();
-    this.surround.draw(this.editor);
+    this.toolbar.draw(this.editor);
     const unsaved = this.drafts?.ids.filter((id) => id !== this.work?.task.id) ?? [];
-    this.surround.showUnsaved(unsaved, (id) => this.#open(id));
+    this.toolbar.showUnsaved(unsaved, (id) => this.#open(id));
     clearTimeout(this.#redrawing);
     if (this.work?.isUnread) this.#redrawing = setTimeout(() => this.draw(), UNREAD_MS / 5);
   }
 
   /** Show the open dialog, which has no edits, as it is stored now. */
   reopen(message) {
-    this.#alone(async () => {
+    this.#exclusively(async () => {
       const { work, turn } = this.editor;
       const reply = await this.call("open_dialog", { id: work.task.id });
       if (!reply.ok) return;
@@ -143,11 +143,11 @@ class Session {
   }
 
   leaveDeleted() {
-    this.#alone(() => this.#dropDeleted(`The dialog ${this.work.task.id} is no longer in the project.`));
+    this.#exclusively(() => this.#dropDeleted(`The dialog ${this.work.task.id} is no longer in the project.`));
   }
 
-  /** Run one exchange with the server at a time, with the editor still, so that what is saved is what is shown. */
-  #alone(job) {
+  /** Run one job at a time, with editing blocked meanwhile, so that what is saved is what is shown. */
+  #exclusively(job) {
     if (this.isBusy) return;
     this.isBusy = true;
     this.root.setAttribute("aria-busy", "true");
@@ -159,12 +159,12 @@ class Session {
   }
 
   #say(...message) {
-    this.surround.say(...message);
+    this.toolbar.say(...message);
   }
 
   #onShown() {
     this.root.focus({ preventScroll: true });
-    if (this.drafts) this.#upkeep.loadVocabulary({ anew: true });
+    if (this.drafts) this.#sync.loadVocabulary({ anew: true });
     if (this.work) this.editor.revealCursor();
     this.#lookForWork();
   }
@@ -172,21 +172,21 @@ class Session {
   #lookForWork() {
     if (this.isBusy) return;
     if (this.work) {
-      this.#upkeep.catchUp();
-      this.#upkeep.lookAhead();
+      this.#sync.catchUp();
+      this.#sync.lookAhead();
       return;
     }
-    this.#alone(async () => {
+    this.#exclusively(async () => {
       if (!(await this.#greet())) return;
       const { unfinished } = this.drafts;
       if (unfinished === null || !(await this.#open(unfinished))) await this.#openNext();
     });
   }
 
-  /** Says whether the editor can work. Another tab may open a dialog before this one was ever shown. */
+  /** Start the session if need be, and return whether it has started. Another tab may ask for a dialog first. */
   async #greet() {
     if (this.drafts) return true;
-    const reply = await call(this.server.greet, {});
+    const reply = await call("editor/greet");
     if (!reply.ok) {
       this.#showEmpty("The editor could not start", reply.message);
       return false;
@@ -194,7 +194,7 @@ class Session {
     this.#scope = reply.scope;
     this.#isAdmin = reply.is_admin;
     this.drafts = new Drafts(reply.scope, (changes) => this.call("keep_drafts", { changes }));
-    await Promise.all([this.drafts.flush({ always: true }), this.#upkeep.loadVocabulary()]);
+    await Promise.all([this.drafts.flush({ always: true }), this.#sync.loadVocabulary()]);
     return true;
   }
 
@@ -215,7 +215,7 @@ class Session {
     if (!(await this.#open(dialog))) return;
     this.draw();
     if (turn !== undefined) this.editor.moveTo({ turn: Number(turn) });
-    if (!this.surround.part("status").textContent) this.#say(hint, "warning");
+    if (!this.toolbar.part("status").textContent) this.#say(hint, "warning");
   }
 
   async #openNext() {
@@ -226,25 +226,25 @@ class Session {
   }
 
   async #show({ task, labeled, dialogs, empty, also_open_by: colleague }, draft) {
-    this.surround.part("progress").textContent = `${number(labeled)} of ${number(dialogs)} labeled`;
+    this.toolbar.part("progress").textContent = `${number(labeled)} of ${number(dialogs)} labeled`;
     if (!task) return this.#showEmpty(...whyEmpty(empty, dialogs, this.#isAdmin), empty.skipped > 0);
-    const work = new Work(task, this.drafts, draft);
+    const work = new EditorState(task, this.drafts, draft);
     this.editor.open(work);
     this.#showFlags(task.flags);
-    if (task.generation !== this.editor.vocabulary.generation) this.#upkeep.loadVocabulary({ anew: true });
-    this.#upkeep.catchUp();
-    setTimeout(() => this.#upkeep.lookAhead(), DRAWING_MS);
+    if (task.generation !== this.editor.vocabulary.generation) this.#sync.loadVocabulary({ anew: true });
+    this.#sync.catchUp();
+    setTimeout(() => this.#sync.lookAhead(), DRAWING_MS);
     if (work.revision !== task.revision) {
       this.#offerChoice("This dialog was saved again after you began your draft.", task.revision);
     } else if (work.isRestored) {
-      const actions = { "Discard it": () => this.#discard(), ...this.#rival(work) };
-      this.surround.add("Your unsaved draft is back.", "info", actions);
-    } else if (work.rival) {
-      this.surround.add("Another tab has a draft of this dialog.", "info", this.#rival(work));
+      const actions = { "Discard it": () => this.#discard(), ...this.#otherDraft(work) };
+      this.toolbar.add("Your unsaved draft is back.", "info", actions);
+    } else if (work.otherDraft) {
+      this.toolbar.add("Another tab has a draft of this dialog.", "info", this.#otherDraft(work));
     } else if (colleague) {
-      this.surround.add(`${colleague} has this dialog open too.`, "warning");
+      this.toolbar.add(`${colleague} has this dialog open too.`, "warning");
     }
-    if (`${work.renames}` !== `${task.renames}`) await this.#upkeep.followRenames();
+    if (`${work.renames}` !== `${task.renames}`) await this.#sync.followRenames();
   }
 
   #showEmpty(title, advice, hasSkipped = false) {
@@ -253,42 +253,42 @@ class Session {
       return this.#openNext();
     };
     this.editor.open(null);
-    this.surround.showEmpty(title, advice, { "Go through the skipped ones": hasSkipped && revisit });
+    this.toolbar.showEmpty(title, advice, { "Go through the skipped ones": hasSkipped && revisit });
   }
 
   #showFlags(flags) {
-    this.surround.showFlags(flags, async (flag) => {
+    this.toolbar.showFlags(flags, async (flag) => {
       const reply = await this.call("resolve", { id: this.work.task.id, number: flag });
       this.#say(reply.ok ? "The flag is resolved." : reply.message, reply.ok ? "success" : "error");
       if (reply.ok) this.#showFlags(reply.flags);
     });
   }
 
-  #rival({ rival, task }) {
-    return { "See another tab's draft of it": rival && (() => this.#open(task.id, rival)) };
+  #otherDraft({ otherDraft, task }) {
+    return { "See another tab's draft of it": otherDraft && (() => this.#open(task.id, otherDraft)) };
   }
 
-  /** Say what became of the dialog, which is about to make way for the next. */
+  /** Say what became of the open dialog, before the next one replaces it. */
   #leave(verb, tone) {
     const { id } = this.work.task;
     this.#lastLeft = id;
-    this.#say(`${verb} ${id}.`, tone, { Reopen: () => this.#open(id), ...this.#rival(this.work) });
+    this.#say(`${verb} ${id}.`, tone, { Reopen: () => this.#open(id), ...this.#otherDraft(this.work) });
   }
 
   /** Saving makes every proposal a person's label, so each must have been on screen. */
   #saveIfRead() {
     if (this.work.isUnread) return;
-    if (!this.work.awaitsProposals) return this.#alone(() => this.#save());
+    if (!this.work.awaitsProposals) return this.#exclusively(() => this.#save());
     this.#say("Not saved: its proposals had not arrived. Check them, then save.", "warning");
-    this.#upkeep.catchUp();
+    this.#sync.catchUp();
   }
 
   async #save({ mayFollow = true } = {}) {
     const { work } = this;
     const reply = await this.call("save", { ...work.submission, advance: { skipped: this.skipped } });
     if (reply.renamed && mayFollow) {
-      const followed = await this.#upkeep.followRenames();
-      if (followed?.notice) return this.#upkeep.catchUp();
+      const followed = await this.#sync.followRenames();
+      if (followed?.notice) return this.#sync.catchUp();
       if (followed) return this.#save({ mayFollow: false });
     }
     if (reply.ok) {
@@ -338,7 +338,7 @@ class Session {
   }
 
   #askForComment(text) {
-    const send = (choice) => this.#alone(() => this.#flag(choice));
+    const send = (choice) => this.#exclusively(() => this.#flag(choice));
     const anchor = this.root.querySelector("[data-command=flag]");
     this.editor.picker.open(anchor, prompts.flag(this.editor.turn, text, send));
   }
@@ -360,13 +360,13 @@ class Session {
   }
 
   #offerChoice(message, revision) {
-    this.surround.add(`${message} Your work is still on screen.`, "error", {
+    this.toolbar.add(`${message} Your work is still on screen.`, "error", {
       "Save mine as the newest": () => {
         this.work.rebase(revision);
         return this.#save();
       },
       "Discard mine": () => this.#discard(),
-      ...this.#rival(this.work),
+      ...this.#otherDraft(this.work),
     });
   }
 
@@ -377,7 +377,7 @@ class Session {
 
   #afterEdit(index) {
     this.draw();
-    this.#upkeep.refresh(index);
+    this.#sync.refresh(index);
   }
 
   /** A former name may have been entered before the server could say what it means now. */
@@ -386,10 +386,10 @@ class Session {
     picker.refresh();
     this.draw();
     const hasFormerName = this.work && itemsOf(this.work.turns).some((item) => vocabulary.meaning(item)?.isRenamed);
-    if (hasFormerName && !this.isBusy && (await this.#upkeep.followRenames())) this.#upkeep.catchUp();
+    if (hasFormerName && !this.isBusy && (await this.#sync.followRenames())) this.#sync.catchUp();
   }
 }
 
-export function mount({ element, server }) {
-  new Session(element.querySelector(".tw-editor"), server);
+export function mount({ element }) {
+  new Session(element.querySelector(".tw-editor"));
 }

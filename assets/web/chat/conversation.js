@@ -1,11 +1,11 @@
 // One conversation with the bot, as the browser knows it. studio/web/tabs/chat.py is the other end.
 
-import { call } from "./calls.js";
+import { call } from "../ui/rpc.js";
 
 // Words arrive in small groups, which leaves the server's time to the model.
 const POLL_PAUSE_MS = 40;
 
-export class Talk {
+export class Conversation {
   answered = [];
   draft = null;
   waiting = [];
@@ -16,29 +16,40 @@ export class Talk {
   #hasEnded = false;
   #last = Promise.resolve();
 
-  /** `onProblem` is given a message, and the texts that got no answer. `onLost` is given a message. */
-  constructor(server, listeners) {
-    this.server = server;
+  /** The listeners are `onChange()`, `onKey(key)`, `onProblem(message, unansweredTexts)` and `onLost(message)`. */
+  constructor(listeners) {
     this.listeners = listeners;
+  }
+
+  /** Take up a conversation from before a reload, if the server still has it. Its last problem was already shown. */
+  resume(key) {
+    this.#inOrder(async () => {
+      const reply = await call("chat/follow", { chat: key, revision: -1, turns: 0 });
+      if (!reply.ok) return;
+      this.#key = key;
+      this.#take({ ...reply, problem: "" });
+      this.follow();
+    });
   }
 
   say(text) {
     this.#inOrder(async () => {
-      const reply = await call(this.server.say, { chat: this.#key, text });
+      const reply = await call("chat/say", { chat: this.#key, text });
       if (!reply.ok) return this.#tell("onProblem", reply.message, [text]);
       this.#key = reply.chat;
+      this.#tell("onKey", reply.chat);
       this.#sentRevision = reply.revision;
       this.follow();
     });
   }
 
   enqueue() {
-    return this.#inOrder(() => call(this.server.enqueue, { chat: this.#key }));
+    return this.#inOrder(() => call("chat/enqueue", { chat: this.#key }));
   }
 
   end() {
     this.#hasEnded = true;
-    this.#inOrder(() => this.#key && call(this.server.end, { chat: this.#key }));
+    this.#inOrder(() => this.#key && call("chat/end", { chat: this.#key }));
   }
 
   /** Ask for changes until every message sent has its answer. */
@@ -47,7 +58,7 @@ export class Talk {
     this.#isFollowing = true;
     while (!this.#hasEnded && (this.waiting.length > 0 || this.#revision < this.#sentRevision)) {
       const shown = { chat: this.#key, revision: this.#revision, turns: this.answered.length };
-      const reply = await call(this.server.follow, shown);
+      const reply = await call("chat/follow", shown);
       if (!reply.ok) {
         this.#tell("onLost", reply.message);
         break;

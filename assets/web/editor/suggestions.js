@@ -1,7 +1,7 @@
-// What the type-ahead offers. Each export takes the turn's scene, and gives a function from a query to options.
+// What the type-ahead offers. Each export takes the turn's context, and gives a function from a query to options.
 // An option is {names, note, choice}, or {names, note, fill} if it only completes the query.
 
-import { percent } from "./dom.js";
+import { percent } from "../ui/dom.js";
 import { actKey, slotKey } from "./labels.js";
 import { begins, fold, ranked, wordsOf } from "./matching.js";
 import { DONTCARE } from "./vocabulary.js";
@@ -21,7 +21,7 @@ function listed(known, typed, literal) {
   return [...first, ...known.slice(0, IN_SIGHT), ...typed, ...known.slice(IN_SIGHT)].filter(unseen);
 }
 
-/** Typed options as saving would store them: a former name becomes today's, and a removed one says that it is. */
+/** Typed options as saving would store them: a former name becomes the current one, and a removed one says that it is. */
 function asStored(options, vocabulary, namesOf) {
   vocabulary.lookUp(options.map(({ choice }) => choice));
   return options.map((option) => {
@@ -35,18 +35,18 @@ function asStored(options, vocabulary, namesOf) {
 const hasAllWords = (text, typed) => wordsOf(typed).every((word) => wordsOf(text).includes(word));
 
 /** Whether `typed` is a value of its own, and not the first letters of the `best` option's: "large", "extra large". */
-function isOwnValue(typed, best, scene) {
-  const says = (value) => scene.userSays(value) || scene.answersSay(value);
+function isOwnValue(typed, best, context) {
+  const says = (value) => context.userSays(value) || context.answersSay(value);
   if (fold(typed) === fold(best.value)) return !best.isOrdinary;
   if (begins(best.value, typed) && (says(best.value) || best.value === DONTCARE)) return false;
   return hasAllWords(best.value, typed) || isFigure(typed) || (typed.length >= SHORTEST_QUOTE && says(typed));
 }
 
 /** The option for `text` as it was typed, if Enter should take that and not the best known one. */
-function literalValue(text, [best], typed, scene) {
+function literalValue(text, [best], typed, context) {
   const asTyped = typed.filter(({ isVerbatim }) => isVerbatim);
   const own = best && asTyped.find(({ choice }) => slotKey(choice) === slotKey(best.choice));
-  if (own && isOwnValue(text, best, scene)) return own;
+  if (own && isOwnValue(text, best, context)) return own;
   return asTyped[0]?.isFormer && (!best || own !== asTyped[0] || !begins(best.value, text)) ? asTyped[0] : undefined;
 }
 
@@ -75,7 +75,7 @@ function newSlots(domain, slot, value, vocabulary) {
   }));
 }
 
-const relevance = ({ domain, slot }, scene) => (scene.focus.has(domain) ? 0.5 : 0) + (scene.userSays(slot) ? 0.4 : 0);
+const relevance = ({ domain, slot }, context) => (context.focus.has(domain) ? 0.5 : 0) + (context.userSays(slot) ? 0.4 : 0);
 const isFigure = (value) => /^\d/.test(value);
 const shapeOf = (value) => value.replace(/\d/g, "0");
 const valueNames = ({ domain, slot, value }) => [domain, slot, value];
@@ -86,19 +86,19 @@ const named = (option) => ({ ...option, names: valueNames(option.choice) });
  * A slot's values, weighted by the model's probability, else by where in the dialog they came up.
  * Someone who types has passed over the model's offers, so then a slight probability counts for less than a mention.
  */
-function weighted(slot, scene) {
-  const likely = scene.alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
-  const known = scene.vocabulary.values(slot, scene.dialogHas);
+function weighted(slot, context) {
+  const likely = context.alternatives.filter((other) => slotKey(other) === slotKey(slot) && other.value);
+  const known = context.vocabulary.values(slot, context.dialogHas);
   // Where a model's value differs from the project's only in case, the project's spelling stands for both.
   const spellings = new Map(likely.length ? known.toReversed().map((value) => [fold(value), value]) : []);
   const odds = new Map(likely.toReversed().map(({ value, p }) => [spellings.get(fold(value)) ?? value, p]));
-  const shapes = new Set([...scene.vocabulary.shapes(slot), ...known.slice(0, 20).map(shapeOf)]);
-  const figures = scene.figures.filter((figure) => shapes.has(shapeOf(figure)));
-  const elsewhere = new Set([...scene.state.values()].map(({ value }) => value));
+  const shapes = new Set([...context.vocabulary.shapes(slot), ...known.slice(0, 20).map(shapeOf)]);
+  const figures = context.figures.filter((figure) => shapes.has(shapeOf(figure)));
+  const elsewhere = new Set([...context.state.values()].map(({ value }) => value));
   const nearness = (value) =>
-    scene.userSays(value) ? 1 : scene.answersSay(value) ? 0.7 : elsewhere.has(value) ? 0.3 : 0;
-  const focus = relevance(slot, scene);
-  const held = scene.state.get(slotKey(slot))?.value;
+    context.userSays(value) ? 1 : context.answersSay(value) ? 0.7 : elsewhere.has(value) ? 0.3 : 0;
+  const focus = relevance(slot, context);
+  const held = context.state.get(slotKey(slot))?.value;
   const ordinary = new Set([...known, ...figures]);
   return [...new Set([...ordinary, ...odds.keys()])].map((value, rank) => {
     const p = odds.get(value);
@@ -110,14 +110,14 @@ function weighted(slot, scene) {
       weight: value === held ? -1 : p === undefined ? cues : 2 + p,
       typedWeight: value === held ? -1 : cues + 2 * (p ?? 0),
       isOrdinary: ordinary.has(value),
-      isLongShot: !ordinary.has(value) && p < LONG_SHOT_BELOW,
+      isUnlikely: !ordinary.has(value) && p < LONG_SHOT_BELOW,
     };
   });
 }
 
 /** What was typed as a value, and then the turn's own phrases that begin so. */
-function freeValues(typed, scene) {
-  const phrases = scene.phrases.filter((phrase) => begins(phrase, typed) && phrase !== typed);
+function freeValues(typed, context) {
+  const phrases = context.phrases.filter((phrase) => begins(phrase, typed) && phrase !== typed);
   return [
     { value: typed, note: "new value", isVerbatim: true },
     ...[...new Set(phrases)].slice(0, 4).map((value) => ({ value, note: "from the text" })),
@@ -125,77 +125,77 @@ function freeValues(typed, scene) {
 }
 
 /** Other values for one slot. */
-export function valuesFor(slot, scene) {
-  const known = weighted(slot, scene).map((option) => ({ ...option, names: [option.choice.value] }));
+export function valuesFor(slot, context) {
+  const known = weighted(slot, context).map((option) => ({ ...option, names: [option.choice.value] }));
   const own = known.find(({ choice }) => choice.value === slot.value);
   if (own?.note) own.weight = 2 + (slot.p ?? 1);
   return (query) => {
     const [text, found] = [query.trim(), ranked(known, query)];
-    const free = text ? freeValues(text, scene) : [];
+    const free = text ? freeValues(text, context) : [];
     const options = free.map(({ value, ...rest }) => ({ ...rest, choice: { ...slot, value } }));
-    const typed = asStored(options, scene.vocabulary, ({ value }) => [value]);
-    return listed(found, typed, literalValue(text, found, typed, scene));
+    const typed = asStored(options, context.vocabulary, ({ value }) => [value]);
+    return listed(found, typed, literalValue(text, found, typed, context));
   };
 }
 
 /** The project's slots that `domain` and `name` begin, and whether they spell one in full. */
-function slotsFor(domain, name, scene) {
-  const fitting = scene.vocabulary.slots.filter((slot) => begins(slot.domain, domain) && begins(slot.slot, name));
+function slotsFor(domain, name, context) {
+  const fitting = context.vocabulary.slots.filter((slot) => begins(slot.domain, domain) && begins(slot.slot, name));
   const exact = fitting.filter((slot) => fold(slot.domain) === fold(domain) && fold(slot.slot) === fold(name));
-  const likeliest = fitting.toSorted((a, b) => scene.focus.has(b.domain) - scene.focus.has(a.domain)).slice(0, 3);
+  const likeliest = fitting.toSorted((a, b) => context.focus.has(b.domain) - context.focus.has(a.domain)).slice(0, 3);
   return { slots: exact.length ? exact : likeliest, isExact: exact.length > 0 };
 }
 
 /** Slots with values: `hot ar no` finds hotel · area · north, and what is not known can be typed in full. */
-export function slotValues(scene) {
-  const { vocabulary } = scene;
-  const known = vocabulary.slots.flatMap((slot) => weighted(slot, scene)).map(named);
+export function slotValues(context) {
+  const { vocabulary } = context;
+  const known = vocabulary.slots.flatMap((slot) => weighted(slot, context)).map(named);
   const openings = vocabulary.slots.map(({ domain, slot, description }) => ({
     names: [domain, slot],
     note: "choose a value…",
     description,
     fill: `${domain} ${slot} = `,
-    weight: 0.25 + relevance({ domain, slot }, scene),
+    weight: 0.25 + relevance({ domain, slot }, context),
   }));
   return (query) => {
     const { domain, name, rest: value } = parts(query);
     const found = ranked(value || query.includes("=") ? known : [...known, ...openings], query.replace("=", " "));
     if (!value) return found;
-    const { slots, isExact } = slotsFor(domain, name, scene);
+    const { slots, isExact } = slotsFor(domain, name, context);
     const free = slots.flatMap(({ domain, slot }, rank) =>
-      freeValues(value, scene)
+      freeValues(value, context)
         .slice(0, rank ? 1 : undefined)
         .map(({ value, ...rest }) => ({ ...rest, choice: { domain, slot, value } })),
     );
     const fresh = isExact ? [] : newSlots(domain, name, value, vocabulary);
     const typed = asStored([...free, ...fresh], vocabulary, valueNames);
-    return listed(found, typed, literalValue(value, found, typed, scene));
+    return listed(found, typed, literalValue(value, found, typed, context));
   };
 }
 
 /** The slots that selected words could fill, each with the value as that slot's labels spell it. */
-export function slotsTaking(text, scene) {
-  const figure = scene.spellings.find(([said]) => fold(said) === fold(text))?.[1];
-  const options = scene.vocabulary.slots.flatMap(({ domain, slot, description }) => {
-    const values = weighted({ domain, slot }, scene);
+export function slotsTaking(text, context) {
+  const figure = context.spellings.find(([said]) => fold(said) === fold(text))?.[1];
+  const options = context.vocabulary.slots.flatMap(({ domain, slot, description }) => {
+    const values = weighted({ domain, slot }, context);
     const same = values.find(({ choice }) => fold(choice.value) === fold(text) || choice.value === figure);
     const kindred = values.filter(({ choice }) => isFigure(choice.value) === isFigure(figure ?? text)).length;
     // A slot that has had many values of this sort is the likelier to take a new one.
-    const weight = same ? 2 + same.weight : relevance({ domain, slot }, scene) + kindred / (kindred + 20);
+    const weight = same ? 2 + same.weight : relevance({ domain, slot }, context) + kindred / (kindred + 20);
     const { note = "new value", choice = { domain, slot, value: text } } = same ?? {};
     return named({ note, choice, weight, description });
   });
   return (query) => {
     const [, domain = "", name = ""] = query.trim().match(/^(\S+)\s*(.*)$/s) ?? [];
-    const fresh = slotsFor(domain, name, scene).isExact ? [] : newSlots(domain, name, text, scene.vocabulary);
-    return listed(ranked(options, query), asStored(fresh, scene.vocabulary, valueNames));
+    const fresh = slotsFor(domain, name, context).isExact ? [] : newSlots(domain, name, text, context.vocabulary);
+    return listed(ranked(options, query), asStored(fresh, context.vocabulary, valueNames));
   };
 }
 
 /** Acts: `domain act`, then an optional slot, then an optional `= value`. */
-export function acts(scene) {
-  const { vocabulary, actOdds, answer, focus } = scene;
-  const made = new Set(scene.acts.map(actKey));
+export function acts(context) {
+  const { vocabulary, actOdds, answer, focus } = context;
+  const made = new Set(context.acts.map(actKey));
   const option = (act, note) => ({ names: actNames(act), note, choice: act });
   const known = vocabulary.acts.map((act, rank) => {
     const odds = actOdds.get(actKey(act));

@@ -1,6 +1,6 @@
-// What stands around the conversation: the toolbar, the flags, the guidelines and the line of status.
+// The editor's toolbar, with the flags, the guidelines and the status line.
 
-import { el } from "./dom.js";
+import { el } from "../ui/dom.js";
 import { cheatSheet } from "./keys.js";
 
 const GUIDELINES_CHOICE = "turnwise:guidelines";
@@ -22,7 +22,7 @@ function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-export class Surround {
+export class Toolbar {
   #wantsGuidelines = null;
   #hasGuidelines = false;
 
