@@ -8,8 +8,8 @@ from turnwise.studio.web.startup import free_port
 
 
 @contextmanager
-def hosted(project, *, login=None):
+def hosted(project, *, login=None, runtime=None, port=0):
     """Gives the page's address."""
-    runtime, port = ModelRuntime(project, train=False), free_port("127.0.0.1", 0)
+    runtime, port = runtime or ModelRuntime(project, train=False), free_port("127.0.0.1", port)
     with serving(project, runtime, host="127.0.0.1", port=port, share=False, login=login, is_demo=False) as urls:
         yield urls.local

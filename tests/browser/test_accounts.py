@@ -80,3 +80,19 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
             assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("member", True, first)
             assert dispute.other.labels[-1].state == {COLOUR: colour}
             editor.jump(dialog.id)
+
+
+def test_an_admin_gives_a_second_labeling_back_in_the_editor_and_then_sees_the_first(page, tmp_path):
+    [dialog] = toy_dialogs(1)
+    with make_project(tmp_path, [dialog.without_labels()]) as project, hosted(project) as url:
+        project.store.overlap.choose(TeamSettings(twice=1))
+        save(project, dialog)
+        page.goto(url)
+        editor, button = Editor(page).wait_for(dialog.id), page.get_by_role("button", name="Give back")
+        expect(editor.root.locator(".tw-chip-body")).to_have_count(0)
+        button.click()
+        expect(editor.status).to_contain_text("Someone else will label it a second time.")
+        expect(editor.source).to_have_text("Labeled by tester")
+        expect(editor.values(1).first).to_be_visible()
+        expect(button).to_be_hidden()
+        assert project.store.queue.lease_next("other").task.second

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, go_to
 from tests.chats import answer
 from tests.tiny import COLOUR, SIZE
@@ -15,8 +16,6 @@ from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.runtime.status import BotStatus
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Labels, Proposal
-from turnwise.studio.web.server import serving
-from turnwise.studio.web.startup import free_port
 from turnwise.studio.web.tabs.chat import advice
 
 
@@ -51,11 +50,10 @@ class Echo(ModelRuntime):
 
 @pytest.fixture(scope="module")
 def studio(tmp_path_factory):
-    options = {"host": "127.0.0.1", "port": free_port("127.0.0.1", 0), "share": False, "login": None}
     with Project.create(tmp_path_factory.mktemp("chat")) as project:
         echo = Echo(project)
-        with serving(project, echo, **options, is_demo=False) as addresses:
-            yield echo, addresses.local
+        with hosted(project, runtime=echo) as url:
+            yield echo, url
 
 
 @pytest.fixture

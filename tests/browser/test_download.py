@@ -2,14 +2,14 @@ import json
 
 from playwright.sync_api import expect
 
-from tests.browser.studio import Server, go_to
+from tests.browser.hosting import hosted
+from tests.browser.studio import go_to
 from tests.projects import make_project, toy_dialogs
 
 
 def test_a_download_can_hold_proposals_marked_as_a_models(page, tmp_path):
-    make_project(tmp_path, toy_dialogs(4, 2)).close()
-    with Server(tmp_path / "project", "--no-train") as server:
-        page.goto(server.url)
+    with make_project(tmp_path, toy_dialogs(4, 2)) as project, hosted(project) as url:
+        page.goto(url)
         go_to(page, "Data")
         outcome, start = page.locator("#tw-download"), page.get_by_role("button", name="Export")
         page.get_by_role("checkbox", name="Add a model's proposals").check()

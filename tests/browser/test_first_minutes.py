@@ -1,17 +1,22 @@
 import json
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, Server, go_to, upload
 from tests.projects import write_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Slot, Turn
+from turnwise.studio.web.auth.sessions import Login
 
+LOGIN = Login("open sesame", generated=False)
 RAW = [Dialog(f"log-{n}", (Turn(f"{n} large pizzas", "Anything else?"), Turn("No", "Bye")), "train") for n in (1, 2)]
 
 
+@pytest.mark.slow
 def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, tmp_path):
     Project.create(tmp_path / "project").close()
     (tmp_path / "project" / "turnwise.toml").write_text("[queue]\norder = 'file'\n")
@@ -80,66 +85,68 @@ def test_a_team_with_only_raw_logs_is_told_what_is_missing_and_can_start(page, t
 
 
 @pytest.fixture
-def server(tmp_path):
+def project(tmp_path):
     import_files(tmp_path / "project", [write_dialogs(tmp_path / "logs.jsonl", RAW[:1])])
-    with Server(tmp_path / "project", "--no-train", environment={"TURNWISE_PASSWORD": "open sesame"}) as running:
-        yield running
+    with Project.open(tmp_path / "project") as opened:
+        yield opened
 
 
-def log_in(page, server, name):
-    page.goto(server.url)
+@pytest.fixture
+def url(project):
+    with hosted(project, login=LOGIN) as address:
+        yield address
+
+
+def log_in(page, url, name):
+    page.goto(url)
     page.get_by_label("username").fill(name)
     page.get_by_label("password").fill("open sesame")
     page.get_by_role("button", name="Login").click()
     return Editor(page)
 
 
-def test_labels_carry_the_login_and_a_draft_outlives_the_restart_that_ends_it(page, new_page, server):
-    editor = log_in(page, server, "first").wait_for("log-1")
-    other = log_in(new_page(), server, "second")
-    expect(other.empty).to_contain_text("Other annotators have 1 dialog open.")
-    other.page.close()
+def test_labels_carry_the_login_and_a_draft_outlives_the_restart_that_ends_it(page, project):
+    with hosted(project, login=LOGIN) as url:
+        editor = log_in(page, url, "first").wait_for("log-1")
+        editor.press("v")
+        editor.choose("order size large", "order · size · large")
+    with hosted(project, login=LOGIN, port=urlsplit(url).port):
+        editor.press("Enter")
+        expect(editor.status).to_contain_text("Not saved. Your login has ended.")
 
-    editor.press("v")
-    editor.choose("order size large", "order · size · large")
-    server.stop()
-    server.start()
-    editor.press("Enter")
-    expect(editor.status).to_contain_text("Not saved. Your login has ended.")
-
-    log_in(page, server, "first").wait_for("log-1")
-    expect(editor.status).to_contain_text("Your unsaved draft is back.")
-    editor.save()
-    [revision] = server.history("log-1")
+        log_in(page, url, "first").wait_for("log-1")
+        expect(editor.status).to_contain_text("Your unsaved draft is back.")
+        editor.save()
+    [revision] = project.store.revisions.history("log-1")
     assert (revision.author, revision.labels[1].state) == ("first", {Slot("order", "size"): "large"})
 
 
-def test_work_begun_under_one_login_is_not_saved_under_another(page, server):
-    editor = log_in(page, server, "first").wait_for("log-1")
+def test_work_begun_under_one_login_is_not_saved_under_another(page, project, url):
+    editor = log_in(page, url, "first").wait_for("log-1")
     editor.press("v")
     editor.choose("order size large", "order · size · large")
     page.context.clear_cookies()
-    other = log_in(page.context.new_page(), server, "second")
-    expect(other.empty).to_contain_text("Other annotators")
+    other = log_in(page.context.new_page(), url, "second")
+    expect(other.empty).to_contain_text("Other annotators have 1 dialog open.")
 
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved. This page was opened for another project or login")
-    assert server.history("log-1") == []
+    assert project.store.revisions.history("log-1") == []
 
 
-def test_a_team_that_labels_only_states_gets_no_act_labels(page, server):
+def test_a_team_that_labels_only_states_gets_no_act_labels(page, project, url):
     def lose_the_answer(route):
         route.fetch()
         route.abort()
 
-    editor = log_in(page, server, "first").wait_for("log-1")
+    editor = log_in(page, url, "first").wait_for("log-1")
     editor.press("v")
     editor.choose("order size large", "order · size · large")
     page.route("**/call/editor/*", lose_the_answer)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved.")
     page.unroute_all(behavior="wait")
-    assert [turn.acts for turn in server.stored("log-1").turns] == [None, None]
+    assert [turn.acts for turn in project.store.dialogs.get("log-1").dialog.turns] == [None, None]
 
     page.reload()
     expect(editor.wait_for("log-1").source).to_have_text("Labeled by first")

@@ -1,7 +1,6 @@
 """What holds in every tab: through a reload, an ended login, a proxy, and on a phone."""
 
 import json
-import shutil
 from types import SimpleNamespace
 
 import pytest
@@ -121,6 +120,18 @@ def test_the_slot_filter_follows_a_rename_and_removed_labels_are_found_and_clear
     expect(browse).to_contain_text("No dialog matches")
 
 
+def test_a_click_just_after_a_reload_is_not_undone_by_the_remembered_tab(page, studio):
+    log_in(page, f"{studio.url}#browse")
+    held = []
+    page.route("**/account.js", lambda route: held.append(route))
+    page.reload(wait_until="commit")
+    go_to(page, "Chat")
+    held[0].continue_()
+    expect(page.get_by_title("Logged in as ann")).to_be_visible()
+    expect(page).to_have_url(f"{studio.url}#chat")
+    expect(page.get_by_role("tab", name="Chat")).to_have_attribute("aria-selected", "true")
+
+
 def test_times_are_in_the_viewers_zone(browser, studio, monkeypatch):
     monkeypatch.setattr("turnwise.storage.db.schema_merge.now", lambda: "2026-12-30T20:29:11Z")
     studio.store.schema.rename(Name.of(SIZE), Name("bike", None, "frame"), author="bob")
@@ -136,6 +147,7 @@ def test_on_a_phone_no_word_is_broken_and_no_tab_is_wider_than_the_screen(page, 
     faults = {}
     for title in (tab.TITLE for tab in TABS):
         page.goto(f"{studio.url}#{title.lower()}")
+        expect(page.locator("#tw-tabs > .tab-wrapper .selected").filter(has_text=title).first).to_be_attached()
         shown = page.locator("#tw-tabs > .tabitem").filter(visible=True)
         expect(shown.locator(".tw-turn, .tw-tester, .tw-view .tw-panel > *").first).to_be_visible()
         page.screenshot(path=tmp_path / f"{title}.png", full_page=True)
@@ -144,14 +156,10 @@ def test_on_a_phone_no_word_is_broken_and_no_tab_is_wider_than_the_screen(page, 
     assert faults == {}
 
 
-def test_with_a_login_the_studio_works_behind_nginx_as_it_is_set_up_by_default(browser, studio, tmp_path):
+def test_with_a_login_the_studio_works_behind_nginx_as_it_is_set_up_by_default(page, studio, tmp_path):
     # Under a name that is not localhost, a browser sends no Sec-Fetch headers, as on a real network.
-    flag = "--host-resolver-rules=MAP studio.test 127.0.0.1"
-    with (
-        nginx(studio.url, tmp_path) as ports,
-        browser.browser_type.launch(executable_path=shutil.which("chromium"), args=[flag, "--no-proxy-server"]) as own,
-    ):
-        page, address, asked = own.new_page(), f"http://studio.test:{ports['default']}/", []
+    with nginx(studio.url, tmp_path) as ports:
+        address, asked = f"http://studio.test:{ports['default']}/", []
         page.on("request", lambda request: asked.append(request.url))
         log_in(page, address, "cy")
         editor = Editor(page)

@@ -9,7 +9,7 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.settings import TeamSettings
-from turnwise.studio.web.auth.access import local_user
+from turnwise.studio.services.access import Actor
 
 
 def test_an_admin_restores_a_backup_and_then_takes_that_back(page, tmp_path):
@@ -53,8 +53,8 @@ def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_pa
         store = project.store
         store.overlap.choose(TeamSettings(twice=1.0))
         store.revisions.save("a", [labels("north")], author="first", base_revision=0)
-        assert store.queue.lease_next(local_user()).task.second
-        store.queue.release("a", local_user())
+        assert store.queue.lease_next(Actor.local().name).task.second
+        store.queue.release("a", Actor.local().name)
         store.flags.add("a", "first", "I chose north. Right?")
         page.goto(url)
         page.get_by_role("tab", name="Review").click()

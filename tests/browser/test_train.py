@@ -1,11 +1,13 @@
+import pytest
 from playwright.sync_api import expect
 
-from tests.browser.studio import Server, go_to
+from tests.browser.studio import Editor, Server, go_to
 from tests.engine.runtime.test_model_runtime import ENDLESS
 from tests.projects import make_project, toy_dialogs
 
 
-def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_path):
+@pytest.mark.slow
+def test_a_double_click_starts_one_run_labeling_goes_on_and_a_restart_undoes_no_choice(page, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(ENDLESS)
     project = make_project(tmp_path, toy_dialogs(6, 4))
     project.store.runs.choose_training(periodic=False)
@@ -23,7 +25,11 @@ def test_a_double_click_starts_one_run_and_a_restart_undoes_no_choice(page, tmp_
         expect(slow).not_to_contain_text("queued")
         periodic.click()
         expect(periodic).to_be_checked()
-        page.screenshot(path=tmp_path / "train.png")
+        go_to(page, "Label")
+        saved = Editor(page).save()
+        go_to(page, "Train")
+        assert server.stored(saved).labeled
+        expect(slow).to_contain_text("Running")
         page.get_by_role("button", name="Cancel").click()
         expect(page.locator("#tw-train .tw-view-status")).to_contain_text("Cancelled")
 

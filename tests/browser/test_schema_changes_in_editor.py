@@ -108,7 +108,7 @@ def test_a_removed_slot_survives_a_save_and_is_not_offered(studio):
     editor, store = studio.editor, studio.store
     store.schema.remove_name(Name("tram", None, "to"))
     go_to(studio.page, "Schema")
-    with studio.page.expect_response(lambda answer: '"vocabulary"' in (answer.request.post_data or "")):
+    with studio.page.expect_response("**/call/editor/vocabulary"):
         go_to(studio.page, "Label")
     expect(editor.jump("tram").values(2)).to_have_text("tram to York removed")
     editor.press("v")
