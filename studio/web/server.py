@@ -17,10 +17,10 @@ from turnwise.storage.scratch import scratch_folder
 from turnwise.studio.web import static
 from turnwise.studio.web.app import build_page
 from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, AuthMiddleware
-from turnwise.studio.web.ui.rpc import Calls
 from turnwise.studio.web.auth.routes import routes
 from turnwise.studio.web.auth.sessions import Login, Sessions
 from turnwise.studio.web.context import Studio
+from turnwise.studio.web.ui.rpc import Calls
 
 
 @dataclass(frozen=True)

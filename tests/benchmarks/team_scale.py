@@ -56,7 +56,9 @@ def main():
             handouts = list(label(store, 2 * args.pairs))
             figures = {"handout_cpu_ms": statistics.mean(handouts)}
             for part in ("differences", "agreement"):
-                figures[f"{part}_cpu_ms"] = timed(review.show, ReviewService(project), ViewRequest(Actor.local(), {"part": part}))[1]
+                figures[f"{part}_cpu_ms"] = timed(
+                    review.show, ReviewService(project), ViewRequest(Actor.local(), {"part": part})
+                )[1]
             counts = {
                 "dialogs": size,
                 "pairs": store.adjudication.pair_count(),

@@ -100,9 +100,7 @@ def calls(name):
 def intercept(page, name, handle):
     """Hand the next call of one server function to `handle`. The editor's other calls go through untouched."""
     handlers = [handle]
-    page.route(
-        CALLS, lambda to: handlers.pop()(to) if handlers and calls(name)(to.request) else to.fallback()
-    )
+    page.route(CALLS, lambda to: handlers.pop()(to) if handlers and calls(name)(to.request) else to.fallback())
 
 
 def set_value(editor, turn, query, option):

@@ -61,7 +61,7 @@ def test_a_new_user_labels_trains_chats_and_finds_the_label_after_a_restart(page
         for sent, text in enumerate(("I want a red bike", "Make it <b>small</b> $x^2$"), 1):
             page.get_by_label("Message").fill(text)
             page.get_by_role("button", name="Send").click()
-            # The first reply waits for torch to load, on cores that a training run may be using.
+            # The first reply waits for torch to load.
             expect(page.locator("#tw-chat .tw-exchange")).to_have_count(sent, timeout=180_000)
         expect(page.locator("#tw-chat .tw-user p").last).to_have_text("Make it <b>small</b> $x^2$")
         expect(page.get_by_role("region", name="Belief")).to_contain_text(re.compile(r"bike|Empty\."))

@@ -1,10 +1,10 @@
 // The Chat tab: the conversation, the workings behind one reply, and the way to the labeling queue.
 
-import { call } from "../ui/rpc.js";
 import { el } from "../ui/dom.js";
 import { memoryOf } from "../ui/memory.js";
 import { openInEditor } from "../ui/navigation.js";
 import { build } from "../ui/panel.js";
+import { call } from "../ui/rpc.js";
 import { Conversation } from "./conversation.js";
 
 const NEAR_END_PX = 40;

@@ -1,9 +1,9 @@
 // Draws the dialog: each side's words, and beside them the chips that label them.
 
-import { digitOf } from "./chips.js";
 import { classes, el, percent } from "../ui/dom.js";
-import { isDoubtful } from "./labels.js";
+import { digitOf } from "./chips.js";
 import { marked, places } from "./highlights.js";
+import { isDoubtful } from "./labels.js";
 
 function bubble(side, text, values, spellings) {
   const words = text ? marked(text, values, spellings) : [el("i", {}, "says nothing")];

@@ -1,16 +1,16 @@
 // An annotator's session in the Label tab: opening, saving, skipping and flagging dialogs, and saying how each went.
 
+import { goTo } from "../ui/navigation.js";
 import { call } from "../ui/rpc.js";
 import { Drafts } from "./drafts.js";
 import { Editor } from "./editor.js";
+import { EditorState, UNREAD_MS } from "./editor_state.js";
 import { listenForKeys } from "./keys.js";
 import { itemsOf } from "./labels.js";
-import { goTo } from "../ui/navigation.js";
 import * as prompts from "./prompts.js";
-import { Toolbar } from "./toolbar.js";
 import { Sync } from "./sync.js";
+import { Toolbar } from "./toolbar.js";
 import { Vocabulary } from "./vocabulary.js";
-import { UNREAD_MS, EditorState } from "./editor_state.js";
 
 const LOOK_AGAIN_MS = 5_000;
 // Prefetching waits this long, since on one machine it would compete with the browser's drawing of the dialog.

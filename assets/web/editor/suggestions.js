@@ -75,7 +75,8 @@ function newSlots(domain, slot, value, vocabulary) {
   }));
 }
 
-const relevance = ({ domain, slot }, context) => (context.focus.has(domain) ? 0.5 : 0) + (context.userSays(slot) ? 0.4 : 0);
+const relevance = ({ domain, slot }, context) =>
+  (context.focus.has(domain) ? 0.5 : 0) + (context.userSays(slot) ? 0.4 : 0);
 const isFigure = (value) => /^\d/.test(value);
 const shapeOf = (value) => value.replace(/\d/g, "0");
 const valueNames = ({ domain, slot, value }) => [domain, slot, value];

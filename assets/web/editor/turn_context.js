@@ -1,7 +1,7 @@
 // The context of the turn being edited, by which the type-ahead ranks its options.
 
-import { actKey, itemsOf, trace } from "./labels.js";
 import { places } from "./highlights.js";
+import { actKey, itemsOf, trace } from "./labels.js";
 
 const LONGEST_PHRASE = 5;
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });

@@ -1,8 +1,8 @@
 // The Data tab's file chooser. It uploads the files, and then shows their preview.
 
-import { call, whyUnanswered } from "./rpc.js";
 import { el, percent } from "./dom.js";
 import { goTo } from "./navigation.js";
+import { call, whyUnanswered } from "./rpc.js";
 
 /** Resolves to the file's path on the server. Each file has a request of its own, whose length the server limits. */
 function send(file, onProgress) {

@@ -40,7 +40,8 @@ export async function followAddress() {
   if (selected && nameOf(selected) !== FIRST_TAB) return record(selected);
   // An admin's tabs appear once the role is known.
   const deadline = performance.now() + TAB_WAIT_MS;
-  while (!hasChosen && !buttonFor(location.hash.slice(1) || FIRST_TAB) && performance.now() < deadline) await nextFrame();
+  while (!hasChosen && !buttonFor(location.hash.slice(1) || FIRST_TAB) && performance.now() < deadline)
+    await nextFrame();
   if (!hasChosen) follow();
 }
 

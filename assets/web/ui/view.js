@@ -1,11 +1,11 @@
 // A part of the page that the server draws, from studio/web/ui/views.py.
 
-import { call } from "./rpc.js";
 import { el } from "./dom.js";
 import { readField, readForm, UnsavedForms, writeField } from "./forms.js";
 import { memoryOf } from "./memory.js";
 import { arrival, goTo, openInEditor } from "./navigation.js";
 import { patch } from "./patch.js";
+import { call } from "./rpc.js";
 import { withLocalTimes } from "./times.js";
 
 const TYPING_PAUSE_MS = 200;

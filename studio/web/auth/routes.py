@@ -68,7 +68,13 @@ def routes(sessions: Sessions, project: Path) -> list[Route]:
             fields = await _fields(request)
             if fields.get("new") != fields.get("again"):
                 raise BadInput("The two new passwords differ.")
-            await in_thread(sessions.change_password, request, token_of(request, sessions), fields.get("old", ""), fields.get("new", ""))
+            await in_thread(
+                sessions.change_password,
+                request,
+                token_of(request, sessions),
+                fields.get("old", ""),
+                fields.get("new", ""),
+            )
         except TurnwiseError as error:
             return _failure(error)
         return JSONResponse({"success": True})

@@ -5,10 +5,9 @@ from argon2 import PasswordHasher, profiles
 
 from tests.studio.web.calling import PASSWORD
 from turnwise.storage.errors import BadInput
-from turnwise.studio.web.auth.sessions import Login
 from turnwise.studio.services.access import Actor
 from turnwise.studio.web.auth.rate_limit import FORGOTTEN_SECONDS, RateLimiter, TooManyAttempts
-from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Sessions, Visitor
+from turnwise.studio.web.auth.sessions import LOGIN_SECONDS, Login, Sessions, Visitor
 
 SHARED = Login("the team's", generated=False)
 
