@@ -79,7 +79,7 @@ class Sessions:
         self._checking = threading.Lock()
 
     def mode(self) -> LoginMode:
-        """How people get in. Accounts overrule the shared password, which would otherwise let anyone in under any name."""
+        """How people get in. Accounts overrule the shared password, which would let anyone in under any name."""
         if self._accounts.exist():
             return "accounts"
         return "shared password" if self._login else "open"
