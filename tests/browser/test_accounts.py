@@ -95,4 +95,4 @@ def test_an_admin_gives_a_second_labeling_back_in_the_editor_and_then_sees_the_f
         expect(editor.source).to_have_text("Labeled by tester")
         expect(editor.values(1).first).to_be_visible()
         expect(button).to_be_hidden()
-        assert project.store.queue.lease_next("other").task.second
+        assert project.store.overlap.task(dialog.id, "other").second

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.conftest import PATIENCE_MS
 from tests.browser.hosting import hosted
 from tests.browser.studio import Editor, go_to
 from tests.chats import answer
@@ -79,6 +80,20 @@ def open_chat(page, studio):
     return page
 
 
+@pytest.fixture(scope="module")
+def loaded(browser, studio):
+    with browser.new_context() as context:
+        context.set_default_timeout(PATIENCE_MS)
+        yield open_chat(context.new_page(), studio)
+
+
+@pytest.fixture
+def chat(loaded):
+    """A new conversation on a page that is already loaded, since loading takes longer than most of these tests."""
+    loaded.get_by_role("button", name="Reset").click()
+    return loaded
+
+
 def send(page, text):
     page.get_by_label("Message").fill(text)
     page.get_by_role("button", name="Send").click()
@@ -92,53 +107,50 @@ def card(page, name):
     return page.get_by_role("region", name=name)
 
 
-def test_two_people_stream_at_once_and_each_message_is_answered_in_its_turn(page, new_page, studio, bot):
-    open_chat(page, studio)
+def test_two_people_stream_at_once_and_each_message_is_answered_in_its_turn(chat, new_page, studio, bot):
     other = open_chat(new_page(), studio)
     for text in ("one", " ", "two"):
-        send(page, text)
+        send(chat, text)
     send(other, "uno")
-    expect(said(page)).to_have_text(["one", "1:", "two"])
+    expect(said(chat)).to_have_text(["one", "1:", "two"])
     expect(said(other)).to_have_text(["uno", "1:"])
     expect(card(other, "Belief")).to_contain_text("uno")
     bot.may_answer.set()
-    expect(said(page)).to_have_text(["one", "1: one", "two", "2: two"])
+    expect(said(chat)).to_have_text(["one", "1: one", "two", "2: two"])
     expect(said(other)).to_have_text(["uno", "1: uno"])
 
 
-def test_the_workings_follow_the_chosen_reply_and_markup_stays_text(page, studio, bot):
-    open_chat(page, studio)
+def test_the_workings_follow_the_chosen_reply_and_markup_stays_text(chat, bot):
     markup = "<img src=x> **b** $x$ ${1+1}"
     bot.may_answer.set()
-    send(page, markup)
-    send(page, "nothing")
-    expect(said(page)).to_have_text([markup, f"1: {markup}", "nothing", "Try [name]"])
-    expect(page.get_by_role("log")).to_contain_text("vls-2, answers from here on")
-    expect(card(page, "Belief")).to_contain_text("There are no proposals to compare with. It is damaged.")
-    expect(card(page, "Database result").locator("p")).to_contain_text(["No row", "No value was found for [name]"])
+    send(chat, markup)
+    send(chat, "nothing")
+    expect(said(chat)).to_have_text([markup, f"1: {markup}", "nothing", "Try [name]"])
+    expect(chat.get_by_role("log")).to_contain_text("vls-2, answers from here on")
+    expect(card(chat, "Belief")).to_contain_text("There are no proposals to compare with. It is damaged.")
+    expect(card(chat, "Database result").locator("p")).to_contain_text(["No row", "No value was found for [name]"])
 
-    said(page).nth(1).click()
+    said(chat).nth(1).click()
     rows = ["bike sizesmalldifferslarge60%", f"bike colour{markup}{markup}90%"]
-    expect(card(page, "Belief").locator("tbody tr")).to_have_text(rows)
-    expect(card(page, "Database result").locator("th, td")).to_have_text([markup, markup])
-    expect(card(page, "Acts")).to_contain_text(markup)
-    expect(page.locator(".tw-tester img")).to_have_count(0)
+    expect(card(chat, "Belief").locator("tbody tr")).to_have_text(rows)
+    expect(card(chat, "Database result").locator("th, td")).to_have_text([markup, markup])
+    expect(card(chat, "Acts")).to_contain_text(markup)
+    expect(chat.locator(".tw-tester img")).to_have_count(0)
 
 
-def test_a_conversation_outlasts_a_reload_until_it_is_reset(page, studio, bot):
-    open_chat(page, studio)
-    send(page, "one")
-    expect(said(page)).to_have_text(["one", "1:"])
-    page.reload()
-    expect(said(page)).to_have_text(["one", "1:"])
+def test_a_conversation_outlasts_a_reload_until_it_is_reset(chat, bot):
+    send(chat, "one")
+    expect(said(chat)).to_have_text(["one", "1:"])
+    chat.reload()
+    expect(said(chat)).to_have_text(["one", "1:"])
     bot.may_answer.set()
-    send(page, "two")
-    expect(said(page)).to_have_text(["one", "1: one", "two", "2: two"])
-    page.get_by_role("button", name="Reset").click()
-    page.reload()
-    expect(page.get_by_label("Message")).to_be_focused()
-    send(page, "three")
-    expect(said(page)).to_have_text(["three", "1: three"])
+    send(chat, "two")
+    expect(said(chat)).to_have_text(["one", "1: one", "two", "2: two"])
+    chat.get_by_role("button", name="Reset").click()
+    chat.reload()
+    expect(chat.get_by_label("Message")).to_be_focused()
+    send(chat, "three")
+    expect(said(chat)).to_have_text(["three", "1: three"])
 
 
 def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
@@ -168,10 +180,9 @@ def test_a_conversation_goes_to_the_labeling_queue_once(page, studio, bot):
     expect(page.locator(".tw-talk").get_by_role("status")).to_contain_text(f"already labeled, as {dialog.id}")
 
 
-def test_a_missing_bot_is_explained_before_any_message(page, studio, bot, monkeypatch):
+def test_a_missing_bot_is_explained_before_any_message(chat, bot, monkeypatch):
     monkeypatch.setattr(bot, "readiness", BotStatus("untrained", "There is no bot yet."))
-    open_chat(page, studio)
-    expect(page.locator(".tw-talk").get_by_role("status")).to_contain_text("no bot yet. This studio was started with")
+    expect(chat.locator(".tw-talk").get_by_role("status")).to_contain_text("no bot yet. This studio was started with")
 
 
 @pytest.mark.parametrize("state", ["training", "no_replies", "no_labels", "paused", "failed", "untrained"])
@@ -194,21 +205,20 @@ def test_sending_before_the_script_has_loaded_reloads_nothing_and_keeps_the_mess
     assert page.evaluate("window.isSamePage")
 
 
-def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(page, studio, bot):
-    open_chat(page, studio)
-    alert = page.locator(".tw-talk").get_by_role("alert")
-    send(page, "zero")
-    expect(said(page)).to_have_text(["zero", "1:"])
-    page.get_by_role("button", name="Reset").click()
-    expect(page.get_by_text("Try the bot")).to_be_visible()
+def test_a_chat_goes_on_after_a_reset_a_crash_and_a_lost_connection(chat, bot):
+    alert = chat.locator(".tw-talk").get_by_role("alert")
+    send(chat, "zero")
+    expect(said(chat)).to_have_text(["zero", "1:"])
+    chat.get_by_role("button", name="Reset").click()
+    expect(chat.get_by_text("Try the bot")).to_be_visible()
     bot.may_answer.set()
 
-    send(page, "crash")
+    send(chat, "crash")
     expect(alert).to_contain_text("The bot could not answer")
-    expect(page.get_by_label("Message")).to_have_value("crash")
+    expect(chat.get_by_label("Message")).to_have_value("crash")
 
-    with unreachable(page, "chat/follow"):
-        send(page, "one")
+    with unreachable(chat, "chat/follow"):
+        send(chat, "one")
         expect(alert).to_contain_text("cannot be reached")
-    page.get_by_role("button", name="Try again").click()
-    expect(said(page)).to_have_text(["one", "1: one"])
+    chat.get_by_role("button", name="Try again").click()
+    expect(said(chat)).to_have_text(["one", "1: one"])

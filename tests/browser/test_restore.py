@@ -54,7 +54,6 @@ def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_pa
         store.overlap.choose(TeamSettings(twice=1.0))
         store.revisions.save("a", [labels("north")], author="first", base_revision=0)
         assert store.queue.lease_next(Actor.local().name).task.second
-        store.queue.release("a", Actor.local().name)
         store.flags.add("a", "first", "I chose north. Right?")
         page.goto(url)
         page.get_by_role("tab", name="Review").click()

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.hosting import hosted
@@ -12,6 +13,7 @@ from turnwise.storage.records import Turn
 MARKUP = "<img src=x onerror=alert(1)> ${1+1} {{7}}"
 
 
+@pytest.mark.slow
 def test_suspects_are_fixed_or_confirmed_and_the_queue_is_reordered(page, tmp_path, capfd):
     first, second, *rest = toy_dialogs(30, 30)
     size = first.turns[1].state[SIZE]

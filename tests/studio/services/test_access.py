@@ -15,6 +15,9 @@ FOR_ANNOTATORS = {
         *("keep_drafts", "save", "flag", "flags"),
     },
     "BrowsingService": {"facets", "count_scored", "search", "history", "restore"},
+    "ChatService": {"bot_status", "say", "follow", "enqueue", "end"},
+    "chat": {"queue_for_labeling"},
+    "MetricsService": {"read", "training"},
     "ReviewService": {"resolve_flag"},
 }
 

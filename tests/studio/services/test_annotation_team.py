@@ -167,9 +167,10 @@ def test_proposals_made_ahead_lapse_with_the_model_the_schema_the_labels_or_a_de
         look_ahead(service)
         change()
         task = opened(service, "a", "d2")
-        project.store.queue.release("d2", "a")
+        opened(service, "a", "d3")  # which frees the lease on d2
         return task.proposals == []
 
+    add(project, replace(DIALOGS[0], id="d3"))
     partly = [Turn("", "", {COLOUR: "red"}), Turn("", "")]
     model.name = "sdm-1"
     assert not is_proposed_anew_after(lambda: None)

@@ -7,7 +7,7 @@ from turnwise.studio.web.ui.nodes import note
 
 
 def test_accepted_unchanged_forgets_dialogs_older_than_its_window():
-    edits = [Edits(state=2, blank_state=2)] * 5 + [Edits(blank_state=2)] * metrics.WINDOW
+    edits = [Edits(state=2, blank_state=2)] * 5 + [Edits(blank_state=2)] * metrics.ACCEPTANCE_WINDOW
     curve = metrics.acceptance_curve(edits, most=40)
     assert [(curve[end].share, curve[end].dialogs) for end in (1, 10, 25)] == [(0, 1), (0.5, 10), (1, 20)]
     assert list(metrics.acceptance_curve(edits, most=3)) == [7, 16, 25]
