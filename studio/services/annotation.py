@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from turnwise.engine.runtime.model_runtime import ModelRuntime
-from turnwise.storage.db.drafts import Draft
 from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import Task
+from turnwise.storage.db.revisions import Draft
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
 from turnwise.storage.names import Names
 from turnwise.storage.people import same_person
