@@ -133,7 +133,7 @@ def test_a_click_just_after_a_reload_is_not_undone_by_the_remembered_tab(page, s
 
 
 def test_times_are_in_the_viewers_zone(browser, studio, monkeypatch):
-    monkeypatch.setattr("turnwise.storage.db.schema_merge.now", lambda: "2026-12-30T20:29:11Z")
+    monkeypatch.setattr("turnwise.storage.db.ontology.now", lambda: "2026-12-30T20:29:11Z")
     studio.store.schema.rename(Name.of(SIZE), Name("bike", None, "frame"), author="bob")
     with browser.new_context(timezone_id="Asia/Tokyo", locale="en-GB") as context:
         log_in(page := context.new_page(), f"{studio.url}#schema")
