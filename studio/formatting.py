@@ -1,4 +1,4 @@
-"""How the page and the commands write shares, durations, slots and acts, authors and the names of models."""
+"""How the page and the commands write shares, durations, slots and acts, authors and suspect labels."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from turnwise.storage.db.label_errors import Suspect
     from turnwise.storage.records import Labels
 
-MODEL_NAMES = {"sdm": "SDM", "vls": "q_φ", "best": "q_φ + SDM"}
 DAY = 24 * 3600
 
 

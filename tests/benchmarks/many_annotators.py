@@ -165,9 +165,9 @@ def work_alone(server, project):
 
 def wait_for_training(project):
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not is_training(project.checkpoints, "vls") or not engine_status(project).slow.fraction:
-        if time.monotonic() > deadline or engine_status(project).slow.state == "failed":
-            raise SystemExit(f"VLS-GPT did not get going: {engine_status(project).slow.message}")
+    while not is_training(project.checkpoints, "vls") or not engine_status(project).jobs["vls"].fraction:
+        if time.monotonic() > deadline or engine_status(project).jobs["vls"].state == "failed":
+            raise SystemExit(f"VLS-GPT did not get going: {engine_status(project).jobs['vls'].message}")
         time.sleep(1)
 
 

@@ -137,7 +137,7 @@ def run_case(case, folder, context, time_empty, flags):
         while not project.store.queue.ranking() or (
             training and not project.store.runs.points(limit=1, run=_vls_run(project))
         ):
-            if time.monotonic() > deadline or engine_status(project).slow.state == "failed":
+            if time.monotonic() > deadline or engine_status(project).jobs["vls"].state == "failed":
                 raise SystemExit(f"The workers did not get going:\n{server.log.read_text()}")
             page.wait_for_timeout(1000)
         emptied, saved = time_saves(page, project, time_empty, flags.saves, training=training)
