@@ -26,5 +26,5 @@ class Reader:
     # Whether some parsed JSON is the corpus's own schema file, and how to read that.
     is_schema: Callable[[Any], bool] = lambda _: False
     read_schema: Callable[[Any], Schema] = lambda _: Schema()
-    # The keys of `extra` under which it keeps annotations. They are dropped together with the labels.
+    # The keys of `Turn.extra` under which it keeps annotations. They are dropped together with the labels.
     annotation_keys: tuple[str, ...] = ()
