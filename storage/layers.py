@@ -197,14 +197,14 @@ def check_dialog(dialog: Dialog) -> None:
     """Raise `BadInput` unless the dialog's id, messages and labels can be stored."""
     check_name(dialog.id, "the dialog's id")
     check_length(len(dialog.turns))
-    longest = limits.MESSAGE_CHARACTERS
+    longest, has_labels = limits.MESSAGE_CHARACTERS, dialog.has_labels
     for number, turn in enumerate(dialog.turns, 1):
         try:
             said = turn.user + turn.system
             if len(said) > longest or not said.isascii():
                 check_text(turn.user, "the user's message", longest)
                 check_text(turn.system, "the system's message", longest)
-            if turn.has_labels:
+            if has_labels:
                 check_labels(turn)
         except BadInput as error:
             raise BadInput(f"turn {number}: {error}") from None

@@ -23,13 +23,14 @@ class Project:
         self.path = path.absolute()
         self.checkpoints = self.path / CHECKPOINTS
         _refuse_emptied(self.path)
-        self.settings = settings.load(self.path / SETTINGS)
+        settings.load(self.path / SETTINGS)  # A mistake there is reported before the database is touched.
         self.store = Store(database or self.path / DATABASE)
-        self.store.follow_settings()
+        self.reload_settings()
 
     def reload_settings(self) -> None:
-        self.settings = settings.load(self.path / SETTINGS)
+        """Read `settings` again. The queue and the team's rules do not need this, as they read the file itself."""
         self.store.follow_settings()
+        self.settings = settings.load(self.path / SETTINGS)
 
     @staticmethod
     def exists(path: Path | str) -> bool:

@@ -1,14 +1,14 @@
-"""Killing real work at a random moment, and checking what it leaves. Tests and a benchmark share this.
-
-Each victim is forked from a server that has already imported everything, so its life is all work.
-"""
+"""Killing real work, at a random moment or after a chosen call, and checking what it leaves."""
 
 import multiprocessing
 import os
+import pkgutil
 import random
 import re
+import signal
 import sys
 import time
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from urllib.request import ProxyHandler, build_opener
@@ -23,14 +23,7 @@ from turnwise.studio import api, cli
 IMPORTED = 600
 PATIENCE_SECONDS = 180
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    [
-        "tests.crashes",
-        "turnwise.studio.web.server",
-        "turnwise.engine.vls.training.trainer",
-        "turnwise.engine.jobs.train",
-    ]
-)
+PROCESSES.set_forkserver_preload(["tests.crashes"])
 
 
 def saving(folder, round, tell):
@@ -59,6 +52,10 @@ def training(folder, round, tell):
         api.train(folder, steps=6, seed=round)
 
 
+def refitting(folder, round, tell):
+    api.train(folder, model="sdm")
+
+
 def promoting(folder, round, tell):
     """Only writing checkpoints and switching to them counts as work, and a kill comes within one of the two."""
     for name in ("write", "update"):
@@ -79,8 +76,25 @@ def _announced(method, tell):
 WORK = {saving: (1, 0.3), importing: (2, 0.25), training: (1, 4.0), promoting: (4, 0.012)}
 
 
-def _victim(work, folder, round, pipe):
+def _victim(work, folder, round, pipe, fatal_call=None):
+    if fatal_call:
+        _die_after(*fatal_call)
     work(folder, round, pipe.send)
+
+
+def _die_after(target, calls):
+    """Have this process kill itself as soon as the function at a dotted path has returned this many times."""
+    path, _, name = target.rpartition(".")
+    owner, returns = pkgutil.resolve_name(path), count(1)
+    function = getattr(owner, name)
+
+    def fatal(*arguments, **options):
+        result = function(*arguments, **options)
+        if next(returns) == calls:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    setattr(owner, name, fatal)
 
 
 def _studio(folder, log):
@@ -101,11 +115,13 @@ class Crashes:
         self.random, self.rounds = random.Random(seed), count()
         self.confirmed, self.imports = [], 0
 
+    def kill_after(self, work, target, calls):
+        """Run the work until the function at the dotted path `target` has returned `calls` times."""
+        self._await_death(work, *self._start(work, (target, calls)))
+
     def kill(self, work):
-        heard, tell = PROCESSES.Pipe(duplex=False)
-        victim = PROCESSES.Process(target=_victim, args=(work, self.folder, next(self.rounds), tell))
-        victim.start()
-        tell.close()
+        """Run the work until a random moment."""
+        victim, heard = self._start(work)
         starts, seconds = WORK[work]
         starts = self.random.randint(1, starts)
         try:
@@ -115,13 +131,25 @@ class Crashes:
             time.sleep(self.random.uniform(0, seconds))
         finally:
             victim.kill()
-            victim.join()
-        assert victim.exitcode == -9, f"{work.__name__} failed before it was killed"
+        self._await_death(work, victim, heard)
+
+    def _start(self, work, fatal_call=None):
+        heard, tell = PROCESSES.Pipe(duplex=False)
+        victim = PROCESSES.Process(target=_victim, args=(work, self.folder, next(self.rounds), tell, fatal_call))
+        victim.start()
+        tell.close()
+        return victim, heard
+
+    def _await_death(self, work, victim, heard):
+        """Read all that the victim confirmed before it died."""
         try:
-            while True:
-                self._hear(heard)
-        except EOFError:
-            heard.close()
+            with heard, suppress(EOFError):
+                while True:
+                    self._hear(heard)
+            victim.join()
+        finally:
+            victim.kill()
+        assert victim.exitcode == -9, f"{work.__name__} failed before it was killed"
 
     def _hear(self, pipe):
         message = pipe.recv()
@@ -158,7 +186,6 @@ class Crashes:
             assert not stray and imports - self.imports in (0, 1)
             self.imports = imports
             assert sql(self.folder, "SELECT count(*) FROM dialog") == [(store.dialogs.totals().dialogs,)]
-            serving = checkpoints.serving()
-            assert all(checkpoints.is_sound(name) for name in (serving.sdm, serving.q, serving.p) if name)
+            assert all(map(checkpoints.is_sound, checkpoints.serving().names))
         status = api.status(self.folder)
         assert not status["problem"] and all(job["state"] != "running" for job in status["jobs"].values())

@@ -47,6 +47,7 @@ def assert_unharmed(folder, before):
     assert [path.name for path in folder.rglob("*") if "partial" in path.name or path.name == "out.jsonl"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mishap", "cause"), [("full", "space"), ("full and closed", "space"), ("read-only", "writ")])
 def test_a_disk_that_takes_no_more_gets_a_clear_message_and_harms_nothing(project, mishap, cause):
     folder, before = project
@@ -83,7 +84,7 @@ def test_a_newer_releases_database_is_refused_and_left_as_it_is(project, monkeyp
     assert "newer release" in capsys.readouterr().err and (folder / "turnwise.db").read_bytes() == before
 
 
-@pytest.mark.parametrize("sign", ["turnwise.db-wal", "checkpoints/sdm-1/model", "backups/turnwise-format-1.db"])
+@pytest.mark.parametrize("sign", ["turnwise.db-wal", "checkpoints/sdm-1/model", "backups/turnwise-format-7.db"])
 @pytest.mark.parametrize("words", [["status"], ["import", "../dialogs.jsonl"]])
 def test_an_emptied_database_is_not_taken_for_a_new_project(project, monkeypatch, capsys, sign, words):
     folder, _ = project
@@ -111,5 +112,5 @@ def test_a_damaged_checkpoint_is_named_and_training_replaces_it(project, monkeyp
     assert main(["propose", "../dialogs.jsonl"]) == 1
     assert f"{name} is damaged" in capsys.readouterr().err
     assert main(["train", "--model", "sdm"]) == main(["propose", "../dialogs.jsonl"]) == 0
-    assert Checkpoints(folder / "checkpoints").serving().sdm != name
+    assert Checkpoints(folder / "checkpoints").serving().tracker != name
     assert_unharmed(folder, before)

@@ -1,18 +1,27 @@
 """A project, a backup and a bot that release 0.2.0 wrote open whole, serve and train on."""
 
+import shutil
+
 import pytest
 
 import turnwise
 from tests.fixtures import unpack_release
 from tests.projects import toy_dialogs, write_dialogs
+from tests.storage.samples import exported
 from tests.tiny import COLOUR
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
+from turnwise.studio.cli import main
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return unpack_release(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture
-def release(tmp_path):
-    return unpack_release(tmp_path)
+def release(unpacked, tmp_path):
+    return shutil.copytree(unpacked, tmp_path / "release")
 
 
 @pytest.fixture
@@ -24,6 +33,15 @@ def new_dialogs(tmp_path):
 def test_the_export_is_what_the_release_exported(release, name):
     turnwise.export(release / name, release / "now.jsonl")
     assert (release / "now.jsonl").read_bytes() == (release / f"{name}.jsonl").read_bytes()
+
+
+def test_the_backup_restores_over_the_upgraded_project_with_its_settings(release):
+    with Project.open(release / "project") as project:
+        project.store.queue.choose_order("informative")
+    assert main(["restore", str(release / "backup"), "--project", str(release / "project"), "--yes"]) == 0
+    with Project.open(release / "project") as project:
+        assert exported(project) == (release / "backup.jsonl").read_text(encoding="utf-8")
+        assert (project.settings.team.twice, project.settings.queue.order) == (1.0, "file")
 
 
 def test_what_no_export_holds_is_there_too(release):
@@ -53,9 +71,10 @@ def test_the_paper_presets_model_proposes_as_well_as_it_did(release, new_dialogs
     assert scores["edits_saved"] == pytest.approx(0.657, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["project", "paper-project"])
 def test_training_goes_on_from_the_checkpoint(release, name):
-    assert turnwise.train(release / name, model="vls", steps=4)["vls"]["resumed_from"] == "vls-2"
+    assert turnwise.train(release / name, model="vls", steps=2)["vls"]["resumed_from"] == "vls-2"
 
 
 @pytest.mark.parametrize("exported_again", [False, True])

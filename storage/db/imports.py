@@ -35,7 +35,7 @@ from turnwise.storage.db.tables import (
 from turnwise.storage.differences import filled
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
 from turnwise.storage.layers import LAYERS, check_dialog, labels_of
-from turnwise.storage.records import Dialog, Labels, Slot, Split, Status, Turn, status_of
+from turnwise.storage.records import Dialog, Labels, Slot, Split, Status, Turn, count_with_labels, status_of
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 LOCK = "import.lock"
@@ -173,7 +173,7 @@ class ImportBatch:
         if dialog.id in self._waiting or len(self._waiting) >= self._room or self._characters > MOST_CHARACTERS:
             self._flush()
         digest, body = content.digest_and_body(dialog)
-        with_labels = [turn for turn in dialog.turns if turn.has_labels]
+        with_labels = count_with_labels(dialog.turns)
         status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
         split, turns = content.split_of(dialog), len(dialog.turns)
         self._waiting[dialog.id] = PreparedDialog(
@@ -188,7 +188,7 @@ class ImportBatch:
             status,
             dialog if with_labels else None,
         )
-        self._characters += len(body) + LABELS_WEIGHT * len(with_labels)
+        self._characters += len(body) + LABELS_WEIGHT * with_labels
 
     def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
         """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import msgspec
@@ -206,7 +206,7 @@ class LabelCodec:
         # Looking a known name up here, without a call, halves the time that an import spends on this.
         column = [
             None if label is None else [(known(key) or self.id_of(key), value) for key, value in items(label)]
-            for label in map(layer.of, turns)
+            for label in map(attrgetter(layer.name), turns)
         ]
         used.update(map(itemgetter(0), chain.from_iterable(filter(None, column))))
         return column

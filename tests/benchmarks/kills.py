@@ -12,7 +12,7 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from tests.crashes import WORK, Crashes
+from tests.crashes import PROCESSES, WORK, Crashes
 from tests.storage.samples import sql
 
 
@@ -22,6 +22,15 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
 
+    # Each victim is forked from a server that has already imported everything, so its life is all work.
+    PROCESSES.set_forkserver_preload(
+        [
+            "tests.crashes",
+            "turnwise.studio.web.server",
+            "turnwise.engine.jobs.train_vls",
+            "turnwise.engine.vls.training.trainer",
+        ]
+    )
     with tempfile.TemporaryDirectory() as folder:
         crashes, started, drafts, batches = Crashes(Path(folder), args.seed), time.monotonic(), 0, 0
         for number, work in enumerate(islice(cycle(WORK), args.kills), 1):

@@ -1,6 +1,6 @@
 """What ranking the queue and handing out a dialog cost as a project grows.
 
-    python tests/benchmarks/queue_scale.py pool.json.zip --tables db/
+    python -m tests.benchmarks.queue_scale pool.json.zip --tables db/
 
 The first 50 dialogs keep their labels. The unlabeled ones are seven of the corpus's turns each, drawn at random.
 """
@@ -13,6 +13,7 @@ import time
 from itertools import islice
 from pathlib import Path
 
+from tests.storage.samples import sql
 from turnwise.engine.budget import Budget
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.runtime.sdm_worker import Ranker
@@ -43,7 +44,7 @@ def main():
         file.write_text("\n".join(map(dialog_to_line, islice(dialogs, 50))), encoding="utf-8")
         import_files(project, [file], split="train", tables=args.tables)
         refit_sdm(project, Budget(), warm_up=True)
-        ranker = Ranker(project, Models(checkpoints, "auto").sdm)
+        ranker = Ranker(project, Models(project).tracker)
         for size in args.sizes:
             with file.open("w", encoding="utf-8") as lines:
                 for number in range(project.store.dialogs.totals().dialogs, size):
@@ -51,7 +52,7 @@ def main():
             import_files(project, [file])
             ranking = timed(lambda: ranker.step(checkpoints.serving()))
             handout = timed(lambda: project.store.queue.lease_next("bench"))
-            project.store.queue.release(project.store.queue.open_dialogs()[0].id, "bench")
+            sql(project.path, "DELETE FROM lease")
             print(json.dumps({"dialogs": size, "ranking_cpu_seconds": ranking, "handout_cpu_seconds": handout}))
 
 

@@ -38,10 +38,10 @@ def main():
     count = parser.parse_args().dialogs
     with tempfile.TemporaryDirectory() as folder, Project.create(Path(folder) / "project") as project:
         store, waits, done = project.store, [], threading.Event()
-        with store.intake(["benchmark"]) as intake:
+        with store.imports.batch(["benchmark"]) as batch:
             for number in range(count):
-                intake.add(dialog(number), "benchmark")
-            intake.finish(Ontology())
+                batch.add(dialog(number), "benchmark")
+            batch.finish(Ontology())
 
         def save():
             stored = store.dialogs.get("d0")

@@ -7,14 +7,14 @@ import pytest
 from tests.storage.samples import AREA, exported, record
 from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput
-from turnwise.storage.exporting import Proposing, export
+from turnwise.storage.exporting import export
 from turnwise.storage.formats.native import confidences
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Proposal, Turn
 
 ASK = Act("inn", "request", "area")
-GUESS = Proposal(
+PROPOSAL = Proposal(
     {AREA: "guessed"},
     (ASK,),
     "=sdm-1",
@@ -26,13 +26,13 @@ GUESS = Proposal(
 )
 
 
-def guess(dialogs):
-    return [[GUESS] * len(dialog.turns) for dialog in dialogs]
+def propose(dialogs):
+    return [[PROPOSAL] * len(dialog.turns) for dialog in dialogs]
 
 
 def proposed(project, format="jsonl", least=0.0):
     stream = io.StringIO(newline="")
-    report = export(project, format, stream, proposing=Proposing(lambda: guess, least))
+    report = export(project, format, stream, propose=propose, min_confidence=least)
     return stream.getvalue(), report
 
 
@@ -102,9 +102,9 @@ def test_a_spreadsheet_keeps_proposals_in_columns_of_their_own(project, add):
         ("jsonl", float("nan"), "from 0 to 1"),
     ],
 )
-def test_an_unsound_request_is_refused_before_any_model_is_loaded(project, tmp_path, format, least, message):
+def test_an_unsound_request_is_refused_and_writes_nothing(project, tmp_path, format, least, message):
     with pytest.raises(BadInput, match=message):
-        export(project, format, tmp_path / "out", proposing=Proposing(lambda: pytest.fail("started"), least))
+        export(project, format, tmp_path / "out", propose=pytest.fail, min_confidence=least)
     assert not (tmp_path / "out").exists()
 
 
@@ -115,7 +115,7 @@ def test_dialogs_are_written_a_batch_at_a_time(project, add, monkeypatch):
 
     def watched(dialogs):
         seen.append((stream.getvalue().count("\n"), len(dialogs)))
-        return guess(dialogs)
+        return propose(dialogs)
 
-    export(project, "jsonl", stream, proposing=Proposing(lambda: watched))
+    export(project, "jsonl", stream, propose=watched)
     assert seen == [(0, 2), (2, 2), (4, 1)]
