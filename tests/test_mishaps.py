@@ -14,7 +14,7 @@ from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.storage.project import Project
 from turnwise.studio import api
 from turnwise.studio.cli import main
-from turnwise.studio.web.startup import sole_studio
+from turnwise.studio.services.maintenance import studio_lock
 
 # Any user may mount a small disk in a namespace of their own, where the system allows those.
 OWN_MOUNTS = ("unshare", "--user", "--map-root-user", "--mount")
@@ -62,12 +62,12 @@ def test_a_disk_that_takes_no_more_gets_a_clear_message_and_harms_nothing(projec
 
 def test_a_second_studio_is_sent_to_the_first(project, capsys):
     folder, before = project
-    with sole_studio(folder) as announce:
+    with studio_lock(folder) as announce:
         announce("http://127.0.0.1:7860/")
         assert main(["serve", "--project", str(folder), "--port", "0"]) == 1
         assert "already serving" in (message := capsys.readouterr().err) and "127.0.0.1:7860" in message
         assert main(["status", "--project", str(folder)]) == 0
-    with sole_studio(folder):
+    with studio_lock(folder):
         assert_unharmed(folder, before)
 
 

@@ -69,34 +69,34 @@ class Metrics:
             for number, author, when, seconds, status, before in rows
         ]
 
-    def put_judged(
-        self, run: int, judged: Sequence[tuple[Dialog, Sequence[Proposal]]], *, keep: Collection[int]
+    def put_validation(
+        self, run: int, validated: Sequence[tuple[Dialog, Sequence[Proposal]]], *, keep: Collection[int]
     ) -> None:
         """Store a run's proposals for dialogs whose labels still stand, and forget those of runs not in `keep`."""
         database = self._database
         with database.writing():
             database.change(JudgedRow.delete().where(JudgedRow.run.not_in(list(keep))))
-            names = DialogRow.name.in_([dialog.id for dialog, _ in judged])
+            names = DialogRow.name.in_([dialog.id for dialog, _ in validated])
             numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id).where(names)))
             current = {stored.dialog.id: stored for stored in self._dialogs.load(list(numbers.values()))}
             codec, kept, rows = LabelCodec(database), read_names(database).kept, []
-            for dialog, proposals in judged:
+            for dialog, proposals in validated:
                 if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
                     rows.append((run, numbers[dialog.id], stored.revision, codec.write_proposals(proposals)))
             codec.list_used(Listed.NO)
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
 
-    def judged_dialogs(self, run: int) -> list[int]:
-        """The run's validation dialogs whose labels are unchanged. It is cheap, and tells when `judged` changes."""
+    def validation_dialogs(self, run: int) -> list[int]:
+        """The run's validation dialogs whose labels are unchanged. It is cheap, and tells when `validation` changes."""
         query = JudgedRow.select(JudgedRow.dialog).join(DialogRow, on=DialogRow.id == JudgedRow.dialog)
         query = query.where(JudgedRow.run == run, JudgedRow.revision == DialogRow.head)
         return self._database.column(query.order_by(JudgedRow.dialog))
 
-    def judged(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
+    def validation(self, run: int) -> list[tuple[Dialog, list[Proposal]]]:
         """The run's validation dialogs with its proposals, in today's names and without removed ones."""
         with self._database.reading():
             kept = read_names(self._database).kept
-            numbers, codec = self.judged_dialogs(run), LabelCodec(self._database)
+            numbers, codec = self.validation_dialogs(run), LabelCodec(self._database)
             query = JudgedRow.select(JudgedRow.dialog, JudgedRow.proposals).where(JudgedRow.run == run)
             written = dict(self._database.rows(query))
             proposed = (filter(None, codec.read_proposals(written[number])) for number in numbers)
@@ -104,6 +104,8 @@ class Metrics:
                 (kept.dialog(stored.dialog), [translate_proposal(proposal, kept) for proposal in proposals])
                 for stored, proposals in zip(self._dialogs.load(numbers), proposed, strict=True)
             ]
+
+    put_judged, judged_dialogs, judged = put_validation, validation_dialogs, validation
 
     def test_label_count(self, *, limit: int) -> int:
         """How many test dialogs have any label, counted up to `limit`."""

@@ -116,9 +116,11 @@ class SchemaEditor:
         declared += [*map(Name.of, schema.acts), *(Name(act=act) for act in schema.roles), *map(Name, stored.tables)]
         return {pattern for name in declared for pattern in name.patterns()} | {*schema.notes, *self.usage().labels}
 
-    def reshaped_at(self) -> int:
+    def edited_at(self) -> int:
         """The store's version at the last edit of the schema."""
         return self._database.count("reshaped")
+
+    reshaped_at = edited_at
 
     def add_name(self, name: Name, *, author: str) -> Name:
         """Add a name, and return it as stored. If it is a former name, it no longer stands for its successor."""

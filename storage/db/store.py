@@ -1,6 +1,5 @@
 """A project's database, as one repository for each subject."""
 
-from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from turnwise.storage.db.deletion import Deletions
 from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.flags import Flags
 from turnwise.storage.db.hypotheses import Hypotheses
-from turnwise.storage.db.imports import ImportBatch, Imports
+from turnwise.storage.db.imports import Imports
 from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, OntologyCache
@@ -23,7 +22,6 @@ from turnwise.storage.db.runs import Runs
 from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.tables import Listed
-from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import SETTINGS, SettingsFile
 
@@ -87,9 +85,3 @@ class Store:
     def model_ontology(self) -> Ontology:
         """What models may know: `ontology` without the slots and acts that only test dialogs' labels brought."""
         return self._model_ontology.get()
-
-    def add_chat(self, dialog: Dialog) -> str:
-        return self.imports.add_chat(dialog)
-
-    def intake(self, sources: Sequence[str]) -> AbstractContextManager[ImportBatch]:
-        return self.imports.batch(sources)

@@ -43,10 +43,10 @@ def where(store, condition):
 
 
 def why_none(store, who, skipping=()):
-    handout = store.queue.lease_next(who, skipping)
-    assert handout.stored is None
-    reasons = {name: getattr(handout, name) for name in ("leased_to_others", "flagged", "for_others", "skipped")}
-    assert handout.all_done == (not any(reasons.values()))
+    assignment = store.queue.lease_next(who, skipping)
+    assert assignment.stored is None
+    reasons = {name: getattr(assignment, name) for name in ("leased_to_others", "flagged", "for_others", "skipped")}
+    assert assignment.all_done == (not any(reasons.values()))
     return {name: number for name, number in reasons.items() if number}
 
 
@@ -315,14 +315,14 @@ def test_in_any_interleaving_no_save_is_refused_and_all_done_is_true_only_at_the
             labelers[task.stored.dialog.id].append(who)
             continue
         tasks.pop(who, None)
-        handout = store.queue.lease_next(who, rng.sample(names, rng.choice((0, 4))))
-        assert handout.all_done == all(len(labelers[name]) == needed[name] for name in names)
-        assert min(handout.skipped, handout.for_others) >= 0
-        if handout.all_done:
+        assignment = store.queue.lease_next(who, rng.sample(names, rng.choice((0, 4))))
+        assert assignment.all_done == all(len(labelers[name]) == needed[name] for name in names)
+        assert min(assignment.skipped, assignment.for_others) >= 0
+        if assignment.all_done:
             break
-        if handout.stored:
-            assert not handout.stored.dialog.has_labels
-            tasks[who] = handout.task
+        if assignment.stored:
+            assert not assignment.stored.dialog.has_labels
+            tasks[who] = assignment.task
         holders = Counter(task.stored.dialog.id for task in tasks.values())
         assert all(holders[name] + len(labelers[name]) <= needed[name] for name in names)
     assert all(len(set(people)) == needed[name] for name, people in labelers.items())

@@ -125,7 +125,7 @@ def test_a_project_in_the_released_format_opens_whole(tmp_path):
         assert store.dialogs.get("odd").dialog.turns[0].state == {AREA: "north", price: "low", pets: "yes"}
 
         [run] = store.runs.find()
-        assert [(dialog.id, said[0].state) for dialog, said in store.metrics.judged(run.id)] == [
+        assert [(dialog.id, said[0].state) for dialog, said in store.metrics.validation(run.id)] == [
             ("settled", {AREA: "south"})
         ]
         assert store.label_errors.find(["train"], 5).entries[0].suspect.proposed == "south"

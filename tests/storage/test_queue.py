@@ -44,10 +44,10 @@ def test_dev_and_test_dialogs_are_mixed_in_at_random_whatever_is_ranked(store, a
     store.queue.put_ranking(["dev7", "test7", "train7"])
     foreseen = head(store, 32)
     assert work(store, 32) == foreseen
-    held = {place: name for place, name in enumerate(foreseen) if "train" not in name}
-    assert [name.rstrip("0123456789") for name in held.values()] == ["dev", "test"] * 3
-    assert held == {place: unranked[place] for place in (10, 11, 20, 21, 30, 31)}
-    assert [name for name in held.values() if "dev" in name] != ["dev0", "dev1", "dev2"]
+    holdout = {place: name for place, name in enumerate(foreseen) if "train" not in name}
+    assert [name.rstrip("0123456789") for name in holdout.values()] == ["dev", "test"] * 3
+    assert holdout == {place: unranked[place] for place in (10, 11, 20, 21, 30, 31)}
+    assert [name for name in holdout.values() if "dev" in name] != ["dev0", "dev1", "dev2"]
     assert len({*foreseen, *work(store, 68)}) == 100 and store.queue.lease_next("ann").all_done
 
 

@@ -13,7 +13,7 @@ from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import ActKey, Dialog, Labels, Turn, TurnHypotheses
 
-GUESS = TurnHypotheses(
+HYPOTHESES = TurnHypotheses(
     {AREA: "x"}, (ActKey("inn", "bye"),), {AREA: 0.9}, {AREA: {"x": 0.7, "": 0.3}}, {ActKey("inn", "bye"): 1}
 )
 
@@ -66,7 +66,7 @@ def test_the_version_follows_data_and_nothing_else(store, add):
     imported = store.version()
     add(record("a"))
     store.queue.lease_next("ann")
-    store.hypotheses.put("m", {"a": [GUESS]})
+    store.hypotheses.put("m", {"a": [HYPOTHESES]})
     store.runs.add_points(store.runs.start("sdm"), {"loss": 1.0})
     assert empty < imported == store.version()
     store.revisions.save("a", [labels("x")], author="ann", base_revision=0)
@@ -75,12 +75,12 @@ def test_the_version_follows_data_and_nothing_else(store, add):
 
 def test_hypotheses_are_kept_by_model(store, add):
     add(record("a"), record("b", area="x"))
-    store.hypotheses.put("old", {"a": [GUESS]})
-    store.hypotheses.put("new", {"a": [GUESS], "b": [GUESS], "unknown": [GUESS]})
+    store.hypotheses.put("old", {"a": [HYPOTHESES]})
+    store.hypotheses.put("new", {"a": [HYPOTHESES], "b": [HYPOTHESES], "unknown": [HYPOTHESES]})
     store.revisions.save("a", [labels("x")], author="ann", base_revision=0)
     store.hypotheses.drop(keep=["new"])
     assert store.hypotheses.get("old") == {}
-    assert store.hypotheses.get("new", ["b", "unknown"]) == {"b": [GUESS]}
+    assert store.hypotheses.get("new", ["b", "unknown"]) == {"b": [HYPOTHESES]}
     assert list(store.hypotheses.get("new")) == ["a", "b"]
 
 
