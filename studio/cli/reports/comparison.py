@@ -7,7 +7,6 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from turnwise.engine.evaluation.roc import roc_curve
 from turnwise.engine.research.speech_comparison.comparison import (
     DM,
     FOCUS,
@@ -124,8 +123,7 @@ def roc_plot(comparison: Comparison) -> bytes:
     within, overall = figure.subplots(1, 2)
     for name, (colour, line, _) in STYLES.items():
         result = comparison.depths[None][name]
-        curve = roc_curve(result.confidence, result.right)
-        wrong, right = [x for x, _ in curve], [y for _, y in curve]
+        wrong, right = result.roc
         within.plot(wrong, right, color=colour, linestyle=line, label=name)
         shares = [x * (1 - result.accuracy) for x in wrong], [y * result.accuracy for y in right]
         overall.plot(*shares, color=colour, linestyle=line)
