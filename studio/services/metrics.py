@@ -247,7 +247,7 @@ class MetricsService:
     def _catch_up(self) -> None:
         store = self._store
         # A deletion, a restored backup or a rename changes what was already counted.
-        if (history := (store.epoch(), store.schema.reshaped_at())) != self._history:
+        if (history := (store.epoch(), store.schema.edited_at())) != self._history:
             self._paces, self._edits_until, self._history = PaceCounter(), 0, history
             self._edits.clear()
         self._paces.add(store.metrics.save_events(after=self._paces.last_revision))
@@ -258,7 +258,7 @@ class MetricsService:
     def _validation(self, serving: Serving) -> Validation:
         store = self._store
         for run in _runs_describing(serving):
-            if dialogs := store.metrics.judged_dialogs(run):
+            if dialogs := store.metrics.validation_dialogs(run):
                 key = (run, dialogs, self._history)
                 if self._validated is None or self._validated[0] != key:
                     self._validated = key, self._validate(run)
@@ -266,7 +266,7 @@ class MetricsService:
         return Validation()
 
     def _validate(self, run: int) -> Validation:
-        validated = self._store.metrics.judged(run)
+        validated = self._store.metrics.validation(run)
         dialogs, proposals = [dialog for dialog, _ in validated], [proposed for _, proposed in validated]
         cases = [case for pair in zip(dialogs, proposals, strict=True) for case in error_analysis.cases(*pair)]
         slots = (case for case in cases if isinstance(case.subject, Slot))

@@ -57,6 +57,7 @@ def bot(exported):
     return turnwise.load_bot(exported, precision="fp32")
 
 
+@pytest.mark.slow
 def test_a_bot_needs_no_page_database_or_network(exported):
     done = subprocess.run([sys.executable, "-c", ALONE, exported], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "Which size?\n"), done.stderr

@@ -29,6 +29,14 @@ def untrained(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def small(untrained):
+    """For runs that are too short to learn anything, where decoding each dialog takes longest."""
+    backbone = str(untrained.with_name("tiny"))
+    with make_project(untrained.with_name("small"), toy_dialogs(4, 2), vls={"backbone": backbone}) as project:
+        return project.path
+
+
+@pytest.fixture(scope="module")
 def trained(untrained):
     path = shutil.copytree(untrained, untrained.with_name("trained"))
     return path, turnwise.train(path, steps=250, seed=1)
@@ -49,6 +57,7 @@ def run(capsys, *words):
     return out
 
 
+@pytest.mark.slow
 def test_train_says_what_it_did(trained):
     path, report = trained
     vls = report["vls"]
@@ -62,6 +71,7 @@ def test_train_says_what_it_did(trained):
 
 
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
+@pytest.mark.slow
 def test_every_proposer_saves_most_edits_on_the_test_split(trained, paired, capsys, model):
     path = paired if model == "best" else trained[0]
     figures = json.loads(run(capsys, "evaluate", "--project", path, "--model", model, "--json"))
@@ -78,6 +88,7 @@ def test_saved_outputs_replace_neither_the_labels_nor_each_other(untrained, tmp_
         turnwise.evaluate(untrained, on=file, save_outputs=tmp_path / name)
 
 
+@pytest.mark.slow
 def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_path, capsys):
     file = tmp_path / "outputs.json"
     own = json.loads(run(capsys, "evaluate", "--project", trained[0], "--save-outputs", file, "--json"))
@@ -91,6 +102,7 @@ def test_the_bots_saved_outputs_score_as_the_bot_did(trained, untrained, tmp_pat
     assert list(tmp_path.iterdir()) == [file]
 
 
+@pytest.mark.slow
 def test_saving_the_outputs_changes_no_figure_and_covers_the_whole_file(trained, tmp_path):
     file, outputs = write_dialogs(tmp_path / "mixed.jsonl", [DIALOGS[0], DIALOGS[-1]]), tmp_path / "outputs.json"
     figures = turnwise.evaluate(trained[0], on=file, save_outputs=outputs)
@@ -99,6 +111,7 @@ def test_saving_the_outputs_changes_no_figure_and_covers_the_whole_file(trained,
 
 
 @pytest.mark.parametrize("model", ["best", "vls", "sdm"])
+@pytest.mark.slow
 def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(paired, model):
     [typed] = toy_dialogs(1, seed=7)
     heard = (SluHypothesis(0.7, (Act("bike", "inform", "size", "small"),)),)
@@ -112,6 +125,7 @@ def test_a_spoken_turns_state_owes_nothing_to_its_answer_or_its_labels(paired, m
     assert a.followed[-1].act_confidence != b.followed[-1].act_confidence
 
 
+@pytest.mark.slow
 def test_evaluating_a_file_stores_nothing(trained, tmp_path, capsys):
     file = write_dialogs(tmp_path / "more.jsonl", toy_dialogs(3, seed=5))
     before = turnwise.status(trained[0])
@@ -119,6 +133,7 @@ def test_evaluating_a_file_stores_nothing(trained, tmp_path, capsys):
     assert turnwise.status(trained[0]) == before
 
 
+@pytest.mark.slow
 def test_propose_prints_what_the_page_shows(trained, tmp_path, capsys):
     file = write_dialogs(tmp_path / "mixed.jsonl", [DIALOGS[0], DIALOGS[30]])
     done, raw = map(json.loads, run(capsys, "propose", file, "--project", trained[0]).splitlines())
@@ -130,6 +145,7 @@ def test_propose_prints_what_the_page_shows(trained, tmp_path, capsys):
         assert turn["proposal"]["confidence"]["turn"] == pytest.approx(proposal.turn_confidence, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_api_takes_dialogs_as_dicts(trained):
     [dialog] = turnwise.propose(trained[0], [{"turns": [{"user": "A red bike, please", "system": "Which size?"}]}])
     assert dialog["turns"][0]["proposal"]["state"] == {"bike": {"colour": "red"}}
@@ -144,6 +160,7 @@ def test_the_api_exports_what_it_imports(tmp_path):
     assert turnwise.import_files(tmp_path / "new", [tmp_path / "out.jsonl"])["added"] == 0
 
 
+@pytest.mark.slow
 def test_chat_shows_the_belief_and_forgets_it_on_request(trained, monkeypatch, capsys):
     monkeypatch.setattr("sys.stdin", io.StringIO("I want a red bike\n\nMake it small\n/new\nI want a red bike\n"))
     first, second, third = run(capsys, "chat", "--project", trained[0]).split("bot> ")[1:]
@@ -151,9 +168,10 @@ def test_chat_shows_the_belief_and_forgets_it_on_request(trained, monkeypatch, c
     assert first == third != second
 
 
-def test_steps_repeat_under_a_seed(untrained, tmp_path, capsys):
+@pytest.mark.slow
+def test_steps_repeat_under_a_seed(small, tmp_path, capsys):
     def checksums(name, seed):
-        path = shutil.copytree(untrained, tmp_path / name)
+        path = shutil.copytree(small, tmp_path / name)
         out = run(capsys, "train", "--project", path, "--model", "vls", "--steps", 8, "--seed", seed)
         assert "semi-vl" in out
         return [json.loads(file.read_text())["checksums"] for file in sorted(path.glob("checkpoints/*/manifest.json"))]
@@ -161,12 +179,14 @@ def test_steps_repeat_under_a_seed(untrained, tmp_path, capsys):
     assert checksums("one", 3) == checksums("two", 3) != checksums("three", 4)
 
 
-def test_a_time_limit_too_short_for_anything_still_leaves_a_model(untrained, tmp_path, capsys):
-    path = shutil.copytree(untrained, tmp_path / "copy")
+@pytest.mark.slow
+def test_a_time_limit_too_short_for_anything_still_leaves_a_model(small, tmp_path, capsys):
+    path = shutil.copytree(small, tmp_path / "copy")
     report = json.loads(run(capsys, "train", "--project", path, "--minutes", 1e-6, "--method", "sup-only", "--json"))
     assert (report["vls"]["stages"], report["promoted"]) == ({"supervised": 2}, ["sdm", "p"])
 
 
+@pytest.mark.slow
 def test_a_damaged_checkpoint_is_named_and_sdm_still_works(paired, tmp_path, capsys):
     path = shutil.copytree(paired, tmp_path / "copy")
     next(path.glob("checkpoints/vls-*/q/*.safetensors")).write_bytes(b"")
@@ -183,6 +203,7 @@ def test_without_pretrained_weights_train_keeps_sdm_and_says_what_is_missing(tmp
     assert turnwise.status(project.path)["models"]["sdm"]["labeled"] == 5
 
 
+@pytest.mark.slow
 def test_set_also_governs_the_served_models_that_a_run_loads(paired, tmp_path, monkeypatch):
     precisions, load = [], presets.load_inference
 

@@ -25,7 +25,7 @@ def chat(project, monkeypatch, capsys):
     return run
 
 
-def test_each_reply_has_its_workings_under_it(chat):
+def test_each_reply_has_its_details_under_it(chat):
     reply, belief, sdm, database, entity, acts = chat("I want a red bike", "", "Make it small").out.splitlines()[-6:]
     assert reply == "bot> Try the Swift, serial BK4100."
     assert belief == "  belief:   bike colour = red; bike size = small"

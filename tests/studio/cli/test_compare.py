@@ -28,6 +28,7 @@ def changed(dialogs, **fields):
     return [replace(dialog, turns=tuple(replace(turn, **fields) for turn in dialog.turns)) for dialog in dialogs]
 
 
+@pytest.mark.slow
 def test_one_command_gives_every_table_and_plot(compare, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(comparison, "FEWEST_DIALOGS", 20)
     assert compare() == 0

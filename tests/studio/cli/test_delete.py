@@ -67,7 +67,7 @@ def work_on(project, add, dialog):
     store.flags.resolve(store.flags.add(dialog.id, "first", "Is it Zqxjkv?"), "third", "It is Zqxjkv.")
     store.flags.add(dialog.id, "first", "Zqxjkv again")
     stored, run = store.dialogs.get(dialog.id), store.runs.start("sdm")
-    store.metrics.put_judged(run, [(stored.dialog, proposals)], keep=[run])
+    store.metrics.put_validation(run, [(stored.dialog, proposals)], keep=[run])
     store.label_errors.put(run, [stored], {dialog.id: [Suspect(0, COLOUR, "Zqxjkv 2", "Zqxjkv", 0.9)]}, thorough=True)
     store.overlap.give_back(dialog.id, "admin")
     store.drafts.put("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
@@ -192,7 +192,7 @@ def test_other_dialogs_forget_the_values_that_models_proposed_from_a_deleted_one
     store.hypotheses.put("vls-1", {other.id: [TurnHypotheses({COLOUR: "Zqxjkv"}, (), {}, {}, {})]})
     store.revisions.save(other.id, other.turns, author="first", base_revision=0, proposals=proposals)
     stored, run = store.dialogs.get(other.id), store.runs.start("sdm")
-    store.metrics.put_judged(run, [(stored.dialog, proposals)], keep=[run])
+    store.metrics.put_validation(run, [(stored.dialog, proposals)], keep=[run])
     store.label_errors.put(run, [stored], {other.id: [Suspect(0, COLOUR, "red", "Zqxjkv", 0.9)]}, thorough=True)
 
     report(capsys, "delete", dialog.id, "--yes")
@@ -236,6 +236,6 @@ def test_a_deletion_that_is_cut_short_hides_all_and_is_finished_at_the_next_open
         store.revisions.saves(),
         store.label_errors.find(["train"], 9).entries,
     )
-    assert not any(waiting) and store.metrics.judged(1) == []
+    assert not any(waiting) and store.metrics.validation(1) == []
     Project.open(project.path).close()
     assert traces(project) == set()

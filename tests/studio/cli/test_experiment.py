@@ -59,6 +59,7 @@ def records(folder):
     return {path.parent.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("record.json")}
 
 
+@pytest.mark.slow
 def test_each_arm_is_trained_scored_and_compared(finished):
     found = json.loads((finished / "results.json").read_text())
     rows = {row["method"]: row["figures"] for row in found["rows"]}
@@ -78,6 +79,7 @@ def test_each_arm_is_trained_scored_and_compared(finished):
     assert (finished / "results.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_more_methods_add_cells_and_training_and_scoring_can_be_apart(again, finished, tmp_path):
     flags = ["--methods", "semi-vl,semi-st-joint", "--arm", "loose=semi-vl,vls.kl_weight=0"]
     new = [f"{CELLS}/semi-st-joint", f"{CELLS}/loose"]
@@ -96,6 +98,7 @@ def test_more_methods_add_cells_and_training_and_scoring_can_be_apart(again, fin
     assert records(finished).items() <= records(tmp_path / "out").items()
 
 
+@pytest.mark.slow
 def test_an_arm_that_was_stopped_goes_on_and_ends_as_if_it_had_not_been(again, finished, tmp_path, monkeypatch):
     def stopping(points, trainer, steps, notes):
         yield next(steps)
@@ -123,18 +126,21 @@ def test_with_everything_labeled_there_is_no_second_stage(files, tmp_path, capsy
     ]
 
 
+@pytest.mark.slow
 def test_a_look_at_the_first_dialogs_is_kept_beside_the_full_scores(again, finished, tmp_path):
     assert again("--methods", "pretrained", "--first", "1")["test_dialogs"] == 1
     added = records(tmp_path / "out").keys() - records(finished).keys()
     assert added == {f"{CELLS}/pretrained/{kind}-1" for kind in ("responses", "edits")}
 
 
-def test_pieces_of_another_release_are_refused(again, monkeypatch):
+@pytest.mark.slow
+def test_artifacts_of_another_release_are_refused(again, monkeypatch):
     monkeypatch.setattr("turnwise.studio.cli.commands.research.experiment.__version__", "99.0")
     assert "the version of Turnwise was" in again(code=2)
 
 
-def test_pieces_made_otherwise_are_refused_before_any_work(again, finished, tmp_path):
+@pytest.mark.slow
+def test_artifacts_made_otherwise_are_refused_before_any_work(again, finished, tmp_path):
     other = write_dialogs(tmp_path / "other.jsonl", toy_corpus(3, seed=2)[0])
     (tmp_path / "bike.json").write_text(json.dumps(BIKES[1:]))
     for flags, cause in [

@@ -81,7 +81,7 @@ def test_open_stores_follow_a_restore_and_no_number_or_old_password_comes_back(p
     )
     with Project.open(project.path) as other, opened_backup(path) as backup:
         restore(other, backup)
-    assert store.dialogs.get(LATER.id).revision == 0 and store.schema.reshaped_at() > version and store.epoch() > epoch
+    assert store.dialogs.get(LATER.id).revision == 0 and store.schema.edited_at() > version and store.epoch() > epoch
     assert [account.name for account in store.accounts.all()] == ["admin"]
     save(project, LATER)
     assert promote(project) > name

@@ -18,6 +18,7 @@ def corpus(tmp_path, monkeypatch):
     return write_dialogs(tmp_path / "corpus.jsonl", [*DIALOGS, *toy_dialogs(0, 2, seed=1)]).name
 
 
+@pytest.mark.slow
 def test_a_file_alone_gives_each_orders_curve_and_leaves_nothing_behind(corpus, capsys, tmp_path):
     assert main(["simulate", corpus, "--json"]) == 0
     out, err = capsys.readouterr()

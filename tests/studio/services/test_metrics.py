@@ -195,7 +195,9 @@ def test_the_tables_follow_a_rename_and_a_removal(project):
     project.store.schema.remove_name(Name.of(SIZE))
     assert slots() == others | {Slot("bike", "paint")}
     second = refit_sdm(project, Budget())
-    assert service.read(ADMIN).validation.dialogs == len(project.store.metrics.judged(2)) == second.judged_dialogs > 0
+    assert (
+        service.read(ADMIN).validation.dialogs == len(project.store.metrics.validation(2)) == second.judged_dialogs > 0
+    )
 
 
 def test_a_second_labeler_is_not_led_to_the_first_labels(project, monkeypatch):
