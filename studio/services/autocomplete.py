@@ -25,7 +25,7 @@ FIGURE = re.compile(r"\d+([:./-]\d+)*")
 
 def generation(store: Store) -> str:
     """A token that changes with every schema edit, deletion and restore, any of which can outdate what a page shows."""
-    return f"{store.schema.reshaped_at()}.{store.epoch()}"
+    return f"{store.schema.edited_at()}.{store.epoch()}"
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ import os
 import socket
 
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.studio.services.maintenance import studio_lock as sole_studio  # noqa: F401
 
 USUAL_PORTS = range(7860, 7960)
 
