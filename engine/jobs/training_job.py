@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from turnwise.engine.budget import Budget
-from turnwise.engine.jobs import runs
 from turnwise.engine.jobs.hypotheses import AHEAD
+from turnwise.engine.jobs.runs import TrainingArguments
 from turnwise.engine.jobs.splits import Snapshot, unlabeled_text
 from turnwise.engine.jobs.validation import folds
 from turnwise.engine.serving.checkpoints import Checkpoints
@@ -29,10 +29,6 @@ MOST_FOR_VALIDATION = 0.35
 MARGIN = 1.4
 WRITE_SECONDS = 6.0
 FIT_SECONDS_A_DIALOG = 0.1  # for the tracker, until a fit has been timed
-
-
-def TrainingArguments(_, *given):  # type: ignore  # noqa
-    return runs.TrainingArguments(*given)
 
 
 @dataclass(frozen=True)
@@ -80,7 +76,7 @@ class TrainingJob:
 
     @classmethod
     def draw(
-        cls, project: Project, snapshot: Snapshot, arguments: runs.TrainingArguments, seed: int, resume: Path | None
+        cls, project: Project, snapshot: Snapshot, arguments: TrainingArguments, seed: int, resume: Path | None
     ) -> "TrainingJob":
         """A job on the snapshot's labeled dialogs, and a random sample of the unlabeled."""
         rng = random.Random(seed)

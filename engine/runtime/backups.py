@@ -19,7 +19,6 @@ from turnwise.storage.db.imports import import_lock
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import BadInput, DamagedDatabase, TurnwiseError
-from turnwise.storage.plurals import count
 from turnwise.storage.project import CHECKPOINTS, Project, make_folder
 from turnwise.storage.settings import SETTINGS
 
@@ -31,13 +30,6 @@ class Backup:
     path: Path
     checkpoints: tuple[str, ...]
     bytes: int
-
-    def summary(self) -> str:
-        models = f"the checkpoints {', '.join(self.checkpoints)}" if self.checkpoints else "no checkpoints"
-        return (
-            f"Backed up to {self.path} ({self.bytes / 1e6:,.1f} MB, with {models}).\n"
-            "'turnwise restore' or the Data tab puts it back, and --project opens it where it is."
-        )
 
 
 def back_up(project: Project, target: Path | None = None, *, models: bool = True) -> Backup:
@@ -115,10 +107,6 @@ class Restoration:
         places = {"restored": str(self.backup), "kept": self.kept and str(self.kept)}
         return places | {"dialogs": self.totals.dialogs, "labeled": self.totals.labeled}
 
-    def summary(self) -> str:
-        kept = f"\nWhat it replaced is kept in {self.kept}." if self.kept else ""
-        return f"Restored {self.backup}: {_contents(self.totals)}.{kept}"
-
 
 def check_restorable(backup: Path, folder: Path) -> None:
     if database_of(backup).resolve() == (folder / DATABASE).resolve():
@@ -143,14 +131,6 @@ def opened_backup(path: Path) -> Iterator[OpenBackup]:
             raise BadInput(str(error).replace(str(copy), str(database))) from None
         with closing(store):
             yield OpenBackup(path, store)
-
-
-def restore_question(backup: Path, totals: Totals | None = None) -> str:
-    contents = f", with {_contents(totals)}," if totals else ""
-    return (
-        f"This puts {backup.name}{contents} in the project's place. Later work leaves the project, and dialogs deleted "
-        "since come back. Accounts stay as they are. What it replaces is kept as another backup."
-    )
 
 
 def restore(project: Project, backup: OpenBackup) -> Restoration:
@@ -220,7 +200,3 @@ def _models_in(folder: Path) -> list[Path]:
     """All but the locks and drafts, with the files that name checkpoints ahead of the checkpoints themselves."""
     paths = (path for path in folder.glob("*") if path.suffix not in (".lock", ".partial", ".log"))
     return sorted(paths, key=Path.is_dir)
-
-
-def _contents(totals: Totals) -> str:
-    return f"{count(totals.dialogs, 'dialog')}, {totals.labeled:,} labeled"

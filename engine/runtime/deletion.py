@@ -21,7 +21,6 @@ from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
 from turnwise.storage.db.backups import BackupMatch
 from turnwise.storage.db.deletion import DeletionTarget
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.plurals import count
 from turnwise.storage.project import Project, make_folder
 
 # Someone is waiting for this fit. A studio makes it again at leisure.
@@ -51,42 +50,6 @@ class Deletion:
             "backups": [{"path": str(copy.path), "dialogs": copy.dialogs} for copy in self.backups],
             "traces": self.traces or None,
         }
-
-    def summary(self) -> str:
-        lines = [f"Deleted {count(self.dialogs, 'dialog')}, with all labels, revisions and index entries."]
-        if self.traces:
-            lines.append(f"The database's file may hold traces until the project is next opened. {self.traces}")
-        if self.removed:
-            lines.append(f"Removed the models that may have learned from them: {', '.join(self.removed)}.")
-        if self.refitted:
-            lines.append(f"SDM was fitted again without them, as {self.refitted}.")
-        if self.checkpoints:
-            lines.append("These are no longer used, but could not be removed. Delete them by hand:")
-            lines += [f"  {path}" for path in self.checkpoints]
-        if self.training:
-            lines.append("The training run that was going on stops, and keeps nothing.")
-        if self.backups:
-            lines.append("These backups may still hold them:")
-        for copy in self.backups:
-            held = "could not be read" if copy.dialogs is None else f"holds {count(copy.dialogs, 'dialog')}"
-            lines.append(f"  {copy.path} {held}")
-        if not (self.checkpoints or self.backups):
-            lines.append("No checkpoint or backup holds them.")
-        lines.append("The files that you imported or exported, and exported bots, are as they were.")
-        return "\n".join(lines)
-
-
-def question(dialogs: Sequence[DeletionTarget]) -> str:
-    labeled, saved = sum(each.has_labels for each in dialogs), sum(each.saved for each in dialogs)
-    sentences = [f"This deletes {count(len(dialogs), 'dialog')} for good."]
-    if labeled or saved:
-        sentences.append(f"With labels: {labeled:,}. Saved by annotators here: {saved:,}.")
-    if _first_arrival(dialogs):
-        sentences.append(
-            "It also removes every model that was trained since they arrived, even the bot and those kept for "
-            "roll-back, and stops a run in progress. Proposals come back in seconds, and the bot when it has trained."
-        )
-    return " ".join(sentences)
 
 
 def delete(project: Project, dialogs: Sequence[DeletionTarget]) -> Deletion:

@@ -2,14 +2,13 @@
 
 import logging
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from turnwise.engine.jobs.hypotheses import stored_for
 from turnwise.engine.jobs.splits import require_labels
-from turnwise.engine.runtime.sdm_process import Prediction, SdmProcess, ServedSdm
+from turnwise.engine.runtime.sdm_process import Prediction, PredictorPool
 from turnwise.engine.runtime.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
 from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor
 from turnwise.engine.serving.chat import Answer, ServedBot
@@ -21,39 +20,6 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 
 TICK_SECONDS = 0.5
-# Someone who has just opened a dialog can do nothing without its proposals, while someone who is correcting one has
-# the earlier proposals to go on with. So a correction lets pass the openings that come within this time after it.
-CORRECTION_YIELDS_SECONDS = 3.0
-
-
-class PriorityLock:
-    """A lock that goes to the waiting thread with the lowest rank."""
-
-    def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._ranks: list[float] = []
-        self._is_held = False
-
-    @property
-    def is_wanted(self) -> bool:
-        """Whether a thread holds it or waits for it."""
-        return self._is_held or bool(self._ranks)
-
-    @contextmanager
-    def holding(self, rank: float) -> Iterator[None]:
-        with self._changed:
-            self._ranks.append(rank)
-            try:
-                self._changed.wait_for(lambda: not self._is_held and rank == min(self._ranks))
-            finally:
-                self._ranks.remove(rank)
-            self._is_held = True
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._is_held = False
-                self._changed.notify_all()
 
 
 class ModelRuntime:
@@ -71,12 +37,11 @@ class ModelRuntime:
         self.checker = LabelCheckSupervisor(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
-        self._sdm: ServedSdm | SdmProcess = ServedSdm(project)
-        self._predicting = PriorityLock()
+        self._predictors = PredictorPool(project)
         self._problem = ""
 
     def __enter__(self) -> "ModelRuntime":
-        self._sdm = SdmProcess(self._project)
+        self._predictors.use_processes()
         with suppress(TurnwiseError):
             self._predict(None)
         self._thread.start()
@@ -87,14 +52,13 @@ class ModelRuntime:
         self._thread.join()
         self._supervisor.close()
         self.checker.close()
-        self._sdm.reset()
+        self._predictors.reset()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing trains inside, so the project's files may be replaced. Loaded models are then dropped."""
-        with self._supervisor.paused("The project was restored from a backup."), self._predicting.holding(0):
+        with self._supervisor.paused("The project was restored from a backup."), self._predictors.paused():
             self.checker.close()
-            self._sdm.reset()
             try:
                 yield
             finally:
@@ -112,7 +76,7 @@ class ModelRuntime:
 
     def propose_if_idle(self, dialog: Dialog) -> list[Proposal] | None:
         """As `propose`, for a dialog that nobody has open yet. It returns `None` at once if anyone is being served."""
-        return None if self._predicting.is_wanted else self.propose(dialog)
+        return self.propose(dialog) if self._predictors.is_idle else None
 
     def proposer_name(self, dialog_id: str) -> str:
         """The checkpoints that would propose for a dialog now, as in "vls-7+sdm-12". Empty if no tracker is served."""
@@ -155,9 +119,7 @@ class ModelRuntime:
         )
 
     def _predict(self, dialog: Dialog | None) -> Prediction:
-        is_correction = dialog is not None and dialog.has_labels
-        with self._predicting.holding(time.monotonic() + is_correction * CORRECTION_YIELDS_SECONDS):
-            prediction = self._sdm.predict(dialog)
+        prediction = self._predictors.predict(dialog)
         self._problem = prediction.problem
         return prediction
 
@@ -166,6 +128,7 @@ class ModelRuntime:
         while True:
             try:
                 self._supervisor.tick()
+                self._predictors.grow_if_behind()
             except (TurnwiseError, OSError) as error:
                 # A full disk or a locked database may pass, so the workers are still looked after.
                 if (message := str(error)) != last:

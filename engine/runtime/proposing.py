@@ -20,7 +20,6 @@ from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
 from turnwise.engine.serving.model_cache import FusedProposer, Models
 from turnwise.engine.serving.registry import BEST, BOT, LEARNERS, TRACKER, learner_for, roles
 from turnwise.storage.errors import NotReady, Remedy
-from turnwise.storage.exporting import Propose, Proposing
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Ontology
@@ -113,14 +112,6 @@ class Proposer:
 
 def _without_answers(dialog: Dialog) -> Dialog:
     return replace(dialog, turns=tuple(replace(turn, system="") for turn in dialog.turns))
-
-
-def for_export(project: Project, model: str, min_confidence: float) -> Proposing:
-    def start() -> Propose:
-        proposer = Proposer(project, model)
-        return lambda dialogs: (each.followed for each in proposer.propose(dialogs, stored=True))
-
-    return Proposing(start, min_confidence)
 
 
 def score_proposer(

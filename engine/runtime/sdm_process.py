@@ -1,14 +1,18 @@
-"""Makes the page's proposals in a child process of the studio, which is this module.
+"""Makes the page's proposals in child processes of the studio, each of which runs this module.
 
 A save makes dozens of SQLite calls, and after each it must win back Python's global interpreter lock. With SDM
 computing in another of the server's threads, each of those waits would take a whole switch interval.
 """
 
+import math
+import os
 import pickle
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,6 +32,11 @@ from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
 
 FIRST_FIT_SECONDS = 6.0
+# Someone who has just opened a dialog can do nothing without its proposals, while someone who is correcting one has
+# the earlier proposals to go on with. So a correction lets pass the openings that come within this time after it.
+CORRECTION_YIELDS_SECONDS = 4.0
+# Another child starts when this many people are waiting. It gives way to the server, but less than training does.
+BACKLOG, MOST_CHILDREN, EXTRA_NICENESS = 3, min(os.cpu_count() or 1, 4), 3
 
 
 @dataclass(frozen=True)
@@ -97,8 +106,8 @@ class ServedSdm:
 class SdmProcess:
     """Runs `ServedSdm` in a child, which starts when it is first needed and again if it has died. Thread-safe."""
 
-    def __init__(self, project: Project) -> None:
-        self._folder = project.path
+    def __init__(self, project: Project, niceness: int = 0) -> None:
+        self._arguments = str(project.path), str(niceness)
         self._lock = threading.Lock()
         self._child: subprocess.Popen[bytes] | None = None
 
@@ -127,7 +136,7 @@ class SdmProcess:
             self._end()
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        command, env = child_command(__name__, str(self._folder)), child_environment(ONE_THREAD)
+        command, env = child_command(__name__, *self._arguments), child_environment(ONE_THREAD)
         # A process group of its own keeps Ctrl-C from the child.
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env, process_group=0)
 
@@ -138,8 +147,78 @@ class SdmProcess:
                 child.kill()
 
 
-def main(folder: str) -> None:
+class PredictorPool:
+    """Hands each request to a free predictor, the most urgent first. Thread-safe."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._changed, self._resizing = threading.Condition(), threading.Lock()
+        self._predictors: list[ServedSdm | SdmProcess] = [ServedSdm(project)]
+        self._busy: set[ServedSdm | SdmProcess] = set()
+        self.waiting: list[float] = []  # for each request, when its turn comes
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._busy or self.waiting)
+
+    def use_processes(self) -> None:
+        """From now on, predict in child processes and not in the caller's."""
+        self._predictors = [SdmProcess(self._project)]
+
+    def predict(self, dialog: Dialog | None) -> Prediction:
+        is_correction = dialog is not None and dialog.has_labels
+        with self._taking(1, time.monotonic() + is_correction * CORRECTION_YIELDS_SECONDS) as [predictor]:
+            return predictor.predict(dialog)
+
+    def grow_if_behind(self) -> None:
+        """Start another child if people are queueing. It takes requests only once it has loaded its model."""
+        with self._resizing:
+            if len(self.waiting) >= BACKLOG and len(self._predictors) < MOST_CHILDREN:
+                child = SdmProcess(self._project, EXTRA_NICENESS)
+                with suppress(TurnwiseError):  # If it has died, it starts again for its first request.
+                    child.predict(None)
+                with self._changed:
+                    self._predictors.append(child)
+                    self._changed.notify_all()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Requests wait inside, and every loaded model is dropped."""
+        with self._resizing, self._taking(len(self._predictors), -math.inf):
+            self.reset()
+            yield
+
+    def reset(self) -> None:
+        for predictor in self._predictors:
+            predictor.reset()
+
+    @contextmanager
+    def _taking(self, count: int, turn: float) -> Iterator[list[ServedSdm | SdmProcess]]:
+        """The first free predictors, so that with no queue one of them serves everyone, and its cache is of use."""
+        with self._changed:
+            self.waiting.append(turn)
+            try:
+                self._changed.wait_for(lambda: turn == min(self.waiting) and len(self._free()) >= count)
+            finally:
+                self.waiting.remove(turn)
+                self._changed.notify_all()
+            taken = self._free()[:count]
+            self._busy.update(taken)
+        try:
+            yield taken
+        finally:
+            with self._changed:
+                self._busy.difference_update(taken)
+                self._changed.notify_all()
+
+    def _free(self) -> list[ServedSdm | SdmProcess]:
+        return [predictor for predictor in self._predictors if predictor not in self._busy]
+
+
+def main(folder: str, niceness: str) -> None:
     """Answer the studio's requests until it is gone."""
+    if sys.platform != "win32":
+        os.nice(int(niceness))
     answers, sys.stdout = sys.stdout.buffer, sys.stderr
     with Project.open(Path(folder)) as project, suppress(EOFError, BrokenPipeError):
         sdm = ServedSdm(project)

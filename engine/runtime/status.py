@@ -64,15 +64,6 @@ class EngineStatus:
     def background_jobs(self) -> dict[str, JobStatus]:
         return {name: job for name, job in self.jobs.items() if name != learner_for(TRACKER).name}
 
-    sdm: ServedModel | None = None  # OLD
-    q: ServedModel | None = None  # OLD
-    p: ServedModel | None = None  # OLD
-    fast: JobStatus = JobStatus()  # OLD
-    slow: JobStatus = JobStatus()  # OLD
-
-    def __post_init__(self) -> None:  # OLD
-        vars(self).update(self.models, fast=self.jobs["sdm"], slow=self.jobs["vls"])  # OLD
-
 
 @dataclass(frozen=True)
 class BotStatus:

@@ -81,14 +81,11 @@ class ModelCache(Generic[Model]):
 class Models:
     """A cache for each role."""
 
-    def __init__(self, project: Any, precision: str = "") -> None:
-        if precision:
-            project = Project.open(project.folder.parent)
+    def __init__(self, project: Project) -> None:
         caches: dict[str, ModelCache[Any]] = {name: ModelCache(project, role) for name, role in roles().items()}
         self.tracker: ModelCache[Tracker] = caches.pop(TRACKER)
         self.bot: ModelCache[GenerativeModel] = caches.pop(BOT)
         self.sources: Mapping[str, ModelCache[InferenceModel]] = caches
-        self.sdm, self.p = self.tracker, self.bot
 
     def proposer(self, served: ModelSet) -> FusedProposer:
         """It loads the tracker, and no source."""

@@ -2,7 +2,6 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 from turnwise.engine.serving.checkpoints import Checkpoints, Lineage, ModelSet, Serving
 from turnwise.engine.serving.locks import training_lock
@@ -23,7 +22,7 @@ def verified_models(project: Project, run: int) -> ModelSet:
     return model_set
 
 
-def roll_back(project: Project, run: int, *, by: str) -> Any:
+def roll_back(project: Project, run: int, *, by: str) -> None:
     """Serve and pin the models of `run`. It is refused during a background run, and a refit in progress is dropped."""
     checkpoints, model_set = Checkpoints.of(project), verified_models(project, run)
     # Training will go on from these weights, and not from those that were rejected.
@@ -44,17 +43,16 @@ def roll_back(project: Project, run: int, *, by: str) -> Any:
         for learner in background_learners():
             checkpoints.resume_points(learner.name).clear()
     _record(project, f"{by} rolled back to the models of run {run} ({', '.join(model_set.names)}).")
-    return f"The models of run {run} are in use. Training is paused until you resume it."
 
 
-def resume(project: Project, *, by: str) -> Any:
+def resume(project: Project, *, by: str) -> bool:
     """Let training replace the models again. Says whether it was paused."""
     checkpoints = Checkpoints.of(project)
     serving = checkpoints.serving()
     if serving.pinned:
         checkpoints.update(lambda serving: replace(serving, pinned=False), repin=True)
         _record(project, f"{by} resumed training from the models of run {serving.run}.")
-    return serving.pinned and "Training goes on."
+    return serving.pinned
 
 
 def require_unpinned(project: Project) -> None:

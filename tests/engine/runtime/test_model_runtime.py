@@ -13,7 +13,7 @@ import pytest
 from tests.projects import eventually, make_project, save, toy_dialogs
 from tests.tiny import tiny_backbone
 from turnwise.engine.runtime.model_runtime import ModelRuntime
-from turnwise.engine.runtime.sdm_process import Prediction, ServedSdm
+from turnwise.engine.runtime.sdm_process import Prediction, PredictorPool, SdmProcess, ServedSdm
 from turnwise.storage.errors import NotReady, Remedy
 
 LABELS = toy_dialogs(30)
@@ -55,6 +55,7 @@ def is_gone(process):
         return True
 
 
+@pytest.mark.slow
 def test_a_new_project_proposes_at_once_and_chats_once_vls_has_trained_behind_it(tmp_path):
     settings = {"vls": {"backbone": tiny_backbone(tmp_path / "tiny")}, "retrain": {"vls_minutes": 0.02}}
     dialog = LABELS[20].without_labels()
@@ -97,6 +98,7 @@ def test_a_run_can_be_cancelled_and_a_killed_one_is_reported(tmp_path, endless_r
     assert workers(psutil.Process()) == {}
 
 
+@pytest.mark.slow
 def test_without_pretrained_weights_sdm_goes_on_and_the_status_says_what_is_needed(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 4)) as project, ModelRuntime(project) as runtime:
         eventually(lambda: runtime.status().jobs["vls"].state == "failed")
@@ -107,6 +109,7 @@ def test_without_pretrained_weights_sdm_goes_on_and_the_status_says_what_is_need
         eventually(lambda: runtime.status().models["sdm"].labeled == 7)
 
 
+@pytest.mark.slow
 def test_the_workers_die_with_a_studio_that_is_killed_outright(tmp_path, endless_runs):
     with make_project(tmp_path, toy_dialogs(6, 4)) as project:
         command, env = (
@@ -132,7 +135,7 @@ def test_someone_who_opens_a_dialog_goes_before_a_correction_and_no_look_ahead_w
 
     served, release = [], threading.Event()
     monkeypatch.setattr(ServedSdm, "predict", predict)
-    monkeypatch.setattr("turnwise.engine.runtime.model_runtime.CORRECTION_YIELDS_SECONDS", 600)
+    monkeypatch.setattr("turnwise.engine.runtime.sdm_process.CORRECTION_YIELDS_SECONDS", 600)
     corrected, unlabeled = replace(LABELS[0], id="corrected"), LABELS[0].without_labels()
     with make_project(tmp_path, toy_dialogs(0, 1)) as project, ThreadPoolExecutor(4) as pool:
         runtime = ModelRuntime(project, train=False)
@@ -141,7 +144,7 @@ def test_someone_who_opens_a_dialog_goes_before_a_correction_and_no_look_ahead_w
             eventually(lambda: served)
             for count, dialog in enumerate([corrected, *(replace(unlabeled, id=id) for id in ("second", "third"))], 1):
                 pool.submit(runtime.propose, dialog)
-                eventually(lambda count=count: len(runtime._predicting._ranks) == count)
+                eventually(lambda count=count: len(runtime._predictors.waiting) == count)
             assert runtime.propose_if_idle(unlabeled) is None
         finally:
             release.set()
@@ -150,8 +153,37 @@ def test_someone_who_opens_a_dialog_goes_before_a_correction_and_no_look_ahead_w
         assert runtime.propose_if_idle(unlabeled) == []
 
 
+def test_a_queue_of_people_gets_another_process_and_a_pause_ends_them_all(tmp_path, monkeypatch):
+    def predict(child, dialog):
+        if dialog:
+            served.append(child)
+            release.wait()
+        return Prediction()
+
+    served, ended, release = [], [], threading.Event()
+    monkeypatch.setattr(SdmProcess, "predict", predict)
+    monkeypatch.setattr(SdmProcess, "reset", lambda child: ended.append(child))
+    monkeypatch.setattr("turnwise.engine.runtime.sdm_process.MOST_CHILDREN", 2)
+    with make_project(tmp_path, toy_dialogs(0, 1)) as project, ThreadPoolExecutor(5) as threads:
+        pool = PredictorPool(project)
+        pool.use_processes()
+        pool.grow_if_behind()
+        try:
+            for dialog in LABELS[:5]:
+                threads.submit(pool.predict, dialog)
+            eventually(lambda: len(pool.waiting) == 4)
+            pool.grow_if_behind()
+            pool.grow_if_behind()
+            eventually(lambda: (len(served), len(pool.waiting)) == (2, 3))
+        finally:
+            release.set()
+    with pool.paused():
+        assert (len(served), len(ended), set(ended), pool.is_idle) == (5, 2, set(served), False)
+
+
 def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
-    with make_project(tmp_path, toy_dialogs(0, 3)) as project, ModelRuntime(project) as runtime:
+    with make_project(tmp_path, toy_dialogs(0, 3)) as project:
+        runtime = ModelRuntime(project)
         assert (runtime.propose(LABELS[0].without_labels()), runtime.bot_status().state) == ([], "no_labels")
         with pytest.raises(NotReady, match="no labels to train on"):
             runtime.retrain_now()
@@ -162,13 +194,12 @@ def test_with_no_labels_each_request_gets_a_clear_answer(tmp_path):
 
 def test_under_no_train_a_damaged_sdm_is_still_replaced(tmp_path):
     with make_project(tmp_path, toy_dialogs(6, 1)) as project:
-        with ModelRuntime(project, train=False) as runtime:
-            name = runtime.status().models["sdm"].name
-            with pytest.raises(NotReady, match=Remedy.ENABLE_TRAINING):
-                runtime.retrain_now()
+        name = ModelRuntime(project, train=False).propose(LABELS[6])[0].model
         next((project.checkpoints / name / "model").iterdir()).write_bytes(b"")
-        with ModelRuntime(project, train=False) as runtime:
-            assert runtime.propose(LABELS[6])[0].model == runtime.status().models["sdm"].name != name
+        runtime = ModelRuntime(project, train=False)
+        assert runtime.propose(LABELS[6])[0].model == runtime.status().models["sdm"].name != name
+        with pytest.raises(NotReady, match=Remedy.ENABLE_TRAINING):
+            runtime.retrain_now()
 
 
 def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):
