@@ -100,7 +100,7 @@ class Run:
         kept = [model_set.run for model_set in self.checkpoints.serving().model_sets]
         if self.id in kept:
             with self.storing():
-                self._store.metrics.put_judged(self.id, figure.proposed, keep=kept)
+                self._store.metrics.put_validation(self.id, figure.proposed, keep=kept)
 
 
 @contextmanager

@@ -141,7 +141,9 @@ def _train(
             )
         parent = origin.checkpoint if origin else None
         manifest = _manifest(snapshot, job, origin, midway=bool(resumed_at))
-        steps = points.keeping(trainer, steps, {"manifest": asdict(manifest), "checkpoint": parent, "seed": job.seed})
+        steps = points.save_during(
+            trainer, steps, {"manifest": asdict(manifest), "checkpoint": parent, "seed": job.seed}
+        )
         stages, last = _follow(steps, run, labeled=len(snapshot.train), midway=bool(resumed_at))
 
     run.report("writing the checkpoint")

@@ -57,7 +57,7 @@ class ValidationCosts:
         if budget.seconds is None:
             return None
         # Validation shrinks to fit what it gets, so an underestimate costs evidence and not time.
-        validation = WRITE_SECONDS + MARGIN * (self.tracker_seconds + trainer.seconds_to_guess(self.decoded))
+        validation = WRITE_SECONDS + MARGIN * (self.tracker_seconds + trainer.seconds_to_decode(self.decoded))
         return budget.less(min(validation, MOST_FOR_VALIDATION * budget.left)).seconds
 
 

@@ -206,7 +206,7 @@ class SdmWorker:
             changed=version != fitted.version,
             new_saves=store.revisions.save_count() - fitted.saves,
             fitted_on=fitted.labeled,
-            schema_edited=store.schema.reshaped_at() > fitted.version,
+            schema_edited=store.schema.edited_at() > fitted.version,
         )
 
     def _refit(self) -> None:

@@ -99,9 +99,6 @@ class ModelSet:
         """A copy with these checkpoints in these roles. The empty name empties a role."""
         return replace(self, models={role: name for role, name in {**self.models, **names}.items() if name})
 
-    sdm, p = tracker, bot  # OLD
-    q = property(lambda self: self.models.get("q", ""))  # OLD
-
 
 @dataclass(frozen=True)
 class Lineage:
@@ -146,8 +143,6 @@ class Serving(ModelSet):
     def with_lineage(self, learner: str, **changes: Any) -> Self:
         lineages = {**self.lineages, learner: replace(self.lineage(learner), **changes)}
         return replace(self, lineages={name: lineage for name, lineage in lineages.items() if lineage != Lineage()})
-
-    latest = property(lambda self: self.lineage("vls").latest)  # OLD
 
 
 class Checkpoints:
@@ -219,7 +214,7 @@ class Checkpoints:
         for name in names:
             shutil.rmtree(self.folder / name, ignore_errors=True)
 
-    def write(self, learner: str, run: int, manifest: Manifest, save: Callable[[Path], object], by: str = "") -> str:
+    def write(self, learner: str, run: int, manifest: Manifest, save: Callable[[Path], object]) -> str:
         """Have `save` fill a folder, and name it only once it is all on disk. Returns the name."""
         with draft_folder(self.folder) as draft:
             save(draft)

@@ -269,7 +269,7 @@ def test_training_everything_fits_a_first_sdm_only_if_the_served_one_is_behind(p
 @pytest.mark.parametrize(("budget", "training"), [(1800, 1800 - 6 - 1.4 * 150), (100, 65)])
 def test_training_leaves_time_for_judging_but_keeps_most_of_it(monkeypatch, budget, training):
     monkeypatch.setattr(Budget, "left", property(lambda self: self.deadline))
-    seconds = ValidationCosts(100, TRAIN[:50]).training_seconds(SimpleNamespace(seconds_to_guess=len), Budget(budget))
+    seconds = ValidationCosts(100, TRAIN[:50]).training_seconds(SimpleNamespace(seconds_to_decode=len), Budget(budget))
     assert seconds == pytest.approx(training)
 
 

@@ -71,7 +71,7 @@ def stand_in(monkeypatch):
         def mask(self, dialogs, ontology):
             pass
 
-        def seconds_to_guess(self, dialogs):
+        def seconds_to_decode(self, dialogs):
             return 0.0
 
         def run(self, seconds, steps):

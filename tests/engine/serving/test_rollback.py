@@ -91,7 +91,7 @@ def test_a_refit_that_a_roll_back_overtakes_is_dropped(project, world):
     world.while_fitting = lambda: roll_back(project, first, by="admin")
     late = refit(project)
     assert (serving(project).tracker, serving(project).pinned) == (f"sdm-{first}", True)
-    assert project.store.metrics.judged(late) == []
+    assert project.store.metrics.validation(late) == []
 
 
 def test_the_page_cancels_its_own_run_to_roll_back_but_not_for_a_run_that_is_gone(project):
@@ -159,7 +159,7 @@ def test_only_the_kept_runs_keep_their_judged_proposals(project, monkeypatch):
     monkeypatch.setattr(checkpoints, "MOST_EARLIER", 4)
     runs = [refit(project) for _ in range(7)]
     kept = [model_set.run for model_set in serving(project).model_sets]
-    assert [number for number in runs if project.store.metrics.judged(number)] == kept != runs
+    assert [number for number in runs if project.store.metrics.validation(number)] == kept != runs
 
 
 def test_the_buttons_follow_the_order_of_serving_when_sdm_refits_during_a_run(project, world):
