@@ -1,5 +1,6 @@
 """The settings of `turnwise.toml`: one dataclass a section, with defaults and bounds, and the file itself."""
 
+import codecs
 import difflib
 import math
 import re
@@ -15,7 +16,6 @@ from msgspec import Meta
 
 from turnwise.storage.atomic import atomic_file
 from turnwise.storage.errors import BadInput, Remedy, TurnwiseError
-from turnwise.storage.formats.io.sources import Source
 
 SETTINGS = "turnwise.toml"
 FORMAT = 1
@@ -129,7 +129,7 @@ class SettingsFile:
 
         given = load(self.path).given
         values = {key: _checked(key, value) for key, value in values.items()}
-        text = Source.of_file(self.path).read_whole() if self.path.exists() else template()
+        text = _read(self.path) if self.path.exists() else template()
         for section, name in (key.split(".") for key in values.keys() - given.keys()):
             # The template's line is used, since removing its # later would give the key twice.
             line = rf'(?m)(^\[{section}\].*\n(?:(?!\s*\[).*\n)*?)# ({name} = (?:[0-9]+\.[0-9]+|"[\w-]*")\r?$)'
@@ -159,7 +159,7 @@ def load(path: Path) -> Settings:
     settings = Settings()
     if not path.exists():
         return settings
-    text = Source.of_file(path).read_whole()
+    text = _read(path)
     try:
         document = tomllib.loads(text)
         if (version := document.pop("format", FORMAT)) != FORMAT:
@@ -187,6 +187,17 @@ def override(settings: Settings, assignments: Iterable[str]) -> Settings:
             value = type(_DEFAULTS[key])(text.strip("\"'"))
         settings = _with(settings, key, value)
     return settings
+
+
+def _read(path: Path) -> str:
+    """The file's text with its own line ends. Windows' editors may add a byte-order mark, or write UTF-16."""
+    try:
+        data = path.read_bytes()
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _unknown(key: str) -> BadInput:

@@ -31,6 +31,8 @@ from turnwise.storage.people import fold
 
 DATABASE = "turnwise.db"
 WRITE_LOCK = "write.lock"
+# A commit returns only once it is on the disk itself.
+PRAGMAS = {"synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
 WAIT_SECONDS = 30
 POLL_SECONDS = 0.002
 # How long one attempt to empty the log waits for readers, while it keeps writers out.
@@ -86,9 +88,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._db = peewee.SqliteDatabase(
-            str(self.path), timeout=WAIT_SECONDS, pragmas={"synchronous": "full", "fullfsync": 1, "foreign_keys": 1}
-        )
+        self._db = peewee.SqliteDatabase(str(self.path), timeout=WAIT_SECONDS, pragmas=PRAGMAS)
         self._db.register_function(fold, "fold", 1, deterministic=True)
         self._thread_lock, self._process_lock = threading.RLock(), FileLock(self.path.with_name(WRITE_LOCK))
         self._has_written = False

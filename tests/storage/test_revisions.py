@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 
 import pytest
 
@@ -100,8 +102,10 @@ def test_labels_follow_a_renamed_slot_and_outlive_a_removed_one(project, add):
         assert not again.store.ontology().schema.slots
 
 
-def test_commits_wait_for_the_disk(store):
-    assert store._database._db.pragma("synchronous") == 2
+def test_commits_wait_for_the_disk(project):
+    """In a process of its own, as the tests turn the waiting off."""
+    script = "from turnwise.storage.project import Project; print(Project.find(None).store._database._db.synchronous)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=project.path).strip() == b"2"
 
 
 def test_a_full_disk_is_explained_and_harms_nothing(store, add):

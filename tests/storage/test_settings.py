@@ -52,13 +52,14 @@ def test_overrides_take_each_settings_type():
             settings.override(Settings(), [wrong])
 
 
-def test_a_choice_takes_the_templates_line_and_reaches_an_open_project_at_once(project):
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_a_choice_takes_the_templates_line_and_reaches_an_open_project_at_once(project, line_end):
     path = project.path / "turnwise.toml"
-    before = path.read_text()
+    path.write_bytes(before := path.read_bytes().replace(b"\n", line_end))
     with Project.open(project.path) as worker:
         project.store.queue.choose_order("file")
         assert worker.store.queue.order() == "file"
-    assert path.read_text() == before.replace('# order = "random"', 'order = "file"')
+    assert path.read_bytes() == before.replace(b'# order = "random"', b'order = "file"')
 
 
 @pytest.mark.parametrize(
