@@ -48,11 +48,12 @@ def fuse(
 
 def fit(turns: Sequence[HeldOutTurn]) -> dict[str, Weights]:
     """The weights of each source that helps, in the order in which they apply. Each is fitted after those before it."""
-    fitted = {}
+    fitted: dict[str, Weights] = {}
     for name in (Q, *sorted({name for example, _ in turns for name in example.sources} - {Q})):
-        if weights := _fit_source(name, [turn for turn in turns if name in turn[0].sources]):
+        covered = [(each, prediction) for each, prediction in turns if name in each.sources]
+        so_far = [(each, fuse(prediction, each.context, each.sources, fitted)) for each, prediction in covered]
+        if weights := _fit_source(name, so_far):
             fitted[name] = weights
-            turns = [(each, fuse(so_far, each.context, each.sources, {name: weights})) for each, so_far in turns]
     return fitted
 
 

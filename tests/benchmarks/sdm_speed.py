@@ -36,10 +36,10 @@ def refit(scratch, pool, size):
     with Project.find(project) as opened:
         started = time.monotonic()
         name = refit_sdm(opened, Budget.of(REFIT_SECONDS)).checkpoint
-        whole, checkpoints = time.monotonic() - started, Checkpoints(opened.checkpoints)
+        whole, checkpoints = time.monotonic() - started, Checkpoints.of(opened)
         served = checkpoints.manifest(name).fit_seconds
         print(f"{size:,} labeled: served after {served:.0f} s, measured after {whole:.0f} s", flush=True)
-        return Models(checkpoints, "auto").sdm.get(name), opened.store.model_ontology()
+        return Models(opened).tracker.get(name), opened.store.model_ontology()
 
 
 def time_proposals(title, model, ontology, dialogs):

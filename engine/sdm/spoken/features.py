@@ -136,6 +136,16 @@ def intent(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterato
         yield "intent denied", now.denied[value.item]
 
 
+def slots(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
+    """Weights of each slot's own, and the value's prior on a scale that suits slots with many values."""
+    name = f"{node.slot.domain}|{node.slot.name}"
+    yield f"slots {value.kind} {name}"
+    if score := node.informed.get(value.item.value):
+        yield f"slots level {name}", _level(score)
+    if value.kind == "value":
+        yield ("slots prior", _level(value.prior)) if value.prior else "slots never labeled"
+
+
 def words(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator[Feature]:
     """The best hypothesis's words: values that they match, and phrases that announced a value in training."""
     now = history.now
@@ -163,7 +173,7 @@ def words(value: Hypothesis, node: Node, history: HypothesisHistory) -> Iterator
 
 
 PAPER: tuple[Family, ...] = (inform, affirm, negate, impl_affirm, max_score, acc_score, prior, canthelp, bias)
-EXTRAS: tuple[Family, ...] = (recency, asked, intent, words)
+EXTRAS: tuple[Family, ...] = (recency, asked, intent, slots, words)
 RELATIONS: tuple[Relation, ...] = (valid, same, declared)
 
 

@@ -1,3 +1,4 @@
+import json
 import math
 import random
 from dataclasses import replace
@@ -147,3 +148,14 @@ def test_a_source_that_covers_few_dialogs_keeps_them_beside_one_that_covers_all(
     _, reserved = draw_sample(labeled, {"everywhere": everywhere, "rare": rare}, math.inf, seed=0)
     assert len(reserved) == 20
     assert reserved > rare.keys()
+
+
+def test_the_fusion_weights_of_a_format_2_checkpoint_belong_to_q(model, tmp_path):
+    model.save(tmp_path)
+    names = json.loads((tmp_path / "sdm.json").read_text())
+    (tmp_path / "sdm.json").write_text(json.dumps(names | {"format": 2, "fusion": names["fusion"]["q"]}))
+    loaded, each = Sdm.load(tmp_path), corpus(1, seed=1)[0]
+    hypotheses = {"q": wild_hypotheses(each)}
+    fused = loaded.propose(each, ONTOLOGY, hypotheses=hypotheses)
+    assert fused == model.propose(each, ONTOLOGY, hypotheses=hypotheses)
+    assert fused[0].turn_confidence != loaded.propose(each, ONTOLOGY)[0].turn_confidence
