@@ -87,10 +87,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except SystemExit as stop:
         # argparse has already printed the help or the complaint.
         return stop.code if isinstance(stop.code, int) else FAILED if stop.code else 0
-    except BadInput as error:
-        return _fail(str(error), BAD_INPUT)
     except TurnwiseError as error:
-        return _fail(str(error), FAILED)
+        return _fail(str(error), BAD_INPUT if isinstance(error, BadInput) else FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", FAILED)
     except BrokenPipeError:

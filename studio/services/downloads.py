@@ -39,8 +39,8 @@ def is_withdrawn(path: Path, epoch: int) -> bool:
 class DownloadService:
     """Keeps each person's latest export, so that it outlasts a reload or a lost connection. Thread-safe."""
 
-    def __init__(self, project: Project, scratch: Path, *, kept_seconds: float = 60 * KEPT_MINUTES) -> None:
-        self._project, self._scratch, self._kept_seconds = project, scratch, kept_seconds
+    def __init__(self, project: Project, scratch: Path) -> None:
+        self._project, self._scratch = project, scratch
         self._lock = threading.Lock()
         self._latest: dict[str, Download] = {}
 
@@ -91,7 +91,7 @@ class DownloadService:
             logging.getLogger("turnwise").exception("The export failed.")
             outcome = replace(download, state="failed", error=TurnwiseError(f"The export failed: {error}"))
         self._latest[actor.name] = outcome
-        expiry = threading.Timer(self._kept_seconds, _discard, [download])
+        expiry = threading.Timer(60 * KEPT_MINUTES, _discard, [download])
         expiry.daemon = True
         expiry.start()
 

@@ -1,3 +1,4 @@
+import gc
 import json
 import shutil
 
@@ -16,6 +17,15 @@ from turnwise.studio.cli import main
 POOL, ONTOLOGY = toy_corpus(8)
 TEST = toy_corpus(3, seed=1)[0]
 CELLS = "labeled-4/seed-0"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick():
+    """With torch loaded, collecting garbage before each measure of memory takes longer than these tiny runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gc, "collect", lambda: 0)
+        patch.setattr(bootstrap, "RESAMPLES", 20)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +54,8 @@ def finished(files):
 def again(files, finished, tmp_path, capsys, monkeypatch):
     """Runs the command on a copy of the finished folder, and returns its results, or else its complaint."""
     shutil.copytree(finished, tmp_path / "out")
-    monkeypatch.setattr(bootstrap, "RESAMPLES", 20)
+    # The finished folder's plot is checked, so these runs need not draw another.
+    monkeypatch.setattr("turnwise.studio.cli.reports.experiment.figures_by_labels", lambda _: b"")
 
     def again(*flags, code=0):
         capsys.readouterr()

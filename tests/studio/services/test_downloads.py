@@ -31,8 +31,9 @@ def test_the_same_export_never_has_the_same_address(downloads):
     assert (one.exists(), other.exists()) == (False, True)
 
 
-def test_an_export_is_deleted_when_its_time_is_up(project, tmp_path):
-    before, downloads = set(threading.enumerate()), DownloadService(project, tmp_path, kept_seconds=0)
+def test_an_export_is_deleted_when_its_time_is_up(downloads, monkeypatch):
+    monkeypatch.setattr("turnwise.studio.services.downloads.KEPT_MINUTES", 0)
+    before = set(threading.enumerate())
     path = finished(downloads, ANN).path
     for timer in set(threading.enumerate()) - before:
         timer.join(60)
