@@ -119,10 +119,10 @@ def test_an_arm_that_was_stopped_goes_on_and_ends_as_if_it_had_not_been(again, f
     arm, flags = tmp_path / "out" / CELLS / "sup-only", ["--methods", "sup-only", "--only", "train"]
     shutil.rmtree(arm)
     with monkeypatch.context() as patch:
-        patch.setattr(ResumePoints, "keeping", stopping)
+        patch.setattr(ResumePoints, "save_during", stopping)
         again(*flags, code=1)
     taken = []
-    monkeypatch.setattr(ResumePoints, "keeping", lambda _, trainer, steps, notes: taken.extend(steps) or taken)
+    monkeypatch.setattr(ResumePoints, "save_during", lambda _, trainer, steps, notes: taken.extend(steps) or taken)
     again(*flags)
     assert [progress.step for progress in taken] == [2] and not (arm / "resume").exists()
     weights = "checkpoint/p/weights.safetensors"
