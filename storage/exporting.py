@@ -71,13 +71,6 @@ Propose = Callable[[Sequence[Dialog]], Iterable[Sequence[Proposal]]]
 
 
 @dataclass(frozen=True)
-class Proposing:
-    # Called once the request is known to be sound, since getting a model ready can take a while.
-    start: Callable[[], Propose]
-    min_confidence: float = 0.0
-
-
-@dataclass(frozen=True)
 class ExportReport:
     """What an export wrote, and what it left out."""
 
@@ -114,12 +107,9 @@ def export(
     progress: Callable[[], object] | None = None,
     propose: Propose | None = None,
     min_confidence: float = 0.0,
-    proposing: Proposing | None = None,
 ) -> ExportReport:
     """Write to an open stream, or to a file, which appears whole or not at all."""
-    if proposing:
-        min_confidence = proposing.min_confidence
-    check_request(format, proposals=bool(propose or proposing), min_confidence=min_confidence)
+    check_request(format, proposals=propose is not None, min_confidence=min_confidence)
     writer = FORMATS[format]
     store = project.store
     counts: Counter[str] = Counter()
@@ -135,8 +125,6 @@ def export(
     destination = whole_file(Path(output)) if isinstance(output, Path | str) else nullcontext(output)
     with store.snapshot(), destination as stream:
         disputes, unexported = store.adjudication.dispute_count(), store.adjudication.unexported()
-        if proposing:
-            propose = proposing.start()
         if propose and writer.write_proposed:
             proposed = _with_proposals(dialogs(), propose, min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)

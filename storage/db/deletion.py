@@ -43,8 +43,6 @@ from turnwise.storage.records import DONTCARE, Split, fold
 DELETED = "[deleted]"
 NAMED_IN_A_MESSAGE = 5
 
-_UNFINISHED = (DocumentRow.kind == "deletion") & (DocumentRow.name == "unfinished")
-
 
 @dataclass(frozen=True)
 class Import:
@@ -112,7 +110,7 @@ class Deletions:
                     database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
                 _purge_values(database, batch)
                 self._drop_work(batch)
-                database.insert(DocumentRow.replace(kind="deletion", name="unfinished", body="{}"))
+                database.put_document("deletion", "unfinished", {})
                 # With a new ontology, whatever was cached for the editor is made again.
                 database.bump("data", "ontology")
                 database.mark("reshaped")
@@ -158,7 +156,7 @@ class Deletions:
 
     def finish_pending(self) -> None:
         """Complete a deletion that was cut short."""
-        if self._database.value(DocumentRow.select(DocumentRow.name).where(_UNFINISHED)):
+        if self._database.document("deletion", "unfinished") is not None:
             with suppress(TurnwiseError), import_lock(self._database.path.parent, wait=0):
                 self._scrub()
 
@@ -172,7 +170,9 @@ class Deletions:
         purge_index(database)
         database.rewrite()
         with database.writing():
-            database.change(DocumentRow.delete().where(_UNFINISHED))
+            database.change(
+                DocumentRow.delete().where(DocumentRow.kind == "deletion", DocumentRow.name == "unfinished")
+            )
 
     def _targets(self, condition: Any) -> list[DeletionTarget]:
         row = DialogRow

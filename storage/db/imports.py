@@ -10,7 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +18,7 @@ from peewee import SQL, Table, chunked
 
 from turnwise.storage import content
 from turnwise.storage.db import ontology
-from turnwise.storage.db.connection import PAGE, Database, checksum, compact, now
+from turnwise.storage.db.connection import MOST_VALUES, PAGE, Database, checksum, compact, now
 from turnwise.storage.db.label_codec import Kind, LabelCodec
 from turnwise.storage.db.tables import (
     ActRow,
@@ -49,8 +48,6 @@ MOST_DIALOGS = 2500
 MOST_CHARACTERS = 4_000_000
 # What a turn's labels count as, in characters.
 LABELS_WEIGHT = 600
-# SQLite before 3.32 takes no more values in one statement.
-MOST_VALUES = 999
 CACHE_KILOBYTES = 32_000
 
 _SEQUENCE = Table("sqlite_sequence")
@@ -271,20 +268,12 @@ class ImportBatch:
                 self._note_names(codec, Listed.by_labels_of(split))
             dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
             contents.append((number, body, checksum(body)))
-        self._insert_rows(_DIALOG, dialogs)
-        self._insert_rows(ContentRow._meta.sorted_fields, contents)
-        self._insert_rows((RevisionRow.id, *_REVISION), revisions)
-        self._insert_rows((MentionRow.slot, MentionRow.dialog), mentions)
-        self._insert_rows((LabelerRow.author, LabelerRow.dialog), labelers)
+        self._database.insert_all(_DIALOG, dialogs)
+        self._database.insert_all(ContentRow._meta.sorted_fields, contents)
+        self._database.insert_all((RevisionRow.id, *_REVISION), revisions)
+        self._database.insert_all((MentionRow.slot, MentionRow.dialog), mentions)
+        self._database.insert_all((LabelerRow.author, LabelerRow.dialog), labelers)
         self.counts["added"] += len(page)
-
-    def _insert_rows(self, fields: Sequence[Any], rows: Sequence[Sequence[Any]]) -> None:
-        """Insert many rows a statement, which is twice as fast as `executemany`. OR FAIL spares a journal."""
-        table, columns = fields[0].model._meta.table_name, ", ".join(field.column_name for field in fields)
-        row = f"({', '.join('?' * len(fields))})"
-        for run in chunked(rows, MOST_VALUES // len(fields)):
-            statement = f"INSERT OR FAIL INTO {table} ({columns}) VALUES {', '.join([row] * len(run))}"
-            self._database.execute(statement, list(chain.from_iterable(run)))
 
     def _last_id(self, table: str) -> int:
         """The highest id ever given, even to a row that is gone."""

@@ -1,6 +1,5 @@
 """The stored basis of the metrics: the work that people did, and how models fared against their labels."""
 
-import json
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -12,7 +11,7 @@ from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
-from turnwise.storage.db.tables import DialogRow, DocumentRow, JudgedRow, Listed, RevisionRow
+from turnwise.storage.db.tables import DialogRow, JudgedRow, Listed, RevisionRow
 from turnwise.storage.records import Dialog, Proposal
 from turnwise.storage.translation import translate_proposal
 
@@ -105,8 +104,6 @@ class Metrics:
                 for stored, proposals in zip(self._dialogs.load(numbers), proposed, strict=True)
             ]
 
-    put_judged, judged_dialogs, judged = put_validation, validation_dialogs, validation
-
     def test_label_count(self, *, limit: int) -> int:
         """How many test dialogs have any label, counted up to `limit`."""
         row = DialogRow
@@ -121,8 +118,7 @@ class Metrics:
 
     def evaluations(self) -> list[Evaluation]:
         """The scores on the test split, oldest first."""
-        query = DocumentRow.select(DocumentRow.body).where(DocumentRow.kind == "evaluations")
-        return [Evaluation(**each) for each in json.loads(self._database.value(query) or "[]")]
+        return [Evaluation(**each) for each in self._database.document("evaluations", "test") or ()]
 
     def put_evaluation(self, evaluation: Evaluation) -> None:
         """Add a score. Only the latest in each stretch of labels is kept, so the list stays short enough to plot."""
@@ -130,5 +126,5 @@ class Metrics:
             every = [*self.evaluations(), evaluation]
             width = max(each.labeled for each in every) // MOST_EVALUATIONS + 1
             latest = {each.labeled // width: each for each in every}
-            body = json.dumps([asdict(each) for each in every if latest[each.labeled // width] is each])
-            self._database.insert(DocumentRow.replace(kind="evaluations", name="test", body=body))
+            kept = [asdict(each) for each in every if latest[each.labeled // width] is each]
+            self._database.put_document("evaluations", "test", kept)

@@ -67,7 +67,7 @@ def listed_names(database: Database) -> set[Name]:
 
 
 def read_names(database: Database) -> Names:
-    removed = [Name(*name) for name in document(database, "schema", "removed") or ()]
+    removed = [Name(*name) for name in database.document("schema", "removed") or ()]
     renames = read_log(database).renames
     return Names(renames, LabelCodec(database).names.present if renames else (), removed)
 
@@ -187,15 +187,10 @@ def _documents(database: Database, kind: str) -> dict[str, Any]:
     return {name: json.loads(body) for name, body in database.rows(query.order_by(DocumentRow.name))}
 
 
-def document(database: Database, kind: str, name: str) -> Any:
-    row = DocumentRow
-    return json.loads(database.value(row.select(row.body).where(row.kind == kind, row.name == name)) or "null")
-
-
 def put_document(database: Database, kind: str, name: str, value: Any) -> None:
-    row, body = DocumentRow, compact(value)
-    if body != database.value(row.select(row.body).where(row.kind == kind, row.name == name)):
-        database.insert(row.replace(kind=kind, name=name, body=body))
+    """Store a part of the ontology, whose version grows only if that changes it."""
+    if compact(value) != compact(database.document(kind, name)):
+        database.put_document(kind, name, value)
         database.bump("ontology")
 
 

@@ -10,7 +10,6 @@ import time
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from peewee import SQL, fn
 
@@ -130,11 +129,6 @@ class Queue:
             self._grant(number, annotator)
             return annotator
 
-    def release(self, dialog_id: str, annotator: str) -> None:
-        with self._database.writing():
-            number = self._dialogs.number(dialog_id)
-            self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
-
     def head(self, count: int) -> list[Dialog]:
         """The dialogs that are open now and then those that come next, `count` in all. It leases nothing."""
         with self._database.reading():
@@ -174,7 +168,9 @@ class Queue:
 
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes
-        self._database.change(LeaseRow.delete().where(_lease_of(number, annotator)))
+        self._database.change(
+            LeaseRow.delete().where(LeaseRow.dialog == number, is_person(LeaseRow.annotator, annotator))
+        )
         self._database.insert(LeaseRow.insert(dialog=number, annotator=annotator, expires=expires))
 
     def _explained(self, assignment: Assignment, annotator: str) -> Assignment:
@@ -264,7 +260,3 @@ def move_choices_to_file(database: Database, settings: SettingsFile) -> None:
             if choices := choices_in_format_7(documents, settings.current().given):
                 settings.change(choices)
             database.execute(f"DELETE {stored}")
-
-
-def _lease_of(number: int, annotator: str) -> Any:
-    return (LeaseRow.dialog == number) & is_person(LeaseRow.annotator, annotator)

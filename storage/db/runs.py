@@ -9,7 +9,7 @@ from typing import Any
 from peewee import fn
 
 from turnwise.storage.db.connection import Database, compact, now
-from turnwise.storage.db.tables import DocumentRow, GuessRow, JudgedRow, PointRow, RunRow
+from turnwise.storage.db.tables import GuessRow, JudgedRow, PointRow, RunRow
 from turnwise.storage.errors import TurnwiseError
 
 _IS_LOSS = fn.SUBSTR(PointRow.name, 1, 5) == "loss/"
@@ -60,15 +60,12 @@ class Runs:
         self._database = database
 
     def training_choices(self) -> TrainingChoices:
-        row = DocumentRow
-        body = self._database.value(row.select(row.body).where(row.kind == "training", row.name == "choices"))
-        return TrainingChoices(**json.loads(body or "{}"))
+        return TrainingChoices(**self._database.document("training", "choices") or {})
 
     def choose_training(self, **changes: Any) -> None:
         """Change these fields of the `TrainingChoices`."""
         with self._database.writing():
-            body = compact(asdict(replace(self.training_choices(), **changes)))
-            self._database.insert(DocumentRow.replace(kind="training", name="choices", body=body))
+            self._database.put_document("training", "choices", asdict(replace(self.training_choices(), **changes)))
 
     def start(self, kind: str, *, message: str = "", details: Mapping[str, Any] | None = None) -> int:
         row = RunRow.insert(
@@ -188,8 +185,7 @@ class Retired:
 
 
 def read_retired(database: Database) -> Retired:
-    rows = database.execute("SELECT body FROM document WHERE kind = 'deletion' AND name = 'retired'")
-    version, models = json.loads(rows[0][0]) if rows else (0, ())
+    version, models = database.document("deletion", "retired") or (0, ())
     return Retired(version, frozenset(models))
 
 
@@ -198,7 +194,7 @@ def retire(database: Database, models: Collection[str]) -> None:
 
     The caller holds the write lock.
     """
-    body = json.dumps([database.count("data"), sorted(read_retired(database).models.union(models))])
-    database.insert(DocumentRow.replace(kind="deletion", name="retired", body=body))
+    retired = sorted(read_retired(database).models.union(models))
+    database.put_document("deletion", "retired", [database.count("data"), retired])
     for table in (GuessRow, JudgedRow):
         database.change(table.delete())

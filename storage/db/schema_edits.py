@@ -68,7 +68,7 @@ class SchemaEditor:
         self._usage_counter = UsageCounter(database)
 
     def guidelines(self) -> str:
-        return str(ontology.document(self._database, "labeling", "guidelines") or "")
+        return str(self._database.document("labeling", "guidelines") or "")
 
     def set_guidelines(self, text: str) -> None:
         check_text(text, "The text of the guidelines", GUIDELINE_CHARACTERS)
@@ -91,7 +91,7 @@ class SchemaEditor:
 
     def annotators_may_extend(self) -> bool:
         """Whether annotators may add slots and acts while labeling, as admins may. Anyone may add a value."""
-        return bool(ontology.document(self._database, "labeling", "extend"))
+        return bool(self._database.document("labeling", "extend"))
 
     def let_annotators_extend(self, allowed: bool) -> None:
         with self._database.writing():
@@ -119,8 +119,6 @@ class SchemaEditor:
     def edited_at(self) -> int:
         """The store's version at the last edit of the schema."""
         return self._database.count("reshaped")
-
-    reshaped_at = edited_at
 
     def add_name(self, name: Name, *, author: str) -> Name:
         """Add a name, and return it as stored. If it is a former name, it no longer stands for its successor."""

@@ -1,3 +1,0 @@
-"""Moved to `revisions`."""
-
-from turnwise.storage.db.revisions import Draft  # noqa: F401

@@ -1,3 +1,0 @@
-"""Moved to `search`."""
-
-from turnwise.storage.db.search import TextIndex  # noqa: F401
