@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from turnwise.engine.evaluation.error_analysis import PRESENT
 from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import key_of
-from turnwise.storage.records import DONTCARE, ActKey, Dialog, Proposal, Slot, State, fold
+from turnwise.storage.records import DONTCARE, Dialog, Proposal, Slot, State, Subject, fold
 
 # The least probability of the model's own answer, before and after it is multiplied by the precision.
 MIN_PROBABILITY, MIN_CONFIDENCE = 0.8, 0.6
@@ -22,7 +22,7 @@ class Disagreement:
     """A label that a model contradicts. The empty value is an unset slot or an absent act."""
 
     turn: int
-    subject: Slot | ActKey
+    subject: Subject
     labeled: str
     proposed: str
     confidence: float
@@ -31,7 +31,7 @@ class Disagreement:
 @dataclass(frozen=True)
 class _Comparison:
     turn: int
-    subject: Slot | ActKey
+    subject: Subject
     before: str
     labeled: str
     proposed: str
@@ -47,7 +47,7 @@ class _Comparison:
         return self.probability >= MIN_PROBABILITY and not self.agrees and not self.overlooked
 
     @property
-    def claims(self) -> list[tuple[Slot | ActKey, str]]:
+    def claims(self) -> list[tuple[Subject, str]]:
         """The changes that the model and the label make here. Precision is counted for each kind of change."""
         sides = (("model", self.proposed), ("label", self.labeled))
         return [

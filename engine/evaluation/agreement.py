@@ -17,23 +17,12 @@ slots are rare.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
-from turnwise.storage.records import Act, ActKey, Slot, State, changes_between, fold
+from turnwise.storage.records import ActKey, Slot, State, TurnLabels, changes_between, fold
 
 Subject = TypeVar("Subject", Slot, ActKey)
-
-
-class Labeled(Protocol):
-    """A turn, or its labels alone."""
-
-    @property
-    def state(self) -> State | None: ...
-    @property
-    def acts(self) -> tuple[Act, ...] | None: ...
-
-
-Pair = tuple[Sequence[Labeled], Sequence[Labeled]]
+Pair = tuple[Sequence[TurnLabels], Sequence[TurnLabels]]
 
 
 @dataclass(frozen=True)
@@ -80,7 +69,7 @@ def agreement(pairs: Sequence[Pair]) -> Agreement:
     return Agreement(_counts_by_subject(changes), _counts_by_subject(acts))
 
 
-def _changes(turns: Sequence[Labeled]) -> Iterator[dict[Slot, str] | None]:
+def _changes(turns: Sequence[TurnLabels]) -> Iterator[dict[Slot, str] | None]:
     before: State = {}
     for turn in turns:
         if turn.state is None:
@@ -90,7 +79,7 @@ def _changes(turns: Sequence[Labeled]) -> Iterator[dict[Slot, str] | None]:
             before = turn.state
 
 
-def _acts(turns: Sequence[Labeled]) -> Iterator[dict[ActKey, str] | None]:
+def _acts(turns: Sequence[TurnLabels]) -> Iterator[dict[ActKey, str] | None]:
     return (None if turn.acts is None else {act.key: "" for act in turn.acts} for turn in turns)
 
 

@@ -8,9 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from turnwise.storage.records import ActKey, Dialog, Proposal, Slot, State, fold
+from turnwise.storage.records import Dialog, Proposal, State, Subject, fold
 
-Subject = Slot | ActKey
 # The value of an act that is there, as acts' own values are not scored.
 PRESENT = "present"
 
