@@ -47,7 +47,10 @@ def back_up(project: Project, target: Path | None = None, *, models: bool = True
         with draft_folder(target if fills else target.parent) as draft:
             (draft / CHECKPOINTS).mkdir()
             # Models first: each is named after a run, which the copy of the database must know.
-            names = _copy_checkpoints(project.checkpoints, draft / CHECKPOINTS) if models else []
+            names = []
+            if models and project.checkpoints.is_dir():
+                with Checkpoints.of(project).locked():
+                    names = _copy_models(project.checkpoints, draft / CHECKPOINTS)
             if (project.path / SETTINGS).exists():
                 shutil.copy2(project.path / SETTINGS, draft)
             project.store.backups.copy_database(draft)
@@ -67,13 +70,6 @@ def _dated(folder: Path) -> Path:
     name = now().replace(":", "")
     taken = len(list(folder.glob(f"{name}*")))
     return folder / (f"{name}-{taken + 1}" if taken else name)
-
-
-def _copy_checkpoints(source: Path, target: Path) -> list[str]:
-    if not source.is_dir():
-        return []
-    with Checkpoints(source).locked():
-        return _copy_models(source, target)
 
 
 def _copy_models(source: Path, target: Path) -> list[str]:

@@ -49,31 +49,28 @@ class Prediction:
 
 
 class ServedSdm:
-    """Predicts with the served tracker in the caller's process, and fits one if there is none. Thread-safe."""
+    """Predicts with the served tracker in the caller's process, and fits one if there is none."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._checkpoints = project, Checkpoints.of(project)
-        self._lock = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
         """Drop the loaded models."""
-        with self._lock:
-            self._models = Models(self._project)
-            self._fit_tried_at: int | None = None
-            self._from_schema: Tracker | None = None
+        self._models = Models(self._project)
+        self._fit_tried_at: int | None = None
+        self._from_schema: Tracker | None = None
 
     def predict(self, dialog: Dialog | None) -> Prediction:
         """With no dialog, it only gets the model ready."""
-        with self._lock:
-            try:
-                proposer = self._served() or self._fit_first()
-            except (TurnwiseError, OSError) as error:
-                return Prediction(problem=str(error))
-            if proposer is None or dialog is None:
-                return Prediction()
-            hypotheses = stored_for(self._project, proposer.sources, dialog.id)
-            proposals = proposer.propose(dialog, self._project.store.model_ontology(), hypotheses)
+        try:
+            proposer = self._served() or self._fit_first()
+        except (TurnwiseError, OSError) as error:
+            return Prediction(problem=str(error))
+        if proposer is None or dialog is None:
+            return Prediction()
+        hypotheses = stored_for(self._project, proposer.sources, dialog.id)
+        proposals = proposer.propose(dialog, self._project.store.model_ontology(), hypotheses)
         return Prediction(proposals, lacks_hypotheses=len(hypotheses) < len(proposer.sources))
 
     def _served(self) -> FusedProposer | None:

@@ -7,9 +7,6 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from turnwise.engine.budget import Budget
-from turnwise.engine.jobs import train as foreground
-from turnwise.engine.jobs.runs import TrainingArguments
 from turnwise.engine.runtime.status import EngineStatus, PastRun, engine_status, past_runs
 from turnwise.engine.serving import registry, rollback
 from turnwise.storage.db.runs import MetricPoint
@@ -178,6 +175,11 @@ def train(
     """
     actor.require_admin()
     started = time.monotonic()
+    # Imported here, so that asking for the status loads none of the training code.
+    from turnwise.engine.budget import Budget
+    from turnwise.engine.jobs import train as foreground
+    from turnwise.engine.jobs.runs import TrainingArguments
+
     with foreground.launched(processes) as is_first:
         if not is_first:
             return {}
