@@ -2,7 +2,7 @@ from playwright.sync_api import expect
 
 from tests.browser.hosting import hosted
 from tests.projects import make_project, toy_dialogs
-from tests.storage.samples import exported, labels, record, write_lines
+from tests.storage.samples import exported, labels, record, sql, write_lines
 from tests.tiny import COLOUR
 from turnwise.engine.runtime.backups import back_up
 from turnwise.storage.importing import import_files
@@ -54,6 +54,7 @@ def test_an_admin_gives_a_second_labeling_back_and_answers_its_flag(page, tmp_pa
         store.overlap.choose(TeamSettings(twice=1.0))
         store.revisions.save("a", [labels("north")], author="first", base_revision=0)
         assert store.queue.lease_next(Actor.local().name).task.second
+        sql(project.path, "DELETE FROM lease")
         store.flags.add("a", "first", "I chose north. Right?")
         page.goto(url)
         page.get_by_role("tab", name="Review").click()
