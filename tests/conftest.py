@@ -3,6 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from turnwise.storage.db.connection import PRAGMAS
+
+# Waiting for the disk is most of a store test's time. Killing a process loses nothing by this; only a power cut would.
+PRAGMAS["synchronous"] = "off"
+
 SHARED = Path(__file__).parents[2] / "shared"
 CORPORA = Path(os.environ.get("TURNWISE_CORPORA", SHARED / "data"))
 
