@@ -18,7 +18,7 @@ from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.vls.backbone import freeze_feed_forward
 from turnwise.engine.vls.common.masking import Masker
-from turnwise.engine.vls.common.model import CorpusStats, Model, Role
+from turnwise.engine.vls.common.model import CorpusStats, Model, Role, preset_of
 from turnwise.engine.vls.common.response_retrieval import ResponseIndex
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -59,6 +59,8 @@ class Learner(ABC, Generic[M, Sample]):
     """q_φ and p_θ in training. A preset supplies the sampling of h and the losses."""
 
     model_class: type[M]
+    inference_class: Callable[[M], InferenceModel]
+    bot_class: Callable[[M], GenerativeModel]
     packs_frozen_matrices: ClassVar[bool]  # which is quicker, and rounds them to half precision
 
     def __init__(
@@ -71,12 +73,14 @@ class Learner(ABC, Generic[M, Sample]):
         resume: Path | None = None,
         unlabeled: Sequence[Dialog] = (),
     ) -> None:
-        """A checkpoint to `resume` is passed over if it started from another backbone than the settings name.
+        """A checkpoint to `resume` is passed over if it has another preset or backbone than the settings name.
 
         `unlabeled` only adds to the wording that is known to be shared between customers.
         """
         self._labeled, self._ontology, self._settings, self._device = labeled, ontology, settings, device
         origin = f"{settings.backbone}, layers={settings.layers}"
+        if resume is not None and preset_of(resume / "q") != self.model_class.PRESET:
+            resume = None
         if resume is not None and (q := self.model_class.load(resume / "q")).origin == origin:
             self.q, self.p, self.resumed = q, self.model_class.load(resume / "p"), True
         else:
@@ -102,6 +106,12 @@ class Learner(ABC, Generic[M, Sample]):
         """Write `folder`/q and `folder`/p. If `exact`, in full precision: a learner resumed from them is this one."""
         for role, model in self._models.items():
             model.save(folder / role, exact=exact)
+
+    def inference(self) -> InferenceModel:
+        return self.inference_class(self.q)
+
+    def bot(self) -> GenerativeModel:
+        return self.bot_class(self.p)
 
     @abstractmethod
     def weights(self, role: Role) -> list[WeightGroup]:
@@ -129,12 +139,6 @@ class Learner(ABC, Generic[M, Sample]):
     @abstractmethod
     def seconds_to_decode(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these."""
-
-    @abstractmethod
-    def inference(self) -> InferenceModel: ...
-
-    @abstractmethod
-    def bot(self) -> GenerativeModel: ...
 
     @abstractmethod
     def _pretrained(self, origin: str) -> tuple[M, M]:

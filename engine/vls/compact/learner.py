@@ -53,7 +53,7 @@ class PseudoLabelCorrector:
 class CompactLearner(Learner[CompactModel, TrainingExample]):
     """Trains the compact preset's q_φ and p_θ."""
 
-    model_class = CompactModel
+    model_class, inference_class, bot_class = CompactModel, CompactInference, CompactBot
     packs_frozen_matrices = True
 
     def _pretrained(self, origin: str) -> tuple[CompactModel, CompactModel]:
@@ -134,12 +134,6 @@ class CompactLearner(Learner[CompactModel, TrainingExample]):
         per_token = seconds_for(lambda: Batch([sequence]).hidden(self.q.network)) / len(sequence.tokens)
         texts = (text for dialog in dialogs for turn in dialog.turns for text in (turn.user, turn.system))
         return DECODING_COST * per_token * sum(len(text.encode()) / 3.5 + 5 for text in texts)
-
-    def inference(self) -> CompactInference:
-        return CompactInference(self.q)
-
-    def bot(self) -> CompactBot:
-        return CompactBot(self.p)
 
     def _example(self, number: int) -> TrainingExample:
         """A labeled dialog's example. It is made anew each time, which costs a hundredth of a step and saves memory."""

@@ -28,7 +28,7 @@ DECODING_COST = 6.0  # of a turn, beside one forward pass over it
 class PaperLearner(Learner[PaperModel, list[Spans]]):
     """Trains the paper preset's q_φ and p_θ."""
 
-    model_class = PaperModel
+    model_class, inference_class, bot_class = PaperModel, PaperInference, PaperBot
     packs_frozen_matrices = False
 
     def _pretrained(self, origin: str) -> tuple[PaperModel, PaperModel]:
@@ -83,12 +83,6 @@ class PaperLearner(Learner[PaperModel, list[Spans]]):
         turns = self.spans(self._labeled[0])[:3]
         per_turn = seconds_for(lambda: per_token(*token_losses(self.q, self.layout(turns, "q")))) / len(turns)
         return DECODING_COST * per_turn * sum(len(dialog.turns) for dialog in dialogs)
-
-    def inference(self) -> PaperInference:
-        return PaperInference(self.q)
-
-    def bot(self) -> PaperBot:
-        return PaperBot(self.p)
 
     def _semi_vl(self, turns: Sequence[Spans]) -> tuple[Tensor, dict[str, Tensor]]:
         layouts = self.layout(turns, "q"), self.layout(turns, "p")

@@ -80,8 +80,6 @@ class ResumePoints:
                 logging.getLogger("turnwise").warning("Training goes on without a new resume point: %s", error)
             last = time.monotonic()
 
-    keeping = save_during
-
     def save(self, trainer: "Trainer", notes: Mapping[str, Any] | None = None) -> None:
         """Save a new point. The last one stays until this one is all on disk."""
         self.folder.mkdir(parents=True, exist_ok=True)

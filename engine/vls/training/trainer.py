@@ -21,9 +21,9 @@ from safetensors import SafetensorError
 from turnwise.engine.interfaces import GenerativeModel, InferenceModel
 from turnwise.engine.vls.backbone import autocast_dtype, bound_kernel_caches
 from turnwise.engine.vls.common.inference import DECODING_BATCH
-from turnwise.engine.vls.common.learner import Learner, Objective, SampledDialog, has_replies
+from turnwise.engine.vls.common.learner import Objective, SampledDialog, has_replies
 from turnwise.engine.vls.common.model import Role
-from turnwise.engine.vls.presets import make_learner
+from turnwise.engine.vls.presets import LEARNERS
 from turnwise.engine.vls.training.distributed import from_rank_zero, join_ranks, mean_over_ranks
 from turnwise.engine.vls.training.optimizer import Optimizer
 from turnwise.engine.vls.training.schedule import RECIPES, Losses, Phase, Place, Stage, run_phases
@@ -116,7 +116,7 @@ class Trainer:
         bound_kernel_caches()
         torch.manual_seed(seed)
 
-        self.learner: Learner[Any, Any] = make_learner(
+        self.learner = LEARNERS[settings.preset](
             labeled, ontology, settings, device=ranks.device, resume=resume, unlabeled=self._unlabeled
         )
         in_fp16 = autocast_dtype(settings.precision, ranks.device) == torch.float16
@@ -158,8 +158,6 @@ class Trainer:
     def seconds_to_decode(self, dialogs: Sequence[Dialog]) -> float:
         """About how long q_φ would take to decode these."""
         return self.learner.seconds_to_decode(dialogs)
-
-    seconds_to_guess = seconds_to_decode
 
     @property
     def can_pause(self) -> bool:

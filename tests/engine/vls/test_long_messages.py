@@ -10,7 +10,7 @@ from tests.tiny import COLOUR, SIZE, toy_corpus
 from turnwise.engine.vls.common.examples import split_for_training
 from turnwise.engine.vls.common.inference import decode_in_windows
 from turnwise.engine.vls.paper import decoding
-from turnwise.engine.vls.presets import make_learner
+from turnwise.engine.vls.paper.learner import PaperLearner
 from turnwise.storage.records import Act, Dialog, Turn, TurnHypotheses
 
 DIALOGS, ONTOLOGY = toy_corpus(6)
@@ -49,7 +49,7 @@ def test_a_late_value_is_proposed_and_believed(trained):
 
 
 def test_the_paper_preset_reads_a_messages_end(settings, monkeypatch):
-    learner = make_learner(DIALOGS, ONTOLOGY, replace(settings, preset="paper"), device=torch.device("cpu"))
+    learner = PaperLearner(DIALOGS, ONTOLOGY, replace(settings, preset="paper"), device=torch.device("cpu"))
     decoders, choose = [], decoding._next_tokens
     monkeypatch.setattr(decoding, "_next_tokens", lambda model, asked: decoders.extend(asked) or choose(model, asked))
     [red], message = learner.notation.text("red"), f"{FILLER}I want a red bike"

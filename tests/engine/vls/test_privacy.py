@@ -13,7 +13,9 @@ from turnwise.engine.vls.common.masking import Masker
 from turnwise.engine.vls.common.model import CorpusStats
 from turnwise.engine.vls.common.response_retrieval import WordGraph
 from turnwise.engine.vls.compact.grammar import Grammar
-from turnwise.engine.vls.presets import load_bot, make_learner
+from turnwise.engine.vls.compact.learner import CompactLearner
+from turnwise.engine.vls.paper.learner import PaperLearner
+from turnwise.engine.vls.presets import load_bot
 from turnwise.engine.vls.training.trainer import Trainer
 from turnwise.storage.records import Act, Dialog, Slot, Turn
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
@@ -141,7 +143,7 @@ def test_a_bot_neither_says_nor_stores_a_detail_even_if_it_learned_them(
 
 
 def test_q_offers_a_private_slot_nothing_from_other_dialogs(settings):
-    codec = make_learner(DIALOGS, ONTOLOGY, settings, device=torch.device("cpu")).q.codec(ONTOLOGY)
+    codec = CompactLearner(DIALOGS, ONTOLOGY, settings, device=torch.device("cpu")).q.codec(ONTOLOGY)
 
     def values(branch):
         return {branch.value}.union(*map(values, branch.children.values()))
@@ -153,7 +155,7 @@ def test_q_offers_a_private_slot_nothing_from_other_dialogs(settings):
 
 
 def test_the_paper_presets_q_drops_a_private_value_that_the_dialog_lacks(settings, monkeypatch):
-    learner = make_learner(DIALOGS, ONTOLOGY, replace(settings, preset="paper"), device=torch.device("cpu"))
+    learner = PaperLearner(DIALOGS, ONTOLOGY, replace(settings, preset="paper"), device=torch.device("cpu"))
     notation = learner.notation
     belief = [*notation.belief({NAME: "Greta Yilmaz", PIN: "7301"}), notation.delimiters("b")[1]]
     script = iter([*belief, notation.delimiters("a")[1]])

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from tests.tiny import toy_corpus
-from turnwise.engine.vls.presets import make_learner
+from turnwise.engine.vls.presets import LEARNERS
 from turnwise.storage.settings import PRESETS
 
 
@@ -20,7 +20,7 @@ def learner_for(paper_settings):
     def make(corpus=None, *, resume=None, **changes):
         dialogs, ontology = corpus or toy_corpus(6)
         chosen = replace(paper_settings, **changes)
-        return make_learner(dialogs, ontology, chosen, device=torch.device("cpu"), resume=resume)
+        return LEARNERS[chosen.preset](dialogs, ontology, chosen, device=torch.device("cpu"), resume=resume)
 
     return make
 
