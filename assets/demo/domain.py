@@ -24,6 +24,8 @@ Phrases = Sequence[str] | Mapping[str, Sequence[str]]
 
 @dataclass(frozen=True)
 class DemoSlot:
+    """A slot, with the phrases in which users and the agent speak of it."""
+
     phrases: Mapping[str, Phrases]
     # Other ways for a user to say a value.
     wordings: Mapping[str, str]
@@ -38,6 +40,8 @@ class DemoSlot:
 
 @dataclass(frozen=True)
 class Domain:
+    """A task of the demo: its slots, its entities and its phrases."""
+
     name: str
     search: tuple[str, ...]
     required: tuple[str, ...]

@@ -11,6 +11,8 @@ GENERAL = "general"
 
 
 class Script:
+    """Builds one dialog, turn by turn."""
+
     def __init__(self, rng: Random, domain: Domain) -> None:
         self.rng = rng
         self.domain = domain
