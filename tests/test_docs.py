@@ -7,6 +7,7 @@ import re
 import shlex
 from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -79,6 +80,39 @@ def test_the_table_of_limits_equals_the_constants():
         "Characters in those cells, with their columns' names": limits.TABLE_CHARACTERS,
         "Megabytes of MultiWOZ's separate acts": limits.ACTS_FILE_BYTES / limits.MEGABYTE,
     }
+
+
+@pytest.mark.parametrize(
+    ("page", "sentence", "constant"),
+    [
+        ("guides/chat.md", "message has up to {:,} characters", "studio.services.chat:LONGEST_MESSAGE"),
+        ("guides/labeling.md", "up to {} values a slot", "studio.services.autocomplete:VALUES_A_SLOT"),
+        ("guides/operations.md", "link works for {} minutes", "studio.services.downloads:KEPT_MINUTES"),
+        ("guides/teams.md", "name has up to {} characters", "storage.db.accounts:LONGEST_NAME"),
+        ("guides/teams.md", "a password {} to", "storage.db.accounts:SHORTEST_PASSWORD"),
+        ("guides/teams.md", "comment of up to {:,} characters", "storage.db.flags:COMMENT_CHARACTERS"),
+        ("guides/training.md", "up to {:,} a run", "engine.jobs.training_job:MOST_UNLABELED"),
+        ("guides/training.md", "is {:.0%} of the training dialogs", "engine.jobs.splits:HOLDOUT_SHARE"),
+        ("guides/training.md", "at most {} dialogs", "engine.jobs.splits:MOST_VALIDATED"),
+        ("guides/training.md", "needs at least {} of them", "engine.jobs.rules:LEAST_VALIDATED"),
+        ("guides/training.md", "on up to {:,} dialogs", "engine.jobs.label_errors:MOST_CHECKED"),
+        ("guides/training.md", "up to {} earlier runs", "engine.serving.checkpoints:MOST_EARLIER"),
+        ("models.md", "at most {:,} turns", "engine.sdm.examples:MAX_TURNS"),
+        ("models.md", "looks back {} turns", "engine.sdm.context:MEMORY"),
+        ("models.md", "at most {} words", "engine.sdm.mentions.spans:MAX_SPAN_WORDS"),
+        ("models.md", "at most {0} changes and {0} acts", "engine.vls.compact.decoding:MAX_ITEMS"),
+        ("models.md", "reply has at most {} tokens", "engine.vls.compact.bot:MAX_REPLY"),
+        ("reference/formats.md", "may have {:,} rows", "storage.formats.io.workbooks:ROWS"),
+    ],
+)
+def test_a_limit_in_the_text_equals_its_constant(page, sentence, constant):
+    assert sentence.format(resolve_name(f"turnwise.{constant}")) in " ".join(read(page).split())
+
+
+def test_every_path_that_the_developers_page_names_exists():
+    paths = re.findall(r"`((?:assets|engine|storage|studio|tests)/[^`]*)`", read("development.md"))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
 def test_the_quickstart_leads_from_its_log_to_the_proposals_that_it_promises(tmp_path, monkeypatch):
