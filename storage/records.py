@@ -66,6 +66,8 @@ class Provenance:
 
     author: str
     time: str
+    # Accepted for many dialogs at once, with no one reading each. Such labels train models, and never score one.
+    bulk: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class TurnLabels:
 
     state: State | None = None
     acts: tuple[Act, ...] | None = None
+    intents: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     @property
     def has_labels(self) -> bool:
@@ -133,6 +136,9 @@ class Dialog:
     origin: Origin = "import"
     meta: Mapping[str, Any] | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    # The labels of the whole dialog, such as {"reason": "lost_card"}, and who gave them. `None` means unlabeled.
+    labels: Mapping[str, str] | None = None
+    stamp: Provenance | None = None
 
     @property
     def labeled(self) -> bool:
@@ -141,16 +147,16 @@ class Dialog:
 
     @property
     def has_labels(self) -> bool:
-        return count_with_labels(self.turns) > 0
+        return self.labels is not None or count_with_labels(self.turns) > 0
 
     def without_labels(self) -> "Dialog":
         cleared: dict[str, Any] = dict.fromkeys([*_LAYER_NAMES, "stamp"])
-        return replace(self, turns=tuple(replace(turn, **cleared) for turn in self.turns))
+        return replace(self, turns=tuple(replace(turn, **cleared) for turn in self.turns), labels=None, stamp=None)
 
 
 @dataclass(frozen=True)
 class TurnHypotheses:
-    """q_φ's hypotheses for one turn: its greedy output, and the runners-up with their probabilities."""
+    """A source's hypotheses for one turn: its greedy output, and the runners-up with their probabilities."""
 
     changes: Changes
     acts: tuple[ActKey, ...]
@@ -159,6 +165,10 @@ class TurnHypotheses:
     # P(value | the slot changes), for the slots in `changes`. The empty value withdraws.
     value_odds: Mapping[Slot, Mapping[str, float]]
     act_odds: Mapping[ActKey, float]
+    # P(the user has this intent). None where the source says nothing about intents.
+    intent_odds: Mapping[str, float] | None = None
+    # P(value) for each of the dialog's labels. Only a dialog's last turn has them.
+    label_odds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -177,6 +187,16 @@ class Proposal:
     alternatives: Mapping[Slot, tuple[tuple[str, float], ...]] = field(default_factory=dict)
     # The likeliest whole states with their probabilities, best first. Empty where the model ranks none.
     states: tuple[tuple[State, float], ...] = ()
+    intents: tuple[str, ...] = ()
+    # P(the user has this intent), also for likely ones that are not proposed.
+    intent_confidence: Mapping[str, float] = field(default_factory=dict)
+    # P(value) for each of the dialog's labels, over all its known values. Only a dialog's last turn has them.
+    label_odds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The likeliest value of each of the dialog's labels."""
+        return {name: max(odds, key=odds.__getitem__) for name, odds in self.label_odds.items() if odds}
 
 
 def fold(value: str) -> str:

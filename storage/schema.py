@@ -76,6 +76,10 @@ class Schema:
     relations: tuple[Mapping[str, Any], ...] = ()
     # Descriptions of domains, values and acts, for people. A domain with no slots yet is known only from here.
     notes: Mapping[Name, str] = field(default_factory=dict)
+    # Every intent that is declared or that a label has used, with its description or "".
+    intents: Mapping[str, str] = field(default_factory=dict)
+    # Each label of a whole dialog, such as "reason", with its values, and each value's description or "".
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @cached_property
     def rules(self) -> Mapping[frozenset[Slot], Sequence[Relation]]:

@@ -54,11 +54,15 @@ def _write(turn: TurnHypotheses) -> dict[str, Any]:
         "changes": list(turn.changes.items()),
         "acts": turn.acts,
         "slot_odds": [(slot, float(p)) for slot, p in turn.slot_odds.items()],
-        "value_odds": [
-            (slot, {value: float(p) for value, p in odds.items()}) for slot, odds in turn.value_odds.items()
-        ],
+        "value_odds": [(slot, _plain(odds)) for slot, odds in turn.value_odds.items()],
         "act_odds": [(act, float(p)) for act, p in turn.act_odds.items()],
+        "intent_odds": None if turn.intent_odds is None else _plain(turn.intent_odds),
+        "label_odds": {name: _plain(odds) for name, odds in turn.label_odds.items()},
     }
+
+
+def _plain(odds: Mapping[str, float]) -> dict[str, float]:
+    return {name: float(p) for name, p in odds.items()}
 
 
 def _read(stored: dict[str, Any]) -> TurnHypotheses:
@@ -68,4 +72,6 @@ def _read(stored: dict[str, Any]) -> TurnHypotheses:
         slot_odds={Slot(*slot): p for slot, p in stored["slot_odds"]},
         value_odds={Slot(*slot): odds for slot, odds in stored["value_odds"]},
         act_odds={ActKey(*act): p for act, p in stored["act_odds"]},
+        intent_odds=stored.get("intent_odds"),
+        label_odds=stored.get("label_odds", {}),
     )
