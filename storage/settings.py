@@ -28,6 +28,7 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
 }
 # Semi-ST's loss, on the answer alone or on h too, and whether h enters by the straight-through trick.
 SELF_TRAININGS = ("response-stt", "response", "joint-stt", "joint")
+AUTOMATIC = "auto"
 ORDERS = ("informative", "random", "file")
 # Each choice of `team.blind`, with the splits that it has labeled without proposals.
 BLIND_SPLITS: Mapping[str, tuple[str, ...]] = {"off": (), "test": ("test",), "dev-and-test": ("dev", "test")}
@@ -60,6 +61,13 @@ class VlsSettings:
     kl_weight: Weight = 0.5
     kl_pull: Share = 0.1
     guide_weight: Weight = 1.0
+
+
+@dataclass(frozen=True)
+class EncoderSettings:
+    """The pretrained sentence encoder: a Hugging Face id, a folder, or the one for the dialogs' language."""
+
+    model: str = AUTOMATIC
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,7 @@ class Settings:
     # Not a section: what the user set, by keys such as "vls.layers". A preset leaves these alone.
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     team: TeamSettings = field(default_factory=TeamSettings)
+    encoder: EncoderSettings = field(default_factory=EncoderSettings)
 
 
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if is_dataclass(section)}

@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
+from huggingface_hub import constants as hub_constants
 
 from turnwise.storage.db.connection import PRAGMAS
 
@@ -10,10 +12,22 @@ PRAGMAS["synchronous"] = "off"
 
 SHARED = Path(__file__).parents[2] / "shared"
 CORPORA = Path(os.environ.get("TURNWISE_CORPORA", SHARED / "data"))
+NO_MODELS = TemporaryDirectory()
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Each worker has a core. More threads than that only spin.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """A quick test, with its fixtures and the servers that it starts, finds the hub offline and its cache empty."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("slow"):
+            for name, value in (("HF_HUB_OFFLINE", True), ("HF_HUB_CACHE", NO_MODELS.name)):
+                patch.setenv(name, str(value))
+                patch.setattr(hub_constants, name, value)
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
-"""A toy corpus, a tiny backbone and models trained on them, so that tests of VLS-GPT need no download."""
+"""A toy corpus, a tiny backbone, a tiny encoder and models trained on them, so that tests need no download."""
 
 import random
+import re
 from functools import cache
 from tempfile import TemporaryDirectory
 
@@ -94,6 +95,32 @@ def _backbone_folder():
 
 def tiny_settings():
     return VlsSettings(backbone=_backbone_folder().name, learning_rate=2e-3, precision="fp32")
+
+
+@cache
+def _encoder_folder():
+    import string
+
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    texts = [text for dialog in toy_corpus(80)[0] for turn in dialog.turns for text in (turn.user, turn.system)]
+    letters = [*string.ascii_lowercase, *string.digits]
+    words = sorted({word for text in texts for word in re.findall("[a-z]{2,}", text.lower())})
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *string.punctuation, *words]
+    pieces += [f"##{letter}" for letter in letters]
+    temporary = TemporaryDirectory()
+    BertTokenizer(vocab={piece: number for number, piece in enumerate(pieces)}).save_pretrained(temporary.name)
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        BertModel(BertConfig(vocab_size=len(pieces), **sizes)).save_pretrained(temporary.name)
+    return temporary
+
+
+def tiny_encoder():
+    """The folder of a random two-layer BERT, for `encoder.model`. It spells out words that the toy corpus lacks."""
+    return _encoder_folder().name
 
 
 @cache

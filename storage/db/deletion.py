@@ -38,6 +38,7 @@ from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Name
 from turnwise.storage.records import DONTCARE, Split, fold
+from turnwise.storage.vectors import clear_vectors
 
 # What stands for a deleted value in a recorded proposal, so that correcting it still counts as an edit.
 DELETED = "[deleted]"
@@ -162,6 +163,10 @@ class Deletions:
 
     def _scrub(self) -> None:
         database = self._database
+        try:
+            clear_vectors(database.path.parent)
+        except OSError as error:
+            raise TurnwiseError(f"Cannot remove the cached sentence vectors: {error}.") from error
         sweep(database)
         with database.writing():
             # A file's name may be a customer's, too.

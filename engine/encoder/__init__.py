@@ -1,0 +1,1 @@
+"""The pretrained sentence encoder, and the models that are built on it."""
