@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from turnwise.storage.layers import ACTS, LAYERS, STATE, Label, LabelLayer
-from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Subject, Turn, TurnLabels
+from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Subject, Suggestion, Turn, TurnLabels
 
 T = TypeVar("T")
 
@@ -155,9 +155,14 @@ class Translation:
     def dialog(self, dialog: Dialog) -> Dialog:
         return replace(dialog, turns=tuple(map(self._turn, dialog.turns))) if self else dialog
 
+    def suggestion(self, suggestion: Suggestion) -> Suggestion:
+        return replace(suggestion, **self.labels(suggestion))
+
     def _turn(self, turn: Turn) -> Turn:
         nbest = turn.nbest and tuple(replace(hypothesis, acts=self.acts(hypothesis.acts)) for hypothesis in turn.nbest)
-        return replace(turn, **self.labels(turn), nbest=nbest)
+        return replace(
+            turn, **self.labels(turn), nbest=nbest, suggestions=tuple(map(self.suggestion, turn.suggestions))
+        )
 
 
 def renamed_label(layer: LabelLayer[Label], items: Iterable[tuple[Name, Name, Rank]]) -> Label:

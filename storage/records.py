@@ -98,6 +98,15 @@ class Labels(TurnLabels):
     stamp: Provenance | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Suggestion(TurnLabels):
+    """An outside source's guess at one turn's labels. `None` means that it says nothing about a layer."""
+
+    source: str
+    # Its guess at the labels of the whole dialog, which only the last turn has.
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class _Messages:
     user: str
@@ -112,6 +121,8 @@ class Turn(TurnLabels, _Messages):
     stamp: Provenance | None = None
     # JSON keys that Turnwise does not know, kept for the round trip.
     extra: Mapping[str, Any] = field(default_factory=dict)
+    # One for each source that has guesses for the dialog. The tracker weighs them, and they are never labels.
+    suggestions: tuple[Suggestion, ...] = field(default=(), kw_only=True)
 
 
 def count_with_labels(turns: Sequence[TurnLabels]) -> int:
@@ -152,6 +163,9 @@ class Dialog:
     def without_labels(self) -> "Dialog":
         cleared: dict[str, Any] = dict.fromkeys([*_LAYER_NAMES, "stamp"])
         return replace(self, turns=tuple(replace(turn, **cleared) for turn in self.turns), labels=None, stamp=None)
+
+    def without_suggestions(self) -> "Dialog":
+        return replace(self, turns=tuple(replace(turn, suggestions=()) for turn in self.turns))
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Any
 from peewee import JOIN, SQL, fn
 
 from turnwise.storage.content import digest, read_body
+from turnwise.storage.db import suggestions
 from turnwise.storage.db.connection import PAGE, Database, checksum
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.tables import BatchRow, ContentRow, DialogRow, RevisionRow, TallyRow
@@ -149,7 +150,7 @@ class Dialogs:
         columns = (row.id, row.name, row.split, row.origin, row.head, row.status, row.digest)
         stored = (ContentRow.body, ContentRow.checksum, RevisionRow.labels, RevisionRow.checksum)
         rows = self._database.rows(_with_labels(row.select(*columns, *stored)).where(row.id.in_(among(numbers))))
-        codec, found = LabelCodec(self._database), {}
+        codec, suggested, found = LabelCodec(self._database), suggestions.read(self._database, numbers), {}
         for number, name, split, origin, head, status, expected, body, body_sum, labels, labels_sum in rows:
             try:
                 dialog = read_body(name, split, origin, body, labels and codec.read_turns(labels))
@@ -159,7 +160,7 @@ class Dialogs:
                 raise self._database.damaged(f"the text of the dialog {name!r} has changed")
             if labels and checksum(labels) != labels_sum:
                 raise self._database.damaged(f"the labels of the dialog {name!r} have changed")
-            found[number] = StoredDialog(dialog, head, status)
+            found[number] = StoredDialog(suggestions.with_suggestions(dialog, suggested.get(number, ())), head, status)
         return [found[number] for number in numbers if number in found]
 
 

@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from peewee import SQL, Table, chunked
 
 from turnwise.storage import content
-from turnwise.storage.db import ontology
+from turnwise.storage.db import ontology, suggestions
 from turnwise.storage.db.connection import MOST_VALUES, PAGE, Database, checksum, compact, now
 from turnwise.storage.db.label_codec import Kind, LabelCodec
 from turnwise.storage.db.tables import (
@@ -30,6 +30,7 @@ from turnwise.storage.db.tables import (
     MentionRow,
     RevisionRow,
     SlotRow,
+    SuggestionRow,
 )
 from turnwise.storage.differences import filled
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
@@ -82,8 +83,8 @@ def sweep(database: Database) -> None:
                 # SQLite's lock is not fair: without a pause, a waiting save might never get it.
                 time.sleep(0.005)
         with database.writing():
-            for names in (SlotRow, ActRow):
-                database.change(names.delete().where(names.batch == batch))
+            for rows in (SlotRow, ActRow, SuggestionRow):
+                database.change(rows.delete().where(rows.batch == batch))
             database.change(BatchRow.delete().where(BatchRow.id == batch))
 
 
@@ -94,12 +95,12 @@ class Imports:
         self._database = database
 
     @contextmanager
-    def batch(self, sources: Sequence[str]) -> Iterator["ImportBatch"]:
+    def batch(self, sources: Sequence[str], *, guesser: str = "") -> Iterator["ImportBatch"]:
         """An import from these files. Unless its `finish` is called, it leaves nothing behind."""
         with import_lock(self._database.path.parent):
             sweep(self._database)
             try:
-                yield ImportBatch(self._database, sources)
+                yield ImportBatch(self._database, sources, guesser)
             finally:
                 # On a full disk this fails too. The rows stay hidden, and the next opening removes them.
                 with suppress(TurnwiseError):
@@ -151,10 +152,14 @@ class PreparedDialog(NamedTuple):
 
 
 class ImportBatch:
-    """One import in progress. `counts` says how many dialogs were "added", "repeated", "attached" or "held"."""
+    """One import in progress. `counts` says how many dialogs were "added", "repeated", "attached" or "held".
 
-    def __init__(self, database: Database, sources: Sequence[str]) -> None:
+    `suggest` stores guesses of the source `guesser`, and `counts` also has the "suggested".
+    """
+
+    def __init__(self, database: Database, sources: Sequence[str], guesser: str = "") -> None:
         self._database = database
+        self._guesser, self._guessed, self._guessed_layers = guesser, list[Dialog](), set[str]()
         self._time = now()
         self._waiting: dict[str, PreparedDialog] = {}
         self._characters = 0
@@ -187,6 +192,11 @@ class ImportBatch:
         )
         self._characters += len(body) + LABELS_WEIGHT * with_labels
 
+    def suggest(self, guessed: Dialog) -> None:
+        """Keep the labels of a dialog that was just added without them, as guesses."""
+        self._guessed.append(guessed)
+        self._characters += LABELS_WEIGHT * len(guessed.turns)
+
     def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
         """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
         self._flush()
@@ -208,11 +218,17 @@ class ImportBatch:
             for table in (SlotRow, ActRow):
                 database.change(table.update(batch=None).where(table.batch == self._batch))
             revised = database.value(RevisionRow.select(RevisionRow.id).where(RevisionRow.batch == self._batch))
-            if self.counts["added"] or revised or database.count("ontology") != before:
+            if self.counts["suggested"]:
+                suggestions.list_source(database, self._guesser, self._guessed_layers)
+            if self.counts["added"] or self.counts["suggested"] or revised or database.count("ontology") != before:
                 database.change(BatchRow.update(complete=True).where(BatchRow.id == self._batch))
                 database.bump("data")
             else:
                 database.change(BatchRow.delete().where(BatchRow.id == self._batch))
+        if self.counts["suggested"]:
+            # The import is done. If this fails, the replaced rows only take up room.
+            with suppress(TurnwiseError):
+                suggestions.drop_replaced(database, self._batch)
 
     def _flush(self) -> None:
         database, waiting = self._database, self._waiting
@@ -239,7 +255,12 @@ class ImportBatch:
             with database.writing():
                 codec = LabelCodec(database, batch=self._batch)
                 self.counts.update(self._merge(*each, codec) for each in page)
+        for page in chunked(self._guessed, PAGE):
+            with database.writing():
+                self._guessed_layers |= suggestions.write(database, self._guesser, page, batch=self._batch)
+            self.counts["suggested"] += len(page)
         waiting.clear()
+        self._guessed.clear()
         self._characters = 0
         self._room = max(PAGE, min(int(GROWTH * self.counts.total()), MOST_DIALOGS))
         if self._room > PAGE:

@@ -182,6 +182,9 @@ _FORMAT_8 = (
     "DROP TABLE guess",
     "ALTER TABLE new_guess RENAME TO guess",
     "CREATE INDEX guess_dialog ON guess (dialog)",
+    """CREATE TABLE suggestion (
+        dialog INTEGER NOT NULL REFERENCES dialog ON DELETE CASCADE, source TEXT NOT NULL, batch INTEGER NOT NULL,
+        version INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (dialog, source, batch))""",
     "ALTER TABLE content ADD COLUMN checksum INTEGER",
     "UPDATE content SET checksum = crc32(CAST(body AS BLOB))",
     "ALTER TABLE revision ADD COLUMN checksum INTEGER",

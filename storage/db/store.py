@@ -21,6 +21,7 @@ from turnwise.storage.db.revisions import Drafts, Revisions
 from turnwise.storage.db.runs import Runs
 from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
+from turnwise.storage.db.suggestions import Suggestions
 from turnwise.storage.db.tables import Listed
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import SETTINGS, SettingsFile
@@ -38,6 +39,7 @@ class Store:
         self.backups = Backups(database)
         self.drafts = Drafts(database)
         self.hypotheses = Hypotheses(database)
+        self.suggestions = Suggestions(database)
         self.deletions = Deletions(database)
         self.runs = Runs(database)
         self.flags = Flags(database, self.dialogs)

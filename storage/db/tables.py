@@ -274,6 +274,19 @@ class GuessRow(Table):
         primary_key = CompositeKey("model", "dialog")
 
 
+class SuggestionRow(Table):
+    """An outside source's guesses for a dialog."""
+
+    dialog = IntegerField()
+    source = TextField()
+    batch = IntegerField()  # the import that brought them, or 0
+    version = IntegerField()  # the store's at that time, which dates the names in them
+    body = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "source", "batch")
+
+
 class RunRow(Table):
     """A training run or a check of the labels."""
 
