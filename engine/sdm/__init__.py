@@ -14,7 +14,7 @@ typed text. In the order in which a turn passes through them:
     act_tagger.py                the system's acts
     prior.py, interactions.py    the weights before any label, and a hidden layer over the features
     inference.py                 marginals, top states and the proposal (section 3.3)
-    fusion.py                    the sources' hypotheses
+    fusion/                      the sources' hypotheses
     examples.py, training.py     fitting the stages in order
     serialization.py             the checkpoint
 """

@@ -1,10 +1,11 @@
 """Choosing the dialogs that SDM learns from, and reading each as if it were new."""
 
+import math
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
 from turnwise.engine.sdm.mentions.spans import Passage, SpanFinder
@@ -18,7 +19,8 @@ MAX_DIALOG_TURNS = 200
 # An estimate of the rate of fitting, which sizes the sample for a time limit. Deadlines do the rest.
 TURNS_PER_SECOND = 80
 MIN_TURNS = 40
-MAX_FUSION_DIALOGS = 100
+MAX_FUSION_DIALOGS = 100  # in a fold
+ENOUGH_FUSION_TURNS = 450
 RECENT_SHARE = 0.2
 MIN_NOVELTY = 0.1  # from which a slot counts as open
 
@@ -35,26 +37,30 @@ class TrainingExample:
     dialog: int
     has_state: bool  # and so has the turn before, or its changes would be those of several turns
     has_acts: bool
-    sources: Mapping[str, SourceTurn]  # empty unless the dialog is reserved for fitting the sources' weights
+    sources: Mapping[str, SourceTurn]  # empty unless the dialog is in a fold for fitting the sources' weights
 
 
 def draw_sample(
     labeled: Sequence[Dialog], hypotheses: SourceHypotheses, seconds: float, seed: int
-) -> tuple[list[Dialog], set[str]]:
-    """The dialogs to learn from, and the ids of those among them that are reserved for the sources' weights."""
+) -> tuple[list[Dialog], list[set[str]]]:
+    """The dialogs to learn from, and the folds of their ids that are held out in turn to fit the sources' weights."""
     budget = min(MAX_TURNS, max(MIN_TURNS, seconds * TURNS_PER_SECOND))
     shuffled = random.Random(seed).sample(labeled, len(labeled))
     sizes = {dialog.id: sum(map(_size, _opening(dialog))) for dialog in labeled}
     mean_turns = sum(sizes.values()) / max(len(labeled), 1)
-    room = min(MAX_FUSION_DIALOGS, int(min(len(labeled), budget / max(mean_turns, 1)) / 3))
+    room = min(MAX_FUSION_DIALOGS, math.ceil(min(len(labeled), budget / max(mean_turns, 1)) / 3))
     covered = (
         [each.id for each in shuffled if len(own.get(each.id, ())) == len(each.turns)]
         for _, own in sorted(hypotheses.items())
     )
     # The sources take turns, so one that covers few dialogs gets its share.
-    in_turn = dict.fromkeys(each for each in chain.from_iterable(zip_longest(*covered)) if each is not None)
-    reserved = set(list(in_turn)[:room])
-    # One in three at most is reserved, and they are spread out, so a sample that is cut short keeps both kinds.
+    in_turn = iter(dict.fromkeys(each for each in chain.from_iterable(zip_longest(*covered)) if each is not None))
+    folds: list[set[str]] = []
+    # Each fold costs a fit, so only a small project gets more than one.
+    while len(folds) * room * mean_turns < ENOUGH_FUSION_TURNS and (fold := set(islice(in_turn, room))):
+        folds.append(fold)
+    reserved = folds[0] if folds else set()
+    # A fold has a third at most. The first is spread out, so a sample that is cut short keeps both kinds.
     rest = [dialog for dialog in shuffled if dialog.id not in reserved]
     for place, dialog in enumerate(dialog for dialog in shuffled if dialog.id in reserved):
         rest.insert(3 * place + 2, dialog)
@@ -63,7 +69,7 @@ def draw_sample(
         if budget > 0:
             sample.append(dialog)
             budget -= sizes[dialog.id]
-    return sample, reserved
+    return sample, folds
 
 
 def _size(turn: Turn) -> int:

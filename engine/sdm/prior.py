@@ -117,11 +117,8 @@ FUSION: Weights = {
     "astray": -0.3,
     "none": -1.3,
     "turn": -0.2,  # added to the log-odds of the turn's confidence
-    "act": 0.1,
-    "act tagger": 0.65,
-    "act guess": 0.32,
-    "act ruled out": 0.4,
 }
+ACT_FUSION: Weights = {"act": 0.1, "act tagger": 0.65, "act guess": 0.32, "act ruled out": 0.4}
 
 # These ignore the source.
 UNFUSED: Weights = {"tracker": 1.0, "only guessed": -20.0, "act tagger": 1.0}

@@ -16,7 +16,7 @@ from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import focus_node, focus_of
-from turnwise.engine.sdm.fusion import Q
+from turnwise.engine.sdm.fusion.weighing import Q
 from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge

@@ -69,7 +69,8 @@ def fit_parameters(
     """Fit the span finder, the cues, the domain focus, the tracker with the tagger, and the sources' weights."""
     labeled = [dialog for dialog in dialogs if dialog.has_labels]
     known = sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()})
-    sample, reserved = draw_sample(labeled, hypotheses, clock.seconds, seed)
+    sample, folds = draw_sample(labeled, hypotheses, clock.seconds, seed)
+    reserved = set[str]().union(*folds)
     spans, cross_fitted = SpanFinder.fit(passages_of(sample, lexicon))
     examples: list[TrainingExample] = []
     recent = labeled_last(labeled)
@@ -89,24 +90,47 @@ def fit_parameters(
     focus_weights, evidence = _fit_focus(windows, state_scores, act_scores)
     in_order = iter(evidence)
     prepared = [(example, list(islice(in_order, len(own)))) for example, own in zip(examples, split, strict=True)]
-    training_turns = [pair for pair in prepared if not pair[0].sources]
-    held_out = [pair for pair in prepared if pair[0].sources]
 
     unused = act_tagger.open_acts(known, lexicon)
     refuted = {act for example, each in prepared if example.has_acts for act in act_tagger.suggest(unused, each)}
 
-    # The sources' weights are fitted on turns that the tracker has not seen. It takes those in afterwards.
-    trainer = SdmTrainer(known, seed)
-    trainer.learn(
-        training_turns, read_by=clock.at(0.68 if held_out else 0.8), done_by=clock.at(0.8 if held_out else 1.0)
-    )
-    fusion_weights = fusion.fit([(each, trainer.predict(own)) for each, own in held_out if not clock.past(0.9)])
-    if held_out and not clock.past(0.88):
-        trainer.learn(held_out, read_by=clock.at(0.91), done_by=clock.at(1.0))
+    numbered = [{number for number, dialog in enumerate(sample) if dialog.id in fold} for fold in folds]
+    trainer, fusion_weights = _fit_with_sources(prepared, numbered, known, clock, seed)
     weights = focus_weights, trainer.tracker, trainer.tagger, fusion_weights
     return SdmParameters(
         lexicon.counts, lexicon.customers, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted)
     )
+
+
+def _fit_with_sources(
+    prepared: PreparedTurns, folds: Sequence[set[int]], known: Sequence[ActKey], clock: Clock, seed: int
+) -> tuple["SdmTrainer", dict[str, Weights]]:
+    """The tracker with its tagger, and the sources' weights. `folds` hold the numbers of dialogs.
+
+    The weights are fitted on each fold as a tracker that has not seen it predicts it. The tracker that did without
+    the first fold then takes it in, and is the one that serves.
+    """
+
+    def hold_out(fold: set[int], read_by: float, done_by: float) -> tuple[SdmTrainer, PreparedTurns]:
+        trainer = SdmTrainer(known, seed)
+        others = [pair for pair in prepared if pair[0].dialog not in fold]
+        trainer.learn(others, read_by=clock.at(read_by), done_by=clock.at(done_by))
+        return trainer, [pair for pair in prepared if pair[0].dialog in fold]
+
+    if not folds:
+        return hold_out(set(), 0.8, 1.0)[0], fusion.fit([])
+    started = time.monotonic()
+    trainer, held_out = hold_out(folds[0], 0.68, 0.8)
+    predicted = [(each, trainer.predict(own)) for each, own in held_out if not clock.past(0.9)]
+    fold_seconds = time.monotonic() - started
+    for fold in folds[1:]:
+        if time.monotonic() + fold_seconds < clock.at(0.8):
+            other, turns = hold_out(fold, 0.8, 0.85)
+            predicted += [(each, other.predict(own)) for each, own in turns]
+    weights = fusion.fit(predicted)
+    if held_out and not clock.past(0.88):
+        trainer.learn(held_out, read_by=clock.at(0.91), done_by=clock.at(1.0))
+    return trainer, weights
 
 
 def _fit_cues(examples: Sequence[TrainingExample], *, for_acts: bool) -> tuple[Ridge, list[Scores]]:

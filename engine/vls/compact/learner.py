@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from accelerate.utils import gather_object
 
-from turnwise.engine.sdm.fusion import Q
+from turnwise.engine.sdm.fusion.weighing import Q
 from turnwise.engine.sdm.model import Sdm
 from turnwise.engine.vls.backbone import load_pretrained
 from turnwise.engine.vls.common.examples import TrainingExample, split_for_training, turns_that_fit

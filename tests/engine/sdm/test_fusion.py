@@ -56,7 +56,8 @@ def test_a_q_that_was_wrong_on_held_out_dialogs_does_no_harm():
 
 
 def test_a_q_that_does_harm_on_the_few_held_out_dialogs_is_ignored(monkeypatch):
-    monkeypatch.setattr("turnwise.engine.sdm.fusion.L2", 1e6)  # as if they were too few to move the prior
+    for layer in ("slots", "acts"):
+        monkeypatch.setattr(f"turnwise.engine.sdm.fusion.{layer}.L2", 1e6)  # as if they were too few to move the prior
     monkeypatch.setitem(prior.FUSION, "guess", 3.0)
     training, unseen = corpus(12), corpus(10, seed=1)
     model = Sdm.fit(training, ONTOLOGY, hypotheses={"q": {each.id: wild_hypotheses(each) for each in training[:4]}})
@@ -145,7 +146,7 @@ def test_a_source_that_covers_few_dialogs_keeps_them_beside_one_that_covers_all(
     labeled = corpus(60)
     everywhere = {each.id: hypotheses_for(each) for each in labeled}
     rare = {each.id: hypotheses_for(each) for each in labeled[:8]}
-    _, reserved = draw_sample(labeled, {"everywhere": everywhere, "rare": rare}, math.inf, seed=0)
+    _, [reserved, *_] = draw_sample(labeled, {"everywhere": everywhere, "rare": rare}, math.inf, seed=0)
     assert len(reserved) == 20
     assert reserved > rare.keys()
 
