@@ -13,6 +13,7 @@ from turnwise.storage.atomic import draft_folder, publish
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.imports import LOCK, import_lock
 from turnwise.storage.db.store import Store
+from turnwise.storage.db.suggestions import source_name
 from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
 from turnwise.storage.formats import Findings, Listener, drop_labels, read_placed, together
 from turnwise.storage.formats.entity_tables import read_tables
@@ -42,6 +43,7 @@ class ImportReport:
     tables: Mapping[str, int]  # entities read, by domain
     notes: tuple[str, ...]
     totals: Totals
+    suggested: int = 0  # dialogs whose labels and proposals were stored as guesses
 
     def document(self) -> dict[str, Any]:
         """The report as JSON data."""
@@ -50,7 +52,9 @@ class ImportReport:
 
     def summary(self) -> str:
         lines = [f"Added {count(self.added, 'dialog')}."]
-        if self.repeated:
+        if self.suggested:
+            lines.append(f"Stored guesses for {count(self.suggested, 'dialog')}. They are not labels.")
+        elif self.repeated:
             lines.append(f"Skipped {count(self.repeated, 'dialog')} that the project already had.")
         if self.attached:
             lines.append(f"Attached labels to {count(self.attached, 'known dialog')}.")
@@ -77,6 +81,7 @@ def import_files(
     split: Split | None = None,
     schema: Path | str | None = None,
     tables: Path | str | None = None,
+    suggestions: str | None = None,
     progress: Callable[[], object] | None = None,
     layout: Layout | None = None,
     listener: Listener | None = None,
@@ -84,8 +89,9 @@ def import_files(
 ) -> ImportReport:
     """Add the files' dialogs, a schema and entity tables. A folder that is no project yet becomes one.
 
-    Only the first `labeled` dialogs keep their labels. `progress` is called once for each dialog read, and
-    `listener` now and then with a stage and its fraction. `found` keeps what the readers saw, even after a refusal.
+    Only the first `labeled` dialogs keep their labels. With a source's name in `suggestions`, labels and proposals are
+    stored as its guesses instead. `progress` is called once for each dialog read, and `listener` now and then with a
+    stage and its fraction. `found` keeps what the readers saw, even after a refusal.
     """
     paths = [Path(file) for file in files]
     if not paths and schema is None and tables is None:
@@ -94,7 +100,8 @@ def import_files(
         raise BadInput(f"The number of labeled dialogs must be 0 or more, not {labeled}. {Remedy.CHANGE_LABELED}")
     if split not in (None, *get_args(Split)):
         raise BadInput(f"The split must be train, dev or test, not {split!r}.")
-    layout, found = layout or Layout(), found or Findings()
+    guesser = "" if suggestions is None else source_name(suggestions)
+    layout, found = replace(layout or Layout(), proposals=bool(guesser)), found or Findings()
     notes = found.notes
     declared = Ontology(
         Schema() if schema is None else read_any_schema(Path(schema), notes),
@@ -112,14 +119,18 @@ def import_files(
 
     def into(store: Store) -> ImportReport:
         overruled = unscored = 0
-        with store.imports.batch([path.name.encode(errors="replace").decode() for path in paths]) as batch:
+        names = [path.name.encode(errors="replace").decode() for path in paths]
+        with store.imports.batch(names, guesser=guesser) as batch:
             placed = chain.from_iterable(starmap(read, enumerate(groups)))
             for index, (place, dialog) in enumerate(placed):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
                     unscored += dialog.has_labels and (split or dialog.split) == "test"
                     dialog = drop_labels(dialog)
-                batch.add(replace(dialog, split=split) if split else dialog, place)
+                added = drop_labels(dialog) if guesser else dialog
+                batch.add(replace(added, split=split) if split else added, place)
+                if guesser and dialog.has_labels:
+                    batch.suggest(dialog)
                 if progress:
                     progress()
             if listener:
@@ -134,11 +145,16 @@ def import_files(
             notes.append(f"The labels of {count(unscored, 'test dialog')} were dropped too. {remedy}")
         if batch.other_split:
             notes.append(f"{count(batch.other_split, 'known dialog')} stayed in the split first given.")
+        if guesser and _lacks_evidence(store, guesser):
+            notes.append(
+                f"No labeled training dialog has guesses from {guesser}. Where the project has labels of their kind, "
+                "they count once a few labeled dialogs have shown that they help."
+            )
         if declared.schema.rules:
             related = {slot for pair in declared.schema.rules for slot in pair}
             for domain, name in sorted(related - store.ontology().schema.slots.keys())[:20]:
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
-        counts = {name: batch.counts[name] for name in ("added", "repeated", "attached", "held")}
+        counts = {name: batch.counts[name] for name in ("added", "repeated", "attached", "held", "suggested")}
         sizes = {domain: len(table) for domain, table in batch.tables.items()}
         return ImportReport(**counts, tables=sizes, notes=tuple(_abridged(notes)), totals=store.dialogs.totals())
 
@@ -148,6 +164,11 @@ def import_files(
         return report
     with Project.open(project) as opened:
         return into(opened.store)
+
+
+def _lacks_evidence(store: Store, guesser: str) -> bool:
+    [source] = (each for each in store.suggestions.sources() if each.name == guesser)
+    return not source.labeled and store.dialogs.totals().labeled_by_split["train"] > 0
 
 
 def _abridged(notes: Sequence[str]) -> list[str]:

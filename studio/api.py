@@ -28,6 +28,7 @@ def import_files(
     split: "Split | None" = None,
     schema: Path | str | None = None,
     tables: Path | str | None = None,
+    suggestions: str | None = None,
     columns: Mapping[str, str] | None = None,
     speakers: Mapping[str, str] | None = None,
     sheet: str | None = None,
@@ -38,6 +39,7 @@ def import_files(
 ) -> dict[str, Any]:
     """Add dialogs, a schema or entity tables, all or none, creating the project if needed.
 
+    With a name in `suggestions`, the files' labels and proposals become guesses of that source, and never labels.
     For a log, `columns` is like {"text": "Body"} and `speakers` like {"P1": "user", "*": "agent"}.
     """
     from turnwise.storage.formats.logs.layout import Layout
@@ -51,6 +53,7 @@ def import_files(
         split=split,
         schema=schema,
         tables=tables,
+        suggestions=suggestions,
         layout=Layout(columns or {}, speakers or {}, sheet, encoding, dates, blank_lines),
         progress=progress,
     )

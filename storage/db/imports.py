@@ -200,6 +200,8 @@ class ImportBatch:
     def finish(self, declared: Ontology, implied: Sequence[Schema] = (), bundled: Sequence[Ontology] = ()) -> None:
         """Show everything at once. What is `bundled` with a corpus, and then what it implies, only fills gaps."""
         self._flush()
+        if self._guesser and not self.counts["suggested"]:
+            raise BadInput("The files hold no labels and no proposals, so there are no guesses to store.")
         database = self._database
         with database.writing():
             before = database.count("ontology")

@@ -20,7 +20,7 @@ from turnwise.storage.db.tables import BatchRow, DialogRow, DocumentRow, Suggest
 from turnwise.storage.errors import BadInput
 from turnwise.storage.layers import LAYERS
 from turnwise.storage.names import Translation
-from turnwise.storage.records import Dialog, Suggestion
+from turnwise.storage.records import Dialog, Suggestion, check_name
 
 # The kind of the documents that list the sources, each with the layers that it has guessed.
 _SOURCES = "suggestions"
@@ -75,7 +75,7 @@ class Suggestions:
     def remove(self, source: str) -> int:
         """Forget a source, and return how many dialogs it had guesses for."""
         with self._database.writing():
-            if self._database.document(_SOURCES, source) is None:
+            if source not in _listed(self._database):
                 raise BadInput(f"This project has no suggestions named {source!r}.")
             return remove(self._database, source)
 
@@ -88,6 +88,14 @@ class Suggestions:
                 stored = read(self._database, list(filter(None, numbers)))
             attached += [with_suggestions(each, stored.get(n, ())) for each, n in zip(page, numbers, strict=True)]
         return attached
+
+
+def source_name(given: str) -> str:
+    """The name without surrounding space. Raises `BadInput` if it cannot be a source's."""
+    check_name(name := given.strip(), "The name of the suggestions")
+    if not name.isprintable():
+        raise BadInput(f"The name of the suggestions must be printable text on one line, not {name[:60]!r}.")
+    return name
 
 
 def guessed_layers(database: Database) -> set[str]:

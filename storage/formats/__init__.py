@@ -150,7 +150,8 @@ def _read(
     reader: Reader | LogReader, own: Sequence[Source], siblings: Sequence[Source], job: LogJob
 ) -> Iterator[tuple[str, Dialog]]:
     if isinstance(reader, Reader):
-        return reader.read(own, siblings)
+        read = reader.read_proposed if job.layout.proposals and reader.read_proposed else reader.read
+        return read(own, siblings)
     return (placed for source in own for placed in _noting_silence(reader.read(source, job), source.name, job.notes))
 
 

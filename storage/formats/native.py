@@ -51,14 +51,30 @@ def _are_turns(turns: Any) -> bool:
     return not isinstance(turn, dict) or "user" in turn or "system" in turn or not turn.keys() & {"speaker", "role"}
 
 
-def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tuple[str, Dialog]]:
+def read(
+    sources: Sequence[Source], siblings: Sequence[Source], *, proposals: bool = False
+) -> Iterator[tuple[str, Dialog]]:
     for source in sources:
         for place, value in placed_values(source, quick_dialog):
             try:
+                if proposals and isinstance(value, dict):
+                    _adopt_proposals(value)
                 dialog = value if isinstance(value, Dialog) else dialog_from_json(value)
             except BadInput as error:
                 raise BadInput(f"{place}: {error}") from None
             yield place, dialog
+
+
+def _adopt_proposals(record: dict[str, Any]) -> None:
+    """Put the proposals of a parsed line in the place of the labels that it lacks."""
+    turns = [turn for turn in as_list(record.get("turns", []), '"turns"') if isinstance(turn, dict)]
+    for part, keys in [(record, ["labels"]), *((turn, [layer.name for layer in LAYERS]) for turn in turns)]:
+        proposal = as_optional_object(part.pop("proposal", None), 'a "proposal"')
+        for key in filter(proposal.__contains__, keys):
+            if part.get(key) is None:
+                part[key] = proposal[key]
+            elif key == "labels" and isinstance(part[key], dict):
+                part[key] = {**as_optional_object(proposal[key], 'a proposal\'s "labels"'), **part[key]}
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:

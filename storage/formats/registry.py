@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from turnwise.storage import limits
@@ -39,6 +40,7 @@ READERS = (
         lambda source: native.recognises(source) and not chats.has_messages_as_turns(source),
         native.read,
         annotation_keys=(native.RESERVED,),
+        read_proposed=partial(native.read, proposals=True),
     ),
 )
 
@@ -59,7 +61,7 @@ LOG_READERS = (
     LogReader(
         "Turnwise's CSV export",
         lambda source, job, _: not job.layout.columns and spreadsheet.recognises(source),
-        lambda source, job: spreadsheet.read([source], job.notes),
+        lambda source, job: spreadsheet.read([source], job.notes, proposals=job.layout.proposals),
     ),
     LogReader("logs in CSV, TSV or Excel", tables.recognises, tables.read),
     LogReader('"User: …" transcripts', transcripts.recognises, transcripts.read),

@@ -129,18 +129,18 @@ def _tables(sheets: Sequence[Sheet], notes: list[str]) -> list[Table]:
     return [table for table in tables if table and _known(table.header.cells)]
 
 
-def read(sources: Sequence[Source], notes: list[str]) -> Iterator[tuple[str, Dialog]]:
+def read(sources: Sequence[Source], notes: list[str], *, proposals: bool = False) -> Iterator[tuple[str, Dialog]]:
     for source in sources:
         with open_sheets(source, notes) as sheets:
             if not (tables := _tables(sheets, notes)):
                 raise BadInput(f"{source.name} starts as an export does, but its rows do not split as its header does.")
             for table in tables:
-                with regrouped(_rows(table), table.sheet.name) as groups:
+                with regrouped(_rows(table, proposals), table.sheet.name) as groups:
                     for name, rows in groups.each:
                         yield table.sheet.place(rows[0][0]), _dialog(name, rows, table.sheet)
 
 
-def _rows(table: Table) -> Iterator[tuple[str, Cells]]:
+def _rows(table: Table, proposals: bool) -> Iterator[tuple[str, Cells]]:
     top, headings = table.header
     names = [_name(each) if _name(each) in COLUMNS + PROPOSAL_COLUMNS else each for each in headings]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -149,6 +149,9 @@ def _rows(table: Table) -> Iterator[tuple[str, Cells]]:
         filled = {name: unguard(cell) for name, cell in zip(names, cells, strict=False) if name and cell}
         if not (dialog_id := filled.pop("dialog_id", "")).strip():
             raise BadInput(f"{table.sheet.place(number)}: the row has no dialog_id.")
+        if proposals:
+            proposed = {name.removeprefix("proposed_"): filled[name] for name in PROPOSAL_COLUMNS if name in filled}
+            filled = proposed | filled
         yield dialog_id, (number, filled)
 
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "serve": "serve",
     "import": "datasets",
     "export": "datasets",
+    "suggestions": "suggestions",
     "train": "training",
     "rollback": "training",
     "propose": "predictions",

@@ -20,7 +20,7 @@ from turnwise.storage.records import Split
 from turnwise.studio.services import datasets
 from turnwise.studio.services.access import Actor
 
-Content = Literal["dialogs", "tables", "schema"]
+Content = Literal["dialogs", "guesses", "tables", "schema"]
 
 KEPT_MINUTES = 120
 
@@ -38,6 +38,11 @@ class Choices:
     content: Content = "dialogs"
     layout: Layout = Layout()
     split: Split | None = None
+    source: str = ""  # the name of whatever made the guesses
+
+    @property
+    def has_dialogs(self) -> bool:
+        return self.content in ("dialogs", "guesses")
 
 
 @dataclass(frozen=True)
@@ -88,12 +93,13 @@ class Upload:
 
     def preview(self, choices: Choices) -> Preview:
         """How the files would be read. The last answer is cached, since the page asks again every second."""
-        choices = replace(choices, split=None)
+        choices = replace(choices, split=None, source="")
         with self._lock:
             if not self._previewed or self._previewed[0] != choices:
                 try:
-                    if choices.content == "dialogs":
-                        preview = preview_dialogs(self.files, choices.layout)
+                    if choices.has_dialogs:
+                        layout = replace(choices.layout, proposals=choices.content == "guesses")
+                        preview = preview_dialogs(self.files, layout)
                     elif choices.content == "tables":
                         preview = preview_tables(self._tables(), choices.layout)
                     else:
@@ -145,7 +151,8 @@ class Upload:
         report = datasets.import_files(
             actor,
             project,
-            self.files if content == "dialogs" else [],
+            self.files if choices.has_dialogs else [],
+            suggestions=choices.source if content == "guesses" else None,
             tables=self._tables() if content == "tables" else None,
             schema=self._schema() if content == "schema" else None,
             split=choices.split,
@@ -154,7 +161,7 @@ class Upload:
             found=found,
         )
         lines = report.summary().splitlines()
-        if content != "dialogs":
+        if not choices.has_dialogs:
             lines[0] = f"Read {', '.join(file.name for file in self.files)}."
         return "\n".join([*lines, *map(self._without_folders, report.notes)])
 

@@ -28,3 +28,5 @@ class Reader:
     read_schema: Callable[[Any], Schema] = lambda _: Schema()
     # The keys of `Turn.extra` under which it keeps annotations. They are dropped together with the labels.
     annotation_keys: tuple[str, ...] = ()
+    # As `read`, with proposals in place of missing labels, for a format that has them.
+    read_proposed: Callable[[Sequence[Source], Sequence[Source]], Iterator[tuple[str, Dialog]]] | None = None

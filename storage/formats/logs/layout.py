@@ -36,6 +36,8 @@ class Layout:
     encoding: str | None = None
     dates: str | None = None
     blank_lines: str | None = None
+    # Whether proposals stand in for missing labels, which suits only a file that is read as guesses.
+    proposals: bool = False
 
     def __post_init__(self) -> None:
         for part, name in self.columns.items():

@@ -39,6 +39,9 @@ def _import_flags(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a table of entities (JSON, CSV or Excel), or a folder, zip or workbook with one per domain",
     )
+    parser.add_argument(
+        "--suggestions", metavar="NAME", help="store the files' labels and proposals as guesses of the source NAME"
+    )
     parser.add_argument("--json", action="store_true", help="print the totals as JSON")
     add_log_flags(parser)
 
@@ -58,6 +61,7 @@ def _import(args: argparse.Namespace) -> None:
             split=args.split,
             schema=args.schema,
             tables=args.tables,
+            suggestions=args.suggestions,
             layout=log_layout(args),
             progress=show,
         )

@@ -24,6 +24,7 @@ from turnwise.studio.web.ui.views import (
     labeled,
     menu,
     tab_link,
+    text_box,
     toolbar,
     view,
 )
@@ -34,7 +35,7 @@ REFRESH_SECONDS = 1.0
 # Waiting this long lets a small import finish before the page is drawn again.
 WAIT_SECONDS = 0.5
 
-CONTENTS = {"dialogs": "Dialogs", "tables": "Tables", "schema": "Schema"}
+CONTENTS = {"dialogs": "Dialogs", "guesses": "Guesses made elsewhere", "tables": "Tables", "schema": "Schema"}
 SPLITS = {"": "As the files say, else by id", "train": "All train", "dev": "All dev", "test": "All test"}
 SIDES = {"user": "User", "agent": "Agent", "ignore": "Not speech"}
 SHAPES = {"message": ("speaker", "text"), "turn": ("user", "agent")}
@@ -96,13 +97,13 @@ def show(uploads: UploadService, request: ViewRequest) -> list[Node]:
     preview = upload.preview(choices)
     if state and state.choices == choices:
         preview = replace(preview, problem=f"{state.message}\nNothing was imported.")
-    survey = _widened(preview.survey, state) if choices.content == "dialogs" else Survey()
+    survey = _widened(preview.survey, state) if choices.has_dialogs else Survey()
     buttons = toolbar(
         action_button("Import", "import", {}, style="button primary"), action_button("Discard", "discard", {})
     )
     head = node(
         "div",
-        node("div", node("h2", _title(upload), dir="auto"), note(_summary(preview))),
+        node("div", node("h2", _title(upload), dir="auto"), note(_summary(preview, choices))),
         buttons,
         style="upload-head",
     )
@@ -132,7 +133,8 @@ def _choices(request: ViewRequest, upload: Upload) -> Choices:
         key.removeprefix(SPEAKER): side for key, side in request.params.items() if key.startswith(SPEAKER) and side
     }
     rest = (request.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
-    return Choices(content, Layout(columns, speakers, *rest), split or None)
+    source = request.text("source").strip() or upload.files[0].stem
+    return Choices(content, Layout(columns, speakers, *rest), split or None, source)
 
 
 def _widened(survey: Survey, state: Refused | None) -> Survey:
@@ -153,11 +155,12 @@ def _title(upload: Upload) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
 
-def _summary(preview: Preview) -> str:
+def _summary(preview: Preview, choices: Choices) -> str:
     read_as = f"Read as {' and '.join(preview.formats)}" if preview.formats else ""
     if read_as and not preview.problem:
         read_as += f": {count(preview.dialogs, 'dialog')}{'' if preview.is_whole else ' in the first part'}"
-        read_as += f", {preview.labeled:,} labeled" if preview.labeled else ""
+        kind = "with guessed states" if choices.content == "guesses" else "labeled"
+        read_as += f", {preview.labeled:,} {kind}" if preview.labeled else ""
     return f"{read_as}{'. ' if read_as else ''}Nothing is stored yet."
 
 
@@ -183,7 +186,10 @@ def _options(names: Mapping[str, str], automatic: str = "") -> list[tuple[str, s
 
 def _general(request: ViewRequest, choices: Choices, survey: Survey) -> list[Node]:
     fields = [_menu(request, "The files hold", "content", _options(CONTENTS), choices.content)]
-    if choices.content == "dialogs":
+    if choices.content == "guesses":
+        name = text_box("source", request.text("source"), placeholder=choices.source, aria_label="Name of their source")
+        fields.append(node("div", labeled("Name of their source", name), data_key="source"))
+    if choices.has_dialogs:
         fields.append(_menu(request, "Split", "split", _options(SPLITS)))
     if choices.content != "schema" and not survey.sheets:
         fields.append(_menu(request, "Encoding", "encoding", _options(ENCODINGS, "Automatic")))
