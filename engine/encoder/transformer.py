@@ -1,24 +1,32 @@
-"""Running the pretrained encoder: cutting texts into windows, batching those by length, and pooling."""
+"""Running the pretrained encoder: cutting texts into windows, batching those without padding, and pooling.
+
+Messages are short, so a batch of one length is too small to multiply quickly. For a BERT, as both default encoders are,
+windows of several lengths lie end to end in one row, and only attention takes them apart again.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import normalize
-from transformers import AutoModel, AutoTokenizer, PreTrainedModel
+from torch import Tensor, nn
+from torch.nn.functional import normalize, scaled_dot_product_attention
+from transformers import AttentionInterface, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.utils import logging
+
+from turnwise.engine.hardware import ROW_STEP, autocast_dtype
 
 # A window's tokens, with the special ones. The default encoders were trained on no more.
 WINDOW = 128
 # A token of a long text is read with at least this many others on each side.
 CONTEXT = 16
-BATCH_TOKENS = 1024
+ROW_TOKENS = 1024
+ATTENTION = "turnwise_packed_encoder"
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,10 @@ class Transformer:
 
     def __init__(self, folder: Path) -> None:
         self._model, self._tokenizer = load_pretrained(folder)
-        self._model.eval().requires_grad_(False)
+        self._model.eval().requires_grad_(False).to(autocast_dtype("auto", torch.device("cpu")))
+        self._packs = self._model.config.model_type == "bert"
+        if self._packs:
+            self._model.set_attn_implementation(ATTENTION)
         self.width: int = self._model.config.hidden_size
         pooling = folder / "1_Pooling" / "config.json"
         self._pools_first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
@@ -98,14 +109,60 @@ class Transformer:
         ]
 
     def _read(self, cut: Sequence[Window]) -> Iterator[tuple[list[Window], Tensor]]:
-        """Batches of windows of one length, which need no padding, with their states [windows, length, width]."""
-        by_length: dict[int, list[Window]] = {}
-        for window in cut:
-            by_length.setdefault(len(window.ids), []).append(window)
-        for length, alike in by_length.items():
-            for start in range(0, len(alike), size := BATCH_TOKENS // length):
-                batch = alike[start : start + size]
-                yield batch, self._model(torch.tensor([window.ids for window in batch])).last_hidden_state
+        """Batches of windows of one length, with their states [windows, length, width]."""
+        for row in _rows(sorted(cut, key=lambda window: len(window.ids))):
+            batches = [list(alike) for _, alike in groupby(row, key=lambda window: len(window.ids))]
+            ids = [torch.tensor([window.ids for window in batch]) for batch in batches]
+            states = self._run_packed(ids) if self._packs else [self._model(each).last_hidden_state for each in ids]
+            yield from zip(batches, (each.float() for each in states), strict=True)
+
+    def _run_packed(self, batches: Sequence[Tensor]) -> list[Tensor]:
+        filler = -sum(batch.numel() for batch in batches) % ROW_STEP
+        filled = [*batches, torch.zeros(1, filler, dtype=torch.long)] if filler else batches
+        shapes = [batch.shape for batch in filled]
+        ids = torch.cat([batch.flatten() for batch in filled])[None]
+        positions = torch.cat([torch.arange(length).repeat(count) for count, length in shapes])[None]
+        output = self._model(ids, position_ids=positions, token_type_ids=torch.zeros_like(ids), shapes=shapes)
+        return _unpacked(output.last_hidden_state[0], shapes)[: len(batches)]
+
+
+def _rows(cut: Sequence[Window]) -> Iterator[list[Window]]:
+    """The windows in runs of at most `ROW_TOKENS` tokens."""
+    row, tokens = list[Window](), 0
+    for window in cut:
+        if tokens + len(window.ids) > ROW_TOKENS:
+            yield row
+            row, tokens = [], 0
+        row.append(window)
+        tokens += len(window.ids)
+    if row:
+        yield row
+
+
+def _unpacked(row: Tensor, shapes: Sequence[torch.Size]) -> list[Tensor]:
+    """A row [tokens, …] as its batches, each [windows, length, …]."""
+    parts = row.split([shape.numel() for shape in shapes])
+    return [part.unflatten(0, shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _packed_attention(
+    module: nn.Module,
+    query: Tensor,  # [1, heads, tokens, head size], as are key and value
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    shapes: Sequence[torch.Size],
+    scaling: float | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    # In half precision, each new shape would need a kernel of its own.
+    batches = zip(*(_unpacked(x[0].transpose(0, 1).float(), shapes) for x in (query, key, value)), strict=True)
+    outputs = [scaled_dot_product_attention(*(x.transpose(1, 2) for x in batch), scale=scaling) for batch in batches]
+    return torch.cat([output.transpose(1, 2).flatten(0, 1) for output in outputs])[None].to(query.dtype), None
+
+
+AttentionInterface.register(ATTENTION, _packed_attention)
 
 
 @lru_cache(maxsize=1)

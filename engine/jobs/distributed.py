@@ -14,8 +14,8 @@ from weakref import WeakKeyDictionary
 import torch.distributed as dist
 from accelerate.utils import gather_object
 
+from turnwise.engine.hardware import HALVES, autocast_dtype
 from turnwise.engine.jobs.training_job import TrainingJob
-from turnwise.engine.vls.backbone import HALVES, autocast_dtype
 from turnwise.engine.vls.training.distributed import LostContact, in_contact, join_ranks, leave_ranks, spawn_ranks
 from turnwise.storage.errors import TurnwiseError
 

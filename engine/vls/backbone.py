@@ -1,10 +1,9 @@
-"""The pretrained transformer: choosing its device and precision, loading it, and running it on packed sequences.
+"""The pretrained transformer: loading it, and running it on packed sequences.
 
 Sequences lie end to end in one row, so none is padded to the longest, and one dialog's single new token shares a
 matrix product with another's whole turn. Only attention needs to know where one ends and the next begins.
 """
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,46 +19,14 @@ from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 from transformers.utils.hub import try_to_load_from_cache
 
+from turnwise.engine.hardware import ROW_STEP
 from turnwise.storage.errors import NotReady
 
 ATTENTION = "turnwise_packed"
 # All but cuDNN's, which builds a plan for each new length, and here nearly every length is new.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-# On a CPU, half precision builds a kernel for each new length of row, which takes longer than the product does.
-ROW_STEP = 64
 WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json")
 FEED_FORWARD = frozenset({"mlp", "feed_forward", "ffn", "fc1", "fc2"})  # as Transformers' models name those layers
-HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
-FIRST_TENSOR_CORES = 7  # the CUDA generation from which fp16 is faster than fp32
-KERNELS_KEPT = 512
-
-
-def best_device() -> torch.device:
-    told_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true")
-    return torch.device("cuda" if torch.cuda.is_available() and not told_cpu else "cpu")
-
-
-def autocast_dtype(precision: str, device: torch.device) -> torch.dtype | None:
-    """The half precision to compute in, or `None` for fp32. "auto" picks one only where it is quicker than fp32."""
-    if precision != "auto":
-        return HALVES.get(precision)
-    if device.type == "cuda":
-        if torch.cuda.is_bf16_supported(including_emulation=False):
-            return torch.bfloat16
-        return torch.float16 if torch.cuda.get_device_capability(device)[0] >= FIRST_TENSOR_CORES else None
-    cpu = torch.cpu.get_capabilities()
-    # Intel's AVX-512 BF16 has half the rate of its fp32, unlike AMD's. Its quick bf16 is AMX.
-    is_quick = cpu.get("amx_bf16") or (cpu.get("avx512_bf16") and not cpu.get("cpu_name", "").startswith("Intel"))
-    return torch.bfloat16 if is_quick else None
-
-
-def bound_kernel_caches() -> None:
-    """Limit the kernels that oneDNN keeps for bf16 products on a CPU: one a shape, and by default 1,024.
-
-    Training reuses fewer. oneDNN reads these limits at its first product.
-    """
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, str(KERNELS_KEPT))
 
 
 class Cache:

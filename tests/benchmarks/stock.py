@@ -10,7 +10,8 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from tests.conftest import CORPORA
-from turnwise.engine.vls.backbone import ATTENTION, best_device
+from turnwise.engine.hardware import best_device
+from turnwise.engine.vls.backbone import ATTENTION
 from turnwise.engine.vls.paper.decoding import PaperInference
 from turnwise.engine.vls.paper.learner import PaperLearner
 from turnwise.engine.vls.paper.sequences import ORDER

@@ -21,7 +21,7 @@ import torch
 from transformers.pytorch_utils import Conv1D
 
 from tests.benchmarks.stock import Stock, multiwoz
-from turnwise.engine.vls.backbone import bound_kernel_caches
+from turnwise.engine.hardware import bound_kernel_caches
 from turnwise.engine.vls.common.inference import DECODING_BATCH
 from turnwise.engine.vls.presets import load_bot, load_inference
 from turnwise.engine.vls.training.trainer import Trainer

@@ -20,11 +20,12 @@ from torch import nn
 from transformers import AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
 from transformers.initialization import no_init_weights
 
+from turnwise.engine.hardware import autocast_dtype, best_device
 from turnwise.engine.text.cues import Cues, learn_cues
 from turnwise.engine.text.lexicon import Counts, Lexicon, counts_from_json, counts_to_json
 from turnwise.engine.text.privacy import Customers, labeled_values
 from turnwise.engine.text.words import key_of, kind_of
-from turnwise.engine.vls.backbone import ATTENTION, autocast_dtype, best_device
+from turnwise.engine.vls.backbone import ATTENTION
 from turnwise.engine.vls.common.codec import Codec
 from turnwise.engine.vls.common.masking import Masker
 from turnwise.engine.vls.common.response_retrieval import ResponseIndex

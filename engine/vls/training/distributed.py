@@ -23,7 +23,7 @@ from accelerate import PartialState
 from accelerate.utils import broadcast, check_cuda_p2p_ib_support, patch_environment, reduce
 from torch import nn
 
-from turnwise.engine.vls.backbone import best_device
+from turnwise.engine.hardware import best_device
 from turnwise.engine.vls.training.launcher import Launch
 from turnwise.storage.errors import BadInput, Remedy, TurnwiseError
 

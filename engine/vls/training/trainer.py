@@ -18,8 +18,8 @@ import torch
 from accelerate.utils import broadcast
 from safetensors import SafetensorError
 
+from turnwise.engine.hardware import autocast_dtype, bound_kernel_caches
 from turnwise.engine.interfaces import GenerativeModel, InferenceModel
-from turnwise.engine.vls.backbone import autocast_dtype, bound_kernel_caches
 from turnwise.engine.vls.common.inference import DECODING_BATCH
 from turnwise.engine.vls.common.learner import Objective, SampledDialog, has_replies
 from turnwise.engine.vls.common.model import Role

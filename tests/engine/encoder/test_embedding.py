@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from transformers import RobertaConfig, RobertaModel
 
 from tests.projects import make_project, toy_dialogs
 from tests.tiny import tiny_encoder
@@ -31,10 +32,21 @@ def test_vectors_are_those_of_the_model_run_plainly_on_each_text(name):
     encoder = Encoder(name or tiny_encoder())
     for text, sentence, tokens in zip(TEXTS, encoder.sentences(TEXTS), encoder.tokens(TEXTS), strict=True):
         states = plain_states(encoder.folder, text)
-        assert cosines(sentence, states.mean(axis=0)) > 0.995
+        assert cosines(sentence, states.mean(axis=0)) > 0.999
         assert np.linalg.norm(sentence) == pytest.approx(1, abs=0.002)
-        assert (cosines(tokens.vectors, states[1:-1]) > 0.98).all()
+        assert (cosines(tokens.vectors, states[1:-1]) > 0.99).all()
         assert "".join(text[start:end] for start, end in tokens.offsets) == text.replace(" ", "")
+
+
+def test_another_architecture_is_read_without_packing_and_pooled_as_its_folder_says(tmp_path):
+    _, tokenizer = load_pretrained(Path(tiny_encoder()))
+    tokenizer.save_pretrained(tmp_path)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    RobertaModel(RobertaConfig(vocab_size=len(tokenizer), pad_token_id=0, **sizes)).save_pretrained(tmp_path)
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling" / "config.json").write_text('{"pooling_mode_cls_token": true}')
+    firsts = np.stack([plain_states(tmp_path, text)[0] for text in TEXTS])
+    assert (cosines(Encoder(str(tmp_path)).sentences(TEXTS), firsts) > 0.999).all()
 
 
 def test_windows_own_each_token_once_and_give_it_context():

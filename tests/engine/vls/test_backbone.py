@@ -4,8 +4,9 @@ import pytest
 import torch
 from transformers import AutoModel, GPT2Config, GPT2Model, LlamaConfig, LlamaModel
 
+from turnwise.engine.hardware import autocast_dtype
 from turnwise.engine.vls import backbone
-from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, autocast_dtype, freeze_feed_forward, run_packed
+from turnwise.engine.vls.backbone import ATTENTION, Cache, Segment, freeze_feed_forward, run_packed
 
 SIZES = {"vocab_size": 9, "hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.3}
 
