@@ -74,6 +74,8 @@ def unreachable(page, path):
 
 def open_chat(page, studio):
     _, address = studio
+    # Chromium takes a moment to start intercepting, so it starts now for `unreachable`.
+    page.route("**/never", lambda route: route.abort())
     page.goto(address)
     go_to(page, "Chat")
     expect(page.get_by_label("Message")).to_be_focused()

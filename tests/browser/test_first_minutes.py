@@ -139,10 +139,11 @@ def test_a_team_that_labels_only_states_gets_no_act_labels(page, project, url):
         route.fetch()
         route.abort()
 
+    # Before the page loads, since Chromium takes a moment to start intercepting.
+    page.route("**/call/editor/save", lose_the_answer)
     editor = log_in(page, url, "first").wait_for("log-1")
     editor.press("v")
     editor.choose("order size large", "order · size · large")
-    page.route("**/call/editor/*", lose_the_answer)
     editor.press("Enter")
     expect(editor.status).to_contain_text("Not saved.")
     page.unroute_all(behavior="wait")
