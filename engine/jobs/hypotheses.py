@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from turnwise.engine.budget import Budget
 from turnwise.engine.interfaces import HypothesesBySource, Source
 from turnwise.engine.jobs.splits import Snapshot
+from turnwise.engine.serving.checkpoints import Serving
 from turnwise.engine.serving.model_cache import Models
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, TurnHypotheses
@@ -40,6 +41,12 @@ def store_missing(
         if lacking := missing(project, name, dialogs):
             decoded = decode(models.sources[role].get(name), lacking, project.store.model_ontology(), share)
             project.store.hypotheses.put(name, decoded)
+
+
+def drop_unused(project: Project, serving: Serving) -> None:
+    """Forget the hypotheses of replaced sources. A candidate that is still to be judged may have stored its own."""
+    candidates = [lineage.unjudged for lineage in serving.lineages.values()]
+    project.store.hypotheses.drop(keep=[*serving.sources.values(), *candidates])
 
 
 def stored_for(project: Project, sources: Mapping[str, str], id: str) -> dict[str, Sequence[TurnHypotheses]]:

@@ -92,11 +92,15 @@ class PromotionResult:
 
 
 @dataclass(frozen=True)
-class BackgroundReport:
-    """What a background learner's run did."""
+class CandidateReport:
+    """What came of a run whose checkpoint was validated."""
 
     checkpoint: str
     verdict: PromotionResult
+
+    @property
+    def promoted(self) -> tuple[str, ...]:
+        return self.verdict.promoted
 
     def document(self) -> dict[str, Any]:
         return asdict(self) | self.verdict.document()
@@ -279,9 +283,7 @@ class CandidateEvaluation:
             lambda serving: rules.after_validation(serving, self._name, outcome, {**models, **promoted}),
             run=self._run.id,
         )
-        # Another learner's candidate may have stored its hypotheses already.
-        candidates = [lineage.unjudged for lineage in serving.lineages.values()]
-        self._project.store.hypotheses.drop(keep=[*serving.sources.values(), *candidates])
+        hypotheses.drop_unused(self._project, serving)
 
 
 def _finite(loss: float | None) -> float | None:

@@ -6,26 +6,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import psutil
 
+from turnwise.engine.encoder.embedding import NoEncoder
 from turnwise.engine.jobs.runs import Listener, TrainingArguments
 from turnwise.engine.jobs.splits import require_labels
+from turnwise.engine.jobs.train_encoder import EncoderReport
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
-from turnwise.engine.serving.registry import ALL, LEARNERS, TRACKER, Learner, background_learners, learner_for
+from turnwise.engine.serving.registry import ALL, FAST, LEARNERS, TRACKER, Learner, background_learners, learner_for
 from turnwise.engine.vls.training.launcher import Launch, launched_precision, was_launched_alone
 from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.project import Project
 
-if TYPE_CHECKING:
-    from turnwise.engine.jobs.promotion import BackgroundReport
-
 # Of the budget, the most for the tracker that serves while the others train. Its fit also times the later ones.
 FIRST_FIT_SHARE = 0.1
+# And the most for a fast learner, when slow ones are to follow.
+MOST_FAST_SHARE = 0.25
+
+
+class BackgroundReport(Protocol):
+    """What a background learner's run did."""
+
+    @property
+    def promoted(self) -> tuple[str, ...]:
+        """The roles whose models it replaced."""
+
+    def document(self) -> dict[str, Any]:
+        """As JSON, with the keys "checkpoint" and "verdict" among others."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class TrainingReport:
     """What each learner's run did."""
 
     tracker: SdmReport | None
-    background: Mapping[str, "BackgroundReport"]  # by learner
+    background: Mapping[str, BackgroundReport]  # by learner
 
     def document(self) -> dict[str, Any]:
         """The report as JSON, with a key for every learner."""
@@ -44,7 +56,7 @@ class TrainingReport:
             promoted.append(TRACKER)
         for name, report in self.background.items():
             reports[name] = report.document()
-            promoted += report.verdict.promoted
+            promoted += report.promoted
         return reports | {"promoted": list(dict.fromkeys(promoted)), "peak_memory_gb": round(peak_memory_gb(), 2)}
 
 
@@ -76,50 +88,62 @@ def launched(processes: int) -> Iterator[bool]:
 def train(
     project: Project, model: str, arguments: TrainingArguments, listener: Listener | None = None
 ) -> TrainingReport:
-    """Train the learner named `model`, or all. They divide the budget in the ratio of their scheduled minutes."""
+    """Train the learner named `model`, the fast ones or all.
+
+    They divide the budget in the ratio of their scheduled minutes. Unless the encoder was asked for by name, the others
+    train even if its pretrained weights are not to be had.
+    """
     require_labels(project)
     learners, budget, seed = _background(model), arguments.budget, arguments.seed or 0
-    if not learners:
-        return TrainingReport(refit_sdm(project, budget, seed=seed, listener=listener), {})
-    _check_launch(project, arguments.processes)
-    tracker = None
-    if model == ALL and not _tracker_is_current(project):
-        with ExitStack() as locks:
-            # Refuse now, with nothing changed, if one of them is training elsewhere.
-            for learner in learners:
-                locks.enter_context(training_lock(project.checkpoints, learner.name))
-            tracker = refit_sdm(project, budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
-    # The quickest go first, so that the slowest has whatever time they leave.
-    learners.sort(key=lambda learner: learner.schedule(project.settings).minutes)
-    reports: dict[str, BackgroundReport] = {}
+    if any(not learner.is_fast for learner in learners):
+        _check_launch(project, arguments.processes)
+    with ExitStack() as locks:
+        # Refuse now, with nothing changed, if one of them is training elsewhere.
+        for learner in learners:
+            locks.enter_context(training_lock(project.checkpoints, learner.name))
+    # The fast ones go first, so that the slowest has whatever time they leave.
+    learners.sort(key=lambda learner: (not learner.is_fast, learner.schedule(project.settings).minutes))
     minutes = [learner.schedule(project.settings).minutes for learner in learners]
+    tracker: SdmReport | None = None
+    reports: dict[str, BackgroundReport] = {}
     for done, learner in enumerate(learners):
-        share = replace(arguments, budget=budget.share(minutes[done] / sum(minutes[done:])))
+        if model == ALL and not learner.is_fast and tracker is None and not _tracker_is_current(project):
+            tracker = refit_sdm(project, budget.share(FIRST_FIT_SHARE), seed=seed, warm_up=True, listener=listener)
+        most = MOST_FAST_SHARE if model == ALL and learner.is_fast else 1.0
+        share = replace(arguments, budget=budget.share(min(minutes[done] / sum(minutes[done:]), most)))
         try:
-            reports[learner.name] = run_learner(project, learner, share, listener)
+            report = reports[learner.name] = run_learner(project, learner, share, listener)
+            tracker = report.tracker if isinstance(report, EncoderReport) else tracker
         except NotReady as error:
-            if tracker is None:
+            if isinstance(error, NoEncoder) and model != learner.name:
+                logging.getLogger("turnwise").warning("%s was not trained. %s", learner.title, error)
+            elif tracker is None:
                 raise
-            trained = f"{learner_for(TRACKER).title} was trained and now serves proposals"
-            raise NotReady(f"{trained}, but {learner.title} was not. {error}") from error
+            else:
+                trained = f"{learner_for(TRACKER).title} was trained and now serves proposals"
+                raise NotReady(f"{trained}, but {learner.title} was not. {error}") from error
+    if not reports:
+        tracker = refit_sdm(project, budget, seed=seed, listener=listener)
     return TrainingReport(tracker, reports)
 
 
 def run_learner(
     project: Project, learner: Learner, arguments: TrainingArguments, listener: Listener | None = None
-) -> "BackgroundReport":
+) -> BackgroundReport:
     """Make one run of a background learner. A source that it promotes brings a tracker fitted to it."""
     report: BackgroundReport = resolve_name(learner.job)(project, learner, arguments, listener)
     return report
 
 
 def default_minutes(project: Project, model: str) -> float | None:
-    """The time limit for `train` where none is given. The tracker alone has none."""
-    return sum(learner.schedule(project.settings).minutes for learner in _background(model)) or None
+    """The time limit for `train` where none is given. The tracker alone has none, and the fast learners add none."""
+    learners = _background(model)
+    slow = [learner for learner in learners if not learner.is_fast]
+    return sum(learner.schedule(project.settings).minutes for learner in slow or learners) or None
 
 
 def _background(model: str) -> list[Learner]:
-    return [learner for learner in background_learners() if model in (learner.name, ALL)]
+    return [each for each in background_learners() if model in (each.name, ALL) or (model == FAST and each.is_fast)]
 
 
 def _check_launch(project: Project, processes: int) -> None:

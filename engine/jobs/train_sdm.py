@@ -1,7 +1,9 @@
 """Refit the tracker, SDM, to the labels as they stand and to the served sources."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.interfaces import Tracker
@@ -10,7 +12,7 @@ from turnwise.engine.jobs.rules import after_refit
 from turnwise.engine.jobs.runs import Listener, Run, recorded
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.jobs.validation import ValidationScore, fit_tracker, measure
-from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
+from turnwise.engine.serving.checkpoints import Checkpoints, Manifest, Serving
 from turnwise.engine.serving.locks import training_lock
 from turnwise.engine.serving.model_cache import Models
 from turnwise.engine.serving.registry import BEST, TRACKER, learner_for, roles
@@ -32,6 +34,7 @@ class SdmReport:
     labeled_dialogs: int
     judged_dialogs: int
     edits_saved: float | None
+    edits_saved_with_sources: float | None
 
 
 def refit_sdm(
@@ -50,29 +53,46 @@ def refit_sdm(
         training_lock(project.checkpoints, learner.name, wait=min(LOCK_SECONDS, budget.left)),
         recorded(project, learner.name, listener) as run,
     ):
-        started, checkpoints = time.monotonic(), run.checkpoints
-        run.report(f"fitting {learner.title}")
-        snapshot, sources = Snapshot.take(project), checkpoints.serving().sources
-        trained_on = {
-            role: set(made.taught) for role, name in sources.items() if (made := checkpoints.manifest_if_sound(name))
-        }
-        hypotheses = {role: unbiased(project, sources[role], snapshot, ids) for role, ids in trained_on.items()}
-        dialogs = [] if warm_up else snapshot.validation(set[str]().union(*trained_on.values()))
+        sources = run.checkpoints.serving().sources
+        switch = partial(after_refit, fitted_to=sources)
+        report = serve_new_tracker(project, run, sources, switch, budget, seed=seed, warm_up=warm_up)
+        run.outcome = f"Fitted {learner.title} on {count(report.labeled_dialogs, 'labeled dialog')}."
+    return report
 
-        tracker = fit_tracker(snapshot, hypotheses, budget.share(FIT_SHARE) if dialogs else budget, seed=seed)
-        manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up, sources=sources)
-        name = write_tracker(run, tracker, manifest)
-        checkpoints.update(lambda serving: after_refit(serving, name, fitted_to=sources), run=run.id)
 
-        alone = ValidationScore()
-        if dialogs and budget.left:
-            run.report(f"measuring {learner.title}", FIT_SHARE)
-            measured = measure(snapshot, dialogs, hypotheses, tracker, budget, seed=seed)
-            alone = measured.alone
-            run.figures({learner.name: alone, BEST: measured.best}, labeled=manifest.labeled)
-            run.keep_proposals(measured.best if measured.best.dialogs else alone)
-        run.outcome = f"Fitted {learner.title} on {count(manifest.labeled, 'labeled dialog')}."
-    return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved)
+def serve_new_tracker(
+    project: Project,
+    run: Run,
+    sources: dict[str, str],
+    switch: Callable[[Serving, str], Serving],
+    budget: Budget,
+    *,
+    seed: int,
+    warm_up: bool = False,
+) -> SdmReport:
+    """Fit a tracker to the stored hypotheses of `sources`, serve it through `switch`, and then measure it."""
+    learner, started, checkpoints = learner_for(TRACKER), time.monotonic(), run.checkpoints
+    run.report(f"fitting {learner.title}")
+    snapshot = Snapshot.take(project)
+    trained_on = {
+        role: set(made.taught) for role, name in sources.items() if (made := checkpoints.manifest_if_sound(name))
+    }
+    hypotheses = {role: unbiased(project, sources[role], snapshot, ids) for role, ids in trained_on.items()}
+    dialogs = [] if warm_up else snapshot.validation(set[str]().union(*trained_on.values()))
+
+    tracker = fit_tracker(snapshot, hypotheses, budget.share(FIT_SHARE) if dialogs else budget, seed=seed)
+    manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up, sources=sources)
+    name = write_tracker(run, tracker, manifest)
+    checkpoints.update(lambda serving: switch(serving, name), run=run.id)
+
+    alone = best = ValidationScore()
+    if dialogs and budget.left:
+        run.report(f"measuring {learner.title}", FIT_SHARE)
+        measured = measure(snapshot, dialogs, hypotheses, tracker, budget, seed=seed)
+        alone, best = measured.alone, measured.best
+        run.figures({learner.name: alone, BEST: best}, labeled=manifest.labeled)
+        run.keep_proposals(best if best.dialogs else alone)
+    return SdmReport(name, manifest.labeled, alone.dialogs, alone.edits.saved, best.edits.saved)
 
 
 def write_tracker(run: Run, tracker: Tracker, manifest: Manifest) -> str:

@@ -1,7 +1,7 @@
 """One run of a learner whose model is a `TrainableSource`: fit it, write it, and promote it if it helps."""
 
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs.promotion import BackgroundReport, Candidate, CandidateEvaluation
+from turnwise.engine.jobs.promotion import Candidate, CandidateEvaluation, CandidateReport
 from turnwise.engine.jobs.runs import Listener, TrainingArguments, background_run
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.serving.registry import Learner
@@ -14,7 +14,7 @@ FIT_SHARE = 0.5
 
 def train_source(
     project: Project, learner: Learner, arguments: TrainingArguments, listener: Listener | None = None
-) -> BackgroundReport:
+) -> CandidateReport:
     role, seed = learner.source, arguments.seed or 0
     assert role and learner.fit, "a learner without a job of its own fits a source"
     with background_run(project, learner, listener, arguments.budget) as run:
@@ -27,4 +27,4 @@ def train_source(
         run.checkpoints.update(lambda serving: rules.after_writing(serving, name))
         verdict = CandidateEvaluation(project, Candidate(name, source), run, seed=seed).promote_if_better()
         run.outcome = f"Trained on {count(len(dialogs), 'labeled dialog')}. {verdict.summary()}"
-    return BackgroundReport(name, verdict)
+    return CandidateReport(name, verdict)

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from turnwise.engine.jobs import rules
-from turnwise.engine.jobs.promotion import BackgroundReport, Candidate, CandidateEvaluation
+from turnwise.engine.jobs.promotion import Candidate, CandidateEvaluation, CandidateReport
 from turnwise.engine.jobs.runs import Listener, Run, TrainingArguments, background_run
 from turnwise.engine.jobs.splits import Snapshot
 from turnwise.engine.jobs.training_job import TrainingJob, ValidationCosts
@@ -38,7 +38,7 @@ class Diverged(TurnwiseError):
 
 
 @dataclass(frozen=True)
-class VlsReport(BackgroundReport):
+class VlsReport(CandidateReport):
     """What a VLS-GPT run did."""
 
     resumed_from: str | None

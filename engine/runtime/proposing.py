@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from turnwise.engine.budget import Budget
+from turnwise.engine.encoder.embedding import NoEncoder
 from turnwise.engine.evaluation.bootstrap import saved_interval
 from turnwise.engine.evaluation.end_to_end.outputs import Output
 from turnwise.engine.evaluation.end_to_end.scoring import bot_figures, choose_scorer, generate
@@ -62,7 +63,16 @@ class Proposer:
             fused = models.proposer(serving) if serving.tracker else _fit_for_now(project)
             self._fused = fused if model == BEST else replace(fused, sources={})
             self.name, self._checkpoints = self._fused.name, dict(self._fused.sources)
-        self._sources = {role: models.sources[role].get(name) for role, name in self._checkpoints.items()}
+        self._sources = {}
+        for role_name, name in self._checkpoints.items():
+            try:
+                self._sources[role_name] = models.sources[role_name].get(name)
+            except DamagedCheckpoint as error:
+                # The page too does without an encoder whose pretrained weights are not on this machine.
+                if not isinstance(error.__cause__, NoEncoder):
+                    raise
+                log.warning("Proposals are made without %s. %s", name, error)
+                self.name = self.name.replace(f"{name}+", "")
 
     def propose(
         self, dialogs: Sequence[Dialog], *, track: bool = False, stored: bool = False, listener: Listener | None = None

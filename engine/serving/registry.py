@@ -18,8 +18,8 @@ from turnwise.storage.settings import Settings
 
 # The roles that there is exactly one of. Every other role is a source's.
 TRACKER, BOT = "sdm", "p"
-# What users may ask for besides a learner's name: every learner to train, or the page's proposals.
-ALL, BEST = "all", "best"
+# What users may ask for besides a learner's name: the fast learners or every one to train, or the page's proposals.
+FAST, ALL, BEST = "fast", "all", "best"
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Learner:
     fit: Callable[..., Any] | None = None  # as `Tracker.fit` or `TrainableSource.fit`, unless it has its own job
     job: str = "turnwise.engine.jobs.train_source:train_source"  # makes one background run
     schedule: Callable[[Settings], Schedule] = lambda _: Schedule()
+    is_fast: bool = False  # whether `FAST` trains it. Such a run always ends by refitting the tracker
     newest_kept: int = 1  # checkpoints, even if nothing serves from them
     stages: Mapping[str, str] = field(default_factory=dict)  # titles for the stages that its runs report
 
@@ -82,6 +83,12 @@ def _load_sdm(folder: Path, _: Settings) -> Any:
     from turnwise.engine.sdm.model import Sdm
 
     return Sdm.load(folder)
+
+
+def _load_encoder(folder: Path, _: Settings) -> Any:
+    from turnwise.engine.encoder.source import EncoderSource
+
+    return EncoderSource.load(folder)
 
 
 def _load_q(folder: Path, settings: Settings) -> Any:
@@ -113,6 +120,15 @@ LEARNERS: dict[str, Learner] = {
             newest_kept=3,  # A reader may still be loading one that was replaced a moment ago.
         ),
         Learner(
+            "encoder",
+            "Encoder",
+            "Trains in about a minute, in the background. It brings a pretrained model's knowledge of the language.",
+            (Role("encoder", "Encoder", _load_encoder),),
+            job="turnwise.engine.jobs.train_encoder:train_encoder",
+            schedule=lambda _: Schedule(after_labels=10, minutes=2.0),
+            is_fast=True,
+        ),
+        Learner(
             "vls",
             "VLS-GPT",
             "Trains for minutes, in the background. q_φ proposes labels, and p_θ answers in the chat.",
@@ -140,7 +156,7 @@ def background_learners() -> list[Learner]:
 
 
 def train_choices() -> tuple[str, ...]:
-    return (*LEARNERS, ALL)
+    return (*LEARNERS, FAST, ALL)
 
 
 def proposer_titles() -> dict[str, str]:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
 
 from peewee import chunked
 
@@ -10,7 +9,8 @@ from turnwise.storage.db.connection import PAGE, Database, compact
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.runs import read_retired
 from turnwise.storage.db.tables import DialogRow, GuessRow
-from turnwise.storage.records import ActKey, Slot, TurnHypotheses
+from turnwise.storage.hypothesis_json import hypotheses_from_json, hypotheses_to_json
+from turnwise.storage.records import TurnHypotheses
 from turnwise.storage.translation import translate_hypotheses
 
 
@@ -22,7 +22,7 @@ class Hypotheses:
 
     def put(self, model_id: str, hypotheses: Mapping[str, Sequence[TurnHypotheses]]) -> None:
         for page in chunked(hypotheses.items(), PAGE):
-            bodies = {name: compact([_write(turn) for turn in turns]) for name, turns in page}
+            bodies = {name: compact([hypotheses_to_json(turn) for turn in turns]) for name, turns in page}
             query = DialogRow.select(DialogRow.name, DialogRow.id).where(DialogRow.name.in_([*bodies]))
             with self._database.writing():
                 if read_retired(self._database).includes(model_id):
@@ -37,7 +37,7 @@ class Hypotheses:
         query = query.where(GuessRow.model == model_id)
         pages = [query] if ids is None else [query.where(DialogRow.name.in_(page)) for page in chunked(ids, PAGE)]
         rows = (row for page in pages for row in self._database.rows(page))
-        found = {name: [_read(turn) for turn in json.loads(body)] for name, body in rows}
+        found = {name: [hypotheses_from_json(turn) for turn in json.loads(body)] for name, body in rows}
         if found and (kept := read_names(self._database).kept):
             return {name: [translate_hypotheses(turn, kept) for turn in turns] for name, turns in found.items()}
         return found
@@ -47,31 +47,3 @@ class Hypotheses:
         models = [keep] if isinstance(keep, str) else list(keep)
         with self._database.writing():
             self._database.change(GuessRow.delete().where(GuessRow.model.not_in(models)))
-
-
-def _write(turn: TurnHypotheses) -> dict[str, Any]:
-    return {
-        "changes": list(turn.changes.items()),
-        "acts": turn.acts,
-        "slot_odds": [(slot, float(p)) for slot, p in turn.slot_odds.items()],
-        "value_odds": [(slot, _plain(odds)) for slot, odds in turn.value_odds.items()],
-        "act_odds": [(act, float(p)) for act, p in turn.act_odds.items()],
-        "intent_odds": None if turn.intent_odds is None else _plain(turn.intent_odds),
-        "label_odds": {name: _plain(odds) for name, odds in turn.label_odds.items()},
-    }
-
-
-def _plain(odds: Mapping[str, float]) -> dict[str, float]:
-    return {name: float(p) for name, p in odds.items()}
-
-
-def _read(stored: dict[str, Any]) -> TurnHypotheses:
-    return TurnHypotheses(
-        changes={Slot(*slot): value for slot, value in stored["changes"]},
-        acts=tuple(ActKey(*act) for act in stored["acts"]),
-        slot_odds={Slot(*slot): p for slot, p in stored["slot_odds"]},
-        value_odds={Slot(*slot): odds for slot, odds in stored["value_odds"]},
-        act_odds={ActKey(*act): p for act, p in stored["act_odds"]},
-        intent_odds=stored.get("intent_odds"),
-        label_odds=stored.get("label_odds", {}),
-    )

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ class TrainingOverview:
 
     status: EngineStatus
     runs: Sequence[PastRun]
-    schedules: Sequence[registry.Schedule]  # of the learners that train in the background
+    schedules: Mapping[str, registry.Schedule]  # of the learners that train in the background
     queue_order: str
 
 
@@ -54,7 +54,7 @@ class TrainingService:
 
     def overview(self, actor: Actor) -> TrainingOverview:
         actor.require_admin()
-        schedules = [learner.schedule(self._project.settings) for learner in registry.background_learners()]
+        schedules = {each.name: each.schedule(self._project.settings) for each in registry.background_learners()}
         runs = past_runs(self._project, latest=RUNS_SHOWN)
         return TrainingOverview(self._runtime.status(), runs, schedules, self._store.queue.order())
 

@@ -29,7 +29,10 @@ def _train_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, help="how VLS-GPT uses unlabeled dialogs (default: vls.method)")
     length = parser.add_mutually_exclusive_group()
     length.add_argument(
-        "--minutes", type=float, metavar="M", help="a limit on the whole command (default: retrain.vls_minutes)"
+        "--minutes",
+        type=float,
+        metavar="M",
+        help="a limit on the whole command (default: retrain.vls_minutes; 2 for fast)",
     )
     length.add_argument("--steps", type=int, metavar="N", help="VLS-GPT's steps, with no time limit; repeatable")
     parser.add_argument("--processes", type=int, default=1, metavar="N", help="train VLS-GPT in N processes")

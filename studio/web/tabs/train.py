@@ -1,12 +1,12 @@
 """The Train tab: start and stop training, order the queue, and see what each learner is doing and has done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from turnwise.engine.runtime.status import EngineStatus, JobStatus, PastRun, ServedModel
 from turnwise.engine.serving import rollback
 from turnwise.engine.serving.checkpoints import ModelSet, is_older
-from turnwise.engine.serving.registry import BOT, LEARNERS, Learner, learner_for, proposer_titles
+from turnwise.engine.serving.registry import BOT, LEARNERS, Learner, Schedule, learner_for, proposer_titles
 from turnwise.storage.db.runs import MetricPoint
 from turnwise.storage.plurals import count
 from turnwise.storage.settings import ORDERS
@@ -32,7 +32,7 @@ def build(studio: Studio) -> None:
         status, runs = overview.status, overview.runs
         return [
             _controls(overview),
-            *learners(status),
+            *learners(status, overview.schedules),
             *run_table(runs, status),
             _charts(service.curves(request.actor)),
         ]
@@ -68,15 +68,7 @@ def build(studio: Studio) -> None:
 
 def _controls(overview: TrainingOverview) -> Node:
     status = overview.status
-    labels = min(schedule.after_labels for schedule in overview.schedules)
-    minutes = min(schedule.after_minutes for schedule in overview.schedules)
-    periodic = action_button(
-        f"Retrain periodically: after {count(labels, 'new label')}, or after {duration(60 * minutes)} "
-        "if anything has changed",
-        "periodic",
-        {"on": "" if status.periodic else "on"},
-        style="check",
-    )
+    periodic = action_button("Retrain periodically", "periodic", {"on": "" if status.periodic else "on"}, style="check")
     periodic["attributes"] |= {"role": "checkbox", "aria-checked": str(status.periodic).lower()}
     orders = [action_button(name, "order", {"order": name}) for name in ORDERS]
     for name, button in zip(ORDERS, orders, strict=True):
@@ -96,7 +88,7 @@ def _enabled(button: Node, is_enabled: bool) -> Node:
     return button
 
 
-def learners(status: EngineStatus) -> list[Node]:
+def learners(status: EngineStatus, schedules: Mapping[str, Schedule]) -> list[Node]:
     """A card for each learner, under any notice about training as a whole."""
     notices = [notice(reword(status.problem, PAGE), "error")] if status.problem else []
     if status.pinned:
@@ -105,12 +97,16 @@ def learners(status: EngineStatus) -> list[Node]:
         notices.append(toolbar(notice(words, "warning"), resume))
     elif not status.training:
         notices.append(notice("This studio was started with --no-train, so its models stay as they are."))
-    return [*notices, cards(*(_card(learner, status) for learner in LEARNERS.values()))]
+    return [*notices, cards(*(_card(each, status, schedules.get(name)) for name, each in LEARNERS.items()))]
 
 
-def _card(learner: Learner, status: EngineStatus) -> Node:
+def _card(learner: Learner, status: EngineStatus, schedule: Schedule | None) -> Node:
     served = (_served(role.title, status.models[role.name]) for role in learner.roles)
-    return card(learner.title, note(learner.description), *_job(learner, status.jobs[learner.name]), *served)
+    description = learner.description
+    if schedule and status.periodic:
+        labels, wait = count(schedule.after_labels, "new label"), duration(60 * schedule.after_minutes)
+        description += f" It retrains after {labels}, or after {wait} if anything has changed."
+    return card(learner.title, note(description), *_job(learner, status.jobs[learner.name]), *served)
 
 
 def _job(learner: Learner, job: JobStatus) -> list[Node]:

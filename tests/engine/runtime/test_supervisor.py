@@ -17,7 +17,7 @@ LABELS = toy_dialogs(20)
 
 class Bench:
     def __init__(self, project, train=True):
-        self.project, self.now, self.started = project, 0.0, {"sdm": [], "vls": []}
+        self.project, self.now, self.started = project, 0.0, {"sdm": [], "encoder": [], "vls": []}
         self.supervisor = Supervisor(project, train=train, spawn=self.spawn, clock=lambda: self.now)
 
     def spawn(self, learner, project, argument):
@@ -140,6 +140,7 @@ def test_a_run_that_was_already_judged_is_not_said_to_be_cancelled(project):
     bench.runs_after()
     bench.finish()
     bench.supervisor.schedulers["vls"].worker.exit_code = None
+    bench.supervisor.schedulers["encoder"].worker.exit_code = 0
     assert (bench.supervisor.cancel(), engine_status(project).jobs["vls"].state) == (False, "done")
 
 
@@ -156,7 +157,7 @@ def test_a_pause_stops_the_workers_and_they_start_afresh_after_it(project):
     bench = Bench(project)
     bench.runs_after()
     with bench.supervisor.paused("Restored."):
-        assert [worker.stopped for [worker] in bench.started.values()] == [True, True]
+        assert [worker.stopped for [worker] in bench.started.values()] == [True] * 3
     assert (bench.runs_after(), len(bench.started["sdm"])) == (2, 2)
 
 

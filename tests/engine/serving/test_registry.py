@@ -109,7 +109,7 @@ def test_a_source_is_shown_rolled_back_and_removed_by_a_deletion(project):
     train(project, "habits")
     assert training.status(ADMIN, project)["models"]["habits"] == {"name": "habits-2", "labeled": 150}
     overview = training.TrainingService(project, ModelRuntime(project, train=False)).overview(ADMIN)
-    assert "Habits in use: habits-2" in json.dumps(train_tab.learners(overview.status))
+    assert "Habits in use: habits-2" in json.dumps(train_tab.learners(overview.status, overview.schedules))
     assert "Promoted Habits with its SDM" in json.dumps(train_tab.run_table(overview.runs, overview.status))
 
     training.roll_back(ADMIN, project, 1)
@@ -128,7 +128,7 @@ def test_a_studio_schedules_a_source_and_decodes_with_it_in_todays_names(project
 
     started = []
     Supervisor(project, train=True, spawn=lambda job, *_: started.append(job) or Idle()).tick()
-    assert started == ["sdm", "vls", "habits", "weekdays"]
+    assert started == ["sdm", "encoder", "vls", "habits", "weekdays"]
 
     train(project, "habits")
     project.store.hypotheses.drop()
