@@ -85,7 +85,7 @@ class ServedSdm:
         version = project.store.version()
         if not has_training_labels(project):
             ontology = project.store.model_ontology()
-            if not ontology.schema.slots:
+            if not (ontology.schema.slots or project.store.suggestions.layers()):
                 return None
             no_labels = Snapshot(version, 0, ontology, (), ())
             self._from_schema = self._from_schema or fit_tracker(no_labels, {}, Budget(), seed=0)

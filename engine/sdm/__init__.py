@@ -15,6 +15,7 @@ typed text. In the order in which a turn passes through them:
     prior.py, interactions.py    the weights before any label, and a hidden layer over the features
     inference.py                 marginals, top states and the proposal (section 3.3)
     fusion/                      the sources' hypotheses
+    suggestions.py               guesses from outside the project, as further sources
     examples.py, training.py     fitting the stages in order
     serialization.py             the checkpoint
 """

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnwise.engine.evaluation.scored_turns import is_spoken
-from turnwise.engine.sdm import act_tagger
+from turnwise.engine.sdm import act_tagger, suggestions
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
 from turnwise.engine.sdm.examples import SourceHypotheses
@@ -98,15 +98,14 @@ class Sdm:
         """Learn from whatever labels `dialogs` have, which may be none.
 
         `hypotheses` holds each source's hypotheses by dialog id, only for dialogs that the source did not train on.
-        A source that does not help on those gets no weight.
+        The turns' suggestions are further sources. One that does not help on its dialogs gets no weight.
         With no limit in `seconds`, the same seed gives the same model.
         """
         clock = Clock(seconds)
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
-        return cls(
-            replace(fit_parameters(dialogs, lexicon, hypotheses or {}, clock.rest(), seed), spoken=spoken), lexicon
-        )
+        hypotheses = {**(hypotheses or {}), **suggestions.by_source(dialogs)}
+        return cls(replace(fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed), spoken=spoken), lexicon)
 
     def propose(
         self,
@@ -125,22 +124,25 @@ class Sdm:
         """
         prepared = self._prepare(ontology)
         key = dialog.id, follow_labels
-        hypotheses = hypotheses or {}
+        hypotheses = {**(hypotheses or {}), **suggestions.hypotheses_of(dialog)}
+        consensus = suggestions.Consensus(dialog, self._learned())
         weighted = {source: hypotheses[source] for source in self._parameters.fusion if source in hypotheses}
         earlier, by_source = iter(prepared.cache.get(key)), sources_by_turn(weighted, len(dialog.turns))
         spoken = self._parameters.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
         past: tuple[PreviousTurn, ...] = ()
-        steps = []
+        steps: list[Step] = []
+        proposals = []
         for turn, texts, sources in zip(dialog.turns, texts_of(dialog.turns), by_source, strict=True):
             step = self._step(prepared, texts, past, sources, next(tracks, None), next(earlier, None))
-            state = turn.state if follow_labels and turn.state is not None else step.proposal.state
-            acts = turn.acts if follow_labels and turn.acts is not None else step.proposal.acts
+            proposals.append(proposal := consensus.proposal(len(steps), step.proposal, step.context.last.state))
+            state = turn.state if follow_labels and turn.state is not None else proposal.state
+            acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
             past = step.context.history(step.context.finish(dict(state), {act.key for act in acts}))
             steps.append(step)
         # A caller may have asked for the opening alone.
         prepared.cache.put(key, [*steps, *earlier])
-        return [step.proposal for step in steps]
+        return proposals
 
     def save(self, folder: Path) -> None:
         save_parameters(self._parameters, folder)
@@ -182,6 +184,10 @@ class Sdm:
         )
         # A copy leaves behind what the evidence has cached, which is most of its memory.
         return Step(texts, context, sources, tracked, [replace(each) for each in evidence], scored, proposal)
+
+    def _learned(self) -> suggestions.Learned:
+        parameters = self._parameters
+        return suggestions.Learned(state=any(parameters.counts.values()), acts=bool(parameters.acts))
 
     def _prepare(self, ontology: Ontology) -> _Prepared:
         """The lexicon for this ontology, so that slots, values and entities added since the fit count at once."""

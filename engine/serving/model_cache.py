@@ -37,9 +37,10 @@ class FusedProposer:
         *,
         follow_labels: bool = True,
     ) -> list[Proposal]:
-        """`hypotheses` are by role. Each proposal names the checkpoints that had a part in it."""
+        """`hypotheses` are by role. Each proposal names the outside sources and the checkpoints behind it."""
         offered = {role: turns for role, turns in hypotheses.items() if turns}
-        name = "+".join([*(self.sources[role] for role in offered), self.tracker_name])
+        outside = [suggestion.source for turn in dialog.turns[:1] for suggestion in turn.suggestions]
+        name = "+".join([*outside, *(self.sources[role] for role in offered), self.tracker_name])
         proposals = self.tracker.propose(dialog, ontology, hypotheses=offered, follow_labels=follow_labels)
         return [replace(proposal, model=name) for proposal in proposals]
 
