@@ -38,11 +38,13 @@ def digest_and_body(dialog: Dialog) -> tuple[str, str]:
     return _hash(words), f'{{"turns": {turns}, "meta": {meta}, "extra": {extra}}}'
 
 
-def read_body(name: str, split: Split, origin: Origin, body: str, labels: Sequence[Mapping[str, Any]] | None) -> Dialog:
-    """The dialog from its stored body. `labels` has each turn's labels, as keywords."""
+def read_body(
+    name: str, split: Split, origin: Origin, body: str, turns: Sequence[Mapping[str, Any]] = (), **labels: Any
+) -> Dialog:
+    """The dialog from its stored body. `turns` has each turn's labels, as keywords, and `labels` the dialog's."""
     stored = jsontext.loads(body)
-    turns = tuple(map(_read_turn, stored["turns"], labels or [{}] * len(stored["turns"])))
-    return Dialog(name, turns, split, origin, stored["meta"], stored["extra"])
+    read = tuple(map(_read_turn, stored["turns"], turns or [{}] * len(stored["turns"])))
+    return Dialog(name, read, split, origin, stored["meta"], stored["extra"], **labels)
 
 
 def read_messages(body: str) -> list[str]:

@@ -4,14 +4,12 @@ Where a layer carries over, as the state does, one disagreement shows in every l
 difference. A label that only one side has is no difference: it fills the other's gap.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from turnwise.storage.layers import LAYERS, LabelLayer, labels_of
-from turnwise.storage.records import Labels, Subject, Turn, TurnLabels, fold
-
-Labeling = Sequence[Labels | Turn]
+from turnwise.storage.layers import LABELS, LAYERS, TURN_LAYERS, LabelLayer, labels_of
+from turnwise.storage.records import Labeled, Labeling, LabelName, Labels, Subject, TurnLabels, fold
 
 
 @dataclass(frozen=True)
@@ -20,48 +18,84 @@ class Difference:
 
     layer: LabelLayer[Any]
     subject: Subject
-    turns: range
-    # A slot's value, or the value of each use of an act, which may be "". No values mean that it is absent.
+    turns: range  # empty for a label of the whole dialog
+    # A slot's or a label's value, or that of each use of an act, which may be "". No values mean absent.
     ours: tuple[str, ...]
     theirs: tuple[str, ...]
 
 
-def differences(ours: Labeling, theirs: Labeling, *, exact: bool = False) -> list[Difference]:
-    """The differences by turn, then by layer. Unless `exact`, values are compared trimmed and case-folded."""
-    found = (each for layer in LAYERS for each in _in_layer(layer, ours, theirs, str if exact else fold))
-    return sorted(found, key=lambda each: (each.turns.start, LAYERS.index(each.layer), each.subject))
+def is_same(one: Labeled, other: Labeled) -> bool:
+    """Whether two labelings have the same labels, whoever made them. A label accepted in bulk is not a checked one."""
+    turns = zip(one.turns, other.turns, strict=True)
+    is_same_whole = (one.labels, one.bulk_labels) == (other.labels, other.bulk_labels)
+    return is_same_whole and all(labels_of(ours) == labels_of(theirs) for ours, theirs in turns)
 
 
-def gaps(ours: Labeling, theirs: Labeling) -> list[int]:
+def differences(ours: Labeled, theirs: Labeled, *, exact: bool = False) -> list[Difference]:
+    """The differences in the dialog's labels, then by turn. Unless `exact`, values are trimmed and case-folded."""
+    form: Callable[[str], str] = str if exact else fold
+    whole = [
+        Difference(LABELS, LabelName(name), range(0), (value,), (other,))
+        for name, value in sorted((ours.labels or {}).items())
+        if form(other := (theirs.labels or {}).get(name, value)) != form(value)
+    ]
+    found = (each for layer in TURN_LAYERS for each in _in_layer(layer, ours, theirs, form))
+    return whole + sorted(found, key=lambda each: (each.turns.start, LAYERS.index(each.layer), each.subject))
+
+
+def gaps(ours: Labeled, theirs: Labeled) -> list[int]:
     """The turns where they have a layer that we lack."""
     return [
         turn
-        for turn, (one, other) in enumerate(zip(ours, theirs, strict=True))
-        if any(layer.of(one) is None and layer.of(other) is not None for layer in LAYERS)
+        for turn, (one, other) in enumerate(zip(ours.turns, theirs.turns, strict=True))
+        if any(layer.of(one) is None and layer.of(other) is not None for layer in TURN_LAYERS)
     ]
 
 
-def filled(ours: TurnLabels, theirs: TurnLabels) -> dict[str, Any]:
-    """Our labels of a turn by layer, with theirs where we have none."""
+def label_gaps(ours: Labeled, theirs: Labeled) -> dict[str, str]:
+    """Their dialog labels under the names that we lack."""
+    return {name: value for name, value in (theirs.labels or {}).items() if name not in (ours.labels or {})}
+
+
+def filled(ours: Labeled, theirs: Labeled) -> Labeling:
+    """Our labels, with theirs where we have none or only one that was accepted in bulk."""
+    turns = [
+        Labels(**_filled_turn(one, other), stamp=one.stamp or other.stamp)
+        for one, other in zip(ours.turns, theirs.turns, strict=True)
+    ]
+    if theirs.labels is None:
+        return Labeling(turns, ours.labels, ours.stamp)
+    stamp = ours.stamp if ours.checked_labels or not theirs.checked_labels else None
+    whole = Labeling(turns, stamp=stamp or theirs.stamp)
+    return whole.with_labels(theirs.checked_labels | ours.checked_labels, theirs.bulk_labels | ours.bulk_labels)
+
+
+def merged(ours: Labeled, theirs: Labeled, taken: Iterable[Difference]) -> Labeling:
+    """Our labels with their gaps filled, and with their side of the `taken` differences."""
+    whole = filled(ours, theirs)
+    turns = [labels_of(turn) for turn in whole.turns]
+    chosen_labels = {each.subject[0]: each.ours[0] for each in differences(ours, theirs, exact=True) if not each.turns}
+    for difference in taken:
+        layer, subject = difference.layer, difference.subject
+        if layer is LABELS:
+            chosen_labels[subject[0]] = difference.theirs[0]
+        for turn in difference.turns:
+            kept = [item for item in layer.items(turns[turn][layer.name]) if item[0] != subject]
+            chosen = [item for item in layer.items_in(theirs.turns[turn]) if item[0] == subject]
+            turns[turn][layer.name] = layer.from_items(kept + chosen)
+    if chosen_labels:
+        whole = whole.with_labels(whole.checked_labels | chosen_labels, whole.bulk_labels)
+    return replace(whole, turns=[Labels(**labels) for labels in turns])
+
+
+def _filled_turn(ours: TurnLabels, theirs: TurnLabels) -> dict[str, Any]:
     return labels_of(theirs) | {name: label for name, label in labels_of(ours).items() if label is not None}
 
 
-def merged(ours: Labeling, theirs: Labeling, taken: Iterable[Difference]) -> list[Labels]:
-    """Our labels with their gaps filled, and with their side of the `taken` differences."""
-    turns = [filled(one, other) for one, other in zip(ours, theirs, strict=True)]
-    for difference in taken:
-        layer, subject = difference.layer, difference.subject
-        for turn in difference.turns:
-            kept = [item for item in layer.items(turns[turn][layer.name]) if item[0] != subject]
-            chosen = [item for item in layer.items_in(theirs[turn]) if item[0] == subject]
-            turns[turn][layer.name] = layer.from_items(kept + chosen)
-    return [Labels(**labels) for labels in turns]
-
-
-def _in_layer(layer: LabelLayer[Any], ours: Labeling, theirs: Labeling, form: Callable[[str], str]) -> list[Difference]:
+def _in_layer(layer: LabelLayer[Any], ours: Labeled, theirs: Labeled, form: Callable[[str], str]) -> list[Difference]:
     found: list[Difference] = []
     latest: dict[tuple[Any, ...], int] = {}  # the index in `found` of each disagreement
-    for turn, (one, other) in enumerate(zip(ours, theirs, strict=True)):
+    for turn, (one, other) in enumerate(zip(ours.turns, theirs.turns, strict=True)):
         if layer.of(one) is None or layer.of(other) is None:
             continue
         sides = layer.items_in(one), layer.items_in(other)

@@ -14,10 +14,11 @@ from turnwise.storage.db.search import FILE as INDEX
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import native, spreadsheet
 from turnwise.storage.formats.corpora import convlab, multiwoz
-from turnwise.storage.formats.native import Proposed, confidences, lacks_label
+from turnwise.storage.formats.proposals import Proposed, wants_proposals
 from turnwise.storage.plurals import count
 from turnwise.storage.project import CHECKPOINTS, DATABASE, Project
 from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.schema import Schema
 from turnwise.storage.settings import SETTINGS
 
 _PARTS = {SETTINGS, CHECKPOINTS, *(name + end for name in (DATABASE, INDEX) for end in ("", "-wal", "-shm"))}
@@ -78,14 +79,18 @@ class ExportReport:
     notes: tuple[str, ...]  # what the format could not hold
     proposed: int = 0  # turns that got a proposal
     withheld: int = 0  # turns whose proposal fell below the threshold
+    labels_proposed: int = 0  # the same two, for dialog labels
+    labels_withheld: int = 0
 
     def proposals_summary(self) -> str:
-        if not (lacking := self.proposed + self.withheld):
-            return "Every turn is labeled, so there are no proposals."
-        return (
-            f"Of {count(lacking, 'turn')} lacking a label, {self.proposed:,} got a model's "
-            f"proposal and {self.withheld:,} fell below the confidence asked for."
-        )
+        counts = {"turn": (self.proposed, self.withheld), "dialog label": (self.labels_proposed, self.labels_withheld)}
+        sentences = [
+            f"Of {count(made + withheld, noun)} {'lacking a label' if noun == 'turn' else 'missing'}, {made:,} got a "
+            f"model's proposal and {withheld:,} fell below the confidence asked for."
+            for noun, (made, withheld) in counts.items()
+            if made + withheld
+        ]
+        return " ".join(sentences) or "Every turn is labeled, so there are no proposals."
 
 
 def check_request(format: str, *, proposals: bool, min_confidence: float) -> None:
@@ -126,7 +131,7 @@ def export(
     with store.snapshot(), destination as stream:
         disputes, unexported = store.adjudication.dispute_count(), store.adjudication.unexported()
         if propose and writer.write_proposed:
-            proposed = _with_proposals(dialogs(), propose, min_confidence, counts)
+            proposed = _with_proposals(dialogs(), store.model_ontology().schema, propose, min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)
         else:
             lost = writer.write(dialogs(), stream)
@@ -139,20 +144,19 @@ def export(
         )
     if left := [f"{what} ({count(n, 'dialog')})" for what, n in unexported.items()]:
         notes.append(f"No export holds {' or '.join(filter(None, [', '.join(left[:-1]), left[-1]]))}. A backup does.")
-    return ExportReport(total, tuple(notes), counts["proposed"], counts["withheld"])
+    offers = (counts[name] for name in ("proposed", "withheld", "labels_proposed", "labels_withheld"))
+    return ExportReport(total, tuple(notes), *offers)
 
 
 def _with_proposals(
-    dialogs: Iterable[Dialog], propose: Propose, least: float, counts: Counter[str]
+    dialogs: Iterable[Dialog], schema: Schema, propose: Propose, least: float, counts: Counter[str]
 ) -> Iterator[Proposed]:
     for batch in chunked(dialogs, BATCH):
-        wanted = [dialog for dialog in batch if any(map(lacks_label, dialog.turns))]
+        wanted = [dialog for dialog in batch if wants_proposals(dialog, schema)]
         made = {dialog.id: proposals for dialog, proposals in zip(wanted, propose(wanted), strict=True)}
         for dialog in batch:
-            kept: list[Proposal | None] = [None] * len(dialog.turns)
-            if proposals := made.get(dialog.id):
-                for index, confidence in enumerate(confidences(dialog, proposals)):
-                    if lacks_label(dialog.turns[index]):
-                        kept[index] = proposals[index] if confidence >= least else None
-                        counts["proposed" if kept[index] else "withheld"] += 1
-            yield dialog, kept
+            every = Proposed.of(dialog, made.get(dialog.id))
+            kept = every.at_least(least)
+            counts.update(proposed=len(kept.turns), withheld=len(every.turns) - len(kept.turns))
+            counts.update(labels_proposed=len(kept.labels), labels_withheld=len(every.labels) - len(kept.labels))
+            yield kept

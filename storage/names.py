@@ -5,12 +5,27 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeVar
 
-from turnwise.storage.layers import ACTS, LAYERS, STATE, Label, LabelLayer
-from turnwise.storage.records import Act, ActKey, Dialog, Slot, State, Subject, Suggestion, Turn, TurnLabels
+from turnwise.storage.layers import ACTS, LABELS, STATE, TURN_LAYERS, Label, LabelLayer
+from turnwise.storage.records import (
+    Act,
+    ActKey,
+    Dialog,
+    Intent,
+    Labeled,
+    Labeling,
+    LabelName,
+    Labels,
+    Slot,
+    State,
+    Subject,
+    Suggestion,
+    Turn,
+    TurnLabels,
+)
 
 T = TypeVar("T")
 
-Kind = Literal["domain", "slot", "value", "act", "use"]
+Kind = Literal["domain", "slot", "value", "act", "use", "intent", "label", "choice"]
 # The renames that moved a label to its slot, the latest first. Of two labels that meet in one slot, the lesser wins:
 # it was there before the other came.
 Rank = tuple[int, ...]
@@ -19,29 +34,50 @@ Rank = tuple[int, ...]
 class Name(NamedTuple):
     """A label, or a pattern of labels in which `None` stands for anything.
 
-    A slot's pattern also covers the acts about that slot. A "use" is one act with its domain and slot.
+    A slot's pattern also covers the acts about that slot. A "use" is one act with its domain and slot. A
+    "choice" is one value of a dialog label.
     """
 
     domain: str | None = None
     act: str | None = None
     slot: str | None = None
     value: str | None = None
+    intent: str | None = None
+    label: str | None = None
 
     @classmethod
     def of(cls, subject: Subject, value: str | None = None) -> "Name":
         if isinstance(subject, Slot):
             return cls(subject.domain, None, subject.name, value)
-        return cls(subject.domain, subject.act, subject.slot, value)
+        if isinstance(subject, ActKey):
+            return cls(subject.domain, subject.act, subject.slot, value)
+        return (
+            cls(value=value, intent=subject.name)
+            if isinstance(subject, Intent)
+            else cls(value=value, label=subject.name)
+        )
 
     @property
     def kind(self) -> Kind:
+        if self.intent is not None:
+            return "intent"
+        if self.label is not None:
+            return "label" if self.value is None else "choice"
         if self.act is not None:
             return "act" if self.domain is None else "use"
         return "domain" if self.slot is None else "slot" if self.value is None else "value"
 
     @property
     def head(self) -> "Name":
-        return Name(self.domain, self.act, self.slot)
+        return self.with_value(None)
+
+    def with_value(self, value: str | None) -> "Name":
+        return Name(self.domain, self.act, self.slot, value, self.intent, self.label)
+
+    @property
+    def stored(self) -> tuple[str | None, ...]:
+        """The parts as the database's JSON has them. Slots and acts have four, as they had in release 0.2."""
+        return self[:4] if self.intent is self.label is None else self
 
     @property
     def as_slot(self) -> Slot:
@@ -53,6 +89,10 @@ class Name(NamedTuple):
 
     @property
     def subject(self) -> Subject:
+        if self.intent is not None:
+            return Intent(self.intent)
+        if self.label is not None:
+            return LabelName(self.label)
         return self.as_slot if self.act is None else self.as_key
 
     def covers(self, other: "Name") -> bool:
@@ -60,14 +100,18 @@ class Name(NamedTuple):
 
     def patterns(self) -> list["Name"]:
         """Every name in a schema that covers this label."""
-        domain, act, slot, value = self
+        domain, act, slot, value, intent, label = self
+        if intent:
+            return [Name(intent=intent)]
+        if label:
+            return [Name(label=label), *([Name(label=label, value=value)] if value else [])]
         found = [Name(domain)] if domain else []
         if domain and slot:
             found += [Name(domain, None, slot), *([Name(domain, None, slot, value)] if value else [])]
         return found + ([Name(act=act), self.head] if act else [])
 
     def __str__(self) -> str:
-        return " · ".join(part for part in self if part)
+        return " · ".join(part for part in (self.intent, self.label, *self[:4]) if part)
 
 
 @dataclass(frozen=True)
@@ -125,7 +169,11 @@ class Translation:
 
     def labels(self, turn: TurnLabels) -> dict[str, Any]:
         """The turn's labels by layer, as keywords for `Turn` or `Labels`."""
-        return {layer.name: (label := layer.of(turn)) and self.label(layer, label) for layer in LAYERS}
+        return {layer.name: (label := layer.of(turn)) and self.label(layer, label) for layer in TURN_LAYERS}
+
+    def labeling(self, labeled: Labeled) -> Labeling:
+        turns = [Labels(**self.labels(turn), stamp=turn.stamp) for turn in labeled.turns]
+        return self._with_labels(turns, labeled)
 
     def state(self, state: State) -> dict[Slot, str]:
         return dict(self.label(STATE, state))
@@ -145,18 +193,39 @@ class Translation:
         ranked = self.ranked((Name.of(key), p) for key, p in odds.items())
         return {name.as_key: p for name, p in sorted(ranked, key=lambda each: each[1])}
 
-    def odds(self, slot: Slot, odds: Iterable[tuple[str, float]]) -> dict[str, float]:
-        """A slot's values with their probabilities, the likeliest first. Those of merged values add up."""
+    def by_intent(self, odds: Mapping[str, float]) -> dict[str, float]:
+        """Probabilities by intent. Merged intents take the higher one."""
+        ranked = self.ranked((Name(intent=intent), p) for intent, p in odds.items())
+        return {name.intent or "": p for name, p in sorted(ranked, key=lambda each: each[1])}
+
+    def by_label(self, odds: Mapping[str, Mapping[str, float]]) -> dict[str, dict[str, float]]:
+        """Each dialog label's values with their probabilities. Of two merged labels, the one that stays holds."""
+        ranked = self.ranked((Name(label=label), label) for label in odds)
+        return {name.label or "": self.odds(LabelName(old), odds[old].items()) for name, old in reversed(ranked)}
+
+    def odds(self, subject: Slot | LabelName, odds: Iterable[tuple[str, float]]) -> dict[str, float]:
+        """Values with their probabilities, the likeliest first. Those of merged values add up."""
         summed: dict[str, float] = {}
-        for name, p in self.ranked((Name.of(slot, value), p) for value, p in odds):
+        for name, p in self.ranked((Name.of(subject, value), p) for value, p in odds):
             summed[name.value or ""] = min(1.0, summed.get(name.value or "", 0.0) + p)
         return dict(sorted(summed.items(), key=lambda each: -each[1]))
 
     def dialog(self, dialog: Dialog) -> Dialog:
-        return replace(dialog, turns=tuple(map(self._turn, dialog.turns))) if self else dialog
+        if not self:
+            return dialog
+        whole = self._with_labels((), dialog)
+        return replace(dialog, turns=tuple(map(self._turn, dialog.turns)), labels=whole.labels, stamp=whole.stamp)
 
     def suggestion(self, suggestion: Suggestion) -> Suggestion:
-        return replace(suggestion, **self.labels(suggestion))
+        return replace(suggestion, **self.labels(suggestion), labels=self.label(LABELS, suggestion.labels))
+
+    def _with_labels(self, turns: Sequence[Labels], labeled: Labeled) -> Labeling:
+        """The turns under the dialog's own labels. Where the last of those is left out, the dialog is unlabeled."""
+        whole = Labeling(turns, labeled.labels, labeled.stamp)
+        if not labeled.labels:
+            return whole
+        whole = whole.with_labels(self.label(LABELS, labeled.checked_labels), self.label(LABELS, labeled.bulk_labels))
+        return whole if whole.labels else Labeling(turns)
 
     def _turn(self, turn: Turn) -> Turn:
         nbest = turn.nbest and tuple(replace(hypothesis, acts=self.acts(hypothesis.acts)) for hypothesis in turn.nbest)
@@ -201,9 +270,10 @@ class Names(Translation):
     def trace(self, name: Name) -> tuple[Name, Rank]:
         if (head := name.head) not in self._heads:
             self._heads[head] = self._follow(head)
-        (domain, act, slot, _), rank = self._heads[head]
-        spelled = self._spellings.get(Name(domain, None, slot, name.value), name.value)
-        return Name(domain, act, slot, spelled), rank
+        head, rank = self._heads[head]
+        # An act's values are respelled with its slot's.
+        spelled = self._spellings.get(head._replace(act=None, value=name.value), name.value)
+        return head.with_value(spelled), rank
 
     def is_removed(self, name: Name) -> bool:
         return not self.removed.isdisjoint(name.patterns())

@@ -30,8 +30,20 @@ class ActKey(NamedTuple):
     slot: str = ""
 
 
+class Intent(NamedTuple):
+    """What a user's message is for, such as checking a balance."""
+
+    name: str
+
+
+class LabelName(NamedTuple):
+    """A label of whole dialogs, such as their reason or their outcome."""
+
+    name: str
+
+
 # What a label is about.
-Subject = Slot | ActKey
+Subject = Slot | ActKey | Intent | LabelName
 # The whole belief. It holds no empty values: an unset slot is absent.
 State = Mapping[Slot, str]
 # What a turn does to the state. Here the empty value withdraws a slot.
@@ -62,17 +74,18 @@ class SluHypothesis:
 
 @dataclass(frozen=True)
 class Provenance:
-    """Who labeled a turn, and when (ISO 8601, UTC)."""
+    """Who labeled a turn or a dialog, and when (ISO 8601, UTC)."""
 
     author: str
     time: str
-    # Accepted for many dialogs at once, with no one reading each. Such labels train models, and never score one.
-    bulk: bool = False
+    # The names of the dialog's labels that were accepted for many dialogs at once, with no one reading each. Such
+    # labels train models, and never score one.
+    bulk: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class TurnLabels:
-    """One turn's labels, a field for each of `layers.LAYERS`. `None` means unlabeled.
+    """One turn's labels, a field for each of `layers.TURN_LAYERS`. `None` means unlabeled.
 
     Make a new field `kw_only`, so that the positions of `Turn`'s and `Labels`' own fields stay as they are.
     """
@@ -130,15 +143,52 @@ def count_with_labels(turns: Sequence[TurnLabels]) -> int:
     return len(turns) - list(map(_labels, turns)).count(_NO_LABELS)
 
 
-def status_of(turns: Sequence[TurnLabels]) -> Status:
-    """A dialog is labeled once every turn has a state, and partial while it has any other label."""
-    if None not in [turn.state for turn in turns]:
-        return "labeled"
-    return "partial" if count_with_labels(turns) else "unlabeled"
+class _Labeled:
+    """What a `Dialog` and a `Labeling` have in common: labels on their turns, and on the whole."""
+
+    turns: Sequence[TurnLabels]
+    labels: Mapping[str, str] | None
+    stamp: Provenance | None
+
+    @property
+    def bulk_labels(self) -> dict[str, str]:
+        """The dialog's labels that were accepted in bulk."""
+        bulk = self.stamp.bulk if self.stamp else ()
+        return {name: value for name, value in (self.labels or {}).items() if name in bulk}
+
+    @property
+    def checked_labels(self) -> dict[str, str]:
+        """The dialog's labels that someone gave to it alone. Only these may score a model."""
+        bulk = self.stamp.bulk if self.stamp else ()
+        return {name: value for name, value in (self.labels or {}).items() if name not in bulk}
+
+    @property
+    def has_labels(self) -> bool:
+        return self.labels is not None or count_with_labels(self.turns) > 0
+
+    @property
+    def has_checked_labels(self) -> bool:
+        """Whether it has any label, on a turn or on the whole, that was not accepted in bulk."""
+        return self.labels == {} or bool(self.checked_labels) or count_with_labels(self.turns) > 0
 
 
 @dataclass(frozen=True)
-class Dialog:
+class Labeling(_Labeled):
+    """All of a dialog's labels, without its text."""
+
+    turns: Sequence[Labels | Turn]
+    labels: Mapping[str, str] | None = None
+    stamp: Provenance | None = None
+
+    def with_labels(self, checked: Mapping[str, str], bulk: Mapping[str, str]) -> "Labeling":
+        """The same turns under other dialog labels. Of two values for one name, the checked one holds."""
+        names = tuple(name for name in bulk if name not in checked)
+        stamp = replace(self.stamp, bulk=names) if self.stamp else Provenance("", "", names) if names else None
+        return Labeling(self.turns, {**bulk, **checked}, stamp)
+
+
+@dataclass(frozen=True)
+class Dialog(_Labeled):
     """A conversation with its labels. `extra` holds the JSON keys that Turnwise does not know."""
 
     id: str
@@ -157,15 +207,27 @@ class Dialog:
         return all(turn.state is not None for turn in self.turns)
 
     @property
-    def has_labels(self) -> bool:
-        return self.labels is not None or count_with_labels(self.turns) > 0
+    def labeling(self) -> Labeling:
+        return Labeling(self.turns, self.labels, self.stamp)
+
+    def with_labeling(self, labeling: Labeling) -> "Dialog":
+        """The same text under these labels."""
+        kept = [*_LAYER_NAMES, "stamp"]
+        turns = (
+            replace(turn, **{name: getattr(labels, name) for name in kept})
+            for turn, labels in zip(self.turns, labeling.turns, strict=True)
+        )
+        return replace(self, turns=tuple(turns), labels=labeling.labels, stamp=labeling.stamp)
 
     def without_labels(self) -> "Dialog":
-        cleared: dict[str, Any] = dict.fromkeys([*_LAYER_NAMES, "stamp"])
-        return replace(self, turns=tuple(replace(turn, **cleared) for turn in self.turns), labels=None, stamp=None)
+        return self.with_labeling(Labeling([Labels()] * len(self.turns)))
 
     def without_suggestions(self) -> "Dialog":
         return replace(self, turns=tuple(replace(turn, suggestions=()) for turn in self.turns))
+
+
+# Anything that holds all of a dialog's labels.
+Labeled = Labeling | Dialog
 
 
 @dataclass(frozen=True)
@@ -252,9 +314,14 @@ def check_name(name: str, what: str) -> None:
     check_text(name, what, limits.NAME_CHARACTERS)
 
 
-def check_room(kind: Literal["slots", "acts"], number: int) -> None:
-    """Raise `BadInput` if a project may not have this many."""
-    limit = limits.SLOTS if kind == "slots" else limits.ACTS
+def check_room(subject: type[Subject], number: int) -> None:
+    """Raise `BadInput` if a project may not have this many slots, acts, intents or dialog labels."""
+    kind, limit = {
+        Slot: ("slots", limits.SLOTS),
+        ActKey: ("acts", limits.ACTS),
+        Intent: ("intents", limits.INTENTS),
+        LabelName: ("dialog labels", limits.LABELS),
+    }[subject]
     if number > limit:
         raise BadInput(f"a project may have {limit:,} {kind}, and this makes at least {number:,}")
 

@@ -1,7 +1,7 @@
 """What is particular to a corpus, as data: its slots, its acts and its entity tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -65,7 +65,7 @@ class SlotSpec:
 
 @dataclass(frozen=True)
 class Schema:
-    """A project's slots, acts and relations."""
+    """A project's slots, acts, relations, intents and dialog labels."""
 
     slots: Mapping[Slot, SlotSpec] = field(default_factory=dict)
     # Act name to its role ("request", "cannot_help"), or "" where it has none.
@@ -74,7 +74,8 @@ class Schema:
     acts: tuple[ActKey, ...] = ()
     # As the schema files gave them.
     relations: tuple[Mapping[str, Any], ...] = ()
-    # Descriptions of domains, values and acts, for people. A domain with no slots yet is known only from here.
+    # Descriptions of all but slots, for people. Whatever was declared and has no other place is known from here: a
+    # domain with no slots yet, or a dialog label's value that no dialog has.
     notes: Mapping[Name, str] = field(default_factory=dict)
     # Every intent that is declared or that a label has used, with its description or "".
     intents: Mapping[str, str] = field(default_factory=dict)
@@ -94,6 +95,24 @@ class Schema:
         """The slots that are declared to agree with this one."""
         pairs = (pair for pair, rules in self.rules.items() if slot in pair and any(r.rule == "equal" for r in rules))
         return [other for pair in pairs for other in pair if other != slot]
+
+
+def described_names(schema: Schema) -> dict[Name, str]:
+    """The schema's intents, dialog labels and their values, each with its description or ""."""
+    names = {Name(intent=intent): text for intent, text in schema.intents.items()}
+    for label, values in schema.labels.items():
+        names[Name(label=label)] = schema.notes.get(Name(label=label), "")
+        names |= {Name(label=label, value=value): text for value, text in values.items()}
+    return names
+
+
+def with_described(schema: Schema, names: Mapping[Name, str]) -> Schema:
+    """The schema with these as its intents, dialog labels and values: the inverse of `described_names`."""
+    labels: dict[str, dict[str, str]] = {name.label: {} for name in names if name.label}
+    for name, text in names.items():
+        if name.label and name.value:
+            labels[name.label][name.value] = text
+    return replace(schema, intents={name.intent: text for name, text in names.items() if name.intent}, labels=labels)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
 # Semi-ST's loss, on the answer alone or on h too, and whether h enters by the straight-through trick.
 SELF_TRAININGS = ("response-stt", "response", "joint-stt", "joint")
 AUTOMATIC = "auto"
+LAYER_NAMES = ("state", "acts", "intents", "labels")
 ORDERS = ("informative", "random", "file")
 # Each choice of `team.blind`, with the splits that it has labeled without proposals.
 BLIND_SPLITS: Mapping[str, tuple[str, ...]] = {"off": (), "test": ("test",), "dev-and-test": ("dev", "test")}
@@ -81,6 +82,13 @@ class RetrainSettings:
 
 
 @dataclass(frozen=True)
+class LabelingSettings:
+    """The label layers that the project wants. With none named, they follow from its labels and its schema."""
+
+    layers: tuple[Annotated[str, _one_of(LAYER_NAMES)], ...] = ()
+
+
+@dataclass(frozen=True)
 class QueueSettings:
     """The order in which dialogs are assigned, and how long an assignment lasts."""
 
@@ -107,11 +115,17 @@ class Settings:
     given: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     team: TeamSettings = field(default_factory=TeamSettings)
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
+    labeling: LabelingSettings = field(default_factory=LabelingSettings)
 
 
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if is_dataclass(section)}
 _DEFAULTS = {f"{name}.{key}": value for name, section in _SECTIONS.items() for key, value in vars(section).items()}
-_KINDS = {int: "a whole number", float: "a number", str: "text in quotes"}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    str: "text in quotes",
+    tuple: f"a list of some of {list(LAYER_NAMES)}",
+}
 _BOUNDS = {">=": "at least", "<=": "at most"}
 
 
@@ -141,7 +155,7 @@ class SettingsFile:
         text = _read(self.path) if self.path.exists() else template()
         for section, name in (key.split(".") for key in values.keys() - given.keys()):
             # The template's line is used, since removing its # later would give the key twice.
-            line = rf'(?m)(^\[{section}\].*\n(?:(?!\s*\[).*\n)*?)# ({name} = (?:[0-9]+\.[0-9]+|"[\w-]*")\r?$)'
+            line = rf'(?m)(^\[{section}\].*\n(?:(?!\s*\[).*\n)*?)# ({name} = (?:[0-9]+\.[0-9]+|"[\w-]*"|\[\])\r?$)'
             text = re.sub(line, r"\1\2", text, count=1)
         document = tomlkit.parse(text)
         for key, value in values.items():
@@ -193,7 +207,8 @@ def override(settings: Settings, assignments: Iterable[str]) -> Settings:
             raise BadInput(f"{assignment!r} sets nothing. {Remedy.WRITE_KEY_AND_VALUE}")
         value: Any = text
         with suppress(ValueError, KeyError):
-            value = type(_DEFAULTS[key])(text.strip("\"'"))
+            kind = type(_DEFAULTS[key])
+            value = re.findall(r"\w+", text) if kind is tuple else kind(text.strip("\"'"))
         settings = _with(settings, key, value)
     return settings
 
@@ -228,7 +243,7 @@ def _checked(key: str, value: Any) -> Any:
     except msgspec.ValidationError as error:
         if bound := re.search(r"([<>]=) (\S+)", str(error)):
             expected = f"{_BOUNDS[bound[1]]} {bound[2]}"
-        elif "regex" in str(error):
+        elif "regex" in str(error) and isinstance(value, str):
             expected = kind.__metadata__[0].description
     raise BadInput(f"{key} must be {expected}, not {value!r}.")
 

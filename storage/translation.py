@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from turnwise.storage.layers import LAYERS
+from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.names import Name, Translation
 from turnwise.storage.records import DONTCARE, Proposal, Slot, TurnHypotheses, fold
-from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec, parse_relation
+from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec, described_names, parse_relation, with_described
 
 _LIST_ITEM = re.compile(r"[^,;，；、\s](?:[^,;，；、]*[^,;，；、\s])?")
 
 
 def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
-    labels = {layer.name: by.label(layer, label) for layer in LAYERS if (label := layer.of(proposal)) is not None}
+    labels = {layer.name: by.label(layer, label) for layer in TURN_LAYERS if (label := layer.of(proposal)) is not None}
     state = labels["state"]
     set_slots = by.by_slot({slot: slot for slot in proposal.state})
     others = by.by_slot({slot: by.odds(slot, odds) for slot, odds in proposal.alternatives.items()})
@@ -28,6 +28,8 @@ def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
             slot: tuple(each for each in odds.items() if each[0] != state.get(slot)) for slot, odds in others.items()
         },
         states=tuple((by.state(whole), p) for whole, p in proposal.states),
+        intent_confidence=by.by_intent(proposal.intent_confidence),
+        label_odds=by.by_label(proposal.label_odds),
     )
 
 
@@ -37,12 +39,15 @@ def translate_hypotheses(hypotheses: TurnHypotheses, by: Translation) -> TurnHyp
     sources = {name.as_slot: slot for name, slot in reversed(changed)}
     changes = by.state(hypotheses.changes)
     taken = {slot: hypotheses.slot_odds[old] for slot, old in sources.items() if old in hypotheses.slot_odds}
-    return TurnHypotheses(
+    return replace(
+        hypotheses,
         changes=changes,
         acts=by.keys(hypotheses.acts),
         slot_odds=by.by_slot(hypotheses.slot_odds) | taken,
         value_odds={slot: by.odds(old, hypotheses.value_odds.get(old, {}).items()) for slot, old in sources.items()},
         act_odds=by.by_act(hypotheses.act_odds),
+        intent_odds=hypotheses.intent_odds and by.by_intent(hypotheses.intent_odds),
+        label_odds=by.by_label(hypotheses.label_odds),
     )
 
 
@@ -67,6 +72,7 @@ def translate_ontology(ontology: Ontology, by: Translation) -> Ontology:
         slots[new] = _combined(slots[new], spec) if new in slots else spec
     order = (now.as_slot for slot in schema.slots if (now := by.name(Name.of(slot))))
     roles = _first_descriptions(by.ranked((Name(act=act), role) for act, role in schema.roles.items()))
+    described = _first_descriptions(by.ranked(described_names(schema).items()))
     translated = Schema(
         slots={slot: slots[slot] for slot in order},
         roles={name.act or "": role for name, role in roles.items()},
@@ -74,7 +80,7 @@ def translate_ontology(ontology: Ontology, by: Translation) -> Ontology:
         relations=tuple(_relations(schema.relations, by)),
         notes=_first_descriptions(by.ranked(schema.notes.items())),
     )
-    return Ontology(translated, tables)
+    return Ontology(with_described(translated, described), tables)
 
 
 def _first_descriptions(ranked: Iterable[tuple[Name, str]]) -> dict[Name, str]:

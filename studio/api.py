@@ -134,7 +134,7 @@ def train(
 def propose(
     project: Path | str, dialogs: Path | str | Iterable[Mapping[str, Any]], *, model: str = "best"
 ) -> list[dict[str, Any]]:
-    """Dialogs in the native format, from a file or as dicts, with a `proposal` on each turn that lacks a label."""
+    """Dialogs in the native format, from a file or as dicts, with a `proposal` wherever a label is lacking."""
     from turnwise.storage.formats.native import dialog_to_line
     from turnwise.storage.project import Project
     from turnwise.studio.services import predictions

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from turnwise.storage.people import distinct_people
 from turnwise.storage.plurals import count
-from turnwise.storage.records import ActKey, Slot, Turn
+from turnwise.storage.records import Slot, Subject, Turn
 
 if TYPE_CHECKING:
     from turnwise.storage.db.label_errors import Suspect
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 DAY = 24 * 3600
 
 
-def subject_words(subject: Slot | ActKey) -> str:
+def subject_words(subject: Subject) -> str:
     return " · ".join(filter(None, subject))
 
 

@@ -179,7 +179,7 @@ class Crashes:
         assert sql(self.folder, "PRAGMA foreign_key_check") == []
         with Project.open(self.folder) as project:
             store, checkpoints = project.store, Checkpoints(project.checkpoints)
-            saved = {(each.dialog_id, each.number, each.labels[-1].state[COLOUR]) for each in store.revisions.saves()}
+            saved = {(each.dialog_id, each.number, each.turns[-1].state[COLOUR]) for each in store.revisions.saves()}
             assert saved.issuperset(self.confirmed)
             # An import is whole or absent. One may have ended just before it could say so.
             imports, stray = divmod(store.dialogs.totals().by_split["test"], IMPORTED)

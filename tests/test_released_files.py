@@ -50,7 +50,7 @@ def test_what_no_export_holds_is_there_too(release):
         assert store.accounts.check_password("admin", "the fixture's password").role == "admin"
         assert store.accounts.check_password("annotator", "another password").role == "annotator"
         history = [
-            (each.kind, each.author, each.labels[0].state[COLOUR]) for each in store.revisions.history("toy-0-30")
+            (each.kind, each.author, each.turns[0].state[COLOUR]) for each in store.revisions.history("toy-0-30")
         ]
         right = store.dialogs.get("toy-0-30").dialog.turns[0].state[COLOUR]
         assert history == [("save", "admin", "purple"), ("save", "admin", right), ("second", "annotator", "purple")]

@@ -33,7 +33,7 @@ def saved_interval(by_dialog: Sequence[Edits]) -> tuple[float, float] | None:
     saved = sum(by_dialog, Edits()).saved
     if saved is None:
         return None
-    pairs: list[tuple[float, float]] = [(each.total, each.blank_state + each.blank_acts) for each in by_dialog]
+    pairs: list[tuple[float, float]] = [(each.total, each.blank_total) for each in by_dialog]
     size = sum(blank for _, blank in pairs) / len(pairs)
     pairs += [(0, size), (size, size)]
     count = len(pairs)

@@ -1,19 +1,22 @@
 """Score proposals against labels. Nothing here knows which model made them.
 
 The headline figure is edits saved: the share of an annotator's work that the proposals remove, against a
-blank editor that carries the last labeled state forward and offers no acts. Accuracy would mostly reward
-copying the state from turn to turn, which the editor does for free. It leaves out the time spent reading.
+blank editor that carries the last labeled state forward and offers no acts or intents. Accuracy would mostly
+reward copying the state from turn to turn, which the editor does for free. It leaves out the time spent reading.
+
+A dialog's own labels are scored by their accuracy. Those that were accepted in bulk count for nothing.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from statistics import fmean
 
 from turnwise.engine.evaluation.scored_turns import is_spoken, scheduled
 from turnwise.storage.formats.spellings import right_spellings
-from turnwise.storage.layers import ACTS, STATE
-from turnwise.storage.records import Act, ActKey, Dialog, Proposal, State, Turn, fold
+from turnwise.storage.layers import ACTS, INTENTS, LABELS, STATE
+from turnwise.storage.records import Act, ActKey, Dialog, Labeled, Proposal, State, Turn, fold
 
 CALIBRATION_BINS = 10
 
@@ -29,22 +32,31 @@ class Edits:
     blank_state: int = 0
     acts: int = 0
     blank_acts: int = 0
+    intents: int = 0
+    blank_intents: int = 0
+    # Of the dialogs' own labels, those proposed wrongly or not at all. They are no part of edits saved.
+    wrong_labels: int = 0
+    labels: int = 0
 
     def __add__(self, other: "Edits") -> "Edits":
-        return Edits(
-            self.state + other.state,
-            self.blank_state + other.blank_state,
-            self.acts + other.acts,
-            self.blank_acts + other.blank_acts,
-        )
+        return Edits(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     @property
     def total(self) -> int:
-        return self.state + self.acts
+        return self.state + self.acts + self.intents
+
+    @property
+    def blank_total(self) -> int:
+        return self.blank_state + self.blank_acts + self.blank_intents
+
+    @property
+    def cost(self) -> int:
+        """All that an annotator must put right, a dialog label being one edit. Models are compared by this."""
+        return self.total + self.wrong_labels
 
     @property
     def saved(self) -> float | None:
-        return _saved(self.total, self.blank_state + self.blank_acts)
+        return _saved(self.total, self.blank_total)
 
     @property
     def state_saved(self) -> float | None:
@@ -54,6 +66,15 @@ class Edits:
     def acts_saved(self) -> float | None:
         return _saved(self.acts, self.blank_acts)
 
+    @property
+    def intents_saved(self) -> float | None:
+        return _saved(self.intents, self.blank_intents)
+
+    @property
+    def label_accuracy(self) -> float | None:
+        """Over all the dialog labels together."""
+        return _saved(self.wrong_labels, self.labels)
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -62,6 +83,8 @@ class Scores:
     edits_saved: float | None
     state_edits_saved: float | None
     act_edits_saved: float | None
+    intent_edits_saved: float | None
+    label_accuracy: Mapping[str, float]
     joint_goal_accuracy: float | None
     slot_f1: float | None
     act_f1: float | None
@@ -88,6 +111,8 @@ def score(dialogs: Sequence[Dialog], proposals: Proposals, tracked: Proposals) -
         edits_saved=edits.saved,
         state_edits_saved=edits.state_saved,
         act_edits_saved=edits.acts_saved,
+        intent_edits_saved=edits.intents_saved,
+        label_accuracy=label_accuracy(dialogs, proposals),
         joint_goal_accuracy=joint_goal_accuracy(dialogs, tracked),
         slot_f1=slot_f1(dialogs, tracked),
         act_f1=act_f1(dialogs, proposals),
@@ -112,13 +137,22 @@ def is_right(proposed: State, turn: Turn) -> bool:
     return STATE.edits(respelled(proposed, turn), turn.state or {}) == 0
 
 
-def dialog_edits(dialog: Dialog, proposals: Sequence[Proposal]) -> Edits:
+def dialog_edits(dialog: Labeled, proposals: Sequence[Proposal]) -> Edits:
     """The edits that a dialog's proposals need. A turn counts only for the kinds of label that it has."""
-    return Edits(*STATE.count_edits(dialog.turns, proposals), *ACTS.count_edits(dialog.turns, proposals))
+    return Edits(*(n for layer in (STATE, ACTS, INTENTS, LABELS) for n in layer.count_edits(dialog, proposals)))
 
 
 def count_edits(dialogs: Sequence[Dialog], proposals: Proposals) -> Edits:
     return sum((dialog_edits(*pair) for pair in zip(dialogs, proposals, strict=True)), Edits())
+
+
+def label_accuracy(dialogs: Sequence[Dialog], proposals: Proposals) -> dict[str, float]:
+    """For each dialog label, the share of the dialogs that have it in which the proposed value is right."""
+    right = defaultdict(list)
+    for dialog, proposed in zip(dialogs, proposals, strict=True):
+        for name, value in dialog.checked_labels.items():
+            right[name].append(fold(proposed[-1].labels.get(name, "")) == fold(value))
+    return {name: fmean(outcomes) for name, outcomes in sorted(right.items())}
 
 
 def joint_goal_accuracy(dialogs: Sequence[Dialog], proposals: Proposals) -> float | None:

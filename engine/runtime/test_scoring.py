@@ -75,7 +75,7 @@ class BlindScorer:
         self._begun_for = occasion
         with store.snapshot():
             version, epoch, ontology = store.version(), store.epoch(), store.model_ontology()
-            latest = store.dialogs.iterate(splits=("test",), has_labels=True, limit=MOST_SCORED, newest_first=True)
+            latest = store.dialogs.iterate(splits=("test",), checked=True, limit=MOST_SCORED, newest_first=True)
             dialogs = [ontology.names.kept.dialog(dialog) for dialog in latest]
         if not dialogs:
             return None
@@ -108,6 +108,7 @@ class BlindScorer:
                 edits_saved=total.saved,
                 low=low,
                 high=high,
+                label_accuracy=total.label_accuracy,
             )
         )
         self._last, self._pass = current, None

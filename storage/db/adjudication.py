@@ -1,6 +1,6 @@
 """A reviewer's work: settling differences, restoring revisions, and reading what two people both labeled."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from peewee import fn
@@ -10,14 +10,14 @@ from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import Flag, Flags
 from turnwise.storage.db.ontology import keep_spellings
 from turnwise.storage.db.overlap import ASIDE, Task, unsettled
-from turnwise.storage.db.revisions import Revision, Revisions, is_same, stamped
+from turnwise.storage.db.revisions import Revision, Revisions, stamped
 from turnwise.storage.db.tables import FlagRow, PairRow, RevisionRow, SettlementRow
-from turnwise.storage.differences import Difference, merged
+from turnwise.storage.differences import Difference, filled, is_same, merged
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.layers import LAYERS
+from turnwise.storage.layers import items_of
 from turnwise.storage.names import Name
 from turnwise.storage.people import same_person
-from turnwise.storage.records import Labels, Provenance, check_name
+from turnwise.storage.records import Labeling, Labels, Provenance, check_name
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Dispute:
 
     @property
     def differences(self) -> list[Difference]:
-        return self.other.differences_from(self.stored.dialog.turns)
+        return self.other.differences_from(self.stored.dialog)
 
 
 class Adjudication:
@@ -84,15 +84,12 @@ class Adjudication:
             self._revisions.close(number, author)
             if taken is None:
                 return current.revision
-            turns = current.dialog.turns
-            labels = merged(turns, other.labels, [found[place] for place in taken])
-            if all(map(is_same, labels, turns)):
+            labels = merged(current.dialog, other, [found[place] for place in taken])
+            if is_same(labels, current.dialog):
                 return current.revision
             # A turn keeps the name of whoever labeled it so, and only a mixture of the two takes the reviewer's.
-            labels = stamped(labels, author, turns, other.labels)
-            blind = other.blind and any(
-                head.blind for head in self._revisions.where(RevisionRow.id == current.revision)
-            )
+            labels = stamped(labels, author, current.dialog, other)
+            blind = other.blind and self._revisions.was_blind(other.dialog_id)
             self._keep_spellings(labels, author)
             return self._revisions.append(current, labels, "review", author, blind=blind)
 
@@ -105,22 +102,25 @@ class Adjudication:
         return {revision: Provenance(author, time) for revision, author, time in rows}
 
     def restore(self, dialog_id: str, number: int, *, author: str, base_revision: int) -> int:
-        """Make an earlier revision's labels current, as a new revision, and give its number."""
+        """Make an earlier revision's labels current, as a new revision, and give its number. 0 has no labels."""
         check_name(author, "The annotator's name")
         with self._database.writing():
-            current = self._dialogs.get(dialog_id)
-            source = next(
-                (revision for revision in self._revisions.history(dialog_id) if revision.number == number), None
-            )
-            if source is None:
+            current, history = self._dialogs.get(dialog_id), self._revisions.history(dialog_id)
+            source = next((revision for revision in history if revision.number == number), None)
+            if number and source is None:
                 raise BadInput(f"The dialog {dialog_id!r} has no such revision.")
             self._revisions.check_base(current, base_revision)
             if self.dispute(number):
                 self._revisions.close(number, author)
-            if all(map(is_same, source.labels, current.dialog.turns)):
+            labels = source or Labeling([Labels()] * len(current.dialog.turns))
+            for upgrade in (each for each in history if each.kind == "upgrade" and each.number > number > 0):
+                # Until the upgrade these lay beside the revisions, and so went with every one of them.
+                intents = [Labels(intents=turn.intents) for turn in upgrade.turns]
+                labels = filled(labels, Labeling(intents, upgrade.labels))
+            if is_same(labels, current.dialog):
                 return current.revision
-            self._keep_spellings(source.labels, author)
-            return self._revisions.append(current, source.labels, "restore", author, blind=source.blind)
+            self._keep_spellings(labels, author)
+            return self._revisions.append(current, labels, "restore", author, blind=bool(source and source.blind))
 
     def visible_flags(self, task: Task, annotator: str) -> list[Flag]:
         """A task's flags. A second labeler sees only their own, as a comment could give the first labels away."""
@@ -152,8 +152,7 @@ class Adjudication:
                 found |= {revision.number: revision for revision in self._revisions.where(RevisionRow.id.in_(wanted))}
         return [(found[first], found[second]) for first, second in numbers]
 
-    def _keep_spellings(self, labels: Sequence[Labels], author: str) -> None:
+    def _keep_spellings(self, labels: Labeling, author: str) -> None:
         """Keep the spellings of labels that are about to become current, as a merge does for those that are."""
-        names = (Name.of(*item) for turn in labels for layer in LAYERS for item in layer.items_in(turn))
-        values = [name._replace(act=None) for name in names]
+        values = [Name.of(*item)._replace(act=None) for item in items_of(labels)]
         keep_spellings(self._database, values, author)

@@ -27,7 +27,7 @@ class Totals:
 
     dialogs: int
     turns: int
-    labeled: int  # with a state on every turn
+    labeled: int  # with the project's main layer throughout, as with a state on every turn
     unlabeled: int  # all the others
     partial: int  # those of the unlabeled that have some label
     by_split: Mapping[Split, int]
@@ -88,19 +88,26 @@ class Dialogs:
         *,
         splits: Collection[str] | None = None,
         has_labels: bool | None = None,
+        checked: bool | None = None,
         limit: int | None = None,
         newest_first: bool = False,
     ) -> Iterator[Dialog]:
         """Dialogs in import order, a page at a time, so the caller may write to the store as it goes.
 
-        `newest_first` puts the most recently labeled first, and then the most recently imported.
+        `checked` asks for those that have, or lack, a label that was not accepted in bulk. `newest_first` puts the most
+        recently labeled first, then those labeled in bulk, and then the most recently imported.
         """
         query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
         if splits is not None:
             query = query.where(DialogRow.split.in_(list(splits)))
+        has_labels = checked or has_labels  # which lets SQLite use its index
         if has_labels is not None:
             query = query.where(DialogRow.status.in_(["partial", "labeled"] if has_labels else ["unlabeled"]))
-        order = (DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
+        if checked is not None:
+            query = query.where((DialogRow.given > 0) == checked)
+        order = (
+            (DialogRow.given.desc(), DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
+        )
         numbers = self._database.column(query.order_by(*order).limit(limit))
         for page in self.pages(numbers):
             with self._database.reading():
@@ -153,7 +160,7 @@ class Dialogs:
         codec, suggested, found = LabelCodec(self._database), suggestions.read(self._database, numbers), {}
         for number, name, split, origin, head, status, expected, body, body_sum, labels, labels_sum in rows:
             try:
-                dialog = read_body(name, split, origin, body, labels and codec.read_turns(labels))
+                dialog = read_body(name, split, origin, body, **(codec.read_keywords(labels) if labels else {}))
             except (ValueError, LookupError, TypeError, AttributeError) as error:
                 raise self._database.damaged(f"the dialog {name!r} cannot be read") from error
             if checksum(body) != body_sum or digest(dialog.turns) != expected:

@@ -14,14 +14,15 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
-from peewee import SQL, Table, chunked
+from peewee import SQL, Table, chunked, fn
 
 from turnwise.storage import content
-from turnwise.storage.db import ontology, suggestions
+from turnwise.storage.db import ontology, suggestions, tags
 from turnwise.storage.db.connection import MOST_VALUES, PAGE, Database, checksum, compact, now
 from turnwise.storage.db.label_codec import Kind, LabelCodec
+from turnwise.storage.db.layer_policy import LayerPolicy, main_layer, note_used
 from turnwise.storage.db.tables import (
-    ActRow,
+    SUBJECT_TABLES,
     BatchRow,
     ContentRow,
     DialogRow,
@@ -29,13 +30,23 @@ from turnwise.storage.db.tables import (
     Listed,
     MentionRow,
     RevisionRow,
-    SlotRow,
     SuggestionRow,
+    TagRow,
 )
 from turnwise.storage.differences import filled
 from turnwise.storage.errors import BadInput, Busy, TurnwiseError
-from turnwise.storage.layers import LAYERS, check_dialog, labels_of
-from turnwise.storage.records import Dialog, Labels, Slot, Split, Status, Turn, count_with_labels, status_of
+from turnwise.storage.layers import LABELS, LAYERS, LabelLayer, check_dialog, status_of
+from turnwise.storage.records import (
+    Dialog,
+    Intent,
+    Labeled,
+    Labeling,
+    LabelName,
+    Labels,
+    Slot,
+    Split,
+    count_with_labels,
+)
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 LOCK = "import.lock"
@@ -51,6 +62,12 @@ MOST_CHARACTERS = 4_000_000
 LABELS_WEIGHT = 600
 CACHE_KILOBYTES = 32_000
 
+# `Labeling.has_checked_labels` of a revision that has labels: more than its bulk ones, and the keys that go with them.
+_HAS_CHECKED_LABELS = SQL(
+    """(json_array_length(labels, '$.bulk') IS NULL
+    OR json_array_length(labels, '$.bulk') < json_array_length(labels, '$.labels[0]')
+    OR json_remove(labels, '$.format', '$.turns', '$.labels', '$.stamp', '$.bulk') != '{}')"""
+)
 _SEQUENCE = Table("sqlite_sequence")
 _DIALOG = DialogRow._meta.sorted_fields
 _REVISION = [
@@ -83,7 +100,7 @@ def sweep(database: Database) -> None:
                 # SQLite's lock is not fair: without a pause, a waiting save might never get it.
                 time.sleep(0.005)
         with database.writing():
-            for rows in (SlotRow, ActRow, SuggestionRow):
+            for rows in (*SUBJECT_TABLES.values(), SuggestionRow):
                 database.change(rows.delete().where(rows.batch == batch))
             database.change(BatchRow.delete().where(BatchRow.id == batch))
 
@@ -91,8 +108,9 @@ def sweep(database: Database) -> None:
 class Imports:
     """Adds dialogs to a project."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, layers: LayerPolicy) -> None:
         self._database = database
+        self._layers = layers
 
     @contextmanager
     def batch(self, sources: Sequence[str], *, guesser: str = "") -> Iterator["ImportBatch"]:
@@ -100,7 +118,7 @@ class Imports:
         with import_lock(self._database.path.parent):
             sweep(self._database)
             try:
-                yield ImportBatch(self._database, sources, guesser)
+                yield ImportBatch(self._database, self._layers, sources, guesser)
             finally:
                 # On a full disk this fails too. The rows stay hidden, and the next opening removes them.
                 with suppress(TurnwiseError):
@@ -117,7 +135,7 @@ class Imports:
         check_dialog(dialog)
         # Within one transaction the batch is never seen unfinished, so it need not wait for the import lock.
         with self._database.writing():
-            batch = ImportBatch(self._database, CHAT_SOURCES)
+            batch = ImportBatch(self._database, self._layers, CHAT_SOURCES)
             batch.add(dialog, "The chat")
             batch.finish(Ontology())
         return name
@@ -147,7 +165,6 @@ class PreparedDialog(NamedTuple):
     turns: int
     digest: str
     body: str
-    status: Status
     labeled: Dialog | None
 
 
@@ -157,8 +174,9 @@ class ImportBatch:
     `suggest` stores guesses of the source `guesser`, and `counts` also has the "suggested".
     """
 
-    def __init__(self, database: Database, sources: Sequence[str], guesser: str = "") -> None:
+    def __init__(self, database: Database, layers: LayerPolicy, sources: Sequence[str], guesser: str = "") -> None:
         self._database = database
+        self._layers, self._unused_layers = layers, list(LAYERS)
         self._guesser, self._guessed, self._guessed_layers = guesser, list[Dialog](), set[str]()
         self._time = now()
         self._waiting: dict[str, PreparedDialog] = {}
@@ -176,19 +194,12 @@ class ImportBatch:
             self._flush()
         digest, body = content.digest_and_body(dialog)
         with_labels = count_with_labels(dialog.turns)
-        status: Status = status_of(dialog.turns) if with_labels else "unlabeled"
+        labeled = dialog if with_labels or dialog.labels is not None else None
+        if labeled:
+            self._unused_layers = [layer for layer in self._unused_layers if not layer.is_used(labeled)]
         split, turns = content.split_of(dialog), len(dialog.turns)
         self._waiting[dialog.id] = PreparedDialog(
-            dialog.id,
-            place,
-            dialog.split,
-            split,
-            dialog.origin,
-            turns,
-            digest,
-            body,
-            status,
-            dialog if with_labels else None,
+            dialog.id, place, dialog.split, split, dialog.origin, turns, digest, body, labeled
         )
         self._characters += len(body) + LABELS_WEIGHT * with_labels
 
@@ -217,7 +228,7 @@ class ImportBatch:
                 self.tables |= ontology.offer(database, offered)
             for schema in implied:
                 ontology.imply(database, schema)
-            for table in (SlotRow, ActRow):
+            for table in SUBJECT_TABLES.values():
                 database.change(table.update(batch=None).where(table.batch == self._batch))
             revised = database.value(RevisionRow.select(RevisionRow.id).where(RevisionRow.batch == self._batch))
             if self.counts["suggested"]:
@@ -225,6 +236,10 @@ class ImportBatch:
             if self.counts["added"] or self.counts["suggested"] or revised or database.count("ontology") != before:
                 database.change(BatchRow.update(complete=True).where(BatchRow.id == self._batch))
                 database.bump("data")
+                note_used(database, (layer.name for layer in LAYERS if layer not in self._unused_layers))
+                if LABELS not in self._unused_layers:
+                    tags.note_new_values(database)
+                self._layers.update_statuses()
             else:
                 database.change(BatchRow.delete().where(BatchRow.id == self._batch))
         if self.counts["suggested"]:
@@ -275,27 +290,35 @@ class ImportBatch:
             used.clear()
 
     def _insert(self, page: list[PreparedDialog]) -> None:
-        dialogs, contents, revisions = [], [], []
+        dialogs, contents = [], []
+        revisions: list[tuple[Any, ...]] = []
         mentions: list[tuple[int, int]] = []
         labelers: list[tuple[str, int]] = []
+        tagged: list[tuple[int, str, int, str]] = []
         codec, revision = LabelCodec(self._database, batch=self._batch), self._last_id("revision")
+        main = main_layer(self._database)
         for number, prepared in enumerate(page, self._last_id("dialog") + 1):
-            name, _, _, split, origin, turns, digest, body, status, labeled = prepared
-            head = 0
+            name, _, _, split, origin, turns, digest, body, labeled = prepared
+            head, given, status = 0, 0, "unlabeled"
             if labeled:
                 head = revision = revision + 1
-                revisions.append((head, *self._revision(number, 0, "import", labeled.turns, codec)))
+                given = head if labeled.has_checked_labels else 0
+                revisions.append((head, *self._revision(number, 0, "import", labeled, codec, main)))
+                status, written = revisions[-1][-3:-1]
                 mentions += [(slot, number) for slot in codec.used[Slot]]
-                authors = {turn.stamp.author for turn in labeled.turns if turn.stamp}
-                labelers += [(author, number) for author in authors if author]
+                if codec.used[Intent] or codec.used[LabelName]:
+                    tagged += tags.rows_for(number, written)
+                stamps = (labeled.stamp, *(turn.stamp for turn in labeled.turns))
+                labelers += [(author, number) for author in {stamp.author for stamp in stamps if stamp} if author]
                 self._note_names(codec, Listed.by_labels_of(split))
-            dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0))
+            dialogs.append((number, name, self._batch, split, origin, turns, digest, head, status, 0, given))
             contents.append((number, body, checksum(body)))
         self._database.insert_all(_DIALOG, dialogs)
         self._database.insert_all(ContentRow._meta.sorted_fields, contents)
         self._database.insert_all((RevisionRow.id, *_REVISION), revisions)
         self._database.insert_all((MentionRow.slot, MentionRow.dialog), mentions)
         self._database.insert_all((LabelerRow.author, LabelerRow.dialog), labelers)
+        self._database.insert_all(TagRow._meta.sorted_fields, tagged)
         self.counts["added"] += len(page)
 
     def _last_id(self, table: str) -> int:
@@ -303,32 +326,31 @@ class ImportBatch:
         return self._database.value(_SEQUENCE.select(_SEQUENCE.c.seq).where(_SEQUENCE.c.name == table)) or 0
 
     def _revision(
-        self, dialog: int, parent: int, kind: str, turns: Sequence[Labels | Turn], codec: LabelCodec
+        self, dialog: int, parent: int, kind: str, labeled: Labeled, codec: LabelCodec, main: LabelLayer[Any]
     ) -> tuple[Any, ...]:
-        labels = codec.write_labels(turns)
-        return dialog, parent, kind, self._batch, "", self._time, False, status_of(turns), labels, checksum(labels)
+        labels, status = codec.write_labels(labeled), status_of(labeled, main)
+        return dialog, parent, kind, self._batch, "", self._time, False, status, labels, checksum(labels)
 
     def _merge(self, number: int, split: Split, dialog: Dialog, codec: LabelCodec) -> str:
         """Let a known dialog's new labels fill its gaps. If any of them contradicts a label, hold them all."""
         dialog = codec.names.dialog(dialog)
-        database = self._database
+        database, main = self._database, main_layer(self._database)
         [(head,)] = database.execute("SELECT head FROM dialog WHERE id = ?", [number])
         rows = database.execute("SELECT id, kind, labels FROM revision WHERE dialog = ?", [number])
         row = RevisionRow
         history = {revision: codec.read_labels(labels) for revision, _, labels in rows}
         staged = next((revision for revision, kind, _ in rows if kind == "staged"), None)
-        if any(_covers(labels, dialog.turns) for labels in history.values()):
+        if all(any(_covers(labels, dialog, layer) for labels in history.values()) for layer in LAYERS):
             return "repeated"
-        current = history.get(staged or head) or (Labels(),) * len(dialog.turns)
-        merged = [_filled(old, new) for old, new in zip(current, dialog.turns, strict=True)]
-        if not _covers(merged, dialog.turns):
-            self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog.turns, codec)])
+        merged = filled(history.get(staged or head) or Labeling([Labels()] * len(dialog.turns)), dialog)
+        if not all(_covers(merged, dialog, layer) for layer in LAYERS):
+            self._database.insert_all(_REVISION, [self._revision(number, head, "held", dialog, codec, main)])
             self._note_names(codec, Listed.NO)
             return "held"
         if staged:
             head = self._database.value(row.select(row.parent).where(row.id == staged))
             self._database.change(row.delete().where(row.id == staged))
-        self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, codec)])
+        self._database.insert_all(_REVISION, [self._revision(number, head, "staged", merged, codec, main)])
         self._note_names(codec, Listed.by_labels_of(split))
         return "repeated" if staged else "attached"
 
@@ -341,21 +363,20 @@ class ImportBatch:
         self.counts.update(attached=-overtaken, held=overtaken)
         # The plus sign keeps SQLite to the index by dialog: the one by kind would make this quadratic.
         own = row.select().where(row.dialog == DialogRow.id, SQL("+kind = 'staged'"))
-        update = DialogRow.update(head=own.select(row.id), status=own.select(row.status))
+        given = fn.COALESCE(own.select(row.id).where(_HAS_CHECKED_LABELS), 0)
+        update = DialogRow.update(head=own.select(row.id), given=given, status=own.select(row.status))
         database.change(update.where(DialogRow.id.in_(row.select(row.dialog).where(staged))))
         database.change(row.update(kind="import").where(staged))
 
 
-def _covers(labels: Sequence[Labels], turns: Sequence[Turn]) -> bool:
-    """Whether `labels` already say all that the turns' labels do. The order of items means nothing."""
+def _covers(known: Labeling, dialog: Dialog, layer: LabelLayer[Any]) -> bool:
+    """Whether `known` already says all that the dialog does in this layer. The order of items means nothing."""
+    if layer is LABELS:
+        # What the file has only in bulk neither contradicts a label nor replaces one.
+        is_given = dialog.labels is None or (known.labels is not None and dialog.labels.keys() <= known.labels.keys())
+        return is_given and dialog.checked_labels.items() <= known.checked_labels.items()
     return all(
         layer.of(old) is not None and set(layer.items_in(new)) == set(layer.items_in(old))
-        for old, new in zip(labels, turns, strict=True)
-        for layer in LAYERS
+        for old, new in zip(known.turns, dialog.turns, strict=True)
         if layer.of(new) is not None
     )
-
-
-def _filled(old: Labels, new: Turn) -> Labels:
-    labels = filled(old, new)
-    return old if labels == labels_of(old) else Labels(**labels, stamp=old.stamp or new.stamp)

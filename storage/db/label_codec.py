@@ -1,12 +1,14 @@
-"""Writing labels and proposals as JSON that names slots and acts by stable ids, and reading them back.
+"""Writing labels and proposals as JSON that names their subjects by stable ids, and reading them back.
 
 A revision's labels are keyed by layer. Each layer has an entry a turn: null, or the items as `[id, value]`.
 
     {"format": 2, "turns": 2, "state": [[[1, "north"]], null], "acts": [[], []], "stamps": [["ann", "2026-…"], null]}
 
-A key whose entries are all null is left out. Release 0.2 wrote a list of `[state, acts, stamp]`, one a turn.
+The dialog's own labels have one entry in all. Beside them are their "stamp", and in "bulk" the ids of those that were
+accepted in bulk. A key whose entries are all null is left out. Release 0.2 wrote a list of `[state, acts, stamp]`,
+one a turn.
 
-A rename retires the rows of the slots and acts that it touches, and revisions go on naming those rows. What a retired
+A rename retires the rows of the subjects that it touches, and revisions go on naming those rows. What a retired
 row means today is found by replaying the log from the rename that retired it, so no revision is ever rewritten.
 """
 
@@ -22,10 +24,22 @@ import msgspec
 
 from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.runs import read_retired
-from turnwise.storage.db.tables import SUBJECT_TABLES, Listed, RenamingRow
-from turnwise.storage.layers import LAYERS, Item, Label, LabelLayer, labels_of
+from turnwise.storage.db.tables import NAME_COLUMNS, SUBJECT_TABLES, Listed, RenamingRow
+from turnwise.storage.layers import LABELS, LAYERS, TURN_LAYERS, Holder, Item, Label, LabelLayer
 from turnwise.storage.names import Name, Names, Rank, Rename, renamed_label, replay
-from turnwise.storage.records import ActKey, Labels, Proposal, Provenance, Slot, Subject, Turn, check_room
+from turnwise.storage.records import (
+    ActKey,
+    Intent,
+    Labeled,
+    Labeling,
+    LabelName,
+    Labels,
+    Proposal,
+    Provenance,
+    Slot,
+    Subject,
+    check_room,
+)
 from turnwise.storage.translation import translate_proposal
 
 FORMAT = 2
@@ -33,10 +47,10 @@ FORMAT = 2
 Kind = type[Subject]
 StoredItem = tuple[int, str]
 
-# Where each kind of subject is named.
-_COLUMNS: Mapping[Kind, tuple[str, tuple[str, ...]]] = {
-    Slot: ("slot", ("domain", "name")),
-    ActKey: ("act", ("domain", "name", "slot")),
+# Every save runs these, so they are plain SQL, which spares the time to build them.
+_NAMES: Mapping[Any, str] = {
+    kind: f"SELECT id, retired, {', '.join(NAME_COLUMNS[kind])} FROM {table._meta.table_name}"
+    for kind, table in SUBJECT_TABLES.items()
 }
 
 
@@ -45,22 +59,22 @@ class RenameLog:
 
     def __init__(self, renames: tuple[Rename, ...]) -> None:
         self.renames = renames
-        self._routes: dict[tuple[Subject, int], tuple[Name, Rank, dict[str | None, str | None]]] = {}
+        self._routes: dict[tuple[Name, int], tuple[Name, Rank, dict[str | None, str | None]]] = {}
 
     def trace(self, subject: Subject, value: str | None, since: int) -> tuple[Name, Rank]:
         """What a label became by the rename numbered `since` and those after it."""
-        if (subject, since) not in self._routes:
+        if (key := (Name.of(subject), since)) not in self._routes:
             later = [rename for rename in self.renames if rename.number >= since]
-            head, route = Name.of(subject), []
+            head, route = key[0], []
             for rename in later:
                 if rename.old.head.covers(head):
                     head = rename.apply(head)
                     route.append(rename)
             values = {rename.old.value for rename in route}
             spellings = {old: replay(Name.of(subject, old), route)[0].value for old in values}
-            self._routes[subject, since] = (*replay(Name.of(subject), route), spellings)
-        (domain, act, slot, _), rank, spellings = self._routes[subject, since]
-        return Name(domain, act, slot, spellings.get(value, value)), rank
+            self._routes[key] = (*replay(Name.of(subject), route), spellings)
+        head, rank, spellings = self._routes[key]
+        return head.with_value(spellings.get(value, value)), rank
 
 
 def read_log(database: Database) -> RenameLog:
@@ -104,10 +118,9 @@ class _Index:
     retired: Mapping[int, int]  # the rename that retired each id
 
 
-@lru_cache(maxsize=8)
-def _indexed(table: str, rows: tuple[tuple[Any, ...], ...]) -> _Index:
+@lru_cache(maxsize=16)
+def _indexed(kind: type, rows: tuple[tuple[Any, ...], ...]) -> _Index:
     """One save reads the names several times. Cached by the rows themselves, this can never be out of date."""
-    kind: type = Slot if table == "slot" else ActKey
     subjects = {number: kind(*name) for number, _, *name in rows}
     retired = {number: rename for number, rename, *_ in rows if rename}
     return _Index(subjects, {name: number for number, name in subjects.items() if number not in retired}, retired)
@@ -123,10 +136,7 @@ class LabelCodec:
     def __init__(self, database: Database, *, batch: int | None = None) -> None:
         self._database = database
         self._batch = batch
-        indices = {
-            kind: _indexed(table, tuple(database.execute(f"SELECT id, retired, {', '.join(columns)} FROM {table}")))
-            for kind, (table, columns) in _COLUMNS.items()
-        }
+        indices = {kind: _indexed(kind, tuple(database.execute(query))) for kind, query in _NAMES.items()}
         self._subjects = {kind: dict(index.subjects) for kind, index in indices.items()}
         self._ids = {kind: dict(index.ids) for kind, index in indices.items()}
         self._retired = {kind: index.retired for kind, index in indices.items()}
@@ -145,12 +155,12 @@ class LabelCodec:
         return read_log(self._database)
 
     def id_of(self, subject: Subject) -> int:
-        """The id of a slot or an act under this very name, which gets one if it is new."""
+        """The id of a subject under this very name, which gets one if it is new."""
         kind = type(subject)
         number = self._ids[kind].get(subject)
         if number is None:
-            check_room("slots" if kind is Slot else "acts", len(self._ids[kind]) + 1)
-            name = dict(zip(_COLUMNS[kind][1], subject, strict=True))
+            check_room(kind, len(self._ids[kind]) + 1)
+            name = dict(zip(NAME_COLUMNS[kind], subject, strict=True))
             number = self._database.insert(SUBJECT_TABLES[kind].insert(**name, listed=Listed.NO, batch=self._batch))
             self._ids[kind][subject], self._subjects[kind][number] = number, subject
         self.used[kind].add(number)
@@ -176,6 +186,8 @@ class LabelCodec:
     def list_used(self, listed: Listed) -> None:
         """List the names written since the last call at least this widely, and keep them if their import fails."""
         for kind, used in self.used.items():
+            if not used:
+                continue
             # An import may have written a name before it was renamed.
             for number in used & self._retired[kind].keys():
                 self.id_of(self.name(kind, number).subject)
@@ -189,41 +201,47 @@ class LabelCodec:
                         self._database.bump("ontology")
             used.clear()
 
-    def in_present_names(self, turns: Sequence[Labels | Turn]) -> list[Labels]:
-        """The labels, with today's names in place of former ones."""
-        labels = self.names.labels if self.names else labels_of
-        return [Labels(**labels(turn), stamp=turn.stamp) for turn in turns]
+    def write_labels(self, labeled: Labeled) -> str:
+        labeled = self.names.labeling(labeled) if self.names else labeled
+        columns = {layer.name: self._write(layer, layer.holders(labeled)) for layer in LAYERS}
+        columns["stamps"] = [turn.stamp and (turn.stamp.author, turn.stamp.time) for turn in labeled.turns]
+        filled = {key: column for key, column in columns.items() if column.count(None) < len(column)}
+        if labeled.stamp and labeled.labels is not None:
+            filled["stamp"] = [labeled.stamp.author, labeled.stamp.time]
+            if bulk := labeled.bulk_labels:
+                filled["bulk"] = [self.id_of(LabelName(name)) for name in bulk]
+        return msgspec.json.encode({"format": FORMAT, "turns": len(labeled.turns), **filled}).decode()
 
-    def write_labels(self, turns: Sequence[Labels | Turn]) -> str:
-        turns = self.in_present_names(turns) if self.names else turns
-        columns = {layer.name: self._write(layer, turns) for layer in LAYERS}
-        columns["stamps"] = [turn.stamp and (turn.stamp.author, turn.stamp.time) for turn in turns]
-        filled = {key: column for key, column in columns.items() if column.count(None) < len(turns)}
-        return msgspec.json.encode({"format": FORMAT, "turns": len(turns), **filled}).decode()
-
-    def _write(self, layer: LabelLayer[Any], turns: Sequence[Labels | Turn | Proposal]) -> list[Any]:
+    def _write(self, layer: LabelLayer[Any], holders: Sequence[Holder]) -> list[Any]:
         known, used, items = self._ids[layer.subject].get, self.used[layer.subject], layer.items
         # Looking a known name up here, without a call, halves the time that an import spends on this.
         column = [
             None if label is None else [(known(key) or self.id_of(key), value) for key, value in items(label)]
-            for label in map(attrgetter(layer.name), turns)
+            for label in map(attrgetter(layer.name), holders)
         ]
         used.update(map(itemgetter(0), chain.from_iterable(filter(None, column))))
         return column
 
-    def read_turns(self, text: str) -> list[dict[str, Any]]:
-        """Each turn's labels and stamp, as keywords for `Turn` or `Labels`."""
+    def read_keywords(self, text: str) -> dict[str, Any]:
+        """The labels as keywords for `Labeling`, with each of its turns as keywords for `Turn` or `Labels`."""
         stored = parse_labels(text)
         stamps = stored.get("stamps") or [None] * stored["turns"]
         turns: list[dict[str, Any]] = [{"stamp": stamp and Provenance(*stamp)} for stamp in stamps]
-        for layer in LAYERS:
+        for layer in TURN_LAYERS:
             if layer.name in stored:
                 for turn, label in zip(turns, self._read(layer, stored[layer.name]), strict=True):
                     turn[layer.name] = label
-        return turns
+        if LABELS.name not in stored:
+            return {"turns": turns}
+        [items], in_bulk = stored[LABELS.name], stored.get("bulk", ())
+        parts = ([item for item in items if (item[0] in in_bulk) == is_bulk] for is_bulk in (False, True))
+        checked, bulk = self._read(LABELS, list(parts))
+        whole = Labeling((), stamp=Provenance(*stored["stamp"]) if "stamp" in stored else None)
+        return vars(whole.with_labels(checked or {}, bulk or {})) | {"turns": turns}
 
-    def read_labels(self, text: str) -> tuple[Labels, ...]:
-        return tuple(Labels(**labels) for labels in self.read_turns(text))
+    def read_labels(self, text: str) -> Labeling:
+        keywords = self.read_keywords(text)
+        return Labeling(tuple(Labels(**labels) for labels in keywords.pop("turns")), **keywords)
 
     def _read(self, layer: LabelLayer[Label], column: Sequence[Sequence[StoredItem] | None]) -> list[Label | None]:
         if self._retired[layer.subject]:
@@ -267,6 +285,11 @@ class LabelCodec:
             **{layer.name: self._write(layer, [proposal])[0] for layer in LAYERS if layer.of(proposal) is not None},
             "slot_confidence": [(self.id_of(slot), float(p)) for slot, p in proposal.slot_confidence.items()],
             "act_confidence": [(self.id_of(act), float(p)) for act, p in proposal.act_confidence.items()],
+            "intent_confidence": [
+                (self.id_of(Intent(name)), float(proposal.intent_confidence.get(name, 1.0)))
+                for name in proposal.intents
+            ],
+            "label_confidence": [float(proposal.label_odds[name][value]) for name, value in proposal.labels.items()],
         }
 
     def read_proposals(self, text: str) -> tuple[Proposal | None, ...]:
@@ -274,16 +297,21 @@ class LabelCodec:
 
     def _read_proposal(self, stored: dict[str, Any]) -> Proposal:
         labels: dict[str, Any] = {
-            layer.name: self._read(layer, [stored[layer.name]])[0] for layer in LAYERS if layer.name in stored
+            layer.name: self._read(layer, [stored[layer.name]])[0] for layer in TURN_LAYERS if layer.name in stored
         }
         slots = sorted(
             ((self._trace(Slot, slot, None), p) for slot, p in stored["slot_confidence"]), key=lambda x: x[0][1]
         )
         acts = sorted(stored["act_confidence"], key=itemgetter(1))
+        intents = sorted(stored.get("intent_confidence", ()), key=itemgetter(1))
+        chosen = zip(stored.get(LABELS.name, ()), stored.get("label_confidence", ()), strict=True)
+        odds = sorted(((self._trace(LabelName, *item), p) for item, p in chosen), key=lambda x: x[0][1])
         return Proposal(
             **labels,
             model=stored["model"],
             turn_confidence=stored["confidence"],
             slot_confidence={name.as_slot: p for (name, _), p in reversed(slots)},
             act_confidence={self.name(ActKey, act).as_key: p for act, p in acts},
+            intent_confidence={self.name(Intent, intent).intent or "": p for intent, p in intents},
+            label_odds={name.label or "": {name.value or "": p} for (name, _), p in reversed(odds)},
         )

@@ -12,6 +12,7 @@ from turnwise.storage.db.dialogs import Dialogs, shown
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.tables import DialogRow, JudgedRow, Listed, RevisionRow
+from turnwise.storage.differences import is_same
 from turnwise.storage.records import Dialog, Proposal
 from turnwise.storage.translation import translate_proposal
 
@@ -43,6 +44,7 @@ class Evaluation:
     edits_saved: float | None  # None, like its interval, where the blank editor needs no edits
     low: float | None
     high: float | None
+    label_accuracy: float | None = None  # over all the dialog labels together
 
 
 class Metrics:
@@ -80,7 +82,7 @@ class Metrics:
             current = {stored.dialog.id: stored for stored in self._dialogs.load(list(numbers.values()))}
             codec, kept, rows = LabelCodec(database), read_names(database).kept, []
             for dialog, proposals in validated:
-                if (stored := current.get(dialog.id)) and kept.dialog(stored.dialog).turns == dialog.turns:
+                if (stored := current.get(dialog.id)) and is_same(kept.dialog(stored.dialog), dialog):
                     rows.append((run, numbers[dialog.id], stored.revision, codec.write_proposals(proposals)))
             codec.list_used(Listed.NO)
             database.insert_all((JudgedRow.run, JudgedRow.dialog, JudgedRow.revision, JudgedRow.proposals), rows)
@@ -105,9 +107,10 @@ class Metrics:
             ]
 
     def test_label_count(self, *, limit: int) -> int:
-        """How many test dialogs have any label, counted up to `limit`."""
+        """How many test dialogs have a label that can score a model, counted up to `limit`."""
         row = DialogRow
         query = row.select(row.id).where(shown(row.batch), row.split == "test", row.status.in_(["partial", "labeled"]))
+        query = query.where(row.given > 0)
         return len(self._database.column(query.limit(limit)))
 
     def saved_from_proposals(self, ids: Sequence[str]) -> int:

@@ -152,7 +152,8 @@ _FORMAT_7 = (
     "CREATE INDEX point_name ON point (name, labeled)",
 )
 
-# Marks that tie the log to its database, drafts, names in any case, checksums and keyed revisions.
+# Marks that tie the log to its database, drafts, names in any case, checksums, keyed revisions, intents and dialog
+# labels.
 _FORMAT_8 = (
     "CREATE TABLE writemark (previous TEXT NOT NULL, current TEXT NOT NULL)",
     f"INSERT INTO writemark VALUES ('turnwise-write-{0:032}', 'turnwise-write-{0:032}')",
@@ -189,6 +190,25 @@ _FORMAT_8 = (
     "UPDATE content SET checksum = crc32(CAST(body AS BLOB))",
     "ALTER TABLE revision ADD COLUMN checksum INTEGER",
     "UPDATE revision SET checksum = crc32(CAST(labels AS BLOB))",
+    *(
+        f"""CREATE TABLE {table} (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, name TEXT NOT NULL, listed INTEGER NOT NULL,
+        batch INTEGER REFERENCES batch, retired INTEGER NOT NULL DEFAULT 0, UNIQUE (name, retired))"""
+        for table in ("intent", "label")
+    ),
+    """CREATE TABLE tag (
+        dialog INTEGER NOT NULL REFERENCES dialog ON DELETE CASCADE, layer TEXT NOT NULL, subject INTEGER NOT NULL,
+        value TEXT NOT NULL, PRIMARY KEY (dialog, layer, subject, value)) WITHOUT ROWID""",
+    "CREATE INDEX tag_subject ON tag (layer, subject, value, dialog)",
+    "CREATE TABLE drawn (dialog INTEGER PRIMARY KEY REFERENCES dialog ON DELETE CASCADE)",
+    "ALTER TABLE suspect ADD COLUMN intent INTEGER REFERENCES intent",
+    "ALTER TABLE suspect ADD COLUMN label INTEGER REFERENCES label",
+    "ALTER TABLE dialog ADD COLUMN given INTEGER NOT NULL DEFAULT 0",
+    "UPDATE dialog SET given = head WHERE head",
+    # A project with labels goes on asking for states, so that its dialogs keep their statuses.
+    """INSERT INTO document SELECT 'layers', 'used', '["state"]' WHERE EXISTS (SELECT 1 FROM dialog WHERE head)""",
+    # `upgrade.py` then makes labels of the intents and dialog labels that were kept as unknown keys.
+    "INSERT INTO document SELECT 'upgrade', 'unknown keys', '{}' WHERE EXISTS (SELECT 1 FROM dialog)",
     # Only a new revision becomes a dialog's head, so this reads the keyed format alone. An import writes these rows
     # itself for the dialogs that it adds, which is quicker than parsing their labels again.
     "DROP TRIGGER finding_head",
@@ -197,9 +217,16 @@ _FORMAT_8 = (
         DELETE FROM doubt WHERE dialog = NEW.id;
         INSERT INTO mention SELECT DISTINCT json_extract(item.value, '$[0]'), NEW.id
         FROM revision, json_each(labels, '$.state') AS turn, json_each(turn.value) AS item WHERE revision.id = NEW.head;
+        DELETE FROM tag WHERE dialog = NEW.id;
+        INSERT INTO tag SELECT DISTINCT NEW.id, layer.key, json_extract(item.value, '$[0]'),
+            json_extract(item.value, '$[1]')
+        FROM revision, json_each(labels) AS layer, json_each(layer.value) AS holder, json_each(holder.value) AS item
+        WHERE revision.id = NEW.head AND layer.key IN ('intents', 'labels');
         INSERT INTO labeler SELECT json_extract(stamp.value, '$[0]') AS who, NEW.id
         FROM revision, json_each(labels, '$.stamps') AS stamp WHERE revision.id = NEW.head AND who != ''
         ON CONFLICT DO NOTHING;
+        INSERT INTO labeler SELECT json_extract(labels, '$.stamp[0]') AS who, NEW.id
+        FROM revision WHERE revision.id = NEW.head AND who != '' ON CONFLICT DO NOTHING;
     END""",
 )
 

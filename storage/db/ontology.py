@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from turnwise.storage.db import tags
 from turnwise.storage.db.connection import Database, compact, now
 from turnwise.storage.db.label_codec import LabelCodec, read_log
-from turnwise.storage.db.tables import ActRow, DocumentRow, Listed, RenamingRow, SlotRow
+from turnwise.storage.db.tables import NAME_COLUMNS, SUBJECT_TABLES, ActRow, DocumentRow, Listed, RenamingRow, SlotRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names, Rename, Translation, Without, replay
-from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec
+from turnwise.storage.records import ActKey, Intent, LabelName, Slot, Subject
+from turnwise.storage.schema import Entity, Ontology, Schema, SlotSpec, described_names, with_described
 from turnwise.storage.translation import translate_ontology
 
 EVERY_NAME = (Listed.YES, Listed.TEST_ONLY)
@@ -55,15 +56,16 @@ def stored_ontology(database: Database, listed: Sequence[Listed] = EVERY_NAME) -
         relations=tuple(documents.get("relations", ())),
         notes={Name(*name): text for name, text in documents.get("notes", ())},
     )
+    described = [name for name, _, how in _rows(database, 0, (Intent, LabelName)) if how in listed]
+    described += [name for name in schema.notes if name.kind == "choice"]
+    described += tags.label_values(database, with_test=Listed.TEST_ONLY in listed)
+    schema = with_described(schema, {name: schema.notes.get(name, "") for name in described})
     return Ontology(schema, _by_domain(_documents(database, "table"), {slot.domain for slot in schema.slots}))
 
 
 def listed_names(database: Database) -> set[Name]:
-    """The schema's slots and uses of acts, removed or not."""
-    slot, act = SlotRow, ActRow
-    slots = database.rows(slot.select(slot.domain, slot.name).where(slot.listed, slot.retired == 0))
-    acts = database.rows(act.select(act.domain, act.name, act.slot).where(act.listed, act.retired == 0))
-    return {Name.of(Slot(*row)) for row in slots} | {Name.of(ActKey(*row)) for row in acts}
+    """The schema's slots, uses of acts, intents and dialog labels, removed or not."""
+    return {name for name, _, listed in _rows(database, 0) if listed}
 
 
 def read_names(database: Database) -> Names:
@@ -73,7 +75,7 @@ def read_names(database: Database) -> Names:
 
 
 def declare(database: Database, schema: Schema) -> None:
-    """Add a schema's slots, acts and relations. What it says of one replaces what was known; nothing is removed."""
+    """Add all that a schema names. What it says of a name replaces what was known; nothing is removed."""
     codec, known = LabelCodec(database), _slots(database)
     schema = _in_present_names(database, Ontology(schema)).schema
     for slot, spec in schema.slots.items():
@@ -82,6 +84,9 @@ def declare(database: Database, schema: Schema) -> None:
             put_spec(database, slot, spec)
     for act in schema.acts:
         codec.id_of(act)
+    described = described_names(schema)
+    for name in described:
+        codec.id_of(name.subject)
     codec.list_used(Listed.YES)
     documents = _documents(database, "schema")
     roles, relations = documents.get("roles", {}), documents.get("relations", [])
@@ -92,9 +97,9 @@ def declare(database: Database, schema: Schema) -> None:
     declared = {json.dumps(relation, sort_keys=True) for relation in relations}
     if added := [dict(each) for each in schema.relations if json.dumps(dict(each), sort_keys=True) not in declared]:
         put_document(database, "schema", "relations", relations + added)
-    if schema.notes:
+    if given := {**schema.notes, **described}:
         notes = {Name(*name): text for name, text in documents.get("notes", ())}
-        put_notes(database, notes | {name: text or notes.get(name, "") for name, text in schema.notes.items()})
+        put_notes(database, notes | {name: text or notes.get(name, "") for name, text in given.items()})
 
 
 def imply(database: Database, implied: Schema) -> None:
@@ -114,7 +119,10 @@ def offer(database: Database, bundled: Ontology) -> Mapping[str, Sequence[Entity
     bundled = _in_present_names(database, bundled)
     known, roles = _slots(database), _documents(database, "schema").get("roles", {})
     slots = {slot: spec for slot, spec in bundled.schema.slots.items() if known.get(slot, SlotSpec()) == SlotSpec()}
-    declare(database, Schema(slots, {act: role for act, role in bundled.schema.roles.items() if not roles.get(act)}))
+    offered = Schema(slots, {act: role for act, role in bundled.schema.roles.items() if not roles.get(act)})
+    notes = stored_ontology(database).schema.notes
+    described = {name: notes.get(name) or text for name, text in described_names(bundled.schema).items()}
+    declare(database, with_described(replace(offered, notes=described), described))
     stored = database.column(DocumentRow.select(DocumentRow.name).where(DocumentRow.kind == "table"))
     present = {name.casefold() for name in stored}
     taken = {domain: table for domain, table in bundled.tables.items() if domain.casefold() not in present}
@@ -137,11 +145,11 @@ def put_tables(database: Database, tables: Mapping[str, Sequence[Entity]]) -> No
 
 
 def put_notes(database: Database, notes: Mapping[Name, str]) -> None:
-    put_document(database, "schema", "notes", list(notes.items()))
+    put_document(database, "schema", "notes", [(name.stored, text) for name, text in notes.items()])
 
 
 def put_removed(database: Database, names: Iterable[Name]) -> None:
-    put_document(database, "schema", "removed", sorted(names, key=str))
+    put_document(database, "schema", "removed", [name.stored for name in sorted(names, key=str)])
 
 
 def _by_domain(tables: Mapping[str, Sequence[Entity]], domains: Collection[str]) -> dict[str, Sequence[Entity]]:
@@ -197,7 +205,9 @@ def put_document(database: Database, kind: str, name: str, value: Any) -> None:
 def log_rename(database: Database, rename: Rename, author: str) -> Rename:
     version = database.count("data") + 1  # which the edit is about to make it
     facts = {"merged": rename.merged, "version": version, "author": author, "time": now()}
-    row = RenamingRow.insert(old=compact(rename.old), new=compact(rename.new), undone=False, replaced="[]", **facts)
+    row = RenamingRow.insert(
+        old=compact(rename.old.stored), new=compact(rename.new.stored), undone=False, replaced="[]", **facts
+    )
     return replace(rename, number=database.insert(row), version=version)
 
 
@@ -253,7 +263,7 @@ def keep_spellings(database: Database, values: Iterable[Name], author: str) -> N
 
 
 def undo_merge(database: Database, merge: Rename, known: Collection[Name]) -> list[Name]:
-    """Undo a merge, but not later edits. Returns the slots and acts that only the merge brought about."""
+    """Undo a merge, but not later edits. Returns the subjects that only the merge brought about."""
     later = [rename for rename in read_log(database).renames if rename.number > merge.number]
     sources = [merge.old, *(name for name, *_ in _rows(database, merge.number))]
     for name in (*sources, *map(merge.apply, sources)):
@@ -289,25 +299,26 @@ def unlist(database: Database, names: Iterable[Name]) -> None:
 
 
 def enlist(database: Database, name: Name) -> None:
-    """Give a slot, or an act's use, a place in the schema under this very name."""
+    """Give a subject a place in the schema under this very name."""
     codec = LabelCodec(database)
     codec.id_of(name.subject)
     codec.list_used(Listed.YES)
 
 
 def _table(name: Name) -> Any:
-    return SlotRow if name.act is None else ActRow
+    return SUBJECT_TABLES[type(name.subject)]
 
 
-def _rows(database: Database, retired: int) -> list[tuple[Name, int, int]]:
+def _rows(
+    database: Database, retired: int, kinds: Iterable[type[Subject]] = SUBJECT_TABLES
+) -> list[tuple[Name, int, int]]:
     """The name, id and listing of the rows that a rename retired, or with 0 of the present ones."""
-    slot, act = SlotRow, ActRow
-    slots = database.rows(slot.select(slot.id, slot.listed, slot.domain, slot.name).where(slot.retired == retired))
-    acts = database.rows(act.select(act.id, act.listed, act.domain, act.name, act.slot).where(act.retired == retired))
-    return [
-        *((Name.of(Slot(*name)), number, listed) for number, listed, *name in sorted(slots)),
-        *((Name.of(ActKey(*name)), number, listed) for number, listed, *name in sorted(acts)),
-    ]
+    found = []
+    for kind in kinds:
+        columns, table = ", ".join(NAME_COLUMNS[kind]), SUBJECT_TABLES[kind]._meta.table_name
+        rows = database.execute(f"SELECT id, listed, {columns} FROM {table} WHERE retired = ? ORDER BY id", [retired])
+        found += [(Name.of(kind(*name)), number, listed) for number, listed, *name in rows]
+    return found
 
 
 def _snapshot(database: Database) -> dict[tuple[str | None, ...], str]:
@@ -316,8 +327,8 @@ def _snapshot(database: Database) -> dict[tuple[str | None, ...], str]:
     snapshot: dict[tuple[str | None, ...], str] = {}
     for name, _, listed in _rows(database, 0):
         if listed:
-            spec = {"spec": compact(asdict(specs[name.as_slot]))} if name.act is None else {}
-            snapshot["name", *name] = compact({"listed": listed, **spec})
+            spec = {"spec": compact(asdict(specs[name.as_slot]))} if name.kind == "slot" else {}
+            snapshot["name", *name.stored] = compact({"listed": listed, **spec})
     row = DocumentRow
     documents = database.rows(row.select(row.kind, row.name, row.body).where(row.kind.in_(["schema", "table"])))
     return snapshot | {("document", kind, name): body for kind, name, body in documents}

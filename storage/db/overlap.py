@@ -17,10 +17,12 @@ from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED
 from turnwise.storage.db.label_codec import LabelCodec
+from turnwise.storage.db.layer_policy import main_layer
 from turnwise.storage.db.tables import CounterRow, DialogRow, LeaseRow, PairRow, RecusalRow, RevisionRow, SettlementRow
 from turnwise.storage.errors import BadInput
+from turnwise.storage.layers import status_of
 from turnwise.storage.people import fold, is_person
-from turnwise.storage.records import status_of
+from turnwise.storage.records import Labeling
 from turnwise.storage.settings import BLIND_SPLITS, SettingsFile, TeamSettings
 
 # The kinds of revision that are kept beside a dialog's labels, and are never current.
@@ -150,15 +152,23 @@ class OverlapPolicy:
         if self._is_second_labeler(number, stored, annotator, admin=admin):
             dialog = stored.dialog.without_labels()
             if written := self._unreviewed(number, annotator):
-                sides = zip(dialog.turns, LabelCodec(database).read_labels(written), strict=True)
-                dialog = replace(dialog, turns=tuple(replace(turn, **vars(labels)) for turn, labels in sides))
+                dialog = dialog.with_labeling(LabelCodec(database).read_labels(written))
             # The models may have learned the first labeling, so their proposals would give it away.
-            return Task(StoredDialog(dialog, 0, status_of(dialog.turns)), blind=True, second=True)
+            return Task(StoredDialog(dialog, 0, status_of(dialog, main_layer(database))), blind=True, second=True)
         if stored.dialog.split not in BLIND_SPLITS[self.settings().blind]:
             return Task(stored, blind=False, second=False)
         # Correcting labels that were made from proposals does not make them blind.
-        assisted = row.select(row.id).where(row.id == stored.revision, row.kind != "import", ~row.blind)
-        return Task(stored, blind=database.value(assisted) is None, second=False)
+        given = DialogRow.select(DialogRow.given).where(DialogRow.id == number)
+        if database.value(
+            row.select(row.id).where(row.id == given, row.kind.not_in(["import", "upgrade"]), ~row.blind)
+        ):
+            return Task(stored, blind=False, second=False)
+        if stored.dialog.bulk_labels:
+            # What was accepted in bulk began as a model's guess, too.
+            checked = stored.dialog.labeling.with_labels(stored.dialog.checked_labels, {})
+            dialog = stored.dialog.with_labeling(checked if checked.labels else Labeling(checked.turns))
+            stored = replace(stored, dialog=dialog)
+        return Task(stored, blind=True, second=False)
 
     def _is_second_labeler(self, number: int, stored: StoredDialog, annotator: str, *, admin: bool) -> bool:
         first, offered = self.open_pair(number)

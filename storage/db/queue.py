@@ -17,9 +17,10 @@ from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
 from turnwise.storage.db.imports import CHAT_SOURCES
+from turnwise.storage.db.layer_policy import LayerPolicy
 from turnwise.storage.db.migrations import choices_in_format_7
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations, Task
-from turnwise.storage.db.tables import DialogRow, LeaseRow, RankingRow, TallyRow
+from turnwise.storage.db.tables import DialogRow, DrawnRow, LeaseRow, RankingRow, TallyRow
 from turnwise.storage.errors import BadInput
 from turnwise.storage.people import fold, is_person
 from turnwise.storage.records import Dialog
@@ -63,12 +64,14 @@ class Queue:
         dialogs: Dialogs,
         overlap: OverlapPolicy,
         second_annotations: SecondAnnotations,
+        layers: LayerPolicy,
         settings: SettingsFile,
     ) -> None:
         self._database = database
         self._dialogs = dialogs
         self._overlap = overlap
         self._second_annotations = second_annotations
+        self._layers = layers
         self._settings = settings
 
     @property
@@ -90,6 +93,7 @@ class Queue:
         skipped, person = set(skipping), fold(annotator)
         database = self._database
         with database.writing():
+            self._layers.update_statuses()
             self._overlap.update_pairs()
             database.change(LeaseRow.delete().where(LeaseRow.expires <= time.time()))
             leases = self._leases()
@@ -101,7 +105,7 @@ class Queue:
                 begun
                 or own[:1]
                 or self._second_annotations.offer(annotator, skipped)
-                or self._upcoming(1, others | skipped)
+                or self._draw(others | skipped)
                 or self._second_annotations.offer_shared(
                     annotator, [lease for lease in leases if lease[1] in others - skipped]
                 )
@@ -140,7 +144,7 @@ class Queue:
         """The free dialogs that come next. It leases nothing."""
         with self._database.reading():
             taken = {*skipping, *(name for _, name, _, _ in self._leases())}
-            return [stored.dialog for stored in self._dialogs.load(self._upcoming(count, taken))]
+            return [stored.dialog for stored in self._dialogs.load([*self._upcoming(count, taken)])]
 
     def open_dialogs(self) -> list[Dialog]:
         with self._database.reading():
@@ -165,6 +169,28 @@ class Queue:
             self._database.change(RankingRow.delete())
             ranked = (numbers[id] for id in dict.fromkeys(ids) if id in numbers)
             self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
+
+    def randomly_drawn(self) -> set[str]:
+        """The ids of the dialogs whose dialog labels are a fair sample: the queue drew them at random, or they came
+        labeled. The others were chosen by a person, a ranking or the file's order, or have only bulk labels.
+        """
+        rows = self._database.execute(
+            """SELECT name FROM dialog WHERE given AND batch NOT IN (SELECT id FROM batch WHERE NOT complete)
+            AND EXISTS (SELECT 1 FROM tag WHERE tag.dialog = dialog.id AND layer = 'labels')
+            AND (id IN drawn OR origin = 'import' AND (
+                SELECT kind IN ('import', 'upgrade') FROM revision
+                WHERE revision.dialog = dialog.id AND +kind NOT IN ('second', 'held', 'staged')
+                AND json_array_length(labels, '$.labels[0]') > coalesce(json_array_length(labels, '$.bulk'), 0)
+                ORDER BY revision.id LIMIT 1))"""
+        )
+        return {name for (name,) in rows}
+
+    def _draw(self, excluded: set[str]) -> list[int]:
+        """The next dialog, if any. One that comes by lot is recorded as such, whoever labels it in the end."""
+        upcoming = self._upcoming(1, excluded)
+        for number in filter(upcoming.get, upcoming):
+            self._database.insert(DrawnRow.replace(dialog=number))
+        return [*upcoming]
 
     def _grant(self, number: int, annotator: str) -> None:
         expires = time.time() + 60 * self.lease_minutes
@@ -193,8 +219,8 @@ class Queue:
             (time.time(),),
         )
 
-    def _upcoming(self, count: int, excluded: set[str]) -> list[int]:
-        """The next dialogs, drawn from each split's queue so that dev and test get their share of the work."""
+    def _upcoming(self, count: int, excluded: set[str]) -> dict[int, bool]:
+        """The next dialogs, and whether each comes by lot. Dev and test get their share of the work."""
         saved = TallyRow.select(TallyRow.split, fn.SUM(TallyRow.dialogs)).where(TallyRow.saved)
         worked = Counter(dict(self._database.rows(saved.group_by(TallyRow.split))))
         worked.update(split for _, _, split, _ in self._leases())
@@ -208,7 +234,7 @@ class Queue:
             queues = {"train": train + self._waiting("train", LOT, count, excluded), **drawn}
         chats = self._chats(excluded)[:count]
         queues["train"] = chats + queues["train"]
-        chosen: list[int] = []
+        chosen: dict[int, bool] = {}
         while len(chosen) < count and (available := [split for split in queues if queues[split]]):
             due = worked.total() // HELD_OUT_EVERY
             if behind := [split for split in drawn if drawn[split] and worked[split] < due]:
@@ -219,7 +245,9 @@ class Queue:
                 split, source = min(available, key=lambda split: queues[split][0]), queues
             else:
                 split, source = min(available, key=lambda split: (split != "train", worked[split])), queues
-            chosen.append(number := source[split][0])
+            number = source[split][0]
+            is_shuffled = order == "random" or (order == "informative" and split != "train")
+            chosen[number] = source is drawn or (is_shuffled and number not in chats)
             worked[split] += 1
             for queue in (queues[split], drawn.get(split, [])):
                 queue[:] = [other for other in queue if other != number]

@@ -2,29 +2,32 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from turnwise.storage.db import tags
 from turnwise.storage.db.connection import Database, checksum, now
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
 from turnwise.storage.db.label_codec import LabelCodec
+from turnwise.storage.db.layer_policy import LayerPolicy, main_layer
 from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, OverlapPolicy, unsettled
 from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
-from turnwise.storage.differences import Difference, Labeling, differences, gaps
+from turnwise.storage.differences import Difference, differences, gaps, is_same, label_gaps
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.layers import LAYERS, check_labels, labels_of
+from turnwise.storage.layers import LABELS, TURN_LAYERS, Holder, LabelLayer, labels_of, status_of
 from turnwise.storage.people import fold, is_person
-from turnwise.storage.records import Labels, Proposal, Provenance, Split, Turn, check_name, status_of
+from turnwise.storage.records import Labeled, Labeling, Labels, Proposal, Provenance, Split, Turn, check_name
 
 # A "second" labeling, and an import "held" since it disagreed with the labels, wait for review and are never current.
-Kind = Literal["save", "import", "held", "second", "review", "restore", "clear"]
+# An "upgrade" made labels of what an earlier release had kept as unknown keys.
+Kind = Literal["save", "import", "held", "second", "review", "restore", "clear", "bulk", "upgrade"]
 
 _VISIBLE = "dialog.batch IN (SELECT id FROM batch WHERE complete)"
 
 
-@dataclass(frozen=True)
-class Revision:
+@dataclass(frozen=True, kw_only=True)
+class Revision(Labeling):
     """All of a dialog's labels as one save or import left them."""
 
     number: int
@@ -36,27 +39,28 @@ class Revision:
     time: str
     seconds: float | None
     blind: bool
-    labels: tuple[Labels, ...]
     proposals: tuple[Proposal | None, ...]  # what each turn showed, without its alternatives
 
-    def differences_from(self, current: Labeling) -> list[Difference]:
+    def differences_from(self, current: Labeled) -> list[Difference]:
         """Where it differs from the current labels. A held import differs even by a mere spelling."""
-        return differences(current, self.labels, exact=self.kind == "held")
+        return differences(current, self, exact=self.kind == "held")
 
 
 class Revisions:
     """Saves labels, and reads their history."""
 
-    def __init__(self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy) -> None:
+    def __init__(self, database: Database, dialogs: Dialogs, overlap: OverlapPolicy, layers: LayerPolicy) -> None:
         self._database = database
         self._dialogs = dialogs
         self._overlap = overlap
+        self._layers = layers
 
     def save(
         self,
         dialog_id: str,
         turns: Sequence[Labels | Turn],
         *,
+        labels: Mapping[str, str] | None = None,
         author: str,
         base_revision: int,
         save_id: str | None = None,
@@ -67,25 +71,29 @@ class Revisions:
     ) -> int:
         """Store the labels of every turn, and return the revision's number once it is on disk.
 
+        `labels` are the dialog's own, all of which then count as checked. Without them, it keeps those that it has.
         Repeating a `save_id` returns the same number and stores nothing. Turns left as they were keep their stamps.
         A `second` labeling is kept beside the current labels. Of two people who had a dialog of the share labeled
         twice open at once, the later to save is its second labeler, whatever they pass.
         """
-        labels = [_cleaned(turn) for turn in turns]
+        saved = _cleaned(Labeling(turns, labels))
         check_name(author, "The annotator's name")
         if seconds is not None and not (math.isfinite(seconds) and seconds >= 0):
             raise BadInput(f"A save cannot have taken {seconds} seconds.")
-        if proposals and len(proposals) != len(labels):
-            raise BadInput(f"Got {len(proposals)} proposals for {len(labels)} turns.")
+        if proposals and len(proposals) != len(turns):
+            raise BadInput(f"Got {len(proposals)} proposals for {len(turns)} turns.")
         database = self._database
         with database.writing():
+            self._layers.update_statuses()
             number = self._dialogs.number(dialog_id)
             [current] = self._dialogs.load([number])
-            if len(labels) != len(current.dialog.turns):
-                raise BadInput(f"{dialog_id!r} has {len(current.dialog.turns)} turns, but got {len(labels)} labels.")
-            labels = LabelCodec(database).in_present_names(labels)
+            before = current.dialog
+            if len(turns) != len(before.turns):
+                raise BadInput(f"{dialog_id!r} has {len(before.turns)} turns, but got {len(turns)} labels.")
+            saved = LabelCodec(database).names.labeling(saved)
             if save_id and (done := self.where(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
-                if all(map(is_same, done[0].labels, labels)):
+                stored = Labeling(done[0].turns, None if labels is None else done[0].checked_labels)
+                if is_same(stored, saved):
                     return done[0].number
                 raise StaleSave(f"This save of {dialog_id!r} was already stored, with other labels. Open it again.")
             details: dict[str, Any] = {
@@ -95,9 +103,15 @@ class Revisions:
                 "blind": blind,
             }
             if base_revision == 0 and current.status == "labeled" and self._counts_as_second(number, author, second):
-                return self.append(current, stamped(labels, author), "second", author, **details)
-            self.check_base(current, base_revision)
-            return self.append(current, stamped(labels, author, current.dialog.turns), "save", author, **details)
+                return self.append(current, stamped(saved, author), "second", author, **details)
+            if not self._was_only_bulk(number, base_revision):
+                self.check_base(current, base_revision)
+            if labels is None:
+                saved = replace(saved, labels=before.labels, stamp=before.stamp)
+            elif before.bulk_labels and (current.revision != base_revision or blind):
+                # The annotator has not seen these.
+                saved = saved.with_labels(saved.checked_labels, before.bulk_labels)
+            return self.append(current, stamped(saved, author, before), "save", author, **details)
 
     def history(self, dialog_id: str) -> list[Revision]:
         """A dialog's revisions, oldest first."""
@@ -118,10 +132,15 @@ class Revisions:
         has_pair = self._database.value(PairRow.select(PairRow.dialog).where(PairRow.dialog == number))
         return bool(is_meant or has_pair) and not self._overlap.has_edited(number, author)
 
+    def _was_only_bulk(self, number: int, base_revision: int) -> bool:
+        """Whether bulk accepts are all that has changed the dialog since. A person's labels simply go over those."""
+        query = "SELECT DISTINCT kind FROM revision WHERE dialog = ? AND id > ? AND kind NOT IN ('second', 'held')"
+        return self._database.execute(query, (number, base_revision)) == [("bulk",)]
+
     def append(
         self,
         current: StoredDialog,
-        labels: Sequence[Labels],
+        labeling: Labeling,
         kind: Kind,
         author: str,
         *,
@@ -129,11 +148,13 @@ class Revisions:
         **columns: Any,
     ) -> int:
         """Add a revision, with all that follows from it. The caller holds the write lock."""
-        database, number, status = self._database, self._dialogs.number(current.dialog.id), status_of(labels)
+        database, number = self._database, self._dialogs.number(current.dialog.id)
+        status = status_of(labeling, main := main_layer(database))
         if kind == "second" and status != "labeled":
-            raise BadInput("A second labeling needs a state on every turn.")
+            needed = "the dialog's labels" if main is LABELS else f"its {main.name} on every turn"
+            raise BadInput(f"A second labeling needs {needed}.")
         codec = LabelCodec(database)
-        written = codec.write_labels(labels)
+        written = codec.write_labels(labeling)
         codec.list_used(Listed.by_labels_of(current.dialog.split))
         offered = codec.write_proposals(proposals) if proposals else None
         codec.list_used(Listed.NO)
@@ -146,9 +167,15 @@ class Revisions:
         )
         if kind == "second":
             self._overlap.complete_pair(number, revision, author)
-            self._close_needless(number, current.dialog.turns)
+            self._close_needless(number, current.dialog)
         else:
-            database.change(DialogRow.update(head=revision, status=status, saved=True).where(DialogRow.id == number))
+            is_relabeled = labeling.labels != current.dialog.labels
+            had_rare_value = is_relabeled and tags.has_rare_value(database, number)
+            given = revision if labeling.has_checked_labels else 0
+            update = DialogRow.update(head=revision, given=given, status=status, saved=True)
+            database.change(update.where(DialogRow.id == number))
+            if had_rare_value or (is_relabeled and tags.has_rare_value(database, number)):
+                tags.note_new_values(database)
             if status != "labeled":
                 database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
             elif kind == "save" and current.status != "labeled":
@@ -156,7 +183,7 @@ class Revisions:
             elif current.status != "labeled" and self._overlap.is_doubled(number):
                 self._overlap.add_pairs(RevisionRow.dialog == number)
             if current.revision:
-                self._close_needless(number, labels)
+                self._close_needless(number, labeling)
             # Not for a second labeling: models learn nothing from it, and would take the change for an import.
             database.bump("data")
         if status == "labeled":
@@ -165,13 +192,47 @@ class Revisions:
             database.change(leases.where(is_person(LeaseRow.annotator, author)) if first else leases)
         return revision
 
-    def _close_needless(self, number: int, current: Labeling) -> None:
+    def append_many(self, labelings: Mapping[int, Labeling], kind: Kind, author: str, save_id: str | None) -> None:
+        """Give dialogs, by their numbers, revisions that leave people's labels as they are. The caller holds the lock.
+
+        So the dialogs do not count as saved here, and their suspect labels and validation proposals still stand.
+        """
+        database, row, time = self._database, DialogRow, now()
+        codec, main = LabelCodec(database), main_layer(database)
+        dialogs = database.rows(row.select(row.id, row.head, row.given, row.split).where(row.id.in_([*labelings])))
+        for listed in (Listed.YES, Listed.TEST_ONLY):
+            for number, head, given, _ in (each for each in dialogs if Listed.by_labels_of(each[3]) == listed):
+                written, status = codec.write_labels(labelings[number]), status_of(labelings[number], main)
+                database.execute(
+                    """INSERT INTO revision
+                    (dialog, parent, kind, save_id, author, time, blind, status, labels, checksum)
+                    VALUES (?, ?, ?, ?, ?, ?, 0, ?, ?, ?)""",
+                    (number, head, kind, save_id, author, time, status, written, checksum(written)),
+                )
+                [(revision,)] = database.execute("SELECT last_insert_rowid()")
+                given = given or (revision if labelings[number].has_checked_labels else 0)
+                update = "UPDATE dialog SET head = ?, given = ?, status = ? WHERE id = ?"
+                database.execute(update, (revision, given, status, number))
+                for table in ("checked", "judged") if head else ():
+                    update = f"UPDATE {table} SET revision = ? WHERE dialog = ? AND revision = ?"
+                    database.execute(update, (revision, number, head))
+            codec.list_used(listed)
+        database.bump("data", "ontology")
+
+    def was_blind(self, dialog_id: str) -> bool:
+        """Whether the labels that people gave the dialog were made without proposals."""
+        query = DialogRow.select(RevisionRow.blind).join(RevisionRow, on=RevisionRow.id == DialogRow.given)
+        return bool(self._database.value(query.where(DialogRow.name == dialog_id)))
+
+    def _close_needless(self, number: int, current: Labeled) -> None:
         """Settle the disputes that need no reviewer: they agree with the current labels, or were replaced."""
         waiting = self.where(RevisionRow.dialog == number, unsettled(by_dialog=True))
         latest = {fold(other.author): other.number for other in waiting}
         for other in waiting:
             is_replaced = other.kind == "second" and latest[fold(other.author)] != other.number
-            if is_replaced or not (other.differences_from(current) or gaps(current, other.labels)):
+            if is_replaced or not (
+                other.differences_from(current) or gaps(current, other) or label_gaps(current, other)
+            ):
                 self.close(other.number, "")
 
     def close(self, revision: int, author: str) -> None:
@@ -203,40 +264,54 @@ class Revisions:
         ):
             if checksum(written) != expected:
                 raise self._database.damaged(f"a revision of the dialog {name!r} has changed")
-            labels = codec.read_labels(written)
-            proposals = codec.read_proposals(offered) if offered else (None,) * len(labels)
+            labeling = codec.read_labels(written)
             revisions.append(
-                Revision(number, parent, name, split, kind, author, time, seconds, bool(blind), labels, proposals)
+                Revision(
+                    **vars(labeling),
+                    number=number,
+                    parent=parent,
+                    dialog_id=name,
+                    split=split,
+                    kind=kind,
+                    author=author,
+                    time=time,
+                    seconds=seconds,
+                    blind=bool(blind),
+                    proposals=codec.read_proposals(offered) if offered else (None,) * len(labeling.turns),
+                )
             )
         return revisions
 
 
-def _cleaned(turn: Labels | Turn) -> Labels:
-    """The turn's labels, checked, and without the slots whose values are blank."""
-    kept: dict[str, Any] = {
-        layer.name: layer.from_items(item for item in layer.items(label) if item[1].strip() or not layer.is_mapping)
-        for layer in LAYERS
-        if (label := layer.of(turn)) is not None
-    }
+def _cleaned(labeling: Labeling) -> Labeling:
+    """The labels, checked, and without the slots and dialog labels whose values are blank."""
+
+    def kept(layer: LabelLayer[Any], holder: Holder) -> Any:
+        if layer.of(holder) is None:
+            return None
+        label = layer.from_items(item for item in layer.items_in(holder) if item[1].strip() or not layer.is_mapping)
+        layer.check(label)
+        return label
+
     try:
-        check_labels(labels := Labels(**kept))
+        turns = [Labels(**{layer.name: kept(layer, turn) for layer in TURN_LAYERS}) for turn in labeling.turns]
+        return Labeling(turns, kept(LABELS, labeling))
     except BadInput as error:
         raise BadInput(f"The labels were not saved: {error}.") from None
-    return labels
 
 
-def is_same(one: Labels | Turn, other: Labels | Turn) -> bool:
-    """Whether two turns have the same labels, whoever made them."""
-    return labels_of(one) == labels_of(other)
-
-
-def stamped(labels: Sequence[Labels], author: str, *sources: Labeling) -> list[Labels]:
-    """Each turn gets the stamp of the first source that labels it just so, or else the author's."""
-    stamp = Provenance(author, now())
-    return [
-        new if new == Labels() else replace(new, stamp=next((old.stamp for old in olds if is_same(new, old)), stamp))
-        for new, *olds in zip(labels, *sources, strict=True)
+def stamped(labeling: Labeling, author: str, *sources: Labeled) -> Labeling:
+    """Each turn, and the whole, gets the stamp of the first source that labels it just so, or else the author's."""
+    own, bulk = Provenance(author, now()), labeling.bulk_labels
+    turns = [
+        replace(new, stamp=next((old.stamp for old in olds if labels_of(old) == labels_of(new)), own))
+        if new.has_labels
+        else new
+        for new, *olds in zip(labeling.turns, *(source.turns for source in sources), strict=True)
     ]
+    alike = (old.stamp for old in sources if (old.labels, old.bulk_labels) == (labeling.labels, bulk))
+    stamp = None if labeling.labels is None else next(alike, replace(own, bulk=tuple(bulk)))
+    return Labeling(turns, labeling.labels, stamp)
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import hashlib
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import chain
-from typing import get_args
+from typing import Any, get_args
 
 from peewee import chunked
 
@@ -19,16 +19,20 @@ from turnwise.storage.db.connection import PAGE, Database
 from turnwise.storage.db.dialogs import Dialogs, shown
 from turnwise.storage.db.label_codec import LabelCodec, read_log, stored_items
 from turnwise.storage.db.label_errors import LabelErrors
+from turnwise.storage.db.layer_policy import LayerPolicy
 from turnwise.storage.db.overlap import unsettled
-from turnwise.storage.db.revisions import Revisions, is_same
+from turnwise.storage.db.revisions import Revisions
 from turnwise.storage.db.tables import DialogRow, RenamingRow, RevisionRow
+from turnwise.storage.differences import is_same
 from turnwise.storage.errors import BadInput, StaleSave
-from turnwise.storage.layers import LAYERS
+from turnwise.storage.layers import LABELS, STATE, TURN_LAYERS, LabelLayer, items_of, labels_of
 from turnwise.storage.names import Name, Rename, Without
-from turnwise.storage.records import DONTCARE, Labels, Slot, Turn, check_name, check_text, fold
-from turnwise.storage.schema import Match, SlotSpec
+from turnwise.storage.records import DONTCARE, Dialog, Labeling, Labels, Turn, check_name, check_text, fold
+from turnwise.storage.schema import Match, SlotSpec, described_names
 
 GUIDELINE_CHARACTERS = 200_000
+# The kinds of name whose note, even an empty one, says that they were declared.
+DECLARED_IN_NOTES = ("domain", "intent", "label", "choice")
 
 
 @dataclass(frozen=True)
@@ -51,20 +55,23 @@ class Usage:
 
 @dataclass(frozen=True)
 class Clashes:
-    """Where a merge would bring two different values to one slot."""
+    """Where a merge would bring two different values to one slot or dialog label."""
 
-    turns: int = 0
+    turns: int = 0  # or, for a dialog label, dialogs
     dialogs: tuple[str, ...] = ()
 
 
 class SchemaEditor:
     """Adds, describes, renames, merges and removes names. It never rewrites a revision."""
 
-    def __init__(self, database: Database, dialogs: Dialogs, revisions: Revisions, label_errors: LabelErrors) -> None:
+    def __init__(
+        self, database: Database, dialogs: Dialogs, revisions: Revisions, label_errors: LabelErrors, layers: LayerPolicy
+    ) -> None:
         self._database = database
         self._dialogs = dialogs
         self._revisions = revisions
         self._label_errors = label_errors
+        self._layers = layers
         self._usage_counter = UsageCounter(database)
 
     def guidelines(self) -> str:
@@ -90,20 +97,22 @@ class SchemaEditor:
             return self.guidance_digest()
 
     def annotators_may_extend(self) -> bool:
-        """Whether annotators may add slots and acts while labeling, as admins may. Anyone may add a value."""
+        """Whether annotators may add names while labeling, as admins may. Anyone may add a slot's value."""
         return bool(self._database.document("labeling", "extend"))
 
     def let_annotators_extend(self, allowed: bool) -> None:
         with self._database.writing():
             ontology.put_document(self._database, "labeling", "extend", allowed)
 
-    def new_names(self, turns: Sequence[Labels | Turn]) -> list[str]:
-        """The slots and acts in these labels that the schema has never had, under any name."""
+    def new_names(self, turns: Sequence[Labels | Turn], labels: Mapping[str, str] | None = None) -> list[str]:
+        """The subjects in these labels, and the dialog labels' values, that the schema lacks under any name."""
         with self._database.reading():
             names, listed = ontology.read_names(self._database), ontology.listed_names(self._database)
-        used = (subject for turn in turns for layer in LAYERS for subject, _ in layer.items_in(turn))
-        heads = dict.fromkeys(names.trace(Name.of(subject))[0] for subject in used)
-        return [str(name) for name in heads if name not in listed]
+            if labels:
+                listed |= described_names(ontology.stored_ontology(self._database).schema).keys()
+        used = [Name.of(subject) for subject, _ in items_of(Labeling(turns))]
+        used += [Name.of(*item) for item in LABELS.items(labels or {})]
+        return [str(name) for name in dict.fromkeys(names.trace(name)[0] for name in used) if name not in listed]
 
     def usage(self) -> Usage:
         return self._usage_counter.usage()
@@ -114,6 +123,7 @@ class SchemaEditor:
         schema = stored.schema
         declared = [Name.of(slot, value) for slot, spec in schema.slots.items() for value in (None, *spec.values)]
         declared += [*map(Name.of, schema.acts), *(Name(act=act) for act in schema.roles), *map(Name, stored.tables)]
+        declared += described_names(schema)
         return {pattern for name in declared for pattern in name.patterns()} | {*schema.notes, *self.usage().labels}
 
     def edited_at(self) -> int:
@@ -135,29 +145,29 @@ class SchemaEditor:
                 "act": name.act in (*schema.roles, *(key.act for key in schema.acts)),
                 "use": name.as_key in schema.acts,
             }
-            if there[name.kind]:
+            if there.get(name.kind, name in described_names(schema)):
                 raise BadInput(f"The schema already has {name}.")
-            if name.kind == "domain":
-                ontology.put_notes(database, {**schema.notes, name: ""})
-            elif name.kind == "act":
+            if name.kind == "act":
                 ontology.put_document(database, "schema", "roles", {**schema.roles, name.act: ""})
-            else:
+            elif name.kind != "domain":
                 ontology.enlist(database, name.head)
-            if name.value:
+            if name.kind in DECLARED_IN_NOTES:
+                ontology.put_notes(database, {**schema.notes, name: ""})
+            elif name.value:
                 ontology.put_spec(database, name.as_slot, replace(spec, values=(*spec.values, name.value)))
             if names.name(name) != name:
                 ontology.log_rename(database, Rename(name, name), author)
         return name
 
     def describe(self, name: Name, text: str, *, role: str | None = None) -> None:
-        """Describe a domain, a value or an act. Only an act has a `role`."""
+        """Describe anything but a slot. Only an act has a `role`."""
         check_text(text, "The description", limits.VALUE_CHARACTERS)
         check_text(role or "", "The role", limits.NAME_CHARACTERS)
         with self._editing(name):
             schema = ontology.stored_ontology(self._database).schema
             notes = {**schema.notes, name: text.strip()}
             ontology.put_notes(
-                self._database, {key: said for key, said in notes.items() if said or key.kind == "domain"}
+                self._database, {key: said for key, said in notes.items() if said or key.kind in DECLARED_IN_NOTES}
             )
             if role is not None and name.kind == "act":
                 ontology.put_document(self._database, "schema", "roles", {**schema.roles, name.act: fold(role)})
@@ -181,11 +191,12 @@ class SchemaEditor:
             raise BadInput(f"{old} cannot become {new}, which is another sort of thing.")
         if new == old:
             raise BadInput(f"{old} has that name already.")
-        if old.value == DONTCARE:
+        if old.slot and old.value == DONTCARE:
             raise BadInput(f"{DONTCARE} is a reserved value, and keeps its name.")
         for name in filter(ontology.read_names(self._database).is_removed, (old, new)):
             raise BadInput(f"{name} was removed. Restore it first.")
-        return Rename(old, new, merged=new in known or new.value == DONTCARE or awaits_review(self._database, new))
+        is_reserved = new.kind == "value" and new.value == DONTCARE
+        return Rename(old, new, merged=new in known or is_reserved or awaits_review(self._database, new))
 
     def clashes(self, merge: Rename) -> Clashes:
         return clashes(self._database, merge)
@@ -231,7 +242,7 @@ class SchemaEditor:
 
     def remove_name(self, name: Name) -> int:
         """Stop offering, learning and proposing it. Returns how many labels use it, all of which stay."""
-        if name.value == DONTCARE:
+        if name.slot and name.value == DONTCARE:
             raise BadInput(f"{DONTCARE} is a reserved value, and cannot be removed.")
         with self._editing(name):
             ontology.put_removed(self._database, {*ontology.read_names(self._database).removed, name})
@@ -250,10 +261,8 @@ class SchemaEditor:
         for dialog_id in dialogs_using(database, name):
             with database.writing():
                 current = self._dialogs.get(dialog_id)
-                labels = [_without(name, turn) for turn in current.dialog.turns]
-                if not all(map(is_same, labels, current.dialog.turns)):
-                    [head] = self._revisions.where(RevisionRow.id == current.revision)
-                    self._revisions.append(current, labels, "clear", author, blind=head.blind)
+                if not is_same(labels := _without(name, current.dialog), current.dialog):
+                    self._revisions.append(current, labels, "clear", author, blind=self._revisions.was_blind(dialog_id))
                     cleared += 1
         return cleared
 
@@ -275,16 +284,20 @@ class SchemaEditor:
             yield
             database.bump("data", "ontology")
             database.mark("reshaped")
+            self._layers.update_statuses()
 
 
-def _without(name: Name, turn: Turn) -> Labels:
-    """The turn's other labels, under its old stamp. An act is still made when only the value that it gives goes."""
-    labels = Without([name]).labels(turn)
-    for layer in LAYERS:
-        if label := labels[layer.name]:
-            items = ((key, "" if name.covers(Name.of(key, value)) else value) for key, value in layer.items(label))
-            labels[layer.name] = layer.from_items(items)
-    return Labels(**labels, stamp=turn.stamp)
+def _without(name: Name, dialog: Dialog) -> Labeling:
+    """The other labels, under their old stamps. An act is still made when only the value that it gives goes."""
+    labeling, turns = Without([name]).labeling(dialog), []
+    for turn in labeling.turns:
+        labels = labels_of(turn)
+        for layer in TURN_LAYERS:
+            if label := labels[layer.name]:
+                items = ((key, "" if name.covers(Name.of(key, value)) else value) for key, value in layer.items(label))
+                labels[layer.name] = layer.from_items(items)
+        turns.append(Labels(**labels, stamp=turn.stamp))
+    return replace(labeling, turns=turns)
 
 
 def _require(name: Name, known: set[Name]) -> None:
@@ -294,7 +307,7 @@ def _require(name: Name, known: set[Name]) -> None:
 
 def _checked(name: Name) -> Name:
     name = Name(*(part and part.strip() for part in name))
-    for what, part in zip(("domain", "act", "slot"), name.head, strict=False):
+    for what, part in name.head._asdict().items():
         # An act may have no domain and no slot.
         if part or (part is not None and (what == "act" or name.kind != "use")):
             check_name(part, f"The {what}'s name")
@@ -302,7 +315,7 @@ def _checked(name: Name) -> Name:
         check_name(name.value[: limits.NAME_CHARACTERS], "The value")
         check_text(name.value, "The value", limits.VALUE_CHARACTERS)
     if name not in name.patterns():
-        raise BadInput(f"{name} is no domain, slot, value or act.")
+        raise BadInput(f"{name} is no domain, slot, value, act, intent or dialog label.")
     return name
 
 
@@ -336,11 +349,12 @@ class UsageCounter:
 
 
 def awaits_review(database: Database, name: Name) -> bool:
-    """Whether a state that waits for a reviewer has this domain or slot. A held import's names are in no schema."""
+    """Whether labels that wait for a reviewer have this domain, slot or dialog label, which no schema need list."""
+    layer = LABELS if name.label else STATE
     with database.reading():
-        wanted = set(LabelCodec(database).ids_under(Slot, name))
+        wanted = set(LabelCodec(database).ids_under(layer.subject, name))
         waiting = database.column(RevisionRow.select(RevisionRow.id).where(unsettled())) if wanted else []
-        return any(_has_slot(labels, wanted) for _, labels in _revisions(database, waiting))
+        return any(_has_subject(labels, layer, wanted) for _, labels in _revisions(database, waiting))
 
 
 def dialogs_using(database: Database, name: Name) -> list[str]:
@@ -351,32 +365,28 @@ def dialogs_using(database: Database, name: Name) -> list[str]:
 
 
 def clashes(database: Database, merge: Rename) -> Clashes:
-    if merge.old.kind not in ("domain", "slot"):
+    if merge.old.kind not in ("domain", "slot", "label"):
         return Clashes()
+    layer = LABELS if merge.old.label else STATE
     turns, dialogs = 0, []
     with database.reading():
         heads, codec = _heads(database), LabelCodec(database)
-        moved = set(codec.ids_under(Slot, merge.old))
-        target = cache(lambda slot: merge.apply(Name.of(slot)).as_slot)
+        moved = set(codec.ids_under(layer.subject, merge.old))
+        target = cache(lambda subject: merge.apply(Name.of(subject)).subject)
         for head, labels in _revisions(database, heads):
-            if not _has_slot(labels, moved):
+            if not _has_subject(labels, layer, moved):
                 continue
             found = sum(
-                any(fold(state.get(target(slot), value)) != fold(value) for slot, value in state.items())
-                for state in (
-                    dict(layer.items_in(turn))
-                    for turn in codec.read_labels(labels)
-                    for layer in LAYERS
-                    if layer.is_mapping
-                )
+                any(fold(values.get(target(subject), value)) != fold(value) for subject, value in values.items())
+                for values in (dict(layer.items_in(holder)) for holder in layer.holders(codec.read_labels(labels)))
             )
             turns += found
             dialogs += [heads[head]] if found else []
     return Clashes(turns, tuple(dialogs))
 
 
-def _has_slot(labels: str, ids: set[int]) -> bool:
-    return any(number in ids for layer, items in stored_items(labels) if layer.subject is Slot for number, _ in items)
+def _has_subject(labels: str, layer: LabelLayer[Any], ids: set[int]) -> bool:
+    return any(number in ids for number, _ in dict(stored_items(labels))[layer])
 
 
 def _heads(database: Database) -> dict[int, str]:
@@ -403,7 +413,11 @@ def _count(revisions: Iterable[str], codec: LabelCodec) -> Usage:
                 names += [name_of(layer, number, value) for number, value in items]
             else:
                 # A merge may have made two of a turn's items one.
-                names += [Name.of(*item) for turn in codec.read_labels(text) for item in layer.items_in(turn)]
+                names += [
+                    Name.of(*item)
+                    for holder in layer.holders(codec.read_labels(text))
+                    for item in layer.items_in(holder)
+                ]
         labels.update(names)
         usage.dialogs.update(set(chain.from_iterable(map(patterns, set(names)))))
     for name, count in labels.items():

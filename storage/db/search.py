@@ -21,6 +21,7 @@ from filelock import FileLock, Timeout
 from peewee import JOIN, SQL, chunked, fn
 
 from turnwise.storage.content import read_messages
+from turnwise.storage.db import tags
 from turnwise.storage.db.connection import PAGE, WAIT_SECONDS, Database
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, among, shown
 from turnwise.storage.db.flags import flagged
@@ -35,6 +36,7 @@ from turnwise.storage.db.tables import (
     MentionRow,
     RevisionRow,
     SuspectRow,
+    TagRow,
     TallyRow,
 )
 from turnwise.storage.errors import Busy, TurnwiseError
@@ -76,7 +78,8 @@ class Filter:
     annotator: str = ""
     slot: Slot | None = None
     marks: tuple[Mark, ...] = ()
-    # Any name in the schema, removed or not, that a current label must use. No index covers it, unlike `slot`.
+    # Any name in the schema, removed or not, that a current label must use. An index covers intents, dialog
+    # labels and their values, but not the other names.
     uses: Name | None = None
     # An annotator, to whom the result must not give away labels that they are to make a second time.
     viewer: str = ""
@@ -88,6 +91,7 @@ class Keys:
 
     slot_ids: Sequence[int] = ()
     authors: Sequence[str] = ()
+    tagged: Any = None  # the condition on `TagRow`, where the filter's `uses` is a tag
 
 
 def marked(mark: Mark, viewer: str = "") -> Any:
@@ -107,7 +111,7 @@ def marked(mark: Mark, viewer: str = "") -> Any:
 
 
 def matching(wanted: Filter, keys: Keys, *, after: int = 0, among: Any = None) -> Any:
-    """The query for the numbers of the dialogs that meet all but `text` and `uses`, in import order.
+    """The query for the numbers of the dialogs that meet all that an index covers, in import order.
 
     It walks an index that is in that order already, so with a limit it reads no more of a large project than of a
     small one. `among` is a subquery of numbers, which it walks instead.
@@ -119,7 +123,9 @@ def matching(wanted: Filter, keys: Keys, *, after: int = 0, among: Any = None) -
         lists.append((LabelerRow, LabelerRow.author.in_(keys.authors)))
     if wanted.slot:
         lists.append((MentionRow, MentionRow.slot.in_(keys.slot_ids)))
-    if wanted.uses:
+    if keys.tagged is not None:
+        lists.append((TagRow, keys.tagged))
+    elif wanted.uses:
         conditions.append(row.head > 0)
     if wanted.viewer and (wanted.slot or wanted.uses):
         conditions.append(~hidden_from(wanted.viewer))
@@ -231,11 +237,13 @@ class Search:
         return self._database.value(row.select(fn.SUM(row.dialogs)).where(shown(row.batch), *parts)) or 0
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
+        tag = wanted.uses if wanted.uses and (wanted.uses.intent or wanted.uses.label) else None
         keys = Keys(
             slot_ids=LabelCodec(self._database).ids_under(Slot, Name.of(wanted.slot)) if wanted.slot else (),
             authors=self._dialogs.spellings(wanted.annotator) if wanted.annotator else (),
+            tagged=tags.condition(self._database, tag) if tag else None,
         )
-        if wanted.uses:
+        if wanted.uses and not tag:
             return list(islice(self._using(wanted, wanted.uses, keys), most))
         if not wanted.text:
             return self._database.column(matching(wanted, keys).limit(most))

@@ -6,6 +6,7 @@ from pathlib import Path
 from turnwise.storage.db.accounts import Accounts
 from turnwise.storage.db.adjudication import Adjudication
 from turnwise.storage.db.backups import Backups
+from turnwise.storage.db.bulk import BulkLabels
 from turnwise.storage.db.connection import Database
 from turnwise.storage.db.deletion import Deletions
 from turnwise.storage.db.dialogs import Dialogs
@@ -13,6 +14,7 @@ from turnwise.storage.db.flags import Flags
 from turnwise.storage.db.hypotheses import Hypotheses
 from turnwise.storage.db.imports import Imports
 from turnwise.storage.db.label_errors import LabelErrors
+from turnwise.storage.db.layer_policy import LayerPolicy
 from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, OntologyCache
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations
@@ -23,6 +25,7 @@ from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.suggestions import Suggestions
 from turnwise.storage.db.tables import Listed
+from turnwise.storage.db.upgrade import promote_unknown_keys
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import SETTINGS, SettingsFile
 
@@ -33,8 +36,9 @@ class Store:
     def __init__(self, path: Path) -> None:
         self._database = database = Database(path)
         self._settings = settings = SettingsFile(database.path.with_name(SETTINGS))
-        self.imports = Imports(database)
         self.dialogs = Dialogs(database)
+        self.layers = LayerPolicy(database, self.dialogs, settings)
+        self.imports = Imports(database, self.layers)
         self.accounts = Accounts(database)
         self.backups = Backups(database)
         self.drafts = Drafts(database)
@@ -47,18 +51,22 @@ class Store:
         self.label_errors = LabelErrors(database, self.dialogs)
         self.search = Search(database, self.dialogs)
         self.metrics = Metrics(database, self.dialogs)
-        self.revisions = Revisions(database, self.dialogs, self.overlap)
+        self.revisions = Revisions(database, self.dialogs, self.overlap, self.layers)
+        self.bulk = BulkLabels(database, self.revisions)
         self.adjudication = Adjudication(database, self.dialogs, self.flags, self.revisions)
-        self.queue = Queue(database, self.dialogs, self.overlap, SecondAnnotations(database, self.overlap), settings)
-        self.schema = SchemaEditor(database, self.dialogs, self.revisions, self.label_errors)
+        seconds = SecondAnnotations(database, self.overlap)
+        self.queue = Queue(database, self.dialogs, self.overlap, seconds, self.layers, settings)
+        self.schema = SchemaEditor(database, self.dialogs, self.revisions, self.label_errors, self.layers)
         self._ontology = OntologyCache(database, EVERY_NAME)
         self._model_ontology = OntologyCache(database, (Listed.YES,))
         self.imports.sweep_dead()
         self.deletions.finish_pending()
 
     def follow_settings(self) -> None:
-        """Call this once the database is open or restored. It writes only after an upgrade or a changed share."""
+        """Call this once the database is open or restored. It writes only after an upgrade or a changed setting."""
         move_choices_to_file(self._database, self._settings)
+        promote_unknown_keys(self._database, self.dialogs, self.revisions)
+        self.layers.update_statuses()
         self.overlap.update_pairs()
 
     def version(self) -> int:
@@ -85,5 +93,5 @@ class Store:
         return self._ontology.get()
 
     def model_ontology(self) -> Ontology:
-        """What models may know: `ontology` without the slots and acts that only test dialogs' labels brought."""
+        """What models may know: `ontology` without the names that only test dialogs' labels brought."""
         return self._model_ontology.get()

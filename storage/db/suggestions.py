@@ -18,7 +18,7 @@ from turnwise.storage.db.connection import PAGE, Database, compact
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.tables import BatchRow, DialogRow, DocumentRow, SuggestionRow
 from turnwise.storage.errors import BadInput
-from turnwise.storage.layers import LAYERS
+from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.names import Translation
 from turnwise.storage.records import Dialog, Suggestion, check_name
 
@@ -181,7 +181,7 @@ def _numbers(database: Database, dialogs: Sequence[Dialog]) -> list[int]:
 
 def _to_json(dialog: Dialog) -> list[dict[str, Any]]:
     turns = [
-        {layer.name: layer.to_json(label) for layer in LAYERS if (label := layer.of(turn)) is not None}
+        {layer.name: layer.to_json(label) for layer in TURN_LAYERS if (label := layer.of(turn)) is not None}
         for turn in dialog.turns
     ]
     if dialog.labels:
@@ -190,5 +190,5 @@ def _to_json(dialog: Dialog) -> list[dict[str, Any]]:
 
 
 def _from_json(source: str, stored: dict[str, Any]) -> Suggestion:
-    labels = {layer.name: layer.from_json(stored[layer.name]) for layer in LAYERS if layer.name in stored}
+    labels = {layer.name: layer.from_json(stored[layer.name]) for layer in TURN_LAYERS if layer.name in stored}
     return Suggestion(**labels, source=source, labels=stored.get("labels", {}))

@@ -8,11 +8,11 @@ from typing import Any
 
 from peewee import AutoField, BooleanField, CompositeKey, FloatField, IntegerField, Model, TextField
 
-from turnwise.storage.records import ActKey, Slot, Subject
+from turnwise.storage.records import ActKey, Intent, LabelName, Slot, Subject
 
 
 class Listed(IntEnum):
-    """Whether the schema shows a slot or an act."""
+    """Whether the schema shows a slot, an act, an intent or a dialog label."""
 
     NO = 0
     YES = 1
@@ -71,6 +71,7 @@ class DialogRow(Table):
     head = IntegerField()  # the revision that holds the current labels, or 0
     status = TextField()
     saved = BooleanField()  # whether anyone saved it in this project, as against importing its labels
+    given = IntegerField()  # the latest revision that gave it labels other than in bulk, or 0
 
 
 class ContentRow(Table):
@@ -124,7 +125,34 @@ class ActRow(Table):
     retired = IntegerField()
 
 
-SUBJECT_TABLES: dict[type[Subject], Any] = {Slot: SlotRow, ActKey: ActRow}
+class IntentRow(Table):
+    """An intent, under one of the names that it has had."""
+
+    id = AutoField()
+    name = TextField()
+    listed = IntegerField()
+    batch = IntegerField(null=True)
+    retired = IntegerField()
+
+
+class LabelRow(Table):
+    """A label of whole dialogs, under one of the names that it has had."""
+
+    id = AutoField()
+    name = TextField()
+    listed = IntegerField()
+    batch = IntegerField(null=True)
+    retired = IntegerField()
+
+
+# The table of each kind of subject, and the columns there that hold the subject's fields.
+SUBJECT_TABLES: dict[type[Subject], Any] = {Slot: SlotRow, ActKey: ActRow, Intent: IntentRow, LabelName: LabelRow}
+NAME_COLUMNS: dict[type[Subject], tuple[str, ...]] = {
+    Slot: ("domain", "name"),
+    ActKey: ("domain", "name", "slot"),
+    Intent: ("name",),
+    LabelName: ("name",),
+}
 
 
 class RenamingRow(Table):
@@ -226,13 +254,15 @@ class SuspectRow(Table):
     id = AutoField()
     dialog = IntegerField()
     turn = IntegerField()
-    slot = IntegerField(null=True)  # one of these two is set
+    slot = IntegerField(null=True)  # one of `slot`, `act`, `intent` and `label` is set
     act = IntegerField(null=True)
     labeled = TextField()
     proposed = TextField()
     confidence = FloatField()
     confirmed_by = TextField(null=True)
     confirmed_at = TextField(null=True)
+    intent = IntegerField(null=True)
+    label = IntegerField(null=True)
 
 
 class MentionRow(Table):
@@ -243,6 +273,24 @@ class MentionRow(Table):
 
     class Meta:
         primary_key = CompositeKey("dialog", "slot")
+
+
+class TagRow(Table):
+    """An intent, or a dialog label with its value, that a dialog's current labels have."""
+
+    dialog = IntegerField()
+    layer = TextField()
+    subject = IntegerField()
+    value = TextField()
+
+    class Meta:
+        primary_key = CompositeKey("dialog", "layer", "subject", "value")
+
+
+class DrawnRow(Table):
+    """A dialog that the queue handed out at random, so that its labels are a fair sample of the project's."""
+
+    dialog = IntegerField(primary_key=True)
 
 
 class LabelerRow(Table):

@@ -184,4 +184,5 @@ def drop_labels(dialog: Dialog) -> Dialog:
             extra[native.RESERVED] = {"nbest": nbest}
         turns.append(replace(turn, extra=extra))
     extra = {key: item for key, item in dialog.extra.items() if key != convlab.ANNOTATIONS}
-    return replace(dialog, turns=tuple(turns), meta=multiwoz.without_goal(dialog.meta), extra=extra)
+    meta = multiwoz.without_goal(dialog.meta)
+    return replace(dialog, turns=tuple(turns), meta=meta, extra=extra, labels=None, stamp=None)

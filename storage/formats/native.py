@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 from typing import IO, Any, get_args
 
@@ -14,8 +14,17 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import check_format, check_nesting, first_turns
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.native_quick import placed_values, quick_dialog
-from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number, wrong
-from turnwise.storage.layers import ACTS, LAYERS, act_from_json, act_to_json, check_dialog
+from turnwise.storage.formats.proposals import Proposed, TurnOffer, is_dialog_proposal, offer_to_json
+from turnwise.storage.jsontext import (
+    as_list,
+    as_object,
+    as_optional_list,
+    as_optional_object,
+    as_text,
+    is_number,
+    wrong,
+)
+from turnwise.storage.layers import ACTS, LABELS, TURN_LAYERS, LabelLayer, act_from_json, check_dialog
 from turnwise.storage.records import (
     Act,
     Dialog,
@@ -26,19 +35,16 @@ from turnwise.storage.records import (
     Split,
     Turn,
     check_length,
-    nest,
 )
 
 FORMAT = 1
 RESERVED = "turnwise"
 
+# Beside these, a layer's key is known wherever its value has the layer's shape.
 _DIALOG_KEYS = {"id", "meta", "turns", RESERVED}
-_TURN_KEYS = {"user", "system", *(layer.name for layer in LAYERS), "nbest", "proposal", RESERVED}
+_TURN_KEYS = {"user", "system", "nbest", "proposal", RESERVED}
 _ACT_KEYS = {"domain", "act", "slot", "value"}
 _TURNS = tuple[Turn, ...]
-
-# A dialog with an entry for each turn: its proposal, or None.
-Proposed = tuple[Dialog, Sequence[Proposal | None]]
 
 
 def recognises(source: Source) -> bool:
@@ -68,7 +74,7 @@ def read(
 def _adopt_proposals(record: dict[str, Any]) -> None:
     """Put the proposals of a parsed line in the place of the labels that it lacks."""
     turns = [turn for turn in as_list(record.get("turns", []), '"turns"') if isinstance(turn, dict)]
-    for part, keys in [(record, ["labels"]), *((turn, [layer.name for layer in LAYERS]) for turn in turns)]:
+    for part, keys in [(record, ["labels"]), *((turn, [layer.name for layer in TURN_LAYERS]) for turn in turns)]:
         proposal = as_optional_object(part.pop("proposal", None), 'a "proposal"')
         for key in filter(proposal.__contains__, keys):
             if part.get(key) is None:
@@ -78,13 +84,24 @@ def _adopt_proposals(record: dict[str, Any]) -> None:
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
-    return write_proposed(((dialog, [None] * len(dialog.turns)) for dialog in dialogs), output)
+    return write_proposed(map(Proposed, dialogs), output)
 
 
 def write_proposed(proposed: Iterable[Proposed], output: IO[str]) -> Counter[str]:
-    for dialog, proposals in proposed:
-        output.write(dialog_to_line(dialog, proposals) + "\n")
-    return Counter()
+    lost: Counter[str] = Counter()
+    for each in proposed:
+        output.write(_line(_proposed_to_json(each)) + "\n")
+        lost["imported keys of another shape, where intents or dialog labels took their place"] += _hides(each.dialog)
+    return +lost
+
+
+def _hides(dialog: Dialog) -> bool:
+    """Whether a label has the key of something unknown that the dialog was imported with."""
+    if dialog.labels is not None and dialog.extra.get("labels") is not None:
+        return True
+    return any(
+        turn.intents is not None and turn.extra.get("intents") is not None for turn in dialog.turns if turn.extra
+    )
 
 
 def dialog_from_json(value: Any) -> Dialog:
@@ -98,7 +115,12 @@ def dialog_from_json(value: Any) -> Dialog:
         check_nesting(as_object(meta, '"meta"'))
     split, origin = read_reserved(record) if RESERVED in record else (None, "import")
     name = as_text(record.get("id"), '"id"') or digest(turns)[:16]
-    dialog = Dialog(name, turns, split, origin, meta, _unknown(record, _DIALOG_KEYS))
+    labels = _labels(record, [LABELS])
+    extra = _unknown(record, _DIALOG_KEYS, labels)
+    if is_dialog_proposal(extra.get("proposal")):
+        del extra["proposal"]
+    stamp = read_stamp(record, labels["labels"]) if RESERVED in record and labels else None
+    dialog = Dialog(name, turns, split, origin, meta, extra, **labels, stamp=stamp)
     check_dialog(dialog)
     return dialog
 
@@ -134,17 +156,28 @@ def read_reserved(record: Mapping[str, Any]) -> tuple[Split | None, Origin]:
     return split, origin
 
 
-def read_stamp(record: Mapping[str, Any]) -> Provenance | None:
-    """Who labeled a turn and when, from its reserved key."""
+def read_stamp(record: Mapping[str, Any], labels: Collection[str] = ()) -> Provenance | None:
+    """Who labeled a turn, or a dialog that has these `labels`, and when, from its reserved key."""
     reserved = as_optional_object(record.get(RESERVED), f'"{RESERVED}"')
     author, time = as_text(reserved.get("author"), '"author"'), as_text(reserved.get("time"), '"time"')
-    return Provenance(author, time) if author or time else None
+    listed = as_optional_list(reserved.get("bulk"), '"bulk"') if labels else ()
+    bulk = tuple(name for name in labels if name in listed)
+    return Provenance(author, time, bulk) if author or time or bulk else None
 
 
-def _unknown(record: Mapping[str, Any], known: set[str]) -> dict[str, Any]:
+def _labels(record: Mapping[str, Any], layers: Sequence[LabelLayer[Any]]) -> dict[str, Any]:
+    """The labels of a turn or a dialog, as keywords for it."""
+    return {
+        layer.name: None if (given := record[layer.name]) is None else layer.from_json(given)
+        for layer in layers
+        if layer.name in record and layer.claims(record[layer.name])
+    }
+
+
+def _unknown(record: Mapping[str, Any], known: set[str], labels: Collection[str] = ()) -> dict[str, Any]:
     if record.keys() <= known:
         return {}
-    unknown = {key: value for key, value in record.items() if key not in known}
+    unknown = {key: value for key, value in record.items() if key not in known and key not in labels}
     check_nesting(unknown)
     return unknown
 
@@ -153,9 +186,9 @@ def _turn(value: Any) -> Turn:
     record = as_object(value, "a turn")
     if "user" not in record and "system" not in record:
         raise BadInput('a turn needs "user" or "system", and this has neither')
-    labels = {layer.name: layer.from_json(given) for layer in LAYERS if (given := record.get(layer.name)) is not None}
+    labels = _labels(record, TURN_LAYERS)
     nbest = None if (given := record.get("nbest")) is None else tuple(map(_hypothesis, as_list(given, '"nbest"')))
-    extra = _unknown(record, _TURN_KEYS)
+    extra = _unknown(record, _TURN_KEYS, labels)
     # Acts and hypotheses cannot hold unknown keys, so those that have any are kept whole for the export.
     kept = {}
     if labels.get("acts") and not _ACT_KEYS.issuperset(chain.from_iterable(record["acts"])):
@@ -168,7 +201,8 @@ def _turn(value: Any) -> Turn:
         kept["nbest"] = record["nbest"]
     if kept:
         extra[RESERVED] = kept
-    stamp = read_stamp(record) if RESERVED in record and labels else None
+    is_stamped = RESERVED in record and any(label is not None for label in labels.values())
+    stamp = read_stamp(record) if is_stamped else None
     user, system = as_text(record.get("user"), '"user"'), as_text(record.get("system"), '"system"')
     return Turn(user, system, nbest=nbest, stamp=stamp, extra=extra, **labels)
 
@@ -186,48 +220,63 @@ def checked_hypothesis(score: Any, acts: tuple[Act, ...]) -> SluHypothesis:
     return SluHypothesis(score, acts)
 
 
-def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> str:
+def dialog_to_line(dialog: Dialog, proposals: Sequence[Proposal] | None = None) -> str:
     """The dialog's line, without its line end. Unlike `json.dumps`, it keeps the spelling of numbers."""
-    line = jsontext.dumps(dialog_to_json(dialog, proposals))
+    return _line(dialog_to_json(dialog, proposals))
+
+
+def _line(record: Mapping[str, Any]) -> str:
+    line = jsontext.dumps(record)
     # JSON allows these in strings, but many tools would split the line there.
     return line.replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
 
 
-def dialog_to_json(dialog: Dialog, proposals: Sequence[Proposal | None] | None = None) -> dict[str, Any]:
-    """The dialog as JSON. `proposals` has one entry a turn, which is written only where the turn lacks a label."""
+def dialog_to_json(dialog: Dialog, proposals: Sequence[Proposal] | None = None) -> dict[str, Any]:
+    """The dialog as JSON. `proposals` has one for each turn, and they are written only where a label is lacking."""
+    return _proposed_to_json(Proposed.of(dialog, proposals))
+
+
+def _proposed_to_json(proposed: Proposed) -> dict[str, Any]:
+    dialog = proposed.dialog
     record: dict[str, Any] = {"id": dialog.id}
     if dialog.meta is not None:
         record["meta"] = dict(dialog.meta)
-    proposals = proposals or [None] * len(dialog.turns)
-    rows = zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
-    record["turns"] = [_turn_to_json(*row) for row in rows]
-    return {**record, **dialog.extra, RESERVED: reserved_to_json(dialog)}
+    record["turns"] = [_turn_to_json(turn, proposed.turns.get(index)) for index, turn in enumerate(dialog.turns)]
+    record |= dialog.extra
+    if dialog.labels is not None:
+        record["labels"] = LABELS.to_json(dialog.labels)
+    if proposed.labels:
+        record["proposal"] = proposed.labels_to_json()
+    return {**record, RESERVED: reserved_to_json(dialog) | stamp_to_json(dialog).get(RESERVED, {})}
 
 
 def reserved_to_json(dialog: Dialog) -> dict[str, Any]:
     return {"format": FORMAT, **({"split": dialog.split} if dialog.split else {}), "origin": dialog.origin}
 
 
-def stamp_to_json(turn: Turn) -> dict[str, Any]:
-    """The keys that say who labeled a turn and when."""
-    return {RESERVED: {"author": turn.stamp.author, "time": turn.stamp.time}} if turn.stamp else {}
+def stamp_to_json(labeled: Turn | Dialog) -> dict[str, Any]:
+    """The keys that say who labeled a turn or a dialog, and when."""
+    if not (stamp := labeled.stamp):
+        return {}
+    return {RESERVED: {"author": stamp.author, "time": stamp.time, **({"bulk": [*stamp.bulk]} if stamp.bulk else {})}}
 
 
-def _turn_to_json(turn: Turn, proposal: Proposal | None, so_far: float) -> dict[str, Any]:
+def _turn_to_json(turn: Turn, offer: TurnOffer | None) -> dict[str, Any]:
     record: dict[str, Any] = {"user": turn.user, "system": turn.system}
     extra = dict(turn.extra)
     kept = extra.pop(RESERVED, {})
-    for layer in LAYERS:
+    for layer in TURN_LAYERS:
         if (label := layer.of(turn)) is not None:
             record[layer.name] = layer.to_json(label)
+            extra.pop(layer.name, None)
     if turn.acts and "acts" in kept:
         _restore_act_keys(record["acts"], turn.acts, kept["acts"])
     if turn.nbest is not None:
         record["nbest"] = kept.get("nbest") or [
             {"score": hypothesis.score, "acts": ACTS.to_json(hypothesis.acts)} for hypothesis in turn.nbest
         ]
-    if proposal is not None and lacks_label(turn):
-        record["proposal"] = _proposal_to_json(proposal, so_far)
+    if offer:
+        record["proposal"] = offer_to_json(offer)
     return record | extra | stamp_to_json(turn)
 
 
@@ -238,55 +287,3 @@ def _restore_act_keys(written: list[dict[str, Any]], acts: Sequence[Act], import
         if (index := next((index for index, act in free.items() if act == act_from_json(original)), None)) is not None:
             written[index] |= _unknown(original, _ACT_KEYS)
             del free[index]
-
-
-def _proposal_to_json(proposal: Proposal, so_far: float) -> dict[str, Any]:
-    alternatives = {
-        slot: [{"value": value, "confidence": float(p)} for value, p in ranked]
-        for slot, ranked in proposal.alternatives.items()
-        if ranked
-    }
-    return {
-        "state": nest(proposal.state),
-        "acts": ACTS.to_json(proposal.acts),
-        "confidence": {
-            "turn": float(proposal.turn_confidence),
-            "cumulative": so_far,
-            "state": nest({slot: float(p) for slot, p in proposal.slot_confidence.items()}),
-            "acts": [act_to_json(Act(*act)) | {"confidence": float(p)} for act, p in proposal.act_confidence.items()],
-        },
-        "alternatives": nest(alternatives),
-        "states": [{"state": nest(state), "confidence": float(p)} for state, p in proposal.states],
-        "model": proposal.model,
-    }
-
-
-def lacks_label(turn: Turn) -> bool:
-    return turn.state is None or turn.acts is None
-
-
-def cumulative(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
-    """For each turn, P(no proposed state needs an edit, from the last labeled state up to this one).
-
-    A turn's own confidence takes the state before it as right, so it stays high while an earlier mistake is carried on.
-    """
-    chances, before = [], 1.0
-    for turn, proposal in zip(dialog.turns, proposals, strict=True):
-        chances.append(before * float(proposal.turn_confidence) if proposal else 0.0)
-        before = chances[-1] if turn.state is None else 1.0
-    return chances
-
-
-def confidences(dialog: Dialog, proposals: Sequence[Proposal | None]) -> list[float]:
-    """Each turn's figure for a threshold: `cumulative` or, if only acts are missing, the least sure act's."""
-    return [
-        so_far if turn.state is None or proposal is None else _least_sure(proposal)
-        for turn, proposal, so_far in zip(dialog.turns, proposals, cumulative(dialog, proposals), strict=True)
-    ]
-
-
-def _least_sure(proposal: Proposal) -> float:
-    """The lowest confidence of any act, proposed or left out. Else a proposal of no acts would pass any threshold."""
-    made = {act.key: proposal.act_confidence.get(act.key, 0.0) for act in proposal.acts}
-    left_out = (1 - odds for act, odds in proposal.act_confidence.items() if act not in made)
-    return float(min((*made.values(), *left_out), default=1.0))

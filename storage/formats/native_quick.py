@@ -1,6 +1,6 @@
 """The fast path of the native format: msgspec decodes the usual lines into records in a third of the time.
 
-A line that is faulty, or has anything but messages, states and acts, is left to native.py, which defines the format.
+A line that is faulty, or has anything but messages and labels, is left to native.py, which defines the format.
 msgspec ignores repeated keys and some unknown ones. To detect those, the strings in the line are counted: every key is
 a string, so nothing was ignored if the count equals the number of strings that were used.
 """
@@ -16,7 +16,7 @@ from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import JsonStream, check_nesting
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.layers import ACTS, STATE
+from turnwise.storage.layers import ACTS, INTENTS, LABELS, STATE
 from turnwise.storage.records import Act, Dialog, Origin, Provenance, Slot, Split, Turn, check_room
 
 # The shortcut is given up after it fails on this many lines in a row.
@@ -36,12 +36,14 @@ class _LabeledTurn(Struct, gc=False):
     system: str
     state: dict[str, dict[str, str]] | None = None
     acts: tuple[Act, ...] | None = None
+    intents: tuple[str, ...] | None = None
     turnwise: Provenance | None = None
 
 
 class _Line(Struct, gc=False, kw_only=True):
     id: str
     meta: dict[str, object] | None = None
+    labels: dict[str, str] | None = None
     turnwise: _Reserved | None = None
 
 
@@ -104,9 +106,11 @@ def quick_dialog(line: str) -> Dialog | None:
     try:
         record = _raw(line) or _LABELED(line)
         turns, strings = (record.turns, 0) if isinstance(record, _Raw) else _labeled(record.turns)
+        labels = None if record.labels is None else LABELS.from_json(record.labels)
+        LABELS.check(labels or {})
     except (DecodeError, RecursionError, BadInput):
         return None
-    strings += 3 + 4 * len(turns)
+    strings += 3 + 4 * len(turns) + (0 if labels is None else 1 + 2 * len(labels))
     if (meta := record.meta) is not None:
         kinds = list(map(type, meta.values()))
         # As an integer, -0 would lose its spelling.
@@ -120,7 +124,8 @@ def quick_dialog(line: str) -> Dialog | None:
         return None
     if not 0 < len(turns) <= limits.TURNS:
         return None
-    return Dialog(name, turns, reserved.split, reserved.origin, meta) if reserved else Dialog(name, turns, meta=meta)
+    split, origin = (reserved.split, reserved.origin) if reserved else (None, "import")
+    return Dialog(name, turns, split, origin, meta, labels=labels)
 
 
 def _raw(line: str) -> _Raw | None:
@@ -129,7 +134,7 @@ def _raw(line: str) -> _Raw | None:
         record = _RAW(line)
     except DecodeError:
         return None
-    return record if record.turns and record.turns[0].state is record.turns[0].acts is None else None
+    return record if record.turns and not record.turns[0].has_labels else None
 
 
 def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
@@ -138,7 +143,7 @@ def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
     all_acts: list[Act] = []
     made: dict[str, tuple[list[tuple[str, str]], dict[Slot, str]]] = {}
     for record in records:
-        state, acts, stamp = None, record.acts, record.turnwise
+        state, acts, intents, stamp = None, record.acts, record.intents, record.turnwise
         if record.state is not None:
             state = {}
             for domain, values in record.state.items():
@@ -149,12 +154,15 @@ def _labeled(records: list[_LabeledTurn]) -> tuple[tuple[Turn, ...], int]:
                 state.update(made[domain][1])
                 strings += 1 + 2 * len(values)
             strings += 1
-            check_room("slots", len(state))
+            check_room(Slot, len(state))
         if acts is not None:
             all_acts += acts
             strings += 1
-        if stamp and (stamp.author or stamp.time) and (state is not None or acts is not None):
+        if intents is not None:
+            INTENTS.check(intents)
+            strings += 1 + len(intents)
+        if stamp and (stamp.author or stamp.time) and not state is acts is intents is None:
             strings += 5
-        turns.append(Turn(record.user, record.system, state, acts, None, stamp))
+        turns.append(Turn(record.user, record.system, state, acts, None, stamp, intents=intents))
     ACTS.check(tuple(all_acts))
     return tuple(turns), strings + sum([4 + (2 if act.slot else 0) + (2 if act.value else 0) for act in all_acts])

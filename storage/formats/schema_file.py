@@ -8,17 +8,19 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any, get_args
 
+from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io.json_values import at, check_format, check_unwrapped, whole_values
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, wrong
 from turnwise.storage.layers import ACTS
 from turnwise.storage.names import Name
-from turnwise.storage.records import Act, ActKey, Slot, check_name, check_room
+from turnwise.storage.records import Act, ActKey, Intent, LabelName, Slot, check_name, check_room
 from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation
 
 FORMAT = 1
 
+_PARTS = ("domains", "acts", "intents", "labels")
 _SPEC_KEYS = [field.name for field in fields(SlotSpec)]
 
 
@@ -29,8 +31,11 @@ def read_schema(path: Path, notes: list[str] | None = None) -> Schema:
         raise BadInput(f"{path} is empty.")
     check_unwrapped(text, str(path))
     values = whole_values(text, str(path)) if text.lstrip().startswith("{") else []
-    if len(values) != 1 or not values[0].keys() & {"domains", "acts"}:
-        raise BadInput(f'{path} is not a format I know. A schema is one JSON object with "domains" or "acts".')
+    # A file of one dialog may have "labels" too.
+    if len(values) != 1 or not values[0].keys() & set(_PARTS) or "turns" in values[0]:
+        raise BadInput(
+            f'{path} is not a format I know. A schema is one JSON object with "domains", "acts", "intents" or "labels".'
+        )
     ignored: dict[str, str] = {}
     with at(str(path)):
         schema = _schema(values[0], ignored)
@@ -50,17 +55,29 @@ def write_schema(schema: Schema) -> str:
     for key in sorted(schema.acts):
         acts.setdefault(key.act, {}).setdefault("uses", []).append([key.domain, key.slot])
     record = {"format": FORMAT, "domains": domains, "acts": acts, "relations": schema.relations}
-    if schema.notes:
+    if schema.intents:
+        record["intents"] = {intent: _described(text) for intent, text in sorted(schema.intents.items())}
+    if schema.labels:
+        record["labels"] = {
+            label: _described(schema.notes.get(Name(label=label), ""))
+            | {"values": {value: _described(text) for value, text in values.items()}}
+            for label, values in sorted(schema.labels.items())
+        }
+    if notes := {name: text for name, text in schema.notes.items() if not (name.intent or name.label)}:
         record["notes"] = [
             {part: word for part, word in name._asdict().items() if word is not None} | {"text": text}
-            for name, text in schema.notes.items()
+            for name, text in notes.items()
         ]
     return json.dumps(record, ensure_ascii=False, indent=2) + "\n"
 
 
+def _described(text: str) -> dict[str, Any]:
+    return {"description": text} if text else {}
+
+
 def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
     check_format(record.get("format"), FORMAT)
-    _note_unknown(record, ("format", "domains", "acts", "relations", "notes"), ignored)
+    _note_unknown(record, ("format", *_PARTS, "relations", "notes"), ignored)
     slots = {}
     for domain, body in _named(record.get("domains"), "domain").items():
         _note_unknown(body, ("slots",), ignored)
@@ -71,14 +88,14 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
                 _note_unknown(spec, _SPEC_KEYS, ignored)
                 with at(f"slot {name!r}"):
                     slots[Slot(domain, name)] = _spec(spec)
-                check_room("slots", len(slots))
+                check_room(Slot, len(slots))
     roles, uses = {}, []
     for act, body in _named(record.get("acts"), "act").items():
         _note_unknown(body, ("role", "uses"), ignored)
         with at(f"act {act!r}"):
             uses += [_use(act, pair) for pair in _list(body, "uses")]
         roles[act] = _keyword(body, "role")
-        check_room("acts", max(len(roles), len(uses)))
+        check_room(ActKey, max(len(roles), len(uses)))
     relations = tuple(as_object(relation, "a relation") for relation in _list(record, "relations"))
     for number, relation in enumerate(relations, 1):
         with at(f"relation {number}"):
@@ -88,7 +105,39 @@ def _schema(record: dict[str, Any], ignored: dict[str, str]) -> Schema:
     listed = record.get("notes", [])
     if not isinstance(listed, list) or not all(isinstance(note, dict) and "text" in note for note in listed):
         ignored["the key 'notes'"], listed = ', as it is no list of objects with a "text"', []
-    return Schema(slots, roles, tuple(dict.fromkeys(uses)), relations, dict(map(_note, listed)))
+    notes, intents = dict(map(_note, listed)), _descriptions(record.get("intents"), "intent", ignored)
+    check_room(Intent, len(intents))
+    labels = _labels(record.get("labels"), notes, ignored)
+    return Schema(slots, roles, tuple(dict.fromkeys(uses)), relations, notes, intents, labels)
+
+
+def _labels(value: Any, notes: dict[Name, str], ignored: dict[str, str]) -> dict[str, dict[str, str]]:
+    """The dialog labels with their values. A label may be just the list of those. Descriptions go into `notes`."""
+    if isinstance(value, dict):
+        value = {name: {"values": body} if isinstance(body, list) else body for name, body in value.items()}
+    labels = {}
+    for name, body in _named(value, "label").items():
+        _note_unknown(body, ("description", "values"), ignored)
+        with at(f"label {name!r}"):
+            if body.keys() - {"description"} and "values" not in body:
+                raise BadInput('its values must be under "values"')
+            labels[name] = _descriptions(body.get("values"), "value", ignored)
+            if text := as_text(body.get("description"), '"description"'):
+                notes[Name(label=name)] = text
+        check_room(LabelName, len(labels))
+    if (values := sum(map(len, labels.values()))) > limits.LABEL_VALUES:
+        raise BadInput(f"dialog labels may have {limits.LABEL_VALUES:,} values in all, and these have {values:,}")
+    return labels
+
+
+def _descriptions(value: Any, what: str, ignored: dict[str, str]) -> dict[str, str]:
+    """Names with their descriptions, each of which may be the bare text."""
+    if isinstance(value, dict):
+        value = {name: {"description": body} if isinstance(body, str) else body for name, body in value.items()}
+    named = _named(value, what)
+    for body in named.values():
+        _note_unknown(body, ("description",), ignored)
+    return {name: as_text(body.get("description"), f"the description of {name!r}") for name, body in named.items()}
 
 
 def _use(act: str, pair: Any) -> ActKey:
@@ -100,7 +149,9 @@ def _use(act: str, pair: Any) -> ActKey:
 
 
 def _note(record: dict[str, Any]) -> tuple[Name, str]:
-    name = Name(*(as_text(record[part], f'a note\'s "{part}"') if part in record else None for part in Name._fields))
+    name = Name(
+        *(as_text(record[part], f'a note\'s "{part}"') if part in record else None for part in Name._fields[:4])
+    )
     if name not in name.patterns() or name.kind == "slot":
         raise BadInput('a note names a "domain", an "act", or a "domain" and a "slot" with an "act" or a "value"')
     return name, as_text(record["text"], 'a note\'s "text"')

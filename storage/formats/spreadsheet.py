@@ -13,22 +13,19 @@ from turnwise.storage.formats.io import workbooks
 from turnwise.storage.formats.io.json_values import at, check_items
 from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets, regrouped
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.native import Proposed, confidences
-from turnwise.storage.layers import ACTS, STATE, check_dialog
-from turnwise.storage.records import (
-    Act,
-    Dialog,
-    Proposal,
-    Provenance,
-    Split,
-    State,
-    Turn,
-    check_length,
-    nest,
-)
+from turnwise.storage.formats.proposals import Proposed, TurnOffer
+from turnwise.storage.layers import ACTS, INTENTS, LABELS, STATE, LabelLayer, check_dialog
+from turnwise.storage.records import Dialog, Labeling, Provenance, Split, Turn, check_length
 
 COLUMNS = ("dialog_id", "turn", "user", "system", "state", "acts", "split", "author", "time")
 PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "proposal_model")
+# These come after all the others, which so keep their places of release 0.2. A dialog's labels are on its first row.
+LATER_COLUMNS = ("intents", "labels", "bulk_labels", "labels_author", "labels_time")
+LATER_PROPOSAL_COLUMNS = ("proposed_intents", "proposed_labels", "proposed_labels_confidence")
+
+_PROPOSED = PROPOSAL_COLUMNS + LATER_PROPOSAL_COLUMNS
+_EVERY_COLUMN = COLUMNS + PROPOSAL_COLUMNS + LATER_COLUMNS + LATER_PROPOSAL_COLUMNS
+_LAYERS: tuple[LabelLayer[Any], ...] = (STATE, ACTS, INTENTS)
 
 # Some spreadsheets skip leading space, and some take the full-width signs too. Cells that already look guarded get
 # another apostrophe, so that removing one from whatever matches always gives the text back.
@@ -56,11 +53,11 @@ def unguard(cell: str) -> str:
 
 
 def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
-    return _write(((dialog, [None] * len(dialog.turns)) for dialog in dialogs), output, COLUMNS)
+    return _write(map(Proposed, dialogs), output, COLUMNS + LATER_COLUMNS)
 
 
 def write_proposed(proposed: Iterable[Proposed], output: IO[str]) -> Counter[str]:
-    return _write(proposed, output, COLUMNS + PROPOSAL_COLUMNS)
+    return _write(proposed, output, _EVERY_COLUMN)
 
 
 def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]) -> Counter[str]:
@@ -69,14 +66,12 @@ def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]
     output.write("\ufeff")
     csv.writer(output).writerow(columns)
     writer = csv.writer(output, quoting=csv.QUOTE_ALL)
-    for dialog, proposals in proposed:
-        guarded = too_long = False
-        rows = zip(dialog.turns, proposals, confidences(dialog, proposals), strict=True)
-        for number, (turn, proposal, confidence) in enumerate(rows, 1):
-            stamp = (turn.stamp.author, turn.stamp.time) if turn.stamp else ("", "")
-            cells = [dialog.id, str(number), turn.user, turn.system, *_labels(turn.state, turn.acts)]
-            cells += [dialog.split or "", *stamp, *(_proposal(turn, proposal, confidence) if proposal else ())]
-            cells += [""] * (len(columns) - len(cells))
+    for each in proposed:
+        dialog, guarded, too_long = each.dialog, False, False
+        for index, turn in enumerate(dialog.turns):
+            row = {"dialog_id": dialog.id, "turn": str(index + 1), "split": dialog.split or ""}
+            row |= _turn_cells(turn, each.turns.get(index)) | ({} if index else _dialog_cells(each))
+            cells = [row.get(column, "") for column in columns]
             safe = list(map(guard, cells))
             too_long |= max(map(len, safe)) > _EXCEL_CELL_CHARACTERS
             guarded |= safe != cells
@@ -90,16 +85,33 @@ def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]
     return +lost
 
 
-def _labels(state: State | None, acts: tuple[Act, ...] | None) -> tuple[str, str]:
-    return (
-        "" if state is None else jsontext.dumps(nest(state)),
-        "" if acts is None else jsontext.dumps(ACTS.to_json(acts)),
-    )
+def _turn_cells(turn: Turn, offer: TurnOffer | None) -> dict[str, str]:
+    cells = {"user": turn.user, "system": turn.system}
+    for layer in _LAYERS:
+        if (label := layer.of(turn)) is not None:
+            cells[layer.name] = jsontext.dumps(layer.to_json(label))
+        elif offer:
+            cells[f"proposed_{layer.name}"] = jsontext.dumps(layer.to_json(layer.of(offer.proposal)))
+    if turn.stamp:
+        cells |= {"author": turn.stamp.author, "time": turn.stamp.time}
+    if offer:
+        cells |= {"proposal_confidence": f"{offer.confidence:.4f}", "proposal_model": offer.proposal.model}
+    return cells
 
 
-def _proposal(turn: Turn, proposal: Proposal, confidence: float) -> tuple[str, ...]:
-    lacking = _labels(proposal.state if turn.state is None else None, proposal.acts if turn.acts is None else None)
-    return *lacking, f"{confidence:.4f}", proposal.model
+def _dialog_cells(proposed: Proposed) -> dict[str, str]:
+    dialog, cells = proposed.dialog, {}
+    if LABELS.is_complete(dialog):
+        cells["labels"] = jsontext.dumps(dialog.checked_labels)
+    if dialog.bulk_labels:
+        cells["bulk_labels"] = jsontext.dumps(dialog.bulk_labels)
+    if dialog.stamp:
+        cells |= {"labels_author": dialog.stamp.author, "labels_time": dialog.stamp.time}
+    if proposed.labels:
+        cells["proposed_labels"] = jsontext.dumps({name: value for name, (value, _) in proposed.labels.items()})
+        confidences = {name: round(p, 4) for name, (_, p) in proposed.labels.items()}
+        cells["proposed_labels_confidence"] = jsontext.dumps(confidences)
+    return cells
 
 
 def recognises(source: Source) -> bool:
@@ -142,7 +154,7 @@ def read(sources: Sequence[Source], notes: list[str], *, proposals: bool = False
 
 def _rows(table: Table, proposals: bool) -> Iterator[tuple[str, Cells]]:
     top, headings = table.header
-    names = [_name(each) if _name(each) in COLUMNS + PROPOSAL_COLUMNS else each for each in headings]
+    names = [_name(each) if _name(each) in _EVERY_COLUMN else each for each in headings]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise BadInput(f"{table.sheet.place(top)}: the header names the column {twice[0][:60]!r} twice.")
     for number, cells in table.body():
@@ -150,7 +162,8 @@ def _rows(table: Table, proposals: bool) -> Iterator[tuple[str, Cells]]:
         if not (dialog_id := filled.pop("dialog_id", "")).strip():
             raise BadInput(f"{table.sheet.place(number)}: the row has no dialog_id.")
         if proposals:
-            proposed = {name.removeprefix("proposed_"): filled[name] for name in PROPOSAL_COLUMNS if name in filled}
+            proposed = {name.removeprefix("proposed_"): filled[name] for name in _PROPOSED if name in filled}
+            proposed = {name: cell for name, cell in proposed.items() if name in _EVERY_COLUMN}
             filled = proposed | filled
         yield dialog_id, (number, filled)
 
@@ -173,7 +186,9 @@ def _dialog(name: str, rows: Sequence[Cells], sheet: Sheet) -> Dialog:
                 raise BadInput(f"turn {after} is on both {sheet.spot(first)} and {sheet.spot(second)}")
             if after > before + 1:
                 raise BadInput(f"turn {before + 1} is missing")
-        dialog = Dialog(name, tuple(turn for *_, turn in numbered), _split(rows))
+        whole = _whole(rows)
+        turns = tuple(turn for *_, turn in numbered)
+        dialog = Dialog(name, turns, _split(rows), labels=whole.labels, stamp=whole.stamp)
         check_dialog(dialog)
     return dialog
 
@@ -193,14 +208,43 @@ def _split(rows: Sequence[Cells]) -> Split | None:
     return next(iter(named), None)
 
 
+def _whole(rows: Sequence[Cells]) -> Labeling:
+    """The dialog's own labels, which any of its rows may give."""
+    found: dict[str, dict[str, str]] = {}
+    for column in ("labels", "bulk_labels"):
+        for label in (label for _, cells in rows if (label := _label(cells, LABELS, column)) is not None):
+            known = found.setdefault(column, {})
+            for name, value in label.items():
+                if known.setdefault(name, value) != value:
+                    raise BadInput(f"its rows give the label {name[:60]!r} different values")
+    if not found:
+        return Labeling(())
+    author, time = (next((cells[key] for _, cells in rows if key in cells), "") for key in LATER_COLUMNS[-2:])
+    signed = Labeling((), stamp=Provenance(author, time) if author or time else None)
+    return signed.with_labels(found.get("labels", {}), found.get("bulk_labels", {}))
+
+
 def _turn(cells: Mapping[str, str]) -> Turn:
-    state = None if (given := _json(cells, "state")) is None else STATE.from_json(given)
-    acts = None if (given := _json(cells, "acts")) is None else ACTS.from_json(given)
+    labels = {layer.name: label for layer in _LAYERS if (label := _label(cells, layer, layer.name)) is not None}
     stamp = Provenance(cells.get("author", ""), cells.get("time", ""))
-    is_stamped = (stamp.author or stamp.time) and (state is not None or acts is not None)
-    added = {name: cell for name, cell in cells.items() if name not in COLUMNS + PROPOSAL_COLUMNS}
-    extra = {ADDED: added} if added else {}
-    return Turn(cells.get("user", ""), cells.get("system", ""), state, acts, None, stamp if is_stamped else None, extra)
+    added = {name: cell for name, cell in cells.items() if name not in _EVERY_COLUMN or _is_remark(name, cell)}
+    return Turn(
+        cells.get("user", ""),
+        cells.get("system", ""),
+        **labels,
+        stamp=stamp if labels and (stamp.author or stamp.time) else None,
+        extra={ADDED: added} if added else {},
+    )
+
+
+def _is_remark(column: str, cell: str) -> bool:
+    """Whether a cell is of a column that somebody added under a name that the export took only later."""
+    return column in ("intents", "labels") and not cell.lstrip().startswith(("[", "{"))
+
+
+def _label(cells: Mapping[str, str], layer: LabelLayer[Any], column: str) -> Any:
+    given = None if _is_remark(column, cells.get(column, "")) else _json(cells, column)
+    return None if given is None else layer.from_json(given)
 
 
 def _json(cells: Mapping[str, str], column: str) -> Any:

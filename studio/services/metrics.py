@@ -48,8 +48,8 @@ def edits_made(saves: Sequence[Revision]) -> list[Edits]:
     edits = []
     for save in saves:
         proposals = [proposal for proposal in save.proposals if proposal]
-        if not save.parent and len(proposals) == len(save.labels):
-            turns = tuple(Turn("", "", labels.state, labels.acts) for labels in save.labels)
+        if not save.parent and len(proposals) == len(save.turns):
+            turns = tuple(Turn("", "", labels.state, labels.acts) for labels in save.turns)
             edits.append(dialog_edits(Dialog(save.dialog_id, turns), proposals))
     return edits
 

@@ -18,7 +18,8 @@ from turnwise.storage.errors import BadInput, NotReady, Remedy
 from turnwise.storage.exporting import whole_file
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.logs.layout import Layout
-from turnwise.storage.formats.native import dialog_from_json, lacks_label
+from turnwise.storage.formats.native import dialog_from_json
+from turnwise.storage.formats.proposals import wants_proposals
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal, Split
 from turnwise.studio.services.access import Actor
@@ -28,7 +29,7 @@ Progress = Callable[[str, float], None]
 log = logging.getLogger("turnwise")
 
 # These are reported as null where there are no edits to save. Other figures that do not apply are left out.
-ALWAYS_REPORTED = ("edits_saved", "state_edits_saved", "act_edits_saved")
+ALWAYS_REPORTED = ("edits_saved", "state_edits_saved", "act_edits_saved", "intent_edits_saved")
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ def propose(
     actor.require_admin()
     _check_model(model)
     dialogs = list(read_dialogs(source, layout)) if isinstance(source, Path | str) else _from_dicts(source)
-    lacking = [any(map(lacks_label, dialog.turns)) for dialog in dialogs]
+    schema = project.store.model_ontology().schema
+    lacking = [wants_proposals(dialog, schema) for dialog in dialogs]
     wanted = [dialog for dialog, lacks in zip(dialogs, lacking, strict=True) if lacks]
     proposed = Proposer(project, model).propose(wanted, listener=progress)
     return (
@@ -154,7 +156,7 @@ def _from_dicts(records: Iterable[Mapping[str, Any]]) -> list[Dialog]:
 
 
 def _file_labels(file: Path | str, split: Split | None) -> list[Dialog]:
-    if not (dialogs := [dialog for dialog in read_dialogs(file) if dialog.has_labels]):
+    if not (dialogs := [dialog for dialog in read_dialogs(file) if dialog.has_checked_labels]):
         raise BadInput(f"{file} has no labels to score against.")
     if split and not (dialogs := [dialog for dialog in dialogs if dialog.split == split]):
         raise BadInput(f"{file} marks no labeled dialog as {split}.")
@@ -162,7 +164,7 @@ def _file_labels(file: Path | str, split: Split | None) -> list[Dialog]:
 
 
 def _stored_labels(project: Project, split: Split, last: int | None) -> list[Dialog]:
-    dialogs = list(project.store.dialogs.iterate(splits=(split,), has_labels=True, limit=last, newest_first=bool(last)))
+    dialogs = list(project.store.dialogs.iterate(splits=(split,), checked=True, limit=last, newest_first=bool(last)))
     if not dialogs:
         raise NotReady(f"The {split} split has no labels to score against. {Remedy.LABEL_OR_SCORE_FILE}")
     return dialogs

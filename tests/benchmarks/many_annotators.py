@@ -194,7 +194,7 @@ def faults(record, store, log, *, training):
     lost, people = [], defaultdict(set)
     for dialog_id, name, states in record.saved:
         own = [revision for revision in store.revisions.history(dialog_id) if revision.author == name]
-        if len(own) != 1 or (states and [labels.state for labels in own[0].labels] != states):
+        if len(own) != 1 or (states and [labels.state for labels in own[0].turns] != states):
             lost.append((dialog_id, name))
     for dialog_id, name, second in record.handed:
         people[dialog_id, second and store.overlap.settings().twice > 0].add(name)

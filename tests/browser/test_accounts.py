@@ -78,7 +78,7 @@ def test_an_annotator_makes_and_corrects_a_second_labeling_without_seeing_the_fi
             expect(editor.empty.get_by_text("All done")).to_be_visible()
             [dispute] = store.adjudication.disputes()
             assert (dispute.other.author, dispute.other.blind, dispute.stored) == ("member", True, first)
-            assert dispute.other.labels[-1].state == {COLOUR: colour}
+            assert dispute.other.turns[-1].state == {COLOUR: colour}
             editor.jump(dialog.id)
 
 

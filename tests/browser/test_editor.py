@@ -362,7 +362,7 @@ def test_a_stale_save_overwrites_nothing_until_the_person_chooses_to(editor, new
     assert server.stored("case-stale").turns[0].state[NAME] == "Theirs"
     editor.page.get_by_role("button", name="Save mine as the newest").click()
     expect(editor.status).to_contain_text("Saved case-stale.")
-    assert [revision.labels[0].state[NAME] for revision in server.history("case-stale")] == ["Theirs", "Mine"]
+    assert [revision.turns[0].state[NAME] for revision in server.history("case-stale")] == ["Theirs", "Mine"]
 
 
 def test_markup_stays_text(editor, page, server):
@@ -404,7 +404,7 @@ def test_selected_words_become_values_in_any_script_and_a_blind_dialog_gets_no_p
     editor.save()
     [revision] = server.history("case-scripts")
     assert revision.blind
-    assert revision.labels[1].state == {Slot("酒店", "名称"): "北京饭店", NAME: "👨‍👩‍👧", Slot("فندق", "نوع"): "فندقًا"}
+    assert revision.turns[1].state == {Slot("酒店", "名称"): "北京饭店", NAME: "👨‍👩‍👧", Slot("فندق", "نوع"): "فندقًا"}
 
 
 def test_the_words_that_a_value_came_from_are_marked_however_they_are_spelled(editor):
@@ -475,7 +475,7 @@ def test_two_tabs_that_edit_one_dialog_each_keep_a_draft(editor, page, server):
     expect(editor.wait_for("case-rivals").values(1)).to_have_text("bike colour teal")
     page.get_by_role("button", name="Save mine as the newest").click()
     expect(editor.status).to_contain_text("Saved case-rivals.")
-    assert [revision.labels[0].state[COLOUR] for revision in server.history("case-rivals")] == ["plum", "teal"]
+    assert [revision.turns[0].state[COLOUR] for revision in server.history("case-rivals")] == ["plum", "teal"]
     expect(editor.root.locator("[data-part=unsaved]")).not_to_contain_text("case-rivals")
 
 

@@ -118,7 +118,7 @@ def test_labels_carry_the_login_and_a_draft_outlives_the_restart_that_ends_it(pa
         expect(editor.status).to_contain_text("Your unsaved draft is back.")
         editor.save()
     [revision] = project.store.revisions.history("log-1")
-    assert (revision.author, revision.labels[1].state) == ("first", {Slot("order", "size"): "large"})
+    assert (revision.author, revision.turns[1].state) == ("first", {Slot("order", "size"): "large"})
 
 
 def test_work_begun_under_one_login_is_not_saved_under_another(page, project, url):

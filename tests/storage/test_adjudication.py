@@ -91,7 +91,7 @@ def test_two_people_may_have_it_at_once_and_save_in_either_order(store, add, ord
     assert store.queue.lease_next(order[1]).task == store.overlap.task("a", order[1], admin=True) == tasks["bo"]
     hand_in(store, tasks[order[1]], order[1], order[1])
     [pair] = store.adjudication.pairs(9)
-    assert tuple(revision.labels[0].state[AREA] for revision in pair) == order
+    assert tuple(revision.turns[0].state[AREA] for revision in pair) == order
 
 
 def test_a_second_labeler_may_correct_their_own_work_and_a_late_third_is_kept_too(store, add, monkeypatch):
@@ -194,7 +194,7 @@ def test_agreeing_labelings_need_no_review_nor_do_those_that_come_to_agree(store
         label_next(store, "bo", second)
     assert where(store, disputed()) == ["b"]
     hand_in(store, store.overlap.task("b", "ann"), "ann", "west")
-    assert store.adjudication.dispute_count() == 0 and store.adjudication.pairs(1)[0][0].labels[0].state == {
+    assert store.adjudication.dispute_count() == 0 and store.adjudication.pairs(1)[0][0].turns[0].state == {
         AREA: "east"
     }
 
@@ -259,7 +259,7 @@ def test_restoring_adds_a_revision_and_keeps_who_labeled_it(store, add):
         store.adjudication.restore("a", store.dialogs.get("b").revision, author="cy", base_revision=whole)
     restored = store.adjudication.restore("a", partial, author="cy", base_revision=whole)
     first, _, last = store.revisions.history("a")
-    assert (last.kind, last.author, last.parent, last.labels) == ("restore", "cy", whole, first.labels)
+    assert (last.kind, last.author, last.parent, last.turns) == ("restore", "cy", whole, first.turns)
     assert store.adjudication.restore("a", partial, author="cy", base_revision=restored) == restored
     assert (store.dialogs.totals().labeled, store.overlap.count_awaiting_second()) == (1, 0)
     assert area(store.queue.lease_next("dee").stored) == "north"
@@ -371,7 +371,7 @@ def test_one_person_under_two_spellings_is_not_her_own_second_labeler(store, add
     label_next(store, "Bo", "south")
     hand_in(store, store.overlap.task("a", "BO"), "BO", "west")
     [(first, second)], [dispute] = store.adjudication.pairs(5), store.adjudication.disputes()
-    assert (first.author, second.labels[0].state, dispute.other.number) == ("Änn", {AREA: "west"}, second.number)
+    assert (first.author, second.turns[0].state, dispute.other.number) == ("Änn", {AREA: "west"}, second.number)
 
 
 @pytest.mark.parametrize("taken", [None, [0]])

@@ -33,7 +33,7 @@ def test_the_labels_of_a_removed_name_are_found_and_cleared_and_stay_in_the_hist
     [turn] = store.dialogs.get("used").dialog.turns
     assert (turn.state, turn.acts, turn.stamp.author) == (state, acts, "ann")
     before, after = store.revisions.history("used")
-    assert (before.labels[0].state, before.labels[0].acts) == (WHOLE.state, WHOLE.acts)
+    assert (before.turns[0].state, before.turns[0].acts) == (WHOLE.state, WHOLE.acts)
     assert (after.kind, after.author, after.blind) == ("clear", "boss", True)
     assert store.schema.usage().labels[name] == store.search.find(Filter(uses=name)).total == 0
     assert store.schema.clear_labels(name, author="boss") == 0

@@ -61,7 +61,7 @@ def test_labels_that_differ_from_a_persons_are_held_once_and_never_current(store
     other = record("a", area="north")
     other["turns"][0]["state"]["inn"]["stars"] = "4"
     assert (add(other).held, add(other).held) == (1, 0)
-    assert [(r.kind, r.labels[0].state[AREA]) for r in store.revisions.history("a")] == [
+    assert [(r.kind, r.turns[0].state[AREA]) for r in store.revisions.history("a")] == [
         ("save", "east"),
         ("held", "north"),
     ]

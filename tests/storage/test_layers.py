@@ -9,7 +9,7 @@ import pytest
 
 from tests.storage.samples import AREA, labels, record, sql
 from turnwise.storage.layers import ACTS, STATE
-from turnwise.storage.records import Act, Labels, Proposal, Slot
+from turnwise.storage.records import Act, Labeling, Labels, Proposal, Slot
 
 TOY_LAYER = """
 class MoodsLayer(LabelLayer[tuple[str, ...]]):
@@ -28,6 +28,9 @@ class MoodsLayer(LabelLayer[tuple[str, ...]]):
     def from_json(self, value):
         return tuple(value)
 
+    def check(self, label):
+        pass
+
 
 """
 
@@ -38,7 +41,7 @@ import io, json, pathlib, sys
 from turnwise.storage.differences import differences, merged
 from turnwise.storage.exporting import export
 from turnwise.storage.importing import import_files
-from turnwise.storage.layers import LAYERS
+from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.records import Labels, Proposal
@@ -51,11 +54,11 @@ imported = store.dialogs.get("a")
 seen["imported"] = [imported.status, imported.dialog.turns[0].moods]
 store.revisions.save("a", [Labels(moods=("cross", "tired"))], author="ann", base_revision=imported.revision)
 store.schema.rename(Name(act="cross"), Name(act="angry"), author="ann")
-first, second = (revision.labels for revision in store.revisions.history("a"))
+first, second = store.revisions.history("a")
 found = differences(first, second)
 seen["differences"] = [each.subject.act for each in found]
-seen["merged"] = merged(first, second, found[:1])[0].moods
-seen["edits"] = LAYERS[-1].count_edits(second, [Proposal({}, (), "none", 1.0)])
+seen["merged"] = merged(first, second, found[:1]).turns[0].moods
+seen["edits"] = TURN_LAYERS[-1].count_edits(second, [Proposal({}, (), "none", 1.0)])
 seen["usage"] = store.schema.usage().labels[Name(act="angry")]
 export(project, "jsonl", stream := io.StringIO())
 seen["exported"] = json.loads(stream.getvalue())["turns"][0]["moods"]
@@ -72,9 +75,9 @@ def test_a_new_layer_is_one_class_one_field_and_one_line(tmp_path):
         assert source.count(before) == 1
         (copy / file).write_text(source.replace(before, text + before))
 
-    insert("layers.py", "STATE, ACTS = ", TOY_LAYER)
+    insert("layers.py", "STATE, ACTS, INTENTS, LABELS = ", TOY_LAYER)
     insert("records.py", "\n    @property\n    def has_labels(self) -> bool:\n        return _labels", FIELD)
-    insert("layers.py", ")\n\n# Subjects repeat", "    MoodsLayer(),\n")
+    insert("layers.py", ")\nLAYERS:", "    MoodsLayer(),\n")
     environment = os.environ | {"PYTHONPATH": str(tmp_path)}
     output = subprocess.check_output([sys.executable, "-c", USE_IT], cwd=tmp_path, env=environment)
     assert json.loads(output) == {
@@ -91,7 +94,10 @@ def test_a_new_layer_is_one_class_one_field_and_one_line(tmp_path):
 def test_edits_are_counted_against_a_blank_editor_that_carries_only_the_state(layer, expected):
     turns = [labels("north"), Labels(), Labels({AREA: " North", Slot("inn", "day"): "friday"}, (Act("inn", "ask"),))]
     proposal = Proposal({AREA: "NORTH"}, (Act("inn", "ask", value="ignored"), Act("inn", "ask")), "model", 1.0)
-    assert layer.count_edits(turns, [proposal, proposal, Proposal({AREA: "north"}, (), "model", 1.0)]) == expected
+    assert (
+        layer.count_edits(Labeling(turns), [proposal, proposal, Proposal({AREA: "north"}, (), "model", 1.0)])
+        == expected
+    )
 
 
 def test_a_revision_is_keyed_and_versioned_and_leaves_out_unused_layers(project, store, add):

@@ -8,7 +8,7 @@ from tests.storage.samples import AREA, exported, record
 from turnwise.storage import exporting
 from turnwise.storage.errors import BadInput
 from turnwise.storage.exporting import export
-from turnwise.storage.formats.native import confidences
+from turnwise.storage.formats.proposals import Proposed
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Proposal, Turn
@@ -44,11 +44,13 @@ def test_a_proposal_holds_all_that_the_model_says(project, add):
     assert turn["proposal"] == {
         "state": {"inn": {"area": "guessed"}},
         "acts": [ask],
+        "intents": [],
         "confidence": {
             "turn": 0.8,
             "cumulative": 0.8,
             "state": {"inn": {"area": 0.9}},
             "acts": [ask | {"confidence": 0.3}],
+            "intents": {},
         },
         "alternatives": {"inn": {"area": [{"value": "", "confidence": 0.1}]}},
         "states": [{"state": {"inn": {"area": "guessed"}}, "confidence": 0.8}, {"state": {}, "confidence": 0.1}],
@@ -70,7 +72,8 @@ def test_doubt_adds_up_from_the_last_labeled_state(project, add):
 
 def test_leaving_out_a_likely_act_is_no_sure_proposal():
     dialog = Dialog("d", (Turn("Hi", "Where?", state={}),))
-    assert confidences(dialog, [Proposal({}, (), "sdm", 1.0, act_confidence={ASK.key: 0.4})]) == [pytest.approx(0.6)]
+    offer = Proposed.of(dialog, [Proposal({}, (), "sdm", 1.0, act_confidence={ASK.key: 0.4})]).turns[0]
+    assert offer.confidence == pytest.approx(0.6)
 
 
 def test_importing_proposals_adds_no_labels(project, add, tmp_path):

@@ -38,7 +38,7 @@ def test_a_correction_keeps_the_earlier_revision_and_the_stamps_of_untouched_tur
     add(record("a", turns=2))
     first = store.revisions.save("a", [labels("north")] * 2, author="ann", base_revision=0)
     store.revisions.save("a", [labels("north"), labels("east")], author="bo", base_revision=first, blind=True)
-    assert [(r.parent, r.blind, r.labels[1].state[AREA]) for r in store.revisions.history("a")] == [
+    assert [(r.parent, r.blind, r.turns[1].state[AREA]) for r in store.revisions.history("a")] == [
         (0, False, "north"),
         (first, True, "east"),
     ]

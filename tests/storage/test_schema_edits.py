@@ -68,7 +68,7 @@ def test_everything_follows_renames_and_no_revision_is_rewritten(inns, project):
     assert turn.state == {side: "upper", Slot("lodge", "price"): "low"}
     assert turn.acts == (Act("lodge", "tell", "side", "upper"),)
     [saved] = inns.revisions.history("open")
-    assert saved.labels[0].state == saved.proposals[0].state == {side: "upper"}
+    assert saved.turns[0].state == saved.proposals[0].state == {side: "upper"}
     assert saved.proposals[0].slot_confidence == {side: 0.7}
     assert inns.hypotheses.get("q")["open"] == [
         TurnHypotheses({side: "upper"}, (), {side: 0.9}, {side: {"upper": 0.8}}, {})
@@ -316,7 +316,7 @@ def test_a_spelling_that_only_an_earlier_revision_had_comes_back_as_its_history_
     second = save({ZONE: "south"}, "bo", second=True)
     rename(inns, Name.of(AREA, "south"), Name.of(AREA, "lower"))
     rename(inns, Name.of(ZONE), Name.of(AREA), merge=True)
-    assert inns.revisions.history("open")[0].labels[0].state == {AREA: "south"}
+    assert inns.revisions.history("open")[0].turns[0].state == {AREA: "south"}
     assert inns.ontology().names.state({AREA: "south"}) == {AREA: "lower"}
 
     if how == "restore":

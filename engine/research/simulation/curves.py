@@ -70,7 +70,7 @@ def cost_to_reach(curve: Iterable[Point], target: float | None) -> Cost | None:
 def _point(size: int, seeds: Sequence[Scored]) -> Point:
     stages = [each.stage for each in seeds]
     turns, edits = fmean(stage.turns for stage in stages), fmean(stage.spent.total for stage in stages)
-    blank_edits = fmean(stage.spent.blank_state + stage.spent.blank_acts for stage in stages)
+    blank_edits = fmean(stage.spent.blank_total for stage in stages)
     cost = Cost(size, turns, edits, blank_edits, turns + edits)
     # Every seed faces the same blank editor, so pooling their edits is taking the mean of their shares.
     pooled = sum((each.edits for each in seeds), Edits())

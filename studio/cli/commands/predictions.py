@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -87,11 +88,19 @@ def _evaluate(args: argparse.Namespace) -> None:
         if args.json:
             print_json(figures, out)
             return
-        print_table({name.replace("_", " "): _figure(value) for name, value in figures.items()}, out)
+        print_table(dict(_rows(figures)), out)
         if args.outputs is None and "joint_goal_accuracy" in figures:
             print(f"\n{SPOKEN if 'spoken_turns' in figures else CAVEAT}", file=out)
         if "bot" in figures:
             print(END_TO_END, file=out)
+
+
+def _rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    for name, value in figures.items():
+        if name == "label_accuracy":
+            yield from ((f"accuracy of {label}", _figure(accuracy)) for label, accuracy in value.items())
+        else:
+            yield name.replace("_", " "), _figure(value)
 
 
 def _figure(value: object) -> object:
@@ -161,7 +170,7 @@ def _suspect_json(entry: "SuspectEntry") -> dict[str, Any]:
 
 COMMANDS = {
     "propose": Command(
-        "Print a file's dialogs as JSON Lines, with a proposal on each unlabeled turn.", _propose_flags, _propose
+        "Print a file's dialogs as JSON Lines, with a proposal wherever a label is lacking.", _propose_flags, _propose
     ),
     "evaluate": Command(
         "Score a model, or another system's outputs, on the test split or a labeled file.", _evaluate_flags, _evaluate

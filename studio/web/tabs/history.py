@@ -5,11 +5,11 @@ from functools import partial
 
 from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import ASIDE
-from turnwise.storage.db.revisions import Revision, is_same
-from turnwise.storage.differences import Labeling, differences, gaps
+from turnwise.storage.db.revisions import Revision
+from turnwise.storage.differences import differences, gaps, is_same
 from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog, Labels, Provenance
+from turnwise.storage.records import Dialog, Labeling, Labels, Provenance, Turn
 from turnwise.studio.formatting import authors, duration
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.browsing import BrowsingService
@@ -35,6 +35,8 @@ HEADLINES = {
     "review": "Settled by",
     "restore": "Restored by",
     "clear": "Labels of a removed name cleared by",
+    "bulk": "Changed in bulk by",
+    "upgrade": "Labels found in the imported keys",
 }
 
 
@@ -55,7 +57,7 @@ def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
         return [*nodes, empty("No revisions yet", "Each save and each import of labels adds one.")]
 
     dialog, head, revisions, settled = history.dialog, history.head, history.revisions, history.settlements
-    parents = {revision.number: revision.labels for revision in revisions}
+    parents = {revision.number: revision for revision in revisions}
     entries = []
     for place, revision in enumerate(revisions, 1):
         # A second labeling has no parent, so it is compared with the labels that were current when it was made.
@@ -69,7 +71,7 @@ def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
             *_controls(revision, place, dialog, head, settled, is_admin=is_admin),
         ]
         title = toolbar(node("b", f"{place}. {_headline(revision)}"), _facts(revision, settled), *controls)
-        body = [_conversation(dialog, revision.labels)] if is_shown else _changes(before, revision)
+        body = [_conversation(dialog, revision.turns)] if is_shown else _changes(before, revision)
         entries.append(node("section", title, *body, style="card revision", data_key=str(revision.number)))
     return [*nodes, *reversed(entries)]
 
@@ -115,9 +117,9 @@ def _flag(flag: Flag, actor: Actor) -> Node:
 
 
 def _headline(revision: Revision) -> str:
-    if revision.kind not in ("import", "held"):
+    if revision.kind not in ("import", "held", "upgrade"):
         return f"{HEADLINES[revision.kind]} {revision.author}"
-    people = authors(revision.labels)
+    people = authors(revision.turns)
     return HEADLINES[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
@@ -141,7 +143,7 @@ def _controls(
     if revision.kind in ASIDE and revision.number not in settled:
         review = tab_link("Review", "Review", {"dispute": str(revision.number)})
         controls.append(review if is_admin else note("Awaits review"))
-    if all(map(is_same, revision.labels, dialog.turns)):
+    if is_same(revision, dialog):
         controls.append(note("Same as the current labels"))
     elif is_admin or revision.kind not in ASIDE:
         question = f"Make revision {place} current? The labels that it replaces stay in the history."
@@ -152,8 +154,8 @@ def _controls(
 
 
 def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
-    labels = revision.labels
-    before = before or [Labels()] * len(labels)
+    labels = revision
+    before = before or Labeling([Labels()] * len(revision.turns))
     found = differences(before, labels, exact=True)
     lines = [
         node(
@@ -175,7 +177,7 @@ def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
     return lines or [note("No differences.")]
 
 
-def _conversation(dialog: Dialog, labels: Sequence[Labels]) -> Node:
+def _conversation(dialog: Dialog, labels: Sequence[Labels | Turn]) -> Node:
     rows = []
     for number, (turn, before, own) in enumerate(zip(dialog.turns, states_before(labels), labels, strict=True), 1):
         chips = [chip for _, chip in turn_chips(before, own)]

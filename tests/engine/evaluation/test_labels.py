@@ -67,4 +67,4 @@ def test_calibration_error_weighs_each_bin_by_its_turns():
 
 def test_figures_without_labels_to_rest_on_are_null():
     scores = score([dialog((None, None))], [[proposal({})]], [[proposal({})]])
-    assert set(vars(scores).values()) == {None}
+    assert {name: value for name, value in vars(scores).items() if value is not None} == {"label_accuracy": {}}

@@ -76,7 +76,8 @@ def test_proposals_are_written_only_on_turns_that_lack_a_label():
     assert second["proposal"] == {
         "state": {"inn": {"area": "north"}},
         "acts": [{"domain": "inn", "act": "bye"}],
-        "confidence": {"turn": 0.8, "cumulative": 0.8, "state": {"inn": {"area": 0.9}}, "acts": []},
+        "intents": [],
+        "confidence": {"turn": 0.8, "cumulative": 0.8, "state": {"inn": {"area": 0.9}}, "acts": [], "intents": {}},
         "alternatives": {},
         "states": [],
         "model": "sdm",

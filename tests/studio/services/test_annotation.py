@@ -100,7 +100,7 @@ def test_a_repeated_save_is_stored_once_and_a_stale_one_not_at_all(service, proj
         service.save(person("b"), saving(task, "green"))
     [revision] = project.store.revisions.history("d1")
     assert conflict.value.revision == revision.number
-    assert revision.labels[0].state == {COLOUR: "red"}
+    assert revision.turns[0].state == {COLOUR: "red"}
 
 
 def test_the_browser_cannot_name_the_author(service, project):

@@ -97,7 +97,7 @@ def test_a_second_labeler_is_sent_nothing_of_the_first_ones_work(service, projec
         assert "crimson" not in str(task)
     assert proposed(service, task).proposals == []
     service.save(person("b"), as_shown(task, "green"))
-    labelings = [(each.kind, each.labels[0].state[COLOUR]) for each in project.store.revisions.history("d1")]
+    labelings = [(each.kind, each.turns[0].state[COLOUR]) for each in project.store.revisions.history("d1")]
     assert labelings == [("save", "crimson"), ("second", "green")]
 
 

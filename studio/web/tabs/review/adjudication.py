@@ -43,7 +43,7 @@ def listing(disputes: Sequence[Dispute]) -> Node:
 
 def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     dialog, other, found = dispute.stored.dialog, dispute.other, dispute.differences
-    names, filled = _names(dispute), gaps(dialog.turns, other.labels)
+    names, filled = _names(dispute), gaps(dialog, other)
     shown = {"dispute": str(other.number), "base": str(dispute.stored.revision), "digest": digest_of(dispute)}
     top = toolbar(
         node("h2", node("bdi", dialog.id)),
@@ -54,9 +54,9 @@ def side_by_side(dispute: Dispute, following: int | None) -> list[Node]:
     )
     titles = (node("b", "Current: ", node("bdi", names[0])), node("b", "Against: ", node("bdi", names[1])))
     rows = [node("div", node("span"), node("span"), *titles, style="compared titles")]
-    befores = states_before(dialog.turns), states_before(other.labels)
+    befores = states_before(dialog.turns), states_before(other.turns)
     for number, (turn, theirs, before, their_before) in enumerate(
-        zip(dialog.turns, other.labels, *befores, strict=True)
+        zip(dialog.turns, other.turns, *befores, strict=True)
     ):
         here = [_choice(place, each, names) for place, each in enumerate(found) if each.turns.start == number]
         contested = {each.subject for each in found if number in each.turns}
@@ -126,4 +126,4 @@ def _names(dispute: Dispute) -> tuple[str, str]:
     other, ours = dispute.other, authors(dispute.stored.dialog.turns) or "an import"
     if other.kind == "second":
         return ours, other.author
-    return ours, f"an import ({people})" if (people := authors(other.labels)) else "an import"
+    return ours, f"an import ({people})" if (people := authors(other.turns)) else "an import"
