@@ -15,6 +15,7 @@ from typing import Any, Protocol, Self
 from safetensors import SafetensorError
 
 from turnwise.engine.budget import Budget
+from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.hypothesis_json import hypotheses_from_json, hypotheses_to_json
@@ -54,7 +55,7 @@ class Head(Protocol):
 
 
 # By the name of the head's folder. Each may use the time that those before it leave, so the slowest comes last.
-HEADS: Mapping[str, type[Head]] = {}
+HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead}
 
 
 class EncoderSource:

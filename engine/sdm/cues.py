@@ -5,8 +5,8 @@ Targets are shared where they can be. A slot's change is also a target under its
 
 from functools import lru_cache
 
+from turnwise.engine.classifiers.terms import Views
 from turnwise.engine.sdm.context import PreviousTurn, TurnContext
-from turnwise.engine.sdm.ridge import Views
 from turnwise.storage.records import DONTCARE, ActKey, Slot, fold
 
 MIN_VALUE_DIALOGS = 3

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.sdm import act_tagger, suggestions
 from turnwise.engine.sdm.candidates import Evidence
+from turnwise.engine.sdm.classification import Classification
 from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
 from turnwise.engine.sdm.examples import SourceHypotheses
 from turnwise.engine.sdm.fusion import fuse
@@ -77,7 +78,7 @@ class _Prepared(NamedTuple):
 
 
 class Sdm:
-    """The state tracker and act tagger. Thread-safe."""
+    """The state tracker, the act tagger, and the classifiers of intents and dialog labels. Thread-safe."""
 
     def __init__(self, parameters: SdmParameters, lexicon: Lexicon | None = None) -> None:
         self._parameters = parameters
@@ -105,7 +106,9 @@ class Sdm:
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
         hypotheses = {**(hypotheses or {}), **suggestions.by_source(dialogs)}
-        return cls(replace(fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed), spoken=spoken), lexicon)
+        classification = Classification.fit(dialogs, ontology.schema, hypotheses)
+        parameters = fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed)
+        return cls(replace(parameters, spoken=spoken, classification=classification), lexicon)
 
     def propose(
         self,
@@ -130,12 +133,14 @@ class Sdm:
         earlier, by_source = iter(prepared.cache.get(key)), sources_by_turn(weighted, len(dialog.turns))
         spoken = self._parameters.spoken if is_spoken(dialog) else None
         tracks = iter(spoken.track(dialog, prepared.lexicon, follow_labels=follow_labels) if spoken else ())
+        classified = self._parameters.classification.classify(dialog, hypotheses, follow_labels=follow_labels)
         past: tuple[PreviousTurn, ...] = ()
         steps: list[Step] = []
         proposals = []
         for turn, texts, sources in zip(dialog.turns, texts_of(dialog.turns), by_source, strict=True):
             step = self._step(prepared, texts, past, sources, next(tracks, None), next(earlier, None))
-            proposals.append(proposal := consensus.proposal(len(steps), step.proposal, step.context.last.state))
+            proposal = consensus.proposal(len(steps), next(classified).added_to(step.proposal), step.context.last.state)
+            proposals.append(proposal)
             state = turn.state if follow_labels and turn.state is not None else proposal.state
             acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
             past = step.context.history(step.context.finish(dict(state), {act.key for act in acts}))
@@ -186,8 +191,13 @@ class Sdm:
         return Step(texts, context, sources, tracked, [replace(each) for each in evidence], scored, proposal)
 
     def _learned(self) -> suggestions.Learned:
-        parameters = self._parameters
-        return suggestions.Learned(state=any(parameters.counts.values()), acts=bool(parameters.acts))
+        parameters, classification = self._parameters, self._parameters.classification
+        return suggestions.Learned(
+            state=any(parameters.counts.values()),
+            acts=bool(parameters.acts),
+            intents=classification.has_labeled_intents,
+            labels=classification.labeled_names,
+        )
 
     def _prepare(self, ontology: Ontology) -> _Prepared:
         """The lexicon for this ontology, so that slots, values and entities added since the fit count at once."""

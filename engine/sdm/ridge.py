@@ -2,8 +2,7 @@
 
     α = (K + λI)⁻¹ Y        prediction = k(x) α
 
-Its outputs feed a CRF, which must not see them on the text they were fitted to. For ridge, what a fit without one
-dialog g would predict for it has a closed form, Y_g − ((K + λI)⁻¹_gg)⁻¹ α_g, so one solve cross-fits every dialog.
+Its outputs feed a CRF, which must not see them on the text they were fitted to. So a fit also gives out-of-fold scores.
 """
 
 import math
@@ -14,18 +13,16 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import lapack
 
+from turnwise.engine.classifiers.regression import Solution, term_overlaps
+from turnwise.engine.classifiers.terms import Views
 from turnwise.engine.crf.belief_propagation import Floats
 
-# Bags of terms, each with a weight. A bag's vector is scaled to that length, so that a long one outweighs no other.
-Views = Sequence[tuple[float, Collection[str]]]
 # A target that is absent scored about zero.
 Scores = Mapping[str, float]
 
 MAX_TARGETS = 1_500
 NEGLIGIBLE = 0.01
-DENSE_SHARE = 0.02
 RIDGE = 0.5
 SQUARE = 0.3
 # Added to a bag's squared length, so that a bag of two words is not blown up to full weight.
@@ -58,7 +55,8 @@ class Ridge:
         for row, truth in zip(wanted, truths, strict=True):
             row[[columns[target] for target in truth if target in columns]] = 1
         if targets:
-            alpha, held_out = _solve(_kernel(_overlaps(matrix)), wanted, np.array(groups))
+            solution = Solution(_kernel(term_overlaps(matrix, matrix)), wanted, RIDGE)
+            alpha, held_out = solution.alpha, solution.held_out(np.array(groups))
         model = cls(terms, rarity, matrix.T.tocsr(), targets, alpha)
         return model, [model._named(row) for row in held_out]
 
@@ -74,32 +72,9 @@ class Ridge:
         return {self.targets[index]: float(row[index]) for index in np.flatnonzero(row > NEGLIGIBLE).tolist()}
 
 
-def _overlaps(matrix: sparse.csr_array) -> np.ndarray:
-    """X Xᵀ. Nearly every pair of samples shares a common term, and those are far quicker as a dense product."""
-    common = np.bincount(matrix.indices, minlength=matrix.shape[1]) > DENSE_SHARE * matrix.shape[0]
-    dense, rare = matrix[:, common].astype(np.float32).toarray(), matrix[:, ~common].astype(np.float32)
-    overlaps = (rare @ rare.T).toarray()
-    overlaps += dense @ dense.T
-    return overlaps
-
-
 def _kernel(overlap: np.ndarray) -> np.ndarray:
     """A quadratic kernel. The square adds pairs of terms, such as a domain's word with a slot's."""
     return overlap * (1 + SQUARE * overlap)
-
-
-def _solve(kernel: np.ndarray, wanted: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    kernel[np.diag_indices_from(kernel)] += RIDGE
-    # The kernel is symmetric, so its transpose is the same matrix in the layout that LAPACK works on in place.
-    factor, _ = lapack.spotrf(kernel.T, overwrite_a=True)
-    inverse, _ = lapack.spotri(factor, overwrite_c=True)
-    inverse += np.triu(inverse, 1).T
-    alpha = inverse @ wanted
-    held_out = wanted.copy()
-    for group in np.unique(groups):
-        rows = np.flatnonzero(groups == group)
-        held_out[rows] -= np.linalg.solve(inverse[np.ix_(rows, rows)], alpha[rows])
-    return alpha, held_out
 
 
 def _vectors(samples: Sequence[Views], columns: Mapping[str, int], rarity: Floats) -> sparse.csr_array:

@@ -1,8 +1,8 @@
-"""What a fitted SDM consists of, and its two files: names and weights as JSON, arrays as safetensors."""
+"""What a fitted SDM consists of, and its files: names and weights as JSON, arrays as safetensors."""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from scipy import sparse
 from turnwise.engine.crf.model import Weights
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import Evidence
+from turnwise.engine.sdm.classification import Classification
 from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import focus_node, focus_of
 from turnwise.engine.sdm.fusion.weighing import Q
@@ -27,7 +28,7 @@ from turnwise.storage.records import ActKey
 
 # Weights are stored by feature name, so this rises whenever a feature changes its meaning.
 FORMAT = 3
-# Format 2 has the weights of one source, q_φ.
+# Format 2 has the weights of one source, q_φ, and no intents or dialog labels.
 READABLE = (2, 3)
 NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
 
@@ -49,6 +50,7 @@ class SdmParameters:
     # Acts that no label has used, though the training turns seemed to make them.
     refuted: Sequence[ActKey]
     spoken: SpokenTracker | None = None
+    classification: Classification = field(default_factory=Classification)
 
     def evidence(self, context: TurnContext) -> Evidence:
         """What the stages before the tracker and the tagger make of one window of a turn."""
@@ -83,6 +85,7 @@ def save_parameters(parameters: SdmParameters, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / ARRAYS)
     (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
+    parameters.classification.save(folder)
 
 
 def load_parameters(folder: Path) -> SdmParameters:
@@ -107,6 +110,7 @@ def load_parameters(folder: Path) -> SdmParameters:
             {Q: names["fusion"]} if names["format"] == 2 else names["fusion"],
             [ActKey(*act) for act in names["refuted"]],
             SpokenTracker.from_json(names["spoken"]) if names["spoken"] else None,
+            Classification() if names["format"] == 2 else Classification.load(folder),
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error

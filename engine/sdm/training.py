@@ -67,7 +67,7 @@ def fit_parameters(
     dialogs: Sequence[Dialog], lexicon: Lexicon, hypotheses: SourceHypotheses, clock: Clock, seed: int
 ) -> SdmParameters:
     """Fit the span finder, the cues, the domain focus, the tracker with the tagger, and the sources' weights."""
-    labeled = [dialog for dialog in dialogs if dialog.has_labels]
+    labeled = [dialog for dialog in dialogs if any(t.state is not None or t.acts is not None for t in dialog.turns)]
     known = sorted({act.key for dialog in labeled for turn in dialog.turns for act in turn.acts or ()})
     sample, folds = draw_sample(labeled, hypotheses, clock.seconds, seed)
     reserved = set[str]().union(*folds)

@@ -17,9 +17,9 @@ _SPELLINGS |= {"noon": "12:00", "midday": "12:00", "midnight": "00:00"}
 _HAN = "[一二两三四五六七八九]"
 
 # Scripts written without spaces are split by character: kana, Han, Thai.
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f"
+UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\u0e00-\u0e7f"
 # `\w` leaves out combining marks, which belong to the word: Latin, Hebrew, Arabic, Indic.
-_MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
 _WORD = re.compile(
     rf"""(?P<hour>[01]?\d|2[0-4])
          (?: (?:[:.](?P<minute>[0-5]\d))?\ ?(?P<half>[ap])(?:\.m\b\.?|m\b) | [:：](?P<exact>[0-5]\d)(?!\d) )
@@ -31,8 +31,8 @@ _WORD = re.compile(
        | (?P<tens>{"|".join(_TENS)})[\ -](?P<units>{"|".join(_UNITS[1:])})\b
        | (?<![周期])(?P<han>(?:{_HAN}[千百]零?)*{_HAN}?十{_HAN}?|(?:{_HAN}[千百]零?)+{_HAN}?)  # not a weekday's digit
        | [a-z](?:\+\+|[+\#-])(?![\w+])  # grades and the like: A-, C\#
-       | [{_UNSPACED}]
-       | (?:[^\W_{_UNSPACED}]|[{_MARKS}])+
+       | [{UNSPACED}]
+       | (?:[^\W_{UNSPACED}]|[{MARKS}])+
        | \S""",
     re.IGNORECASE | re.VERBOSE,
 )

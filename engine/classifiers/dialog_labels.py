@@ -1,0 +1,291 @@
+"""The labels of whole dialogs, such as the reason for each: a probability for every value.
+
+Two ridge regressions score a label's values, and the labels show how far each counts.
+
+- One reads what a dialog is about. It first moves each dialog toward its nearest neighbours, labeled or not, so one
+  example of a value speaks for the whole cluster around it. That suits a reason.
+- The other reads the user's own phrases and the ending, which suits an outcome or a sentiment.
+
+A value's name and description count as one more example of it, so a value with no labels is found too.
+"""
+
+import random
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logit, softmax
+
+from turnwise.engine.classifiers import terms
+from turnwise.engine.classifiers.regression import (
+    Embed,
+    Odds,
+    Points,
+    Solution,
+    calibrate,
+    calibrate_yes_no,
+    no_vectors,
+    read_model,
+    write_model,
+)
+from turnwise.engine.classifiers.terms import Views, Vocabulary
+from turnwise.storage.records import Dialog, Turn
+
+# Each label's values, with their descriptions.
+Declared = Mapping[str, Mapping[str, str]]
+
+MAX_LABELED, MAX_NEIGHBOURS = 3_000, 1_500  # dialogs
+# Words are read from the first and last turns, and vectors are made of fewer, which cost far more.
+WORD_TURNS, VECTOR_TURNS, ENDING_TURNS = 40, 6, 2
+WORD_CHARACTERS, VECTOR_CHARACTERS = 2_000, 500  # of one message
+FULL_LENGTH = 60  # characters; a shorter message, such as a greeting, counts for less in its dialog's vector
+# A dialog has one neighbour for so many dialogs that could be one, up to a limit. They make up this much of it.
+DIALOGS_PER_NEIGHBOUR, NEAREST, PULL = 60, 10, 0.8
+RIDGE, BULK_RIDGE = 0.3, 2.0
+# The weights of the two scores and of a value's log count before any label, and how firmly each is held.
+PRIOR, L2 = (7.0, 3.0, 0.2), (0.1, 0.1, 4.0)
+# The same for a constant and the top score, in the log-odds that a dialog fits no value if half of all dialogs do not.
+NOVELTY_PRIOR, NOVELTY_L2 = (3.5, -10.0), (0.5, 0.1)
+BATCH = 1_000
+
+
+class Guess(NamedTuple):
+    """What the classifier makes of one label of a dialog."""
+
+    odds: Odds  # over all the known values, given that it is one of them
+    novelty: float  # the probability that it is none of them
+
+
+Guesses = Mapping[str, Guess]  # by label
+
+
+def guess_labels(
+    known: Sequence[Dialog], dialogs: Iterable[Dialog], declared: Declared, embed: Embed = no_vectors
+) -> Iterator[Guesses]:
+    """Guesses for each of `dialogs`, from the labels and the text of the `known` ones, which may be unlabeled.
+
+    A dialog that is among those, by its id, gets the guesses of a fit without its labels.
+    """
+    model, held_out = LabelClassifier.fit(known, declared, embed) or (None, {})
+    remaining = iter(dialogs)
+    while batch := list(islice(remaining, BATCH)):
+        guessed = model.guess(batch, embed) if model else [{} for _ in batch]
+        yield from ({**own, **held_out.get(dialog.id, {})} for dialog, own in zip(batch, guessed, strict=True))
+
+
+def checked_labels(dialog: Dialog) -> Mapping[str, str]:
+    return {} if dialog.stamp and dialog.stamp.bulk else dialog.labels or {}
+
+
+def vector_texts(dialog: Dialog) -> list[str]:
+    """The messages whose vectors make up that of the dialog's subject."""
+    messages = (text for turn in dialog.turns[:VECTOR_TURNS] for text in (turn.user, turn.system))
+    return [text[:VECTOR_CHARACTERS] for text in messages if text.strip()]
+
+
+def _ending_texts(dialog: Dialog) -> list[str]:
+    messages = (text for turn in dialog.turns[-ENDING_TURNS:] for text in (turn.user, turn.system))
+    return [text[-VECTOR_CHARACTERS:] for text in messages if text.strip()]
+
+
+def _pooled(messages: Sequence[Sequence[str]], embed: Embed) -> np.ndarray:
+    """One unit vector for each list of messages."""
+    texts = [text for own in messages for text in own]
+    weights = np.array([min(len(text), FULL_LENGTH) for text in texts], np.float32)
+    sums = sparse.csr_array(
+        (weights, np.arange(len(texts)), np.cumsum([0, *map(len, messages)])), (len(messages), len(texts))
+    )
+    return _unit(sums @ embed(texts))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6), np.float32)
+
+
+def _read(dialog: Dialog) -> Sequence[Turn]:
+    turns, half = dialog.turns, WORD_TURNS // 2
+    return turns if len(turns) <= WORD_TURNS else (*turns[:half], *turns[-half:])
+
+
+def _subject_views(dialog: Dialog) -> Views:
+    messages = (text[:WORD_CHARACTERS] for turn in _read(dialog) for text in (turn.user, turn.system))
+    return [(1.0, terms.stems(" ".join(messages)))]
+
+
+def _manner_views(dialog: Dialog) -> Views:
+    said = " ".join(turn.user[:WORD_CHARACTERS] for turn in _read(dialog))
+    return [(0.7, terms.phrases(said, "user: ")), (0.7, terms.phrases(" ".join(_ending_texts(dialog)), "end: "))]
+
+
+@dataclass(frozen=True)
+class _Space:
+    """Places dialogs as points, once by their subject and once by their manner."""
+
+    vocabulary: Vocabulary
+    centre: np.ndarray  # of the dialogs' vectors: what they all share, such as the agents' stock phrases
+    neighbours: Points
+
+    @classmethod
+    def fit(cls, examples: Sequence[Dialog], neighbours: Sequence[Dialog], embed: Embed) -> "_Space":
+        subjects = map(_subject_views, {dialog.id: dialog for dialog in (*examples, *neighbours)}.values())
+        # Each kind of view has terms of its own, so the manner's need not be counted in the unlabeled dialogs.
+        vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples), [(1.0, ["always:"])]], power=1.0)
+        vectors = _pooled([*map(vector_texts, neighbours)], embed)
+        centre = vectors.sum(axis=0) / (len(vectors) + 5)
+        points = Points(vocabulary.matrix([*map(_subject_views, neighbours)]), _unit(vectors - centre))
+        return cls(vocabulary, centre, points)
+
+    def subjects(self, dialogs: Sequence[Dialog], embed: Embed, *, are_names: bool = False) -> Points:
+        vectors = _pooled([*map(vector_texts, dialogs)], embed)
+        centre = vectors.sum(axis=0) / (len(vectors) + 1) if are_names else self.centre
+        return self._smoothed(Points(self.vocabulary.matrix([*map(_subject_views, dialogs)]), _unit(vectors - centre)))
+
+    def manners(self, dialogs: Sequence[Dialog], embed: Embed) -> Points:
+        vectors = _pooled([*map(_ending_texts, dialogs)], embed)
+        return Points(self.vocabulary.matrix([*map(_manner_views, dialogs)]), 0.7 * vectors)
+
+    def _smoothed(self, points: Points) -> Points:
+        """Each point moved toward its nearest neighbours. Words and vectors together have length 1 at most."""
+        others, scale = self.neighbours, np.float32(0.5**0.5 if self.centre.size else 1.0)
+        if not (count := min(NEAREST, len(others.vectors) // DIALOGS_PER_NEIGHBOUR)):
+            return Points(scale * points.terms, scale * points.vectors)
+        likeness = scale**2 * points.overlaps(others)
+        # A dialog is not its own neighbour, so one that was in the fit is treated as a new one would be.
+        likeness[likeness > 0.999] = 0
+        nearest = np.argpartition(-likeness, count, axis=1)[:, :count]
+        shares = np.maximum(np.take_along_axis(likeness, nearest, axis=1), 0)
+        shares *= PULL / np.maximum(shares.sum(axis=1, keepdims=True), 1e-6)
+        pull = sparse.csr_array((shares.ravel(), nearest.ravel(), np.arange(0, shares.size + 1, count)), likeness.shape)
+        return Points(
+            scale * ((1 - PULL) * points.terms + pull @ others.terms),
+            scale * ((1 - PULL) * points.vectors + pull @ others.vectors),
+        )
+
+
+@dataclass(frozen=True)
+class _Label:
+    """The classifier of one label."""
+
+    values: Sequence[str]
+    counts: np.ndarray  # [values]: how many dialogs have each
+    subject: np.ndarray  # [terms + width, values]
+    manner: np.ndarray
+    calibration: np.ndarray
+    novelty: np.ndarray
+
+    def guesses(self, features: np.ndarray) -> list[Guess]:
+        odds, novelty = softmax(features @ self.calibration, axis=1), expit(_familiarity(features) @ self.novelty)
+        return [
+            Guess(dict(zip(self.values, row, strict=True)), unknown)
+            for row, unknown in zip(odds.tolist(), novelty.tolist(), strict=True)
+        ]
+
+
+def _features(subject: np.ndarray, manner: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """[dialogs, values, features]."""
+    return np.stack([subject, manner, np.broadcast_to(np.log1p(counts), subject.shape)], axis=-1)
+
+
+def _familiarity(features: np.ndarray) -> np.ndarray:
+    """[dialogs, 2]: a constant and the subject's top score."""
+    return np.column_stack([np.ones(len(features)), features[:, :, 0].max(axis=1)])
+
+
+def _fit_label(
+    name: str, described: Mapping[str, str], dialogs: Sequence[Dialog], space: _Space, embed: Embed
+) -> tuple[_Label, list[Guess]]:
+    """One label's classifier, from dialogs that all have the label, and out-of-fold guesses for those."""
+    values, size = list(described), len(dialogs)
+    names = [Dialog(value, (Turn(terms.described(value, text), ""),)) for value, text in described.items()]
+    truth = np.array([*(values.index((dialog.labels or {})[name]) for dialog in dialogs), *range(len(values))])
+    wanted = np.eye(len(values), dtype=np.float32)[truth]
+    checked = np.array([name in checked_labels(dialog) for dialog in dialogs], bool)
+    ridge = np.append(np.where(checked, RIDGE, BULK_RIDGE), [RIDGE] * len(values))
+
+    own, named = space.subjects(dialogs, embed), space.subjects(names, embed, are_names=True)
+    subjects = Points(sparse.vstack([own.terms, named.terms], format="csr"), np.vstack([own.vectors, named.vectors]))
+    manners = space.manners([*dialogs, *names], embed)
+    by_subject, by_manner = (Solution(points.overlaps(points), wanted, ridge) for points in (subjects, manners))
+    each_alone, counts = np.arange(len(truth)), wanted[:size].sum(axis=0)
+    features = _features(by_subject.held_out(each_alone), by_manner.held_out(each_alone), counts)[:size]
+    features[:, :, 2] = np.log1p(counts - wanted[:size])
+    calibration = calibrate(features[checked], truth[:size][checked], PRIOR, L2)
+
+    # Leaving out all the examples of a value shows what a dialog of an unknown value looks like.
+    unknown = _familiarity(by_subject.held_out(truth)[:size, :, None])[checked]
+    both = np.vstack([_familiarity(features)[checked], unknown])
+    novelty = calibrate_yes_no(both, np.repeat([False, True], len(unknown)), NOVELTY_PRIOR, NOVELTY_L2)
+    # Good–Turing: unknown values are about as common as the values that were seen once.
+    novelty[0] += logit((np.count_nonzero(counts == 1) + 0.5) / (size + 5))
+    weights = subjects.weights(by_subject.alpha), manners.weights(by_manner.alpha)
+    label = _Label(values, counts, *weights, calibration, novelty)
+    return label, label.guesses(features)
+
+
+@dataclass(frozen=True)
+class LabelClassifier:
+    """A fitted classifier of whole dialogs."""
+
+    space: _Space
+    labels: Mapping[str, _Label]
+
+    @classmethod
+    def fit(
+        cls, dialogs: Sequence[Dialog], declared: Declared, embed: Embed = no_vectors
+    ) -> tuple["LabelClassifier", dict[str, dict[str, Guess]]] | None:
+        """The classifier, and out-of-fold guesses for the labels that it learned from, by dialog id.
+
+        Dialogs without labels serve as neighbours. Labels that were accepted in bulk train it, and take no part in its
+        calibration. It is None if no label has a value.
+        """
+        shuffled = random.Random(0).sample(dialogs, len(dialogs))
+        examples = sorted((each for each in shuffled if each.labels), key=lambda each: not checked_labels(each))
+        described = {name: dict(values) for name, values in declared.items() if values}
+        for name, value in sorted({pair for each in examples for pair in (each.labels or {}).items()}):
+            described.setdefault(name, {}).setdefault(value, "")
+        if not described:
+            return None
+        del examples[MAX_LABELED:]
+        space = _Space.fit(examples, shuffled[:MAX_NEIGHBOURS], embed)
+        labels, held_out = {}, dict[str, dict[str, Guess]]()
+        for name, values in described.items():
+            own = [dialog for dialog in examples if name in (dialog.labels or {})]
+            labels[name], guesses = _fit_label(name, values, own, space, embed)
+            for dialog, guess in zip(own, guesses, strict=True):
+                held_out.setdefault(dialog.id, {})[name] = guess
+        return cls(space, labels), held_out
+
+    def guess(self, dialogs: Sequence[Dialog], embed: Embed = no_vectors) -> list[Guesses]:
+        subjects, manners = self.space.subjects(dialogs, embed), self.space.manners(dialogs, embed)
+        by_label = [
+            label.guesses(_features(subjects @ label.subject, manners @ label.manner, label.counts))
+            for label in self.labels.values()
+        ]
+        return [dict(zip(self.labels, guesses, strict=True)) for guesses in zip(*by_label, strict=True)]
+
+    def save(self, file: Path) -> None:
+        space = self.space
+        arrays = {**vars(space.vocabulary), "centre": space.centre, "vectors": space.neighbours.vectors}
+        arrays |= {piece: getattr(space.neighbours.terms, piece) for piece in _SPARSE}
+        for number, label in enumerate(self.labels.values()):
+            arrays |= {f"{number}.{part}": getattr(label, part) for part in _PARTS}
+        write_model(file, {name: label.values for name, label in self.labels.items()}, arrays)
+
+    @classmethod
+    def load(cls, file: Path) -> "LabelClassifier":
+        values, arrays = read_model(file)
+        shape = len(arrays["vectors"]), len(arrays["codes"])
+        neighbours = Points(sparse.csr_array(tuple(arrays[piece] for piece in _SPARSE), shape), arrays["vectors"])
+        labels = {
+            name: _Label(values[name], *(arrays[f"{number}.{part}"] for part in _PARTS))
+            for number, name in enumerate(values)
+        }
+        return cls(_Space(Vocabulary(arrays["codes"], arrays["rarity"]), arrays["centre"], neighbours), labels)
+
+
+_SPARSE = ("data", "indices", "indptr")
+_PARTS = ("counts", "subject", "manner", "calibration", "novelty")

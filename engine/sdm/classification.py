@@ -1,0 +1,132 @@
+"""SDM's intents and dialog labels: classifiers over words alone, with the sources' odds weighed against theirs."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from turnwise.engine.classifiers.dialog_labels import LabelClassifier, checked_labels
+from turnwise.engine.classifiers.intents import START, IntentClassifier, UserTurn
+from turnwise.engine.classifiers.regression import Odds
+from turnwise.engine.sdm.examples import SourceHypotheses
+from turnwise.engine.sdm.fusion.odds import ANY_OF, ONE_OF, Case, Trust
+from turnwise.engine.sdm.inference import MIN_ALTERNATIVE
+from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
+from turnwise.storage.schema import Schema
+
+CACHED_TURNS = 4_096
+INTENTS, LABELS, TRUST = "intents.safetensors", "labels.safetensors", "classification.json"
+
+# One dialog's hypotheses, by source.
+DialogHypotheses = Mapping[str, Sequence[TurnHypotheses]]
+
+
+class Classified(NamedTuple):
+    """What the classifiers add to one turn's proposal."""
+
+    intent_odds: Odds
+    label_odds: Mapping[str, Odds]
+    sources: Sequence[str]  # those that were weighed
+
+    @property
+    def intents(self) -> tuple[str, ...]:
+        """The intents with the fewest expected edits: each one above a half."""
+        return tuple(sorted(intent for intent, odds in self.intent_odds.items() if odds > 0.5))
+
+    def added_to(self, proposal: Proposal) -> Proposal:
+        if not self.intent_odds and not self.label_odds:
+            return proposal
+        models = proposal.model.split("+")
+        return replace(
+            proposal,
+            model="+".join((*(source for source in self.sources if source not in models), *models)),
+            intents=self.intents,
+            intent_confidence={name: odds for name, odds in self.intent_odds.items() if odds >= MIN_ALTERNATIVE},
+            label_odds=self.label_odds,
+        )
+
+
+@dataclass(frozen=True)
+class Classification:
+    """The two classifiers, where the project has names for them, and how far each source is trusted. Thread-safe."""
+
+    intents: IntentClassifier | None = None
+    labels: LabelClassifier | None = None
+    has_labeled_intents: bool = False
+    intent_trust: Trust = field(default_factory=dict)
+    label_trust: Mapping[str, Trust] = field(default_factory=dict)  # by label
+
+    @classmethod
+    def fit(cls, dialogs: Sequence[Dialog], schema: Schema, hypotheses: SourceHypotheses) -> "Classification":
+        """The sources' weights are fitted beside the classifiers' out-of-fold odds, and never on bulk labels."""
+        intents, by_turn = IntentClassifier.fit(dialogs, schema.intents, follow_labels=True) or (None, {})
+        labels, by_label = LabelClassifier.fit(dialogs, schema.labels) or (None, {})
+        intent_cases: list[Case] = []
+        label_cases: dict[str, list[Case]] = {name: [] for name in (labels.labels if labels else ())}
+        for dialog in dialogs:
+            own = {source: by_id[dialog.id] for source, by_id in hypotheses.items() if dialog.id in by_id}
+            for index, odds in by_turn.get(dialog.id, {}).items():
+                intent_cases.append(Case(odds, _offered_intents(own, index), dialog.turns[index].intents or ()))
+            for name, value in checked_labels(dialog).items():
+                if guess := by_label.get(dialog.id, {}).get(name):
+                    label_cases[name].append(Case(guess.odds, _offered_values(own, dialog, name), [value]))
+        label_trust = {name: ONE_OF.fit(cases, hypotheses) for name, cases in label_cases.items()}
+        return cls(intents, labels, bool(by_turn), ANY_OF.fit(intent_cases, hypotheses) if intents else {}, label_trust)
+
+    def classify(self, dialog: Dialog, hypotheses: DialogHypotheses, *, follow_labels: bool) -> Iterator[Classified]:
+        """Each turn's intents, given those of the turns before it. The last turn also has the dialog's labels."""
+        asked, prompt, intents = START, "", tuple[str, ...]()
+        for index, turn in enumerate(dialog.turns):
+            asked, offered = asked.followed_by(turn.user, prompt, intents), _offered_intents(hypotheses, index)
+            odds = ANY_OF.fuse(self._own_intents(asked), offered, self.intent_trust)
+            classified = Classified(odds, {}, [source for source in self.intent_trust if source in offered])
+            yield self._with_labels(classified, dialog, hypotheses) if index == len(dialog.turns) - 1 else classified
+            intents = turn.intents if follow_labels and turn.intents is not None else classified.intents
+            prompt = turn.system
+
+    @property
+    def labeled_names(self) -> list[str]:
+        """The dialog labels that it has seen examples of."""
+        return [name for name, label in self.labels.labels.items() if label.counts.any()] if self.labels else []
+
+    def save(self, folder: Path) -> None:
+        for model, file in ((self.intents, INTENTS), (self.labels, LABELS)):
+            if model:
+                model.save(folder / file)
+        rest = {name: getattr(self, name) for name in ("has_labeled_intents", "intent_trust", "label_trust")}
+        models = {"intents": bool(self.intents), "labels": bool(self.labels)}
+        (folder / TRUST).write_text(json.dumps(models | rest), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> "Classification":
+        stored = json.loads((folder / TRUST).read_text(encoding="utf-8"))
+        intents = IntentClassifier.load(folder / INTENTS) if stored.pop("intents") else None
+        return cls(intents, LabelClassifier.load(folder / LABELS) if stored.pop("labels") else None, **stored)
+
+    @cached_property
+    def _own_intents(self) -> Callable[[UserTurn], Odds]:
+        """Cached, so that a correction recomputes only the turns whose history it changes."""
+        model = self.intents
+        return lru_cache(CACHED_TURNS)(lambda turn: model.odds([turn])[0] if model else {})
+
+    def _with_labels(self, classified: Classified, dialog: Dialog, hypotheses: DialogHypotheses) -> Classified:
+        odds, sources = {}, dict.fromkeys(classified.sources)
+        for name, guess in self.labels.guess([dialog])[0].items() if self.labels else ():
+            offered = _offered_values(hypotheses, dialog, name)
+            odds[name] = ONE_OF.fuse(guess.odds, offered, self.label_trust[name])
+            sources |= dict.fromkeys(source for source in self.label_trust[name] if source in offered)
+        return Classified(classified.intent_odds, odds, list(sources))
+
+
+def _offered_intents(hypotheses: DialogHypotheses, turn: int) -> dict[str, Odds]:
+    """The odds of each source that says anything about this turn's intents."""
+    offered = {source: own[turn].intent_odds for source, own in hypotheses.items() if turn < len(own)}
+    return {source: odds for source, odds in offered.items() if odds is not None}
+
+
+def _offered_values(hypotheses: DialogHypotheses, dialog: Dialog, name: str) -> dict[str, Odds]:
+    """The same for one of the dialog's labels."""
+    last = {source: own[-1] for source, own in hypotheses.items() if len(own) == len(dialog.turns)}
+    return {source: turn.label_odds[name] for source, turn in last.items() if turn.label_odds.get(name)}
