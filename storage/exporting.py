@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, TextIO, cast
 
 from peewee import chunked
 
@@ -13,7 +13,7 @@ from turnwise.storage.atomic import atomic_file
 from turnwise.storage.db.search import FILE as INDEX
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats import native, spreadsheet
-from turnwise.storage.formats.corpora import convlab, multiwoz
+from turnwise.storage.formats.corpora import convlab_export, multiwoz
 from turnwise.storage.formats.proposals import Proposed, wants_proposals
 from turnwise.storage.plurals import count
 from turnwise.storage.project import CHECKPOINTS, DATABASE, Project
@@ -52,18 +52,20 @@ def whole_file(path: Path) -> Iterator[TextIO]:
 class Writer:
     """An export format."""
 
-    suffix: str
+    suffix: str  # of a download
     # Returns what the format could not hold, with the number of dialogs that had it.
-    write: Callable[[Iterable[Dialog], IO[str]], Counter[str]]
+    write: Callable[[Iterable[Dialog], IO[str], Schema], Counter[str]]
     # None for a format in which a model's proposal could not be told from a person's label.
     write_proposed: Callable[[Iterable[Proposed], IO[str]], Counter[str]] | None = None
+    # For a file whose name ends in .zip, where the format has such a form.
+    write_zip: Callable[[Iterable[Dialog], IO[bytes], Schema], Counter[str]] | None = None
 
 
 FORMATS = {
-    "jsonl": Writer(".jsonl", native.write, native.write_proposed),
-    "convlab": Writer(".json", convlab.write),
+    "jsonl": Writer(".jsonl", lambda dialogs, output, _: native.write(dialogs, output), native.write_proposed),
+    "convlab": Writer(".zip", convlab_export.write, write_zip=convlab_export.write_zip),
     "multiwoz": Writer(".json", multiwoz.write),
-    "csv": Writer(".csv", spreadsheet.write, spreadsheet.write_proposed),
+    "csv": Writer(".csv", lambda dialogs, output, _: spreadsheet.write(dialogs, output), spreadsheet.write_proposed),
 }
 
 
@@ -133,8 +135,10 @@ def export(
         if propose and writer.write_proposed:
             proposed = _with_proposals(dialogs(), store.model_ontology().schema, propose, min_confidence, counts)
             lost = writer.write_proposed(proposed, stream)
+        elif writer.write_zip and isinstance(output, Path | str) and Path(output).suffix.lower() == ".zip":
+            lost = writer.write_zip(dialogs(), cast(TextIO, stream).buffer, store.ontology().schema)
         else:
-            lost = writer.write(dialogs(), stream)
+            lost = writer.write(dialogs(), stream, store.ontology().schema)
     total = counts["dialogs"]
     notes = [f"In {n:,} of {total:,} dialogs, {format} could not hold {what}." for what, n in lost.items()]
     if disputes:

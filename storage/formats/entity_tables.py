@@ -30,6 +30,10 @@ _FIGURE = re.compile(r"[-+]?\d[\d.,:' ]*")
 _UNTITLED = re.compile(r"(sheet|tabelle|feuil(le)?|hoja|foglio|blad|planilha|arkusz|лист|工作表|シート) ?\d*", re.I)
 
 
+class _NoEntities(BadInput):
+    """A sound file that has no rows to give, as MultiWOZ's taxi_db.json. Among other tables, it stops nothing."""
+
+
 def read_tables(path: Path, notes: list[str] | None = None, *, encoding: str | None = None) -> dict[str, list[Entity]]:
     """The tables of a file, a folder or an archive, by domain: `hotel_db.json` and `hotel.csv` are both `hotel`."""
     reader = _Reader([] if notes is None else notes)
@@ -37,7 +41,14 @@ def read_tables(path: Path, notes: list[str] | None = None, *, encoding: str | N
     origins: dict[str, str] = {}
     with _files(path, reader.notes) as sources:
         for source in sources:
-            for origin, name, entities in reader.tables(replace(source, encoding=encoding)):
+            try:
+                found = reader.tables(replace(source, encoding=encoding))
+            except _NoEntities as error:
+                if len(sources) == 1:
+                    raise
+                reader.notes.append(f"Left out a table. {error}")
+                continue
+            for origin, name, entities in found:
                 # Under an ASCII locale, Python hands over a name's UTF-8 bytes undecoded.
                 domain = re.sub(
                     r"(?i)[_-]db$", "", name.encode(errors="surrogateescape").decode(errors="surrogateescape")
@@ -139,7 +150,11 @@ class _Reader:
     def _from_json(self, text: str, name: str) -> list[Entity]:
         values = whole_values(text, name)
         entities = []
-        for number, record in enumerate(_json_records(values[0]) if len(values) == 1 else values, 1):
+        records = list(_json_records(values[0]) if len(values) == 1 else values)
+        match records:
+            case [dict(only)] if only and all(isinstance(cell, list) for cell in only.values()):
+                raise _NoEntities(f"{name} lists each column's possible values, and is not a table of entities.")
+        for number, record in enumerate(records, 1):
             with at(f"{name}, entity {number}"):
                 entities.append(self._entity(_json_cells(as_object(record, "an entity"))))
         return list(filter(None, entities))
@@ -199,12 +214,9 @@ def _json_records(value: Any) -> Iterable[Any]:
     lists = [item for item in items if isinstance(item, list) and item and all(isinstance(row, dict) for row in item)]
     if len(lists) == 1:
         return lists[0]
-    if not all(isinstance(item, list) for item in items):
-        return [value]
-    if len(set(map(len, items))) == 1:
+    if all(isinstance(item, list) for item in items) and len(set(map(len, items))) == 1:
         return (dict(zip(value, row, strict=True)) for row in zip(*items, strict=True))
-    # Lists of different lengths, as in MultiWOZ's taxis, are each column's possible values and no rows.
-    return ({column: cell} for column, listed in value.items() for cell in listed)
+    return [value]
 
 
 def _has_name(record: dict[str, Any], key: str) -> bool:

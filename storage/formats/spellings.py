@@ -1,4 +1,4 @@
-"""The other correct spellings of a turn's values, which Schema-Guided and MultiWOZ 2.2 list.
+"""The other correct spellings of a turn's values, which Schema-Guided, MultiWOZ 2.2 and ConvLab list.
 
 They are kept in `Turn.extra` with the label that they came with, and count only while the turn still has that label.
 """
@@ -9,6 +9,11 @@ from typing import Any
 from turnwise.storage.records import Slot, State, fold
 
 KEY = "value_spellings"
+
+
+def choose(listed: Mapping[Slot, Sequence[str]], before: State) -> dict[Slot, str]:
+    """One spelling for each slot: the one that it had before while that is listed, and else the first."""
+    return {slot: before[slot] if before.get(slot) in each else each[0] for slot, each in listed.items()}
 
 
 def to_extra(state: State, listed: Mapping[Slot, Sequence[str]]) -> dict[str, Any]:

@@ -43,7 +43,7 @@ def test_convlab_has_the_state_on_the_user_and_acts_by_kind_on_the_system(projec
     user, system = first["turns"]
     assert (first["original_id"], first["data_split"], user["state"]) == ("a", "validation", turn["state"])
     kinds = system["dialogue_acts"]
-    assert [len(acts) for acts in kinds.values()] == [1, 1, 1]
+    assert [len(acts) for acts in kinds.values()] == [0, 2, 1]
     assert (kinds["non-categorical"][0]["start"], kinds["non-categorical"][0]["end"]) == (4, 9)
     assert "state" not in second["turns"][0] and second["dialogue_id"] != first["dialogue_id"]
 

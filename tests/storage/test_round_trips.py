@@ -15,6 +15,7 @@ from turnwise.storage.formats import read_dialogs
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Act, Dialog, Provenance, Slot, Turn
+from turnwise.storage.schema import Schema, SlotSpec
 
 # Pieces that some format, spreadsheet or corpus gives a meaning.
 AWKWARD = ["none", "None", "?", "not mentioned", "dont care", "NA", "007", "booked", "leaveAt", "meta", "turns", "log"]
@@ -28,13 +29,20 @@ turns = st.builds(
     words,
     st.none() | st.dictionaries(st.builds(Slot, names, names), names, max_size=2),
     st.none() | st.lists(st.builds(Act, words, names, words, words), max_size=3).map(tuple),
+    intents=st.none() | st.lists(names, max_size=2, unique=True).map(tuple),
     stamp=st.none() | st.builds(Provenance, names, st.just("2026-01-02T03:04:05Z")),
-).map(lambda turn: replace(turn, stamp=None) if turn.state is None and turn.acts is None else turn)
-dialogs = st.builds(Dialog, names, st.lists(turns, min_size=1, max_size=3).map(tuple), st.sampled_from(["dev", "test"]))
+).map(lambda turn: turn if turn.has_labels else replace(turn, stamp=None))
+dialogs = st.builds(
+    Dialog,
+    names,
+    st.lists(turns, min_size=1, max_size=3).map(tuple),
+    st.sampled_from(["dev", "test"]),
+    labels=st.none() | st.dictionaries(names, names, max_size=2),
+)
 
 
 def facts(dialogs):
-    return [(dialog.id, dialog.split, dialog.turns) for dialog in dialogs]
+    return [(dialog.id, dialog.split, dialog.turns, dialog.labels) for dialog in dialogs]
 
 
 @settings(seeded, max_examples=40)
@@ -45,7 +53,7 @@ def test_every_format_reads_back_with_the_same_text_labels_authors_and_splits(di
     with tempfile.TemporaryDirectory() as folder:
         for format, writer in FORMATS.items():
             with (path := Path(folder, format)).open("w", encoding="utf-8", newline="") as output:
-                writer.write(dialogs, output)
+                writer.write(dialogs, output, Schema({Slot("a", "B"): SlotSpec(values=("a",), open=False)}))
             assert facts(read_dialogs(path)) == facts(dialogs), format
 
 

@@ -1,16 +1,18 @@
 """What several corpora have in common: one speaker a message, how slots are described, and a folder a split."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, get_args
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import native
 from turnwise.storage.formats.io.json_values import at, open_json
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.jsontext import as_list, as_object, as_text, wrong
+from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, wrong
+from turnwise.storage.layers import LABELS
 from turnwise.storage.records import (
     DONTCARE,
     Act,
@@ -41,6 +43,7 @@ class Message:
     acts: tuple[Act, ...] | None = None
     stamp: Provenance | None = None
     extra: Mapping[str, Any] = field(default_factory=dict)
+    intents: tuple[str, ...] | None = None
 
 
 def each_dialog(
@@ -92,20 +95,42 @@ def paired(messages: Sequence[Message], *, exact: bool = False) -> tuple[Turn, .
     check_length(len(runs) // 2)
     turns = [_turn(said, answered) for said, answered in zip(runs[::2], runs[1::2], strict=True)]
     turns = [turn if has_acts else replace(turn, acts=None) for turn in turns]
-    return tuple(replace(turn, stamp=None) if turn.state is None and turn.acts is None else turn for turn in turns)
+    return tuple(turn if turn.has_labels else replace(turn, stamp=None) for turn in turns)
 
 
 def _turn(said: Sequence[Message], answered: Sequence[Message]) -> Turn:
     states = [message.state for message in (*said, *answered) if message.state is not None]
     acts = [message.acts for message in answered if message.acts is not None]
+    intents = [message.intents for message in said if message.intents is not None]
     return Turn(
         "\n".join(message.text for message in said),
         "\n".join(message.text for message in answered),
         states[-1] if states else None,
         tuple(act for each in acts for act in each) if acts else None,
+        intents=tuple(dict.fromkeys(chain(*intents))) if intents else None,
         stamp=answered[-1].stamp,
         extra=said[-1].extra,
     )
+
+
+def active_intents(names: Iterable[Any]) -> tuple[str, ...]:
+    """The user's intents, from each service's "active_intent". Schema-Guided writes NONE for a service with none."""
+    texts = (as_text(name, '"active_intent"') for name in names)
+    return tuple(dict.fromkeys(text for text in texts if text.strip() and text != "NONE"))
+
+
+def reserved_with_labels(dialog: Dialog) -> dict[str, Any]:
+    """A dialog's reserved key in a corpus's format. It holds the dialog's labels, for which those have no place."""
+    labels = {} if dialog.labels is None else {"labels": LABELS.to_json(dialog.labels)}
+    return native.reserved_to_json(dialog) | labels | native.stamp_to_json(dialog).get(native.RESERVED, {})
+
+
+def with_reserved_labels(dialog: Dialog, record: Mapping[str, Any]) -> Dialog:
+    """The dialog with the labels that `reserved_with_labels` wrote."""
+    if (given := as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"').get("labels")) is None:
+        return dialog
+    labels = LABELS.from_json(given)
+    return replace(dialog, labels=labels, stamp=native.read_stamp(record, labels))
 
 
 def checked_slot(domain: str, name: str) -> Slot:

@@ -1,23 +1,21 @@
-"""Reading and writing ConvLab-3's unified format: a JSON list of dialogs, often zipped with an ontology."""
+"""Reading ConvLab-3's unified format: a JSON list of dialogs, often zipped with an ontology."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
 
-from turnwise.storage import jsontext
 from turnwise.storage.content import digest
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats import native
+from turnwise.storage.formats import native, spellings
 from turnwise.storage.formats.corpora import Reader, conventions
 from turnwise.storage.formats.corpora.conventions import SPLITS, Message, each_dialog, each_message, paired
 from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn, whole_value
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text, is_number
-from turnwise.storage.layers import STATE, check_dialog
-from turnwise.storage.records import Act, Dialog, nest
+from turnwise.storage.layers import INTENTS, STATE, check_dialog
+from turnwise.storage.records import Act, Dialog, State
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 DATASET = "turnwise"
@@ -38,7 +36,8 @@ IMPLIED = Schema(
     }
 )
 
-_ACT_KINDS = ("categorical", "non-categorical", "binary")
+ACT_KINDS = ("categorical", "non-categorical", "binary")
+NO_GOAL = {"description": "", "inform": {}, "request": {}}
 _DIALOG_KEYS = {"dialogue_id", "data_split", "turns", "goal", "domains", native.RESERVED}
 _TABLE = re.compile(r"(.+?)[_-]?db\.json", re.IGNORECASE)
 
@@ -59,8 +58,19 @@ def read(sources: Sequence[Source], siblings: Sequence[Source]) -> Iterator[tupl
 def _dialog(record: Mapping[str, Any]) -> Dialog:
     """One dialog. In Turnwise's own export, an empty list of acts is a label, and capitals are kept."""
     own = record.get("dataset") == DATASET
-    messages = each_message(record, "turns", "speaker", ("user", "system"), lambda *given: _message(*given, own=own))
-    turns = paired(messages, exact=own)
+    before: State = {}
+
+    def message(given: Mapping[str, Any], from_user: bool) -> Message:
+        nonlocal before
+        if "utterance" not in given:
+            raise BadInput('it has no "utterance"')
+        if not from_user:
+            return _answer(given, own=own)
+        said = _user_message(given, before, own=own)
+        before = said.state or {}
+        return said
+
+    turns = paired(each_message(record, "turns", "speaker", ("user", "system"), message), exact=own)
     split, origin = native.read_reserved(record)
     if named := as_text(record.get("data_split"), '"data_split"').strip().lower():
         if named not in SPLITS:
@@ -71,27 +81,51 @@ def _dialog(record: Mapping[str, Any]) -> Dialog:
         meta = None if record.get("meta") is None else as_object(record["meta"], '"meta"')
     else:
         meta = {name: item for name, item in record.items() if name not in _DIALOG_KEYS} or None
-    extra = {ANNOTATIONS: {"goal": record["goal"]}} if record.get("goal") else {}
+    extra = {ANNOTATIONS: {"goal": record["goal"]}} if record.get("goal") and record["goal"] != NO_GOAL else {}
     check_nesting([meta, extra])
     dialog = Dialog(as_text(record.get(key), f'"{key}"') or digest(turns)[:16], turns, split, origin, meta, extra)
+    dialog = conventions.with_reserved_labels(dialog, record)
     check_dialog(dialog)
     return dialog
 
 
-def _message(record: Mapping[str, Any], from_user: bool, *, own: bool) -> Message:
-    if "utterance" not in record:
-        raise BadInput('it has no "utterance"')
+def _user_message(record: Mapping[str, Any], before: State, *, own: bool) -> Message:
+    """The format joins a value's spellings with "|". Turnwise's own export says where it has done so."""
+    reserved = as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"')
+    acts, active = record.get("dialogue_acts"), record.get("active_intent")
+    check_nesting(acts)
+    has_acts = acts and not (own and reserved.get("no_user_acts"))
+    extra = {ANNOTATIONS: {"user_acts": acts}} if has_acts else {}
+    state = None if record.get("state") is None else STATE.from_json(record["state"])
+    if reserved.get("unlabeled") and not state:
+        state = None
+    if state and (not own or reserved.get("spellings")):
+        listed = {slot: list(filter(str.strip, value.split("|"))) or [value] for slot, value in state.items()}
+        state = spellings.choose(listed, {} if own else before)
+        extra |= spellings.to_extra(state, listed)
+    intents = conventions.active_intents(active.values()) if isinstance(active, dict) else None
+    if "intents" in reserved:
+        intents = INTENTS.from_json(reserved["intents"])
+    return Message(True, as_text(record["utterance"], '"utterance"'), state, extra=extra, intents=intents)
+
+
+def _answer(record: Mapping[str, Any], *, own: bool) -> Message:
+    reserved = as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"')
     text, given = as_text(record["utterance"], '"utterance"'), record.get("dialogue_acts")
-    if from_user:
-        state = None if record.get("state") is None else STATE.from_json(record["state"])
-        check_nesting(given)
-        return Message(True, text, state, extra={ANNOTATIONS: {"user_acts": given}} if given else {})
-    acts = None if given is None else tuple(_read_acts(given))
-    if acts and not own:
-        acts = tuple(replace(act, act=act.act.lower()) for act in acts)
+    acts = None if given is None else tuple(read_acts(given))
     if acts and own:
-        acts = _in_order(acts, as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"').get("order"))
+        acts = _in_order(acts, reserved.get("order"))
+    elif acts:
+        acts = tuple(replace(act, act=act.act.lower(), value=_spelling_in(text, act.value)) for act in acts)
+    elif reserved.get("unlabeled"):
+        acts = None
     return Message(False, text, acts=acts, stamp=native.read_stamp(record))
+
+
+def _spelling_in(text: str, value: str) -> str:
+    """Of a value's spellings, the one that the text has, or else the first."""
+    listed = list(filter(str.strip, value.split("|"))) or [value]
+    return next((each for each in (value, *listed) if each in text), listed[0])
 
 
 def _in_order(acts: tuple[Act, ...], places: Any) -> tuple[Act, ...]:
@@ -101,11 +135,11 @@ def _in_order(acts: tuple[Act, ...], places: Any) -> tuple[Act, ...]:
     return tuple(acts[index] for index in sorted(range(len(acts)), key=places.__getitem__))
 
 
-def _read_acts(given: Any) -> Iterator[Act]:
+def read_acts(given: Any) -> Iterator[Act]:
     kinds = as_object(given, '"dialogue_acts"')
-    if unknown := kinds.keys() - {*_ACT_KINDS}:
-        raise BadInput(f'"dialogue_acts" has {min(unknown)[:60]!r}, which is none of {", ".join(_ACT_KINDS)}')
-    for kind in _ACT_KINDS:
+    if unknown := kinds.keys() - {*ACT_KINDS}:
+        raise BadInput(f'"dialogue_acts" has {min(unknown)[:60]!r}, which is none of {", ".join(ACT_KINDS)}')
+    for kind in ACT_KINDS:
         for item in [] if kinds.get(kind) is None else as_list(kinds[kind], f'"{kind}"'):
             act = as_object(item, "an act")
             yield Act(*(as_text(act.get(key), f"an act's {key}") for key in ("domain", "intent", "slot", "value")))
@@ -161,68 +195,6 @@ def read_schema(record: Mapping[str, Any]) -> Schema:
                     slots[slot] = conventions.slot_spec(name, as_optional_object(described.get(name), "a slot"))
     intents = map(str.lower, as_optional_object(record.get("intents"), '"intents"'))
     return Schema(slots, {intent: IMPLIED.roles[intent] for intent in intents if intent in IMPLIED.roles})
-
-
-def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
-    """Write the dialogs, and count those that lose something, by what they lose."""
-    lost: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
-    output.write("[")
-    for dialog in dialogs:
-        split = "validation" if dialog.split == "dev" else dialog.split or "train"
-        output.write(f"{',' if counts else ''}\n{jsontext.dumps(_record(dialog, split, counts[split]))}")
-        counts[split] += 1
-        lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
-        extras = (dialog.extra, *(turn.extra for turn in dialog.turns))
-        lost["extra keys from the imported files"] += any(extra.keys() - {ANNOTATIONS} for extra in extras)
-    output.write("\n]\n")
-    return +lost
-
-
-def _record(dialog: Dialog, split: str, index: int) -> dict[str, Any]:
-    messages: list[dict[str, Any]] = []
-    domains: list[str] = []
-    for turn in dialog.turns:
-        user: dict[str, Any] = {"speaker": "user", "utterance": turn.user, "utt_idx": len(messages)}
-        system: dict[str, Any] = {"speaker": "system", "utterance": turn.system, "utt_idx": len(messages) + 1}
-        if user_acts := _kept(turn.extra).get("user_acts"):
-            user["dialogue_acts"] = user_acts
-        if turn.state is not None:
-            user["state"] = nest(turn.state)
-            domains += user["state"]
-        reserved = native.stamp_to_json(turn).get(native.RESERVED, {})
-        if turn.acts is not None:
-            written = [_act(act, turn.system) for act in turn.acts]
-            system["dialogue_acts"] = {kind: [act for its, act in written if its == kind] for kind in _ACT_KINDS}
-            places = sorted(range(len(written)), key=lambda index: _ACT_KINDS.index(written[index][0]))
-            if places != sorted(places):
-                reserved["order"] = places
-        messages += [user, system | ({native.RESERVED: reserved} if reserved else {})]
-    return {
-        "dataset": DATASET,
-        "data_split": split,
-        "dialogue_id": f"{DATASET}-{split}-{index}",
-        "original_id": dialog.id,
-        "domains": list(dict.fromkeys(domains)),
-        **({"goal": goal} if (goal := _kept(dialog.extra).get("goal")) else {}),
-        "turns": messages,
-        **({} if dialog.meta is None else {"meta": dict(dialog.meta)}),
-        native.RESERVED: native.reserved_to_json(dialog),
-    }
-
-
-def _kept(extra: Mapping[str, Any]) -> Mapping[str, Any]:
-    return extra[ANNOTATIONS] if isinstance(extra.get(ANNOTATIONS), dict) else {}
-
-
-def _act(act: Act, utterance: str) -> tuple[str, dict[str, Any]]:
-    """An act with no value is binary; one whose value is a span of the utterance is non-categorical."""
-    record = {"intent": act.act, "domain": act.domain, "slot": act.slot}
-    if not act.value:
-        return "binary", record
-    if (start := utterance.find(act.value)) < 0:
-        return "categorical", {**record, "value": act.value}
-    return "non-categorical", {**record, "value": act.value, "start": start, "end": start + len(act.value)}
 
 
 READER = Reader(

@@ -12,12 +12,12 @@ from typing import IO, Any
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import native, spellings
-from turnwise.storage.formats.corpora import Reader
+from turnwise.storage.formats.corpora import Reader, conventions
 from turnwise.storage.formats.entity_tables import bundled_tables
 from turnwise.storage.formats.io.json_values import at, check_nesting, open_json
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as_text
-from turnwise.storage.layers import ACTS, STATE, check_dialog
+from turnwise.storage.layers import ACTS, INTENTS, STATE, check_dialog
 from turnwise.storage.records import DONTCARE, Act, Dialog, Slot, Split, State, Turn, check_length, nest
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
@@ -27,6 +27,17 @@ _NO_VALUE = {"", "none", "not mentioned"}
 _DONTCARE = {"dontcare", "dont care", "don't care", "do n't care", "do nt care"}
 _BOOKING = {"hotel": {"day", "people", "stay"}, "restaurant": {"day", "people", "time"}}
 _BOOKING |= {"train": {"people", "ticket"}, "bus": {"people"}}
+# The corpus's preprocessing wants all of these on every turn, and makes a vector of them in this order.
+_STANDARD = {
+    "taxi": ("leaveat", "destination", "departure", "arriveby"),
+    "police": (),
+    "restaurant": ("people", "day", "time", "food", "pricerange", "name", "area"),
+    "hospital": ("department",),
+    "hotel": ("people", "day", "stay", "name", "area", "parking", "pricerange", "stars", "internet", "type"),
+    "attraction": ("type", "name", "area"),
+    "train": ("people", "leaveat", "destination", "day", "arriveby", "departure"),
+}
+_STANDARD_SLOTS = [Slot(domain, name) for domain, names in _STANDARD.items() for name in names]
 _SPELLING = {"leaveat": "leaveAt", "arriveby": "arriveBy"}
 _ACT_SPELLING = {"nooffer": "NoOffer", "nobook": "NoBook", "offerbook": "OfferBook", "offerbooked": "OfferBooked"}
 
@@ -78,8 +89,7 @@ def read_value(value: Any, what: str) -> str:
 def read_state(metadata: Mapping[str, Any], before: State) -> tuple[State, dict[Slot, list[str]], dict[str, Any]]:
     """The state, each value's spellings, and the bookings by domain."""
     listed, booked = _read_values(metadata)
-    state = {slot: before[slot] if before.get(slot) in each else each[0] for slot, each in listed.items()}
-    return state, listed, booked
+    return spellings.choose(listed, before), listed, booked
 
 
 def _read_values(metadata: Mapping[str, Any]) -> tuple[dict[Slot, list[str]], dict[str, Any]]:
@@ -99,10 +109,12 @@ def _read_values(metadata: Mapping[str, Any]) -> tuple[dict[Slot, list[str]], di
     return values, booked
 
 
+def acts_if_labeled(given: Any) -> tuple[Act, ...] | None:
+    """A message's acts, or None where nobody labeled them. The corpus then writes "No Annotation"."""
+    return None if given is None or isinstance(given, str) else read_acts(given)
+
+
 def read_acts(given: Any) -> tuple[Act, ...]:
-    # The corpus writes "No Annotation" where a turn has no act.
-    if isinstance(given, str):
-        return ()
     acts = []
     for label, pairs in as_object(given, '"dialog_act"').items():
         domain, _, name = label.lower().rpartition("-")
@@ -114,13 +126,27 @@ def read_acts(given: Any) -> tuple[Act, ...]:
     return tuple(acts)
 
 
-def write_state(state: State, booked: Mapping[str, Any]) -> dict[str, Any]:
-    # Empty metadata means unlabeled, so an empty state is written as one domain with no values.
-    domains = [*(slot.domain for slot in state), *booked] or ["general"]
-    metadata = {domain: {"book": {"booked": booked.get(domain, [])}, "semi": {}} for domain in domains}
-    for (domain, name), value in state.items():
-        metadata[domain]["book" if name in _BOOKING.get(domain, ()) else "semi"][_SPELLING.get(name, name)] = value
+def write_state(state: State, booked: Mapping[str, Any], slots: Sequence[Slot] = ()) -> dict[str, Any]:
+    """The corpus's `metadata`, which lists the unused `slots` too."""
+    active = {slot.domain for slot in state}
+    domains = [*_STANDARD, *(slot.domain for slot in (*slots, *state)), *booked]
+    metadata = {domain: {"book": {"booked": booked.get(domain, [])}, "semi": {}} for domain in dict.fromkeys(domains)}
+    for (domain, name), value in (*((slot, "") for slot in slots), *state.items()):
+        part = "book" if name in _BOOKING.get(domain, ()) else "semi"
+        unset = "not mentioned" if part == "semi" and domain in active else ""
+        metadata[domain][part][_SPELLING.get(name, name)] = value or unset
     return metadata
+
+
+def _filled(metadata: Mapping[str, Any]) -> dict[tuple[str, str, str], Any]:
+    """The entries of `metadata` that hold a slot's value, exactly as written."""
+    return {
+        (domain, part, name): value
+        for domain, parts in metadata.items()
+        for part in ("semi", "book")
+        for name, value in (parts.get(part) or {}).items()
+        if value not in ("", "not mentioned") and (part, name) != ("book", "booked")
+    }
 
 
 def write_acts(acts: Iterable[Act]) -> dict[str, list[list[str]]]:
@@ -250,8 +276,12 @@ def _dialog(name: str, record: Mapping[str, Any], separate_acts: Mapping[str, An
     if native.RESERVED not in record and not any(turn.acts for turn in turns):
         turns = [replace(turn, acts=None, stamp=None if turn.state is None else turn.stamp) for turn in turns]
     meta = {key: item for key, item in record.items() if key not in ("log", native.RESERVED)}
+    added = as_optional_object(record.get(native.RESERVED), f'"{native.RESERVED}"').get("empty_goals")
+    if isinstance(added, list) and isinstance(goal := meta.get("goal"), dict):
+        meta["goal"] = {domain: wanted for domain, wanted in goal.items() if wanted or domain not in added}
     check_nesting(meta)
     dialog = Dialog(name, tuple(turns), *native.read_reserved(record), meta or None)
+    dialog = conventions.with_reserved_labels(dialog, record)
     check_dialog(dialog)
     return dialog
 
@@ -261,14 +291,13 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
         raise BadInput('an entry of "log" has no "text"')
     metadata = as_optional_object(system.get("metadata"), '"metadata"')
     state, listed, booked = read_state(metadata, before)
-    given = system.get("dialog_act", separate_acts)
-    acts = None if given is None else read_acts(given)
+    acts = acts_if_labeled(system.get("dialog_act", separate_acts))
     exact = as_optional_object(system.get(native.RESERVED), f'"{native.RESERVED}"')
-    if "state" in exact and _state_as_read(exact_state := STATE.from_json(exact["state"])) == state:
-        state = exact_state
+    if "state" in exact and _filled(write_state(wanted := STATE.from_json(exact["state"]), {})) == _filled(metadata):
+        state = wanted
     if "acts" in exact and acts is not None:
         exact_acts = ACTS.from_json(exact["acts"])
-        acts = exact_acts if Counter(_acts_as_read(exact_acts)) == Counter(acts) else acts
+        acts = exact_acts if Counter(read_acts(write_acts(exact_acts))) == Counter(acts) else acts
     annotations = {
         "user_acts": user.get("dialog_act"),
         "user_spans": user.get("span_info"),
@@ -277,33 +306,30 @@ def _turn(user: Mapping[str, Any], system: Mapping[str, Any], separate_acts: Any
     }
     annotations = {key: item for key, item in annotations.items() if item}
     check_nesting(annotations)
+    intents = INTENTS.from_json(exact["intents"]) if "intents" in exact else None
     return Turn(
         as_text(user["text"], '"text"'),
         as_text(system["text"], '"text"'),
         state if metadata else None,
         acts,
-        stamp=native.read_stamp(system) if metadata or acts is not None else None,
+        intents=intents,
+        stamp=native.read_stamp(system) if metadata or acts is not None or intents is not None else None,
         extra=({ANNOTATIONS: annotations} if annotations else {}) | spellings.to_extra(state, listed),
     )
 
 
-def _state_as_read(state: State) -> State:
-    return read_state(write_state(state, {}), {})[0]
-
-
-def _acts_as_read(acts: Iterable[Act]) -> tuple[Act, ...]:
-    return read_acts(write_acts(acts))
-
-
-def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
+def write(dialogs: Iterable[Dialog], output: IO[str], schema: Schema) -> Counter[str]:
     """Write the dialogs, and count those that lose something, by what they lose."""
     lost: Counter[str] = Counter()
+    slots = list(dict.fromkeys([*_STANDARD_SLOTS, *sorted(schema.slots)]))
     output.write("{")
     for index, dialog in enumerate(dialogs):
-        meta = dict(dialog.meta or {})
-        written = [_messages(turn) for turn in dialog.turns]
+        meta, reserved = {"goal": {}, **(dialog.meta or {})}, conventions.reserved_with_labels(dialog)
+        if isinstance(meta["goal"], dict) and (added := [domain for domain in _STANDARD if domain not in meta["goal"]]):
+            meta["goal"], reserved["empty_goals"] = meta["goal"] | {domain: {} for domain in added}, added
+        written = [_messages(turn, slots) for turn in dialog.turns]
         log = [message for messages, _ in written for message in messages]
-        record = {"goal": {}, **meta, "log": log, native.RESERVED: native.reserved_to_json(dialog)}
+        record = {**meta, "log": log, native.RESERVED: reserved}
         output.write(f"{',' if index else ''}\n{jsontext.dumps(dialog.id)}: {jsontext.dumps(record)}")
         lost[_ALTERED] += any(altered for _, altered in written)
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
@@ -315,15 +341,18 @@ def write(dialogs: Iterable[Dialog], output: IO[str]) -> Counter[str]:
     return +lost
 
 
-def _messages(turn: Turn) -> tuple[list[dict[str, Any]], bool]:
+def _messages(turn: Turn, slots: Sequence[Slot]) -> tuple[list[dict[str, Any]], bool]:
     """The turn's two entries of the log, and whether their own fields would read back as other labels."""
     kept = turn.extra.get(ANNOTATIONS)
     kept = kept if isinstance(kept, dict) else {}
     user: dict[str, Any] = {"text": turn.user, "metadata": {}}
     system: dict[str, Any] = {"text": turn.system, "metadata": {}}
     reserved, altered = native.stamp_to_json(turn).get(native.RESERVED, {}), False
+    if turn.intents is not None:
+        reserved["intents"] = INTENTS.to_json(turn.intents)
     if turn.state is not None:
-        system["metadata"] = write_state(turn.state, kept["booked"] if isinstance(kept.get("booked"), dict) else {})
+        booked = kept["booked"] if isinstance(kept.get("booked"), dict) else {}
+        system["metadata"] = write_state(turn.state, booked, slots)
         if altered := read_state(system["metadata"], {})[0] != turn.state:
             reserved["state"] = nest(turn.state)
     if turn.acts is not None:

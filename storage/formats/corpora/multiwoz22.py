@@ -10,7 +10,7 @@ from typing import Any
 from turnwise.storage.formats import spellings
 from turnwise.storage.formats.corpora import Reader, conventions, multiwoz, schema_guided
 from turnwise.storage.formats.corpora.conventions import Message
-from turnwise.storage.formats.corpora.multiwoz import DOMAINS, read_acts, read_value
+from turnwise.storage.formats.corpora.multiwoz import DOMAINS, acts_if_labeled, read_value
 from turnwise.storage.formats.io.json_values import at, first_turn
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_optional_object, as_text
@@ -57,7 +57,7 @@ def _message(record: Mapping[str, Any], message: Message, entries: Mapping[str, 
         return message
     with at("its entry in the acts file"):
         entry = as_optional_object(entries.get(as_text(record.get("turn_id"), '"turn_id"')), "the entry")
-        acts = None if entry.get("dialog_act") is None else read_acts(entry["dialog_act"])
+        acts = acts_if_labeled(entry.get("dialog_act"))
     return replace(message, acts=acts and tuple(replace(act, slot=_BOOKING.get(act.slot, act.slot)) for act in acts))
 
 
@@ -94,7 +94,7 @@ def _renamed(schema: Schema) -> Schema:
         known = multiwoz.IMPLIED.slots.get(slot := _slot(given), spec)
         is_open = spec.open if known.open is None else known.open
         slots[slot] = replace(known, values=spec.values, open=is_open, description=spec.description)
-    return Schema(slots)
+    return replace(schema, slots=slots)
 
 
 READER = Reader("MultiWOZ 2.2", recognises, read, multiwoz.IMPLIED, uses, bundled, is_schema, read_schema)

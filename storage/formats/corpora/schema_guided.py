@@ -13,7 +13,7 @@ from turnwise.storage.formats.io.json_values import at, check_nesting, first_tur
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_list, as_object, as_optional_list, as_optional_object, as_text
 from turnwise.storage.layers import check_dialog
-from turnwise.storage.records import Act, Dialog, Slot, State
+from turnwise.storage.records import Act, Dialog, Slot, State, check_name
 from turnwise.storage.schema import Ontology, Schema, SlotSpec
 
 IMPLIED = Schema(
@@ -69,7 +69,9 @@ def read_dialog(
         )
         if carried > limits.DIALOG_CHARACTERS:
             raise BadInput(f"the states so far are longer than the limit of {limits.DIALOG_CHARACTERS:,} characters")
-        return adapt(given, Message(True, text, state, extra=spellings.to_extra(state or {}, listed)))
+        active = [frame["state"]["active_intent"] for frame in stated if "active_intent" in frame["state"]]
+        intents = conventions.active_intents(active) if active else None
+        return adapt(given, Message(True, text, state, extra=spellings.to_extra(state or {}, listed), intents=intents))
 
     turns = paired(each_message(record, "turns", "speaker", ("USER", "SYSTEM"), message))
     meta = {key: item for key, item in record.items() if key not in ("dialogue_id", "turns")}
@@ -88,11 +90,7 @@ def _service(frame: Mapping[str, Any]) -> str:
 
 def _updated(state: State, latest: Mapping[str, Mapping[Slot, Sequence[str]]]) -> State:
     """The state after some frames. Each replaces its own service's slots, and a value keeps its first spelling."""
-    values = {
-        slot: state[slot] if state.get(slot) in listed else listed[0]
-        for each in latest.values()
-        for slot, listed in each.items()
-    }
+    values = spellings.choose({slot: listed for each in latest.values() for slot, listed in each.items()}, state)
     return {slot: value for slot, value in state.items() if slot.domain not in latest or slot in values} | values
 
 
@@ -124,26 +122,36 @@ def uses(source: Source) -> bool:
 def bundled(sources: Sequence[Source], domains: Collection[str], notes: list[str]) -> Ontology:
     """The corpus's schema, cut down to the services that the dialogs use."""
     slots: dict[Slot, SlotSpec] = {}
+    intents: dict[str, str] = {}
     for source in sources:
         value = whole_value(source)
         with at(source.name):
-            slots |= read_schema(as_list(value, "a Schema-Guided schema")).slots
-    return Ontology(Schema({slot: spec for slot, spec in slots.items() if slot.domain in domains or not domains}))
+            schema = read_schema(as_list(value, "a Schema-Guided schema"), domains)
+        slots |= schema.slots
+        intents |= schema.intents
+    return Ontology(Schema(slots, intents=intents))
 
 
 def is_schema(value: Any) -> bool:
     return isinstance(value, list) and any(isinstance(item, dict) and "service_name" in item for item in value)
 
 
-def read_schema(listed: Sequence[Any]) -> Schema:
+def read_schema(listed: Sequence[Any], only: Collection[str] = ()) -> Schema:
+    """The slots and intents of every service, or `only` of some."""
     slots: dict[Slot, SlotSpec] = {}
+    intents: dict[str, str] = {}
     for number, item in enumerate(listed, 1):
         with at(f"service {number}"):
             service = as_object(item, "a service")
             name = as_text(service.get("service_name"), '"service_name"')
-        with at(f"service {name[:60] or number!r}"):
-            slots |= _service_slots(name, service)
-    return Schema(slots)
+        if name in only or not only:
+            with at(f"service {name[:60] or number!r}"):
+                slots |= _service_slots(name, service)
+                for intent in as_optional_list(service.get("intents"), '"intents"'):
+                    if title := as_text(intent.get("name"), "an intent's name"):
+                        check_name(title, "an intent's name")
+                        intents[title] = as_text(intent.get("description"), '"description"')
+    return Schema(slots, intents=intents)
 
 
 def _service_slots(domain: str, service: Mapping[str, Any]) -> dict[Slot, SlotSpec]:

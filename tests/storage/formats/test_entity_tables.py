@@ -56,14 +56,6 @@ def test_nested_cells_become_columns_or_lists(read):
     ]
 
 
-def test_lists_of_unequal_length_are_values_and_not_rows(read):
-    assert read('{"colour": ["red", "blue"], "make": ["van"]}') == [
-        {"colour": "red"},
-        {"colour": "blue"},
-        {"make": "van"},
-    ]
-
-
 def test_empty_and_one_column_tables_are_tables(read):
     assert read("[]") == read("name,area\n") == []
     assert read("name\nAlder\nBirch\n") == [{"name": "Alder"}, {"name": "Birch"}]

@@ -55,6 +55,23 @@ def test_no_acts_on_any_turn_is_unlabeled_and_a_last_word_from_the_user_is_a_tur
     assert (mixed.turns[2].user, mixed.turns[2].system, mixed.turns[2].state) == ("Bye", "", None)
 
 
+def test_a_turn_with_no_annotation_is_unlabeled_for_acts(tmp_path):
+    mixed = dialog()
+    mixed["log"] += dialog("No Annotation")["log"]
+    [read] = read_dialogs(saved(tmp_path, {"a": mixed}))
+    assert [turn.acts for turn in read.turns] == [READ_ACTS, None]
+
+
+@pytest.mark.parametrize("wrap", [dict, lambda table: [table]])
+def test_lists_of_possible_values_are_no_table_of_entities(project, tmp_path, wrap):
+    taxis = wrap({"taxi_colors": ["black", "white", "red"], "taxi_types": ["skoda", "bmw"]})
+    folder = write_files(tmp_path / "db", {"taxi_db.json": taxis, "train_db.json": [{"leaveAt": "08:30"}]})
+    report = import_files(project, [], tables=folder)
+    assert report.tables == {"train": 1} and "taxi_db.json lists each column's possible values" in report.notes[0]
+    with pytest.raises(BadInput, match="not a table of entities"):
+        import_files(project, [], tables=folder / "taxi_db.json")
+
+
 def test_the_distributed_zip_gives_splits_and_separate_acts(tmp_path):
     members = {
         "M/data.json": {f"{name}.json": dialog(None) for name in "ABC"},

@@ -106,3 +106,14 @@ def test_the_real_corpus_uses_only_slots_that_its_schema_brings(project, corpora
     totals = import_files(project, [corpora / "sgd/train.zip"]).totals
     assert (totals.dialogs, totals.turns, totals.labeled) == (896, 7051, 896)
     assert all(spec.description for spec in project.store.ontology().schema.slots.values())
+
+
+def test_active_intents_are_the_users_intents_and_the_schema_describes_them(project, tmp_path):
+    dialog = guided_dialog()
+    for message, name in zip(dialog["turns"][::2], ["Book", "NONE"], strict=False):
+        message["frames"][0]["state"]["active_intent"] = name
+    schema = [GUIDED_SCHEMA[0] | {"intents": [{"name": "Book", "description": "Book a crossing"}]}]
+    import_files(project, [write_files(tmp_path / "sgd", {"d.json": [dialog], "schema.json": schema})])
+    [stored] = project.store.dialogs.iterate()
+    assert [turn.intents for turn in stored.turns] == [("Book",), (), None, None]
+    assert project.store.ontology().schema.intents == {"Book": "Book a crossing"}
