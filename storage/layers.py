@@ -264,7 +264,7 @@ class DialogLabelsLayer(LabelLayer[Mapping[str, str]]):
 
     def count_edits(self, labeled: Labeled, proposals: Sequence[Proposal]) -> tuple[int, int]:
         """How many of the checked labels the last turn's proposal has wrong, and how many there are."""
-        checked, proposed = labeled.checked_labels, proposals[-1].labels
+        checked, proposed = labeled.checked_labels, proposals[-1].labels if proposals else {}
         return sum(fold(proposed.get(name, "")) != fold(value) for name, value in checked.items()), len(checked)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from turnwise.storage import settings
-from turnwise.storage.db.backups import spare_copy
+from turnwise.storage.db.admin.backups import spare_copy
 from turnwise.storage.db.connection import DATABASE
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.store import Store

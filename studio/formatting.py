@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from turnwise.storage.people import distinct_people
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Slot, Subject, Turn
+from turnwise.storage.records import Subject, Turn
 
 if TYPE_CHECKING:
     from turnwise.storage.db.label_errors import Suspect
@@ -23,8 +23,8 @@ def authors(turns: Iterable["Labels | Turn"]) -> str:
 
 
 def disagreement(suspect: "Suspect") -> tuple[str, str, str]:
-    """The slot or act, what the label says of it, and what the model does."""
-    nothing = "(not set)" if isinstance(suspect.subject, Slot) else "absent"
+    """The subject, what the label says of it, and what the model does."""
+    nothing = "(not set)" if suspect.layer.is_mapping else "absent"
     return " ".join(filter(None, suspect.subject)), suspect.labeled or nothing, suspect.proposed or nothing
 
 

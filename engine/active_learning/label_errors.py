@@ -1,16 +1,17 @@
 """Finds likely label errors: places where a model that did not train on a dialog contradicts its labels.
 
 A model is sure of many things that are wrong: it always denies an act that it never learned. So its probability is
-multiplied by its precision on the same slot or act, over all the dialogs checked.
+multiplied by its precision on the same subject, over all the dialogs checked.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from turnwise.engine.evaluation.error_analysis import PRESENT
+from turnwise.engine.evaluation.error_analysis import label_cases, present_in_either
 from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import key_of
+from turnwise.storage.names import Name
 from turnwise.storage.records import DONTCARE, Dialog, Proposal, Slot, State, Subject, fold
 
 # The least probability of the model's own answer, before and after it is multiplied by the precision.
@@ -19,7 +20,7 @@ MIN_PROBABILITY, MIN_CONFIDENCE = 0.8, 0.6
 
 @dataclass(frozen=True)
 class Disagreement:
-    """A label that a model contradicts. The empty value is an unset slot or an absent act."""
+    """A label that a model contradicts. The empty value is an unset slot, or an absent act or intent."""
 
     turn: int
     subject: Subject
@@ -47,11 +48,11 @@ class _Comparison:
         return self.probability >= MIN_PROBABILITY and not self.agrees and not self.overlooked
 
     @property
-    def claims(self) -> list[tuple[Subject, str]]:
+    def claims(self) -> list[tuple[Name, str]]:
         """The changes that the model and the label make here. Precision is counted for each kind of change."""
         sides = (("model", self.proposed), ("label", self.labeled))
         return [
-            (self.subject, f"{side} {'sets' if value else 'withdraws'}")
+            (Name.of(self.subject), f"{side} {'sets' if value else 'withdraws'}")
             for side, value in sides
             if fold(value) != fold(self.before)
         ]
@@ -77,6 +78,8 @@ def disagreements(
 
 
 def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Comparison]:
+    for case in label_cases(dialog, proposals):
+        yield _Comparison(case.turn, case.subject, "", case.labeled, case.proposed, case.confidence or 0.0, False)
     before: State = {}
     said = ""
     for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
@@ -89,11 +92,9 @@ def _compare(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[_Compari
                 probability = proposal.slot_confidence.get(slot, unset)
                 yield _Comparison(number, slot, current, label, value, probability, overlooked)
         before = proposal.state if turn.state is None else turn.state
-        if turn.acts is not None:
-            labeled, proposed = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
-            for act in labeled | proposed:
-                p = proposal.act_confidence.get(act, float(act in proposed))
-                yield _Comparison(number, act, "", labeled.get(act, ""), proposed.get(act, ""), max(p, 1 - p), False)
+        for subject, labeled, proposed, odds in present_in_either(turn, proposal):
+            p = float(bool(proposed)) if odds is None else odds
+            yield _Comparison(number, subject, "", labeled, proposed, max(p, 1 - p), False)
 
 
 def _once_each(dialog: Dialog, found: Sequence[Disagreement]) -> list[Disagreement]:

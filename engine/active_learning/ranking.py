@@ -130,7 +130,9 @@ def _window_grams(side: str, text: str) -> NDArray[np.uint32]:
 def expected_edits(proposals: Sequence[Proposal]) -> float:
     """How many edits the model itself expects. For small doubts, −log P(no edit) is the sum over the slots."""
     state = sum(-math.log(max(proposal.turn_confidence, 0.05)) for proposal in proposals)
-    return state + sum(min(p, 1 - p) for proposal in proposals for p in proposal.act_confidence.values())
+    odds = (p for each in proposals for p in (*each.act_confidence.values(), *each.intent_confidence.values()))
+    labels = sum(1 - max(values.values(), default=1.0) for each in proposals for values in each.label_odds.values())
+    return state + sum(min(p, 1 - p) for p in odds) + labels
 
 
 def _factor(turns: int, edits_per_turn: float) -> float:

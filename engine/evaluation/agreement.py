@@ -1,8 +1,9 @@
-"""How well two labelings of the same dialogs agree, for each slot and act.
+"""How well two labelings of the same dialogs agree, for each slot, act, intent and dialog label.
 
 The unit is a turn. For a slot, a labeler's answer is what the turn does to it: nothing, a new value, or a withdrawal.
-Comparing whole states would count one decision again in every later turn. For an act, the answer is whether the turn
-has it, whatever its value.
+Comparing whole states would count one decision again in every later turn. For an act or an intent, the answer is
+whether the turn has it, whatever its value. For a dialog label the unit is a dialog to which both gave it, and the
+answer is its value. One that was accepted in bulk is nobody's answer.
 
 Most turns leave most slots alone, so agreement over all turns is always near 100%. Hence two figures:
 
@@ -10,24 +11,25 @@ Most turns leave most slots alone, so agreement over all turns is always near 10
     kappa = (p_o - p_e) / (1 - p_e), Cohen's, over all turns
     p_e   = sum over answers a of P(first says a) * P(second says a)
 
-Over several slots or acts, p_o and p_e are pooled, with each one's own p_e. So kappa gives no credit for knowing which
+Over several subjects, p_o and p_e are pooled, with each one's own p_e. So kappa gives no credit for knowing which
 slots are rare.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from turnwise.storage.records import ActKey, Slot, State, TurnLabels, changes_between, fold
+from turnwise.storage.layers import ACTS, INTENTS, LabelLayer
+from turnwise.storage.records import ActKey, Intent, Labeled, LabelName, Slot, State, changes_between, fold
 
-Subject = TypeVar("Subject", Slot, ActKey)
-Pair = tuple[Sequence[TurnLabels], Sequence[TurnLabels]]
+Subject = TypeVar("Subject", Slot, ActKey, Intent, LabelName)
+Pair = tuple[Labeled, Labeled]
 
 
 @dataclass(frozen=True)
 class AgreementCounts:
-    """The counts behind raw agreement and kappa. They add up over slots or acts."""
+    """The counts behind raw agreement and kappa. They add up over subjects."""
 
     used: int = 0  # turns where either labeler gave an answer
     differing: int = 0
@@ -48,10 +50,12 @@ class AgreementCounts:
 
 @dataclass(frozen=True)
 class Agreement:
-    """Two labelings' agreement on each slot and act."""
+    """Two labelings' agreement on each subject."""
 
     slots: Mapping[Slot, AgreementCounts]
     acts: Mapping[ActKey, AgreementCounts]
+    intents: Mapping[Intent, AgreementCounts]
+    labels: Mapping[LabelName, AgreementCounts]
 
     @property
     def on_slots(self) -> AgreementCounts:
@@ -61,17 +65,24 @@ class Agreement:
     def on_acts(self) -> AgreementCounts:
         return sum(self.acts.values(), AgreementCounts())
 
+    @property
+    def on_intents(self) -> AgreementCounts:
+        return sum(self.intents.values(), AgreementCounts())
+
+    @property
+    def on_labels(self) -> AgreementCounts:
+        return sum(self.labels.values(), AgreementCounts())
+
 
 def agreement(pairs: Sequence[Pair]) -> Agreement:
     """Compare pairs of labelings. A turn counts for the kinds of label that both of its labelings have."""
     changes = (turn for first, second in pairs for turn in zip(_changes(first), _changes(second), strict=True))
-    acts = (turn for first, second in pairs for turn in zip(_acts(first), _acts(second), strict=True))
-    return Agreement(_counts_by_subject(changes), _counts_by_subject(acts))
+    return Agreement(_counts_by_subject(changes), _on_sets(ACTS, pairs), _on_sets(INTENTS, pairs), _on_labels(pairs))
 
 
-def _changes(turns: Sequence[TurnLabels]) -> Iterator[dict[Slot, str] | None]:
+def _changes(labeled: Labeled) -> Iterator[dict[Slot, str] | None]:
     before: State = {}
-    for turn in turns:
+    for turn in labeled.turns:
         if turn.state is None:
             yield None
         else:
@@ -79,8 +90,20 @@ def _changes(turns: Sequence[TurnLabels]) -> Iterator[dict[Slot, str] | None]:
             before = turn.state
 
 
-def _acts(turns: Sequence[TurnLabels]) -> Iterator[dict[ActKey, str] | None]:
-    return (None if turn.acts is None else {act.key: "" for act in turn.acts} for turn in turns)
+def _on_sets(layer: LabelLayer[Any], pairs: Sequence[Pair]) -> dict[Any, AgreementCounts]:
+    def answers(labeled: Labeled) -> Iterator[dict[Any, str] | None]:
+        for turn in labeled.turns:
+            yield None if layer.of(turn) is None else {subject: "" for subject, _ in layer.items_in(turn)}
+
+    return _counts_by_subject(turn for one, other in pairs for turn in zip(answers(one), answers(other), strict=True))
+
+
+def _on_labels(pairs: Sequence[Pair]) -> dict[LabelName, AgreementCounts]:
+    answers: defaultdict[str, Counter[tuple[str | None, str | None]]] = defaultdict(Counter)
+    for first, second in ((first.checked_labels, second.checked_labels) for first, second in pairs):
+        for name in filter(second.__contains__, first):
+            answers[name][fold(first[name]), fold(second[name])] += 1
+    return {LabelName(name): _counts(counts, counts.total()) for name, counts in answers.items()}
 
 
 def _counts_by_subject(

@@ -1,22 +1,25 @@
-"""Where proposals go wrong: by slot or act, and by what was taken for what.
+"""Where proposals go wrong: by slot, act, intent or dialog label, and by what was taken for what.
 
 A slot counts at a turn only if the label or the proposal changes it there. Counting every turn would mostly reward
 carrying the state forward, which the editor does for free. The mistakes are exactly the edits of `labels.py`.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from turnwise.storage.records import Dialog, Proposal, State, Subject, fold
+from turnwise.storage.layers import ACTS, INTENTS, LabelLayer
+from turnwise.storage.names import Name
+from turnwise.storage.records import Dialog, Intent, LabelName, Proposal, State, Subject, Turn, fold
 
-# The value of an act that is there, as acts' own values are not scored.
+# The value of an act or an intent that is there, as acts' own values are not scored.
 PRESENT = "present"
 
 
 @dataclass(frozen=True)
 class Case:
-    """One slot or act at one turn. The empty value means unset or absent."""
+    """One subject at one turn, which for a dialog label is the first. The empty value means unset or absent."""
 
     dialog: Dialog
     turn: int
@@ -33,7 +36,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Accuracy:
-    """How often the proposals were right about one slot or act, and how they were wrong."""
+    """How often the proposals were right about one subject, and how they were wrong."""
 
     subject: Subject
     right: int
@@ -53,7 +56,7 @@ class Accuracy:
 
 @dataclass(frozen=True)
 class Confusion:
-    """Cases of one slot or act in which the same thing was taken for the same other."""
+    """Cases of one subject in which the same thing was taken for the same other."""
 
     subject: Subject
     labeled: str | None  # None where the cases differ
@@ -62,7 +65,8 @@ class Confusion:
 
 
 def cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
-    """Each slot that the label or the proposal changes, and each act that either has, turn by turn."""
+    """Each slot that the label or the proposal changes, each act or intent that either has, and each dialog label."""
+    yield from label_cases(dialog, proposals)
     last: State = {}
     for number, (turn, proposal) in enumerate(zip(dialog.turns, proposals, strict=True)):
         if turn.state is not None:
@@ -73,23 +77,39 @@ def cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
                     confidence = proposal.slot_confidence.get(slot) if is_new else None
                     yield Case(dialog, number, slot, labeled, proposed, before, confidence)
             last = turn.state
-        if turn.acts is not None:
-            given, offered = ({act.key: PRESENT for act in acts} for acts in (turn.acts, proposal.acts))
-            for key in given | offered:
-                confidence = proposal.act_confidence.get(key) if key in offered else None
-                yield Case(dialog, number, key, given.get(key, ""), offered.get(key, ""), "", confidence)
+        for subject, labeled, proposed, odds in present_in_either(turn, proposal):
+            yield Case(dialog, number, subject, labeled, proposed, "", odds if proposed else None)
+
+
+def label_cases(dialog: Dialog, proposals: Sequence[Proposal]) -> Iterator[Case]:
+    """Each of the dialog's labels that was not accepted in bulk."""
+    for name, value in dialog.checked_labels.items():
+        last = proposals[-1]
+        proposed = last.labels.get(name, "")
+        yield Case(dialog, 0, LabelName(name), value, proposed, "", last.label_odds.get(name, {}).get(proposed))
+
+
+def present_in_either(turn: Turn, proposal: Proposal) -> Iterator[tuple[Subject, str, str, float | None]]:
+    """Each act and intent of the label or the proposal: whether each of the two has it, and the model's probability."""
+    intent_odds = {Intent(name): p for name, p in proposal.intent_confidence.items()}
+    odds_by_layer: dict[LabelLayer[Any], Mapping[Any, float]] = {ACTS: proposal.act_confidence, INTENTS: intent_odds}
+    for layer, odds in odds_by_layer.items():
+        if layer.of(turn) is not None:
+            given, offered = ({subject: PRESENT for subject, _ in layer.items_in(side)} for side in (turn, proposal))
+            yield from ((key, given.get(key, ""), offered.get(key, ""), odds.get(key)) for key in given | offered)
 
 
 def accuracies(found: Iterable[Case]) -> list[Accuracy]:
-    """Each slot's and act's accuracy, those that cost the most edits first."""
-    outcomes: defaultdict[Subject, Counter[str]] = defaultdict(Counter)
-    dialogs: defaultdict[Subject, set[str]] = defaultdict(set)
+    """Each subject's accuracy, those that cost the most edits first."""
+    # By name, since an intent and a dialog label that are spelled alike are equal as tuples.
+    outcomes: defaultdict[Name, Counter[str]] = defaultdict(Counter)
+    dialogs: defaultdict[Name, set[str]] = defaultdict(set)
     for case in found:
-        outcomes[case.subject][_outcome(case)] += 1
-        dialogs[case.subject].add(case.dialog.id)
+        outcomes[Name.of(case.subject)][_outcome(case)] += 1
+        dialogs[Name.of(case.subject)].add(case.dialog.id)
     rows = (
-        Accuracy(subject, n["right"], n["missed"], n["spurious"], n["mistaken"], len(dialogs[subject]))
-        for subject, n in outcomes.items()
+        Accuracy(name.subject, n["right"], n["missed"], n["spurious"], n["mistaken"], len(dialogs[name]))
+        for name, n in outcomes.items()
     )
     return sorted(rows, key=lambda row: (-row.wrong, row.right, row.subject))
 
@@ -99,11 +119,13 @@ def confusions(found: Iterable[Case]) -> list[Confusion]:
 
     Times and names seldom repeat, so a slot's one-off mistakes are pooled by whether each side had a value.
     """
-    wrong = [((case.subject, fold(case.labeled), fold(case.proposed)), case) for case in found if not case.is_right]
+    wrong = [
+        ((Name.of(case.subject), fold(case.labeled), fold(case.proposed)), case) for case in found if not case.is_right
+    ]
     times = Counter(key for key, _ in wrong)
-    groups: defaultdict[tuple[Subject, object, object], list[Case]] = defaultdict(list)
+    groups: defaultdict[tuple[Name, object, object], list[Case]] = defaultdict(list)
     for key, case in wrong:
-        groups[key if times[key] > 1 else (case.subject, bool(key[1]), bool(key[2]))].append(case)
+        groups[key if times[key] > 1 else (key[0], bool(key[1]), bool(key[2]))].append(case)
     return [
         Confusion(
             group[0].subject,

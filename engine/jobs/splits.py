@@ -25,6 +25,8 @@ ENOUGH_DEV = 30
 # These bound the cost of validation, and of decoding the holdout set, in a project of any size.
 MOST_VALIDATED = 100
 MOST_HOLDOUT = 150
+# An accept in bulk may label a whole project. Models learn from a random sample of those dialogs.
+MOST_IN_BULK = 2_000
 # The page asks every few seconds whether there are replies, so the search cannot read a whole project.
 SEARCHED_FOR_REPLIES = 500
 
@@ -47,7 +49,7 @@ class Snapshot:
     version: int
     saves: int
     ontology: Ontology
-    train: tuple[Dialog, ...]  # those with some labels, the holdout set included
+    train: tuple[Dialog, ...]  # those with some labels, the holdout set included, and then those with only bulk labels
     dev: tuple[Dialog, ...]
 
     @classmethod
@@ -55,20 +57,27 @@ class Snapshot:
         store = project.store
         with store.snapshot():
             ontology = store.model_ontology()
-            train, dev = (
-                tuple(map(ontology.names.kept.dialog, store.dialogs.iterate(splits=(split,), has_labels=True)))
-                for split in ("train", "dev")
+            train, in_bulk, dev = (
+                tuple(map(ontology.names.kept.dialog, dialogs))
+                for dialogs in (
+                    store.dialogs.iterate(splits=("train",), checked=True),
+                    store.dialogs.iterate(
+                        splits=("train",), has_labels=True, checked=False, limit=MOST_IN_BULK, newest_first=True
+                    ),
+                    store.dialogs.iterate(splits=("dev",), checked=True),
+                )
             )
-            return cls(store.version(), store.revisions.save_count(), ontology, train, dev)
+            return cls(store.version(), store.revisions.save_count(), ontology, train + in_bulk, dev)
 
     def for_sources(self) -> list[Dialog]:
         """The labeled dialogs that a source trains on. It borrows the holdout set only if there is nothing else."""
-        return [dialog for dialog in self.train if not is_holdout(dialog)] or list(self.train)
+        checked = [dialog for dialog in self.train if dialog.has_checked_labels] or list(self.train)
+        return [dialog for dialog in checked if not is_holdout(dialog)] or checked
 
     def holdout(self, trained_on: Collection[str] = ()) -> list[Dialog]:
         """The labeled holdout set, less what a source once borrowed, in an order that new labels barely disturb."""
         share = (dialog for dialog in self.train if is_holdout(dialog) and dialog.id not in trained_on)
-        return sorted(share, key=rank)[:MOST_HOLDOUT]
+        return sorted((dialog for dialog in share if dialog.has_checked_labels), key=rank)[:MOST_HOLDOUT]
 
     def validation(self, trained_on: Collection[str] = ()) -> list[Dialog]:
         """The dialogs that models are compared on."""
@@ -81,10 +90,10 @@ class Snapshot:
 
 
 def unlabeled_text(project: Project) -> Iterable[Dialog]:
-    """The unlabeled dialogs that a source may train on."""
+    """The dialogs that a source may train on as text: the unlabeled ones, and those labeled only in bulk."""
     return (
-        dialog
-        for dialog in project.store.dialogs.iterate(splits=("train",), has_labels=False)
+        dialog if dialog.labels is None else dialog.without_labels()
+        for dialog in project.store.dialogs.iterate(splits=("train",), checked=False)
         if not is_holdout(dialog)
     )
 

@@ -40,7 +40,7 @@ class ValidationScore:
 
     def gains_over(self, other: "ValidationScore") -> list[int]:
         """How many fewer edits this model needed than the other, on each dialog that both were scored on."""
-        return [edits.total - self.by_dialog[id].total for id, edits in other.shared_with(self).by_dialog.items()]
+        return [edits.cost - self.by_dialog[id].cost for id, edits in other.shared_with(self).by_dialog.items()]
 
     def shared_with(self, other: "ValidationScore") -> "ValidationScore":
         return ValidationScore({id: edits for id, edits in self.by_dialog.items() if id in other.by_dialog})

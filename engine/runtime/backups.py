@@ -12,7 +12,7 @@ from turnwise.engine.serving.locks import LABEL_CHECK, training_lock
 from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage import settings
 from turnwise.storage.atomic import draft_folder, publish, sweep_drafts, sync, sync_tree
-from turnwise.storage.db.backups import database_of, spare_copy
+from turnwise.storage.db.admin.backups import database_of, spare_copy
 from turnwise.storage.db.connection import DATABASE, now
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.imports import import_lock

@@ -18,8 +18,8 @@ from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import is_training
 from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
-from turnwise.storage.db.backups import BackupMatch
-from turnwise.storage.db.deletion import DeletionTarget
+from turnwise.storage.db.admin.backups import BackupMatch
+from turnwise.storage.db.admin.deletion import DeletionTarget
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project, make_folder
 

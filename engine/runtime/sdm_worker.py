@@ -75,8 +75,9 @@ class Ranker:
         pool |= {dialog.id: dialog for dialog in store.queue.candidates(POOL - len(before), start=rng.random())}
         known = {dialog.id: dialog for dialog in store.queue.open_dialogs() if dialog.split == "train"}
         known |= {id: pool[id] for id in kept}
-        latest = store.dialogs.iterate(splits=("train",), has_labels=True, limit=POOL, newest_first=True)
-        known |= {dialog.id: dialog for dialog in latest if dialog.labeled}
+        latest = store.dialogs.iterate(splits=("train",), checked=True, limit=POOL, newest_first=True)
+        main = store.layers.main()
+        known |= {dialog.id: dialog for dialog in latest if main.is_complete(dialog)}
         candidates = [dialog for id, dialog in pool.items() if id not in known]
         ranked = rank(candidates, list(known.values()), self._propose(serving.tracker), seconds=RANKING_SECONDS)
         store.queue.put_ranking([*kept, *ranked])

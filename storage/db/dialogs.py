@@ -20,6 +20,10 @@ from turnwise.storage.records import Dialog, Split, Status
 # The most stored text that is read at once, unless one dialog is larger.
 PAGE_BYTES = 4_000_000
 
+# A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
+LOTS = 2147483647
+LOT = f"(id * id % {LOTS} * 1327217885 % {LOTS})"
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -95,7 +99,7 @@ class Dialogs:
         """Dialogs in import order, a page at a time, so the caller may write to the store as it goes.
 
         `checked` asks for those that have, or lack, a label that was not accepted in bulk. `newest_first` puts the most
-        recently labeled first, then those labeled in bulk, and then the most recently imported.
+        recently labeled first, then those labeled only in bulk at random, and then the most recently imported.
         """
         query = DialogRow.select(DialogRow.id).where(shown(DialogRow.batch))
         if splits is not None:
@@ -106,7 +110,9 @@ class Dialogs:
         if checked is not None:
             query = query.where((DialogRow.given > 0) == checked)
         order = (
-            (DialogRow.given.desc(), DialogRow.head.desc(), DialogRow.id.desc()) if newest_first else (DialogRow.id,)
+            (DialogRow.given.desc(), SQL(f"(head > 0) * {LOT} DESC"), DialogRow.id.desc())
+            if newest_first
+            else (DialogRow.id,)
         )
         numbers = self._database.column(query.order_by(*order).limit(limit))
         for page in self.pages(numbers):

@@ -12,10 +12,13 @@ from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.ontology import read_names
 from turnwise.storage.db.tables import CheckedRow, DialogRow, Listed, SuspectRow
 from turnwise.storage.errors import BadInput
+from turnwise.storage.layers import LAYERS, LabelLayer
 from turnwise.storage.names import Name, Names
-from turnwise.storage.records import ActKey, Dialog, Slot, check_name, fold
+from turnwise.storage.records import ActKey, Dialog, Intent, LabelName, Slot, Subject, check_name, fold
 
-_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "slot", "act", "labeled", "proposed", "confidence")]
+# A row has its subject's id in the column for its kind.
+_KINDS: dict[str, type[Subject]] = {"slot": Slot, "act": ActKey, "intent": Intent, "label": LabelName}
+_SUSPECT = [getattr(SuspectRow, name) for name in ("turn", "labeled", "proposed", "confidence", *_KINDS)]
 
 # A commit waits for the disk, and annotators wait for a commit.
 DIALOGS_A_WRITE = 100
@@ -23,26 +26,44 @@ DIALOGS_A_WRITE = 100
 
 @dataclass(frozen=True)
 class Suspect:
-    """A label that a model disagrees with. The empty value is unset or absent, and an act's is "present"."""
+    """A label that a model disagrees with. "" is unset or absent, and an act or an intent is "present"."""
 
-    turn: int  # from 0
-    subject: Slot | ActKey
+    turn: int  # from 0, and 0 for a label of the whole dialog
+    subject: Subject
     labeled: str
     proposed: str
     confidence: float
 
+    @property
+    def layer(self) -> LabelLayer[Any]:
+        return next(layer for layer in LAYERS if isinstance(self.subject, layer.subject))
+
     def stands_in(self, dialog: Dialog) -> bool:
         """Whether the dialog still has the label."""
-        turn = dialog.turns[self.turn]
-        if isinstance(self.subject, Slot):
-            return turn.state is not None and fold(turn.state.get(self.subject, "")) == fold(self.labeled)
-        return turn.acts is not None and any(act.key == self.subject for act in turn.acts) == bool(self.labeled)
+        layer = self.layer
+        if layer.of(holder := layer.holders(dialog)[self.turn]) is None:
+            return False
+        value = dict(layer.items_in(holder)).get(self.subject)
+        return (
+            fold(value or "") == fold(self.labeled) if layer.is_mapping else (value is not None) == bool(self.labeled)
+        )
 
     def renamed(self, names: Names) -> "Suspect":
-        if not isinstance(self.subject, Slot):
-            return replace(self, subject=names.trace(Name.of(self.subject))[0].as_key)
         labeled, proposed = (names.trace(Name.of(self.subject, value))[0] for value in (self.labeled, self.proposed))
-        return replace(self, subject=labeled.as_slot, labeled=labeled.value or "", proposed=proposed.value or "")
+        return self.under(labeled, proposed)
+
+    def under(self, labeled: Name, proposed: Name) -> "Suspect":
+        """The same doubt, given today's names for its two sides."""
+        if not self.layer.is_mapping:
+            return replace(self, subject=labeled.subject)
+        return replace(self, subject=labeled.subject, labeled=labeled.value or "", proposed=proposed.value or "")
+
+    def repeats(self, other: "Suspect") -> bool:
+        """Whether two entries are one doubt. A state carries over, so another model may raise it at another turn."""
+        is_same_label = Name.of(self.subject, self.labeled) == Name.of(other.subject, other.labeled)
+        return is_same_label and (
+            self.turn == other.turn or (self.layer.carries_over and self.proposed == other.proposed)
+        )
 
     def is_moot(self, names: Names) -> bool:
         """Whether a merge has ended the disagreement, or it is about something removed."""
@@ -106,13 +127,12 @@ class LabelErrors:
                     for id, confirmed, *old in database.rows(earlier):
                         suspect = _suspect(old, codec)
                         if confirmed or (not thorough and suspect.stands_in(stored.dialog)):
-                            kept.append(_row(suspect, codec))
+                            kept.append(suspect)
                         else:
                             database.change(row.delete().where(row.id == id))
                     fresh = (suspect.renamed(names) for suspect in found.get(stored.dialog.id, ()))
-                    rows = [_row(suspect, codec) for suspect in fresh if not suspect.is_moot(names)]
-                    new = [(number, *each) for each in rows if not any(_repeats(each, old) for old in kept)]
-                    database.insert_all((row.dialog, *_SUSPECT), new)
+                    new = (each for each in fresh if not (each.is_moot(names) or any(map(each.repeats, kept))))
+                    database.insert_all((row.dialog, *_SUSPECT), [(number, *_row(each, codec)) for each in new])
                 codec.list_used(Listed.NO)
 
     def find(self, splits: Collection[str], limit: int) -> SuspectList:
@@ -156,25 +176,17 @@ class LabelErrors:
 
 def _checkable(splits: Collection[str]) -> Any:
     row = DialogRow
-    return row.select(row.id).where(row.status.in_(["partial", "labeled"]), row.split.in_([*splits]), shown(row.batch))
+    has_labels = row.status.in_(["partial", "labeled"]) & (row.given > 0)
+    return row.select(row.id).where(has_labels, row.split.in_([*splits]), shown(row.batch))
 
 
 def _suspect(row: Sequence[Any], codec: LabelCodec) -> Suspect:
-    turn, slot, act, labeled, proposed, confidence = row
-    if slot is None:
-        return Suspect(turn, codec.name(ActKey, act).as_key, labeled, proposed, confidence)
-    label, other = codec.name(Slot, slot, labeled), codec.name(Slot, slot, proposed)
-    return Suspect(turn, label.as_slot, label.value or "", other.value or "", confidence)
+    turn, labeled, proposed, confidence, *ids = row
+    [(kind, number)] = ((kind, number) for kind, number in zip(_KINDS.values(), ids, strict=True) if number)
+    sides = [codec.name(kind, number, value) for value in (labeled, proposed)]
+    return Suspect(turn, sides[0].subject, labeled, proposed, confidence).under(*sides)
 
 
 def _row(suspect: Suspect, codec: LabelCodec) -> tuple[Any, ...]:
-    subject = suspect.subject
-    ids = (codec.id_of(subject), None) if isinstance(subject, Slot) else (None, codec.id_of(subject))
-    return suspect.turn, *ids, suspect.labeled, suspect.proposed, suspect.confidence
-
-
-def _repeats(new: Sequence[Any], old: Sequence[Any]) -> bool:
-    """Whether two entries are one doubt. A state carries over, so another model may raise it at another turn."""
-    turn, slot, act, labeled, proposed, _ = new
-    same_label = (slot, act, labeled) == tuple(old[1:4])
-    return same_label and (turn == old[0] or (slot is not None and proposed == old[4]))
+    ids = (codec.id_of(suspect.subject) if isinstance(suspect.subject, kind) else None for kind in _KINDS.values())
+    return suspect.turn, suspect.labeled, suspect.proposed, suspect.confidence, *ids

@@ -207,7 +207,7 @@ _FORMAT_8 = (
     "UPDATE dialog SET given = head WHERE head",
     # A project with labels goes on asking for states, so that its dialogs keep their statuses.
     """INSERT INTO document SELECT 'layers', 'used', '["state"]' WHERE EXISTS (SELECT 1 FROM dialog WHERE head)""",
-    # `upgrade.py` then makes labels of the intents and dialog labels that were kept as unknown keys.
+    # `admin/upgrade.py` then makes labels of the intents and dialog labels that were kept as unknown keys.
     "INSERT INTO document SELECT 'upgrade', 'unknown keys', '{}' WHERE EXISTS (SELECT 1 FROM dialog)",
     # Only a new revision becomes a dialog's head, so this reads the keyed format alone. An import writes these rows
     # itself for the dialogs that it adds, which is quicker than parsing their labels again.

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from peewee import SQL, fn
 
 from turnwise.storage.db.connection import Database, compact
-from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
+from turnwise.storage.db.dialogs import LOT, LOTS, Dialogs, StoredDialog, shown
 from turnwise.storage.db.flags import FLAGGED, flagged
 from turnwise.storage.db.imports import CHAT_SOURCES
 from turnwise.storage.db.layer_policy import LayerPolicy
@@ -29,9 +29,6 @@ from turnwise.storage.settings import ORDERS, SettingsFile
 HELD_OUT_EVERY = 10
 WAITING = ("unlabeled", "partial")
 
-# A dialog's place in the random order. SQLite uses the index `dialog_lot` only for this very expression.
-LOTS = 2147483647
-LOT = f"(id * id % {LOTS} * 1327217885 % {LOTS})"
 # Every save-and-next runs the queries that use this. They are plain SQL, which spares the time to build them.
 _WANTED = f"dialog.status != 'labeled' AND dialog.id NOT IN {FLAGGED}"
 
@@ -171,8 +168,9 @@ class Queue:
             self._database.insert_all((RankingRow.place, RankingRow.dialog), enumerate(ranked))
 
     def randomly_drawn(self) -> set[str]:
-        """The ids of the dialogs whose dialog labels are a fair sample: the queue drew them at random, or they came
-        labeled. The others were chosen by a person, a ranking or the file's order, or have only bulk labels.
+        """The ids of the dialogs whose checked dialog labels are a fair sample of the project's.
+
+        The queue drew them at random, or they came labeled. A person, a ranking or a file's order chose the others.
         """
         rows = self._database.execute(
             """SELECT name FROM dialog WHERE given AND batch NOT IN (SELECT id FROM batch WHERE NOT complete)

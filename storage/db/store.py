@@ -3,12 +3,14 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from turnwise.storage.db.accounts import Accounts
 from turnwise.storage.db.adjudication import Adjudication
-from turnwise.storage.db.backups import Backups
-from turnwise.storage.db.bulk import BulkLabels
+from turnwise.storage.db.admin.accounts import Accounts
+from turnwise.storage.db.admin.backups import Backups
+from turnwise.storage.db.admin.bulk import BulkLabels
+from turnwise.storage.db.admin.deletion import Deletions
+from turnwise.storage.db.admin.schema_edits import SchemaEditor
+from turnwise.storage.db.admin.upgrade import promote_unknown_keys
 from turnwise.storage.db.connection import Database
-from turnwise.storage.db.deletion import Deletions
 from turnwise.storage.db.dialogs import Dialogs
 from turnwise.storage.db.flags import Flags
 from turnwise.storage.db.hypotheses import Hypotheses
@@ -21,11 +23,9 @@ from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations
 from turnwise.storage.db.queue import Queue, move_choices_to_file
 from turnwise.storage.db.revisions import Drafts, Revisions
 from turnwise.storage.db.runs import Runs
-from turnwise.storage.db.schema_edits import SchemaEditor
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.suggestions import Suggestions
 from turnwise.storage.db.tables import Listed
-from turnwise.storage.db.upgrade import promote_unknown_keys
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import SETTINGS, SettingsFile
 

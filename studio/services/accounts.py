@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from turnwise.storage.db.accounts import Account, Role
+from turnwise.storage.db.admin.accounts import Account, Role
 from turnwise.storage.project import Project
 from turnwise.studio.services.access import Actor
 

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from turnwise.engine.runtime import backups, deletion
 from turnwise.engine.runtime.backups import Backup, Restoration
 from turnwise.engine.runtime.deletion import Deletion
-from turnwise.storage.db.backups import database_of
-from turnwise.storage.db.deletion import DeletionTarget, Import
+from turnwise.storage.db.admin.backups import database_of
+from turnwise.storage.db.admin.deletion import DeletionTarget, Import
 from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
 from turnwise.storage.plurals import count

@@ -158,9 +158,9 @@ class ReviewService:
             return None
         shared: defaultdict[str, list[Pair]] = defaultdict(list)
         for first, second in pairs:
-            shared[fold(first.author)].append((first.turns, second.turns))
-            shared[fold(second.author)].append((second.turns, first.turns))
+            shared[fold(first.author)].append((first, second))
+            shared[fold(second.author)].append((second, first))
         names = sorted(distinct_people(revision.author for pair in pairs for revision in pair), key=fold)
         people = [PersonAgreement(name, len(shared[fold(name)]), agreement(shared[fold(name)])) for name in names]
-        overall = agreement([(first.turns, second.turns) for first, second in pairs])
+        overall = agreement(pairs)
         return AgreementReport(self._store.adjudication.pair_count(), len(pairs), overall, people)

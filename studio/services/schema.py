@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from turnwise.storage.db.schema_edits import Clashes, LoggedRename, Usage
+from turnwise.storage.db.admin.schema_edits import LoggedRename
+from turnwise.storage.db.admin.usage import Clashes, Usage
 from turnwise.storage.formats.schema_file import write_schema
 from turnwise.storage.names import Name, Rename
 from turnwise.storage.project import Project

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.storage.samples import AREA, dump, exported, labels, record, seeded, sql, write_lines
+from turnwise.storage.db.admin.usage import Clashes
 from turnwise.storage.db.label_codec import LabelCodec
 from turnwise.storage.db.label_errors import Suspect
-from turnwise.storage.db.schema_edits import Clashes
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.schema_file import read_schema, write_schema
 from turnwise.storage.importing import import_files

@@ -9,7 +9,7 @@ import pytest
 
 from tests.projects import make_project, save, toy_dialogs
 from tests.storage.samples import exported, sql
-from turnwise.storage.db.backups import spare_copy
+from turnwise.storage.db.admin.backups import spare_copy
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import DATABASE, Project
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from turnwise.engine.serving.registry import BEST, proposer_choices
 from turnwise.storage.errors import BadInput
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Slot
+from turnwise.storage.records import ActKey, Intent, LabelName, Slot
 from turnwise.studio.cli.commands import Command
 from turnwise.studio.cli.flags import MODEL_HELP, add_log_flags, log_layout
 from turnwise.studio.cli.output import print_columns, print_json, print_notes, print_table, progress, results
@@ -17,7 +17,7 @@ from turnwise.studio.formatting import disagreement, percent
 from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
-    from turnwise.storage.db.label_errors import SuspectEntry
+    from turnwise.storage.db.label_errors import Suspect, SuspectEntry
 
 CAVEAT = "These models read each turn's answer, as an annotator does. A tracker in a live system cannot."
 SPOKEN = (
@@ -143,29 +143,32 @@ def _suspects(args: argparse.Namespace) -> None:
         print(f"{count(found.total, 'suspect label')}; {checked}.", file=out)
         if rows := list(map(_suspect_row, found.entries)):
             print(file=out)
-            print_columns([["dialog", "turn", "sure", "slot or act", "label", "model"], *rows], out)
+            print_columns([["dialog", "turn", "sure", "about", "label", "model"], *rows], out)
 
 
 def _suspect_row(entry: "SuspectEntry") -> list[str]:
     suspect = entry.suspect
-    return [entry.dialog.id, str(suspect.turn + 1), percent(suspect.confidence), *disagreement(suspect)]
+    return [entry.dialog.id, str(_turn_number(suspect) or "all"), percent(suspect.confidence), *disagreement(suspect)]
 
 
 def _suspect_json(entry: "SuspectEntry") -> dict[str, Any]:
     suspect, subject = entry.suspect, entry.suspect.subject
-    place = {"dialog": entry.dialog.id, "split": entry.dialog.split, "turn": suspect.turn + 1}
-    what: dict[str, Any]
+    place = {"dialog": entry.dialog.id, "split": entry.dialog.split, "turn": _turn_number(suspect)}
+    about: dict[str, str]
     if isinstance(subject, Slot):
-        what = {"kind": "state", "domain": subject.domain, "slot": subject.name}
-        what |= {"labeled": suspect.labeled or None, "proposed": suspect.proposed or None}
+        about = {"kind": "state", "domain": subject.domain, "slot": subject.name}
+    elif isinstance(subject, ActKey):
+        about = {"kind": "act", **subject._asdict()}
     else:
-        what = {
-            "kind": "act",
-            **subject._asdict(),
-            "labeled": bool(suspect.labeled),
-            "proposed": bool(suspect.proposed),
-        }
-    return {**place, **what, "confidence": suspect.confidence}
+        kind = "intent" if isinstance(subject, Intent) else "label"
+        about = {"kind": kind, kind: subject.name}
+    sides = {"labeled": suspect.labeled, "proposed": suspect.proposed}
+    said = {side: (value or None) if suspect.layer.is_mapping else bool(value) for side, value in sides.items()}
+    return {**place, **about, **said, "confidence": suspect.confidence}
+
+
+def _turn_number(suspect: "Suspect") -> int | None:
+    return None if isinstance(suspect.subject, LabelName) else suspect.turn + 1
 
 
 COMMANDS = {

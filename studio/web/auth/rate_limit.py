@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
-from turnwise.storage.db.accounts import LONGEST_NAME, fold
+from turnwise.storage.db.admin.accounts import LONGEST_NAME, fold
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.plurals import count
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from turnwise.storage.db.accounts import Account, Accounts, is_name
+from turnwise.storage.db.admin.accounts import Account, Accounts, is_name
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services.access import Actor
 from turnwise.studio.web.auth.rate_limit import RateLimiter

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from turnwise.storage.db.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD
+from turnwise.storage.db.admin.accounts import LONGEST_NAME, ROLES, SHORTEST_PASSWORD
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services.accounts import AccountService, User
 from turnwise.studio.web.context import Studio

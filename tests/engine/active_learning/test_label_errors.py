@@ -1,7 +1,7 @@
 import pytest
 
 from turnwise.engine.active_learning.label_errors import disagreements
-from turnwise.storage.records import Act, Dialog, Proposal, Slot, Turn
+from turnwise.storage.records import Act, Dialog, Intent, LabelName, Proposal, Provenance, Slot, Turn
 
 AREA = Slot("inn", "area")
 BYE, RARE = Act("general", "bye"), Act("inn", "joke")
@@ -53,3 +53,19 @@ def test_a_value_that_was_said_is_not_suspect_just_because_the_model_overlooked_
 def test_a_missing_act_is_listed_but_not_one_that_the_model_never_learned():
     assert check(["east"], ["east"], acts=(RARE,)) == [(0, "", "present")]
     assert check(["east"], ["east"], acts=None) == []
+
+
+def test_a_wrong_intent_and_a_wrong_dialog_label_are_listed_unless_accepted_in_bulk():
+    def dialog(name, intent, reason, stamp=None):
+        return Dialog(name, (Turn("", "", intents=(intent,)),), labels={"book": reason}, stamp=stamp)
+
+    odds = {"book": {"trip": 0.95, "refund": 0.05}}
+    sure = Proposal({}, (), "", 1.0, intents=("book",), intent_confidence={"book": 0.9}, label_odds=odds)
+    dialogs = [dialog(str(number), "book", "trip") for number in range(50)]
+    dialogs += [dialog("wrong", "thank", "refund"), dialog("bulk", "book", "refund", Provenance("", "", ("book",)))]
+    found = disagreements(dialogs, {each.id: [sure] for each in dialogs})
+    assert [id for id in found if found[id]] == ["wrong"]
+    assert [(type(each.subject), *each.subject, each.labeled, each.proposed) for each in found["wrong"]] == [
+        (LabelName, "book", "refund", "trip"),
+        (Intent, "book", "", "present"),
+    ]

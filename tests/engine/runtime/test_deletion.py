@@ -14,7 +14,7 @@ from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.bot_export import export_bot
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.rollback import roll_back
-from turnwise.storage.db import deletion as stored_deletion
+from turnwise.storage.db.admin import deletion as stored_deletion
 from turnwise.storage.db.runs import Superseded
 from turnwise.storage.errors import BadInput, NotReady
 from turnwise.storage.records import TurnHypotheses

@@ -13,7 +13,8 @@ from tests.storage.samples import dump, exported, sql
 from tests.tiny import COLOUR, SIZE
 from turnwise.engine.runtime.model_runtime import ModelRuntime
 from turnwise.engine.serving.checkpoints import Checkpoints, Manifest
-from turnwise.storage.db import deletion, search
+from turnwise.storage.db import search
+from turnwise.storage.db.admin import deletion
 from turnwise.storage.db.label_errors import Suspect
 from turnwise.storage.db.revisions import Draft
 from turnwise.storage.importing import import_files
@@ -60,7 +61,9 @@ def work_on(project, add, dialog):
     store.hypotheses.put("vls-1", {dialog.id: [TurnHypotheses(secret, (), {}, {}, {})]})
     store.queue.put_ranking([dialog.id])
     store.overlap.choose(TeamSettings(twice=1.0))
-    first = store.revisions.save(dialog.id, [Labels(secret, ())], author="first", base_revision=0, proposals=proposals)
+    turns, labels = [Labels(secret, (), intents=("Zqxjkv",))], {"Zqxjkv": "Zqxjkv"}
+    first = store.revisions.save(dialog.id, turns, labels=labels, author="first", base_revision=0, proposals=proposals)
+    store.suggestions.put("other", [replace(dialog, labels=labels)])
     second = store.revisions.save(dialog.id, [Labels({COLOUR: "Zqxjkv 2"}, ())], author="second", base_revision=0)
     store.adjudication.settle(second, [0], author="third", base_revision=first)
     add(replace(dialog, turns=(replace(dialog.turns[0], state={COLOUR: "not Zqxjkv"}),)))
@@ -70,6 +73,8 @@ def work_on(project, add, dialog):
     store.metrics.put_validation(run, [(stored.dialog, proposals)], keep=[run])
     store.label_errors.put(run, [stored], {dialog.id: [Suspect(0, COLOUR, "Zqxjkv 2", "Zqxjkv", 0.9)]}, thorough=True)
     store.overlap.give_back(dialog.id, "admin")
+    store.schema.rename(Name(intent="Zqxjkv"), Name(intent="Zqxjkv again"), author="admin")
+    store.schema.remove_name(Name(label="Zqxjkv"))
     store.drafts.put("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
     store.queue.lease(dialog.id, "second")
 
@@ -87,6 +92,7 @@ def test_no_byte_of_a_deleted_dialog_stays_in_the_folder_and_the_rest_is_untouch
     add(dialog, waiting)
     work_on(project, add, dialog)
     store.queue.put_ranking([waiting.id])
+    store.queue.lease_next("fourth", [each.id for each in store.dialogs.iterate() if each.id != waiting.id])
     store.search.put_doubts("sdm-1", {waiting.id: 1})
     monkeypatch.setattr(search, "LEFT_UNINDEXED", 0)
     store.search.extend_index(60)

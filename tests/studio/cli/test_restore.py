@@ -14,7 +14,7 @@ from tests.studio.cli.test_backup import promote
 from turnwise.engine.runtime.backups import back_up, opened_backup, restore
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.locks import training_lock
-from turnwise.storage.db.backups import Backups
+from turnwise.storage.db.admin.backups import Backups
 from turnwise.storage.errors import StaleSave, TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main

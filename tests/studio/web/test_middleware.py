@@ -37,8 +37,10 @@ def studio(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
         patch.setattr(app, "TABS", (*app.TABS, trial_tab("granted", ROLE="annotator"), trial_tab("forgotten")))
         patch.setattr(server, "build_page", build_page)
-        patch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
-        patch.setattr("turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST))
+        patch.setattr("turnwise.storage.db.admin.accounts._decoy", lambda: "not a hash")
+        patch.setattr(
+            "turnwise.storage.db.admin.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST)
+        )
         project = stack.enter_context(make_project(tmp_path_factory.mktemp("project"), toy_dialogs(1, 1)))
         project.store.accounts.add("boss", PASSWORD)
         project.store.schema.set_guidelines("Our own guidelines")

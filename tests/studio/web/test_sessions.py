@@ -28,9 +28,9 @@ def admits(sessions, name, password):
 @pytest.fixture
 def store(project, monkeypatch):
     monkeypatch.setattr(
-        "turnwise.storage.db.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST)
+        "turnwise.storage.db.admin.accounts._hasher", lambda: PasswordHasher.from_parameters(profiles.CHEAPEST)
     )
-    monkeypatch.setattr("turnwise.storage.db.accounts._decoy", lambda: "not a hash")
+    monkeypatch.setattr("turnwise.storage.db.admin.accounts._decoy", lambda: "not a hash")
     return project.store
 
 

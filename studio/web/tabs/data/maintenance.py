@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from turnwise.storage.db.deletion import DeletionTarget, Import
+from turnwise.storage.db.admin.deletion import DeletionTarget, Import
 from turnwise.storage.errors import BadInput
 from turnwise.storage.project import Project
 from turnwise.studio.remedies import PAGE, reword

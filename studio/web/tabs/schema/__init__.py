@@ -3,7 +3,7 @@
 from base64 import b64encode
 from functools import partial
 
-from turnwise.storage.db.schema_edits import LoggedRename
+from turnwise.storage.db.admin.schema_edits import LoggedRename
 from turnwise.storage.names import Name
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.schema import Guidelines, SchemaService, SchemaSnapshot

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from dataclasses import dataclass
 from pathlib import Path
 
+from turnwise.storage.db.admin.deletion import DeletionTarget
 from turnwise.storage.db.connection import DATABASE, Database, log_header, now
-from turnwise.storage.db.deletion import DeletionTarget
 from turnwise.storage.db.migrations import BACKUPS
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import AccountRow, CounterRow, DocumentRow, LeaseRow, RunRow

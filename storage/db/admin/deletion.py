@@ -13,11 +13,10 @@ from typing import Any
 
 from peewee import chunked, fn
 
-from turnwise.storage.db import ontology
-from turnwise.storage.db.connection import PAGE, Database, compact, now
+from turnwise.storage.db.admin.purge import purge_names, purge_values
+from turnwise.storage.db.connection import PAGE, Database, now
 from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
-from turnwise.storage.db.label_codec import stored_items
 from turnwise.storage.db.runs import Retired, Superseded, read_retired, retire
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import (
@@ -28,20 +27,14 @@ from turnwise.storage.db.tables import (
     JudgedRow,
     LeaseRow,
     PairRow,
-    RenamingRow,
     RevisionRow,
-    SlotRow,
     SuspectRow,
     TallyRow,
 )
 from turnwise.storage.errors import BadInput, TurnwiseError
-from turnwise.storage.layers import LAYERS
-from turnwise.storage.names import Name
-from turnwise.storage.records import DONTCARE, Split, fold
+from turnwise.storage.records import Split
 from turnwise.storage.vectors import clear_vectors
 
-# What stands for a deleted value in a recorded proposal, so that correcting it still counts as an edit.
-DELETED = "[deleted]"
 NAMED_IN_A_MESSAGE = 5
 
 
@@ -109,7 +102,8 @@ class Deletions:
                 batch = database.insert(BatchRow.insert(sources="[]", time=now(), complete=False))
                 for page in chunked((dialog.number for dialog in dialogs), PAGE):
                     database.change(DialogRow.update(batch=batch).where(DialogRow.id.in_(page)))
-                _purge_values(database, batch)
+                purge_values(database, batch)
+                purge_names(database, batch)
                 self._drop_work(batch)
                 database.put_document("deletion", "unfinished", {})
                 # With a new ontology, whatever was cached for the editor is made again.
@@ -187,108 +181,3 @@ class Deletions:
             DeletionTarget(number, id, digest, split, time, bool(head), bool(saved))
             for number, id, digest, split, time, head, saved in rows
         ]
-
-
-def _purge_values(database: Database, batch: int) -> None:
-    """Remove the values that only the dialogs in `batch` had, such as a customer's name, from what the others keep.
-
-    They linger in the schema's edits and in other dialogs' recorded proposals. The caller holds the write lock.
-    A value is matched by its text alone, under any slot, which errs on the side of keeping what a label may need.
-    """
-    row = RenamingRow
-    logged = database.rows(row.select(row.id, row.old, row.new, row.undone).order_by(row.id))
-    renames = [(id, Name(*json.loads(old)).value, Name(*json.loads(new)).value, off) for id, old, new, off in logged]
-    removed, notes = ontology.read_names(database).removed, ontology.stored_ontology(database).schema.notes
-    edited = {name.value for name in (*removed, *notes)} | {value for _, *pair, _ in renames for value in pair}
-    deleted = RevisionRow.dialog.in_(DialogRow.select(DialogRow.id).where(DialogRow.batch == batch))
-    proposed = _proposed_values(database, ~deleted) | set(database.column(SuspectRow.select(SuspectRow.proposed)))
-    labeled = {fold(value) for value in _labeled_values(database, deleted)}
-
-    gone = {value for value in edited | proposed if value and fold(value) in labeled}
-    for _, old, new, _ in renames:
-        gone |= {new} if new and old in gone else set()
-    # Another dialog may show one of these through an earlier spelling.
-    sources = set(gone)
-    for _, old, new, _ in reversed(renames):
-        sources |= {old} if old and new in sources else set()
-    kept = {value for value in sources if _is_elsewhere(database, value, ~deleted)}
-    for _, old, new, undone in renames:
-        kept |= {new} if new and old in kept and not undone else set()
-    if not (gone := gone - kept - {DONTCARE}):
-        return
-
-    for id, old, new, _ in renames:
-        if gone & {old, new}:
-            database.change(row.delete().where(row.id == id))
-    _purge_snapshots(database, gone)
-    _purge_proposed(database, gone & proposed, ~deleted)
-    ontology.put_removed(database, [name for name in removed if name.value not in gone])
-    ontology.put_notes(database, {name: text for name, text in notes.items() if name.value not in gone})
-
-
-def _is_elsewhere(database: Database, value: str, surviving: Any) -> bool:
-    return (
-        _holds(database, SlotRow.spec, value, SlotRow.retired == 0)
-        or _holds(database, DocumentRow.body, value, DocumentRow.kind == "table")
-        or _holds(database, RevisionRow.labels, value, surviving)
-    )
-
-
-def _holds(database: Database, column: Any, value: str, condition: Any) -> bool:
-    """Whether the column's JSON has this string in some row, in any case."""
-    has = fn.INSTR(fn.LOWER(column), fn.LOWER(compact(value))) > 0
-    return bool(database.value(column.model.select(1).where(condition, has)))
-
-
-def _documents(database: Database, column: Any, condition: Any) -> Iterator[tuple[int, str]]:
-    """The JSON in a column of the revisions, with each one's id, read a page at a time."""
-    row, last = RevisionRow, 0
-    query = row.select(row.id, column).where(condition, column.is_null(False)).order_by(row.id).limit(PAGE)
-    while page := database.rows(query.where(row.id > last)):
-        yield from page
-        last = page[-1][0]
-
-
-def _labeled_values(database: Database, condition: Any) -> set[str]:
-    revisions = _documents(database, RevisionRow.labels, condition)
-    return {value for _, labels in revisions for _, items in stored_items(labels) for _, value in items}
-
-
-def _proposed_values(database: Database, condition: Any) -> set[str]:
-    revisions = _documents(database, RevisionRow.proposals, condition)
-    return {value for _, proposals in revisions for _, value in _proposed_pairs(json.loads(proposals))}
-
-
-def _proposed_pairs(proposals: Any) -> list[list[Any]]:
-    """Each `[slot or act id, value]` in a revision's proposals."""
-    return [pair for proposal in filter(None, proposals) for layer in LAYERS for pair in proposal.get(layer.name, ())]
-
-
-def _purge_proposed(database: Database, values: Collection[str], surviving: Any) -> None:
-    if not values:
-        return
-    for id, value in database.rows(SuspectRow.select(SuspectRow.id, SuspectRow.proposed)):
-        if value in values:
-            database.change(SuspectRow.delete().where(SuspectRow.id == id))
-    # This is the one change that a revision ever gets. No other connection sees the trigger gone.
-    [(trigger,)] = database.execute("SELECT sql FROM sqlite_master WHERE name = 'revision_append_only'")
-    database.execute("DROP TRIGGER revision_append_only")
-    for id, text in _documents(database, RevisionRow.proposals, surviving):
-        proposals = json.loads(text)
-        if pairs := [pair for pair in _proposed_pairs(proposals) if pair[1] in values]:
-            for pair in pairs:
-                pair[1] = DELETED
-            database.change(RevisionRow.update(proposals=compact(proposals)).where(RevisionRow.id == id))
-    database.execute(trigger)
-
-
-def _purge_snapshots(database: Database, values: Collection[str]) -> None:
-    """Drop the copies of documents that merges kept for undoing, where they hold one of the values."""
-    row, spellings = RenamingRow, [compact(value) for value in values]
-    for id, replaced in database.rows(row.select(row.id, row.replaced).where(row.merged)):
-        snapshots = [
-            (key, *bodies)
-            for key, *bodies in json.loads(replaced)
-            if not any(spelling in body for body in filter(None, bodies) for spelling in spellings)
-        ]
-        database.change(row.update(replaced=compact(snapshots)).where(row.id == id))
