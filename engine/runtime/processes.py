@@ -11,6 +11,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
+from turnwise.engine.serving.locks import TOPICS
 from turnwise.engine.serving.registry import background_learners
 from turnwise.storage.project import Project
 
@@ -33,12 +34,12 @@ def child_environment(threads: dict[str, str]) -> dict[str, str]:
 
 
 class Worker:
-    """The process for one job: a learner's training, or the label check. Its output goes to the job's log."""
+    """The process for one job, such as a learner's training. Its output goes to the job's log."""
 
     def __init__(self, job: str, project: Project, argument: str) -> None:
         project.checkpoints.mkdir(exist_ok=True)
         self._log = project.checkpoints / f"{job}.log"
-        is_long_run = any(learner.name == job for learner in background_learners())
+        is_long_run = job == TOPICS or any(learner.name == job for learner in background_learners())
         with self._log.open("wb") as output:
             self._process = subprocess.Popen(
                 child_command(ENTRY, job, str(project.path), argument),

@@ -12,7 +12,7 @@ from turnwise.engine.jobs.splits import has_training_labels, require_labels
 from turnwise.engine.runtime.processes import Worker
 from turnwise.engine.runtime.status import JobStatus, job_status
 from turnwise.engine.serving.checkpoints import Checkpoints, Lineage
-from turnwise.engine.serving.locks import LABEL_CHECK, busy, is_training, training_lock
+from turnwise.engine.serving.locks import LABEL_CHECK, TOPICS, busy, is_training, training_lock
 from turnwise.engine.serving.registry import TRACKER, Learner, background_learners, learner_for
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
@@ -20,6 +20,7 @@ from turnwise.storage.project import Project
 FIRST_RESTART_SECONDS = 2.0
 LAST_RESTART_SECONDS = 300.0
 CHECK_MINUTES = 3.0
+REST_SECONDS = 30.0
 STILL_SERVING = "The last good model still serves."
 CLOSED = "The studio was closed."
 
@@ -240,45 +241,90 @@ class RunScheduler:
         return _has_ended_run(self._project, self._learner.name, after=self._run_before)
 
 
-class LabelCheckSupervisor:
-    """Runs the search for suspect labels in a worker process, on request. Thread-safe."""
+class JobSupervisor:
+    """Runs a job that is no learner's in a worker process, one run at a time. Thread-safe."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, job: str, title: str) -> None:
+        self._project, self._job, self._title = project, job, title
         self._lock = threading.Lock()
         self._worker: Worker | None = None
         self._run_before = 0
 
-    def start(self) -> None:
-        require_labels(self._project)
-        with self._lock:
-            self._reap()
-            if self._worker or is_training(self._project.checkpoints, LABEL_CHECK):
-                raise busy(LABEL_CHECK)
-            self._run_before = _last_run(self._project, LABEL_CHECK)
-            self._worker = Worker(LABEL_CHECK, self._project, str(CHECK_MINUTES))
-
     def status(self) -> JobStatus:
         with self._lock:
             self._reap()
-            status = job_status(self._project, LABEL_CHECK)
+            status = job_status(self._project, self._job)
             return JobStatus("running") if self._worker and status.state != "running" else status
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """No worker runs inside."""
+        with self._lock:
+            self._end("cancelled", CLOSED)
+            yield
 
     def close(self) -> None:
         with self._lock:
             self._end("cancelled", CLOSED)
 
+    def _is_running(self) -> bool:
+        self._reap()
+        return bool(self._worker) or is_training(self._project.checkpoints, self._job)
+
+    def _start(self, argument: str) -> None:
+        self._run_before = _last_run(self._project, self._job)
+        self._worker = Worker(self._job, self._project, argument)
+
     def _reap(self) -> None:
         if (worker := self._worker) and worker.exit_code is not None:
-            self._end("failed", f"The check stopped: {worker.cause_of_death()}.")
+            self._end("failed", f"{self._title} stopped: {worker.cause_of_death()}.")
 
     def _end(self, state: str, message: str) -> None:
-        """Stop the worker, and record this outcome unless it recorded its own, or gave way to another check."""
+        """Stop the worker, and record this outcome unless it recorded its own, or gave way to another process."""
         if worker := self._worker:
             self._worker = None
             worker.stop()
-            if worker.exit_code and not _has_ended_run(self._project, LABEL_CHECK, after=self._run_before):
-                record_end(self._project, LABEL_CHECK, state, message)
+            if worker.exit_code and not _has_ended_run(self._project, self._job, after=self._run_before):
+                record_end(self._project, self._job, state, message)
+
+
+class LabelCheckSupervisor(JobSupervisor):
+    """Runs the search for suspect labels, on request."""
+
+    def __init__(self, project: Project) -> None:
+        super().__init__(project, LABEL_CHECK, "The check")
+
+    def start(self) -> None:
+        require_labels(self._project)
+        with self._lock:
+            if self._is_running():
+                raise busy(LABEL_CHECK)
+            self._start(str(CHECK_MINUTES))
+
+
+class TopicSupervisor(JobSupervisor):
+    """Groups the dialogs when someone looks at the topics, and from then on follows imports and deletions."""
+
+    def __init__(self, project: Project, clock: Clock = time.monotonic) -> None:
+        super().__init__(project, TOPICS, "The grouping")
+        self._clock, self._busy_at = clock, -REST_SECONDS
+        self._tried: object = None
+
+    def catch_up(self, *, again: bool = False) -> None:
+        """Start a run if there is work for one. Work at which a run failed is tried only `again`."""
+        topics = self._project.store.topics
+        with self._lock:
+            if self._is_running():
+                self._busy_at = self._clock()
+            elif topics.is_behind() and ((work := (topics.basis(), topics.grouping().edits)) != self._tried or again):
+                self._tried, self._busy_at = work, self._clock()
+                self._start("")
+
+    def tick(self) -> None:
+        """Dialogs from the chat come one by one, so while nobody is looking, a run follows the last after a rest."""
+        is_due = self._worker or self._clock() - self._busy_at >= REST_SECONDS
+        if is_due and self._project.store.topics.grouping().basis:
+            self.catch_up()
 
 
 def _last_run(project: Project, job: str) -> int:

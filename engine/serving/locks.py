@@ -10,15 +10,15 @@ from filelock import FileLock, Timeout
 from turnwise.engine.serving.registry import LEARNERS
 from turnwise.storage.errors import Busy
 
-# The one job that is not a learner's.
-LABEL_CHECK = "suspects"
+# The jobs that are not a learner's.
+LABEL_CHECK, TOPICS = "suspects", "topics"
 # `is_training` takes the lock for an instant, so even a caller who will not wait must outlast that.
 PROBE_SECONDS = 0.5
 
 
 @contextmanager
 def training_lock(folder: Path, job: str, *, wait: float = 0.0) -> Iterator[None]:
-    """Hold the lock of a learner or of the label check. Raises `Busy` if it stays taken for `wait` seconds."""
+    """Hold the lock of a learner or another job. Raises `Busy` if it stays taken for `wait` seconds."""
     folder.mkdir(exist_ok=True)
     lock = FileLock(folder / f"{job}.lock")
     try:
@@ -35,6 +35,8 @@ def busy(job: str) -> Busy:
     """The error for a job that is already running."""
     if job == LABEL_CHECK:
         return Busy("This project's labels are already being checked, in a studio or another program.")
+    if job == TOPICS:
+        return Busy("This project's dialogs are being grouped into topics, in a studio or another program.")
     return Busy(
         f"{LEARNERS[job].title} is already training in this project, in a studio or another program. "
         "Wait for that run, or cancel it."

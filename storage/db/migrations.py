@@ -186,6 +186,11 @@ _FORMAT_8 = (
     """CREATE TABLE suggestion (
         dialog INTEGER NOT NULL REFERENCES dialog ON DELETE CASCADE, source TEXT NOT NULL, batch INTEGER NOT NULL,
         version INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (dialog, source, batch))""",
+    """CREATE TABLE member (
+        dialog INTEGER NOT NULL PRIMARY KEY REFERENCES dialog ON DELETE CASCADE, topic INTEGER NOT NULL,
+        fit REAL NOT NULL, rival INTEGER NOT NULL, margin REAL NOT NULL, request INTEGER NOT NULL, said TEXT NOT NULL,
+        odd INTEGER NOT NULL)""",
+    "CREATE INDEX member_topic ON member (topic, fit)",
     "ALTER TABLE content ADD COLUMN checksum INTEGER",
     "UPDATE content SET checksum = crc32(CAST(body AS BLOB))",
     "ALTER TABLE revision ADD COLUMN checksum INTEGER",

@@ -335,6 +335,19 @@ class SuggestionRow(Table):
         primary_key = CompositeKey("dialog", "source", "batch")
 
 
+class MemberRow(Table):
+    """A dialog's place among the topics, with the fields of `topics.Member`."""
+
+    dialog = IntegerField(primary_key=True)
+    topic = IntegerField()
+    fit = FloatField()
+    rival = IntegerField()
+    margin = FloatField()
+    request = IntegerField()
+    said = TextField()
+    odd = BooleanField()
+
+
 class RunRow(Table):
     """A training run or a check of the labels."""
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from peewee import chunked, fn
 
+from turnwise.storage.db import topics
 from turnwise.storage.db.admin.purge import purge_names, purge_values
 from turnwise.storage.db.connection import PAGE, Database, now
 from turnwise.storage.db.dialogs import shown
@@ -137,6 +138,7 @@ class Deletions:
         deleted = DialogRow.select(DialogRow.id).where(DialogRow.batch == batch)
         for table in (FlagRow, PairRow, SuspectRow, JudgedRow, LeaseRow):
             self._database.change(table.delete().where(table.dialog.in_(deleted)))
+        topics.purge(self._database, deleted)
         self._database.change(RevisionRow.delete().where(RevisionRow.dialog.in_(deleted), RevisionRow.kind != "import"))
 
     @contextmanager

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 from turnwise.storage.errors import BadInput
 from turnwise.studio.services.access import Actor
 from turnwise.studio.web.ui.nodes import Node, node, note
-from turnwise.studio.web.ui.rpc import Json, widget
+from turnwise.studio.web.ui.rpc import Handler, Json, widget
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,17 @@ class _Request(BaseModel):
 
 
 def view(
-    name: str, show: Show, actions: Mapping[str, Action] = MappingProxyType({}), *, refresh_seconds: float = 0
+    name: str,
+    show: Show,
+    actions: Mapping[str, Action] = MappingProxyType({}),
+    *,
+    refresh_seconds: float = 0,
+    calls: Mapping[str, Handler] = MappingProxyType({}),
 ) -> None:
-    """Add a view. It is drawn when its tab or a parameter changes, after an action, and every `refresh_seconds`."""
+    """Add a view. It is drawn when its tab or a parameter changes, after an action, and every `refresh_seconds`.
+
+    `calls` are further handlers, for other scripts of the page.
+    """
 
     def draw(actor: Actor, sent: object) -> Json:
         return {"nodes": list(show(ViewRequest(actor, _Request.model_validate(sent).params)))}
@@ -67,7 +75,7 @@ def view(
         return {"message": done.message, "params": dict(done.params)}
 
     html = f'<div class="tw-view" data-view="{name}" data-refresh="{refresh_seconds}"></div>'
-    widget(name, html=html, script="ui/view.js", calls={"draw": draw, "act": act})
+    widget(name, html=html, script="ui/view.js", calls={"draw": draw, "act": act, **calls})
 
 
 def link_button(label: str, params: Mapping[str, str], *, style: str = "link", enabled: bool = True) -> Node:

@@ -1,0 +1,46 @@
+"""The words of a message that can tell what it is about. Pleasantries, names, numbers and dates cannot."""
+
+import unicodedata
+from functools import lru_cache
+
+from turnwise.engine.text.typed.finder import typed_spans
+from turnwise.engine.text.typed.vocabulary import standing
+from turnwise.engine.text.words import words
+
+# A message is read this far. What a customer wants comes early, and pasted logs and quoted mail come after it.
+CHARACTERS = 600
+# Words that start alike this far count as one, which stands in for a stemmer in any language.
+STEM_LETTERS = 6
+LONGEST_WORD = 30
+
+
+def keywords(text: str) -> list[str]:
+    """The message's keywords in order, case-folded. In a script without spaces they are pairs of characters."""
+    found, last = [], None
+    for word in words(text[:CHARACTERS]):
+        if _is_keyword(word.text):
+            found.append(word.text)
+        elif len(word.text) == 1 and unicodedata.category(word.text) == "Lo":
+            if last and last.end == word.start:
+                found.append(last.text + word.text)
+            last = word
+    return found
+
+
+def impersonal(text: str) -> str:
+    """The text without its typed values, such as names, addresses and numbers. A comma stands for each."""
+    text = text[:CHARACTERS]
+    for span in reversed(typed_spans(text)):
+        text = f"{text[: span.start]},{text[span.end :]}" if span.sure else text
+    return text
+
+
+def stem(word: str) -> str:
+    return word.removesuffix("s")[:STEM_LETTERS]
+
+
+@lru_cache(maxsize=65_536)
+def _is_keyword(word: str) -> bool:
+    if not (1 < len(word) <= LONGEST_WORD and word[0].isalpha()) or any(map(str.isdigit, word)):
+        return False
+    return standing(word) not in ("function", "name") and not any(span.sure for span in typed_spans(word))

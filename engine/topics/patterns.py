@@ -1,0 +1,138 @@
+"""What agents keep saying: their sentences, grouped by shared words. Each group suggests an act, and perhaps a slot."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from turnwise.engine.text.privacy import SEVERAL, Customers
+from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
+from turnwise.engine.topics.keywords import CHARACTERS, impersonal
+from turnwise.engine.topics.meanings import Exchange, asks, meaning
+from turnwise.storage.records import ActKey, Dialog
+from turnwise.storage.schema import SlotSpec
+from turnwise.storage.topics import Pattern, Quote
+
+# Two sentences say the same if the cosine of their TF-IDF vectors is at least this.
+SAME_SENTENCE = 0.62
+FUNCTION_WEIGHT = 0.5
+MOST_WORDINGS, MOST_GROUPS = 3_000, 300
+MOST_ACTS, MOST_SLOTS = 16, 40
+LEAST_SHARE = 0.005
+MOST_TURNS = 60
+# A group's meaning is judged on this many of its sentences.
+EXCHANGES, EXAMPLES = 40, 3
+
+_SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s|$)|[。？！؟]+|$)", re.MULTILINE)
+# A word, or one character of a script without spaces.
+_TERM = "[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\\W\\d_\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]+"
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    dialog: int
+    turn: int
+    text: str
+    span: tuple[int, int]
+
+
+class PatternFinder:
+    """Finds the patterns in some dialogs, and then recognises them in any. An id is a place in `patterns`."""
+
+    def __init__(self, dialogs: Sequence[Dialog]) -> None:
+        self.patterns: list[Pattern] = []
+        sentences, customers = list(_sentences(dialogs)), Customers(dialogs, ())
+        terms = (re.findall(_TERM, " ".join(turn.system for turn in dialog.turns).lower()) for dialog in dialogs)
+        if not (public := customers.shared(terms)):
+            return
+        self._tfidf = TfidfVectorizer(token_pattern=_TERM, vocabulary=sorted(public), binary=True)
+        wordings = Counter(sentence.text for sentence in sentences)
+        self._tfidf.fit(sentence.text for sentence in sentences)
+        self._tfidf.idf_ = self._tfidf.idf_ * [
+            FUNCTION_WEIGHT if term in FUNCTION_WORDS else 1 for term in sorted(public)
+        ]
+        texts, counts = zip(*wordings.most_common(MOST_WORDINGS), strict=True)
+        vectors = self._vectors(texts)
+        self._leaders = vectors[_leaders(vectors, np.array(counts))]
+        groups = defaultdict(list)
+        for sentence, leader in zip(sentences, self._nearest(sentences), strict=True):
+            groups[leader].append(sentence)
+        # Groups that mean the same, such as two ways to ask for a name, are one pattern.
+        meant: dict[ActKey, list[int]] = defaultdict(list)
+        specs: dict[ActKey, SlotSpec | None] = {}
+        for leader in sorted(groups.keys() - {-1}, key=lambda leader: -len(groups[leader])):
+            if found := _meaning(groups[leader], dialogs):
+                meant[found[0]].append(leader)
+                specs.setdefault(*found)
+        sizes = {act: len({each.dialog for leader in meant[act] for each in groups[leader]}) for act in meant}
+        self._pattern_of: dict[int, int] = {}
+        ranked = sorted((act for act in sizes if sizes[act] >= LEAST_SHARE * len(dialogs)), key=lambda act: -sizes[act])
+        for act in [act for act in ranked if not act.slot][:MOST_ACTS] + [act for act in ranked if act.slot][
+            :MOST_SLOTS
+        ]:
+            self._pattern_of |= dict.fromkeys(meant[act], len(self.patterns))
+            examples = _examples([each for leader in meant[act] for each in groups[leader]], dialogs)
+            self.patterns.append(Pattern(len(self.patterns), act, sizes[act], examples, specs[act]))
+
+    def said(self, dialogs: Sequence[Dialog]) -> list[list[tuple[int, int]]]:
+        """For each dialog, each turn whose answer has a pattern, with that pattern."""
+        found: list[dict[tuple[int, int], None]] = [{} for _ in dialogs]
+        sentences = list(_sentences(dialogs)) if self.patterns else []
+        for sentence, leader in zip(sentences, self._nearest(sentences), strict=True):
+            if leader in self._pattern_of:
+                found[sentence.dialog][sentence.turn, self._pattern_of[leader]] = None
+        return list(map(list, found))
+
+    def _vectors(self, texts: Sequence[str]) -> sparse.csr_matrix:
+        """Questions and statements have separate dimensions, so that none of one sort is like one of the other."""
+        weights, asking = self._tfidf.transform(texts), np.array([[float(asks(text))] for text in texts])
+        return sparse.hstack([weights.multiply(asking), weights.multiply(1 - asking)], format="csr")
+
+    def _nearest(self, sentences: Sequence[_Sentence]) -> list[int]:
+        """Each sentence's group, or -1."""
+        if not sentences or not self._leaders.shape[0]:
+            return [-1] * len(sentences)
+        cosines = (self._vectors([sentence.text for sentence in sentences]) @ self._leaders.T).toarray()
+        return np.where(cosines.max(axis=1) >= SAME_SENTENCE, cosines.argmax(axis=1), -1).tolist()
+
+
+def _sentences(dialogs: Sequence[Dialog]) -> Iterator[_Sentence]:
+    for number, dialog in enumerate(dialogs):
+        for index, turn in enumerate(dialog.turns[:MOST_TURNS]):
+            for found in _SENTENCE.finditer(turn.system[:CHARACTERS]):
+                yield _Sentence(number, index, found[0], found.span())
+
+
+def _leaders(vectors: sparse.csr_matrix, counts: np.ndarray) -> list[int]:
+    """Again and again, the wording that says the same as the most sentences that no earlier one stands for."""
+    same, waiting, leaders = (vectors @ vectors.T >= SAME_SENTENCE).astype(np.int32), counts.copy(), list[int]()
+    while len(leaders) < MOST_GROUPS:
+        support = (same @ waiting) * (waiting > 0)
+        leader = int(support.argmax())
+        if support[leader] < SEVERAL:
+            break
+        leaders.append(leader)
+        waiting[same[leader].indices] = 0
+    return leaders
+
+
+def _meaning(group: Sequence[_Sentence], dialogs: Sequence[Dialog]) -> tuple[ActKey, SlotSpec | None] | None:
+    spread = list({each.dialog: each for each in group}.values())
+    spread = spread[:: max(1, len(spread) // EXCHANGES)][:EXCHANGES]
+    exchanges = []
+    for each in spread:
+        replies = dialogs[each.dialog].turns[each.turn + 1 :]
+        exchanges.append(Exchange(impersonal(each.text), replies[0].user[:CHARACTERS] if replies else ""))
+    return meaning(exchanges, Customers([dialogs[each.dialog] for each in spread], ()))
+
+
+def _examples(sentences: Sequence[_Sentence], dialogs: Sequence[Dialog]) -> tuple[Quote, ...]:
+    """The commonest wordings. Where there are too few, the same one in other dialogs, which have other replies."""
+    by_text = {each.text: each for each in sentences}
+    commonest = [by_text[text] for text, _ in Counter(each.text for each in sentences).most_common(EXAMPLES)]
+    chosen = list(dict.fromkeys([*commonest, *sentences[:EXAMPLES]]))[:EXAMPLES]
+    return tuple(Quote(dialogs[each.dialog].id, each.turn, *each.span) for each in chosen)
