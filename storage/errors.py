@@ -84,6 +84,7 @@ class Remedy(StrEnum):
     CHECK_LONGER = "Check again to go on, or check for longer, which finds more."
     LABEL_OR_SCORE_FILE = "Label some, or score on a labeled file."
     SCORE_TEST_SPLIT_ONLY = "The test dialogs of the file can be scored alone."
+    NAME_LLM = "Name its address and its model in the settings."
     EXPORT_BOT = "Exporting a project's bot writes one."
     USE_PROCESSES = "Ask Turnwise itself for several processes."
     OMIT_PROCESSES = "Ask Turnwise for no more."

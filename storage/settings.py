@@ -19,6 +19,10 @@ from turnwise.storage.errors import BadInput, Remedy, TurnwiseError
 
 SETTINGS = "turnwise.toml"
 FORMAT = 1
+# The environment variable with the LLM's key. No setting can name another, so no project's file can ask for a secret.
+LLM_KEY = "TURNWISE_LLM_KEY"
+# Starts the name of an LLM's suggestions. Each model is a source of its own, with its own weight.
+LLM_SOURCE = "llm:"
 
 METHODS = ("semi-vl", "semi-st", "sup-only")
 # Each preset, with the defaults of `[vls]` that it changes.
@@ -42,6 +46,14 @@ def _one_of(choices: Iterable[str]) -> Meta:
 Share = Annotated[float, Meta(ge=0, le=1)]
 Weight = Annotated[float, Meta(ge=0)]
 Minutes = Annotated[float, Meta(ge=0.01)]
+# A password or a query could hold a key, which would then be stored and shown.
+Address = Annotated[
+    str,
+    Meta(
+        pattern=r"^(https?://[^\s/@?#]+(/[^\s?#]*)?)?\Z",
+        description="an http or https address with no password or query",
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -69,6 +81,24 @@ class EncoderSettings:
     """The pretrained sentence encoder: a Hugging Face id, a folder, or the one for the dialogs' language."""
 
     model: str = AUTOMATIC
+
+
+@dataclass(frozen=True)
+class LlmSettings:
+    """The team's own LLM, behind an OpenAI-compatible endpoint."""
+
+    url: Address = ""
+    model: str = ""
+    budget: Annotated[int, Meta(ge=0)] = 2_000_000  # tokens, over the project's life
+    timeout_seconds: Annotated[float, Meta(ge=1, le=3600)] = 60.0
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.url and self.model)
+
+    @property
+    def source(self) -> str:
+        return LLM_SOURCE + self.model
 
 
 @dataclass(frozen=True)
@@ -116,6 +146,7 @@ class Settings:
     team: TeamSettings = field(default_factory=TeamSettings)
     encoder: EncoderSettings = field(default_factory=EncoderSettings)
     labeling: LabelingSettings = field(default_factory=LabelingSettings)
+    llm: LlmSettings = field(default_factory=LlmSettings)
 
 
 _SECTIONS = {name: section for name, section in vars(Settings()).items() if is_dataclass(section)}
@@ -245,7 +276,8 @@ def _checked(key: str, value: Any) -> Any:
             expected = f"{_BOUNDS[bound[1]]} {bound[2]}"
         elif "regex" in str(error) and isinstance(value, str):
             expected = kind.__metadata__[0].description
-    raise BadInput(f"{key} must be {expected}, not {value!r}.")
+    given = "" if kind is Address else f", not {value!r}"  # That one may hold a password.
+    raise BadInput(f"{key} must be {expected}{given}.")
 
 
 def _with(settings: Settings, key: str, value: Any) -> Settings:

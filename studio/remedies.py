@@ -53,6 +53,7 @@ COMMAND_LINE: Wording = {
     Remedy.USE_BACKUP: "'turnwise restore' or the Data tab puts it back, and --project opens it where it is.",
     Remedy.WRITE_KEY_AND_VALUE: "--set needs KEY=VALUE, as in vls.layers=3.",
     Remedy.TRAIN: "Run 'turnwise train' first.",
+    Remedy.NAME_LLM: "Turn one on in the Data tab, or set llm.url and llm.model in turnwise.toml.",
     Remedy.TRAIN_TO_KEEP: "'turnwise train' keeps one.",
     Remedy.ENABLE_TRAINING: "Restart it without --no-train, or run 'turnwise train'.",
     Remedy.RESUME_TRAINING: "Press Resume training in the Train tab, or run 'turnwise rollback --resume'.",

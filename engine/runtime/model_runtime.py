@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from turnwise.engine.jobs.hypotheses import stored_for
 from turnwise.engine.jobs.splits import require_labels
+from turnwise.engine.runtime.llm_worker import LlmSupervisor
 from turnwise.engine.runtime.sdm_process import Prediction, PredictorPool
 from turnwise.engine.runtime.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
 from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor
@@ -35,6 +36,7 @@ class ModelRuntime:
         self._bot = ServedBot(project, self._models)
         self._supervisor = Supervisor(project, train=train)
         self.checker = LabelCheckSupervisor(project)
+        self._llm = LlmSupervisor(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
         self._predictors = PredictorPool(project)
@@ -51,13 +53,18 @@ class ModelRuntime:
         self._closing.set()
         self._thread.join()
         self._supervisor.close()
+        self._llm.close()
         self.checker.close()
         self._predictors.reset()
 
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Nothing trains inside, so the project's files may be replaced. Loaded models are then dropped."""
-        with self._supervisor.paused("The project was restored from a backup."), self._predictors.paused():
+        with (
+            self._supervisor.paused("The project was restored from a backup."),
+            self._predictors.paused(),
+            self._llm.paused(),
+        ):
             self.checker.close()
             try:
                 yield
@@ -127,6 +134,7 @@ class ModelRuntime:
         last = ""
         while True:
             try:
+                self._llm.tick()
                 self._supervisor.tick()
                 self._predictors.grow_if_behind()
             except (TurnwiseError, OSError) as error:

@@ -54,6 +54,7 @@ class Proposer:
         self._store, self.ontology = project.store, ontology or project.store.model_ontology()
         serving, models = Checkpoints.of(project).serving(), Models(project)
         self._fused: FusedProposer | None = None
+        self._is_best = model == BEST
         if model != BEST and (role := LEARNERS[model].source):
             # A source that was not promoted can still be asked for by name.
             if not (name := serving.models.get(role.name) or serving.lineage(model).latest):
@@ -88,6 +89,10 @@ class Proposer:
     def _weighed(
         self, fused: FusedProposer, dialogs: Sequence[Dialog], track: bool, stored: bool
     ) -> Iterator[Proposed]:
+        if not self._is_best:
+            dialogs = [dialog.without_suggestions() for dialog in dialogs]
+        elif not stored:
+            dialogs = self._store.suggestions.attach(dialogs)
         # A source reads no labels, so one decoding serves both passes.
         decoded = {role: self._hypotheses(role, dialogs, stored) for role in self._sources}
         for index, dialog in enumerate(dialogs):
@@ -144,6 +149,8 @@ def _fit_for_now(project: Project) -> FusedProposer:
         log.warning(
             "No model is trained yet, so %s is fitted for this run alone. %s", learner.title, Remedy.TRAIN_TO_KEEP
         )
+    elif project.store.suggestions.layers():
+        log.warning("There are no labels to learn from, so outside guesses are proposed untested.")
     elif snapshot.ontology.schema.slots:
         log.warning("There are no labels to learn from, so proposals come from the schema and tables alone.")
     else:

@@ -1,6 +1,7 @@
 """The entry point of the workers: `python -m turnwise.engine.runtime.worker JOB PROJECT ARGUMENT`.
 
-JOB is a learner's name, or the label check's. ARGUMENT is the minutes allowed or, for the tracker, whether to train.
+JOB is a learner's name, the label check's or the LLM's. ARGUMENT is the minutes allowed or, for the tracker, whether to
+train.
 """
 
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import psutil
 
+from turnwise.engine.runtime import llm_worker
 from turnwise.engine.serving.locks import LABEL_CHECK
 from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
 from turnwise.storage.errors import Busy, TurnwiseError
@@ -65,6 +67,8 @@ def main(job: str, folder: str, argument: str) -> None:
     with Project.open(Path(folder)) as project:
         if is_tracker:
             SdmWorker(project, train=argument == "train").serve(requests)
+        elif job == llm_worker.JOB:
+            llm_worker.work(project)
         elif job == LABEL_CHECK:
             check_labels(project, Budget.of(60 * float(argument)))
         else:

@@ -17,6 +17,7 @@ from turnwise.storage.db.hypotheses import Hypotheses
 from turnwise.storage.db.imports import Imports
 from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.layer_policy import LayerPolicy
+from turnwise.storage.db.llm import LlmLedger
 from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, OntologyCache
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations
@@ -44,6 +45,7 @@ class Store:
         self.drafts = Drafts(database)
         self.hypotheses = Hypotheses(database)
         self.suggestions = Suggestions(database)
+        self.llm = LlmLedger(database, settings)
         self.deletions = Deletions(database)
         self.runs = Runs(database)
         self.flags = Flags(database, self.dialogs)

@@ -21,6 +21,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.names import Translation
 from turnwise.storage.records import Dialog, Suggestion, check_name
+from turnwise.storage.settings import LLM_SOURCE
 
 # The kind of the documents that list the sources, each with the layers that it has guessed.
 _SOURCES = "suggestions"
@@ -48,15 +49,18 @@ class Suggestions:
     def put(self, source: str, guessed: Iterable[Dialog], *, refit: bool = True) -> None:
         """Store the labels of these dialogs as the source's guesses, in place of its earlier ones for them.
 
-        A dialog that the project lacks is passed over. `refit` marks the data as changed, so that the tracker weighs
-        the source anew.
+        A dialog that the project lacks is passed over.
         """
         for page in chunked(guessed, PAGE):
             with self._database.writing():
                 list_source(self._database, source, write(self._database, source, page, batch=0))
         if refit:
-            with self._database.writing():
-                self._database.bump("data")
+            self.ask_for_refit()
+
+    def ask_for_refit(self) -> None:
+        """Mark the data as changed, so that a studio's tracker weighs the sources anew."""
+        with self._database.writing():
+            self._database.bump("data")
 
     def sources(self) -> list[SuggestionSource]:
         row, database = SuggestionRow, self._database
@@ -65,8 +69,8 @@ class Suggestions:
         counts = counts.join(DialogRow, on=DialogRow.id == row.dialog).where(row.batch.not_in(_UNFINISHED))
         with database.reading():
             counted = {name: numbers for name, *numbers in database.rows(counts.group_by(row.source))}
-            listed = _listed(database)
-        return [SuggestionSource(name, tuple(listed[name]), *counted.get(name, (0, 0))) for name in sorted(listed)]
+            layers = listed(database)
+        return [SuggestionSource(name, tuple(layers[name]), *counted.get(name, (0, 0))) for name in sorted(layers)]
 
     def layers(self) -> set[str]:
         """The layers that some source has guessed."""
@@ -75,7 +79,7 @@ class Suggestions:
     def remove(self, source: str) -> int:
         """Forget a source, and return how many dialogs it had guesses for."""
         with self._database.writing():
-            if source not in _listed(self._database):
+            if source not in listed(self._database):
                 raise BadInput(f"This project has no suggestions named {source!r}.")
             return remove(self._database, source)
 
@@ -95,14 +99,17 @@ def source_name(given: str) -> str:
     check_name(name := given.strip(), "The name of the suggestions")
     if not name.isprintable():
         raise BadInput(f"The name of the suggestions must be printable text on one line, not {name[:60]!r}.")
+    if name.startswith(LLM_SOURCE):
+        raise BadInput(f"Names that start with {LLM_SOURCE!r} are kept for the project's own LLM. Choose another.")
     return name
 
 
 def guessed_layers(database: Database) -> set[str]:
-    return {layer for layers in _listed(database).values() for layer in layers}
+    return {layer for layers in listed(database).values() for layer in layers}
 
 
-def _listed(database: Database) -> dict[str, list[str]]:
+def listed(database: Database) -> dict[str, list[str]]:
+    """Each source's name, with the layers that it has guessed."""
     rows = database.rows(DocumentRow.select(DocumentRow.name, DocumentRow.body).where(DocumentRow.kind == _SOURCES))
     return {name: msgspec.json.decode(body) for name, body in rows}
 

@@ -119,7 +119,8 @@ def _carry_over(present: Database, restored: Database) -> None:
     if accounts := present.rows(AccountRow.select()):
         restored.change(AccountRow.delete())
         restored.insert_all(AccountRow._meta.sorted_fields, accounts)
-    for kind, name, body in present.rows(DocumentRow.select().where(DocumentRow.kind == "backup")):
+    # Where the backups lie, and the tokens that the LLM has spent.
+    for kind, name, body in present.rows(DocumentRow.select().where(DocumentRow.kind.in_(["backup", "llm"]))):
         restored.insert(DocumentRow.replace(kind=kind, name=name, body=body))
     restored.change(LeaseRow.delete())
     stopped = RunRow.update(state="cancelled", message="The backup was made during this run.", finished=now())

@@ -1,4 +1,4 @@
-"""The Data tab: upload dialogs with a preview, download them with their labels, delete them, and back them up."""
+"""The Data tab: upload dialogs with a preview, download, delete and back them up, and manage outside guesses."""
 
 import html
 from pathlib import Path
@@ -11,7 +11,7 @@ from turnwise.studio.services.editor_messages import Json
 from turnwise.studio.services.uploads import UploadService
 from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, TOO_LARGE
 from turnwise.studio.web.context import Studio
-from turnwise.studio.web.tabs.data import download, maintenance, upload
+from turnwise.studio.web.tabs.data import download, guesses, maintenance, upload
 from turnwise.studio.web.ui.nodes import heading, node, note, panel
 from turnwise.studio.web.ui.rpc import widget
 
@@ -19,7 +19,7 @@ TITLE = "Data"
 
 UPLOAD_HELP = (
     "Logs as CSV, Excel, chat JSON or transcripts; labeled JSONL or a corpus, zipped or not; "
-    "a schema; or entity tables, each named for its domain."
+    "guesses made elsewhere; a schema; or entity tables, each named for its domain."
 )
 
 
@@ -36,6 +36,7 @@ def build(studio: Studio) -> None:
         with gr.Column(scale=8, elem_id="tw-upload"):
             upload.build(studio.project, uploads)
     maintenance.build(studio)
+    guesses.build(studio)
 
 
 def _upload_form(uploads: UploadService) -> None:
