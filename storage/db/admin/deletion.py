@@ -18,6 +18,7 @@ from turnwise.storage.db.admin.purge import purge_names, purge_values
 from turnwise.storage.db.connection import PAGE, Database, now
 from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
+from turnwise.storage.db.llm import forget_replies
 from turnwise.storage.db.runs import Retired, Superseded, read_retired, retire
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import (
@@ -106,6 +107,7 @@ class Deletions:
                 purge_values(database, batch)
                 purge_names(database, batch)
                 self._drop_work(batch)
+                forget_replies(database, guesses_too=any(each.split == "train" and each.has_labels for each in dialogs))
                 database.put_document("deletion", "unfinished", {})
                 # With a new ontology, whatever was cached for the editor is made again.
                 database.bump("data", "ontology")
