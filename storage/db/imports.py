@@ -187,6 +187,7 @@ class ImportBatch:
         self.other_split = 0
         self.tables: dict[str, Sequence[Entity]] = {}
         with database.writing():
+            self._values_before = tags.count_values(database)
             self._batch = database.insert(BatchRow.insert(sources=compact(sources), time=self._time, complete=False))
 
     def add(self, dialog: Dialog, place: str) -> None:
@@ -238,7 +239,8 @@ class ImportBatch:
                 database.bump("data")
                 note_used(database, (layer.name for layer in LAYERS if layer not in self._unused_layers))
                 if LABELS not in self._unused_layers:
-                    tags.note_new_values(database)
+                    tags.check_room(tags.count_values(database), self._values_before)
+                    database.bump("ontology")
                 self._layers.update_statuses()
             else:
                 database.change(BatchRow.delete().where(BatchRow.id == self._batch))

@@ -25,7 +25,7 @@ import msgspec
 from turnwise.storage.db.connection import Database, compact
 from turnwise.storage.db.runs import read_retired
 from turnwise.storage.db.tables import NAME_COLUMNS, SUBJECT_TABLES, Listed, RenamingRow
-from turnwise.storage.layers import LABELS, LAYERS, TURN_LAYERS, Holder, Item, Label, LabelLayer
+from turnwise.storage.layers import LABELS, LAYERS, TURN_LAYERS, Holder, Item, Label, LabelLayer, items_of
 from turnwise.storage.names import Name, Names, Rank, Rename, renamed_label, replay
 from turnwise.storage.records import (
     ActKey,
@@ -181,7 +181,18 @@ class LabelCodec:
     def test_for(self, name: Name) -> Callable[[str], bool]:
         """A function that says whether a revision's stored labels use the name."""
         covers = cache(lambda layer, item: name.covers(self.name(layer.subject, *item)))
-        return lambda text: any(covers(layer, tuple(item)) for layer, items in stored_items(text) for item in items)
+        may_hide = self.may_hide(name)
+
+        def uses_it(text: str) -> bool:
+            if not any(covers(layer, tuple(item)) for layer, items in stored_items(text) for item in items):
+                return False
+            return not may_hide or any(name.covers(Name.of(*item)) for item in items_of(self.read_labels(text)))
+
+        return uses_it
+
+    def may_hide(self, name: Name) -> bool:
+        """Whether labels may have this value stored and yet show another, to which it lost in a merge."""
+        return name.value is not None and any(each.merged and each.old.value is None for each in self._log.renames)
 
     def list_used(self, listed: Listed) -> None:
         """List the names written since the last call at least this widely, and keep them if their import fails."""

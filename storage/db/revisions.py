@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -90,7 +91,8 @@ class Revisions:
             before = current.dialog
             if len(turns) != len(before.turns):
                 raise BadInput(f"{dialog_id!r} has {len(before.turns)} turns, but got {len(turns)} labels.")
-            saved = LabelCodec(database).names.labeling(saved)
+            if names := LabelCodec(database).names:
+                saved = names.labeling(saved)
             if save_id and (done := self.where(RevisionRow.dialog == number, RevisionRow.save_id == save_id)):
                 stored = Labeling(done[0].turns, None if labels is None else done[0].checked_labels)
                 if is_same(stored, saved):
@@ -108,7 +110,7 @@ class Revisions:
                 self.check_base(current, base_revision)
             if labels is None:
                 saved = replace(saved, labels=before.labels, stamp=before.stamp)
-            elif before.bulk_labels and (current.revision != base_revision or blind):
+            elif saved.labels and before.bulk_labels and (current.revision != base_revision or blind):
                 # The annotator has not seen these.
                 saved = saved.with_labels(saved.checked_labels, before.bulk_labels)
             return self.append(current, stamped(saved, author, before), "save", author, **details)
@@ -169,13 +171,10 @@ class Revisions:
             self._overlap.complete_pair(number, revision, author)
             self._close_needless(number, current.dialog)
         else:
-            is_relabeled = labeling.labels != current.dialog.labels
-            had_rare_value = is_relabeled and tags.has_rare_value(database, number)
             given = revision if labeling.has_checked_labels else 0
             update = DialogRow.update(head=revision, given=given, status=status, saved=True)
-            database.change(update.where(DialogRow.id == number))
-            if had_rare_value or (is_relabeled and tags.has_rare_value(database, number)):
-                tags.note_new_values(database)
+            with nullcontext() if labeling.labels == current.dialog.labels else tags.relabeling(database, number):
+                database.change(update.where(DialogRow.id == number))
             if status != "labeled":
                 database.change(PairRow.delete().where(PairRow.dialog == number, AWAITS_SECOND))
             elif kind == "save" and current.status != "labeled":

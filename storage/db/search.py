@@ -243,7 +243,7 @@ class Search:
             authors=self._dialogs.spellings(wanted.annotator) if wanted.annotator else (),
             tagged=tags.condition(self._database, tag) if tag else None,
         )
-        if wanted.uses and not tag:
+        if wanted.uses and (not tag or LabelCodec(self._database).may_hide(tag)):
             return list(islice(self._using(wanted, wanted.uses, keys), most))
         if not wanted.text:
             return self._database.column(matching(wanted, keys).limit(most))

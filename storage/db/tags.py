@@ -5,6 +5,7 @@ schema with its last dialog.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from peewee import SQL
@@ -40,22 +41,27 @@ def label_values(database: Database, *, with_test: bool) -> list[Name]:
     return sorted({codec.name(LabelName, *row) for row in rows}, key=str)
 
 
-def has_rare_value(database: Database, number: int) -> bool:
-    """Whether the dialog has a label's value that models would not know of without it."""
-    query = f"""SELECT 1 FROM tag AS used WHERE dialog = ?3 AND layer = ?1
-        AND NOT EXISTS ({_HOLDERS} AND tag.dialog != ?3)"""
-    return bool(database.execute(query, (LABELS.name, False, number)))
+def count_values(database: Database) -> int:
+    return int(database.execute(f"SELECT count(*) FROM ({_USED})", (LABELS.name,))[0][0])
 
 
-def note_new_values(database: Database) -> None:
-    """Have the schema read the values again. Raises `BadInput` if there are too many."""
-    [(values,)] = database.execute(f"SELECT count(*) FROM ({_USED})", (LABELS.name,))
-    if values > limits.LABEL_VALUES:
+def check_room(values: int, before: int) -> None:
+    """Raise `BadInput` if the dialog labels' values have grown past the limit. An upgraded project may have more."""
+    if values > max(before, limits.LABEL_VALUES):
         raise BadInput(
             f"A project's dialog labels may have {limits.LABEL_VALUES:,} values, and this makes {values:,}. "
             'What differs in every dialog, such as a ticket\'s number, belongs in "meta".'
         )
-    database.bump("ontology")
+
+
+@contextmanager
+def relabeling(database: Database, number: int) -> Iterator[None]:
+    """Around a change of a dialog's own labels: has the schema read again if a value comes or goes with it."""
+    before, had_rare_value = count_values(database), _has_rare_value(database, number)
+    yield
+    check_room(count_values(database), before)
+    if had_rare_value or _has_rare_value(database, number):
+        database.bump("ontology")
 
 
 def condition(database: Database, name: Name) -> Any:
@@ -67,3 +73,10 @@ def condition(database: Database, name: Name) -> Any:
         return (TagRow.layer == layer.name) & (TagRow.subject == rows[0][0]) & (TagRow.value == rows[0][1])
     pairs = "SELECT json_extract(pair.value, '$[0]'), json_extract(pair.value, '$[1]') FROM json_each(?) AS pair"
     return (TagRow.layer == layer.name) & SQL(f"(subject, value) IN ({pairs})", [compact(rows)])
+
+
+def _has_rare_value(database: Database, number: int) -> bool:
+    """Whether the dialog has a label's value that models would not know of without it."""
+    query = f"""SELECT 1 FROM tag AS used WHERE dialog = ?3 AND layer = ?1
+        AND NOT EXISTS ({_HOLDERS} AND tag.dialog != ?3)"""
+    return bool(database.execute(query, (LABELS.name, False, number)))

@@ -23,6 +23,13 @@ def record(name, *, area=None, split=None, turns=1):
     return {"id": name, "turns": said, **({"turnwise": {"split": split}} if split else {})}
 
 
+def request(name, reason=None, *intents, split="train", **labels):
+    """A dialog with no states: one message, with its intents if there are any, and with dialog labels."""
+    turn = {"user": f"About {name}", "system": "", **({"intents": list(intents)} if intents else {})}
+    labels = {"reason": reason, **labels} if reason else labels
+    return {"id": name, "turns": [turn], **({"labels": labels} if labels else {}), "turnwise": {"split": split}}
+
+
 def labels(area):
     return Labels({AREA: area}, (Act("inn", "inform"),))
 

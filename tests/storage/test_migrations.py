@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import sqlite3
@@ -9,10 +10,12 @@ import pytest
 
 from tests.fixtures import unpack_release
 from tests.storage.samples import AREA, dump, exported, labels, record, sql
+from turnwise.storage import limits
 from turnwise.storage.db.migrations import STEPS, migrate
 from turnwise.storage.db.search import Filter
 from turnwise.storage.db.tables import Table
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 from turnwise.storage.records import Slot
 from turnwise.storage.settings import TeamSettings
@@ -176,3 +179,59 @@ def test_a_dialog_that_one_person_labeled_twice_under_two_spellings_awaits_a_sec
     with Project.open(tmp_path) as project:
         assert (project.store.adjudication.pair_count(), project.store.overlap.count_awaiting_second()) == (1, 3)
         assert sql(tmp_path, "SELECT * FROM pair WHERE author != lower(author)") == []
+
+
+def lines(text):
+    return [json.loads(line, parse_float=str) for line in text.splitlines()]
+
+
+def test_unknown_keys_in_the_shape_of_labels_become_labels_and_no_revision_is_rewritten(tmp_path):
+    export = unpack("release_0_2_keys", tmp_path)
+    stored = "SELECT id, dialog, parent, kind, author, status, labels, proposals FROM revision"
+    revisions = sql(tmp_path, stored)
+    with Project.open(tmp_path) as project:
+        store = project.store
+        dialogs = {dialog.id: dialog for dialog in store.dialogs.iterate()}
+        assert {id: (each.labels, [turn.intents for turn in each.turns]) for id, each in dialogs.items()} == {
+            "corrected": ({"reason": "book"}, [("book",)]),
+            "assisted": ({"reason": "cancel"}, [("cancel",)]),
+            "disputed": (None, [("book", "greet")]),
+            "stateless": ({}, [(), None]),
+            "other shapes": (None, [None, None]),
+            "in meta": (None, [None]),
+        }
+        assert lines(exported(project)) == lines(export)
+        assert sql(tmp_path, f"{stored} WHERE kind != 'upgrade'") == revisions
+        assert (store.dialogs.totals().labeled, store.layers.wanted()) == (3, ("state", "intents", "labels"))
+        assert store.ontology().schema.labels == {"reason": {"book": "", "cancel": ""}}
+        assert store.model_ontology().schema.labels == {"reason": {"book": ""}}
+        assert store.queue.randomly_drawn() == {"corrected", "assisted"}
+        assert not store.overlap.task("assisted", "ann").blind
+    upgraded = dump(tmp_path)
+    Project.open(tmp_path).close()
+    assert dump(tmp_path) == upgraded
+
+
+def test_after_that_upgrade_the_same_file_adds_nothing_and_the_history_goes_on(tmp_path):
+    unpack("release_0_2_keys", tmp_path)
+    with Project.open(tmp_path) as project:
+        store = project.store
+        assert import_files(project, [Path(__file__).parent / "release_0_2_keys" / "imported.jsonl"]).repeated == 6
+        imported, _, upgrade = store.revisions.history("corrected")
+        store.adjudication.restore("corrected", imported.number, author="cy", base_revision=upgrade.number)
+        restored = store.dialogs.get("corrected").dialog
+        assert (restored.turns[0].state, restored.turns[0].intents) == ({AREA: "south"}, ("book",))
+        assert restored.labels == {"reason": "book"}
+        [dispute] = store.adjudication.disputes()
+        store.adjudication.settle(dispute.other.number, [0], author="cy", base_revision=dispute.stored.revision)
+        [turn] = store.dialogs.get("disputed").dialog.turns
+        assert (turn.state, turn.intents) == ({AREA: "west"}, ("book", "greet"))
+
+
+def test_keys_past_a_limit_stay_unknown_and_the_project_still_opens(tmp_path, monkeypatch):
+    export = unpack("release_0_2_keys", tmp_path)
+    monkeypatch.setattr(limits, "INTENTS", 2)
+    with Project.open(tmp_path) as project:
+        assert [*project.store.ontology().schema.intents] == ["book", "cancel"]
+        assert project.store.dialogs.get("disputed").dialog.turns[0].extra == {"intents": ["book", "greet"]}
+        assert lines(exported(project)) == lines(export)

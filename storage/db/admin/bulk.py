@@ -67,7 +67,6 @@ class BulkLabels:
                         labelings[number] = signed.with_labels(current.checked_labels, {**current.bulk_labels, **given})
                 if labelings:
                     self._revisions.append_many(labelings, "bulk", author, accept)
-                    tags.note_new_values(self._database)
                 changed += len(labelings)
         return BulkAccept(accept, changed, kept)
 
@@ -114,6 +113,9 @@ class BulkLabels:
             if names.is_removed(name := names.trace(Name(label=label, value=value))[0]):
                 raise BadInput(f"{name} was removed from the schema. Restore it first.")
             chosen[value] = names.label(LABELS, {label: value})
+        known = set(tags.label_values(self._database, with_test=True))
+        brought = {Name.of(*item) for labels in chosen.values() for item in LABELS.items(labels)}
+        tags.check_room(len(known | brought), len(known))
         return chosen
 
     def _current(self, ids: list[str]) -> dict[str, tuple[int, Labeling]]:
