@@ -106,6 +106,7 @@ def status(actor: Actor, project: Project) -> dict[str, Any]:
     actor.require_admin()
     engine = engine_status(project)
     return asdict(project.store.dialogs.totals()) | {
+        "layers": list(project.store.layers.wanted()),
         "models": {role: model and asdict(model) for role, model in engine.models.items()},
         "jobs": {
             learner: {key: value for key, value in asdict(job).items() if key != "queued"}

@@ -164,6 +164,7 @@ def _status_rows(status: Mapping[str, Any]) -> dict[str, str]:
     }
     for split, dialogs in status["by_split"].items():
         rows[f"  {split}"] = f"{dialogs:,}, of which {status['labeled_by_split'][split]:,} labeled"
+    rows["Layers"] = ", ".join(status["layers"])
     for name, model in status["models"].items():
         role = roles()[name]
         title = f"{role.title} ({'chat' if role.kind == 'bot' else 'proposals'})"
