@@ -6,7 +6,7 @@ topic. No label is read.
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
@@ -43,8 +43,7 @@ def find_topics(project: Project, *, listener: Listener | None = None, wait: flo
             search = TopicSearch(project, run.report)
             if store.topics.replace(search.before, *search.run()):
                 break
-        if search.had_guesses:
-            store.topic_edits.publish()
+        store.topic_edits.republish()
 
 
 class TopicSearch:
@@ -57,11 +56,6 @@ class TopicSearch:
             self._members = {member.dialog: member for member in project.store.topics.members()}
         self._topics = {topic.id: topic for topic in self.before.topics if self.before.kept}
         self._ids, self._note = count(self.before.last_id + 1), ""
-
-    @property
-    def had_guesses(self) -> bool:
-        patterns = (pattern.decision == "accepted" for pattern in self.before.patterns)
-        return any(patterns) or any(topic.accepted for topic in self.before.topics)
 
     def run(self) -> tuple[Grouping, list[Member]]:
         self._report("reading the dialogs", 0.0)
@@ -172,10 +166,14 @@ class TopicSearch:
         taken, named = {fold(each.name) for each in topics if each.id in staying}, []
         for topic in topics:
             scores = words.get(topic.id, {})
-            taken.add(name := topic.name if topic.id in staying else name_from(scores, taken))
+            taken.add(name := topic.name if topic.id in staying else self._name(groups[topic.id], scores, taken))
             best = tuple(sorted(scores, key=lambda word: -scores[word]))
             named.append(replace(topic, name=name, words=best, splitting=False))
         return tuple(named)
+
+    def _name(self, dialogs: Sequence[Dialog], words: Mapping[str, float], taken: Collection[str]) -> str:
+        """A name for a topic, given some of its training dialogs and its telling words."""
+        return name_from(words, taken)
 
     def _carried(
         self, found: Sequence[Pattern], members: Sequence[Member]

@@ -11,7 +11,7 @@ from turnwise.engine.jobs.splits import require_labels
 from turnwise.engine.runtime.llm_worker import LlmSupervisor
 from turnwise.engine.runtime.sdm_process import Prediction, PredictorPool
 from turnwise.engine.runtime.status import BotStatus, EngineStatus, JobStatus, bot_status, engine_status
-from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor
+from turnwise.engine.runtime.supervisor import LabelCheckSupervisor, Supervisor, TopicSupervisor
 from turnwise.engine.serving.chat import Answer, ServedBot
 from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.model_cache import Models
@@ -36,6 +36,7 @@ class ModelRuntime:
         self._bot = ServedBot(project, self._models)
         self._supervisor = Supervisor(project, train=train)
         self.checker = LabelCheckSupervisor(project)
+        self.topics = TopicSupervisor(project)
         self._llm = LlmSupervisor(project)
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._supervise, name="turnwise-supervisor", daemon=True)
@@ -54,6 +55,7 @@ class ModelRuntime:
         self._thread.join()
         self._supervisor.close()
         self._llm.close()
+        self.topics.close()
         self.checker.close()
         self._predictors.reset()
 
@@ -64,8 +66,9 @@ class ModelRuntime:
             self._supervisor.paused("The project was restored from a backup."),
             self._predictors.paused(),
             self._llm.paused(),
+            self.checker.paused(),
+            self.topics.paused(),
         ):
-            self.checker.close()
             try:
                 yield
             finally:
@@ -136,6 +139,7 @@ class ModelRuntime:
             try:
                 self._llm.tick()
                 self._supervisor.tick()
+                self.topics.tick()
                 self._predictors.grow_if_behind()
             except (TurnwiseError, OSError) as error:
                 # A full disk or a locked database may pass, so the workers are still looked after.

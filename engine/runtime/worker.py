@@ -1,7 +1,7 @@
 """The entry point of the workers: `python -m turnwise.engine.runtime.worker JOB PROJECT ARGUMENT`.
 
-JOB is a learner's name, the label check's or the LLM's. ARGUMENT is the minutes allowed or, for the tracker, whether to
-train.
+JOB is the name of a learner, or of the label check, the topics or the LLM. ARGUMENT is the minutes allowed or, for the
+tracker, whether to train.
 """
 
 import json
@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from turnwise.engine.runtime import llm_worker
-from turnwise.engine.serving.locks import LABEL_CHECK
+from turnwise.engine.serving.locks import LABEL_CHECK, TOPICS
 from turnwise.engine.serving.registry import LEARNERS, TRACKER, learner_for
 from turnwise.storage.errors import Busy, TurnwiseError
 from turnwise.storage.project import Project
@@ -69,6 +69,10 @@ def main(job: str, folder: str, argument: str) -> None:
             SdmWorker(project, train=argument == "train").serve(requests)
         elif job == llm_worker.JOB:
             llm_worker.work(project)
+        elif job == TOPICS:
+            from turnwise.engine.jobs.topics import find_topics
+
+            find_topics(project)
         elif job == LABEL_CHECK:
             check_labels(project, Budget.of(60 * float(argument)))
         else:

@@ -1,5 +1,6 @@
 """The words of a message that can tell what it is about. Pleasantries, names, numbers and dates cannot."""
 
+import re
 import unicodedata
 from functools import lru_cache
 
@@ -12,12 +13,14 @@ CHARACTERS = 600
 # Words that start alike this far count as one, which stands in for a stemmer in any language.
 STEM_LETTERS = 6
 LONGEST_WORD = 30
+# Their words mean something elsewhere, as in "change my name" and "a morning flight".
+_COURTESIES = re.compile(r"\bmy (\w+ )?name(?=['’]s\b| is\b)|\bgood (morning|afternoon|evening|day)\b", re.IGNORECASE)
 
 
 def keywords(text: str) -> list[str]:
     """The message's keywords in order, case-folded. In a script without spaces they are pairs of characters."""
     found, last = [], None
-    for word in words(text[:CHARACTERS]):
+    for word in words(_COURTESIES.sub(",", text[:CHARACTERS])):
         if _is_keyword(word.text):
             found.append(word.text)
         elif len(word.text) == 1 and unicodedata.category(word.text) == "Lo":
@@ -28,10 +31,13 @@ def keywords(text: str) -> list[str]:
 
 
 def impersonal(text: str) -> str:
-    """The text without its typed values, such as names, addresses and numbers. A comma stands for each."""
+    """The text without its typed values, such as names, addresses and numbers. A comma stands for each.
+
+    Other capitalised words stay, since they may be products, or any noun in German.
+    """
     text = text[:CHARACTERS]
     for span in reversed(typed_spans(text)):
-        text = f"{text[: span.start]},{text[span.end :]}" if span.sure else text
+        text = f"{text[: span.start]},{text[span.end :]}" if span.sure and span.kind != "title" else text
     return text
 
 

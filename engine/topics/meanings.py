@@ -87,7 +87,8 @@ def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey
         return ActKey(GENERAL, "ask_yes_or_no"), None
     kinds = Counter(kind for each in replies for kind in _kinds(each))
     kind = next((kind for kind, count in kinds.most_common(1) if count >= MANY * len(replies)), "")
-    if not (name := _commonest([[_asked_for(each)] for each in sentences], customers) or "_".join(gist) or kind):
+    name = _commonest([[_asked_for(each)] for each in sentences], customers) or max(gist, key=len, default=kind)
+    if not name:
         return None
     # Names that customers happen to share are no list of choices.
     values = () if "name" in name.split("_") else _values(exchanges, customers)
@@ -108,10 +109,11 @@ def _commonest(items: Sequence[Sequence[str]], customers: Customers) -> str:
 
 
 def _common_keywords(sentences: Sequence[str], customers: Customers) -> list[str]:
-    """The first few keywords that most of the sentences have, in the order of a sentence that has most of them."""
+    """The longest few keywords that most of the sentences have, in order. In any language, short words say little."""
     said = [list(dict.fromkeys(keywords(each))) for each in sentences]
     common = {word for word in customers.shared(said) if _share(word in each for each in said) > MOST}
-    return max(([word for word in each if word in common] for each in said), key=len)[:NAME_WORDS]
+    longest = sorted(common, key=lambda word: (-len(word), word))[:NAME_WORDS]
+    return max(([word for word in each if word in longest] for each in said), key=len)
 
 
 def _asked_for(question: str) -> str:

@@ -11,8 +11,7 @@ from turnwise.engine.topics.space import Gist
 from turnwise.storage.records import Dialog
 
 UNNAMED = "other"
-# A word is telling by the share of the group's dialogs that have it, less this part of the other groups' mean share.
-ELSEWHERE = 0.5
+# A word is telling by the share of the group's dialogs that have it, less the other groups' mean share.
 LEAST_SHARE = 0.15
 WORDS_KEPT = 8
 # A name's second and third words must be this telling, as a share of its first.
@@ -31,7 +30,7 @@ def telling_words(groups: Mapping[int, Sequence[Dialog]]) -> dict[int, dict[str,
         spellings = Counter(word for opening in openings for word in opening if word in public)
         commonest = {stem(word): word for word, _ in reversed(spellings.most_common())}
         scores = {
-            word: shares[number][key] - ELSEWHERE * mean(each[key] for each in others)
+            word: shares[number][key] - mean(each[key] for each in others)
             for key, word in commonest.items()
             if shares[number][key] >= LEAST_SHARE
         }

@@ -9,6 +9,7 @@ from turnwise.storage.db.admin.backups import Backups
 from turnwise.storage.db.admin.bulk import BulkLabels
 from turnwise.storage.db.admin.deletion import Deletions
 from turnwise.storage.db.admin.schema_edits import SchemaEditor
+from turnwise.storage.db.admin.topic_edits import TopicEditor
 from turnwise.storage.db.admin.upgrade import promote_unknown_keys
 from turnwise.storage.db.connection import Database
 from turnwise.storage.db.dialogs import Dialogs
@@ -27,6 +28,7 @@ from turnwise.storage.db.runs import Runs
 from turnwise.storage.db.search import Search
 from turnwise.storage.db.suggestions import Suggestions
 from turnwise.storage.db.tables import Listed
+from turnwise.storage.db.topics import Topics
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import SETTINGS, SettingsFile
 
@@ -59,6 +61,8 @@ class Store:
         seconds = SecondAnnotations(database, self.overlap)
         self.queue = Queue(database, self.dialogs, self.overlap, seconds, self.layers, settings)
         self.schema = SchemaEditor(database, self.dialogs, self.revisions, self.label_errors, self.layers)
+        self.topics = Topics(database, self.dialogs)
+        self.topic_edits = TopicEditor(database, self.schema)
         self._ontology = OntologyCache(database, EVERY_NAME)
         self._model_ontology = OntologyCache(database, (Listed.YES,))
         self.imports.sweep_dead()

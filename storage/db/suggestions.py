@@ -5,7 +5,7 @@ dialog, in the names of the version at which it was written. Reading replays the
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -23,6 +23,7 @@ from turnwise.storage.names import Translation
 from turnwise.storage.records import Dialog, Suggestion, check_name
 from turnwise.storage.settings import LLM_SOURCE
 
+TOPICS_SOURCE = "topics"
 # The kind of the documents that list the sources, each with the layers that it has guessed.
 _SOURCES = "suggestions"
 _UNFINISHED = BatchRow.select(BatchRow.id).where(~BatchRow.complete)
@@ -101,6 +102,8 @@ def source_name(given: str) -> str:
         raise BadInput(f"The name of the suggestions must be printable text on one line, not {name[:60]!r}.")
     if name.startswith(LLM_SOURCE):
         raise BadInput(f"Names that start with {LLM_SOURCE!r} are kept for the project's own LLM. Choose another.")
+    if name == TOPICS_SOURCE:
+        raise BadInput(f"The name {name!r} is kept for the project's accepted topics. Choose another.")
     return name
 
 
@@ -139,15 +142,27 @@ def with_suggestions(dialog: Dialog, by_source: Sequence[Sequence[Suggestion]]) 
 
 def write(database: Database, source: str, guessed: Sequence[Dialog], *, batch: int) -> set[str]:
     """Store a page of guesses, and return the layers that they have. An import's `batch` hides them until it ends."""
+    numbered = zip(_numbers(database, guessed), guessed, strict=True)
+    return _insert(database, source, {number: dialog for number, dialog in numbered if number}, batch)
+
+
+def rewrite(database: Database, source: str, guessed: Mapping[int, Dialog]) -> None:
+    """Replace the source's guesses for the dialogs with these row numbers. One without labels then has none."""
+    rows = "source = ? AND dialog IN (SELECT value FROM json_each(?))"
+    database.execute(f"DELETE FROM suggestion WHERE {rows}", (source, compact(list(guessed))))
+    if layers := _insert(database, source, {number: each for number, each in guessed.items() if each.has_labels}, 0):
+        list_source(database, source, layers)
+
+
+def _insert(database: Database, source: str, guessed: Mapping[int, Dialog], batch: int) -> set[str]:
     names, version, layers = read_names(database), database.count("data"), set[str]()
-    for dialog, number in zip(guessed, _numbers(database, guessed), strict=True):
-        if number:
-            turns = _to_json(names.dialog(dialog))
-            layers.update(*turns)
-            if not batch:
-                database.execute("DELETE FROM suggestion WHERE dialog = ? AND source = ?", (number, source))
-            row = number, source, batch, version, compact(turns)
-            database.execute("REPLACE INTO suggestion VALUES (?, ?, ?, ?, ?)", row)
+    for number, dialog in guessed.items():
+        turns = _to_json(names.dialog(dialog))
+        layers.update(*turns)
+        if not batch:
+            database.execute("DELETE FROM suggestion WHERE dialog = ? AND source = ?", (number, source))
+        row = number, source, batch, version, compact(turns)
+        database.execute("REPLACE INTO suggestion VALUES (?, ?, ?, ?, ?)", row)
     return layers
 
 

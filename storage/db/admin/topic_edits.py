@@ -23,7 +23,6 @@ from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Dialog, Turn, check_name, fold
 from turnwise.storage.topics import Grouping, Pattern, Topic
 
-SOURCE = "topics"
 GONE = "The dialogs have been grouped again since this page was drawn. Nothing was changed."
 
 
@@ -54,7 +53,7 @@ class TopicEditor:
                 self._schema.rename(self._reason(topic), self._reason(other), author=author, merge=True)
             self._move(topics, number, into)
         if topic.accepted != other.accepted:
-            self.publish(MemberRow.topic == into)
+            self._publish(MemberRow.topic == into)
 
     def ask_split(self, number: int) -> None:
         """Have the next run cut the topic in two."""
@@ -74,7 +73,7 @@ class TopicEditor:
                 self._declare(reason := self._reason(topic), author)
                 topics[topic.id] = replace(topic, name=reason.value or "", accepted=True)
         if new:
-            self.publish(MemberRow.topic.in_([topic.id for topic in new]))
+            self._publish(MemberRow.topic.in_([topic.id for topic in new]))
 
     def set_aside(self, number: int, dialogs: Collection[str]) -> None:
         """Record that these dialogs do not belong to the topic, which is then no longer proposed for them."""
@@ -82,7 +81,7 @@ class TopicEditor:
         chosen = (MemberRow.topic == number) & MemberRow.dialog.in_(named)
         with self._editing():
             self._database.change(MemberRow.update(odd=True).where(chosen))
-        self.publish(chosen)
+        self._publish(chosen)
 
     def accept_pattern(self, number: int, name: str, *, author: str) -> None:
         """Add the pattern's act to the schema, with its slot if it has one. `name` is the slot's, or else the act's."""
@@ -98,7 +97,7 @@ class TopicEditor:
                     self._declare(slot.with_value(value), author)
             self._declare(Name.of(act), author)
             self._put_pattern(pattern)
-        self.publish(MemberRow.said.contains(f",{number}]"))
+        self._publish(MemberRow.said.contains(f",{number}]"))
 
     def dismiss_pattern(self, number: int) -> None:
         with self._database.writing():
@@ -110,7 +109,12 @@ class TopicEditor:
             with self._editing():
                 pass
 
-    def publish(self, condition: Any = True) -> None:
+    def republish(self) -> None:
+        """Bring the guesses up to date after a run, unless there never were any or an admin has removed them."""
+        if suggestions.TOPICS_SOURCE in suggestions.listed(self._database):
+            self._publish(True)
+
+    def _publish(self, condition: Any) -> None:
         """Store what is accepted as guesses for the members that meet the condition, in short transactions."""
         database, row = self._database, MemberRow
         query = row.select(row.dialog, DialogRow.turns, row.topic, row.odd, row.said)
@@ -119,7 +123,7 @@ class TopicEditor:
             with database.writing():
                 grouping, rows = read_grouping(database), database.rows(query.where(row.dialog.in_(among(page))))
                 guessed = {number: _guessed(grouping, *rest) for number, *rest in rows}
-                suggestions.replace_guesses(database, SOURCE, guessed)
+                suggestions.rewrite(database, suggestions.TOPICS_SOURCE, guessed)
         with database.writing():
             database.bump("data")
 
