@@ -5,7 +5,8 @@ begins with raw logs wants all that make sense. The automatic choice only grows,
 layer hides none of the others.
 
 A dialog is labeled, and leaves the queue, once it has the main layer throughout. The main layer is the first that the
-project wants of state, intents, acts and dialog labels.
+project wants of state, intents, acts and dialog labels. The automatic choice prefers those that have names, so that a
+team that labels only reasons is not taken to say that every state is empty.
 """
 
 from collections.abc import Collection, Iterable
@@ -66,8 +67,12 @@ class LayerPolicy:
         return tuple(layer.name for layer in LAYERS if layer.name in wanted)
 
     def main(self) -> LabelLayer[Any]:
-        wanted = self.wanted()
-        return next(layer for name, layer in _BY_NAME.items() if name in wanted)
+        candidates = self.chosen() or self.named() or self.wanted()
+        return next(layer for name, layer in _BY_NAME.items() if name in candidates)
+
+    def named(self) -> set[str]:
+        """The layers that have any name in the schema."""
+        return {name for (name,) in self._database.execute(_NAMED)}
 
     def choose(self, layers: Collection[str]) -> None:
         """Write the layers to the settings file. No label is touched. With none, the choice is automatic again."""
@@ -100,5 +105,4 @@ class LayerPolicy:
             database.change(PairRow.delete().where(PairRow.second.is_null(), PairRow.dialog.in_(waiting)))
 
     def _automatic(self) -> set[str]:
-        named = {name for (name,) in self._database.execute(_NAMED)}
-        return named | guessed_layers(self._database) | set(self._database.document("layers", "used") or ())
+        return self.named() | guessed_layers(self._database) | set(self._database.document("layers", "used") or ())

@@ -151,13 +151,16 @@ class Revisions:
     ) -> int:
         """Add a revision, with all that follows from it. The caller holds the write lock."""
         database, number = self._database, self._dialogs.number(current.dialog.id)
+        codec = LabelCodec(database)
+        written = codec.write_labels(labeling)
+        codec.list_used(Listed.by_labels_of(current.dialog.split))
+        if kind == "save":
+            # A layer's first name may make it the main one.
+            self._layers.update_statuses()
         status = status_of(labeling, main := main_layer(database))
         if kind == "second" and status != "labeled":
             needed = "the dialog's labels" if main is LABELS else f"its {main.name} on every turn"
             raise BadInput(f"A second labeling needs {needed}.")
-        codec = LabelCodec(database)
-        written = codec.write_labels(labeling)
-        codec.list_used(Listed.by_labels_of(current.dialog.split))
         offered = codec.write_proposals(proposals) if proposals else None
         codec.list_used(Listed.NO)
         parent = 0 if kind == "second" else current.revision
