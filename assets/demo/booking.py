@@ -1,9 +1,8 @@
 """The second half of a task: the user asks about what was offered, takes it, and perhaps books it."""
 
+from turnwise.assets.demo.customers import booking_reference
 from turnwise.assets.demo.script import Script
 from turnwise.storage.schema import Entity
-
-REFERENCE_CHARACTERS = "ACDEFHJKMNPRTWXY234679"
 
 
 def settle(script: Script, entity: Entity) -> None:
@@ -49,7 +48,7 @@ def _enquire(script: Script, entity: Entity, slots: list[str]) -> None:
         script.user_says("ask", what=" and ".join(script.phrase(slot, "label") for slot in slots))
     else:
         for slot in slots:
-            script.user_adds(script.phrase(slot, "query"))
+            script.user_adds(script.phrase(slot, "query"), "ask_details")
     for slot in slots:
         script.system_tells(slot, entity[slot])
 
@@ -79,7 +78,7 @@ def _book(script: Script, entity: Entity, *, invited: bool) -> None:
         script.system_says("full", "full", {"day": full_day})
         script.user_says("relax")
         free_days = [day for day in script.domain.slots["day"].values if day != full_day]
-        script.user_states("day", script.rng.choice(free_days), "instead")
+        script.user_states("day", script.rng.choice(free_days), "instead", "change_mind")
 
     script.system_says("booked", "book", {**script.wanted, **entity})
-    script.system_says("reference", "book", {"reference": "".join(script.rng.choices(REFERENCE_CHARACTERS, k=6))})
+    script.system_says("reference", "book", {"reference": booking_reference(script.rng)})

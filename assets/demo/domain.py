@@ -39,10 +39,24 @@ class DemoSlot:
 
 
 @dataclass(frozen=True)
-class Domain:
-    """A task of the demo: its slots, its entities and its phrases."""
+class Request:
+    """A problem that a customer brings to the support desk. phrases/support.toml explains the fields."""
 
     name: str
+    weights: Sequence[float]
+    opening: Phrases
+    needs: Sequence[str]
+    endings: Mapping[str, Phrases]
+    is_trouble: bool = False
+    is_unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Domain:
+    """A task of the demo: its slots, its phrases, and either its entities or its requests."""
+
+    name: str
+    weights: Sequence[float]
     search: tuple[str, ...]
     required: tuple[str, ...]
     booking: tuple[str, ...]
@@ -50,9 +64,11 @@ class Domain:
     noun: Phrases
     referred_to_as: Phrases
     user: Mapping[str, Phrases]
+    intents: Mapping[str, str]
     system: Mapping[str, Phrases]
     slots: Mapping[str, DemoSlot]
     entities: tuple[Entity, ...]
+    requests: tuple[Request, ...]
 
     @property
     def has_names(self) -> bool:
@@ -74,23 +90,25 @@ def load_domains() -> list[Domain]:
 
 def _load_domain(name: str, declared: Mapping[str, Any]) -> Domain:
     common, own = (tomllib.loads((FOLDER / "phrases" / f"{file}.toml").read_text("utf-8")) for file in ("common", name))
-    with (TABLES / f"{name}.csv").open(encoding="utf-8", newline="") as table:
-        entities = tuple(csv.DictReader(table))
+    rows = [] if "requests" in own else (TABLES / f"{name}.csv").read_text(encoding="utf-8").splitlines()
     return Domain(
         name=name,
-        search=tuple(own["search"]),
+        weights=own.get("weights", ()),
+        search=tuple(own.get("search", ())),
         required=tuple(own.get("required", ())),
-        booking=tuple(own["booking"]),
-        facts=tuple(own["facts"]),
-        noun=own["noun"],
-        referred_to_as=own["referred_to_as"],
-        user=common["user"],
+        booking=tuple(own.get("booking", ())),
+        facts=tuple(own.get("facts", ())),
+        noun=own.get("noun", ()),
+        referred_to_as=own.get("referred_to_as", ()),
+        user=common["user"] | own.get("user", {}),
+        intents=common["intents"],
         system=common["system"] | own["system"],
         slots={
             slot: _slot(common["slots"].get(slot, {}) | own["slots"].get(slot, {}), declared.get(slot, {}))
             for slot in common["slots"] | own["slots"]
         },
-        entities=entities,
+        entities=tuple(csv.DictReader(rows)),
+        requests=tuple(Request(reason, **fields) for reason, fields in own.get("requests", {}).items()),
     )
 
 

@@ -21,6 +21,7 @@ class Script:
         self._hasty = self.chance(0.25)
         self._state: dict[Slot, str] = {}
         self._user: list[str] = []
+        self._intents: list[str] = []
         self._system: list[str] = []
         self._acts: list[Act] = []
 
@@ -36,21 +37,24 @@ class Script:
         """The current domain's part of the state."""
         return {slot.name: value for slot, value in self._state.items() if slot.domain == self.domain.name}
 
-    def user_says(self, move: str, **fields: str) -> None:
-        self.user_adds(wording.fill(wording.pick(self.rng, self.domain.user[move]), fields))
+    def user_says(self, move: str, intent: str | None = None, **fields: str) -> None:
+        words = wording.fill(wording.pick(self.rng, self.domain.user[move]), fields)
+        self.user_adds(words, intent or self.domain.intents.get(move))
 
-    def user_adds(self, words: str) -> None:
+    def user_adds(self, words: str, intent: str | None = None) -> None:
         if self._system:
             self.end_turn()
         self._user.append(words)
+        if intent and intent not in self._intents:
+            self._intents.append(intent)
 
     def user_sets(self, slot: str, value: str) -> None:
         if self._system:
             self.end_turn()
         self._state[Slot(self.domain.name, slot)] = value
 
-    def user_states(self, slot: str, value: str, form: str) -> None:
-        self.user_adds(self.words_setting(slot, value, form))
+    def user_states(self, slot: str, value: str, form: str, intent: str | None = "give_details") -> None:
+        self.user_adds(self.words_setting(slot, value, form), intent)
 
     def words_setting(self, slot: str, value: str, form: str) -> str:
         """Put the value in the state, and return the user's words for it, which may point at an earlier domain."""
@@ -77,9 +81,10 @@ class Script:
         return self.rng.choice([value for value in spec.values if spec.kind != "time" or "08:00" < value < "17:00"])
 
     def system_says(self, move: str, act: str = "", values: Mapping[str, str] | None = None) -> None:
+        self.system_fills(wording.pick(self.rng, self.domain.system[move]), act, values or {})
+
+    def system_fills(self, template: str, act: str, values: Mapping[str, str]) -> None:
         """Add a sentence, with an act for each value that it mentions, or the bare act if it mentions none."""
-        values = values or {}
-        template = wording.pick(self.rng, self.domain.system[move])
         acts = [Act(self.domain.name, act, field, values[field]) for field in wording.FIELD.findall(template)]
         shown = {field: value.capitalize() if field == "day" else value for field, value in values.items()}
         self.system_adds(wording.fill(template, shown), acts or ([Act(self.domain.name, act)] if act else []))
@@ -100,6 +105,8 @@ class Script:
     def end_turn(self) -> None:
         user = wording.sentences(self._user)
         if self._hasty:
-            user = wording.typed_in_haste(self.rng, user)
-        self.turns.append(Turn(user, wording.sentences(self._system), dict(self._state), tuple(self._acts)))
-        self._user, self._system, self._acts = [], [], []
+            # A misspelled name or address of the customer's own could not be told from a right one.
+            user = wording.typed_in_haste(self.rng, user, misspells=not self.domain.requests)
+        system, intents = wording.sentences(self._system), tuple(self._intents)
+        self.turns.append(Turn(user, system, dict(self._state), tuple(self._acts), intents=intents))
+        self._user, self._intents, self._system, self._acts = [], [], [], []

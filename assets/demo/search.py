@@ -10,15 +10,15 @@ from turnwise.storage.schema import Entity
 
 def find_entity(script: Script) -> Entity:
     """Play the search. It ends in the middle of the system's answer, just after the entity is presented."""
-    target = script.rng.choice(script.domain.entities)
+    target, intent = script.rng.choice(script.domain.entities), f"find_{script.domain.name}"
     if script.domain.has_names and script.chance(0.14):
-        script.user_states("name", target["name"], "wish")
+        script.user_states("name", target["name"], "wish", intent)
         script.system_says("describe", "inform", target)
         return target
 
     unsaid = _wishes(script, target)
     opening = {slot: unsaid.pop(slot) for slot in list(unsaid) if script.chance(0.55)}
-    script.user_says("want", what=_noun_phrase(script, opening, script.words_setting))
+    script.user_says("want", intent, what=_noun_phrase(script, opening, script.words_setting))
     entity = _narrow_down(script, unsaid)
     if script.chance(0.2) and (change := _workable_change(script)):
         script.user_says("rethink")
@@ -151,4 +151,4 @@ def _workable_change(script: Script) -> tuple[str, str] | None:
 
 
 def _revise(script: Script, slot: str, value: str) -> None:
-    script.user_states(slot, value, "any" if value == DONTCARE else "instead")
+    script.user_states(slot, value, "any" if value == DONTCARE else "instead", "change_mind")

@@ -46,14 +46,14 @@ def sentences(parts: list[str]) -> str:
     """Join the parts, with capitals and articles as English wants them."""
     text = " ".join(part for part in parts if part)
     text = re.sub(r"\b([Aa]) (?=[aeiou])", r"\1n ", text)
-    return re.sub(r"(^|[.?!] )([a-z])", lambda start: start[1] + start[2].upper(), text)
+    return re.sub(r"(^|[.?!] )([a-z])(?!\S*@)", lambda start: start[1] + start[2].upper(), text)
 
 
-def typed_in_haste(rng: Random, text: str) -> str:
+def typed_in_haste(rng: Random, text: str, *, misspells: bool) -> str:
     """The text without capitals or a full stop, and now and then with two letters swapped."""
     text = text.lower().removesuffix(".")
     long_words = list(re.finditer(r"[a-z]{6,}", text))
-    if not long_words or rng.random() > 0.3:
+    if not (misspells and long_words) or rng.random() > 0.3:
         return text
     word = rng.choice(long_words)
     at = rng.randrange(word.start() + 2, word.end() - 1)

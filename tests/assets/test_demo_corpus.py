@@ -3,15 +3,14 @@ import re
 import subprocess
 import sys
 from collections import Counter
-from random import Random
 
 import pytest
 
-from turnwise.assets.demo.corpus import demo_dialogs, write_turns
+from turnwise.assets.demo.corpus import SIZE, demo_dialogs, write_dialog
 from turnwise.assets.demo.domain import load_domains
 from turnwise.storage.records import DONTCARE, changes_between, nest
 
-DOMAINS = {domain.name: domain for domain in load_domains()}
+DOMAINS = {domain.name: domain for domain in load_domains() if domain.entities}
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +19,15 @@ def dialogs():
 
 
 @pytest.fixture(scope="module")
-def scripts():
-    """The turns of every dialog of the demo, before two thirds of them lose their labels."""
-    return [write_turns(Random(number), list(DOMAINS.values())) for number in range(360)]
+def written():
+    """Every dialog of the demo, before two thirds of them lose their labels."""
+    domains = load_domains()
+    return [write_dialog(number, domains) for number in range(SIZE)]
+
+
+@pytest.fixture(scope="module")
+def scripts(written):
+    return [dialog.turns for dialog in written]
 
 
 def with_changes(turns):
@@ -31,8 +36,8 @@ def with_changes(turns):
 
 
 def test_a_third_is_labeled_with_enough_in_dev(dialogs):
-    assert len({dialog.id for dialog in dialogs}) == 360
-    assert Counter(dialog.split for dialog in dialogs if dialog.labeled) == {"train": 84, "dev": 24, "test": 12}
+    assert len({dialog.id for dialog in dialogs}) == 600
+    assert Counter(dialog.split for dialog in dialogs if dialog.labeled) == {"train": 140, "dev": 40, "test": 20}
 
 
 def test_the_dialogs_and_their_labels_say_what_they_are(dialogs):
@@ -44,9 +49,9 @@ def test_the_dialogs_and_their_labels_say_what_they_are(dialogs):
 
 def test_unlabeled_dialogs_hold_nothing_but_text(dialogs):
     unlabeled = [dialog for dialog in dialogs if not dialog.labeled]
-    assert len(unlabeled) == 240
+    assert len(unlabeled) == 400
     for dialog in unlabeled:
-        assert (dialog.meta, dialog.extra) == ({"synthetic": True}, {})
+        assert (dialog.meta.keys(), dialog.extra) == ({"synthetic", "date"}, {})
         assert not any(turn.extra or turn.stamp for turn in dialog.turns)
         assert not dialog.has_labels
 
@@ -99,6 +104,31 @@ def test_a_name_in_the_state_was_said_by_one_side(scripts):
                 offered = any(act.value == name for earlier in script[:number] for act in earlier.acts)
                 # Comparing letters, not their order, allows for a typo.
                 assert offered or not Counter(name.lower()) - Counter(turn.user.lower())
+
+
+def test_every_turn_has_an_intent_and_the_first_has_the_dialogs_reason(written):
+    for dialog in written:
+        assert all(turn.intents for turn in dialog.turns)
+        assert dialog.labels["reason"] in dialog.turns[0].intents
+    outcomes = Counter(dialog.labels["outcome"] for dialog in written)
+    assert outcomes.keys() == {"solved", "escalated", "refused", "abandoned"}
+
+
+def test_the_customers_own_details_are_in_their_words(scripts):
+    said = Counter()
+    for turn, _, changes in (each for script in scripts for each in with_changes(script)):
+        for slot in (slot for slot in changes if slot.domain == "support"):
+            assert changes[slot].lower() in turn.user.lower()
+            said[slot.name] += 1
+    assert min(said[name] for name in ("name", "email", "phone", "date", "amount", "reference")) > 20
+
+
+def test_the_reasons_change_with_the_season_and_one_is_never_labeled(written, dialogs):
+    by_month = Counter((dialog.meta["date"][:7], dialog.labels["reason"]) for dialog in written)
+    assert len({month for month, _ in by_month}) == 6
+    assert by_month["2026-11", "weather_update"] > 2 * by_month["2026-06", "weather_update"]
+    known = {dialog.labels["reason"] for dialog in dialogs if dialog.labeled}
+    assert {dialog.labels["reason"] for dialog in written} - known == {"job_enquiry"}
 
 
 def test_the_labeled_dialogs_show_what_real_ones_do(dialogs):

@@ -40,7 +40,7 @@ def test_a_persons_labels_survive_a_restart():
         turns = [replace(turn, state=state, acts=()) for turn in stored.dialog.turns]
         project.store.revisions.save("demo-002", turns, author="tester", base_revision=stored.revision)
     with open_demo(Actor.local()) as project:
-        assert project.store.dialogs.totals().labeled == 121
+        assert project.store.dialogs.totals().labeled == 201
         assert project.store.dialogs.get("demo-002").dialog.turns[0].state == state
 
 
@@ -50,10 +50,10 @@ def test_a_failed_first_start_leaves_no_half_made_demo(home, monkeypatch):
         patch.setattr("turnwise.assets.demo.corpus.demo_dialogs", lambda: [*good, replace(good[1], id=good[0].id)])
         open_demo(Actor.local())
     assert not Project.exists(home / "demo")
-    assert dialog_count() == 360
+    assert dialog_count() == 600
 
 
 def test_two_first_starts_at_once_share_one_demo():
     with ThreadPoolExecutor() as pool:
         starts = [pool.submit(dialog_count) for _ in range(2)]
-    assert [start.result() for start in starts] == [360, 360]
+    assert [start.result() for start in starts] == [600, 600]
