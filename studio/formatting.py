@@ -1,15 +1,13 @@
 """How the page and the commands write shares, durations, slots and acts, authors and suspect labels."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from turnwise.storage.people import distinct_people
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Subject, Turn
+from turnwise.storage.records import Labeled, LabelName, Slot, Subject
 
 if TYPE_CHECKING:
     from turnwise.storage.db.label_errors import Suspect
-    from turnwise.storage.records import Labels
 
 DAY = 24 * 3600
 
@@ -18,8 +16,14 @@ def subject_words(subject: Subject) -> str:
     return " · ".join(filter(None, subject))
 
 
-def authors(turns: Iterable["Labels | Turn"]) -> str:
-    return ", ".join(distinct_people(turn.stamp.author for turn in turns if turn.stamp))
+def absence(subject: Subject) -> str:
+    """What to say of a label that does not have this subject."""
+    return "not set" if isinstance(subject, Slot | LabelName) else "absent"
+
+
+def authors(labeled: Labeled) -> str:
+    stamps = (labeled.stamp, *(turn.stamp for turn in labeled.turns))
+    return ", ".join(distinct_people(stamp.author for stamp in stamps if stamp and stamp.author))
 
 
 def disagreement(suspect: "Suspect") -> tuple[str, str, str]:

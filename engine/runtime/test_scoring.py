@@ -109,6 +109,9 @@ class BlindScorer:
                 low=low,
                 high=high,
                 label_accuracy=total.label_accuracy,
+                state_edits_saved=total.state_saved,
+                act_edits_saved=total.acts_saved,
+                intent_edits_saved=total.intents_saved,
             )
         )
         self._last, self._pass = current, None

@@ -45,6 +45,9 @@ class Evaluation:
     low: float | None
     high: float | None
     label_accuracy: float | None = None  # over all the dialog labels together
+    state_edits_saved: float | None = None
+    act_edits_saved: float | None = None
+    intent_edits_saved: float | None = None
 
 
 class Metrics:

@@ -81,6 +81,8 @@ class Filter:
     # Any name in the schema, removed or not, that a current label must use. An index covers intents, dialog
     # labels and their values, but not the other names.
     uses: Name | None = None
+    # Further intents, dialog labels or values of those, all of which it must have.
+    tags: tuple[Name, ...] = ()
     # An annotator, to whom the result must not give away labels that they are to make a second time.
     viewer: str = ""
 
@@ -91,7 +93,7 @@ class Keys:
 
     slot_ids: Sequence[int] = ()
     authors: Sequence[str] = ()
-    tagged: Any = None  # the condition on `TagRow`, where the filter's `uses` is a tag
+    tagged: Sequence[Any] = ()  # a condition on `TagRow` for each of the filter's tags
 
 
 def marked(mark: Mark, viewer: str = "") -> Any:
@@ -123,11 +125,10 @@ def matching(wanted: Filter, keys: Keys, *, after: int = 0, among: Any = None) -
         lists.append((LabelerRow, LabelerRow.author.in_(keys.authors)))
     if wanted.slot:
         lists.append((MentionRow, MentionRow.slot.in_(keys.slot_ids)))
-    if keys.tagged is not None:
-        lists.append((TagRow, keys.tagged))
-    elif wanted.uses:
+    lists += [(TagRow, condition) for condition in keys.tagged]
+    if wanted.uses:
         conditions.append(row.head > 0)
-    if wanted.viewer and (wanted.slot or wanted.uses):
+    if wanted.viewer and (wanted.slot or wanted.uses or wanted.tags):
         conditions.append(~hidden_from(wanted.viewer))
     is_short = among is not None or bool(wanted.marks)
     for column, value in ((row.status, wanted.status), (row.split, wanted.split)):
@@ -237,14 +238,19 @@ class Search:
         return self._database.value(row.select(fn.SUM(row.dialogs)).where(shown(row.batch), *parts)) or 0
 
     def _matches(self, wanted: Filter, most: int) -> list[int]:
-        tag = wanted.uses if wanted.uses and (wanted.uses.intent or wanted.uses.label) else None
+        if wanted.uses and (wanted.uses.intent or wanted.uses.label):
+            wanted = replace(wanted, uses=None, tags=(wanted.uses, *wanted.tags))
         keys = Keys(
             slot_ids=LabelCodec(self._database).ids_under(Slot, Name.of(wanted.slot)) if wanted.slot else (),
             authors=self._dialogs.spellings(wanted.annotator) if wanted.annotator else (),
-            tagged=tags.condition(self._database, tag) if tag else None,
+            tagged=[tags.condition(self._database, tag) for tag in wanted.tags],
         )
-        if wanted.uses and (not tag or LabelCodec(self._database).may_hide(tag)):
-            return list(islice(self._using(wanted, wanted.uses, keys), most))
+        to_read = [
+            *filter(None, [wanted.uses]),
+            *(tag for tag in wanted.tags if LabelCodec(self._database).may_hide(tag)),
+        ]
+        if to_read:
+            return list(islice(self._using(wanted, to_read, keys), most))
         if not wanted.text:
             return self._database.column(matching(wanted, keys).limit(most))
         index, needle = TextIndex(self._database), wanted.text.casefold()
@@ -259,13 +265,13 @@ class Search:
                     index.discard(wait=0)
         return found + list(islice(self._scan(wanted, keys, reach), most - len(found)))
 
-    def _using(self, wanted: Filter, name: Name, keys: Keys) -> Iterator[int]:
-        """The matches whose current labels use a name, found by reading those labels."""
-        row, uses_it = DialogRow, LabelCodec(self._database).test_for(name)
+    def _using(self, wanted: Filter, names: Sequence[Name], keys: Keys) -> Iterator[int]:
+        """The matches whose current labels use all these names, found by reading those labels."""
+        row, tests = DialogRow, [LabelCodec(self._database).test_for(name) for name in names]
         query = row.select(row.id, RevisionRow.labels).join(RevisionRow, on=RevisionRow.id == row.head).order_by(row.id)
         for page in chunked(self._scan(wanted, keys, 0), PAGE):
             rows = self._database.rows(query.where(row.id.in_(among(page))))
-            yield from (number for number, labels in rows if uses_it(labels))
+            yield from (number for number, labels in rows if all(uses(labels) for uses in tests))
 
     def _scan(self, wanted: Filter, keys: Keys, after: int) -> Iterator[int]:
         needle = wanted.text.casefold()

@@ -12,6 +12,7 @@ from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import Task
 from turnwise.storage.db.revisions import Draft
 from turnwise.storage.errors import BadInput, StaleSave, TurnwiseError
+from turnwise.storage.layers import LABELS, LAYERS, TURN_LAYERS, LabelLayer
 from turnwise.storage.names import Names
 from turnwise.storage.people import same_person
 from turnwise.storage.project import Project
@@ -69,7 +70,12 @@ class EditorTask:
     blind: bool
     second: bool
     may_give_back: bool
+    # The layers to show, and whether the schema has no names yet in any.
+    layers: Sequence[str]
+    is_first: bool
     turns: list[messages.TurnJson]
+    labels: list[messages.LabelJson] | None
+    lacks_labels: bool
     flags: list[VisibleFlag]
     # For the first turns, if they were prefetched.
     proposals: list[messages.ProposalJson]
@@ -110,6 +116,7 @@ class DialogVersion:
     revision: int
     generation: str
     renames: list[int]
+    layers: Sequence[str]
     draft_names: list[str]
 
 
@@ -141,7 +148,7 @@ class AnnotationService:
         return _digest([str(self._project.path.resolve()), actor.name])
 
     def vocabulary(self, actor: Actor) -> Vocabulary:
-        """The slots, values and acts for the type-ahead, and the project's guidelines."""
+        """The names and values for the type-ahead, and the project's guidelines."""
         guidelines = self._store.schema.guidelines()
         return replace(self._autocomplete.current(), guidelines=guidelines, may_extend=self._may_extend(actor))
 
@@ -169,8 +176,8 @@ class AnnotationService:
         stored = self._task(actor, request.id).stored
         if request.renews:
             self._store.queue.lease(request.id, actor.name)
-        drafts = self._store.drafts.names(actor.name)
-        return DialogVersion(_text_digest(stored.dialog), stored.revision, *self._schema_version(), drafts)
+        layers, drafts = self._store.layers.wanted(), self._store.drafts.names(actor.name)
+        return DialogVersion(_text_digest(stored.dialog), stored.revision, *self._schema_version(), layers, drafts)
 
     def propose(self, actor: Actor, request: messages.ProposeRequest) -> Proposed:
         """Proposals that build on the corrections made so far. Nothing is stored."""
@@ -178,13 +185,14 @@ class AnnotationService:
         if request.renames != renames.numbers(self._names()):
             raise NamesChanged
         dialog = task.stored.dialog
+        is_whole = len(request.labels) > len(dialog.turns)
         dialog = messages.with_labels(replace(dialog, turns=dialog.turns[: len(request.labels)]), request.labels)
         try:
             proposals = [] if task.blind else self._runtime.propose(dialog)
         except TurnwiseError as error:
             # A damaged model must not stop the labeling.
             return Proposed([], f"No proposals: {error}")
-        return Proposed(messages.proposals_json(dialog, proposals)[request.first :])
+        return Proposed(messages.proposals_json(dialog, proposals, is_whole=is_whole)[request.first :])
 
     def follow_renames(self, actor: Actor, request: messages.FollowRequest) -> renames.Renamed:
         """Put unsaved labels and their undo history into the schema's current names."""
@@ -207,14 +215,16 @@ class AnnotationService:
     def save(self, actor: Actor, request: messages.SaveRequest) -> Saved:
         """Store the labels as a new revision. It waits for no model: the next dialog has only prefetched proposals."""
         before = self._open_task(actor, request).stored.dialog
-        names, sent = self._names(), messages.with_labels(before, request.labels)
+        names, sent = self._names(), messages.with_labels(before.without_labels(), request.labels)
         if request.renames != renames.numbers(names) or names.dialog(sent) != sent:
             raise NamesChanged
-        dialog = self._checked(actor, before, sent)
+        self._check_names(actor, sent)
+        dialog = self._to_store(before, sent)
         try:
             self._store.revisions.save(
                 dialog.id,
                 dialog.turns,
+                labels=dialog.labels,
                 author=actor.name,
                 base_revision=request.revision,
                 save_id=request.save_id,
@@ -266,34 +276,49 @@ class AnnotationService:
                 if not self._prefetcher.ready(dialog) and not (task := self._task(actor, dialog.id)).blind:
                     yield task.stored.dialog
 
-    def _checked(self, actor: Actor, before: Dialog, dialog: Dialog) -> Dialog:
-        if not dialog.labeled:
-            raise BadInput("Every turn needs a state, even an empty one.")
-        if not self._may_extend(actor) and (names := self._autocomplete.new_names(dialog.turns)):
+    def _check_names(self, actor: Actor, dialog: Dialog) -> None:
+        if not self._may_extend(actor) and (names := self._autocomplete.new_names(dialog)):
             raise BadInput(
                 f"Only an admin can add {', '.join(names)} to the schema. "
                 f"Delete {'that' if len(names) == 1 else 'those'}, or flag the dialog to ask."
             )
-        if any(turn.acts for turn in dialog.turns) or self._has_acts():
-            return dialog
-        # In a project with no acts, "this turn has none" would be a label that nobody gave.
-        turns = (replace(new, acts=old.acts) for new, old in zip(dialog.turns, before.turns, strict=True))
-        return replace(dialog, turns=tuple(turns))
+
+    def _to_store(self, before: Dialog, sent: Dialog) -> Dialog:
+        """The turns with the layers that were on screen over those stored, and the dialog's labels if they were."""
+        shown = [layer for layer in LAYERS if layer.is_used(sent)]
+        if not shown or not all(layer is LABELS or layer.is_complete(sent) for layer in shown):
+            raise BadInput("Every turn needs a label in each layer that is shown, even an empty one.")
+        given = [layer for layer in shown if self._is_given(layer, before, sent)] or [self._store.layers.main()]
+        layers = [layer for layer in TURN_LAYERS if layer in given and layer in shown]
+        turns = (
+            replace(old, **{layer.name: layer.of(new) for layer in layers})
+            for old, new in zip(before.turns, sent.turns, strict=True)
+        )
+        return replace(before, turns=tuple(turns), labels=sent.labels if LABELS in given else None)
+
+    def _is_given(self, layer: LabelLayer[Any], before: Dialog, sent: Dialog) -> bool:
+        """In a layer that nobody has chosen or named anything in, "none here" would be a label that nobody gave."""
+        policy = self._store.layers
+        is_begun = layer.name in policy.chosen() or layer.name in policy.named() or layer.is_used(before)
+        return is_begun or any(map(layer.of, layer.holders(sent)))
 
     def _may_extend(self, actor: Actor) -> bool:
         return actor.is_admin or self._store.schema.annotators_may_extend()
-
-    def _has_acts(self) -> bool:
-        return bool(self._store.ontology().schema.acts)
 
     def _opened(self, task: EditorTask | None) -> Opened:
         totals = self._store.dialogs.totals()
         return Opened(task, totals.labeled, totals.dialogs)
 
     def _editor_task(self, actor: Actor, task: Task, generation: str, renames: list[int]) -> EditorTask:
-        dialog = task.stored.dialog
-        is_complete = dialog.labeled and (all(turn.acts is not None for turn in dialog.turns) or not self._has_acts())
-        wants_proposals, proposals = not is_complete and not task.blind, []
+        dialog, policy = task.stored.dialog, self._store.layers
+        layers, named = policy.wanted(), policy.named()
+        defined = self._store.model_ontology().schema.labels.keys()
+        lacks_labels = LABELS.name in layers and (not dialog.labels or not defined <= dialog.checked_labels.keys())
+        # In a layer with no names there is nothing to propose, unless an outside source has guessed some.
+        proposable = {policy.main().name, *named, *self._store.suggestions.layers()}.intersection(layers)
+        lacking = {layer.name for layer in TURN_LAYERS if not layer.is_complete(dialog)}
+        lacking |= {LABELS.name} if lacks_labels else set()
+        wants_proposals, proposals = bool(lacking & proposable) and not task.blind, []
         with suppress(TurnwiseError):  # the editor then calls `propose`, which reports the problem
             proposals = self._prefetcher.ready(dialog) if wants_proposals else []
         drafts = self._store.drafts.of_annotator(actor.name, dialog.id)
@@ -303,11 +328,15 @@ class AnnotationService:
             digest=_text_digest(dialog),
             generation=generation,
             renames=renames,
-            labeled_by=authors(dialog.turns),
+            labeled_by=authors(dialog),
             blind=task.blind,
             second=task.second,
             may_give_back=task.second and actor.is_admin,
+            layers=layers,
+            is_first=not named,
             turns=messages.turns_json(dialog),
+            labels=messages.dialog_labels_json(dialog),
+            lacks_labels=lacks_labels,
             flags=self._flags(actor, task),
             proposals=proposals,
             wants_proposals=wants_proposals,

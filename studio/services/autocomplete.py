@@ -1,18 +1,18 @@
-"""Collect the slots, values and acts for the editor's type-ahead, which is assets/web/editor/vocabulary.js."""
+"""Collect the names and values for the editor's type-ahead, which is assets/web/editor/vocabulary.js."""
 
 import re
 import threading
 import time
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import count_values
 from turnwise.engine.text.privacy import count_customers, private_slots
 from turnwise.storage.db.store import Store
-from turnwise.storage.records import Dialog, Slot, Turn, fold
-from turnwise.storage.schema import Ontology, SlotSpec
+from turnwise.storage.layers import labels_of
+from turnwise.storage.records import Dialog, Labels, Slot, Turn, fold
+from turnwise.storage.schema import Ontology, SlotSpec, described_names
 from turnwise.studio.services.editor_messages import ValueJson, value_json
 
 # The type-ahead runs in the browser, so what it is sent is bounded. Any other value can still be typed.
@@ -49,6 +49,9 @@ class Vocabulary:
     slots: list[SlotEntry] = field(default_factory=list)
     acts: list[dict[str, str]] = field(default_factory=list)
     act_names: list[str] = field(default_factory=list)
+    # Each with its description. A dialog label comes before its values, with the empty value.
+    intents: list[dict[str, str]] = field(default_factory=list)
+    labels: list[dict[str, str]] = field(default_factory=list)
     has_former_names: bool = False
     edition: str = ""
     generation: str = ""
@@ -96,9 +99,13 @@ class Autocomplete:
         """What an edition depends on. Changing the overlap hides other labels, which browsers must then forget."""
         return generation(self._store), self._store.overlap.settings().twice
 
-    def new_names(self, turns: Sequence[Turn]) -> list[str]:
-        """The slots and acts in these labels that are new to the project. Known names in a new act are not."""
-        if not self._store.schema.new_names(turns):
+    def new_names(self, dialog: Dialog) -> list[str]:
+        """The names in its labels that are new to the project.
+
+        Known names in a new act are not, nor are those that an admin imported as guesses for this dialog.
+        """
+        new_names = self._store.schema.new_names
+        if not new_names(dialog.turns, dialog.labels):
             return []
         known = self.current()
         slots = {Slot(entry.domain, entry.slot) for entry in known.slots}
@@ -115,7 +122,9 @@ class Autocomplete:
             )
             return replace(turn, state=state, acts=tuple(acts))
 
-        return self._store.schema.new_names([unlisted(turn) for turn in turns])
+        guesses = [guess for turn in dialog.turns for guess in turn.suggestions]
+        guessed = {name for guess in guesses for name in new_names([Labels(**labels_of(guess))], guess.labels)}
+        return [name for name in new_names(list(map(unlisted, dialog.turns)), dialog.labels) if name not in guessed]
 
     def _read(self, ontology: Ontology) -> tuple[Vocabulary, list[tuple[str, Slot, str]]]:
         recent = list(self._store.dialogs.iterate(has_labels=True, limit=RECENT_DIALOGS, newest_first=True))
@@ -141,6 +150,18 @@ class Autocomplete:
             slots.append(SlotEntry(*slot, spec.description, values[:VALUES_A_SLOT], sorted(shapes), slot in private))
         uses = Counter(act.key for dialog in shown for turn in dialog.turns for act in turn.acts or ())
         acts = sorted(ontology.schema.acts, key=lambda key: -uses[key])
-        has_former_names = bool(ontology.names.renames or ontology.names.removed)
-        vocabulary = Vocabulary(slots, [key._asdict() for key in acts], list(ontology.schema.roles), has_former_names)
+        kept = (pair for pair in described_names(ontology.schema).items() if not ontology.names.is_removed(pair[0]))
+        described = sorted(kept, key=lambda pair: str(pair[0]).casefold())
+        vocabulary = Vocabulary(
+            slots,
+            [key._asdict() for key in acts],
+            list(ontology.schema.roles),
+            intents=[{"intent": name.intent, "description": text} for name, text in described if name.intent],
+            labels=[
+                {"label": name.label, "value": name.value or "", "description": text}
+                for name, text in described
+                if name.label
+            ],
+            has_former_names=bool(ontology.names.renames or ontology.names.removed),
+        )
         return vocabulary, withheld

@@ -1,6 +1,6 @@
 """Search the project's dialogs, read one's history, and restore an earlier revision."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from turnwise.storage.db.flags import Flag
@@ -8,9 +8,10 @@ from turnwise.storage.db.overlap import ASIDE
 from turnwise.storage.db.revisions import Revision
 from turnwise.storage.db.search import Filter, Listing
 from turnwise.storage.errors import BadInput
-from turnwise.storage.names import Names
+from turnwise.storage.names import Name, Names
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Provenance, Slot
+from turnwise.storage.schema import described_names
 from turnwise.studio.services.access import Actor
 
 # No project has more, and SQLite takes no offset past 64 bits.
@@ -22,6 +23,8 @@ class Facets:
     """What a search can filter by, and how many dialogs there are to search."""
 
     slots: list[Slot]
+    # The intents, the dialog labels and their values.
+    tags: list[Name]
     names: Names
     annotators: list[str]
     dialogs: int
@@ -34,6 +37,8 @@ class SearchPage:
 
     listing: Listing
     number: int
+    # The ids of those whose labels the viewer may not see.
+    hidden: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,8 @@ class BrowsingService:
     def facets(self, actor: Actor) -> Facets:
         ontology, totals = self._store.ontology(), self._store.dialogs.totals()
         annotators = self._store.search.labelers()
-        return Facets(list(ontology.schema.slots), ontology.names, annotators, totals.dialogs, totals.unlabeled)
+        slots, tags = list(ontology.schema.slots), list(described_names(ontology.schema))
+        return Facets(slots, tags, ontology.names, annotators, totals.dialogs, totals.unlabeled)
 
     def count_scored(self, actor: Actor) -> int:
         """How many unlabeled dialogs a model has scored for its doubts."""
@@ -71,7 +77,8 @@ class BrowsingService:
         if page and not listing.rows:
             page = max(listing.total - 1, 0) // size
             listing = self._store.search.find(wanted, page * size, size)
-        return SearchPage(listing, page)
+        ids = [found.dialog.id for found in listing.rows]
+        return SearchPage(listing, page, () if actor.is_admin else self._store.overlap.hidden_among(ids, actor.name))
 
     def history(self, actor: Actor, dialog_id: str) -> History:
         store = self._store

@@ -1,19 +1,28 @@
-"""The editor's requests, and labels and proposals in the form that it reads: assets/web/editor/labels.js."""
+"""The editor's requests, and labels and proposals in the form that it reads: assets/web/editor/labels.js.
 
+The editor treats a dialog's own labels as one more turn after the last. So a list of labels or proposals by turn may
+have one further entry, of which only the dialog labels count.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any, NotRequired, TypedDict
+from typing import Annotated, Any, NotRequired, Self, TypedDict
 
 from pydantic import BaseModel, Field
 
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.errors import BadInput
+from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, apply_changes, changes_between
 
 Json = dict[str, Any]
 
-Name = Annotated[str, Field(min_length=1)]
+Word = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(allow_inf_nan=False)]
+
+# Less likely intents and values of dialog labels are not sent as runners-up.
+LEAST_ODDS = 0.005
 
 
 class ValueJson(TypedDict):
@@ -31,11 +40,29 @@ class ActJson(ValueJson):
     act: str
 
 
-class LabelsJson(TypedDict):
-    """A turn's whole state and its acts. None means not labeled."""
+class IntentJson(TypedDict):
+    """An intent of the user."""
+
+    intent: str
+    p: NotRequired[float | None]
+
+
+class LabelJson(TypedDict):
+    """The value of one of a dialog's labels. `bulk` marks one that was accepted unread."""
+
+    label: str
+    value: str
+    p: NotRequired[float]
+    bulk: NotRequired[bool]
+
+
+class LabelsJson(TypedDict, total=False):
+    """A turn's whole state, acts and intents, or else the dialog's labels. None means not labeled."""
 
     state: list[ValueJson] | None
     acts: list[ActJson] | None
+    intents: list[IntentJson] | None
+    labels: list[LabelJson] | None
 
 
 class TurnJson(LabelsJson):
@@ -47,54 +74,89 @@ class TurnJson(LabelsJson):
 
 
 class ProposalJson(TypedDict):
-    """A model's proposal for a turn, as changes to the state before it, with the runners-up."""
+    """A model's proposal for a turn or a whole dialog, with the runners-up. The state is given as changes."""
 
     changes: list[ValueJson]
-    acts: list[ActJson]
-    other_acts: list[ActJson]
     alternatives: list[ValueJson]
+    acts: NotRequired[list[ActJson]]
+    other_acts: NotRequired[list[ActJson]]
+    intents: NotRequired[list[IntentJson]]
+    other_intents: NotRequired[list[IntentJson]]
+    labels: NotRequired[list[LabelJson]]
+    other_labels: NotRequired[list[LabelJson]]
     confidence: float
     model: str
 
 
-class ValueChip(BaseModel, extra="allow"):
-    """A slot's value as the editor sends it. The editor's own marks pass through unread."""
+class Chip(BaseModel, extra="allow"):
+    """One item of a label as the editor sends it. The editor's own marks pass through unread."""
 
-    domain: Name
-    slot: Name
+    @property
+    def name(self) -> Name:
+        return Name(**{part: getattr(self, part) for part in type(self).model_fields})
+
+    def renamed(self, name: Name) -> Self:
+        return self.model_copy(update={part: getattr(name, part) for part in type(self).model_fields})
+
+
+class ValueChip(Chip):
+    """A slot's value."""
+
+    domain: Word
+    slot: Word
     value: str
 
 
-class ActChip(BaseModel, extra="allow"):
-    """An act as the editor sends it."""
+class ActChip(Chip):
+    """A system act."""
 
     domain: str
-    act: Name
+    act: Word
     slot: str
     value: str
 
 
+class IntentChip(Chip):
+    """An intent of the user."""
+
+    intent: Word
+
+
+class LabelChip(Chip):
+    """The value of one of a dialog's labels."""
+
+    label: Word
+    value: Word
+
+
 class TurnLabels(BaseModel):
-    """A turn's whole state and its acts, as the editor sends them."""
+    """A turn's labels as the editor sends them. A layer that is None stays as it is stored."""
 
-    state: list[ValueChip] | None
-    acts: list[ActChip] | None
+    state: list[ValueChip] | None = None
+    acts: list[ActChip] | None = None
+    intents: list[IntentChip] | None = None
+    labels: list[LabelChip] | None = None
 
 
-class ShownProposal(BaseModel, extra="allow"):
-    """The proposal that was on a turn when the person last saw it."""
+class Items(BaseModel, extra="allow"):
+    """A turn's changes to the state, and the items of its other layers."""
 
     changes: list[ValueChip]
-    acts: list[ActChip]
+    acts: list[ActChip] = []
+    intents: list[IntentChip] = []
+    labels: list[LabelChip] = []
+
+
+class ShownProposal(Items):
+    """The proposal that was on a turn when the person last saw it."""
+
     model: str
     confidence: Probability
 
 
-class EditedTurn(BaseModel, extra="allow"):
-    """A turn as the editor holds it: its changes to the state, and its acts."""
+class EditedTurn(Items):
+    """A turn as the editor holds it."""
 
-    changes: list[ValueChip]
-    acts: list[ActChip]
     proposal: ShownProposal | None
 
 
@@ -134,7 +196,7 @@ class DraftsRequest(BaseModel):
 class MeaningsRequest(BaseModel):
     """Asks what these labels would be stored as."""
 
-    chips: list[Annotated[ActChip | ValueChip, Field(union_mode="left_to_right")]]
+    chips: list[Annotated[ActChip | ValueChip | IntentChip | LabelChip, Field(union_mode="left_to_right")]]
 
 
 class FlagRequest(OpenRequest):
@@ -188,55 +250,94 @@ class SaveRequest(LabelsRequest):
 
 
 def with_labels(dialog: Dialog, labels: Sequence[TurnLabels]) -> Dialog:
+    """The dialog with the layers that were sent in the place of its own."""
     check_length(dialog, labels)
     turns = (
         replace(
             turn,
-            state=None if label.state is None else apply_changes({}, values_of(label.state)),
-            acts=None if label.acts is None else acts_of(label.acts),
+            state=turn.state if sent.state is None else apply_changes({}, values_of(sent.state)),
+            acts=turn.acts if sent.acts is None else acts_of(sent.acts),
+            intents=turn.intents if sent.intents is None else intents_of(sent.intents),
         )
-        for turn, label in zip(dialog.turns, labels, strict=True)
+        for turn, sent in zip(dialog.turns, labels, strict=False)
     )
-    return replace(dialog, turns=tuple(turns))
+    whole = labels[-1].labels if len(labels) > len(dialog.turns) else None
+    own = dialog.labels if whole is None else {chip.label: chip.value for chip in whole}
+    return replace(dialog, turns=tuple(turns), labels=own)
 
 
 def proposals_shown(dialog: Dialog, shown: Sequence[ShownProposal | None]) -> list[Proposal | None]:
     """Each turn's proposed changes on top of the saved state before it, so that one mistake counts as one edit."""
     check_length(dialog, shown)
-    befores = [{}, *(turn.state or {} for turn in dialog.turns)]
-    return [
-        Proposal(apply_changes(before, values_of(one.changes)), acts_of(one.acts), one.model, one.confidence)
-        if one
-        else None
-        for before, one in zip(befores, shown, strict=False)
-    ]
+    proposals: list[Proposal | None] = []
+    for before, one in zip([{}, *(turn.state or {} for turn in dialog.turns[:-1])], shown, strict=False):
+        if one is None:
+            proposals.append(None)
+        else:
+            state, intents = apply_changes(before, values_of(one.changes)), intents_of(one.intents)
+            proposals.append(Proposal(state, acts_of(one.acts), one.model, one.confidence, intents=intents))
+    if len(shown) > len(dialog.turns) and (whole := shown[-1]):
+        last = proposals[-1] or Proposal({}, (), whole.model, whole.confidence)
+        proposals[-1] = replace(last, label_odds={chip.label: {chip.value: 1.0} for chip in whole.labels})
+    return proposals
 
 
 def labels_json(dialog: Dialog) -> list[LabelsJson]:
-    return [
+    turns: list[LabelsJson] = [
         {
             "state": None if turn.state is None else [value_json(*item) for item in turn.state.items()],
             "acts": None if turn.acts is None else [act_json(act) for act in turn.acts],
+            "intents": None if turn.intents is None else [{"intent": intent} for intent in turn.intents],
         }
         for turn in dialog.turns
     ]
+    return [*turns, {"labels": dialog_labels_json(dialog)}]
+
+
+def dialog_labels_json(dialog: Dialog) -> list[LabelJson] | None:
+    if dialog.labels is None:
+        return None
+    bulk = dialog.bulk_labels
+    return [{"label": label, "value": value, "bulk": label in bulk} for label, value in dialog.labels.items()]
 
 
 def turns_json(dialog: Dialog) -> list[TurnJson]:
     return [
         {"user": turn.user, "system": turn.system, "spellings": _spellings(turn.user, turn.system), **labels}
-        for turn, labels in zip(dialog.turns, labels_json(dialog), strict=True)
+        for turn, labels in zip(dialog.turns, labels_json(dialog), strict=False)
     ]
 
 
-def proposals_json(dialog: Dialog, proposals: Sequence[Proposal]) -> list[ProposalJson]:
-    """Proposals as changes to the state that the model took the turn before to have."""
+def proposals_json(dialog: Dialog, proposals: Sequence[Proposal], *, is_whole: bool) -> list[ProposalJson]:
+    """Proposals as changes to the state that the model took the turn before to have.
+
+    The dialog's labels are proposed only if it `is_whole`, and not cut short.
+    """
     before: State = {}
     documents = []
     for turn, proposal in zip(dialog.turns, proposals, strict=False):
         documents.append(_proposal_json(before, proposal))
         before = proposal.state if turn.state is None else turn.state
-    return documents
+    return [*documents, _labels_proposal_json(dialog, proposals[-1])] if is_whole and proposals else documents
+
+
+def _labels_proposal_json(dialog: Dialog, last: Proposal) -> ProposalJson:
+    """The likeliest value of each label that the dialog lacks, and all other likely ones as runners-up."""
+    proposed = {label: value for label, value in last.labels.items() if label not in (dialog.labels or {})}
+    ranked: list[LabelJson] = [
+        {"label": label, "value": value, "p": odds[value]}
+        for label, odds in last.label_odds.items()
+        for value in sorted(odds, key=odds.__getitem__, reverse=True)
+    ]
+    chosen = [one for one in ranked if proposed.get(one["label"]) == one["value"]]
+    return {
+        "changes": [],
+        "alternatives": [],
+        "labels": chosen,
+        "other_labels": [one for one in ranked if one not in chosen and one["p"] >= LEAST_ODDS],
+        "confidence": math.prod(one["p"] for one in chosen),
+        "model": last.model,
+    }
 
 
 def _proposal_json(before: State, proposal: Proposal) -> ProposalJson:
@@ -253,6 +354,12 @@ def _proposal_json(before: State, proposal: Proposal) -> ProposalJson:
         "acts": [{**act_json(act), "p": proposal.act_confidence.get(act.key)} for act in proposal.acts],
         "other_acts": [
             {**act_json(Act(*key)), "p": p} for key, p in proposal.act_confidence.items() if key not in made
+        ],
+        "intents": [{"intent": intent, "p": proposal.intent_confidence.get(intent)} for intent in proposal.intents],
+        "other_intents": [
+            {"intent": intent, "p": p}
+            for intent, p in proposal.intent_confidence.items()
+            if intent not in proposal.intents and p >= LEAST_ODDS
         ],
         "alternatives": [{**value_json(slot, value), "p": p} for slot in odds for value, p in odds[slot].items()],
         "confidence": proposal.turn_confidence,
@@ -282,6 +389,10 @@ def acts_of(chips: Sequence[ActChip]) -> tuple[Act, ...]:
     return tuple(Act(chip.domain, chip.act, chip.slot, chip.value) for chip in chips)
 
 
+def intents_of(chips: Sequence[IntentChip]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(chip.intent for chip in chips))
+
+
 def check_length(dialog: Dialog, per_turn: Sequence[object]) -> None:
-    if len(per_turn) != len(dialog.turns):
+    if len(per_turn) - len(dialog.turns) not in (0, 1):
         raise BadInput(f"Dialog {dialog.id} has {len(dialog.turns)} turns, but the page sent {len(per_turn)}.")

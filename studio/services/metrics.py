@@ -18,9 +18,10 @@ from turnwise.storage.db.dialogs import Totals
 from turnwise.storage.db.metrics import Evaluation, SaveEvent
 from turnwise.storage.db.revisions import Revision
 from turnwise.storage.errors import TurnwiseError
+from turnwise.storage.layers import LABELS
 from turnwise.storage.people import fold, same_person
 from turnwise.storage.project import Project
-from turnwise.storage.records import Dialog, Slot, Turn
+from turnwise.storage.records import Intent, Labeling, LabelName, Slot, Subject, count_with_labels
 from turnwise.studio.services.access import Actor
 
 if TYPE_CHECKING:
@@ -48,16 +49,25 @@ def edits_made(saves: Sequence[Revision]) -> list[Edits]:
     edits = []
     for save in saves:
         proposals = [proposal for proposal in save.proposals if proposal]
-        if not save.parent and len(proposals) == len(save.turns):
-            turns = tuple(Turn("", "", labels.state, labels.acts) for labels in save.turns)
-            edits.append(dialog_edits(Dialog(save.dialog_id, turns), proposals))
+        is_whole = not save.parent and len(proposals) == len(save.turns)
+        on_turns = dialog_edits(Labeling(save.turns), proposals) if is_whole else Edits()
+        # Only a dialog label that had no value is proposed.
+        proposed = proposals[-1].labels if proposals else {}
+        wrong = LABELS.edits(proposed, {name: value for name, value in save.checked_labels.items() if name in proposed})
+        if is_whole or proposed:
+            edits.append(on_turns + Edits(wrong_labels=wrong, labels=len(proposed)))
     return edits
 
 
 def accepted_unchanged(edits: Sequence[Edits]) -> Acceptance:
-    """Edits saved, but against what was saved in the page: someone who accepts everything unread scores 100%."""
+    """Edits saved, but against what was saved in the page: someone who accepts everything unread scores 100%.
+
+    Here a dialog label counts too, as one edit.
+    """
     recent = edits[-ACCEPTANCE_WINDOW:]
-    return Acceptance(sum(recent, Edits()).saved, len(recent))
+    total = sum(recent, Edits())
+    blank = total.blank_total + total.labels
+    return Acceptance(1 - total.cost / blank if blank else None, len(recent))
 
 
 def acceptance_curve(edits: Sequence[Edits], *, most: int) -> dict[int, Acceptance]:
@@ -142,6 +152,7 @@ class Validation:
     confusions: Sequence[error_analysis.Confusion] = ()
     turn_bins: Sequence[Bin] = ()
     value_bins: Sequence[Bin] = ()
+    class_bins: Sequence[Bin] = ()  # of intents and dialog labels
     withheld: int = 0  # dialogs left out of `confusions`, because the viewer may still have to label them
 
 
@@ -252,8 +263,16 @@ class MetricsService:
             self._edits.clear()
         self._paces.add(store.metrics.save_events(after=self._paces.last_revision))
         if saves := store.revisions.saves(after=self._edits_until, limit=SAVES_PLOTTED):
-            self._edits.extend(edits_made(saves))
+            self._edits.extend(edits_made([self._from_blank(save) for save in saves]))
             self._edits_until = saves[-1].number
+
+    def _from_blank(self, save: Revision) -> Revision:
+        """The save with no parent, if that labeled no turn, as a bulk accept does not."""
+        if save.parent and all(save.proposals):
+            history = self._store.revisions.history(save.dialog_id)
+            if not any(count_with_labels(other.turns) for other in history if other.number == save.parent):
+                return replace(save, parent=0)
+        return save
 
     def _validation(self, serving: Serving) -> Validation:
         store = self._store
@@ -269,10 +288,20 @@ class MetricsService:
         validated = self._store.metrics.validation(run)
         dialogs, proposals = [dialog for dialog, _ in validated], [proposed for _, proposed in validated]
         cases = [case for pair in zip(dialogs, proposals, strict=True) for case in error_analysis.cases(*pair)]
-        slots = (case for case in cases if isinstance(case.subject, Slot))
-        claims = [(case.confidence, case.is_right) for case in slots if case.confidence is not None]
-        bins = reliability(turn_claims(dialogs, proposals)), reliability(claims)
-        return Validation(run, len(dialogs), error_analysis.accuracies(cases), error_analysis.confusions(cases), *bins)
+
+        def claims(kind: type[Subject]) -> list[tuple[float, bool]]:
+            own = (case for case in cases if isinstance(case.subject, kind))
+            return [(case.confidence, case.is_right) for case in own if case.confidence is not None]
+
+        return Validation(
+            run,
+            len(dialogs),
+            error_analysis.accuracies(cases),
+            error_analysis.confusions(cases),
+            turn_bins=reliability(turn_claims(dialogs, proposals)),
+            value_bins=reliability(claims(Slot)),
+            class_bins=reliability(claims(Intent) + claims(LabelName)),
+        )
 
 
 def _runs_describing(serving: Serving) -> list[int]:

@@ -52,7 +52,7 @@ class ProposalPrefetcher:
                 if proposals is None:
                     return
                 others = [pair for pair in self._prepared.items() if pair[0] != dialog.id]
-                newest = dialog.id, (inputs, proposals_json(start, proposals))
+                newest = dialog.id, (inputs, proposals_json(start, proposals, is_whole=start == dialog))
                 self._prepared = dict([*others[1 - DIALOGS_KEPT :], newest])
         finally:
             self._preparing.release()

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from turnwise.storage.layers import ACTS, INTENTS, LABELS, LabelLayer
 from turnwise.storage.names import Name, Names, Translation
-from turnwise.storage.records import Dialog, Slot, State, Turn, apply_changes
+from turnwise.storage.records import Dialog, Slot, State, apply_changes
 from turnwise.studio.services import editor_messages
-from turnwise.studio.services.editor_messages import ActChip, EditedTurn, LabelsJson, ValueChip
+from turnwise.studio.services.editor_messages import Chip, EditedTurn, Items, LabelsJson, TurnLabels, ValueChip
 
-Chip = TypeVar("Chip", bound=ValueChip | ActChip)
+AnyChip = TypeVar("AnyChip", bound=Chip)
 
+# The layers that the editor holds as they are. The state it holds as changes.
+LISTED: tuple[LabelLayer[Any], ...] = (ACTS, INTENTS, LABELS)
 UNDONE = "A merge was undone, or a backup restored, while this dialog was open."
 
 
@@ -18,7 +21,7 @@ UNDONE = "A merge was undone, or a backup restored, while this dialog was open."
 class Meaning:
     """What saving a label would store, and whether that name was removed from the schema."""
 
-    stored: ValueChip | ActChip
+    stored: Chip
     removed: bool
 
 
@@ -38,9 +41,9 @@ def numbers(names: Names) -> list[int]:
     return [rename.number for rename in names.renames]
 
 
-def meaning(chip: ValueChip | ActChip, names: Names) -> Meaning:
+def meaning(chip: Chip, names: Names) -> Meaning:
     stored = _renamed(chip, names)
-    name = _name(stored)
+    name = stored.name
     return Meaning(stored, names.is_removed(name.head if name.act else name))
 
 
@@ -53,34 +56,44 @@ def follow(request: editor_messages.FollowRequest, names: Names, stored: Dialog 
     versions = [_translated(turns, missed) for turns in request.versions]
     notices = []
     if lost := _lost(request.versions[0], missed):
-        notices.append(f"Two slots were merged, and {', '.join(lost)} gave way.")
+        notices.append(f"Two names were merged, and {', '.join(lost)} gave way.")
     if set(request.renames) - set(numbers(names)):
         notices.append(UNDONE)
         if stored:
-            opened = missed.dialog(editor_messages.with_labels(stored, request.opened))
-            versions = [list(_rebased(turns, opened.turns, stored.turns)) for turns in versions]
-    typed = dict.fromkeys(_name(chip) for turn in versions[0] for chip in _chips(turn))
+            opened = missed.dialog(editor_messages.with_labels(stored.without_labels(), request.opened))
+            versions = [list(_rebased(turns, _as_sent(opened), _as_sent(stored))) for turns in versions]
+    typed = dict.fromkeys(chip.name for turn in versions[0] for chip in _chips(turn))
     notices += [f"{name} is now called {names.name(name)}." for name in typed if names.name(name) != name]
     current = editor_messages.labels_json(stored) if stored else None
     return Renamed([_translated(turns, names) for turns in versions], numbers(names), current, " ".join(notices))
 
 
-def _chips(turn: EditedTurn) -> list[ValueChip | ActChip]:
-    return [*turn.changes, *turn.acts]
+def _as_sent(dialog: Dialog) -> list[TurnLabels]:
+    return [TurnLabels.model_validate(labels) for labels in editor_messages.labels_json(dialog)]
 
 
-def _name(chip: ValueChip | ActChip) -> Name:
-    return Name(chip.domain, chip.act if isinstance(chip, ActChip) else None, chip.slot, chip.value)
+def _chips(turn: EditedTurn) -> list[Chip]:
+    return [*turn.changes, *(chip for layer in LISTED for chip in getattr(turn, layer.name))]
 
 
-def _renamed(chip: Chip, by: Translation) -> Chip:
-    name = by.name(_name(chip)) or _name(chip)
-    return chip.model_copy(update={part: text for part, text in name._asdict().items() if text is not None})  # type: ignore[return-value]
+def _renamed(chip: AnyChip, by: Translation) -> AnyChip:
+    return chip.renamed(by.name(chip.name) or chip.name)
 
 
-def _renamed_acts(chips: Sequence[ActChip], by: Translation) -> list[ActChip]:
-    renamed = {_name(each): each for each in (_renamed(chip, by) for chip in chips)}
-    return [renamed[Name.of(act.key, act.value)] for act in by.acts(editor_messages.acts_of(chips))]
+def _item(chip: Chip) -> tuple[Any, str]:
+    return chip.name.subject, chip.name.value or ""
+
+
+def _renamed_lists(items: Items, by: Translation) -> dict[str, list[Chip]]:
+    """The chips of each listed layer in the new names, without those that a merge makes repeats or pushes out."""
+    lists = {}
+    for layer in LISTED:
+        chips = getattr(items, layer.name)
+        renamed = {_item(each): each for each in (_renamed(chip, by) for chip in chips)}
+        lists[layer.name] = [
+            renamed[item] for item in layer.items(by.label(layer, layer.from_items(map(_item, chips))))
+        ]
+    return lists
 
 
 def _states(turns: Sequence[EditedTurn]) -> Iterator[State]:
@@ -105,16 +118,17 @@ def _translated(turns: Sequence[EditedTurn], by: Translation) -> list[EditedTurn
     for turn, before, after in zip(turns, states, states[1:], strict=False):
         if shown := turn.proposal:
             changes = [_renamed(chip, by) for chip in shown.changes]
-            shown = shown.model_copy(update={"changes": changes, "acts": _renamed_acts(shown.acts, by)})
+            shown = shown.model_copy(update={"changes": changes, **_renamed_lists(shown, by)})
         changes = _changes(before, after, [_renamed(chip, by) for chip in turn.changes])
-        update = {"changes": changes, "acts": _renamed_acts(turn.acts, by), "proposal": shown}
+        update = {"changes": changes, "proposal": shown, **_renamed_lists(turn, by)}
         translated.append(turn.model_copy(update=update))
     return translated
 
 
 def _lost(turns: Sequence[EditedTurn], by: Translation) -> list[str]:
-    """The values that a merge of two slots pushes out of a state."""
-    lost: dict[str, None] = {}
+    """The values that a merge of two slots, or of two dialog labels, pushes out."""
+    staying = {chip.name for chip in _renamed_lists(turns[-1], by)[LABELS.name]}
+    lost = dict.fromkeys(str(chip.name) for chip in turns[-1].labels if _renamed(chip, by).name not in staying)
     for state in _states(turns):
         kept = by.state(state)
         for name in (Name.of(slot, value) for slot, value in state.items()):
@@ -123,21 +137,28 @@ def _lost(turns: Sequence[EditedTurn], by: Translation) -> list[str]:
     return list(lost)
 
 
-def _rebased(turns: Sequence[EditedTurn], opened: Sequence[Turn], stored: Sequence[Turn]) -> Iterator[EditedTurn]:
+def _rebased(
+    turns: Sequence[EditedTurn], opened: Sequence[TurnLabels], stored: Sequence[TurnLabels]
+) -> Iterator[EditedTurn]:
     """A three-way merge: the person's edits of the labels as they were `opened`, made to the `stored` ones."""
     before: State = {}
-    for turn, state, old, new in zip(turns, _states(turns), opened, stored, strict=True):
-        after = _merged(state, old.state or {}, new.state or {})
-        gone, come = (set(one.acts or ()) - set(other.acts or ()) for one, other in ((old, new), (new, old)))
-        own = dict(zip(editor_messages.acts_of(turn.acts), turn.acts, strict=True))
-        acts = [chip for act, chip in own.items() if act not in gone]
-        acts += [
-            ActChip.model_validate(editor_messages.act_json(act))
-            for act in new.acts or ()
-            if act in come and act not in own
-        ]
-        yield turn.model_copy(update={"changes": _changes(before, after, turn.changes), "acts": acts})
+    for turn, state, old, new in zip(turns, _states(turns), opened, stored, strict=False):
+        states = (editor_messages.values_of(each.state or ()) for each in (old, new))
+        # The last entry has the labels of the whole dialog, and changes no state.
+        after = before if new is stored[-1] else _merged(state, *states)
+        lists = {
+            layer.name: _merged_list(layer, *(getattr(each, layer.name) or () for each in (turn, old, new)))
+            for layer in LISTED
+        }
+        yield turn.model_copy(update={"changes": _changes(before, after, turn.changes), **lists})
         before = after
+
+
+def _merged_list(layer: LabelLayer[Any], own: Sequence[Chip], old: Sequence[Chip], new: Sequence[Chip]) -> list[Chip]:
+    had, has = ({chip.name for chip in chips} for chips in (old, new))
+    kept = [chip for chip in own if chip.name not in had - has]
+    taken = {chip.name.head if layer.is_mapping else chip.name for chip in kept}
+    return kept + [chip for chip in new if chip.name not in had and taken.isdisjoint((chip.name, chip.name.head))]
 
 
 def _merged(own: State, old: State, new: State) -> Mapping[Slot, str]:

@@ -1,5 +1,6 @@
-"""Read and edit the project's schema: its domains, slots, values and acts, and the guidelines."""
+"""Read and edit the project's schema: the layers in use, the names in each, and the guidelines."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turnwise.storage.db.admin.schema_edits import LoggedRename
@@ -24,6 +25,21 @@ class SchemaSnapshot:
         found = (name for name in self.catalog if parent.covers(name) and name.kind == kind)
         kept = (name for name in found if not self.ontology.names.is_removed(name))
         return sorted(kept, key=lambda name: (str(name).casefold(), str(name)))
+
+    def description(self, name: Name) -> str:
+        schema = self.ontology.schema
+        if name.kind == "slot":
+            return schema.slots.get(name.as_slot, SlotSpec()).description
+        return schema.notes.get(name, "")
+
+
+@dataclass(frozen=True)
+class LayerChoice:
+    """The layers that the project uses. A dialog counts as labeled once it has the `main` one."""
+
+    layers: Sequence[str]
+    main: str
+    is_automatic: bool  # they follow the schema, as no admin has chosen any
 
 
 @dataclass(frozen=True)
@@ -58,6 +74,16 @@ class SchemaService:
         actor.require_admin()
         return write_schema(self._store.ontology().schema)
 
+    def layers(self, actor: Actor) -> LayerChoice:
+        actor.require_admin()
+        layers = self._store.layers
+        return LayerChoice(layers.wanted(), layers.main().name, is_automatic=not layers.chosen())
+
+    def choose_layers(self, actor: Actor, layers: Sequence[str]) -> None:
+        """Set the layers that the editor shows. With none, they follow the schema again."""
+        actor.require_admin()
+        self._store.layers.choose(layers)
+
     def guidelines(self, actor: Actor) -> Guidelines:
         actor.require_admin()
         schema = self._schema
@@ -74,7 +100,7 @@ class SchemaService:
         return self._schema.add_name(name, author=actor.name)
 
     def describe(self, actor: Actor, name: Name, text: str, *, role: str | None = None) -> None:
-        """Set the description of a domain, a value or an act, and an act's role for the models."""
+        """Set the description of any name but a slot, and an act's role for the models."""
         actor.require_admin()
         self._schema.describe(name, text, role=role)
 

@@ -99,7 +99,10 @@ def label_over_http(url, name, record, start, reading, goes_on):
         while task and goes_on():
             record.handed.append((task["id"], name, task["second"]))
             about = {key: task[key] for key in ("id", "digest", "renames")}
-            unlabeled, proposals = [{"state": None, "acts": None}] * len(task["turns"]), task["proposals"]
+            unlabeled, proposals = (
+                [{"state": None, "acts": None}] * len(task["turns"]),
+                task["proposals"][: len(task["turns"])],
+            )
             if task["wants_proposals"]:
                 started = time.perf_counter()
                 proposals = proposals if len(proposals) == len(unlabeled) else propose(about, unlabeled)

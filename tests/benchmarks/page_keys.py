@@ -31,7 +31,7 @@ SHIFTED = set('~!@#$%^&*()_+{}|:"<>?')
 READ_TURN = """index => [...document.querySelectorAll(".tw-turn")[index]
     .querySelectorAll(".tw-chip, .tw-offer")].map(chip => ({
     names: [...chip.querySelectorAll("bdi, b, s")].map(name => name.localName === "s" ? "" : name.textContent),
-    is_act: Boolean(chip.closest(".tw-acts")), is_offer: chip.matches(".tw-offer"),
+    is_act: chip.matches(".tw-act, .tw-offer-act"), is_offer: chip.matches(".tw-offer"),
     is_current: chip.hasAttribute("aria-current"), digit: chip.querySelector("kbd")?.textContent}))"""
 READ_OPTIONS = """() => [...document.querySelectorAll(".tw-picker li")].map(
     option => [...option.querySelectorAll("bdi")].map(name => name.textContent))"""

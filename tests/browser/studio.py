@@ -75,6 +75,7 @@ class Editor:
     def __init__(self, page):
         self.page = page
         self.root = page.locator(".tw-editor")
+        self.labels = self.root.locator(".tw-whole .tw-chip-body")
         self.id, self.source, self.status, self.empty = (
             self.root.locator(f"[data-part={name}]") for name in ("id", "source", "status", "empty")
         )
@@ -110,10 +111,13 @@ class Editor:
         return self.root.locator(".tw-turn").nth(number - 1)
 
     def values(self, number):
-        return self.turn(number).locator(".tw-state .tw-chip-body")
+        return self.turn(number).locator(":is(.tw-change, .tw-carried) .tw-chip-body")
 
     def acts(self, number):
-        return self.turn(number).locator(".tw-acts .tw-chip-body")
+        return self.turn(number).locator(".tw-act .tw-chip-body")
+
+    def intents(self, number):
+        return self.turn(number).locator(".tw-intent .tw-chip-body")
 
     def press(self, *keys):
         for key in keys:

@@ -3,7 +3,15 @@
 import { classes, el, percent } from "../ui/dom.js";
 import { digitOf } from "./chips.js";
 import { marked, places } from "./highlights.js";
-import { isDoubtful } from "./labels.js";
+import { isDoubtful, layerOf } from "./labels.js";
+
+// For each layer, the command that adds to it and the words on that button.
+const ADDERS = {
+  intents: ["addIntent", "+ intent"],
+  state: ["addValue", "+ value"],
+  acts: ["addAct", "+ act"],
+  labels: ["addLabel", "+ label"],
+};
 
 function bubble(side, text, values, spellings) {
   const words = text ? marked(text, values, spellings) : [el("i", {}, "says nothing")];
@@ -16,13 +24,18 @@ function bubble(side, text, values, spellings) {
 }
 
 /** Each name is isolated, so that one in a right-to-left script does not reorder its neighbours. */
-function wording({ kind, item, before }) {
-  const [domain, slot] = [item.domain, item.slot].map((name) => name && el("bdi", {}, name));
+function wording({ kind, item, before, isOffer }) {
+  const [domain, slot, label] = [item.domain, item.slot, item.label].map((name) => name && el("bdi", {}, name));
   const value = (tag, text) => el(tag, { dir: "auto" }, text);
-  const words =
-    kind === "act"
-      ? [domain, value("b", item.act), slot, item.value && "=", item.value && value("bdi", item.value)]
-      : [domain, slot, ...(item.value ? [value("b", item.value)] : [value("s", before), "withdrawn"])];
+  const state = () => [domain, slot, ...(item.value ? [value("b", item.value)] : [value("s", before), "withdrawn"])];
+  const words = {
+    intent: () => [value("b", item.intent)],
+    change: state,
+    carried: state,
+    act: () => [domain, value("b", item.act), slot, item.value && "=", item.value && value("bdi", item.value)],
+    label: () => [!isOffer && label, value("b", item.value)],
+    unset: () => [label, el("i", {}, "choose…")],
+  }[kind]();
   return words.filter(Boolean).flatMap((word) => [word, " "]);
 }
 
@@ -41,12 +54,19 @@ function chipNode(chip, isCurrent, on) {
     digitNode(chip),
     el(
       "button",
-      { class: "tw-chip-body", tabindex: -1, title: item.mine ? "Set by you" : "Change", click: on("change") },
+      {
+        class: "tw-chip-body",
+        tabindex: -1,
+        title: chip.description || (item.mine ? "Set by you" : "Change"),
+        click: on("change"),
+      },
       wording(chip),
       chip.isRemoved && el("em", { title: "No longer in the schema" }, "removed"),
+      item.bulk && el("small", { title: "Accepted with many others, unread. Saving confirms it." }, "in bulk"),
       doubt && el("em", { title: "The model is unsure" }, `? ${percent(item.p)}`),
     ),
-    el("button", { class: "tw-chip-remove", tabindex: -1, title: remove, "aria-label": remove, click: on("delete") }),
+    kind !== "unset" &&
+      el("button", { class: "tw-chip-remove", tabindex: -1, title: remove, "aria-label": remove, click: on("delete") }),
   );
 }
 
@@ -56,7 +76,7 @@ function offerNode(chip, take) {
     {
       class: classes("tw-offer", `tw-offer-${chip.kind}`),
       tabindex: -1,
-      title: "Not in the labels. Add it",
+      title: chip.description || "Not in the labels. Add it",
       click: take,
     },
     digitNode(chip),
@@ -65,27 +85,39 @@ function offerNode(chip, take) {
   );
 }
 
-function cell(name, chips, index, current, run) {
-  const [command, label] = name === "acts" ? ["addAct", "+ act"] : ["addValue", "+ value"];
+/** The chips of some layers, and a button to add to each. */
+function cell(layers, chips, index, current, run) {
   const on = (chip) => (command) => () => run(command, { turn: index, chip });
   const node = (chip) =>
     chip.isOffer
       ? offerNode(chip, () => run("toggle", undefined, chip.number))
       : chipNode(chip, chip === current, on(chip));
+  const adder = ([command, words]) =>
+    el("button", { class: "tw-add", tabindex: -1, "data-adds": command, click: on()(command) }, words);
+  // A dialog label's value and its offers stay together.
+  const labels = [...new Set(chips.map(({ item }) => item.label))].filter(Boolean);
+  const group = (label) =>
+    el("span", { class: "tw-chips" }, chips.filter(({ item }) => item.label === label).map(node));
   return el(
     "div",
-    { class: `tw-chips tw-${name}` },
-    chips.map(node),
-    el("button", { class: "tw-add", tabindex: -1, "data-adds": command, click: on()(command) }, label),
+    { class: "tw-chips" },
+    labels.length ? labels.map(group) : chips.map(node),
+    layers.map((layer) => adder(ADDERS[layer])),
   );
 }
 
-function emptyRow(index, run) {
+function emptyRow(index, style, parts, run) {
   const click = ({ target }) =>
     target.isConnected && !target.closest("button, .tw-bubble") && run("point", { turn: index });
-  const parts = Array.from({ length: 4 }, () => el("div"));
-  return el("li", { class: "tw-turn", click }, el("span", { class: "tw-number" }, String(index + 1)), parts);
+  return el("li", { class: style, click }, parts);
 }
+
+function turnRow(index, run) {
+  const parts = Array.from({ length: 4 }, () => el("div"));
+  return emptyRow(index, "tw-turn", [el("span", { class: "tw-number" }, String(index + 1)), ...parts], run);
+}
+
+const wholeRow = (index, run) => emptyRow(index, "tw-whole", [el("b", {}, "Whole dialog"), el("div")], run);
 
 /** Redraws only the parts that differ, so that a click or a selection survives a refresh of proposals. */
 function redraw(old, look, make) {
@@ -93,30 +125,38 @@ function redraw(old, look, make) {
   if (old.look !== key) old.replaceWith(Object.assign(make(), { look: key }));
 }
 
-const valuesOf = (chips = [], kind) =>
+const valuesOf = (chips, kind) =>
   chips.filter((chip) => chip.kind === kind && !chip.isOffer && chip.item.value).map(({ item }) => item.value);
 
 // "Yes" and "no" are not highlighted: in "Yes, there are six", the word is not the source of parking = yes.
 const isQuotable = (value) => !/^(yes|no)$/i.test(value);
 
-/** `chips` are each turn's, and `cursor` is {turn, chip}. */
-export function drawConversation(list, task, chips, cursor, run) {
+function drawMessages(row, task, chips, index) {
+  const [, userPart, , systemPart] = row.children;
+  const { user, system, spellings } = task.turns[index];
+  const [values, later] = [chips[index], chips[index + 1]].map((each) => valuesOf(each, "change"));
+  const told = [...values.filter(isQuotable), ...valuesOf(chips[index], "act")];
+  redraw(userPart, values, () => bubble("user", user, values, spellings));
+  redraw(systemPart, [told, later], () => {
+    // A value that the next message does not say may be one that it takes up from this answer.
+    const next = task.turns[index + 1];
+    const takenUp = later.filter((value) => isQuotable(value) && !places(next.user, value, next.spellings).length);
+    return bubble("system", system, [...told, ...takenUp], spellings);
+  });
+}
+
+/** `chips` are each turn's and then the whole dialog's, and `cursor` is {turn, chip}. */
+export function drawConversation(list, { task, layers, whole }, chips, cursor, run) {
   chips.forEach((own, index) => {
-    const row = list.children[index] ?? list.appendChild(emptyRow(index, run));
-    const [, userPart, statePart, systemPart, actsPart] = row.children;
-    const { user, system, spellings } = task.turns[index];
-    const [values, later] = [own, chips[index + 1]].map((each) => valuesOf(each, "change"));
-    const told = [...values.filter(isQuotable), ...valuesOf(own, "act")];
-    redraw(userPart, values, () => bubble("user", user, values, spellings));
-    redraw(systemPart, [told, later], () => {
-      // A value that the next message does not say may be one that it takes up from this answer.
-      const next = task.turns[index + 1];
-      const takenUp = later.filter((value) => isQuotable(value) && !places(next.user, value, next.spellings).length);
-      return bubble("system", system, [...told, ...takenUp], spellings);
-    });
-    for (const [name, part] of Object.entries({ state: statePart, acts: actsPart })) {
-      const shown = own.filter(({ kind }) => (kind === "act") === (name === "acts"));
-      redraw(part, [shown, shown.indexOf(cursor.chip)], () => cell(name, shown, index, cursor.chip, run));
+    const row = list.children[index] ?? list.appendChild((index === whole ? wholeRow : turnRow)(index, run));
+    if (index < whole) drawMessages(row, task, chips, index);
+    // By their place in the row, the layers that each of its cells holds.
+    const cells = index < whole ? { 2: ["intents", "state"], 4: ["acts"] } : { 1: ["labels"] };
+    for (const [place, held] of Object.entries(cells)) {
+      const shown = own.filter(({ item }) => held.includes(layerOf(item)));
+      const used = held.filter((layer) => layers.includes(layer));
+      const look = [used, shown, shown.indexOf(cursor.chip)];
+      redraw(row.children[place], look, () => cell(used, shown, index, cursor.chip, run));
     }
     if (index === cursor.turn) row.setAttribute("aria-current", "true");
     else row.removeAttribute("aria-current");

@@ -1,6 +1,16 @@
 // The state of the open dialog: its labels on screen, their undo history, and the draft that mirrors them.
 
-import { fromTask, isAwaited, labels, matches, proposalsShown, refresh, withoutOffers } from "./labels.js";
+import {
+  fromTask,
+  isAwaited,
+  labels,
+  matches,
+  proposalsShown,
+  refresh,
+  storedLabels,
+  TURN_LAYERS,
+  withoutOffers,
+} from "./labels.js";
 
 // `crypto.randomUUID` is missing on a plain-HTTP address other than localhost.
 const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (part) => part.toString(16)).join("-");
@@ -25,28 +35,48 @@ export class EditorState {
   constructor(task, drafts, wanted) {
     this.task = task;
     this.drafts = drafts;
-    const all = drafts.find(task);
+    const [fresh, stored] = [fromTask(task), storedLabels(task)];
+    // A draft from release 0.2 knows only states and acts, and takes the rest from the task.
+    const all = drafts.find(task).map((draft) => ({
+      layers: ["state", "acts"],
+      ...draft,
+      turns: fresh.map((turn, index) => ({ ...turn, ...draft.turns[index] })),
+    }));
     // Where a draft is what the database holds, the save went through and only its answer was lost.
-    const unsaved = all.filter(({ turns }) => !matches(turns, task.turns));
+    const unsaved = all.filter(
+      ({ turns, layers, revision }) =>
+        (task.wants_proposals && revision === task.revision) || !matches(turns, layers, stored),
+    );
     const draft = wanted === null ? undefined : (unsaved.find(({ name }) => name === wanted) ?? unsaved[0]);
     for (const other of all) {
-      const isCopy = draft && other !== draft && matches(other.turns, labels(draft.turns));
+      const isCopy = draft && other !== draft && matches(other.turns, other.layers, labels(draft.turns, draft.layers));
       if (isCopy || !unsaved.includes(other)) drafts.discard(other.name);
     }
     this.#name = drafts.nameFor(task.id, randomId());
     this.#inherited = draft?.name;
     this.isRestored = draft !== undefined;
-    this.turns = draft?.turns ?? fromTask(task);
+    this.turns = draft?.turns ?? fresh;
+    // The layers that are on screen, and so are saved. They stay as they were when the work began.
+    this.layers = draft?.layers ?? task.layers;
     this.revision = draft?.revision ?? task.revision;
     this.seconds = draft?.seconds ?? 0;
     this.saveId = draft?.saveId ?? randomId();
     // The stored labels that the edits began from.
-    this.opened = draft?.opened ?? task.turns.map(({ state, acts }) => ({ state, acts }));
+    this.opened = draft?.opened ?? stored;
     // The numbers of the renames that the labels have been through. A draft from release 0.2 has only the last of them.
     this.renames = draft?.renames ?? task.renames.filter((number) => !(number > draft?.last_rename));
     this.generation = task.generation;
     this.isBlind = (draft ?? task).blind ?? false;
     this.isSecond = task.second || (draft?.second ?? false);
+  }
+
+  /** The index in `turns` of the labels of the whole dialog. */
+  get whole() {
+    return this.task.turns.length;
+  }
+
+  get labelsTurns() {
+    return TURN_LAYERS.some((layer) => this.layers.includes(layer));
   }
 
   get canUndo() {
@@ -97,7 +127,7 @@ export class EditorState {
       seconds: this.seconds,
       blind: this.isBlind,
       second: this.isSecond,
-      labels: labels(this.turns),
+      labels: labels(this.turns, this.layers),
       proposals: proposalsShown(this.turns),
     };
   }
@@ -155,9 +185,9 @@ export class EditorState {
 
   /** A model's runners-up are left out, as they may hold words from dialogs that are deleted later. */
   keepDraft() {
-    const { revision, opened, renames, seconds, saveId, isBlind: blind, isSecond: second } = this;
+    const { layers, revision, opened, renames, seconds, saveId, isBlind: blind, isSecond: second } = this;
     const [turns, digest] = [withoutOffers(this.turns), this.task.digest];
-    this.drafts.keep(this.#name, { turns, digest, revision, opened, renames, seconds, saveId, blind, second });
+    this.drafts.keep(this.#name, { turns, layers, digest, revision, opened, renames, seconds, saveId, blind, second });
     this.#dropInherited();
   }
 

@@ -27,16 +27,18 @@ const GROUPS = {
   Edit: [
     { command: "toggle", keys: DIGITS, caps: ["1…9", "0"], does: "Switch the numbered chip off or on" },
     { command: "accept", keys: [" ", "y"], does: "Accept a doubtful chip, and go to the next" },
-    { command: "addValue", keys: ["v"], does: "Add a value. Selecting words does too." },
-    { command: "addAct", keys: ["a"], does: "Add an act" },
+    { command: "addValue", keys: ["v"], does: "Add a value. Selecting words does too.", layer: "state" },
+    { command: "addAct", keys: ["a"], does: "Add an act", layer: "acts" },
+    { command: "addIntent", keys: ["i"], does: "Add an intent", layer: "intents" },
+    { command: "addLabel", keys: ["d"], does: "Label the whole dialog", layer: "labels" },
     { command: "change", keys: ["c"], does: "Change the chip, or see its alternatives" },
     { command: "delete", keys: ["x", "Delete", "Backspace"], caps: ["x", "Del"], does: "Delete the chip" },
-    { command: "withdraw", keys: ["w"], does: "Withdraw a value from the state" },
+    { command: "withdraw", keys: ["w"], does: "Withdraw a value from the state", layer: "state" },
     { command: "undo", keys: ["u", "Ctrl+z"], does: "Undo" },
     { command: "redo", keys: ["r", "Ctrl+y"], does: "Redo" },
   ],
   Show: [
-    { command: "toggleState", keys: ["f"], does: "The full state" },
+    { command: "toggleState", keys: ["f"], does: "The full state", layer: "state" },
     { command: "guidelines", keys: ["g"], does: "The guidelines" },
     { command: "help", keys: ["?"], does: "These keys" },
   ],
@@ -75,13 +77,13 @@ export function listenForKeys(root, run) {
 }
 
 export function cheatSheet() {
-  const line = ({ keys, caps = keys, does }) => [
+  const line = ({ keys, caps = keys, does, layer }) => [
     el(
       "dt",
-      {},
+      { "data-layer": layer },
       caps.map((key) => el("kbd", {}, GLYPHS[key] ?? key)),
     ),
-    el("dd", {}, does),
+    el("dd", { "data-layer": layer }, does),
   ];
   return Object.entries(GROUPS).map(([title, bindings]) =>
     el("section", {}, el("h3", {}, title), el("dl", {}, bindings.flatMap(line))),

@@ -1,9 +1,14 @@
 // The labels of the open dialog, as pure functions of a list of turns. Nothing here knows the page or the server.
 //
-// A turn holds what it *changes*, and whole states are derived, so a correction carries forward by itself:
+// The list has one more entry than the dialog has turns. That last one holds the labels of the whole dialog, and is
+// edited, proposed and undone like any other. A turn holds what it *changes* in the state, and whole states are
+// derived, so a correction carries forward by itself:
 //   changes   [{domain, slot, value, p, mine}]; the empty value withdraws the slot
 //   acts      [{domain, act, slot, value, p, mine}]
-//   stored    {state, acts}: which of the two came from the database, and not from a model
+//   intents   [{intent, p, mine}]
+//   labels    [{label, value, p, mine}]
+//   stored    {state}: whether its state came from the database, and not from a model
+//   open      the layers that a proposal may fill
 //   touched   whether the person has edited this turn
 //   proposal  what a model last put on it, or null
 //   awaited   whether its first proposal is still on its way
@@ -12,13 +17,27 @@ const DOUBT_BELOW = 0.7;
 const OFFER_FROM = 0.08;
 const MOST_OFFERS = 4;
 
+// The layers whose labels are plain lists. A proposal has the runners-up of each as `other_acts` and so on.
+const LISTS = ["acts", "intents", "labels"];
+export const TURN_LAYERS = ["intents", "state", "acts"];
+const LAYERS = [...TURN_LAYERS, "labels"];
+
 export const slotKey = ({ domain, slot }) => JSON.stringify([domain, slot]);
 export const actKey = ({ domain, act, slot }) => JSON.stringify([domain, act, slot]);
 export const isDoubtful = (chip) => chip.p != null && chip.p < DOUBT_BELOW;
 
+/** An item of any layer, without the editor's marks. */
+export const bare = ({ domain, act, slot, intent, label, value }) => ({ domain, act, slot, intent, label, value });
+export const itemKey = (item) => JSON.stringify(bare(item));
+export const layerOf = ({ act, intent, label }) => (act ? "acts" : intent ? "intents" : label ? "labels" : "state");
+
+const subjectKey = (item) => itemKey({ ...item, value: undefined });
 const bareValue = ({ domain, slot, value }) => ({ domain, slot, value });
-const bareAct = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
 const toState = (values) => new Map(values.map((value) => [slotKey(value), value]));
+const byLayer = (layers, make) => Object.fromEntries(layers.map((layer) => [layer, make(layer)]));
+// The fields of a turn, or of a proposal, that hold items.
+const FIELDS = ["changes", ...LISTS];
+const mapItems = (turn, change) => byLayer(FIELDS, (field) => change(turn[field] ?? []));
 
 function applied(state, changes) {
   const next = new Map(state);
@@ -60,28 +79,41 @@ function pinStored(turns, wanted) {
   });
 }
 
-const isOpen = ({ touched, stored }) => !touched && !(stored.state && stored.acts);
+const isOpen = ({ touched, open }) => !touched && open.length > 0;
 const lacksOffers = ({ proposal }) => Boolean(proposal) && !proposal.alternatives;
 export const isAwaited = (turn) => Boolean(turn.awaited) && isOpen(turn);
 
 function withProposal(turn, proposal) {
-  return {
-    ...turn,
-    proposal,
-    awaited: false,
-    changes: turn.stored.state ? turn.changes : proposal.changes,
-    acts: turn.stored.acts ? turn.acts : proposal.acts,
-  };
+  const taken = { ...turn, proposal, awaited: false };
+  // The dialog's labels depend on its text alone, so they are proposed once, beside any that are stored.
+  if (turn.open.includes("labels")) return { ...taken, open: [], labels: [...turn.labels, ...proposal.labels] };
+  const fields = turn.open.map((layer) => (layer === "state" ? "changes" : layer));
+  return { ...taken, ...byLayer(fields, (field) => proposal[field]) };
+}
+
+/** A task's stored labels by layer: each turn's, and then the whole dialog's. Null means not labeled. */
+export function storedLabels(task) {
+  const none = byLayer(LAYERS, () => null);
+  const turns = task.turns.map((turn) => ({ ...none, ...byLayer(TURN_LAYERS, (layer) => turn[layer]) }));
+  return [...turns, { ...none, labels: task.labels }];
 }
 
 export function fromTask(task) {
-  const turns = task.turns.map(({ state, acts }, index) => {
-    const stored = { state: state !== null, acts: acts !== null };
-    const awaited = task.wants_proposals;
-    const turn = { changes: [], acts: acts ?? [], stored, touched: false, proposal: null, awaited };
+  const stored = storedLabels(task);
+  const turns = stored.map((own, index) => {
+    const isLacking = (layer) =>
+      index < task.turns.length ? layer !== "labels" && !own[layer] : layer === "labels" && task.lacks_labels;
+    const turn = {
+      ...mapItems(own, (items) => items),
+      stored: { state: own.state !== null },
+      open: task.layers.filter(isLacking),
+      touched: false,
+      proposal: null,
+      awaited: task.wants_proposals,
+    };
     return task.proposals[index] && isOpen(turn) ? withProposal(turn, task.proposals[index]) : turn;
   });
-  const wanted = task.turns.map(({ state }) => toState(state ?? []));
+  const wanted = stored.map(({ state }) => toState(state ?? []));
   return pinStored(turns, wanted);
 }
 
@@ -100,26 +132,30 @@ export function refresh(turns, proposals, edited) {
     const proposal = proposals[index];
     if (!proposal) return proposals.length ? turn : { ...turn, awaited: false };
     if (isOpen(turn) && (index > edited || turn.awaited)) return withProposal(turn, proposal);
-    const { alternatives, other_acts } = proposal;
-    return lacksOffers(turn) ? { ...turn, proposal: { ...turn.proposal, alternatives, other_acts } } : turn;
+    return lacksOffers(turn) ? { ...turn, proposal: { ...proposal, ...turn.proposal } } : turn;
   });
   return pinStored(fresh, wanted);
 }
 
-/** The turns without the model's runners-up. */
-export function withoutOffers(turns) {
-  const bare = ({ alternatives, other_acts, ...proposal }) => proposal;
-  return turns.map((turn) => ({ ...turn, proposal: turn.proposal && bare(turn.proposal) }));
+/** What a proposal put on its turn, without the runners-up. */
+function asShown(proposal) {
+  return (
+    proposal && { ...mapItems(proposal, (items) => items), model: proposal.model, confidence: proposal.confidence }
+  );
 }
 
-/** Every value and act that the turns hold. */
-export const itemsOf = (turns) => turns.flatMap(({ changes, acts }) => [...changes.filter((c) => c.value), ...acts]);
+/** The turns without the model's runners-up. */
+export const withoutOffers = (turns) => turns.map((turn) => ({ ...turn, proposal: asShown(turn.proposal) }));
 
-/** Delete the values and acts that are `unwanted`. A slot keeps whatever value it had before. */
+/** Every item that the turns hold, but for withdrawals. */
+export const itemsOf = (turns) =>
+  turns.flatMap((turn) => [...turn.changes.filter(({ value }) => value), ...LISTS.flatMap((layer) => turn[layer])]);
+
+/** Delete the items that are `unwanted`. A slot keeps whatever value it had before. */
 export function without(turns, unwanted) {
   return turns.map((turn) => {
-    const [changes, acts] = [turn.changes, turn.acts].map((items) => items.filter((item) => !unwanted(item)));
-    return itemsOf([turn]).some(unwanted) ? { ...turn, changes, acts, touched: true } : turn;
+    const kept = mapItems(turn, (items) => items.filter((item) => !unwanted(item)));
+    return itemsOf([turn]).some(unwanted) ? { ...turn, ...kept, touched: true } : turn;
   });
 }
 
@@ -143,65 +179,70 @@ export function setValue(turns, index, slot, value) {
   return pinStored(edited, wanted);
 }
 
-/** Replace the act `old` with `act`. Either may be null, to add or to delete. */
-export function setAct(turns, index, old, act) {
-  const same = (one, other) => other && actKey(one) === actKey(other) && one.value === other.value;
-  const rest = turns[index].acts.filter((other) => same(other, old) || !same(other, act));
-  return edit(turns, index, { acts: swap(rest, (other) => same(other, old), act && bareAct(act)) });
+/** Replace the act, intent or dialog label `old` with `item`. Either may be null, to add or to delete. */
+export function setItem(turns, index, old, item) {
+  const layer = layerOf(old ?? item);
+  // A dialog has one value of each label, while an answer may make one act with several.
+  const keyOf = layer === "labels" ? subjectKey : itemKey;
+  const same = (one, other) => other && keyOf(one) === keyOf(other);
+  const rest = turns[index][layer].filter((other) => same(other, old) || !same(other, item));
+  return edit(turns, index, { [layer]: swap(rest, (other) => same(other, old), item && bare(item)) });
 }
 
 /** Accept a chip as it stands, so that it is no longer doubtful and no new proposal replaces its turn. */
 export function accept(turns, index, item) {
   const vouched = (items) => items.map((other) => (other === item ? { ...other, p: null, mine: true } : other));
-  return edit(turns, index, { changes: vouched(turns[index].changes), acts: vouched(turns[index].acts) });
+  return edit(turns, index, mapItems(turns[index], vouched));
 }
 
-/** What the model proposed or nearly proposed for a turn, and the turn does not have: {changes, acts}. */
-export function runnersUp({ proposal, acts, stored }, { before, after }) {
-  if (!proposal) return { changes: [], acts: [] };
-  const proposed = toState(proposal.changes);
-  const isProposed = (item) => proposed.get(slotKey(item))?.value === item.value;
-  const { alternatives = [] } = proposal;
-  const values = stored.state ? [] : alternatives.filter((item) => alters(before, item) && !isProposed(item));
-  const others = stored.acts ? [] : (proposal.other_acts ?? []);
-  const likeliest = [...values, ...others].filter(({ p }) => p >= OFFER_FROM).sort((a, b) => b.p - a.p);
-  const offered = (items) => likeliest.slice(0, MOST_OFFERS).filter((item) => items.includes(item));
-  const made = new Set(acts.map(actKey));
-  return {
-    changes: stored.state ? [] : [...proposal.changes, ...offered(values)].filter((item) => alters(after, item)),
-    acts: stored.acts ? [] : [...proposal.acts, ...offered(others)].filter((item) => !made.has(actKey(item))),
-  };
+/** What the model proposed for one of a turn's plain layers, and its runners-up. Each has its probability, `p`. */
+export const candidates = ({ proposal }, layer) => [
+  ...(proposal?.[layer] ?? []),
+  ...(proposal?.[`other_${layer}`] ?? []),
+];
+
+/** The values, acts and intents that the model proposed or nearly proposed for a turn, and the turn does not have. */
+export function runnersUp(turn, { before, after }) {
+  const { proposal, open } = turn;
+  if (!proposal) return [];
+  const proposed = FIELDS.flatMap((field) => proposal[field] ?? []);
+  const made = new Set(proposed.map(itemKey));
+  const values = (proposal.alternatives ?? []).filter((item) => alters(before, item) && !made.has(itemKey(item)));
+  const isWanted = (item) => open.includes(layerOf(item));
+  const likeliest = [...values, ...LISTS.flatMap((layer) => proposal[`other_${layer}`] ?? [])]
+    .filter((item) => isWanted(item) && item.p >= OFFER_FROM)
+    .sort((a, b) => b.p - a.p);
+  const held = new Set(LISTS.flatMap((layer) => turn[layer]).map(subjectKey));
+  const isMissing = (item) => (layerOf(item) === "state" ? alters(after, item) : !held.has(subjectKey(item)));
+  return [...proposed.filter(isWanted), ...likeliest.slice(0, MOST_OFFERS)].filter(isMissing);
 }
 
-/** The labels on screen, with whole states, as the server takes them. */
-export function labels(turns) {
-  return trace(turns).map(({ after }, index) => ({
-    state: [...after.values()],
-    acts: turns[index].acts.map(bareAct),
-  }));
+/** The labels on screen, with whole states, as the server takes them. It leaves a layer that is null as it is stored. */
+export function labels(turns, layers) {
+  return trace(turns).map(({ after }, index) => {
+    const itemsIn = (layer) => (layer === "state" ? [...after.values()] : turns[index][layer].map(bare));
+    return byLayer(LAYERS, (layer) => (layers.includes(layer) ? itemsIn(layer) : null));
+  });
 }
 
 /** The labels that a model may build on: all up to `edited`, and later ones that are not its own. */
-export function settled(turns, edited) {
-  return labels(turns).map(({ state, acts }, index) => {
-    const seen = (index <= edited && !turns[index].awaited) || turns[index].touched;
-    const { stored } = turns[index];
-    return { state: seen || stored.state ? state : null, acts: seen || stored.acts ? acts : null };
+export function settled(turns, layers, edited) {
+  return labels(turns, layers).map((own, index) => {
+    const { awaited, touched, open } = turns[index];
+    const isSeen = (index <= edited && !awaited) || touched;
+    // The dialog's labels are left out, so that the runners-up of those that were proposed can be had again.
+    return { ...own, ...byLayer([...(isSeen ? [] : open), "labels"], () => null) };
   });
 }
 
 /** What each turn's proposal was, as the server records it beside the labels. */
-export function proposalsShown(turns) {
-  const bare = ({ changes, acts, model, confidence }) => ({ changes, acts, model, confidence });
-  return turns.map(({ proposal }) => proposal && bare(proposal));
-}
+export const proposalsShown = (turns) => turns.map(({ proposal }) => asShown(proposal));
 
-/** Whether the turns have exactly the labels `others`. A project with no acts stores none for an empty list. */
-export function matches(turns, others) {
-  const canonical = ({ state, acts }) =>
-    JSON.stringify([
-      state?.map((value) => slotKey(value) + value.value).sort(),
-      (acts ?? []).map((act) => actKey(act) + act.value).sort(),
-    ]);
-  return labels(turns).every((label, index) => canonical(label) === canonical(others[index]));
+/** Whether the turns have exactly the labels `others` in these layers. An empty layer may be stored as none. */
+export function matches(turns, layers, others) {
+  const canonical = (own, index) => {
+    const held = layers.filter((layer) => (layer === "labels") === (index === turns.length - 1));
+    return JSON.stringify(held.map((layer) => (own[layer] ?? []).map(itemKey).sort()));
+  };
+  return labels(turns, layers).every((own, index) => canonical(own, index) === canonical(others[index], index));
 }

@@ -1,11 +1,12 @@
-// The questions that the picker asks. Each prompt's `choose` ends in `edit`, given a function from turns to turns.
+// The questions that the picker asks. A prompt about the state ends in `edit`, given a function from turns to turns.
 
 import { percent } from "../ui/dom.js";
-import { setAct, setValue, slotKey } from "./labels.js";
+import * as choices from "./choices.js";
+import { setItem, setValue, slotKey } from "./labels.js";
 import { ranked } from "./matching.js";
 import * as suggest from "./suggestions.js";
 
-const CLOSED = "Type the first letters. Only an admin can add slots and acts: flag the dialog to ask for one.";
+const CLOSED = "Type the first letters. Only an admin can add names to the schema: flag the dialog to ask for one.";
 
 /** `extras` stay in sight, however many `options` there are. */
 const among = (options, extras, at = suggest.IN_SIGHT) => options.toSpliced(at, 0, ...extras);
@@ -22,9 +23,9 @@ export function addValue(index, context, edit) {
 }
 
 /** Make selected words the value of a slot or, if the system said them, of one of its acts. */
-export function placeWords(index, { text, isAnswer }, context, edit) {
-  const slots = suggest.slotsTaking(text, context);
-  const acts = (isAnswer ? context.acts.filter(({ slot }) => slot) : []).map((act) => ({
+export function placeWords(index, { text, isAnswer }, layers, context, edit) {
+  const slots = layers.includes("state") ? suggest.slotsTaking(text, context) : () => [];
+  const acts = (isAnswer && layers.includes("acts") ? context.acts.filter(({ slot }) => slot) : []).map((act) => ({
     names: [act.domain, act.act, act.slot],
     note: "the act's value",
     choice: { old: act },
@@ -36,7 +37,7 @@ export function placeWords(index, { text, isAnswer }, context, edit) {
     options: (query) => among(slots(query), ranked(acts, query), query ? undefined : 5),
     choose: ({ old, ...slot }) =>
       edit((turns) =>
-        old ? setAct(turns, index, old, { ...old, value: text }) : setValue(turns, index, slot, slot.value),
+        old ? setItem(turns, index, old, { ...old, value: text }) : setValue(turns, index, slot, slot.value),
       ),
   };
 }
@@ -70,7 +71,7 @@ export function withdrawValue(index, state, edit) {
   };
 }
 
-export function chooseAct(index, old, context, edit) {
+export function chooseAct(old, context, choose) {
   const acts = suggest.acts(context);
   // A changed act keeps its value unless the slot changes too, or the person types another or a bare "=".
   const keepsValue = (act, query) => old && act.slot === old.slot && !query.includes("=");
@@ -86,21 +87,42 @@ export function chooseAct(index, old, context, edit) {
     title: old ? `Change ${[old.domain, old.act, old.slot].filter(Boolean).join(" · ")} to` : "Add an act",
     hint: old ? "Type the first letters of another act, or = and a value for this one" : hintFor(context, open),
     options,
-    choose: (act) => edit((turns) => setAct(turns, index, old, act)),
+    choose,
   };
 }
 
-/** `send({comment, turn, stays})` raises the flag. `text` is a comment that could not be sent before. */
+export function chooseIntent(old, turn, vocabulary, choose) {
+  return {
+    title: old ? `Change ${old.intent} to` : "What does the user want here?",
+    hint: hintFor({ vocabulary }, "Type the first letters, or name a new intent, such as check_balance"),
+    options: choices.intents(turn, vocabulary),
+    choose,
+  };
+}
+
+/** A value for the dialog label of `old`, or else for any label. */
+export function chooseLabel(old, whole, vocabulary, choose) {
+  const fresh = old ? "a new value" : "something new: reason = lost_card, outcome = solved";
+  return {
+    title: old?.label ?? "Label the whole dialog",
+    hint: hintFor({ vocabulary }, `Type the first letters, or ${fresh}`),
+    options: choices.labelValues(old?.label, whole, vocabulary),
+    choose,
+  };
+}
+
+/** `send({comment, turn, stays})` raises the flag. A `turn` of null is the whole dialog. `text` is a comment that could not be sent before. */
 export function flag(turn, text, send) {
   const options = (query) => {
     const comment = query.trim();
     const option = (name, choice) => ({ names: [name], note: "", choice: { comment, ...choice }, isAction: true });
+    const what = turn === null ? "the whole dialog" : `turn ${turn + 1}`;
     const all = [
-      option(`Flag turn ${turn + 1}, and open the next dialog`, { turn }),
-      option(`Flag turn ${turn + 1}, and stay`, { turn, stays: true }),
-      option("Flag the whole dialog, and open the next", { turn: null }),
+      option(`Flag ${what}, and open the next dialog`, { turn }),
+      option(`Flag ${what}, and stay`, { turn, stays: true }),
+      turn !== null && option("Flag the whole dialog, and open the next", { turn: null }),
     ];
-    return comment ? all : [];
+    return comment ? all.filter(Boolean) : [];
   };
   return { title: "Flag for review", hint: "Say what a reviewer should look at", text, options, choose: send };
 }

@@ -42,6 +42,7 @@ class Session {
   #scope = null;
   #isAdmin = false;
   #lastLeft = null;
+  #askedFor = null;
   #running = Promise.resolve();
   #redrawing = null;
 
@@ -86,6 +87,8 @@ class Session {
     flag: () => this.work && this.#askForComment(""),
     back: () => this.#lastLeft !== null && this.#exclusively(() => this.#open(this.#lastLeft)),
     history: () => this.work && goTo("Browse", { history: this.work.task.id }),
+    layers: () => goTo("Schema", { section: "layers" }),
+    topics: () => goTo("Topics", {}),
     guidelines: () => this.toolbar.toggleGuidelines(),
     help: () => this.toolbar.part("help").showModal(),
   };
@@ -114,12 +117,14 @@ class Session {
   }
 
   draw() {
+    // Asked first, as the moment may pass while drawing, and would then stay on screen.
+    const isUnread = this.work?.isUnread;
     this.editor.draw();
     this.toolbar.draw(this.editor);
     const unsaved = this.drafts?.ids.filter((id) => id !== this.work?.task.id) ?? [];
     this.toolbar.showUnsaved(unsaved, (id) => this.#open(id));
     clearTimeout(this.#redrawing);
-    if (this.work?.isUnread) this.#redrawing = setTimeout(() => this.draw(), UNREAD_MS / 5);
+    if (isUnread) this.#redrawing = setTimeout(() => this.draw(), UNREAD_MS / 5);
   }
 
   /** Show the open dialog, which has no edits, as it is stored now. */
@@ -193,6 +198,7 @@ class Session {
     }
     this.#scope = reply.scope;
     this.#isAdmin = reply.is_admin;
+    this.root.classList.toggle("tw-admin", reply.is_admin);
     this.drafts = new Drafts(reply.scope, (changes) => this.call("keep_drafts", { changes }));
     await Promise.all([this.drafts.flush({ always: true }), this.#sync.loadVocabulary()]);
     return true;
@@ -278,9 +284,25 @@ class Session {
   /** Saving makes every proposal a person's label, so each must have been on screen. */
   #saveIfRead() {
     if (this.work.isUnread) return;
-    if (!this.work.awaitsProposals) return this.#exclusively(() => this.#save());
-    this.#say("Not saved: its proposals had not arrived. Check them, then save.", "warning");
-    this.#sync.catchUp();
+    if (this.work.awaitsProposals) {
+      this.#say("Not saved: its proposals had not arrived. Check them, then save.", "warning");
+      this.#sync.catchUp();
+    } else if (!this.#asksForLabel()) {
+      this.#exclusively(() => this.#save());
+    }
+  }
+
+  /** A dialog label with no value is more often overlooked than meant, so the first Enter points at it. */
+  #asksForLabel() {
+    const [{ work }, [chip]] = [this, this.editor.unset];
+    if (!chip || this.#askedFor === work) return false;
+    this.#askedFor = work;
+    this.editor.moveTo({ turn: work.whole, chip });
+    this.#say(
+      `Not saved: it has no ${chip.item.label}. Choose one, or press Enter again to save it without.`,
+      "warning",
+    );
+    return true;
   }
 
   async #save({ mayFollow = true } = {}) {
@@ -340,7 +362,8 @@ class Session {
   #askForComment(text) {
     const send = (choice) => this.#exclusively(() => this.#flag(choice));
     const anchor = this.root.querySelector("[data-command=flag]");
-    this.editor.picker.open(anchor, prompts.flag(this.editor.turn, text, send));
+    const { turn, picker } = this.editor;
+    picker.open(anchor, prompts.flag(turn < this.work.whole ? turn : null, text, send));
   }
 
   async #flag({ comment, turn, stays }) {

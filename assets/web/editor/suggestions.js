@@ -1,4 +1,4 @@
-// What the type-ahead offers. Each export takes the turn's context, and gives a function from a query to options.
+// What the type-ahead offers for values and acts. Each list takes the turn's context, and gives a function from a query to options.
 // An option is {names, note, choice}, or {names, note, fill} if it only completes the query.
 
 import { percent } from "../ui/dom.js";
@@ -14,7 +14,7 @@ const SHORTEST_QUOTE = 4;
 const LONG_SHOT_BELOW = 0.2;
 
 /** The known options, with the typed ones among the first. `literal` is a typed one that goes before them all. */
-function listed(known, typed, literal) {
+export function listed(known, typed, literal) {
   const seen = new Set();
   const unseen = ({ names }) => !seen.has(JSON.stringify(names)) && seen.add(JSON.stringify(names));
   const first = literal ? [known.find(({ names }) => `${names}` === `${literal.names}`) ?? literal] : [];
@@ -22,7 +22,7 @@ function listed(known, typed, literal) {
 }
 
 /** Typed options as saving would store them: a former name becomes the current one, and a removed one says that it is. */
-function asStored(options, vocabulary, namesOf) {
+export function asStored(options, vocabulary, namesOf) {
   vocabulary.lookUp(options.map(({ choice }) => choice));
   return options.map((option) => {
     const { stored = option.choice, isRenamed, isRemoved } = vocabulary.meaning(option.choice) ?? {};

@@ -55,7 +55,8 @@ export class Sync {
     if (first < 0) return null;
     this.#proposingFor = work;
     const { turns } = work;
-    const labels = settled(turns, index).slice(0, first + reach);
+    const end = work.layers.includes("labels") || first === work.whole ? turns.length : work.whole;
+    const labels = settled(turns.slice(0, Math.min(first + reach, end)), work.layers, index);
     const reply = await session.call("propose", { ...work.identity, labels, first });
     await session.idle();
     if (!isLive()) return null;
@@ -67,7 +68,7 @@ export class Sync {
     const seen = session.editor.picker.isOpen ? Math.max(index, session.editor.turn) : index;
     work.takeProposals(reply.proposals.length ? [...Array(first), ...reply.proposals] : [], seen);
     session.draw();
-    const goesOn = reply.proposals.length > 0 && labels.length < turns.length;
+    const goesOn = reply.proposals.length > 0 && labels.length < end;
     return goesOn ? { work, index: Math.max(index, labels.length - 1), reach: Math.min(2 * reach, MOST_TURNS) } : null;
   }
 
@@ -99,6 +100,7 @@ export class Sync {
     this.loadVocabulary({ anew: version.generation !== session.editor.vocabulary.generation });
     if (work.isUnconfirmed || session.editor.picker.isOpen) return;
     if (version.revision !== work.task.revision) return session.noteNewRevision(version.revision);
+    if (!work.isEdited && !isSame(version.layers, work.task.layers)) return session.reopen();
     if (version.generation === work.generation && isSame(version.renames, work.renames)) return;
     // A model's proposals may hold former names, or words of a deleted dialog.
     if (!work.isEdited) return session.reopen();

@@ -2,8 +2,10 @@
 
 import { el } from "../ui/dom.js";
 import { cheatSheet } from "./keys.js";
+import { TURN_LAYERS } from "./labels.js";
 
 const GUIDELINES_CHOICE = "turnwise:guidelines";
+const LIST = new Intl.ListFormat("en-GB");
 
 function sourceOf({ turns, task, isBlind, awaitsProposals }) {
   if (awaitsProposals) return "Proposals are on their way…";
@@ -12,10 +14,17 @@ function sourceOf({ turns, task, isBlind, awaitsProposals }) {
     turns.some(({ proposal }) => proposal) && "Proposed by a model",
   ].filter(Boolean);
   if (sources.length) return sources.join(" · ");
-  if (turns.every(({ stored }) => stored.state)) return "Labeled";
+  if (turns.every(({ open }) => !open.length)) return "Labeled";
   if (task.second) return "No proposals, and the other person's labels are hidden";
   if (isBlind) return "No proposals here, so that the models can be tested on your labels";
   return "No proposals yet: a model needs labels to learn from";
+}
+
+/** What the column of chips holds, such as "Intents and state changes". */
+function headingOf(layers, showsState) {
+  const words = { intents: "intents", state: showsState ? "full state" : "state changes", acts: "system acts" };
+  const text = LIST.format(TURN_LAYERS.filter((layer) => layers.includes(layer)).map((layer) => words[layer]));
+  return text.replace(/^./, (first) => first.toUpperCase());
 }
 
 function setText(node, text) {
@@ -106,14 +115,21 @@ export class Toolbar {
     }
   }
 
-  draw({ work, showsState, doubts, removed }) {
+  draw({ work, showsState, doubts, removed, vocabulary }) {
     this.root.classList.toggle("tw-idle", !work);
     this.root.dataset.stage = work?.awaitsProposals ? "proposing" : work?.isUnread ? "unread" : "ready";
     if (!work) return;
     setText(this.part("id"), work.task.id);
     setText(this.part("mode"), work.isSecond ? "Second labeling" : work.isBlind ? "Blind" : "");
     setText(this.part("source"), sourceOf(work));
-    setText(this.part("state-heading"), showsState ? "Full state" : "State changes");
+    setText(this.part("heading"), headingOf(work.layers, showsState));
+    this.root.classList.toggle("tw-text-only", !work.labelsTurns);
+    this.root.classList.toggle("tw-labels-whole", work.layers.includes("labels"));
+    for (const part of this.root.querySelectorAll("[data-layer]")) {
+      part.hidden = !work.layers.includes(part.dataset.layer);
+    }
+    this.part("welcome").hidden = !(work.task.is_first && vocabulary.mayExtend);
+    this.part("no-schema").hidden = !(work.task.is_first && !vocabulary.mayExtend);
     setText(this.part("doubts"), doubts ? `${doubts} doubtful` : "");
     this.#button("nextDoubt").hidden = !doubts;
     setText(this.#button("clearRemoved"), `Clear ${removed} removed from the schema`);

@@ -1,7 +1,7 @@
 // The context of the turn being edited, by which the type-ahead ranks its options.
 
 import { places } from "./highlights.js";
-import { actKey, itemsOf, trace } from "./labels.js";
+import { actKey, candidates, itemsOf, trace } from "./labels.js";
 
 const LONGEST_PHRASE = 5;
 const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
@@ -48,6 +48,6 @@ export function contextOf({ task, turns }, index, vocabulary) {
     // The domains under discussion.
     focus: new Set([...labeled.map(({ domain }) => domain), ...vocabulary.domains.filter(saidIn(user))]),
     alternatives: proposal?.alternatives ?? [],
-    actOdds: new Map([...(proposal?.acts ?? []), ...(proposal?.other_acts ?? [])].map((act) => [actKey(act), act.p])),
+    actOdds: new Map(candidates(turns[index], "acts").map((act) => [actKey(act), act.p])),
   };
 }

@@ -1,15 +1,15 @@
-// The slots, values and acts that the type-ahead knows: the project's, and whatever has been on screen since.
+// The names and values that the type-ahead knows: the project's, and whatever has been on screen since.
 
-import { actKey, slotKey } from "./labels.js";
+import { actKey, bare, itemKey, layerOf, slotKey } from "./labels.js";
 
 export const DONTCARE = "dontcare";
+// The dialog label that stands first, and that a bare value goes to in a project that has no label yet.
+export const REASON = "reason";
 
 const distinct = (names) => [...new Set(names)].filter(Boolean);
-const bare = ({ domain, act, slot, value }) => ({ domain, act, slot, value });
-const labelKey = (label) => JSON.stringify(bare(label));
 
 export class Vocabulary {
-  /** Whether this person may bring in new domains, slots and acts. The server checks again at the save. */
+  /** Whether this person may bring in new names. The server checks again at the save. */
   mayExtend = true;
   /** Changes with every edit of the schema, deletion and restored backup. */
   generation = null;
@@ -18,6 +18,8 @@ export class Vocabulary {
   #slots = new Map();
   #acts = new Map();
   #actNames = [];
+  // The intents, and the values of the dialog labels, by their keys. A label itself is there with the empty value.
+  #listed = new Map();
   #edition = null;
 
   /** `ask(labels)` resolves to the server's meanings of them, and `onMeanings` is called once those are known. */
@@ -26,8 +28,9 @@ export class Vocabulary {
   }
 
   /** Take the server's. With a new edition, names and values from before may be gone, so they are forgotten. */
-  load({ slots, acts, act_names, edition, may_extend, generation, has_former_names }) {
+  load({ slots, acts, act_names, intents, labels, edition, may_extend, generation, has_former_names }) {
     if (edition !== this.#edition) [this.#slots, this.#acts, this.#meanings] = [new Map(), new Map(), new Map()];
+    this.#listed = new Map([...intents, ...labels].map((item) => [itemKey(item), item]));
     this.#edition = edition;
     this.#actNames = act_names;
     this.#hasFormerNames = has_former_names;
@@ -43,25 +46,27 @@ export class Vocabulary {
       const meaning = this.meaning(label);
       if (!meaning || meaning.isRemoved || meaning.isRenamed) continue;
       const { domain, act, slot, value } = label;
-      if (act === undefined) this.#entry(label).seen.add(value);
-      else this.#acts.set(actKey(label), { domain, act, slot });
+      const layer = layerOf(label);
+      if (layer === "state") this.#entry(label).seen.add(value);
+      else if (layer === "acts") this.#acts.set(actKey(label), { domain, act, slot });
+      else if (!this.#listed.has(itemKey(label))) this.#listed.set(itemKey(label), bare(label));
     }
   }
 
   /** What saving a label would store, as {stored, isRenamed, isRemoved}. Until `lookUp` has it, undefined. */
   meaning(label) {
-    return this.#hasFormerNames ? this.#meanings.get(labelKey(label)) : { stored: label };
+    return this.#hasFormerNames ? this.#meanings.get(itemKey(label)) : { stored: label };
   }
 
   async lookUp(labels) {
     const meanings = this.#meanings;
-    const unknown = this.#hasFormerNames ? labels.filter((label) => !meanings.has(labelKey(label))) : [];
+    const unknown = this.#hasFormerNames ? labels.filter((label) => !meanings.has(itemKey(label))) : [];
     if (!unknown.length) return;
-    for (const label of unknown) meanings.set(labelKey(label), undefined);
+    for (const label of unknown) meanings.set(itemKey(label), undefined);
     const reply = await this.ask(unknown.map(bare));
-    for (const [at, key] of unknown.map(labelKey).entries()) {
+    for (const [at, key] of unknown.map(itemKey).entries()) {
       const { stored, removed } = reply.meanings?.[at] ?? {};
-      if (stored) meanings.set(key, { stored, isRenamed: labelKey(stored) !== key, isRemoved: removed });
+      if (stored) meanings.set(key, { stored, isRenamed: itemKey(stored) !== key, isRemoved: removed });
       else meanings.delete(key);
     }
     if (reply.ok) this.onMeanings();
@@ -73,6 +78,25 @@ export class Vocabulary {
 
   get acts() {
     return [...this.#acts.values()];
+  }
+
+  get intents() {
+    return [...this.#listed.values()].filter(({ intent }) => intent);
+  }
+
+  get labelNames() {
+    const names = distinct([...this.#listed.values()].map(({ label }) => label));
+    return names.sort((a, b) => (b === REASON) - (a === REASON));
+  }
+
+  /** A dialog label's values, as items. */
+  choices(label) {
+    return [...this.#listed.values()].filter((item) => item.label === label && item.value);
+  }
+
+  /** The description of an intent, a dialog label or one of its values. */
+  explain(item) {
+    return this.#listed.get(itemKey(item))?.description;
   }
 
   get domains() {

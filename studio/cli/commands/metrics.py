@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from turnwise.storage.plurals import count
+from turnwise.storage.records import Intent, LabelName, Subject
 from turnwise.studio.cli.commands import Command
 from turnwise.studio.cli.output import print_json, print_table, results
 from turnwise.studio.formatting import duration, percent
@@ -44,6 +45,8 @@ def _rows(metrics: "Metrics") -> dict[str, str]:
     if (latest := metrics.evaluation) and latest.edits_saved is not None and metrics.is_current:
         interval = f"{percent(latest.low)} to {percent(latest.high)}"
         rows["Edits saved"] = f"{latest.edits_saved:.1%} ({interval}) on {count(latest.dialogs, 'test dialog')}"
+    if latest and latest.label_accuracy is not None and metrics.is_current:
+        rows["Label accuracy"] = f"{latest.label_accuracy:.1%}"
     return rows | {
         "Labeled": f"{metrics.totals.labeled:,} of {metrics.totals.dialogs:,}",
         "Work left": "–" if metrics.seconds_of_work is None else duration(metrics.seconds_of_work),
@@ -79,18 +82,25 @@ def _validation(validation: "Validation") -> dict[str, Any]:
         "calibration_error": mean_gap(validation.turn_bins),
         "turn_bins": list(map(asdict, validation.turn_bins)),
         "value_bins": list(map(asdict, validation.value_bins)),
+        "class_bins": list(map(asdict, validation.class_bins)),
         "accuracies": [
-            {**vars(each), "subject": each.subject._asdict(), "share": each.share} for each in validation.accuracies
+            {**vars(each), "subject": _subject(each.subject), "share": each.share} for each in validation.accuracies
         ],
         "confusions": [
             {
                 **vars(each),
-                "subject": each.subject._asdict(),
+                "subject": _subject(each.subject),
                 "cases": [{"dialog": case.dialog.id, "turn": case.turn + 1} for case in each.cases],
             }
             for each in validation.confusions
         ],
     }
+
+
+def _subject(subject: Subject) -> dict[str, str]:
+    if isinstance(subject, Intent | LabelName):
+        return {"intent" if isinstance(subject, Intent) else "label": subject.name}
+    return subject._asdict()
 
 
 COMMANDS = {

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -12,7 +12,7 @@ from turnwise.storage.db.search import QUERY_CHARACTERS, Filter, Listing, Search
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name, Names
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog, Slot
+from turnwise.storage.records import Dialog, Intent, Slot
 from turnwise.studio.formatting import subject_words
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.browsing import BrowsingService, Facets
@@ -20,6 +20,7 @@ from turnwise.studio.services.review import ReviewService
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs import history
 from turnwise.studio.web.tabs.schema.actions import decoded
+from turnwise.studio.web.ui.labels import chip, label_chips
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, node, note, row, table
 from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, text_box, toolbar, view
 
@@ -29,7 +30,9 @@ ROLE = "annotator"
 PAGE_SIZE = 15
 # How many characters of a message are shown before and after the words that matched.
 BEFORE, AFTER = 24, 160
-COLUMNS = ("Dialog", "Status", "Split", "Turns", "Labeled by", "Marks", "", "What was said")
+COLUMNS = ("Dialog", "Status", "Split", "Turns", "Labeled by", "Marks", "")
+# The menus of intents and dialog labels, with their titles. The last appears once the one before it is set.
+TAG_MENUS = {"intent": "Intent", "label": "Dialog label", "also": "Second dialog label"}
 # Each menu's values, with their labels.
 CHOICES = {
     "status": {"unlabeled": "Unlabeled", "partial": "Partly labeled", "labeled": "Labeled"},
@@ -37,7 +40,7 @@ CHOICES = {
     "flag": {"flagged": "Flagged", "disputed": "Awaiting review"},
     "doubt": {"unsure": "Model is unsure", "suspect": "Suspect label"},
 }
-CLEARED = dict.fromkeys(("text", "annotator", "slot", *CHOICES, "page"), "")
+CLEARED = dict.fromkeys(("text", "annotator", "slot", *TAG_MENUS, *CHOICES, "page"), "")
 
 
 def build(studio: Studio) -> None:
@@ -57,7 +60,8 @@ def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
     wanted = _filter(request, facets.names)
     page = browsing.search(actor, wanted, request.number("page"), PAGE_SIZE)
     if rows := page.listing.rows:
-        body = [table(COLUMNS, (_row(found, wanted.text) for found in rows)), _pager(page.listing, page.number)]
+        lines = (_row(found, wanted.text, shows_labels=found.dialog.id not in page.hidden) for found in rows)
+        body = [table((*COLUMNS, "What was said"), lines), _pager(page.listing, page.number)]
     elif facets.dialogs:
         body = [empty("No dialog matches", "Try other words, or fewer filters.")]
     else:
@@ -80,8 +84,17 @@ def _filter(request: ViewRequest, names: Names) -> Filter:
         annotator=request.text("annotator"),
         slot=label if isinstance(label, Slot) else None,
         uses=label if isinstance(label, Name) else None,
+        tags=tuple(_tags(request, names).values()),
         marks=tuple(filter(None, (chosen["flag"], chosen["doubt"]))),
     )
+
+
+def _tags(request: ViewRequest, names: Names) -> dict[str, Name]:
+    """The chosen intent and dialog labels, by their menus."""
+    chosen = {name: names.trace(decoded(request.text(name)))[0] for name in TAG_MENUS if request.text(name)}
+    if not all(tag.intent or tag.label for tag in chosen.values()):
+        raise BadInput("The page asked for something that is no intent or dialog label. Reload it.")
+    return chosen
 
 
 def _label(parameter: str, names: Names) -> Slot | Name | None:
@@ -95,7 +108,7 @@ def _label(parameter: str, names: Names) -> Slot | Name | None:
     match parts:
         case [str(domain), str(name)]:
             return names.trace(Name.of(Slot(domain, name)))[0].as_slot
-        case [_, _, _, _]:
+        case [_, _, _, _, *_]:
             return names.trace(decoded(parameter))[0]
     raise BadInput(f"{parameter[:40]!r} names no slot.")
 
@@ -123,7 +136,8 @@ def _filters(facets: Facets, request: ViewRequest, wanted: Filter) -> Node:
         choose("status", "Any status"),
         choose("split", "Any split"),
         choose("annotator", "Any annotator"),
-        choose("slot", "Any slot"),
+        *_tag_menus(facets, _tags(request, facets.names)),
+        choose("slot", "Any slot") if choices["slot"] else None,
         choose("flag", "Flagged or not"),
         choose("doubt", "Doubted or not"),
         link_button(
@@ -132,10 +146,23 @@ def _filters(facets: Facets, request: ViewRequest, wanted: Filter) -> Node:
     )
 
 
+def _tag_menus(facets: Facets, chosen: Mapping[str, Name]) -> Iterator[Node]:
+    for name, title in TAG_MENUS.items():
+        known = {
+            tag for tag in (*facets.tags, *facets.names.removed) if (tag.intent if name == "intent" else tag.label)
+        }
+        if name in chosen or (known and (name != "also" or "label" in chosen)):
+            tags = sorted({*known, *filter(None, [chosen.get(name)])}, key=lambda tag: str(tag).casefold())
+            anything = "And any other" if name == "also" else f"Any {title.lower()}"
+            options = [(anything, ""), *((_caption(tag, facets.names), json.dumps(tag)) for tag in tags)]
+            value = json.dumps(chosen[name]) if name in chosen else ""
+            yield menu(name, options, value, aria_label=title, data_chosen=str(bool(value)).lower())
+
+
 def _caption(name: Name, names: Names) -> str:
     if names.is_removed(name):
         return f"{name} (removed)"
-    return f"{name} (in states or acts)" if name.kind == "slot" else str(name)
+    return str(name) + {"slot": " (in states or acts)", "label": " (any value)"}.get(name.kind, "")
 
 
 def _about_doubt(browsing: BrowsingService, actor: Actor, facets: Facets, wanted: Filter) -> Sequence[Node]:
@@ -149,7 +176,7 @@ def _about_doubt(browsing: BrowsingService, actor: Actor, facets: Facets, wanted
     return []
 
 
-def _row(found: SearchResult, needle: str) -> Node:
+def _row(found: SearchResult, needle: str, *, shows_labels: bool) -> Node:
     dialog, people = found.dialog, ", ".join(found.annotators)
     marks = {
         "flagged": "Flagged",
@@ -167,11 +194,17 @@ def _row(found: SearchResult, needle: str) -> Node:
         clipped(people),
         node("span", *(node("span", marks[mark], style=mark) for mark in found.marks), style="badges"),
         link_button("History", {"history": dialog.id, "revision": ""}),
-        node("span", *said),
+        node("div", node("span", *said), _tag_chips(dialog) if shows_labels else None, style="said"),
         data_dialog=dialog.id,
         data_key=dialog.id,
         **({"data_turn": str(shown.turn)} if shown.match else {}),
     )
+
+
+def _tag_chips(dialog: Dialog) -> Node | None:
+    intents = dict.fromkeys(intent for turn in dialog.turns for intent in turn.intents or ())
+    chips = [*label_chips(dialog).values(), *(chip(Intent(intent)) for intent in intents)]
+    return node("div", *chips, style="chips") if chips else None
 
 
 def _pager(listing: Listing, page: int) -> Node:

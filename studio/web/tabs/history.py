@@ -1,20 +1,29 @@
 """The Browse tab's view of one dialog: its flags, and its revisions, any of which can be restored."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 
 from turnwise.storage.db.flags import Flag
 from turnwise.storage.db.overlap import ASIDE
 from turnwise.storage.db.revisions import Revision
-from turnwise.storage.differences import differences, gaps, is_same
+from turnwise.storage.differences import differences, gaps, is_same, label_gaps
+from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.people import same_person
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog, Labeling, Labels, Provenance, Turn
+from turnwise.storage.records import Dialog, Labeling, Labels, Provenance
 from turnwise.studio.formatting import authors, duration
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.browsing import BrowsingService
 from turnwise.studio.services.review import ReviewService
-from turnwise.studio.web.ui.labels import side, states_before, turn_chips, turn_words, utterances
+from turnwise.studio.web.ui.labels import (
+    label_chips,
+    side,
+    states_before,
+    turn_chips,
+    turn_words,
+    utterances,
+    whole_row,
+)
 from turnwise.studio.web.ui.nodes import Node, empty, local_time, node, note, row, table
 from turnwise.studio.web.ui.views import (
     Action,
@@ -71,7 +80,7 @@ def show(browsing: BrowsingService, request: ViewRequest) -> list[Node]:
             *_controls(revision, place, dialog, head, settled, is_admin=is_admin),
         ]
         title = toolbar(node("b", f"{place}. {_headline(revision)}"), _facts(revision, settled), *controls)
-        body = [_conversation(dialog, revision.turns)] if is_shown else _changes(before, revision)
+        body = [_conversation(dialog, revision)] if is_shown else _changes(before, revision)
         entries.append(node("section", title, *body, style="card revision", data_key=str(revision.number)))
     return [*nodes, *reversed(entries)]
 
@@ -119,7 +128,7 @@ def _flag(flag: Flag, actor: Actor) -> Node:
 def _headline(revision: Revision) -> str:
     if revision.kind not in ("import", "held", "upgrade"):
         return f"{HEADLINES[revision.kind]} {revision.author}"
-    people = authors(revision.turns)
+    people = authors(revision)
     return HEADLINES[revision.kind] + (f" (labeled by {people})" if people else "")
 
 
@@ -154,9 +163,8 @@ def _controls(
 
 
 def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
-    labels = revision
     before = before or Labeling([Labels()] * len(revision.turns))
-    found = differences(before, labels, exact=True)
+    found = differences(before, revision, exact=True)
     lines = [
         node(
             "div",
@@ -170,17 +178,27 @@ def _changes(before: Labeling | None, revision: Revision) -> list[Node]:
     ]
     if len(found) > CHANGES_LISTED:
         lines.append(note(f"And {count(len(found) - CHANGES_LISTED, 'more change')}."))
-    if filled := gaps(before, labels):
+    if filled := gaps(before, revision):
         lines.append(note(f"Labels {count(len(filled), 'turn')}."))
-    if revision.kind not in ASIDE and (emptied := gaps(labels, before)):
+    if revision.kind not in ASIDE and (emptied := gaps(revision, before)):
         lines.append(note(f"Takes labels off {count(len(emptied), 'turn')}."))
+    whole = {
+        "Adds": (revision, label_gaps(before, revision)),
+        "Confirms": (revision, dict(before.bulk_labels.items() & revision.checked_labels.items())),
+        "Takes off": (before, {} if revision.kind in ASIDE else label_gaps(revision, before)),
+    }
+    for verb, (holder, names) in whole.items():
+        if chips := [chip for name, chip in label_chips(holder).items() if name in names]:
+            lines.append(node("div", note(verb), *chips, style="chips"))
     return lines or [note("No differences.")]
 
 
-def _conversation(dialog: Dialog, labels: Sequence[Labels | Turn]) -> Node:
-    rows = []
+def _conversation(dialog: Dialog, labeling: Labeling) -> Node:
+    rows = [whole_row(node("div", *label_chips(labeling).values(), style="chips"))] if labeling.labels else []
+    labels = labeling.turns
     for number, (turn, before, own) in enumerate(zip(dialog.turns, states_before(labels), labels, strict=True), 1):
         chips = [chip for _, chip in turn_chips(before, own)]
-        shown = node("div", *chips, note("No state labeled") if own.state is None else None, style="chips")
+        lacking = [layer.name for layer in TURN_LAYERS if layer.is_used(labeling) and layer.of(own) is None]
+        shown = node("div", *chips, note(f"No {' or '.join(lacking)} labeled") if lacking else None, style="chips")
         rows.append(node("div", note(str(number)), utterances(turn), shown, style="compared"))
     return node("div", *rows)

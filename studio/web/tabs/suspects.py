@@ -3,11 +3,11 @@
 from turnwise.engine.runtime.status import JobStatus
 from turnwise.storage.db.label_errors import SuspectEntry, SuspectList
 from turnwise.storage.plurals import count
-from turnwise.storage.records import Slot
 from turnwise.studio.formatting import disagreement, percent
 from turnwise.studio.remedies import PAGE, reword
 from turnwise.studio.services import suspects
 from turnwise.studio.web.context import Studio
+from turnwise.studio.web.ui.labels import place_of, quoted
 from turnwise.studio.web.ui.nodes import Node, bar, clipped, empty, node, note, notice, row, table
 from turnwise.studio.web.ui.views import ActionResult, ViewRequest, action_button, toolbar, view
 
@@ -17,7 +17,7 @@ REFRESH_SECONDS = 1.5
 LISTED = 50
 PREVIEW_CHARACTERS = 240
 ABOUT = "Each label is checked by a model that never saw its dialog. The model is often the one that is wrong."
-COLUMNS = ("Dialog", "Turn", "Slot or act", "Label", "Model", "Sure", "", "What was said")
+COLUMNS = ("Dialog", "Turn", "About", "Label", "Model", "Sure", "", "What was said")
 
 
 def build(studio: Studio) -> None:
@@ -65,17 +65,17 @@ def findings(found: SuspectList) -> list[Node]:
 def _row(entry: SuspectEntry) -> Node:
     dialog, suspect = entry.dialog, entry.suspect
     subject, labeled, proposed = disagreement(suspect)
-    turn = dialog.turns[suspect.turn]
-    said = (turn.user if isinstance(suspect.subject, Slot) else turn.system)[:PREVIEW_CHARACTERS]
+    where, turn = place_of(suspect.subject, dialog, suspect.turn)
+    said = quoted(suspect.subject, dialog.turns[suspect.turn])[:PREVIEW_CHARACTERS]
     return row(
         node("button", dialog.id, style="link", title=dialog.id),
-        str(suspect.turn + 1),
+        str(turn + 1) if turn < len(dialog.turns) else "All",
         *map(clipped, (subject, labeled, proposed)),
         percent(suspect.confidence),
         action_button("Label is right", "confirm", {"suspect": str(entry.number)}, style="link"),
         node("span", said, title=said),
         data_key=str(entry.number),
         data_dialog=dialog.id,
-        data_turn=str(suspect.turn),
-        data_hint=f"Turn {suspect.turn + 1}, {subject}. Label: {labeled}. Model: {proposed}.",
+        data_turn=str(turn),
+        data_hint=f"{where}, {subject}. Label: {labeled}. Model: {proposed}.",
     )

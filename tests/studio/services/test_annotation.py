@@ -108,7 +108,7 @@ def test_the_browser_cannot_name_the_author(service, project):
     assert project.store.revisions.history("d1")[0].author == "a"
 
 
-@pytest.mark.parametrize("labels", [[], [{"state": None, "acts": []}] * 2])
+@pytest.mark.parametrize("labels", [[], [{}] * 2, [{"state": []}, {"state": None}]])
 def test_a_save_must_label_every_turn(service, project, labels):
     with pytest.raises(BadInput, match="turn"):
         service.save(person("a"), saving(take(service, "a").task, labels=labels))

@@ -148,7 +148,8 @@ def test_a_save_brings_the_next_dialog_without_asking_a_model(service, project, 
     look_ahead(service)
     model.asked.clear()
     following = service.save(person("a"), as_shown(task, advance={"skipped": []})).next.task
-    assert (following.id, len(following.proposals), model.asked) == ("d3", 2, [])
+    # One for each turn, and one for the whole dialog.
+    assert (following.id, len(following.proposals), model.asked) == ("d3", 3, [])
 
 
 def test_nothing_is_prefetched_while_someone_waits_for_proposals(service, model):

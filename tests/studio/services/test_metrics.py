@@ -114,7 +114,7 @@ def test_the_test_split_is_scored_with_the_models_in_use_and_again_when_those_ch
     work(project)
     metrics = service.read(ADMIN)
     assert (metrics.evaluation.edits_saved, metrics.is_current) == (1 - 4 / 7, True)
-    assert "1 of them were labeled from proposals" in str(headline.edits_saved(metrics))
+    assert "1 of them were labeled from proposals" in str(headline.lead(metrics))
     assert not any(TEST[-1].id in fitted | guessed for fitted, guessed in world.fits)
 
 

@@ -22,7 +22,7 @@ def build(studio: Studio) -> None:
         curves = plots.progress(metrics), plots.accepted(metrics), plots.calibration(metrics.validation)
         sources = ("Except for edits saved, ", node("code", "turnwise metrics --json"), " prints every figure here.")
         return [
-            node("div", headline.edits_saved(metrics), plots.learning(metrics.evaluations), style="charts"),
+            node("div", headline.lead(metrics), plots.learning(metrics.evaluations), style="charts"),
             cards(*headline.work_cards(metrics), training),
             node("div", *curves, style="charts"),
             *breakdown.mistakes(metrics.validation, request),

@@ -1,43 +1,49 @@
-"""The tables of the Metrics tab: accuracy by slot or act, confusions with their dialogs, and each annotator's pace."""
+"""The tables of the Metrics tab: accuracy by subject, confusions with their dialogs, and each annotator's pace."""
 
 import time
 from collections.abc import Mapping, Sequence
 from json import dumps
 
-from turnwise.engine.evaluation.error_analysis import Accuracy, Case, Confusion, Subject
+from turnwise.engine.evaluation.error_analysis import Accuracy, Case, Confusion
 from turnwise.storage.plurals import count
-from turnwise.storage.records import ActKey, Slot
-from turnwise.studio.formatting import ago, duration, percent, subject_words
+from turnwise.storage.records import LabelName, Slot, Subject
+from turnwise.studio.formatting import absence, ago, duration, percent, subject_words
 from turnwise.studio.services.metrics import PACE_WINDOW, Pace, Validation
 from turnwise.studio.web.tabs.metrics.headline import caution
+from turnwise.studio.web.ui.labels import KINDS, Kind, place_of, quoted
 from turnwise.studio.web.ui.nodes import Node, bar, card, clipped, empty, node, note, row, table
 from turnwise.studio.web.ui.views import ViewRequest, link_button, menu, toolbar
 
 ROWS = 8
 MOST_ROWS = 200
 LONGEST_QUOTE = 200
-NOTHING = {"slot": "not set", "act": "absent"}
+# What each kind's accuracy is counted over, unless it is the turns where the label or the proposal has it.
+COUNTED = {Slot: "the turns where the label or the proposal changes it", LabelName: "the dialogs that have it"}
 
 
 def mistakes(validation: Validation, request: ViewRequest) -> list[Node]:
     if not validation.dialogs:
         advice = "Appear when proposals have been measured on validation dialogs."
         return [empty("Accuracy by slot, and confusions", advice)]
-    noun, kind = ("act", ActKey) if request.text("kind") == "acts" else ("slot", Slot)
-    accuracies = [each for each in validation.accuracies if isinstance(each.subject, kind)]
+    present = {type(each.subject) for each in validation.accuracies} or {Slot}
+    kinds = {kind.title.lower(): kind for subject, kind in KINDS.items() if subject in present}
+    kind = kinds.get(request.text("kind")) or next(iter(kinds.values()))
+    accuracies = [each for each in validation.accuracies if isinstance(each.subject, kind.layer.subject)]
     chosen = next((each.subject for each in accuracies if dumps(each.subject) == request.text("subject")), None)
     confusions = [
-        each for each in validation.confusions if isinstance(each.subject, kind) and chosen in (None, each.subject)
+        each
+        for each in validation.confusions
+        if isinstance(each.subject, kind.layer.subject) and chosen in (None, each.subject)
     ]
     withheld = validation.withheld
     basis = f"Proposals of run {validation.run}, on {count(validation.dialogs, 'validation dialog')}."
-    choice = menu("kind", [("Slots", "slots"), ("Acts", "acts")], f"{noun}s", aria_label="Slots or acts")
+    choice = menu("kind", [(each.title, key) for key, each in kinds.items()], kind.title.lower(), aria_label="Layer")
     return [
         toolbar(choice, note(basis + caution(validation.dialogs))),
         node(
             "div",
-            _accuracy_card(noun, accuracies, chosen, request),
-            _confusion_card(noun, confusions, chosen, request),
+            _accuracy_card(kind, accuracies, chosen, request),
+            _confusion_card(kind.noun, confusions, chosen, request),
             style="card-pair",
         ),
         *([note(f"Confusions leave out {count(withheld, 'dialog')} being labeled twice.")] if withheld else []),
@@ -63,7 +69,8 @@ def annotators(people: Mapping[str, Pace]) -> Node:
     return card("Pace by annotator", table(columns, rows), note(basis))
 
 
-def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | None, request: ViewRequest) -> Node:
+def _accuracy_card(kind: Kind, accuracies: Sequence[Accuracy], chosen: Subject | None, request: ViewRequest) -> Node:
+    noun, mistakes = kind.noun, ("Missed", "Extra", "Wrong value")[: 3 if kind.layer.is_mapping else 2]
     title = f"Accuracy by {noun}"
     if not accuracies:
         return card(title, note(f"These dialogs have no {noun}s."))
@@ -77,15 +84,15 @@ def _accuracy_card(noun: str, accuracies: Sequence[Accuracy], chosen: Subject | 
             ),
             node("span", bar(each.share), percent(each.share), style="share"),
             f"{each.right:,} of {each.right + each.wrong:,}",
-            *(f"{number:,}" for number in (each.missed, each.spurious, each.mistaken)[: 3 if noun == "slot" else 2]),
+            *(f"{number:,}" for number in (each.missed, each.spurious, each.mistaken)[: len(mistakes)]),
             aria_current=str(each.subject == chosen).lower(),
             title=f"{subject_words(each.subject)}, in {count(each.dialogs, 'dialog')}",
         )
         for each in accuracies[:shown]
     )
-    columns = (noun.capitalize(), "Accuracy", "Right", "Missed", "Extra", "Wrong value")[: 6 if noun == "slot" else 5]
-    counted = "changes it" if noun == "slot" else "has it"
-    words = f"Over the turns where the label or the proposal {counted}. The most edits come first."
+    columns = (noun.capitalize(), "Accuracy", "Right", *mistakes)
+    counted = COUNTED.get(kind.layer.subject, "the turns where the label or the proposal has it")
+    words = f"Over {counted}. The most edits come first."
     return card(title, note(words), table(columns, rows), more)
 
 
@@ -101,31 +108,32 @@ def _confusion_card(noun: str, confusions: Sequence[Confusion], chosen: Subject 
     for each in confusions[:shown]:
         key = dumps([each.subject, each.labeled, each.proposed])
         is_open = key == request.text("confusion")
-        opener = node("button", count(len(each.cases), "turn"), style="link opener", aria_expanded=dumps(is_open))
-        sides = (_value(each.labeled, noun), _value(each.proposed, noun))
+        unit = "dialog" if isinstance(each.subject, LabelName) else "turn"
+        opener = node("button", count(len(each.cases), unit), style="link opener", aria_expanded=dumps(is_open))
+        sides = (_value(each.labeled, each.subject), _value(each.proposed, each.subject))
         subject = clipped(subject_words(each.subject))
         rows.append(row(subject, *sides, opener, data_set=dumps({"confusion": "" if is_open else key})))
         if is_open:
-            rows.append(node("tr", node("td", *_cases(each.cases, noun), colspan="4"), style="cases"))
+            rows.append(node("tr", node("td", *_cases(each.cases), colspan="4"), style="cases"))
     return card("Commonest confusions", scope, table((noun.capitalize(), "Label", "Proposed", "Where"), rows), more)
 
 
-def _cases(cases: Sequence[Case], noun: str) -> list[Node]:
+def _cases(cases: Sequence[Case]) -> list[Node]:
     links = []
     for case in cases[:MOST_ROWS]:
-        turn = case.dialog.turns[case.turn]
-        sides = f"Label: {case.labeled or NOTHING[noun]}. Proposed: {case.proposed or NOTHING[noun]}."
+        subject, (where, turn) = case.subject, place_of(case.subject, case.dialog, case.turn)
+        sides = f"Label: {case.labeled or absence(subject)}. Proposed: {case.proposed or absence(subject)}."
         link = node(
             "button",
             node("bdi", case.dialog.id),
-            f", turn {case.turn + 1}",
+            f", {where.lower()}",
             style="link",
             data_dialog=case.dialog.id,
-            data_turn=str(case.turn),
-            data_hint=f"Turn {case.turn + 1}, {subject_words(case.subject)}. {sides}",
+            data_turn=str(turn),
+            data_hint=f"{where}, {subject_words(subject)}. {sides}",
         )
-        quote = node("p", (turn.user if noun == "slot" else turn.system)[:LONGEST_QUOTE], dir="auto")
-        links.append(node("div", toolbar(link, note(sides) if noun == "slot" else None), quote))
+        quote = node("p", quoted(subject, case.dialog.turns[case.turn])[:LONGEST_QUOTE], dir="auto")
+        links.append(node("div", toolbar(link, note(sides) if KINDS[type(subject)].layer.is_mapping else None), quote))
     return links
 
 
@@ -139,9 +147,9 @@ def _shortened(total: int, parameter: str, request: ViewRequest) -> tuple[int, N
     return ROWS, toolbar(link_button(label, {parameter: "on"}))
 
 
-def _value(value: str | None, noun: str) -> Node:
+def _value(value: str | None, subject: Subject) -> Node:
     if value is None:
         return node("span", "various", style="no-value")
     if value:
         return clipped(value)
-    return node("span", NOTHING[noun], style="no-value")
+    return node("span", absence(subject), style="no-value")

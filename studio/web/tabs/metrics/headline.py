@@ -2,6 +2,7 @@
 
 from turnwise.engine.runtime.status import EngineStatus
 from turnwise.engine.runtime.test_scoring import MOST_SCORED
+from turnwise.storage.db.metrics import Evaluation
 from turnwise.storage.plurals import count
 from turnwise.studio.formatting import duration, percent
 from turnwise.studio.remedies import PAGE, reword
@@ -11,33 +12,44 @@ from turnwise.studio.web.ui.nodes import Node, bar, card, figure, node, note, no
 from turnwise.studio.web.ui.views import tab_link, toolbar
 
 MEANING = "The share of an annotator's edits that proposals spare, against starting from a blank editor."
+LABEL_MEANING = "The share of dialog labels for which the proposed value is the right one."
 
 
-def edits_saved(metrics: Metrics) -> Node:
+def leads_with_labels(evaluation: Evaluation) -> bool:
+    """Whether the test dialogs have only dialog labels, so that there are no edits to save."""
+    return evaluation.edits_saved is None and evaluation.label_accuracy is not None
+
+
+def lead(metrics: Metrics) -> Node:
+    """Edits saved, with its parts, or else label accuracy."""
     latest, body = metrics.evaluation, list[Node | None]()
+    title, meaning, share = "Edits saved", MEANING, latest and latest.edits_saved
+    if latest and leads_with_labels(latest):
+        title, meaning, share = "Label accuracy", LABEL_MEANING, latest.label_accuracy
     if not metrics.test_dialogs:
         body = [note("Appears once a test dialog is labeled. The queue hands one out about every tenth dialog.")]
     elif latest is None:
         body = [note("Appears when the models have learned from labels and read the test dialogs.")]
-    elif latest.edits_saved is None:
+    elif share is None:
         body = [note(f"The labels of {count(latest.dialogs, 'test dialog')} need no edits, so there are none to save.")]
     else:
         dialogs = count(latest.dialogs, "test dialog")
         if metrics.test_dialogs > MOST_SCORED:
             dialogs = f"the {dialogs} last labeled"
-        interval = f"95% interval: {percent(latest.low)} to {percent(latest.high)}."
+        interval = "" if latest.low is None else f" 95% interval: {percent(latest.low)} to {percent(latest.high)}."
         corrected = f"{latest.from_proposals:,} of them were labeled from proposals, which flatters the figure."
         source = (
             " gives the same figure." if metrics.is_current else " will agree once the latest changes are measured."
         )
         body = [
-            node("p", f"On {dialogs}, which no model learns from. {interval}{caution(latest.dialogs)}"),
+            _by_layer(latest),
+            node("p", f"On {dialogs}, which no model learns from.{interval}{caution(latest.dialogs)}"),
             note(corrected) if latest.from_proposals else None,
             node("p", node("code", metrics.command), source, style="note"),
         ]
-    value = "–" if latest is None or latest.edits_saved is None else f"{latest.edits_saved:.1%}"
+    value = "–" if share is None else f"{share:.1%}"
     is_rough = latest is None or latest.dialogs < FEW
-    return card("Edits saved", node("p", value, style="figure lead" + " few" * is_rough), note(MEANING), *body)
+    return card(title, node("p", value, style="figure lead" + " few" * is_rough), note(meaning), *body)
 
 
 def work_cards(metrics: Metrics) -> list[Node]:
@@ -79,6 +91,19 @@ def training(status: EngineStatus, *, is_admin: bool) -> Node:
 
 def caution(dialogs: int) -> str:
     return " Too few to trust." if dialogs < FEW else ""
+
+
+def _by_layer(latest: Evaluation) -> Node | None:
+    shares = {
+        "State edits saved": latest.state_edits_saved,
+        "Act edits saved": latest.act_edits_saved,
+        "Intent edits saved": latest.intent_edits_saved,
+        "Label accuracy": latest.label_accuracy,
+    }
+    parts = [
+        node("div", node("b", percent(share)), note(title)) for title, share in shares.items() if share is not None
+    ]
+    return node("div", *parts, style="by-layer") if len(parts) > 1 else None
 
 
 def _progress(metrics: Metrics) -> Node:

@@ -9,11 +9,15 @@ from turnwise.storage.db.metrics import Evaluation
 from turnwise.storage.plurals import count
 from turnwise.studio.formatting import ago, percent
 from turnwise.studio.services.metrics import ACCEPTANCE_WINDOW, Metrics, Validation
+from turnwise.studio.web.tabs.metrics.headline import leads_with_labels
 from turnwise.studio.web.ui.charts import FEW, Axis, Dot, chart, count_axis, share_axis
 from turnwise.studio.web.ui.nodes import Node, local_time, node, note
 
 
 def learning(evaluations: Sequence[Evaluation]) -> Node:
+    """The lead figure as labels grow: edits saved or, where no turn is labeled, label accuracy."""
+    if evaluations and leads_with_labels(evaluations[-1]):
+        return _label_learning(evaluations)
     dots = [
         Dot(
             each.labeled,
@@ -35,6 +39,17 @@ def learning(evaluations: Sequence[Evaluation]) -> Node:
         y=share_axis(),
         advice="Appears with the first figure for edits saved.",
     )
+
+
+def _label_learning(evaluations: Sequence[Evaluation]) -> Node:
+    dots = [
+        Dot(each.labeled, share, f"{share:.1%} on {count(each.dialogs, 'test dialog')}", each.dialogs)
+        for each in sorted(evaluations, key=lambda each: each.labeled)
+        if (share := each.label_accuracy) is not None
+    ]
+    about = note(f"A hollow point rests on fewer than {FEW} test dialogs.")
+    x = count_axis("labeled training dialogs")
+    return chart("learning", "Label accuracy as labels grow", about, {"": dots}, x=x, y=share_axis(), advice="")
 
 
 def progress(metrics: Metrics) -> Node:
@@ -81,14 +96,21 @@ def calibration(validation: Validation) -> Node:
             for each in bins
         ]
 
-    basis, gap = count(validation.dialogs, "validation dialog"), mean_gap(validation.turn_bins) or 0.0
+    basis, gap = count(validation.dialogs, "validation dialog"), mean_gap(validation.turn_bins or validation.class_bins)
+    series = {
+        "a turn's state": dots(validation.turn_bins, "turn"),
+        "a new value": dots(validation.value_bins, "value"),
+        "an intent or dialog label": dots(validation.class_bins, "case"),
+    }
+    whose = "a turn's" if validation.turn_bins else "a proposal's"
     return chart(
         "calibration",
         "How often proposals are right",
         note(
-            f"On {basis}, a turn's confidence is off by {100 * gap:.0f} points. A hollow point has under {FEW} cases."
+            f"On {basis}, {whose} confidence is off by {100 * (gap or 0):.0f} points. "
+            f"A hollow point has under {FEW} cases."
         ),
-        {"a turn's state": dots(validation.turn_bins, "turn"), "a new value": dots(validation.value_bins, "value")},
+        series,
         x=share_axis("confidence"),
         y=share_axis(),
         advice="Appears when proposals have been measured on validation dialogs.",

@@ -1,4 +1,4 @@
-"""The Schema tab: domains, slots, values and acts, the guidelines, and what was changed."""
+"""The Schema tab: the layers in use and the names in each, the guidelines, and what was changed."""
 
 from base64 import b64encode
 from functools import partial
@@ -8,7 +8,7 @@ from turnwise.storage.names import Name
 from turnwise.studio.services.access import Actor
 from turnwise.studio.services.schema import Guidelines, SchemaService, SchemaSnapshot
 from turnwise.studio.web.context import Studio
-from turnwise.studio.web.tabs.schema.actions import SchemaActions, decoded, encoded, params_for
+from turnwise.studio.web.tabs.schema.actions import USUAL_LABELS, SchemaActions, decoded, encoded, params_for
 from turnwise.studio.web.tabs.schema.detail import (
     KINDS,
     browse_link,
@@ -18,6 +18,7 @@ from turnwise.studio.web.tabs.schema.detail import (
     suggestion_box,
     used_by,
 )
+from turnwise.studio.web.tabs.schema.layers import layers_form
 from turnwise.studio.web.ui.nodes import Node, clipped, empty, heading, local_time, node, note, notice, row, table
 from turnwise.studio.web.ui.views import (
     ViewRequest,
@@ -37,7 +38,25 @@ from turnwise.studio.web.ui.views import (
 
 TITLE = "Schema"
 
-SECTIONS = {"slots": "Slots and values", "acts": "Acts", "guidelines": "Guidelines", "changes": "Changes"}
+SECTIONS = {
+    "layers": "Layers",
+    "labels": "Dialog labels",
+    "intents": "Intents",
+    "slots": "Slots and values",
+    "acts": "Acts",
+    "guidelines": "Guidelines",
+    "changes": "Changes",
+}
+# What each list of names says while it is empty.
+EMPTY = {
+    "labels": (
+        "No dialog labels yet",
+        "They say why a customer came, or how it ended. Topics can suggest the reasons.",
+    ),
+    "intents": ("No intents yet", "An intent is what a message asks for. Add one here or while labeling."),
+    "slots": ("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab."),
+    "acts": ("No acts yet", "Add one here or while labeling. A team that labels only states needs none."),
+}
 MOST_CHANGES = 200
 
 
@@ -47,35 +66,29 @@ def build(studio: Studio) -> None:
 
 
 def show(service: SchemaService, request: ViewRequest) -> list[Node]:
-    section = request.text("section") if request.text("section") in SECTIONS else "slots"
+    choice, section = service.layers(request.actor), request.text("section")
+    if section not in SECTIONS:
+        section = "slots" if choice.main == "state" else choice.main
     afresh = {"name": "", "into": ""}
     buttons = [switch(title, {"section": key, **afresh}, on=key == section) for key, title in SECTIONS.items()]
     file = b64encode(service.export(request.actor).encode()).decode()
     download = node(
         "a", "Download schema", style="link", href=f"data:application/json;base64,{file}", download="schema.json"
     )
-    if section == "guidelines":
+    if section == "layers":
+        body = layers_form(choice)
+    elif section == "guidelines":
         body = _guidelines(service.guidelines(request.actor), request.text("began"))
     elif section == "changes":
         body = _changes(service, request.actor)
     else:
-        body = _names(service, request, acts=section == "acts")
+        body = _names(service, request, section)
     return [node("div", *buttons, download, style="bar schema-sections"), body]
 
 
-def _names(service: SchemaService, request: ViewRequest, *, acts: bool) -> Node:
+def _names(service: SchemaService, request: ViewRequest, section: str) -> Node:
     snapshot = service.snapshot(request.actor)
-    if acts:
-        names = snapshot.within(Name(), "act")
-        fields = [labeled("New act", text_box("new_act", required=""))]
-        nothing = empty("No acts yet", "Add one here or while labeling. A team that labels only states needs none.")
-    else:
-        domains = snapshot.within(Name(), "domain")
-        slots = [slot for slot in snapshot.within(Name(), "slot") if slot.as_slot in snapshot.ontology.schema.slots]
-        names = [name for domain in domains for name in (domain, *filter(domain.covers, slots))]
-        domain = suggestion_box("new_domain", "Domain", "", map(str, domains), required="")
-        fields = [domain, labeled("Slot", text_box("new_slot", placeholder="optional"))]
-        nothing = empty("No slots yet", "Add them here or while labeling, or upload a schema in the Data tab.")
+    names, fields = _listed(snapshot, section)
     chosen = decoded(request.text("name")) if request.text("name") else None
     if chosen and chosen not in snapshot.catalog:
         # Someone else may have renamed it.
@@ -83,9 +96,39 @@ def _names(service: SchemaService, request: ViewRequest, *, acts: bool) -> Node:
     if chosen not in snapshot.catalog:
         chosen = next((name for name in names if name.kind != "domain"), names[0] if names else None)
     entries = (_entry(snapshot, name, chosen) for name in names)
-    listing = node("nav", *entries, aria_label="Acts" if acts else "Domains and slots") if names else None
-    side = node("div", form("add", {}, *fields, submit("Add", style="button")), listing, style="schema-side")
-    return node("div", side, detail(service, snapshot, chosen, request) if chosen else nothing, style="schema-panes")
+    listing = node("nav", *entries, aria_label="Domains and slots" if section == "slots" else SECTIONS[section])
+    adding = form("add", {}, *fields, submit("Add", style="button"))
+    usual = _usual_labels(snapshot) if section == "labels" else None
+    side = node("div", adding, listing if names else None, usual, style="schema-side")
+    body = detail(service, snapshot, chosen, request) if chosen else empty(*EMPTY[section])
+    return node("div", side, body, style="schema-panes")
+
+
+def _listed(snapshot: SchemaSnapshot, section: str) -> tuple[list[Name], list[Node]]:
+    """A section's names, each after the one that holds it, and the fields that add one."""
+    if section in ("acts", "intents"):
+        kind = section.removesuffix("s")
+        return snapshot.within(Name(), kind), [labeled(f"New {kind}", text_box(f"new_{kind}", required=""))]
+    if section == "labels":
+        kind, part, parts = "label", "value", snapshot.within(Name(), "choice")
+    else:
+        slots = snapshot.within(Name(), "slot")
+        kind, part, parts = "domain", "slot", [slot for slot in slots if slot.as_slot in snapshot.ontology.schema.slots]
+    heads = snapshot.within(Name(), kind)
+    fields = [
+        suggestion_box(f"new_{kind}", kind.title(), "", map(str, heads), required=""),
+        labeled(part.title(), text_box(f"new_{part}", placeholder="optional")),
+    ]
+    return [name for head in heads for name in (head, *filter(head.covers, parts))], fields
+
+
+def _usual_labels(snapshot: SchemaSnapshot) -> Node | None:
+    buttons = [
+        action_button(f"+ {label}", "add_usual", {"label": label}, style="link")
+        for label in USUAL_LABELS
+        if Name(label=label) not in snapshot.catalog
+    ]
+    return toolbar(note("Many teams use"), *buttons) if buttons else None
 
 
 def _entry(snapshot: SchemaSnapshot, name: Name, chosen: Name | None) -> Node:
@@ -113,8 +156,8 @@ def _guidelines(guidelines: Guidelines, began: str) -> Node:
         node("input", type="hidden", name="seen", value=digest),
         node("div", *theirs),
         labeled("Guidelines, shown beside the editor as plain text", text),
-        tick("extend", "Annotators may add slots and acts while labeling", guidelines.annotators_may_extend),
-        note("Admins always may, and anyone may add a value."),
+        tick("extend", "Annotators may add names to the schema while labeling", guidelines.annotators_may_extend),
+        note("Admins always may, and anyone may give a slot a new value."),
         toolbar(submit("Save"), unsaved()),
         style="schema-guidelines",
         basis={"began": digest},

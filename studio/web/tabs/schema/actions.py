@@ -7,7 +7,15 @@ from turnwise.storage.names import Name
 from turnwise.storage.plurals import count
 from turnwise.storage.schema import SlotSpec
 from turnwise.studio.services.schema import Guidelines, SchemaService
+from turnwise.studio.web.tabs.schema.layers import LAYERS
 from turnwise.studio.web.ui.views import Action, ActionResult, ViewRequest
+
+# Dialog labels that one click adds, each with its description and its values. A team's reasons are its own.
+USUAL_LABELS = {
+    "reason": ("Why the customer came", ()),
+    "outcome": ("How the dialog ended", ("solved", "unsolved", "escalated", "abandoned")),
+    "sentiment": ("How the customer felt at the end", ("positive", "neutral", "negative")),
+}
 
 
 def encoded(name: Name) -> str:
@@ -28,7 +36,8 @@ def decoded(text: str) -> Name:
 
 def params_for(name: Name) -> dict[str, str]:
     """The parameters under which the tab shows this name."""
-    return {"section": "acts" if name.act else "slots", "name": encoded(name), "into": "", "page": "", "values": ""}
+    section = "acts" if name.act else "intents" if name.intent else "labels" if name.label else "slots"
+    return {"section": section, "name": encoded(name), "into": "", "page": "", "values": ""}
 
 
 class SchemaActions:
@@ -40,6 +49,7 @@ class SchemaActions:
     def by_name(self) -> dict[str, Action]:
         actions = (
             self.add,
+            self.add_usual,
             self.describe,
             self.rename,
             self.merge,
@@ -48,16 +58,33 @@ class SchemaActions:
             self.clear,
             self.restore,
             self.guide,
+            self.choose_layers,
         )
         return {action.__name__: action for action in actions}
 
     def add(self, request: ViewRequest) -> ActionResult:
-        name = _typed(request, decoded(request.text("within")) if request.text("within") else Name())
-        if name.act is None and name.value is None and not (name.slot or "").strip() and not request.text("within"):
-            name = Name(name.domain or "")
+        if request.text("within"):
+            name = _typed(request, decoded(request.text("within")))
+        else:
+            # A domain may be added with no slot, and a dialog label with no value.
+            name = _typed(request, Name())
+            name = name._replace(
+                **{part: None for part in ("slot", "value") if not request.text(f"new_{part}").strip()}
+            )
         name = self._service.add(request.actor, name)
         # Values and uses are added one after another, so their list stays in view.
-        return ActionResult(f"Added {name}.", {} if name.kind in ("value", "use") else params_for(name))
+        shown = Name(label=name.label) if name.kind == "choice" else name
+        return ActionResult(f"Added {name}.", {} if name.kind in ("value", "use") else params_for(shown))
+
+    def add_usual(self, request: ViewRequest) -> ActionResult:
+        if request.text("label") not in USUAL_LABELS:
+            raise BadInput("The page asked for a label that is not on its list. Reload it.")
+        description, values = USUAL_LABELS[request.text("label")]
+        label = self._service.add(request.actor, Name(label=request.text("label")))
+        self._service.describe(request.actor, label, description)
+        for value in values:
+            self._service.add(request.actor, label._replace(value=value))
+        return ActionResult(f"Added {label}.", params_for(label))
 
     def describe(self, request: ViewRequest) -> ActionResult:
         name = decoded(request.text("subject"))
@@ -110,6 +137,13 @@ class SchemaActions:
         typed = Guidelines(request.text("seen"), request.text("guidelines"), bool(request.text("extend")))
         self._service.set_guidelines(request.actor, typed)
         return ActionResult("Saved.")
+
+    def choose_layers(self, request: ViewRequest) -> ActionResult:
+        layers = [] if request.text("automatic") else [layer for layer in LAYERS if request.text(f"use_{layer}")]
+        if not (layers or request.text("automatic")):
+            raise BadInput("Choose at least one layer.")
+        self._service.choose_layers(request.actor, layers)
+        return ActionResult("Saved. A dialog that someone is editing keeps its layers until it is saved.")
 
 
 def _typed(request: ViewRequest, base: Name) -> Name:

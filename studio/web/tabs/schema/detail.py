@@ -1,4 +1,4 @@
-"""One domain, slot, value or act in the Schema tab: its labels, and the forms that change it."""
+"""One name in the Schema tab: its labels, and the forms that change it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -28,7 +28,16 @@ from turnwise.studio.web.ui.views import (
 ROWS = 25
 MOST_SUGGESTED = 300
 MOST_CLASHES_SHOWN = 8
-KINDS = {"domain": "Domain", "slot": "Slot", "value": "Value", "act": "Act", "use": "Use of an act"}
+KINDS = {
+    "domain": "Domain",
+    "slot": "Slot",
+    "value": "Value",
+    "act": "Act",
+    "use": "Use of an act",
+    "intent": "Intent",
+    "label": "Dialog label",
+    "choice": "Value of a dialog label",
+}
 ROLES = (
     *("inform", "deny", "affirm", "negate", "alternatives", "restart"),
     *("request", "confirm", "implicit_confirm", "select", "offer", "cannot_help"),
@@ -59,7 +68,7 @@ def detail(service: SchemaService, snapshot: SchemaSnapshot, name: Name, request
         clear = toolbar(clear_button(snapshot, name, style="button")) if snapshot.usage.labels[name] else None
         body = [notice(f"{told}, so it is not offered, learned or proposed.", "warning"), clear]
         button = action_button("Restore", "restore", subject) if own else None
-    elif name.value == DONTCARE:
+    elif name.kind == "value" and name.value == DONTCARE:
         body, button = [note("This value is reserved: every slot has it, under this name.")], None
     else:
         merging = _merge_question(service, snapshot, name, request) if request.text("into") else None
@@ -74,7 +83,7 @@ def detail(service: SchemaService, snapshot: SchemaSnapshot, name: Name, request
 
 def browse_link(name: Name) -> Node:
     """A link to the dialogs whose labels use a name."""
-    return tab_link("Browse", "Browse", {"slot": encoded(name)})
+    return tab_link("Browse", "Browse", {"intent" if name.intent else "label" if name.label else "slot": encoded(name)})
 
 
 def clear_button(snapshot: SchemaSnapshot, name: Name, *, style: str = "link") -> Node:
@@ -88,8 +97,8 @@ def clear_button(snapshot: SchemaSnapshot, name: Name, *, style: str = "link") -
 
 
 def _title(name: Name) -> Node:
-    parent = {"slot": Name(name.domain), "value": name.head, "use": Name(act=name.act)}.get(name.kind)
-    if parent is None:
+    parents = {"slot": Name(name.domain), "value": name.head, "use": Name(act=name.act), "choice": name.head}
+    if (parent := parents.get(name.kind)) is None:
         return node("h2", str(name), dir="auto")
     return node("h2", link_button(str(parent), params_for(parent)), " › ", node("bdi", own_part(name)))
 
@@ -117,7 +126,9 @@ def suggestion_box(field: str, label: str, value: str, choices: Iterable[str], *
 
 
 def _rename_form(snapshot: SchemaSnapshot, name: Name) -> Node:
-    parts = {"slot": ("domain", "slot"), "use": ("domain", "act", "slot")}.get(name.kind, (name.kind,))
+    parts = {"slot": ("domain", "slot"), "use": ("domain", "act", "slot"), "choice": ("value",)}.get(
+        name.kind, (name.kind,)
+    )
     others = snapshot.within(name.head if name.value else Name(), name.kind)
     others.sort(key=lambda other: -snapshot.usage.labels[other])
     fields = (
@@ -138,7 +149,8 @@ def _merge_question(service: SchemaService, snapshot: SchemaSnapshot, old: Name,
         return node("div", notice(str(error), "error"), toolbar(back), style="schema-merge")
     said = [node("p", f"{used_by(snapshot, old)} will move to {new}, which has {used_by(snapshot, new)}.")]
     if clashes.turns:
-        where = f"{count(clashes.turns, 'turn')} in {count(len(clashes.dialogs), 'dialog')}"
+        where = count(len(clashes.dialogs), "dialog")
+        where = where if old.kind == "label" else f"{count(clashes.turns, 'turn')} in {where}"
         rule = f"There the value of {new} wins. The other stays stored, and undoing the merge brings it back."
         links = (
             node("button", id, style="link", type="button", data_dialog=id, dir="auto")
@@ -153,13 +165,10 @@ def _merge_question(service: SchemaService, snapshot: SchemaSnapshot, old: Name,
 
 def _description_form(snapshot: SchemaSnapshot, name: Name) -> Node:
     schema = snapshot.ontology.schema
-    text, fields = schema.notes.get(name, ""), []
+    fields = []
     if name.kind == "slot":
         spec = schema.slots.get(name.as_slot, SlotSpec())
-        text, columns = (
-            spec.description,
-            (c for entity in snapshot.ontology.tables.get(name.domain or "", ()) for c in entity),
-        )
+        columns = (column for entity in snapshot.ontology.tables.get(name.domain or "", ()) for column in entity)
         takes = (("Learn from labels", ""), ("Allowed", "yes"), ("None", "no"))
         fields = [
             suggestion_box(
@@ -174,16 +183,18 @@ def _description_form(snapshot: SchemaSnapshot, name: Name) -> Node:
         role = schema.roles.get(name.act or "", "")
         choices = ((each or "None", each) for each in dict.fromkeys(("", *ROLES, role)))
         fields = [labeled("Role, for the models", menu("role", choices, role))]
-    description = node("div", labeled("Description", text_box("description", text)), style="schema-wide")
+    description = node(
+        "div", labeled("Description", text_box("description", snapshot.description(name))), style="schema-wide"
+    )
     save = toolbar(submit("Save description", style="button"), unsaved())
     return form("describe", {"subject": encoded(name)}, description, *fields, save, style="form schema-describe")
 
 
 def _parts(snapshot: SchemaSnapshot, name: Name, request: ViewRequest) -> list[Node]:
-    """A domain's slots, a slot's values or an act's uses."""
+    """A domain's slots, an act's uses, or the values of a slot or a dialog label."""
     if name.kind == "domain":
         kind, fields = "slot", [labeled("New slot", text_box("new_slot", required=""))]
-    elif name.kind == "slot":
+    elif name.kind in ("slot", "label"):
         kind, fields = "value", [labeled("New value", text_box("new_value", required=""))]
     elif name.kind == "act":
         slots = snapshot.within(Name(), "slot")
@@ -192,7 +203,9 @@ def _parts(snapshot: SchemaSnapshot, name: Name, request: ViewRequest) -> list[N
     else:
         return []
     adding = form("add", {"within": encoded(name)}, *fields, submit(f"Add {kind}", style="button"))
-    parts = sorted(snapshot.within(name, kind), key=lambda part: -snapshot.usage.labels[part])
+    parts = sorted(
+        snapshot.within(name, "choice" if name.kind == "label" else kind), key=lambda part: -snapshot.usage.labels[part]
+    )
     if not parts:
         return [node("div", adding, style="schema-parts"), note(f"It has no {kind}s yet.")]
     wanted = request.text("values")
@@ -207,7 +220,6 @@ def _parts(snapshot: SchemaSnapshot, name: Name, request: ViewRequest) -> list[N
 
 
 def _row(snapshot: SchemaSnapshot, name: Name) -> Node:
-    schema, usage = snapshot.ontology.schema, snapshot.usage
-    text = schema.slots.get(name.as_slot, SlotSpec()).description if name.kind == "slot" else schema.notes.get(name, "")
+    usage = snapshot.usage
     link = link_button(own_part(name), params_for(name), style="link clipped")
-    return row(link, f"{usage.labels[name]:,}", f"{usage.dialogs[name]:,}", text)
+    return row(link, f"{usage.labels[name]:,}", f"{usage.dialogs[name]:,}", snapshot.description(name))
