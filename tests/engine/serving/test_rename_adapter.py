@@ -14,7 +14,7 @@ from turnwise.engine.serving.checkpoints import Checkpoints
 from turnwise.engine.serving.registry import roles
 from turnwise.engine.serving.rename_adapter import adapt
 from turnwise.storage.names import Name
-from turnwise.storage.records import ActKey, Slot, TurnHypotheses
+from turnwise.storage.records import ActKey, Dialog, Slot, Turn, TurnHypotheses
 
 DIALOGS = toy_dialogs(13)
 OPEN = DIALOGS[-1].without_labels()
@@ -97,3 +97,23 @@ def test_older_networks_are_asked_in_their_own_names_and_answer_in_todays(projec
     [first] = bot.stream([], "Hello", ontology)
     [second] = bot.stream([first], "Again", ontology)
     assert (second.state, second.domain, second.acts[0].domain) == ({colour: "red"}, "cycle", "cycle")
+
+
+def test_an_older_model_proposes_intents_and_dialog_labels_under_their_new_names(tmp_path):
+    def request(number, topic):
+        turn = Turn(f"my {topic} is gone {number}", "", intents=(f"find_{topic}",))
+        return Dialog(f"{topic}-{number}", (turn,), "train", labels={"reason": topic})
+
+    asked = request(9, "card").without_labels()
+    with make_project(tmp_path, [request(n, topic) for n in range(5) for topic in ("card", "bag", "key")]) as project:
+        refit_sdm(project, Budget(), warm_up=True)
+        runtime = ModelRuntime(project, train=False)
+        [before] = runtime.propose(asked)
+        assert (before.intents, before.labels) == (("find_card",), {"reason": "card"})
+        rename(project, Name(intent="find_card"), Name(intent="trace"))
+        rename(project, Name(label="reason"), Name(label="why"))
+        rename(project, Name(label="why", value="card"), Name(label="why", value="bag"), merge=True)
+        project.store.schema.remove_name(Name(label="why", value="key"))
+        [after] = runtime.propose(asked)
+        assert (after.intents, after.labels, [*after.label_odds["why"]]) == (("trace",), {"why": "bag"}, ["bag"])
+        assert after.label_odds["why"]["bag"] >= before.label_odds["reason"]["card"]
