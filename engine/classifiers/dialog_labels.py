@@ -46,8 +46,8 @@ FULL_LENGTH = 60  # characters; a shorter message, such as a greeting, counts fo
 # A dialog has one neighbour for so many dialogs that could be one, up to a limit. They make up this much of it.
 DIALOGS_PER_NEIGHBOUR, NEAREST, PULL = 60, 10, 0.8
 RIDGE, BULK_RIDGE = 0.3, 2.0
-# The weights of the two scores and of a value's log count before any label, and how firmly each is held.
-PRIOR, L2 = (7.0, 3.0, 0.2), (0.1, 0.1, 4.0)
+# The weights of the two scores before any label, and how firmly each is held.
+PRIOR, L2 = (10.0, 4.0), (0.1, 0.1)
 # The same for a constant and the top score, in the log-odds that a dialog fits no value if half of all dialogs do not.
 NOVELTY_PRIOR, NOVELTY_L2 = (3.5, -10.0), (0.5, 0.1)
 BATCH = 1_000
@@ -75,10 +75,6 @@ def guess_labels(
     while batch := list(islice(remaining, BATCH)):
         guessed = model.guess(batch, embed) if model else [{} for _ in batch]
         yield from ({**own, **held_out.get(dialog.id, {})} for dialog, own in zip(batch, guessed, strict=True))
-
-
-def checked_labels(dialog: Dialog) -> Mapping[str, str]:
-    return {} if dialog.stamp and dialog.stamp.bulk else dialog.labels or {}
 
 
 def vector_texts(dialog: Dialog) -> list[str]:
@@ -131,9 +127,9 @@ class _Space:
 
     @classmethod
     def fit(cls, examples: Sequence[Dialog], neighbours: Sequence[Dialog], embed: Embed) -> "_Space":
-        subjects = map(_subject_views, {dialog.id: dialog for dialog in (*examples, *neighbours)}.values())
+        subjects = map(_subject_views, {id(dialog): dialog for dialog in (*examples, *neighbours)}.values())
         # Each kind of view has terms of its own, so the manner's need not be counted in the unlabeled dialogs.
-        vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples), [(1.0, ["always:"])]], power=1.0)
+        vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples)], power=1.0)
         vectors = _pooled([*map(vector_texts, neighbours)], embed)
         centre = vectors.sum(axis=0) / (len(vectors) + 5)
         points = Points(vocabulary.matrix([*map(_subject_views, neighbours)]), _unit(vectors - centre))
@@ -178,6 +174,7 @@ class _Label:
     novelty: np.ndarray
 
     def guesses(self, features: np.ndarray) -> list[Guess]:
+        """From the subject's and the manner's scores, [dialogs, values, 2]."""
         odds, novelty = softmax(features @ self.calibration, axis=1), expit(_familiarity(features) @ self.novelty)
         return [
             Guess(dict(zip(self.values, row, strict=True)), unknown)
@@ -185,14 +182,14 @@ class _Label:
         ]
 
 
-def _features(subject: np.ndarray, manner: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """[dialogs, values, features]."""
-    return np.stack([subject, manner, np.broadcast_to(np.log1p(counts), subject.shape)], axis=-1)
-
-
 def _familiarity(features: np.ndarray) -> np.ndarray:
     """[dialogs, 2]: a constant and the subject's top score."""
     return np.column_stack([np.ones(len(features)), features[:, :, 0].max(axis=1)])
+
+
+def _as_dialogs(described: Mapping[str, str]) -> list[Dialog]:
+    """For each value, a dialog in which the user says its name and description."""
+    return [Dialog("", (Turn(terms.described(value, text), ""),)) for value, text in described.items()]
 
 
 def _fit_label(
@@ -200,10 +197,10 @@ def _fit_label(
 ) -> tuple[_Label, list[Guess]]:
     """One label's classifier, from dialogs that all have the label, and out-of-fold guesses for those."""
     values, size = list(described), len(dialogs)
-    names = [Dialog(value, (Turn(terms.described(value, text), ""),)) for value, text in described.items()]
+    names = _as_dialogs(described)
     truth = np.array([*(values.index((dialog.labels or {})[name]) for dialog in dialogs), *range(len(values))])
     wanted = np.eye(len(values), dtype=np.float32)[truth]
-    checked = np.array([name in checked_labels(dialog) for dialog in dialogs], bool)
+    checked = np.array([name in dialog.checked_labels for dialog in dialogs], bool)
     ridge = np.append(np.where(checked, RIDGE, BULK_RIDGE), [RIDGE] * len(values))
 
     own, named = space.subjects(dialogs, embed), space.subjects(names, embed, are_names=True)
@@ -211,8 +208,7 @@ def _fit_label(
     manners = space.manners([*dialogs, *names], embed)
     by_subject, by_manner = (Solution(points.overlaps(points), wanted, ridge) for points in (subjects, manners))
     each_alone, counts = np.arange(len(truth)), wanted[:size].sum(axis=0)
-    features = _features(by_subject.held_out(each_alone), by_manner.held_out(each_alone), counts)[:size]
-    features[:, :, 2] = np.log1p(counts - wanted[:size])
+    features = np.dstack([by_subject.held_out(each_alone), by_manner.held_out(each_alone)])[:size]
     calibration = calibrate(features[checked], truth[:size][checked], PRIOR, L2)
 
     # Leaving out all the examples of a value shows what a dialog of an unknown value looks like.
@@ -243,14 +239,15 @@ class LabelClassifier:
         calibration. It is None if no label has a value.
         """
         shuffled = random.Random(0).sample(dialogs, len(dialogs))
-        examples = sorted((each for each in shuffled if each.labels), key=lambda each: not checked_labels(each))
+        examples = sorted((each for each in shuffled if each.labels), key=lambda each: not each.checked_labels)
         described = {name: dict(values) for name, values in declared.items() if values}
         for name, value in sorted({pair for each in examples for pair in (each.labels or {}).items()}):
             described.setdefault(name, {}).setdefault(value, "")
         if not described:
             return None
         del examples[MAX_LABELED:]
-        space = _Space.fit(examples, shuffled[:MAX_NEIGHBOURS], embed)
+        names = [dialog for values in described.values() for dialog in _as_dialogs(values)]
+        space = _Space.fit([*examples, *names], shuffled[:MAX_NEIGHBOURS], embed)
         labels, held_out = {}, dict[str, dict[str, Guess]]()
         for name, values in described.items():
             own = [dialog for dialog in examples if name in (dialog.labels or {})]
@@ -262,7 +259,7 @@ class LabelClassifier:
     def guess(self, dialogs: Sequence[Dialog], embed: Embed = no_vectors) -> list[Guesses]:
         subjects, manners = self.space.subjects(dialogs, embed), self.space.manners(dialogs, embed)
         by_label = [
-            label.guesses(_features(subjects @ label.subject, manners @ label.manner, label.counts))
+            label.guesses(np.dstack([subjects @ label.subject, manners @ label.manner]))
             for label in self.labels.values()
         ]
         return [dict(zip(self.labels, guesses, strict=True)) for guesses in zip(*by_label, strict=True)]

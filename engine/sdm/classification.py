@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from turnwise.engine.classifiers.dialog_labels import LabelClassifier, checked_labels
+from turnwise.engine.classifiers.dialog_labels import LabelClassifier
 from turnwise.engine.classifiers.intents import START, IntentClassifier, UserTurn
 from turnwise.engine.classifiers.regression import Odds
 from turnwise.engine.sdm.examples import SourceHypotheses
@@ -69,7 +69,7 @@ class Classification:
             own = {source: by_id[dialog.id] for source, by_id in hypotheses.items() if dialog.id in by_id}
             for index, odds in by_turn.get(dialog.id, {}).items():
                 intent_cases.append(Case(odds, _offered_intents(own, index), dialog.turns[index].intents or ()))
-            for name, value in checked_labels(dialog).items():
+            for name, value in dialog.checked_labels.items():
                 if guess := by_label.get(dialog.id, {}).get(name):
                     label_cases[name].append(Case(guess.odds, _offered_values(own, dialog, name), [value]))
         label_trust = {name: ONE_OF.fit(cases, hypotheses) for name, cases in label_cases.items()}

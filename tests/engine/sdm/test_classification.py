@@ -6,7 +6,7 @@ import pytest
 from tests.engine.classifiers.support import TOPICS, chats, said, spoiled
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import Dialog, Provenance, Turn, TurnHypotheses
-from turnwise.storage.schema import Ontology
+from turnwise.storage.schema import Ontology, Schema
 
 EMPTY = Ontology()
 
@@ -58,6 +58,14 @@ def test_a_turn_follows_the_labels_before_it_and_never_its_own():
     assert after_a[0] == after_b[0]
     unaided = [model.propose(call("new", first), EMPTY, follow_labels=False) for first in "ab"]
     assert unaided[0] == unaided[1]
+
+
+def test_a_name_with_no_labels_is_reached_through_its_description():
+    described = "The customer wants to borrow, as with a mortgage"
+    ontology = Ontology(Schema(intents={"loan": described}, labels={"reason": {"loan": described}}))
+    model = Sdm.fit(chats(12, reasons=["lost_card", "balance", "new_address"]), ontology)
+    proposals = model.propose(said("hello", "I want to borrow with a mortgage loan"), ontology)
+    assert (proposals[1].intents, proposals[1].labels["reason"]) == (("loan",), "loan")
 
 
 def test_it_reads_a_language_without_spaces():
