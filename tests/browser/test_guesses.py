@@ -11,7 +11,7 @@ TURN = {"user": "a teal bike", "system": "Sure.", "proposal": {"state": {"bike":
 
 
 def test_uploaded_guesses_are_the_first_proposals_and_an_llm_shows_its_budget_and_its_failures(page, tmp_path):
-    guesses = write_lines(tmp_path / "guesses.jsonl", [{"id": id, "turns": [TURN]} for id in ("a", "b")])
+    guesses = write_lines(tmp_path / "guesses.jsonl", [{"id": id, "turns": [TURN]} for id in ("first", "second")])
     with Project.create(tmp_path / "project") as project, hosted(project) as url, llm_server() as server:
         page.goto(url)
         go_to(page, "Data")
@@ -25,7 +25,7 @@ def test_uploaded_guesses_are_the_first_proposals_and_an_llm_shows_its_budget_an
         source = view.get_by_role("row").filter(has_text="<i>old bot</i>")
         expect(source).to_be_visible()
 
-        editor = Editor(page).open("a").read()
+        editor = Editor(page).open("first").read()
         expect(editor.values(1)).to_contain_text(["teal"])
         assert project.store.dialogs.totals().labeled == 0
         editor.save()
