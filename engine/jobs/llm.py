@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from turnwise.engine.llm.endpoint import LlmError, Question, Refused, Unavailable, complete, most_tokens
 from turnwise.engine.llm.questions import Answer, Labeler, read_topic_name, topic_question
+from turnwise.storage.db.llm import Outdated, OverBudget
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import NotReady, Remedy
 from turnwise.storage.records import Dialog, State, apply_changes
@@ -57,8 +58,20 @@ class Llm:
             ledger.put_reply(key, text)
         return answer
 
-    def name_topic(self, requests: Sequence[str]) -> str:
-        return self.ask(topic_question(requests), read_topic_name)
+
+class TopicNamer:
+    """Names topics, if an LLM is turned on. Someone is waiting, so it stops asking after a few failures."""
+
+    def __init__(self, store: Store) -> None:
+        self._llm, self._failures = Llm(store) if store.llm.settings().is_on else None, 0
+
+    def name(self, requests: Sequence[str]) -> str | None:
+        if self._llm and requests and self._failures < PATIENCE:
+            try:
+                return self._llm.ask(topic_question(requests), read_topic_name)
+            except (LlmError, OverBudget, Outdated):
+                self._failures += 1
+        return None
 
 
 class Guesser:

@@ -13,6 +13,7 @@ from itertools import count, islice
 import numpy as np
 
 from turnwise.engine.encoder.embedding import Encoder, NoEncoder, choose_encoder
+from turnwise.engine.jobs.llm import TopicNamer
 from turnwise.engine.jobs.runs import Listener, recorded
 from turnwise.engine.serving.locks import TOPICS, training_lock
 from turnwise.engine.topics.clustering import FREE, centres, cluster, halves, place
@@ -28,6 +29,7 @@ from turnwise.storage.vectors import VectorCache
 # The topics are found in a sample of at most this many training dialogs, which bounds the memory.
 MOST_SAMPLED = 4_000
 NAMED_FROM, PATTERNS_FROM = 100, 2_000
+TYPICAL = 8  # the requests from which an LLM names a topic
 SAME_PATTERN = 0.4  # the share of their turns that a pattern and its forerunner must have in common
 BY_WORDS = "The dialogs were grouped by their words alone, which misses paraphrases."
 NO_TRAINING_DIALOGS = "Topics are found in training dialogs, and there are none."
@@ -47,10 +49,11 @@ def find_topics(project: Project, *, listener: Listener | None = None, wait: flo
 
 
 class TopicSearch:
-    """One pass over a project's dialogs. It reads the store, and writes nothing to it."""
+    """One pass over a project's dialogs. It reads the store, and stores no topics."""
 
     def __init__(self, project: Project, report: Listener) -> None:
         self._project, self._report, self._cache = project, report, VectorCache(project.path)
+        self._namer = TopicNamer(project.store)
         with project.store.snapshot():
             self.before, self._basis = project.store.topics.grouping(), project.store.topics.basis()
             self._members = {member.dialog: member for member in project.store.topics.members()}
@@ -160,7 +163,9 @@ class TopicSearch:
         for member in members:
             if member.dialog in sampled and len(groups[member.topic]) < NAMED_FROM:
                 groups[member.topic].append(sampled[member.dialog])
-        words = telling_words(groups)
+        words, fits = telling_words(groups), {member.dialog: member.fit for member in members}
+        for dialogs in groups.values():
+            dialogs.sort(key=lambda dialog: -fits[dialog.id])
         topics = [self._topics.get(number, Topic(number, UNNAMED)) for number, _ in sizes.most_common()]
         staying = {each.id for each in topics if each.named or each.accepted or (each.words and not each.splitting)}
         taken, named = {fold(each.name) for each in topics if each.id in staying}, []
@@ -172,8 +177,9 @@ class TopicSearch:
         return tuple(named)
 
     def _name(self, dialogs: Sequence[Dialog], words: Mapping[str, float], taken: Collection[str]) -> str:
-        """A name for a topic, given some of its training dialogs and its telling words."""
-        return name_from(words, taken)
+        """A name for a topic, given its telling words and some of its training dialogs, the most typical first."""
+        name = self._namer.name([" ".join(text for text, _ in Gist.of(each).requests) for each in dialogs[:TYPICAL]])
+        return name if name and name not in taken else name_from(words, taken)
 
     def _carried(
         self, found: Sequence[Pattern], members: Sequence[Member]

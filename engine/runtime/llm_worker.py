@@ -16,7 +16,7 @@ from turnwise.storage.project import Project
 from turnwise.storage.settings import LlmSettings
 
 JOB = "llm"
-POLL_SECONDS = 1.0
+POLL_SECONDS = 2.0
 RESTART_SECONDS = 60.0
 
 

@@ -24,7 +24,7 @@ import turnwise
 from tests.conftest import CORPORA
 from tests.projects import eventually, write_dialogs
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
-from turnwise.engine.jobs.llm import Llm
+from turnwise.engine.jobs.llm import TopicNamer
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.project import Project
@@ -82,7 +82,7 @@ def main():
             edits = sum((dialog_edits(each, untrained.propose(each, Ontology())) for each in asked), Edits())
             print(f"{sum(len(each.turns) for each in asked)} turns, by its guesses alone: {edits}")
             print(
-                "Topic:", Llm(store).name_topic(["i lost my card", "my credit card was stolen", "my card is missing"])
+                "Topic:", TopicNamer(store).name(["i lost my card", "my credit card was stolen", "my card is missing"])
             )
 
 

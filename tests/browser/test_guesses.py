@@ -31,14 +31,14 @@ def test_uploaded_guesses_are_the_first_proposals_and_an_llm_shows_its_budget_an
         editor.save()
 
         go_to(page, "Data")
-        page.on("dialog", lambda question: question.accept())
         expect(view).to_contain_text("Off. An OpenAI-compatible endpoint would be sent:")
         server.model = lambda _: Raw(503)
         view.get_by_label("Address").fill(server.url)
         view.get_by_label("Model").fill("stand-in")
         view.get_by_label("Budget in tokens").fill("50000")
-        assert server.requests == []
         view.get_by_role("button", name="Turn on").click()
+        assert not project.store.llm.settings().is_on
+        view.get_by_role("button", name="Yes, go on").click()
         expect(view).to_contain_text("On. It is sent:")
         Guesser(project.store).step(lambda: upcoming(project.store))
         expect(view.get_by_role("alert")).to_contain_text("status 503")
@@ -47,5 +47,6 @@ def test_uploaded_guesses_are_the_first_proposals_and_an_llm_shows_its_budget_an
         expect(view).to_contain_text("Off.")
 
         source.get_by_role("button").click()
+        view.get_by_role("button", name="Yes, go on").click()
         expect(source).to_have_count(0)
         assert project.store.suggestions.sources() == []

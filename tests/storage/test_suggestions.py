@@ -142,3 +142,10 @@ def test_the_command_lists_and_removes_sources(project, capsys):
     assert main(["suggestions", "remove", "other", *where]) == 2
     assert main(["suggestions", "remove", "bot", *where]) == 0
     assert (guesses(project, "b"), project.store.suggestions.layers()) == ({}, set())
+
+
+def test_guesses_of_a_new_layer_send_no_labeled_dialog_back_to_the_queue(project):
+    add(project, {"id": "a", "turns": [{"user": "A hotel, please", "system": "Sure.", "intents": ["search"]}]})
+    add(project, line("a", "west"), suggestions="bot")
+    with Project.open(project.path) as again:
+        assert (again.store.dialogs.totals().labeled, again.store.layers.wanted()) == (1, ("state", "intents"))

@@ -19,6 +19,8 @@ Trust = Mapping[str, Sequence[float]]
 PRESUMED = ("encoder",)
 # The log-likelihood that any other source must add, which chance seldom does.
 EVIDENCE = 3.0
+# Fewer cases than this seldom hold so much evidence. There a source need only be right more often than the odds so far.
+FEW_CASES = 10
 PRIOR, L2 = (0.0, 0.4, 0.6), (1.0, 3.0, 3.0)
 IGNORING, IGNORING_L2 = (0.0, 1.0), (1.0, 3.0)
 MARGIN = 0.002  # probabilities are kept this far from 0 and 1
@@ -52,12 +54,15 @@ class Weighing:
         trust: dict[str, list[float]] = {}
         for source in sorted(sources):
             so_far = [case._replace(odds=self.fuse(case.odds, case.offered, trust)) for case in cases]
-            rows, truth = self._examples([case for case in so_far if source in case.offered], source)
+            covered = [case for case in so_far if source in case.offered]
+            rows, truth = self._examples(covered, source)
             weights = calibrate(rows, truth, PRIOR, L2)
             # The source gets no credit for what a mere recalibration would gain.
             alone = calibrate(rows[..., :2], truth, IGNORING, IGNORING_L2)
             gain = _likelihood(rows, truth, weights) - _likelihood(rows[..., :2], truth, alone)
-            if weights[2] > 0 and gain > (-EVIDENCE if source in PRESUMED else EVIDENCE):
+            _, own_hits, source_hits = (rows.argmax(axis=1) == truth[:, None]).sum(axis=0)
+            is_presumed = source in PRESUMED or (len(covered) < FEW_CASES and source_hits > own_hits)
+            if weights[2] > 0 and gain > (-EVIDENCE if is_presumed else EVIDENCE):
                 trust[source] = weights.tolist()
         return trust
 

@@ -3,6 +3,8 @@
 import random
 from dataclasses import replace
 
+import pytest
+
 from turnwise.engine.evaluation.labels import Edits, dialog_edits
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import Act, Dialog, Slot, Suggestion, Turn
@@ -89,3 +91,27 @@ def test_a_trusted_source_may_fill_a_slot_that_the_schema_lacks_and_may_be_silen
 
     assert propose(Suggestion({COLOR: "teal"}, source="good")).state == {COLOR: "teal"}
     assert replace(propose(Suggestion(source="good")), model="") == replace(propose(), model="")
+
+
+def requests(count, seed):
+    """Dialogs whose intent and reason only the source "good" knows."""
+    rng, names = random.Random(seed), ["buy", "return", "track", "cancel"]
+    for number in range(count):
+        name, other = rng.choice(names), rng.choice(names)
+        suggestions = tuple(
+            Suggestion(intents=(guess,), labels={"reason": guess}, source=source)
+            for source, guess in (("good", name), ("random", other))
+        )
+        turn = Turn("About my order", "OK", intents=(name,), suggestions=suggestions)
+        yield Dialog(f"{seed}-{number}", (turn,), labels={"reason": name})
+
+
+@pytest.mark.parametrize("labeled", [3, 30])
+def test_intents_and_dialog_labels_follow_the_source_that_knows_them(labeled):
+    dialogs = list(requests(labeled, 0))
+    names = dict.fromkeys((dialog.labels["reason"] for dialog in dialogs), "")
+    ontology = Ontology(Schema(intents=names, labels={"reason": names}))
+    model = Sdm.fit(dialogs, ontology)
+    for dialog in requests(20, 1):
+        [proposal] = model.propose(dialog.without_labels(), ontology)
+        assert (proposal.intents, proposal.labels) == (dialog.turns[0].intents, dialog.labels)

@@ -71,7 +71,7 @@ def _llm(status: LlmStatus) -> Node:
     fields = form(
         "turn_on",
         {},
-        labeled("Address", text_box("url", settings.url, placeholder="http://localhost:8080/v1")),
+        labeled("Address", text_box("url", settings.url, placeholder="http://localhost:8080/v1", size="44")),
         labeled("Model", text_box("model", settings.model)),
         labeled("Budget in tokens", text_box("budget", str(settings.budget), inputmode="numeric", required="")),
         toolbar(
@@ -94,5 +94,6 @@ def _llm(status: LlmStatus) -> Node:
         problem if settings.is_on and usage.problem else None,
         node("div", bar(min(usage.tokens / max(settings.budget, 1), 1.0)), note(used), style="budget"),
         fields,
+        note("It guesses only the slots, acts, intents and label values that the schema has."),
         note(f"The key comes from the server's environment, where {LLM_KEY} {key}."),
     )
