@@ -1,22 +1,28 @@
 """Importing files into a project, all or none, and previewing how they would be read."""
 
+import math
+import re
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cache
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, get_args
 
 from turnwise.storage import settings
 from turnwise.storage.atomic import draft_folder, publish
+from turnwise.storage.content import digest
 from turnwise.storage.db.dialogs import Totals
-from turnwise.storage.db.imports import LOCK, import_lock
+from turnwise.storage.db.imports import LOCK, id_clash, import_lock
 from turnwise.storage.db.store import Store
 from turnwise.storage.db.suggestions import source_name
 from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
-from turnwise.storage.formats import Findings, Listener, drop_labels, read_placed, together
+from turnwise.storage.formats import Findings, Listener, Placed, drop_labels, read_placed, spreadsheet, together
 from turnwise.storage.formats.entity_tables import read_tables
+from turnwise.storage.formats.logs.assembly import ROUNDED
 from turnwise.storage.formats.logs.layout import Layout, Survey
 from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.plurals import count
@@ -25,6 +31,9 @@ from turnwise.storage.records import Dialog, Split
 from turnwise.storage.schema import Entity, Ontology, Schema
 
 _MOST_NOTES = 40
+# Ids that a spreadsheet rewrites
+_NUMBER = re.compile(r"\s*[-+]?\d+(?:[.,]\d+)?(?:[Ee][-+]?\d{1,3})?\s*")
+_DATE = re.compile(r"\d+(?:[-/.:]\d+){1,2}|\d+[-. ]+[A-Za-z]{3}|[A-Za-z]{3}[-. ]+\d+")
 
 # A preview shows this many dialogs or entities. Since a person is waiting, it stops after so many rows or seconds.
 SHOWN = 3
@@ -44,14 +53,22 @@ class ImportReport:
     notes: tuple[str, ...]
     totals: Totals
     suggested: int = 0  # dialogs whose labels and proposals were stored as guesses
+    readers: tuple[str, ...] = ()
+    encodings: tuple[str, ...] = ()  # of the logs that are text
+    # The logs' entries that are in no turn: each "reason" with its "count" and an "example".
+    left_out: tuple[dict[str, Any], ...] = ()
 
     def document(self) -> dict[str, Any]:
         """The report as JSON data."""
-        report = asdict(self)
-        return {**report.pop("totals"), **report, "notes": list(self.notes)}
+        report: dict[str, Any] = {
+            key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()
+        }
+        return {**report.pop("totals"), **report}
 
     def summary(self) -> str:
         lines = [f"Added {count(self.added, 'dialog')}."]
+        if self.readers:
+            lines.append(f"{how_read(self.readers, self.encodings)}.")
         if self.suggested:
             lines.append(f"Stored guesses for {count(self.suggested, 'dialog')}. They are not labels.")
         elif self.repeated:
@@ -71,6 +88,34 @@ class ImportReport:
             f"{totals.labeled:,} labeled and {totals.unlabeled:,} unlabeled."
         )
         return "\n".join(lines)
+
+
+def how_read(readers: Sequence[str], encodings: Sequence[str]) -> str:
+    return f"Read as {' and '.join(readers)}" + (f", in {' and '.join(encodings)}" if encodings else "")
+
+
+def _survey_report(survey: Survey) -> dict[str, Any]:
+    """The readers, the encodings, and what was left out."""
+    names = (
+        name.upper().removesuffix("-SIG").replace("ASCII", "UTF-8").replace("INDOWS", "indows")
+        for name in survey.encodings
+    )
+    left_out = (
+        {"reason": str(reason), "count": number, "example": survey.examples[reason]}
+        for reason, number in survey.left_out.most_common()
+    )
+    return {
+        "readers": tuple(dict.fromkeys(survey.readers)),
+        "encodings": tuple(dict.fromkeys(names)),
+        "left_out": tuple(left_out),
+    }
+
+
+def _notes(found: Findings) -> list[str]:
+    """The readers' notes, and then one for each reason why entries are in no turn."""
+    examples, counts = found.survey.examples, found.survey.left_out.most_common()
+    left_out = (f"Not in a turn: {reason} ({number:,}), as at {examples[reason]}." for reason, number in counts)
+    return [*_abridged(found.notes), *left_out]
 
 
 def import_files(
@@ -115,13 +160,13 @@ def import_files(
             if listener:
                 listener(stage, (number + fraction) / len(groups))
 
-        return read_placed(group[0], found, along=group[1], layout=layout, listener=tell)
+        return read_placed(group[0], found, along=group[1], layout=layout, listener=tell, split_by_name=not split)
 
     def into(store: Store) -> ImportReport:
         overruled = unscored = 0
         names = [path.name.encode(errors="replace").decode() for path in paths]
         with store.imports.batch(names, guesser=guesser) as batch:
-            placed = chain.from_iterable(starmap(read, enumerate(groups)))
+            placed = _with_original_ids(chain.from_iterable(starmap(read, enumerate(groups))), store, found)
             for index, (place, dialog) in enumerate(placed):
                 overruled += split == "train" and dialog.split == "test"
                 if labeled is not None and index >= labeled:
@@ -154,9 +199,12 @@ def import_files(
             related = {slot for pair in declared.schema.rules for slot in pair}
             for domain, name in sorted(related - store.ontology().schema.slots.keys())[:20]:
                 notes.append(f"{schema}: a relation names {domain}.{name}, which is no slot of the project yet.")
-        counts = {name: batch.counts[name] for name in ("added", "repeated", "attached", "held", "suggested")}
+        counts: dict[str, Any] = {
+            name: batch.counts[name] for name in ("added", "repeated", "attached", "held", "suggested")
+        }
         sizes = {domain: len(table) for domain, table in batch.tables.items()}
-        return ImportReport(**counts, tables=sizes, notes=tuple(_abridged(notes)), totals=store.dialogs.totals())
+        totals, how = store.dialogs.totals(), _survey_report(found.survey)
+        return ImportReport(**counts, **how, tables=sizes, notes=tuple(_notes(found)), totals=totals)
 
     if isinstance(project, Project):
         return into(project.store)
@@ -164,6 +212,60 @@ def import_files(
         return report
     with Project.open(project) as opened:
         return into(opened.store)
+
+
+def _with_original_ids(placed: Placed, store: Store, found: Findings) -> Placed:
+    """Give the dialogs of a CSV export their ids back, where a spreadsheet has rewritten them."""
+    altered = cache(lambda: _AlteredIds(store.dialogs.digests()))
+    for place, dialog in placed:
+        if found.survey.readers[-1] == spreadsheet.NAME and (name := altered().original(dialog, place)) != dialog.id:
+            found.notes.append(f"{place}: took {dialog.id!r} for {name!r}, which a spreadsheet rewrote.")
+            dialog = replace(dialog, id=name)
+        yield place, dialog
+
+
+class _AlteredIds:
+    """Finds the dialog that a row of the CSV export means, after a spreadsheet has rewritten its id: 007 as 7."""
+
+    def __init__(self, digests: Mapping[str, str]) -> None:
+        self._digests = digests
+        self._alike: defaultdict[str, list[str]] = defaultdict(list)
+        for name in digests:
+            self._alike[self._likeness(name, digests[name])].append(name)
+        self._alike.pop("", None)
+
+    @staticmethod
+    def _likeness(name: str, words: str) -> str:
+        """What stays of an id: six digits of a number, or of a date only the words of its dialog."""
+        if _NUMBER.fullmatch(name):
+            return f"{_number(name):.5e}"
+        return words if _DATE.fullmatch(name) else ""
+
+    def original(self, dialog: Dialog, place: str) -> str:
+        """The project's id for this dialog, or its own if it is new. Refuses one that cannot be told from another."""
+        name, words = dialog.id, digest(dialog.turns)
+        if self._digests.get(name) == words:
+            return name
+        is_rounded, alike = bool(ROUNDED.fullmatch(name)), self._alike.get(self._likeness(name, words), [])
+        if _NUMBER.fullmatch(name) and not is_rounded:
+            # A spreadsheet keeps 15 digits.
+            alike = [other for other in alike if math.isclose(_number(other), _number(name), rel_tol=1e-14)]
+        same = [other for other in alike if self._digests[other] == words]
+        if len(same) == 1:
+            return same[0]
+        if name in self._digests:
+            cause = f"the project's dialog {name[:60]!r} has different text. A spreadsheet may have changed a message"
+        elif alike or is_rounded:
+            cause = f"the id {name!r} may be {repr(alike[0]) if alike else 'another'}, rewritten by a spreadsheet"
+        else:
+            return name
+        raise BadInput(
+            f"{place}: {cause}, as it turns 007 into 7. Open the export with its columns as text, and correct it there."
+        )
+
+
+def _number(number: str) -> float:
+    return float(number.replace(",", "."))
 
 
 def _lacks_evidence(store: Store, guesser: str) -> bool:
@@ -217,7 +319,8 @@ class Preview:
 
     problem: str = ""  # the refusal that an import would meet
     notes: Sequence[str] = ()
-    formats: Sequence[str] = ()
+    readers: Sequence[str] = ()
+    encodings: Sequence[str] = ()
     survey: Survey = field(default_factory=Survey)
     first: Sequence[Dialog] = ()
     dialogs: int = 0
@@ -227,32 +330,41 @@ class Preview:
     schema: Schema | None = None
 
 
-def preview_dialogs(paths: Sequence[Path], layout: Layout) -> Preview:
-    """Read the start of the files, as an import with this layout would."""
+def preview_dialogs(store: Store, paths: Sequence[Path], layout: Layout) -> Preview:
+    """Read the start of the files, as an import into this project with this layout would."""
     found, first = Findings(), []
+    seen: dict[str, tuple[str, str]] = {}  # each id's place and digest
     dialogs = labeled = 0
     problem, deadline = "", None
-    placed = (
-        dialog
+    read = (
+        placed
         for path, along in together(paths)
-        for _, dialog in read_placed(path, found, along=along, layout=layout, most_rows=MOST_ROWS)
+        for placed in read_placed(path, found, along=along, layout=layout, most_rows=MOST_ROWS, split_by_name=True)
     )
     try:
-        for dialog in placed:
+        for place, dialog in _with_original_ids(read, store, found):
             dialogs += 1
             labeled += dialog.labeled
             deadline = deadline or time.monotonic() + SECONDS
+            if seen.setdefault(dialog.id, (place, words := digest(dialog.turns)))[1] != words:
+                raise id_clash(place, dialog.id)
             if dialogs <= SHOWN:
                 first.append(dialog)
             elif time.monotonic() > deadline:
                 found.survey.cut_short = True
                 break
+        # Where only the first rows were read, a conversation may lack its later ones, and so differ from the project's.
+        for name, words in {} if found.survey.has_partial else store.dialogs.digests(list(seen)).items():
+            if seen[name][1] != words:
+                raise id_clash(seen[name][0], name)
     except BadInput as error:
         problem = str(error)
     finally:
-        placed.close()
-    is_whole = not (found.survey.cut_short or problem)
-    return Preview(problem, _abridged(found.notes), found.formats, found.survey, first, dialogs, labeled, is_whole)
+        read.close()
+    how, is_whole = _survey_report(found.survey), not (found.survey.cut_short or problem)
+    return Preview(
+        problem, _notes(found), how["readers"], how["encodings"], found.survey, first, dialogs, labeled, is_whole
+    )
 
 
 def preview_tables(path: Path, layout: Layout) -> Preview:

@@ -9,6 +9,9 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 
 DONTCARE = "dontcare"
+# The key of `Turn.extra` for what happened during an answer and is not speech, such as a tool call. Each entry has
+# a "kind", a "text", and "at", the number of the answer's characters that came before it.
+ASIDES = "asides"
 
 Split = Literal["train", "dev", "test"]
 Origin = Literal["import", "chat"]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from peewee import JOIN, SQL, fn
+from peewee import JOIN, SQL, chunked, fn
 
 from turnwise.storage.content import digest, read_body
 from turnwise.storage.db import suggestions
@@ -148,6 +148,12 @@ class Dialogs:
             (fold(name),),
         )
         return [author for (author,) in rows]
+
+    def digests(self, ids: Sequence[str] | None = None) -> dict[str, str]:
+        """The hash of each dialog's words by its id: of all, or of those among `ids` that the project has."""
+        query = DialogRow.select(DialogRow.name, DialogRow.digest).where(shown(DialogRow.batch))
+        pages = [query] if ids is None else (query.where(DialogRow.name.in_(page)) for page in chunked(ids, PAGE))
+        return {name: words for page in pages for name, words in self._database.rows(page)}
 
     def number(self, dialog_id: str) -> int:
         """The dialog's row number, which is its place in the import order."""

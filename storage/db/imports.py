@@ -88,6 +88,12 @@ def import_lock(folder: Path, *, wait: float = WAIT_SECONDS) -> Iterator[None]:
         yield
 
 
+def id_clash(place: str, name: str) -> BadInput:
+    return BadInput(
+        f"{place}: the id {name!r} already belongs to a dialog with different text. Give one of the two another id."
+    )
+
+
 def sweep(database: Database) -> None:
     """Delete the unfinished batches, in short transactions. The caller holds the import lock."""
     for batch in _unfinished(database):
@@ -261,10 +267,7 @@ class ImportBatch:
         for prepared in (prepared for name, prepared in waiting.items() if name in known):
             number, digest, split = known[prepared.name]
             if digest != prepared.digest:
-                raise BadInput(
-                    f"{prepared.place}: the id {prepared.name!r} already belongs to a dialog with different text. "
-                    "Give one of the two another id."
-                )
+                raise id_clash(prepared.place, prepared.name)
             self.other_split += prepared.own_split not in (None, split)
             if prepared.labeled:
                 relabeled.append((number, split, prepared.labeled))

@@ -1,27 +1,32 @@
 """Reading dialogs from files in any format. A file's content decides its format, never its name."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby
+from itertools import accumulate, chain, groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import IO
 
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats import native, spellings
-from turnwise.storage.formats.corpora import Reader, convlab, dstc2, multiwoz, schema_guided
-from turnwise.storage.formats.io import archives
-from turnwise.storage.formats.io.sources import Source, unpacked
+from turnwise.storage.formats import native, spellings, spreadsheet
+from turnwise.storage.formats.corpora import Reader, conventions, convlab, dstc2, multiwoz, schema_guided
+from turnwise.storage.formats.io.archives import is_archive, unpacked
+from turnwise.storage.formats.io.sources import Source, UnknownFormat
+from turnwise.storage.formats.logs.assembly import Assembly
 from turnwise.storage.formats.logs.layout import Layout, LogJob, Survey
 from turnwise.storage.formats.logs.speakers import usual_side
-from turnwise.storage.formats.registry import READERS, LogReader, detect
-from turnwise.storage.records import Dialog
+from turnwise.storage.formats.registry import READERS, Opened, corpus_reader, open_logs
+from turnwise.storage.records import Dialog, Split
 from turnwise.storage.schema import Ontology, Schema
 
 # Called with a stage's name and how much of it is done, from 0 to 1.
 Listener = Callable[[str, float], None]
+Placed = Iterator[tuple[str, Dialog]]
 
 _DIALOGS_A_REPORT = 64
+_NBEST = attrgetter("nbest")
 _ANNOTATION_KEYS = {spellings.KEY, *(key for reader in READERS for key in reader.annotation_keys)}
 
 
@@ -32,7 +37,6 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     implied: dict[str, Schema] = field(default_factory=dict)
     bundled: list[Ontology] = field(default_factory=list)
-    formats: list[str] = field(default_factory=list)
     survey: Survey = field(default_factory=Survey)
 
 
@@ -43,11 +47,9 @@ def read_dialogs(path: Path | str, layout: Layout | None = None) -> Iterator[Dia
 
 def together(paths: Sequence[Path]) -> list[tuple[Path, list[Path]]]:
     """Group the paths for `read_placed`: each alone, or all as one if they are a corpus's separate files."""
-    if len(paths) > 1 and all(map(Path.is_file, paths)):
-        sources = list(map(Source.of_file, paths))
-        has_companion = any(reader.uses(source) for reader in READERS for source in sources)
-        if has_companion and not any(archives.is_archive(source.head(archives.HEAD_BYTES)) for source in sources):
-            return [(paths[0], list(paths[1:]))]
+    sources = list(map(Source.of_file, paths)) if paths[1:] and all(map(Path.is_file, paths)) else []
+    if any(reader.uses(source) for reader in READERS for source in sources) and not any(map(is_archive, sources)):
+        return [(paths[0], list(paths[1:]))]
     return [(path, []) for path in paths]
 
 
@@ -59,56 +61,113 @@ def read_placed(
     layout: Layout | None = None,
     listener: Listener | None = None,
     most_rows: int | None = None,
-) -> Iterator[tuple[str, Dialog]]:
+    split_by_name: bool = False,
+) -> Placed:
     """Each dialog with its place in the files, for messages.
 
     `along` are more files of the same corpus. `found` collects notes, schemas and tables. `most_rows` cuts a log short.
+    With `split_by_name`, a file that is named just for a split gives it to its dialogs that have none.
     """
     with nullcontext([*map(Source.of_file, (path, *along))]) if along else unpacked(path) as unread:
         layout, progress, findings = layout or Layout(), _Progress(unread, listener), found or Findings()
         job = LogJob(layout, findings.notes, findings.survey, most_rows, progress.tell)
-        sources = [replace(source, encoding=layout.encoding) for source in map(progress.watching, unread)]
-        detected = list(zip(sources, detect(sources, job, path), strict=True))
-        readers = [reader for reader in READERS if any(reader is each for _, each in detected)]
-        rest = [source for source, reader in detected if not reader]
-        unused = [source for source in rest if not any(reader.uses(source) for reader in readers)]
-        if along and unused:
-            raise BadInput(
-                f"{unused[0].name} is not a format I know, nor a part of the other files' corpus. "
-                f"{Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
-            )
-        domains: set[str] = set()
-        spoken = False
-        for reader, run in groupby((pair for pair in detected if pair[1]), lambda pair: pair[1]):
-            assert reader
-            if reader.name not in findings.formats:
-                findings.formats.append(reader.name)
-            is_corpus = isinstance(reader, Reader) and reader.bundled
-            for count, placed in enumerate(_read(reader, [source for source, _ in run], sources, job)):
-                dialog = placed[1]
-                if not count:
-                    _note_unread_answers(*placed, job.notes)
-                if is_corpus:
-                    domains.update(schema_guided.services(dialog))
-                for turn in dialog.turns:
-                    if turn.nbest:
-                        spoken = True
-                if not count % _DIALOGS_A_REPORT:
-                    progress.tell("Importing")
-                yield placed
-        if found is None:
-            return
-        for reader in readers:
-            found.implied[reader.name] = reader.implied
-            if reader.bundled:
-                found.bundled.append(reader.bundled(list(filter(reader.uses, rest)), domains, found.notes))
-        if spoken:
-            # A native file cannot declare the roles of its N-best acts, and spoken systems share DSTC2's names.
-            found.implied[dstc2.READER.name] = Schema(roles=dstc2.ROLES)
-        if names := [source.filename for source in unused]:
-            advice = " If one is a raw log, import it by itself." if readers else ""
-            listed = f"{', '.join(names[:20])}{' and more' if names[20:] else ''}"
-            found.notes.append(f"{path}: no dialogs in {listed}.{advice}")
+        sources = [replace(source, given_encoding=layout.encoding) for source in map(progress.watching, unread)]
+        readers = {source: corpus_reader(source, job, is_alone=not sources[1:]) for source in sources}
+        # Files beside a corpus or a native file are not tried as logs: a README may well quote a dialog.
+        own = [source for source in sources if readers[source]]
+        placed = _read_corpora(readers, path, job, found, bool(along)) if own else _read_logs(sources, path, job)
+        splits = _splits_by_name(own or sources, path) if split_by_name else {}
+        for place, dialog in placed:
+            if not dialog.split and (name := next((name for name in splits if place.startswith(name)), None)):
+                note = f"{name} is named for the {splits[name]} split, so its dialogs went there. {Remedy.CHOOSE_SPLIT}"
+                job.notes.extend([] if note in job.notes[-1:] else [note])
+                dialog = replace(dialog, split=splits[name])
+            yield place, dialog
+
+
+def _splits_by_name(sources: Sequence[Source], path: Path) -> dict[str, Split]:
+    """The files that are named like test.json or test-00000-of-00001.parquet. An archive of one has its own."""
+    names = {source.name: source.filename for source in sources if sources[1:] or path.is_dir()}
+    names |= {str(path): path.name} if path.is_file() else {}
+    stems = {name: re.sub(r"(-\d+-of-\d+.*)?(\.\w+)*$", "", file).lower() for name, file in names.items()}
+    known: dict[str, Split] = {**conventions.SPLITS, "valid": "dev"}
+    return {name: known[stem] for name, stem in stems.items() if stem in known}
+
+
+def _read_corpora(
+    readers: dict[Source, Reader | None], path: Path, job: LogJob, found: Findings | None, is_exact: bool
+) -> Placed:
+    used = [reader for reader in READERS if any(reader is each for each in readers.values())]
+    rest = [source for source, reader in readers.items() if not reader]
+    unused = [source for source in rest if not any(reader.uses(source) for reader in used)]
+    if is_exact and unused:
+        raise BadInput(
+            f"{unused[0].name} is not a format I know, nor a part of the other files' corpus. "
+            f"{Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
+        )
+    domains: set[str] = set()
+    is_spoken = False
+    for reader, run in groupby(filter(readers.get, readers), readers.get):
+        assert reader
+        job.survey.readers.append(reader.name)
+        read = reader.read_proposed if job.layout.proposals and reader.read_proposed else reader.read
+        for count, (place, dialog) in enumerate(read(list(run), list(readers))):
+            if not count:
+                _note_unread_answers(place, dialog, job.notes)
+            if not count % _DIALOGS_A_REPORT:
+                job.tell("Importing", None)
+            domains.update(schema_guided.services(dialog) if reader.bundled else ())
+            is_spoken = is_spoken or any(map(_NBEST, dialog.turns))
+            yield place, dialog
+    for reader in used if found else ():
+        assert found
+        found.implied[reader.name] = reader.implied
+        if reader.bundled:
+            found.bundled.append(reader.bundled(list(filter(reader.uses, rest)), domains, found.notes))
+    if found and is_spoken:
+        # A native file cannot declare the roles of its N-best acts, and spoken systems share DSTC2's names.
+        found.implied[dstc2.READER.name] = Schema(roles=dstc2.ROLES)
+    _note_unused(unused, path, job, " If one is a raw log, import it by itself.")
+
+
+def _read_logs(sources: Sequence[Source], path: Path, job: LogJob) -> Placed:
+    unknown: dict[Source, UnknownFormat] = {}
+
+    def opened() -> Iterator[Opened]:
+        for source in sources:
+            try:
+                for log in open_logs(source, job, is_alone=not sources[1:]):
+                    job.survey.readers.append(log.reader)
+                    if not log.name.startswith(f"{source.name}, sheet") and source.head() != b"PAR1":
+                        job.survey.encodings.append(source.encoding)
+                        source.note_encoding(job.notes)
+                    yield log
+            except UnknownFormat as error:
+                unknown[source] = error
+
+    assembly, has_logs = Assembly(job), False
+    for _, run in groupby(opened(), lambda log: log.reader if log.spans_files else log.name):
+        if (first := next(run)).reader == spreadsheet.NAME:
+            yield from first.content
+            continue
+        has_logs = True
+        rest = chain.from_iterable(log.content for log in run)  # noqa: B031 (the rest of the same run)
+        yield from assembly.dialogs(chain(first.content, rest), first.name)
+    if len(unknown) == len(sources):
+        first_cause = next(map(str, unknown.values()), "")
+        raise BadInput(
+            first_cause
+            if len(sources) == 1
+            else f"{path} is a folder or an archive with no file in a format I know. {first_cause}"
+        )
+    if has_logs:
+        assembly.finish(str(path))
+    _note_unused(list(unknown), path, job, "")
+
+
+def _note_unused(sources: Sequence[Source], path: Path, job: LogJob, advice: str) -> None:
+    if listed := ", ".join(source.filename for source in sources[:20]):
+        job.notes.append(f"{path}: no dialogs in {listed}{' and more' if sources[20:] else ''}.{advice}")
 
 
 class _Progress:
@@ -117,54 +176,25 @@ class _Progress:
     def __init__(self, sources: Sequence[Source], listener: Listener | None) -> None:
         self._listener = listener
         *starts, total = accumulate((source.size for source in sources), initial=0)
-        self._starts = {source.name: start for source, start in zip(sources, starts, strict=True)}
-        self._total = max(total, 1)
+        self._starts, self._total = dict(zip(sources, starts, strict=True)), max(total, 1)
         self._open: list[tuple[Source, IO[bytes]]] = []
-        self._last: Source | None = None
 
     def watching(self, source: Source) -> Source:
         """The source, with its streams tracked."""
 
         def open_bytes() -> IO[bytes]:
-            stream = source.open_bytes()
-            self._open = [*(pair for pair in self._open if not pair[1].closed), (source, stream)]
-            self._last = source
-            return stream
+            self._open = [*(pair for pair in self._open if not pair[1].closed), (source, source.open_bytes())]
+            return self._open[-1][1]
 
         return replace(source, open_bytes=open_bytes)
 
-    def tell(self, stage: str, fraction: float | None = None) -> None:
+    def tell(self, stage: str, fraction: float | None) -> None:
         """Report a stage. `fraction` is of the current file; without it, nothing is reported while no file is open."""
-        if not self._listener or not self._last:
-            return
-        if fraction is not None:
-            source, done = self._last, fraction * self._last.size
-        elif reading := next((pair for pair in reversed(self._open) if not pair[1].closed), None):
-            source, done = reading[0], reading[1].tell()
-        else:
-            return
-        self._listener(stage, min((self._starts[source.name] + done) / self._total, 1.0))
-
-
-def _read(
-    reader: Reader | LogReader, own: Sequence[Source], siblings: Sequence[Source], job: LogJob
-) -> Iterator[tuple[str, Dialog]]:
-    if isinstance(reader, Reader):
-        read = reader.read_proposed if job.layout.proposals and reader.read_proposed else reader.read
-        return read(own, siblings)
-    return (placed for source in own for placed in _noting_silence(reader.read(source, job), source.name, job.notes))
-
-
-def _noting_silence(dialogs: Iterator[tuple[str, Dialog]], name: str, notes: list[str]) -> Iterator[tuple[str, Dialog]]:
-    """Pass the dialogs on, and add a note if one side never speaks. Some help desks call their agents "user"."""
-    asked = answered = False
-    for placed in dialogs:
-        asked = asked or any(turn.user for turn in placed[1].turns)
-        answered = answered or any(turn.system for turn in placed[1].turns)
-        yield placed
-    if asked != answered:
-        side, remedy = ("agent", Remedy.CHOOSE_AGENT) if asked else ("user", Remedy.CHOOSE_USER)
-        notes.append(f"{name}: the {side} never speaks. {remedy}")
+        for source, stream in reversed(self._open):
+            if self._listener and (fraction is not None or not stream.closed):
+                done = stream.tell() if fraction is None else fraction * source.size
+                self._listener(stage, min((self._starts[source] + done) / self._total, 1.0))
+                return
 
 
 def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:

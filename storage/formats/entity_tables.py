@@ -11,9 +11,10 @@ from typing import Any
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.io import workbooks
+from turnwise.storage.formats.io.archives import unpacked
 from turnwise.storage.formats.io.json_values import at, check_unwrapped, whole_values
 from turnwise.storage.formats.io.rows import Table, find_table, open_sheets, text_sheet
-from turnwise.storage.formats.io.sources import Source, unpacked, with_encoding
+from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.jsontext import as_object, as_text
 from turnwise.storage.records import check_name, check_text
 from turnwise.storage.schema import Entity
@@ -42,7 +43,7 @@ def read_tables(path: Path, notes: list[str] | None = None, *, encoding: str | N
     with _files(path, reader.notes) as sources:
         for source in sources:
             try:
-                found = reader.tables(replace(source, encoding=encoding))
+                found = reader.tables(replace(source, given_encoding=encoding))
             except _NoEntities as error:
                 if len(sources) == 1:
                     raise
@@ -122,7 +123,7 @@ class _Reader:
         stem = PurePath(source.filename).stem
         if not workbooks.is_workbook(source):
             return [(source.name, stem, self._from_text(source))]
-        with open_sheets(source, self.notes) as sheets:
+        with open_sheets(source) as sheets:
             found = [table for sheet in sheets if (table := find_table(sheet, self.notes))]
             if not found:
                 raise BadInput(f"{source.name} is empty.")
@@ -133,7 +134,7 @@ class _Reader:
     def _from_text(self, source: Source) -> list[Entity]:
         if source.head().startswith((b"PK\x03\x04", b"%PDF")):
             raise BadInput(f"{source.name} is not a format I know. An entity table is {_KINDS}.")
-        source = with_encoding(source, self.notes)
+        source.note_encoding(self.notes)
         text = source.read_whole()
         if control := _CONTROL.search(text):
             line = text.count("\n", 0, control.start()) + 1
@@ -143,7 +144,7 @@ class _Reader:
             raise BadInput(f"{source.name} is empty.")
         if text.lstrip().startswith(("{", "[")):
             return self._from_json(text, source.name)
-        if not (table := find_table(text_sheet(source, self.notes), self.notes)):
+        if not (table := find_table(text_sheet(source), self.notes)):
             raise BadInput(f"{source.name} has no header.")
         return self._from_rows(table)
 

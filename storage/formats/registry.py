@@ -1,30 +1,38 @@
-"""The formats that Turnwise reads, and the detection of a file's format from its content.
+"""The formats that Turnwise reads, and how a file's content decides which one it is in.
 
-To add a format, write a module with a `Reader` and list it in `READERS`. A kind of raw log goes in `LOG_READERS`.
+To add a corpus, write a module with a `Reader` and list it in `READERS`. A program's export goes in `RECORD_READERS`.
 """
 
-import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import native, schema_file, spreadsheet
 from turnwise.storage.formats.corpora import Reader, convlab, crosswoz, dstc2, multiwoz, multiwoz22, schema_guided
-from turnwise.storage.formats.io import workbooks
-from turnwise.storage.formats.io.json_values import at, check_unwrapped, open_json, whole_values
-from turnwise.storage.formats.io.sources import NotUnicode, Source
-from turnwise.storage.formats.logs import chats, tables, transcripts
-from turnwise.storage.formats.logs.layout import LogJob
-from turnwise.storage.records import Dialog
+from turnwise.storage.formats.io import parquet, workbooks
+from turnwise.storage.formats.io.json_values import at, check_unwrapped, first_turns, whole_values
+from turnwise.storage.formats.io.rows import Sheet, open_sheets, sample, text_sheet
+from turnwise.storage.formats.io.sources import Source, UnknownFormat
+from turnwise.storage.formats.logs import bots, chats, general, help_desks, labeling_tools, messengers, transcripts
+from turnwise.storage.formats.logs.columns import IDS, has_any
+from turnwise.storage.formats.logs.layout import NO_COLUMN, LogJob
+from turnwise.storage.formats.logs.records import (
+    Log,
+    Record,
+    RecordReader,
+    json_entries,
+    json_levels,
+    parquet_entries,
+    table_entries,
+)
 from turnwise.storage.schema import Schema
 
-_CORPUS_KEYS = re.compile(r'"(?:turns|log|usr|sys)"')
-_START_BYTES = 2 * limits.MEGABYTE
-
+_BINARY = re.compile(r"[\x00-\x08\x1a]|^%PDF")
+_CORPUS_KEYS = re.compile(rb'"(?:turns|log|usr|sys)"')
 
 # The first that recognises a file reads it. Formats whose corpus is one JSON object come first, since the others
 # would search all of that object for "turns".
@@ -37,144 +45,164 @@ READERS = (
     convlab.READER,
     Reader(
         "native JSON Lines",
-        lambda source: native.recognises(source) and not chats.has_messages_as_turns(source),
+        lambda source: native.recognises(source) and not any(map(chats.are_messages, first_turns(source))),
         native.read,
         annotation_keys=(native.RESERVED,),
         read_proposed=partial(native.read, proposals=True),
     ),
 )
+RECORD_READERS = (*help_desks.READERS, *messengers.READERS, *bots.READERS, *labeling_tools.READERS)
 
 
-@dataclass(frozen=True)
-class LogReader:
-    """How to recognise and read one kind of raw log or spreadsheet, given the user's choices."""
+class Opened(NamedTuple):
+    """A file or a sheet whose reader has been found."""
 
     name: str
-    # The last argument is true when no reader fits. A near miss is then accepted, so that `read` can say what it lacks.
-    recognises: Callable[[Source, LogJob, bool], bool]
-    read: Callable[[Source, LogJob], Iterator[tuple[str, Dialog]]]
-
-
-_CHATS = LogReader("chats in JSON", chats.recognises, chats.read)
-LOG_READERS = (
-    _CHATS,
-    LogReader(
-        "Turnwise's CSV export",
-        lambda source, job, _: not job.layout.columns and spreadsheet.recognises(source),
-        lambda source, job: spreadsheet.read([source], job.notes, proposals=job.layout.proposals),
-    ),
-    LogReader("logs in CSV, TSV or Excel", tables.recognises, tables.read),
-    LogReader('"User: …" transcripts', transcripts.recognises, transcripts.read),
-)
+    reader: str
+    content: Iterator[Any]  # excerpts or, from Turnwise's CSV export, dialogs with their places
+    spans_files: bool = False
 
 
 def read_any_schema(path: Path, notes: list[str]) -> Schema:
     """Read a schema file in a corpus's own format, or else in the native one."""
-    text = Source.of_file(path).read_whole()
-    values = whole_values(text, str(path)) if text.lstrip().startswith(("{", "[")) else []
+    source = Source.of_file(path)
+    values = whole_values(source.read_whole(), str(path)) if source.is_json else []
     for reader in READERS:
         with at(str(path)):
             if len(values) == 1 and reader.is_schema(values[0]):
                 return reader.read_schema(values[0])
     # The native reader parses the file again, and two parsed copies of a large one would be too much memory.
-    del text, values
+    del values
     return schema_file.read_schema(path, notes)
 
 
-def detect(sources: Sequence[Source], job: LogJob, path: Path) -> list[Reader | LogReader | None]:
-    """Each file's reader, or None. Raises if no file has one."""
-    alone = len(sources) == 1
-    readers: list[Reader | LogReader | None] = []
-    for source in sources:
-        try:
-            readers.append(_detect(source, alone=alone))
-        except BadInput:
-            # A log may fail as a corpus's JSON: a transcript can start with "[", and one key can hold all the chats.
-            if not (reader := _detect_log(source, job, lenient=False, quiet=True)):
-                raise
-            readers.append(reader)
-    # Files beside a corpus or a native file are not tried as logs: a README may well quote a dialog.
-    if not any(isinstance(reader, Reader) for reader in readers):
-        pairs = zip(sources, readers, strict=True)
-        readers = [reader or _detect_log(source, job, lenient=False, quiet=not alone) for source, reader in pairs]
-    if not any(readers):
-        readers = [_detect_log(source, job, lenient=True, quiet=not alone) for source in sources]
-    if not any(readers):
-        what = "is a folder with no file in a format I know" if path.is_dir() else "is not a format I know"
-        *others, last = [reader.name for reader in LOG_READERS] + [reader.name for reader in READERS]
-        raise BadInput(
-            f"{path} {what}. Turnwise reads {'; '.join(others)}; and {last}, zipped or not. "
-            f"{Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
-        )
-    return readers
-
-
-def _detect(source: Source, *, alone: bool) -> Reader | None:
+def corpus_reader(source: Source, job: LogJob, *, is_alone: bool) -> Reader | None:
+    """The reader of a corpus or of the native format that recognises the file, if any does."""
     # Some of what corpora keep beside their dialogs is not valid JSON, or is too large or too plentiful to parse.
-    if not alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
+    if not is_alone and (multiwoz.is_companion(source) or dstc2.uses(source)):
         return None
     if dstc2.is_log(source):
         return dstc2.READER
+    # One search saves each reader from parsing a log's first value, which may hold all of its chats.
+    is_large = source.size > limits.MEGABYTE
+    if not source.is_json or (is_large and not _CORPUS_KEYS.search(source.head(2**22).replace(b"\x00", b""))):
+        return None
     try:
-        with open_json(source) as stream:
-            opening = stream.peek()
-        if alone:
-            with source.open_text() as text:
-                check_unwrapped(text.read(4096), source.name)
-    except NotUnicode:
-        if source.head().lstrip()[:1] in (b"{", b"["):
+        return next((reader for reader in READERS if reader.recognises(source)), None)
+    except BadInput:
+        # A log whose chats have "turns" may all stand under one key, and be too large for a corpus's reader.
+        if not (is_large and _json_route(source, job)):
             raise
         return None
-    if alone and not opening:
-        raise BadInput(f"{source.name} is empty.")
-    if opening == "{" and source.size > _START_BYTES and not _has_corpus_keys(source):
-        return None
-    return next((reader for reader in READERS if reader.recognises(source)), None)
 
 
-def _has_corpus_keys(source: Source) -> bool:
-    """Whether the file could be a corpus at all. One search saves each reader from parsing a long first value."""
-    with source.open_text() as text:
-        start = text.read(64 * 1024)
-        return bool(_CORPUS_KEYS.search(start) or _CORPUS_KEYS.search(start + text.read(limits.DIALOG_CHARACTERS)))
+def open_logs(source: Source, job: LogJob, *, is_alone: bool) -> Iterator[Opened]:
+    """The logs in a file, each open until the next is asked for. It raises `UnknownFormat` if there is none."""
+    if source.is_json:
+        route, recognises, reader = _json_route(source, job) or ("", lambda _: False, None)
+        yield _read(Log(source.name, source, job, partial(json_entries, source, route, recognises)), reader)
+    elif source.head() == parquet.MARK:
+        yield _read(Log(source.name, source, job, partial(parquet_entries, source)))
+    elif workbooks.is_workbook(source):
+        with open_sheets(source) as sheets:
+            yield from _open_sheets(sheets, source, job)
+    else:
+        yield _open_text(source, job, is_alone)
 
 
-def _detect_log(source: Source, job: LogJob, *, lenient: bool, quiet: bool) -> LogReader | None:
-    """The log reader for a file. If there is none, the first reader's error is raised, unless `quiet`."""
-    failure: BadInput | None = None
-    start = source if source.size <= _START_BYTES or workbooks.is_office(source) else _start(source)
-    # Near misses are tried in reverse, since a transcript with commas looks like a table more often than the opposite.
-    for reader in reversed(LOG_READERS) if lenient else LOG_READERS:
-        try:
-            if reader.recognises(source if reader is _CHATS else start, job, lenient):
+def _named_reader(records: Sequence[Record], job: LogJob) -> RecordReader | None:
+    """The reader of the program that wrote these records. One who names the columns gets the general reader."""
+    given = {part for part, name in job.layout.columns.items() if (part, name) != ("order", NO_COLUMN)}
+    for reader in RECORD_READERS if given <= {"id"} else ():
+        for record in filter(reader.recognises, records[:20]):
+            if not (reader.finds_conversations and (given or has_any(record, *IDS[:3]))):
                 return reader
-        except NotUnicode as error:
-            # JSON is tried as Unicode only, and a binary file is simply no format that we know.
-            if reader is not _CHATS and not source.is_binary():
-                # In a folder, a log with one damaged character must get its reader, and so be refused and not skipped.
-                if quiet and not lenient and _fits_despite_damage(reader, source, job):
-                    return reader
-                failure = failure or error
-        except BadInput as error:
-            if workbooks.is_office(source) or not source.is_binary():
-                failure = failure or error
-    if failure and not quiet:
-        raise failure
     return None
 
 
-def _start(source: Source, *, replace_errors: bool = False) -> Source:
-    """The first lines as a source of their own, which saves a pass over a large file."""
-    head = source.head(_START_BYTES)
-    if replace_errors:
-        head = head.decode(errors="replace").encode()
-    elif b"\x00" not in head[:1024]:
-        head = head[: head.rfind(b"\n") + 1] or head
-    return replace(source, open_bytes=lambda: io.BytesIO(head), size=len(head))
+def _json_route(source: Source, job: LogJob) -> tuple[str, Callable[[Record], bool], RecordReader | None] | None:
+    """How deep a JSON file's records lie, how to tell one, and their named reader."""
+    levels = json_levels(source, general.is_chat_with_id)
+    for route, records in levels.items():
+        if reader := _named_reader(records, job):
+            return route, reader.recognises, reader
+    for route, records in levels.items():
+        if any(general.recognises(job, record, is_outermost="[" not in route) for record in records):
+            return route, partial(general.recognises, job), None
+    return None
 
 
-def _fits_despite_damage(reader: LogReader, source: Source, job: LogJob) -> bool:
-    try:
-        return reader.recognises(_start(source, replace_errors=True), job, False)
-    except BadInput:
-        return False
+def _read(log: Log, reader: RecordReader | None = None) -> Opened:
+    reader = reader or _named_reader(log.sample, log.job)
+    name, excerpts = (reader.name, reader.read(log)) if reader else general.read(log)
+
+    def placed() -> Iterator[Any]:
+        try:
+            yield from excerpts
+        except BadInput as error:
+            raise BadInput(error if str(error).startswith(log.name) else f"{log.entry.place}: {error}") from None
+
+    return Opened(log.name, name, placed(), bool(reader and reader.finds_conversations))
+
+
+def _open_sheet(sheet: Sheet, source: Source, job: LogJob) -> Opened:
+    notes: list[str] = []
+    if not (table := general.table_of(sheet, job.layout, notes)):
+        raise UnknownFormat(f"{sheet.name} is empty.")
+    if spreadsheet.is_export(table) and not job.layout.columns:
+        opened = Opened(sheet.name, spreadsheet.NAME, spreadsheet.read(table, proposals=job.layout.proposals))
+    else:
+        opened = _read(Log(sheet.name, source, job, partial(table_entries, table), table.header[1]))
+    job.notes.extend(notes)
+    return opened
+
+
+def _open_sheets(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Iterator[Opened]:
+    """The sheet that the layout names, or else all those that hold a log."""
+    job.survey.sheets += [sheet.title for sheet in sheets if sheet.title not in job.survey.sheets]
+    wanted = job.layout.sheet
+    if not (
+        chosen := [
+            each for each in sheets if wanted is None or each.title.strip().casefold() == wanted.strip().casefold()
+        ]
+    ):
+        titles = ", ".join(repr(sheet.title) for sheet in sheets[:30]) or "none that is visible"
+        raise BadInput(f"{source.name} has no sheet {wanted or ''!r}. It has {titles}. {Remedy.CHOOSE_SHEET}")
+    unknown = {}
+    for sheet in chosen:
+        try:
+            yield _open_sheet(sheet, source, job)
+        except UnknownFormat as error:
+            unknown[repr(sheet.title)] = error
+    if len(unknown) == len(chosen):
+        raise max(unknown.values(), key=lambda error: len(str(error)))
+    if unknown:
+        job.notes.append(
+            f"{source.name}: found no log in the sheet {', '.join([*unknown][:20])}. {Remedy.CHOOSE_SHEET}"
+        )
+
+
+def _open_text(source: Source, job: LogJob, is_alone: bool) -> Opened:
+    with source.open_text(errors="replace") as text:
+        start = text.read(4096)
+    unknown = UnknownFormat(
+        f"{source.name} is not a format I know. Turnwise reads logs as CSV, Excel, Parquet, JSON or transcripts, its "
+        f"own exports, and {', '.join(reader.name for reader in READERS[:-1])}. {Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
+    )
+    if not start.strip() or _BINARY.search(start[:64]):
+        raise unknown if start.strip() else UnknownFormat(f"{source.name} is empty.")
+    sheet, style = text_sheet(source), transcripts.recognise(source, job, is_alone=is_alone)
+    rows = [cells for _, cells in sample(sheet.rows(), 20)]
+    if rows and not (style and general.is_plain_transcript(rows, style)):
+        try:
+            return _open_sheet(sheet, source, job)
+        except UnknownFormat as error:
+            # Prose has commas too, but not the same number on most lines.
+            unknown = error if 2 * [*map(len, rows)].count(max(len(rows[len(rows) // 2]), 2)) > len(rows) else unknown
+    elif is_alone and not style:
+        next(sheet.rows(), None)
+    if not style and is_alone:
+        check_unwrapped(start, source.name)
+    if not style:
+        raise unknown
+    return Opened(source.name, style, transcripts.read(source, job))

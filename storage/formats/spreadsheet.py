@@ -9,14 +9,13 @@ from typing import IO, Any, get_args
 
 from turnwise.storage import jsontext
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io import workbooks
 from turnwise.storage.formats.io.json_values import at, check_items
-from turnwise.storage.formats.io.rows import DELIMITERS, FIRST_ROWS, Sheet, Table, find_table, open_sheets, regrouped
-from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.io.rows import Sheet, Table, regrouped
 from turnwise.storage.formats.proposals import Proposed, TurnOffer
 from turnwise.storage.layers import ACTS, INTENTS, LABELS, STATE, LabelLayer, check_dialog
 from turnwise.storage.records import Dialog, Labeling, Provenance, Split, Turn, check_length
 
+NAME = "Turnwise's CSV export"
 COLUMNS = ("dialog_id", "turn", "user", "system", "state", "acts", "split", "author", "time")
 PROPOSAL_COLUMNS = ("proposed_state", "proposed_acts", "proposal_confidence", "proposal_model")
 # These come after all the others, which so keep their places of release 0.2. A dialog's labels are on its first row.
@@ -30,25 +29,27 @@ _LAYERS: tuple[LabelLayer[Any], ...] = (STATE, ACTS, INTENTS)
 # Some spreadsheets skip leading space, and some take the full-width signs too. Cells that already look guarded get
 # another apostrophe, so that removing one from whatever matches always gives the text back.
 _FORMULA = re.compile(r"'*(?:[\t\r\n]|[\s\x00]*[=+\-@＝＋－＠])")
+# A spreadsheet that splits on semicolons ignores our quotes, so a cell also starts after one, or on a new line.
+_INNER = r"(?<=[;\r\n]){}(?=(?:['\"\x00]|[^\S\r\n])*+[=+\-@＝＋－＠])"
+_INNER_FORMULA, _INNER_GUARD = re.compile(_INNER.format("")), re.compile(_INNER.format("'"))
 _EXCEL_CELL_CHARACTERS = 32_767
 
 # The key of `Turn.extra` for the cells of columns that somebody added.
 ADDED = "columns"
-
-_TEXT = {"dialog_id", "turn", "user", "system"}
-_HEAD_BYTES = 16 * 1024
 
 # A row's number in its sheet, and its filled cells by column.
 Cells = tuple[int, dict[str, str]]
 
 
 def guard(cell: str) -> str:
-    """Put an apostrophe before a cell that looks like a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
+    """Put an apostrophe before whatever a spreadsheet could take for a formula."""
+    cell = f"'{cell}" if _FORMULA.match(cell) else cell
+    return _INNER_FORMULA.sub("'", cell) if ";" in cell or not cell.isprintable() else cell
 
 
 def unguard(cell: str) -> str:
     """Undo `guard`."""
+    cell = _INNER_GUARD.sub("", cell) if "'" in cell else cell
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
@@ -76,7 +77,7 @@ def _write(proposed: Iterable[Proposed], output: IO[str], columns: Sequence[str]
             too_long |= max(map(len, safe)) > _EXCEL_CELL_CHARACTERS
             guarded |= safe != cells
             writer.writerow(safe)
-        lost["cells that look like formulas, so they start with an apostrophe, which import removes"] += guarded
+        lost["cells that look like formulas, so they get an apostrophe, which import removes"] += guarded
         lost[f"every cell within the {_EXCEL_CELL_CHARACTERS:,} characters that Excel takes"] += too_long
         lost["N-best lists"] += any(turn.nbest is not None for turn in dialog.turns)
         lost["meta"] += bool(dialog.meta)
@@ -114,42 +115,19 @@ def _dialog_cells(proposed: Proposed) -> dict[str, str]:
     return cells
 
 
-def recognises(source: Source) -> bool:
+def is_export(table: Table) -> bool:
     """Whether the header is the export's. A raw log can have its first four columns too, and a "state" of its own."""
-    if workbooks.is_workbook(source):
-        with open_sheets(source, []) as sheets:
-            return bool(_tables(sheets, []))
-    # The names are ASCII, so they show in any encoding.
-    head = source.head(_HEAD_BYTES).replace(b"\x00", b"").decode("ascii", "ignore")
-    lines = [] if head.lstrip().startswith(("{", "[")) else head.splitlines()[:FIRST_ROWS]
-    return any(_known(re.split(f"[{DELIMITERS}]", line.replace('"', ""))) for line in lines)
+    names = set(map(_name, table.header[1]))
+    return names >= set(COLUMNS[:4]) and ("acts" in names or names >= {"state", "split"})
 
 
 def _name(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip().casefold())
 
 
-def _known(headings: Sequence[str]) -> int:
-    """How many of the export's columns these are, or 0 if they are not its header."""
-    names = set(map(_name, headings)).intersection(COLUMNS)
-    is_header = names >= _TEXT and ("acts" in names or names >= {"state", "split"})
-    return len(names) if is_header else 0
-
-
-def _tables(sheets: Sequence[Sheet], notes: list[str]) -> list[Table]:
-    tables = (find_table(sheet, notes, _known) for sheet in sheets)
-    return [table for table in tables if table and _known(table.header.cells)]
-
-
-def read(sources: Sequence[Source], notes: list[str], *, proposals: bool = False) -> Iterator[tuple[str, Dialog]]:
-    for source in sources:
-        with open_sheets(source, notes) as sheets:
-            if not (tables := _tables(sheets, notes)):
-                raise BadInput(f"{source.name} starts as an export does, but its rows do not split as its header does.")
-            for table in tables:
-                with regrouped(_rows(table, proposals), table.sheet.name) as groups:
-                    for name, rows in groups.each:
-                        yield table.sheet.place(rows[0][0]), _dialog(name, rows, table.sheet)
+def read(table: Table, *, proposals: bool) -> Iterator[tuple[str, Dialog]]:
+    for _, name, rows in regrouped(_rows(table, proposals), Cells, table.sheet.name):
+        yield table.sheet.place(rows[0][0]), _dialog(name, rows, table.sheet)
 
 
 def _rows(table: Table, proposals: bool) -> Iterator[tuple[str, Cells]]:
@@ -183,7 +161,8 @@ def _dialog(name: str, rows: Sequence[Cells], sheet: Sheet) -> Dialog:
             raise BadInput("turn 1 is missing")
         for (before, first, _), (after, second, _) in pairwise(numbered):
             if after == before:
-                raise BadInput(f"turn {after} is on both {sheet.spot(first)} and {sheet.spot(second)}")
+                cause = ". A spreadsheet may have made one number of two ids" if name[0].isdigit() else ""
+                raise BadInput(f"turn {after} is on both {sheet.spot(first)} and {sheet.spot(second)}{cause}")
             if after > before + 1:
                 raise BadInput(f"turn {before + 1} is missing")
         whole = _whole(rows)

@@ -75,8 +75,8 @@ class Refused:
 class Upload:
     """Files that were uploaded together. They are deleted once imported or discarded."""
 
-    def __init__(self, folder: Path, uploaded: Sequence[Path]) -> None:
-        self.token, self._folder = folder.name, folder
+    def __init__(self, project: Project, folder: Path, uploaded: Sequence[Path]) -> None:
+        self.token, self._project, self._folder = folder.name, project, folder
         self.files = [folder / str(number) / path.name for number, path in enumerate(dict.fromkeys(uploaded))]
         for path, file in zip(dict.fromkeys(uploaded), self.files, strict=True):
             file.parent.mkdir(parents=True)
@@ -99,7 +99,7 @@ class Upload:
                 try:
                     if choices.has_dialogs:
                         layout = replace(choices.layout, proposals=choices.content == "guesses")
-                        preview = preview_dialogs(self.files, layout)
+                        preview = preview_dialogs(self._project.store, self.files, layout)
                     elif choices.content == "tables":
                         preview = preview_tables(self._tables(), choices.layout)
                     else:
@@ -110,14 +110,14 @@ class Upload:
                 self._previewed = choices, replace(preview, problem=self._without_folders(preview.problem), notes=notes)
             return self._previewed[1]
 
-    def start(self, actor: Actor, project: Project, choices: Choices) -> threading.Thread:
+    def start(self, actor: Actor, choices: Choices) -> threading.Thread:
         """Import in the background, all or none. `state` says how it goes."""
         actor.require_admin()
         with self._lock:
             if isinstance(self.state, Running | Imported):
                 raise BadInput("The import of these files has already begun.")
             self.state = Running("Starting", 0.0)
-        thread = threading.Thread(target=self._run, args=(actor, project, choices), daemon=True)
+        thread = threading.Thread(target=self._run, args=(actor, choices), daemon=True)
         thread.start()
         return thread
 
@@ -129,10 +129,10 @@ class Upload:
             shutil.rmtree(self._folder, ignore_errors=True)
             return True
 
-    def _run(self, actor: Actor, project: Project, choices: Choices) -> None:
+    def _run(self, actor: Actor, choices: Choices) -> None:
         found = Findings()
         try:
-            summary, epoch = self._import(actor, project, choices, found), project.store.epoch()
+            summary, epoch = self._import(actor, choices, found), self._project.store.epoch()
         except TurnwiseError as error:
             self.state = Refused(choices, self._without_folders(str(error)), found.survey)
         except Exception as error:
@@ -143,14 +143,14 @@ class Upload:
             shutil.rmtree(self._folder, ignore_errors=True)
             self._previewed, self.state = None, Imported(summary, epoch)
 
-    def _import(self, actor: Actor, project: Project, choices: Choices, found: Findings) -> str:
+    def _import(self, actor: Actor, choices: Choices, found: Findings) -> str:
         def advance(stage: str, fraction: float) -> None:
             self.state = Running(stage, fraction)
 
         content = choices.content
         report = datasets.import_files(
             actor,
-            project,
+            self._project,
             self.files if choices.has_dialogs else [],
             suggestions=choices.source if content == "guesses" else None,
             tables=self._tables() if content == "tables" else None,
@@ -208,7 +208,7 @@ class UploadService:
             is_upload = path.parent.parent == self._scratch and _HASH.fullmatch(path.parent.name)
             if not (is_upload and os.path.isfile(path)):  # noqa: PTH113  # Path.is_file raises on an overlong name
                 raise BadInput(GONE)
-        upload = Upload(self._scratch / secrets.token_hex(24), paths)
+        upload = Upload(self._project, self._scratch / secrets.token_hex(24), paths)
         self._by_token[upload.token] = upload
         self._expire(upload.token)
         return upload

@@ -26,12 +26,17 @@ def test_authors_splits_and_bytes_survive_a_new_project(project, store, add, tmp
 
 
 def test_no_csv_cell_can_run_as_a_formula(project, add):
-    texts = ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "\r=1", "  =1", "＝1", "'=1"]
-    turns = [{"user": text, "system": 'a,"=1\n=2', "state": {}, "turnwise": {"author": "=who"}} for text in texts]
+    texts = ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", "\r1", "  =1", "＝1", "'=1"]
+    turns = [{"user": text, "system": 'a,"=1;=2\n=3', "state": {}, "turnwise": {"author": "=who"}} for text in texts]
     add({"id": "=id", "turns": [*turns, {"user": "'tis plain"}]})
     *rows, plain = csv.DictReader(io.StringIO(exported(project, "csv").removeprefix("\ufeff"), newline=""))
     assert [row["user"] for row in rows] == [f"'{text}" for text in texts]
-    assert [rows[0][key] for key in ("dialog_id", "author", "system", "state")] == ["'=id", "'=who", 'a,"=1\n=2', "{}"]
+    assert [rows[0][key] for key in ("dialog_id", "author", "system", "state")] == [
+        "'=id",
+        "'=who",
+        "a,\"=1;'=2\n'=3",
+        "{}",
+    ]
     assert (plain["user"], plain["state"]) == ("'tis plain", "")
 
 

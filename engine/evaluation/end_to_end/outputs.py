@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.sources import unpacked
+from turnwise.storage.formats.io.archives import unpacked
 from turnwise.storage.records import Dialog, Slot, State, nest
 
 TURN_SHAPE = '{"response": TEXT, "state": {DOMAIN: {SLOT: VALUE}}}'

@@ -48,6 +48,7 @@ class Import:
     files: tuple[str, ...]
     time: str
     dialogs: int  # that it added, and that are still there
+    relabeled: int = 0  # dialogs from other imports for which it brought labels
 
 
 @dataclass(frozen=True)
@@ -70,16 +71,24 @@ class Deletions:
         self._database = database
 
     def imports(self) -> list[Import]:
-        """The imports that still have dialogs, oldest first."""
-        row, dialogs = BatchRow, fn.SUM(TallyRow.dialogs)
-        query = row.select(row.id, row.sources, row.time, dialogs).join(TallyRow, on=TallyRow.batch == row.id)
-        rows = self._database.rows(query.where(row.complete).group_by(row.id).having(dialogs > 0).order_by(row.id))
-        return [Import(number, tuple(json.loads(files)), time, count) for number, files, time, count in rows]
+        """The imports that still have dialogs or labels in the project, oldest first."""
+        row, revision = BatchRow, RevisionRow
+        added = TallyRow.select(TallyRow.batch, fn.SUM(TallyRow.dialogs)).group_by(TallyRow.batch)
+        labeled = revision.select(revision.batch, fn.COUNT(revision.dialog.distinct())).group_by(revision.batch)
+        labeled = labeled.join(DialogRow, on=DialogRow.id == revision.dialog).where(revision.batch != DialogRow.batch)
+        with self._database.reading():
+            dialogs, relabeled = dict(self._database.rows(added)), dict(self._database.rows(labeled))
+            rows = self._database.rows(row.select(row.id, row.sources, row.time).where(row.complete).order_by(row.id))
+        imports = (
+            Import(number, tuple(json.loads(files)), time, dialogs.get(number, 0), relabeled.get(number, 0))
+            for number, files, time in rows
+        )
+        return [each for each in imports if each.dialogs or each.relabeled]
 
     def targets(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
         """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
         with self._database.reading():
-            known = {each.number for each in self.imports()} if imports else set()
+            known = {each.number for each in self.imports() if each.dialogs} if imports else set()
             if absent := [number for number in imports if number not in known]:
                 raise BadInput(f"This project has no dialogs from an import {absent[0]}. Nothing was deleted.")
             conditions = [DialogRow.name.in_(page) for page in chunked(ids, PAGE)]

@@ -1,8 +1,9 @@
-"""The files inside a zip, a tar archive or a compressed file, with limits against decompression bombs."""
+"""The files in a folder, a zip, a tar archive or a compressed file, with limits against decompression bombs."""
 
 import bz2
 import gzip
 import lzma
+import os
 import shutil
 import tarfile
 import tempfile
@@ -10,14 +11,15 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, TurnwiseError
+from turnwise.storage.formats.io.sources import Source, check_size
 
-HEAD_BYTES = 263
 # A zip with one of these is a spreadsheet, not an archive.
 WORKBOOK_PARTS = frozenset({"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"})
 
@@ -27,13 +29,8 @@ _INDEX_BYTES = 16 * limits.MEGABYTE
 # zipfile inflates a piece of bzip2 or LZMA whole, and a few kilobytes of either can hold gigabytes.
 _UNBOUNDED_BYTES, _UNBOUNDED_PACKING = 64 * limits.MEGABYTE, 1000
 
-
-class Member(NamedTuple):
-    """A file inside an archive."""
-
-    name: str
-    size: int  # in bytes, unpacked
-    open: Callable[[], Any]
+# A file inside an archive: its path, its unpacked size, and a function that opens it.
+Member = tuple[str, int, Callable[[], Any]]
 
 
 class _BoundedReads:
@@ -44,41 +41,52 @@ class _BoundedReads:
 
     def read(self, size: int = -1) -> bytes:
         if self.is_bounded and size > _INDEX_BYTES:
-            raise BadInput(
-                f"{self._name}: its list of files is larger than the limit of {_INDEX_BYTES // limits.MEGABYTE} MB."
-            )
+            raise BadInput(f"{self._name}: its list of files is larger than the limit of {_INDEX_BYTES >> 20} MB.")
         return self._stream.read(size)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)
 
 
-def is_archive(head: bytes) -> bool:
-    return head.startswith((*_ZIPS, *_COMPRESSED)) or _is_tar(head)
-
-
-def _is_tar(head: bytes) -> bool:
-    return head[257:263] in (b"ustar\x00", b"ustar ") and b"\x00" in head[:100]
+def is_archive(source: Source) -> bool:
+    head = source.head(tarfile.BLOCKSIZE)
+    return head.startswith((*_ZIPS, *_COMPRESSED)) or (head[257:262] == b"ustar" and b"\x00" in head[:100])
 
 
 @contextmanager
-def open_members(path: Path, head: bytes) -> Iterator[list[Member]]:
-    """The archive's files in its own order. Each can be opened any number of times within the block."""
-    if head.startswith(_ZIPS):
-        with path.open("rb") as stream, open_zip(stream, str(path)) as archive:
-            yield _zip_members(archive, path)
+def unpacked(path: Path) -> Iterator[list[Source]]:
+    """The file itself, an archive's members in their order, or a folder's files by path."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises if the name is too long)
+        yield _walk(path)
         return
+    file = Source.of_file(path)
     with ExitStack() as stack:
-        try:
-            members = stack.enter_context(_open_other(path, head))
-        except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, MemoryError) as error:
-            if isinstance(error, OSError) and error.errno:
-                raise TurnwiseError(f"Cannot unpack {path} to a temporary file: {error.strerror}.") from None
-            raise BadInput(
-                f"{path} is a damaged or incomplete tar archive or compressed file, or is not a format I know. "
-                "Unpack it first."
-            ) from None
-        yield members
+        members = None
+        if is_archive(file):
+            members = (_zip_members if file.head().startswith(_ZIPS) else _other_members)(path, stack)
+        if members is None or WORKBOOK_PARTS.intersection(name for name, _, _ in members):
+            yield [file]
+            return
+        by_path: dict[PurePosixPath, Source] = {}
+        for name, size, open_bytes in members:
+            # Some Windows tools write a zip's paths with backslashes.
+            if (inner := PurePosixPath(name.replace("\\", "/"))) in by_path:
+                raise BadInput(f"{path} holds {name} twice. Unpack it, and name the folder.")
+            beside = partial(lambda folder, other: by_path.get(folder / other), inner.parent)
+            by_path[inner] = Source(f"{path} ({name})", inner.name, open_bytes, beside, inner.parent.name, size)
+        yield list(by_path.values())
+
+
+def _walk(folder: Path) -> list[Source]:
+    def refuse(error: OSError) -> None:
+        raise BadInput(f"Cannot read {error.filename}: {error.strerror}.")
+
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX"))]
+        files += [Path(parent, name) for name in names if not _is_ignored(name)]
+        _check_count(len(files), folder)
+    return [replace(Source.of_file(file), folder=file.relative_to(folder).parent.name) for file in sorted(files)]
 
 
 def open_zip(stream: IO[bytes], name: str) -> zipfile.ZipFile:
@@ -97,81 +105,60 @@ def open_zip(stream: IO[bytes], name: str) -> zipfile.ZipFile:
     return archive
 
 
-def _zip_members(archive: zipfile.ZipFile, path: Path) -> list[Member]:
-    kept = [info for info in archive.infolist() if not is_ignored(info.filename)]
-    check_count(len(kept), path)
+def _zip_members(path: Path, stack: ExitStack) -> list[Member]:
+    archive = stack.enter_context(open_zip(stack.enter_context(path.open("rb")), str(path)))
+    kept = [info for info in archive.infolist() if not _is_ignored(info.filename)]
+    _check_count(len(kept), path)
     if any(info.flag_bits & 1 for info in kept):
         raise BadInput(f"{path} has a password. Unpack it first.")
     check_size(sum(info.file_size for info in kept), f"{path}, unpacked,")
-    return [Member(info.filename, info.file_size, partial(archive.open, info)) for info in kept]
+    return [(info.filename, info.file_size, partial(archive.open, info)) for info in kept]
 
 
-@contextmanager
-def _open_other(path: Path, head: bytes) -> Iterator[list[Member]]:
-    decompress = next((opener for mark, opener in _COMPRESSED.items() if head.startswith(mark)), None)
-    with decompress(path) if decompress else path.open("rb") as stream:
-        start = stream.read(HEAD_BYTES)
-        stream.seek(0)
-        # Old tar archives have no magic number, but pad their first name with zeros.
-        is_tar = _is_tar(start) or b"\x00" * 4 in start[:100]
-        files = _list_tar(stream, path) if is_tar else {}
-        if not decompress:
-            yield _tar_members(stream, files)
-            return
-        # Seeking stops at the end of the data, and verifies its checksum on the way.
-        check_size(size := stream.seek(limits.FILE_BYTES + 1), f"{path}, unpacked,")
-        if not is_tar:
-            yield [Member(_printable(path.stem).lstrip(".") or "file", size, partial(decompress, path))]
-            return
-        # Readers move back and forth among the members, and a compressed stream would start over each time.
-        with tempfile.TemporaryFile() as copy:
+def _other_members(path: Path, stack: ExitStack) -> list[Member]:
+    try:
+        stream: Any = stack.enter_context(path.open("rb"))
+        if decompress := next((each for mark, each in _COMPRESSED.items() if stream.peek(5).startswith(mark)), None):
+            packed = stack.enter_context(decompress(path))
+            # A tar archive pads its first name with zeros.
+            is_tar = b"\x00" * 4 in packed.read(100)
+            # Seeking stops at the end of the data, and verifies its checksum on the way.
+            check_size(size := packed.seek(limits.FILE_BYTES + 1), f"{path}, unpacked,")
+            if not is_tar:
+                return [(path.stem.encode(errors="replace").decode().lstrip("."), size, partial(decompress, path))]
+            # Readers move back and forth among the members, and a compressed stream would start over each time.
+            packed.seek(0)
+            shutil.copyfileobj(packed, stream := stack.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
             stream.seek(0)
-            shutil.copyfileobj(stream, copy)
-            yield _tar_members(copy, files)
+        return _tar_members(stream, path)
+    except (tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError, MemoryError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise TurnwiseError(f"Cannot unpack {path} to a temporary file: {error.strerror}.") from None
+        raise BadInput(f"{path} is a damaged or incomplete tar archive or compressed file. Unpack it first.") from None
 
 
-def _tar_members(stream: IO[bytes], files: dict[str, tarfile.TarInfo]) -> list[Member]:
-    stream.seek(0)
-    tar = tarfile.TarFile(fileobj=stream)
-    return [Member(name, info.size, partial(tar.extractfile, info)) for name, info in files.items()]
-
-
-def _list_tar(stream: IO[bytes], path: Path) -> dict[str, tarfile.TarInfo]:
-    size, files = 0, {}
+def _tar_members(stream: IO[bytes], path: Path) -> list[Member]:
     bounded: Any = _BoundedReads(stream, str(path))
-    with tarfile.open(fileobj=bounded, mode="r:") as tar:
-        for info in tar:
-            size += tarfile.BLOCKSIZE + info.size
-            check_size(size, f"{path}, unpacked,")
-            if info.isfile() and not is_ignored(name := _printable(info.name)):
-                if name in files:
-                    raise BadInput(f"{path} holds {name} twice. Unpack it, and name the folder.")
-                files[name] = info
-                check_count(len(files), path)
+    tar = tarfile.TarFile(fileobj=bounded, errors="replace")
+    size, members = 0, list[Member]()
+    for info in tar:
+        check_size(size := size + tarfile.BLOCKSIZE + info.size, f"{path}, unpacked,")
+        if info.isfile() and not _is_ignored(info.name):
+            members.append((info.name, info.size, partial(tar.extractfile, info)))
+            _check_count(len(members), path)
+    bounded.is_bounded = False
     # tarfile takes a cut or a damaged header for the end of the archive. The true end is all zeros.
-    ending = stream.read(16 * limits.MEGABYTE)
-    if not ending or ending.strip(b"\x00"):
+    if set(stream.read(limits.MEGABYTE)) != {0}:
         raise tarfile.ReadError
-    return files
+    return members
 
 
-def _printable(name: str) -> str:
-    return name.encode(errors="replace").decode()
-
-
-def is_ignored(name: str) -> bool:
+def _is_ignored(name: str) -> bool:
     """Whether this is a folder's own entry, a hidden or temporary file, or a speech corpus's recording."""
     hidden = "__MACOSX/" in name or PurePosixPath(name).name.startswith((".", "~$"))
     return not name or hidden or name.endswith(("/", ".wav"))
 
 
-def check_count(files: int, path: Path) -> None:
+def _check_count(files: int, path: Path) -> None:
     if files > limits.ZIP_MEMBERS:
         raise BadInput(f"{path} holds more files than the limit of {limits.ZIP_MEMBERS:,}.")
-
-
-def check_size(size: int, name: str) -> None:
-    if size > limits.FILE_BYTES:
-        raise BadInput(
-            f"{name} is {size // limits.MEGABYTE:,} MB, and the limit is {limits.FILE_BYTES // limits.MEGABYTE:,} MB."
-        )

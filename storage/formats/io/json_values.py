@@ -92,12 +92,11 @@ class JsonStream:
 
     def items(self) -> Iterator[tuple[str, Any]]:
         """The place and value of each item of an array."""
-        for _ in self._entries("[", "]"):
-            yield self.place, self.value()
+        return ((self.place, self.value()) for _ in self.entries("[", "]"))
 
     def each_key(self) -> Iterator[tuple[str, str]]:
         """The place and key of each member of an object. The caller reads its value."""
-        for _ in self._entries("{", "}"):
+        for _ in self.entries("{", "}"):
             place = self.place
             if self.peek() != '"':
                 raise self._expected("a key in double quotes")
@@ -114,7 +113,8 @@ class JsonStream:
         if self.peek():
             raise self._expected("the end of the file")
 
-    def _entries(self, opening: str, closing: str) -> Iterator[None]:
+    def entries(self, opening: str, closing: str) -> Iterator[None]:
+        """Stop at each entry of an array or an object, for the caller to read it."""
         self._take(opening)
         if self.peek() != closing:
             yield

@@ -1,4 +1,4 @@
-"""Reading Excel workbooks, with each cell as the text that was typed into it."""
+"""Reading Excel workbooks, with each cell as the text that the sheet shows."""
 
 import io
 import re
@@ -15,7 +15,7 @@ from typing import IO, Any
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.formats.io.archives import WORKBOOK_PARTS, open_zip
-from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.io.sources import Source, UnknownFormat
 
 ROWS = 1_048_576  # as in Excel
 # A sheet is read row by row, but its shared text and the small parts are held whole.
@@ -27,38 +27,37 @@ PACKING = 100  # real sheets shrink about tenfold
 _OLD_OFFICE, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _SAVE_AGAIN = "Save it as .xlsx or CSV"
 _ESCAPE = re.compile(r"_x(00[01][0-9A-Fa-f])_")
+# In a number format: colours, conditions and padding; and a quoted text, an escaped character or a plain one.
+_STYLING = re.compile(r"\[.*?\]|[_*].")
+_PART = re.compile(r'".*?"|\\.|.')
 
 Rows = Callable[[], Iterator[tuple[int, list[str]]]]
-
-
-def is_office(source: Source) -> bool:
-    return source.head().startswith((_OLD_OFFICE, _ZIP))
 
 
 def is_workbook(source: Source) -> bool:
     """Whether it is an .xlsx file. Other kinds of spreadsheet are refused by name, and not read as garbage."""
     head = source.head(8)
     if head.startswith(_OLD_OFFICE):
-        raise BadInput(f"{source.name} is an old Office file (.xls), or has a password. {_SAVE_AGAIN}, with none.")
+        raise UnknownFormat(f"{source.name} is an old Office file (.xls), or has a password. {_SAVE_AGAIN}, with none.")
     if not head.startswith(_ZIP):
         return False
     try:
-        with _seekable(source) as stream, open_zip(stream, source.name) as archive:
+        with seekable(source) as stream, open_zip(stream, source.name) as archive:
             parts = WORKBOOK_PARTS.intersection(archive.namelist())
     except BadInput:
         return False
     if parts and "xl/workbook.xml" not in parts:
-        raise BadInput(f"{source.name} is an OpenDocument or binary Excel file. {_SAVE_AGAIN}.")
+        raise UnknownFormat(f"{source.name} is an OpenDocument or binary Excel file. {_SAVE_AGAIN}.")
     return bool(parts)
 
 
 @contextmanager
 def open_workbook(source: Source) -> Iterator[dict[str, Rows]]:
-    """The visible sheets' numbered rows, by title."""
+    """The visible sheets' numbered rows, without the blank ones, by title."""
     from openpyxl import load_workbook
 
     with ExitStack() as stack:
-        stream = stack.enter_context(_seekable(source))
+        stream = stack.enter_context(seekable(source))
 
         @cache
         def book(results: bool) -> Any:
@@ -73,12 +72,12 @@ def open_workbook(source: Source) -> Iterator[dict[str, Rows]]:
 
 
 @contextmanager
-def _seekable(source: Source) -> Iterator[IO[bytes]]:
+def seekable(source: Source) -> Iterator[IO[bytes]]:
+    """The bytes as a real file, since an archive's member starts over at each backward seek."""
     with source.read_errors(), source.open_bytes() as stream:
         if isinstance(stream, io.BufferedReader):
             yield stream
             return
-        # A compressed stream starts over at each backward seek.
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
             yield copy
@@ -133,7 +132,8 @@ def _rows(book: Callable[[bool], Any], title: str, name: str) -> Iterator[tuple[
                     cell if result.value is None and result.data_type != "str" else result
                     for cell, result in zip(cells, results, strict=True)
                 ]
-            yield number, [_text(cell) for cell in cells]
+            if "".join(texts := list(map(_text, cells))).strip():
+                yield number, texts
 
 
 def _text(cell: Any) -> str:
@@ -155,12 +155,22 @@ def _text(cell: Any) -> str:
     return value.isoformat() if isinstance(value, date) else ""
 
 
-def _number(value: float, pattern: str) -> str:
-    """A number as its cell shows it. Formats such as `000` and `0.00` keep the zeros of 007 and 4.50."""
-    if fixed := re.fullmatch(r"(0+)(?:\.(0+))?", pattern):
-        places = len(fixed[2] or "")
-        if round(value, places) == value:
-            return f"{value:0{len(pattern)}.{places}f}"
+def _number(value: float, number_format: str) -> str:
+    """A number as its cell shows it, where the format pads it or groups it as a code: 007, 4.50, 555-0100."""
+    sections = _STYLING.sub("", number_format).split(";")
+    # The format of a phone number has a first section for short numbers.
+    short = re.match(r"\[<=(\d+)\]", number_format)
+    pattern = sections[1] if short and sections[1:] and value > int(short[1]) else sections[0]
+    if (fixed := re.fullmatch(r"0+\.(0+)", pattern)) and round(value, len(fixed[1])) == value:
+        return f"{value:0{len(pattern)}.{len(fixed[1])}f}"
     if pattern.endswith("%"):
         return f"{100 * value:.12g}%"
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
+    parts = _PART.findall(pattern)
+    places = [index for index, part in enumerate(parts) if part in ("0", "#")]
+    if len(places) < 2 or {".", ",", "/", "E"} & set(parts) or value < 0 or value % 1:
+        return str(value) if isinstance(value, int) else f"{value:.15g}"
+    digits = str(int(value))
+    for index in reversed(places[1:]):
+        digits, parts[index] = digits[:-1], digits[-1:] or parts[index].strip("#")
+    parts[places[0]] = digits or parts[places[0]].strip("#")
+    return "".join(part.strip('"').removeprefix("\\") for part in parts)

@@ -1,371 +1,196 @@
-"""Reading chats in JSON: `messages` with roles, `conversations` with from and value, and Rasa's tracker events."""
+"""Reading records that hold a conversation as a list of messages, and bare lists of messages."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import lru_cache
-from itertools import dropwhile, islice, pairwise, takewhile
-from typing import Any, NamedTuple
+from itertools import dropwhile, groupby, islice
+from typing import Any
+
+from msgspec.structs import replace
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.json_values import at, check_nesting, first_turn
-from turnwise.storage.formats.io.rows import Row, Sheet, Table
-from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.logs.chat_files import (
-    CALLS,
-    END,
-    ChatFile,
-    is_event,
-    is_message,
-    kind_of,
-    list_key,
-    unwrapped,
-)
-from turnwise.storage.formats.logs.columns import (
-    IDS,
-    PRIVATE_NOTE,
-    SPEAKERS,
-    STAMPS,
-    SURE_SPEAKERS,
-    TEXTS,
-    aside,
-    marking_fields,
-    marks,
-    notes_among,
-)
-from turnwise.storage.formats.logs.layout import NO_COLUMN, LogJob
-from turnwise.storage.formats.logs.ordering import Scale
-from turnwise.storage.formats.logs.speakers import (
-    MOST_SPEAKERS,
-    SpeakerSides,
-    dialog_of,
-    is_system,
-    note_ignored,
-    plain,
-    turns_of,
-    unknown_speakers,
-)
-from turnwise.storage.formats.logs.tables import read_table
-from turnwise.storage.formats.logs.transcripts import holds_transcript
-from turnwise.storage.jsontext import as_object, as_text, wrong
-from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog
+from turnwise.storage.formats.logs.chat_messages import is_message, message_of, unwrapped
+from turnwise.storage.formats.logs.columns import WRAPPERS, is_log
+from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
+from turnwise.storage.formats.logs.records import Log, Record, decoded, fields, text_at, value_at
+from turnwise.storage.formats.logs.speakers import is_system, plain, usual_side
+from turnwise.storage.jsontext import as_object
 
-_SPEECH = (None, "text", "input_text", "output_text")
-_RASA_SPEAKERS = ("user", "bot", "agent")
-_ANSWERS = ("completion", "chosen")
-_RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_event_time", "followup_action")
-_SPEAKER_KEYS = frozenset({"role", "sender", "author", "from", "speaker"})
+# Where a conversation keeps its messages, the likelier names first. In a table of messages, the later ones are context.
+LISTS = (
+    *("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "chat", "utterances", "transcript"),
+    *("events", "history", "contents", "log", "original", "segments", "prompt", "input", "chosen", "rejected"),
+)
+_CONTEXT = LISTS.index("events")
+# Where a conversation keeps its first message or its last answer apart from the others.
+_OPENINGS = ("source", "opening", "opening_message", "first_message", "initial_message")
+_ANSWERS = ("completion", "chosen", "preferred_output", "response", "output", "answer")
+_PARENTS = ("parent_message_uuid", "parentMessageId", "parent_message_id", "parentId", "parent_id", "parent")
 _MOST_MESSAGES = 100 * limits.TURNS
 
 
-def _speaker(value: Any, key: str) -> str:
-    if isinstance(value, dict):
-        value = value.get("role") or value.get("type") or value.get("name")
-    return as_text(value, f'"{key}"').strip()
-
-
-def _unboxed(value: Any) -> Any:
-    """An id or a time without its wrapper, such as MongoDB's {"$oid": …} and {"$date": …}, or {"id": …}."""
-    while isinstance(value, dict) and len(value) == 1 and ((key := next(iter(value))) == "id" or key[:1] == "$"):
-        value = value[key]
+def as_messages(value: Any) -> list[Any] | None:
+    """A list as its entries, which may be written as [speaker, text] pairs or as one list for each key."""
+    value = decoded(value)
+    if isinstance(value, dict) and is_message(value):
+        columns = {key: cells for key, cells in value.items() if isinstance(cells, list)}
+        if is_message(columns) and len(set(map(len, columns.values()))) == 1:
+            return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
+    if not isinstance(value, list):
+        return None
+    if value and all(isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in value):
+        # ABCD lists what the agent's tools did under "action".
+        return [{"role": "tool" if role == "action" else role, "content": text} for role, text in value]
     return value
 
 
-def _words(content: Any) -> tuple[str, bool]:
-    """The text of a message's content, and whether it has other parts, such as an image or a tool's result."""
-    if isinstance(content, bool):
-        raise wrong("its content", "text or a list of parts", content)
-    if not isinstance(content, list | dict):
-        return as_text(content, "its content"), False
-    parts = content if isinstance(content, list) else content.get("parts") or [content]
-    texts = []
-    for part in parts if isinstance(parts, list) else [parts]:
-        if isinstance(part, str):
-            texts.append(part)
-        elif isinstance(part, dict) and part.get("type") in _SPEECH and "text" in part and not part.get("thought"):
-            text = part["text"]
-            texts.append(as_text(text.get("value") if isinstance(text, dict) else text, 'a part\'s "text"'))
-    return "\n".join(filter(None, texts)), not isinstance(parts, list) or len(texts) < len(parts)
+def are_messages(turns: Any) -> bool:
+    """Whether a record's "turns" are single messages, and not the pairs of the native format."""
+    return any(
+        is_message(each) and each.keys().isdisjoint(("user", "system")) for each in (as_messages(turns) or ())[:1]
+    )
 
 
-def _event_text(event: dict[str, Any]) -> str:
-    """The spoken text of a Rasa event. Actions and slots are the bot's predictions, so they are not read as labels."""
-    text = as_text(event.get("text"), '"text"') if event.get("event") in _RASA_SPEAKERS else ""
-    return "" if text == "/session_start" else text
-
-
-def _is_newest_first(messages: Sequence[Any]) -> bool:
-    """Whether every message has a time and the times fall, day-first or month-first, as in help desks' APIs."""
-    if len(messages) < 2 or not isinstance(messages[0], dict) or not (key := _time_key(tuple(messages[0]))):
-        return False
-    scale, times = Scale(key, None), []
-    try:
-        for message in messages:
-            if not isinstance(message, dict) or not (time := scale.read(as_text(_unboxed(message.get(key)), key))):
-                return False
-            times.append(time)
-    except BadInput:
-        return False
-    readings = (scale.values(times, way) for way in scale.readings)
-    return all(each[0] > each[-1] and all(one >= other for one, other in pairwise(each)) for each in readings)
-
-
-@lru_cache(256)
-def _time_key(keys: tuple[str, ...]) -> str | None:
-    return next((key for key in keys if plain(key) in STAMPS or plain(key) == "time"), None)
-
-
-class _Message(NamedTuple):
-    who: str
-    text: str
-    whole: Any = None  # the message itself, if it holds more than words
-    is_marked: bool = False  # as private
-
-
-def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
-    first = ChatFile(source).first()
-    if kind_of(first):
-        return True
-    return lenient and isinstance(first, dict) and (bool(job.layout.columns) or _has_transcript(first, job))
-
-
-def _has_transcript(record: Any, job: LogJob) -> bool:
-    texts = (value for value in record.values() if isinstance(value, str)) if isinstance(record, dict) else ()
-    return any(holds_transcript(text, SpeakerSides(job)) for text in texts)
-
-
-def has_messages_as_turns(source: Source) -> bool:
-    """Whether the file's "turns" are single messages, and not the pairs of the native format."""
-    turn = first_turn(source)
-    return is_message(turn) and not turn.keys() & {"user", "system"}
-
-
-def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    file = ChatFile(source)
-    kind = kind_of(first := file.first())
-    is_flat = kind != "chats" and not (isinstance(first, dict) and list_key(first))
-    if kind == "rows" or (is_flat and job.layout.columns) or (kind == "messages" and _shares_ids(file)):
-        return read_table(_rasa_table(file), job) if is_event(first) else _flat_dialogs(file, job)
-    if not kind and _has_transcript(first, job):
-        return _flat_dialogs(file, job)
-    return _dialogs(_gathered(file, job) if kind == "messages" else file.records(), file, job)
-
-
-def _shares_ids(file: ChatFile) -> bool:
-    """Whether bare messages repeat their "id", which then names their conversation."""
-    with closing(file.records()) as records:
-        first = takewhile(lambda record: isinstance(record, dict), (record for _, _, record in records))
-        ids = [_cell(unwrapped(record).get("id")) for record in islice(first, 200)]
-    return all(ids) and len(set(ids)) < len(ids)
-
-
-def _gathered(file: ChatFile, job: LogJob) -> Iterator[tuple[str, str, Any]]:
-    """Group bare messages into conversations: one for each array, or one for a whole file of lines."""
-    start = ""
-    messages: list[Any] = []
-    for place, _, record in file.records():
-        if record is not END:
-            start = start if messages else place
-            messages.append(record)
-            if len(messages) > _MOST_MESSAGES:
-                break
-        elif messages:
-            yield start, "", messages
-            messages = []
-    if messages:
-        job.notes.append(f"{file.source.name} was read as one conversation. {Remedy.CHOOSE_ID_KEY}")
-        yield start, "", messages
-
-
-def _dialogs(records: Iterator[tuple[str, str, Any]], chats: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    file, speakers, silent, number, reversed_count = chats.source.name, SpeakerSides(job), 0, 0, 0
-    ignored: Counter[str] = Counter()
-    unknown: dict[str, str] = {}
-    for line, key, record in records:
-        if record is END:
+def list_paths(record: Record, prefix: str = "") -> list[str]:
+    """The paths at which a record has its messages. There are several only where no usual name settles it."""
+    if is_message(record) and not any(isinstance(record.get(key), list) for key in LISTS[:_CONTEXT]):
+        return [""] if as_messages(record) else []
+    keys = sorted(record, key=lambda key: LISTS.index(plain(key)) if plain(key) in LISTS else len(LISTS))
+    found, empty = [], []
+    for key in keys:
+        is_usual = plain(key) in LISTS
+        if isinstance(record[key], str) and plain(key) not in LISTS[:_CONTEXT] and is_log(record):
             continue
-        number += 1
-        with at(f"{line}, dialog {number}"):
-            name, messages, meta = _chat(record, job)
-            name = name or key
-        place = f"{line}, dialog {repr(name[:60]) if name else number}"
-        with at(place):
-            said = _messages(messages, speakers, job)
-            if job.layout.columns.get("order") != NO_COLUMN and _is_newest_first(messages):
-                said.reverse()
-                reversed_count += 1
-            names = [each.who for each in said]
-            # If there is no other agent, a "system" that answers the user is the agent.
-            answers = any(map(is_system, dropwhile(is_system, names)))
-            sides = speakers.of(dict.fromkeys(names), system_answers=answers)
-            speakers.record(Counter(names), sides)
-            for who in sides:
-                if not sides[who]:
-                    unknown.setdefault(who, place)
-            # Reading goes on, so that the error can list every unknown speaker.
-            if unknown:
-                if len(unknown) > MOST_SPEAKERS or (job.most_rows and number > job.most_rows):
-                    break
-                continue
-            others, spoken = [], []
-            notes = notes_among([sides[who] for who in names], [each.is_marked for each in said])
-            for (who, text, rest, _), is_note in zip(said, notes, strict=True):
-                if is_note or sides[who] == "ignore":
-                    others.append(rest or aside(who, text, is_note))
-                    ignored[PRIVATE_NOTE if is_note else who] += 1
-                else:
-                    others += [rest] if rest else []
-                    spoken += [(sides[who], text)] if text.strip() else []
-            if others:
-                meta["other_messages"] = others
-            check_nesting(meta)
-            turns = turns_of(spoken)
-            dialog = dialog_of(name, turns, meta, chats.wrapped_in) if turns else None
-        if dialog:
-            yield place, dialog
-        silent += not dialog
-    if unknown:
-        raise unknown_speakers(next(iter(unknown.values())), list(unknown))
-    if silent == number:
-        raise BadInput(f"{file} has no conversation in which either side speaks.")
-    note_ignored(job, file, ignored, silent)
-    if reversed_count:
-        job.notes.append(
-            f"{file}: reversed {count(reversed_count, 'conversation')} with the newest message first. "
-            f"{Remedy.KEEP_FILE_ORDER}"
-        )
+        if (items := as_messages(record[key])) is None:
+            inner = decoded(record[key])
+            found += list_paths(inner, f"{prefix}{key}.") if isinstance(inner, dict) and prefix.count(".") < 2 else []
+        elif any(map(is_message, items[:20])) and not any(
+            isinstance(each, dict) and list_paths(each) for each in items[:1]
+        ):
+            found += [prefix + key] if is_usual or items is record[key] or isinstance(record[key], str | dict) else []
+        elif is_usual and all(isinstance(each, dict) and not list_paths(each) for each in items[:20]):
+            empty.append(prefix + key)
+        if found and is_usual:
+            break
+    return [path for path in found if path][:99] or empty[:1]
 
 
-def _chat(record: Any, job: LogJob) -> tuple[str, list[Any], dict[str, Any]]:
-    """A conversation's id, its messages, and all else as its meta."""
-    if isinstance(record, list):
-        return "", record, {}
-    chat = dict(as_object(record, "a conversation"))
-    if not (key := list_key(chat)):
-        raise BadInput('the conversation has no list of "messages"')
-    messages = chat.pop(key)
-    # Fine-tuning sets give the last answer apart, or the whole of the preferred conversation again.
-    if key == "prompt" and (answer := next((each for each in _ANSWERS if isinstance(chat.get(each), list)), None)):
-        rest = chat.pop(answer)
-        messages = rest if rest[: len(messages)] == messages else messages + rest
-    given = job.layout.columns.get("id")
-    named = given if given in chat else _id_key(tuple(chat))
-    name = as_text(_unboxed(chat.pop(named)), f'"{named}"') if named else ""
-    if key == "events":
-        chat = {key: value for key, value in chat.items() if key not in _RASA_STATE}
-    own = chat.pop("meta") if isinstance(chat.get("meta"), dict) else {}
-    return name if name.strip() else "", messages, chat | own
-
-
-@lru_cache(256)
-def _id_key(keys: tuple[str, ...]) -> str | None:
-    ranks = (IDS[0] - {"chat", "conversation", "dialog", "dialogue"}, {"id", "uuid", "senderid"}, *IDS[1:3])
-    return next((key for rank in ranks for key in keys if plain(key) in rank and plain(key)[-2:] == "id"), None)
-
-
-@lru_cache(256)
-def _message_keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> tuple[list[str], str | None]:
-    speakers = sorted((key for key in keys if plain(key) in SPEAKERS), key=lambda key: plain(key) != "role")
-    texts = (key for rank in ({"content"}, TEXTS[0], {"parts"}, *TEXTS[1:]) for key in keys if plain(key) in rank)
-    return [speaker] if speaker and speaker in keys else speakers, text if text in keys else next(texts, None)
-
-
-def _messages(messages: Sequence[Any], speakers: SpeakerSides, job: LogJob) -> list[_Message]:
-    said = []
-    given = job.layout.columns
-    if len(messages) > _MOST_MESSAGES:
-        raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
-    for number, value in enumerate(messages, 1):
-        try:
-            message = unwrapped(as_object(value, "a message"))
-            if "event" in message and _SPEAKER_KEYS.isdisjoint(message):
-                if text := _event_text(message):
-                    said.append(_Message(message["event"], text))
-                continue
-            speaker_keys, text_key = _message_keys(tuple(message), given.get("speaker"), given.get("text"))
-            is_step = "role" not in message and ("call_id" in message or message.get("type") == "reasoning")
-            has_call = is_step or any(map(message.get, CALLS)) or "call_id" in message
-            if not speaker_keys:
-                raise BadInput(f'it has no "role" or "from". {Remedy.CHOOSE_SPEAKER_COLUMN}')
-            if not text_key and not has_call:
-                raise BadInput(f'it has no "content" or "value". {Remedy.CHOOSE_TEXT_COLUMN}')
-            names = [_speaker(message[key], key) for key in speaker_keys]
-            who = (
-                names[0]
-                if len(names) == 1 or speaker_keys[0] == "role"
-                else next(filter(speakers.knows, names), names[0])
+def read(log: Log) -> Iterator[Excerpt]:
+    given = log.job.layout.columns
+    # A path such as "masked.text" names the list too.
+    chosen = [path.rpartition(".")[0] for path in (given.get("text", ""), given.get("speaker", "")) if "." in path]
+    for record in log:
+        paths = [path for path in chosen if as_messages(value_at(record, path))][:1] or list_paths(record)
+        if not paths:
+            if broken := [key for key in LISTS if text_at(record, key).strip()]:
+                raise BadInput(
+                    f"{broken[0]!r} is no list of messages in valid JSON: {text_at(record, broken[0])[:60]!r}"
+                )
+            yield log.conversation(record, [])
+            continue
+        if paths[1:]:
+            log.job.survey.headers = [f"{path}.{key}" for path in paths for key in _items(record, path)[0]]
+            raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
+        items, used = _with_those_apart(record, paths[0], log)
+        excerpt = log.conversation(record, _messages(items, record, paths[0], log), *used)
+        for key, value in excerpt.meta.items():
+            others = [value] if isinstance(value, dict) and is_message(value) else value
+            if isinstance(others, list) and any(map(is_message, others[:3])):
+                log.job.survey.leave_out(Reason.OTHER_FIELD, log.entry.place, key, len(others))
+        if isinstance(outer := decoded(record.get(top := paths[0].partition(".")[0])), dict) and top != paths[0]:
+            excerpt.meta.update(
+                {f"{top}.{path}": value for path, value in fields(outer) if not f"{top}.{path}".startswith(paths[0])}
             )
-            text, has_more = _words(message[text_key]) if text_key else ("", False)
-            if not text and isinstance(message.get("text"), str) and "text" not in given:
-                text = message["text"]
-            who = "tool" if is_step else who
-            whole = value if has_call or has_more or "tool_call_id" in message else None
-            is_marked = any(marks(field, message[field]) for field in marking_fields(tuple(message)))
-            said.append(_Message(who, text, whole, is_marked))
-        except BadInput as error:
-            raise BadInput(f"message {number}: {error}") from None
-    return said
+        yield excerpt if excerpt.id or log.entry.array else replace(excerpt, id=_key_as_id(log.entry.key))
 
 
-def _flat(file: ChatFile) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each record with its number, for a file whose records are rows of a table."""
-    records = (record for _, _, record in file.records() if record is not END)
-    for number, record in enumerate(records, 1):
-        if not isinstance(record, dict):
-            raise wrong(f"{file.source.name}, row {number}: a record", "an object", record)
-        # A table of chat histories has each message as an object beside its session's id.
-        if isinstance(inner := record.get("message"), dict) and "text" not in inner and is_message(inner):
-            outer = {key: value for key, value in record.items() if key != "message"}
-            record = unwrapped(inner) | outer if SURE_SPEAKERS.isdisjoint(map(plain, outer)) else record
-        yield number, unwrapped(record)
+def read_bare(log: Log) -> Iterator[Excerpt]:
+    """Messages that name no conversation: each array is one, and so is a file with a message a line."""
+    for _, run in groupby(log, lambda _: log.entry.array):
+        first = log.entry
+        if not first.array:
+            log.job.notes.append(f"{log.name} was read as one conversation. {Remedy.CHOOSE_ID_KEY}")
+        messages = _messages(list(islice(run, _MOST_MESSAGES + 1)), {}, "", log)
+        yield Excerpt(first.place, _key_as_id(first.key), messages)
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, dict | list) and isinstance(value := _unboxed(value), dict | list):
-        return _words(value)[0] or (_speaker(value, "a name") if isinstance(value, dict) else "")
-    return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
+def _key_as_id(key: str) -> str:
+    return "" if plain(key) in LISTS + WRAPPERS else key
 
 
-class _LateField(Exception):
-    """A key that marks private notes has appeared after the records from which the headers were taken."""
+def _items(record: Record, path: str) -> list[Any]:
+    return as_messages(value_at(record, path) if path else record) or []
 
 
-def _flat_dialogs(file: ChatFile, job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    headers = list(dict.fromkeys(key for _, record in islice(_flat(file), 200) for key in record))
-    # A table yields no dialog before its last row is read, so starting again repeats none.
-    while True:
-        try:
-            yield from read_table(_table(file, headers), job)
-            return
-        except _LateField as late:
-            headers = [*headers, *late.args]
+def _with_those_apart(record: Record, path: str, log: Log) -> tuple[list[Any], list[str]]:
+    """The list with the opening and the answer that stand outside it, and the record's keys that this used."""
+    items = _items(record, path)
+    used = [path.partition(".")[0]] if path else [key for key in record if isinstance(record[key], list)]
+    for key in (key for key in _OPENINGS if key in record and is_message(record[key]) and record[key] not in items[:1]):
+        items, used = [record[key], *items], [*used, key]
+    for key in (key for key in _ANSWERS if key in record and key not in used and items):
+        answer = value_at(record[key], "choices.0.message") or decoded(record[key])
+        is_asked = isinstance(items[-1], dict) and usual_side(text_at(items[-1], "role", "from")) == "user"
+        if isinstance(answer, str) and is_asked:
+            answer = {"role": "assistant", "content": answer}
+        if (rest := [answer] if is_message(answer) else answer) and isinstance(rest, list) and is_message(rest[0]):
+            # Some sets repeat the conversation, or only its last answer.
+            is_again = rest[: len(items)] == items or (path != "prompt" and not is_asked)
+            return (max(items, rest, key=len) if is_again else items + rest), [*used, key]
+    return items, used
 
 
-def _table(file: ChatFile, headers: list[str]) -> Table:
-    known = frozenset(headers)
+def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[Message]:
+    if len(items) > _MOST_MESSAGES:
+        raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
+    sides, survey = log.sides, log.job.survey
+    speaker, text = (log.job.layout.columns.get(part, "").removeprefix(f"{path}.") for part in ("speaker", "text"))
+    entries = [unwrapped(as_object(item, "a message")) for item in items]
+    if not survey.headers and entries:
+        survey.headers = [key for key in chat if key != path] + [key for key, _ in fields(entries[0])]
+    roles = {name: role for name, role in roles_by_id(chat).items() if not sides.knows(name)}
+    messages = [message_of(entry, sides, speaker, text, roles) for entry in entries]
+    abandoned = _abandoned(entries, messages, chat)
+    names = [message.speaker for message in messages]
+    # If there is no other agent, a "system" that answers the user is the agent.
+    answers = any(map(is_system, dropwhile(is_system, names)))
+    for index, message in enumerate(messages):
+        if message.whole:
+            messages[index] = message = replace(message, whole=items[index])
+        if index in abandoned:
+            messages[index] = replace(message, reason=Reason.BRANCH, tools=())
+        elif is_system(message.speaker):
+            messages[index] = replace(message, side=sides.of(names)[message.speaker] if answers else "ignore")
+    return messages
 
-    def rows() -> Iterator[Row]:
-        for number, record in _flat(file):
-            if not known.issuperset(record) and (late := marking_fields(tuple(record.keys() - known))):
-                raise _LateField(*late)
-            with at(f"{file.source.name}, row {number}"):
-                cells = [_cell(record.get(key)) for key in headers]
-            yield Row(number, cells)
 
-    return Table(Sheet(file.source.name, rows), Row(0, headers))
+def roles_by_id(chat: Record) -> dict[str, str]:
+    """The role or else the name of each participant that a conversation lists."""
+    lists = (value for key, value in chat.items() if plain(key) in ("participants", "users", "members", "speakers"))
+    people = [person for each in lists if isinstance(each, list) for person in each]
+    ids = (text_at(person, "id", "ParticipantId", "participant_id", "user_id") for person in people)
+    roles = (text_at(person, "role", "ParticipantRole", "type", "name") for person in people)
+    return {name: role for name, role in zip(ids, roles, strict=True) if name and role}
 
 
-def _rasa_table(file: ChatFile) -> Table:
-    """A table of Rasa's events as a broker streams them, each with its sender."""
-
-    def rows() -> Iterator[Row]:
-        for number, event in _flat(file):
-            with at(f"{file.source.name}, row {number}"):
-                text = _event_text(event)
-                cells = [_cell(event.get(key)) for key in ("sender_id", "timestamp", "event")] if text else []
-            if text:
-                yield Row(number, [*cells, text])
-
-    return Table(Sheet(file.source.name, rows), Row(0, ["conversation", "timestamp", "speaker", "text"]))
+def _abandoned(entries: Sequence[Record], messages: Sequence[Message], chat: Record) -> set[int]:
+    """Where an answer was regenerated or a question edited, the messages that do not lead to the current last one."""
+    if not entries or entries[-1].keys().isdisjoint(_PARENTS):
+        return set()
+    parents = [text_at(entry, *_PARENTS) for entry in entries]
+    ids = {text_at(entry, "uuid", "messageId", "message_id", "id"): index for index, entry in enumerate(entries)}
+    # Among people, a parent is only what a message replies to, and both sides may reply to one message.
+    speakers = dict(zip(parents, (message.speaker for message in messages), strict=True))
+    is_tree = all(speakers[parent] == message.speaker for parent, message in zip(parents, messages, strict=True))
+    if (
+        not is_tree
+        or ids.keys().isdisjoint(parents)
+        or {"assistant", "ai", "model"}.isdisjoint(map(plain, speakers.values()))
+    ):
+        return set()
+    leaves = sorted((messages[index].time, index) for name, index in ids.items() if name not in speakers)
+    current = text_at(chat, "current_node", "current_leaf_message_uuid")
+    index, abandoned = ids.get(current, leaves[-1][1] if leaves else None), set(range(len(entries)))
+    while index in abandoned:
+        abandoned.remove(index)
+        index = ids.get(parents[index])
+    return abandoned

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.sources import check_encoding
 
 # What a column can hold, each with the advice for when its column is not found.
 PARTS = {
@@ -30,8 +29,8 @@ Side = Literal["user", "agent", "ignore", "text"]
 class Layout:
     """How to read a log: its columns, speakers, sheet and so on. Whatever is left empty is detected."""
 
-    columns: Mapping[str, str] = field(default_factory=dict)  # by part: a header, or a number from 1
-    speakers: Mapping[str, str] = field(default_factory=dict)  # sides, by a name in which * stands for anything
+    columns: Mapping[str, str] = field(default_factory=dict)  # by part: a header, a path, or a number from 1
+    speakers: Mapping[str, str] = field(default_factory=dict)  # sides, by name: * is any text, and \* is a star
     sheet: str | None = None
     encoding: str | None = None
     dates: str | None = None
@@ -50,8 +49,10 @@ class Layout:
         _check_choice("The choice for blank lines", self.blank_lines, BLANK_LINES)
         if self.columns.keys() & {"speaker", "text"} and self.columns.keys() & {"user", "agent"}:
             raise BadInput(f"A row holds either a message or a turn. {Remedy.CHOOSE_ONE_ROW_SHAPE}")
-        if self.encoding:
-            check_encoding(self.encoding)
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise BadInput(f"{self.encoding!r} is no encoding that I know. {Remedy.CHOOSE_KNOWN_ENCODING}") from None
 
 
 def _check_choice(what: str, given: str | None, choices: tuple[str, ...]) -> None:
@@ -63,6 +64,11 @@ def _check_choice(what: str, given: str | None, choices: tuple[str, ...]) -> Non
 class Survey:
     """What the readers found, even if they then failed. The preview offers its choices from this."""
 
+    readers: list[str] = field(default_factory=list)  # of each file or sheet so far
+    encodings: list[str] = field(default_factory=list)  # of each log that is text
+    # The entries that are in no turn: how many for each reason, and the first one's place and text.
+    left_out: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
     sheets: list[str] = field(default_factory=list)
     headers: list[str] = field(default_factory=list)
     columns: dict[str, str] = field(default_factory=dict)  # as chosen, by part
@@ -71,6 +77,12 @@ class Survey:
     # The other fields of `Layout` that matter for these files.
     open_to: set[str] = field(default_factory=set)
     cut_short: bool = False
+    has_partial: bool = False  # it was cut short among the rows of conversations
+
+    def leave_out(self, reason: str, place: str, text: str = "", number: int = 1) -> None:
+        self.left_out[reason] += number
+        if reason not in self.examples:
+            self.examples[reason] = f"{place}: {text[:60]!r}" if text.strip() else place
 
 
 @dataclass(frozen=True)
@@ -80,7 +92,7 @@ class LogJob:
     layout: Layout = Layout()
     notes: list[str] = field(default_factory=list)
     survey: Survey = field(default_factory=Survey)
-    # A preview stops after this many rows of a table.
+    # A preview stops after this many messages.
     most_rows: int | None = None
     # Reports progress: a stage, and its fraction, or None to take that from the position in the file.
     tell: Callable[[str, float | None], None] = lambda stage, fraction: None

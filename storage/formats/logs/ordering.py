@@ -1,20 +1,25 @@
-"""Reading the numbers, dates and times by which a conversation's rows are sorted."""
+"""Putting a conversation's messages in order, by numbers, dates or times."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from datetime import UTC, date, datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
+from itertools import pairwise
+
+from dateutil import parser
 
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.logs.layout import DATES
+from turnwise.storage.formats.logs.messages import Excerpt
 
 DAY = 86_400
 
-_NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d{1,30})(?:[.,](\d+))?\.?")
-_GROUPED = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(?:\.\d{3}){2,}")
-_DATE = re.compile(r"(\d{1,4}) ?[./年-] ?(\d{1,2}) ?[./月-] ?(\d{1,4})(?!\d)[日.,T]?\s*(.*)")
-_CLOCK = re.compile(r"(?i)(\d{1,3})[:.](\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?")
-_INNER_DATE = re.compile(r"(?<![\d:.-])(\d\d?)([./-])(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
+_NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?)\.?")
+_THOUSANDS = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(\.)\d{3}(?:\.\d{3})+")
+_SHORT_DATE = re.compile(r"(?<![\d:.-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?![\d:])")
+_MINUTES = re.compile(r"(?:(?<=\d):|(?<=\d \d)\.|(?<=\d \d\d)\.)(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?")
 # How databases and data frames write an empty cell.
 _MISSING = frozenset({"", "null", "none", "na", "n/a", "nan", "nat", "\\n", "-"})
 # Hours from UTC. Any other abbreviation counts as UTC, which orders a file rightly if it uses only one.
@@ -22,122 +27,149 @@ _ZONES = {
     **{"PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6, "CDT": -5, "EST": -5, "EDT": -4},
     **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11},
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 # A cell's value when read day-first, and when read month-first. None where it cannot be read that way.
-Moment = tuple[float | None, float | None]
+Moment = tuple[int | float | None, int | float | None]
+_EMPTY = (None, None)
 
 
-class Scale:
-    """Reads one column to sort by. Its values must be of one kind, and its dates all day-first or all month-first."""
+class Order:
+    """Sorts one log's conversations. It sees all of their excerpts first, since any date may settle the others."""
 
-    def __init__(self, header: str, dates: str | None) -> None:
-        self.header = header
-        self.kind = ""
-        self.readings = [0, 1] if dates is None else [DATES.index(dates)]
-        self.has_two_readings = False
+    def __init__(self, dates: str | None) -> None:
+        self._readings = [0, 1] if dates is None else [DATES.index(dates)]
+        self._kinds: dict[str, str] = {}  # by column: a number, a date or a time of day
+        self._steps: Counter[bool] = Counter()  # neighbouring rows of a conversation, by whether the time rose
+        self._last: tuple[str, float | None] = ("", None)
+        self.is_ambiguous = False
+        self.empty: Counter[str] = Counter()  # rows with nothing to sort by, by their first column
 
-    def read(self, cell: str) -> Moment | None:
-        if (cell := cell.strip()).lower() in _MISSING:
-            return None
+    def see(self, excerpt: Excerpt) -> list[Moment]:
+        """The values by which this excerpt is sorted."""
+        moments = [self._read(column, cell) for column, cell in excerpt.order.items()]
+        (group, last), now = self._last, moments[0][self._readings[0]]
+        if now is None:
+            self.empty[next(iter(excerpt.order))] += moments.count(_EMPTY) == len(moments)
+        elif group == excerpt.group and last not in (None, now):
+            self._steps[now > last] += 1
+        self._last = excerpt.group, now
+        return moments
+
+    def _read(self, column: str, cell: str) -> Moment:
+        if (text := cell.strip()).lower() in _MISSING:
+            return _EMPTY
         try:
-            kind, moment = _moment(cell)
+            kind, moment = _moment(text)
         except (ValueError, OverflowError):
-            raise self._refusal(cell, "is no number, date or time that I can read") from None
-        if kind != self.kind:
-            if self.kind:
-                raise self._refusal(cell, f"is a {kind}, where the rows above have a {self.kind}")
-            self.kind = kind
+            raise _refusal(cell, column, "is no number, date or time that I can read") from None
+        if kind != self._kinds.setdefault(column, kind):
+            raise _refusal(cell, column, f"is a {kind}, where the rows above have a {self._kinds[column]}")
         if moment[0] != moment[1]:
-            self.has_two_readings = True
-            before, self.readings = self.readings, [way for way in self.readings if moment[way] is not None]
-            if not self.readings:
-                raise self._refusal(cell, f"is no date if the column is {DATES[before[0]]}")
+            self.is_ambiguous = True
+            before, self._readings = self._readings, [way for way in self._readings if moment[way] is not None]
+            if not self._readings:
+                raise _refusal(cell, column, f"is no date if the column is {DATES[before[0]]}")
         return moment
 
-    def values(self, moments: Sequence[Moment | None], reading: int) -> list[float]:
-        """One conversation's sort keys, for a `reading` of 0 (day first) or 1. An empty cell repeats the one above."""
-        given = [None if moment is None else moment[reading] for moment in moments]
+    def positions(self, rows: Sequence[Sequence[Moment]], ties: Sequence[bool] = ()) -> list[int]:
+        """The rows' indices, in order. `ties` settles equal rows, but only where the file's own order is shuffled."""
+        indices = list(range(len(rows)))[:: -1 if self._steps[False] and not self._steps[True] else 1]
+
+        def sort(reading: int) -> list[int]:
+            columns = zip(*(rows[index] for index in indices), strict=True)
+            keys = dict(zip(indices, zip(*(self._values(each, reading) for each in columns), strict=True), strict=True))
+            order = sorted(indices, key=keys.__getitem__)
+            return sorted(order, key=lambda index: (keys[index], ties[index])) if ties and order != indices else order
+
+        order = sort(self._readings[0])
+        if self.is_ambiguous and self._readings[1:] and order != sort(1):
+            raise BadInput(
+                "the order of its messages depends on whether a date such as 01/02 starts with the day or the month. "
+                f"{Remedy.CHOOSE_DATE_ORDER}"
+            )
+        return order
+
+    def date_of(self, cell: str) -> str | None:
+        """A date or an epoch time in ISO 8601. None if it is neither, or if it could be either of two days."""
+        with suppress(ValueError, OverflowError, OSError):
+            kind, moment = _moment(cell.strip())
+            [seconds] = {value for way in self._readings if (value := moment[way]) is not None}
+            while kind == "number" and seconds > 1e11:
+                seconds /= 1000
+            if 5e8 < seconds < 4e9:
+                return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
+        return None
+
+    def _values(self, moments: Sequence[Moment], reading: int) -> list[float]:
+        """One column's keys in a conversation. An empty cell repeats the one above."""
+        given = [moment[reading] for moment in moments]
         last = next((value for value in given if value is not None), 0.0)
         values = [last := last if value is None else value for value in given]
-        if self.kind == "time of day" and max(values) < DAY:
+        if "time of day" in self._kinds.values() and max(values) < DAY:
             # A pause of more than half a day is likelier a conversation that runs past midnight.
-            rising = sorted(values)
-            for earlier, later in zip(rising, rising[1:], strict=False):
-                if later - earlier > DAY / 2 and earlier < DAY / 4 and later > 3 * DAY / 4:
+            for earlier, later in pairwise(sorted(values)):
+                if earlier < DAY / 4 and later > 3 * DAY / 4:
                     return [value + DAY * (value < later) for value in values]
         return values
 
-    def _refusal(self, cell: str, cause: str) -> BadInput:
-        return BadInput(f"{cell[:60]!r} in the column {self.header!r} {cause}. {Remedy.CORRECT_ORDER}")
+
+def is_newest_first(times: Sequence[str]) -> bool:
+    """Whether the times of a whole conversation's messages fall, as in many help desks' APIs."""
+    with suppress(ValueError, OverflowError):
+        # Most conversations are settled by their two ends.
+        for compared in (times[:: max(len(times) - 1, 1)], times):
+            readings = [each for each in zip(*(_moment(time)[1] for time in compared), strict=True) if None not in each]
+            if not readings or any(list(each) != sorted(each)[::-1] or each[0] == each[-1] for each in readings):
+                return False
+        return True
+    return False
+
+
+def _refusal(cell: str, column: str, cause: str) -> BadInput:
+    return BadInput(f"{cell[:60]!r} in the column {column!r} {cause}. {Remedy.CORRECT_ORDER}")
 
 
 def _moment(cell: str) -> tuple[str, Moment]:
     if len(cell) > 100:
         raise ValueError(cell)
-    value: float
     if cell.isdecimal():
         return "number", (int(cell),) * 2
     if cell[4:5] == "-":
-        try:
+        with suppress(ValueError):
             return "date", (_seconds(datetime.fromisoformat(cell)),) * 2
-        except ValueError:
-            pass
-    if _GROUPED.fullmatch(cell):
-        value = float(re.sub(r"\D" if cell.count(".") > 1 else r"[^\d.]", "", cell))
-        return "number", (value, value)
+    if grouped := _THOUSANDS.fullmatch(cell):
+        cell = cell.replace(grouped[1] or grouped[2], "")
     if number := _NUMBER.fullmatch(cell):
-        value = float(f"{number[1]}.{number[2] or 0}")
-        return "number", (value, value)
-    if dated := _DATE.fullmatch(cell):
-        clock = _clock(dated[4]) if dated[4] else 0
-        return "date", _dated(_days(*dated.group(1, 2, 3)), clock)
-    if _CLOCK.fullmatch(cell):
-        return "time of day", (_clock(cell),) * 2
-    if re.fullmatch(r"\d(?:[.,]\d+)?[eE]\+?\d\d?", cell):
-        return "number", (float(cell.replace(",", ".")),) * 2
-    # After a weekday or a time, the general parser would put the month first wherever it can.
-    if dated := _INNER_DATE.search(cell):
-        return "date", _dated(_days(*dated.group(1, 3, 4)), _parsed(cell.replace(dated[0], "1970-01-01")))
-    return "date", (_parsed(cell),) * 2
+        return "number", (float(number[1].replace(",", ".")),) * 2
+    # dateutil would take longer than all the rest of an import, so it sees each hour once.
+    clock = _MINUTES.search(cell)
+    seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", ".")) if clock else 0
+    day_first, month_first = _hour(_MINUTES.sub(":00", cell, count=1))
+    kind = "time of day" if clock and len(cell) < 16 and clock.start() < 4 else "date"
+    return kind, (
+        None if day_first is None else day_first + seconds,
+        None if month_first is None else month_first + seconds,
+    )
 
 
-def _dated(days: Moment, clock: float) -> Moment:
-    if days == (None, None):
-        raise ValueError("no such day")
-    one, other = (None if day is None else day + clock for day in days)
-    return one, other
+@lru_cache(20_000)
+def _hour(text: str) -> Moment:
+    def parsed(day_first: bool) -> float:
+        plain = text.translate(str.maketrans("年月日", "-- "))
+        return _seconds(parser.parse(plain, default=datetime(1970, 1, 1), dayfirst=day_first, tzinfos=_zone))
+
+    if elapsed := re.fullmatch(r"(\d+):00", text):
+        return (3600 * int(elapsed[1]),) * 2
+    if not (date := _SHORT_DATE.search(text)):
+        return (parsed(False),) * 2
+    if min(int(date[1]), int(date[3])) > 12:
+        raise ValueError(text)
+    return parsed(True) if int(date[3]) <= 12 else None, parsed(False) if int(date[1]) <= 12 else None
 
 
-@lru_cache(4096)
-def _days(first: str, second: str, third: str) -> Moment:
-    def midnight(year: str, month: str, day: str) -> float | None:
-        try:
-            return (date(int(year) + 2000 * (len(year) < 3), int(month), int(day)) - _EPOCH.date()).days * DAY
-        except ValueError:
-            return None
-
-    if len(first) > 2:
-        return (midnight(first, second, third),) * 2
-    return midnight(third, second, first), midnight(third, first, second)
-
-
-def _clock(text: str) -> float:
-    if not (clock := _CLOCK.fullmatch(text)):
-        return _parsed(text)
-    hours = int(clock[1]) % 12 + 12 * (clock[4].lower() == "p") if clock[4] else int(clock[1])
-    return 3600 * hours + 60 * int(clock[2]) + float((clock[3] or "0").replace(",", "."))
-
-
-def _parsed(text: str) -> float:
-    """Seconds since 1970, by dateutil. It is the last resort, as it is some fifty times slower than the patterns."""
-    from dateutil import parser
-
-    def zone(name: str | None, offset: int | None) -> int:
-        return offset or 3600 * _ZONES.get(name or "", 0)
-
-    return _seconds(parser.parse(text, default=_EPOCH.replace(tzinfo=None), tzinfos=zone))
+def _zone(name: str | None, offset: int | None) -> int:
+    return offset or 3600 * _ZONES.get(name or "", 0)
 
 
 def _seconds(moment: datetime) -> float:
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH).total_seconds()
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,47 +1,46 @@
-"""Classifying a transcript's lines (speaker, heading, rule or more of a message), and finding its speakers."""
+"""Splitting a transcript's lines into a speaker and a text, in each of the styles that programs write."""
 
+import html
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
-from turnwise.storage import limits
-from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import IDS
-from turnwise.storage.formats.logs.layout import LogJob, Side
-from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides, plain, unknown_speakers, usual_side
+from turnwise.storage.formats.logs.speakers import plain, usual_side
 
-_CLOCK = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[AaPp]\.?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
+_CLOCK = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[AaPp]\.?\s?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 _BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
-_DAY = r"\d{1,4}[./-]\d\d?[./-]\d{1,4}|(?:[A-Z][a-z]{2,8}\.? \d\d?,?|\d\d? [A-Z][a-z]{2,8}\.?) \d{4}"
+_DATE = r"\d{1,4}[./-] ?\d\d?[./-] ?\d{1,4}\.?"
+_DAY = rf"{_DATE}|(?:[A-Z][a-z]{{2,8}}\.? \d\d?,?|\d\d? [A-Z][a-z]{{2,8}}\.?) \d{{4}}"
 _STAMP = rf"{_BRACKETED}|(?:(?:{_DAY})[,T]? ?)?{_CLOCK}"
+_NAME = r"[^\W\d_][\w .'’@#-]{0,39}?(?:(?:, [\w .'’-]{1,30}?)? ?\([^():]{1,30}\))?|\+\d[\d ()-]{6,20}"
 _SPOKEN = re.compile(
-    rf"\s{{0,8}}(?:[->•] |\d{{1,4}}[.)] |#{{1,4}} )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?(?:\*+|__|\[)?"
-    rf"([^\W\d_][\w .'’@#-]{{0,39}}?(?: ?\([^():]{{1,30}}\))?)(?:__|\])? ?({_BRACKETED})?"
-    r"(?:\*\*)?\s?[:：](?:\*\*(?=\s))?(?!//)\s*"
+    rf"\s{{0,8}}(?:[->•] |>> |\d{{1,4}}[.)] |#{{1,4}} )?(?:({_STAMP})\s{{0,4}}(?:[-–|] )?)?(?:\*+|__|\[)?"
+    rf"({_NAME})(?:__|\])? ?({_BRACKETED})?(?:\*\*)?\s?[:：](?!(?<= \d:)\d\d|(?<= \d\d:)\d\d)(?:\*\*(?=\s))?(?!//)\s*"
 )
-_LISTED = re.compile(r"\s*(?:[->•]|\d{1,4}[.)]) ")
-_TIMED = re.compile(rf"{_BRACKETED}\s+(?=\S)")
-# The label of a line such as "[09:00] Sam has joined". No speaker's can look like this.
-_NOTICE = "(notice)"
-RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
-_HEADING = re.compile(
+# After a time that plainly starts a line, any name may follow, and a line with none is a notice.
+_ANY_NAME = r"(?:([^:：\"“]{1,60}?)[:：](?:\s|$))?"
+_TIMED = re.compile(rf"(?:{_BRACKETED}\s+(?:[-–|] )?|(?:(?:{_DAY})[,T]? ?)?{_CLOCK} [-–|] (?!\d\d?:)){_ANY_NAME}")
+_WHATSAPP = re.compile(rf"\[?{_DATE},? \D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]–-]{{0,16}}(?:\]| [-–]) {_ANY_NAME}")
+_HEADED = re.compile(
+    rf"\[?(?P<name>[^\W\d_][\w .,'’()-]{{0,50}}?)\]?(?P<gap>\s+[-–|] |,?\s+)[\[(]?(?:{_STAMP})[\])]?:?\s*"
+)
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_SLASH = re.compile(r" / (?=(\w{1,20}): )")
+_DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+CUE_TIMES = re.compile(r"\s*[\d:]+:\d\d[.,]\d+\s*-->\s*\d")
+_VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
+_TAG = re.compile(r"</?(?:[a-z]+(?:[. ][^<>]*)?|[\d:.]+)>|\{\\an\d\}")
+
+HEADING = re.compile(
     r"(?i)#{1,6} \S.*|[-=*#]{2,} ?[^-=*#\s].* ?[-=*#]{2,}"
     r"|\[?(?:conversation|dialog|dialogue|chat|session|transcript|call|ticket)"
     r" ?(?:id|no\.?)?[ :#]{0,3}[\w-]*\d[\w-]*\]?:?"
 )
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
-_SLASH = re.compile(r" / (?=(\w{1,20}): )")
-# These words head a conversation in some files, and in others are only what it is about.
-_TOPICS = frozenset({"ticket", "case", "call", "room", "id"})
-_SURE_HEADINGS = ("-", "=", "conversation", "dialog")
-_ROSTER_LINES = 30
-_NAME = "'s name"
 _FIELDS = frozenset({"date", "time", "subject", "title", "channel", "topic", "duration", "started"}).union(*IDS)
-# Usual names of speakers that can also be fields inside a message, as in "Model: XPS 13".
-_ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
+# The label of a line such as "[09:00] Sam has joined". No speaker's can look like this.
+NOTICE = "(notice)"
 
 
 class Line(NamedTuple):
@@ -51,154 +50,89 @@ class Line(NamedTuple):
     whole: str
     label: str = ""  # the words before a colon
     text: str = ""
-    is_stamped: bool = False
+    is_stamped: bool = False  # it has a time or a voice tag, so its label is surely a speaker
 
 
-def read_lines(source: Source) -> Iterator[Line]:
-    return lines_of(_numbered(source))
-
-
-def lines_of(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
-    return _without_rosters(_with_notices(_lines(numbered)))
-
-
-def _with_notices(lines: Iterator[Line]) -> Iterator[Line]:
-    """Label notices: lines with a bracketed time and no speaker, in a file whose messages start with such times."""
-    is_timed = False
-    for line in lines:
-        if line.is_stamped:
-            is_timed = is_timed or bool(_TIMED.match(line.whole))
-        elif is_timed and not line.label and (timed := _TIMED.match(line.whole)):
-            line = Line(line.number, line.whole, _NOTICE, line.whole[timed.end() :], True)
-        yield line
-
-
-def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
-    """Relabel fields such as "Customer: Ann" above timed messages, which give a name and are not speech."""
-    run: list[Line] = []
-    for line in lines:
-        if len(run) < _ROSTER_LINES and (not line.is_stamped if line.label else not line.whole.strip()):
-            run.append(line)
-            continue
-        labels = [each.label for each in run if each.label] if line.is_stamped else []
-        if any(map(is_field, labels)) and len(set(labels)) == len(labels):
-            run = [each._replace(label=each.label + _NAME) if usual_side(each.label) else each for each in run]
-        yield from run
-        run = []
-        yield line
-    yield from run
-
-
-def _numbered(source: Source) -> Iterator[tuple[int, str]]:
-    with source.open_text() as text:
-        for number, whole in enumerate(iter(partial(text.readline, limits.DIALOG_CHARACTERS + 1), ""), 1):
-            if len(whole) > limits.DIALOG_CHARACTERS:
-                raise BadInput(
-                    f"{source.name}, line {number} is longer than the limit of {limits.DIALOG_CHARACTERS:,} characters."
-                )
-            yield number, whole.removesuffix("\n").removeprefix("\ufeff").removesuffix("\x1a")
-
-
-def _lines(numbered: Iterable[tuple[int, str]]) -> Iterator[Line]:
-    for number, whole in numbered:
-        # A transcript saved from a terminal colours its speakers.
-        whole = _COLOUR.sub("", whole) if "\x1b" in whole else whole
-        for part in _parts(whole) if " / " in whole else (whole,):
-            # "### Human:" is a speaker, and "### Monday: sales" a heading.
-            if (spoken := _SPOKEN.match(part)) and (part[0] != "#" or usual_side(spoken[2])):
-                yield Line(number, part, spoken[2].strip(), part[spoken.end() :], bool(spoken[1] or spoken[3]))
-            else:
-                yield Line(number, part)
-
-
-def _parts(line: str) -> Iterator[str]:
-    """The messages of "User: … / Agent: …"."""
-    start = 0
-    for slash in _SLASH.finditer(line):
-        if usual_side(slash[1]):
-            yield line[start : slash.start()]
-            start = slash.end()
-    yield line[start:]
+Numbered = Iterable[tuple[int, str]]
+Style = Callable[[Numbered], Iterator[Line]]
 
 
 def is_field(label: str) -> bool:
     """Whether the label names a field, such as "Date", and not a speaker."""
-    return plain(label) in _FIELDS or label.endswith(_NAME) or bool(_HEADING.fullmatch(label))
+    return plain(label) in _FIELDS or label.endswith("'s name") or bool(HEADING.fullmatch(label))
 
 
-def topic_of(line: Line) -> str | None:
-    """Which of the ambiguous words, such as "ticket" or "room", the line starts with."""
-    word = re.match(r"[\s\[]*([a-z]*)", line.whole[:20].lower())
-    return next((topic for topic in _TOPICS if word and word[1].startswith(topic)), None)
+def style_of(first: Numbered) -> tuple[str, Style]:
+    """The name and the style of a transcript that has these first lines."""
+    filled = [(number, text) for number, text in first if text.strip()]
+    known = sum(bool(usual_side(line.label)) and not line.is_stamped for line in _typed(filled))
+    if any(CUE_TIMES.match(text) for _, text in filled[:30]) or (filled and filled[0][1].startswith("WEBVTT")):
+        return "WebVTT" if filled[0][1].startswith("WEBVTT") else "SRT", _subtitles
+    if (stamped := [line.is_stamped for line in _whatsapp(filled)]) and stamped[0] and sum(stamped) > 2 * known:
+        return "WhatsApp", _whatsapp
+    spoken = sum(bool(line.text and (line.is_stamped or usual_side(line.label))) for line in _typed(filled))
+    return "transcript", _headed if sum(line.is_stamped for line in _headed(filled)) > max(spoken, 1) else _typed
 
 
-def is_separator(line: Line, set_off: bool, topics: Collection[str | None] = _TOPICS) -> bool:
-    """Whether the line is a rule or a heading that separates conversations.
-
-    Unless it is `set_off` by a blank line, a heading must be between rules or like "Dialog 2". "Ticket 4411" and
-    "Room: 12" count only if the file's headings are known to have these `topics`.
-    """
-    if len(line.whole) > 200 or ((topic := topic_of(line)) and topic not in topics):
-        return False
-    is_named = bool(line.label) and any(plain(line.label) in rank for rank in IDS)
-    heading = _HEADING.fullmatch(line.whole.strip())
-    return bool(
-        RULE.fullmatch(line.whole)
-        or (set_off and is_named)
-        or (heading and (set_off or heading[0].lower().startswith(_SURE_HEADINGS)))
-    )
+def _line(number: int, text: str) -> Line:
+    # "### Human:" is a speaker, and "### Monday: sales" a heading.
+    if (spoken := _SPOKEN.match(text)) and (text[0] != "#" or usual_side(spoken[2])):
+        return Line(number, text, spoken[2].strip(), text[spoken.end() :], bool(spoken[1] or spoken[3]))
+    return Line(number, text)
 
 
-def find_speakers(
-    lines: Iterator[Line], name: str, job: LogJob, spot: Callable[[int], str] = "line {}".format
-) -> tuple[dict[str, Side | None], Counter[str]]:
-    """Each speaker's side, and the number of lines with each label.
-
-    Once both sides are found, any other word before a colon is part of a message, as in "Address: 5 High St".
-    """
-    labels: Counter[str] = Counter()
-    first_lines: dict[str, int] = {}
-    stamped, unlisted = set(), set()
-    speakers = SpeakerSides(job)
-    for line in lines:
-        if line.label and (line.label in labels or len(labels) < MOST_SPEAKERS or speakers.knows(line.label)):
-            labels[line.label] += 1
-            first_lines.setdefault(line.label, line.number)
-            if line.is_stamped:
-                stamped.add(line.label)
-            if line.label not in unlisted and not _LISTED.match(line.whole):
-                unlisted.add(line.label)
-    candidates = [label for label in labels if label != _NOTICE and (speakers.knows(label) or not is_field(label))]
-    known = {label: labels[label] for label in candidates if speakers.knows(label)}
-    unsure = {label for label in known if plain(label) in _ALSO_FIELDS or label not in unlisted} - stamped
-    named = speakers.of(_likely(known, unsure, speakers))
-    has_both = {"user", "agent"} <= set(named.values())
-    names = [label for label in candidates if label in named or label in stamped or not (has_both or stamped)]
-    sides = speakers.of(candidates if "*" in job.layout.speakers and not stamped else names)
-    words = [label for label in candidates if label not in sides]
-    speakers.record({label: labels[label] for label in candidates}, sides | dict.fromkeys(words, "text"))
-    if unknown := [label for label in sides if not sides[label]]:
-        raise unknown_speakers(f"{name}, {spot(first_lines[unknown[0]])}", unknown)
-    if words:
-        job.notes.append(
-            f"{name}: lines that start with {', '.join(repr(f'{word}:') for word in words[:8])} have no speaker, "
-            f"the first being {spot(first_lines[words[0]])}. {Remedy.NAME_SPEAKER}"
-        )
-    if _NOTICE in labels:
-        sides[_NOTICE] = "ignore"
-    return sides, labels
+def _typed(numbered: Numbered) -> Iterator[Line]:
+    """Lines such as "Agent: Hello", with or without times, and "User: Hi / Agent: Hello"."""
+    is_timed = False
+    for number, whole in numbered:
+        # A transcript saved from a terminal colours its speakers.
+        parts = [_COLOUR.sub("", whole) if "\x1b" in whole else whole]
+        if " / " in whole:
+            cuts = [slash.end() for slash in _SLASH.finditer(parts[0]) if usual_side(slash[1])]
+            parts = [parts[0][start : end - 3] for start, end in pairwise([0, *cuts, len(parts[0]) + 3])]
+        for part in parts:
+            line = _line(number, part)
+            if not line.label and (timed := _TIMED.match(part.lstrip(_DIRECTION_MARKS))) and (is_timed or timed[1]):
+                line = Line(number, part, timed[1] or NOTICE, timed.string[timed.end() :], True)
+            is_timed = is_timed or (line.is_stamped and bool(_TIMED.match(part)))
+            yield line
 
 
-def _likely(counts: Mapping[str, int], unsure: Collection[str], speakers: SpeakerSides) -> list[str]:
-    """The labels that are speakers. An `unsure` one is dropped if its side speaks as often under other names."""
-    spoken: Counter[Side | None] = Counter()
-    for label, count in counts.items():
-        if label not in unsure:
-            # "System" may be the agent, or a prompt, which comes no more often than the answers.
-            side = speakers.named(label)
-            spoken[side or "agent"] += count if side else count - 1
-    return [
-        label
-        for label, count in counts.items()
-        if label not in unsure or speakers.given(label) or count > spoken[speakers.named(label)]
-    ]
+def _whatsapp(numbered: Numbered) -> Iterator[Line]:
+    """Each entry starts with a date and a time, in the phone's language. iPhones mark their own words with U+200E."""
+    for number, whole in numbered:
+        if entry := _WHATSAPP.match(whole.lstrip(_DIRECTION_MARKS)):
+            name, text = (entry[1] or "").strip(_DIRECTION_MARKS + " "), entry.string[entry.end() :]
+            yield Line(number, whole, name if name and text[:1] != "\u200e" else NOTICE, text, True)
+        else:
+            yield line if is_field((line := _line(number, whole)).label) else Line(number, whole)
+
+
+def _headed(numbered: Numbered) -> Iterator[Line]:
+    """A name and a time on one line and the words below, as meeting recorders write them."""
+    is_head = False
+    for number, whole in numbered:
+        head = None if is_head else _HEADED.fullmatch(whole)
+        is_head = bool(head and (head["gap"] != " " or head["name"].istitle() or usual_side(head["name"])))
+        if head and is_head and not is_field(head["name"]):
+            yield Line(number, whole, head["name"], "", True)
+        else:
+            yield line if is_field((line := _line(number, whole)).label) else Line(number, whole)
+
+
+def _subtitles(numbered: Numbered) -> Iterator[Line]:
+    """The text of WebVTT's and SRT's cues. A cue has a voice tag or a name, or else continues the one before."""
+    is_comment, has_begun, after_blank = False, False, True
+    for (number, whole), (_, below) in pairwise([*numbered, (0, "")]):
+        if CUE_TIMES.match(whole):
+            is_comment, has_begun = False, True
+        elif after_blank and whole.partition(" ")[0] in ("NOTE", "STYLE", "REGION"):
+            is_comment = True
+        # What stands just above a cue's times is its identifier.
+        elif has_begun and not is_comment and not (CUE_TIMES.match(below) and (after_blank or whole.isdigit())):
+            unnamed, *voiced = (html.unescape(_TAG.sub("", part)).strip() for part in _VOICE.split(whole))
+            yield from [_line(number, re.sub(r"^\[([\w ]+)\] (?=\S)", r"\1: ", unnamed))] if unnamed else ()
+            yield from (
+                Line(number, text, name, text, True) for name, text in zip(voiced[::2], voiced[1::2], strict=True)
+            )
+        after_blank = not whole.strip()

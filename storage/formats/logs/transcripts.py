@@ -1,352 +1,247 @@
-"""Reading transcripts, with lines such as "User: …" and "Agent: …", from text files or from a table's cells."""
+"""Reading transcripts, from text files or from a table's cells: who the speakers are, and where conversations end."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import groupby, islice
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
 
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.json_values import at
-from turnwise.storage.formats.io.rows import Table
-from turnwise.storage.formats.io.sources import Source, with_encoding
-from turnwise.storage.formats.logs.columns import IDS, SPEAKERS, SURE_SPEAKERS, YES_MEANS, Chooser, has_turns
-from turnwise.storage.formats.logs.layout import LogJob, Side
-from turnwise.storage.formats.logs.speakers import SpeakerSides, dialog_of, note_ignored, plain, turns_of
-from turnwise.storage.formats.logs.transcript_lines import (
-    RULE,
-    Line,
-    find_speakers,
-    is_field,
-    is_separator,
-    lines_of,
-    read_lines,
-    topic_of,
-)
-from turnwise.storage.plurals import count
-from turnwise.storage.records import Dialog
+from turnwise.storage.formats.io.rows import sample
+from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.logs.columns import IDS, has_any
+from turnwise.storage.formats.logs.layout import LogJob
+from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
+from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides, plain, usual_side
+from turnwise.storage.formats.logs.transcript_lines import HEADING, NOTICE, Line, is_field, style_of
 
-_FIRST_LINES = 60
+_CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
 # Among a folder's logs, such files have lines like "user: root".
 _NO_TRANSCRIPT = re.compile(r"(?i)^readme|\.(?:ya?ml|ini|cfg|toml|py)$")
-_CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
-
-_SAMPLE_ROWS = 30
-_SAMPLE_CHARACTERS = 4000
-_ROWS_A_REPORT = 500
-_WHOLE = re.compile(
-    r"(?:full|chat|call|conversation)?(?:transcript(?:ion)?|conversation|dialog(?:ue)?|chat|log)(?:text)?"
-)
 # Excel writes a carriage return as _x000D_.
 _BREAK = re.compile(r"(?:_x000D_|\r)?\n|\r")
+_LISTED = re.compile(r"\s*(?:[->•]|\d{1,4}[.)]) ")
+_RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
+# These words head a conversation in some files, and in others are only what it is about.
+_TOPIC = re.compile(r"(?i)[\s\[]*(ticket|case|call|room|id)")
+# Usual names of speakers that can also be fields inside a message, as in "Model: XPS 13".
+_ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
 
-Sample = Sequence[Sequence[str]]
 
-
-def recognises(source: Source, job: LogJob, lenient: bool) -> bool:
-    sides = SpeakerSides(job)
-    lines = [line for line in islice(read_lines(with_encoding(source, [])), _FIRST_LINES) if line.whole.strip()]
-    if not lines or lines[0].whole.lstrip().startswith(("{", "[{", "```")):
-        return False
+def recognise(source: Source, job: LogJob, *, is_alone: bool) -> str | None:
+    """The name of the transcript's style, or None if the file is no transcript."""
+    first = sample(_numbered(source), 60)
+    name, style = style_of(first)
+    lines = [line for line in style(first) if line.whole.strip()]
     labels = Counter(line.label for line in lines if line.label and not is_field(line.label))
-    if any(sides.knows(line.label) for line in lines[:15] if line.label):
-        return lenient or (labels.total() > 1 and not _NO_TRANSCRIPT.search(source.filename))
-    by_two = sum(count for _, count in labels.most_common(2))
-    return lenient and len(labels) > 1 and 2 * by_two > sum(not is_field(line.label) for line in lines)
+    if name != "transcript" or (_NO_TRANSCRIPT.search(source.filename) and not is_alone):
+        return name if name != "transcript" else None
+    is_known = any(SpeakerSides(job.layout).knows(line.label) for line in lines[:15])
+    stamped, by_two = sum(line.is_stamped for line in lines), sum(number for _, number in labels.most_common(2))
+    is_dialog = len(labels) > 1 and (
+        3 * stamped > len(lines) or 2 * by_two > sum(not is_field(line.label) for line in lines)
+    )
+    return (
+        name
+        if (is_known and (is_alone or labels.total() > 1)) or (is_dialog and (is_alone or by_two > 2 or stamped))
+        else None
+    )
 
 
-def read(source: Source, job: LogJob) -> Iterator[tuple[str, Dialog]]:
+def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
+    name, style = style_of(sample(_numbered(source), 60))
+
+    def lines() -> Iterator[Line]:
+        return _without_rosters(style(_numbered(source)))
+
+    speakers = find_speakers(_bounded(lines(), source.name), source.name, job)
+    if name in ("WebVTT", "SRT"):
+        if not speakers and any(lines()):
+            raise BadInput(f"{source.name}: its cues name no speakers, so the sides cannot be told apart.")
+        yield conversation(lines(), speakers, source.name, job)
+        return
     job.survey.open_to.add("blank_lines")
-    lines = partial(read_lines, with_encoding(source, job.notes))
-    sides, messages = find_speakers(_bounded(lines(), source.name), source.name, job)
-    gap = _separating_gap(lines(), sides, source.name, job)
-    silent = 0
-    for block in _conversations(lines(), sides, gap, source.name):
-        with at(place := f"{source.name}, line {block.start}"):
-            dialog = block.dialog(sides)
-        if dialog:
-            yield place, dialog
-        silent += not dialog
-    note_ignored(job, source.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), silent)
+    gap, block = _separating_gap(lines(), speakers, source.name, job), list[Line]()
+    size = 0
+    for tail, preface, blanks, line in _openings(lines(), speakers):
+        block += tail
+        if block and (not line or preface or blanks >= gap):
+            yield conversation(block, speakers, source.name, job)
+            block, size = [], 0
+        block += [*preface, line] if line else []
+        if line and (size := size + sum(len(each.whole) + 4 for each in (*tail, line))) > _CHARACTERS:
+            raise _too_long(source.name, block[0].number, _CHARACTERS)
+
+
+def conversation(lines: Iterable[Line], speakers: Collection[str], place: str, job: LogJob) -> Excerpt:
+    """These lines as one conversation. Those above its first speaker give its id and its meta."""
+    said: list[tuple[Line, list[str]]] = []
+    name, meta, titles = "", dict[str, Any](), []
+    for line in lines:
+        if line.label in speakers:
+            said.append((line, [line.text]))
+        elif said:
+            said[-1][1].append(line.whole)
+        elif plain(line.label).endswith("id") and is_field(line.label) and not name:
+            name = line.text.strip()
+        elif line.label and line.text.strip() and line.label not in meta:
+            meta[line.label] = line.text.strip()
+        elif line.whole.strip() and not _RULE.fullmatch(line.whole):
+            titles.append(line.whole.strip(" \t#=*-"))
+            job.survey.leave_out(Reason.PREFACE, place, line.whole)
+    messages = [
+        Message(label, "\n".join(parts).strip("\n"), reason=Reason.EVENT if label == NOTICE else None, line=number)
+        for (number, _, label, _, _), parts in said
+    ]
+    return Excerpt(place, name, messages, meta | ({"title": "\n".join(titles)} if titles else {}))
+
+
+def cell_lines(cell: str) -> Iterator[Line]:
+    numbered = [(0, line) for line in _BREAK.split(cell)]
+    return _without_rosters(style_of(numbered[:20])[1](numbered))
+
+
+def labels_in(cell: str) -> set[str]:
+    return {line.label for line in cell_lines(cell[:4000]) if line.label and not is_field(line.label)}
+
+
+def holds_both_sides(sides: SpeakerSides, cell: str) -> bool:
+    return (":" in cell or "：" in cell) and sides.has_both(labels_in(cell))
+
+
+def find_speakers(lines: Iterable[Line], name: str, job: LogJob) -> set[str]:
+    """The labels that are speakers. Once both sides are found, any other is text, as in "Address: 5 High St"."""
+    sides, labels = SpeakerSides(job.layout), Counter[str]()
+    stamped, unlisted = set(), set()
+    for line in lines:
+        if line.label and (
+            line.label in labels or len(labels) < MOST_SPEAKERS or line.is_stamped or sides.knows(line.label)
+        ):
+            labels[line.label] += 1
+            if line.is_stamped:
+                stamped.add(line.label)
+            if line.label not in unlisted and not _LISTED.match(line.whole):
+                unlisted.add(line.label)
+    candidates = [label for label in labels if sides.knows(label) or not is_field(label)]
+    known = list(filter(sides.knows, candidates))
+    # An unsure label is no speaker if its side speaks as often under other names. "System" may be a prompt, once.
+    unsure = {label for label in known if plain(label) in _ALSO_FIELDS or label not in unlisted} - stamped
+    spoken: Counter[str | None] = Counter()
+    for label in set(known) - unsure:
+        spoken[sides.named(label) or "agent"] += labels[label] - (not sides.named(label))
+    speakers = {
+        each for each in known if each not in unsure or sides.given(each) or labels[each] > spoken[sides.named(each)]
+    }
+    takes_all = not stamped and (sides.rest or not sides.has_both(speakers))
+    speakers.update(label for label in candidates if label in stamped or takes_all)
+    if words := [label for label in candidates if label not in speakers]:
+        job.survey.messages.update({label: labels[label] for label in words})
+        job.survey.sides.update(dict.fromkeys(words, "text"))
+        listed = ", ".join(repr(f"{word}:") for word in words[:8])
+        job.notes.append(f"{name}: lines that start with {listed} were taken as text. {Remedy.NAME_SPEAKER}")
+    return speakers
+
+
+def _numbered(source: Source) -> Iterator[tuple[int, str]]:
+    return ((number, line.removeprefix("\ufeff").rstrip("\n\x1a")) for number, line in source.lines())
+
+
+def _without_rosters(lines: Iterator[Line]) -> Iterator[Line]:
+    """Relabel fields such as "Customer: Ann" above timed messages, which give a name and are not speech."""
+    run: list[Line] = []
+    for line in lines:
+        if len(run) < 30 and (not line.is_stamped if line.label else not line.whole.strip()):
+            run.append(line)
+            continue
+        labels = [each.label for each in run if each.label] if line.is_stamped else []
+        if any(map(is_field, labels)) and len(set(labels)) == len(labels):
+            run = [each._replace(label=f"{each.label}'s name") if usual_side(each.label) else each for each in run]
+        yield from (*run, line)
+        run = []
+    yield from run
 
 
 def _bounded(lines: Iterator[Line], name: str) -> Iterator[Line]:
-    """Pass the lines on, and refuse an overlong message or conversation at once, not after a whole pass."""
-    for is_spoken, run in groupby(lines, lambda line: bool(line.label)):
-        size = start = 0
-        for line in run:
-            start, size = start or line.number, size + len(line.whole) + 1
-            if size > (_CHARACTERS if is_spoken else 2 * limits.MESSAGE_CHARACTERS):
-                raise _long_conversation(name, start) if is_spoken else _long_message(name, start)
-            yield line
-
-
-def _long_message(name: str, start: int) -> BadInput:
-    return BadInput(
-        f"{name}, line {start}: the text from here to the next speaker is longer than a message's limit of "
-        f"{limits.MESSAGE_CHARACTERS:,} characters."
-    )
-
-
-def _long_conversation(name: str, start: int) -> BadInput:
-    return BadInput(
-        f"{name}, line {start}: this conversation is longer than the limit of {_CHARACTERS:,} characters. "
-        "Part conversations with a blank line or ---."
-    )
-
-
-class _Opening(NamedTuple):
-    """A message's first line, with the lines between it and the message before."""
-
-    line: Line | None  # None at the end of the file
-    tail: list[Line]  # which continue the message before
-    preface: list[Line]  # from a rule or a heading on
-    blanks: int  # just above it
-
-
-def _openings(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str) -> Iterator[_Opening]:
-    between: list[Line] = []
-    size = 0
-    is_headed = None  # whether the first conversation has a heading, as the others then will
-    topics: set[str | None] = set()
+    """Pass the lines on, and refuse an endless message or conversation at once, not after a whole pass."""
+    size, start, is_spoken = 0, 1, False
     for line in lines:
-        if line.label not in sides:
+        if bool(line.label) != is_spoken:
+            size, start, is_spoken = 0, line.number, not is_spoken
+        if (size := size + len(line.whole) + 1) > (
+            limit := _CHARACTERS if is_spoken else 2 * limits.MESSAGE_CHARACTERS
+        ):
+            raise _too_long(name, start, limit)
+        yield line
+
+
+def _too_long(name: str, start: int, limit: int) -> BadInput:
+    what = "this conversation" if limit == _CHARACTERS else "the text from here to the next speaker"
+    return BadInput(f"{name}, line {start}: {what} is longer than the limit of {limit:,} characters.")
+
+
+def _openings(
+    lines: Iterator[Line], speakers: Collection[str]
+) -> Iterator[tuple[list[Line], list[Line], int, Line | None]]:
+    """For each message and the file's end: the rest of the message before, any heading, the blank lines, and itself."""
+    between: list[Line] = []
+    top: list[Line] | None = None  # what stands above the first conversation, as it then will above the others
+    for line in chain(lines, [None]):
+        if line and line.label not in speakers:
             between.append(line)
-            size += len(line.whole) + 1
-            if size > 2 * limits.MESSAGE_CHARACTERS:
-                raise _long_message(name, between[0].number)
             continue
-        if is_headed is None:
-            is_headed = any(is_separator(each, True) for each in between)
-            topics.update(map(topic_of, between))
-            yield _Opening(line, [], between, 0)
+        if top is None:
+            top = between
+            yield [], between, 0, line
+        elif not between:
+            yield [], [], 0, line
         else:
-            yield _opening(line, between, is_headed, topics) if between else _Opening(line, [], [], 0)
-        between, size = [], 0
-    yield _opening(None, between, False, topics)
+            blanks = next((n for n, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
+            del between[len(between) - blanks :]
+            cut = _heading_start(between, top, is_last=not line)
+            yield between[:cut], between[cut:], blanks, line
+        between = []
 
 
-def _opening(line: Line | None, between: list[Line], is_headed: bool, topics: Collection[str | None]) -> _Opening:
-    blanks = next((count for count, each in enumerate(reversed(between)) if each.whole.strip(" \t\xa0")), len(between))
-    between = between[: len(between) - blanks]
-    cut = len(between)
-    # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
-    for index in reversed(range(cut)):
-        each = between[index]
-        set_off = bool(line) and (is_headed or (index > 0 and not between[index - 1].whole.strip()))
-        if is_separator(each, set_off, topics):
-            cut = index
-        elif each.whole.strip() and not (each.label and (is_headed or is_field(each.label))):
-            break
-    return _Opening(line, between[:cut], between[cut:], blanks)
+def _heading_start(between: list[Line], top: list[Line], *, is_last: bool) -> int:
+    """Where the next conversation's rules, headings and fields begin, among the lines after a message."""
 
+    def topic(line: Line) -> str:
+        return found[1].lower() if (found := _TOPIC.match(line.whole)) else ""
 
-def _separating_gap(lines: Iterator[Line], sides: Mapping[str, Side | None], name: str, job: LogJob) -> int | None:
-    """How many blank lines separate two conversations, or None if blank lines never do."""
-    if job.layout.blank_lines:
-        return 1 if job.layout.blank_lines == "split" else None
-    gaps: Counter[int] = Counter()
-    run = longest = 1
-    for opening in islice(_openings(lines, sides, name), 1, None):
-        if not opening.line:
-            break
-        if opening.preface:
-            return None
-        gaps[opening.blanks] += 1
-        run = 1 if opening.blanks else run + 1
-        longest = max(longest, run)
-    sizes = sorted(gaps)
-    # The smallest gap is ordinary spacing. So is a gap after each exchange, if there are wider ones too.
-    separating = sizes[2:] if longest == 2 and sizes[2:] else sizes[1:]
-    if not separating:
-        return None
-    if longest <= 2:
-        job.notes.append(f"{name}: blank lines were taken to part conversations. {Remedy.KEEP_BLANK_LINES}")
-    return separating[0]
-
-
-@dataclass
-class _Conversation:
-    """One conversation as it is collected: its id, its meta, and each message's speaker and lines."""
-
-    start: int
-    id: str = ""
-    meta: dict[str, Any] = field(default_factory=dict)
-    messages: list[tuple[str, list[str]]] = field(default_factory=list)
-    size: int = 0
-
-    def take_preface(self, lines: list[Line]) -> None:
-        titles = []
-        for line in lines:
-            if plain(line.label).endswith("id") and is_field(line.label) and not self.id:
-                self.id = line.text.strip()
-            elif line.label and line.text.strip() and line.label not in self.meta:
-                self.meta[line.label] = line.text.strip()
-            elif line.whole.strip() and not RULE.fullmatch(line.whole):
-                titles.append(line.whole.strip(" \t#=*-"))
-        if titles:
-            self.meta["title"] = "\n".join(titles)
-
-    def dialog(self, sides: Mapping[str, Side | None]) -> Dialog | None:
-        """The dialog, or None if neither side speaks."""
-        said = [(who, "\n".join(parts).strip("\n")) for who, parts in self.messages]
-        if ignored := [{"role": who, "content": text} for who, text in said if sides[who] == "ignore"]:
-            self.meta["other_messages"] = ignored
-        turns = turns_of((sides[who], text) for who, text in said if sides[who] != "ignore" and text.strip())
-        return dialog_of(self.id, turns, self.meta) if turns else None
-
-
-def _conversations(
-    lines: Iterator[Line], sides: Mapping[str, Side | None], gap: int | None, name: str
-) -> Iterator[_Conversation]:
-    block = None
-    for line, tail, preface, blanks in _openings(lines, sides, name):
-        if block:
-            block.messages[-1][1].extend(each.whole for each in tail)
-            block.size += sum(len(part) + 4 for part in block.messages[-1][1])
-            if block.size > _CHARACTERS:
-                raise _long_conversation(name, block.start)
-            if not line or preface or (gap and blanks >= gap):
-                yield block
-                block = None
-        if line:
-            if not block:
-                block = _Conversation(line.number)
-                block.take_preface(preface)
-            block.messages.append((line.label, [line.text]))
-
-
-def holds_transcript(cell: str, sides: SpeakerSides) -> bool:
-    """Whether both sides speak in the cell."""
-    return {"user", "agent"} <= set(sides.of(filter(sides.knows, _labels(cell))).values())
-
-
-def transcript_columns(table: Table, job: LogJob) -> list[int]:
-    """The columns in which most cells hold a whole conversation. A table of messages or turns has none."""
-    given, headers, sides = job.layout.columns, table.header.cells, SpeakerSides(job)
-    names, sample = list(map(plain, headers)), _sample(table)
-    if table.sheet.delimiter and "text" not in given and _is_plain_transcript(headers, sample, sides):
-        return []
-    if given.keys() & {"speaker", "user", "agent"} or _has_speakers(names, sample, sides):
-        return []
-    try:
-        named = Chooser(headers, sample, table.sheet.name, job).given("text")
-    except BadInput:
-        # It may be another sheet's column. If not, reading this as a table of messages will say so.
-        return []
-
-    def fits(index: int) -> bool:
-        cells = [row[index] for row in sample if row[index].strip()]
-        is_named_transcript = index == named or bool(_WHOLE.fullmatch(names[index]))
-        # With "customer" and "agent" columns, this may be each turn's history, or else a transcript beside two names.
-        if index != named and has_turns(headers) and not (is_named_transcript and _is_one_a_row(index, names, sample)):
+    def separates(line: Line, is_set_off: bool) -> bool:
+        # Unless a blank line sets it off, a heading must be between rules or like "Dialog 2".
+        if len(line.whole) > 200 or (topic(line) and topic(line) not in map(topic, top)):
             return False
-        if is_named_transcript and SURE_SPEAKERS.isdisjoint(names):
-            # Speakers with unknown names are then asked about.
-            return 2 * sum(len(_labels(cell)) > 1 for cell in cells) > len(cells)
-        return 2 * sum(holds_transcript(cell, sides) for cell in cells) > len(cells)
+        heading = HEADING.fullmatch(line.whole.strip())
+        is_sure = heading and heading[0].lower().startswith(("-", "=", "conversation", "dialog"))
+        return bool(_RULE.fullmatch(line.whole) or is_sure or (is_set_off and (heading or has_any([line.label], *IDS))))
 
-    return list(filter(fits, range(len(headers)) if named is None else [named]))
-
-
-def _is_plain_transcript(headers: Sequence[str], sample: Sample, sides: SpeakerSides) -> bool:
-    """Whether a supposed CSV file is a transcript with commas: lines start with speakers, and no cell has several."""
-    if any("\n" in cell for row in sample for cell in row):
-        return False
-    starts = (row[0] for row in (headers, *sample))
-    return not (headers[1:] and _WHOLE.fullmatch(plain(headers[0]))) and any(
-        sides.knows(label) for start in starts for label in _labels(start)
-    )
+    cut = len(between)
+    is_headed = bool(between) and not is_last and any(separates(each, True) for each in top)
+    # From the end, since a rule or a heading with prose below it belongs to a message that is written in Markdown.
+    for index, line in reversed(list(enumerate(between))):
+        if separates(line, is_headed or (not is_last and index > 0 and not between[index - 1].whole.strip())):
+            cut = index
+        elif line.whole.strip() and not (line.label and (is_headed or is_field(line.label))):
+            break
+    return cut
 
 
-def _sample(table: Table) -> Sample:
-    rows = []
-    # The same error comes again when the body is read.
-    with suppress(BadInput):
-        for _, cells in islice(table.body(), _SAMPLE_ROWS):
-            rows.append(cells)
-    return rows
-
-
-def _has_speakers(names: Sequence[str], sample: Sample, sides: SpeakerSides) -> bool:
-    """Whether a column names speakers. It must show both sides, since "Visitor 8812" alone may be the customer."""
-    for index, name in enumerate(names):
-        if name in SPEAKERS and {"user", "agent"} <= {sides.named(row[index]) for row in sample}:
-            return True
-    return not YES_MEANS.keys().isdisjoint(names) and not any(map(_WHOLE.fullmatch, names))
-
-
-def _is_one_a_row(column: int, names: Sequence[str], sample: Sample) -> bool:
-    ids = [index for index, name in enumerate(names) if name in IDS[0] | IDS[1]]
-    columns = ([row[index] for row in sample if row[index].strip()] for index in (column, *ids))
-    return all(len(set(cells)) == len(cells) for cells in columns)
-
-
-def _labels(cell: str) -> set[str]:
-    lines = _cell_lines(0, cell[:_SAMPLE_CHARACTERS]) if ":" in cell or "：" in cell else ()
-    return {line.label for line in lines if line.label and not is_field(line.label)}
-
-
-def _cell_lines(row: int, cell: str) -> Iterator[Line]:
-    return lines_of((row, line) for line in _BREAK.split(cell))
-
-
-def read_cells(table: Table, columns: Sequence[int], job: LogJob) -> Iterator[tuple[str, Dialog]]:
-    """One dialog a row, with its transcript in one of `columns` and its id and meta in the other cells."""
-    sheet, headers = table.sheet, table.header.cells
-    text, key = Chooser(headers, _sample(table), sheet.name, job).choose_for_transcripts(columns)
-
-    def rows(stage: str) -> Iterator[tuple[int, list[str]]]:
-        for done, row in enumerate(table.body()):
-            if done == job.most_rows:
-                job.survey.cut_short = True
-                return
-            if not done % _ROWS_A_REPORT:
-                job.tell(stage, None)
-            yield row
-
-    every_line = (line for number, cells in rows("Reading rows") for line in _cell_lines(number, cells[text]))
-    sides, messages = find_speakers(every_line, sheet.name, job, sheet.spot)
-    job.notes.append(f"{sheet.name}: each row was read as a conversation, with its transcript in {headers[text]!r}.")
-    others = [index for index, header in enumerate(headers) if header and index not in (text, key)]
-    silent = first_silent = first_titled = 0
-    for number, cells in rows("Importing"):
-        block = _cell_conversation(number, cells[text], sides)
-        if block.messages and "title" in block.meta:
-            first_titled = first_titled or number
-        block.id = ("" if key is None else cells[key].strip()) or block.id
-        block.meta |= {headers[index]: cells[index] for index in others if cells[index]}
-        with at(place := sheet.place(number)):
-            dialog = block.dialog(sides)
-        if dialog:
-            yield place, dialog
-        else:
-            silent, first_silent = silent + 1, first_silent or number
-    note_ignored(job, sheet.name, Counter({who: messages[who] for who in sides if sides[who] == "ignore"}), 0)
-    if first_titled:
-        job.notes.append(
-            f"{sheet.name}: text above a cell's first speaker went to meta.title, first in {sheet.spot(first_titled)}."
-        )
-    if silent:
-        job.notes.append(
-            f"{sheet.name}: left out {count(silent, 'row')} in which neither side speaks, "
-            f"the first being {sheet.spot(first_silent)}."
-        )
-
-
-def _cell_conversation(row: int, cell: str, sides: Mapping[str, Side | None]) -> _Conversation:
-    """A cell as one conversation. A rule or a heading after the first speaker is part of a message."""
-    block, preface = _Conversation(row), []
-    for line in _cell_lines(row, cell):
-        if line.label in sides:
-            block.messages.append((line.label, [line.text]))
-        elif block.messages:
-            block.messages[-1][1].append(line.whole)
-        else:
-            preface.append(line)
-    block.take_preface(preface)
-    return block
+def _separating_gap(lines: Iterator[Line], speakers: Collection[str], name: str, job: LogJob) -> float:
+    """How many blank lines separate two conversations: infinitely many, if the file has headings or even spacing."""
+    if job.layout.blank_lines:
+        return 1 if job.layout.blank_lines == "split" else float("inf")
+    gaps, run, longest = set(), 1, 1
+    for _, preface, blanks, line in islice(_openings(lines, speakers), 1, None):
+        if line and preface:
+            return float("inf")
+        if line:
+            gaps.add(blanks)
+            run = 1 if blanks else run + 1
+            longest = max(longest, run)
+    # The smallest gap is ordinary spacing. So is a gap after each exchange, if there are wider ones too.
+    separating = sorted(gaps)[2 if longest == 2 and len(gaps) > 2 else 1 :]
+    if separating and longest <= 2:
+        job.notes.append(f"{name}: blank lines were taken to part conversations. {Remedy.KEEP_BLANK_LINES}")
+    return separating[0] if separating else float("inf")

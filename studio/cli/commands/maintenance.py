@@ -25,8 +25,11 @@ def _imports(args: argparse.Namespace) -> None:
         if args.json:
             print_json({"imports": [asdict(each) for each in imports]}, out)
         else:
-            rows = [(str(each.number), each.time, f"{each.dialogs:,}", ", ".join(each.files)) for each in imports]
-            print_columns([("Import", "Time", "Dialogs", "Files"), *rows], out)
+            rows = [
+                (str(each.number), each.time, f"{each.dialogs:,}", f"{each.relabeled:,}", ", ".join(each.files))
+                for each in imports
+            ]
+            print_columns([("Import", "Time", "Dialogs", "Relabeled", "Files"), *rows], out)
 
 
 def _delete_flags(parser: argparse.ArgumentParser) -> None:

@@ -11,7 +11,7 @@ from turnwise.storage import limits
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.io import archives
-from turnwise.storage.formats.io.sources import unpacked
+from turnwise.storage.formats.io.archives import unpacked
 
 LOG = b"chat,role,text\n1,user,Hi\n1,bot,Hello\n"
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress]

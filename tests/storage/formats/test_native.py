@@ -140,13 +140,13 @@ def test_an_endless_value_or_blank_is_refused_at_the_limit(read, start):
 @pytest.mark.parametrize(
     "content",
     [
-        '[{"dialogue_id": "1", "turns": [{"speaker": "USER", "words": "Hi"}]}]',
+        '[{"name": "Alder", "area": "north"}]',
         "Just some prose.\n",
         b"\x89PNG\r\n\x1a\n\xff",
     ],
 )
 def test_other_formats_are_refused_as_such(read, content):
-    with pytest.raises(BadInput, match="in.txt is not a format I know"):
+    with pytest.raises(BadInput, match="in.txt.* is not a format I know"):
         read(content)
 
 

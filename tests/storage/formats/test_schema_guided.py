@@ -42,7 +42,7 @@ def test_messages_in_a_row_join_and_empty_frames_are_no_labels(tmp_path):
 
 @pytest.mark.parametrize("pack", [write_zip, write_files])
 def test_the_schema_comes_along_for_the_services_in_use_even_with_no_labels(project, tmp_path, pack):
-    path = pack(tmp_path / "train", {"schema.json": GUIDED_SCHEMA, "dialogues_001.json": [guided_dialog()]})
+    path = pack(tmp_path / "corpus", {"schema.json": GUIDED_SCHEMA, "dialogues_001.json": [guided_dialog()]})
     assert import_files(project, [path], labeled=0).notes == ()
     assert project.store.ontology().schema.slots == {
         Slot("Ferries_1", "leave_time"): SlotSpec(kind="time", open=True, description="The leave_time"),

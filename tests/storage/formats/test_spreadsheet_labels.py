@@ -1,9 +1,14 @@
 import csv
 import io
+import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from openpyxl import Workbook
 
+import turnwise
+from tests.storage.samples import seeded
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs, spreadsheet
 from turnwise.storage.records import Act, Dialog, Provenance, Slot, Turn
@@ -70,3 +75,39 @@ def test_a_log_whose_state_is_a_place_stays_a_log(tmp_path):
 def test_a_bad_row_is_refused_by_line_and_cause(tmp_path, rows, message):
     with pytest.raises(BadInput, match=f"labels.csv, {message}"):
         read(tmp_path, HEADER + rows)
+
+
+@seeded
+@given(st.text("a;\t\n\r '\"=+-@", max_size=12))
+def test_no_cell_is_a_formula_however_a_spreadsheet_splits_the_row(text):
+    guarded = spreadsheet.guard(text)
+    assert spreadsheet.unguard(guarded) == text
+    assert not any(cell.lstrip('" \t').startswith(tuple("=+-@")) for cell in re.split("[;\r\n]", guarded)[1:])
+    assert not guarded.lstrip().startswith(tuple("=+-@"))
+
+
+def corrected(tmp_path, stored, saved, text="Hi"):
+    """Import a correction of the dialog `stored`, whose id a spreadsheet has saved as `saved`."""
+    (tmp_path / "a.csv").write_text(f"{HEADER}{stored},1,Hi,,,,\nother,1,Hi,,,,\n")
+    (tmp_path / "b.csv").write_text(f"{HEADER}{saved},1,{text},,{{}},,\n")
+    turnwise.import_files(tmp_path / "p", tmp_path / "a.csv")
+    return turnwise.import_files(tmp_path / "p", tmp_path / "b.csv")
+
+
+@pytest.mark.parametrize(
+    ("stored", "saved"),
+    [("007", "7"), ("1.50", "1.5"), ("215469123456789", "2.15469E+14"), ("12e3", "1.20E+04"), ("1-2", "2-Jan")],
+)
+def test_a_correction_attaches_though_a_spreadsheet_rewrote_its_id(tmp_path, stored, saved):
+    report = corrected(tmp_path, stored, saved)
+    assert (report["attached"], report["dialogs"]) == (1, 2) and repr(stored) in report["notes"][0]
+
+
+@pytest.mark.parametrize(("stored", "saved"), [("007", "7"), ("a", "a"), ("a", "2.15469E+14")])
+def test_a_correction_that_cannot_be_placed_is_refused_with_the_cause(tmp_path, stored, saved):
+    with pytest.raises(BadInput, match="line 2: .*spreadsheet.* as text"):
+        corrected(tmp_path, stored, saved, text="7")
+
+
+def test_another_number_is_another_dialog(tmp_path):
+    assert corrected(tmp_path, "1234567", "1234568")["added"] == 1

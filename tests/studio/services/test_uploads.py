@@ -1,4 +1,5 @@
 import json
+import re
 import secrets
 
 import pytest
@@ -33,8 +34,8 @@ def uploaded(tmp_path):
     return put
 
 
-def finished(project, upload, *choices):
-    upload.start(ADMIN, project, Choices(*choices)).join(60)
+def finished(upload, *choices):
+    upload.start(ADMIN, Choices(*choices)).join(60)
     return upload.state
 
 
@@ -42,7 +43,7 @@ def finished(project, upload, *choices):
 def test_a_malformed_file_is_called_by_its_own_name(project, uploads, uploaded, tmp_path, content):
     before = project.store.version()
     upload = uploads.add(ADMIN, [uploaded("broken.json", '{"turns": [')])
-    message = finished(project, upload, content).message
+    message = finished(upload, content).message
     assert message.startswith("broken.json") and str(tmp_path) not in message
     assert upload.preview(Choices(content)).problem == message
     assert project.store.version() == before
@@ -50,9 +51,7 @@ def test_a_malformed_file_is_called_by_its_own_name(project, uploads, uploaded, 
 
 def test_several_tables_go_in_together_or_not_at_all(project, uploads, uploaded):
     def with_bikes(name, text):
-        return finished(
-            project, uploads.add(ADMIN, [uploaded("bike.csv", "name\nSwift\n"), uploaded(name, text)]), "tables"
-        )
+        return finished(uploads.add(ADMIN, [uploaded("bike.csv", "name\nSwift\n"), uploaded(name, text)]), "tables")
 
     assert with_bikes("van.json", "[{").message.startswith("van.json")
     assert "Two of the files are called bike.csv" in with_bikes("bike.csv", "name\nHeron\n").message
@@ -62,7 +61,7 @@ def test_several_tables_go_in_together_or_not_at_all(project, uploads, uploaded)
 
 def test_a_schema_is_recognised_and_adds_its_slots(project, uploads, uploaded):
     upload = uploads.add(ADMIN, [uploaded("schema.json", '{"format": 1, "domains": {"van": {"slots": {"size": {}}}}}')])
-    assert finished(project, upload, upload.likely).summary.startswith("Read schema.json.")
+    assert finished(upload, upload.likely).summary.startswith("Read schema.json.")
     assert Slot("van", "size") in project.store.ontology().schema.slots
 
 
@@ -85,18 +84,18 @@ def test_a_speaker_beyond_the_previews_reach_can_be_given_a_side(project, upload
         return json.dumps(upload_view.show(uploads, ViewRequest(ADMIN, {"upload": upload.token})))
 
     assert "1 dialog in the first part" in shown() and "speaker:Sam" not in shown()
-    assert isinstance(finished(project, upload), Refused) and "speaker:Sam" in shown()
-    assert "Added 2 dialogs" in finished(project, upload, "dialogs", Layout(speakers={"Sam": "agent"})).summary
+    assert isinstance(finished(upload), Refused) and "speaker:Sam" in shown()
+    assert "Added 2 dialogs" in finished(upload, "dialogs", Layout(speakers={"Sam": "agent"})).summary
 
 
 def test_no_copy_of_an_upload_outlives_its_import_or_its_discarding(project, uploads, uploaded, tmp_path):
     one, other = (uploads.add(ADMIN, [uploaded("log.txt", "User: a secret\n")]) for _ in range(2))
     assert len(list(tmp_path.rglob("log.txt"))) == 2
-    assert isinstance(finished(project, one), Imported)
+    assert isinstance(finished(one), Imported)
     uploads.discard(ADMIN, other.token)
     assert not list(tmp_path.rglob("log.txt"))
     with pytest.raises(BadInput, match="already begun"):
-        one.start(ADMIN, project, Choices())
+        one.start(ADMIN, Choices())
 
 
 def test_a_browser_can_name_only_files_that_were_uploaded(project, uploads, uploaded):
@@ -106,3 +105,38 @@ def test_a_browser_can_name_only_files_that_were_uploaded(project, uploads, uplo
         with pytest.raises(BadInput, match="no longer here"):
             uploads.add(ADMIN, [path])
     assert [each.name for each in uploads.add(ADMIN, [file]).files] == ["log.csv"]
+
+
+def menus(uploads, upload, **params):
+    """The names of the preview's menus, and all that it shows."""
+    shown = json.dumps(upload_view.show(uploads, ViewRequest(ADMIN, {"upload": upload.token, **params})))
+    return [json.loads(name) for name in re.findall(r'"name": ("speaker:.*?")', shown)], shown
+
+
+def test_every_speaker_has_a_menu_and_the_busiest_come_first(uploads, uploaded):
+    rows = [f"{number},Name {number},a" for number in range(70)] + ["1,Sam,b"] * 3
+    upload = uploads.add(ADMIN, [uploaded("log.csv", "\n".join(["chat,from,text", *rows]))])
+    (first, shown), (second, _) = menus(uploads, upload), menus(uploads, upload, speakers_from="60")
+    assert first[0] == "speaker:Sam" and "61 to 71 of 71, 11 to choose" in shown
+    assert len({*first, *second} - {"speaker:*"}) == 71
+
+
+def test_a_star_in_a_speakers_name_is_no_wildcard(uploads, uploaded):
+    upload = uploads.add(ADMIN, [uploaded("log.csv", "chat,from,text\n1,J***,a\n1,Jo,b\n")])
+    assert "whose side 'Jo' is on" in menus(uploads, upload, **{menus(uploads, upload)[0][0]: "user"})[1]
+
+
+def test_the_preview_shows_an_id_clash(uploads, uploaded):
+    def upload(*texts):
+        return uploads.add(ADMIN, [uploaded(f"{text}.csv", f"chat,role,text\n1,user,{text}\n") for text in texts])
+
+    assert "b.csv, line 2, dialog '1': the id '1' already belongs" in upload("a", "b").preview(Choices()).problem
+    assert isinstance(finished(upload("a")), Imported) and not upload("a").preview(Choices()).problem
+    assert "the id '1' already belongs" in upload("b").preview(Choices()).problem
+
+
+def test_an_upload_that_only_attaches_labels_is_listed_among_the_imports(project, uploads, uploaded):
+    for name, labels in (("raw.jsonl", ""), ("labels.jsonl", ', "state": {}')):
+        finished(uploads.add(ADMIN, [uploaded(name, f'{{"id": "new", "turns": [{{"user": "a"{labels}}}]}}')]))
+    listed = [(each.files, each.dialogs, each.relabeled) for each in project.store.deletions.imports()]
+    assert listed[-2:] == [(("raw.jsonl",), 1, 0), (("labels.jsonl",), 0, 1)]

@@ -102,8 +102,8 @@ def _imports(imports: list[Import]) -> Node:
         row(
             str(each.number),
             local_time(each.time),
-            f"{each.dialogs:,}",
-            link_button("Delete…", {**NOTHING_CHOSEN, "chosen_import": str(each.number)}),
+            f"{each.dialogs:,}" + (f", and labels for {each.relabeled:,}" if each.relabeled else ""),
+            link_button("Delete…", {**NOTHING_CHOSEN, "chosen_import": str(each.number)}) if each.dialogs else "",
             ", ".join(each.files),
             data_key=str(each.number),
         )

@@ -7,10 +7,8 @@ from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs.layout import EACH_ROW, NO_COLUMN, Layout, Survey
-from turnwise.storage.formats.logs.speakers import is_system, usual_side
-from turnwise.storage.importing import Preview
+from turnwise.storage.importing import Preview, how_read
 from turnwise.storage.plurals import count
-from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Entity, Schema
 from turnwise.studio.formatting import percent
@@ -62,14 +60,14 @@ ENCODINGS = {
     "mac-roman": "Western (old Mac)",
 }
 SPEAKER = "speaker:"
-SPEAKERS_SHOWN = 24
+SPEAKERS_A_PAGE = 60
 
 
-def build(project: Project, uploads: UploadService) -> None:
+def build(project: object, uploads: UploadService) -> None:
     def start(request: ViewRequest) -> ActionResult:
         if not (upload := uploads.get(request.actor, request.text("upload"))):
             raise BadInput(GONE)
-        upload.start(request.actor, project, _choices(request, upload)).join(WAIT_SECONDS)
+        upload.start(request.actor, _choices(request, upload)).join(WAIT_SECONDS)
         return ActionResult()
 
     def discard(request: ViewRequest) -> ActionResult:
@@ -132,7 +130,7 @@ def _choices(request: ViewRequest, upload: Upload) -> Choices:
     speakers = {
         key.removeprefix(SPEAKER): side for key, side in request.params.items() if key.startswith(SPEAKER) and side
     }
-    rest = (request.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
+    rest: Any = (request.text(name) or None for name in ("sheet", "encoding", "dates", "blank_lines"))
     source = request.text("source").strip() or upload.files[0].stem
     return Choices(content, Layout(columns, speakers, *rest), split or None, source)
 
@@ -156,7 +154,7 @@ def _title(upload: Upload) -> str:
 
 
 def _summary(preview: Preview, choices: Choices) -> str:
-    read_as = f"Read as {' and '.join(preview.formats)}" if preview.formats else ""
+    read_as = how_read(preview.readers, preview.encodings) if preview.readers else ""
     if read_as and not preview.problem:
         read_as += f": {count(preview.dialogs, 'dialog')}{'' if preview.is_whole else ' in the first part'}"
         kind = "with guessed states" if choices.content == "guesses" else "labeled"
@@ -187,8 +185,8 @@ def _options(names: Mapping[str, str], automatic: str = "") -> list[tuple[str, s
 def _general(request: ViewRequest, choices: Choices, survey: Survey) -> list[Node]:
     fields = [_menu(request, "The files hold", "content", _options(CONTENTS), choices.content)]
     if choices.content == "guesses":
-        name = text_box("source", request.text("source"), placeholder=choices.source, aria_label="Name of their source")
-        fields.append(node("div", labeled("Name of their source", name), data_key="source"))
+        box = text_box("source", request.text("source"), placeholder=choices.source, aria_label="Name of their source")
+        fields.append(node("div", labeled("Name of their source", box), data_key="source"))
     if choices.has_dialogs:
         fields.append(_menu(request, "Split", "split", _options(SPLITS)))
     if choices.content != "schema" and not survey.sheets:
@@ -220,17 +218,30 @@ def _columns(request: ViewRequest, survey: Survey) -> list[Node]:
 
 
 def _speakers(request: ViewRequest, survey: Survey) -> list[Node]:
-    """A menu for each speaker. Unfamiliar names come first, and choosing a side does not change the order."""
-    names = sorted(survey.messages, key=lambda name: bool(usual_side(name) or is_system(name)))
+    """A menu for each speaker, busiest first, a page at a time. The browser keeps the choices of the other pages."""
+    names = [name for name, _ in survey.messages.most_common()]
+    starts = range(0, len(names), SPEAKERS_A_PAGE)
+    start = min(request.number("speakers_from"), starts[-1]) if names else 0
     fields = []
-    for name in names[:SPEAKERS_SHOWN]:
-        side = None if request.text(SPEAKER + name) else survey.sides.get(name)
+    if starts[1:]:
+        pages = [(_page_name(survey, names, each), str(each)) for each in starts]
+        fields.append(_menu(request, "Speakers shown", "speakers_from", pages, "0"))
+    for name in names[start : start + SPEAKERS_A_PAGE]:
+        # A star in a name is no wildcard.
+        key = SPEAKER + name.replace("*", r"\*")
+        side = None if request.text(key) else survey.sides.get(name)
         automatic = "Part of a message" if side == "text" else f"{SIDES[side]} (detected)" if side else "Choose…"
-        label = f"{name or '(blank)'} ({survey.messages[name]:,})"
-        fields.append(_menu(request, label, SPEAKER + name, _options(SIDES, automatic)))
+        label = f"{_clipped(name) or '(blank)'} ({survey.messages[name]:,})"
+        fields.append(_menu(request, label, key, _options(SIDES, automatic)))
     if names:
         fields.append(_menu(request, "Any other speaker", f"{SPEAKER}*", _options(SIDES, "Ask")))
     return fields
+
+
+def _page_name(survey: Survey, names: Sequence[str], start: int) -> str:
+    page = names[start : start + SPEAKERS_A_PAGE]
+    unknown = sum(not survey.sides.get(name) for name in page)
+    return f"{start + 1:,} to {start + len(page):,} of {len(names):,}" + (f", {unknown} to choose" if unknown else "")
 
 
 def _samples(preview: Preview) -> list[Node]:

@@ -17,6 +17,7 @@ class Reading:
         with reworded(COMMAND_LINE):
             self.dialogs = [dialog for _, dialog in read_placed(self.path, found, layout=Layout(**layout))]
         self.ids, self.notes = [dialog.id for dialog in self.dialogs], reword("\n".join(found.notes), COMMAND_LINE)
+        self.survey = found.survey
         assert not any(dialog.has_labels for dialog in self.dialogs)
         return [[(turn.user, turn.system) for turn in dialog.turns] for dialog in self.dialogs]
 

@@ -94,13 +94,13 @@ def test_system_is_the_agent_only_where_it_answers_and_nobody_else_does(read):
 
 
 def test_a_chat_with_no_speech_is_counted_and_left_out(read):
-    assert read(lines({"messages": []}, {"sender_id": "a", "events": EVENTS[:2]}, CHATS[1])) == [TURNS]
-    assert "2 conversations" in read.notes
+    assert read(lines({"messages": []}, {"id": "x"}, CHATS[1])) == [TURNS]
+    assert read.survey.left_out["conversation with no speech"] == 2
 
 
 def test_a_refusal_lists_the_unknown_speakers_of_the_whole_file(read):
     content = lines(*({"messages": [{"role": role, "content": "Hi"}]} for role in ("user", "P1", "P2")))
-    with pytest.raises(BadInput, match="line 2, dialog 2: .* 'P1', 'P2' .* --agent"):
+    with pytest.raises(BadInput, match="line 2: .* 'P1', 'P2' .* --agent"):
         read(content)
     assert read(content, speakers={"P1": "user", "P2": "agent"})[1:] == [[("Hi", "")], [("", "Hi")]]
 
@@ -116,12 +116,9 @@ def test_flags_name_unusual_keys_and_a_code_page(read):
     ("second", "message"),
     [
         ('{"messages": [{"role": "user", "cont', "line 2: not valid JSON.* cut short"),
-        ('{"id": "x"}', 'line 2, dialog 2: .* no list of "messages"'),
-        ('{"id": "x", "messages": [{"content": "Hi"}]}', "line 2, dialog 'x': message 1: .* no \"role\""),
-        ('{"messages": [{"role": "user"}]}', 'message 1: .* no "content"'),
-        ('{"messages": [{"role": "user", "content": true}]}', "message 1: its content must be text"),
-        ('{"messages": ["Hi"]}', "message 1: a message must be an object"),
-        ("3", "a conversation must be an object"),
+        ('{"id": "x", "messages": [{"content": "Hi"}]}', "line 2: .* names no speaker"),
+        ('{"messages": ["Hi"]}', "line 2: 'messages' is no list of messages"),
+        ("3", "line 2: a record must be an object"),
     ],
 )
 def test_a_bad_chat_is_refused_with_its_place(read, second, message):

@@ -1,9 +1,11 @@
 import json
 import zipfile
+from collections import Counter
 
 import pytest
 
 import turnwise
+from tests.storage.formats.logs.test_tables import zipped
 from tests.storage.samples import record, write_lines
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
@@ -95,3 +97,45 @@ def test_an_archive_is_refused_before_it_can_fill_the_memory(tmp_path, monkeypat
     monkeypatch.setattr(archives, limit, 200)
     with pytest.raises(BadInput, match=message):
         list(read_dialogs(tmp_path / "logs.zip"))
+
+
+def test_the_report_names_the_reader_the_encoding_and_what_is_in_no_turn(tmp_path, capsys):
+    log = "chat,role,text,private\n1,user,Proszę pokój w Łodzi,\n1,agent,VIP,yes\n1,agent,Tak,\n"
+    (tmp_path / "log.csv").write_bytes(log.encode("cp1250"))
+    command = ["import", str(tmp_path / "log.csv"), "--project", str(tmp_path / "p")]
+    assert main(command) == 0
+    printed = capsys.readouterr()
+    assert "Read as a message in each row, in Windows-1250." in printed.out and "private note (1)" in printed.err
+    assert main([*command, "--json"]) == 0
+    left_out = [{"reason": "private note", "count": 1, "example": f"{tmp_path / 'log.csv'}, line 3: 'VIP'"}]
+    assert json.loads(capsys.readouterr().out)["left_out"] == left_out
+
+
+@pytest.mark.parametrize(
+    ("name", "members", "flag", "splits"),
+    [
+        ("test.jsonl", [], None, {"test": 1}),
+        ("valid-00000-of-00001.jsonl", [], None, {"dev": 1}),
+        ("test.jsonl", [], "dev", {"dev": 1}),
+        ("latest.jsonl", [], None, {"train": 1}),
+        ("test.json.zip", ["a.json"], None, {"test": 1}),
+        ("pool.json.zip", ["val.json"], None, {"train": 1}),
+        ("all.zip", ["val.json", "test.json"], None, {"dev": 1, "test": 1}),
+    ],
+)
+def test_a_file_named_for_a_split_goes_to_it(tmp_path, name, members, flag, splits):
+    def chat(name):
+        return json.dumps({"id": name, "messages": [{"role": "user", "content": "Hi"}]})
+
+    (tmp_path / name).write_bytes(
+        zipped(dict(zip(members, map(chat, "ab"), strict=False))) if members else chat("a").encode()
+    )
+    report = import_files(tmp_path / "p", [tmp_path / name], split=flag)
+    turnwise.export(tmp_path / "p", tmp_path / "out.jsonl")
+    assert Counter(dialog.split for dialog in read_dialogs(tmp_path / "out.jsonl")) == splits
+    assert any("is named for" in note for note in report.notes) == (not flag and "train" not in splits)
+
+
+def test_a_split_in_the_content_overrules_the_files_name(tmp_path):
+    write_lines(tmp_path / "test.jsonl", [record("a") | {"turnwise": {"split": "dev"}}])
+    assert import_files(tmp_path / "p", [tmp_path / "test.jsonl"]).notes == ()

@@ -106,13 +106,13 @@ def test_a_private_note_is_kept_but_is_not_speech(read, shape, field, note, spee
     messages = [("user", "a", speech), ("agent", "refund risk", note), ("agent", "b", "")]
     assert read(shape(field, messages)) == EXCHANGE
     assert read.dialogs[0].meta["other_messages"] == [{"role": "agent", "content": "refund risk", "private": True}]
-    assert "'private note' (1)" in read.notes
+    assert read.survey.left_out == {"private note": 1}
 
 
 @pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
 def test_a_private_conversation_is_speech(read, shape):
     assert read(shape("private", [("user", "a", True), ("agent", "b", True)])) == EXCHANGE
-    assert "private note" not in read.notes
+    assert not read.survey.left_out
 
 
 @pytest.mark.parametrize("shape", [as_table, as_chat, as_records])
@@ -139,12 +139,6 @@ def test_the_first_note_may_come_late_among_flat_records(read):
         {"chat_id": n, "role": who, "text": text} for n in range(150) for who, text in (("user", "a"), ("bot", "b"))
     ]
     assert read(lines(*said, {"chat_id": 0, "role": "agent", "text": "risk", "private": True})) == EXCHANGE * 150
-
-
-def test_a_log_with_every_message_on_one_side_is_noted(read):
-    log = "chat,sender_type,text\n1,Contact,a\n1,User,b\n"
-    assert read(log) == [[("a\nb", "")]] and "the agent never speaks" in read.notes
-    assert read(log, speakers={"User": "agent"}) == EXCHANGE and not read.notes
 
 
 def test_text_beside_empty_content_is_speech(read):

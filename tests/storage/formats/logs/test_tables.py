@@ -66,7 +66,8 @@ def test_a_log_reads_the_same_however_it_was_saved(read, name):
     ("encoding", "text"),
     [
         ("cp1252", "That is £12"),
-        ("cp1252", "Très bien, à bientôt"),
+        ("cp1252", "Où est ma commande, s'il vous plaît ?"),
+        ("cp1250", "Proszę pokój w Łodzi"),
         ("cp1250", "Dzień dobry. Chciałbym zamówić stolik na środę. Proszę bardzo i dziękuję"),
         ("cp1251", "Здравствуйте. Мне нужен номер в гостинице на две ночи"),
         ("cp932", "こんにちは、部屋を予約したいです"),
@@ -80,8 +81,8 @@ def test_a_code_page_is_detected_and_named(read, encoding, text):
 
 def test_a_given_encoding_wins_and_spoiled_utf_8_is_no_code_page(read):
     assert read("chat,role,text\n1,user,Да\n".encode("cp866"), encoding="cp866") == [[("Да", "")]]
-    with pytest.raises(BadInput, match="line 7: this is not UTF-8"):
-        read(LOG.encode() + b"1,user,\xe2\x82\n")
+    with pytest.raises(BadInput, match="line 2007: this is not UTF-8"):
+        read((LOG + "1,user,Café\n" * 2000).encode() + b"1,user,\xe2\x82\n")
 
 
 def test_tabs_with_no_quoting_keep_their_quotes(read):
@@ -142,7 +143,7 @@ def test_a_helpdesks_export_keeps_its_facts_in_meta_and_its_notices_out_of_the_t
     notices = [{"role": "System", "content": "Bo has joined"}]
     assert dialog.meta == {"Customer": "Ann", "Agent": "Bo", "Split": "dev", "other_messages": notices}
     assert (dialog.id, dialog.split) == ("T1", "dev")
-    assert "1 row with no text" in read.notes and "'Sender', 'id'" in read.notes
+    assert read.survey.left_out["no text"] == 1 and "'Sender', 'id'" in read.notes
 
 
 def test_flags_map_any_columns_and_speakers(read):

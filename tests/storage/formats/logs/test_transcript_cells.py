@@ -62,9 +62,11 @@ def test_two_columns_of_transcripts_need_a_choice(read):
 
 def test_a_row_without_speakers_is_noted(read):
     assert read(table(["id", "text"], [1, SECOND], [2, "missed call"], [3, FIRST])) == BOTH[::-1]
-    assert "left out 1 row in which neither side speaks, the first being line 3" in read.notes
+    assert "line 3" in read.survey.examples["conversation with no speech"]
 
 
 def test_text_above_the_first_speaker_is_kept_and_noted(read):
     assert read(table(["id", "text"], [1, f"Chat started\n{SECOND}"])) == BOTH[1:]
-    assert read.dialogs[0].meta == {"title": "Chat started"} and "meta.title, first in line 2" in read.notes
+    assert read.dialogs[0].meta == {"title": "Chat started"} and read.survey.left_out == {
+        "text above the first speaker": 1
+    }

@@ -43,7 +43,7 @@ def test_a_transcript_reads_the_same_however_it_was_typed(read, name):
 def test_a_message_runs_on_over_colons_paragraphs_and_markdown(read):
     answer = "Here:\nAddress: 5 High St\n\n## Hours\n---\nhttps://example.org\n  9:00 to 5"
     assert read(f"User: Where?\nAgent: {answer}\nUser: Thanks\n") == [[("Where?", answer), ("Thanks", "")]]
-    assert "'Address:'" in read.notes and "line 3" in read.notes
+    assert "'Address:'" in read.notes
 
 
 def test_fields_above_a_conversation_give_its_id_and_meta(read):

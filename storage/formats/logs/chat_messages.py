@@ -1,0 +1,179 @@
+"""Reading one message by its usual keys, as OpenAI, Anthropic, Gemini, LangChain and most chat programs write it."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from turnwise.storage import jsontext
+from turnwise.storage.formats.logs.columns import (
+    DAYS,
+    KINDS,
+    SPEAKERS,
+    STAMPS,
+    SURE_SPEAKERS,
+    TEXTS,
+    YES,
+    YES_MEANS,
+    has_any,
+    name_of,
+)
+from turnwise.storage.formats.logs.messages import Message, Reason, html_text
+from turnwise.storage.formats.logs.records import Record, decoded, text_at, text_of, value_at
+from turnwise.storage.formats.logs.speakers import SpeakerSides, plain, usual_side
+
+_WORDS = frozenset({"parts", "toolcalls", "functioncall", "value", "refusal"}).union(*TEXTS[:2])
+_TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal")
+_CALLS = ("tool_calls", "function_call", "additional_kwargs.tool_calls", "additional_kwargs.function_call")
+# Fields that can mark a message as a private note, with the values that do.
+_NOTES = {"note", "privatenote", "internalnote", "whisper"}
+_TRUE, _FALSE = ({plain(word) for word in YES if YES[word] == answer} for answer in (True, False))
+MARKS = {
+    **dict.fromkeys(("private", "isprivate", "privatenote", "internal", "isinternal", "internalnote"), _TRUE),
+    **dict.fromkeys(("public", "ispublic"), _FALSE),
+    **dict.fromkeys(("type", "kind", "messagetype", "parttype"), _NOTES),
+    "visibility": _NOTES | {"private", "internal"},
+}
+_EVENTS = {"join", "joined", "leave", "left", "typing", "notice", "activity", "systemmessage", "systemevent"}
+
+
+class _Keys(NamedTuple):
+    """Which of a message's keys hold what."""
+
+    speakers: list[str]
+    texts: list[str]
+    time: str
+    marks: list[str]
+    has_more: bool  # tool calls or a weight
+
+
+@lru_cache(256)
+def _keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> _Keys:
+    def among(given: str | None, *ranks: Any) -> list[str]:
+        if given and (given in keys or given.partition(".")[0] in keys):
+            return [given]
+        return list(dict.fromkeys(key for rank in ranks for key in keys if name_of(key) in rank))
+
+    speakers = among(speaker, {"role"}) or among(None, SURE_SPEAKERS, YES_MEANS, KINDS, SPEAKERS, {"userid"})
+    texts = among(text, {"content"}, TEXTS[0], {"parts"}, *TEXTS[1:]) + among(None, {"refusal"})
+    has_more = has_any(keys, {"toolcalls", "functioncall", "additionalkwargs", "toolcallid", "weight"})
+    return _Keys(speakers, texts, "".join(among(None, STAMPS, DAYS, {"time"})[:1]), among(None, MARKS), has_more)
+
+
+def unwrapped(message: Record) -> Record:
+    """A message with the fields that it keeps one level down, as LangChain's do, brought up beside its own."""
+    for key in () if "content" in message or "text" in message else ("data", "kwargs", "message", "payload"):
+        if isinstance(inner := message.get(key), dict) and has_any(inner, _WORDS):
+            outer = {name: value for name, value in message.items() if name != key}
+            # LangChain's dumpd has the class's path, such as [..., "HumanMessage"], where others have an id.
+            return (
+                outer | inner
+                if "lc" not in message
+                else inner | {"type": text_at(message, "id.3", "id.2").removesuffix("Message").lower()}
+            )
+    return message
+
+
+def is_message(value: Any) -> bool:
+    keys = unwrapped(value) if isinstance(value, dict) else ()
+    return has_any(keys, SPEAKERS - {"name", "user"}, YES_MEANS) and has_any(keys, _WORDS)
+
+
+def message_of(
+    record: Record, sides: SpeakerSides, speaker: str | None, text: str | None, roles: Mapping[str, str] = {}
+) -> Message:
+    """The message in a record. `speaker` and `text` are the paths to use if it has them. `roles` are speakers by id."""
+    keys = _keys(tuple(record), speaker, text)
+    names = [name for key in keys.speakers if (name := _speaker(record, key, roles))] or [""]
+    # A "type" is the speaker only if it is a known one, or there is no other.
+    who = next(filter(sides.knows, names), names[-(name_of(keys.speakers[0]) in KINDS)]) if names[1:] else names[0]
+    words, others, reason, is_private = "", list[Any](), None, False
+    for key in keys.texts:
+        content = record.get(key) or value_at(record, key)
+        words, more = (content, []) if isinstance(content, str) else _parts(content)
+        others += more
+        if words:
+            is_html = words[0] == "<" and words.rstrip()[-1] == ">" and "body" in key.lower()
+            words = html_text(words) if is_html else words
+            break
+    tools = [tool for part in others if (tool := _tool(part))]
+    for key in keys.marks:
+        mark = plain(text_of(record[key]))
+        is_private = is_private or mark in MARKS[name_of(key)]
+        if mark in _EVENTS or (mark == "event" and not sides.knows(who)):
+            reason = Reason.EVENT
+        elif key == "type" and "role" not in record and (mark == "reasoning" or "call_id" in record and _tool(record)):
+            # OpenAI's Responses API lists such steps among the messages.
+            tools = [tool] if (tool := _tool(record)) else []
+            return Message("tool", words, reason=Reason.TOOL if tools else Reason.REASONING, whole=record, tools=tools)
+    if keys.has_more:
+        calls = (decoded(value_at(record, path)) for path in _CALLS)
+        listed = next(
+            (each if isinstance(each, list) else [each] for each in calls if isinstance(each, list | dict) and each), []
+        )
+        tools += [_call(call) for call in listed if isinstance(call, dict)]
+        reason = Reason.UNTRAINED if record.get("weight") == 0 and sides.named(who) == "agent" else reason
+    if usual_side(who) == "ignore" and plain(who) != "developer" and not sides.given(who):
+        reason = Reason.TOOL
+        tools = tools or [
+            ("tool call" if plain(who).endswith("call") else "tool result", words or jsontext.dumps(others))
+        ]
+    if not reason and not words.strip() and (tools or others):
+        reason = Reason.TOOL if tools else Reason.ATTACHMENT
+    whole = record if others or (keys.has_more and (tools or reason)) else None
+    return Message(who, words, None, text_at(record, keys.time) if keys.time else "", reason, is_private, whole, tools)
+
+
+def _speaker(record: Record, key: str, roles: Mapping[str, str]) -> str:
+    if not isinstance(name := record.get(key), str):
+        value = value_at(record, key)
+        name = text_at(value, "role", "type", "name", "id") if isinstance(value, dict) else text_of(value)
+    name = name.strip()
+    if (yes_means := YES_MEANS.get(name_of(key))) and name.lower() in YES:
+        return "user" if YES[name.lower()] == (yes_means == "user") else "agent"
+    return roles.get(name, name)
+
+
+def _parts(content: Any) -> tuple[str, list[Any]]:
+    """The words of a content that is no plain string, and its other parts, such as images and tools' results."""
+    if not isinstance(content, list | dict):
+        return text_of(content), []
+    parts = content.get("parts") or [content] if isinstance(content, dict) else content
+    texts, others, glue = [], [], "\n"
+    for part in parts if isinstance(parts, list) else [parts]:
+        kind = text_at(part, "type") or None
+        if not isinstance(part, dict):
+            texts.append(text_of(part))
+        elif part.get("thought") or any(word in (kind or "") for word in ("reason", "think", "tool", "function")):
+            others.append(part)
+        elif kind in _TEXT_PARTS and (
+            words := text_at(part, "text", "text.value", "value", "content", "body", "refusal")
+        ):
+            texts.append(words)
+        elif words := text_at(part, "text"):
+            # A styled span, such as {"type": "bold"}, lies within a sentence.
+            texts.append(words)
+            glue = ""
+        elif kind != "text":
+            others.append(part)
+    return glue.join(filter(None, texts)), others
+
+
+def _tool(part: Record) -> tuple[str, str] | None:
+    """A part or a step as a tool's call or result, if it is one."""
+    kind = plain(text_at(part, "type") or next((key for key in part if key.startswith("function")), ""))
+    part = next((part[key] for key in part if plain(key) == kind and isinstance(part[key], dict)), part)
+    if "tool" not in kind and "function" not in kind:
+        return None
+    if kind.endswith(("call", "use")):
+        return _call(part)
+    return "tool result", _shown(part, ("content", "output", "result", "response"))
+
+
+def _call(call: Record) -> tuple[str, str]:
+    arguments = _shown(call, ("function.arguments", "arguments", "input", "args"))
+    return "tool call", f"{text_at(call, 'function.name', 'name', 'toolName')}({arguments})"
+
+
+def _shown(record: Record, paths: Sequence[str]) -> str:
+    value = next((value for path in paths if (value := value_at(record, path)) is not None), "")
+    return value if isinstance(value, str) else jsontext.dumps(value)

@@ -1,0 +1,215 @@
+"""A table, a Parquet file or JSON as one series of records, and the paths that reach into a record."""
+
+import ast
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, repeat
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
+
+from turnwise.storage import limits
+from turnwise.storage.errors import BadInput
+from turnwise.storage.formats.io import parquet
+from turnwise.storage.formats.io.json_values import JsonStream, open_json, whole_values
+from turnwise.storage.formats.io.rows import Table, sample
+from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.logs.columns import chat_id_key
+from turnwise.storage.formats.logs.layout import LogJob
+from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
+from turnwise.storage.formats.logs.speakers import SpeakerSides
+from turnwise.storage.jsontext import as_object, as_text, wrong
+
+Record = dict[str, Any]
+SAMPLE = 200  # the records by which a log is recognised
+
+
+class Entry(NamedTuple):
+    """A record with its place in the file."""
+
+    place: str
+    record: Record | None  # None if it is of another kind than the log's
+    key: str = ""  # in JSON, the key that it or its array stands under
+    array: int = 0  # in JSON, the number of its array, if it is in one
+
+
+@dataclass
+class Log:
+    """The records of a file or a sheet. While a reader loops over them, `entry` is the current one."""
+
+    name: str
+    source: Source
+    job: LogJob
+    entries: Callable[[], Iterator[Entry]]
+    headers: Sequence[str] = ()  # in a table
+    entry: Entry = Entry("", None)
+
+    def __iter__(self) -> Iterator[Record]:
+        for entry in self.entries():
+            self.entry = entry
+            if entry.record is None:
+                self.job.survey.leave_out(Reason.FOREIGN, entry.place, entry.key)
+            else:
+                yield entry.record
+
+    @cached_property
+    def sample(self) -> list[Record]:
+        return sample((entry.record for entry in self.entries() if entry.record is not None), SAMPLE)
+
+    @cached_property
+    def sides(self) -> SpeakerSides:
+        return SpeakerSides(self.job.layout)
+
+    def conversation(self, record: Record, messages: Iterable[Message], *used: str) -> Excerpt:
+        """A record that is a whole conversation. Its keys go to its meta, but for its id and those that were `used`."""
+        given = self.job.layout.columns.get("id", "")
+        key = given if value_at(record, given) is not None else chat_id_key(tuple(record))
+        name = text_at(record, key) if key else ""
+        meta = {each: value for each, value in record.items() if each != key and each not in used}
+        own = meta.pop("meta") if isinstance(meta.get("meta"), dict) else {}
+        return Excerpt(self.entry.place, name if name.strip() else "", list(messages), meta | own, split=self.entry.key)
+
+    def row(self, name: str, message: Message, meta: Record | None = None, *, group: str = "") -> Excerpt:
+        """A record that is one message. Without an id or a `group`, it belongs with the others of its array."""
+        group = group or name or f"{self.name}, list {self.entry.array}"
+        return Excerpt(self.entry.place, name, [message], meta or {}, group, {"time": message.time})
+
+
+@dataclass(frozen=True)
+class RecordReader:
+    """How to recognise and read one kind of log that is made of records."""
+
+    name: str
+    recognises: Callable[[Record], bool]
+    read: Callable[[Log], Iterator[Excerpt]]
+    # Its records name no conversation, so it works them out, across all the files of a folder or an archive.
+    finds_conversations: bool = False
+
+
+def table_entries(table: Table) -> Iterator[Entry]:
+    """Each row as a record. A blank or repeated header gets its column's number, so that it can be chosen."""
+    times = Counter(table.header[1])
+    names = [
+        (name if times[name] == 1 else f"{name} (column {number})") if name else f"column {number}"
+        for number, name in enumerate(table.header[1], 1)
+    ]
+    start = table.sheet.place(0)[:-1]
+    return (Entry(f"{start}{number}", dict(zip(names, cells, strict=False))) for number, cells in table.body())
+
+
+def parquet_entries(source: Source) -> Iterator[Entry]:
+    return (Entry(f"{source.name}, row {number}", record) for number, record in enumerate(parquet.records(source), 1))
+
+
+def json_levels(source: Source, is_record: Callable[[Record], bool]) -> dict[str, list[Record]]:
+    """The objects at the start of a JSON file, shallowest first, by their route: "{[" is in an array in an object.
+
+    The search does not go into an object that `is_record`.
+    """
+    with source.open_text() as text:
+        start = text.read(limits.MEGABYTE)
+    values = sample(map(JsonStream.value, repeat(JsonStream(io.StringIO(start), source.name))), 20)
+    with suppress(ValueError):
+        values = values or [from_json(start, allow_partial=True)]
+    levels: dict[str, list[Record]] = {}
+    waiting = [("", value) for value in values]
+    for route, value in waiting:
+        if isinstance(value, dict):
+            levels.setdefault(route, []).append(value)
+        if len(route) < 4 and isinstance(value, list):
+            waiting += [(f"{route}[", item) for item in value[:20]]
+        elif len(route) < 4 and isinstance(value, dict) and not is_record(value):
+            waiting += [(f"{route}{{", item) for item in list(value.values())[:50]]
+    return levels
+
+
+def json_entries(source: Source, route: str, recognises: Callable[[Record], bool]) -> Iterator[Entry]:
+    """The records at the end of a route, with one in memory at a time. Other keys may hold other kinds of record."""
+    arrays, numbers = count(1), count(1)
+
+    def walk(stream: JsonStream, rest: str, key: str, array: int) -> Iterator[tuple[str, str, int, Any]]:
+        if stream.peek() == "[":
+            array = next(arrays)
+            for _ in stream.entries("[", "]"):
+                yield from (
+                    walk(stream, rest[1:], key, array) if rest[1:] else [(stream.place, key, array, stream.value())]
+                )
+        elif rest[:1] == stream.peek() == "{":
+            for _, inner in stream.each_key():
+                yield from walk(stream, rest[1:], inner, 0)
+        else:
+            yield stream.place, key, array, stream.value()
+
+    with open_json(source) as stream:
+        accepted = ""
+        while stream.peek():
+            for place, key, array, value in walk(stream, route, "", 0):
+                if key and key != accepted and not (isinstance(value, dict) and recognises(value)):
+                    yield from (
+                        [Entry(place, None, key)] if isinstance(value, dict) and (array or route[-1] == "{") else ()
+                    )
+                    continue
+                accepted, place = key, f"{place}, record {next(numbers)}" if route else place
+                yield Entry(place, as_object(value, f"{place}: a record"), key, array)
+
+
+def decoded(value: Any) -> Any:
+    """The JSON in a cell, or the list that pandas wrote there in Python's notation. Anything else is unchanged."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("[", "{"):
+        with suppress(BadInput, ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            is_python = "'" in value[:4] and len(value) < limits.MEGABYTE
+            [value] = whole_values(json.dumps(ast.literal_eval(value)) if is_python else value, "the cell")
+    return value
+
+
+def value_at(record: Any, path: str) -> Any:
+    """The value at a path such as "author.role" or "choices.0.message", through any JSON in a cell. None if absent."""
+    if isinstance(record, dict) and (path in record or "." not in path):
+        return record.get(path)
+    key, _, rest = path.partition(".")
+    if isinstance(record, list) and key.isdecimal():
+        record = {key: record[int(key)]} if int(key) < len(record) else {}
+    value = record.get(key) if isinstance(record, dict) else None
+    return value_at(decoded(value), rest) if rest else value
+
+
+def text_of(value: Any) -> str:
+    """A value as a cell would hold it. An object has no text, unless it boxes one, as MongoDB's {"$oid": …} does."""
+    while isinstance(value, dict):
+        value = next((value[key] for key in value if len(value) == 1 and (key == "id" or key[:1] == "$")), None)
+    if isinstance(value, list):
+        return "\n".join(item for item in value if isinstance(item, str))
+    return str(value).lower() if isinstance(value, bool) else as_text(value, "a field")
+
+
+def text_at(record: Any, *paths: str) -> str:
+    """The first text at any of the paths."""
+    for path in paths:
+        if text := (value if isinstance(value := value_at(record, path), str) else text_of(value)):
+            return text
+    return ""
+
+
+def list_at(record: Any, *paths: str) -> list[Record]:
+    """The first list at any of the paths, which must hold objects."""
+    for path in paths:
+        if isinstance(items := decoded(value_at(record, path)), list):
+            if odd := [item for item in items if not isinstance(item, dict)]:
+                raise wrong(f'each of "{path}"', "an object", odd[0])
+            return items
+    return []
+
+
+def fields(record: Record, depth: int = 3) -> Iterator[tuple[str, Any]]:
+    """Each path to a value, also within objects and within cells that hold one."""
+    for key, value in record.items():
+        inner = decoded(value)
+        if not isinstance(value, dict) or text_of(value):
+            yield key, value
+        if isinstance(inner, dict) and depth and not text_of(inner):
+            yield from ((f"{key}.{path}", each) for path, each in fields(inner, depth - 1))
