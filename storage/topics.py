@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 from turnwise.storage.records import ActKey, Slot
 from turnwise.storage.schema import SlotSpec
 
+# The source whose guesses are the accepted topics and patterns.
+TOPICS_SOURCE = "topics"
+
 Decision = Literal["open", "accepted", "dismissed"]
 
 

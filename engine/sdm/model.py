@@ -194,7 +194,7 @@ class Sdm:
         parameters, classification = self._parameters, self._parameters.classification
         return suggestions.Learned(
             state=any(parameters.counts.values()),
-            acts=bool(parameters.acts),
+            acts=parameters.acts,
             intents=classification.has_labeled_intents,
             labels=classification.labeled_names,
         )

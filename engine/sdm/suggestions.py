@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from turnwise.storage.records import (
+    ActKey,
     Changes,
     Dialog,
     Proposal,
@@ -20,9 +21,12 @@ from turnwise.storage.records import (
     apply_changes,
     changes_between,
 )
+from turnwise.storage.topics import TOPICS_SOURCE
 
 # Starts the role of an outside source, whose name users choose. It sorts after the models' roles, so they apply first.
 PREFIX = "suggestions:"
+# The role of the topics and patterns that an admin has accepted.
+ACCEPTED = PREFIX + TOPICS_SOURCE
 # The confidence in a guess that no label has tested.
 UNTESTED = 0.75
 
@@ -74,17 +78,24 @@ class Learned:
     """What the tracker has had labels for."""
 
     state: bool = False
-    acts: bool = False
+    acts: Collection[ActKey] = ()
     intents: bool = False
     labels: Collection[str] = ()  # the names of dialog labels
 
 
 class Consensus:
-    """What most of a dialog's sources guess, to be proposed for the layers that have no labels yet."""
+    """What most of a dialog's sources guess, to be proposed for the layers that have no labels yet.
+
+    An act that an admin accepted from the logs' patterns is proposed until that very act has a label.
+    """
 
     def __init__(self, dialog: Dialog, learned: Learned) -> None:
         self._turns = [_vote(turn.suggestions, learned) for turn in dialog.turns]
         self._changes = list(_changes(self._turns))
+        accepted = ([each for each in turn.suggestions if each.source == TOPICS_SOURCE] for turn in dialog.turns)
+        self._unlearned = [
+            [act for each in own for act in each.acts or () if act.key not in learned.acts] for own in accepted
+        ]
 
     def proposal(self, turn: int, own: Proposal, before: State) -> Proposal:
         """The tracker's proposal with the guesses in it. They change the state `before`, so corrections carry on."""
@@ -95,6 +106,9 @@ class Consensus:
             own = replace(own, state=state, turn_confidence=UNTESTED, slot_confidence=sure, alternatives={}, states=())
         if guess.acts is not None:
             own = replace(own, acts=guess.acts, act_confidence={act.key: UNTESTED for act in guess.acts})
+        if added := {act.key: act for act in self._unlearned[turn] if act.key not in [each.key for each in own.acts]}:
+            sure_of = {**own.act_confidence, **dict.fromkeys(added, UNTESTED)}
+            own = replace(own, acts=(*own.acts, *added.values()), act_confidence=sure_of)
         if guess.intents is not None:
             own = replace(own, intents=guess.intents, intent_confidence=dict.fromkeys(guess.intents, UNTESTED))
         if guess.labels:

@@ -15,7 +15,7 @@ from sklearn.preprocessing import normalize
 FREE = -1
 # A few odd wordings of a common request form a small group beside a large one. The more their sizes differ, the less
 # alike two groups need be, by up to this much.
-PULL = 0.1
+PULL = 0.07
 MOST_PIECES, DIALOGS_A_PIECE = 150, 2
 MOST_NEIGHBOURS, DIALOGS_A_NEIGHBOUR = 10, 60
 # A topic has at least two dialogs, and this share of them all. A smaller group is shared out among the others.

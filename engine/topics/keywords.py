@@ -13,6 +13,11 @@ CHARACTERS = 600
 # Words that start alike this far count as one, which stands in for a stemmer in any language.
 STEM_LETTERS = 6
 LONGEST_WORD = 30
+# Any request may have these.
+VAGUE_WORDS = frozenset(
+    """able anyone assist assistance hope hoping interested look looking possible somebody someone today tomorrow trying
+    wish wondering""".split()  # noqa: SIM905
+)
 # Their words mean something elsewhere, as in "change my name" and "a morning flight".
 _COURTESIES = re.compile(r"\bmy (\w+ )?name(?=['’]s\b| is\b)|\bgood (morning|afternoon|evening|day)\b", re.IGNORECASE)
 
@@ -47,6 +52,6 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=65_536)
 def _is_keyword(word: str) -> bool:
-    if not (1 < len(word) <= LONGEST_WORD and word[0].isalpha()) or any(map(str.isdigit, word)):
+    if not (1 < len(word) <= LONGEST_WORD and word[0].isalpha()) or any(map(str.isdigit, word)) or word in VAGUE_WORDS:
         return False
     return standing(word) not in ("function", "name") and not any(span.sure for span in typed_spans(word))

@@ -48,6 +48,7 @@ _ASKS = re.compile(
     r"|\bneed your\b|\byour\b.*\bplease\W*$"
 )
 _OPEN = re.compile(r"\b(what|which|who|where|when|how|please)\b")
+_ABOUT_A_PERSON = re.compile(r"name|\bwhom?\b")
 _YES_OR_NO = re.compile(r"\W*(yes|yeah|yep|yup|no|nope)\b")
 # What is asked for comes after one of these: "your date of birth", "how many nights", "which size".
 _ASKED = re.compile(r"\b(?:your|the|what|which|how (?:many|much)|an?)\s+(?=((?:[\w'’-]+ ?){1,6}))")
@@ -86,6 +87,9 @@ def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey
     if _share(_YES_OR_NO.match(each.casefold()) for each in replies) > MOST:
         return ActKey(GENERAL, "ask_yes_or_no"), None
     kinds = Counter(kind for each in replies for kind in _kinds(each))
+    # Streets and products often have people's names.
+    if _share(map(_ABOUT_A_PERSON.search, sentences)) <= MOST:
+        del kinds["name"]
     kind = next((kind for kind, count in kinds.most_common(1) if count >= MANY * len(replies)), "")
     name = _commonest([[_asked_for(each)] for each in sentences], customers) or max(gist, key=len, default=kind)
     if not name:
@@ -122,7 +126,7 @@ def _asked_for(question: str) -> str:
         return "_".join([*keywords(question)[-1:], _ADVERBS[adverb[1]]])
     for phrase in _ASKED.findall(question):
         taken: list[str] = []
-        for word in re.sub(r" of (the|your) ", " of ", phrase).split():
+        for word in re.sub(r" of (the|your) ", " of ", phrase).removeprefix("full ").split():
             if not (found := keywords(word)[:1]) and not (word == "of" and taken):
                 break
             taken += found or [word]

@@ -10,8 +10,9 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 from turnwise.engine.text.privacy import SEVERAL, Customers
+from turnwise.engine.text.typed.finder import typed_spans
 from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
-from turnwise.engine.topics.keywords import CHARACTERS, impersonal
+from turnwise.engine.topics.keywords import CHARACTERS, impersonal, keywords
 from turnwise.engine.topics.meanings import Exchange, asks, meaning
 from turnwise.storage.records import ActKey, Dialog
 from turnwise.storage.schema import SlotSpec
@@ -26,6 +27,7 @@ LEAST_SHARE = 0.005
 MOST_TURNS = 60
 # A group's meaning is judged on this many of its sentences.
 EXCHANGES, EXAMPLES = 40, 3
+PLAIN_REPLY_CHARACTERS = 15
 
 _SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s|$)|[。？！؟]+|$)", re.MULTILINE)
 # A word, or one character of a script without spaces.
@@ -123,16 +125,24 @@ def _leaders(vectors: sparse.csr_matrix, counts: np.ndarray) -> list[int]:
 def _meaning(group: Sequence[_Sentence], dialogs: Sequence[Dialog]) -> tuple[ActKey, SlotSpec | None] | None:
     spread = list({each.dialog: each for each in group}.values())
     spread = spread[:: max(1, len(spread) // EXCHANGES)][:EXCHANGES]
-    exchanges = []
-    for each in spread:
-        replies = dialogs[each.dialog].turns[each.turn + 1 :]
-        exchanges.append(Exchange(impersonal(each.text), replies[0].user[:CHARACTERS] if replies else ""))
+    exchanges = [Exchange(impersonal(each.text), _reply(each, dialogs)) for each in spread]
     return meaning(exchanges, Customers([dialogs[each.dialog] for each in spread], ()))
 
 
 def _examples(sentences: Sequence[_Sentence], dialogs: Sequence[Dialog]) -> tuple[Quote, ...]:
-    """The commonest wordings. Where there are too few, the same one in other dialogs, which have other replies."""
-    by_text = {each.text: each for each in sentences}
-    commonest = [by_text[text] for text, _ in Counter(each.text for each in sentences).most_common(EXAMPLES)]
-    chosen = list(dict.fromkeys([*commonest, *sentences[:EXAMPLES]]))[:EXAMPLES]
+    """The commonest wordings, or one several times, each where the customer's reply is a short, plain value."""
+
+    def plainness(sentence: _Sentence) -> tuple[bool, bool, int]:
+        reply = _reply(sentence, dialogs)
+        return bool(typed_spans(reply)), bool(keywords(reply)), -abs(len(reply) - PLAIN_REPLY_CHARACTERS)
+
+    commonest = [text for text, _ in Counter(each.text for each in sentences).most_common(EXAMPLES)]
+    alike = ([each for each in sentences if each.text == text][:EXCHANGES] for text in commonest)
+    best = [sorted(each, key=plainness, reverse=True) for each in alike]
+    chosen = [*(each[0] for each in best), *best[0][1:]][:EXAMPLES]
     return tuple(Quote(dialogs[each.dialog].id, each.turn, *each.span) for each in chosen)
+
+
+def _reply(sentence: _Sentence, dialogs: Sequence[Dialog]) -> str:
+    later = dialogs[sentence.dialog].turns[sentence.turn + 1 :]
+    return later[0].user[:CHARACTERS] if later else ""

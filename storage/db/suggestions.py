@@ -22,8 +22,8 @@ from turnwise.storage.layers import TURN_LAYERS
 from turnwise.storage.names import Translation
 from turnwise.storage.records import Dialog, Suggestion, check_name
 from turnwise.storage.settings import LLM_SOURCE
+from turnwise.storage.topics import TOPICS_SOURCE
 
-TOPICS_SOURCE = "topics"
 # The kind of the documents that list the sources, each with the layers that it has guessed.
 _SOURCES = "suggestions"
 _UNFINISHED = BatchRow.select(BatchRow.id).where(~BatchRow.complete)

@@ -1,5 +1,7 @@
 // Going from one tab to a place in another.
 
+import { call } from "./rpc.js";
+
 const waiting = new Map();
 
 const FIRST_TAB = "label";
@@ -38,6 +40,9 @@ export async function followAddress() {
   // A click that came before this script had loaded counts for more than the address.
   const selected = document.querySelector(`${TAB_BUTTONS}:is(.selected, [aria-selected=true])`);
   if (selected && nameOf(selected) !== FIRST_TAB) return record(selected);
+  // A project that has dialogs and no labels opens at its topics. Only an admin gets an answer.
+  if (!location.hash && (await call("topics/is_next_step")).yes && !hasChosen)
+    history.replaceState(history.state, "", "#topics");
   // An admin's tabs appear once the role is known.
   const deadline = performance.now() + TAB_WAIT_MS;
   while (!hasChosen && !buttonFor(location.hash.slice(1) || FIRST_TAB) && performance.now() < deadline)

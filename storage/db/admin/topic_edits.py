@@ -21,9 +21,9 @@ from turnwise.storage.db.topics import REASON, read_grouping, reason_name, write
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
 from turnwise.storage.records import Act, Dialog, Turn, check_name, fold
-from turnwise.storage.topics import Grouping, Pattern, Topic
+from turnwise.storage.topics import TOPICS_SOURCE, Grouping, Pattern, Topic
 
-GONE = "The dialogs have been grouped again since this page was drawn. Nothing was changed."
+GONE = "That is no longer there: someone has dealt with it, or the dialogs were grouped again. Nothing was changed."
 
 
 class TopicEditor:
@@ -111,7 +111,7 @@ class TopicEditor:
 
     def republish(self) -> None:
         """Bring the guesses up to date after a run, unless there never were any or an admin has removed them."""
-        if suggestions.TOPICS_SOURCE in suggestions.listed(self._database):
+        if TOPICS_SOURCE in suggestions.listed(self._database):
             self._publish(True)
 
     def _publish(self, condition: Any) -> None:
@@ -123,7 +123,7 @@ class TopicEditor:
             with database.writing():
                 grouping, rows = read_grouping(database), database.rows(query.where(row.dialog.in_(among(page))))
                 guessed = {number: _guessed(grouping, *rest) for number, *rest in rows}
-                suggestions.rewrite(database, suggestions.TOPICS_SOURCE, guessed)
+                suggestions.rewrite(database, TOPICS_SOURCE, guessed)
         with database.writing():
             database.bump("data")
 
