@@ -89,7 +89,8 @@ def show(uploads: UploadService, request: ViewRequest) -> list[Node]:
     if isinstance(state, Running):
         return [_progress(upload, state)]
     if isinstance(state, Imported):
-        browse = toolbar(tab_link("Browse the dialogs", "Browse", {}))
+        onward = (tab_link("See what customers want", "Topics", {}), tab_link("Browse the dialogs", "Browse", {}))
+        browse = toolbar(*onward)
         return [card(_title(upload), notice(reword(state.summary, PAGE), "success"), browse)]
     choices = _choices(request, upload)
     preview = upload.preview(choices)
