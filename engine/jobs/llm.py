@@ -128,7 +128,7 @@ class Guesser:
         if len(answers) > _count_guesses(dialog, llm.settings.source):
             with self._store.llm.unless_outdated(llm.moment):
                 self._store.suggestions.put(llm.settings.source, [_guessed(dialog, answers)], refit=False)
-            self._unweighed += dialog.has_labels and dialog.split == "train"
+            self._unweighed += dialog.has_checked_labels and dialog.split == "train"
 
     def _wait(self) -> None:
         backoff = 2.0 ** min(self.failures - PATIENCE, 10) if self.failures >= PATIENCE else 0.0
@@ -144,7 +144,7 @@ class Guesser:
             if not self._labeler or self._labeler[0] != occasion:
                 ontology = store.model_ontology()
                 latest = store.dialogs.iterate(
-                    splits=("train",), has_labels=True, limit=EXAMPLE_DIALOGS, newest_first=True
+                    splits=("train",), checked=True, limit=EXAMPLE_DIALOGS, newest_first=True
                 )
                 labeled = list(map(ontology.names.kept.dialog, latest))
                 self._labeler = occasion, Labeler(ontology, guidelines, labeled, layers)
@@ -158,7 +158,7 @@ def upcoming(store: Store) -> list[Dialog]:
     """
     blind = BLIND_SPLITS[store.overlap.settings().blind]
     ahead = [dialog for dialog in store.queue.head(AHEAD) if dialog.split not in blind]
-    latest = list(store.dialogs.iterate(splits=("train",), has_labels=True, limit=WEIGHED, newest_first=True))
+    latest = list(store.dialogs.iterate(splits=("train",), checked=True, limit=WEIGHED, newest_first=True))
     return [dialog for dialog in chain.from_iterable(zip_longest(ahead, latest)) if dialog]
 
 

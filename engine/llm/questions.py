@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -55,7 +55,7 @@ class Answer:
 
 class _Item(msgspec.Struct, forbid_unknown_fields=True):
     name: str
-    value: str
+    value: Annotated[str, msgspec.Meta(max_length=limits.VALUE_CHARACTERS)]
 
 
 class _Reply(msgspec.Struct, forbid_unknown_fields=True):
@@ -78,7 +78,7 @@ class Labeler:
         self._examples = Examples(labeled)
         self._private = private_slots(ontology, count_customers(labeled))
         self._guidelines = f"\n\nThe team's guidelines:\n{guidelines}" if guidelines.strip() else ""
-        self._described = {
+        self._described: dict[str, Mapping[str, Any]] = {
             "changes": {name: _describe(slot, ontology) for name, slot in self._slots.items()},
             "acts": {name: schema.notes.get(Name(act=act.act), "") for name, act in self._acts.items()},
             "intents": self._intents,
@@ -110,40 +110,43 @@ class Labeler:
         return Question(TASK + "".join(parts) + self._guidelines, data, _object({key: self._form(key) for key in keys}))
 
     def read(self, question: Question, text: str) -> Answer:
+        """The answer, without any customer's detail that the model took from the examples."""
+        reply, data = self._valid(question, text), question.data
+        own = key_of(_json([data["earlier"], data["turn"]]))
+        shown = key_of(_json([data.get("examples"), data.get("example_dialogs")]))
+
+        def is_copied(slot: Slot, value: str) -> bool:
+            is_public = value == DONTCARE or (slot in self._slots.values() and slot not in self._private)
+            return not is_public and key_of(value) in shown and key_of(value) not in own
+
+        changes = {self._slots[each.name]: each.value.strip() for each in reply.changes or ()}
+        changes = {slot: value for slot, value in changes.items() if not is_copied(slot, value)}
+        acts = [Act(*self._acts[each.name], each.value.strip()) for each in reply.acts or ()]
+        acts = [replace(act, value="") if is_copied(Slot(act.domain, act.slot), act.value) else act for act in acts]
+        return Answer(
+            None if reply.changes is None else changes,
+            None if reply.acts is None else tuple(dict.fromkeys(acts)),
+            None if reply.intents is None else tuple(dict.fromkeys(reply.intents)),
+            reply.labels or {},
+        )
+
+    def _valid(self, question: Question, text: str) -> _Reply:
         """Raises `LlmError` unless the reply fits the question's JSON schema. Not every server sees to that."""
         try:
             reply = msgspec.json.decode(text, type=_Reply)
-            changes = reply.changes and {self._slots[each.name]: each.value.strip() for each in reply.changes}
-            acts = reply.acts and [Act(*self._acts[each.name], each.value.strip()) for each in reply.acts]
-        except (msgspec.DecodeError, KeyError):
+        except msgspec.DecodeError:
             raise _misfit() from None
         given = {key for key, value in msgspec.structs.asdict(reply).items() if value is not None}
         if not (
             given == question.schema["properties"].keys()
-            and self._intents.keys() >= set(reply.intents or ())
-            and all(value in self._labels.get(name, ()) for name, value in (reply.labels or {}).items())
-            and all(len(each.value) <= limits.VALUE_CHARACTERS for each in (reply.changes or []) + (reply.acts or []))
+            and all(each.name in self._slots for each in reply.changes or ())
+            and all(each.name in self._acts for each in reply.acts or ())
+            and all(name in self._intents for name in reply.intents or ())
+            and (reply.labels is None or reply.labels.keys() == self._labels.keys())
+            and all(value in self._labels[name] for name, value in (reply.labels or {}).items())
         ):
             raise _misfit()
-
-        own = key_of(_json([question.data["earlier"], question.data["turn"]]))
-        shown = key_of(_json([question.data.get("examples"), question.data.get("example_dialogs")]))
-
-        def is_copied(slot: Slot, value: str) -> bool:
-            """Whether it is another customer's detail, taken from the examples."""
-            is_shared = value == DONTCARE or (slot in self._slots.values() and slot not in self._private)
-            return not is_shared and key_of(value) in shown and key_of(value) not in own
-
-        kept = {slot: value for slot, value in dict(changes or {}).items() if not is_copied(slot, value)}
-        made = (
-            replace(act, value="") if is_copied(Slot(act.domain, act.slot), act.value) else act for act in acts or ()
-        )
-        return Answer(
-            None if changes is None else kept,
-            None if acts is None else tuple(dict.fromkeys(made)),
-            None if reply.intents is None else tuple(dict.fromkeys(reply.intents)),
-            reply.labels or {},
-        )
+        return reply
 
     def _form(self, key: str) -> dict[str, Any]:
         """The JSON schema of one key of a reply."""

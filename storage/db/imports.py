@@ -277,10 +277,10 @@ class ImportBatch:
             with database.writing():
                 codec = LabelCodec(database, batch=self._batch)
                 self.counts.update(self._merge(*each, codec) for each in page)
-        for page in chunked(self._guessed, PAGE):
+        for guessed in chunked(self._guessed, PAGE):
             with database.writing():
-                self._guessed_layers |= suggestions.write(database, self._guesser, page, batch=self._batch)
-            self.counts["suggested"] += len(page)
+                self._guessed_layers |= suggestions.write(database, self._guesser, guessed, batch=self._batch)
+            self.counts["suggested"] += len(guessed)
         waiting.clear()
         self._guessed.clear()
         self._characters = 0

@@ -65,7 +65,7 @@ class Suggestions:
 
     def sources(self) -> list[SuggestionSource]:
         row, database = SuggestionRow, self._database
-        is_labeled = (DialogRow.split == "train") & (DialogRow.status != "unlabeled")
+        is_labeled = (DialogRow.split == "train") & (DialogRow.given > 0)
         counts = row.select(row.source, fn.COUNT(row.dialog), fn.SUM(is_labeled))
         counts = counts.join(DialogRow, on=DialogRow.id == row.dialog).where(row.batch.not_in(_UNFINISHED))
         with database.reading():

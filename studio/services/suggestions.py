@@ -67,7 +67,7 @@ class SuggestionService:
         from turnwise.engine.jobs.llm import Guesser, upcoming
 
         store, guesser = self._store, Guesser(self._store, most_failures=MOST_FAILURES)
-        wanted = partial(store.dialogs.iterate, splits=(split,), has_labels=True) if split else partial(upcoming, store)
+        wanted = partial(store.dialogs.iterate, splits=(split,), checked=True) if split else partial(upcoming, store)
         asked, total = 0, len(list(wanted()))
         while guesser.step(wanted):
             asked += 1

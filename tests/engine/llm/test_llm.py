@@ -148,6 +148,15 @@ def test_a_bad_reply_costs_only_that_turns_guess(project, server, bad):
     assert (len(server.requests), project.store.llm.usage().failures) == (4, 2)
 
 
+@pytest.mark.parametrize(("labels", "stored"), [({"reason": "purchase"}, 1), ({"reason": "hack"}, 0), ({}, 0)])
+def test_a_project_that_labels_only_whole_dialogs_asks_one_question_of_each(project, server, labels, stored):
+    project.store.layers.choose(["labels"])
+    server.model = lambda _: {"labels": labels}
+    ask(project, "new")
+    assert {(*request.form, request.data["turn"]["user"]) for request in server.requests} == {("labels", "rather teal")}
+    assert len(project.store.suggestions.sources()) == stored
+
+
 def test_a_busy_endpoint_is_waited_for_and_reported_and_costs_no_tokens(project, server, pauses):
     server.model = lambda _: Raw(429, headers={"Retry-After": "7"})
     guesser, wanted = Guesser(project.store), lambda: [project.store.dialogs.get("new").dialog]
