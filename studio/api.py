@@ -7,6 +7,7 @@ Each function imports its service when it is called, so that `import turnwise` l
 import json
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -169,3 +170,20 @@ def evaluate(
     request = predictions.EvaluationRequest(on, model, outputs, split, last, responses, save_outputs)
     with Project.find(project) as opened:
         return predictions.evaluate(Actor.local(), opened, request, progress=progress).document()
+
+
+@reworded(PYTHON)
+def report(
+    project: Path | str | None, *, output: Path | str | None = None, progress: Progress | None = None
+) -> dict[str, Any]:
+    """The share of each value of each dialog label, over all dialogs. With `output`, also write it as one HTML file."""
+    from turnwise.storage.exporting import whole_file
+    from turnwise.storage.project import Project
+    from turnwise.studio.services import reporting
+    from turnwise.studio.web.ui.report import as_html
+
+    with Project.reading(project) as opened, whole_file(Path(output)) if output else nullcontext() as stream:
+        made = reporting.make(Actor.local(), opened, progress)
+        if stream:
+            stream.write(as_html(made, opened.path.resolve().name))
+    return made.document()

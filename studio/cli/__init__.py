@@ -31,6 +31,7 @@ COMMANDS = {
     "export-bot": "bot",
     "status": "training",
     "metrics": "metrics",
+    "report": "report",
     "users": "users",
     "imports": "maintenance",
     "delete": "maintenance",

@@ -7,10 +7,6 @@ template, as it would be in Gradio's own labels, toasts and chat window.
 from collections.abc import Iterable, Sequence
 from typing import Literal, TypedDict
 
-import gradio as gr
-
-from turnwise.studio.web import static
-
 Tone = Literal["info", "success", "warning", "error"]
 
 
@@ -20,17 +16,6 @@ class Node(TypedDict):
     tag: str
     attributes: dict[str, str]
     children: list["Node | str"]
-
-
-def panel(name: str, nodes: Sequence[Node]) -> None:
-    """Add fixed content to the page. It is part of the frame, which every role is sent."""
-    gr.HTML(
-        list(nodes),
-        html_template='<div class="tw-panel"></div>',
-        js_on_load=static.module_call("ui/panel.js", "mount({ element, props })"),
-        apply_default_css=False,
-        elem_id=f"tw-{name}",
-    )
 
 
 def node(tag: str, *children: Node | str | None, style: str = "", **attributes: str) -> Node:

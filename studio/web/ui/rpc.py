@@ -5,7 +5,7 @@ expected failure is answered as `{"ok": false, "message": …}`.
 """
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -22,6 +22,7 @@ from turnwise.storage.errors import TurnwiseError
 from turnwise.studio.remedies import PAGE, reword
 from turnwise.studio.services.access import Actor
 from turnwise.studio.web import static
+from turnwise.studio.web.ui.nodes import Node
 
 Json = dict[str, Any]
 Handler = Callable[[Actor, object], Json]
@@ -31,6 +32,17 @@ LARGEST_CALL = 64 << 20
 
 # The handlers of the tab that is being built. Like Gradio's components, a widget joins whatever is open around it.
 _collected: ContextVar[dict[str, Handler]] = ContextVar("handlers")
+
+
+def panel(name: str, nodes: Sequence[Node]) -> None:
+    """Add fixed content to the page. It is part of the frame, which every role is sent."""
+    gr.HTML(
+        list(nodes),
+        html_template='<div class="tw-panel"></div>',
+        js_on_load=static.module_call("ui/panel.js", "mount({ element, props })"),
+        apply_default_css=False,
+        elem_id=f"tw-{name}",
+    )
 
 
 def widget(name: str, *, html: str, script: str, calls: Mapping[str, Handler]) -> None:
