@@ -17,7 +17,7 @@ def requests(labeled, total=120):
     for number in range(total):
         month = rng.randint(1, 6)
         reason = MARKUP if number % 4 == 0 else "lost_card" if rng.random() < (0.9 if month < 4 else 0.1) else "refund"
-        text = f"{rng.choice(REQUESTS[reason])}, write to greta{number}@example.com"
+        text = f"{rng.choice(REQUESTS[reason])}, write to Mark at greta{number}@example.com"
         meta = {"created_at": f"2026-0{month}-15T10:00:00Z", "truth": reason}
         labels = {"reason": reason} if number < labeled else None
         dialogs.append(Dialog(f"d{number}", (Turn(text, "One moment."),), "train", meta=meta, labels=labels))

@@ -5,8 +5,8 @@ unlabeled dialogs, and corrected by their mean error on n dialogs that were draw
 
     share among the unlabeled = mean(f) + mean(y − f)        variance = var(y − f) · (1/n + 1/m)
 
-f is the model's probability of the value, from a fit that never saw that dialog's label, and y is 1 if the label is that
-value. Labeled dialogs count as they are labeled, whoever chose them.
+f is the model's probability of the value, from a fit that never saw that dialog's label, and y is 1 if the label is
+that value. Labeled dialogs count as they are labeled, whoever chose them.
 """
 
 from typing import NamedTuple

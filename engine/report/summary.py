@@ -5,6 +5,7 @@ The classifier reads words alone, so the report needs neither training nor a dow
 
 import heapq
 import random
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from turnwise.engine.classifiers.dialog_labels import MAX_LABELED, MAX_NEIGHBOUR
 from turnwise.engine.report.periods import choose_period, day_of
 from turnwise.engine.report.shares import ShareEstimator
 from turnwise.engine.text.typed.finder import typed_spans
+from turnwise.engine.text.typed.vocabulary import is_name, standing
 from turnwise.engine.text.words import words
 from turnwise.storage.db.store import Store
 from turnwise.storage.records import Dialog
@@ -197,4 +199,9 @@ def _masked(text: str) -> str:
     for span in reversed(typed_spans(text)):
         if span.kind in PERSONAL_KINDS:
             text = f"{text[: span.start]}[{span.kind}]{text[span.end :]}"
-    return text
+    # A name that is also a common word, such as Mark, shows only by its capital.
+    return re.sub(r"\w+", lambda word: "[name]" if _is_capitalised_name(word[0]) else word[0], text)
+
+
+def _is_capitalised_name(word: str) -> bool:
+    return word.istitle() and is_name(word.casefold()) and standing(word.casefold()) != "function"

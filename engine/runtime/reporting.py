@@ -1,7 +1,7 @@
 """Makes the page's report in a child process of the studio, which runs this module.
 
-The child prints a line for each step of progress, and then the report. It is kept in memory alone, so that no file holds
-the text of a dialog that is later deleted.
+The child prints a line for each step of progress, and then the report. It is kept in memory alone, so that no file
+holds the text of a dialog that is later deleted.
 """
 
 import subprocess

@@ -74,8 +74,7 @@ def _section(name: str, report: "Report", *, links: bool) -> Node:
         )
         for value, each in list(values.items())[:MOST_VALUES]
     ]
-    periods = list(report.periods)
-    trend = [f"By {report.period}, {periods[0]} to {periods[-1]}"] if periods else []
+    trend = [f"By {report.period}, from {min(report.periods)}"] if report.periods else []
     return node(
         "section",
         heading(name),

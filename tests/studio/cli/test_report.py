@@ -31,7 +31,7 @@ def test_the_command_gives_shares_intervals_trends_and_a_file_that_keeps_text_as
     assert min(shares["lost_card"]["trend"][:3]) > max(shares["lost_card"]["trend"][3:])
     page = (tmp_path / "r.html").read_text()
     assert "&lt;img src=x" in page and MARKUP not in page
-    assert "I want a refund, write to [email]" in page and "greta" not in page + json.dumps(report)
+    assert "I want a refund, write to [name] at [email]" in page and "greta" not in page + json.dumps(report)
 
 
 def test_a_request_unlike_every_labeled_one_is_listed(tmp_path):

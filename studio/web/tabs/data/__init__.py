@@ -13,8 +13,7 @@ from turnwise.studio.web.auth.middleware import LARGEST_UPLOAD, TOO_LARGE
 from turnwise.studio.web.context import Studio
 from turnwise.studio.web.tabs.data import download, guesses, maintenance, upload
 from turnwise.studio.web.ui.nodes import heading, node, note
-from turnwise.studio.web.ui.rpc import panel
-from turnwise.studio.web.ui.rpc import widget
+from turnwise.studio.web.ui.rpc import panel, widget
 
 TITLE = "Data"
 
