@@ -100,6 +100,16 @@ def status(project: Path | str | None) -> dict[str, Any]:
 
 
 @reworded(PYTHON)
+def topics(project: Path | str | None, *, afresh: bool = False, progress: Progress | None = None) -> dict[str, Any]:
+    """Group the dialogs by what the customer wants, with no labels. `afresh` first forgets an admin's edits."""
+    from turnwise.storage.project import Project
+    from turnwise.studio.services.topics import find
+
+    with Project.find(project) as opened:
+        return reword_document(find(Actor.local(), opened, afresh=afresh, progress=progress), PYTHON)
+
+
+@reworded(PYTHON)
 def train(
     project: Path | str | None,
     *,

@@ -4,7 +4,7 @@ The names in `__all__` are the public API. Every submodule is internal, and may 
 """
 
 from turnwise.storage.errors import BadInput, Busy, NotReady, TurnwiseError
-from turnwise.studio.api import evaluate, export, import_files, propose, report, status, train
+from turnwise.studio.api import evaluate, export, import_files, propose, report, status, topics, train
 from turnwise.studio.bots import export_bot, load_bot
 
 __version__ = "0.3.0"
@@ -21,5 +21,6 @@ __all__ = [
     "propose",
     "report",
     "status",
+    "topics",
     "train",
 ]

@@ -316,7 +316,9 @@ class TopicSupervisor(JobSupervisor):
         with self._lock:
             if self._is_running():
                 self._busy_at = self._clock()
-            elif topics.is_behind() and ((work := (topics.basis(), topics.grouping().edits)) != self._tried or again):
+                return
+            work = topics.basis(), topics.grouping().edits
+            if again or (work != self._tried and topics.is_behind()):
                 self._tried, self._busy_at = work, self._clock()
                 self._start("")
 

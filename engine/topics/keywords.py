@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 from turnwise.engine.text.typed.finder import typed_spans
@@ -44,6 +45,11 @@ def impersonal(text: str) -> str:
     for span in reversed(typed_spans(text)):
         text = f"{text[: span.start]},{text[span.end :]}" if span.sure and span.kind != "title" else text
     return text
+
+
+def as_name(parts: Iterable[str]) -> str:
+    """Keywords joined by underscores. Pairs of characters that overlap run together again."""
+    return re.sub(r"([^\x00-\u0dff])_\1", r"\1", "_".join(parts))
 
 
 def stem(word: str) -> str:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 from turnwise.engine.text.privacy import Customers
 from turnwise.engine.text.typed.finder import typed_spans
-from turnwise.engine.topics.keywords import impersonal, keywords
+from turnwise.engine.topics.keywords import as_name, impersonal, keywords
 from turnwise.storage.records import ActKey
 from turnwise.storage.schema import SlotSpec
 
@@ -82,7 +82,7 @@ def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey
             return ActKey(GENERAL, act), None
     gist = _common_keywords(sentences, customers)
     if not is_question:
-        return (ActKey(GENERAL, "_".join(gist)), None) if len(gist) > 1 else None
+        return (ActKey(GENERAL, as_name(gist)), None) if len(gist) > 1 else None
     replies = [each.reply for each in exchanges if each.reply]
     if _share(_YES_OR_NO.match(each.casefold()) for each in replies) > MOST:
         return ActKey(GENERAL, "ask_yes_or_no"), None

@@ -6,7 +6,7 @@ from itertools import chain, count
 from statistics import mean
 
 from turnwise.engine.text.privacy import Customers
-from turnwise.engine.topics.keywords import impersonal, keywords, stem
+from turnwise.engine.topics.keywords import as_name, impersonal, keywords, stem
 from turnwise.engine.topics.space import Gist
 from turnwise.storage.records import Dialog
 
@@ -44,7 +44,7 @@ def name_from(words: Mapping[str, float], taken: Collection[str]) -> str:
     """A name such as "check_balance", from one group's `telling_words`. It gets more words until it is not taken."""
     best = sorted(words, key=lambda word: -words[word])
     least = 1 + sum(words[word] >= share * words[best[0]] for word, share in zip(best[1:], NEXT_WORDS, strict=False))
-    names = ["_".join(word for word in words if word in best[:length]) for length in (least, least + 1)]
+    names = [as_name(word for word in words if word in best[:length]) for length in (least, least + 1)]
     return first_free(filter(None, names), taken)
 
 

@@ -55,7 +55,8 @@ class Topics:
         """Whether a run has work to do: dialogs came or went since the last, or a topic is to be split."""
         with self._database.reading():
             grouping, basis = self.grouping(), self.basis()
-        return grouping.basis != basis or any(topic.splitting for topic in grouping.topics)
+        is_unused = not (grouping.topics or basis[1])
+        return not is_unused and (grouping.basis != basis or any(topic.splitting for topic in grouping.topics))
 
     def sizes(self) -> dict[int, int]:
         return dict(self._database.execute("SELECT topic, count(*) FROM member GROUP BY topic"))
@@ -86,7 +87,7 @@ class Topics:
         """Store a run's findings. False, with nothing stored, if an edit or a deletion came since it read `before`."""
         database = self._database
         with database.writing():
-            if self.grouping().edits != before.edits or found.basis[0] != self.basis()[0]:
+            if self.grouping().edits != before.edits:
                 return False
             numbers = dict(database.rows(DialogRow.select(DialogRow.name, DialogRow.id)))
             database.change(MemberRow.delete())
@@ -129,10 +130,10 @@ def write_grouping(database: Database, grouping: Grouping) -> None:
 def purge(database: Database, deleted: Any) -> None:
     """Forget the dialogs that the query `deleted` selects, and every word that was drawn from any dialog.
 
-    Names that an admin chose or accepted stay. The next run draws the others again.
+    Names that an admin chose or accepted stay. The next run draws the others again. This counts as an edit, so a run
+    that has read the dialogs stores nothing of them.
     """
-    if not (grouping := read_grouping(database)).basis:
-        return
+    grouping = read_grouping(database)
     database.change(MemberRow.delete().where(MemberRow.dialog.in_(deleted)))
     left = set(database.column(MemberRow.select(MemberRow.topic).distinct()))
     topics = tuple(

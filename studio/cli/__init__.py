@@ -19,6 +19,7 @@ COMMANDS = {
     "import": "datasets",
     "export": "datasets",
     "suggestions": "suggestions",
+    "topics": "topics",
     "train": "training",
     "rollback": "training",
     "propose": "predictions",

@@ -8,11 +8,24 @@ import gradio as gr
 
 from turnwise.studio.web import static
 from turnwise.studio.web.context import Studio
-from turnwise.studio.web.tabs import browse, chat, data, label, metrics, people, report, review, schema, suspects, train
+from turnwise.studio.web.tabs import (
+    browse,
+    chat,
+    data,
+    label,
+    metrics,
+    people,
+    report,
+    review,
+    schema,
+    suspects,
+    topics,
+    train,
+)
 from turnwise.studio.web.ui.nodes import node, note, notice
 from turnwise.studio.web.ui.rpc import Calls, panel
 
-TABS = (label, browse, review, suspects, report, metrics, train, chat, schema, data, people)
+TABS = (label, topics, browse, review, suspects, report, metrics, train, chat, schema, data, people)
 
 DEMO_BANNER = "Demo: synthetic and model-labelled"
 

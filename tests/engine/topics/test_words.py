@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support_log import FIRST, support_log, want_of
-from turnwise.engine.topics.keywords import keywords
+from turnwise.engine.topics.keywords import as_name, keywords
 from turnwise.engine.topics.naming import name_from, telling_words
 from turnwise.engine.topics.patterns import PatternFinder
 from turnwise.storage.records import Dialog, Turn
@@ -29,6 +29,7 @@ def asking(question, replies):
 def test_keywords_leave_out_pleasantries_names_numbers_and_days():
     assert keywords("Hi, I'm Bruno Okafor, please cancel order 5512 by Monday. Thanks!") == ["cancel", "order"]
     assert keywords("订酒店, 好") == ["订酒", "酒店"]
+    assert as_name(["订酒", "酒店", "lost", "ticket"]) == "订酒店_lost_ticket"
 
 
 def test_a_name_has_the_telling_words_in_the_order_said_and_is_unique():
