@@ -181,7 +181,7 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
 
     It takes all the rows first. Then it yields the fraction done, an id, and that id's rows as `row_type`.
     """
-    decode = msgspec.json.Decoder(list[row_type], float_hook=jsontext.real).decode
+    decode = msgspec.json.Decoder(list[tuple[str, row_type]], float_hook=jsontext.real).decode
     try:
         # With no name, SQLite keeps the database in a temporary file that no crash can leave behind.
         with closing(sqlite3.connect("", check_same_thread=False)) as spool:
@@ -190,8 +190,12 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
             spool.execute("CREATE INDEX run_by_id ON run (id)")
             [count] = spool.execute("SELECT count(DISTINCT id) FROM run").fetchone()
             for done, (key,) in enumerate(spool.execute("SELECT id FROM run GROUP BY id ORDER BY min(rowid)")):
-                runs = (run for (run,) in spool.execute("SELECT rows FROM run WHERE id = ? ORDER BY rowid", [key]))
-                yield done / count, key, [row for run in _within_limit(runs, key, name) for row in decode(run)]
+                group, size = [], 0
+                for (run,) in spool.execute("SELECT rows FROM run WHERE id = ? ORDER BY rowid", [key]):
+                    if (size := size + len(run)) > limits.DIALOG_CHARACTERS:
+                        raise _too_large(key, name)
+                    group += decode(run)
+                yield done / count, key, [row for _, row in group]
     except sqlite3.OperationalError as error:
         raise TurnwiseError(
             f"Cannot sort the rows of {name} in a temporary file: {error}. Free some space, or set TMPDIR."
@@ -200,21 +204,17 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
 
 def _runs(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[tuple[str, bytes]]:
     encode = msgspec.json.Encoder(enc_hook=lambda spelled: msgspec.Raw(spelled.text)).encode
+    for key, run in groupby(rows, itemgetter(0)):
+        size = 0
+        while part := list(islice(run, _RUN_ROWS)):  # noqa: B031 (each pass takes the next rows)
+            packed = encode(part)
+            if (size := size + len(packed)) > limits.DIALOG_CHARACTERS:
+                raise _too_large(key, name)
+            yield key, packed
 
-    def encoded(run: Iterator[tuple[str, Any]]) -> Iterator[bytes]:
-        while part := [row for _, row in islice(run, _RUN_ROWS)]:
-            yield encode(part)
 
-    return ((key, part) for key, run in groupby(rows, itemgetter(0)) for part in _within_limit(encoded(run), key, name))
-
-
-def _within_limit(runs: Iterator[bytes], key: str, name: str) -> Iterator[bytes]:
-    size = 0
-    for run in runs:
-        if size > limits.DIALOG_CHARACTERS:
-            raise BadInput(
-                f"{name}: the rows of the conversation {key[:60]!r} take more than the limit of "
-                f"{limits.DIALOG_CHARACTERS // limits.MEGABYTE} MB. Check the column of ids."
-            )
-        size += len(run)
-        yield run
+def _too_large(key: str, name: str) -> BadInput:
+    return BadInput(
+        f"{name}: the rows of the conversation {key[:60]!r} take more than the limit of "
+        f"{limits.DIALOG_CHARACTERS // limits.MEGABYTE} MB. Check the column of ids."
+    )

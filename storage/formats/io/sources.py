@@ -14,8 +14,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import IO
 
-import chardet
-
 from turnwise.storage import limits
 from turnwise.storage.errors import BadInput, Remedy
 
@@ -74,6 +72,9 @@ class Source:
         if self.is_json or self.given_encoding:
             unicode = json.detect_encoding(self.head())
             return self.given_encoding if self.given_encoding and unicode == "utf-8" else unicode
+
+        import chardet
+
         return (
             chardet.detect(self._sample(), max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
         )

@@ -1,9 +1,11 @@
 """Making dialogs of a reader's excerpts: grouping, ordering, giving sides, and counting what is not speech."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
+
+import msgspec
 
 from turnwise.storage import limits
 from turnwise.storage.content import digest
@@ -19,10 +21,10 @@ from turnwise.storage.formats.logs.ordering import Moment, Order, is_newest_firs
 from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides
 from turnwise.storage.layers import check_dialog
 from turnwise.storage.plurals import count
-from turnwise.storage.records import ASIDES, Dialog, Turn, check_length
+from turnwise.storage.records import ASIDES, Dialog, Turn
 
 ROUNDED = re.compile(r"(?<!\S)\d(?:[.,]\d+)?[Ee]\+\d\d(?!\S)")
-_ROWS_A_REPORT = 2000
+_ROWS_A_REPORT = 500
 
 
 class Assembly:
@@ -31,22 +33,26 @@ class Assembly:
     def __init__(self, job: LogJob) -> None:
         self._job, self._survey, self._speakers = job, job.survey, SpeakerSides(job.layout)
         self._is_sorted = job.layout.columns.get("order") != NO_COLUMN
-        self._spoken: set[Side] = set()
+        self._spoken: set[str] = set()
         self._one_sided: BadInput | None = None
-        self._sides: dict[tuple[str, Side | None], Side | None] = {}  # by a speaker and the side that its maker gives
+        # Of the current file, by a speaker and the side that its maker gives
+        self._sides: dict[tuple[str, Side | None], Side | None] = {}
+        self._unknown: dict[str, str] = {}  # each one's first place
         self._reordered = 0
         self._varying: set[str] = set()
 
     def dialogs(self, excerpts: Iterable[Excerpt], name: str) -> Iterator[tuple[str, Dialog]]:
-        """One log's dialogs. All of it is read first, so that every speaker and every date has been seen."""
+        """One log's dialogs, each with its place."""
         order, notes = Order(self._job.layout.dates), self._job.notes
-        self._reordered, self._varying = 0, set()
-        for done, _, rows in regrouped(self._surveyed(excerpts, order), tuple[Excerpt, list[Moment]], name):
-            self._job.tell("Importing", done)
-            first = rows[0][0]
+        self._sides, self._reordered, self._varying = {}, 0, set()
+        for parts in self._conversations(self._surveyed(excerpts), order, name):
+            first = parts[0]
             place = first.place_of(first.messages[0]) if first.messages else first.place
-            with at(place := f"{place}, dialog {first.id[:60]!r}" if first.id else place):
-                dialog = self._dialog(self._ordered(rows, order), place, order)
+            place = f"{place}, dialog {first.id[:60]!r}" if first.id else place
+            try:
+                dialog = self._dialog(parts, place, order)
+            except BadInput as error:
+                raise BadInput(f"{place}: {error}") from None
             if dialog:
                 yield place, dialog
         if self._reordered:
@@ -67,117 +73,136 @@ class Assembly:
             side, remedy = ("agent", Remedy.CHOOSE_AGENT) if "user" in self._spoken else ("user", Remedy.CHOOSE_USER)
             self._job.notes.append(f"{name}: the {side} never speaks. {remedy}")
 
-    def _surveyed(self, excerpts: Iterable[Excerpt], order: Order) -> Iterator[tuple[str, Any]]:
-        counts: Counter[tuple[str, Side | None]] = Counter()
-        places: dict[str, str] = {}
-        messages = 0
+    def _surveyed(self, excerpts: Iterable[Excerpt]) -> Iterator[Excerpt]:
+        """Pass the excerpts on, and give each new speaker a side. Unknown ones are refused at the end, all together."""
+        survey, sides, speakers, messages = self._survey, self._sides, self._speakers, 0
         for number, excerpt in enumerate(excerpts):
             if not number % _ROWS_A_REPORT:
-                self._job.tell("Reading rows", None)
-            if self._job.most_rows and messages >= self._job.most_rows:
-                self._survey.cut_short, self._survey.has_partial = True, bool(excerpt.group)
+                self._job.tell("Reading rows" if excerpt.group else "Importing", None)
+            if self._job.most_rows and (messages := messages + len(excerpt.messages)) > self._job.most_rows and number:
+                survey.cut_short, survey.has_partial = True, bool(excerpt.group)
                 break
-            messages += len(excerpt.messages)
-            if "+" in (key := excerpt.group or excerpt.id) and (rounded := ROUNDED.search(key)):
+            if "+" in (ids := excerpt.group or excerpt.id) and (rounded := ROUNDED.search(ids)):
                 raise BadInput(
                     f"{excerpt.place}: a spreadsheet has rounded an id to {rounded[0]}, so conversations cannot be "
                     "told apart. Export the log again, and open that column as text."
                 )
             for message in excerpt.messages:
                 if not message.reason and message.text.strip():
-                    counts[message.speaker, message.side] += 1
-                    if message.speaker not in places:
-                        places[message.speaker] = excerpt.place_of(message)
-            if len(places) > 50 * MOST_SPEAKERS:
-                raise BadInput(f"{excerpt.place}: there are too many speakers. {Remedy.CHOOSE_SPEAKER_COLUMN}")
-            try:
-                moments = order.see(excerpt) if excerpt.order and self._is_sorted else []
-            except BadInput as error:
-                raise BadInput(f"{excerpt.place}: {error}") from None
-            yield excerpt.group or f"\n{number}", (excerpt, moments)
-        if order.is_ambiguous:
-            self._survey.open_to.add("dates")
-        self._choose_sides(counts, places)
+                    survey.messages[name := message.speaker] += 1
+                    if (name, message.side) not in sides:
+                        side = speakers.given(name) or message.side or speakers.of([name])[name]
+                        sides[name, message.side] = survey.sides[name] = side
+                        self._unknown |= {} if side else {name: excerpt.place_of(message)}
+            if len(self._unknown) > MOST_SPEAKERS:
+                break
+            if not self._unknown:
+                yield excerpt
+        if self._unknown:
+            raise self._ask_for_sides()
+        # In a table, "system" is the agent only if nobody else in the whole file is.
+        for name, side in speakers.of(name for name, side in sides if not side).items():
+            sides[name, None] = survey.sides[name] = side
 
-    def _choose_sides(self, counts: Counter[tuple[str, Side | None]], places: dict[str, str]) -> None:
-        usual = self._speakers.of(name for name, side in counts if not side)
-        self._sides = {(name, side): self._speakers.given(name) or side or usual[name] for name, side in counts}
-        for key, number in counts.most_common(max(MOST_SPEAKERS - len(self._survey.messages), 0)):
-            self._survey.messages[key[0]] += number
-            self._survey.sides[key[0]] = self._sides[key]
-        if unknown := [name for (name, _), side in self._sides.items() if not side]:
-            listed = ", ".join(repr(name[:40]) for name in unknown[:12])
-            listed += f" and {len(unknown) - 12:,} more" if unknown[12:] else ""
-            advice = " A message that names no speaker counts as ''." if "" in unknown else ""
-            if (column := self._survey.columns.get("speaker")) and len(unknown) == len(counts):
-                advice += f" Or {column!r} may not be the column of speakers. {Remedy.CHOOSE_SPEAKER_COLUMN}"
-            raise BadInput(
-                f"{places[unknown[0]]}: I cannot tell whose side {listed} {'are' if unknown[1:] else 'is'} on. "
-                f"{Remedy.CHOOSE_SIDES}{advice}"
-            )
+    def _ask_for_sides(self) -> BadInput:
+        names = list(self._unknown)
+        listed = ", ".join(repr(name[:40]) for name in names[:12]) + (
+            f" and {len(names) - 12:,} more" * bool(names[12:])
+        )
+        advice = " A message that names no speaker counts as ''." if "" in names else ""
+        if (column := self._survey.columns.get("speaker")) and not any(self._sides.values()):
+            advice += f" Or {column!r} may not be the column of speakers. {Remedy.CHOOSE_SPEAKER_COLUMN}"
+        return BadInput(
+            f"{self._unknown[names[0]]}: I cannot tell whose side {listed} {'are' if names[1:] else 'is'} on. "
+            f"{Remedy.CHOOSE_SIDES}{advice}"
+        )
 
-    def _ordered(self, rows: Sequence[tuple[Excerpt, list[Moment]]], order: Order) -> list[Excerpt]:
-        excerpts = [excerpt for excerpt, _ in rows]
-        first = excerpts[0]
-        if not first.group:
-            times = [message.time for message in first.messages if message.time or not message.reason]
-            if self._is_sorted and all(times) and is_newest_first(times):
-                first.messages.reverse()
-                self._reordered += 1
-        elif rows[0][1]:
-            # Shuffled rows with a turn's number say nothing of who spoke first within it.
-            by_turn = excerpts if name_of(next(iter(first.order))) in SEQUENCES else ()
-            ties = [self._sides.get((each.messages[0].speaker, None)) == "agent" for each in by_turn]
-            positions = order.positions([moments for _, moments in rows], ties)
-            self._reordered += positions != sorted(positions)
-            return [excerpts[position] for position in positions]
-        return excerpts
-
-    def _dialog(self, excerpts: Sequence[Excerpt], place: str, order: Order) -> Dialog | None:
-        said = [(each, self._sides.get((each.speaker, each.side))) for part in excerpts for each in part.messages]
-        self._check_sides(said, place)
-        spoken = [(each, side) for each, side in said if side in ("user", "agent") and not each.reason]
-        is_direct = all(each.is_private for each, _ in spoken) and any(side == "user" for _, side in spoken)
-        by_turn = any(excerpt.is_turn for excerpt in excerpts)
-        turns, others = _Turns(), []
+    def _conversations(self, excerpts: Iterator[Excerpt], order: Order, name: str) -> Iterator[list[Excerpt]]:
+        """Each conversation's excerpts, in order. Whole ones pass straight on, and parts are regrouped on disk."""
         for excerpt in excerpts:
+            if excerpt.group:
+                excerpts = chain([excerpt], excerpts)
+                break
+            times = [each.time for each in excerpt.messages if each.time or not each.reason]
+            if self._is_sorted and all(times) and is_newest_first(times):
+                excerpt.messages.reverse()
+                self._reordered += 1
+            yield [excerpt]
+        else:
+            return
+        keyed = ((each.group or each.place, (each, order.see(each) if self._is_sorted else [])) for each in excerpts)
+        for done, _, rows in regrouped(keyed, tuple[Excerpt, list[Moment]], name):
+            self._job.tell("Importing", done)
+            self._survey.open_to.update(["dates"] if order.is_ambiguous else [])
+            parts = [part for part, _ in rows]
+            # Shuffled rows with a turn's number say nothing of who spoke first within it.
+            is_numbered = name_of(next(iter(parts[0].order), "")) in SEQUENCES
+            ties = [self._sides.get((part.messages[0].speaker, None)) == "agent" for part in parts if is_numbered]
+            with at(f"{parts[0].place}, dialog {parts[0].id[:60]!r}"):
+                positions = order.positions([moments for _, moments in rows], ties) if rows[0][1] else range(len(rows))
+            self._reordered += list(positions) != sorted(positions)
+            yield [parts[position] for position in positions]
+
+    def _dialog(self, parts: Sequence[Excerpt], place: str, order: Order) -> Dialog | None:
+        turns, others, sides = _Turns(), [], self._sides
+        by_turn, time = any(part.is_turn for part in parts), ""
+        for part in parts:
             if by_turn:
                 turns.opening = ("user", "agent")
-            for message in excerpt.messages:
-                side = self._sides.get((message.speaker, message.side))
+            for message in part.messages:
+                side, time = sides.get((message.speaker, message.side)), time or message.time
                 reason = message.reason or (None if message.text.strip() else Reason.BLANK)
-                if not reason and side == "ignore":
-                    reason = Reason.SPEAKER
-                elif not reason and side == "agent" and message.is_private and not is_direct:
-                    reason = Reason.NOTE
+                if side == "ignore" or message.is_private:
+                    reason = reason or self._unspoken(side, parts)
                 if reason:
-                    self._survey.leave_out(reason, excerpt.place_of(message), message.text)
+                    self._survey.leave_out(reason, part.place_of(message), message.text)
                 else:
                     turns.say(side, message.text)
-                if message.tools or reason == Reason.UNTRAINED:
-                    turns.set_aside(message)
-                if message.whole is not None or (reason and message.text.strip()):
+                if message.whole or (reason and message.text.strip()):
                     private = {"private": True} if reason == Reason.NOTE else {}
                     others.append(message.whole or {"role": message.speaker, "content": message.text, **private})
+                    turns.set_aside(message)
         if not (made := turns.made()):
             self._survey.leave_out(Reason.SILENT, place)
             return None
-        self._spoken.update(side for each, side in spoken if side and each.text.strip())
-        check_length(len(made))
-        meta = self._meta(excerpts) | ({"other_messages": others} if others else {})
-        time = next((each.time for each, _ in said if each.time), "")
+        if len(self._spoken) < 2:
+            self._spoken.update(
+                side
+                for side, said in (("user", "user"), ("agent", "system"))
+                if any(getattr(turn, said) for turn in made)
+            )
+        if len(sides) > 2 or len(self._spoken) < 2:
+            self._check_sides(parts, place)
+        meta, split = self._meta(parts), parts[0].split
+        meta |= {"other_messages": others} if others else {}
         if time and "started" not in meta and (started := order.date_of(time)):
             meta["started"] = started
-        check_nesting(meta)
-        splits = (value for key, value in meta.items() if key.lower() in ("split", "data_split"))
-        split = SPLITS.get(str(next(splits, excerpts[0].split)).strip().lower())
-        dialog = Dialog(excerpts[0].id or digest(made)[:16], made, split, meta=meta or None)
+        if meta:
+            check_nesting(meta)
+            split = next((value for key, value in meta.items() if key.lower() in ("split", "data_split")), split)
+        dialog = Dialog(
+            parts[0].id or digest(made)[:16], made, SPLITS.get(str(split).strip().lower()), meta=meta or None
+        )
         check_dialog(dialog)
         return dialog
 
-    def _check_sides(self, said: Sequence[tuple[Message, Side | None]], place: str) -> None:
+    def _unspoken(self, side: Side | None, parts: Sequence[Excerpt]) -> Reason | None:
+        """Why a message of no side, or one marked as private, is not speech. A direct message is private throughout."""
+        if side != "agent":
+            return Reason.SPEAKER if side == "ignore" else None
+        said = {
+            (self._sides.get((each.speaker, each.side)), each.is_private)
+            for part in parts
+            for each in part.messages
+            if not each.reason
+        }
+        is_direct = ("user", True) in said and said.isdisjoint({("user", False), ("agent", False)})
+        return None if is_direct else Reason.NOTE
+
+    def _check_sides(self, parts: Sequence[Excerpt], place: str) -> None:
         """Doubt two names on one side, since some help desks call their agents "user"."""
-        names = {each.speaker.casefold(): side for each, side in said if side and not each.side and not each.reason}
+        speakers = dict.fromkeys([each.speaker for part in parts for each in part.messages if not each.reason])
+        names = {name.casefold(): self._sides.get((name, None)) for name in speakers}
         for side in ("user", "agent"):
             same = [name for name in names if names[name] == side]
             if same[1:] and not all(map(self._speakers.given, same)):
@@ -221,12 +246,16 @@ class _Turns:
         if message.reason == Reason.UNTRAINED and message.text:
             entries.insert(0, (Reason.UNTRAINED.value, message.text))
             self.opening += ("user",)
+        if not entries:
+            return
         offset = len("\n".join(self._runs[-1][1])) if self._runs else 0
         self._asides.setdefault(max(len(self._runs) - 1, 0), []).extend(
             {"kind": kind, "text": text[: limits.VALUE_CHARACTERS], "at": offset} for kind, text in entries
         )
 
     def made(self) -> tuple[Turn, ...]:
-        extras = {number: {ASIDES: asides} for number, asides in self._asides.items()}
-        runs = enumerate(self._runs)
-        return tuple(Turn("\n".join(user), "\n".join(agent), extra=extras.get(n, {})) for n, (user, agent) in runs)
+        turns: list[Any] = [{"user": "\n".join(user), "system": "\n".join(agent)} for user, agent in self._runs]
+        for number, asides in self._asides.items() if turns else ():
+            turns[number]["extra"] = {ASIDES: asides}
+        # This is several times as fast as calling Turn.
+        return msgspec.convert(turns, tuple[Turn, ...])

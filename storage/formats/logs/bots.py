@@ -7,7 +7,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs import chats
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
-from turnwise.storage.formats.logs.records import Log, Record, RecordReader, decoded, list_at, text_at, value_at
+from turnwise.storage.formats.logs.records import Entry, Log, Record, RecordReader, decoded, list_at, text_at, value_at
 from turnwise.storage.jsontext import as_object
 
 # Copilot Studio numbers the roles.
@@ -83,7 +83,7 @@ def _chatgpt(log: Log) -> Iterator[Excerpt]:
         said = [each | {"role": "tool_call"} if each.get("recipient", "all") != "all" else each for each in said]
         return {key: value for key, value in record.items() if key != "mapping"} | {"messages": said}
 
-    return chats.read(replace(log, entries=lambda: (log.entry._replace(record=chat(record)) for record in log)))
+    return chats.read(replace(log, entries=lambda: (Entry(log.entry.place, chat(record)) for record in log)))
 
 
 def _is_whisper(record: Record) -> bool:

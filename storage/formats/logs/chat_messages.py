@@ -44,6 +44,7 @@ class _Keys(NamedTuple):
     time: str
     marks: list[str]
     has_more: bool  # tool calls or a weight
+    is_simple: bool  # one speaker, one text, and neither marks nor more
 
 
 @lru_cache(256)
@@ -56,7 +57,9 @@ def _keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> _Keys
     speakers = among(speaker, {"role"}) or among(None, SURE_SPEAKERS, YES_MEANS, KINDS, SPEAKERS, {"userid"})
     texts = among(text, {"content"}, TEXTS[0], {"parts"}, *TEXTS[1:]) + among(None, {"refusal"})
     has_more = has_any(keys, {"toolcalls", "functioncall", "additionalkwargs", "toolcallid", "weight"})
-    return _Keys(speakers, texts, "".join(among(None, STAMPS, DAYS, {"time"})[:1]), among(None, MARKS), has_more)
+    time, marks = "".join(among(None, STAMPS, DAYS, {"time"})[:1]), among(None, MARKS)
+    is_simple = len(speakers) == len(texts) == 1 and not (marks or has_more or has_any(speakers, YES_MEANS))
+    return _Keys(speakers, texts, time, marks, has_more, is_simple)
 
 
 def unwrapped(message: Record) -> Record:
@@ -65,16 +68,17 @@ def unwrapped(message: Record) -> Record:
         if isinstance(inner := message.get(key), dict) and has_any(inner, _WORDS):
             outer = {name: value for name, value in message.items() if name != key}
             # LangChain's dumpd has the class's path, such as [..., "HumanMessage"], where others have an id.
-            return (
-                outer | inner
-                if "lc" not in message
-                else inner | {"type": text_at(message, "id.3", "id.2").removesuffix("Message").lower()}
-            )
+            kind = text_at(message, "id.3", "id.2").removesuffix("Message").lower()
+            return inner | {"type": kind} if "lc" in message else outer | inner
     return message
 
 
 def is_message(value: Any) -> bool:
-    keys = unwrapped(value) if isinstance(value, dict) else ()
+    return isinstance(value, dict) and _are_message_keys(tuple(unwrapped(value)))
+
+
+@lru_cache(256)
+def _are_message_keys(keys: tuple[str, ...]) -> bool:
     return has_any(keys, SPEAKERS - {"name", "user"}, YES_MEANS) and has_any(keys, _WORDS)
 
 
@@ -83,6 +87,11 @@ def message_of(
 ) -> Message:
     """The message in a record. `speaker` and `text` are the paths to use if it has them. `roles` are speakers by id."""
     keys = _keys(tuple(record), speaker, text)
+    time = text_at(record, keys.time) if keys.time else ""
+    if keys.is_simple and not roles:
+        who, words = record.get(keys.speakers[0]), record.get(keys.texts[0])
+        if isinstance(who, str) and isinstance(words, str) and words[:1] != "<" and usual_side(who) != "ignore":
+            return Message(who.strip(), words, None, time)
     names = [name for key in keys.speakers if (name := _speaker(record, key, roles))] or [""]
     # A "type" is the speaker only if it is a known one, or there is no other.
     who = next(filter(sides.knows, names), names[-(name_of(keys.speakers[0]) in KINDS)]) if names[1:] else names[0]
@@ -120,7 +129,7 @@ def message_of(
     if not reason and not words.strip() and (tools or others):
         reason = Reason.TOOL if tools else Reason.ATTACHMENT
     whole = record if others or (keys.has_more and (tools or reason)) else None
-    return Message(who, words, None, text_at(record, keys.time) if keys.time else "", reason, is_private, whole, tools)
+    return Message(who, words, None, time, reason, is_private, whole, tools)
 
 
 def _speaker(record: Record, key: str, roles: Mapping[str, str]) -> str:

@@ -20,7 +20,8 @@ LISTS = (
     *("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "chat", "utterances", "transcript"),
     *("events", "history", "contents", "log", "original", "segments", "prompt", "input", "chosen", "rejected"),
 )
-_CONTEXT = LISTS.index("events")
+_RANKS = {name: rank for rank, name in enumerate(LISTS)}
+_CONTEXT = _RANKS["events"]
 # Where a conversation keeps its first message or its last answer apart from the others.
 _OPENINGS = ("source", "opening", "opening_message", "first_message", "initial_message")
 _ANSWERS = ("completion", "chosen", "preferred_output", "response", "output", "answer")
@@ -37,7 +38,11 @@ def as_messages(value: Any) -> list[Any] | None:
             return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
     if not isinstance(value, list):
         return None
-    if value and all(isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in value):
+    if (
+        value
+        and isinstance(value[0], list)
+        and all(isinstance(pair, list) and list(map(type, pair)) == [str, str] for pair in value)
+    ):
         # ABCD lists what the agent's tools did under "action".
         return [{"role": "tool" if role == "action" else role, "content": text} for role, text in value]
     return value
@@ -52,26 +57,26 @@ def are_messages(turns: Any) -> bool:
 
 def list_paths(record: Record, prefix: str = "") -> list[str]:
     """The paths at which a record has its messages. There are several only where no usual name settles it."""
+    if isinstance(usual := record.get(LISTS[0]), list) and usual and is_message(usual[0]):
+        return [prefix + LISTS[0]]
     if is_message(record) and not any(isinstance(record.get(key), list) for key in LISTS[:_CONTEXT]):
-        return [""] if as_messages(record) else []
-    keys = sorted(record, key=lambda key: LISTS.index(plain(key)) if plain(key) in LISTS else len(LISTS))
-    found, empty = [], []
-    for key in keys:
-        is_usual = plain(key) in LISTS
+        return [prefix[:-1]] if as_messages(record) else []
+    found, unsure = [], []
+    for key in sorted(record, key=lambda key: _RANKS.get(plain(key), len(LISTS))):
         if isinstance(record[key], str) and plain(key) not in LISTS[:_CONTEXT] and is_log(record):
             continue
-        if (items := as_messages(record[key])) is None:
-            inner = decoded(record[key])
-            found += list_paths(inner, f"{prefix}{key}.") if isinstance(inner, dict) and prefix.count(".") < 2 else []
-        elif any(map(is_message, items[:20])) and not any(
-            isinstance(each, dict) and list_paths(each) for each in items[:1]
-        ):
-            found += [prefix + key] if is_usual or items is record[key] or isinstance(record[key], str | dict) else []
-        elif is_usual and all(isinstance(each, dict) and not list_paths(each) for each in items[:20]):
-            empty.append(prefix + key)
-        if found and is_usual:
+        items, inner = as_messages(value := decoded(record[key])), f"{prefix}{key}."
+        if items is None:
+            found += list_paths(value, inner) if isinstance(value, dict) and inner.count(".") < 3 else []
+        elif not (items and isinstance(items[0], dict) and list_paths(items[0])):
+            # Any list of pairs could pass for messages, so it needs a usual name.
+            if any(map(is_message, items[:20])) and (plain(key) in LISTS or items is value or isinstance(value, dict)):
+                found.append(prefix + key)
+            elif plain(key) in LISTS and all(isinstance(item, dict) for item in items):
+                unsure.append(prefix + key)
+        if found and plain(key) in LISTS:
             break
-    return [path for path in found if path][:99] or empty[:1]
+    return found or unsure[:1]
 
 
 def read(log: Log) -> Iterator[Excerpt]:
@@ -90,7 +95,7 @@ def read(log: Log) -> Iterator[Excerpt]:
         if paths[1:]:
             log.job.survey.headers = [f"{path}.{key}" for path in paths for key in _items(record, path)[0]]
             raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
-        items, used = _with_those_apart(record, paths[0], log)
+        items, used = _with_those_apart(record, paths[0])
         excerpt = log.conversation(record, _messages(items, record, paths[0], log), *used)
         for key, value in excerpt.meta.items():
             others = [value] if isinstance(value, dict) and is_message(value) else value
@@ -121,10 +126,12 @@ def _items(record: Record, path: str) -> list[Any]:
     return as_messages(value_at(record, path) if path else record) or []
 
 
-def _with_those_apart(record: Record, path: str, log: Log) -> tuple[list[Any], list[str]]:
+def _with_those_apart(record: Record, path: str) -> tuple[list[Any], list[str]]:
     """The list with the opening and the answer that stand outside it, and the record's keys that this used."""
     items = _items(record, path)
     used = [path.partition(".")[0]] if path else [key for key in record if isinstance(record[key], list)]
+    if record.keys().isdisjoint(_OPENINGS + _ANSWERS):
+        return items, used
     for key in (key for key in _OPENINGS if key in record and is_message(record[key]) and record[key] not in items[:1]):
         items, used = [record[key], *items], [*used, key]
     for key in (key for key in _ANSWERS if key in record and key not in used and items):
@@ -144,7 +151,7 @@ def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[M
         raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
     sides, survey = log.sides, log.job.survey
     speaker, text = (log.job.layout.columns.get(part, "").removeprefix(f"{path}.") for part in ("speaker", "text"))
-    entries = [unwrapped(as_object(item, "a message")) for item in items]
+    entries = [unwrapped(item if isinstance(item, dict) else as_object(item, "a message")) for item in items]
     if not survey.headers and entries:
         survey.headers = [key for key in chat if key != path] + [key for key, _ in fields(entries[0])]
     roles = {name: role for name, role in roles_by_id(chat).items() if not sides.knows(name)}
@@ -152,13 +159,14 @@ def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[M
     abandoned = _abandoned(entries, messages, chat)
     names = [message.speaker for message in messages]
     # If there is no other agent, a "system" that answers the user is the agent.
-    answers = any(map(is_system, dropwhile(is_system, names)))
+    systems = set(filter(is_system, set(names)))
+    answers = not systems.isdisjoint(dropwhile(systems.__contains__, names))
     for index, message in enumerate(messages):
         if message.whole:
             messages[index] = message = replace(message, whole=items[index])
         if index in abandoned:
             messages[index] = replace(message, reason=Reason.BRANCH, tools=())
-        elif is_system(message.speaker):
+        elif message.speaker in systems:
             messages[index] = replace(message, side=sides.of(names)[message.speaker] if answers else "ignore")
     return messages
 

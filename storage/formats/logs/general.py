@@ -189,9 +189,11 @@ def _rows(log: Log, chooser: Chooser, by_turn: bool) -> Iterator[Excerpt]:
         if not messages:
             log.job.survey.leave_out(Reason.BLANK, place)
             continue
-        meta = {each: value for each, value in record.items() if each not in used}
-        group = name or ("" if chooser.given.get("id") == EACH_ROW else "all")
-        cells = {header: " ".join([text_at(record, each) for each in columns]) for header, columns in order.items()}
+        meta = {} if record.keys() <= used else {each: value for each, value in record.items() if each not in used}
+        group = name or (place if chooser.given.get("id") == EACH_ROW else "all")
+        cells = {}
+        for header, columns in order.items():
+            cells[header] = f"{text_at(record, columns[0])} {text_at(record, *columns[1:])}"
         yield Excerpt(place, name, messages, meta, group, cells, len(messages) == 2)
     ids.check(may_number_messages=not by_turn and "id" not in chooser.given)
 

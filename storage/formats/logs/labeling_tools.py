@@ -24,7 +24,7 @@ def _read(tool: str, shown: Callable[[Record], Record], log: Log) -> Iterator[Ex
                 for key, value in (entry.record or {}).items()
                 if key not in (*(record or ()), "data", "fields")
             }
-            yield entry._replace(record=record)
+            yield Entry(entry.place, record, entry.key, entry.array)
 
     for excerpt in general.read(replace(log, entries=entries))[1]:
         excerpt.meta[tool] = rest

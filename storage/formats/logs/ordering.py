@@ -15,6 +15,7 @@ from turnwise.storage.formats.logs.layout import DATES
 from turnwise.storage.formats.logs.messages import Excerpt
 
 DAY = 86_400
+_EPOCH = datetime(1970, 1, 1)
 
 _NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?)\.?")
 _THOUSANDS = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(\.)\d{3}(?:\.\d{3})+")
@@ -46,7 +47,8 @@ class Order:
 
     def see(self, excerpt: Excerpt) -> list[Moment]:
         """The values by which this excerpt is sorted."""
-        moments = [self._read(column, cell) for column, cell in excerpt.order.items()]
+        if not (moments := [self._read(column, cell, excerpt.place) for column, cell in excerpt.order.items()]):
+            return []
         (group, last), now = self._last, moments[0][self._readings[0]]
         if now is None:
             self.empty[next(iter(excerpt.order))] += moments.count(_EMPTY) == len(moments)
@@ -55,20 +57,20 @@ class Order:
         self._last = excerpt.group, now
         return moments
 
-    def _read(self, column: str, cell: str) -> Moment:
+    def _read(self, column: str, cell: str, place: str) -> Moment:
         if (text := cell.strip()).lower() in _MISSING:
             return _EMPTY
         try:
             kind, moment = _moment(text)
         except (ValueError, OverflowError):
-            raise _refusal(cell, column, "is no number, date or time that I can read") from None
+            raise _refusal(place, cell, column, "is no number, date or time that I can read") from None
         if kind != self._kinds.setdefault(column, kind):
-            raise _refusal(cell, column, f"is a {kind}, where the rows above have a {self._kinds[column]}")
+            raise _refusal(place, cell, column, f"is a {kind}, where the rows above have a {self._kinds[column]}")
         if moment[0] != moment[1]:
             self.is_ambiguous = True
             before, self._readings = self._readings, [way for way in self._readings if moment[way] is not None]
             if not self._readings:
-                raise _refusal(cell, column, f"is no date if the column is {DATES[before[0]]}")
+                raise _refusal(place, cell, column, f"is no date if the column is {DATES[before[0]]}")
         return moment
 
     def positions(self, rows: Sequence[Sequence[Moment]], ties: Sequence[bool] = ()) -> list[int]:
@@ -125,8 +127,8 @@ def is_newest_first(times: Sequence[str]) -> bool:
     return False
 
 
-def _refusal(cell: str, column: str, cause: str) -> BadInput:
-    return BadInput(f"{cell[:60]!r} in the column {column!r} {cause}. {Remedy.CORRECT_ORDER}")
+def _refusal(place: str, cell: str, column: str, cause: str) -> BadInput:
+    return BadInput(f"{place}: {cell[:60]!r} in the column {column!r} {cause}. {Remedy.CORRECT_ORDER}")
 
 
 def _moment(cell: str) -> tuple[str, Moment]:
@@ -135,8 +137,10 @@ def _moment(cell: str) -> tuple[str, Moment]:
     if cell.isdecimal():
         return "number", (int(cell),) * 2
     if cell[4:5] == "-":
-        with suppress(ValueError):
+        try:
             return "date", (_seconds(datetime.fromisoformat(cell)),) * 2
+        except ValueError:
+            pass
     if grouped := _THOUSANDS.fullmatch(cell):
         cell = cell.replace(grouped[1] or grouped[2], "")
     if number := _NUMBER.fullmatch(cell):
@@ -156,7 +160,7 @@ def _moment(cell: str) -> tuple[str, Moment]:
 def _hour(text: str) -> Moment:
     def parsed(day_first: bool) -> float:
         plain = text.translate(str.maketrans("年月日", "-- "))
-        return _seconds(parser.parse(plain, default=datetime(1970, 1, 1), dayfirst=day_first, tzinfos=_zone))
+        return _seconds(parser.parse(plain, default=_EPOCH, dayfirst=day_first, tzinfos=_zone))
 
     if elapsed := re.fullmatch(r"(\d+):00", text):
         return (3600 * int(elapsed[1]),) * 2
@@ -172,4 +176,4 @@ def _zone(name: str | None, offset: int | None) -> int:
 
 
 def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()

@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, repeat
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from pydantic_core import from_json
 
 from turnwise.storage import limits
@@ -29,7 +30,7 @@ Record = dict[str, Any]
 SAMPLE = 200  # the records by which a log is recognised
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     """A record with its place in the file."""
 
     place: str
@@ -190,7 +191,8 @@ def text_of(value: Any) -> str:
 def text_at(record: Any, *paths: str) -> str:
     """The first text at any of the paths."""
     for path in paths:
-        if text := (value if isinstance(value := value_at(record, path), str) else text_of(value)):
+        value = record[path] if isinstance(record, dict) and path in record else value_at(record, path)
+        if text := value if isinstance(value, str) else text_of(value):
             return text
     return ""
 

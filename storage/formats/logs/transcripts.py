@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -11,9 +11,9 @@ from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.io.rows import sample
 from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import IDS, has_any
-from turnwise.storage.formats.logs.layout import LogJob
+from turnwise.storage.formats.logs.layout import LogJob, Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
-from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides, plain, usual_side
+from turnwise.storage.formats.logs.speakers import MOST_SPEAKERS, SpeakerSides, is_system, plain, usual_side
 from turnwise.storage.formats.logs.transcript_lines import HEADING, NOTICE, Line, is_field, style_of
 
 _CHARACTERS = 4 * limits.MEGABYTE  # of one conversation, whose short lines each cost far more to hold
@@ -57,7 +57,7 @@ def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
 
     speakers = find_speakers(_bounded(lines(), source.name), source.name, job)
     if name in ("WebVTT", "SRT"):
-        if not speakers and any(lines()):
+        if len(speakers) < 2 and any(lines()):
             raise BadInput(f"{source.name}: its cues name no speakers, so the sides cannot be told apart.")
         yield conversation(lines(), speakers, source.name, job)
         return
@@ -74,7 +74,7 @@ def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
             raise _too_long(source.name, block[0].number, _CHARACTERS)
 
 
-def conversation(lines: Iterable[Line], speakers: Collection[str], place: str, job: LogJob) -> Excerpt:
+def conversation(lines: Iterable[Line], speakers: Mapping[str, Side | None], place: str, job: LogJob) -> Excerpt:
     """These lines as one conversation. Those above its first speaker give its id and its meta."""
     said: list[tuple[Line, list[str]]] = []
     name, meta, titles = "", dict[str, Any](), []
@@ -91,7 +91,13 @@ def conversation(lines: Iterable[Line], speakers: Collection[str], place: str, j
             titles.append(line.whole.strip(" \t#=*-"))
             job.survey.leave_out(Reason.PREFACE, place, line.whole)
     messages = [
-        Message(label, "\n".join(parts).strip("\n"), reason=Reason.EVENT if label == NOTICE else None, line=number)
+        Message(
+            label,
+            "\n".join(parts).strip("\n"),
+            speakers[label],
+            reason=Reason.EVENT if label == NOTICE else None,
+            line=number,
+        )
         for (number, _, label, _, _), parts in said
     ]
     return Excerpt(place, name, messages, meta | ({"title": "\n".join(titles)} if titles else {}))
@@ -110,8 +116,8 @@ def holds_both_sides(sides: SpeakerSides, cell: str) -> bool:
     return (":" in cell or "：" in cell) and sides.has_both(labels_in(cell))
 
 
-def find_speakers(lines: Iterable[Line], name: str, job: LogJob) -> set[str]:
-    """The labels that are speakers. Once both sides are found, any other is text, as in "Address: 5 High St"."""
+def find_speakers(lines: Iterable[Line], name: str, job: LogJob) -> dict[str, Side | None]:
+    """The speakers, with the side of a "system". Once both sides are found, a label such as "Address:" is text."""
     sides, labels = SpeakerSides(job.layout), Counter[str]()
     stamped, unlisted = set(), set()
     for line in lines:
@@ -140,7 +146,9 @@ def find_speakers(lines: Iterable[Line], name: str, job: LogJob) -> set[str]:
         job.survey.sides.update(dict.fromkeys(words, "text"))
         listed = ", ".join(repr(f"{word}:") for word in words[:8])
         job.notes.append(f"{name}: lines that start with {listed} were taken as text. {Remedy.NAME_SPEAKER}")
-    return speakers
+    return {label: side if is_system(label) else None for label, side in sides.of(speakers - {NOTICE}).items()} | {
+        NOTICE: None
+    }
 
 
 def _numbered(source: Source) -> Iterator[tuple[int, str]]:
