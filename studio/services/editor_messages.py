@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field
 from turnwise.engine.text.words import kind_of, words
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
-from turnwise.storage.records import Act, Dialog, Proposal, Slot, State, apply_changes, changes_between
+from turnwise.storage.records import ASIDES, Act, Dialog, Proposal, Slot, State, Turn, apply_changes, changes_between
 
 Json = dict[str, Any]
 
@@ -71,6 +71,7 @@ class TurnJson(LabelsJson):
     user: str
     system: str
     spellings: list[tuple[str, str]]
+    asides: list[Json]
 
 
 class ProposalJson(TypedDict):
@@ -303,9 +304,25 @@ def dialog_labels_json(dialog: Dialog) -> list[LabelJson] | None:
 
 def turns_json(dialog: Dialog) -> list[TurnJson]:
     return [
-        {"user": turn.user, "system": turn.system, "spellings": _spellings(turn.user, turn.system), **labels}
+        {
+            "user": turn.user,
+            "system": turn.system,
+            "spellings": _spellings(turn.user, turn.system),
+            "asides": _asides(turn),
+            **labels,
+        }
         for turn, labels in zip(dialog.turns, labels_json(dialog), strict=False)
     ]
+
+
+def _asides(turn: Turn) -> list[Json]:
+    """The tool calls and the like, and whether each came after the answer. A native file's key may be anything."""
+    asides = []
+    for entry in listed if isinstance(listed := turn.extra.get(ASIDES), list) else ():
+        match entry:
+            case {"kind": str(kind), "text": str(text), "at": int(at)}:
+                asides.append({"kind": kind, "text": text, "after": 0 < len(turn.system) <= at})
+    return asides
 
 
 def proposals_json(dialog: Dialog, proposals: Sequence[Proposal], *, is_whole: bool) -> list[ProposalJson]:

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.hosting import hosted
 from tests.browser.studio import go_to
+from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project
 
 LOG = "Ref;Person;Remark\n7;P1;<b>A room</b> ${1+1}\n8;P2;Hello\n7;P2;Which city?\n"
@@ -61,3 +64,14 @@ def test_a_log_is_mapped_in_its_preview_and_stored_only_on_import(studio, page, 
     preview.get_by_role("button", name="Discard").click()
     expect(preview).to_contain_text("No file chosen")
     assert project.store.ontology().tables == {}
+
+
+def test_a_tool_call_shows_in_the_editor_before_the_answer_that_it_led_to(page, tmp_path):
+    call = {"role": "assistant", "tool_calls": [{"function": {"name": "fares", "arguments": '{"to": "<b>Leeds</b>"}'}}]}
+    messages = [{"role": "user", "content": "One ticket"}, call, {"role": "tool", "content": "12 " * 90}]
+    (tmp_path / "chat.json").write_text(json.dumps([*messages, {"role": "assistant", "content": "That is £12."}]))
+    import_files(tmp_path / "p", [tmp_path / "chat.json"])
+    with Project.open(tmp_path / "p") as project, hosted(project) as url:
+        page.goto(url)
+        parts = page.locator(".tw-editor .tw-system :is(.tw-aside, .tw-bubble)")
+        expect(parts).to_contain_text(['tool call fares({"to": "<b>Leeds</b>"})', "tool result 12 12", "That is £12."])

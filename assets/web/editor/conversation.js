@@ -13,13 +13,23 @@ const ADDERS = {
   labels: ["addLabel", "+ label"],
 };
 
-function bubble(side, text, values, spellings) {
+/** A tool call, or whatever else happened during an answer. It shows one line until it is opened. */
+function asideNode({ kind, text }) {
+  const summary = el("summary", { tabindex: -1 }, el("b", {}, kind), " ", el("code", { dir: "auto" }, text));
+  return el("details", { class: "tw-aside" }, summary);
+}
+
+function bubble(side, text, values, spellings, asides = []) {
   const words = text ? marked(text, values, spellings) : [el("i", {}, "says nothing")];
+  const said = el("p", { class: "tw-bubble", dir: "auto" }, words);
+  const [before, after] = [false, true].map((isAfter) =>
+    asides.filter((each) => each.after === isAfter).map(asideNode),
+  );
   return el(
     "div",
     { class: `tw-says tw-${side}` },
     el("span", { class: "tw-side" }, side),
-    el("p", { class: "tw-bubble", dir: "auto" }, words),
+    asides.length ? el("div", { class: "tw-with-asides" }, before, said, after) : said,
   );
 }
 
@@ -108,7 +118,7 @@ function cell(layers, chips, index, current, run) {
 
 function emptyRow(index, style, parts, run) {
   const click = ({ target }) =>
-    target.isConnected && !target.closest("button, .tw-bubble") && run("point", { turn: index });
+    target.isConnected && !target.closest("button, .tw-bubble, .tw-aside") && run("point", { turn: index });
   return el("li", { class: style, click }, parts);
 }
 
@@ -133,7 +143,7 @@ const isQuotable = (value) => !/^(yes|no)$/i.test(value);
 
 function drawMessages(row, task, chips, index) {
   const [, userPart, , systemPart] = row.children;
-  const { user, system, spellings } = task.turns[index];
+  const { user, system, spellings, asides } = task.turns[index];
   const [values, later] = [chips[index], chips[index + 1]].map((each) => valuesOf(each, "change"));
   const told = [...values.filter(isQuotable), ...valuesOf(chips[index], "act")];
   redraw(userPart, values, () => bubble("user", user, values, spellings));
@@ -141,7 +151,7 @@ function drawMessages(row, task, chips, index) {
     // A value that the next message does not say may be one that it takes up from this answer.
     const next = task.turns[index + 1];
     const takenUp = later.filter((value) => isQuotable(value) && !places(next.user, value, next.spellings).length);
-    return bubble("system", system, [...told, ...takenUp], spellings);
+    return bubble("system", system, [...told, ...takenUp], spellings, asides);
   });
 }
 

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby, islice
-from operator import itemgetter
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -156,7 +155,7 @@ def _csv_rows(source: Source, delimiter: str, **dialect: Any) -> Iterator[Row]:
             if number == start:
                 # Joining files leaves their byte-order marks in the middle, and DOS ends a file with Ctrl+Z.
                 size, cells, line = 0, 0, line.removeprefix("\ufeff").removesuffix("\x1a")
-            size, cells = size + len(line), cells + line.count(delimiter)
+            size, cells = size + len(line), cells + (line.count(delimiter) if size or len(line) > COLUMNS else 0)
             # Delimiters within quotes count too, so there is room for two messages of nothing else.
             if size > limits.DIALOG_CHARACTERS or cells > COLUMNS + 2 * limits.MESSAGE_CHARACTERS:
                 raise csv.Error(
@@ -181,7 +180,7 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
 
     It takes all the rows first. Then it yields the fraction done, an id, and that id's rows as `row_type`.
     """
-    decode = msgspec.json.Decoder(list[tuple[str, row_type]], float_hook=jsontext.real).decode
+    decode = msgspec.json.Decoder(list[row_type], float_hook=jsontext.real).decode
     try:
         # With no name, SQLite keeps the database in a temporary file that no crash can leave behind.
         with closing(sqlite3.connect("", check_same_thread=False)) as spool:
@@ -195,7 +194,7 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
                     if (size := size + len(run)) > limits.DIALOG_CHARACTERS:
                         raise _too_large(key, name)
                     group += decode(run)
-                yield done / count, key, [row for _, row in group]
+                yield done / count, key, group
     except sqlite3.OperationalError as error:
         raise TurnwiseError(
             f"Cannot sort the rows of {name} in a temporary file: {error}. Free some space, or set TMPDIR."
@@ -204,13 +203,17 @@ def regrouped(rows: Iterable[tuple[str, Any]], row_type: Any, name: str) -> Iter
 
 def _runs(rows: Iterable[tuple[str, Any]], name: str) -> Iterator[tuple[str, bytes]]:
     encode = msgspec.json.Encoder(enc_hook=lambda spelled: msgspec.Raw(spelled.text)).encode
-    for key, run in groupby(rows, itemgetter(0)):
-        size = 0
-        while part := list(islice(run, _RUN_ROWS)):  # noqa: B031 (each pass takes the next rows)
-            packed = encode(part)
-            if (size := size + len(packed)) > limits.DIALOG_CHARACTERS:
+    last, run, size = "", list[Any](), 0
+    for key, row in rows:
+        if run and (key != last or len(run) == _RUN_ROWS):
+            packed, run = encode(run), []
+            if (size := size + len(packed) if key == last else 0) > limits.DIALOG_CHARACTERS:
                 raise _too_large(key, name)
-            yield key, packed
+            yield last, packed
+        last = key
+        run.append(row)
+    if run:
+        yield last, encode(run)
 
 
 def _too_large(key: str, name: str) -> BadInput:

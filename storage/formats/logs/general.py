@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import repeat
 
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats.corpora.conventions import SPLITS
@@ -193,7 +194,7 @@ def _rows(log: Log, chooser: Chooser, by_turn: bool) -> Iterator[Excerpt]:
         group = name or (place if chooser.given.get("id") == EACH_ROW else "all")
         cells = {}
         for header, columns in order.items():
-            cells[header] = f"{text_at(record, columns[0])} {text_at(record, *columns[1:])}"
+            cells[header] = " ".join(map(text_at, repeat(record), columns))
         yield Excerpt(place, name, messages, meta, group, cells, len(messages) == 2)
     ids.check(may_number_messages=not by_turn and "id" not in chooser.given)
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
-from itertools import pairwise
+from itertools import pairwise, repeat
 
 from dateutil import parser
 
@@ -47,7 +47,7 @@ class Order:
 
     def see(self, excerpt: Excerpt) -> list[Moment]:
         """The values by which this excerpt is sorted."""
-        if not (moments := [self._read(column, cell, excerpt.place) for column, cell in excerpt.order.items()]):
+        if not (moments := [*map(self._read, excerpt.order, excerpt.order.values(), repeat(excerpt.place))]):
             return []
         (group, last), now = self._last, moments[0][self._readings[0]]
         if now is None:
@@ -78,10 +78,11 @@ class Order:
         indices = list(range(len(rows)))[:: -1 if self._steps[False] and not self._steps[True] else 1]
 
         def sort(reading: int) -> list[int]:
-            columns = zip(*(rows[index] for index in indices), strict=True)
-            keys = dict(zip(indices, zip(*(self._values(each, reading) for each in columns), strict=True), strict=True))
-            order = sorted(indices, key=keys.__getitem__)
-            return sorted(order, key=lambda index: (keys[index], ties[index])) if ties and order != indices else order
+            columns = [self._values([rows[index][key][reading] for index in indices]) for key in range(len(rows[0]))]
+            keys = list(zip(*columns, strict=True))
+            if ties and keys != sorted(keys):
+                keys = [(*key, ties[index]) for key, index in zip(keys, indices, strict=True)]
+            return [indices[place] for place in sorted(range(len(keys)), key=keys.__getitem__)]
 
         order = sort(self._readings[0])
         if self.is_ambiguous and self._readings[1:] and order != sort(1):
@@ -102,9 +103,8 @@ class Order:
                 return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
         return None
 
-    def _values(self, moments: Sequence[Moment], reading: int) -> list[float]:
+    def _values(self, given: Sequence[float | None]) -> list[float]:
         """One column's keys in a conversation. An empty cell repeats the one above."""
-        given = [moment[reading] for moment in moments]
         last = next((value for value in given if value is not None), 0.0)
         values = [last := last if value is None else value for value in given]
         if "time of day" in self._kinds.values() and max(values) < DAY:

@@ -34,7 +34,7 @@ def build(studio: Studio) -> None:
             _upload_form(uploads)
             download.build(studio)
         with gr.Column(scale=8, elem_id="tw-upload"):
-            upload.build(studio.project, uploads)
+            upload.build(uploads)
     maintenance.build(studio)
     guesses.build(studio)
 

@@ -63,7 +63,7 @@ SPEAKER = "speaker:"
 SPEAKERS_A_PAGE = 60
 
 
-def build(project: object, uploads: UploadService) -> None:
+def build(uploads: UploadService) -> None:
     def start(request: ViewRequest) -> ActionResult:
         if not (upload := uploads.get(request.actor, request.text("upload"))):
             raise BadInput(GONE)
