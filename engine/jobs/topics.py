@@ -112,29 +112,29 @@ class TopicSearch:
 
     def _placed(self, sample: Sequence[Dialog], finder: PatternFinder) -> Iterator[Member]:
         """Group the sample, and then give every dialog its place, a page at a time."""
-        total = max(self._basis[1], len(sample))
-        space = self._space([Gist.of(dialog) for dialog in sample], len(sample) / total)
+        total, done = max(self._basis[1], len(sample)), len(sample)
+        space = self._space([Gist.of(dialog) for dialog in sample], done / total)
         groups, split = self._grouped(space, np.array([self._given(dialog) for dialog in sample]))
-        rows = {dialog.id: row for row, dialog in enumerate(sample)}
-        # A topic that stays with no training dialog has a centre of zero, and so draws no new ones.
-        numbers = np.array(sorted({*groups.tolist(), *self._topics}))
-        middles, done = centres(space.fitted, groups, numbers), len(sample)
+        # A topic that stays with no training dialog has no centre, and draws no new ones.
+        with_centres, topics = np.unique(groups), np.union1d(groups, np.array([*self._topics], int))
+        middles = centres(space.fitted, groups, topics)
+        sampled = {dialog.id: row for row, dialog in enumerate(sample)}
+
+        def choices(dialog: Dialog) -> np.ndarray:
+            """Whether the dialog may be in each topic."""
+            given = groups[sampled[dialog.id]] if dialog.id in sampled else self._given(dialog)
+            return np.isin(topics, with_centres if given == FREE else split.get(given, given))
+
         for page in _pages(self._dialogs()):
             gists = [Gist.of(dialog) for dialog in page]
-            unread = [gist for dialog, gist in zip(page, gists, strict=True) if dialog.id not in rows]
+            unread = [gist for dialog, gist in zip(page, gists, strict=True) if dialog.id not in sampled]
             read = iter(space.vectors(unread) if unread else ())
-            vectors = np.stack([space.fitted[rows[each.id]] if each.id in rows else next(read) for each in page])
-            cosines, chosen = vectors @ middles.T, []
-            for dialog, own in zip(page, cosines, strict=True):
-                given = groups[rows[dialog.id]] if dialog.id in rows else self._given(dialog)
-                allowed = np.isin(numbers, split.get(given, given)) if given != FREE else np.isin(numbers, groups)
-                chosen.append(np.where(allowed, own, -2).argmax())
-            for dialog, gist, said, (group, fit, rival, margin) in zip(
-                page, gists, finder.said(page), place(cosines, np.array(chosen)), strict=True
-            ):
-                topic, earlier = int(numbers[group]), self._members.get(dialog.id)
+            vectors = [space.fitted[sampled[dialog.id]] if dialog.id in sampled else next(read) for dialog in page]
+            places = place(np.stack(vectors) @ middles.T, np.stack([choices(dialog) for dialog in page]))
+            for dialog, gist, said, at in zip(page, gists, finder.said(page), places, strict=True):
+                topic, rival, earlier = int(topics[at.group]), int(topics[at.rival]), self._members.get(dialog.id)
                 is_odd = bool(earlier and earlier.odd and earlier.topic == topic)
-                yield Member(dialog.id, topic, fit, int(numbers[rival]), margin, gist.first, tuple(said), is_odd)
+                yield Member(dialog.id, topic, at.fit, rival, at.margin, gist.first, tuple(said), is_odd)
             done += len(unread)
             self._report("placing the dialogs", min(1.0, done / total))
 

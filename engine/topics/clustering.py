@@ -64,9 +64,9 @@ def centres(vectors: np.ndarray, groups: np.ndarray, numbers: np.ndarray) -> np.
     return normalize((numbers[:, None] == groups).astype(np.float32) @ vectors)
 
 
-def place(cosines: np.ndarray, groups: np.ndarray) -> list[Place]:
-    """Given each vector's cosine with each centre, [vectors, centres], and the centre that it belongs to."""
-    rows, others = np.arange(len(groups)), cosines.copy()
+def place(cosines: np.ndarray, allowed: np.ndarray) -> list[Place]:
+    """Each vector's place at the nearest centre that is allowed it. Both arguments are [vectors, centres]."""
+    rows, groups, others = np.arange(len(cosines)), np.where(allowed, cosines, -2).argmax(axis=1), cosines.copy()
     others[rows, groups] = -2
     rivals = others.argmax(axis=1)
     fits = cosines[rows, groups]
@@ -80,7 +80,7 @@ def _ward(vectors: np.ndarray, count: int) -> np.ndarray:
     if (near := min(MOST_NEIGHBOURS, len(vectors) // DIALOGS_A_NEIGHBOUR)) > 1:
         neighbours = np.argpartition(vectors @ vectors.T, -near, axis=1)[:, -near:].copy()
         for _ in range(2):
-            vectors = sum(vectors[column] for column in neighbours.T)
+            vectors = vectors[neighbours].sum(axis=1)
         vectors = normalize(vectors)
     distances = np.sqrt(np.maximum(1 - squareform(vectors @ vectors.T, checks=False), 0))
     return fcluster(linkage(distances, "ward"), count, "maxclust") - 1

@@ -55,7 +55,7 @@ def test_the_cosine_of_centres_is_that_of_the_pairs_of_different_members():
     assert _centre_cosines(sums @ sums.T, np.array([5, 7]), SAME)[0, 1] == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_place_names_the_nearest_other_group():
-    [inside, outside] = place(np.array([[0.75, 0.25, 0.5], [0.75, 0.25, 0.5]]), np.array([0, 1]))
+def test_a_place_is_at_the_nearest_allowed_centre_and_names_the_nearest_other_group():
+    [inside, outside] = place(np.array([[0.75, 0.25, 0.5], [0.75, 0.25, 0.5]]), np.array([[1, 1, 1], [0, 1, 0]]))
     assert (inside, outside) == ((0, 0.75, 2, 0.25), (1, 0.25, 0, -0.5))
-    assert place(np.array([[0.5]]), np.array([0])) == [(0, 0.5, 0, 0.0)]
+    assert place(np.array([[0.5]]), np.array([[1]])) == [(0, 0.5, 0, 0.0)]
