@@ -46,6 +46,32 @@ def _couples(items: Any) -> list[tuple[str, str]] | None:
 
 Match = Literal["equal", "at_least", "at_most", "includes"]
 
+AS_SAID = "as said"
+# The ways in which a slot can have its values written, each with an example.
+SPELLINGS = {
+    AS_SAID: "4PM",
+    "HH:MM": "16:00",
+    "H:MM am": "4:00 pm",
+    "YYYY-MM-DD": "1980-02-29",
+    "DD/MM/YYYY": "29/02/1980",
+    "MM/DD/YYYY": "02/29/1980",
+    "DD.MM.YYYY": "29.02.1980",
+    "D Month YYYY": "29 February 1980",
+    "Month D, YYYY": "February 29, 1980",
+    "digits": "4155552671",
+    "number": "1250.50",
+    "code": "AB1234",
+}
+
+
+def parse_spelling(text: str) -> str:
+    """The one of SPELLINGS that a text names in any case, or the empty string for a blank text."""
+    for name in ("", *SPELLINGS):
+        if name.casefold() == text.strip().casefold():
+            return name
+    raise BadInput(f'"spelling" must be one of {"; ".join(SPELLINGS)}')
+
+
 # One row of an entity table, by column name as the file spells it. Empty cells are absent.
 Entity = Mapping[str, str]
 
@@ -61,6 +87,7 @@ class SlotSpec:
     column: str = ""  # its entity-table column, where that is not its name in any case
     match: Match = "equal"  # how an entity's cell must compare with the slot's value
     description: str = ""
+    spelling: str = ""  # one of SPELLINGS, in which proposals write its values
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,7 @@ def _combined(kept: SlotSpec, other: SlotSpec) -> SlotSpec:
         column=kept.column or other.column,
         match=other.match if kept.match == "equal" else kept.match,
         description=kept.description or other.description,
+        spelling=kept.spelling or other.spelling,
     )
 
 

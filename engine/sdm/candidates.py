@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from turnwise.engine.sdm.context import TurnContext
 from turnwise.engine.sdm.domain_focus import Focus
-from turnwise.engine.sdm.mentions.utterance import Utterance, ValueMention, stem
-from turnwise.engine.sdm.naming import asked, name_stems, named, naming_words
+from turnwise.engine.sdm.mentions.utterance import GUESSED, Utterance, ValueMention, stem
+from turnwise.engine.sdm.naming import asked, concerns, name_stems, named, naming_words, role
 from turnwise.engine.sdm.ridge import Scores
 from turnwise.engine.text.lexicon import Lexicon
+from turnwise.engine.text.signals import COMMITTING
 from turnwise.engine.text.words import NO, YES, key_of
 from turnwise.storage.records import DONTCARE, Slot, fold
 
@@ -22,6 +23,7 @@ MIN_OLDER_SPAN_SCORE = 0.1
 MAX_OLDER = 5  # hypotheses that rest only on messages before the system's last
 # The value of a feature that should be penalised less than the others, such as a word that touches a mention.
 STRESSED = 2.0
+OFFER_ROLES = ("offer", "confirm", "implicit_confirm")
 
 
 class Observation(NamedTuple):
@@ -34,6 +36,14 @@ class Observation(NamedTuple):
     mention: ValueMention
 
 
+class Offer(NamedTuple):
+    """The value that the system last offered for a slot, or asked the user to confirm, by its acts."""
+
+    value: str
+    role: str
+    age: int  # in turns
+
+
 @dataclass(slots=True)
 class Hypothesis:
     """A possible value of a slot, with the evidence for it."""
@@ -44,6 +54,7 @@ class Hypothesis:
     holders: tuple[Slot, ...] = ()  # other slots that have this value
     owners: tuple[str, ...] = ()  # other domains whose chosen entity has it
     flagged: str = ""  # it is what the "user" said of a yes/no slot, or their "reply" to the system's naming it
+    offer: Offer | None = None
 
 
 @dataclass(frozen=True)
@@ -115,13 +126,46 @@ class Evidence:
         return current
 
     @cached_property
+    def offers(self) -> Mapping[Slot, Offer]:
+        """Each slot's latest offer, unless that was a choice or the slot has changed since."""
+        lexicon, found = self.context.lexicon, {}
+        settled: set[Slot] = set()
+        for age, turn in enumerate(self.context.past, start=1):
+            acts = [act for act in turn.valued if role(act.key, lexicon) in OFFER_ROLES]
+            for slot in (slot for slot in self.active if acts and slot not in settled):
+                if own := [act for act in acts if act.domain == slot.domain and concerns(act.key, slot, lexicon)]:
+                    settled.add(slot)
+                    # An act with no value is about the one that its message has.
+                    said = [each.value for each in turn.system.mentions.get(slot, ()) if each.sure and not each.inside]
+                    values = [act.value for act in own if act.value] or said[:1]
+                    if len(set(values)) == 1:
+                        found[slot] = Offer(values[0], role(own[0].key, lexicon), age)
+            settled.update(turn.changes)
+        return found
+
+    @cached_property
+    def reaction(self) -> str:
+        """How the user's message takes an offer, in one word."""
+        user = self.context.user
+        if refusal := next((kind for kind in ("other", "no", "change") if kind in user.signal_kinds), ""):
+            return refusal
+        for slot, offer in self.offers.items():
+            said = [each.key for each in user.mentions.get(slot, ()) if each.firm and not each.inside]
+            if offer.age == 1 and said and key_of(offer.value) not in said and not user.signal_kinds:
+                return "change"
+        commits = not COMMITTING.isdisjoint(user.words)
+        return (
+            "commits" if commits else "yes" * ("yes" in user.signal_kinds) + "asks" * bool(user.questioned) or "plain"
+        )
+
+    @cached_property
     def last_words(self) -> Mapping[str, Collection[str]]:
         """By domain, the keys of each of its slots' most recently mentioned values."""
         latest: dict[Slot, list[str]] = {}
         for turn in self.context.past:
             for utterance in (turn.system, turn.user):
                 for slot, mentions in utterance.mentions.items():
-                    keys = [each.key for each in mentions if not each.inside and each.how != "span"]
+                    keys = [each.key for each in mentions if not each.inside and each.firm]
                     if keys and slot.domain == turn.domain:
                         latest.setdefault(slot, keys)
         keys_by_domain = defaultdict(set)
@@ -184,6 +228,11 @@ def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
             found[key] = Hypothesis(context.lexicon.recase(slot, value))
         return found[key]
 
+    if offer := evidence.offers.get(slot):
+        value = context.lexicon.respell(slot, offer.value)
+        entry(
+            value if context.lexicon.profile(slot) else context.lexicon.spelling(slot, key_of(value)) or value
+        ).offer = offer
     older = 0
     for observation in _amended(_observations(slot, context), slot, context):
         if observation.source in ("said", "told") and identity(observation.mention.value) not in found:
@@ -192,7 +241,7 @@ def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
                 and observation.mention.how == "pattern"
                 and observation.mention.key.isdigit()
             )
-            faint = observation.mention.how == "span" and observation.mention.span_score < MIN_OLDER_SPAN_SCORE
+            faint = not observation.mention.firm and observation.mention.span_score < MIN_OLDER_SPAN_SCORE
             if older == MAX_OLDER or observation.mention.inside or stray or faint:
                 continue
             older += 1
@@ -208,7 +257,7 @@ def hypotheses(slot: Slot, evidence: Evidence) -> list[Hypothesis]:
             entry(known)
     if context.lexicon.size(slot) <= 4:
         for source, yes in _stances(slot, context):
-            if answer := yes_no_value(slot, context.lexicon, yes=yes):
+            if (source == "user" or not offer) and (answer := yes_no_value(slot, context.lexicon, yes=yes)):
                 entry(answer).flagged = source
     return [*found.values(), Hypothesis(None)]
 
@@ -251,7 +300,7 @@ def _amended(observed: Iterator[Observation], slot: Slot, context: TurnContext) 
 
     for observation in observed:
         said = {identity(item): item for item in observation.mention.value.split(shapes.separator)}
-        if observation.source != "user" or observation.mention.how == "span" or observation.mention.inside:
+        if observation.source != "user" or observation.mention.how in GUESSED or observation.mention.inside:
             yield observation
         elif not said.keys() <= items.keys():
             yield from (observation, amended(observation, (items | said).values(), "added"))

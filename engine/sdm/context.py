@@ -12,8 +12,10 @@ from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.words import key_of
 from turnwise.storage.records import (
     DONTCARE,
+    Act,
     ActKey,
     Changes,
+    Slot,
     State,
     Turn,
     TurnHypotheses,
@@ -35,6 +37,7 @@ class PreviousTurn:
     changes: Changes
     acts: Sequence[ActKey]
     domain: str  # under discussion; empty before the first
+    valued: Sequence[Act] = ()  # the acts again, with their values
 
     @cached_property
     def adopted(self) -> bool:
@@ -72,7 +75,7 @@ class TurnContext:
     @cached_property
     def fingerprint(self) -> tuple[object, ...]:
         """All of the context but the state so far. Where two are equal, so are their cues and their focus."""
-        return self.messages, [(turn.user, turn.system, turn.changes, turn.acts, turn.domain) for turn in self.past]
+        return self.messages, [(turn.user, turn.system, turn.changes, turn.valued, turn.domain) for turn in self.past]
 
     def says(self, value: str) -> bool:
         earlier = (message for turn in self.past for message in (turn.user, turn.system))
@@ -80,7 +83,7 @@ class TurnContext:
 
     @cached_property
     def last(self) -> PreviousTurn:
-        """This turn as later ones see it, once it has this state and these acts."""
+        """The turn before."""
         return self.past[0] if self.past else OPENING
 
     @cached_property
@@ -92,14 +95,24 @@ class TurnContext:
         """The domains discussed so far, the latest first."""
         return list(dict.fromkeys(turn.domain for turn in self.past if turn.domain))
 
-    def finish(self, state: State, acts: Collection[ActKey]) -> PreviousTurn:
+    @cached_property
+    def filled(self) -> list[Slot]:
+        """The slots that the remembered turns have set, the latest first."""
+        return list(dict.fromkeys(slot for turn in self.past for slot in sorted(turn.changes) if turn.changes[slot]))
+
+    @cached_property
+    def spoken_of(self) -> frozenset[str]:
+        """The stems of the user's earlier messages."""
+        return frozenset().union(*(turn.user.stems for turn in self.past))
+
+    def finish(self, state: State, acts: Collection[Act]) -> PreviousTurn:
         """This turn as later ones see it, once it has this state and these acts."""
         changes = changes_between(self.last.state, state)
         votes = Counter(slot.domain for slot, value in changes.items() if value)
         votes.update(dict.fromkeys((act.domain for act in acts if act.domain in self.domains), 2))
         # A turn that touches two domains is usually leaving the one it was in.
         domain = max(sorted(votes), key=lambda name: (votes[name], name != self.last.domain), default=self.last.domain)
-        return PreviousTurn(*self.messages, state, changes, sorted(acts), domain)
+        return PreviousTurn(*self.messages, state, changes, sorted({act.key for act in acts}), domain, tuple(acts))
 
     def history(self, finished: PreviousTurn) -> tuple[PreviousTurn, ...]:
         """The next turn's past."""
@@ -133,4 +146,7 @@ def texts_of(turns: Sequence[Turn]) -> list[tuple[str, str, str]]:
 
 def read_turn(texts: tuple[str, str, str], lexicon: Lexicon, spans: SpanFinder) -> tuple[Message, Message]:
     before, user, answer = texts
-    return Message.read(user, before, lexicon, spans), Message.read(answer, user, lexicon, spans)
+    return (
+        Message.read(user, before, lexicon, spans, by_user=True),
+        Message.read(answer, user, lexicon, spans, by_user=False),
+    )

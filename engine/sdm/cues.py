@@ -18,7 +18,14 @@ def state_views(context: TurnContext) -> Views:
         (0.5, [f"answer {term}" for term in context.answer.terms]),
         (0.4, [f"before {term}" for term in context.last.system.windows[-1].terms]),
         (0.7, _situation(context)),
+        (0.8, context.user.forms),
+        (0.7, _progress(context)),
     )
+
+
+def _progress(context: TurnContext) -> list[str]:
+    filled = [f"{slot.domain} {slot.name}" for slot in context.filled]
+    return [f"last {filled[0] if filled else ''}", *(f"has {slot}" for slot in filled)]
 
 
 def act_views(context: TurnContext) -> Views:

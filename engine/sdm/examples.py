@@ -133,9 +133,7 @@ def examples_of(
     follows_label = True
     for turn, texts, sources in zip(turns, texts_of(turns), sources_by_turn(hypotheses, len(turns)), strict=True):
         context = TurnContext(read_turn(texts, lexicon, spans), past, lexicon, recent)
-        outcome = context.finish(
-            context.last.state if turn.state is None else turn.state, {a.key for a in turn.acts or ()}
-        )
+        outcome = context.finish(context.last.state if turn.state is None else turn.state, turn.acts or ())
         has_state, has_acts = follows_label and turn.state is not None, turn.acts is not None
         if has_state or has_acts:
             yield TrainingExample(context, outcome, number, has_state, has_acts, sources)

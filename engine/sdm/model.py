@@ -143,7 +143,7 @@ class Sdm:
             proposals.append(proposal)
             state = turn.state if follow_labels and turn.state is not None else proposal.state
             acts = turn.acts if follow_labels and turn.acts is not None else proposal.acts
-            past = step.context.history(step.context.finish(dict(state), {act.key for act in acts}))
+            past = step.context.history(step.context.finish(dict(state), acts))
             steps.append(step)
         # A caller may have asked for the opening alone.
         prepared.cache.put(key, [*steps, *earlier])
@@ -204,7 +204,7 @@ class Sdm:
         with self._lock:
             parameters, lexicon = self._parameters, self._lexicon
             if lexicon is None or (lexicon.ontology is not ontology and lexicon.ontology != ontology):
-                lexicon = self._lexicon = Lexicon(ontology, parameters.counts, parameters.customers)
+                lexicon = self._lexicon = Lexicon(ontology, parameters.counts, parameters.customers, parameters.styles)
             if self._prepared is None or self._prepared.lexicon is not lexicon:
                 unused = act_tagger.open_acts(parameters.acts, lexicon, parameters.refuted)
                 self._prepared = _Prepared(lexicon, unused, StepCache())

@@ -1,18 +1,25 @@
 """Whether a text names a domain or a slot, and whether the system has just asked about one."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise, takewhile
 
 from turnwise.engine.sdm.context import TurnContext
-from turnwise.engine.sdm.mentions.utterance import Rivalry, Utterance, ValueMention, stem
+from turnwise.engine.sdm.mentions.utterance import GUESSED, Rivalry, Utterance, ValueMention, stem
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import clause
-from turnwise.engine.text.words import content
+from turnwise.engine.text.typed.slots import QUESTIONS, is_second, kind_of_slot, name_words, related_words
+from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
+from turnwise.engine.text.words import content, kind_of
 from turnwise.storage.records import ActKey, Slot
+from turnwise.storage.schema import SlotSpec
 
 CLAIM_REACH = 6  # words
+CLOSE_FIT = 0.35  # a slot whose values look like a mention less often than this share of the best is no equal rival
+_UNTELLING = frozenset(map(stem, ("number", "has", "out")))  # words of slots' names that single none out
+_LINKS = frozenset({"is", "was", "the", "a", "my", "on", "of", "number", "no", "#", "-"})
 
 
 @lru_cache(maxsize=4_096)
@@ -36,7 +43,12 @@ def alluded(slot: Slot, lexicon: Lexicon, stems: Collection[str]) -> bool:
     if any(named(name, stems) for name in names):
         return True
     said = {word for name in names for word in name_stems(name) if len(word) > 3 and word in stems}
-    return bool(said and said.difference(*(name_stems(other.name) for other in siblings(slot, lexicon))))
+    return bool(
+        said
+        and said.difference(
+            _UNTELLING, name_stems(slot.domain), *(name_stems(other.name) for other in siblings(slot, lexicon))
+        )
+    )
 
 
 def siblings(slot: Slot, lexicon: Lexicon) -> list[Slot]:
@@ -46,42 +58,88 @@ def siblings(slot: Slot, lexicon: Lexicon) -> list[Slot]:
 def claimant(
     slot: Slot, mention: ValueMention, utterance: Utterance, lexicon: Lexicon, asked: Collection[Slot] = ()
 ) -> Slot | None:
-    """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for."""
+    """Of the domain's slots that could take these words, the one named nearest to them, or else the one asked for.
+
+    Where the words around name several but not this slot, it is any of those.
+    """
+    left = rivals(slot, mention, utterance, lexicon)
+    wanted = [each for each in asked if each in left.slots]
+    if left.named and (len(left.slots) == 1 or slot not in left.slots):
+        return left.slots[0]
+    return wanted[0] if len(wanted) == 1 else None
+
+
+def rivals(slot: Slot, mention: ValueMention, utterance: Utterance, lexicon: Lexicon) -> Rivalry:
+    """The slots that contend for a mention's words, narrowed by the words around it."""
     place = slot.domain, mention.first, mention.stop
     if place not in utterance.rivalries:
         utterance.rivalries[place] = _rivalry(slot.domain, mention, utterance, lexicon)
-    rivals, owner = utterance.rivalries[place]
-    wanted = [each for each in asked if each in rivals]
-    return owner or (wanted[0] if len(wanted) == 1 else None)
+    return utterance.rivalries[place]
 
 
 def _rivalry(domain: str, mention: ValueMention, utterance: Utterance, lexicon: Lexicon) -> Rivalry:
-    rivals = [
-        other
-        for other, seen in utterance.mentions.items()
-        if other.domain == domain and any(s.first < mention.stop and mention.first < s.stop for s in seen)
-    ]
-    if len(rivals) < 2:
-        return (), None
-    owners = _telling_words(rivals, lexicon)
-    own = clause(utterance.words, mention.first)
-    for index in (mention.stop, *range(mention.first - 1, mention.first - 1 - CLAIM_REACH, -1)):
-        if index in own and (owner := owners.get(stem(utterance.words[index]))):
-            return rivals, owner
-    return rivals, None
+    fits: dict[Slot, float] = {}
+    for other, seen in utterance.mentions.items():
+        for each in seen if other.domain == domain else ():
+            if each.first < mention.stop and mention.first < each.stop and not (each.inside and each.how in GUESSED):
+                fits[other] = max(fits.get(other, 0.0), each.look.fit if each.look and each.how in GUESSED else 1.0)
+    if len(fits) < 2:
+        return Rivalry((), False)
+    left = Rivalry([slot for slot, fit in fits.items() if fit >= CLOSE_FIT * max(fits.values())], False)
+    owners = _telling_words(tuple((slot, lexicon.spec(slot)) for slot in lexicon.slots if slot.domain == domain))
+    for index, touches in _surroundings(mention, utterance, left.slots):
+        terms = [" ".join(map(stem, utterance.words[max(index - 1, 0) : index + 1]))]
+        terms += [stem(utterance.words[index])] if touches or utterance.words[index] not in FUNCTION_WORDS else []
+        # A slot that seldom takes such a value needs its name right beside it.
+        pool = list(fits) if touches and not left.named else left.slots
+        for term in terms:
+            if 0 < len(meant := [slot for slot in pool if slot in owners.get(term, ())]) < len(pool):
+                if len(meant) == 1:
+                    return Rivalry(meant, True)
+                left = Rivalry(meant, True)
+                break
+    return left
 
 
-def _telling_words(rivals: Sequence[Slot], lexicon: Lexicon) -> dict[str, Slot]:
-    """The words that only one of these slots goes by. Of a description, only those in some slot's name count."""
-    domain = rivals[0].domain
-    in_names = {word for slot in lexicon.slots if slot.domain == domain for word in name_stems(slot.name)}
+def _surroundings(mention: ValueMention, utterance: Utterance, slots: Sequence[Slot]) -> Iterator[tuple[int, bool]]:
+    """The words that may name a mention's slot, the likeliest first, and whether each touches it.
+
+    A count is named after it ("two nights"), and other values before. The search ends at the slots' next value.
+    """
+    said, own = utterance.words, clause(utterance.words, mention.first)
+    taken = {index for slot in slots for each in utterance.mentions[slot] if each.firm for index in range(*each[:2])}
+    before, touches = [], True
+    for index in range(mention.first - 1, max(mention.first - 1 - CLAIM_REACH, own.start - 1), -1):
+        if index in taken:
+            break
+        before.append((index, touches))
+        touches = touches and said[index] in _LINKS
+    after = [(index, index == mention.stop) for index in (mention.stop, mention.stop + 1) if index in own]
+    # A preposition belongs to what follows it.
+    after = list(takewhile(lambda each: said[each[0]] not in FUNCTION_WORDS or said[each[0]] in ("of", "us"), after))
+    counts = kind_of(mention.key) == "number" and len(mention.key) < 4
+    yield from (*after, *before) if counts else (*before[:2], *after[:1], *before[2:])
+
+
+@lru_cache(maxsize=256)
+def _telling_words(specs: tuple[tuple[Slot, SlotSpec], ...]) -> dict[str, set[Slot]]:
+    """The stems, and pairs of them, that a domain's slots go by.
+
+    A description's word counts if no other description has it, or if it is in some slot's name.
+    """
+    described = Counter(word for _, spec in specs for word in set(name_stems(spec.description)))
+    in_names = {word for slot, _ in specs for word in name_stems(slot.name)}
     owners: dict[str, set[Slot]] = defaultdict(set)
-    for slot in rivals:
-        spec = lexicon.spec(slot)
-        described = in_names.intersection(name_stems(spec.description))
-        for word in described.union(*map(name_stems, (slot.name, *spec.aliases))).difference(name_stems(domain)):
+    for slot, spec in specs:
+        own = {word for word in name_stems(spec.description) if word in in_names or described[word] == 1}
+        own = {word for word in own if len(word) > 3 and word not in FUNCTION_WORDS}
+        for name in (slot.name, *spec.aliases):
+            said = name_words(name)
+            own.update(word for word in (*name_stems(name), *map(stem, said)) if len(word) > 2)
+            own.update(" ".join(map(stem, each)) for each in (*pairwise(said), *map(str.split, related_words(name))))
+        for word in own.difference(name_stems(slot.domain), _UNTELLING):
             owners[word].add(slot)
-    return {word: slots.pop() for word, slots in owners.items() if len(slots) == 1 and len(word) > 3}
+    return dict(owners)
 
 
 def naming_words(slot: Slot, lexicon: Lexicon, utterance: Utterance) -> list[int]:
@@ -110,4 +168,20 @@ def asked(slot: Slot, context: TurnContext) -> bool:
         return True
     prompt = context.last.system
     # People leave question marks out, so with nothing else to go by, any mention counts.
-    return alluded(slot, lexicon, prompt.questioned if prompt.questioned or context.last.acts else prompt.stems)
+    stems = prompt.questioned if prompt.questioned or context.last.acts else prompt.stems
+    return alluded(slot, lexicon, stems) or (not context.last.acts and _is_sought(slot, lexicon, prompt.questioned))
+
+
+def _is_sought(slot: Slot, lexicon: Lexicon, stems: Collection[str]) -> bool:
+    """Whether a question asks for the slot's kind of value, as "Where from?" does, and for no other slot's alone."""
+    kind = kind_of_slot(slot.name, lexicon.spec(slot))
+    if not any(word in stems for word in QUESTIONS.get(kind, ())):
+        return False
+    alike = [other for other in siblings(slot, lexicon) if kind_of_slot(other.name, lexicon.spec(other)) == kind]
+    meant = [
+        each
+        for each in (slot, *alike)
+        if any(stem(word) in stems for word in related_words(each.name) if word != "to")
+        or alluded(each, lexicon, stems)
+    ]
+    return slot in meant or not (meant or is_second(slot.name))

@@ -24,7 +24,7 @@ LATELY = "lately"
 DECLARED: Weights = {"kept equal": 1.5, "broken by the user": 4.0, **{f"broken {rule}": -5.0 for rule in RULES}}
 
 # A value that the user mentions, in the domain at hand, enters the state.
-_SLOT: Weights = {
+_MENTIONED: Weights = {
     "is value": -4.5,
     "is empty": -5.5,
     "is dontcare": -6.0,
@@ -79,10 +79,73 @@ _SLOT: Weights = {
     "offer among others": -0.5,
     "last word in here unset": 0.7,
     "named by user dontcare": 0.7,
-    "user claimed by another": -1.5,
+    "user claimed": 1.2,
+    "user unclaimed second False": -2.0,
+    "user claimed by another": -2.5,
     "user claimed by a newcomer": -9.0,
     "system claimed by a newcomer": -4.0,
+    "user inquires": -2.5,
+    "flagged in inquiry": -5.0,
 }
+
+# A new value enters a slot whose values look like it, above all if it is the whole answer.
+_NEW_VALUE: Weights = {
+    "user run": -2.0,
+    "user new form": 1.0,
+    "user new length": 0.6,
+    "user new novelty": 0.5,
+    "user new set": -1.0,
+    "user new words": -1.0,
+    "user new filler": -1.0,
+    "user new email": 1.5,
+    "user new address": 1.5,
+    "user new date": 1.0,
+    "user new phone": 1.0,
+    "user new amount": 1.0,
+    "user beside related word": 2.0,
+    "another's head": -1.0,
+    "cut left exact": -0.5,
+    # A name after a greeting is the listener's.
+    **dict.fromkeys(("user L hi", "user L hello", "user L hey", "user L thanks", "user L thank you"), -3.0),
+    "user known form": 0.3,
+    "user known filler": -2.0,
+    "user of its kind": 1.0,
+    "user hint date": -2.0,
+    "offer new set": -2.5,
+    "offer new form": 1.0,
+    "told new form": 1.0,
+    "said new form": 1.0,
+    "bare": 1.3,
+    "cut left": -0.5,
+    "cut right": -0.5,
+    "familiar words": 1.0,
+    "familiar head True": 0.5,
+    "usage": 0.4,
+    "due": 0.4,
+    "spoken of": 0.5,
+}
+
+# What the system offers enters the state once the user goes on with it, and what it reads back once they agree.
+_OFFERED: Weights = {
+    "offer free": 4.7,
+    "offer free yes": 1.5,
+    "offer free commits": 2.0,
+    "offer free plain": 0.7,
+    "offer free asks": -3.0,
+    "offer free yesasks": -1.5,
+    "offer free other": -3.5,
+    "offer free no": -3.0,
+    "offer free change": -3.0,
+    "offer, then another": -2.0,
+    "confirm free": 6.5,
+    "confirm free yes": 1.0,
+    "confirm free no": -5.5,
+    "confirm free change": -5.5,
+    "confirm free other": -2.0,
+    "implicit_confirm free": 4.0,
+}
+
+_SLOT: Weights = {**_MENTIONED, **_NEW_VALUE, **_OFFERED}
 
 # The same for slots that no label has set, which lean harder on their names.
 NEW = "new "
@@ -91,7 +154,15 @@ UNLABELED_SLOT: Weights = {
     for name, weight in {**_SLOT, "user claimed": 3.0, "claimed and accepted": 6.0, "system claimed": 1.0}.items()
 }
 
-TRACKER: Weights = {**_SLOT, **UNLABELED_SLOT, "rivals": -4.0, "equal": -1.0, "not in table": -0.5, **DECLARED}
+TRACKER: Weights = {
+    **_SLOT,
+    **UNLABELED_SLOT,
+    "rivals": -4.0,
+    "rivals True": -2.0,
+    "equal": -1.0,
+    "not in table": -0.5,
+    **DECLARED,
+}
 
 # An act is made when the wording suggests it, in the domain at hand.
 TAGGER: Weights = {

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from turnwise.engine.crf.model import Weights
-from turnwise.engine.sdm import cues
+from turnwise.engine.sdm import cues, prior
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.classification import Classification
 from turnwise.engine.sdm.context import TurnContext
@@ -22,9 +22,9 @@ from turnwise.engine.sdm.interactions import Interactions, Scorer
 from turnwise.engine.sdm.mentions.spans import SpanFinder
 from turnwise.engine.sdm.ridge import Ridge
 from turnwise.engine.sdm.spoken.tracker import SpokenTracker
-from turnwise.engine.text.lexicon import Counts, counts_from_json, counts_to_json
+from turnwise.engine.text.lexicon import Counts, Styles, counts_from_json, counts_to_json
 from turnwise.storage.errors import TurnwiseError
-from turnwise.storage.records import ActKey
+from turnwise.storage.records import ActKey, Slot
 
 # Weights are stored by feature name, so this rises whenever a feature changes its meaning.
 FORMAT = 3
@@ -39,6 +39,7 @@ class SdmParameters:
 
     counts: Counts
     customers: Counts  # the same, with copies of a dialog counted once
+    styles: Styles
     acts: Sequence[ActKey]
     spans: SpanFinder
     state_cues: Ridge
@@ -63,6 +64,7 @@ def save_parameters(parameters: SdmParameters, folder: Path) -> None:
         "format": FORMAT,
         "counts": counts_to_json(parameters.counts),
         "customers": counts_to_json(parameters.customers),
+        "styles": [(*slot, style) for slot, style in parameters.styles.items()],
         "acts": parameters.acts,
         "refuted": parameters.refuted,
         "spans": {
@@ -94,12 +96,16 @@ def load_parameters(folder: Path) -> SdmParameters:
         if names["format"] not in READABLE:
             raise ValueError(f"it has format {names['format']}, and this version of Turnwise reads 2 and 3")
         arrays = load_file(folder / ARRAYS)
+        if names["format"] == 2:
+            # The features that came later start from their priors.
+            names["tracker"] = {**prior.TRACKER, **names["tracker"]}
         counts = counts_from_json(names["counts"])
         # Format 2 does not say which dialogs were copies, so no value is known to have come from two customers.
         once = {slot: dict.fromkeys(values, 1) for slot, values in counts.items()}
         return SdmParameters(
             counts,
             counts_from_json(names["customers"]) if "customers" in names else once,
+            {Slot(domain, name): style for domain, name, style in names.get("styles", ())},
             [ActKey(*act) for act in names["acts"]],
             SpanFinder(**names["spans"], weights=arrays["spans"]),
             _ridge("state_cues", names, arrays),

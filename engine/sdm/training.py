@@ -98,7 +98,15 @@ def fit_parameters(
     trainer, fusion_weights = _fit_with_sources(prepared, numbered, known, clock, seed)
     weights = focus_weights, trainer.tracker, trainer.tagger, fusion_weights
     return SdmParameters(
-        lexicon.counts, lexicon.customers, known, spans, state_cues, act_cues, *weights, refuted=sorted(refuted)
+        lexicon.counts,
+        lexicon.customers,
+        lexicon.styles,
+        known,
+        spans,
+        state_cues,
+        act_cues,
+        *weights,
+        refuted=sorted(refuted),
     )
 
 

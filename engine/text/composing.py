@@ -1,7 +1,6 @@
 """Values that no list holds, made from a message in the shapes that a slot's labels have had.
 
-A slot may take whole phrases ("Friday next week"), numbers in a fixed frame ("20-30 km" for "20 to 30 km"), or several
-of its values joined by a separator.
+A slot may take numbers in a fixed frame ("20-30 km" for "20 to 30 km"), or several of its values joined by a separator.
 """
 
 import re
@@ -11,17 +10,17 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from turnwise.engine.text.phrases import KINDS, Phrase, is_vague, phrases
-from turnwise.engine.text.words import ARTICLES, Word, content, key_of, kind_of, words
+from turnwise.engine.text.typed.forms import form_of
+from turnwise.engine.text.words import Word, content, key_of, kind_of
 from turnwise.storage.records import DONTCARE, fold
 from turnwise.storage.schema import SlotSpec
 
 SEPARATORS = (", ", ",", "、", "|", " and ", " ")
-# A "hint" is a phrase that as often means something else.
-QUOTED = ("phrase", "hint")
 MAX_STUDIED = 300  # shapes are found from this many of a slot's commonest values
 MAX_FRAMES = 4
 MAX_GAP = 3  # words between the two numbers of a range
+# The other sorts of value, such as dates, are found whole as typed values.
+_FRAMED = ("mixed", "amount", "title")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -31,14 +30,13 @@ class Composed(NamedTuple):
     first: int
     stop: int
     value: str
-    how: str  # "frame", "range" or one of QUOTED
+    how: str  # "frame" or "range"
 
 
 @dataclass(frozen=True)
 class Shapes:
     """The forms that a slot's labeled values have, from which new values can be composed."""
 
-    phrase: str = ""  # the kind of phrase that labels quote
     frames: tuple[tuple[str, ...], ...] = ()  # the text before, between and after one or two numbers
     separator: str = ""
 
@@ -46,36 +44,17 @@ class Shapes:
     def of(cls, spec: SlotSpec, counts: Mapping[str, int], known: Collection[str]) -> "Shapes":
         """Find the shapes of a slot's labels. `known` has the keys of all its values."""
         values = [value for value, _ in Counter(counts).most_common(MAX_STUDIED) if fold(value) != DONTCARE]
-        phrase = _quoted_phrase(spec, values)
-        return cls(phrase, () if phrase else _frames(values), _separator(spec, values, known))
+        return cls(_frames(values), _separator(spec, values, known))
 
-    def compose(self, text: str, found: Sequence[Word], said: Sequence[Phrase]) -> Iterator[Composed]:
-        for kind, first, stop in said:
-            # A clock time of one word is left to the lexicon, which knows how labels spell it.
-            if kind == self.phrase and (kind != "time" or stop - first > 1):
-                how = "hint" if is_vague([word.text for word in found[first:stop]]) else "phrase"
-                opening = found[first + (found[first].text in ARTICLES and kind == "date" and stop - first > 2)]
-                yield Composed(first, stop, text[opening.start : found[stop - 1].end], how)
+    def compose(self, found: Sequence[Word]) -> Iterator[Composed]:
         numbers = [index for index, word in enumerate(found) if kind_of(word.text) == "number"] if self.frames else []
         for frame in self.frames:
             yield from _fill(frame, found, numbers)
 
 
-def _quoted_phrase(spec: SlotSpec, values: Sequence[str]) -> str:
-    """The kind of phrase that the labels quote, if any. One-word labels, such as weekdays, do not count."""
-    if spec.kind in KINDS and not spec.values and (spec.kind == "date" or not values):
-        return spec.kind
-    kinds: Counter[str] = Counter()
-    for value in values:
-        said = [word.text for word in words(value)]
-        kinds.update(kind for kind, first, stop in phrases(said) if stop - first == len(said) > 1)
-    kind, count = kinds.most_common(1)[0] if kinds else ("", 0)
-    # A sum in Chinese is as often the end of a range, which a frame reads better.
-    return kind if count >= 0.25 * len(values) and not any(len(frame) > 2 for frame in _frames(values)[:1]) else ""
-
-
 def _frames(values: Sequence[str]) -> tuple[tuple[str, ...], ...]:
-    frames = Counter(tuple(_NUMBER.split(value)) for value in values if not kind_of(key_of(value)))
+    numbered = (value for value in values if _NUMBER.search(value) and not kind_of(key_of(value)))
+    frames = Counter(tuple(_NUMBER.split(value)) for value in numbered if form_of(value).sort in _FRAMED)
     shared = (frame for frame, count in frames.most_common() if count > 1 and len(frame) in (2, 3))
     return tuple(frame for frame in shared if len(frame) == 3 or content("".join(frame)))[:MAX_FRAMES]
 

@@ -4,23 +4,30 @@ import copy
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from turnwise.engine.text.composing import Shapes
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.gazetteer import MAX_WORDS, Gazetteer
 from turnwise.engine.text.privacy import SEVERAL, count_customers, private_slots
+from turnwise.engine.text.typed.forms import Profile
+from turnwise.engine.text.typed.slots import kind_of_slot, name_words, related_words
+from turnwise.engine.text.typed.spelling import learn_spellings, respell
 from turnwise.engine.text.words import YES_NO, content, key_of, kind_of, words
 from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
-from turnwise.storage.schema import Ontology, SlotSpec
+from turnwise.storage.schema import AS_SAID, Ontology, SlotSpec
 
 # In how many dialogs each slot took each value: all that a lexicon learns, and so all that a model stores of it.
 Counts = Mapping[Slot, Mapping[str, int]]
+# The spelling, such as "HH:MM", that each slot's labels have shown.
+Styles = Mapping[Slot, str]
 CountsJson = list[tuple[str, str, dict[str, int]]]
 
 # The mentions of this many texts are cached, as each turn looks at all the messages before it.
 KEPT_TEXTS = 2_048
+MAX_PROFILED = 500  # values of a slot
 
 
 class Mention(NamedTuple):
@@ -62,8 +69,11 @@ class Lexicon:
     "dontcare" is a value of every slot, and is never listed or mentioned.
     """
 
-    def __init__(self, ontology: Ontology, counts: Counts, customers: Counts | None = None) -> None:
+    def __init__(
+        self, ontology: Ontology, counts: Counts, customers: Counts | None = None, styles: Styles | None = None
+    ) -> None:
         """`customers` are the counts with copies of a dialog counted once, where those are known."""
+        self.styles = styles or {}
         self.ontology = ontology
         self.counts = counts
         self.customers = counts if customers is None else customers
@@ -90,18 +100,21 @@ class Lexicon:
                 self._targets[key].append((slot, key))
             for short, key in self._short_names(slot):
                 self._targets[short].append((slot, key))
+        # Views share the profiles of all the labels, and each has its own, without its dialog.
+        self._whole_profiles: dict[Slot, Profile | None] = {}
+        self._profiles: dict[Slot, Profile | None] = {}
         self._mentions: dict[str, tuple[Mention, ...]] = {}
         self._find = lru_cache(maxsize=32_768)(Gazetteer(self._targets).find)
 
     @classmethod
     def build(cls, ontology: Ontology, dialogs: Iterable[Dialog]) -> "Lexicon":
         dialogs = list(dialogs)
-        return cls(ontology, count_values(dialogs), count_customers(dialogs))
+        return cls(ontology, count_values(dialogs), count_customers(dialogs), learn_spellings(dialogs))
 
     def without(self, dialog: Dialog) -> "Lexicon":
         """A cheap view that forgets one of the counted dialogs, so that it looks as new dialogs will."""
         view = copy.copy(self)
-        view._left_out, view._mentions = count_values([dialog]), {}
+        view._left_out, view._mentions, view._profiles = count_values([dialog]), {}, {}
         return view
 
     def spec(self, slot: Slot) -> SlotSpec:
@@ -110,6 +123,39 @@ class Lexicon:
     def kind(self, slot: Slot) -> str:
         """The declared kind, else "time" or "number" if most values are, else the empty string."""
         return self._kinds.get(slot, "")
+
+    def profile(self, slot: Slot) -> Profile | None:
+        """What the slot's new values will look like. None if it takes only those that the schema or a table lists."""
+        if slot not in self._profiles:
+            if slot not in self._whole_profiles:
+                self._whole_profiles[slot] = self._whole_profile(slot)
+            whole, own = self._whole_profiles[slot], self._left_out.get(slot)
+            self._profiles[slot] = whole.less(Profile.of("", own)) if whole and own else whole
+        return self._profiles[slot]
+
+    def usage(self, slot: Slot) -> float:
+        """How often labels set the slot, as a share of how often they set the commonest."""
+        own = self._uses[slot.name] - sum(self._left_out.get(slot, {}).values())
+        return (own + 2) / (max(self._uses.values(), default=0) + 2)
+
+    @cached_property
+    def ordinary(self) -> frozenset[str]:
+        """The words that speak of a slot, and so are no part of its value."""
+        names = [name for slot in self.slots for name in (slot.name, *self.spec(slot).aliases)]
+        described = [text for slot in self.slots for text in (slot.domain, self.spec(slot).description)]
+        said = {word for text in (*names, *described) for word in name_words(text)}
+        return frozenset(said.union(*map(related_words, names)))
+
+    def style(self, slot: Slot) -> str:
+        """The slot's spelling, as declared or else as learned. With nothing to go by, a time stays as it was said."""
+        if style := self.spec(slot).spelling or self.styles.get(slot):
+            return style
+        unknown = self.kind(slot) == "time" and not any(self.size(o) for o in self.slots if self.kind(o) == "time")
+        return AS_SAID if unknown else ""
+
+    def respell(self, slot: Slot, value: str) -> str:
+        """The value in the slot's spelling, unless the schema or a table lists it as it is."""
+        return value if value in self._listed.get(slot, ()) else respell(value, self.style(slot))
 
     def count(self, slot: Slot, value: str) -> int:
         """In how many labeled dialogs the slot took this value, so spelled."""
@@ -142,7 +188,8 @@ class Lexicon:
         return self._commonest(slot, self._spellings.get(slot, {}).get(key, ()))
 
     def recase(self, slot: Slot, value: str) -> str:
-        """The value in the project's capitals: those of the known value, or none if the slot's labels have none."""
+        """The value in the slot's spelling, with the known value's capitals, or none if the labels have none."""
+        value = self.respell(slot, value)
         alike = [each for each in self._spellings.get(slot, {}).get(key_of(value), ()) if fold(each) == fold(value)]
         return self._commonest(slot, alike) or (value.lower() if slot in self._lower_case else value)
 
@@ -179,6 +226,15 @@ class Lexicon:
             self._mentions = {}
         known = self._mentions[text] = tuple(sorted(found.values()))
         return known
+
+    def _whole_profile(self, slot: Slot) -> Profile | None:
+        spec = self.spec(slot)
+        kind = kind_of_slot(slot.name, spec)
+        listed = self._listed[slot] and (not spec.open or self.entities.column(slot)) and kind not in ("date", "time")
+        if spec.open is False or (spec.values and not spec.open) or listed:
+            return None
+        counts = {**dict.fromkeys(spec.values, 1), **self.counts.get(slot, {})}
+        return Profile.of(kind, {value: n for value, n in islice(counts.items(), MAX_PROFILED) if value != DONTCARE})
 
     def _commonest(self, slot: Slot, spellings: Iterable[str]) -> str | None:
         known = [value for value in spellings if self.count(slot, value) > 0 or value in self._listed[slot]]

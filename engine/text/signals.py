@@ -6,6 +6,7 @@ the same work.
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from turnwise.engine.text.words import is_punctuation, words
@@ -31,7 +32,8 @@ _PHRASES = {
     "more": "also, add, as well, plus, too$, 还要, 再加, 加上",
     "other": "another, other, others, else, different, 其他, 别的, 另",
     "same": "same, 同一, 一样, 相同, 同样, 同个",
-    "pronoun": "the one, that one, this one, which one, any one, another one, either one, no one, one of, one that",
+    "pronoun": "the one, that one, this one, which one, any one, another one, either one, no one, one of, one that, "
+    "one way",
     "not": "not, no, without, never, except, instead of, rather than, other than, 不, 没有, 除了, 别",
     # These only look as if they held one of the above.
     "": "why not, not sure, not wait, not forget, not cancel, not remove, not skip, not before, not after, "
@@ -42,6 +44,10 @@ _CONTRACTED = frozenset({"dont", "doesnt", "didnt", "isnt", "wont", "cant", "can
 _BREAKS = frozenset(",.?!;:。、–—") | {"but", "though", "just", "但"}
 STOPS = frozenset(".?!;。")
 _QUESTION_MARKS = frozenset("?吗呢")
+COMMITTING = frozenset({"book", "booking", "reserve", "reservation", "buy", "purchase", "order", "schedule", "订"})
+# A question that opens so asks for a fact, unless it goes on as "can you" and "is there a" do.
+_INQUIRING = frozenset({"do", "does", "did", "is", "are", "was", "will", "can"})
+_WISHING = frozenset({"you", "i", "we", "a", "an", "any", "anything", "another", "1"})
 COMPARED_WITHIN = 7  # words
 
 
@@ -94,6 +100,20 @@ def is_question(said: Sequence[str], index: int) -> bool:
     return next((word for word in said[index:] if word in STOPS or word in _QUESTION_MARKS), "") in _QUESTION_MARKS
 
 
+def is_inquiry(said: Sequence[str], index: int) -> bool:
+    """Whether a word is in a yes/no question about a fact, such as "Is it far?" or "Tell me if it is"."""
+    first = clause(said, index).start
+    before = said[first:index]
+    if "whether" in before or any(pair in (("me", "if"), ("know", "if")) for pair in pairwise(before)):
+        return True
+    openings = (0, *(at + 1 for at, word in enumerate(before) if word in ("and", "also", "so")))
+    return any(
+        before[at] in _INQUIRING and _WISHING.isdisjoint(said[first + at + 1 : first + at + 3])
+        for at in openings
+        if at < len(before)
+    )
+
+
 def compared_with(said: Sequence[str], same: Signal) -> Sequence[str]:
     """The words after "as" in "the same day as the hotel"."""
     after = list(said[same.stop : min(same.stop + COMPARED_WITHIN, clause(said, same.first).stop)])
@@ -109,6 +129,9 @@ def _swallows(outer: Signal, inner: Signal) -> bool:
 def _undone(signal: Signal, found: Sequence[Signal], said: Sequence[str]) -> bool:
     if signal.kind in ("indifferent", "withdraw"):
         return is_question(said, signal.first)
+    if signal.kind == "not" and said[signal.first] == "no":
+        # In "card no 6744" and "no 34 Mill Road", it stands for "number".
+        return any(word[0].isdigit() for word in said[signal.stop : signal.stop + 1])
     if signal.kind != "yes":
         return False
     own = clause(said, signal.first)

@@ -16,7 +16,7 @@ from turnwise.storage.jsontext import as_list, as_object, as_optional_object, as
 from turnwise.storage.layers import ACTS
 from turnwise.storage.names import Name
 from turnwise.storage.records import Act, ActKey, Intent, LabelName, Slot, check_name, check_room
-from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation
+from turnwise.storage.schema import RULES, Match, Schema, SlotSpec, parse_relation, parse_spelling
 
 FORMAT = 1
 
@@ -196,6 +196,7 @@ def _spec(record: dict[str, Any]) -> SlotSpec:
         column=as_text(record.get("column"), '"column"'),
         match=match,
         description=as_text(record.get("description"), '"description"'),
+        spelling=parse_spelling(as_text(record.get("spelling"), '"spelling"')),
     )
 
 

@@ -14,11 +14,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from turnwise.engine.crf.model import Feature, Node, binned, logit
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import EMPTY, STRESSED, Candidate, Evidence, Hypothesis, identity
-from turnwise.engine.sdm.features import replies
-from turnwise.engine.sdm.mentions.utterance import Utterance, ValueMention, stem
-from turnwise.engine.sdm.naming import claimant, concerns, name_stems, named, role
+from turnwise.engine.sdm.features import replies, typed
+from turnwise.engine.sdm.mentions.utterance import QUOTED, Utterance, ValueMention, stem
+from turnwise.engine.sdm.naming import claimant, concerns, name_stems, named, rivals, role
 from turnwise.engine.sdm.prior import LATELY, NEW, UNLABELED_SLOT
-from turnwise.engine.text.composing import QUOTED
+from turnwise.engine.text.typed.slots import is_second, name_words, related_words
+from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
 from turnwise.engine.text.words import kind_of
 from turnwise.storage.records import DONTCARE, Slot
 
@@ -87,7 +88,7 @@ def inform(candidate: Candidate) -> Features:
             yield f"{source} likeness", mention.span_score
             yield f"{source} {mention.how} likeness", logit(mention.span_score) + 3
         others = [each for each in utterance.mentions[candidate.slot] if each.key != mention.key and not each.inside]
-        if known := [each for each in others if each.how != "span" and not _is_ceded(each, utterance, candidate)]:
+        if known := [each for each in others if each.firm and not _is_ceded(each, utterance, candidate)]:
             place = "last" if all(each.first < mention.first for each in known) else "earlier"
             yield from candidate.at_scopes(f"{source} among others")[:2]
             yield f"{source} {place} of {min(len(known), 3)}"
@@ -132,28 +133,39 @@ def own_name(candidate: Candidate) -> Features:
     if not candidate.latest:
         return
     names = (candidate.slot.name, *candidate.context.lexicon.spec(candidate.slot).aliases)
-    stems = [word[:4] for name in names for word in name_stems(name) if len(word) > 2 or not word.isascii()]
+    stems = [word[:4] for name in names for word in name_words(name) if len(word) > 2 or not word.isascii()]
+    related = {word for name in names for word in related_words(name)}
     for source, _, utterance, seen in candidate.latest:
         near = (*utterance.words[max(0, seen.first - 3) : seen.first], *utterance.words[seen.stop : seen.stop + 1])
+        if seen.how == "run":
+            near = tuple(word for word in near if stem(word) not in name_stems(candidate.slot.domain))
         if any(word[:4] in stems for word in near):
             yield f"{source} beside name"
+        elif utterance.word(seen.first - 1) in related or not related.isdisjoint(set(near) - FUNCTION_WORDS):
+            yield f"{source} beside related word"
 
 
 def claimed(candidate: Candidate) -> Features:
     """Where several slots could take the same words, which of them is named beside them or was asked for."""
     context, lexicon = candidate.context, candidate.context.lexicon
     for source, _, utterance, mention in candidate.latest:
-        if source in ("user", "offer", "told") and not mention.inside:
+        if (
+            source == "user" or (source in ("offer", "told") and not candidate.hypothesis.offer)
+        ) and not mention.inside:
             owner = claimant(
                 candidate.slot, mention, utterance, lexicon, candidate.evidence.asked if source == "user" else ()
             )
             side = "user" if source == "user" else "system"
             if owner == candidate.slot:
                 yield f"{side} claimed"
-                if side == "system" and "yes" in context.user.signal_kinds and candidate.fill == "unset":
+                accepted = "yes" in context.user.signal_kinds and not candidate.evidence.offers
+                if side == "system" and accepted and candidate.fill == "unset":
                     yield "claimed and accepted"
             elif owner:
                 yield f"{side} claimed by {'another' if lexicon.is_labeled(owner) else 'a newcomer'}"
+            elif is_second(candidate.slot.name) and len(rivals(candidate.slot, mention, utterance, lexicon).slots) > 1:
+                follows = any(each.firm and each.stop <= mention.first for each in utterance.mentions[candidate.slot])
+                yield f"{side} unclaimed second {follows}"
 
 
 def request(candidate: Candidate) -> Features:
@@ -189,7 +201,7 @@ def recency(candidate: Candidate) -> Features:
         ):
             since = (turn.system.mentions.get(candidate.slot, ()) for turn in candidate.context.past[: age - 1])
             superseded = any(each.sure and not each.inside for mentions in since for each in mentions)
-            yield from candidate.at_scopes(f"superseded {superseded}")[:2]
+            yield from candidate.at_scopes(f"superseded {superseded and not candidate.hypothesis.offer}")[:2]
         for other, keys in candidate.evidence.last_words.items():
             if identity(candidate.hypothesis.value) in keys:
                 rank = "here" if other == candidate.slot.domain else _rank(candidate, other)
@@ -239,10 +251,23 @@ def lately(candidate: Candidate) -> Features:
 FAMILIES = (
     bias, domain, domain_name, wording, inform, neighbours, edges, own_name, claimed, request, recency, carried,
     prior, canthelp, lately, replies.yes_or_no, replies.affirm, replies.impl_affirm, replies.negate,
-    replies.waved_away, replies.pointed_back, replies.referred,
+    replies.waved_away, replies.pointed_back, replies.referred, replies.offered, typed.form, typed.extent,
+    typed.sequence,
 )  # fmt: skip
 # These describe a mention. Most hypotheses have none, and skipping the calls saves time.
-OF_MENTIONS = frozenset({domain_name, neighbours, edges, claimed, replies.impl_affirm, replies.negate})
+OF_MENTIONS = frozenset(
+    {
+        domain_name,
+        neighbours,
+        edges,
+        claimed,
+        replies.impl_affirm,
+        replies.negate,
+        typed.form,
+        typed.extent,
+        typed.sequence,
+    }
+)
 
 
 def node_features(slot: Slot, node: Sequence[Hypothesis], evidence: Evidence) -> Node:

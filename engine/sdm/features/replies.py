@@ -10,7 +10,7 @@ from turnwise.engine.crf.model import Feature
 from turnwise.engine.sdm import cues
 from turnwise.engine.sdm.candidates import STRESSED, Candidate, Hypothesis, identity, yes_no_value
 from turnwise.engine.sdm.mentions.utterance import stem
-from turnwise.engine.sdm.naming import alluded, named, naming_words, siblings
+from turnwise.engine.sdm.naming import alluded, named, naming_words, role, siblings
 from turnwise.engine.text.words import ARTICLES, kind_of
 from turnwise.storage.records import DONTCARE
 
@@ -23,6 +23,13 @@ def yes_or_no(candidate: Candidate) -> Features:
     """A yes/no slot is set by naming it or answering for it. A bare yes or no is usually about something else."""
     if flagged := candidate.hypothesis.flagged:
         yield from candidate.at_scopes("flagged" if flagged == "user" else f"flagged by {flagged} {candidate.fill}")[:2]
+        if flagged == "user" and any(
+            map(
+                candidate.context.user.inquires,
+                naming_words(candidate.slot, candidate.context.lexicon, candidate.context.user),
+            )
+        ):
+            yield "flagged in inquiry"
     if "user" in candidate.sources and yes_no_value(candidate.slot, candidate.context.lexicon, yes=True):
         yield "bare flag"
 
@@ -50,16 +57,51 @@ def impl_affirm(candidate: Candidate) -> Features:
         return
     for source, _, utterance, mention in candidate.latest:
         if source in ("offer", "told") and not mention.inside:
-            sole = all(each.key == mention.key or each.inside for each in utterance.mentions[candidate.slot])
-            what = (
-                "name" if candidate.context.lexicon.identifies(candidate.slot) else utterance.is_question(mention.first)
-            )
+            others = (each for each in utterance.mentions[candidate.slot] if each.key != mention.key)
+            sole = not any(each.sure and not each.inside for each in others)
+            lexicon = candidate.context.lexicon
+            profile = lexicon.profile(candidate.slot)
+            names = lexicon.identifies(candidate.slot) or (profile and profile.kind == "title" and mention.firm)
+            what = "name" if names else utterance.is_question(mention.first) or "confirm" in utterance.words
             what = "number" if kind_of(mention.key) == "number" else what
             if utterance.negates(mention.first) or utterance.denies(mention.stop - 1):
                 what = "negated"
             for signal in candidate.context.user.signal_kinds or ["plain"]:
-                yield f"{signal} to {source} {what} {sole}"
+                # Where the acts say what was offered, they are the better guide.
+                yield f"{signal} to {source} {what} {sole}{' in acts' * bool(candidate.evidence.offers)}"
                 yield f"{signal} to {source} {candidate.fill}|{candidate.slot.name}"
+
+
+def offered(candidate: Candidate) -> Features:
+    """(5) How the user takes a value that the system's acts offered, or put up for confirmation."""
+    if not (offer := candidate.hypothesis.offer):
+        return
+    context, slot, reaction = candidate.context, candidate.slot, candidate.evidence.reaction
+    # A read-back stays open while the system goes on confirming corrections.
+    stale = offer.role != "offer" and all(role(act, context.lexicon) != offer.role for act in context.last.acts)
+    # A slot that the user has filled keeps their wording, which the system only repeats in its own.
+    fill = "worded" if candidate.fill != "unset" and _is_users_own(candidate) else "free"
+    tag = f"{'old ' * stale}{offer.role} {fill}"
+    yield from candidate.at_scopes(tag)[:2]
+    yield f"{tag} {reaction}"
+    if fill == "free" and not stale:
+        yield from (f"{offer.role} reply {word}" for word in context.user.keywords[:OPENING_WORDS])
+        others = [each for each in context.answer.mentions.get(slot, ()) if each.firm and not each.inside]
+        if others and all(each.key != identity(offer.value) for each in others):
+            yield f"{offer.role}, then another"
+
+
+def _is_users_own(candidate: Candidate) -> bool:
+    context, slot = candidate.context, candidate.slot
+    if any(role(act, context.lexicon) == "cannot_help" for act in context.last.acts):
+        return False
+    setter = next((turn for turn in context.past if slot in turn.changes), None)
+    return (
+        setter is None
+        or candidate.fill != "set"
+        or setter.user.says(setter.changes[slot])
+        or candidate.hypothesis.offer.role != "offer"
+    )
 
 
 def negate(candidate: Candidate) -> Features:
@@ -71,6 +113,8 @@ def negate(candidate: Candidate) -> Features:
         if source == "user":
             if utterance.is_question(mention.first):
                 yield from candidate.at_scopes("user asks")[:2]
+            if utterance.inquires(mention.first):
+                yield "user inquires"
             yield from (f"user {signal} {candidate.fill}" for signal in utterance.signal_kinds)
             if mention.how == "added" and "more" in utterance.signal_kinds:
                 yield "added as more"
@@ -82,7 +126,7 @@ def waved_away(candidate: Candidate) -> Features:
         return
     context, slot = candidate.context, candidate.slot
     user, lexicon, current = context.user, context.lexicon, identity(context.last.state.get(slot, ""))
-    said = [each for each in user.mentions.get(slot, ()) if not each.inside and each.how != "span"]
+    said = [each for each in user.mentions.get(slot, ()) if not each.inside and each.firm]
     refused = [each for each in said if user.refuses(each.first)]
     given = len(refused) < len(said)
     if any(each.key == current for each in refused):

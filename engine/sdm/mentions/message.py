@@ -7,20 +7,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from turnwise.engine.sdm.mentions.spans import Span, SpanFinder
-from turnwise.engine.sdm.mentions.utterance import MAX_MENTIONS, Utterance, ValueMention
-from turnwise.engine.text.composing import QUOTED
+from turnwise.engine.sdm.mentions.typed import TypedValues
+from turnwise.engine.sdm.mentions.utterance import MAX_MENTIONS, QUOTED, Utterance, ValueMention
 from turnwise.engine.text.gazetteer import Gazetteer
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.phrases import phrases
 from turnwise.engine.text.signals import Signal, signals
 from turnwise.engine.text.windows import windows
 from turnwise.engine.text.words import content, key_of, kind_of, words
 from turnwise.storage.records import Slot
+from turnwise.storage.schema import AS_SAID
 
 Stretch = tuple[int, int]
 
 
-def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range | None = None) -> Utterance:
+def read(
+    text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range | None = None, by_user: bool = True
+) -> Utterance:
     """Find the mentions in one window. Only values that start in the `core` count."""
     found = words(text)
     starts, said = [word.start for word in found], [word.text for word in found]
@@ -34,9 +36,9 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
         value_slots[stretch] += [Slot(column.domain, column.name.lower()) for column in cell.columns]
     longest = _longest(value_slots)
 
-    whole = phrases(said) if lexicon.shapes else []
-    composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(text, found, whole)]
-    wholes = [*longest, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
+    typed = TypedValues(text, lexicon)
+    composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(found)]
+    wholes = [*longest, *typed.wholes, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
     stock = [each for each in signals(said) if not _is_a_name(each, said, longest, lexicon)]
     wholes += [(each.first, each.stop) for each in stock if each.kind == "pronoun"]
 
@@ -52,27 +54,38 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
         # The rest of a frame may be another customer's, such as the street after a house number.
         if slot in lexicon.private and not set(content(value)) <= set(said) and not lexicon.may_offer(slot, value):
             continue
-        if how in QUOTED:
-            mentions[slot] = {at: each for at, each in mentions[slot].items() if at[2] != key or at[1] != stop}
-        elif any(at[2] == key and at[0] < stop and first < at[1] for at in mentions[slot]):
-            continue
-        spelled = value if how in QUOTED else lexicon.spelling(slot, key) or value
-        mentions[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
+        if not any(at[2] == key and at[0] < stop and first < at[1] for at in mentions[slot]):
+            spelled = lexicon.spelling(slot, key) or value
+            mentions[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
+    for slot, mention in typed.mentions(runs=by_user):
+        owners = value_slots.get((mention.first, mention.stop), ())
+        listed = any(
+            not lexicon.profile(other) for other in owners if other.domain == slot.domain and other in lexicon.slots
+        )
+        taken = mention.inside or listed or inside(mention.first, mention.stop)
+        _add_typed(mentions[slot], mention._replace(inside=taken))
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
         for slot in lexicon.slots:
             if slot.name == span.name and key_of(value):
                 place = span.first, span.stop, key_of(value)
                 mention = mentions[slot].get(place) or ValueMention(span.first, span.stop, value, "span")
-                spelled = value if span.literal else mention.value
+                spelled = value if span.literal and mention.how not in QUOTED else mention.value
                 # The finder may miss the article of "the 7th".
                 if (wider := mentions[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
                     spelled = wider.value
                 mentions[slot][place] = mention._replace(value=spelled, span_score=span.span_score)
+
+    def finished(slot: Slot, mention: ValueMention) -> ValueMention:
+        value = mention.value
+        if lexicon.style(slot) == AS_SAID and mention.how in ("exact", "pattern") and lexicon.profile(slot):
+            value = text[found[mention.first].start : found[mention.stop - 1].end]
+        return mention._replace(value=lexicon.respell(slot, value), look=typed.look(slot, mention))
+
     ranked = {
-        slot: sorted(own, key=lambda each: -each.span_score)
+        slot: sorted(own, key=lambda each: (not each.sure, -each.span_score))
         for slot, seen in mentions.items()
-        if (own := [each for each in seen.values() if core is None or starts[each.first] in core])
+        if (own := [finished(slot, each) for each in seen.values() if core is None or starts[each.first] in core])
     }
 
     delexicalised = [kind_of(word) or word for word in said]
@@ -80,11 +93,25 @@ def read(text: str, lexicon: Lexicon, spans: Iterable[Span] = (), *, core: range
     for first, stop in sorted(named, reverse=True):
         delexicalised[first:stop] = [f"<{min(slot.name for slot in value_slots[first, stop])}>"]
     values = list(dict.fromkeys(slot for stretch in named for slot in value_slots[stretch]))
-    utterance = Utterance(said, ranked, delexicalised, values, [text[word.start].isupper() for word in found], stock)
+    capitals = [text[word.start].isupper() for word in found]
+    utterance = Utterance(said, ranked, delexicalised, values, capitals, stock, typed.terms)
     for slot, shapes in lexicon.shapes.items():
         if shapes.separator and slot in ranked:
             ranked[slot][:0] = _joined(utterance, slot, shapes.separator)
     return replace(utterance, mentions={slot: seen[:MAX_MENTIONS] for slot, seen in ranked.items()})
+
+
+def _add_typed(mentions: dict[tuple[int, int, str], ValueMention], typed: ValueMention) -> None:
+    """Add a typed value to a slot's mentions. Where the lexicon has found the same, its spelling stands."""
+    for place, known in list(mentions.items()):
+        if known.key == typed.key and known.stop == typed.stop and known.how not in QUOTED:
+            if known.first == typed.first:
+                if known.how == "pattern" and typed.how == "phrase" and kind_of(known.key) == "number":
+                    mentions[place] = typed
+                return
+            # The lexicon leaves out the article of "the 7th".
+            del mentions[place]
+    mentions[typed.first, typed.stop, typed.key] = typed
 
 
 def _is_a_name(signal: Signal, said: Sequence[str], matches: Iterable[Stretch], lexicon: Lexicon) -> bool:
@@ -125,11 +152,12 @@ class Message:
     windows: Sequence[Utterance]
 
     @classmethod
-    def read(cls, text: str, before: str, lexicon: Lexicon, spans: SpanFinder) -> "Message":
+    def read(cls, text: str, before: str, lexicon: Lexicon, spans: SpanFinder, *, by_user: bool) -> "Message":
         """Read a message, which answers `before`."""
         utterances, before = [], windows(before)[-1].text
         for window in windows(text):
-            utterances.append(read(window.text, lexicon, spans.find(window.text, before), core=window.core))
+            found = spans.find(window.text, before)
+            utterances.append(read(window.text, lexicon, found, core=window.core, by_user=by_user))
             before = window.text
         return cls(text, utterances)
 

@@ -18,7 +18,8 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from turnwise.engine.crf.belief_propagation import Floats
-from turnwise.engine.text.phrases import phrases
+from turnwise.engine.text.typed.finder import readings
+from turnwise.engine.text.typed.reading import Passage as Text
 from turnwise.engine.text.words import is_punctuation, words
 from turnwise.storage.records import fold
 
@@ -127,13 +128,15 @@ def _describe(text: str, before: str) -> list[list[str]]:
     asked = [f"asked {word.text}" for word in words(before)[-8:]]
     near = [f"near {word}" for word in plain]
     within: list[list[str]] = [[] for _ in found]
-    for kind, first, stop in phrases([word.text for word in found]):
+    for kind, first, stop, sure in readings(text):
         for index in range(first, stop):
-            within[index] += [f"in {kind}", f"phrase opens {index == first}", f"phrase closes {index == stop - 1}"]
+            edges = f"phrase opens {index == first}", f"phrase closes {index == stop - 1}"
+            within[index] += (f"in {kind}", *edges) if sure else (f"maybe {kind}",)
+    sort = f"^^{Text(text, found, ()).sorts}$$"
     return [
         [
             "bias",
-            *within[i - 2],
+            *dict.fromkeys(within[i - 2]),
             *(f"-2 {plain[i - 2]}", f"-1 {plain[i - 1]}", f"0 {plain[i]}", f"1 {plain[i + 1]}", f"2 {plain[i + 2]}"),
             *(f"shape-1 {shape[i - 1]}", f"shape0 {shape[i]}", f"shape1 {shape[i + 1]}"),
             f"left {plain[i - 2]} {plain[i - 1]}",
@@ -141,7 +144,9 @@ def _describe(text: str, before: str) -> list[list[str]]:
             f"shapes {shape[i - 1]} {shape[i]} {shape[i + 1]}",
             f"after {plain[i - 1]} {shape[i]}",
             f"before {plain[i + 1]} {shape[i]}",
-            f"ending {plain[i][-2:]}",
+            *(f"sort0 {sort[i]}", f"sort-1 {sort[i - 1 : i + 1]}", f"sort1 {sort[i : i + 2]}"),
+            *(f"ending {plain[i][-2:]}", f"tail {plain[i][-4:]}", f"head {plain[i][:4]}"),
+            f"length {shape[i]} {min(len(found[i - 2].text), 12) if shape[i] == '0' else ''}",
             *near[max(2, i - 5) : i - 1],
             *(asked if shape[i] != "a" else ()),
         ]

@@ -6,15 +6,34 @@ from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from turnwise.engine.text.signals import STOPS, Signal, clause, is_question
+from turnwise.engine.text.signals import STOPS, Signal, clause, is_inquiry, is_question
+from turnwise.engine.text.typed.forms import Form
 from turnwise.engine.text.words import YES_NO, key_of, kind_of
 from turnwise.storage.records import Slot
 
 MAX_MENTIONS = 40  # of one slot in one window, which is one for every ten characters
 NEGATION_REACH = 4  # words
 
-# The slots that could take some words, if several could, and the one of them that is named nearest.
-Rivalry = tuple[Sequence[Slot], Slot | None]
+# How a value that is not known is found: it is a typed value, may be one, is a run of words, or is the span finder's.
+QUOTED = ("phrase", "hint", "run")
+GUESSED = (*QUOTED, "span")
+
+
+class Rivalry(NamedTuple):
+    """The slots that could take some words, if several could."""
+
+    slots: Sequence[Slot]
+    named: bool  # whether the words around them have narrowed it down to these
+
+
+class Look(NamedTuple):
+    """How a mention looks, as a value of a slot that takes new ones."""
+
+    form: Form
+    kind: str  # of the typed value that it surely is, if any
+    fit: float  # the chance that a value of the slot is of its sort
+    bare: bool  # the message has nothing else but words such as "it is"
+    cut: tuple[bool, bool]  # whether more words or numbers run on, to its left and to its right
 
 
 class ValueMention(NamedTuple):
@@ -23,10 +42,11 @@ class ValueMention(NamedTuple):
     first: int
     stop: int
     value: str
-    how: str  # a mention's, a composed value's, "joined", or "span" for words that only look like a value
+    how: str  # a mention's, a composed value's, "joined", or one of GUESSED
     borrowed: bool = False
     inside: bool = False  # part of a longer mention of something else
     span_score: float = 0.0  # the span finder's score
+    look: Look | None = None
 
     @property
     def key(self) -> str:
@@ -34,7 +54,13 @@ class ValueMention(NamedTuple):
 
     @property
     def sure(self) -> bool:
-        return self.how != "span" or self.span_score > 0.3
+        fitting = self.how == "phrase" and self.look is not None and self.look.fit > 0.25
+        return self.how not in GUESSED or fitting or self.span_score > 0.3
+
+    @property
+    def firm(self) -> bool:
+        """Whether it is a known value or a typed one, and not mere words that may be a value."""
+        return self.how not in GUESSED or (self.how == "phrase" and self.sure)
 
 
 @dataclass(frozen=True)
@@ -49,6 +75,7 @@ class Utterance:
     value_slots: Sequence[Slot]
     capitals: Sequence[bool] = ()  # [words]
     signals: Sequence[Signal] = ()
+    forms: Sequence[str] = ()  # of its typed values, as terms
 
     def word(self, index: int) -> str:
         """The word at an index that may be out of range, with all times alike and all numbers alike."""
@@ -68,6 +95,9 @@ class Utterance:
 
     def is_question(self, index: int) -> bool:
         return is_question(self.words, index)
+
+    def inquires(self, index: int) -> bool:
+        return is_inquiry(self.words, index)
 
     def negates(self, index: int, *, correcting: bool = False) -> bool:
         """Whether a negation comes shortly before a word, in its clause.

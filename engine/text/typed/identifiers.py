@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from phonenumbers import PhoneNumberMatcher
 
-from turnwise.engine.text.typed.reading import Passage, Reading, stretches
+from turnwise.engine.text.typed.reading import ORDINAL, Passage, Reading, stretches
 
 MIN_DIGITS = 4
 MIN_PHONE_DIGITS = 7
@@ -18,12 +18,14 @@ REGIONS = ("US", "GB", "IN")
 _EMAIL = re.compile(
     r"""(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)*
       | (?<![\w.+-])[\w.+-]+(?:\ dot\ \w+){0,3}\ at\ [\w-]+(?:(?:\ dot\ [a-z]+){1,3}|\.(?:com|net|org)\b)  # dictated
-      # With its punctuation lost, an address is known by its provider.
-      | \b(?:[a-z]+\ \d+\ )?\w{0,40}(?:mail|yahoo|outlook|icloud|aol)\ ?(?:com|net|org|co\ ?[a-z]{2})\b""",
+      # With its punctuation lost, an address is known by its ending.
+      | \b(?:[a-z]+\ \d+\ )?
+        (?:\w{0,40}(?:mail|yahoo|outlook|icloud|aol)\ ?(?:com|net|org|co\ ?[a-z]{2})|\w{7,40}com)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _GROUPS = re.compile("[dg](?:-[dg])+|g+|d")
-_CODE = re.compile("[lmd](?:-[lmd])+|[lmd]+")
+# Of two groups of letters in a row, the outer one is a word beside the code. An a may be either.
+_CODE = re.compile("[lmd](?:-[lmd])+|(?:l|a(?=d[la]))?[md](?:[la]?[md])*l?")
 
 
 def emails(passage: Passage) -> Iterator[Reading]:
@@ -72,9 +74,13 @@ def _code_mark(passage: Passage, index: int) -> str:
     sort, word = passage.sorts[index], passage.said[index]
     if sort == "i":
         return " " if passage.sorts[index - 1 : index] == "'" else "l"
-    if word == "a":
-        return "l" if passage.sorts[index + 1 : index + 3] == "di" else " "
-    if sort in "cnkr" and len(word) <= MAX_CODE_LETTERS and word not in ("st", "nd", "rd", "th"):
+    if word in ("a", "i"):
+        return "a"
+    if (
+        sort in "cnkr"
+        and len(word) <= MAX_CODE_LETTERS
+        and not ORDINAL.fullmatch("".join(passage.said[max(index - 1, 0) : index + 1]))
+    ):
         unusual = sort == "r" or (sort != "c" and len(word) < MAX_CODE_LETTERS)
         shouted = passage.quote(index, index + 1).isupper() and passage.sorts[index + 1 : index + 2] == "-"
         return "l" if unusual or shouted else " "

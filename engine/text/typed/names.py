@@ -14,7 +14,7 @@ MAX_TITLE_WORDS = 12
 
 _HONORIFICS = frozenset({"mr", "mrs", "ms", "miss", "dr", "prof"})
 _NAMING = re.compile(r"(?:\b(?:sur)?names?(?: is| was| ['’] s| :| -)?|\b(?:mr|mrs|ms|miss|dr|prof)(?: \.)?)$")
-_PRESENTING = re.compile(r"\b(?:this is|i am|i ['’] m|im|myself|call me|it ['’] s|its)$")
+_PRESENTING = re.compile(r"\b(?:this is|i am|i ['’] m|im|iam|myself|call me|it ['’] s|its)$")
 _DIRECTIONS = frozenset({"in", "from", "to", "near", "around", "into"})
 # The small words that a title may hold, as in "House of Prime Rib".
 _JOINERS = frozenset({"of", "the", "de", "la", "del", "di", "da", "du", "van", "von", "by", "and", "on", "at", "a"})
@@ -35,7 +35,7 @@ _TOWN = re.compile(r"\.?(?:[cnkrimdS,'-]|j){0,9}?Z|\.?(?:,?[nkr]|,?c(?=[nkr])){1
 def titles(passage: Passage) -> Iterator[Reading]:
     """Runs of capitalised words, as a person's name, a place or else a title."""
     marks = _capitals(passage)
-    runs = [run for run in stretches(_TITLE, marks) if marks[slice(*run)] not in ("F", "H", "I")]
+    runs = [run for run in stretches(_TITLE, marks) if run[1] - run[0] > 1 or _stands_alone(passage, marks, run[0])]
     for index, (first, stop) in enumerate(runs):
         if marks[stop - 1] == ".":
             stop -= 1
@@ -49,10 +49,10 @@ def titles(passage: Passage) -> Iterator[Reading]:
             yield Reading("title", first, stop, False)
         # The first word of a sentence has a capital whether or not it belongs.
         if first and marks[first - 1] in "ck" and passage.quote(first - 1, first)[0].isupper():
-            yield Reading("title", first - 1, stop, lone and kind == "title")
+            yield Reading("title", first - 1, stop, kind == "title" and (lone or marks[first - 1] == "k"))
         if index + 1 < len(runs) and (after := runs[index + 1])[1] - first <= MAX_TITLE_WORDS:
             between = passage.said[stop : after[0]]
-            if between == [","] and kind == "place" and _is_region(passage, *after):
+            if between == [","] and _is_region(passage, *after):
                 yield Reading("place", first, after[1])
             elif 0 < len(between) <= 2 and _JOINERS.issuperset(between):
                 yield Reading("title", first, after[1], between[0] not in ("and", "on", "at", "a", "the"))
@@ -73,6 +73,11 @@ def _capitals(passage: Passage) -> str:
     return "".join(marks)
 
 
+def _stands_alone(passage: Passage, marks: str, index: int) -> bool:
+    """Whether one capitalised word can be a name. "The" cannot, though "OR" can in "Portland, OR"."""
+    return marks[index] not in "FHI" or (marks[index - 1] == "," and passage.quote(index, index + 1).isupper())
+
+
 def _kind_of_title(passage: Passage, first: int, stop: int) -> str:
     said, before = passage.said[first:stop], _before(passage, first)
     parts = [word for word, sort in zip(said, passage.sorts[first:stop], strict=True) if sort in "fcnkr"]
@@ -83,7 +88,9 @@ def _kind_of_title(passage: Passage, first: int, stop: int) -> str:
     lead = passage.said[first - 1] if first else ""
     if is_place(key_of(passage.quote(first, stop))) and (not named or lead in _DIRECTIONS):
         return "place"
-    if len(parts) <= MAX_NAME_WORDS and lead in ("in", "near", "around"):
+    if len(parts) <= MAX_NAME_WORDS and (
+        lead in ("in", "near", "around") or (lead in _DIRECTIONS and _is_region(passage, first, stop))
+    ):
         return "place"
     return "name" if named or (len(parts) <= MAX_NAME_WORDS and _PRESENTING.search(before)) else "title"
 
@@ -91,17 +98,20 @@ def _kind_of_title(passage: Passage, first: int, stop: int) -> str:
 def _is_region(passage: Passage, first: int, stop: int) -> bool:
     """Whether a run can be the second part of "Paris, France" or "Austin, TX"."""
     text = passage.quote(first, stop)
-    return is_place(key_of(text)) or (text.isupper() and len(text) <= 3)
+    return is_place(key_of(text)) or (text.isupper() and len(text) == 2 and text != "OK")
 
 
 def people(passage: Passage) -> Iterator[Reading]:
     """Names by their words alone: listed ones, and words that English does not have."""
     marks = list(passage.sorts)
     for index, word in enumerate(passage.said):
-        if word in _HONORIFICS or word in MONTHS:
+        opens_code = marks[index] in "ri" and len(word) < 4 and passage.sorts[index + 1 : index + 2] == "d"
+        if word in _HONORIFICS or word in MONTHS or opens_code or word.endswith("com"):
             marks[index] = " "
         elif marks[index] in "ck" and _NAMING.search(_before(passage, index)):
             marks[index] = "n" if is_name(word) else "r" if marks[index] == "k" else " "
+        elif marks[index] == "k" and _PRESENTING.search(_before(passage, index)):
+            marks[index] = "r"
         elif marks[index] == "c" and not is_name(word):
             marks[index] = " "
         elif marks[index] == "k" and index and marks[index - 1] == "n":
@@ -136,6 +146,7 @@ def addresses(passage: Passage) -> Iterator[Reading]:
     for first, stop in stretches(_STREET, marks):
         town = _TOWN.match(marks, stop)
         doubtful = passage.said[stop - 1] in _ALSO_OTHER_THINGS and passage.sorts[first + 1 : stop - 1] in ("c", "c-")
+        first -= passage.said[first - 1 : first] in (["no"], ["#"])
         yield Reading("address", first, stop, not doubtful or passage.quote(stop - 1, stop).istitle())
         if town:
             yield Reading("address", first, town.end(), not doubtful or town[0][-1] == "Z")

@@ -48,7 +48,7 @@ _PATTERNS = {
     "time": (
         f"(?:quarter|half) (?:past|to) {_HOUR}{_DURING}?",
         f"{_PART}{_HOUR}|{_HOUR}{_OCLOCK}?{_DURING}|{_HOUR}{_OCLOCK}",
-        r"[01]?\d[0-5]\d [ap]m |\d\d:\d\d ",
+        r"[01]?\d(?:[0-5]\d)? [ap]m |\d\d:\d\d ",
         r"(?:[上中下] 午 |[早晚] 上 )?\d+ 点 (?:半 |\d+ 分 )?",
     ),
     "amount": (
@@ -58,7 +58,7 @@ _PATTERNS = {
 }
 _ANY = re.compile("(?<![^ ])(?:" + "|".join(f"(?P<{kind}>{'|'.join(own)})" for kind, own in _PATTERNS.items()) + ")")
 # These as often mean something else: "the 2nd one", "that is all for today", "1/2" and "2 may come".
-_VAGUE = re.compile(rf"(?:the )?{_NTH}|today |{_DAY}/ {_DAY}|{_DAY}may |\d+ 号 ")
+_VAGUE = re.compile(rf"(?:the )?{_NTH}|today |tonight |{_DAY}/ {_DAY}|{_DAY}may |\d+ 号 ")
 
 
 def quantities(passage: Passage) -> Iterator[Reading]:
@@ -67,7 +67,10 @@ def quantities(passage: Passage) -> Iterator[Reading]:
     place = first = 0
     for match in _ANY.finditer(line):
         first, place = first + line.count(" ", place, match.start()), match.start()
-        yield Reading(str(match.lastgroup), first, first + match[0].count(" "), not _VAGUE.fullmatch(match[0]))
+        stop = first + match[0].count(" ")
+        # "On the 2nd" is a date, unless it goes on as "on the 2nd floor" does.
+        dated = passage.said[first - 1 : first + 1] == ["on", "the"] and passage.sorts[stop : stop + 1] in ("", *"f., ")
+        yield Reading(str(match.lastgroup), first, stop, dated or not _VAGUE.fullmatch(match[0]))
 
 
 @lru_cache(maxsize=32_768)

@@ -64,7 +64,8 @@ class Passage:
         if _LATIN.fullmatch(word):
             if len(word) == 1 and word not in "ai":
                 return "i"
-            return "f" if word in self.ordinary else standing(word)[0]
+            sort = standing(word)[0]
+            return "f" if sort != "c" and word in self.ordinary else sort
         if kind := kind_of(word):
             return " " if kind == "time" else "d" if self.quote(index, index + 1).isdecimal() else "s"
         if word.isascii() and word.isalnum():

@@ -12,16 +12,28 @@ NAME_LOCALES = ("en", "en_US", "en_GB", "en_IE", "en_IN", "en_NG", "en_PK", "es_
 
 # Words that hold a sentence together or keep a chat going, and so end a value.
 FUNCTION_WORDS = frozenset(
-    """a about actually after again all alright already also am an and another any anything are around as at awesome
-    be because been before being but by bye can cannot cant cool correct could did didnt do does doesnt don dont
-    during each else enough excellent fine for from get give go going gonna good goodbye got great had has have having
-    he hello help her here hey hi him his hmm how i id if ill im in instead into is isnt it its ive just kindly know
-    let lets like ll madam maybe me might mine more much must my need needs nice no nope not nothing now of oh ok okay
-    on only or other our out over perfect please pls plz prefer re really right she should sir so some something sorry
-    still sure tell than thank thanks thanku thankyou that thats the their them then there these they think this those
-    thx to too u until up ur us use ve very via wait wanna want wanted wants was we welcome well were what whats when
-    where which while who whom why will with without wont would wow ya yeah yep yes yet you your yours yup""".split()  # noqa: SIM905
+    """a about actually add after again all already alright also am an and another any anything are around as ask at
+    awesome be because been before being but by bye can cannot cant change check cool correct could did didnt do does
+    doesnt don dont during each else enough excellent find fine for from get give go going gonna good goodbye got great
+    had has have having he hello help her here hey hi him his hmm how i iam id if ill im in instead into is isnt it its
+    ive just kindly know let lets like ll look looking love madam make maybe me might mine more much must my myself
+    need needs nice no nope not nothing now of oh ok okay okey on only or other our out over perfect plan planning
+    please pls plz prefer re really right search see seems send she should sir so some something sorry sounds still
+    sure take tell than thank thanks thanku thankyou that thats the their them then there these they think this those
+    thx to too try u until up ur us use ve very via wait wanna want wanted wants was we welcome well were what whats
+    when where which while who whom why will wish with without wont works would wow ya yeah yep yes yet you your yours
+    yup""".split()  # noqa: SIM905
 )
+
+# Faker's lists have the capitals, and leave out many other well-known places.
+_PLACES = """Amsterdam Anaheim Atlanta Auckland Austin Baltimore Bangalore Barcelona Beijing Birmingham Boston
+    Brooklyn Calgary Cambridge Cape_Town Charlotte Chennai Chicago Cincinnati Cleveland Dallas Delhi
+    Denver Detroit Dubai Edinburgh England Florence Frankfurt Fresno Geneva Glasgow Goa Hamburg Houston
+    Hyderabad Indianapolis Istanbul Kolkata Kyoto Las_Vegas Leeds Liverpool Long_Beach Los_Angeles Lyon
+    Manchester Melbourne Memphis Miami Milan Minneapolis Montreal Mumbai Munich Nashville New_Orleans
+    New_York_City Oakland Orlando Osaka Oxford Philadelphia Phoenix Pittsburgh Portland Pune
+    Rio_de_Janeiro Sacramento Salt_Lake_City San_Antonio San_Diego San_Francisco San_Jose Scotland Seattle
+    Shanghai Sydney Tampa Toronto UK USA Vancouver Venice Wales Zurich"""
 
 Standing = Literal["function", "common", "name", "known", "rare"]
 
@@ -73,6 +85,7 @@ def _places() -> frozenset[str]:
             *(place[2] for place in _faker("geo").land_coords),
             *_faker("address.en_US").states,
             *_faker("address.en_IN").cities,
+            *_PLACES.split(),
         )
     )
 

@@ -22,7 +22,7 @@ from turnwise.storage.errors import BadInput, StaleSave
 from turnwise.storage.layers import LABELS, TURN_LAYERS, items_of, labels_of
 from turnwise.storage.names import Name, Rename, Without
 from turnwise.storage.records import DONTCARE, Dialog, Labeling, Labels, Turn, check_name, check_text, fold
-from turnwise.storage.schema import Match, SlotSpec, described_names
+from turnwise.storage.schema import Match, SlotSpec, described_names, parse_spelling
 
 GUIDELINE_CHARACTERS = 200_000
 # The kinds of name whose note, even an empty one, says that they were declared.
@@ -156,10 +156,11 @@ class SchemaEditor:
             raise BadInput(f"The match must be one of {', '.join(get_args(Match))}.")
         for text in (spec.kind, spec.column, spec.description, *spec.aliases):
             check_text(text, "A slot's description", limits.VALUE_CHARACTERS)
+        spec = replace(spec, kind=fold(spec.kind), spelling=parse_spelling(spec.spelling))
         with self._editing(name):
             ontology.enlist(self._database, name)
             values = ontology.stored_ontology(self._database).schema.slots[name.as_slot].values
-            ontology.put_spec(self._database, name.as_slot, replace(spec, kind=fold(spec.kind), values=values))
+            ontology.put_spec(self._database, name.as_slot, replace(spec, values=values))
 
     def plan_rename(self, old: Name, new: Name) -> Rename:
         """What renaming would be: a merge, if the new name is in use. It changes nothing."""

@@ -56,11 +56,12 @@ _ALTERED = (
     f"The exact labels are under the key '{native.RESERVED}', which other tools do not read"
 )
 
+_TIME = SlotSpec(kind="time", open=True, spelling="HH:MM")
 # The aliases are the names that the corpus's acts use for these slots.
 _SPECS = {
-    "leaveat": SlotSpec(kind="time", open=True, aliases=("leave",), column="leaveAt", match="at_least"),
-    "arriveby": SlotSpec(kind="time", open=True, aliases=("arrive",), column="arriveBy", match="at_most"),
-    "time": SlotSpec(kind="time", open=True),
+    "leaveat": replace(_TIME, aliases=("leave",), column="leaveAt", match="at_least"),
+    "arriveby": replace(_TIME, aliases=("arrive",), column="arriveBy", match="at_most"),
+    "time": _TIME,
     "people": SlotSpec(kind="number"),
     "stay": SlotSpec(kind="number"),
     "stars": SlotSpec(kind="number"),

@@ -126,11 +126,11 @@ def test_a_declared_relation_reaches_a_domain_that_is_not_under_discussion(rule,
 
 
 def test_a_declared_order_tells_two_times_apart():
-    start, end = Slot("room", "start"), Slot("room", "end")
-    for first, second in (start, end), (end, start):
+    tea, talk = Slot("room", "tea"), Slot("room", "talk")
+    for first, second in (tea, talk), (talk, tea):
         relation = {"rule": "at_most", "slots": [list(first), list(second)]}
         spec = SlotSpec(kind="time", values=("09:00", "11:00"))
-        ontology = Ontology(Schema({start: spec, end: spec}, relations=(relation,)))
+        ontology = Ontology(Schema({tea: spec, talk: spec}, relations=(relation,)))
         assert proposal(ontology, {}, "", "9 am, 11 am").states[0][0] == {first: "09:00", second: "11:00"}
 
 

@@ -3,7 +3,6 @@ import pytest
 from turnwise.engine.sdm.mentions.message import read
 from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.lexicon import Lexicon
-from turnwise.engine.text.phrases import phrases
 from turnwise.engine.text.signals import signals
 from turnwise.engine.text.words import words
 from turnwise.storage.records import Slot
@@ -15,33 +14,6 @@ SLOT = Slot("walk", "wish")
 def quoted(finder, text):
     found = words(text)
     return [(kind, text[found[a].start : found[b - 1].end]) for kind, a, b in finder([word.text for word in found])]
-
-
-@pytest.mark.parametrize(
-    ("kind", "phrase"),
-    [
-        ("date", "Friday next week"),
-        ("date", "the 21st of this month"),
-        ("date", "March 3rd"),
-        ("date", "the day after tomorrow"),
-        ("date", "March twenty-third"),
-        ("date", "2026-03-04"),
-        ("date", "下周三"),
-        ("date", "3月12号"),
-        ("time", "quarter past five in the evening"),
-        ("time", "7 o'clock"),
-        ("time", "下午三点半"),
-        ("amount", "$1,250"),
-        ("amount", "six hundred and ten pounds"),
-    ],
-)
-def test_a_phrase_is_found_whole(kind, phrase):
-    assert quoted(phrases, f"Say, {phrase}, then.") == [(kind, phrase)]
-
-
-@pytest.mark.parametrize("text", ["I may be late", "# @ & dollars", "2 of us", "marching on"])
-def test_other_words_are_no_phrase(text):
-    assert quoted(phrases, text) == []
 
 
 @pytest.mark.parametrize(

@@ -96,6 +96,7 @@ class SchemaActions:
                 column=request.text("column").strip(),
                 match=request.text("match"),  # type: ignore[arg-type]  # the store checks it
                 description=request.text("description").strip(),
+                spelling=request.text("spelling"),
             )
             self._service.describe_slot(request.actor, name, spec)
         else:

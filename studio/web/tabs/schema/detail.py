@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
+from turnwise.engine.text.typed import slots as typed
 from turnwise.storage.errors import BadInput
 from turnwise.storage.names import Name
 from turnwise.storage.plurals import count
 from turnwise.storage.records import DONTCARE
-from turnwise.storage.schema import SlotSpec
+from turnwise.storage.schema import SPELLINGS, SlotSpec
 from turnwise.studio.services.schema import SchemaService, SchemaSnapshot
 from turnwise.studio.web.tabs.schema.actions import decoded, encoded, params_for
 from turnwise.studio.web.ui.nodes import Node, node, note, notice, row, table
@@ -170,10 +171,16 @@ def _description_form(snapshot: SchemaSnapshot, name: Name) -> Node:
         spec = schema.slots.get(name.as_slot, SlotSpec())
         columns = (column for entity in snapshot.ontology.tables.get(name.domain or "", ()) for column in entity)
         takes = (("Learn from labels", ""), ("Allowed", "yes"), ("None", "no"))
+        spellings = (("Learn from labels", ""), *((f"{how} ({like})", how) for how, like in SPELLINGS.items()))
         fields = [
             suggestion_box(
-                "kind", "Kind", spec.kind, ("time", "number", *(each.kind for each in schema.slots.values()))
+                "kind",
+                "Kind",
+                spec.kind,
+                (*typed.KINDS, *(each.kind for each in schema.slots.values())),
+                placeholder=typed.kind_of_slot(name.slot or "", spec),
             ),
+            labeled("Spelling", menu("spelling", spellings, spec.spelling)),
             labeled("Other names, with commas", text_box("aliases", ", ".join(spec.aliases))),
             labeled("Unlisted values", menu("open", takes, {None: "", True: "yes", False: "no"}[spec.open])),
             suggestion_box("column", "Table column", spec.column, columns, placeholder=name.slot or ""),
