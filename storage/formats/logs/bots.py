@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from turnwise.storage.errors import BadInput
 from turnwise.storage.formats.logs import chats
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
-from turnwise.storage.formats.logs.records import Entry, Log, Record, RecordReader, decoded, list_at, text_at, value_at
+from turnwise.storage.formats.logs.records import (
+    Entry,
+    Log,
+    Record,
+    RecordReader,
+    by_plain_keys,
+    decoded,
+    kind_at,
+    list_at,
+    text_at,
+    value_at,
+)
 from turnwise.storage.jsontext import as_object
 
 # Copilot Studio numbers the roles.
@@ -17,39 +29,43 @@ _RASA_STATE = ("latest_message", "latest_action", "latest_action_name", "latest_
 
 
 def _is_activity(record: Record) -> bool:
-    return (
-        "type" in record
-        and isinstance(record.get("from"), dict)
-        and not record.keys().isdisjoint(("conversation", "channelId", "recipient"))
-    )
+    has_channel = bool(record.keys() & {"conversation", "channelId", "recipient"})
+    return has_channel and "type" in record and isinstance(record.get("from"), dict)
 
 
 def _bot_framework(log: Log) -> Iterator[Excerpt]:
     """A transcript is a list of activities, of which only those of the type "message" were said."""
     for record in log:
-        role, text = text_at(record, "from.role"), text_at(record, "text")
-        reason = Reason.EVENT if record.get("type") != "message" else None if text else Reason.ATTACHMENT
+        role, text = kind_at(record, "from.role"), text_at(record, "text")
+        reason = Reason.EVENT if kind_at(record, "type") != "message" else None if text else Reason.ATTACHMENT
         whole = record if reason != Reason.EVENT and (record.get("attachments") or record.get("value")) else None
         speaker = role or text_at(record, "from.name", "from.id")
-        message = Message(speaker, text, _ROLES.get(role.lower()), text_at(record, "timestamp"), reason, whole=whole)
+        message = Message(speaker, text, _ROLES.get(role), text_at(record, "timestamp"), reason, whole=whole)
         yield log.row(text_at(record, "conversation.id"), message, {"channelId": record.get("channelId")})
 
 
+def _rasa_event(record: Record) -> Any:
+    """The event in a row of the tracker store's table. A broker's record is the event itself."""
+    return decoded(row.get("data")) if "typename" in (row := by_plain_keys(record)) else record
+
+
 def _is_rasa(record: Record) -> bool:
-    event = value_at(record, "events.0") or (decoded(record.get("data")) if "type_name" in record else record)
-    is_event = isinstance(event, dict) and event.keys().isdisjoint(("role", "sender", "author", "from", "speaker"))
-    return (
-        is_event
-        and text_at(event, "event") in (*_RASA_SIDES, "action", "slot", "session_started")
-        and (not event.keys().isdisjoint(("timestamp", "text", "name")))
-    )
+    event = value_at(record, "events.0") or _rasa_event(record)
+    if kind_at(event, "event") not in (*_RASA_SIDES, "action", "slot", "sessionstarted"):
+        return False
+    return bool(event.keys() & {"timestamp", "text", "name"}) and not event.keys() & {
+        "role",
+        "sender",
+        "author",
+        "from",
+    }
 
 
 def _rasa(log: Log) -> Iterator[Excerpt]:
     """A tracker, a broker's events, or the tracker store's table. Intents and slots are predictions, not labels."""
 
     def message(event: Record) -> Message:
-        kind = text_at(event, "event")
+        kind = kind_at(event, "event")
         text = text_at(event, "text") if kind in _RASA_SIDES and event.get("text") != "/session_start" else ""
         return Message(kind, text, _RASA_SIDES.get(kind), text_at(event, "timestamp"), None if text else Reason.EVENT)
 
@@ -57,8 +73,8 @@ def _rasa(log: Log) -> Iterator[Excerpt]:
         if "events" in record:
             yield log.conversation(record, map(message, list_at(record, "events")), "events", *_RASA_STATE)
         else:
-            event = as_object(decoded(record.get("data")), '"data"') if "type_name" in record else record
-            yield log.row(text_at(record, "sender_id"), message(event))
+            event = as_object(_rasa_event(record), "an event")
+            yield log.row(text_at(by_plain_keys(record), "senderid"), message(event))
 
 
 def _is_chatgpt(record: Record) -> bool:
@@ -95,7 +111,8 @@ def _whisper(log: Log) -> Iterator[Excerpt]:
     for record in log:
         segments = list_at(record, "segments")
         messages = [
-            Message(text_at(each, "speaker", "words.0.speaker"), text_at(each, "text").strip()) for each in segments
+            Message(text_at(each, "speaker", "role", "words.0.speaker"), text_at(each, "text").strip())
+            for each in segments
         ]
         if messages and not any(message.speaker for message in messages):
             raise BadInput("its segments name no speakers, so the sides cannot be told apart. Diarize the recording.")

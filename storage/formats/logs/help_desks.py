@@ -6,67 +6,66 @@ from turnwise.storage.formats.logs.chats import roles_by_id
 from turnwise.storage.formats.logs.columns import YES
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason, html_text
-from turnwise.storage.formats.logs.records import Log, Record, RecordReader, list_at, text_at, value_at
+from turnwise.storage.formats.logs.records import Log, Record, RecordReader, kind_at, list_at, text_at, value_at
+from turnwise.storage.formats.logs.speakers import plain
+from turnwise.storage.jsontext import as_optional_list
 
-
-def _side(is_customer: bool) -> Side:
-    return "user" if is_customer else "agent"
+# Every help desk's own words for the two sides. Chatwoot's are its types of message.
+_SIDES: dict[str, Side] = {
+    **dict.fromkeys(("user", "lead", "contact", "enduser", "customer", "incoming"), "user"),
+    **dict.fromkeys(
+        ("admin", "bot", "team", "agent", "system", "custombot", "supervisor", "outgoing", "template"), "agent"
+    ),
+}
 
 
 def _is_intercom(record: Record) -> bool:
-    return "conversation_parts" in record or (
-        record.get("type") == "conversation" and bool(text_at(record, "source.author.type"))
-    )
+    has_opening = record.get("type") == "conversation" and value_at(record, "source.author") is not None
+    return has_opening or "conversation_parts" in record
 
 
 def _intercom(log: Log) -> Iterator[Excerpt]:
     """The opening message is the conversation's `source`. Any part may have a body, such as the one that closes it."""
 
     def message(part: Record) -> Message:
-        author, text = text_at(part, "author.type"), html_text(text_at(part, "body"))
-        reason = (
-            Reason.NOTE if "note" in text_at(part, "part_type") else Reason.UNSEEN if part.get("redacted") else None
-        )
-        if not text:
-            reason = Reason.ATTACHMENT if part.get("attachments") or "<img" in text_at(part, "body") else Reason.EVENT
-        side = _side(author in ("user", "lead", "contact")) if author else None
-        return Message(author, text, side, text_at(part, "created_at"), reason)
+        author, body, reason = kind_at(part, "author.type"), text_at(part, "body"), None
+        if not (text := html_text(body)):
+            reason = Reason.ATTACHMENT if part.get("attachments") or "<img" in body else Reason.EVENT
+        elif "note" in kind_at(part, "part_type"):
+            reason = Reason.NOTE
+        elif part.get("redacted"):
+            reason = Reason.UNSEEN
+        return Message(author, text, _SIDES.get(author), text_at(part, "created_at"), reason)
 
+    openings = ("source", "conversation_message")
     for record in log:
-        opening = [record[key] for key in ("source", "conversation_message") if isinstance(record.get(key), dict)]
         parts = list_at(record, "conversation_parts", "conversation_parts.conversation_parts")
-        parts = sorted(parts, key=lambda part: text_at(part, "created_at"))
-        yield log.conversation(
-            record, map(message, opening + parts), "source", "conversation_message", "conversation_parts"
-        )
+        parts.sort(key=lambda part: text_at(part, "created_at"))
+        parts[:0] = [record[key] for key in openings if isinstance(record.get(key), dict)]
+        yield log.conversation(record, map(message, parts), *openings, "conversation_parts")
 
 
 def _is_zendesk(record: Record) -> bool:
-    return value_at(record, "comments.0.author_id") is not None
+    comment = value_at(record, "comments.0")
+    return isinstance(comment, dict) and "author_id" in comment and comment.keys().isdisjoint(("role", "author"))
 
 
 def _zendesk(log: Log) -> Iterator[Excerpt]:
     """Comments have only their author's id. The requester and those in copy are customers, and the rest are agents."""
     for record in log:
         ticket = record["ticket"] | record if isinstance(record.get("ticket"), dict) else record
-        people = [ticket.get(key) for key in ("requester", "submitter", "assignee")] + list_at(ticket, "users")
-        roles = roles_by_id({"users": people + list_at(ticket, "collaborator")})
-        requester = text_at(ticket, "requester_id", "requester.id")
-        copied = [
-            each
-            for key in ("collaborator_ids", "email_cc_ids")
-            if isinstance(ticket.get(key), list)
-            for each in ticket[key]
-        ]
-        messages = []
+        people = [ticket.get("submitter"), *list_at(ticket, "users"), *list_at(ticket, "collaborator")]
+        copied = (
+            each for key in ("collaborator_ids", "email_cc_ids") for each in as_optional_list(ticket.get(key), key)
+        )
+        roles = dict.fromkeys(map(str, copied), "end-user") | roles_by_id({"users": people})
+        requester, messages = text_at(ticket, "requester_id", "requester.id"), []
         for comment in list_at(ticket, "comments"):
             author = text_at(comment, "author_id")
-            side = _side(author == requester or author in map(str, copied)) if requester else None
-            if author != requester and roles.get(author) in ("end-user", "agent", "admin"):
-                side = _side(roles[author] == "end-user")
+            role = "end-user" if author == requester else roles.get(author, "agent" if requester else "")
             text = html_text(text_at(comment, "html_body")) or text_at(comment, "body", "plain_body")
-            reason = Reason.NOTE if comment.get("public") is False else None
-            messages.append(Message(author, text, side, text_at(comment, "created_at"), reason))
+            reason = Reason.NOTE if kind_at(comment, "public") == "false" else None
+            messages.append(Message(author, text, _SIDES.get(plain(role)), text_at(comment, "created_at"), reason))
         yield log.conversation(ticket, messages, "comments", "ticket")
 
 
@@ -77,22 +76,20 @@ def _is_connect(record: Record) -> bool:
 
 def _connect(log: Log) -> Iterator[Excerpt]:
     """Every role but CUSTOMER answers the customer, SYSTEM being the bot. Contact Lens lists the roles apart."""
+    reasons = {"": None, "message": None, "attachment": Reason.ATTACHMENT}
     for record in log:
         roles, messages = roles_by_id(record), []
         for segment in list_at(record, "Transcript", "Segments"):
             item = segment["Transcript"] if isinstance(segment.get("Transcript"), dict) else segment
-            participant, kind = text_at(item, "ParticipantId"), text_at(item, "Type") or "MESSAGE"
-            role = text_at(item, "ParticipantRole") or roles.get(participant)
-            # An interactive message is JSON, whose title is the question.
-            paths = (
-                ("Content.data.content.title", "Content.action")
-                if "interactive" in text_at(item, "ContentType")
-                else ()
+            participant, text = text_at(item, "ParticipantId"), text_at(item, "Content")
+            role = text_at(item, "ParticipantRole") or roles.get(participant, participant)
+            if "interactive" in text_at(item, "ContentType"):
+                text = text_at(item, "Content.data.content.title", "Content.action", "Content")
+            time, reason = (
+                text_at(item, "AbsoluteTime", "BeginOffsetMillis"),
+                reasons.get(kind_at(item, "Type"), Reason.EVENT),
             )
-            reason = {"MESSAGE": None, "ATTACHMENT": Reason.ATTACHMENT}.get(kind, Reason.EVENT)
-            side = _side(role == "CUSTOMER") if role else None
-            text, time = text_at(item, *paths, "Content"), text_at(item, "AbsoluteTime", "BeginOffsetMillis")
-            messages.append(Message(role or participant, text, side, time, reason))
+            messages.append(Message(role, text, _SIDES.get(plain(role)), time, reason))
         yield log.conversation(record, messages, "Transcript", "Segments")
 
 
@@ -107,15 +104,15 @@ def _chatwoot(log: Log) -> Iterator[Excerpt]:
     kinds = {"0": "incoming", "1": "outgoing", "2": "activity", "3": "template"}
 
     def message(entry: Record) -> Message:
-        kind, text = kinds.get(kind := text_at(entry, "message_type"), kind), text_at(entry, "content")
+        kind, text = kinds.get(kind := kind_at(entry, "message_type"), kind), text_at(entry, "content")
         reason = Reason.ATTACHMENT if entry.get("attachments") and not text else None
         if kind == "activity" or entry.get("event", "message_created") != "message_created":
             reason = Reason.EVENT
-        elif YES.get(text_at(entry, "private").lower()):
+        elif YES.get(kind_at(entry, "private")):
             reason = Reason.NOTE
         elif value_at(entry, "content_attributes.deleted") or entry.get("status") == "failed":
             reason = Reason.UNSEEN
-        return Message(kind, text, _side(kind == "incoming"), text_at(entry, "created_at"), reason)
+        return Message(kind, text, _SIDES.get(kind), text_at(entry, "created_at"), reason)
 
     for record in log:
         if "message_type" in record:
@@ -126,27 +123,26 @@ def _chatwoot(log: Log) -> Iterator[Excerpt]:
 
 
 def _is_livechat(record: Record) -> bool:
-    return "users" in record and any(
-        value_at(record, path) is not None for path in ("thread.events", "threads.0.events")
-    )
+    return "users" in record and (value_at(record, "thread.events") or value_at(record, "threads.0.events")) is not None
 
 
 def _livechat(log: Log) -> Iterator[Excerpt]:
     """A chat is all that a customer ever wrote, and each of its threads is one conversation."""
-    kinds = {"message": None, "rich_message": None, "file": Reason.ATTACHMENT}
+    kinds = {"message": None, "richmessage": None, "file": Reason.ATTACHMENT}
     for record in log:
         roles = roles_by_id(record)
         for thread in list_at(record, "threads") or [record.get("thread", {})]:
             messages = []
             for event in list_at(thread, "events"):
-                role = roles.get(author := text_at(event, "author_id"))
+                role = roles.get(author := text_at(event, "author_id"), author)
                 cards = (text_at(card, key) for card in list_at(event, "elements") for key in ("title", "subtitle"))
                 text = text_at(event, "text", "name") or "\n".join(filter(None, cards))
-                is_whisper = text_at(event, "visibility", "recipients") == "agents"
-                reason = kinds.get(text_at(event, "type"), Reason.EVENT) or (Reason.NOTE if is_whisper else None)
-                side = _side(role == "customer") if role else None
+                is_whisper = kind_at(event, "visibility", "recipients") == "agents"
+                reason = kinds.get(kind_at(event, "type"), Reason.EVENT) or (Reason.NOTE if is_whisper else None)
                 whole = event if event.get("type") == "filled_form" else None
-                messages.append(Message(role or author, text, side, text_at(event, "created_at"), reason, whole=whole))
+                messages.append(
+                    Message(role, text, _SIDES.get(role), text_at(event, "created_at"), reason, whole=whole)
+                )
             meta = {"chat_id": record.get("id"), "users": record.get("users"), "tags": value_at(thread, "tags")}
             yield Excerpt(log.entry.place, text_at(thread, "id") or text_at(record, "id"), messages, meta)
 

@@ -9,13 +9,24 @@ from contextlib import closing
 from turnwise.storage.formats.logs.columns import YES
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
-from turnwise.storage.formats.logs.records import Log, Record, RecordReader, list_at, text_at, text_of, value_at
+from turnwise.storage.formats.logs.records import (
+    Log,
+    Record,
+    RecordReader,
+    by_plain_keys,
+    kind_at,
+    list_at,
+    text_at,
+    text_of,
+    value_at,
+)
 from turnwise.storage.formats.logs.speakers import plain
 
 _DIRECTIONS: dict[str, Side] = {"in": "user", "re": "user", "ou": "agent", "se": "agent"}
-_SLACK_SPEECH = ("", "bot_message", "me_message", "thread_broadcast", "file_share")
+_INBOUND: dict[bool | None, Side] = {True: "user", False: "agent"}
+_SLACK_SPEECH = ("", "botmessage", "memessage", "threadbroadcast", "fileshare")
 _SLACK_LINK = re.compile(r"<(?:[^<>|]*\|)?([^<>]*)>")
-_REPLY_TO = ("in_response_to_tweet_id", "in_reply_to_status_id_str", "in_reply_to_status_id", "in_reply_to_tweet_id")
+_REPLY_TO = ("inresponsetotweetid", "inreplytostatusidstr", "inreplytostatusid", "inreplytotweetid", "inreplytoid")
 # Each tweet with the one that starts its conversation. A second customer who joins a chain starts another.
 _CHAINS = """
     CREATE INDEX replies ON tweet (parent);
@@ -34,30 +45,24 @@ _CHAINS = """
 
 
 def _is_twilio(record: Record) -> bool:
-    return {"from", "to", "body", "direction"} <= set(map(plain, record))
+    keys = by_plain_keys(record).keys()
+    return keys >= {"from", "to", "direction"} and bool(keys & {"body", "text", "message"})
 
 
 def _twilio(log: Log) -> Iterator[Excerpt]:
     """The console's CSV and the API's JSON. A conversation is all that two numbers sent each other."""
-    for record in log:
-        cells = {plain(key): text_of(value) for key, value in record.items()}
-        direction, time = (
-            cells.get("direction", "").strip(),
-            text_at(cells, "datesent", "sentdate", "datecreated", "date", "timestamp"),
-        )
-        side = _DIRECTIONS.get(direction[:2].lower())
-        reason = Reason.UNSEEN if cells.get("status") in ("failed", "undelivered", "canceled") else None
-        numbers = [cells.get(key, "").strip() for key in (("from", "to") if side == "user" else ("to", "from"))]
-        message = Message(direction, cells.get("body", ""), side, time, reason)
-        yield log.row("", message, {"customer": numbers[0], "number": numbers[1]}, group=" ".join(sorted(numbers)))
+    for row in map(by_plain_keys, log):
+        direction, text = text_at(row, "direction").strip(), text_at(row, "body", "text", "message")
+        side = _DIRECTIONS.get(plain(direction)[:2])
+        time = text_at(row, "datesent", "sentdate", "datecreated", "date", "timestamp")
+        reason = Reason.UNSEEN if kind_at(row, "status") in ("failed", "undelivered", "canceled") else None
+        numbers = [text_at(row, key).strip() for key in (("from", "to") if side == "user" else ("to", "from"))]
+        meta = {"customer": numbers[0], "number": numbers[1]}
+        yield log.row("", Message(direction, text, side, time, reason), meta, group=" ".join(sorted(numbers)))
 
 
 def _is_slack(record: Record) -> bool:
-    return (
-        record.get("type") == "message"
-        and "ts" in record
-        and not record.keys().isdisjoint(("user", "subtype", "bot_id"))
-    )
+    return record.get("type") == "message" and "ts" in record and bool(record.keys() & {"user", "subtype", "bot_id"})
 
 
 def _slack(log: Log) -> Iterator[Excerpt]:
@@ -67,10 +72,9 @@ def _slack(log: Log) -> Iterator[Excerpt]:
         user = text_at(record, "user", "username", "bot_id")
         if name := text_at(record, "user_profile.real_name", "bot_profile.name"):
             names[user] = f"{name} ({user})"
-        text = html.unescape(
-            _SLACK_LINK.sub(r"\1", text_at(record, "text", "attachments.0.text", "attachments.0.fallback"))
-        )
-        reason = None if text_at(record, "subtype") in _SLACK_SPEECH else Reason.EVENT
+        text = text_at(record, "text", "attachments.0.text", "attachments.0.fallback")
+        text = html.unescape(_SLACK_LINK.sub(r"\1", text))
+        reason = None if kind_at(record, "subtype") in _SLACK_SPEECH else Reason.EVENT
         reason = Reason.ATTACHMENT if record.get("files") and not text else reason
         channel, thread = text_at(record, "channel") or log.source.folder, text_at(record, "thread_ts")
         message = Message(names.get(user, user), text, None, text_at(record, "ts"), reason)
@@ -100,30 +104,28 @@ def _telegram(log: Log) -> Iterator[Excerpt]:
 
 
 def _is_twitter(record: Record) -> bool:
-    return not record.keys().isdisjoint(_REPLY_TO) and not record.keys().isdisjoint(("text", "full_text"))
+    keys = by_plain_keys(record).keys()
+    return bool(keys & set(_REPLY_TO) and keys & {"text", "fulltext"})
 
 
 def _twitter(log: Log) -> Iterator[Excerpt]:
     """A conversation is a chain of replies, and has the id of its first tweet."""
 
     def tweet(record: Record) -> tuple[str, str, Message]:
+        row = by_plain_keys(record)
         # pandas writes an id as 2.0 in a column with gaps.
         name, parent = (
-            text_at(record, *keys).strip().removesuffix(".0") for keys in (("tweet_id", "id_str", "id"), _REPLY_TO)
+            re.sub(r"[.,]0$|\s", "", text_at(row, *keys)) for keys in (("tweetid", "idstr", "id"), _REPLY_TO)
         )
-        inbound = YES.get(text_at(record, "inbound").strip().lower())
-        side: Side | None = None if inbound is None else "user" if inbound else "agent"
-        text, author = (
-            html.unescape(text_at(record, "full_text", "text")),
-            text_at(record, "user.screen_name", "author_id"),
-        )
-        return name, parent, Message(author, text, side, text_at(record, "created_at"))
+        author, text = text_at(row, "user.screen_name", "authorid", "author"), text_at(row, "fulltext", "text")
+        side = _INBOUND.get(YES.get(kind_at(row, "inbound")))
+        return name, parent, Message(author, html.unescape(text), side, text_at(row, "createdat"))
 
-    tweets = (tweet(entry.record) for entry in log.entries() if entry.record)
-    links = (
-        (name, parent, None if (each.side or log.sides.named(each.speaker)) == "agent" else each.speaker)
-        for name, parent, each in tweets
-    )
+    def link(record: Record) -> tuple[str, str, str | None]:
+        name, parent, message = tweet(record)
+        return name, parent, None if (message.side or log.sides.named(message.speaker)) == "agent" else message.speaker
+
+    links = (link(entry.record) for entry in log.entries() if entry.record)
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.execute("CREATE TABLE tweet (id TEXT PRIMARY KEY, parent TEXT, customer TEXT)")
         database.executemany("INSERT OR IGNORE INTO tweet VALUES (?, ?, ?)", links)

@@ -23,7 +23,7 @@ from turnwise.storage.formats.io.sources import Source
 from turnwise.storage.formats.logs.columns import chat_id_key
 from turnwise.storage.formats.logs.layout import LogJob
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
-from turnwise.storage.formats.logs.speakers import SpeakerSides
+from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
 from turnwise.storage.jsontext import as_object, as_text, wrong
 
 Record = dict[str, Any]
@@ -195,6 +195,16 @@ def text_at(record: Any, *paths: str) -> str:
         if text := value if isinstance(value, str) else text_of(value):
             return text
     return ""
+
+
+def kind_at(record: Any, *paths: str) -> str:
+    """A code such as a message's type, without case or punctuation. pandas writes 1 as 1.0 in a column with gaps."""
+    return plain(text_at(record, *paths).removesuffix(".0"))
+
+
+def by_plain_keys(record: Record) -> Record:
+    """A row by its headers without case or punctuation, as a table's may have been retyped."""
+    return {plain(key): value for key, value in record.items()}
 
 
 def list_at(record: Any, *paths: str) -> list[Record]:

@@ -22,7 +22,7 @@ _SPOKEN = re.compile(
 # After a time that plainly starts a line, any name may follow, and a line with none is a notice.
 _ANY_NAME = r"(?:([^:：\"“]{1,60}?)[:：](?:\s|$))?"
 _TIMED = re.compile(rf"(?:{_BRACKETED}\s+(?:[-–|] )?|(?:(?:{_DAY})[,T]? ?)?{_CLOCK} [-–|] (?!\d\d?:)){_ANY_NAME}")
-_WHATSAPP = re.compile(rf"\[?{_DATE},? \D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]–-]{{0,16}}(?:\]| [-–]) {_ANY_NAME}")
+_WHATSAPP = re.compile(rf"\[?{_DATE},?\s\D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]–-]{{0,16}}(?:\]|\s[-–])\s{_ANY_NAME}")
 _HEADED = re.compile(
     rf"\[?(?P<name>[^\W\d_][\w .,'’()-]{{0,50}}?)\]?(?P<gap>\s+[-–|] |,?\s+)[\[(]?(?:{_STAMP})[\])]?:?\s*"
 )
