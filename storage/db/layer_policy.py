@@ -5,7 +5,7 @@ begins with raw logs wants all that make sense. The automatic choice only grows,
 layer hides none of the others.
 
 A dialog is labeled, and leaves the queue, once it has the main layer throughout. The main layer is the first that the
-project wants of state, intents, acts and dialog labels. The automatic choice prefers those that have names, so that a
+project wants of state, intents, acts and dialog labels. The automatic choice prefers those that are begun, so that a
 team that labels only reasons is not taken to say that every state is empty.
 """
 
@@ -41,7 +41,7 @@ def main_layer(database: Database) -> LabelLayer[Any]:
 
 
 def note_used(database: Database, layers: Iterable[str]) -> None:
-    """Add layers to the automatic choice. The caller holds the write lock."""
+    """Record layers that dialogs came labeled in. The caller holds the write lock."""
     used = set(database.document("layers", "used") or ())
     if not used >= (more := set(layers)):
         database.put_document("layers", "used", sorted(used | more))
@@ -67,12 +67,13 @@ class LayerPolicy:
         return tuple(layer.name for layer in LAYERS if layer.name in wanted)
 
     def main(self) -> LabelLayer[Any]:
-        candidates = self.chosen() or self.named() or self.wanted()
+        candidates = self.chosen() or self.begun() or self.wanted()
         return next(layer for name, layer in _BY_NAME.items() if name in candidates)
 
-    def named(self) -> set[str]:
-        """The layers that have any name in the schema."""
-        return {name for (name,) in self._database.execute(_NAMED)}
+    def begun(self) -> set[str]:
+        """The layers that have any name in the schema, or that dialogs came labeled in, if only with empty labels."""
+        named = {name for (name,) in self._database.execute(_NAMED)}
+        return named | set(self._database.document("layers", "used") or ())
 
     def choose(self, layers: Collection[str]) -> None:
         """Write the layers to the settings file. No label is touched. With none, the choice is automatic again."""
@@ -88,8 +89,10 @@ class LayerPolicy:
         database = self._database
         if not self._automatic() and (sample := list(self._dialogs.iterate(limit=SAMPLED))):
             has_answers = any(turn.system.strip() for dialog in sample for turn in dialog.turns)
+            sensible = [layer.name for layer in LAYERS if has_answers or layer is not ACTS]
             with database.writing():
-                note_used(database, (layer.name for layer in LAYERS if has_answers or layer is not ACTS))
+                database.put_document("layers", "raw", sensible)
+                database.bump("ontology")
         if self.main() is main_layer(database):
             return
         with database.writing():
@@ -105,4 +108,4 @@ class LayerPolicy:
             database.change(PairRow.delete().where(PairRow.second.is_null(), PairRow.dialog.in_(waiting)))
 
     def _automatic(self) -> set[str]:
-        return self.named() | guessed_layers(self._database) | set(self._database.document("layers", "used") or ())
+        return self.begun() | guessed_layers(self._database) | set(self._database.document("layers", "raw") or ())

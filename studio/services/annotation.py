@@ -299,7 +299,7 @@ class AnnotationService:
     def _is_given(self, layer: LabelLayer[Any], before: Dialog, sent: Dialog) -> bool:
         """In a layer that nobody has chosen or named anything in, "none here" would be a label that nobody gave."""
         policy = self._store.layers
-        is_begun = layer.name in policy.chosen() or layer.name in policy.named() or layer.is_used(before)
+        is_begun = layer.name in policy.chosen() or layer.name in policy.begun() or layer.is_used(before)
         return is_begun or any(map(layer.of, layer.holders(sent)))
 
     def _may_extend(self, actor: Actor) -> bool:
@@ -311,11 +311,11 @@ class AnnotationService:
 
     def _editor_task(self, actor: Actor, task: Task, generation: str, renames: list[int]) -> EditorTask:
         dialog, policy = task.stored.dialog, self._store.layers
-        layers, named = policy.wanted(), policy.named()
+        layers, begun = policy.wanted(), policy.begun()
         defined = self._store.model_ontology().schema.labels.keys()
         lacks_labels = LABELS.name in layers and (not dialog.labels or not defined <= dialog.checked_labels.keys())
         # In a layer with no names there is nothing to propose, unless an outside source has guessed some.
-        proposable = {policy.main().name, *named, *self._store.suggestions.layers()}.intersection(layers)
+        proposable = {policy.main().name, *begun, *self._store.suggestions.layers()}.intersection(layers)
         lacking = {layer.name for layer in TURN_LAYERS if not layer.is_complete(dialog)}
         lacking |= {LABELS.name} if lacks_labels else set()
         wants_proposals, proposals = bool(lacking & proposable) and not task.blind, []
@@ -333,7 +333,7 @@ class AnnotationService:
             second=task.second,
             may_give_back=task.second and actor.is_admin,
             layers=layers,
-            is_first=not named,
+            is_first=not begun,
             turns=messages.turns_json(dialog),
             labels=messages.dialog_labels_json(dialog),
             lacks_labels=lacks_labels,

@@ -18,6 +18,11 @@ def statuses(store):
         (request("a"), "state intents labels", "unlabeled"),
         (record("a", area="north"), "state acts", "labeled"),
         (request("a", "lost"), "labels", "labeled"),
+        (
+            {"id": "a", "labels": {"why": "x"}, "turns": [{"user": "Hi", "state": {}}, {"user": "So"}]},
+            "state labels",
+            "partial",
+        ),
         (request("a", "lost", "ask"), "intents labels", "labeled"),
         (
             {"id": "a", "turns": [{"user": "Hi", "state": {}}, {"user": "So", "intents": []}]},
