@@ -44,7 +44,7 @@ class NoEncoder(NotReady):
 class Tokens:
     """One text's tokens, without the special ones."""
 
-    vectors: np.ndarray  # [tokens, width]
+    vectors: np.ndarray  # [tokens, 4, width]: from layers spread over the encoder's depth, its output last
     offsets: np.ndarray  # [tokens, 2]: where each starts and ends, in characters
 
 

@@ -17,6 +17,7 @@ from safetensors import SafetensorError
 from turnwise.engine.budget import Budget
 from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
+from turnwise.engine.encoder.spans.tagger import SpanTagger
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.hypothesis_json import hypotheses_from_json, hypotheses_to_json
 from turnwise.storage.records import Dialog, TurnHypotheses
@@ -55,7 +56,7 @@ class Head(Protocol):
 
 
 # By the name of the head's folder. Each may use the time that those before it leave, so the slowest comes last.
-HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead}
+HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead, "spans": SpanTagger}
 
 
 class EncoderSource:
@@ -117,7 +118,7 @@ class EncoderSource:
             heads = {name: HEADS[name].load(folder / name) for name in description["heads"]}
             known = {key: [*map(hypotheses_from_json, turns)] for key, turns in description["out_of_fold"].items()}
             return cls(Encoder(description["encoder"]), heads, known)
-        except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
+        except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
             raise TurnwiseError(f"Cannot load the encoder's heads in {folder}: {error}. Train again.") from error
 
 

@@ -78,6 +78,8 @@ class Transformer:
         self._packs = self._model.config.model_type == "bert"
         if self._packs:
             self._model.set_attn_implementation(ATTENTION)
+        # Early layers know more of a word's own spelling, and late ones of its sentence.
+        self._spread = [self._model.config.num_hidden_layers * step // 3 for step in range(4)]
         self.width: int = self._model.config.hidden_size
         pooling = folder / "1_Pooling" / "config.json"
         self._pools_first = pooling.exists() and json.loads(pooling.read_bytes()).get("pooling_mode_cls_token")
@@ -85,17 +87,18 @@ class Transformer:
     def sentences(self, texts: Sequence[str]) -> np.ndarray:
         """A unit vector for each text, pooled over all its windows."""
         sums = torch.zeros(len(texts), self.width)
-        for batch, states in self._read(windows(self._tokenizer, texts)):
+        for batch, layers in self._read(windows(self._tokenizer, texts), [-1]):
+            states = layers[:, :, 0]
             pooled = states[:, 0] * states.shape[1] if self._pools_first else states.sum(dim=1)
             sums.index_add_(0, torch.tensor([window.text for window in batch]), pooled)
         return normalize(sums).numpy()
 
     def tokens(self, texts: Sequence[str]) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each text's token vectors and their offsets."""
+        """Each text's token vectors from four layers, the embeddings first and the output last, and their offsets."""
         cut = windows(self._tokenizer, texts)
         read = {
             id(window): rows[window.own].numpy()
-            for batch, states in self._read(cut)
+            for batch, states in self._read(cut, self._spread)
             for window, rows in zip(batch, states, strict=True)
         }
         vectors: list[list[np.ndarray]] = [[] for _ in texts]
@@ -108,22 +111,26 @@ class Transformer:
             for parts, places in zip(vectors, offsets, strict=True)
         ]
 
-    def _read(self, cut: Sequence[Window]) -> Iterator[tuple[list[Window], Tensor]]:
-        """Batches of windows of one length, with their states [windows, length, width]."""
+    def _read(self, cut: Sequence[Window], layers: Sequence[int]) -> Iterator[tuple[list[Window], Tensor]]:
+        """Batches of windows of one length, with their states [windows, length, layers, width]."""
         for row in _rows(sorted(cut, key=lambda window: len(window.ids))):
             batches = [list(alike) for _, alike in groupby(row, key=lambda window: len(window.ids))]
             ids = [torch.tensor([window.ids for window in batch]) for batch in batches]
-            states = self._run_packed(ids) if self._packs else [self._model(each).last_hidden_state for each in ids]
+            states = self._run_packed(ids, layers) if self._packs else [self._run(each, layers) for each in ids]
             yield from zip(batches, (each.float() for each in states), strict=True)
 
-    def _run_packed(self, batches: Sequence[Tensor]) -> list[Tensor]:
+    def _run(self, ids: Tensor, layers: Sequence[int], **inputs: Any) -> Tensor:
+        states = self._model(ids, output_hidden_states=True, **inputs).hidden_states
+        return torch.stack([states[layer] for layer in layers], dim=2)
+
+    def _run_packed(self, batches: Sequence[Tensor], layers: Sequence[int]) -> list[Tensor]:
         filler = -sum(batch.numel() for batch in batches) % ROW_STEP
         filled = [*batches, torch.zeros(1, filler, dtype=torch.long)] if filler else batches
         shapes = [batch.shape for batch in filled]
         ids = torch.cat([batch.flatten() for batch in filled])[None]
         positions = torch.cat([torch.arange(length).repeat(count) for count, length in shapes])[None]
-        output = self._model(ids, position_ids=positions, token_type_ids=torch.zeros_like(ids), shapes=shapes)
-        return _unpacked(output.last_hidden_state[0], shapes)[: len(batches)]
+        states = self._run(ids, layers, position_ids=positions, token_type_ids=torch.zeros_like(ids), shapes=shapes)
+        return _unpacked(states[0], shapes)[: len(batches)]
 
 
 def _rows(cut: Sequence[Window]) -> Iterator[list[Window]]:

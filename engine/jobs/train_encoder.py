@@ -21,8 +21,8 @@ from turnwise.storage.plurals import count
 from turnwise.storage.project import Project
 from turnwise.storage.vectors import VectorCache
 
-# The stages in order, each with the most that it may take of the time that is left. The tracker has the rest.
-FIT_SHARE, DECODE_SHARE = 0.6, 0.2
+# The stages in order, each with the most that it may take of the time that is left. Measuring has the rest.
+FIT_SHARE, DECODE_SHARE, TRACKER_SHARE = 0.5, 0.1, 0.95
 # These bound a run's time and memory in a project of any size.
 MOST_LABELED, MOST_UNLABELED, MOST_WEIGHED = 2_000, 1_000, 300
 
@@ -65,7 +65,9 @@ def train_encoder(
     with background_run(project, learner, listener, arguments.budget) as run:
         run.report("loading")
         cache, snapshot = VectorCache(project.path), Snapshot.take(project)
-        labeled = heapq.nsmallest(MOST_LABELED, snapshot.train, key=rank)
+        labeled = heapq.nsmallest(
+            MOST_LABELED, snapshot.train, key=lambda each: (not each.has_checked_labels, rank(each))
+        )
         unlabeled = heapq.nsmallest(MOST_UNLABELED, unlabeled_text(project), key=rank)
         texts = [turn.user for dialog in (*labeled, *unlabeled) for turn in dialog.turns]
         pretrained = choose_encoder(project.settings.encoder.model, texts)
@@ -95,7 +97,7 @@ def train_encoder(
             return rules.after_validation(serving, name, "better", {role.name: name, TRACKER: tracker})
 
         sources = {**run.checkpoints.serving().sources, role.name: name}
-        tracker = serve_new_tracker(project, run, sources, switch, run.budget, seed=seed)
+        tracker = serve_new_tracker(project, run, sources, switch, run.budget, seed=seed, fit_share=TRACKER_SHARE)
         hypotheses.drop_unused(project, run.checkpoints.serving())
         report = EncoderReport(name, (TRACKER, role.name), pretrained, tuple(source.heads), len(labeled), tracker)
         run.outcome = report.summary()

@@ -69,6 +69,7 @@ def serve_new_tracker(
     *,
     seed: int,
     warm_up: bool = False,
+    fit_share: float = FIT_SHARE,
 ) -> SdmReport:
     """Fit a tracker to the stored hypotheses of `sources`, serve it through `switch`, and then measure it."""
     learner, started, checkpoints = learner_for(TRACKER), time.monotonic(), run.checkpoints
@@ -80,14 +81,14 @@ def serve_new_tracker(
     hypotheses = {role: unbiased(project, sources[role], snapshot, ids) for role, ids in trained_on.items()}
     dialogs = [] if warm_up else snapshot.validation(set[str]().union(*trained_on.values()))
 
-    tracker = fit_tracker(snapshot, hypotheses, budget.share(FIT_SHARE) if dialogs else budget, seed=seed)
+    tracker = fit_tracker(snapshot, hypotheses, budget.share(fit_share) if dialogs else budget, seed=seed)
     manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up, sources=sources)
     name = write_tracker(run, tracker, manifest)
     checkpoints.update(lambda serving: switch(serving, name), run=run.id)
 
     alone = best = ValidationScore()
     if dialogs and budget.left:
-        run.report(f"measuring {learner.title}", FIT_SHARE)
+        run.report(f"measuring {learner.title}", fit_share)
         measured = measure(snapshot, dialogs, hypotheses, tracker, budget, seed=seed)
         alone, best = measured.alone, measured.best
         run.figures({learner.name: alone, BEST: best}, labeled=manifest.labeled)

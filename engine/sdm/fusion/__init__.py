@@ -12,13 +12,13 @@ from types import ModuleType
 from turnwise.engine.crf.model import Weights
 from turnwise.engine.sdm.context import SourceTurn, TurnContext
 from turnwise.engine.sdm.examples import TrainingExample
-from turnwise.engine.sdm.fusion import acts, guessed_slots, slots
-from turnwise.engine.sdm.fusion.weighing import HeldOutTurn, Q
+from turnwise.engine.sdm.fusion import acts, guessed_slots, slots, tagged_slots
+from turnwise.engine.sdm.fusion.weighing import ENCODER, HeldOutTurn, Q
 from turnwise.engine.sdm.inference import TurnPrediction
 from turnwise.engine.sdm.suggestions import Guess
 
 # Each has `fit` and `fuse`. A source's own differ in their features' names, so one mapping holds all of its weights.
-LAYERS = (slots, guessed_slots, acts)
+LAYERS = (slots, tagged_slots, guessed_slots, acts)
 
 
 def fuse(
@@ -27,7 +27,7 @@ def fuse(
     """The prediction after each source that has both weights and hypotheses for this turn."""
     for name, own in weights.items():
         if name in sources:
-            for layer in _layers(sources[name]):
+            for layer in _layers(name, sources[name]):
                 prediction = layer.fuse(prediction, context, sources[name], own)
     return prediction
 
@@ -43,14 +43,14 @@ def fit(turns: Sequence[tuple[TrainingExample, TurnPrediction]]) -> dict[str, We
         ]
         weights: dict[str, float] = {}
         for layer in LAYERS:
-            weights |= layer.fit(name, [turn for turn in so_far if layer in _layers(turn.source)])
+            weights |= layer.fit(name, [turn for turn in so_far if layer in _layers(name, turn.source)])
         if weights:
             fitted[name] = weights
     return fitted
 
 
-def _layers(source: SourceTurn) -> list[ModuleType]:
+def _layers(role: str, source: SourceTurn) -> list[ModuleType]:
     """Those that weigh what a source says of one turn."""
     if not isinstance(guess := source.hypotheses, Guess):
-        return [slots, acts]
+        return [tagged_slots if role == ENCODER else slots, acts]
     return [layer for name, layer in (("state", guessed_slots), ("acts", acts)) if name not in guess.silent]

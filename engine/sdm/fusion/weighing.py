@@ -11,6 +11,8 @@ from turnwise.engine.sdm.inference import TurnPrediction
 
 # VLS-GPT's q_φ. The prior was set for it, so it is the one source that counts before labels have shown that it helps.
 Q = "q"
+# The pretrained encoder, whose values are all spans of the user's message.
+ENCODER = "encoder"
 
 
 class HeldOutTurn(NamedTuple):

@@ -34,7 +34,7 @@ def test_vectors_are_those_of_the_model_run_plainly_on_each_text(name):
         states = plain_states(encoder.folder, text)
         assert cosines(sentence, states.mean(axis=0)) > 0.999
         assert np.linalg.norm(sentence) == pytest.approx(1, abs=0.002)
-        assert (cosines(tokens.vectors, states[1:-1]) > 0.99).all()
+        assert (cosines(tokens.vectors[:, -1], states[1:-1]) > 0.99).all()
         assert "".join(text[start:end] for start, end in tokens.offsets) == text.replace(" ", "")
 
 
