@@ -5,11 +5,12 @@ For such a slot, nothing may offer or say a value that is known only from anothe
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from turnwise.engine.text.entities import Entities
-from turnwise.engine.text.words import key_of
+from turnwise.engine.text.typed.finder import readings
+from turnwise.engine.text.words import key_of, words
 from turnwise.storage.records import DONTCARE, Dialog, Slot, fold
 from turnwise.storage.schema import Ontology, SlotSpec
 
@@ -21,10 +22,10 @@ MIN_COINCIDENCE = 0.04
 
 T = TypeVar("T", bound=Hashable)
 
-# An e-mail address, five digits or more in any grouping, or two capitalised words in mid-sentence.
-_IDENTIFIER = re.compile(
-    r"(?<![\w.+-])[\w.+-]+@[\w.-]*\w|\d(?:[ -]?\d){4,}|(?<=[\w,:] )[A-ZÀ-Þ][^\W\dA-Z]+ [A-ZÀ-Þ][^\W\dA-Z]+"
-)
+# Typed values that tell one customer from another, if they are long enough. A name needs two words.
+_IDENTIFYING = frozenset({"email", "phone", "digits", "code"})
+_NAMING = frozenset({"name", "title", "place"})
+MIN_IDENTIFIER_LENGTH = 5
 _CUSTOMER_FIELD = re.compile("customer|client|user|visitor|requester|contact|mail|phone|account", re.IGNORECASE)
 _FIELD_OF_MANY = re.compile("type|tier|plan|segment|status|lang|country|reason|agent", re.IGNORECASE)
 # An identifier in a larger share of the dialogs than this, such as the company's own name, identifies nobody.
@@ -131,6 +132,16 @@ def _messages(dialog: Dialog) -> frozenset[str]:
 
 
 def _identifiers(dialog: Dialog, private: Collection[Slot]) -> frozenset[str]:
-    said = (found for turn in dialog.turns for found in _IDENTIFIER.findall(turn.user))
+    said = (found for turn in dialog.turns for found in _identifying(turn.user))
     labeled = (value for slot, value in labeled_values(dialog) if slot in private)
     return frozenset(key_of(text).replace(" ", "") for text in (*said, *labeled, *customer_fields(dialog)))
+
+
+def _identifying(text: str) -> Iterator[str]:
+    found = words(text)
+    for kind, first, stop, sure in readings(text):
+        quote = text[found[first].start : found[stop - 1].end]
+        if len(quote) >= MIN_IDENTIFIER_LENGTH and (
+            kind in _IDENTIFYING or (kind in _NAMING and sure and " " in quote)
+        ):
+            yield quote
