@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from turnwise.engine.llm.endpoint import LlmError, Question, Refused, Unavailable, complete, most_tokens
 from turnwise.engine.llm.questions import Answer, Labeler, read_topic_name, topic_question
-from turnwise.storage.db.llm import Outdated, OverBudget
+from turnwise.storage.db.admin.llm import Outdated, OverBudget
 from turnwise.storage.db.store import Store
 from turnwise.storage.errors import NotReady, Remedy
 from turnwise.storage.records import Dialog, State, apply_changes

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from turnwise.engine.runtime.processes import Worker
-from turnwise.storage.db.llm import Outdated, OverBudget
+from turnwise.storage.db.admin.llm import Outdated, OverBudget
 from turnwise.storage.errors import Busy
 from turnwise.storage.project import Project
 from turnwise.storage.settings import LlmSettings

@@ -107,6 +107,8 @@ class Sdm:
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
         hypotheses = {**(hypotheses or {}), **suggestions.by_source(dialogs)}
         classification = Classification.fit(dialogs, ontology.schema, hypotheses)
+        # Each source costs the tracker some held-out fits, which one that guesses only reasons has no use for.
+        hypotheses = {role: own for role, own in hypotheses.items() if not suggestions.is_silent(own)}
         parameters = fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed)
         return cls(replace(parameters, spoken=spoken, classification=classification), lexicon)
 

@@ -58,6 +58,12 @@ def by_source(dialogs: Sequence[Dialog]) -> dict[str, dict[str, list[TurnHypothe
     return found
 
 
+def is_silent(by_dialog: Mapping[str, Sequence[TurnHypotheses]]) -> bool:
+    """Whether a source's hypotheses are all guesses that say nothing about states or acts."""
+    turns = (turn for own in by_dialog.values() for turn in own)
+    return all(isinstance(turn, Guess) and {"state", "acts"} <= set(turn.silent) for turn in turns)
+
+
 def _as_hypotheses(suggestion: Suggestion, changes: Changes) -> Guess:
     intents = None if suggestion.intents is None else dict.fromkeys(suggestion.intents, 1.0)
     labels = {name: {value: 1.0} for name, value in suggestion.labels.items()}

@@ -8,6 +8,7 @@ from turnwise.storage.db.admin.accounts import Accounts
 from turnwise.storage.db.admin.backups import Backups
 from turnwise.storage.db.admin.bulk import BulkLabels
 from turnwise.storage.db.admin.deletion import Deletions
+from turnwise.storage.db.admin.llm import LlmLedger
 from turnwise.storage.db.admin.schema_edits import SchemaEditor
 from turnwise.storage.db.admin.topic_edits import TopicEditor
 from turnwise.storage.db.admin.upgrade import promote_unknown_keys
@@ -18,7 +19,6 @@ from turnwise.storage.db.hypotheses import Hypotheses
 from turnwise.storage.db.imports import Imports
 from turnwise.storage.db.label_errors import LabelErrors
 from turnwise.storage.db.layer_policy import LayerPolicy
-from turnwise.storage.db.llm import LlmLedger
 from turnwise.storage.db.metrics import Metrics
 from turnwise.storage.db.ontology import EVERY_NAME, OntologyCache
 from turnwise.storage.db.overlap import OverlapPolicy, SecondAnnotations

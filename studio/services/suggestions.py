@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from turnwise.storage.db.llm import LlmUsage
+from turnwise.storage.db.admin.llm import LlmUsage
 from turnwise.storage.db.suggestions import SuggestionSource
 from turnwise.storage.errors import BadInput, TurnwiseError
 from turnwise.storage.project import Project

@@ -17,7 +17,7 @@ def test_uploaded_guesses_are_the_first_proposals_and_an_llm_shows_its_budget_an
         go_to(page, "Data")
         preview, view = page.locator("#tw-upload"), page.locator("#tw-guesses")
         page.locator("#tw-files input[type=file]").set_input_files(guesses)
-        preview.get_by_label("The files hold").select_option("Guesses made elsewhere")
+        preview.get_by_label("The files hold").select_option("Guesses")
         preview.get_by_label("Split").select_option("All train")
         preview.get_by_label("Name of their source").fill("<i>old bot</i>")
         preview.get_by_role("button", name="Import", exact=True).click()

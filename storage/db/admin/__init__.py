@@ -1,1 +1,1 @@
-"""What is done to a project as a whole: accounts, edits of the schema, bulk labels, deletion, backups and upgrades."""
+"""What concerns a project as a whole: accounts, schema edits, bulk labels, deletion, backups, upgrades and its LLM."""

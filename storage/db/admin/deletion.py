@@ -14,11 +14,11 @@ from typing import Any
 from peewee import chunked, fn
 
 from turnwise.storage.db import topics
+from turnwise.storage.db.admin.llm import forget_replies
 from turnwise.storage.db.admin.purge import purge_names, purge_values
 from turnwise.storage.db.connection import PAGE, Database, now
 from turnwise.storage.db.dialogs import shown
 from turnwise.storage.db.imports import import_lock, sweep
-from turnwise.storage.db.llm import forget_replies
 from turnwise.storage.db.runs import Retired, Superseded, read_retired, retire
 from turnwise.storage.db.search import purge_index
 from turnwise.storage.db.tables import (

@@ -36,7 +36,7 @@ class Layout:
     dates: str | None = None
     blank_lines: str | None = None
     # Whether proposals stand in for missing labels, which suits only a file that is read as guesses.
-    proposals: bool = False
+    proposals: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         for part, name in self.columns.items():

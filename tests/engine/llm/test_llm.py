@@ -13,7 +13,7 @@ from turnwise.engine.jobs import llm
 from turnwise.engine.jobs.llm import Guesser, TopicNamer, upcoming
 from turnwise.engine.jobs.topics import find_topics
 from turnwise.engine.runtime.model_runtime import ModelRuntime
-from turnwise.storage.db.llm import Outdated, OverBudget
+from turnwise.storage.db.admin.llm import Outdated, OverBudget
 from turnwise.storage.errors import BadInput, NotReady
 from turnwise.storage.importing import import_files
 from turnwise.storage.project import Project

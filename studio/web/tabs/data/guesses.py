@@ -60,7 +60,7 @@ def _sources(sources: list[SuggestionSource]) -> Node:
 
     about = note(
         "With no labels, guesses are the proposals. After that, a source counts as far as its labeled dialogs show "
-        "that it helps. To add one, upload a file and say that it holds guesses made elsewhere."
+        "that it helps. To add one, upload a file and say that it holds guesses."
     )
     columns = ("Source", "Guesses", "Dialogs", "Labeled", "")
     return card("Outside guesses", about, table(columns, map(source_row, sources)) if sources else None)

@@ -33,7 +33,7 @@ REFRESH_SECONDS = 1.0
 # Waiting this long lets a small import finish before the page is drawn again.
 WAIT_SECONDS = 0.5
 
-CONTENTS = {"dialogs": "Dialogs", "guesses": "Guesses made elsewhere", "tables": "Tables", "schema": "Schema"}
+CONTENTS = {"dialogs": "Dialogs", "guesses": "Guesses", "tables": "Tables", "schema": "Schema"}
 SPLITS = {"": "As the files say, else by id", "train": "All train", "dev": "All dev", "test": "All test"}
 SIDES = {"user": "User", "agent": "Agent", "ignore": "Not speech"}
 SHAPES = {"message": ("speaker", "text"), "turn": ("user", "agent")}
