@@ -12,12 +12,12 @@ import tempfile
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from statistics import fmean
 
 import turnwise
 from tests.conftest import CORPORA
 from tests.projects import write_dialogs
 from turnwise.storage.formats import read_dialogs
+from turnwise.storage.project import Project
 from turnwise.storage.records import apply_changes, changes_between
 
 DOMAINS = ("airline", "fastfood", "finance")
@@ -105,27 +105,33 @@ SOURCES = {
     **{way: (way, 0.1) for way in ("lasting", "plausible", "slots", "values", "turns")},
     "half": ("plausible", 0.5),
     "random": ("turns", 1.0),
-    "random-words": ("plausible", 1.0),
 }
 
 
-def measure(domain, source, args):
+def measure(domain, args):
+    """Each source's scores. They take turns in one project, so the encoder, which reads no guesses, is fitted once."""
     pool = list(islice(read_dialogs(CORPORA / "multidogo" / f"{domain}-pool.jsonl.zip"), args.labeled + 350))
     test = pool[-150:] if args.pool else list(read_dialogs(CORPORA / "multidogo" / f"{domain}-test.jsonl.zip"))
     dialogs = [replace(each, split="train") for each in pool[: args.labeled]]
     dialogs += [replace(each, split="test") for each in test]
     with tempfile.TemporaryDirectory() as scratch:
         folder, project = Path(scratch), Path(scratch) / "project"
-        imports = [(write_dialogs(folder / "labels.jsonl", dialogs), None)]
-        if SOURCES[source]:
-            way, share = SOURCES[source]
-            spoiler = Spoiler(pool, share, args.seed)
-            guesses = write_dialogs(folder / "guesses.jsonl", [spoiler.spoil(each, way) for each in dialogs])
-            imports.insert(args.order == "after", (guesses, source))
-        for file, name in imports:
-            turnwise.import_files(project, file, suggestions=name)
-        turnwise.train(project, model=args.model)
-        return turnwise.evaluate(project)
+        labels = write_dialogs(folder / "labels.jsonl", dialogs)
+        for number, source in enumerate(args.sources):
+            if args.order == "after":
+                turnwise.import_files(project, labels)
+            if SOURCES[source]:
+                way, share = SOURCES[source]
+                spoiler = Spoiler(pool, share, args.seed)
+                guesses = write_dialogs(folder / "guesses.jsonl", [spoiler.spoil(each, way) for each in dialogs])
+                turnwise.import_files(project, guesses, suggestions=source)
+            if args.order == "before":
+                turnwise.import_files(project, labels)
+            turnwise.train(project, model="sdm" if number else args.model)
+            yield source, turnwise.evaluate(project)
+            if SOURCES[source]:
+                with Project.open(project) as opened:
+                    opened.store.suggestions.remove(source)
 
 
 def main():
@@ -133,17 +139,15 @@ def main():
     parser.add_argument("sources", nargs="*", default=list(SOURCES))
     parser.add_argument("--model", choices=("sdm", "fast"), default="sdm")
     parser.add_argument("--labeled", type=int, default=20)
-    parser.add_argument("--order", choices=("before", "after"), default="after", help="of the guesses and the labels")
+    parser.add_argument("--order", choices=("before", "after"), default="after", help="the first source, to the labels")
     parser.add_argument("--domains", nargs="+", default=DOMAINS)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--pool", action="store_true")
     args = parser.parse_args()
-    print(f"{'':14}" + "".join(f"{figure:32}" for figure in FIGURES))
-    for source in args.sources:
-        reports = [measure(domain, source, args) for domain in args.domains]
-        columns = ([report.get(figure) or 0.0 for report in reports] for figure in FIGURES)
-        cells = (f"{fmean(column):.3f} ({' '.join(f'{each:.3f}' for each in column)})" for column in columns)
-        print(f"{source:14}" + "".join(f"{cell:32}" for cell in cells), flush=True)
+    print(f"{'':24}" + "".join(f"{figure:20}" for figure in FIGURES))
+    for domain in args.domains:
+        for source, report in measure(domain, args):
+            print(f"{domain:10}{source:14}" + "".join(f"{report[figure]:<20.3f}" for figure in FIGURES), flush=True)
 
 
 if __name__ == "__main__":
