@@ -33,7 +33,7 @@ MARKS = {
     **dict.fromkeys(("type", "kind", "messagetype", "parttype"), _NOTES),
     "visibility": _NOTES | {"private", "internal"},
 }
-_EVENTS = {"join", "joined", "leave", "left", "typing", "notice", "activity", "systemmessage", "systemevent"}
+_EVENTS = {"join", "joined", "leave", "left", "typing", "notice", "systemmessage", "systemevent"}
 
 
 class _Keys(NamedTuple):
@@ -108,7 +108,7 @@ def message_of(
     for key in keys.marks:
         mark = plain(text_of(record[key]))
         is_private = is_private or mark in MARKS[name_of(key)]
-        if mark in _EVENTS or (mark == "event" and not sides.knows(who)):
+        if mark in _EVENTS or (mark in ("event", "activity") and not sides.knows(who)):
             reason = Reason.EVENT
         elif key == "type" and "role" not in record and (mark == "reasoning" or "call_id" in record and _tool(record)):
             # OpenAI's Responses API lists such steps among the messages.

@@ -23,7 +23,7 @@ LISTS = (
 _RANKS = {name: rank for rank, name in enumerate(LISTS)}
 _CONTEXT = _RANKS["events"]
 # Where a conversation keeps its first message or its last answer apart from the others.
-_OPENINGS = ("source", "opening", "opening_message", "first_message", "initial_message")
+_OPENINGS = ("source", "opening", "opening_message", "first_message", "initial_message", "description_text")
 _ANSWERS = ("completion", "chosen", "preferred_output", "response", "output", "answer")
 _PARENTS = ("parent_message_uuid", "parentMessageId", "parent_message_id", "parentId", "parent_id", "parent")
 _MOST_MESSAGES = 100 * limits.TURNS
@@ -95,16 +95,17 @@ def read(log: Log) -> Iterator[Excerpt]:
         if paths[1:]:
             log.job.survey.headers = [f"{path}.{key}" for path in paths for key in _items(record, path)[0]]
             raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
-        items, used = _with_those_apart(record, paths[0])
+        # The fields beside a nested list describe its conversation too.
+        *holders, key = [paths[0]] if paths[0] in record else paths[0].split(".")
+        for holder in holders:
+            inner = as_object(decoded(record.get(holder)), f'"{holder}"')
+            record = inner | {name: value for name, value in record.items() if name not in (holder, key, *holders)}
+        items, used = _with_those_apart(record, key)
         excerpt = log.conversation(record, _messages(items, record, paths[0], log), *used)
-        for key, value in excerpt.meta.items():
-            others = [value] if isinstance(value, dict) and is_message(value) else value
-            if isinstance(others, list) and any(map(is_message, others[:3])):
-                log.job.survey.leave_out(Reason.OTHER_FIELD, log.entry.place, key, len(others))
-        if isinstance(outer := decoded(record.get(top := paths[0].partition(".")[0])), dict) and top != paths[0]:
-            excerpt.meta.update(
-                {f"{top}.{path}": value for path, value in fields(outer) if not f"{top}.{path}".startswith(paths[0])}
-            )
+        for name, value in excerpt.meta.items():
+            others = value if isinstance(value, list) else [value]
+            if any(map(is_message, others[:3])):
+                log.job.survey.leave_out(Reason.OTHER_FIELD, log.entry.place, name, len(others))
         yield excerpt if excerpt.id or log.entry.array else replace(excerpt, id=_key_as_id(log.entry.key))
 
 
@@ -126,23 +127,24 @@ def _items(record: Record, path: str) -> list[Any]:
     return as_messages(value_at(record, path) if path else record) or []
 
 
-def _with_those_apart(record: Record, path: str) -> tuple[list[Any], list[str]]:
+def _with_those_apart(record: Record, key: str) -> tuple[list[Any], list[str]]:
     """The list with the opening and the answer that stand outside it, and the record's keys that this used."""
-    items = _items(record, path)
-    used = [path.partition(".")[0]] if path else [key for key in record if isinstance(record[key], list)]
+    items, used = _items(record, key), [key] if key else [name for name in record if isinstance(record[name], list)]
     if record.keys().isdisjoint(_OPENINGS + _ANSWERS):
         return items, used
-    for key in (key for key in _OPENINGS if key in record and is_message(record[key]) and record[key] not in items[:1]):
-        items, used = [record[key], *items], [*used, key]
-    for key in (key for key in _ANSWERS if key in record and key not in used and items):
-        answer = value_at(record[key], "choices.0.message") or decoded(record[key])
-        is_asked = isinstance(items[-1], dict) and usual_side(text_at(items[-1], "role", "from")) == "user"
-        if isinstance(answer, str) and is_asked:
-            answer = {"role": "assistant", "content": answer}
-        if (rest := [answer] if is_message(answer) else answer) and isinstance(rest, list) and is_message(rest[0]):
-            # Some sets repeat the conversation, or only its last answer.
-            is_again = rest[: len(items)] == items or (path != "prompt" and not is_asked)
-            return (max(items, rest, key=len) if is_again else items + rest), [*used, key]
+    for name in filter(record.get, _OPENINGS):
+        # Freshdesk's tickets have the customer's first words as their description.
+        opening = {"role": "user", "content": record[name]} if name == "description_text" else record[name]
+        if is_message(opening) and opening not in items[:1]:
+            items, used = [opening, *items], [*used, name]
+    last = usual_side(text_at(items[-1], "role", "from")) if items else "agent"
+    for name in (name for name in _ANSWERS if record.get(name) and name not in used):
+        answer = value_at(record[name], "choices.0.message") or decoded(record[name])
+        answer = {"role": "assistant", "content": answer} if isinstance(answer, str) and last == "user" else answer
+        rest = answer if isinstance(answer, list) else [answer]
+        is_repeat = rest[: len(items)] == items
+        if any(map(is_message, rest)) and (is_repeat or last != "agent" or key == "prompt"):
+            return rest if is_repeat else items + rest, [*used, name]
     return items, used
 
 

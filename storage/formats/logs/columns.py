@@ -217,7 +217,7 @@ class Chooser:
         named = (header for header in self.cells if name_of(header) in names and header not in (*self.taken, *given))
         # A column of JSON objects stands for the paths into it.
         return [
-            header for header in named if not self.cells[header] or any(cell[:1] != "{" for cell in self.cells[header])
+            header for header in named if not self.cells[header] or any(cell[:2] != '{"' for cell in self.cells[header])
         ]
 
     def filled(self, names: Collection[str]) -> list[str]:

@@ -26,6 +26,7 @@ _WHATSAPP = re.compile(rf"\[?{_DATE},?\s\D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\
 _HEADED = re.compile(
     rf"\[?(?P<name>[^\W\d_][\w .,'’()-]{{0,50}}?)\]?(?P<gap>\s+[-–|] |,?\s+)[\[(]?(?:{_STAMP})[\])]?:?\s*"
 )
+_TIME_FIRST = re.compile(rf"^({_STAMP})\s+([^:]+)$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SLASH = re.compile(r" / (?=(\w{1,20}): )")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
@@ -101,18 +102,21 @@ def _typed(numbered: Numbered) -> Iterator[Line]:
 def _whatsapp(numbered: Numbered) -> Iterator[Line]:
     """Each entry starts with a date and a time, in the phone's language. iPhones mark their own words with U+200E."""
     for number, whole in numbered:
-        if entry := _WHATSAPP.match(whole.lstrip(_DIRECTION_MARKS)):
+        line = _line(number, whole)
+        if usual_side(line.label) and _WHATSAPP.match(whole) and line.text[:1] != "\u200e":
+            yield line
+        elif entry := _WHATSAPP.match(whole.lstrip(_DIRECTION_MARKS)):
             name, text = (entry[1] or "").strip(_DIRECTION_MARKS + " "), entry.string[entry.end() :]
             yield Line(number, whole, name if name and text[:1] != "\u200e" else NOTICE, text, True)
         else:
-            yield line if is_field((line := _line(number, whole)).label) else Line(number, whole)
+            yield line if is_field(line.label) else Line(number, whole)
 
 
 def _headed(numbered: Numbered) -> Iterator[Line]:
     """A name and a time on one line and the words below, as meeting recorders write them."""
     is_head = False
     for number, whole in numbered:
-        head = None if is_head else _HEADED.fullmatch(whole)
+        head = None if is_head else _HEADED.fullmatch(_TIME_FIRST.sub(r"\2 \1", whole))
         is_head = bool(head and (head["gap"] != " " or head["name"].istitle() or usual_side(head["name"])))
         if head and is_head and not is_field(head["name"]):
             yield Line(number, whole, head["name"], "", True)

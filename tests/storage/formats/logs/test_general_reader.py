@@ -45,6 +45,13 @@ SHAPES = {
     "opening apart": lines({"id": 7, "first_message": ASKED, "messages": [ANSWERED]}),
     "answer apart": lines({"id": 7, "messages": [ASKED], "response": {"choices": [{"message": ANSWERED}]}}),
     "answer as text": lines({"id": 7, "prompt": [ASKED], "chosen": "b", "rejected": "c"}),
+    "answer after a tool": lines(
+        {"id": 7, "input": [ASKED, {"type": "function_call", "call_id": "1"}], "output": [ANSWERED]}
+    ),
+    "a ticket's description": lines(
+        {"id": 7, "description_text": "a", "conversations": [{"body_text": "b", "incoming": False}]}
+    ),
+    "the id beside a nested list": lines({"conversation": {"id": 7, "messages": BOTH}}),
     "answer twice": lines({"id": 7, "messages": BOTH, "chosen": BOTH}),
     "preference": lines(
         {"id": 7, "input": {"messages": [ASKED]}, "preferred_output": [ANSWERED], "non_preferred_output": [ASKED]}

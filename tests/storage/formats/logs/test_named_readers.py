@@ -155,7 +155,9 @@ def test_whatsapp_has_any_clock_and_any_name(read, stamp, name):
     assert read(content, speakers={"*": "user"}) == [[("a\nCustomer: pasted\n\nend", "b\nc")]]
 
 
-@pytest.mark.parametrize("head", ["{}  0:02", "{} (00:00:02)", "{} - 10:02 AM", "[{}] 10:00:02", "{} 0:02"])
+@pytest.mark.parametrize(
+    "head", ["{}  0:02", "{} (00:00:02)", "{} - 10:02 AM", "[{}] 10:00:02", "{} 0:02", "00:00:02 {}"]
+)
 def test_a_name_and_a_time_may_stand_above_the_words(read, head):
     said = [("Dana Brook", "When?"), ("Customer", "At 7:30\nor about 9:15"), ("Dana Brook", "Address: 5 High St")]
     content = "\n".join(f"{head.format(name)}\n{text}\n" for name, text in said)

@@ -24,6 +24,7 @@ SAVED = {
     "banners": f"=== Chat 1 ===\n{ONE}=== Chat 2 ===\n{OTHER}",
     "times first": each_line("[Mar 1 09:00] {}: {}"),
     "bare times": each_line("01/03/2026, 9:00 am - {}: {}"),
+    "dates and markdown": each_line("[2026-03-01 09:00:00] **{}:** {}"),
     "times after": each_line("{} (09:00:05): {}"),
     "markdown": each_line("**{}:** {}"),
     "colours": each_line("\x1b[1;32m{}:\x1b[0m {}"),
