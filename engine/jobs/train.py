@@ -12,7 +12,7 @@ import psutil
 
 from turnwise.engine.encoder.embedding import NoEncoder
 from turnwise.engine.jobs.runs import Listener, TrainingArguments
-from turnwise.engine.jobs.splits import require_labels
+from turnwise.engine.jobs.splits import has_training_labels, require_labels
 from turnwise.engine.jobs.train_encoder import EncoderReport
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
@@ -93,6 +93,11 @@ def train(
     They divide the budget in the ratio of their scheduled minutes. Unless the encoder was asked for by name, the others
     train even if its pretrained weights are not to be had.
     """
+    if model == FAST and not has_training_labels(project) and project.store.model_ontology().schema.slots:
+        logging.getLogger("turnwise").warning(
+            "There are no labels to train on yet. Proposals need no training: they come from the schema and tables."
+        )
+        return TrainingReport(None, {})
     require_labels(project)
     learners, budget, seed = _background(model), arguments.budget, arguments.seed or 0
     if any(not learner.is_fast for learner in learners):

@@ -61,8 +61,10 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
         press("Add value")
         expect(tab.get_by_role("cell", name="北")).to_be_visible()
         tab.get_by_label("Description").fill("Part of town")
+        tab.get_by_label("Spelling").select_option(label="HH:MM (16:00)")
         press("Save description")
         expect(tab).to_contain_text("Saved the description")
+        assert store.ontology().schema.slots[Slot("酒店", "区域")].spelling == "HH:MM"
 
         press("Guidelines")
         tab.get_by_label("Guidelines, shown").fill(f"One\n{MARKUP}")
@@ -80,4 +82,4 @@ def test_an_admin_reshapes_the_schema_and_writes_guidelines(page, tmp_path):
         with page.expect_download() as download:
             tab.get_by_role("link", name="Download schema").click()
         slots = json.loads(download.value.path().read_bytes())["domains"]["酒店"]["slots"]
-        assert slots == {"区域": {"values": ["北"], "description": "Part of town"}}
+        assert slots == {"区域": {"values": ["北"], "description": "Part of town", "spelling": "HH:MM"}}

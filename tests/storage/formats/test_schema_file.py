@@ -29,9 +29,12 @@ def test_every_field_is_read(read):
         "aliases": ["go"],
         "column": "At",
         "match": "at_least",
+        "spelling": "hh:mm",
     }
     schema = read(slot(spec) | {"format": 1, "acts": {"ask": {"role": "request"}}, "relations": [{"k": 1}]})
-    assert schema.slots == {Slot("bus", "leave"): SlotSpec("time", ("9", "noon"), True, ("go",), "At", "at_least")}
+    assert schema.slots == {
+        Slot("bus", "leave"): SlotSpec("time", ("9", "noon"), True, ("go",), "At", "at_least", "", "HH:MM")
+    }
     assert (schema.roles, schema.relations) == ({"ask": "request"}, ({"k": 1},))
 
 
@@ -48,6 +51,7 @@ def test_a_misspelled_key_is_pointed_out(read):
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
+        (slot({"spelling": "24h"}), "slot 'leave': \"spelling\" must be one of"),
         (slot({"match": "near"}), "slot 'leave': \"match\" must be one of"),
         (slot({"open": "yes"}), "true or false"),
         (slot({"values": "a"}), "must be a list"),
