@@ -25,6 +25,7 @@ from turnwise.storage.formats.entity_tables import read_tables
 from turnwise.storage.formats.logs.assembly import ROUNDED
 from turnwise.storage.formats.logs.layout import Layout, Survey
 from turnwise.storage.formats.registry import read_any_schema
+from turnwise.storage.layers import STATE
 from turnwise.storage.plurals import count
 from turnwise.storage.project import DATABASE, Project, make_folder
 from turnwise.storage.records import Dialog, Split
@@ -344,7 +345,7 @@ def preview_dialogs(store: Store, paths: Sequence[Path], layout: Layout) -> Prev
     try:
         for place, dialog in _with_original_ids(read, store, found):
             dialogs += 1
-            labeled += dialog.labeled
+            labeled += dialog.labeled if STATE.is_used(dialog) else dialog.has_labels
             deadline = deadline or time.monotonic() + SECONDS
             if seen.setdefault(dialog.id, (place, words := digest(dialog.turns)))[1] != words:
                 raise id_clash(place, dialog.id)

@@ -114,6 +114,7 @@ def _read_corpora(
         for count, (place, dialog) in enumerate(read(list(run), list(readers))):
             if not count:
                 _note_unread_answers(place, dialog, job.notes)
+                _note_other_shapes(place, dialog, job.notes)
             if not count % _DIALOGS_A_REPORT:
                 job.tell("Importing", None)
             domains.update(schema_guided.services(dialog) if reader.bundled else ())
@@ -203,6 +204,14 @@ def _note_unread_answers(place: str, dialog: Dialog, notes: list[str]) -> None:
     answers = (key for key in keys if usual_side(key) == "agent" or key in ("response", "answer", "reply"))
     if not any(turn.system for turn in dialog.turns) and (key := next(answers, None)):
         notes.append(f'{place}: its turns have no "system", so the agent is silent. If "{key}" is that, rename it.')
+
+
+def _note_other_shapes(place: str, dialog: Dialog, notes: list[str]) -> None:
+    """Add a note if "intents" or "labels" have a shape that is no label, and so are kept as unknown keys."""
+    if any(turn.extra.get("intents") is not None for turn in dialog.turns):
+        notes.append(f'{place}: "intents" is kept, but as no label. A label is a list of names, such as ["book"].')
+    if dialog.extra.get("labels") is not None:
+        notes.append(f'{place}: "labels" is kept, but as no label. Each must be one text, as in {{"reason": "late"}}.')
 
 
 def drop_labels(dialog: Dialog) -> Dialog:

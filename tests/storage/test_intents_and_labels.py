@@ -1,5 +1,6 @@
 """Intents and dialog labels in files, revisions, the schema and searches."""
 
+import io
 import json
 import random
 
@@ -12,6 +13,7 @@ from turnwise.storage import limits
 from turnwise.storage.db.label_errors import Suspect
 from turnwise.storage.db.search import Filter
 from turnwise.storage.errors import BadInput
+from turnwise.storage.exporting import export
 from turnwise.storage.formats.native import dialog_from_json, dialog_to_json
 from turnwise.storage.formats.native_quick import quick_dialog
 from turnwise.storage.formats.schema_file import read_schema, write_schema
@@ -77,6 +79,16 @@ def test_an_export_imports_as_the_same_labels_with_their_authors_and_bulk_marks(
         import_files(copy, [file])
         assert list(copy.store.dialogs.iterate()) == list(store.dialogs.iterate())
         assert [each.id for each in copy.store.dialogs.iterate(checked=True)] == ["a", "b", "c"]
+
+
+def test_an_import_says_that_another_shape_is_no_label_and_an_export_that_a_label_took_its_key(project, store, add):
+    odd = {"id": "a", "labels": {"stars": 5}, "turns": [{"user": "Hi", "intents": "greet"}]}
+    assert ["is kept, but as no label" in note for note in add(odd).notes] == [True, True]
+    save(store, "a", {"reason": "lost"}, "ask")
+    [note] = export(project, "jsonl", stream := io.StringIO()).notes
+    written = json.loads(stream.getvalue())
+    assert (written["labels"], written["turns"][0]["intents"]) == ({"reason": "lost"}, ["ask"])
+    assert "another shape" in note
 
 
 def test_a_sheet_may_give_a_label_on_any_row_but_not_two_values_and_free_text_is_no_label(project, store, tmp_path):
