@@ -12,7 +12,7 @@ from functools import partial
 from itertools import combinations
 
 from turnwise.engine.crf.belief_propagation import Floats
-from turnwise.engine.crf.model import Examples, Feature, Node, Pair, Weights, infer, scores, train
+from turnwise.engine.crf.model import Examples, Feature, Node, Pair, Weights, infer, logit, scores, train
 from turnwise.engine.sdm.candidates import EMPTY, identity
 from turnwise.engine.sdm.context import SourceTurn, TurnContext
 from turnwise.engine.sdm.fusion.weighing import HeldOutTurn
@@ -28,9 +28,9 @@ PRIOR: Weights = {
     "unseen tracker": 1.0,
     "unseen": -0.5,
     "rival spans": -2.0,
-    "tagged turn": 0.0,  # added to the log-odds of the turn's confidence
 }
-L2, TURN_L2 = 10.0, 30.0
+TURN_PRIOR: Weights = {"tagged turn": 0.0, "tagged turn claim": 1.1}
+L2, TURN_L2 = 10.0, 5.0
 # Neither model's log-odds count below this.
 LOWEST = -7.0
 # A slot that fewer dialogs have set is rare.
@@ -54,7 +54,9 @@ def fuse(prediction: TurnPrediction, context: TurnContext, source: SourceTurn, w
     relate = partial(_rivals, choices, context)
     field = infer([scores(choice.node, weights) for choice in choices.values()], weights, relate)
     fused = TurnPrediction.of({slot: choice.values for slot, choice in choices.items()}, field, prediction.acts)
-    return replace(prediction, slots=fused.slots, joint=fused.joint, shift=weights.get("tagged turn", 0.0))
+    fused = replace(prediction, slots=fused.slots, joint=fused.joint, shift=0.0)
+    claim = logit(decide(fused, context.last.state, "").turn_confidence, margin=FLOOR)
+    return replace(fused, shift=float(scores([_claim_features(claim)], weights)[0]) - claim)
 
 
 def fit(name: str, turns: Sequence[HeldOutTurn]) -> Weights:
@@ -66,17 +68,20 @@ def fit(name: str, turns: Sequence[HeldOutTurn]) -> Weights:
         nodes = [choice.node for choice in choices.values()]
         alone = infer([scores(node, PRIOR) for node in nodes], PRIOR).marginals
         data.relate(data.add(nodes, truths), _rivals(choices, example.context, alone))
-    weights = train(data, PRIOR, l1=0.0, l2=L2)
-    gain, slope, curvature = 0.0, 0.0, TURN_L2
+    weights, gain, claims = train(data, PRIOR, l1=0.0, l2=L2), 0.0, Examples()
     for example, prediction, source in turns:
-        state, fused = example.outcome.state, fuse(prediction, example.context, source, weights)
-        gain += _expected_edits(prediction.slots, example.context, state)
-        gain -= _expected_edits(fused.slots, example.context, state)
-        # One Newton step on the log-odds that a turn needs no edit, which also counts the errors that no node sees.
-        proposal = decide(fused, example.context.last.state, "")
-        slope += (not changes_between(proposal.state, state)) - proposal.turn_confidence
-        curvature += proposal.turn_confidence * (1 - proposal.turn_confidence)
-    return {**weights, "tagged turn": weights.get("tagged turn", 0.0) + slope / curvature} if gain > 0 else {}
+        context, state = example.context, example.outcome.state
+        fused = fuse(prediction, context, source, weights)
+        gain += _expected_edits(prediction.slots, context, state) - _expected_edits(fused.slots, context, state)
+        proposal = decide(replace(fused, shift=0.0), context.last.state, "")
+        claim = _claim_features(logit(proposal.turn_confidence, margin=FLOOR))
+        claims.add([[[], claim]], [int(not changes_between(proposal.state, state))])
+    return weights | train(claims, TURN_PRIOR, l1=0.0, l2=TURN_L2) if gain > 0 else {}
+
+
+def _claim_features(claim: float) -> list[Feature]:
+    """Platt scaling of the log-odds that a turn needs no edit, since its slots' errors are not independent."""
+    return ["tagged turn", ("tagged turn claim", claim)]
 
 
 def _row_of(value: str, values: Sequence[str]) -> int:
