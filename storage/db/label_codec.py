@@ -43,6 +43,8 @@ from turnwise.storage.records import (
 from turnwise.storage.translation import translate_proposal
 
 FORMAT = 2
+# The paths in a revision's labels that say nothing of its turns' labels.
+DIALOG_KEYS = ("$.format", "$.turns", "$.labels", "$.stamp", "$.bulk")
 
 Kind = type[Subject]
 StoredItem = tuple[int, str]

@@ -7,10 +7,12 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from peewee import fn
+
 from turnwise.storage.db import tags
 from turnwise.storage.db.connection import Database, checksum, now
 from turnwise.storage.db.dialogs import Dialogs, StoredDialog, shown
-from turnwise.storage.db.label_codec import LabelCodec
+from turnwise.storage.db.label_codec import DIALOG_KEYS, LabelCodec
 from turnwise.storage.db.layer_policy import LayerPolicy, main_layer
 from turnwise.storage.db.overlap import AWAITS_SECOND, EDITS, OverlapPolicy, unsettled
 from turnwise.storage.db.tables import DialogRow, LeaseRow, Listed, PairRow, RevisionRow, SettlementRow
@@ -40,6 +42,7 @@ class Revision(Labeling):
     time: str
     seconds: float | None
     blind: bool
+    is_first: bool  # whether the turns had no labels before it, though the dialog itself may have had
     proposals: tuple[Proposal | None, ...]  # what each turn showed, without its alternatives
 
     def differences_from(self, current: Labeled) -> list[Difference]:
@@ -254,16 +257,15 @@ class Revisions:
     def where(self, *conditions: Any, limit: int | None = None) -> list[Revision]:
         row = RevisionRow
         columns = (row.id, row.parent, DialogRow.name, DialogRow.split, row.kind, row.author, row.time, row.seconds)
-        query = row.select(*columns, row.blind, row.labels, row.checksum, row.proposals)
+        query = row.select(*columns, row.blind, _follows_turn_labels(), row.labels, row.checksum, row.proposals)
         query = query.join(DialogRow, on=DialogRow.id == row.dialog)
         rows = self._database.rows(query.where(*conditions).order_by(row.id.desc()).limit(limit))
         if not rows:
             return []
         codec = LabelCodec(self._database)
         revisions = []
-        for number, parent, name, split, kind, author, time, seconds, blind, written, expected, offered in reversed(
-            rows
-        ):
+        for number, parent, name, split, kind, author, time, seconds, blind, *rest in reversed(rows):
+            is_later, written, expected, offered = rest
             if checksum(written) != expected:
                 raise self._database.damaged(f"a revision of the dialog {name!r} has changed")
             labeling = codec.read_labels(written)
@@ -279,10 +281,18 @@ class Revisions:
                     time=time,
                     seconds=seconds,
                     blind=bool(blind),
+                    is_first=not is_later,
                     proposals=codec.read_proposals(offered) if offered else (None,) * len(labeling.turns),
                 )
             )
         return revisions
+
+
+def _follows_turn_labels() -> Any:
+    """The condition that a revision's parent labels some turn."""
+    parent = RevisionRow.alias()
+    on_turns = fn.json_remove(parent.labels, *DIALOG_KEYS)
+    return fn.EXISTS(parent.select(parent.id).where(parent.id == RevisionRow.parent, on_turns != "{}"))
 
 
 def _cleaned(labeling: Labeling) -> Labeling:

@@ -49,7 +49,7 @@ def edits_made(saves: Sequence[Revision]) -> list[Edits]:
     edits = []
     for save in saves:
         proposals = [proposal for proposal in save.proposals if proposal]
-        is_whole = not save.parent and len(proposals) == len(save.turns)
+        is_whole = save.is_first and len(proposals) == len(save.turns)
         on_turns = dialog_edits(Labeling(save.turns), proposals) if is_whole else Edits()
         # Only a dialog label that had no value is proposed.
         proposed = proposals[-1].labels if proposals else {}

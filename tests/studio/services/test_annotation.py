@@ -115,7 +115,9 @@ def test_a_save_must_label_every_turn(service, project, labels):
     assert project.store.revisions.history("d1") == []
 
 
-def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(service, project):
+@pytest.mark.parametrize("in_bulk", [{}, {"d1": "buy"}])
+def test_a_mistake_that_carried_forward_is_one_edit_and_a_later_fix_is_none(service, project, in_bulk):
+    project.store.bulk.accept("reason", in_bulk, author="admin")
     task = take(service, "a").task
     service.save(person("a"), saving(with_proposals(service, task)))
     service.save(
