@@ -12,6 +12,7 @@ from typing import Any
 
 from turnwise.engine.serving.checkpoints import Manifest
 from turnwise.storage.errors import NotReady, Remedy
+from turnwise.storage.layers import ACTS, STATE
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
@@ -100,6 +101,17 @@ def unlabeled_text(project: Project) -> Iterable[Dialog]:
 
 def has_training_labels(project: Project) -> bool:
     return bool(list(project.store.dialogs.iterate(splits=("train",), has_labels=True, limit=1)))
+
+
+def has_states_or_acts(project: Project) -> bool:
+    """Whether any training dialog has a state or acts. The search is skipped where the project has begun neither."""
+    store = project.store
+    if store.layers.main() is STATE and store.dialogs.totals().labeled_by_split["train"]:
+        return True
+    if store.layers.begun().isdisjoint((STATE.name, ACTS.name)):
+        return False
+    dialogs = store.dialogs.iterate(splits=("train",), checked=True)
+    return any(STATE.is_used(dialog) or ACTS.is_used(dialog) for dialog in dialogs)
 
 
 def has_agent_text(project: Project) -> bool:

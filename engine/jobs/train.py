@@ -12,7 +12,7 @@ import psutil
 
 from turnwise.engine.encoder.embedding import NoEncoder
 from turnwise.engine.jobs.runs import Listener, TrainingArguments
-from turnwise.engine.jobs.splits import has_training_labels, require_labels
+from turnwise.engine.jobs.splits import has_states_or_acts, has_training_labels, require_labels
 from turnwise.engine.jobs.train_encoder import EncoderReport
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
@@ -100,6 +100,12 @@ def train(
         return TrainingReport(None, {})
     require_labels(project)
     learners, budget, seed = _background(model), arguments.budget, arguments.seed or 0
+    for idle in [each for each in learners if each.needs_states_or_acts and not has_states_or_acts(project)]:
+        reason = f"{idle.title} learns from states and acts, and no training dialog has any."
+        if model == idle.name:
+            raise NotReady(reason)
+        logging.getLogger("turnwise").warning("%s It was not trained.", reason)
+        learners.remove(idle)
     if any(not learner.is_fast for learner in learners):
         _check_launch(project, arguments.processes)
     with ExitStack() as locks:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from turnwise.engine.jobs.runs import ABANDONED
-from turnwise.engine.jobs.splits import has_agent_text, has_training_labels
+from turnwise.engine.jobs.splits import has_agent_text, has_states_or_acts, has_training_labels
 from turnwise.engine.serving import rollback
 from turnwise.engine.serving.checkpoints import Checkpoints, ModelSet, Serving
 from turnwise.engine.serving.locks import is_training
@@ -100,6 +100,8 @@ def bot_status(project: Project, status: EngineStatus) -> BotStatus:
         return BotStatus("no_labels", f"{none} It learns from labeled training dialogs, and there are none.")
     if not has_agent_text(project):
         return BotStatus("no_replies", "There is no bot: the labeled dialogs have no agent's replies to learn from.")
+    if not has_states_or_acts(project):
+        return BotStatus("no_labels", f"{none} It learns from states and acts, and no training dialog has any.")
     if job.state == "running":
         return BotStatus("training", f"{none} It is training now ({job.fraction:.0%} done).")
     if job.state == "failed":

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from turnwise.engine.jobs import rules
 from turnwise.engine.jobs.runs import record_end
-from turnwise.engine.jobs.splits import has_training_labels, require_labels
+from turnwise.engine.jobs.splits import has_states_or_acts, has_training_labels, require_labels
 from turnwise.engine.runtime.processes import Worker
 from turnwise.engine.runtime.status import JobStatus, job_status
 from turnwise.engine.serving.checkpoints import Checkpoints, Lineage
@@ -151,6 +151,9 @@ class RunScheduler:
             self.queued = False
             return
         if self.worker or not (self.queued or (periodic and self._is_due())):
+            return
+        if self._learner.needs_states_or_acts and not has_states_or_acts(self._project):
+            self._attempt, self.queued = self._now(), False
             return
         name, lineage = self._learner.name, self._lineage()
         if not has_training_labels(self._project) or is_training(self._project.checkpoints, name):

@@ -59,6 +59,7 @@ class Learner:
     job: str = "turnwise.engine.jobs.train_source:train_source"  # makes one background run
     schedule: Callable[[Settings], Schedule] = lambda _: Schedule()
     is_fast: bool = False  # whether `FAST` trains it. Such a run always ends by refitting the tracker
+    needs_states_or_acts: bool = False  # whether it has nothing to learn from intents and dialog labels alone
     newest_kept: int = 1  # checkpoints, even if nothing serves from them
     stages: Mapping[str, str] = field(default_factory=dict)  # titles for the stages that its runs report
 
@@ -135,6 +136,7 @@ LEARNERS: dict[str, Learner] = {
             (Role("q", "q_φ", _load_q, "q", proposes_alone=True), Role(BOT, "p_θ", _load_p, "p")),
             job="turnwise.engine.jobs.train_vls:train_vls",
             schedule=_vls_schedule,
+            needs_states_or_acts=True,
             stages={"supervised": "supervised training", "semi-vl": "Semi-VL", "semi-st": "Semi-ST"},
         ),
     )

@@ -5,7 +5,9 @@ import random
 
 import pytest
 
+import turnwise
 from tests.storage.samples import write_lines
+from turnwise.storage.errors import NotReady
 from turnwise.storage.project import Project
 from turnwise.studio.cli import main
 
@@ -74,3 +76,9 @@ def test_a_wrong_dialog_label_is_a_suspect(run):
     [suspect] = json.loads(run("suspects", "--json"))["suspects"]
     assert [suspect[key] for key in ("dialog", "turn", "kind", "label")] == ["0-0", None, "label", "reason"]
     assert suspect["proposed"] == next(requests(50, seed=0))["labels"]["reason"] != suspect["labeled"]
+
+
+def test_vls_gpt_is_not_trained_without_states_or_acts(run, tmp_path):
+    assert json.loads(run("train", "--json"))["vls"] is None
+    with pytest.raises(NotReady, match="learns from states and acts"):
+        turnwise.train(tmp_path / "project", model="vls")
