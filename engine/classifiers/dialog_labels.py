@@ -28,8 +28,10 @@ from turnwise.engine.classifiers.regression import (
     Solution,
     calibrate,
     calibrate_yes_no,
+    nearest,
     no_vectors,
     read_model,
+    unit,
     write_model,
 )
 from turnwise.engine.classifiers.terms import Views, Vocabulary
@@ -95,11 +97,7 @@ def _pooled(messages: Sequence[Sequence[str]], embed: Embed) -> np.ndarray:
     sums = sparse.csr_array(
         (weights, np.arange(len(texts)), np.cumsum([0, *map(len, messages)])), (len(messages), len(texts))
     )
-    return _unit(sums @ embed(texts))
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6), np.float32)
+    return unit(sums @ embed(texts))
 
 
 def _read(dialog: Dialog) -> Sequence[Turn]:
@@ -132,13 +130,13 @@ class _Space:
         vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples)], power=1.0)
         vectors = _pooled([*map(vector_texts, neighbours)], embed)
         centre = vectors.sum(axis=0) / (len(vectors) + 5)
-        points = Points(vocabulary.matrix([*map(_subject_views, neighbours)]), _unit(vectors - centre))
+        points = Points(vocabulary.matrix([*map(_subject_views, neighbours)]), unit(vectors - centre))
         return cls(vocabulary, centre, points)
 
     def subjects(self, dialogs: Sequence[Dialog], embed: Embed, *, are_names: bool = False) -> Points:
         vectors = _pooled([*map(vector_texts, dialogs)], embed)
         centre = vectors.sum(axis=0) / (len(vectors) + 1) if are_names else self.centre
-        return self._smoothed(Points(self.vocabulary.matrix([*map(_subject_views, dialogs)]), _unit(vectors - centre)))
+        return self._smoothed(Points(self.vocabulary.matrix([*map(_subject_views, dialogs)]), unit(vectors - centre)))
 
     def manners(self, dialogs: Sequence[Dialog], embed: Embed) -> Points:
         vectors = _pooled([*map(_ending_texts, dialogs)], embed)
@@ -149,13 +147,7 @@ class _Space:
         others, scale = self.neighbours, np.float32(0.5**0.5 if self.centre.size else 1.0)
         if not (count := min(NEAREST, len(others.vectors) // DIALOGS_PER_NEIGHBOUR)):
             return Points(scale * points.terms, scale * points.vectors)
-        likeness = scale**2 * points.overlaps(others)
-        # A dialog is not its own neighbour, so one that was in the fit is treated as a new one would be.
-        likeness[likeness > 0.999] = 0
-        nearest = np.argpartition(-likeness, count, axis=1)[:, :count]
-        shares = np.maximum(np.take_along_axis(likeness, nearest, axis=1), 0)
-        shares *= PULL / np.maximum(shares.sum(axis=1, keepdims=True), 1e-6)
-        pull = sparse.csr_array((shares.ravel(), nearest.ravel(), np.arange(0, shares.size + 1, count)), likeness.shape)
+        pull = PULL * nearest(scale**2 * points.overlaps(others), count)
         return Points(
             scale * ((1 - PULL) * points.terms + pull @ others.terms),
             scale * ((1 - PULL) * points.vectors + pull @ others.vectors),
@@ -231,12 +223,12 @@ class LabelClassifier:
 
     @classmethod
     def fit(
-        cls, dialogs: Sequence[Dialog], declared: Declared, embed: Embed = no_vectors
+        cls, dialogs: Sequence[Dialog], declared: Declared, embed: Embed = no_vectors, *, most: int = MAX_LABELED
     ) -> tuple["LabelClassifier", dict[str, dict[str, Guess]]] | None:
         """The classifier, and out-of-fold guesses for the labels that it learned from, by dialog id.
 
-        Dialogs without labels serve as neighbours. Labels that were accepted in bulk train it, and take no part in its
-        calibration. It is None if no label has a value.
+        It learns from at `most` so many. Dialogs without labels serve as neighbours. Labels that were accepted in
+        bulk train it, and take no part in its calibration. It is None if no label has a value.
         """
         shuffled = random.Random(0).sample(dialogs, len(dialogs))
         examples = sorted((each for each in shuffled if each.labels), key=lambda each: not each.checked_labels)
@@ -245,7 +237,7 @@ class LabelClassifier:
             described.setdefault(name, {}).setdefault(value, "")
         if not described:
             return None
-        del examples[MAX_LABELED:]
+        del examples[min(most, MAX_LABELED) :]
         names = [dialog for values in described.values() for dialog in _as_dialogs(values)]
         space = _Space.fit([*examples, *names], shuffled[:MAX_NEIGHBOURS], embed)
         labels, held_out = {}, dict[str, dict[str, Guess]]()
@@ -266,23 +258,13 @@ class LabelClassifier:
 
     def save(self, file: Path) -> None:
         space = self.space
-        arrays = {**vars(space.vocabulary), "centre": space.centre, "vectors": space.neighbours.vectors}
-        arrays |= {piece: getattr(space.neighbours.terms, piece) for piece in _SPARSE}
+        parts = {"space": {"centre": space.centre, **vars(space.vocabulary), **space.neighbours.arrays()}}
         for number, label in enumerate(self.labels.values()):
-            arrays |= {f"{number}.{part}": getattr(label, part) for part in _PARTS}
-        write_model(file, {name: label.values for name, label in self.labels.items()}, arrays)
+            parts[str(number)] = {key: array for key, array in vars(label).items() if key != "values"}
+        write_model(file, {name: label.values for name, label in self.labels.items()}, parts)
 
     @classmethod
     def load(cls, file: Path) -> "LabelClassifier":
-        values, arrays = read_model(file)
-        shape = len(arrays["vectors"]), len(arrays["codes"])
-        neighbours = Points(sparse.csr_array(tuple(arrays[piece] for piece in _SPARSE), shape), arrays["vectors"])
-        labels = {
-            name: _Label(values[name], *(arrays[f"{number}.{part}"] for part in _PARTS))
-            for number, name in enumerate(values)
-        }
-        return cls(_Space(Vocabulary(arrays["codes"], arrays["rarity"]), arrays["centre"], neighbours), labels)
-
-
-_SPARSE = ("data", "indices", "indptr")
-_PARTS = ("counts", "subject", "manner", "calibration", "novelty")
+        values, parts = read_model(file)
+        space = _Space(Vocabulary.of(parts["space"]), parts["space"]["centre"], Points.of(parts["space"]))
+        return cls(space, {name: _Label(values[name], **parts[str(number)]) for number, name in enumerate(values)})

@@ -55,6 +55,32 @@ class Points:
         """Xᵀ α, which is [terms + width, targets]."""
         return np.vstack([self.terms.T @ alpha, self.vectors.T @ alpha]).astype(np.float32)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        pieces = {piece: getattr(self.terms, piece) for piece in ("data", "indices", "indptr")}
+        return {**pieces, "shape": np.array(self.terms.shape), "vectors": self.vectors}
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Points":
+        pieces = arrays["data"], arrays["indices"], arrays["indptr"]
+        return cls(sparse.csr_array(pieces, tuple(arrays["shape"])), arrays["vectors"])
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    """The vectors along the last axis, scaled to length 1. One of length 0 stays as it is."""
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-6), np.float32)
+
+
+def nearest(likeness: np.ndarray, count: int) -> sparse.csr_array:
+    """[points, others]: shares that sum to 1 over each point's `count` most alike others, of which there must be more.
+
+    A point is not its own neighbour, so one that was in a fit is treated as a new one would be.
+    """
+    likeness = np.where(likeness > 0.999, 0, likeness)
+    chosen = np.argpartition(-likeness, count, axis=1)[:, :count]
+    shares = np.maximum(np.take_along_axis(likeness, chosen, axis=1), 0)
+    shares /= np.maximum(shares.sum(axis=1, keepdims=True), 1e-6)
+    return sparse.csr_array((shares.ravel(), chosen.ravel(), np.arange(0, shares.size + 1, count)), likeness.shape)
+
 
 def term_overlaps(first: sparse.csr_array, second: sparse.csr_array) -> np.ndarray:
     """first secondᵀ. Nearly every pair of rows shares a common term, and those are far quicker as a dense product."""
@@ -75,6 +101,10 @@ class Solution:
         factor, _ = lapack.spotrf(kernel.T, overwrite_a=True)
         self._inverse, _ = lapack.spotri(factor, overwrite_c=True)
         self._inverse += np.triu(self._inverse, 1).T
+        self.aim_at(wanted)
+
+    def aim_at(self, wanted: np.ndarray) -> None:
+        """Solve for other targets, which costs little."""
         self._wanted = wanted
         self.alpha: np.ndarray = self._inverse @ wanted
 
@@ -85,6 +115,26 @@ class Solution:
             rows = np.flatnonzero(groups == group)
             scores[rows] -= np.linalg.solve(self._inverse[np.ix_(rows, rows)], self.alpha[rows])
         return scores
+
+
+def fit_softmax(points: Points, truth: np.ndarray, classes: int, l2: float, iterations: int) -> np.ndarray:
+    """Multinomial logistic regression: the weights, [terms + width, classes], for each point's true class."""
+    rows = np.arange(len(truth))
+    # The optimiser sees rescaled weights, as features differ by orders of magnitude in how often they fire.
+    squares = np.append(points.terms.power(2).sum(axis=0), (points.vectors**2).sum(axis=0))
+    scale = 1 / np.sqrt(l2 + 0.02 * squares[:, None], dtype=np.float32)
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = scale * point.reshape(-1, classes).astype(np.float32)
+        logs = log_softmax(points @ weights, axis=1)
+        errors = np.exp(logs)
+        errors[rows, truth] -= 1
+        loss = l2 * np.square(weights).sum(dtype=float) / 2 - logs[rows, truth].sum(dtype=float)
+        return loss, (scale * (points.weights(errors) + l2 * weights)).ravel().astype(float)
+
+    options = {"maxiter": iterations, "maxcor": 5}
+    best = minimize(objective, np.zeros(scale.size * classes), jac=True, method="L-BFGS-B", options=options).x
+    return np.asarray(scale * best.reshape(-1, classes), np.float32)
 
 
 def calibrate(features: np.ndarray, truth: np.ndarray, prior: Sequence[float], l2: Sequence[float]) -> np.ndarray:
@@ -111,12 +161,17 @@ def calibrate_yes_no(
     return calibrate(np.stack([np.zeros_like(yes), yes], axis=1), truth.ravel().astype(int), prior, l2)
 
 
-def write_model(file: Path, names: Any, arrays: Mapping[str, np.ndarray]) -> None:
-    """Write a classifier as one safetensors file, with its names as JSON in the header."""
+def write_model(file: Path, names: Any, parts: Mapping[str, Mapping[str, np.ndarray]]) -> None:
+    """Write each part's arrays into one safetensors file, with the model's names as JSON in its header."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    save_file({key: np.ascontiguousarray(array) for key, array in arrays.items()}, file, {"names": json.dumps(names)})
+    arrays = {f"{part}.{key}": np.ascontiguousarray(array) for part in parts for key, array in parts[part].items()}
+    save_file(arrays, file, {"names": json.dumps(names)})
 
 
-def read_model(file: Path) -> tuple[Any, dict[str, np.ndarray]]:
+def read_model(file: Path) -> tuple[Any, dict[str, dict[str, np.ndarray]]]:
+    parts: dict[str, dict[str, np.ndarray]] = {}
     with safe_open(file, "numpy") as opened:
-        return json.loads(opened.metadata()["names"]), {key: opened.get_tensor(key) for key in opened.keys()}  # noqa: SIM118
+        for name in opened.keys():  # noqa: SIM118
+            part, key = name.split(".")
+            parts.setdefault(part, {})[key] = opened.get_tensor(name)
+        return json.loads(opened.metadata()["names"]), parts

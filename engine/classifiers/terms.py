@@ -1,7 +1,7 @@
 """Texts as bags of terms, and bags as sparse vectors. Nothing here knows a language."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from zlib import crc32
@@ -58,12 +58,16 @@ class Vocabulary:
     rarity: np.ndarray  # [terms + 1]: the last is that of any other term
 
     @classmethod
-    def fit(cls, samples: Sequence[Views], *, power: float) -> "Vocabulary":
-        """A term's rarity is its inverse document frequency to this `power`."""
+    def fit(cls, samples: Sequence[Views], *, power: float, least: int = 1) -> "Vocabulary":
+        """Keep the terms that `least` samples have. Rarity is the inverse document frequency to the `power`."""
         codes, spread = np.unique(_hashed(samples), return_counts=True)
-        kept = np.sort(np.argsort(-spread, kind="stable")[:MAX_TERMS])
+        kept = np.sort(np.argsort(-spread, kind="stable")[: min(MAX_TERMS, max(1, np.count_nonzero(spread >= least)))])
         rarity = (1 + np.log((1 + len(samples)) / (1 + np.append(spread[kept], 0)))) ** power
         return cls(codes[kept], rarity.astype(np.float32))
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Vocabulary":
+        return cls(arrays["codes"], arrays["rarity"])
 
     def matrix(self, samples: Sequence[Views]) -> sparse.csr_array:
         """[samples, terms]. An unknown term has no column, but it counts in its bag's length."""

@@ -8,7 +8,7 @@ from typing import Self
 
 from turnwise.engine.budget import Budget
 from turnwise.engine.classifiers.dialog_labels import Guesses, LabelClassifier, vector_texts
-from turnwise.engine.classifiers.intents import IntentClassifier, user_turns
+from turnwise.engine.classifiers.intents import IntentClassifier, clipped, user_turns
 from turnwise.engine.classifiers.regression import Odds
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.storage.records import Dialog, TurnHypotheses
@@ -17,6 +17,7 @@ from turnwise.storage.schema import Ontology
 FILE = "head.safetensors"
 # Of a head's budget, what embedding the unlabeled dialogs may take.
 UNLABELED_SHARE = 0.7
+MAX_UNLABELED_MESSAGES = 2_500
 
 # For each dialog, each turn's hypotheses.
 Decoded = list[list[TurnHypotheses]]
@@ -39,9 +40,18 @@ class IntentHead:
         budget: Budget,
         seed: int,
     ) -> tuple[Self, Decoded] | None:
-        fitted = IntentClassifier.fit(dialogs, ontology.schema.intents, encoder.sentences, follow_labels=False)
-        if not fitted:
+        declared, embed = ontology.schema.intents, encoder.sentences
+        if not declared and not any(turn.intents for dialog in dialogs for turn in dialog.turns):
             return None
+        # The labeled turns come first into the encoder's cache, and then as many others as there is time for.
+        embed([clipped(turn.user) for dialog in dialogs for turn in dialog.turns])
+        messages = list(dict.fromkeys(clipped(turn.user) for dialog in unlabeled for turn in dialog.turns))
+        neighbours: list[str] = []
+        for batch in budget.share(UNLABELED_SHARE).batches(messages[:MAX_UNLABELED_MESSAGES]):
+            embed(batch)
+            neighbours += batch
+        fitted = IntentClassifier.fit(dialogs, declared, embed, follow_labels=False, unlabeled=neighbours)
+        assert fitted, "there is an intent"
         head, held_out = cls(fitted[0]), fitted[1]
         odds = head._odds(dialogs, encoder)
         return head, [

@@ -15,6 +15,7 @@ from typing import Any, Protocol, Self
 from safetensors import SafetensorError
 
 from turnwise.engine.budget import Budget
+from turnwise.engine.encoder.acts.head import ActHead
 from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.engine.encoder.spans.tagger import SpanTagger
@@ -56,7 +57,7 @@ class Head(Protocol):
 
 
 # By the name of the head's folder. Each may use the time that those before it leave, so the slowest comes last.
-HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead, "spans": SpanTagger}
+HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead, "acts": ActHead, "spans": SpanTagger}
 
 
 class EncoderSource:

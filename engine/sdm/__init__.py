@@ -11,7 +11,7 @@ typed text. In the order in which a turn passes through them:
     domain_focus.py              which domain is under discussion
     candidates.py                each slot's hypotheses, with None (section 3.1)
     features/                    the observation and relational features (section 3.2)
-    act_tagger.py                the system's acts
+    act_tagger.py, act_values.py the system's acts, and the values that they quote
     classification.py            the user's intents and the dialog's labels
     prior.py, interactions.py    the weights before any label, and a hidden layer over the features
     inference.py                 marginals, top states and the proposal (section 3.3)

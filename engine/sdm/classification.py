@@ -7,8 +7,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from turnwise.engine.classifiers.dialog_labels import LabelClassifier
-from turnwise.engine.classifiers.intents import START, IntentClassifier, UserTurn
+from turnwise.engine.classifiers.intents import MAX_TURNS, START, IntentClassifier, UserTurn
 from turnwise.engine.classifiers.regression import Odds
 from turnwise.engine.sdm.examples import SourceHypotheses
 from turnwise.engine.sdm.fusion.odds import ANY_OF, ONE_OF, Case, Trust
@@ -16,6 +18,8 @@ from turnwise.engine.sdm.inference import MIN_ALTERNATIVE
 from turnwise.storage.records import Dialog, Proposal, TurnHypotheses
 from turnwise.storage.schema import Schema
 
+# For each second of SDM's time limit, how many turns or dialogs a classifier learns from.
+SAMPLES_PER_SECOND, MIN_SAMPLES = 200, 200
 CACHED_TURNS = 4_096
 INTENTS, LABELS, TRUST = "intents.safetensors", "labels.safetensors", "classification.json"
 
@@ -59,10 +63,13 @@ class Classification:
     label_trust: Mapping[str, Trust] = field(default_factory=dict)  # by label
 
     @classmethod
-    def fit(cls, dialogs: Sequence[Dialog], schema: Schema, hypotheses: SourceHypotheses) -> "Classification":
+    def fit(
+        cls, dialogs: Sequence[Dialog], schema: Schema, hypotheses: SourceHypotheses, seconds: float
+    ) -> "Classification":
         """The sources' weights are fitted beside the classifiers' out-of-fold odds, and never on bulk labels."""
-        intents, by_turn = IntentClassifier.fit(dialogs, schema.intents, follow_labels=True) or (None, {})
-        labels, by_label = LabelClassifier.fit(dialogs, schema.labels) or (None, {})
+        most = int(np.clip(seconds * SAMPLES_PER_SECOND, MIN_SAMPLES, MAX_TURNS))
+        intents, by_turn = IntentClassifier.fit(dialogs, schema.intents, follow_labels=True, most=most) or (None, {})
+        labels, by_label = LabelClassifier.fit(dialogs, schema.labels, most=most) or (None, {})
         intent_cases: list[Case] = []
         label_cases: dict[str, list[Case]] = {name: [] for name in (labels.labels if labels else ())}
         for dialog in dialogs:

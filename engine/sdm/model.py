@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from turnwise.engine.evaluation.scored_turns import is_spoken
-from turnwise.engine.sdm import act_tagger, suggestions
+from turnwise.engine.sdm import act_tagger, act_values, suggestions
 from turnwise.engine.sdm.candidates import Evidence
 from turnwise.engine.sdm.classification import Classification
 from turnwise.engine.sdm.context import PreviousTurn, SourceTurn, TurnContext, read_turn, sources_by_turn, texts_of
@@ -106,11 +106,12 @@ class Sdm:
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
         hypotheses = {**(hypotheses or {}), **suggestions.by_source(dialogs)}
-        classification = Classification.fit(dialogs, ontology.schema, hypotheses)
+        classification = Classification.fit(dialogs, ontology.schema, hypotheses, clock.seconds)
+        quotes = act_values.fit_quotes(dialogs, lexicon.entities, clock.seconds)
         # Each source costs the tracker some held-out fits, which one that guesses only reasons has no use for.
         hypotheses = {role: own for role, own in hypotheses.items() if not suggestions.is_silent(own)}
         parameters = fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed)
-        return cls(replace(parameters, spoken=spoken, classification=classification), lexicon)
+        return cls(replace(parameters, spoken=spoken, classification=classification, quotes=quotes), lexicon)
 
     def propose(
         self,
@@ -189,6 +190,8 @@ class Sdm:
         proposal = (
             decide_spoken(tracked, prediction.acts, model) if tracked else decide(prediction, context.last.state, model)
         )
+        before = earlier.proposal if earlier else None
+        proposal = act_values.with_values(proposal, texts[2], parameters.quotes, lexicon.entities, before)
         # A copy leaves behind what the evidence has cached, which is most of its memory.
         return Step(texts, context, sources, tracked, [replace(each) for each in evidence], scored, proposal)
 

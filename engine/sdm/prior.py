@@ -190,6 +190,8 @@ FUSION: Weights = {
     "turn": -0.2,  # added to the log-odds of the turn's confidence
 }
 ACT_FUSION: Weights = {"act": 0.1, "act tagger": 0.65, "act guess": 0.32, "act ruled out": 0.4}
+# The encoder's odds are calibrated, and better than the tagger's.
+ENCODER_ACT_FUSION: Weights = {"act": 0.1, "act tagger": 0.25, "act guess": 0.8, "act ruled out": 0.5}
 
 # These ignore the source.
 UNFUSED: Weights = {"tracker": 1.0, "only guessed": -20.0, "act tagger": 1.0}

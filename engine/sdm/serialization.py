@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
+from turnwise.engine.classifiers.quotes import QuoteTagger
 from turnwise.engine.crf.model import Weights
 from turnwise.engine.sdm import cues, prior
 from turnwise.engine.sdm.candidates import Evidence
@@ -30,7 +31,7 @@ from turnwise.storage.records import ActKey, Slot
 FORMAT = 3
 # Format 2 has the weights of one source, q_φ, and no intents or dialog labels.
 READABLE = (2, 3)
-NAMES, ARRAYS = "sdm.json", "sdm.safetensors"
+NAMES, ARRAYS, QUOTES = "sdm.json", "sdm.safetensors", "quotes.safetensors"
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class SdmParameters:
     refuted: Sequence[ActKey]
     spoken: SpokenTracker | None = None
     classification: Classification = field(default_factory=Classification)
+    quotes: QuoteTagger | None = None
 
     def evidence(self, context: TurnContext) -> Evidence:
         """What the stages before the tracker and the tagger make of one window of a turn."""
@@ -74,6 +76,7 @@ def save_parameters(parameters: SdmParameters, folder: Path) -> None:
         },
         "focus": parameters.focus,
         "fusion": parameters.fusion,
+        "quotes": bool(parameters.quotes),
         "spoken": parameters.spoken and parameters.spoken.to_json(),
     }
     arrays = {"spans": parameters.spans.weights}
@@ -88,6 +91,8 @@ def save_parameters(parameters: SdmParameters, folder: Path) -> None:
     save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, folder / ARRAYS)
     (folder / NAMES).write_text(json.dumps(names), encoding="utf-8")
     parameters.classification.save(folder)
+    if parameters.quotes:
+        parameters.quotes.save(folder / QUOTES)
 
 
 def load_parameters(folder: Path) -> SdmParameters:
@@ -117,6 +122,7 @@ def load_parameters(folder: Path) -> SdmParameters:
             [ActKey(*act) for act in names["refuted"]],
             SpokenTracker.from_json(names["spoken"]) if names["spoken"] else None,
             Classification() if names["format"] == 2 else Classification.load(folder),
+            QuoteTagger.load(folder / QUOTES) if names.get("quotes") else None,
         )
     except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         raise TurnwiseError(f"Cannot load the SDM model in {folder}: {error}. Train it again.") from error

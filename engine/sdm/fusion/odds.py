@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import log_softmax, logit
 
 from turnwise.engine.classifiers.regression import Odds, calibrate
+from turnwise.engine.sdm.fusion.weighing import ENCODER
 from turnwise.engine.sdm.suggestions import ACCEPTED
 
 # By source, in the order in which they apply: the weights of a constant, the odds so far and the source's odds.
@@ -18,7 +19,7 @@ Trust = Mapping[str, Sequence[float]]
 
 # The pretrained encoder reads all that the classifier does, and more, and an admin has looked the topics over. So these
 # count until labels show that they harm.
-PRESUMED = ("encoder", ACCEPTED)
+PRESUMED = (ENCODER, ACCEPTED)
 # The log-likelihood that any other source must add, which chance seldom does.
 EVIDENCE = 3.0
 # Fewer cases than this seldom hold so much evidence. There a source need only be right more often than the odds so far.

@@ -67,13 +67,12 @@ def test_the_odds_say_how_often_noisy_labels_agree():
     assert right < 0.8
 
 
-def test_bulk_labels_do_not_calibrate_nor_crowd_out_checked_ones(monkeypatch):
-    monkeypatch.setattr(dialog_labels, "MAX_LABELED", 30)
+def test_bulk_labels_do_not_calibrate_nor_crowd_out_checked_ones():
     bulk = [replace(each, stamp=BULK) for each in chats(60)]
     model, _ = LabelClassifier.fit(bulk, {})
     assert tuple(model.labels["reason"].calibration) == dialog_labels.PRIOR
     checked = chats(8, seed=1)
-    _, held_out = LabelClassifier.fit(random.Random(0).sample(bulk + checked, 68), {})
+    _, held_out = LabelClassifier.fit(random.Random(0).sample(bulk + checked, 68), {}, most=30)
     assert held_out.keys() >= {each.id for each in checked}
 
 
