@@ -13,6 +13,7 @@ import pytest
 
 import turnwise
 from turnwise.storage import limits
+from turnwise.storage.project import Project
 from turnwise.storage.settings import Settings
 from turnwise.studio.cli import COMMANDS, build_parser, main
 
@@ -122,13 +123,22 @@ def test_the_quickstart_leads_from_its_log_to_the_proposals_that_it_promises(tmp
     text = read("quickstart.md")
     (tmp_path / "clone").mkdir()
     monkeypatch.chdir(tmp_path / "clone")
-    for kind, name in (("csv", "chats.csv"), ("json", "schema.json")):
-        Path(name).write_text(re.search(rf"```{kind}\n(.*?)```", text, re.DOTALL)[1], "utf-8")
-    for command in re.findall(r"^python launch\.py (?!serve)(.*)", text, re.MULTILINE):
+    Path("chats.csv").write_text(re.search(r"```csv\n(.*?)```", text, re.DOTALL)[1], "utf-8")
+    importing, *exporting = re.findall(r"^python launch\.py (?!serve)(.*)", text, re.MULTILINE)
+    assert main(shlex.split(importing)) == 0
+    promised = set(re.findall(r"`(\w+)`", re.search("This log gives .*", text)[0]))
+    assert {each["name"] for each in turnwise.topics("../mine")["topics"]} == promised
+    with Project.open("../mine") as project:
+        found = project.store.topics.grouping()
+        [slot] = [pattern for pattern in found.patterns if pattern.slot]
+        project.store.topic_edits.accept([topic.id for topic in found.topics], author="kim")
+        project.store.topic_edits.accept_pattern(slot.id, slot.name, author="kim")
+    for command in exporting:
         assert main(shlex.split(command)) == 0, command
     first = json.loads(Path("proposed.jsonl").read_text("utf-8").splitlines()[0])
     assert first["turnwise"]["split"] == "train"  # a test dialog would open without proposals
-    assert first["turns"][0]["proposal"]["state"] == {"hotel": {"price": "cheap", "area": "north"}}
+    assert first["proposal"]["labels"] == {"reason": "lost_card"}
+    assert first["turns"][1]["proposal"]["state"] == {"customer": {"account_number": "48120937"}}
 
 
 def test_the_readme_lists_every_page():

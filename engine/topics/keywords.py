@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from turnwise.engine.text.typed.finder import typed_spans
-from turnwise.engine.text.typed.vocabulary import standing
+from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS, standing
 from turnwise.engine.text.words import words
 
 # A message is read this far. What a customer wants comes early, and pasted logs and quoted mail come after it.
@@ -14,11 +14,11 @@ CHARACTERS = 600
 # Words that start alike this far count as one, which stands in for a stemmer in any language.
 STEM_LETTERS = 6
 LONGEST_WORD = 30
-# Any request may have these.
-VAGUE_WORDS = frozenset(
-    """able anyone assist assistance hope hoping interested look looking possible somebody someone today tomorrow trying
-    wish wondering""".split()  # noqa: SIM905
-)
+# The words that end a value, with those that any request may have, and without the verbs that say what is wanted.
+EMPTY_WORDS = FUNCTION_WORDS.union(
+    ("able", "anyone", "assist", "assistance", "hope", "hoping", "interested", "possible", "somebody", "someone"),
+    ("today", "tomorrow", "trying", "wondering"),
+) - {"add", "change", "check", "find", "plan", "planning", "search", "send"}
 # Their words mean something elsewhere, as in "change my name" and "a morning flight".
 _COURTESIES = re.compile(r"\bmy (\w+ )?name(?=['’]s\b| is\b)|\bgood (morning|afternoon|evening|day)\b", re.IGNORECASE)
 
@@ -58,6 +58,6 @@ def stem(word: str) -> str:
 
 @lru_cache(maxsize=65_536)
 def _is_keyword(word: str) -> bool:
-    if not (1 < len(word) <= LONGEST_WORD and word[0].isalpha()) or any(map(str.isdigit, word)) or word in VAGUE_WORDS:
+    if not (1 < len(word) <= LONGEST_WORD and word[0].isalpha()) or any(map(str.isdigit, word)) or word in EMPTY_WORDS:
         return False
-    return standing(word) not in ("function", "name") and not any(span.sure for span in typed_spans(word))
+    return standing(word) != "name" and not any(span.sure for span in typed_spans(word))

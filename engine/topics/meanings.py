@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from turnwise.engine.text.privacy import Customers
 from turnwise.engine.text.typed.finder import typed_spans
@@ -34,10 +35,11 @@ QUESTIONS = {
     "greet": r"\bhow (can|may) (i|we) (help|assist)\b",
     "offer": r"(^\W*|, )(would you like|do you want|(shall|should) (i|we)|(can|may) i (?!(get|have|ask|take|know)\b))",
     "confirm": r"\b(is|does) (that|this)\b|\b(correct|right)\?",
-    "ask_yes_or_no": r"^\W*(do|does|did|have|has|is|are|was|were) (?!.*\byour\b)",
+    "ask_yes_or_no": r"^\W*(do|does|did|have|has|is|are|was|were) (?!.*\b(your|number)\b)",
 }
 STATEMENTS = {
-    "report_failure": r"\b(unfortunately|unable|cannot|can't)\b|\b(sorry|afraid)\b.*(\bno\b|\bnot\b|n't)",
+    "report_failure": r"\b(unfortunately|unable|cannot|can't|failed|unsuccessful)\b"
+    r"|\b(sorry|afraid)\b.*(\bno\b|\bnot\b|n't)",
     "report_success": r"\bsuccessful|\b(ha(s|ve) been|(is|are) now|(i|we)('ve| have)) \w+(ed|nt)\b|\ball (done|set)\b",
     "apologize": r"\b(sorry|apolog)",
     "greet": r"^\W*(hello|hi|hey|welcome|good (morning|afternoon|evening))\b",
@@ -58,14 +60,25 @@ _ADVERBS = {"when": "time", "where": "place"}
 
 @dataclass(frozen=True)
 class Exchange:
-    """An agent's sentence without its typed values, and the customer's next message."""
+    """An agent's sentence, and the customer's next message."""
 
-    sentence: str
+    said: str
     reply: str
+
+    @cached_property
+    def sentence(self) -> str:
+        """Without its typed values."""
+        return impersonal(self.said)
 
 
 def asks(sentence: str) -> bool:
     return bool(_ASKS.search(sentence.casefold()))
+
+
+def set_phrase(sentence: str) -> str:
+    """The act that the sentence makes by its form alone, or ""."""
+    phrases, text = SET_PHRASES | (QUESTIONS if asks(sentence) else STATEMENTS), sentence.casefold()
+    return next((act for act, phrase in phrases.items() if re.search(phrase, text)), "")
 
 
 def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey, SlotSpec | None] | None:
@@ -73,15 +86,13 @@ def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey
 
     `customers` has one for each exchange. Only what several of them share gets into a name or a description.
     """
-    sentences = [each.sentence.casefold() for each in exchanges]
     if not customers.shared([True] for _ in exchanges):
         return None
-    is_question = _share(map(asks, sentences)) > MOST
-    for act, phrase in (SET_PHRASES | (QUESTIONS if is_question else STATEMENTS)).items():
-        if _share(re.search(phrase, each) for each in sentences) > MOST:
-            return ActKey(GENERAL, act), None
+    if act := set_phrase(exchanges[0].said):
+        return ActKey(GENERAL, act), None
+    sentences = [each.sentence.casefold() for each in exchanges]
     gist = _common_keywords(sentences, customers)
-    if not is_question:
+    if _share(map(asks, sentences)) <= MOST:
         return (ActKey(GENERAL, as_name(gist)), None) if len(gist) > 1 else None
     replies = [each.reply for each in exchanges if each.reply]
     if _share(_YES_OR_NO.match(each.casefold()) for each in replies) > MOST:
@@ -91,7 +102,7 @@ def meaning(exchanges: Sequence[Exchange], customers: Customers) -> tuple[ActKey
     if _share(map(_ABOUT_A_PERSON.search, sentences)) <= MOST:
         del kinds["name"]
     kind = next((kind for kind, count in kinds.most_common(1) if count >= MANY * len(replies)), "")
-    name = _commonest([[_asked_for(each)] for each in sentences], customers) or max(gist, key=len, default=kind)
+    name = _commonest([[asked_for(each)] for each in sentences], customers) or max(gist, key=len, default=kind)
     if not name:
         return None
     # Names that customers happen to share are no list of choices.
@@ -120,7 +131,8 @@ def _common_keywords(sentences: Sequence[str], customers: Customers) -> list[str
     return max(([word for word in each if word in longest] for each in said), key=len)
 
 
-def _asked_for(question: str) -> str:
+@lru_cache(maxsize=16_384)
+def asked_for(question: str) -> str:
     """The first noun phrase that the question asks about, as in "account_number", or ""."""
     if adverb := re.search(rf"(?:^\W*|, |and )({'|'.join(_ADVERBS)})\b", question):
         return "_".join([*keywords(question)[-1:], _ADVERBS[adverb[1]]])

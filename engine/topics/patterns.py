@@ -1,4 +1,7 @@
-"""What agents keep saying: their sentences, grouped by shared words. Each group suggests an act, and perhaps a slot."""
+"""What agents keep saying: their sentences, grouped by set phrase or else by shared words.
+
+Each group suggests an act, and perhaps a slot.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -8,19 +11,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import normalize
 
 from turnwise.engine.text.privacy import SEVERAL, Customers
 from turnwise.engine.text.typed.finder import typed_spans
-from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
-from turnwise.engine.topics.keywords import CHARACTERS, impersonal, keywords
-from turnwise.engine.topics.meanings import Exchange, asks, meaning
+from turnwise.engine.topics.keywords import CHARACTERS, EMPTY_WORDS, keywords
+from turnwise.engine.topics.meanings import Exchange, asked_for, asks, meaning, set_phrase
 from turnwise.storage.records import ActKey, Dialog
 from turnwise.storage.schema import SlotSpec
 from turnwise.storage.topics import Pattern, Quote
 
 # Two sentences say the same if the cosine of their TF-IDF vectors is at least this.
 SAME_SENTENCE = 0.62
-FUNCTION_WEIGHT = 0.5
+EMPTY_WORD_WEIGHT = 0.5
 MOST_WORDINGS, MOST_GROUPS = 3_000, 300
 MOST_ACTS, MOST_SLOTS = 16, 40
 LEAST_SHARE = 0.005
@@ -32,6 +35,10 @@ PLAIN_REPLY_CHARACTERS = 15
 _SENTENCE = re.compile(r"\S.*?(?:[.?!]+(?=\s|$)|[。？！؟]+|$)", re.MULTILINE)
 # A word, or one character of a script without spaces.
 _TERM = "[\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]|[^\\W\\d_\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f]+"
+
+
+# A group of sentences is known by its set phrase's act, or by the number of the wording that leads it.
+Group = str | int
 
 
 @dataclass(frozen=True)
@@ -52,54 +59,57 @@ class PatternFinder:
         if not (public := customers.shared(terms)):
             return
         self._tfidf = TfidfVectorizer(token_pattern=_TERM, vocabulary=sorted(public), binary=True)
-        wordings = Counter(sentence.text for sentence in sentences)
         self._tfidf.fit(sentence.text for sentence in sentences)
         self._tfidf.idf_ = self._tfidf.idf_ * [
-            FUNCTION_WEIGHT if term in FUNCTION_WORDS else 1 for term in sorted(public)
+            EMPTY_WORD_WEIGHT if term in EMPTY_WORDS else 1 for term in sorted(public)
         ]
-        texts, counts = zip(*wordings.most_common(MOST_WORDINGS), strict=True)
+        wordings = Counter(sentence.text for sentence in sentences if not set_phrase(sentence.text))
+        texts, counts = zip(*wordings.most_common(MOST_WORDINGS) or [("", 0)], strict=True)
         vectors = self._vectors(texts)
         self._leaders = vectors[_leaders(vectors, np.array(counts))]
         groups = defaultdict(list)
-        for sentence, leader in zip(sentences, self._nearest(sentences), strict=True):
-            groups[leader].append(sentence)
+        for sentence, group in zip(sentences, self._groups(sentences), strict=True):
+            groups[group].append(sentence)
         # Groups that mean the same, such as two ways to ask for a name, are one pattern.
-        meant: dict[ActKey, list[int]] = defaultdict(list)
+        meant: dict[ActKey, list[Group]] = defaultdict(list)
         specs: dict[ActKey, SlotSpec | None] = {}
-        for leader in sorted(groups.keys() - {-1}, key=lambda leader: -len(groups[leader])):
-            if found := _meaning(groups[leader], dialogs):
-                meant[found[0]].append(leader)
+        for group in sorted((each for each in groups if each != -1), key=lambda group: -len(groups[group])):
+            if found := _meaning(groups[group], dialogs):
+                meant[found[0]].append(group)
                 specs.setdefault(*found)
-        sizes = {act: len({each.dialog for leader in meant[act] for each in groups[leader]}) for act in meant}
-        self._pattern_of: dict[int, int] = {}
+        sizes = {act: len({each.dialog for group in meant[act] for each in groups[group]}) for act in meant}
+        self._pattern_of: dict[Group, int] = {}
         ranked = sorted((act for act in sizes if sizes[act] >= LEAST_SHARE * len(dialogs)), key=lambda act: -sizes[act])
         for act in [act for act in ranked if not act.slot][:MOST_ACTS] + [act for act in ranked if act.slot][
             :MOST_SLOTS
         ]:
             self._pattern_of |= dict.fromkeys(meant[act], len(self.patterns))
-            examples = _examples([each for leader in meant[act] for each in groups[leader]], dialogs)
+            examples = _examples([each for group in meant[act] for each in groups[group]], dialogs)
             self.patterns.append(Pattern(len(self.patterns), act, sizes[act], examples, specs[act]))
 
     def said(self, dialogs: Sequence[Dialog]) -> list[list[tuple[int, int]]]:
         """For each dialog, each turn whose answer has a pattern, with that pattern."""
         found: list[dict[tuple[int, int], None]] = [{} for _ in dialogs]
         sentences = list(_sentences(dialogs)) if self.patterns else []
-        for sentence, leader in zip(sentences, self._nearest(sentences), strict=True):
-            if leader in self._pattern_of:
-                found[sentence.dialog][sentence.turn, self._pattern_of[leader]] = None
+        for sentence, group in zip(sentences, self._groups(sentences), strict=True):
+            if group in self._pattern_of:
+                found[sentence.dialog][sentence.turn, self._pattern_of[group]] = None
         return list(map(list, found))
 
     def _vectors(self, texts: Sequence[str]) -> sparse.csr_matrix:
-        """Questions and statements have separate dimensions, so that none of one sort is like one of the other."""
-        weights, asking = self._tfidf.transform(texts), np.array([[float(asks(text))] for text in texts])
+        """Questions and statements have separate dimensions. Half of a question's vector is what it asks for."""
+        asking = np.array([[float(asks(text))] for text in texts])
+        objects = [asked_for(text.casefold()) if asks(text) else "" for text in texts]
+        weights = normalize(self._tfidf.transform(texts) + self._tfidf.transform(objects))
         return sparse.hstack([weights.multiply(asking), weights.multiply(1 - asking)], format="csr")
 
-    def _nearest(self, sentences: Sequence[_Sentence]) -> list[int]:
+    def _groups(self, sentences: Sequence[_Sentence]) -> list[Group]:
         """Each sentence's group, or -1."""
-        if not sentences or not self._leaders.shape[0]:
-            return [-1] * len(sentences)
-        cosines = (self._vectors([sentence.text for sentence in sentences]) @ self._leaders.T).toarray()
-        return np.where(cosines.max(axis=1) >= SAME_SENTENCE, cosines.argmax(axis=1), -1).tolist()
+        texts, leaders = [sentence.text for sentence in sentences], [-1] * len(sentences)
+        if texts and self._leaders.shape[0]:
+            cosines = (self._vectors(texts) @ self._leaders.T).toarray()
+            leaders = np.where(cosines.max(axis=1) >= SAME_SENTENCE, cosines.argmax(axis=1), -1).tolist()
+        return [set_phrase(text) or leader for text, leader in zip(texts, leaders, strict=True)]
 
 
 def _sentences(dialogs: Sequence[Dialog]) -> Iterator[_Sentence]:
@@ -110,14 +120,18 @@ def _sentences(dialogs: Sequence[Dialog]) -> Iterator[_Sentence]:
 
 
 def _leaders(vectors: sparse.csr_matrix, counts: np.ndarray) -> list[int]:
-    """Again and again, the wording that says the same as the most sentences that no earlier one stands for."""
+    """Again and again, the wording that says the same as the most sentences that no earlier one stands for.
+
+    Wordings that recur exactly come first. Otherwise one that asks two questions at once would lead them both.
+    """
     same, waiting, leaders = (vectors @ vectors.T >= SAME_SENTENCE).astype(np.int32), counts.copy(), list[int]()
     while len(leaders) < MOST_GROUPS:
         support = (same @ waiting) * (waiting > 0)
-        leader = int(support.argmax())
-        if support[leader] < SEVERAL:
+        leader = int((waiting if waiting.max() >= SEVERAL else support).argmax())
+        if support.max() < SEVERAL:
             break
         leaders.append(leader)
+        waiting[leader] = 0
         waiting[same[leader].indices] = 0
     return leaders
 
@@ -125,7 +139,7 @@ def _leaders(vectors: sparse.csr_matrix, counts: np.ndarray) -> list[int]:
 def _meaning(group: Sequence[_Sentence], dialogs: Sequence[Dialog]) -> tuple[ActKey, SlotSpec | None] | None:
     spread = list({each.dialog: each for each in group}.values())
     spread = spread[:: max(1, len(spread) // EXCHANGES)][:EXCHANGES]
-    exchanges = [Exchange(impersonal(each.text), _reply(each, dialogs)) for each in spread]
+    exchanges = [Exchange(each.text, _reply(each, dialogs)) for each in spread]
     return meaning(exchanges, Customers([dialogs[each.dialog] for each in spread], ()))
 
 

@@ -28,6 +28,7 @@ def asking(question, replies):
 
 def test_keywords_leave_out_pleasantries_names_numbers_and_days():
     assert keywords("Hi, I'm Bruno Okafor, please cancel order 5512 by Monday. Thanks!") == ["cancel", "order"]
+    assert keywords("I would like to add a plan, or change it") == ["add", "plan", "change"]
     assert keywords("订酒店, 好") == ["订酒", "酒店"]
     assert as_name(["订酒", "酒店", "lost", "ticket"]) == "订酒店_lost_ticket"
 

@@ -24,6 +24,7 @@ from turnwise.studio.web.ui.views import (
 )
 
 CHARACTERS_SHOWN = 240
+CLOSE_CALL = 0.2  # the margin, in cosine, below which a dialog nearly joined another topic
 DIALOG = "dialog:"
 ABOUT = (
     "The dialogs are grouped by what the customer wants. Open a topic to rename, merge or split it. "
@@ -117,7 +118,7 @@ def _card(summary: TopicSummary, names: Mapping[int, str], total: int, largest: 
 
 def _examples(title: str, examples: Sequence[Example], rivals: Mapping[int, str]) -> Node | None:
     def item(example: Example) -> Node:
-        rival = rivals.get(example.member.rival)
+        rival = example.member.margin < CLOSE_CALL and rivals.get(example.member.rival)
         return node("li", _request(example), node("small", f"nearly {rival}", dir="auto") if rival else None)
 
     return node("div", node("h3", title), node("ul", *map(item, examples)), style="examples") if examples else None

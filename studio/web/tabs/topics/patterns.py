@@ -62,7 +62,7 @@ def _row(pattern: Pattern, quotes: Sequence[tuple[str, str]], *, is_first: bool)
             node("bdi", said[:CHARACTERS_SHOWN]),
             node("small", reply[:CHARACTERS_SHOWN], dir="auto") if pattern.slot and reply else None,
         )
-        for said, reply in quotes
+        for said, reply in (quotes if pattern.slot else dict(quotes).items())
     )
     row = form(
         "accept_pattern",
