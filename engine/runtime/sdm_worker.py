@@ -133,7 +133,7 @@ class Indexer:
 
 
 def count_doubts(dialog: Dialog, proposals: Sequence[Proposal]) -> int:
-    """How many of the proposed values and acts are doubtful. A value counts where it is set, and not again."""
+    """How many of the proposed labels are doubtful. A slot's value counts where it is set, and not again."""
     before: State = {}
     chances = []
     for turn, proposal in zip(dialog.turns, proposals, strict=True):
@@ -141,6 +141,10 @@ def count_doubts(dialog: Dialog, proposals: Sequence[Proposal]) -> int:
             chances += [proposal.slot_confidence.get(slot, 1.0) for slot in changes_between(before, proposal.state)]
         if turn.acts is None:
             chances += [proposal.act_confidence.get(act.key, 1.0) for act in proposal.acts]
+        if turn.intents is None:
+            chances += [proposal.intent_confidence.get(intent, 1.0) for intent in proposal.intents]
+        lacking = (name for name in proposal.labels if name not in (dialog.labels or {}))
+        chances += [max(proposal.label_odds[name].values()) for name in lacking]
         before = proposal.state if turn.state is None else turn.state
     return sum(chance < DOUBT_BELOW for chance in chances)
 

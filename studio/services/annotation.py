@@ -70,9 +70,9 @@ class EditorTask:
     blind: bool
     second: bool
     may_give_back: bool
-    # The layers to show, and whether the schema has no names yet in any.
+    # The layers to show, and those of them that the project has begun to use.
     layers: Sequence[str]
-    is_first: bool
+    begun_layers: Sequence[str]
     turns: list[messages.TurnJson]
     labels: list[messages.LabelJson] | None
     lacks_labels: bool
@@ -289,9 +289,9 @@ class AnnotationService:
         if not shown or not all(layer is LABELS or layer.is_complete(sent) for layer in shown):
             raise BadInput("Every turn needs a label in each layer that is shown, even an empty one.")
         given = [layer for layer in shown if self._is_given(layer, before, sent)] or [self._store.layers.main()]
-        layers = [layer for layer in TURN_LAYERS if layer in given and layer in shown]
+        layers = [layer.name for layer in TURN_LAYERS if layer in given and layer in shown]
         turns = (
-            replace(old, **{layer.name: layer.of(new) for layer in layers})
+            replace(old, **{layer: getattr(new, layer) for layer in layers})
             for old, new in zip(before.turns, sent.turns, strict=True)
         )
         return replace(before, turns=tuple(turns), labels=sent.labels if LABELS in given else None)
@@ -333,7 +333,7 @@ class AnnotationService:
             second=task.second,
             may_give_back=task.second and actor.is_admin,
             layers=layers,
-            is_first=not begun,
+            begun_layers=[layer for layer in layers if layer in begun],
             turns=messages.turns_json(dialog),
             labels=messages.dialog_labels_json(dialog),
             lacks_labels=lacks_labels,

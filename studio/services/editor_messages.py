@@ -21,8 +21,9 @@ Json = dict[str, Any]
 Word = Annotated[str, Field(min_length=1)]
 Probability = Annotated[float, Field(allow_inf_nan=False)]
 
-# Less likely intents and values of dialog labels are not sent as runners-up.
+# The runners-up that are sent: the intents that are this likely, and of a dialog label a value for each digit.
 LEAST_ODDS = 0.005
+MOST_VALUES = 10
 
 
 class ValueJson(TypedDict):
@@ -339,19 +340,19 @@ def proposals_json(dialog: Dialog, proposals: Sequence[Proposal], *, is_whole: b
 
 
 def _labels_proposal_json(dialog: Dialog, last: Proposal) -> ProposalJson:
-    """The likeliest value of each label that the dialog lacks, and all other likely ones as runners-up."""
+    """The likeliest value of each label that the dialog lacks, and the next likeliest as runners-up."""
     proposed = {label: value for label, value in last.labels.items() if label not in (dialog.labels or {})}
     ranked: list[LabelJson] = [
         {"label": label, "value": value, "p": odds[value]}
         for label, odds in last.label_odds.items()
-        for value in sorted(odds, key=odds.__getitem__, reverse=True)
+        for value in sorted(odds, key=odds.__getitem__, reverse=True)[:MOST_VALUES]
     ]
     chosen = [one for one in ranked if proposed.get(one["label"]) == one["value"]]
     return {
         "changes": [],
         "alternatives": [],
         "labels": chosen,
-        "other_labels": [one for one in ranked if one not in chosen and one["p"] >= LEAST_ODDS],
+        "other_labels": [one for one in ranked if one not in chosen],
         "confidence": math.prod(one["p"] for one in chosen),
         "model": last.model,
     }

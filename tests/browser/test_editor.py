@@ -484,7 +484,8 @@ def test_a_draft_that_the_last_release_left_in_the_browser_opens(editor, page, s
     page.evaluate(
         """() => {
             const [key] = Object.keys(localStorage).filter((key) => key.endsWith("case-old"));
-            const { opened, renames, ...draft } = JSON.parse(localStorage[key]);
+            const { opened, renames, layers, ...draft } = JSON.parse(localStorage[key]);
+            draft.turns = draft.turns.slice(0, -1).map(({ intents, labels, open, ...turn }) => turn);
             draft.turns[0].changes = [{ domain: "bike", slot: "colour", value: "umber", mine: true }];
             const name = key.replace(/draft:.*/, "draft:released:case-old");
             localStorage[name] = JSON.stringify({ ...draft, last_rename: 0, time: Date.now() + 60000 });

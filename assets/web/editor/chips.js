@@ -9,7 +9,7 @@ import { candidates, itemKey, layerOf, runnersUp, slotKey, trace } from "./label
 const DIGITS = 10;
 const KIND_OF = { intents: "intent", state: "change", acts: "act", labels: "label" };
 const ORDER = ["intent", "change", "carried", "act"];
-// A value of a dialog label that is less likely than this is left to the picker.
+// Beside the chips of turns, a value of a dialog label that is less likely than this is left to the picker.
 const LABEL_OFFER_FROM = 0.01;
 
 export const chipKey = ({ kind, item }) => `${kind} ${itemKey(item)}`;
@@ -56,13 +56,13 @@ function turnGroups(turn, step, layers, showsState, hasOffers) {
  * The chips of the whole dialog, grouped by label. The labels share the digits. Each offers its likeliest values or,
  * with no proposal, all its values if there are digits enough, always in the same order.
  */
-function labelGroups(whole, vocabulary, hasOffers) {
+function labelGroups(whole, vocabulary, hasOffers, leastOdds) {
   const likely = candidates(whole, "labels");
   const names = [...new Set([...vocabulary.labelNames, ...[...whole.labels, ...likely].map(({ label }) => label)])];
   const share = Math.max(1, Math.floor(DIGITS / names.length));
   return names.map((label) => {
     const own = whole.labels.find((item) => item.label === label);
-    const ranked = likely.filter((item) => item.label === label && item.p >= LABEL_OFFER_FROM).slice(0, share);
+    const ranked = likely.filter((item) => item.label === label && item.p >= leastOdds).slice(0, share);
     const all = vocabulary.choices(label);
     const offered = !hasOffers ? [] : ranked.length ? ranked : all.length <= share ? all : [];
     const held = own ? { kind: "label", item: own } : { kind: "unset", item: { label, value: "" } };
@@ -72,13 +72,14 @@ function labelGroups(whole, vocabulary, hasOffers) {
 }
 
 /** For each turn, and then the whole dialog, its chips in the order in which they are drawn. Only `current` has offers and numbers. */
-export function chipsOf({ turns, layers, whole }, { current, showsState, numbering, vocabulary }) {
+export function chipsOf({ turns, layers, whole, task }, { current, showsState, numbering, vocabulary }) {
+  const leastOdds = task.begun_layers.some((layer) => layer !== "labels") ? LABEL_OFFER_FROM : 0;
   return trace(turns).map((step, index) => {
     const [turn, isCurrent] = [turns[index], index === current];
     if (index === whole && !layers.includes("labels")) return [];
     const groups =
       index === whole
-        ? labelGroups(turn, vocabulary, isCurrent)
+        ? labelGroups(turn, vocabulary, isCurrent, leastOdds)
         : turnGroups(turn, step, layers, showsState, isCurrent);
     return isCurrent ? numbering.arrange(groups, index, turn.proposal) : groups.flat();
   });

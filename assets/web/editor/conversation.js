@@ -91,7 +91,7 @@ function offerNode(chip, take) {
     },
     digitNode(chip),
     el("span", {}, wording(chip)),
-    chip.item.p != null && el("small", {}, percent(chip.item.p)),
+    chip.item.p >= 0.005 && el("small", {}, percent(chip.item.p)),
   );
 }
 

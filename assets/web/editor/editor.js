@@ -13,7 +13,7 @@ export class Editor {
   work = null;
   showsState = false;
   #cursor = { turn: 0, chip: 0 };
-  // The turn that it was on before it went to the labels of the whole dialog.
+  // The turn that it is on, or was on before it went to the labels of the whole dialog.
   #lastRead = 0;
   // For each turn, the chips that the cursor visits; and the current turn's, offers included.
   #chips = [];
@@ -29,12 +29,12 @@ export class Editor {
   }
 
   commands = {
-    up: () => this.moveTo({ turn: this.turn - 1 }),
-    down: () => this.moveTo({ turn: this.turn + 1 }),
+    up: () => this.moveTo({ turn: this.turn === this.#lastRead ? this.turn - 1 : this.#lastRead }),
+    down: () => this.moveTo({ turn: this.#lastRead + 1 }),
     first: () => this.moveTo({ turn: 0 }),
     last: () => this.moveTo({ turn: this.work.whole - 1 }),
-    pageUp: () => this.moveTo({ turn: this.turn - 5 }),
-    pageDown: () => this.moveTo({ turn: Math.min(this.turn + 5, this.work.whole - 1) }),
+    pageUp: () => this.moveTo({ turn: this.#lastRead - 5 }),
+    pageDown: () => this.moveTo({ turn: Math.min(this.#lastRead + 5, this.work.whole - 1) }),
     left: () => this.#step(-1),
     right: () => this.#step(1),
     nextDoubt: () => this.#toDoubt(1),
@@ -76,7 +76,10 @@ export class Editor {
   open(work) {
     this.picker.close();
     this.work = work;
-    this.#cursor = { turn: 0, chip: 0 };
+    // A team that has so far labeled only whole dialogs starts there.
+    const startsWhole = work?.labelsTurns && `${work.task.begun_layers}` === "labels";
+    this.#cursor = { turn: startsWhole ? work.whole : 0, chip: 0 };
+    this.#lastRead = 0;
     this.#numbering = new Numbering();
     this.list.replaceChildren();
     this.list.scrollTop = 0;

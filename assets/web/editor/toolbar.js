@@ -128,8 +128,9 @@ export class Toolbar {
     for (const part of this.root.querySelectorAll("[data-layer]")) {
       part.hidden = !work.layers.includes(part.dataset.layer);
     }
-    this.part("welcome").hidden = !(work.task.is_first && vocabulary.mayExtend);
-    this.part("no-schema").hidden = !(work.task.is_first && !vocabulary.mayExtend);
+    const isNew = work.task.begun_layers.length === 0;
+    this.part("welcome").hidden = !(isNew && vocabulary.mayExtend);
+    this.part("no-schema").hidden = !(isNew && !vocabulary.mayExtend);
     setText(this.part("doubts"), doubts ? `${doubts} doubtful` : "");
     this.#button("nextDoubt").hidden = !doubts;
     setText(this.#button("clearRemoved"), `Clear ${removed} removed from the schema`);

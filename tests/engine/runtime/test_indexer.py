@@ -21,3 +21,9 @@ def test_a_doubt_counts_once_and_only_where_a_label_is_missing():
     sure = Proposal({slot: "y"}, (act,), "sdm", 0.9, {slot: 0.9}, {act.key: 0.9})
     turns = (Turn("", ""), Turn("", "", acts=()), Turn("", ""), Turn("", "", state={}))
     assert sdm_worker.count_doubts(Dialog("a", turns), [unsure, unsure, sure, unsure]) == 3
+
+
+def test_doubtful_intents_and_dialog_labels_count_too():
+    odds = {"reason": {"a": 0.6, "b": 0.4}, "outcome": {"a": 0.6, "b": 0.4}, "mood": {"a": 0.9}}
+    unsure = Proposal({}, (), "sdm", 1.0, intents=("ask",), intent_confidence={"ask": 0.6}, label_odds=odds)
+    assert sdm_worker.count_doubts(Dialog("a", (Turn("", ""),), labels={"outcome": "b"}), [unsure]) == 2
