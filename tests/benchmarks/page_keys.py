@@ -27,10 +27,11 @@ DIALOGS = 50
 GLANCE = 3
 SHIFTED = set('~!@#$%^&*()_+{}|:"<>?')
 
-# A withdrawal is struck out, and reads as the empty value. An act's value is not read.
+# A withdrawal is struck out, and reads as the empty value. Acts' values are not read.
 READ_TURN = """index => [...document.querySelectorAll(".tw-turn")[index]
     .querySelectorAll(".tw-chip, .tw-offer")].map(chip => ({
-    names: [...chip.querySelectorAll("bdi:not([dir]), b, s")].map(name => name.localName === "s" ? "" : name.textContent),
+    names: [...chip.querySelectorAll("bdi:not([dir]), b, s")]
+        .map(name => name.localName === "s" ? "" : name.textContent),
     is_act: chip.matches(".tw-act, .tw-offer-act"), is_offer: chip.matches(".tw-offer"),
     is_current: chip.hasAttribute("aria-current"), digit: chip.querySelector("kbd")?.textContent}))"""
 READ_OPTIONS = """() => [...document.querySelectorAll(".tw-picker li")].map(

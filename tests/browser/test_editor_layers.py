@@ -226,8 +226,8 @@ def test_a_new_project_invites_any_layer_and_stores_only_those_that_were_used(pa
         expect(editor.wait_for("second").root.locator("[data-part=welcome]")).to_be_hidden()
         assert project.store.dialogs.get("first").status == "labeled"
 
-        editor.press("1")
-        expect(editor.labels).to_have_text("reason lost card")
+        expect(editor.labels).to_contain_text("reason lost card")
+        expect(editor.root.locator(".tw-whole")).to_have_attribute("aria-current", "true")
         typed(editor, "i", "report_loss")
         editor.press("Enter")
         editor.save()
