@@ -4,6 +4,7 @@ To add a corpus, write a module with a `Reader` and list it in `READERS`. A prog
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -27,7 +28,7 @@ from turnwise.storage.formats.logs.records import (
     json_entries,
     json_levels,
     parquet_entries,
-    table_entries,
+    table_log,
 )
 from turnwise.storage.schema import Schema
 
@@ -99,7 +100,10 @@ def corpus_reader(source: Source, job: LogJob, *, is_alone: bool) -> Reader | No
 def open_logs(source: Source, job: LogJob, *, is_alone: bool) -> Iterator[Opened]:
     """The logs in a file, each open until the next is asked for. It raises `UnknownFormat` if there is none."""
     if source.is_json:
-        route, recognises, reader = _json_route(source, job) or ("", lambda _: False, None)
+        if not (found := _json_route(source, job)) and not is_alone:
+            raise UnknownFormat(f"{source.name} is not a format I know.")
+        # Where no records are recognised, the general reader lists the outermost keys for the user to choose from.
+        route, recognises, reader = found or ("", bool, None)
         yield _read(Log(source.name, source, job, partial(json_entries, source, route, recognises)), reader)
     elif source.head() == parquet.MARK:
         yield _read(Log(source.name, source, job, partial(parquet_entries, source)))
@@ -122,18 +126,21 @@ def _named_reader(records: Sequence[Record], job: LogJob) -> RecordReader | None
 
 def _json_route(source: Source, job: LogJob) -> tuple[str, Callable[[Record], bool], RecordReader | None] | None:
     """How deep a JSON file's records lie, how to tell one, and their named reader."""
-    levels = json_levels(source, general.is_chat_with_id)
-    for route, records in levels.items():
-        if reader := _named_reader(records, job):
-            return route, reader.recognises, reader
-    for route, records in levels.items():
-        if any(general.recognises(job, record, is_outermost="[" not in route) for record in records):
-            return route, partial(general.recognises, job), None
+    # The records may come after a long list of something else, such as the users.
+    for size in (limits.MEGABYTE, 8 * limits.MEGABYTE)[: 1 + (source.size > limits.MEGABYTE)]:
+        levels = json_levels(source, size, general.is_chat_with_id)
+        for route, records in levels.items():
+            if reader := _named_reader(records, job):
+                return route, reader.recognises, reader
+        for route, records in levels.items():
+            inner = (record for record in records if "[" in route or not general.is_wrapper(record))
+            if any(general.recognises(job, record) for record in inner):
+                return route, partial(general.recognises, job), None
     return None
 
 
 def _read(log: Log, reader: RecordReader | None = None) -> Opened:
-    reader = reader or _named_reader(log.sample, log.job)
+    reader = reader or _named_reader(log.first, log.job)
     name, excerpts = (reader.name, reader.read(log)) if reader else general.read(log)
 
     def placed() -> Iterator[Any]:
@@ -152,7 +159,7 @@ def _open_sheet(sheet: Sheet, source: Source, job: LogJob) -> Opened:
     if spreadsheet.is_export(table) and not job.layout.columns:
         opened = Opened(sheet.name, spreadsheet.NAME, spreadsheet.read(table, proposals=job.layout.proposals))
     else:
-        opened = _read(Log(sheet.name, source, job, partial(table_entries, table), table.header[1]))
+        opened = _read(table_log(table, source, job))
     job.notes.extend(notes)
     return opened
 
@@ -160,14 +167,11 @@ def _open_sheet(sheet: Sheet, source: Source, job: LogJob) -> Opened:
 def _open_sheets(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Iterator[Opened]:
     """The sheet that the layout names, or else all those that hold a log."""
     job.survey.sheets += [sheet.title for sheet in sheets if sheet.title not in job.survey.sheets]
-    wanted = job.layout.sheet
-    if not (
-        chosen := [
-            each for each in sheets if wanted is None or each.title.strip().casefold() == wanted.strip().casefold()
-        ]
-    ):
+    wanted = (job.layout.sheet or "").strip()
+    chosen = [sheet for sheet in sheets if wanted.casefold() in ("", sheet.title.strip().casefold())]
+    if not chosen:
         titles = ", ".join(repr(sheet.title) for sheet in sheets[:30]) or "none that is visible"
-        raise BadInput(f"{source.name} has no sheet {wanted or ''!r}. It has {titles}. {Remedy.CHOOSE_SHEET}")
+        raise BadInput(f"{source.name} has no sheet {wanted!r}. It has {titles}. {Remedy.CHOOSE_SHEET}")
     unknown = {}
     for sheet in chosen:
         try:
@@ -176,33 +180,31 @@ def _open_sheets(sheets: Sequence[Sheet], source: Source, job: LogJob) -> Iterat
             unknown[repr(sheet.title)] = error
     if len(unknown) == len(chosen):
         raise max(unknown.values(), key=lambda error: len(str(error)))
-    if unknown:
-        job.notes.append(
-            f"{source.name}: found no log in the sheet {', '.join([*unknown][:20])}. {Remedy.CHOOSE_SHEET}"
-        )
+    if titles := ", ".join([*unknown][:20]):
+        job.notes.append(f"{source.name}: found no log in the sheet {titles}. {Remedy.CHOOSE_SHEET}")
 
 
 def _open_text(source: Source, job: LogJob, is_alone: bool) -> Opened:
+    """A text file as a table or, failing that, as a transcript."""
     with source.open_text(errors="replace") as text:
         start = text.read(4096)
-    unknown = UnknownFormat(
+    if not start.strip():
+        raise UnknownFormat(f"{source.name} is empty.")
+    if not _BINARY.search(start[:64]):
+        sheet, style = text_sheet(source), transcripts.recognise(source, job, is_alone=is_alone)
+        rows = [cells for _, cells in sample(sheet.rows(), 20)]
+        try:
+            if rows and not (style and general.is_plain_transcript(rows, style)):
+                return _open_sheet(sheet, source, job)
+        except UnknownFormat:
+            # Prose has commas too, but not the same number on most lines.
+            [(width, times)] = Counter(map(len, rows)).most_common(1)
+            if not style and width > 1 and 2 * times > len(rows) and not start.startswith(("`", "/", "#")):
+                raise
+        if style:
+            return Opened(source.name, style, transcripts.read(source, job))
+        check_unwrapped(start, source.name)
+    raise UnknownFormat(
         f"{source.name} is not a format I know. Turnwise reads logs as CSV, Excel, Parquet, JSON or transcripts, its "
         f"own exports, and {', '.join(reader.name for reader in READERS[:-1])}. {Remedy.IMPORT_AS_SCHEMA_OR_TABLES}"
     )
-    if not start.strip() or _BINARY.search(start[:64]):
-        raise unknown if start.strip() else UnknownFormat(f"{source.name} is empty.")
-    sheet, style = text_sheet(source), transcripts.recognise(source, job, is_alone=is_alone)
-    rows = [cells for _, cells in sample(sheet.rows(), 20)]
-    if rows and not (style and general.is_plain_transcript(rows, style)):
-        try:
-            return _open_sheet(sheet, source, job)
-        except UnknownFormat as error:
-            # Prose has commas too, but not the same number on most lines.
-            unknown = error if 2 * [*map(len, rows)].count(max(len(rows[len(rows) // 2]), 2)) > len(rows) else unknown
-    elif is_alone and not style:
-        next(sheet.rows(), None)
-    if not style and is_alone:
-        check_unwrapped(start, source.name)
-    if not style:
-        raise unknown
-    return Opened(source.name, style, transcripts.read(source, job))

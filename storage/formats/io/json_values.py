@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from turnwise.storage import jsontext, limits
 from turnwise.storage.errors import BadInput
-from turnwise.storage.formats.io.sources import Source
+from turnwise.storage.formats.io.sources import Source, UnknownFormat
 from turnwise.storage.jsontext import as_text, is_number
 
 _CHUNK = limits.MEGABYTE
@@ -209,7 +209,7 @@ def check_unwrapped(start: str, name: str) -> None:
     """Refuse a Markdown fence or a comment before the JSON, which would make it look like another format."""
     if wrapping := _WRAPPING.match(start[:4096]):
         cause = "a Markdown fence (```)" if wrapping[1] else "a comment, which JSON does not allow"
-        raise BadInput(f"{name} starts with {cause}. Remove it.")
+        raise UnknownFormat(f"{name} starts with {cause}. Remove it.")
 
 
 def whole_values(text: str, name: str) -> list[Any]:

@@ -93,7 +93,7 @@ def read(log: Log) -> Iterator[Excerpt]:
             yield log.conversation(record, [])
             continue
         if paths[1:]:
-            log.job.survey.headers = [f"{path}.{key}" for path in paths for key in _items(record, path)[0]]
+            log.job.survey.headers = [f"{path}.{key}" for path in paths for key in items_at(record, path)[0]]
             raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
         # The fields beside a nested list describe its conversation too.
         *holders, key = [paths[0]] if paths[0] in record else paths[0].split(".")
@@ -123,13 +123,13 @@ def _key_as_id(key: str) -> str:
     return "" if plain(key) in LISTS + WRAPPERS else key
 
 
-def _items(record: Record, path: str) -> list[Any]:
+def items_at(record: Record, path: str) -> list[Any]:
     return as_messages(value_at(record, path) if path else record) or []
 
 
 def _with_those_apart(record: Record, key: str) -> tuple[list[Any], list[str]]:
     """The list with the opening and the answer that stand outside it, and the record's keys that this used."""
-    items, used = _items(record, key), [key] if key else [name for name in record if isinstance(record[name], list)]
+    items, used = items_at(record, key), [key] if key else [name for name in record if isinstance(record[name], list)]
     if record.keys().isdisjoint(_OPENINGS + _ANSWERS):
         return items, used
     for name in filter(record.get, _OPENINGS):

@@ -86,7 +86,7 @@ YES_MEANS = {
 }
 _KNOWN = SPEAKERS.union(*IDS, *TEXTS, *_RANKS["user"], *_RANKS["agent"], SEQUENCES, STAMPS, DAYS, _CLOCKS, YES_MEANS)
 # Keys that only wrap what is in them.
-WRAPPERS = ("message", "data", "payload", "kwargs", "content", "body", "event", "fields", "meta", "metadata")
+WRAPPERS = ("message", "data", "payload", "kwargs", "content", "body", "event", "fields", "meta", "metadata", "request")
 
 
 @lru_cache(4096)
@@ -162,6 +162,11 @@ class Chooser:
         self.taken += matches
         self._survey.columns |= dict.fromkeys([part] if matches else [], "".join(matches))
         return matches[0] if matches else None
+
+    def require(self, part: str) -> str:
+        if column := self.choose(part):
+            return column
+        raise self.refusal(f"I found no {part} column.", PARTS[part])
 
     def refusal(self, cause: str, advice: str) -> BadInput:
         """An error that lists the columns. If they are not those of a log, it is an `UnknownFormat`."""

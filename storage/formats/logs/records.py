@@ -27,7 +27,6 @@ from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
 from turnwise.storage.jsontext import as_object, as_text, wrong
 
 Record = dict[str, Any]
-SAMPLE = 200  # the records by which a log is recognised
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -59,8 +58,12 @@ class Log:
                 yield entry.record
 
     @cached_property
-    def sample(self) -> list[Record]:
-        return sample((entry.record for entry in self.entries() if entry.record is not None), SAMPLE)
+    def first(self) -> list[Record]:
+        """The records by which a log is recognised. They are few, since each may be a long conversation."""
+        return self.sample(20)
+
+    def sample(self, size: int) -> list[Record]:
+        return sample((entry.record for entry in self.entries() if entry.record is not None), size)
 
     @cached_property
     def sides(self) -> SpeakerSides:
@@ -92,28 +95,31 @@ class RecordReader:
     finds_conversations: bool = False
 
 
-def table_entries(table: Table) -> Iterator[Entry]:
+def table_log(table: Table, source: Source, job: LogJob) -> Log:
     """Each row as a record. A blank or repeated header gets its column's number, so that it can be chosen."""
-    times = Counter(table.header[1])
+    times, start = Counter(table.header[1]), table.sheet.place(0).removesuffix("0")
     names = [
         (name if times[name] == 1 else f"{name} (column {number})") if name else f"column {number}"
         for number, name in enumerate(table.header[1], 1)
     ]
-    start = table.sheet.place(0)[:-1]
-    return (Entry(f"{start}{number}", dict(zip(names, cells, strict=False))) for number, cells in table.body())
+
+    def entries() -> Iterator[Entry]:
+        return (Entry(f"{start}{number}", dict(zip(names, cells, strict=False))) for number, cells in table.body())
+
+    return Log(table.sheet.name, source, job, entries, names)
 
 
 def parquet_entries(source: Source) -> Iterator[Entry]:
     return (Entry(f"{source.name}, row {number}", record) for number, record in enumerate(parquet.records(source), 1))
 
 
-def json_levels(source: Source, is_record: Callable[[Record], bool]) -> dict[str, list[Record]]:
-    """The objects at the start of a JSON file, shallowest first, by their route: "{[" is in an array in an object.
+def json_levels(source: Source, size: int, is_record: Callable[[Record], bool]) -> dict[str, list[Record]]:
+    """The objects in the first `size` characters, shallowest first, by their route: "{[" is in an array in an object.
 
     The search does not go into an object that `is_record`.
     """
     with source.open_text() as text:
-        start = text.read(limits.MEGABYTE)
+        start = text.read(size)
     values = sample(map(JsonStream.value, repeat(JsonStream(io.StringIO(start), source.name))), 20)
     with suppress(ValueError):
         values = values or [from_json(start, allow_partial=True)]
@@ -134,13 +140,12 @@ def json_entries(source: Source, route: str, recognises: Callable[[Record], bool
     arrays, numbers = count(1), count(1)
 
     def walk(stream: JsonStream, rest: str, key: str, array: int) -> Iterator[tuple[str, str, int, Any]]:
-        if stream.peek() == "[":
+        opening = stream.peek() if rest else ""
+        if opening == "[":
             array = next(arrays)
             for _ in stream.entries("[", "]"):
-                yield from (
-                    walk(stream, rest[1:], key, array) if rest[1:] else [(stream.place, key, array, stream.value())]
-                )
-        elif rest[:1] == stream.peek() == "{":
+                yield from walk(stream, rest[1:], key, array)
+        elif opening == "{" == rest[0]:
             for _, inner in stream.each_key():
                 yield from walk(stream, rest[1:], inner, 0)
         else:
@@ -148,15 +153,13 @@ def json_entries(source: Source, route: str, recognises: Callable[[Record], bool
 
     with open_json(source) as stream:
         accepted = ""
-        while stream.peek():
-            for place, key, array, value in walk(stream, route, "", 0):
-                if key and key != accepted and not (isinstance(value, dict) and recognises(value)):
-                    yield from (
-                        [Entry(place, None, key)] if isinstance(value, dict) and (array or route[-1] == "{") else ()
-                    )
-                    continue
-                accepted, place = key, f"{place}, record {next(numbers)}" if route else place
-                yield Entry(place, as_object(value, f"{place}: a record"), key, array)
+        while opening := stream.peek():
+            for place, key, array, value in walk(stream, route or opening.strip("{"), "", 0):
+                if key in ("", accepted) or (isinstance(value, dict) and recognises(value)):
+                    accepted, place = key, f"{place}, record {next(numbers)}" if route else place
+                    yield Entry(place, as_object(value, f"{place}: a record"), key, array)
+                elif isinstance(value, dict | list) and (array or route.endswith("{")):
+                    yield Entry(place, None, key)
 
 
 def decoded(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import html
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 from turnwise.storage.formats.logs.columns import IDS
@@ -30,7 +30,7 @@ _TIME_FIRST = re.compile(rf"^({_STAMP})\s+([^:]+)$")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _SLASH = re.compile(r" / (?=(\w{1,20}): )")
 _DIRECTION_MARKS = "\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
-CUE_TIMES = re.compile(r"\s*[\d:]+:\d\d[.,]\d+\s*-->\s*\d")
+_CUE_TIMES = re.compile(r"\s*[\d:]+:\d\d[.,]\d+\s*-->\s*\d")
 _VOICE = re.compile(r"<v(?:\.[^\s>]*)?\s+([^<>]+)>")
 _TAG = re.compile(r"</?(?:[a-z]+(?:[. ][^<>]*)?|[\d:.]+)>|\{\\an\d\}")
 
@@ -66,12 +66,15 @@ def is_field(label: str) -> bool:
 def style_of(first: Numbered) -> tuple[str, Style]:
     """The name and the style of a transcript that has these first lines."""
     filled = [(number, text) for number, text in first if text.strip()]
-    known = sum(bool(usual_side(line.label)) and not line.is_stamped for line in _typed(filled))
-    if any(CUE_TIMES.match(text) for _, text in filled[:30]) or (filled and filled[0][1].startswith("WEBVTT")):
-        return "WebVTT" if filled[0][1].startswith("WEBVTT") else "SRT", _subtitles
+    if not filled or (usual_side((top := _line(*filled[0])).label) and top.text and not top.is_stamped):
+        return "transcript", _typed
+    if (is_webvtt := top.whole.startswith("WEBVTT")) or any(_CUE_TIMES.match(text) for _, text in filled[:3]):
+        return "WebVTT" if is_webvtt else "SRT", _subtitles
+    typed = list(_typed(filled))
+    known = sum(bool(usual_side(line.label)) and not line.is_stamped for line in typed)
     if (stamped := [line.is_stamped for line in _whatsapp(filled)]) and stamped[0] and sum(stamped) > 2 * known:
         return "WhatsApp", _whatsapp
-    spoken = sum(bool(line.text and (line.is_stamped or usual_side(line.label))) for line in _typed(filled))
+    spoken = sum(bool(line.text and (line.is_stamped or usual_side(line.label))) for line in typed)
     return "transcript", _headed if sum(line.is_stamped for line in _headed(filled)) > max(spoken, 1) else _typed
 
 
@@ -127,13 +130,13 @@ def _headed(numbered: Numbered) -> Iterator[Line]:
 def _subtitles(numbered: Numbered) -> Iterator[Line]:
     """The text of WebVTT's and SRT's cues. A cue has a voice tag or a name, or else continues the one before."""
     is_comment, has_begun, after_blank = False, False, True
-    for (number, whole), (_, below) in pairwise([*numbered, (0, "")]):
-        if CUE_TIMES.match(whole):
+    for (number, whole), (_, below) in pairwise(chain(numbered, [(0, "")])):
+        if _CUE_TIMES.match(whole):
             is_comment, has_begun = False, True
         elif after_blank and whole.partition(" ")[0] in ("NOTE", "STYLE", "REGION"):
             is_comment = True
         # What stands just above a cue's times is its identifier.
-        elif has_begun and not is_comment and not (CUE_TIMES.match(below) and (after_blank or whole.isdigit())):
+        elif has_begun and not is_comment and not (_CUE_TIMES.match(below) and (after_blank or whole.isdigit())):
             unnamed, *voiced = (html.unescape(_TAG.sub("", part)).strip() for part in _VOICE.split(whole))
             yield from [_line(number, re.sub(r"^\[([\w ]+)\] (?=\S)", r"\1: ", unnamed))] if unnamed else ()
             yield from (

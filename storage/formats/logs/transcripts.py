@@ -35,18 +35,16 @@ def recognise(source: Source, job: LogJob, *, is_alone: bool) -> str | None:
     name, style = style_of(first)
     lines = [line for line in style(first) if line.whole.strip()]
     labels = Counter(line.label for line in lines if line.label and not is_field(line.label))
-    if name != "transcript" or (_NO_TRANSCRIPT.search(source.filename) and not is_alone):
-        return name if name != "transcript" else None
-    is_known = any(SpeakerSides(job.layout).knows(line.label) for line in lines[:15])
+    if name != "transcript":
+        return name
+    if _NO_TRANSCRIPT.search(source.filename) and not is_alone:
+        return None
+    if any(map(SpeakerSides(job.layout).knows, (line.label for line in lines[:15]))):
+        return name if is_alone or labels.total() > 1 else None
+    # With no known speaker, most lines must start with a time, or with one of two names.
     stamped, by_two = sum(line.is_stamped for line in lines), sum(number for _, number in labels.most_common(2))
-    is_dialog = len(labels) > 1 and (
-        3 * stamped > len(lines) or 2 * by_two > sum(not is_field(line.label) for line in lines)
-    )
-    return (
-        name
-        if (is_known and (is_alone or labels.total() > 1)) or (is_dialog and (is_alone or by_two > 2 or stamped))
-        else None
-    )
+    has_two = 2 * by_two > sum(not is_field(line.label) for line in lines) and (is_alone or by_two > 2)
+    return name if len(labels) > 1 and (has_two or 3 * stamped > len(lines)) else None
 
 
 def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
@@ -55,8 +53,10 @@ def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
     def lines() -> Iterator[Line]:
         return _without_rosters(style(_numbered(source)))
 
+    if (is_recording := name in ("WebVTT", "SRT")) and source.size > 4 * _CHARACTERS:
+        raise _too_long(source.name, 1, _CHARACTERS)
     speakers = find_speakers(_bounded(lines(), source.name), source.name, job)
-    if name in ("WebVTT", "SRT"):
+    if is_recording:
         if len(speakers) < 2 and any(lines()):
             raise BadInput(f"{source.name}: its cues name no speakers, so the sides cannot be told apart.")
         yield conversation(lines(), speakers, source.name, job)
@@ -90,22 +90,16 @@ def conversation(lines: Iterable[Line], speakers: Mapping[str, Side | None], pla
         elif line.whole.strip() and not _RULE.fullmatch(line.whole):
             titles.append(line.whole.strip(" \t#=*-"))
             job.survey.leave_out(Reason.PREFACE, place, line.whole)
-    messages = [
-        Message(
-            label,
-            "\n".join(parts).strip("\n"),
-            speakers[label],
-            reason=Reason.EVENT if label == NOTICE else None,
-            line=number,
-        )
-        for (number, _, label, _, _), parts in said
-    ]
+    messages = []
+    for first, texts in said:
+        text, reason = "\n".join(texts).strip("\n"), Reason.EVENT if first.label == NOTICE else None
+        messages.append(Message(first.label, text, speakers[first.label], reason=reason, line=first.number))
     return Excerpt(place, name, messages, meta | ({"title": "\n".join(titles)} if titles else {}))
 
 
 def cell_lines(cell: str) -> Iterator[Line]:
     numbered = [(0, line) for line in _BREAK.split(cell)]
-    return _without_rosters(style_of(numbered[:20])[1](numbered))
+    return _without_rosters(style_of(numbered[:12])[1](numbered))
 
 
 def labels_in(cell: str) -> set[str]:

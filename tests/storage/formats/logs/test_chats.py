@@ -64,7 +64,8 @@ def test_bare_messages_are_one_chat_whose_id_is_its_texts_hash(read, content):
 
 
 def test_each_line_may_be_a_list_of_messages(read):
-    assert read(lines(MESSAGES, MESSAGES[:2])) == [TURNS, TURNS[:1]]
+    content = lines(MESSAGES, MESSAGES[:2])
+    assert read(content) == read(content, columns={"text": "content", "order": "none"}) == [TURNS, TURNS[:1]]
 
 
 def test_prompts_tools_and_images_are_kept_but_are_not_speech(read):

@@ -92,7 +92,8 @@ def test_replies_among_people_are_no_branches(read):
 
 def test_a_wrapper_larger_than_the_sample_is_streamed(read):
     chats = [{"id": number, "messages": [ASKED | {"content": "a" * 2000}, ANSWERED]} for number in range(700)]
-    assert len(read(json.dumps({"data": {"chats": chats}}))) == 700
+    users = [{"name": "a" * 2000}] * 700
+    assert len(read(json.dumps({"users": users, "chats": chats}))) == len(read(json.dumps({"a": {"b": chats}}))) == 700
 
 
 def test_paths_reach_nested_fields_and_json_in_a_cell(read):

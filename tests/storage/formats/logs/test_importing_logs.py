@@ -61,6 +61,7 @@ def test_a_folder_may_mix_logs_with_other_files(tmp_path):
     (tmp_path / "a.txt").write_text("User: Hi\nAgent: Hello\n")
     (tmp_path / "b.csv").write_text("chat,role,text\nb,user,Hi\n")
     (tmp_path / "bot.yaml").write_text("model: small\nuser: root\n")
+    (tmp_path / "tags.json").write_text('["vip", "late"]')
     (tmp_path / "inn.csv").write_text("name,area\nAlder,north\n")
     (tmp_path / "README.md").write_text("They look like this:\nUser: a\nAgent: b\n")
     assert [dialog.turns[0].system for dialog in read_dialogs(tmp_path)] == ["Hello", ""]
