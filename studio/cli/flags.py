@@ -27,7 +27,7 @@ _SIDES = {
 
 def add_log_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
-        "raw logs", "Needed only where detection fails. A column is a header or a number."
+        "raw logs", "Needed only where detection fails. A column is a header, a number or a path such as a.b."
     )
     for part, holds in _COLUMNS.items():
         group.add_argument(f"--{part}-column", metavar="COLUMN", help=f"the column of {holds}")
