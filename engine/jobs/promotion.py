@@ -16,7 +16,7 @@ from turnwise.engine.interfaces import GenerativeModel, HypothesesBySource, Infe
 from turnwise.engine.jobs import hypotheses, rules
 from turnwise.engine.jobs.runs import Run
 from turnwise.engine.jobs.splits import Snapshot
-from turnwise.engine.jobs.train_sdm import write_tracker
+from turnwise.engine.jobs.train_sdm import UNHURRIED_FIT_SECONDS, write_tracker
 from turnwise.engine.jobs.validation import ValidationScore, fit_tracker, measure
 from turnwise.engine.serving.chat import wording_dialogs
 from turnwise.engine.serving.checkpoints import Manifest, learner_of
@@ -38,8 +38,6 @@ SCORE_SOURCE_ALONE_SHARE = 0.6
 DECODE_AHEAD_SHARE = 0.7
 # A stage that can be left out is, unless it would have this long.
 LEAST_SECONDS = 1.5
-# A tracker that had less for its fit is marked as a warm-up, so that a studio fits it again.
-UNHURRIED_FIT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from turnwise.engine.encoder.embedding import Encoder, choose_encoder
 from turnwise.engine.jobs import hypotheses, rules
 from turnwise.engine.jobs.runs import Listener, TrainingArguments, background_run
 from turnwise.engine.jobs.splits import Snapshot, rank, unlabeled_text
-from turnwise.engine.jobs.train_sdm import SdmReport, serve_new_tracker
+from turnwise.engine.jobs.train_sdm import UNHURRIED_FIT_SECONDS, SdmReport, serve_new_tracker
 from turnwise.engine.serving.checkpoints import Serving
 from turnwise.engine.serving.registry import TRACKER, Learner, roles
 from turnwise.engine.serving.rename_adapter import adapt
@@ -97,7 +97,10 @@ def train_encoder(
             return rules.after_validation(serving, name, "better", {role.name: name, TRACKER: tracker})
 
         sources = {**run.checkpoints.serving().sources, role.name: name}
-        tracker = serve_new_tracker(project, run, sources, switch, run.budget, seed=seed, fit_share=TRACKER_SHARE)
+        hurried = run.budget.left < UNHURRIED_FIT_SECONDS
+        tracker = serve_new_tracker(
+            project, run, sources, switch, run.budget, seed=seed, fit_share=TRACKER_SHARE, hurried=hurried
+        )
         hypotheses.drop_unused(project, run.checkpoints.serving())
         report = EncoderReport(name, (TRACKER, role.name), pretrained, tuple(source.heads), len(labeled), tracker)
         run.outcome = report.summary()

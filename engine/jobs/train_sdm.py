@@ -24,6 +24,8 @@ from turnwise.storage.project import Project
 LOCK_SECONDS = 120.0
 # Of a budget, what the fit that is served may take. Measuring it takes the rest.
 FIT_SHARE = 0.6
+# A source's run that leaves less than this for its tracker has hurried it.
+UNHURRIED_FIT_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,12 @@ def serve_new_tracker(
     seed: int,
     warm_up: bool = False,
     fit_share: float = FIT_SHARE,
+    hurried: bool = False,
 ) -> SdmReport:
-    """Fit a tracker to the stored hypotheses of `sources`, serve it through `switch`, and then measure it."""
+    """Fit a tracker to the stored hypotheses of `sources`, serve it through `switch`, and then measure it.
+
+    One that is `hurried` is measured, but is marked as a warm-up too, so that a studio fits it again.
+    """
     learner, started, checkpoints = learner_for(TRACKER), time.monotonic(), run.checkpoints
     run.report(f"fitting {learner.title}")
     snapshot = Snapshot.take(project)
@@ -82,7 +88,7 @@ def serve_new_tracker(
     dialogs = [] if warm_up else snapshot.validation(set[str]().union(*trained_on.values()))
 
     tracker = fit_tracker(snapshot, hypotheses, budget.share(fit_share) if dialogs else budget, seed=seed)
-    manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up, sources=sources)
+    manifest = snapshot.manifest(fit_seconds=time.monotonic() - started, warm_up=warm_up or hurried, sources=sources)
     name = write_tracker(run, tracker, manifest)
     checkpoints.update(lambda serving: switch(serving, name), run=run.id)
 

@@ -3,7 +3,8 @@ from playwright.sync_api import expect
 
 from tests.browser.studio import Editor, Server, go_to
 from tests.engine.runtime.test_model_runtime import ENDLESS
-from tests.projects import make_project, toy_dialogs
+from tests.projects import PATIENCE_SECONDS, make_project, toy_dialogs
+from tests.tiny import tiny_encoder
 
 
 @pytest.mark.slow
@@ -40,3 +41,18 @@ def test_a_double_click_starts_one_run_labeling_goes_on_and_a_restart_undoes_no_
         expect(periodic).to_be_checked()
         expect(slow).to_contain_text("Idle")
         assert [run.state for run in project.store.runs.find(kind="vls")] == ["cancelled"]
+
+
+@pytest.mark.slow
+def test_the_encoder_trains_by_itself_and_then_has_a_part_in_the_proposals(page, tmp_path):
+    project = make_project(tmp_path, toy_dialogs(5, 4), encoder={"model": tiny_encoder()})
+    with project, Server(project.path) as server:
+        page.goto(server.url)
+        go_to(page, "Train")
+        card = page.get_by_role("region", name="Encoder", exact=True)
+        expect(card).to_contain_text("Encoder in use: encoder-", timeout=1000 * PATIENCE_SECONDS)
+        go_to(page, "Label")
+        editor = Editor(page)
+        editor.save()
+        [revision] = project.store.revisions.history(editor.save())
+        assert revision.proposals[0].model.startswith("encoder-")

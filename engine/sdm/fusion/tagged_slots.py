@@ -17,19 +17,19 @@ from turnwise.engine.sdm.candidates import EMPTY, identity
 from turnwise.engine.sdm.context import SourceTurn, TurnContext
 from turnwise.engine.sdm.fusion.weighing import HeldOutTurn
 from turnwise.engine.sdm.inference import FLOOR, Belief, TurnPrediction, decide
-from turnwise.storage.records import Slot, TurnHypotheses, changes_between, fold
+from turnwise.storage.records import Proposal, Slot, TurnHypotheses, changes_between, fold
 
 PRIOR: Weights = {
-    "quoted": 0.0,
-    "quoted tracker": 0.5,
-    "tagger": 0.5,
-    "only tagged": 0.0,
+    "quoted": 0.2,
+    "quoted tracker": 0.7,
+    "tagger": 0.3,
+    "unquoted": -0.3,
     "unquoted tracker": 1.0,
     "unseen tracker": 1.0,
     "unseen": -0.5,
     "rival spans": -2.0,
 }
-TURN_PRIOR: Weights = {"tagged turn": 0.0, "tagged turn claim": 1.1}
+TURN_PRIOR: Weights = {"tagged turn": -0.3, "tagged turn claim": 1.35}
 L2, TURN_L2 = 10.0, 5.0
 # Neither model's log-odds count below this.
 LOWEST = -7.0
@@ -48,35 +48,49 @@ class _Choice:
 
 
 def fuse(prediction: TurnPrediction, context: TurnContext, source: SourceTurn, weights: Weights) -> TurnPrediction:
-    if "tagger" not in weights:
-        return prediction
-    choices = _choices(prediction.slots, context, source.hypotheses)
-    relate = partial(_rivals, choices, context)
-    field = infer([scores(choice.node, weights) for choice in choices.values()], weights, relate)
-    fused = TurnPrediction.of({slot: choice.values for slot, choice in choices.items()}, field, prediction.acts)
-    fused = replace(prediction, slots=fused.slots, joint=fused.joint, shift=0.0)
-    claim = logit(decide(fused, context.last.state, "").turn_confidence, margin=FLOOR)
-    return replace(fused, shift=float(scores([_claim_features(claim)], weights)[0]) - claim)
+    if "tagger" in weights:
+        choices = _choices(prediction.slots, context, source.hypotheses)
+        relate = partial(_rivals, choices, context)
+        field = infer([scores(choice.node, weights) for choice in choices.values()], weights, relate)
+        fused = TurnPrediction.of({slot: choice.values for slot, choice in choices.items()}, field, prediction.acts)
+        prediction = replace(prediction, slots=fused.slots, joint=fused.joint)
+    if "tagged turn claim" in weights:
+        claim = logit(_unscaled(prediction, context).turn_confidence, margin=FLOOR)
+        prediction = replace(prediction, shift=float(scores([_claim_features(claim)], weights)[0]) - claim)
+    return prediction
 
 
 def fit(name: str, turns: Sequence[HeldOutTurn]) -> Weights:
-    """The tagger's weights, or none if it does not help."""
-    turns, data = [turn for turn in turns if turn.example.has_state and turn.source.hypotheses.slot_odds], Examples()
+    """The tagger's weights if it helps, and in any case those that scale a turn's confidence."""
+    turns = [turn for turn in turns if turn.example.has_state and turn.source.hypotheses.slot_odds]
+    if not turns:
+        return {}
+    weights, claims = _fit_slots(turns), Examples()
+    for example, prediction, source in turns:
+        proposal = _unscaled(fuse(prediction, example.context, source, weights), example.context)
+        claim = _claim_features(logit(proposal.turn_confidence, margin=FLOOR))
+        claims.add([[[], claim]], [int(not changes_between(proposal.state, example.outcome.state))])
+    return {**weights, **train(claims, TURN_PRIOR, l1=0.0, l2=TURN_L2)}
+
+
+def _fit_slots(turns: Sequence[HeldOutTurn]) -> Weights:
+    data = Examples()
     for example, prediction, source in turns:
         choices = _choices(prediction.slots, example.context, source.hypotheses)
         truths = [_row_of(example.outcome.state.get(slot, EMPTY), choice.values) for slot, choice in choices.items()]
         nodes = [choice.node for choice in choices.values()]
         alone = infer([scores(node, PRIOR) for node in nodes], PRIOR).marginals
         data.relate(data.add(nodes, truths), _rivals(choices, example.context, alone))
-    weights, gain, claims = train(data, PRIOR, l1=0.0, l2=L2), 0.0, Examples()
+    weights, gain = train(data, PRIOR, l1=0.0, l2=L2), 0.0
     for example, prediction, source in turns:
         context, state = example.context, example.outcome.state
         fused = fuse(prediction, context, source, weights)
         gain += _expected_edits(prediction.slots, context, state) - _expected_edits(fused.slots, context, state)
-        proposal = decide(replace(fused, shift=0.0), context.last.state, "")
-        claim = _claim_features(logit(proposal.turn_confidence, margin=FLOOR))
-        claims.add([[[], claim]], [int(not changes_between(proposal.state, state))])
-    return weights | train(claims, TURN_PRIOR, l1=0.0, l2=TURN_L2) if gain > 0 else {}
+    return weights if gain > 0 else {}
+
+
+def _unscaled(prediction: TurnPrediction, context: TurnContext) -> Proposal:
+    return decide(replace(prediction, shift=0.0), context.last.state, "")
 
 
 def _claim_features(claim: float) -> list[Feature]:
