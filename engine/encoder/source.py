@@ -26,6 +26,8 @@ from turnwise.storage.schema import Ontology
 
 FORMAT = 1
 DESCRIPTION = "encoder.json"
+# Of the time that is left, the most for one head. Equal shares would keep time for heads that have no labels.
+HEAD_SHARE = 0.5
 SILENT = TurnHypotheses({}, (), {}, {}, {})
 
 
@@ -56,7 +58,7 @@ class Head(Protocol):
         """Read what `save` wrote."""
 
 
-# By the name of the head's folder. Each may use the time that those before it leave, so the slowest comes last.
+# By the name of the head's folder. The last may use all the time that the others leave.
 HEADS: Mapping[str, type[Head]] = {"intents": IntentHead, "labels": LabelHead, "acts": ActHead, "spans": SpanTagger}
 
 
@@ -83,7 +85,8 @@ class EncoderSource:
     ) -> "EncoderSource":
         """Fit each head that the dialogs have labels for. With no deadline, the same seed gives the same model."""
         heads, held_out = {}, []
-        for (name, kind), share in zip(HEADS.items(), budget.divided(len(HEADS)), strict=True):
+        for number, (name, kind) in enumerate(HEADS.items(), start=1):
+            share = budget if number == len(HEADS) else budget.share(HEAD_SHARE)
             report(f"learning {name}")
             if fitted := kind.fit(dialogs, unlabeled, ontology, encoder, budget=share, seed=seed):
                 heads[name] = fitted[0]
