@@ -116,6 +116,7 @@ _NEW_VALUE: Weights = {
     "told new form": 1.0,
     "said new form": 1.0,
     "bare": 1.3,
+    "unasked guess": -1.0,
     "cut left": -0.5,
     "cut right": -0.5,
     "familiar words": 1.0,

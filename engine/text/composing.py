@@ -20,7 +20,7 @@ MAX_STUDIED = 300  # shapes are found from this many of a slot's commonest value
 MAX_FRAMES = 4
 MAX_GAP = 3  # words between the two numbers of a range
 # The other sorts of value, such as dates, are found whole as typed values.
-_FRAMED = ("mixed", "amount", "title")
+_FRAMED = ("mixed", "amount", "title", "short", "medium")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 

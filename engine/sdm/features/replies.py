@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from turnwise.engine.crf.model import Feature
 from turnwise.engine.sdm import cues
-from turnwise.engine.sdm.candidates import STRESSED, Candidate, Hypothesis, identity, yes_no_value
+from turnwise.engine.sdm.candidates import STRESSED, Candidate, Hypothesis, Offer, identity, yes_no_value
 from turnwise.engine.sdm.mentions.utterance import stem
 from turnwise.engine.sdm.naming import alluded, named, naming_words, role, siblings
 from turnwise.engine.text.words import ARTICLES, kind_of
@@ -80,7 +80,7 @@ def offered(candidate: Candidate) -> Features:
     # A read-back stays open while the system goes on confirming corrections.
     stale = offer.role != "offer" and all(role(act, context.lexicon) != offer.role for act in context.last.acts)
     # A slot that the user has filled keeps their wording, which the system only repeats in its own.
-    fill = "worded" if candidate.fill != "unset" and _is_users_own(candidate) else "free"
+    fill = "worded" if candidate.fill != "unset" and _is_users_own(candidate, offer) else "free"
     tag = f"{'old ' * stale}{offer.role} {fill}"
     yield from candidate.at_scopes(tag)[:2]
     yield f"{tag} {reaction}"
@@ -91,17 +91,12 @@ def offered(candidate: Candidate) -> Features:
             yield f"{offer.role}, then another"
 
 
-def _is_users_own(candidate: Candidate) -> bool:
+def _is_users_own(candidate: Candidate, offer: Offer) -> bool:
     context, slot = candidate.context, candidate.slot
     if any(role(act, context.lexicon) == "cannot_help" for act in context.last.acts):
         return False
     setter = next((turn for turn in context.past if slot in turn.changes), None)
-    return (
-        setter is None
-        or candidate.fill != "set"
-        or setter.user.says(setter.changes[slot])
-        or candidate.hypothesis.offer.role != "offer"
-    )
+    return setter is None or candidate.fill != "set" or setter.user.says(setter.changes[slot]) or offer.role != "offer"
 
 
 def negate(candidate: Candidate) -> Features:

@@ -35,6 +35,10 @@ def extent(candidate: Candidate) -> Features:
     profile = candidate.context.lexicon.profile(candidate.slot)
     for source, _, utterance, mention in candidate.latest[:1]:
         if profile and (look := mention.look) and source == "user":
+            # Where the agent's side is known, mere words are seldom a value that nobody asked for.
+            unasked = candidate.context.last.system.text and candidate.slot not in candidate.evidence.asked
+            if unasked and mention.how in ("hint", "run") and look.form.sort != "date":
+                yield "unasked guess"
             if look.bare:
                 yield from candidate.at_scopes("bare")[:2]
                 yield f"bare {look.form.sort}"
@@ -57,8 +61,7 @@ def sequence(candidate: Candidate) -> Features:
     context, evidence, slot = candidate.context, candidate.evidence, candidate.slot
     yield "usage", math.log(context.lexicon.usage(slot))
     yield "due", math.log(0.05 + evidence.cues.get(cues.slot_cue(slot), 0.0)) + 2
-    for other in context.filled[:1] or [None]:
-        yield f"follows {other.name if other else ''}|{slot.name}", STRESSED
+    yield f"follows {context.filled[0].name if context.filled else ''}|{slot.name}", STRESSED
     yield from (f"beside {other.name}|{slot.name}" for other in context.filled[:8])
     if not context.spoken_of.isdisjoint(map(stem, name_words(slot.name)[:1])):
         yield "spoken of"

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from turnwise.engine.sdm.mentions.spans import Span, SpanFinder
 from turnwise.engine.sdm.mentions.typed import TypedValues
-from turnwise.engine.sdm.mentions.utterance import MAX_MENTIONS, QUOTED, Utterance, ValueMention
+from turnwise.engine.sdm.mentions.utterance import MAX_MENTIONS, QUOTED, Utterance, ValueMention, is_within
 from turnwise.engine.text.gazetteer import Gazetteer
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.signals import Signal, signals
@@ -18,6 +18,8 @@ from turnwise.storage.records import Slot
 from turnwise.storage.schema import AS_SAID
 
 Stretch = tuple[int, int]
+# A slot's mentions, by their stretch and their key.
+Placed = dict[tuple[int, int, str], ValueMention]
 
 
 def read(
@@ -38,16 +40,16 @@ def read(
 
     typed = TypedValues(text, lexicon)
     composed = [(slot, each) for slot, shapes in lexicon.shapes.items() for each in shapes.compose(found)]
-    wholes = [*longest, *typed.wholes, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
+    wholes = [*longest, *{(each.first, each.stop) for _, each in composed if each.how != "frame"}]
     stock = [each for each in signals(said) if not _is_a_name(each, said, longest, lexicon)]
     wholes += [(each.first, each.stop) for each in stock if each.kind == "pronoun"]
 
-    def inside(first: int, stop: int) -> bool:
-        return any(a <= first and stop <= b and b - a > stop - first for a, b in wholes)
+    def inside(slot: Slot, first: int, stop: int) -> bool:
+        return is_within(first, stop, wholes) or typed.encloses(slot, first, stop)
 
-    mentions: dict[Slot, dict[tuple[int, int, str], ValueMention]] = defaultdict(dict)
+    mentions: dict[Slot, Placed] = defaultdict(dict)
     for first, stop, match in matches:
-        mention = ValueMention(first, stop, match.value, match.how, match.borrowed, inside(first, stop))
+        mention = ValueMention(first, stop, match.value, match.how, match.borrowed, inside(match.slot, first, stop))
         mentions[match.slot][first, stop, mention.key] = mention
     for slot, (first, stop, value, how) in composed:
         key = key_of(value)
@@ -56,25 +58,19 @@ def read(
             continue
         if not any(at[2] == key and at[0] < stop and first < at[1] for at in mentions[slot]):
             spelled = lexicon.spelling(slot, key) or value
-            mentions[slot][first, stop, key] = ValueMention(first, stop, spelled, how, inside=inside(first, stop))
+            mentions[slot][first, stop, key] = ValueMention(
+                first, stop, spelled, how, inside=is_within(first, stop, wholes)
+            )
     for slot, mention in typed.mentions(runs=by_user):
-        owners = value_slots.get((mention.first, mention.stop), ())
-        listed = any(
-            not lexicon.profile(other) for other in owners if other.domain == slot.domain and other in lexicon.slots
-        )
-        taken = mention.inside or listed or inside(mention.first, mention.stop)
-        _add_typed(mentions[slot], mention._replace(inside=taken))
+        # What the schema or a table lists for one slot is no new value of another.
+        owners = (other for other in value_slots.get(mention[:2], ()) if other.domain == slot.domain)
+        listed = any(other in lexicon.slots and not lexicon.profile(other) for other in owners)
+        _add_typed(mentions[slot], mention._replace(inside=mention.inside or listed or is_within(*mention[:2], wholes)))
     for span in spans:
         value = text[found[span.first].start : found[span.stop - 1].end]
         for slot in lexicon.slots:
             if slot.name == span.name and key_of(value):
-                place = span.first, span.stop, key_of(value)
-                mention = mentions[slot].get(place) or ValueMention(span.first, span.stop, value, "span")
-                spelled = value if span.literal and mention.how not in QUOTED else mention.value
-                # The finder may miss the article of "the 7th".
-                if (wider := mentions[slot].get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
-                    spelled = wider.value
-                mentions[slot][place] = mention._replace(value=spelled, span_score=span.span_score)
+                _add_span(mentions[slot], span, value)
 
     def finished(slot: Slot, mention: ValueMention) -> ValueMention:
         value = mention.value
@@ -101,7 +97,7 @@ def read(
     return replace(utterance, mentions={slot: seen[:MAX_MENTIONS] for slot, seen in ranked.items()})
 
 
-def _add_typed(mentions: dict[tuple[int, int, str], ValueMention], typed: ValueMention) -> None:
+def _add_typed(mentions: Placed, typed: ValueMention) -> None:
     """Add a typed value to a slot's mentions. Where the lexicon has found the same, its spelling stands."""
     for place, known in list(mentions.items()):
         if known.key == typed.key and known.stop == typed.stop and known.how not in QUOTED:
@@ -112,6 +108,17 @@ def _add_typed(mentions: dict[tuple[int, int, str], ValueMention], typed: ValueM
             # The lexicon leaves out the article of "the 7th".
             del mentions[place]
     mentions[typed.first, typed.stop, typed.key] = typed
+
+
+def _add_span(mentions: Placed, span: Span, value: str) -> None:
+    """Add one of the span finder's spans to a slot's mentions, or give its score to the same mention."""
+    place = span.first, span.stop, key_of(value)
+    mention = mentions.get(place) or ValueMention(span.first, span.stop, value, "span")
+    spelled = value if span.literal and mention.how not in QUOTED else mention.value
+    # The finder may miss the article of "the 7th".
+    if (wider := mentions.get((span.first - 1, *place[1:]))) and wider.how in QUOTED:
+        spelled = wider.value
+    mentions[place] = mention._replace(value=spelled, span_score=span.span_score)
 
 
 def _is_a_name(signal: Signal, said: Sequence[str], matches: Iterable[Stretch], lexicon: Lexicon) -> bool:

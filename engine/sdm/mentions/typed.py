@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from turnwise.engine.sdm.mentions.utterance import Look, ValueMention
+from turnwise.engine.sdm.mentions.utterance import CLEAR_FIT, Look, ValueMention, is_within
 from turnwise.engine.text.lexicon import Lexicon
 from turnwise.engine.text.typed.finder import readings
 from turnwise.engine.text.typed.forms import Form, Profile, form_of
@@ -31,11 +31,6 @@ class TypedValues:
         self._marks = self._mark_words()
 
     @property
-    def wholes(self) -> list[tuple[int, int]]:
-        """The stretches whose parts are no values by themselves, as the day of a date is no count."""
-        return [stretch for stretch, kind in self._sure.items() if kind != "title"]
-
-    @property
     def terms(self) -> list[str]:
         """The forms of its values, for a bag of words."""
         forms = [form_of(self._passage.quote(each.first, each.stop)) for each in self._readings]
@@ -46,16 +41,30 @@ class TypedValues:
         hows = dict.fromkeys(self._runs() if runs else (), "run")
         hows |= {(each.first, each.stop): "hint" for each in self._readings if runs or each.kind != "name"}
         hows |= dict.fromkeys(self._sure, "phrase")
+        profiles = {slot: profile for slot in self._lexicon.slots if (profile := self._lexicon.profile(slot))}
         for (first, stop), how in hows.items():
             # "The 7th" keeps its article, and "the 7th of May" does not.
             dated = stop - first > 2 and self._passage.said[first] == "the" and self._marks[first] == "x"
             quote = self._passage.quote(first + dated, stop)
-            inside = any(a <= first and stop <= b and b - a > stop - first for a, b in self._sure)
-            for slot in self._lexicon.slots:
-                if (profile := self._lexicon.profile(slot)) and self._fit(
-                    profile, first, stop
-                ) * profile.novelty > MIN_CHANCE:
-                    yield slot, ValueMention(first, stop, quote, how, inside=inside)
+            mention = ValueMention(first, stop, quote, how, inside=is_within(first, stop, self._sure))
+            for slot, profile in profiles.items():
+                if self._fit(profile, first, stop) * profile.novelty > MIN_CHANCE:
+                    yield slot, mention
+
+    def encloses(self, slot: Slot, first: int, stop: int) -> bool:
+        """Whether a known value is part of a typed one that rules it out.
+
+        The day of a date is no count, and "Paris" is not all of "Paris, France". "Friday" stands in "this Friday", for
+        a slot that takes only weekdays.
+        """
+        profile = self._lexicon.profile(slot)
+        numeric = self._passage.sorts[first:stop] in ("d", "s")
+        return any(
+            (numeric and kind in (*_SEPARATE, "address", "digits"))
+            or (profile and kind != "title" and self._fit(profile, *stretch) > CLEAR_FIT)
+            for stretch, kind in self._sure.items()
+            if is_within(first, stop, [stretch])
+        )
 
     def look(self, slot: Slot, mention: ValueMention) -> Look | None:
         """How a mention looks as a value of the slot, if that takes new values."""
@@ -83,14 +92,7 @@ class TypedValues:
     def _mark_words(self) -> str:
         """w for a word that may be part of a value, d for such a number, x for part of a value that stands apart."""
         passage = self._passage
-        marks = [
-            "w"
-            if sort in "cnkri" and word not in passage.ordinary
-            else "d"
-            if sort in "dsmo"
-            else sort.strip("'&,.fcnkri") or " "
-            for sort, word in zip(passage.sorts, passage.said, strict=True)
-        ]
+        marks = list(map(self._mark, passage.sorts, passage.said))
         for index, sort in enumerate(passage.sorts):
             if sort == "'":
                 marks[index] = "-" if marks[index - 1] == "w" else " "
@@ -101,6 +103,14 @@ class TypedValues:
             elif kind == "code" and sure:
                 marks[first:stop] = "d" * (stop - first)
         return "".join(marks)
+
+    def _mark(self, sort: str, word: str) -> str:
+        if sort in "cnkri":
+            return " " if word in self._passage.ordinary else "w"
+        if sort == " " and word.isalpha():
+            # A script that is written without spaces has no runs.
+            return "w" if len(word) > 1 else "x"
+        return "d" if sort in "dsmo" else "-" if sort == "-" else " "
 
     def _runs(self) -> Iterator[tuple[int, int]]:
         for pattern in (_WORDS, _WORDS_AND_NUMBERS):

@@ -1,6 +1,6 @@
 """One window of a message as the models read it: its words, and the slot values that it may mention."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise, takewhile
@@ -13,6 +13,7 @@ from turnwise.storage.records import Slot
 
 MAX_MENTIONS = 40  # of one slot in one window, which is one for every ten characters
 NEGATION_REACH = 4  # words
+CLEAR_FIT = 0.25  # a slot whose values have a form this often clearly takes it
 
 # How a value that is not known is found: it is a typed value, may be one, is a run of words, or is the span finder's.
 QUOTED = ("phrase", "hint", "run")
@@ -54,7 +55,7 @@ class ValueMention(NamedTuple):
 
     @property
     def sure(self) -> bool:
-        fitting = self.how == "phrase" and self.look is not None and self.look.fit > 0.25
+        fitting = self.how == "phrase" and self.look is not None and self.look.fit > CLEAR_FIT
         return self.how not in GUESSED or fitting or self.span_score > 0.3
 
     @property
@@ -160,6 +161,11 @@ class Utterance:
         pairs = map(" ".join, pairwise(("^", *self.delexicalised, "$")))
         value_slots = (f"<{name}>" for slot in self.value_slots for name in (slot.name, f"{slot.domain}.{slot.name}"))
         return list(dict.fromkeys((*map(stem, self.words), *self.delexicalised, *pairs, *value_slots)))
+
+
+def is_within(first: int, stop: int, stretches: Iterable[tuple[int, int]]) -> bool:
+    """Whether some words are a part of one of the stretches, and not all of it."""
+    return any(a <= first and stop <= b and b - a > stop - first for a, b in stretches)
 
 
 @lru_cache(maxsize=32_768)

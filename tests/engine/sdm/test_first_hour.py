@@ -76,6 +76,7 @@ LARGE, DRAMA = {SIZE: "large"}, {GENRE: "drama"}
         (LARGE, "Would you like olives?", "No it's fine", {OLIVES: "no"}),
         (LARGE, "Anything else?", "Olives are not needed", {OLIVES: "no"}),
         ({OLIVES: "yes"}, "So olives, for friday?", "No, monday", {DAY: "monday"}),
+        (LARGE, "Anything else?", "The pizza is for this Friday", {DAY: "friday"}),
         (LARGE, "How many pizzas?", "three", {COUNT: "3"}),
         (LARGE, "Anything else?", "Ham but no onion", {TOPPINGS: "ham"}),
         ({TOPPINGS: "ham"}, "Anything else?", "Also add onion", {TOPPINGS: "ham, onion"}),

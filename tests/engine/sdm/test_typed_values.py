@@ -42,6 +42,7 @@ def changes(ontology, system, user, *, held=None, acts=None, model=None):
         ("How much?", "250", {"amount": "250"}),
         ("Hello", "I moved to 12 Mill Road, Leeds", {"address": "12 Mill Road, Leeds"}),
         ("I am Maria. How can I help?", "Hi Maria, my card is lost", {}),
+        ("It is done.", "gracias", {}),
         ("May I have your name?", "Why do you need that?", {}),
     ],
 )
