@@ -43,8 +43,9 @@ def load_pretrained(folder: Path) -> tuple[PreTrainedModel, Any]:
     """A new copy of the model, in fp32 and free to be trained, and its tokenizer."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    model = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, local_files_only=True)
-    return model, AutoTokenizer.from_pretrained(folder, local_files_only=True)
+    safely = {"local_files_only": True, "trust_remote_code": False}
+    model = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, **safely)
+    return model, AutoTokenizer.from_pretrained(folder, **safely)
 
 
 def windows(tokenizer: Any, texts: Sequence[str]) -> list[Window]:
@@ -53,7 +54,7 @@ def windows(tokenizer: Any, texts: Sequence[str]) -> list[Window]:
         return []
     # A customer may type "[SEP]", which is then only text.
     encoded = tokenizer(list(texts), return_offsets_mapping=True, split_special_tokens=True, verbose=False)
-    wrapped = tokenizer("a", return_special_tokens_mask=True)["special_tokens_mask"]
+    wrapped = tokenizer("a", return_special_tokens_mask=True, split_special_tokens=True)["special_tokens_mask"]
     lead, trail = wrapped.index(0), wrapped[::-1].index(0)
     room, found = WINDOW - lead - trail, []
     for number, (ids, offsets) in enumerate(zip(encoded["input_ids"], encoded["offset_mapping"], strict=True)):
@@ -164,8 +165,10 @@ def _packed_attention(
     **_: Any,
 ) -> tuple[Tensor, None]:
     # In half precision, each new shape would need a kernel of its own.
-    batches = zip(*(_unpacked(x[0].transpose(0, 1).float(), shapes) for x in (query, key, value)), strict=True)
-    outputs = [scaled_dot_product_attention(*(x.transpose(1, 2) for x in batch), scale=scaling) for batch in batches]
+    parts = (
+        [each.transpose(1, 2) for each in _unpacked(x[0].transpose(0, 1).float(), shapes)] for x in (query, key, value)
+    )
+    outputs = [scaled_dot_product_attention(q, k, v, scale=scaling) for q, k, v in zip(*parts, strict=True)]
     return torch.cat([output.transpose(1, 2).flatten(0, 1) for output in outputs])[None].to(query.dtype), None
 
 

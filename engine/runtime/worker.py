@@ -21,6 +21,7 @@ from turnwise.storage.project import Project
 
 # Every worker gives way to the processes that people wait for: the server's, and the one that makes the proposals.
 # In a team the tracker refits without a pause, so its worker does too, though less than a long run.
+# So does the worker for the topics, whose progress someone is watching.
 TRACKER_NICENESS, NICENESS = 5, 10
 
 
@@ -53,7 +54,7 @@ def lower_priority(niceness: int) -> None:
 
 def main(job: str, folder: str, argument: str) -> None:
     is_tracker = job == learner_for(TRACKER).name
-    lower_priority(TRACKER_NICENESS if is_tracker else NICENESS)
+    lower_priority(TRACKER_NICENESS if is_tracker or job == TOPICS else NICENESS)
     requests = listen()
 
     from turnwise.engine.budget import Budget
