@@ -145,15 +145,18 @@ class Assembly:
 
     def _dialog(self, parts: Sequence[Excerpt], place: str, order: Order) -> Dialog | None:
         turns, others, sides = _Turns(), [], self._sides
-        by_turn, time = any(part.is_turn for part in parts), ""
+        by_turn, time, is_direct = any(part.is_turn for part in parts), "", None
         for part in parts:
             if by_turn:
                 turns.opening = ("user", "agent")
             for message in part.messages:
                 side, time = sides.get((message.speaker, message.side)), time or message.time
                 reason = message.reason or (None if message.text.strip() else Reason.BLANK)
-                if side == "ignore" or message.is_private:
-                    reason = reason or self._unspoken(side, parts)
+                if side == "ignore":
+                    reason = reason or Reason.SPEAKER
+                elif message.is_private and side == "agent" and not reason:
+                    is_direct = self._is_direct(parts) if is_direct is None else is_direct
+                    reason = None if is_direct else Reason.NOTE
                 if reason:
                     self._survey.leave_out(reason, part.place_of(message), message.text)
                 else:
@@ -186,18 +189,11 @@ class Assembly:
         check_dialog(dialog)
         return dialog
 
-    def _unspoken(self, side: Side | None, parts: Sequence[Excerpt]) -> Reason | None:
-        """Why a message of no side, or one marked as private, is not speech. A direct message is private throughout."""
-        if side != "agent":
-            return Reason.SPEAKER if side == "ignore" else None
-        said = {
-            (self._sides.get((each.speaker, each.side)), each.is_private)
-            for part in parts
-            for each in part.messages
-            if not each.reason
-        }
-        is_direct = ("user", True) in said and said.isdisjoint({("user", False), ("agent", False)})
-        return None if is_direct else Reason.NOTE
+    def _is_direct(self, parts: Sequence[Excerpt]) -> bool:
+        """Whether all that both sides say is marked as private, as in a direct message, so that none is a note."""
+        messages = (message for part in parts for message in part.messages if not message.reason)
+        said = {(self._sides.get((each.speaker, each.side)), each.is_private) for each in messages}
+        return ("user", True) in said and said.isdisjoint({("user", False), ("agent", False)})
 
     def _check_sides(self, parts: Sequence[Excerpt], place: str) -> None:
         """Doubt two names on one side, since some help desks call their agents "user"."""

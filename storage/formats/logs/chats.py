@@ -162,14 +162,14 @@ def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[M
     names = [message.speaker for message in messages]
     # If there is no other agent, a "system" that answers the user is the agent.
     systems = set(filter(is_system, set(names)))
-    answers = not systems.isdisjoint(dropwhile(systems.__contains__, names))
+    answering = sides.of(names) if systems and systems & {*dropwhile(systems.__contains__, names)} else {}
     for index, message in enumerate(messages):
         if message.whole:
             messages[index] = message = replace(message, whole=items[index])
         if index in abandoned:
             messages[index] = replace(message, reason=Reason.BRANCH, tools=())
         elif message.speaker in systems:
-            messages[index] = replace(message, side=sides.of(names)[message.speaker] if answers else "ignore")
+            messages[index] = replace(message, side=answering.get(message.speaker, "ignore"))
     return messages
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice, repeat
 
 from turnwise.storage.errors import BadInput, Remedy
-from turnwise.storage.formats.io.rows import FIRST_ROWS, Sheet, Table, find_table, sample
+from turnwise.storage.formats.io.rows import COLUMNS, FIRST_ROWS, Sheet, Table, find_table, sample
 from turnwise.storage.formats.logs import chats, transcripts
 from turnwise.storage.formats.logs.chat_messages import is_message, message_of, unwrapped
 from turnwise.storage.formats.logs.columns import (
@@ -109,8 +109,8 @@ def _first_cells(log: Log) -> dict[str, list[str]]:
         next(iter(log), None)  # raises the fault that left the sample empty, if there is one
     paths = [*log.headers, *(path for record in records for path, _ in fields(record))]
     paths += [path for path in log.job.layout.columns.values() if any(text_at(each, path) for each in records)]
-    cells = {path: [text_at(record, path) for record in records] for path in dict.fromkeys(paths)}
-    log.job.survey.headers += [path for path in cells if path not in log.job.survey.headers]
+    cells = {path: [text_at(record, path) for record in records] for path in [*dict.fromkeys(paths)][:COLUMNS]}
+    log.job.survey.headers = list(dict.fromkeys([*log.job.survey.headers, *cells]))
     return cells
 
 
@@ -131,14 +131,16 @@ def _transcript_columns(chooser: Chooser, log: Log) -> list[str]:
     if chooser.given.keys() & {"speaker", "user", "agent"} or chooser.has_sides():
         return []
 
+    # With "customer" and "agent" columns, a transcript may be each turn's history, or else stand beside two names.
+    may_be_history, has_speakers = has_turns(cells) and not named, has_any(cells, SURE_SPEAKERS)
+    has_repeats = any(len(set(cells[key])) < len(cells[key]) for key in chooser.filled(IDS[0] | IDS[1]))
+
     def fits(header: str) -> bool:
         filled = [cell for cell in cells[header][:30] if cell.strip()]
         is_named = bool(named or _TRANSCRIPT.fullmatch(name_of(header)))
-        # With "customer" and "agent" columns, this may be each turn's history, or else a transcript beside two names.
-        has_repeats = any(len(set(cells[key])) < len(cells[key]) for key in chooser.filled(IDS[0] | IDS[1]))
-        if has_turns(cells) and not named and (has_repeats or not is_named):
+        if may_be_history and (has_repeats or not is_named):
             return False
-        if is_named and not has_any(cells, SURE_SPEAKERS):
+        if is_named and not has_speakers:
             # Speakers with unknown names are then asked about.
             return 2 * sum(len(transcripts.labels_in(cell)) > 1 for cell in filled) > len(filled)
         return 2 * sum(transcripts.holds_both_sides(log.sides, cell) for cell in filled) > len(filled)

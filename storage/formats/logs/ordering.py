@@ -20,7 +20,7 @@ _EPOCH = datetime(1970, 1, 1)
 _NUMBER = re.compile(r"(?:[^\W\d]+[ _-]?|#)?(-?\d+(?:[.,]\d+)?(?:[eE]\+?\d\d?)?)\.?")
 _THOUSANDS = re.compile(r"\d{1,3}(?:([,' \xa0\u202f])\d{3})(?:\1\d{3})*(?:\.\d+)?|\d{1,3}(\.)\d{3}(?:\.\d{3})+")
 _SHORT_DATE = re.compile(r"(?<![\d:.-])(\d\d?)([./-]) ?(\d\d?)\2 ?(?:\d{4}|\d\d)(?![\d:])")
-_MINUTES = re.compile(r"(?:(?<=\d):|(?<=\d \d)\.|(?<=\d \d\d)\.)(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?")
+_MINUTES = re.compile(r"[:.](?:(?<=\d:)|(?<=\d \d\.)|(?<=\d \d\d\.))(\d\d)(?:[:.](\d\d(?:[.,]\d+)?))?")
 # How databases and data frames write an empty cell.
 _MISSING = frozenset({"", "null", "none", "na", "n/a", "nan", "nat", "\\n", "-"})
 # Hours from UTC. Any other abbreviation counts as UTC, which orders a file rightly if it uses only one.
@@ -141,19 +141,17 @@ def _moment(cell: str) -> tuple[str, Moment]:
             return "date", (_seconds(datetime.fromisoformat(cell)),) * 2
         except ValueError:
             pass
-    if grouped := _THOUSANDS.fullmatch(cell):
-        cell = cell.replace(grouped[1] or grouped[2], "")
-    if number := _NUMBER.fullmatch(cell):
-        return "number", (float(number[1].replace(",", ".")),) * 2
+    if ":" not in cell:
+        grouped = _THOUSANDS.fullmatch(cell)
+        if number := _NUMBER.fullmatch(cell.replace(grouped[1] or grouped[2], "") if grouped else cell):
+            return "number", (float(number[1].replace(",", ".")),) * 2
+    if not (clock := _MINUTES.search(cell)):
+        return "date", _hour(cell)
     # dateutil would take longer than all the rest of an import, so it sees each hour once.
-    clock = _MINUTES.search(cell)
-    seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", ".")) if clock else 0
-    day_first, month_first = _hour(_MINUTES.sub(":00", cell, count=1))
-    kind = "time of day" if clock and len(cell) < 16 and clock.start() < 4 else "date"
-    return kind, (
-        None if day_first is None else day_first + seconds,
-        None if month_first is None else month_first + seconds,
-    )
+    one, other = _hour(f"{cell[: clock.start()]}:00{cell[clock.end() :]}")
+    seconds = 60 * int(clock[1]) + float((clock[2] or "0").replace(",", "."))
+    kind = "time of day" if len(cell) < 16 and clock.start() < 4 else "date"
+    return kind, (None if one is None else one + seconds, None if other is None else other + seconds)
 
 
 @lru_cache(20_000)

@@ -66,7 +66,7 @@ def is_field(label: str) -> bool:
 def style_of(first: Numbered) -> tuple[str, Style]:
     """The name and the style of a transcript that has these first lines."""
     filled = [(number, text) for number, text in first if text.strip()]
-    if not filled or (usual_side((top := _line(*filled[0])).label) and top.text and not top.is_stamped):
+    if not filled or (usual_side((top := _line(*filled[0])).label) and top.text and not _WHATSAPP.match(top.whole)):
         return "transcript", _typed
     if (is_webvtt := top.whole.startswith("WEBVTT")) or any(_CUE_TIMES.match(text) for _, text in filled[:3]):
         return "WebVTT" if is_webvtt else "SRT", _subtitles

@@ -99,7 +99,7 @@ def conversation(lines: Iterable[Line], speakers: Mapping[str, Side | None], pla
 
 def cell_lines(cell: str) -> Iterator[Line]:
     numbered = [(0, line) for line in _BREAK.split(cell)]
-    return _without_rosters(style_of(numbered[:12])[1](numbered))
+    return _without_rosters(style_of(numbered[:8])[1](numbered))
 
 
 def labels_in(cell: str) -> set[str]:

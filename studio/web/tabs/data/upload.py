@@ -109,7 +109,7 @@ def show(uploads: UploadService, request: ViewRequest) -> list[Node]:
     body = [
         notice(reword(preview.problem, PAGE), "error") if preview.problem else None,
         _fields(_general(request, choices, survey)),
-        _fields(_columns(request, survey), "Columns"),
+        _fields(_columns(request, survey, bool(preview.problem)), "Columns"),
         _fields(_speakers(request, survey), "Speakers"),
         node("div", *(note(reword(text, PAGE)) for text in preview.notes)) if preview.notes else None,
         *_samples(preview),
@@ -202,7 +202,7 @@ def _general(request: ViewRequest, choices: Choices, survey: Survey) -> list[Nod
     return fields
 
 
-def _columns(request: ViewRequest, survey: Survey) -> list[Node]:
+def _columns(request: ViewRequest, survey: Survey, has_problem: bool) -> list[Node]:
     if not survey.headers:
         return []
     is_by_turn = survey.columns.keys() & SHAPES["turn"] or any(
@@ -212,7 +212,9 @@ def _columns(request: ViewRequest, survey: Survey) -> list[Node]:
     fields = [_menu(request, "Each row is", "shape", [("A message", "message"), ("A turn", "turn")], shape)]
     for part in ("id", *SHAPES[shape], "order"):
         found = None if request.text(f"{part}_column") else survey.columns.get(part)
-        automatic = f"{found} (detected)" if found else "Choose…" if part in SHAPES[shape] else "Automatic"
+        automatic = (
+            f"{found} (detected)" if found else "Choose…" if has_problem and part in SHAPES[shape] else "Automatic"
+        )
         options = [(automatic, ""), *((name, name) for name in survey.headers[:200]), *NO_COLUMNS.get(part, ())]
         fields.append(_menu(request, COLUMNS[part], f"{part}_column", options))
     return fields
