@@ -103,12 +103,11 @@ def measure(corpus, labeled, args):
     with tempfile.TemporaryDirectory() as scratch:
         project, (imported, scored) = Path(scratch, "project"), CORPUS_ROWS[corpus][0](Path(scratch), args)
         turnwise.import_files(project, **imported, split="train", labeled=labeled)
-        line = f"{corpus}-{labeled}: "
-        if labeled:
-            started = time.process_time()
-            report = turnwise.train(project, model="fast", minutes=args.minutes)
-            assert report["encoder"], "the pretrained encoder could not be had"
-            line += f"trained in {report['seconds']:.0f} s ({time.process_time() - started:.0f} s of CPU); "
+        started = time.process_time()
+        report = turnwise.train(project, model="fast", minutes=args.minutes)
+        assert report["encoder"] or not labeled, "the pretrained encoder could not be had"
+        took, peak = time.process_time() - started, report["peak_memory_gb"]
+        line = f"{corpus}-{labeled}: trained in {report['seconds']:.0f} s, {took:.0f} s of CPU; {peak} GB so far; "
         scores = turnwise.evaluate(project, on=scored)
         line += f"on {scores['dialogs']} dialogs, {describe(scores)}"
         if args.alone and labeled:

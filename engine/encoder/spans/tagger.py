@@ -19,6 +19,7 @@ from turnwise.engine.budget import Budget
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.engine.encoder.spans.network import BATCH, LARGEST_SCORE, Batch, Example, SpanNetwork, train
 from turnwise.engine.encoder.spans.reading import MESSAGE_WIDTH, Passage, Projection, Reader
+from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.text.words import is_punctuation, join, key_of, words
 from turnwise.storage.records import Dialog, Slot, State, TurnHypotheses, changes_between, fold
 from turnwise.storage.schema import Ontology
@@ -117,7 +118,12 @@ class SpanTagger:
 
 
 def _labeled_steps(dialog: Dialog) -> Iterator[tuple[int, State, State]]:
-    """Each turn whose changes are known, by its index, with the states before and after it."""
+    """Each turn whose changes are known, by its index, with the states before and after it.
+
+    A spoken dialog has none, since no source has a say in its states.
+    """
+    if is_spoken(dialog):
+        return
     befores = [{}, *(turn.state for turn in dialog.turns)]
     for index, (before, turn) in enumerate(zip(befores, dialog.turns, strict=False)):
         if before is not None and turn.state is not None:
