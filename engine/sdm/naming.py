@@ -14,7 +14,6 @@ from turnwise.engine.text.typed.slots import QUESTIONS, is_second, kind_of_slot,
 from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS
 from turnwise.engine.text.words import content, kind_of
 from turnwise.storage.records import ActKey, Slot
-from turnwise.storage.schema import SlotSpec
 
 CLAIM_REACH = 6  # words
 CLOSE_FIT = 0.35  # a slot whose values look like a mention less often than this share of the best is no equal rival
@@ -86,7 +85,8 @@ def _rivalry(domain: str, mention: ValueMention, utterance: Utterance, lexicon: 
     if len(fits) < 2:
         return Rivalry((), False)
     left = Rivalry([slot for slot, fit in fits.items() if fit >= CLOSE_FIT * max(fits.values())], False)
-    owners = _telling_words(tuple((slot, lexicon.spec(slot)) for slot in lexicon.slots if slot.domain == domain))
+    specs = ((slot, lexicon.spec(slot)) for slot in lexicon.slots if slot.domain == domain)
+    owners = _telling_words(tuple((slot, spec.aliases, spec.description) for slot, spec in specs))
     for index, touches in _surroundings(mention, utterance, left.slots):
         terms = [" ".join(map(stem, utterance.words[max(index - 1, 0) : index + 1]))]
         terms += [stem(utterance.words[index])] if touches or utterance.words[index] not in FUNCTION_WORDS else []
@@ -122,18 +122,18 @@ def _surroundings(mention: ValueMention, utterance: Utterance, slots: Sequence[S
 
 
 @lru_cache(maxsize=256)
-def _telling_words(specs: tuple[tuple[Slot, SlotSpec], ...]) -> dict[str, set[Slot]]:
-    """The stems, and pairs of them, that a domain's slots go by.
+def _telling_words(slots: tuple[tuple[Slot, tuple[str, ...], str], ...]) -> dict[str, set[Slot]]:
+    """The stems, and pairs of them, that a domain's slots go by, given each one's aliases and description.
 
     A description's word counts if no other description has it, or if it is in some slot's name.
     """
-    described = Counter(word for _, spec in specs for word in set(name_stems(spec.description)))
-    in_names = {word for slot, _ in specs for word in name_stems(slot.name)}
+    described = Counter(word for _, _, description in slots for word in set(name_stems(description)))
+    in_names = {word for slot, _, _ in slots for word in name_stems(slot.name)}
     owners: dict[str, set[Slot]] = defaultdict(set)
-    for slot, spec in specs:
-        own = {word for word in name_stems(spec.description) if word in in_names or described[word] == 1}
+    for slot, aliases, description in slots:
+        own = {word for word in name_stems(description) if word in in_names or described[word] == 1}
         own = {word for word in own if len(word) > 3 and word not in FUNCTION_WORDS}
-        for name in (slot.name, *spec.aliases):
+        for name in (slot.name, *aliases):
             said = name_words(name)
             own.update(word for word in (*name_stems(name), *map(stem, said)) if len(word) > 2)
             own.update(" ".join(map(stem, each)) for each in (*pairwise(said), *map(str.split, related_words(name))))

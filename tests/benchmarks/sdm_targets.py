@@ -5,10 +5,10 @@ python -m tests.benchmarks.sdm_targets [ROW ...]
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 import zipfile
 from pathlib import Path
 
@@ -17,15 +17,15 @@ from tests.conftest import CORPORA
 FIGURES = ("state_edits_saved", "act_edits_saved", "joint_goal_accuracy", "calibration_error", "confidence_auroc")
 
 
-def pooled(corpus, labeled, seconds):
+def pooled(corpus, labeled):
     folder = CORPORA / corpus
     imported = [folder / "pool.json.zip", "--split", "train", "--labeled", labeled, "--tables", folder / "db"]
-    return lambda scratch: (imported, seconds, ["--on", folder / "test.json.zip"])
+    return lambda scratch: (imported, ["--on", folder / "test.json.zip"])
 
 
 def camrest(scratch):
     data = CORPORA / "camrest" / "data.zip"
-    return [data, "--labeled", 50], 15, ["--on", data, "--split", "test"]
+    return [data, "--labeled", 50], ["--on", data, "--split", "test"]
 
 
 def service(name):
@@ -40,17 +40,17 @@ def service(name):
         (scratch / "pool" / "schema.json").write_bytes(files["schema.json"])
         (scratch / "pool" / "dialogues.json").write_text(json.dumps(dialogs[:-100]))
         (scratch / "test.json").write_text(json.dumps(dialogs[-100:]))
-        return [scratch / "pool", "--split", "train", "--labeled", 50], 30, ["--on", scratch / "test.json"]
+        return [scratch / "pool", "--split", "train", "--labeled", 50], ["--on", scratch / "test.json"]
 
     return cut
 
 
 ROWS = {
-    "multiwoz-20": pooled("multiwoz", 20, 15),
-    "multiwoz-200": pooled("multiwoz", 200, 60),
+    "multiwoz-20": pooled("multiwoz", 20),
+    "multiwoz-200": pooled("multiwoz", 200),
     **{name: service(name) for name in ("Restaurants_1", "Flights_1", "Banks_1")},
     "camrest": camrest,
-    "crosswoz": pooled("crosswoz", 200, 120),
+    "crosswoz": pooled("crosswoz", 200),
 }
 
 
@@ -68,14 +68,14 @@ def main():
     for row in parser.parse_args().rows or ROWS:
         with tempfile.TemporaryDirectory() as scratch:
             project = Path(scratch, "project")
-            imported, seconds, scored = ROWS[row](Path(scratch))
+            imported, scored = ROWS[row](Path(scratch))
             turnwise(project, "import", *imported)
-            started = time.monotonic()
-            turnwise(project, "train", "--model", "sdm", "--minutes", seconds / 60)
-            took = time.monotonic() - started
+            started = os.times().children_user
+            turnwise(project, "train", "--model", "sdm")
+            took = os.times().children_user - started
             scores = turnwise(project, "evaluate", *scored)
         figures = ", ".join(f"{name} {scores[name]:.3f}" for name in FIGURES)
-        print(f"{row}: trained in {took:.0f} s of {seconds}; on {scores['dialogs']} dialogs, {figures}", flush=True)
+        print(f"{row}: trained in {took:.0f} s of CPU; on {scores['dialogs']} dialogs, {figures}", flush=True)
 
 
 if __name__ == "__main__":

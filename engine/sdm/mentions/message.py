@@ -73,10 +73,11 @@ def read(
                 _add_span(mentions[slot], span, value)
 
     def finished(slot: Slot, mention: ValueMention) -> ValueMention:
-        value = mention.value
-        if lexicon.style(slot) == AS_SAID and mention.how in ("exact", "pattern") and lexicon.profile(slot):
+        value, look = mention.value, typed.look(slot, mention)
+        is_typed = look and (look.kind or look.form.sort == "number")
+        if is_typed and mention.how in ("exact", "pattern") and lexicon.style(slot) == AS_SAID:
             value = text[found[mention.first].start : found[mention.stop - 1].end]
-        return mention._replace(value=lexicon.respell(slot, value), look=typed.look(slot, mention))
+        return mention._replace(value=lexicon.respell(slot, value), look=look)
 
     ranked = {
         slot: sorted(own, key=lambda each: (not each.sure, -each.span_score))

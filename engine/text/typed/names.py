@@ -117,10 +117,11 @@ def people(passage: Passage) -> Iterator[Reading]:
         elif marks[index] == "k" and index and marks[index - 1] == "n":
             marks[index] = "c"
     line = "".join(marks)
+    length = len(line.rstrip(". "))
     for first, stop in stretches(_PERSON, line):
         own, before = line[first:stop], _before(passage, first)
         if sum(map(own.count, "nrc")) <= MAX_NAME_WORDS and passage.sorts[first - 1 : first] != "'":
-            alone = stop - first >= len(line.rstrip(". "))
+            alone = stop - first >= length
             listed = own[0] == "n" and (own.count("n") > 1 or alone or bool(_PRESENTING.search(before)))
             yield Reading("name", first, stop, listed or bool(_NAMING.search(before)))
 
