@@ -18,6 +18,7 @@ from turnwise.storage.records import ActKey, Slot
 CLAIM_REACH = 6  # words
 CLOSE_FIT = 0.35  # a slot whose values look like a mention less often than this share of the best is no equal rival
 _UNTELLING = frozenset(map(stem, ("number", "has", "out")))  # words of slots' names that single none out
+_FUNCTION_STEMS = frozenset(map(stem, FUNCTION_WORDS))
 _LINKS = frozenset({"is", "was", "the", "a", "my", "on", "of", "number", "no", "#", "-"})
 
 
@@ -85,8 +86,7 @@ def _rivalry(domain: str, mention: ValueMention, utterance: Utterance, lexicon: 
     if len(fits) < 2:
         return Rivalry((), False)
     left = Rivalry([slot for slot, fit in fits.items() if fit >= CLOSE_FIT * max(fits.values())], False)
-    specs = ((slot, lexicon.spec(slot)) for slot in lexicon.slots if slot.domain == domain)
-    owners = _telling_words(tuple((slot, spec.aliases, spec.description) for slot, spec in specs))
+    owners = _owners(domain, lexicon)
     for index, touches in _surroundings(mention, utterance, left.slots):
         terms = [" ".join(map(stem, utterance.words[max(index - 1, 0) : index + 1]))]
         terms += [stem(utterance.words[index])] if touches or utterance.words[index] not in FUNCTION_WORDS else []
@@ -121,6 +121,11 @@ def _surroundings(mention: ValueMention, utterance: Utterance, slots: Sequence[S
     yield from (*after, *before) if counts else (*before[:2], *after[:1], *before[2:])
 
 
+def _owners(domain: str, lexicon: Lexicon) -> dict[str, set[Slot]]:
+    specs = ((slot, lexicon.spec(slot)) for slot in lexicon.slots if slot.domain == domain)
+    return _telling_words(tuple((slot, spec.aliases, spec.description) for slot, spec in specs))
+
+
 @lru_cache(maxsize=256)
 def _telling_words(slots: tuple[tuple[Slot, tuple[str, ...], str], ...]) -> dict[str, set[Slot]]:
     """The stems, and pairs of them, that a domain's slots go by, given each one's aliases and description.
@@ -132,7 +137,7 @@ def _telling_words(slots: tuple[tuple[Slot, tuple[str, ...], str], ...]) -> dict
     owners: dict[str, set[Slot]] = defaultdict(set)
     for slot, aliases, description in slots:
         own = {word for word in name_stems(description) if word in in_names or described[word] == 1}
-        own = {word for word in own if len(word) > 3 and word not in FUNCTION_WORDS}
+        own = {word for word in own if len(word) > 3 and word not in _FUNCTION_STEMS}
         for name in (slot.name, *aliases):
             said = name_words(name)
             own.update(word for word in (*name_stems(name), *map(stem, said)) if len(word) > 2)
@@ -173,7 +178,10 @@ def asked(slot: Slot, context: TurnContext) -> bool:
 
 
 def _is_sought(slot: Slot, lexicon: Lexicon, stems: Collection[str]) -> bool:
-    """Whether a question asks for the slot's kind of value, as "Where from?" does, and for no other slot's alone."""
+    """Whether a question has a word of the slot's description, or asks for its kind of value as "Where from?" does."""
+    described = set(name_stems(lexicon.spec(slot).description)).intersection(stems)
+    if any(_owners(slot.domain, lexicon).get(word) == {slot} for word in described):
+        return True
     kind = kind_of_slot(slot.name, lexicon.spec(slot))
     if not any(word in stems for word in QUESTIONS.get(kind, ())):
         return False

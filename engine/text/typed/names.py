@@ -22,6 +22,7 @@ _STREETS = frozenset(
     """street st road rd avenue ave lane ln boulevard blvd highway hwy parkway pkwy terrace crescent plaza drive dr way
     court ct place square circle close trail""".split()  # noqa: SIM905
 )
+_BEFORE_NUMBER = frozenset({"no", "#", "flat", "apt", "apartment", "unit", "suite"})
 _ALSO_OTHER_THINGS = frozenset({"drive", "dr", "way", "court", "place", "square", "circle", "close", "trail"})
 
 # In these, a capital stands for a word that has one, h for an honorific or an initial, and j for a joiner.
@@ -48,7 +49,9 @@ def titles(passage: Passage) -> Iterator[Reading]:
         if bare < stop:
             yield Reading("title", first, stop, False)
         # The first word of a sentence has a capital whether or not it belongs.
-        if first and marks[first - 1] in "ck" and passage.quote(first - 1, first)[0].isupper():
+        if first and passage.quote(first - 1, first).istitle() and _opens_full_name(passage, first - 1, bare):
+            yield Reading("name", first - 1, bare)
+        elif first and marks[first - 1] in "ck" and passage.quote(first - 1, first)[0].isupper():
             yield Reading("title", first - 1, stop, kind == "title" and (lone or marks[first - 1] == "k"))
         if index + 1 < len(runs) and (after := runs[index + 1])[1] - first <= MAX_TITLE_WORDS:
             between = passage.said[stop : after[0]]
@@ -76,6 +79,13 @@ def _capitals(passage: Passage) -> str:
 def _stands_alone(passage: Passage, marks: str, index: int) -> bool:
     """Whether one capitalised word can be a name. "The" cannot, though "OR" can in "Portland, OR"."""
     return marks[index] not in "FHI" or (marks[index - 1] == "," and passage.quote(index, index + 1).isupper())
+
+
+def _opens_full_name(passage: Passage, first: int, stop: int) -> bool:
+    """Whether a common word is a given name, as in "Mark Brown". "Will Brown" must also end the sentence."""
+    if passage.said[first] == "will":
+        return passage.sorts[stop : stop + 1] in ("", ".", ",")
+    return passage.sorts[first] == "c" and all(map(is_name, passage.said[first : first + 2]))
 
 
 def _kind_of_title(passage: Passage, first: int, stop: int) -> str:
@@ -147,7 +157,7 @@ def addresses(passage: Passage) -> Iterator[Reading]:
     for first, stop in stretches(_STREET, marks):
         town = _TOWN.match(marks, stop)
         doubtful = passage.said[stop - 1] in _ALSO_OTHER_THINGS and passage.sorts[first + 1 : stop - 1] in ("c", "c-")
-        first -= passage.said[first - 1 : first] in (["no"], ["#"])
+        first -= first > 0 and passage.said[first - 1] in _BEFORE_NUMBER
         yield Reading("address", first, stop, not doubtful or passage.quote(stop - 1, stop).istitle())
         if town:
             yield Reading("address", first, town.end(), not doubtful or town[0][-1] == "Z")

@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from turnwise.engine.text.typed.vocabulary import standing
+from turnwise.engine.text.typed.vocabulary import FUNCTION_WORDS, standing
 from turnwise.engine.text.words import content
 from turnwise.storage.schema import SlotSpec
 
@@ -34,6 +34,7 @@ _PEOPLE = frozenset(
     payee sender passenger guest patient doctor agent employee member driver owner author artist actor
     director""".split()  # noqa: SIM905
 )
+_ENDS_HEAD = FUNCTION_WORDS - {"id", "no", "check"}
 # In a slot's name, these pick one of its values and leave their kind alone.
 _OF_A_LIST = frozenset({"type", "category", "class", "status", "method", "reason", "range", "kind", "mode"})
 
@@ -102,9 +103,9 @@ def kind_of_slot(name: str, spec: SlotSpec) -> str:
 
 def _kind_of_phrase(said: tuple[str, ...]) -> str:
     """The kind that a phrase's head names: "date" for both "payment date" and "date of payment"."""
-    end = next((index for index, word in enumerate(said) if index and standing(word) == "function"), len(said))
+    end = next((index for index, word in enumerate(said) if index and word in _ENDS_HEAD), len(said))
     kinds = [kind for word in said[:end] if (kind := _KIND_OF_WORD.get(word))]
-    if said[:end][-1:] == ("no",) or said[end : end + 1] == ("no",):
+    if said[:end][-1:] == ("no",):
         kinds.append("number")
     if not kinds or _OF_A_LIST.intersection(said[:end]):
         return "name" if said[:1] in (("who",), ("whom",)) or (end == 1 and said[0] in _PEOPLE) else ""

@@ -115,3 +115,8 @@ def test_bare_answers_follow_the_order_of_the_labels():
     model, new = Sdm.fit([call(number) for number in range(8)], Ontology()), call(50)
     unlabeled = replace(new, turns=tuple(Turn(turn.user, "") for turn in new.turns))
     assert [each.state for each in model.propose(unlabeled, Ontology())] == [turn.state for turn in new.turns]
+
+
+def test_a_slot_is_asked_for_by_a_word_of_its_description():
+    ontology = schema("order_id", ref=SlotSpec(description="The number of the customer's policy"))
+    assert changes(ontology, "Which policy is it?", "Sure, 55120983") == {"ref": "55120983"}

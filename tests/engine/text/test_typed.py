@@ -42,6 +42,9 @@ def test_a_value_is_found_whole(kind, value):
     [
         ("3051682753, but I can't remember my PIN", [("digits", "3051682753")]),
         ("my name is mark", [("name", "mark")]),
+        ("Mark Brown here", [("name", "Mark Brown")]),
+        ("Will Brown", [("name", "Will Brown")]),
+        ("Flat 2, 10 Downing St.", [("address", "Flat 2, 10 Downing St")]),
         ("please mark it as paid", []),
         ("Send it to Amir's account", [("name", "Amir")]),
         ("harish tgr 567", [("code", "tgr 567")]),
@@ -83,6 +86,8 @@ def test_any_text_gives_ordered_spans_and_can_be_respelled():
         ("accountNumber", "", "digits"),
         ("account_type", "The account of the user", ""),
         ("order_number", "", "code"),
+        ("order_id", "", "code"),
+        ("card_no", "", "digits"),
         ("number_of_days", "", "number"),
         ("date_of_birth", "", "date"),
         ("recipient_account_name", "", "name"),
