@@ -71,7 +71,7 @@ class Deletions:
         self._database = database
 
     def imports(self) -> list[Import]:
-        """The imports that still have dialogs or labels in the project, oldest first."""
+        """The imports that still have dialogs, or that only brought labels, oldest first."""
         row, revision = BatchRow, RevisionRow
         added = TallyRow.select(TallyRow.batch, fn.SUM(TallyRow.dialogs)).group_by(TallyRow.batch)
         labeled = revision.select(revision.batch, fn.COUNT(revision.dialog.distinct())).group_by(revision.batch)
@@ -83,7 +83,8 @@ class Deletions:
             Import(number, tuple(json.loads(files)), time, dialogs.get(number, 0), relabeled.get(number, 0))
             for number, files, time in rows
         )
-        return [each for each in imports if each.dialogs or each.relabeled]
+        # One whose dialogs were all deleted keeps its tally of 0, and is no longer listed.
+        return [each for each in imports if each.dialogs or (each.relabeled and each.number not in dialogs)]
 
     def targets(self, ids: Collection[str] = (), imports: Collection[int] = ()) -> list[DeletionTarget]:
         """The dialogs with these ids, and those that these imports added. Every one that is named must exist."""
