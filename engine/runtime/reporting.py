@@ -85,7 +85,7 @@ def main(folder: str) -> None:
     lower_priority(NICENESS)
     listen()
 
-    from turnwise.engine.report.summary import make_report
+    from turnwise.engine.jobs.report import make_report
 
     def tell(what: object) -> None:
         print(msgspec.json.encode(what).decode(), flush=True)

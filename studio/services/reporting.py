@@ -15,7 +15,7 @@ def make(actor: Actor, project: Project, progress: Callable[[str, float], None] 
     """Make the report in this process."""
     actor.require_admin()
 
-    from turnwise.engine.report.summary import make_report
+    from turnwise.engine.jobs.report import make_report
 
     project.store.verify()
     return make_report(project.store, lambda fraction: progress("reading the dialogs", fraction) if progress else None)

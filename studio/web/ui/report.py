@@ -10,7 +10,8 @@ from turnwise.studio.web import static
 from turnwise.studio.web.ui.nodes import Node, empty, heading, node, note, notice, table
 
 if TYPE_CHECKING:
-    from turnwise.engine.report.summary import Example, LabelSummary, Report, ValueShare
+    from turnwise.engine.report.examples import Example
+    from turnwise.engine.report.summary import LabelSummary, Report, ValueShare
 
 # With fewer random labels than this, the report says that its shares are rough.
 ENOUGH_SAMPLED = 30

@@ -1,0 +1,64 @@
+"""Making the report: one pass over a project's dialogs, with a classifier that is fitted to its dialog labels.
+
+The classifier reads words alone, so the report needs neither training nor a download, and it is the same everywhere.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import date
+from itertools import tee
+from typing import Any
+
+from turnwise.engine.classifiers.dialog_labels import MAX_LABELED, MAX_NEIGHBOURS, guess_labels
+from turnwise.engine.report.examples import Best, ordinary_words
+from turnwise.engine.report.periods import choose_period, day_of
+from turnwise.engine.report.summary import LabelTally, Report
+from turnwise.storage.db.store import Store
+from turnwise.storage.records import Dialog
+
+DIALOGS_A_REPORT = 200
+
+
+def make_report(store: Store, progress: Callable[[float], None] = lambda _: None) -> Report:
+    """The report on one snapshot of the dialogs. Those from the chat tester are not customers', and are left out."""
+    with store.snapshot():
+        ontology, drawn, total = store.model_ontology(), store.queue.randomly_drawn(), store.dialogs.totals().dialogs
+
+        def read(**choice: Any) -> Iterable[Dialog]:
+            dialogs = (dialog for dialog in store.dialogs.iterate(**choice) if dialog.origin != "chat")
+            return map(ontology.names.kept.dialog, dialogs)
+
+        declared = {name: values for name, values in ontology.schema.labels.items() if values}
+        known = _training_sample(read(splits=("train",))) if declared else []
+        tallies = {name: LabelTally(name, list(values), known) for name, values in declared.items()}
+        dialogs, copies = tee(read())
+        by_day, count = defaultdict[date, int](int), 0
+        for count, (dialog, guesses) in enumerate(zip(dialogs, guess_labels(known, copies, declared), strict=True), 1):
+            if day := day_of(dialog):
+                by_day[day] += 1
+            for name, tally in tallies.items():
+                tally.add(dialog, guesses[name], day, is_random=dialog.id in drawn)
+            if not count % DIALOGS_A_REPORT:
+                progress(count / total)
+
+    ordinary, (period, start_of) = ordinary_words(known), choose_period(by_day)
+    periods = defaultdict[date, list[date]](list)
+    for day in sorted(by_day):
+        periods[start_of(day)].append(day)
+    shown = periods if len(periods) > 1 else {}
+    return Report(
+        count,
+        {name: tally.values(shown.values(), ordinary) for name, tally in tallies.items()},
+        {name: tally.summary(ordinary) for name, tally in tallies.items()},
+        period,
+        {start.isoformat(): sum(map(by_day.__getitem__, days)) for start, days in shown.items()},
+    )
+
+
+def _training_sample(dialogs: Iterable[Dialog]) -> list[Dialog]:
+    """As many dialogs as the classifier uses, at random: those with checked labels, with bulk labels, and with none."""
+    rng, checked, bulk, unlabeled = random.Random(0), Best(MAX_LABELED), Best(MAX_LABELED), Best(MAX_NEIGHBOURS)
+    for dialog in dialogs:
+        (checked if dialog.checked_labels else bulk if dialog.labels else unlabeled).offer(rng.random(), dialog)
+    return [*checked.dialogs(), *bulk.dialogs(), *unlabeled.dialogs()]
