@@ -15,6 +15,7 @@ from turnwise.engine.report.examples import Best, ordinary_words
 from turnwise.engine.report.periods import choose_period, day_of
 from turnwise.engine.report.summary import LabelTally, Report
 from turnwise.storage.db.store import Store
+from turnwise.storage.db.topics import REASON
 from turnwise.storage.records import Dialog
 
 DIALOGS_A_REPORT = 200
@@ -31,7 +32,9 @@ def make_report(store: Store, progress: Callable[[float], None] = lambda _: None
 
         declared = {name: values for name, values in ontology.schema.labels.items() if values}
         known = _training_sample(read(splits=("train",))) if declared else []
-        tallies = {name: LabelTally(name, list(values), known) for name, values in declared.items()}
+        tallies = {
+            name: LabelTally(name, list(values), known, is_reason=name == REASON) for name, values in declared.items()
+        }
         dialogs, copies = tee(read())
         by_day, count = defaultdict[date, int](int), 0
         for count, (dialog, guesses) in enumerate(zip(dialogs, guess_labels(known, copies, declared), strict=True), 1):

@@ -15,7 +15,6 @@ from turnwise.engine.report.examples import Best, Example, examples_of, opening
 from turnwise.engine.report.shares import ShareEstimator
 from turnwise.engine.topics.keywords import impersonal, keywords, stem
 from turnwise.storage.records import Dialog
-from turnwise.storage.topics import REASON
 
 EXAMPLES, UNFITTING_EXAMPLES = 3, 10
 # A dialog is listed as fitting no value only if it is at least this odd.
@@ -61,9 +60,9 @@ class Report:
 class LabelTally:
     """The sums and the best examples of one label, as its dialogs go by."""
 
-    def __init__(self, name: str, values: Sequence[str], known: Iterable[Dialog]) -> None:
+    def __init__(self, name: str, values: Sequence[str], known: Iterable[Dialog], *, is_reason: bool) -> None:
         """`known` are the dialogs that the classifier learned from."""
-        self._name, self._values = name, values
+        self._name, self._values, self._is_reason = name, values, is_reason
         said = (turn.user for dialog in known if name in (dialog.labels or {}) for turn in dialog.turns[:MOST_TURNS])
         self._familiar = {stem(word) for text in said for word in keywords(text)}
         self._estimator = ShareEstimator(len(values))
@@ -117,7 +116,7 @@ class LabelTally:
 
         The classifier alone misses a new request that then goes on like the known ones, with a name and an address.
         """
-        if self._name != REASON:
+        if not self._is_reason:
             return guess.novelty
         said = {stem(word) for text in opening(dialog) for word in keywords(impersonal(text))}
         doubt = max(1 - max(guess.odds.values()), 0)
