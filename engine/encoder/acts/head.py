@@ -29,9 +29,10 @@ FILE, QUOTES = "head.safetensors", "quotes.safetensors"
 MAX_SENTENCES, MAX_DIALOG_TURNS = 4_000, 200
 MIN_DIALOGS = 2  # since each is scored by a fit without it
 READING_SHARE = 0.7  # of the budget
-FOLDS = 3
+# The word tagger has more folds while they are cheap, since each then lacks less.
+FOLDS, FEW_TURNS_FOLDS, FEW_TURNS = 3, 6, 500
 WORD_WEIGHT = 4.0
-L2, ITERATIONS = 2.0, 200
+L2, ITERATIONS = 1.0, 200
 
 # The plausible acts of a turn, with their features.
 Plausible = tuple[list[ActKey], np.ndarray]
@@ -57,7 +58,8 @@ class Stages:
         vectors = np.vstack([each.word_vectors for each in turns])
         centre, answers = vectors.sum(axis=0) / max(len(vectors), 1), [each.answer for each in turns]
         acts = [each.turn.acts or () for each in turns]
-        quotes, quoted = QuoteTagger.fit(answers, acts, WORD_WEIGHT * (vectors - centre), groups % FOLDS) or (None, [])
+        folds = groups % (FEW_TURNS_FOLDS if len(turns) < FEW_TURNS else FOLDS)
+        quotes, quoted = QuoteTagger.fit(answers, acts, WORD_WEIGHT * (vectors - centre), folds) or (None, [])
         candidates = Candidates(counts, domains, quotes)
         whole, by_answer = cues.fit_answers(turns, groups, candidates.columns, candidates.width)
         sentences, by_sentence = cues.fit_sentences(turns, groups, candidates.columns, candidates.width)
