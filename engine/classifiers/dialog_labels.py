@@ -18,16 +18,16 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit, softmax
+from scipy.special import softmax
 
 from turnwise.engine.classifiers import terms
+from turnwise.engine.classifiers.novelty import Examples, Novelty
 from turnwise.engine.classifiers.regression import (
     Embed,
     Odds,
     Points,
     Solution,
     calibrate,
-    calibrate_yes_no,
     nearest,
     no_vectors,
     read_model,
@@ -50,8 +50,6 @@ DIALOGS_PER_NEIGHBOUR, NEAREST, PULL = 60, 10, 0.8
 RIDGE, BULK_RIDGE = 0.3, 2.0
 # The weights of the two scores before any label, and how firmly each is held.
 PRIOR, L2 = (10.0, 4.0), (0.1, 0.1)
-# The same for a constant and the top score, in the log-odds that a dialog fits no value if half of all dialogs do not.
-NOVELTY_PRIOR, NOVELTY_L2 = (3.5, -10.0), (0.5, 0.1)
 BATCH = 1_000
 
 
@@ -163,20 +161,16 @@ class _Label:
     subject: np.ndarray  # [terms + width, values]
     manner: np.ndarray
     calibration: np.ndarray
-    novelty: np.ndarray
+    novelty: Novelty
 
-    def guesses(self, features: np.ndarray) -> list[Guess]:
+    def guess(self, subjects: Points, manners: Points) -> list[Guess]:
+        scores = np.dstack([subjects @ self.subject, manners @ self.manner])
+        return self.guesses(scores, self.novelty.odds(subjects.terms, scores[:, :, 0]))
+
+    def guesses(self, scores: np.ndarray, novelty: np.ndarray) -> list[Guess]:
         """From the subject's and the manner's scores, [dialogs, values, 2]."""
-        odds, novelty = softmax(features @ self.calibration, axis=1), expit(_familiarity(features) @ self.novelty)
-        return [
-            Guess(dict(zip(self.values, row, strict=True)), unknown)
-            for row, unknown in zip(odds.tolist(), novelty.tolist(), strict=True)
-        ]
-
-
-def _familiarity(features: np.ndarray) -> np.ndarray:
-    """[dialogs, 2]: a constant and the subject's top score."""
-    return np.column_stack([np.ones(len(features)), features[:, :, 0].max(axis=1)])
+        odds = softmax(scores @ self.calibration, axis=1).tolist()
+        return list(map(Guess, (dict(zip(self.values, row, strict=True)) for row in odds), novelty.tolist()))
 
 
 def _as_dialogs(described: Mapping[str, str]) -> list[Dialog]:
@@ -192,26 +186,23 @@ def _fit_label(
     names = _as_dialogs(described)
     truth = np.array([*(values.index((dialog.labels or {})[name]) for dialog in dialogs), *range(len(values))])
     wanted = np.eye(len(values), dtype=np.float32)[truth]
-    checked = np.array([name in dialog.checked_labels for dialog in dialogs], bool)
-    ridge = np.append(np.where(checked, RIDGE, BULK_RIDGE), [RIDGE] * len(values))
+    checked = np.flatnonzero([name in dialog.checked_labels for dialog in dialogs])
+    ridge = np.repeat([BULK_RIDGE, RIDGE], [size, len(values)])
+    ridge[checked] = RIDGE
 
     own, named = space.subjects(dialogs, embed), space.subjects(names, embed, are_names=True)
     subjects = Points(sparse.vstack([own.terms, named.terms], format="csr"), np.vstack([own.vectors, named.vectors]))
     manners = space.manners([*dialogs, *names], embed)
     by_subject, by_manner = (Solution(points.overlaps(points), wanted, ridge) for points in (subjects, manners))
-    each_alone, counts = np.arange(len(truth)), wanted[:size].sum(axis=0)
-    features = np.dstack([by_subject.held_out(each_alone), by_manner.held_out(each_alone)])[:size]
-    calibration = calibrate(features[checked], truth[:size][checked], PRIOR, L2)
-
-    # Leaving out all the examples of a value shows what a dialog of an unknown value looks like.
-    unknown = _familiarity(by_subject.held_out(truth)[:size, :, None])[checked]
-    both = np.vstack([_familiarity(features)[checked], unknown])
-    novelty = calibrate_yes_no(both, np.repeat([False, True], len(unknown)), NOVELTY_PRIOR, NOVELTY_L2)
-    # Good–Turing: unknown values are about as common as the values that were seen once.
-    novelty[0] += logit((np.count_nonzero(counts == 1) + 0.5) / (size + 5))
+    scores = np.dstack([each.held_out(np.arange(len(truth))) for each in (by_subject, by_manner)])
+    calibration = calibrate(scores[checked], truth[checked], PRIOR, L2)
+    said = space.vocabulary.matrix([*map(_subject_views, (*dialogs, *names))])
+    examples = Examples(said, subjects.terms, truth, scores[:, :, 0], by_subject.held_out(truth))
+    counts = wanted[:size].sum(axis=0)
+    novelty, held_out = Novelty.fit(examples, checked, counts)
     weights = subjects.weights(by_subject.alpha), manners.weights(by_manner.alpha)
     label = _Label(values, counts, *weights, calibration, novelty)
-    return label, label.guesses(features)
+    return label, label.guesses(scores[:size], held_out[:size])
 
 
 @dataclass(frozen=True)
@@ -250,21 +241,23 @@ class LabelClassifier:
 
     def guess(self, dialogs: Sequence[Dialog], embed: Embed = no_vectors) -> list[Guesses]:
         subjects, manners = self.space.subjects(dialogs, embed), self.space.manners(dialogs, embed)
-        by_label = [
-            label.guesses(np.dstack([subjects @ label.subject, manners @ label.manner]))
-            for label in self.labels.values()
-        ]
+        by_label = [label.guess(subjects, manners) for label in self.labels.values()]
         return [dict(zip(self.labels, guesses, strict=True)) for guesses in zip(*by_label, strict=True)]
 
     def save(self, file: Path) -> None:
         space = self.space
         parts = {"space": {"centre": space.centre, **vars(space.vocabulary), **space.neighbours.arrays()}}
         for number, label in enumerate(self.labels.values()):
-            parts[str(number)] = {key: array for key, array in vars(label).items() if key != "values"}
+            parts[str(number)] = {key: array for key, array in vars(label).items() if isinstance(array, np.ndarray)}
+            parts[f"novelty {number}"] = vars(label.novelty)
         write_model(file, {name: label.values for name, label in self.labels.items()}, parts)
 
     @classmethod
     def load(cls, file: Path) -> "LabelClassifier":
         values, parts = read_model(file)
         space = _Space(Vocabulary.of(parts["space"]), parts["space"]["centre"], Points.of(parts["space"]))
-        return cls(space, {name: _Label(values[name], **parts[str(number)]) for number, name in enumerate(values)})
+        labels = {
+            name: _Label(values[name], **parts[str(number)], novelty=Novelty(**parts[f"novelty {number}"]))
+            for number, name in enumerate(values)
+        }
+        return cls(space, labels)

@@ -122,7 +122,10 @@ class Classification:
         odds, sources = {}, dict.fromkeys(classified.sources)
         for name, guess in self.labels.guess([dialog])[0].items() if self.labels else ():
             offered = _offered_values(hypotheses, dialog, name)
-            odds[name] = ONE_OF.fuse(guess.odds, offered, self.label_trust[name])
+            fused = ONE_OF.fuse(guess.odds, offered, self.label_trust[name])
+            # The odds assume that some value fits, as a lone value always would. A trusted source vouches for that.
+            fits = 1.0 if len(fused) > 1 and offered.keys() & self.label_trust[name] else 1 - guess.novelty
+            odds[name] = {value: fits * each for value, each in fused.items()}
             sources |= dict.fromkeys(source for source in self.label_trust[name] if source in offered)
         return Classified(classified.intent_odds, odds, list(sources))
 

@@ -32,8 +32,13 @@ def test_it_proposes_each_turns_intents_and_on_the_last_turn_the_dialogs_labels(
         proposals = model.propose(dialog.without_labels(), EMPTY)
         assert [proposal.intents for proposal in proposals] == [turn.intents for turn in dialog.turns]
         assert [proposal.labels for proposal in proposals] == [{}, {}, {}, dialog.labels]
-        assert sum(proposals[-1].label_odds["reason"].values()) == pytest.approx(1)
+        assert 0.9 < sum(proposals[-1].label_odds["reason"].values()) <= 1
         assert proposals[1].intent_confidence[dialog.labels["reason"]] > 0.5
+
+
+def test_the_only_value_so_far_is_proposed_with_doubt_for_an_unlike_dialog():
+    [proposal] = Sdm.fit(chats(1), EMPTY).propose(said("where can I park my bicycle"), EMPTY)
+    assert 0 < proposal.label_odds["reason"]["lost_card"] < 0.5
 
 
 def test_a_message_can_have_several_intents():
