@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from itertools import chain, starmap
 from pathlib import Path
 from typing import Any, get_args
@@ -161,7 +161,8 @@ def import_files(
             if listener:
                 listener(stage, (number + fraction) / len(groups))
 
-        return read_placed(group[0], found, along=group[1], layout=layout, listener=tell, split_by_name=not split)
+        how: dict[str, Any] = {"split_by_name": not split, "is_one_of_several": len(groups) > 1}
+        return read_placed(group[0], found, along=group[1], layout=layout, listener=tell, **how)
 
     def into(store: Store) -> ImportReport:
         overruled = unscored = 0
@@ -337,11 +338,10 @@ def preview_dialogs(store: Store, paths: Sequence[Path], layout: Layout) -> Prev
     seen: dict[str, tuple[str, str]] = {}  # each id's place and digest
     dialogs = labeled = 0
     problem, deadline = "", None
-    read = (
-        placed
-        for path, along in together(paths)
-        for placed in read_placed(path, found, along=along, layout=layout, most_rows=MOST_ROWS, split_by_name=True)
+    read_start = partial(
+        read_placed, layout=layout, most_rows=MOST_ROWS, split_by_name=True, is_one_of_several=len(paths) > 1
     )
+    read = (placed for path, along in together(paths) for placed in read_start(path, found, along=along))
     try:
         for place, dialog in _with_original_ids(read, store, found):
             dialogs += 1

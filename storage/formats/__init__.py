@@ -12,6 +12,7 @@ from typing import IO
 from turnwise.storage.errors import BadInput, Remedy
 from turnwise.storage.formats import native, spellings, spreadsheet
 from turnwise.storage.formats.corpora import Reader, conventions, convlab, dstc2, multiwoz, schema_guided
+from turnwise.storage.formats.io import parquet, workbooks
 from turnwise.storage.formats.io.archives import is_archive, unpacked
 from turnwise.storage.formats.io.sources import Source, UnknownFormat
 from turnwise.storage.formats.logs.assembly import Assembly
@@ -62,6 +63,7 @@ def read_placed(
     listener: Listener | None = None,
     most_rows: int | None = None,
     split_by_name: bool = False,
+    is_one_of_several: bool = False,
 ) -> Placed:
     """Each dialog with its place in the files, for messages.
 
@@ -70,9 +72,9 @@ def read_placed(
     """
     with nullcontext([*map(Source.of_file, (path, *along))]) if along else unpacked(path) as unread:
         layout, progress, findings = layout or Layout(), _Progress(unread, listener), found or Findings()
-        job = LogJob(layout, findings.notes, findings.survey, most_rows, progress.tell)
+        job = LogJob(layout, findings.notes, findings.survey, most_rows, progress.tell, is_one_of_several)
         sources = [replace(source, given_encoding=layout.encoding) for source in map(progress.watching, unread)]
-        readers = {source: corpus_reader(source, job, is_alone=not sources[1:]) for source in sources}
+        readers = {source: corpus_reader(source, job, is_alone=len(sources) == 1) for source in sources}
         # Files beside a corpus or a native file are not tried as logs: a README may well quote a dialog.
         own = [source for source in sources if readers[source]]
         placed = _read_corpora(readers, path, job, found, bool(along)) if own else _read_logs(sources, path, job)
@@ -87,7 +89,7 @@ def read_placed(
 
 def _splits_by_name(sources: Sequence[Source], path: Path) -> dict[str, Split]:
     """The files that are named like test.json or test-00000-of-00001.parquet. An archive of one has its own."""
-    names = {source.name: source.filename for source in sources if sources[1:] or path.is_dir()}
+    names = {source.name: source.filename for source in sources if len(sources) > 1 or path.is_dir()}
     names |= {str(path): path.name} if path.is_file() else {}
     stems = {name: re.sub(r"(-\d+-of-\d+.*)?(\.\w+)*$", "", file).lower() for name, file in names.items()}
     known: dict[str, Split] = {**conventions.SPLITS, "valid": "dev"}
@@ -137,9 +139,9 @@ def _read_logs(sources: Sequence[Source], path: Path, job: LogJob) -> Placed:
     def opened() -> Iterator[Opened]:
         for source in sources:
             try:
-                for log in open_logs(source, job, is_alone=not sources[1:]):
+                for log in open_logs(source, job, is_alone=len(sources) == 1):
                     job.survey.readers.append(log.reader)
-                    if not log.name.startswith(f"{source.name}, sheet") and source.head() != b"PAR1":
+                    if not workbooks.is_workbook(source) and source.head() != parquet.MARK:
                         job.survey.encodings.append(source.encoding)
                         source.note_encoding(job.notes)
                     yield log
@@ -155,12 +157,8 @@ def _read_logs(sources: Sequence[Source], path: Path, job: LogJob) -> Placed:
         rest = chain.from_iterable(log.content for log in run)  # noqa: B031 (the rest of the same run)
         yield from assembly.dialogs(chain(first.content, rest), first.name)
     if len(unknown) == len(sources):
-        first_cause = next(map(str, unknown.values()), "")
-        raise BadInput(
-            first_cause
-            if len(sources) == 1
-            else f"{path} is a folder or an archive with no file in a format I know. {first_cause}"
-        )
+        nothing = "" if len(sources) == 1 else f"{path} is a folder or an archive with no file in a format I know. "
+        raise BadInput(nothing + next(map(str, unknown.values()), ""))
     if has_logs:
         assembly.finish(str(path))
     _note_unused(list(unknown), path, job, "")

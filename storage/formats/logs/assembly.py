@@ -64,7 +64,7 @@ class Assembly:
 
     def finish(self, name: str) -> None:
         """Refuse logs in which nobody speaks, or in which two speakers seem to have been put on one side."""
-        if not self._spoken:
+        if not self._spoken and not self._job.is_one_of_several:
             found = "".join(f" It has {reason} ({example})." for reason, example in self._survey.examples.items())
             raise BadInput(f"{name} has no messages in which either side speaks.{found} {Remedy.CHOOSE_TEXT_COLUMN}")
         if len(self._spoken) == 1:
@@ -93,7 +93,8 @@ class Assembly:
                     if (name, message.side) not in sides:
                         side = speakers.given(name) or message.side or speakers.of([name])[name]
                         sides[name, message.side] = survey.sides[name] = side
-                        self._unknown |= {} if side else {name: excerpt.place_of(message)}
+                        if not side:
+                            self._unknown[name] = excerpt.place_of(message)
             if len(self._unknown) > MOST_SPEAKERS:
                 break
             if not self._unknown:
@@ -106,9 +107,8 @@ class Assembly:
 
     def _ask_for_sides(self) -> BadInput:
         names = list(self._unknown)
-        listed = ", ".join(repr(name[:40]) for name in names[:12]) + (
-            f" and {len(names) - 12:,} more" * bool(names[12:])
-        )
+        listed = ", ".join(repr(name[:40]) for name in names[:12])
+        listed += f" and {len(names) - 12:,} more" if names[12:] else ""
         advice = " A message that names no speaker counts as ''." if "" in names else ""
         if (column := self._survey.columns.get("speaker")) and not any(self._sides.values()):
             advice += f" Or {column!r} may not be the column of speakers. {Remedy.CHOOSE_SPEAKER_COLUMN}"
@@ -169,11 +169,8 @@ class Assembly:
             self._survey.leave_out(Reason.SILENT, place)
             return None
         if len(self._spoken) < 2:
-            self._spoken.update(
-                side
-                for side, said in (("user", "user"), ("agent", "system"))
-                if any(getattr(turn, said) for turn in made)
-            )
+            self._spoken.update("user" for turn in made if turn.user)
+            self._spoken.update("agent" for turn in made if turn.system)
         if len(sides) > 2 or len(self._spoken) < 2:
             self._check_sides(parts, place)
         meta, split = self._meta(parts), parts[0].split
@@ -183,9 +180,8 @@ class Assembly:
         if meta:
             check_nesting(meta)
             split = next((value for key, value in meta.items() if key.lower() in ("split", "data_split")), split)
-        dialog = Dialog(
-            parts[0].id or digest(made)[:16], made, SPLITS.get(str(split).strip().lower()), meta=meta or None
-        )
+        name = parts[0].id or digest(made)[:16]
+        dialog = Dialog(name, made, SPLITS.get(str(split).strip().lower()), meta=meta or None)
         check_dialog(dialog)
         return dialog
 

@@ -23,6 +23,7 @@ from turnwise.storage.formats.logs.speakers import SpeakerSides, plain, usual_si
 
 _WORDS = frozenset({"parts", "toolcalls", "functioncall", "value", "refusal"}).union(*TEXTS[:2])
 _TEXT_PARTS = (None, "text", "input_text", "output_text", "refusal")
+_PART_TEXTS = ("text", "text.value", "value", "content", "body", "refusal")
 _CALLS = ("tool_calls", "function_call", "additional_kwargs.tool_calls", "additional_kwargs.function_call")
 # Fields that can mark a message as a private note, with the values that do.
 _NOTES = {"note", "privatenote", "internalnote", "whisper"}
@@ -55,7 +56,8 @@ def _keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> _Keys
         return list(dict.fromkeys(key for rank in ranks for key in keys if name_of(key) in rank))
 
     speakers = among(speaker, {"role"}) or among(None, SURE_SPEAKERS, YES_MEANS, KINDS, SPEAKERS, {"userid"})
-    texts = among(text, {"content"}, TEXTS[0], {"parts"}, *TEXTS[1:]) + among(None, {"refusal"})
+    texts = among(text, {"content"}, TEXTS[0], {"parts"}) or among(None, *TEXTS[1:])[:1]
+    texts += among(None, {"refusal"})
     has_more = has_any(keys, {"toolcalls", "functioncall", "additionalkwargs", "toolcallid", "weight"})
     time, marks = "".join(among(None, STAMPS, DAYS, {"time"})[:1]), among(None, MARKS)
     is_simple = len(speakers) == len(texts) == 1 and not (marks or has_more or has_any(speakers, YES_MEANS))
@@ -94,42 +96,47 @@ def message_of(
             return Message(who.strip(), words, None, time)
     names = [name for key in keys.speakers if (name := _speaker(record, key, roles))] or [""]
     # A "type" is the speaker only if it is a known one, or there is no other.
-    who = next(filter(sides.knows, names), names[-(name_of(keys.speakers[0]) in KINDS)]) if names[1:] else names[0]
-    words, others, reason, is_private = "", list[Any](), None, False
-    for key in keys.texts:
-        content = record.get(key) or value_at(record, key)
-        words, more = (content, []) if isinstance(content, str) else _parts(content)
+    who = next(filter(sides.knows, names), names[-1] if has_any(keys.speakers[:1], KINDS) else names[0])
+    words, others = _content(record, keys.texts)
+    marks = [(name_of(key), plain(text_of(record[key]))) for key in keys.marks]
+    tools = [tool for part in others if (tool := _tool(part))] + (_calls(record) if keys.has_more else [])
+    # OpenAI's Responses API lists its steps among the messages.
+    is_step = "role" not in record and (("type", "reasoning") in marks or ("call_id" in record and bool(_tool(record))))
+    reason = None
+    if is_step:
+        tools = [tool] if (tool := _tool(record)) else []
+        reason = Reason.TOOL if tools else Reason.REASONING
+    elif usual_side(who) == "ignore" and plain(who) != "developer" and not sides.given(who):
+        kind = "tool call" if plain(who).endswith("call") else "tool result"
+        reason, tools = Reason.TOOL, tools or [(kind, words or jsontext.dumps(others))]
+    elif any(mark in _EVENTS or (mark in ("event", "activity") and not sides.knows(who)) for _, mark in marks):
+        reason = Reason.EVENT
+    elif record.get("weight") == 0 and sides.named(who) == "agent":
+        reason = Reason.UNTRAINED
+    elif not words.strip() and (tools or others):
+        reason = Reason.TOOL if tools else Reason.ATTACHMENT
+    is_private = any(mark in MARKS[name] for name, mark in marks)
+    whole = record if is_step or others or (keys.has_more and (tools or reason)) else None
+    return Message(who, words, None, time, reason, is_private, whole, tools)
+
+
+def _content(record: Record, keys: Sequence[str]) -> tuple[str, list[Any]]:
+    """The words under the first of the keys that has any, and the parts that are no words."""
+    others: list[Any] = []
+    for key in keys:
+        words, more = _parts(value_at(record, key))
         others += more
         if words:
             is_html = words[0] == "<" and words.rstrip()[-1] == ">" and "body" in key.lower()
-            words = html_text(words) if is_html else words
-            break
-    tools = [tool for part in others if (tool := _tool(part))]
-    for key in keys.marks:
-        mark = plain(text_of(record[key]))
-        is_private = is_private or mark in MARKS[name_of(key)]
-        if mark in _EVENTS or (mark in ("event", "activity") and not sides.knows(who)):
-            reason = Reason.EVENT
-        elif key == "type" and "role" not in record and (mark == "reasoning" or "call_id" in record and _tool(record)):
-            # OpenAI's Responses API lists such steps among the messages.
-            tools = [tool] if (tool := _tool(record)) else []
-            return Message("tool", words, reason=Reason.TOOL if tools else Reason.REASONING, whole=record, tools=tools)
-    if keys.has_more:
-        calls = (decoded(value_at(record, path)) for path in _CALLS)
-        listed = next(
-            (each if isinstance(each, list) else [each] for each in calls if isinstance(each, list | dict) and each), []
-        )
-        tools += [_call(call) for call in listed if isinstance(call, dict)]
-        reason = Reason.UNTRAINED if record.get("weight") == 0 and sides.named(who) == "agent" else reason
-    if usual_side(who) == "ignore" and plain(who) != "developer" and not sides.given(who):
-        reason = Reason.TOOL
-        tools = tools or [
-            ("tool call" if plain(who).endswith("call") else "tool result", words or jsontext.dumps(others))
-        ]
-    if not reason and not words.strip() and (tools or others):
-        reason = Reason.TOOL if tools else Reason.ATTACHMENT
-    whole = record if others or (keys.has_more and (tools or reason)) else None
-    return Message(who, words, None, time, reason, is_private, whole, tools)
+            return html_text(words) if is_html else words, others
+    return "", others
+
+
+def _calls(record: Record) -> list[tuple[str, str]]:
+    for path in _CALLS:
+        if isinstance(calls := decoded(value_at(record, path)), list | dict) and calls:
+            return [_call(call) for call in (calls if isinstance(calls, list) else [calls])]
+    return []
 
 
 def _speaker(record: Record, key: str, roles: Mapping[str, str]) -> str:
@@ -143,7 +150,7 @@ def _speaker(record: Record, key: str, roles: Mapping[str, str]) -> str:
 
 
 def _parts(content: Any) -> tuple[str, list[Any]]:
-    """The words of a content that is no plain string, and its other parts, such as images and tools' results."""
+    """The words of a content, and its other parts, such as images and tools' results."""
     if not isinstance(content, list | dict):
         return text_of(content), []
     parts = content.get("parts") or [content] if isinstance(content, dict) else content
@@ -154,9 +161,7 @@ def _parts(content: Any) -> tuple[str, list[Any]]:
             texts.append(text_of(part))
         elif part.get("thought") or any(word in (kind or "") for word in ("reason", "think", "tool", "function")):
             others.append(part)
-        elif kind in _TEXT_PARTS and (
-            words := text_at(part, "text", "text.value", "value", "content", "body", "refusal")
-        ):
+        elif kind in _TEXT_PARTS and (words := text_at(part, *_PART_TEXTS)):
             texts.append(words)
         elif words := text_at(part, "text"):
             # A styled span, such as {"type": "bold"}, lies within a sentence.

@@ -9,31 +9,32 @@ from functools import partial
 
 from turnwise.storage.formats.logs import general
 from turnwise.storage.formats.logs.messages import Excerpt
-from turnwise.storage.formats.logs.records import Entry, Log, Record, RecordReader, value_at
+from turnwise.storage.formats.logs.records import Entry, Log, Record, RecordReader
+from turnwise.storage.jsontext import as_object
 
 
 def _read(tool: str, shown: Callable[[Record], Record], log: Log) -> Iterator[Excerpt]:
-    rest: Record = {}
+    current: Record = {}
 
     def entries() -> Iterator[Entry]:
-        nonlocal rest
+        nonlocal current
         for entry in log.entries():
-            record = entry.record and shown(entry.record)
-            rest = {
-                key: value
-                for key, value in (entry.record or {}).items()
-                if key not in (*(record or ()), "data", "fields")
-            }
-            yield Entry(entry.place, record, entry.key, entry.array)
+            current = entry.record or {}
+            yield Entry(entry.place, entry.record and shown(current), entry.key, entry.array)
 
-    for excerpt in general.read(replace(log, entries=entries))[1]:
-        excerpt.meta[tool] = rest
+    _, excerpts = general.read(replace(log, entries=entries))
+    for excerpt in excerpts:
+        used = {*shown(current), "data", "fields"}
+        excerpt.meta[tool] = {key: value for key, value in current.items() if key not in used}
         yield excerpt
 
 
+def _wraps(key: str, signs: set[str], record: Record) -> bool:
+    return isinstance(record.get(key), dict) and not signs.isdisjoint(record)
+
+
 def _within(key: str, record: Record) -> Record:
-    inner = value_at(record, key)
-    return {"id": record.get("id")} | (inner if isinstance(inner, dict) else {})
+    return {"id": record.get("id")} | as_object(record.get(key), f'"{key}"')
 
 
 def _prodigy_task(record: Record) -> Record:
@@ -44,22 +45,13 @@ def _prodigy_task(record: Record) -> Record:
 READERS = (
     RecordReader(
         "Label Studio",
-        lambda record: (
-            isinstance(record.get("data"), dict) and not record.keys().isdisjoint(("annotations", "predictions"))
-        ),
+        partial(_wraps, "data", {"annotations", "predictions"}),
         partial(_read, "label_studio", partial(_within, "data")),
     ),
     RecordReader(
         "Argilla",
-        lambda record: (
-            isinstance(record.get("fields"), dict)
-            and not record.keys().isdisjoint(("responses", "suggestions", "_server_id"))
-        ),
+        partial(_wraps, "fields", {"responses", "suggestions", "_server_id"}),
         partial(_read, "argilla", partial(_within, "fields")),
     ),
-    RecordReader(
-        "Prodigy",
-        lambda record: "_input_hash" in record or "_task_hash" in record,
-        partial(_read, "prodigy", _prodigy_task),
-    ),
+    RecordReader("Prodigy", lambda record: "_input_hash" in record, partial(_read, "prodigy", _prodigy_task)),
 )

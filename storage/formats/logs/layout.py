@@ -96,3 +96,5 @@ class LogJob:
     most_rows: int | None = None
     # Reports progress: a stage, and its fraction, or None to take that from the position in the file.
     tell: Callable[[str, float | None], None] = lambda stage, fraction: None
+    # Other paths are imported with this one, so it may hold no speech.
+    is_one_of_several: bool = False

@@ -140,3 +140,11 @@ def test_a_file_named_for_a_split_goes_to_it(tmp_path, name, members, flag, spli
 def test_a_split_in_the_content_overrules_the_files_name(tmp_path):
     write_lines(tmp_path / "test.jsonl", [record("a") | {"turnwise": {"split": "dev"}}])
     assert import_files(tmp_path / "p", [tmp_path / "test.jsonl"]).notes == ()
+
+
+def test_a_silent_file_is_refused_only_by_itself(tmp_path):
+    for name, text in (("a.json", ""), ("b.json", "Hi")):
+        (tmp_path / name).write_text(json.dumps({"messages": [{"role": "user", "content": text, "line": 1}]}))
+    with pytest.raises(BadInput, match="a.json has no messages in which either side speaks"):
+        import_files(tmp_path / "p", [tmp_path / "a.json"])
+    assert import_files(tmp_path / "p", [tmp_path / "a.json", tmp_path / "b.json"]).added == 1
