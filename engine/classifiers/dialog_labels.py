@@ -10,6 +10,7 @@ A value's name and description count as one more example of it, so a value with 
 """
 
 import random
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -40,7 +41,9 @@ from turnwise.storage.records import Dialog, Turn
 # Each label's values, with their descriptions.
 Declared = Mapping[str, Mapping[str, str]]
 
-MAX_LABELED, MAX_NEIGHBOURS = 3_000, 1_500  # dialogs
+MIN_LABELED, MAX_LABELED, MAX_NEIGHBOURS = 200, 3_000, 1_500  # dialogs
+MAX_VALUES = 300  # of one label
+FEW_LABELS = 3
 # Words are read from the first and last turns, and vectors are made of fewer, which cost far more.
 WORD_TURNS, VECTOR_TURNS, ENDING_TURNS = 40, 6, 2
 WORD_CHARACTERS, VECTOR_CHARACTERS = 2_000, 500  # of one message
@@ -122,10 +125,13 @@ class _Space:
     neighbours: Points
 
     @classmethod
-    def fit(cls, examples: Sequence[Dialog], neighbours: Sequence[Dialog], embed: Embed) -> "_Space":
+    def fit(
+        cls, examples: Sequence[Dialog], names: Sequence[Dialog], neighbours: Sequence[Dialog], embed: Embed
+    ) -> "_Space":
+        examples = [*examples, *names]
         subjects = map(_subject_views, {id(dialog): dialog for dialog in (*examples, *neighbours)}.values())
         # Each kind of view has terms of its own, so the manner's need not be counted in the unlabeled dialogs.
-        vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples)], power=1.0)
+        vocabulary = Vocabulary.fit([*subjects, *map(_manner_views, examples)], power=1.0, targets=len(names))
         vectors = _pooled([*map(vector_texts, neighbours)], embed)
         centre = vectors.sum(axis=0) / (len(vectors) + 5)
         points = Points(vocabulary.matrix([*map(_subject_views, neighbours)]), unit(vectors - centre))
@@ -171,6 +177,17 @@ class _Label:
         """From the subject's and the manner's scores, [dialogs, values, 2]."""
         odds = softmax(scores @ self.calibration, axis=1).tolist()
         return list(map(Guess, (dict(zip(self.values, row, strict=True)) for row in odds), novelty.tolist()))
+
+
+def _known_values(examples: Sequence[Dialog], declared: Declared) -> Declared:
+    """Each label's commonest values, declared or used, with their descriptions. A label with none is left out."""
+    used = Counter(pair for each in examples for pair in (each.labels or {}).items())
+    pairs = {*used, *((name, value) for name in declared for value in declared[name])}
+    known: dict[str, dict[str, str]] = {}
+    for name, value in sorted(pairs, key=lambda pair: (pair[0], -used[pair], pair[1])):
+        if len(known.setdefault(name, {})) < MAX_VALUES:
+            known[name][value] = declared.get(name, {}).get(value, "")
+    return {name: dict(sorted(values.items())) for name, values in known.items()}
 
 
 def _as_dialogs(described: Mapping[str, str]) -> list[Dialog]:
@@ -223,17 +240,15 @@ class LabelClassifier:
         """
         shuffled = random.Random(0).sample(dialogs, len(dialogs))
         examples = sorted((each for each in shuffled if each.labels), key=lambda each: not each.checked_labels)
-        described = {name: dict(values) for name, values in declared.items() if values}
-        for name, value in sorted({pair for each in examples for pair in (each.labels or {}).items()}):
-            described.setdefault(name, {}).setdefault(value, "")
-        if not described:
+        if not (described := _known_values(examples, declared)):
             return None
-        del examples[min(most, MAX_LABELED) :]
+        # Each label costs a fit, so with many labels each has fewer examples.
+        del examples[max(MIN_LABELED, min(most, MAX_LABELED) * FEW_LABELS // max(FEW_LABELS, len(described))) :]
         names = [dialog for values in described.values() for dialog in _as_dialogs(values)]
-        space = _Space.fit([*examples, *names], shuffled[:MAX_NEIGHBOURS], embed)
+        space = _Space.fit(examples, names, shuffled[:MAX_NEIGHBOURS], embed)
         labels, held_out = {}, dict[str, dict[str, Guess]]()
         for name, values in described.items():
-            own = [dialog for dialog in examples if name in (dialog.labels or {})]
+            own = [dialog for dialog in examples if (dialog.labels or {}).get(name) in values]
             labels[name], guesses = _fit_label(name, values, own, space, embed)
             for dialog, guess in zip(own, guesses, strict=True):
                 held_out.setdefault(dialog.id, {})[name] = guess

@@ -8,6 +8,7 @@ A message's vector is first moved toward those of the nearest unlabeled messages
 """
 
 import random
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,7 @@ from turnwise.engine.classifiers.regression import (
 from turnwise.engine.classifiers.terms import Views, Vocabulary
 from turnwise.storage.records import Dialog
 
+MAX_INTENTS = 300  # the commonest
 MAX_TURNS = 4_000
 MAX_DIALOG_TURNS = 200
 MAX_CHARACTERS = 2_000  # of a message, half from each end
@@ -120,8 +122,8 @@ class IntentClassifier:
         `declared` holds intents with their descriptions. With `follow_labels`, it learns to use the intents of earlier
         turns. It learns from at `most` so many turns, and is None if there are no intents.
         """
-        used = {intent for dialog in dialogs for turn in dialog.turns for intent in turn.intents or ()}
-        if not (intents := sorted({*declared, *used})):
+        used = Counter(intent for dialog in dialogs for turn in dialog.turns for intent in turn.intents or ())
+        if not (intents := sorted(sorted({*declared, *used}, key=lambda name: (-used[name], name))[:MAX_INTENTS])):
             return None
         places = _sample(dialogs, min(most, MAX_TURNS))
         read = {number: user_turns(dialogs[number], follow_labels=follow_labels) for number in dict(places)}
@@ -131,7 +133,7 @@ class IntentClassifier:
         wanted = np.array([[*(intent in truth for intent in intents), not truth] for truth in truths], np.float32)
 
         views, labeled = [*map(_views, turns)], len(places)
-        vocabulary = Vocabulary.fit(views, power=0.5)
+        vocabulary = Vocabulary.fit(views, power=0.5, targets=len(intents))
         neighbours = embed(unlabeled)
         points = Points(vocabulary.matrix(views), _vectors(turns, neighbours, embed))
         solution = Solution(points.overlaps(points), wanted, np.repeat([RIDGE, NAME_RIDGE], [labeled, len(intents)]))

@@ -14,7 +14,8 @@ from turnwise.engine.text.words import MARKS, UNSPACED
 # Bags of terms, each with a weight. A bag's vector is scaled to that length, so that a long one outweighs no other.
 Views = Sequence[tuple[float, Collection[str]]]
 
-MAX_TERMS = 60_000
+# A model has a weight for each term and target, so one with many targets keeps fewer terms.
+MIN_TERMS, MAX_TERMS, MAX_WEIGHTS = 2_000, 60_000, 6_000_000
 STEM = 5  # characters
 _WORD = re.compile(rf"[{UNSPACED}]|(?:[^\W_{UNSPACED}]+|[{MARKS}])+|[?!？！؟]|[\u2600-\u27bf\U0001f300-\U0001faff]")
 _DIGIT = re.compile(r"\d")
@@ -58,10 +59,11 @@ class Vocabulary:
     rarity: np.ndarray  # [terms + 1]: the last is that of any other term
 
     @classmethod
-    def fit(cls, samples: Sequence[Views], *, power: float, least: int = 1) -> "Vocabulary":
+    def fit(cls, samples: Sequence[Views], *, power: float, least: int = 1, targets: int = 1) -> "Vocabulary":
         """Keep the terms that `least` samples have. Rarity is the inverse document frequency to the `power`."""
         codes, spread = np.unique(_hashed(samples), return_counts=True)
-        kept = np.sort(np.argsort(-spread, kind="stable")[: min(MAX_TERMS, max(1, np.count_nonzero(spread >= least)))])
+        room = min(MAX_TERMS, max(MIN_TERMS, MAX_WEIGHTS // targets))
+        kept = np.sort(np.argsort(-spread, kind="stable")[: min(room, max(1, np.count_nonzero(spread >= least)))])
         rarity = (1 + np.log((1 + len(samples)) / (1 + np.append(spread[kept], 0)))) ** power
         return cls(codes[kept], rarity.astype(np.float32))
 

@@ -68,12 +68,21 @@ def test_the_odds_say_how_often_noisy_labels_agree():
 
 
 def test_bulk_labels_do_not_calibrate_nor_crowd_out_checked_ones():
-    bulk = [replace(each, stamp=BULK) for each in chats(60)]
+    bulk = [replace(each, stamp=BULK) for each in chats(600)]
     model, _ = LabelClassifier.fit(bulk, {})
     assert tuple(model.labels["reason"].calibration) == dialog_labels.PRIOR
     checked = chats(8, seed=1)
-    _, held_out = LabelClassifier.fit(random.Random(0).sample(bulk + checked, 68), {}, most=30)
+    _, held_out = LabelClassifier.fit(random.Random(0).sample(bulk + checked, 608), {}, most=200)
     assert held_out.keys() >= {each.id for each in checked}
+
+
+def test_past_its_limit_a_label_keeps_its_commonest_values(monkeypatch):
+    monkeypatch.setattr(dialog_labels, "MAX_VALUES", 2)
+    known = chats(13, reasons=["loan", "lost_card", "loan", "lost_card", "balance"])
+    assert list(next(guess_labels(known, chats(1, seed=1), {"reason": {"a": ""}}))["reason"].odds) == [
+        "loan",
+        "lost_card",
+    ]
 
 
 def test_dialogs_without_text_and_labels_without_values_break_nothing():

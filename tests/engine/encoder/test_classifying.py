@@ -6,12 +6,13 @@ from tests.engine.classifiers.support import chats
 from tests.engine.sdm import ferries
 from tests.tiny import tiny_encoder
 from turnwise.engine.budget import Budget
+from turnwise.engine.encoder import classifying
 from turnwise.engine.encoder.acts import head as act_head
 from turnwise.engine.encoder.acts.head import ActHead
 from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.storage.records import Act, ActKey, Dialog, Turn
-from turnwise.storage.schema import Ontology
+from turnwise.storage.schema import Ontology, Schema
 
 EMPTY = Ontology()
 
@@ -59,6 +60,22 @@ def test_the_label_head_answers_on_the_last_turn_also_for_dialogs_without_the_la
     for turns, dialog in zip(held_out[24:], chats(4, seed=1), strict=True):
         assert [bool(turn.label_odds) for turn in turns] == [False, False, False, True]
         assert turns[-1].label_odds["outcome"][dialog.labels["outcome"]] > 0.5
+
+
+@pytest.mark.parametrize("kind", [IntentHead, LabelHead])
+def test_out_of_time_a_head_learns_from_the_first_dialogs_and_is_silent_on_the_rest(kind, encoder, monkeypatch):
+    monkeypatch.setattr(classifying, "MIN_DIALOGS", 8)
+    _, held_out = kind.fit(chats(30), [], EMPTY, encoder, budget=Budget(0.0), seed=0)
+    assert held_out[0][-1] != classifying.SILENT
+    assert held_out[-1] == [classifying.SILENT] * 4
+
+
+@pytest.mark.parametrize("kind", [IntentHead, LabelHead])
+def test_a_head_needs_only_declared_names(kind, encoder):
+    ontology = Ontology(Schema(intents={"greet": ""}, labels={"reason": {"loan": "", "balance": ""}}))
+    head, held_out = fit(kind, [], encoder, ontology)
+    assert held_out == []
+    assert head.hypotheses(chats(1), ontology, encoder)[0][-1] != classifying.SILENT
 
 
 def test_the_act_head_learns_the_acts_and_survives_a_checkpoint(encoder, tmp_path):
