@@ -2,8 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, pairwise
@@ -25,7 +24,7 @@ class Answer:
     words: Sequence[Word]
     tags: Sequence[Sequence[str]]  # [words]: the kind of typed value that each is in, and the columns that hold it
     plain: Sequence[str]  # [words]: stems with all numbers alike, and a column's name for a table's cell
-    domains: Counter[str]  # how far the cells that it mentions point to each table
+    domains: Mapping[str, float]  # how far the cells that it mentions point to each table
 
     @classmethod
     def read(cls, text: str, entities: Entities) -> "Answer":
@@ -35,19 +34,17 @@ class Answer:
         for span in typed_spans(text):
             for index in range(bisect_left(starts, span.start), bisect_left(starts, span.end)):
                 tags[index].append(f"kind {span.kind}")
-        domains: Counter[str] = Counter()
+        domains: dict[str, float] = {}
         for cell in entities.mentioned(text):
-            columns, tables = (
-                sorted({each.name.lower() for each in cell.columns}),
-                {each.domain for each in cell.columns},
-            )
+            columns = sorted({each.name.lower() for each in cell.columns})
+            tables = {each.domain for each in cell.columns}
             for index in range(bisect_left(starts, cell.start), bisect_left(starts, cell.end)):
                 # A time or a count fits so many columns that a match says nothing.
                 if cell.end - cell.start > 5 or not kind_of(found[index].text):
                     tags[index] += [f"column {column}" for column in columns]
                     plain[index] = f"<{columns[0]}>"
             for table in tables:
-                domains[table] += 1 / len(tables) ** 2  # type: ignore[assignment]
+                domains[table] = domains.get(table, 0.0) + 1 / len(tables) ** 2
         return cls(text, found, tags, plain, domains)
 
     @cached_property

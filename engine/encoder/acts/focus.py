@@ -82,7 +82,7 @@ def _evidence(dialogs: Read, domains: Sequence[str], scores: np.ndarray) -> np.n
         messages = each.user, each.answer
         said = [terms.stems(message.text) for message in messages]
         rows += [
-            [*(name <= stems for stems in said), *(min(message.domains[domain], 1) for message in messages)]
+            [*(name <= stems for stems in said), *(min(message.domains.get(domain, 0), 1) for message in messages)]
             for domain, name in zip(domains, names, strict=True)
         ]
     return np.dstack([scores, np.reshape(rows, (*scores.shape, 4))])

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from turnwise.engine.classifiers.answers import MAX_CHARACTERS, Answer
+from turnwise.engine.classifiers.answers import Answer
 from turnwise.engine.classifiers.regression import unit
 from turnwise.engine.encoder.embedding import Encoder, Tokens
 from turnwise.engine.text.entities import Entities
 from turnwise.storage.records import ActKey, Turn
 
+# The layers whose vectors are summed for a word. A sentence takes the last alone.
 WORD_LAYERS = [1, 2, 3]
 
 
@@ -38,14 +39,10 @@ class ReadTurn:
 
 
 def read_turns(turns: Sequence[Turn], entities: Entities, encoder: Encoder) -> list[ReadTurn]:
-    texts = list(dict.fromkeys(turn.system[:MAX_CHARACTERS] for turn in turns))
-    answers = {text: Answer.read(text, entities) for text in texts}
-    vectors = {text: _by_word(tokens, answers[text]) for text, tokens in zip(texts, encoder.tokens(texts), strict=True)}
-    return [
-        ReadTurn(turn, Answer.read(turn.user, entities), answers[text], vectors[text])
-        for turn in turns
-        for text in [turn.system[:MAX_CHARACTERS]]
-    ]
+    answers = {text: Answer.read(text, entities) for text in dict.fromkeys(turn.system for turn in turns)}
+    tokens = encoder.tokens([answer.text for answer in answers.values()])
+    vectors = dict(zip(answers, map(_by_word, tokens, answers.values()), strict=True))
+    return [ReadTurn(t, Answer.read(t.user, entities), answers[t.system], vectors[t.system]) for t in turns]
 
 
 def _by_word(tokens: Tokens, answer: Answer) -> np.ndarray:
