@@ -58,13 +58,11 @@ def test_the_command_on_the_card_gives_the_cards_figure(project, run, monkeypatc
     worker, seen = SdmWorker(project, train=False), set()
     for change in (lambda: None, lambda: save(project, unguessable(TEST[1])), lambda: refit_sdm(project, Budget())):
         change()
-        assert "gives the same figure" not in str(
-            headline.edits_saved(metrics.MetricsService(project).read(Actor.local()))
-        )
+        assert "gives the same figure" not in str(headline.lead(metrics.MetricsService(project).read(Actor.local())))
         figures = settled(project, worker)
         shown, card, printed = (
             figures.evaluation,
-            str(headline.edits_saved(figures)),
+            str(headline.lead(figures)),
             json.loads(run(f"{figures.command} --json")),
         )
         assert [shown.model, shown.dialogs, shown.edits_saved, [shown.low, shown.high]] == [
