@@ -4,21 +4,24 @@ The classifier reads words alone, so the report needs neither training nor a dow
 """
 
 import random
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
 from itertools import tee
 from typing import Any
 
-from turnwise.engine.classifiers.dialog_labels import MAX_LABELED, MAX_NEIGHBOURS, guess_labels
+from turnwise.engine.classifiers.dialog_labels import MAX_LABELED, MAX_NEIGHBOURS, Declared, guess_labels
 from turnwise.engine.report.examples import Best, ordinary_words
 from turnwise.engine.report.periods import choose_period, day_of
 from turnwise.engine.report.summary import LabelTally, Report
 from turnwise.storage.db.store import Store
 from turnwise.storage.db.topics import REASON
 from turnwise.storage.records import Dialog
+from turnwise.storage.topics import TOPICS_SOURCE
 
 DIALOGS_A_REPORT = 200
+# With this many checked labels for each of its values, the classifier does without the accepted topics.
+ENOUGH_A_VALUE = 3
 
 
 def make_report(store: Store, progress: Callable[[float], None] = lambda _: None) -> Report:
@@ -30,18 +33,19 @@ def make_report(store: Store, progress: Callable[[float], None] = lambda _: None
             dialogs = (dialog for dialog in store.dialogs.iterate(**choice) if dialog.origin != "chat")
             return map(ontology.names.kept.dialog, dialogs)
 
-        declared = {name: values for name, values in ontology.schema.labels.items() if values}
-        known = _training_sample(read(splits=("train",))) if declared else []
-        tallies = {
-            name: LabelTally(name, list(values), known, is_reason=name == REASON) for name, values in declared.items()
-        }
+        # A value that only test dialogs have is counted, though the classifier may not know of it.
+        counted = {name: list(values) for name, values in store.ontology().schema.labels.items() if values}
+        declared = ontology.schema.labels
+        known = _training_sample(read(splits=("train",))) if counted else []
+        tallies = {name: LabelTally(name, values, known, is_reason=name == REASON) for name, values in counted.items()}
         dialogs, copies = tee(read())
+        guessed = guess_labels(_with_topics(known, declared), copies, declared)
         by_day, count = defaultdict[date, int](int), 0
-        for count, (dialog, guesses) in enumerate(zip(dialogs, guess_labels(known, copies, declared), strict=True), 1):
+        for count, (dialog, guesses) in enumerate(zip(dialogs, guessed, strict=True), 1):
             if day := day_of(dialog):
                 by_day[day] += 1
             for name, tally in tallies.items():
-                tally.add(dialog, guesses[name], day, is_random=dialog.id in drawn)
+                tally.add(dialog, guesses.get(name), day, is_random=dialog.id in drawn)
             if not count % DIALOGS_A_REPORT:
                 progress(count / total)
 
@@ -65,3 +69,18 @@ def _training_sample(dialogs: Iterable[Dialog]) -> list[Dialog]:
     for dialog in dialogs:
         (checked if dialog.checked_labels else bulk if dialog.labels else unlabeled).offer(rng.random(), dialog)
     return [*checked.dialogs(), *bulk.dialogs(), *unlabeled.dialogs()]
+
+
+def _with_topics(dialogs: Sequence[Dialog], declared: Declared) -> list[Dialog]:
+    """The dialogs with their accepted topics as bulk labels, while checked labels are too few to learn from."""
+    checked = Counter(name for dialog in dialogs for name in dialog.checked_labels)
+    scarce = {name for name, values in declared.items() if checked[name] < ENOUGH_A_VALUE * len(values)}
+
+    def with_topic(dialog: Dialog) -> Dialog:
+        accepted = (each.labels for each in dialog.turns[-1].suggestions if each.source == TOPICS_SOURCE)
+        topic = {name: value for labels in accepted for name, value in labels.items() if name in scarce}
+        if not topic or dialog.labels == {}:
+            return dialog
+        return dialog.with_labeling(dialog.labeling.with_labels(dialog.checked_labels, topic | dialog.bulk_labels))
+
+    return list(map(with_topic, dialogs))

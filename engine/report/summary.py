@@ -70,9 +70,10 @@ class LabelTally:
         # More are kept than shown, as many dialogs open with the same words.
         self._typical, self._unfitting = [Best(3 * EXAMPLES) for _ in values], Best(3 * UNFITTING_EXAMPLES)
 
-    def add(self, dialog: Dialog, guess: Guess, day: date | None, *, is_random: bool) -> None:
+    def add(self, dialog: Dialog, guess: Guess | None, day: date | None, *, is_random: bool) -> None:
         """A label that was accepted in bulk has taught the classifier, and here its dialog counts as unlabeled."""
-        odds = np.array([guess.odds[value] for value in self._values])
+        guess = guess or Guess(dict.fromkeys(self._values, 1 / len(self._values)), 0.0)
+        odds = np.array([guess.odds.get(value, 0.0) for value in self._values])
         if (label := dialog.checked_labels.get(self._name)) is None:
             value, counted = int(odds.argmax()), odds
             self._estimator.add_unlabeled(odds)

@@ -7,6 +7,7 @@ import pytest
 
 import turnwise
 from tests.projects import make_project
+from tests.support_log import support_log
 from tests.support_requests import MARKUP, requests
 from turnwise.engine.report.periods import day_of
 from turnwise.storage.records import Dialog, Turn
@@ -49,6 +50,27 @@ def test_test_dialogs_correct_the_shares_and_teach_nothing(tmp_path):
         return [each["dialog"] for each in report["labels"]["reason"][MARKUP]["examples"]]
 
     assert guessed(tmp_path / "a", "refund") == guessed(tmp_path / "b", "lost_card") != []
+
+
+def test_a_value_or_a_label_that_only_test_dialogs_have_is_counted(tmp_path):
+    labels = {"reason": "mortgage", "outcome": "solved"}
+    rare = Dialog("rare", (Turn("Do you offer mortgages?", "Yes."),), "test", labels=labels)
+    report = report_on(tmp_path, [*requests(19, 19), rare])["labels"]
+    assert report["reason"]["mortgage"]["share"] == pytest.approx(1 / 20)
+    assert report["outcome"]["solved"]["labeled"] == 1
+
+
+def test_accepted_topics_give_the_shares_whatever_their_names_and_whichever_was_confirmed(tmp_path):
+    dialogs = support_log(("card",), 18) + support_log(("address", "password"), 6)
+    with make_project(tmp_path, dialogs) as project:
+        turnwise.topics(project.path)
+        store = project.store
+        for topic, name in zip(topics := store.topics.grouping().topics, "xyz", strict=True):
+            store.topic_edits.rename(topic.id, name, author="ann")
+        store.topic_edits.accept([topic.id for topic in topics], author="ann")
+        store.bulk.accept("reason", {each.id: "x" for each in dialogs[:10]}, author="ann")
+    shares = turnwise.report(tmp_path / "project")["labels"]["reason"]
+    assert [shares[name]["share"] for name in "xyz"] == pytest.approx([0.6, 0.2, 0.2], abs=0.05)
 
 
 def test_labels_accepted_in_bulk_give_shares_but_no_certainty(tmp_path):
