@@ -241,13 +241,17 @@ class TurnHypotheses:
     acts: tuple[ActKey, ...]
     # P(the turn changes this slot), also for slots that the greedy output left alone.
     slot_odds: Mapping[Slot, float]
-    # P(value | the slot changes), for the slots in `changes`. The empty value withdraws.
+    # P(value | the slot changes), for the slots in `changes` and perhaps others. The empty value withdraws.
     value_odds: Mapping[Slot, Mapping[str, float]]
     act_odds: Mapping[ActKey, float]
     # P(the user has this intent). None where the source says nothing about intents.
     intent_odds: Mapping[str, float] | None = None
     # P(value) for each of the dialog's labels. Only a dialog's last turn has them.
     label_odds: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+
+
+# The hypotheses of a source that has nothing to say about a turn.
+SILENT = TurnHypotheses({}, (), {}, {}, {})
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,8 @@ def translate_proposal(proposal: Proposal, by: Translation) -> Proposal:
 def translate_hypotheses(hypotheses: TurnHypotheses, by: Translation) -> TurnHypotheses:
     # Where two slots become one, all its probabilities come from the one whose change is taken.
     changed = by.ranked((Name.of(slot, value), slot) for slot, value in hypotheses.changes.items())
-    sources = {name.as_slot: slot for name, slot in reversed(changed)}
+    sources = by.by_slot({slot: slot for slot in hypotheses.value_odds if slot not in hypotheses.changes})
+    sources |= {name.as_slot: slot for name, slot in reversed(changed)}
     changes = by.state(hypotheses.changes)
     taken = {slot: hypotheses.slot_odds[old] for slot, old in sources.items() if old in hypotheses.slot_odds}
     return replace(

@@ -11,14 +11,13 @@ from turnwise.engine.classifiers.dialog_labels import Guesses, LabelClassifier, 
 from turnwise.engine.classifiers.intents import IntentClassifier, clipped, user_turns
 from turnwise.engine.classifiers.regression import Odds
 from turnwise.engine.encoder.embedding import Encoder
-from turnwise.storage.records import Dialog, TurnHypotheses
+from turnwise.storage.records import SILENT, Dialog, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 FILE = "head.safetensors"
 # Of a head's budget, what embedding may take. It is silent on the labeled dialogs that it had no time for.
 EMBEDDING_SHARE, MIN_DIALOGS = 0.7, 200
 MAX_UNLABELED_MESSAGES = 2_500
-SILENT = TurnHypotheses({}, (), {}, {}, {})
 
 T = TypeVar("T")
 # For each dialog, each turn's hypotheses.

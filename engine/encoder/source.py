@@ -21,14 +21,13 @@ from turnwise.engine.encoder.embedding import Encoder
 from turnwise.engine.encoder.spans.tagger import SpanTagger
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.hypothesis_json import hypotheses_from_json, hypotheses_to_json
-from turnwise.storage.records import Dialog, TurnHypotheses
+from turnwise.storage.records import SILENT, Dialog, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 FORMAT = 1
 DESCRIPTION = "encoder.json"
 # Of the time that is left, the most for one head. Equal shares would keep time for heads that have no labels.
 HEAD_SHARE = 0.5
-SILENT = TurnHypotheses({}, (), {}, {}, {})
 
 
 class Head(Protocol):

@@ -22,7 +22,7 @@ from turnwise.engine.encoder.acts.focus import Focus, Read
 from turnwise.engine.encoder.acts.reading import ReadTurn, read_turns
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.engine.text.entities import Entities
-from turnwise.storage.records import ActKey, Dialog, TurnHypotheses
+from turnwise.storage.records import SILENT, ActKey, Dialog, TurnHypotheses
 from turnwise.storage.schema import Ontology
 
 FILE, QUOTES = "head.safetensors", "quotes.safetensors"
@@ -124,10 +124,10 @@ class ActHead:
         truth = np.array([act in each.acts for each, (acts, _) in labeled for act in acts], int)
         vocabulary = Vocabulary.fit([*map(_biases, stages.counts)], power=0.0)
         head = cls(stages, vocabulary, fit_softmax(_points(vocabulary, plausible), truth, 2, L2, ITERATIONS))
-        held_out, silent = head._decide(plausible), TurnHypotheses({}, (), {}, {}, {})
+        held_out = head._decide(plausible)
         return head, [
             [
-                next(held_out) if dialog.id in read and index < MAX_DIALOG_TURNS and turn.acts is not None else silent
+                next(held_out) if dialog.id in read and index < MAX_DIALOG_TURNS and turn.acts is not None else SILENT
                 for index, turn in enumerate(dialog.turns)
             ]
             for dialog in dialogs

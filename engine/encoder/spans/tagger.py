@@ -21,7 +21,7 @@ from turnwise.engine.encoder.spans.network import BATCH, LARGEST_SCORE, Batch, E
 from turnwise.engine.encoder.spans.reading import MESSAGE_WIDTH, Passage, Projection, Reader
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.text.words import is_punctuation, join, key_of, words
-from turnwise.storage.records import Dialog, Slot, State, TurnHypotheses, changes_between, fold
+from turnwise.storage.records import SILENT, Dialog, Slot, State, TurnHypotheses, changes_between, fold
 from turnwise.storage.schema import Ontology
 
 FOLDS = 5
@@ -83,9 +83,8 @@ class SpanTagger:
             for held_out, network in zip(folds, networks, strict=True)
             for number in held_out
         }
-        silent = TurnHypotheses({}, (), {}, {}, {})
         return cls(slots, reader, networks), [
-            out_of_fold.get(number) or [silent] * len(dialog.turns) for number, dialog in enumerate(dialogs)
+            out_of_fold.get(number) or [SILENT] * len(dialog.turns) for number, dialog in enumerate(dialogs)
         ]
 
     def hypotheses(self, dialogs: Sequence[Dialog], ontology: Ontology, encoder: Encoder) -> list[list[TurnHypotheses]]:

@@ -99,6 +99,14 @@ def test_older_networks_are_asked_in_their_own_names_and_answer_in_todays(projec
     assert (second.state, second.domain, second.acts[0].domain) == ({colour: "red"}, "cycle", "cycle")
 
 
+def test_a_source_keeps_the_values_of_slots_that_it_thinks_unlikely_to_change(project):
+    unsure = TurnHypotheses({}, (), {COLOUR: 0.4}, {COLOUR: {"red": 0.9}}, {})
+    project.store.hypotheses.put("encoder-1", {OPEN.id: [unsure]})
+    project.store.schema.rename(Name.of(COLOUR), Name.of(paint := COLOUR._replace(name="paint")), author="ann")
+    [read] = project.store.hypotheses.get("encoder-1")[OPEN.id]
+    assert (read.slot_odds, read.value_odds) == ({paint: 0.4}, {paint: {"red": 0.9}})
+
+
 def test_an_older_model_proposes_intents_and_dialog_labels_under_their_new_names(tmp_path):
     def request(number, topic):
         turn = Turn(f"my {topic} is gone {number}", "", intents=(f"find_{topic}",))
