@@ -103,6 +103,12 @@ def has_training_labels(project: Project) -> bool:
     return bool(list(project.store.dialogs.iterate(splits=("train",), has_labels=True, limit=1)))
 
 
+def has_names_or_guesses(project: Project) -> bool:
+    """Whether there is anything to propose with no labels: names in the schema, or outside guesses."""
+    schema = project.store.model_ontology().schema
+    return bool(schema.slots or schema.intents or any(schema.labels.values()) or project.store.suggestions.layers())
+
+
 def has_states_or_acts(project: Project) -> bool:
     """Whether any training dialog has a state or acts. The search is skipped where the project has begun neither."""
     store = project.store

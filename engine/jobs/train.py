@@ -12,7 +12,7 @@ import psutil
 
 from turnwise.engine.encoder.embedding import NoEncoder
 from turnwise.engine.jobs.runs import Listener, TrainingArguments
-from turnwise.engine.jobs.splits import has_states_or_acts, has_training_labels, require_labels
+from turnwise.engine.jobs.splits import has_names_or_guesses, has_states_or_acts, has_training_labels, require_labels
 from turnwise.engine.jobs.train_encoder import EncoderReport
 from turnwise.engine.jobs.train_sdm import SdmReport, refit_sdm
 from turnwise.engine.serving.checkpoints import Checkpoints
@@ -93,9 +93,9 @@ def train(
     They divide the budget in the ratio of their scheduled minutes. Unless the encoder was asked for by name, the others
     train even if its pretrained weights are not to be had.
     """
-    if model == FAST and not has_training_labels(project) and project.store.model_ontology().schema.slots:
+    if model == FAST and not has_training_labels(project) and has_names_or_guesses(project):
         logging.getLogger("turnwise").warning(
-            "There are no labels to train on yet. Proposals need no training: they come from the schema and tables."
+            "There are no labels to train on yet. Proposals need no training: they come from the schema and guesses."
         )
         return TrainingReport(None, {})
     require_labels(project)

@@ -14,7 +14,7 @@ from turnwise.engine.evaluation.end_to_end.tallies import total
 from turnwise.engine.evaluation.labels import Scores, dialog_edits, score
 from turnwise.engine.evaluation.scored_turns import is_spoken
 from turnwise.engine.jobs.runs import Listener
-from turnwise.engine.jobs.splits import Snapshot
+from turnwise.engine.jobs.splits import Snapshot, has_names_or_guesses
 from turnwise.engine.jobs.validation import fit_tracker
 from turnwise.engine.serving.chat import wording_dialogs
 from turnwise.engine.serving.checkpoints import Checkpoints, DamagedCheckpoint
@@ -151,7 +151,7 @@ def _fit_for_now(project: Project) -> FusedProposer:
         )
     elif project.store.suggestions.layers():
         log.warning("There are no labels to learn from, so outside guesses are proposed untested.")
-    elif snapshot.ontology.schema.slots:
+    elif has_names_or_guesses(project):
         log.warning("There are no labels to learn from, so proposals come from the schema and tables alone.")
     else:
         raise NotReady(

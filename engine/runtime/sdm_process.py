@@ -19,7 +19,7 @@ from pathlib import Path
 from turnwise.engine.budget import Budget
 from turnwise.engine.interfaces import Tracker
 from turnwise.engine.jobs.hypotheses import stored_for
-from turnwise.engine.jobs.splits import Snapshot, has_training_labels
+from turnwise.engine.jobs.splits import Snapshot, has_names_or_guesses, has_training_labels
 from turnwise.engine.jobs.train_sdm import refit_sdm
 from turnwise.engine.jobs.validation import fit_tracker
 from turnwise.engine.runtime.processes import ONE_THREAD, child_command, child_environment
@@ -30,6 +30,7 @@ from turnwise.engine.serving.registry import TRACKER, learner_for
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Proposal
+from turnwise.storage.schema import Ontology
 
 FIRST_FIT_SECONDS = 6.0
 # Someone who has just opened a dialog can do nothing without its proposals, while someone who is correcting one has
@@ -59,7 +60,7 @@ class ServedSdm:
         """Drop the loaded models."""
         self._models = Models(self._project)
         self._fit_tried_at: int | None = None
-        self._from_schema: Tracker | None = None
+        self._from_schema: tuple[Ontology, Tracker] | None = None
 
     def predict(self, dialog: Dialog | None) -> Prediction:
         """With no dialog, it only gets the model ready."""
@@ -84,12 +85,12 @@ class ServedSdm:
         project, learner = self._project, learner_for(TRACKER).name
         version = project.store.version()
         if not has_training_labels(project):
-            ontology = project.store.model_ontology()
-            if not (ontology.schema.slots or project.store.suggestions.layers()):
+            if not has_names_or_guesses(project):
                 return None
-            no_labels = Snapshot(version, 0, ontology, (), ())
-            self._from_schema = self._from_schema or fit_tracker(no_labels, {}, Budget(), seed=0)
-            return FusedProposer(self._from_schema, learner)
+            ontology = project.store.model_ontology()
+            if not self._from_schema or self._from_schema[0] is not ontology:
+                self._from_schema = ontology, fit_tracker(Snapshot(version, 0, ontology, (), ()), {}, Budget(), seed=0)
+            return FusedProposer(self._from_schema[1], learner)
         if version != self._fit_tried_at:
             self._fit_tried_at = version
             # If the tracker's worker is already fitting, it will finish as soon as a fit begun now.
