@@ -217,7 +217,7 @@ class CandidateEvaluation:
         """The score of the proposals that annotators get today."""
         share = self._budget.share(SCORE_SERVED_SHARE)
         measured = measure(self._snapshot, dialogs, served, tracker, share, seed=self._seed)
-        return measured.best if served else measured.alone
+        return measured.best if served or measured.best.dialogs else measured.alone
 
     def _score_source_alone(self, dialogs: Sequence[Dialog]) -> ValidationScore:
         edits, share = {}, self._budget.share(SCORE_SOURCE_ALONE_SHARE)

@@ -50,8 +50,8 @@ class ValidationScore:
 class Measurement:
     """One tracker's scores."""
 
-    alone: ValidationScore
-    best: ValidationScore  # with every source, on the dialogs that one has decoded
+    alone: ValidationScore  # without outside guesses, too
+    best: ValidationScore  # with every source, on the dialogs that one has decoded; with outside guesses only, on all
     ablated: ValidationScore  # with every source but one, if one was named
 
 
@@ -97,7 +97,9 @@ def measure(
 
     `whole` is the tracker fitted on every training dialog, which only dev dialogs can score.
     """
-    groups = folds(dialogs, with_sources=any(hypotheses.values()))
+    has_hypotheses = any(hypotheses.values())
+    only_guesses = not has_hypotheses and any(dialog.turns[0].suggestions for dialog in dialogs)
+    groups = folds(dialogs, with_sources=has_hypotheses)
     ontology, alone, best, ablated, last_fit = snapshot.ontology, [], [], [], 0.0
     for group, share in zip(groups or [dialogs], budget.divided(len(groups) or 1), strict=True):
         if budget.left < last_fit:
@@ -108,10 +110,10 @@ def measure(
             tracker = fit_tracker(snapshot, hypotheses, share.share(FIT_SHARE), seed=seed, without=ids)
             last_fit = time.monotonic() - started
         for dialog in chain.from_iterable(share.batches(group)):
-            alone.append((dialog, tracker.propose(dialog, ontology)))
-            if offered := for_dialog(hypotheses, dialog.id):
+            alone.append((dialog, tracker.propose(dialog.without_suggestions(), ontology)))
+            if (offered := for_dialog(hypotheses, dialog.id)) or only_guesses:
                 best.append((dialog, tracker.propose(dialog, ontology, hypotheses=offered)))
             if ablate:
                 others = {role: turns for role, turns in offered.items() if role != ablate}
-                ablated.append((dialog, tracker.propose(dialog, ontology, hypotheses=others)) if others else alone[-1])
+                ablated.append((dialog, tracker.propose(dialog, ontology, hypotheses=others)))
     return Measurement(ValidationScore.of(alone), ValidationScore.of(best), ValidationScore.of(ablated))
