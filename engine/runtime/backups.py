@@ -175,6 +175,7 @@ def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
             _copy_models(backup.path / CHECKPOINTS, draft)
             if (backup.path / SETTINGS).exists():
                 shutil.copyfile(backup.path / SETTINGS, draft / SETTINGS)
+                _keep_llm(project, settings.SettingsFile(draft / SETTINGS))
             sync_tree(draft)
             with ExitStack() as undo:
                 for path in _models_in(project.checkpoints):
@@ -190,6 +191,13 @@ def _replace(project: Project, backup: OpenBackup, kept: Path | None) -> None:
         raise TurnwiseError(f"Cannot restore {backup.path}: {error.filename}: {error.strerror}.") from error
     project.reload_settings()
     project.store.backups.record(backup.path)
+
+
+def _keep_llm(project: Project, restored: settings.SettingsFile) -> None:
+    """Give a backup's settings today's LLM, so that no dialog goes to an endpoint that an admin has given up."""
+    present, earlier = vars(project.store.llm.settings()), vars(restored.current().llm)
+    if changed := {f"llm.{key}": value for key, value in present.items() if value != earlier[key]}:
+        restored.change(changed)
 
 
 def _models_in(folder: Path) -> list[Path]:

@@ -163,3 +163,13 @@ def test_a_refused_restore_changes_nothing(project, backup, tmp_path, monkeypatc
 def test_a_command_with_its_output_closed_ends_quietly(project, monkeypatch):
     monkeypatch.setattr("sys.stdout", None)
     assert main(["status", "--project", str(project.path)]) == 0
+
+
+def test_an_llm_that_was_turned_off_since_the_backup_stays_off(project):
+    project.store.llm.configure(url="http://127.0.0.1:9/v1", model="small")
+    backup = back_up(project).path
+    project.store.llm.configure(url="")
+    project.store.queue.choose_order("file")
+    with opened_backup(backup) as opened:
+        restore(project, opened)
+    assert not project.store.llm.settings().is_on and project.store.queue.order() == "random"
