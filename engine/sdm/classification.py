@@ -61,6 +61,7 @@ class Classification:
     has_labeled_intents: bool = False
     intent_trust: Trust = field(default_factory=dict)
     label_trust: Mapping[str, Trust] = field(default_factory=dict)  # by label
+    checked: Mapping[str, int] = field(default_factory=dict)  # how many checked examples each label had
 
     @classmethod
     def fit(
@@ -80,7 +81,9 @@ class Classification:
                 if guess := by_label.get(dialog.id, {}).get(name):
                     label_cases[name].append(Case(guess.odds, _offered_values(own, dialog, name), [value]))
         label_trust = {name: ONE_OF.fit(cases, hypotheses) for name, cases in label_cases.items()}
-        return cls(intents, labels, bool(by_turn), ANY_OF.fit(intent_cases, hypotheses) if intents else {}, label_trust)
+        intent_trust = ANY_OF.fit(intent_cases, hypotheses) if intents else {}
+        checked = {name: len(cases) for name, cases in label_cases.items()}
+        return cls(intents, labels, bool(by_turn), intent_trust, label_trust, checked)
 
     def classify(self, dialog: Dialog, hypotheses: DialogHypotheses, *, follow_labels: bool) -> Iterator[Classified]:
         """Each turn's intents, given those of the turns before it. The last turn also has the dialog's labels."""
@@ -102,7 +105,7 @@ class Classification:
         for model, file in ((self.intents, INTENTS), (self.labels, LABELS)):
             if model:
                 model.save(folder / file)
-        rest = {name: getattr(self, name) for name in ("has_labeled_intents", "intent_trust", "label_trust")}
+        rest = {name: getattr(self, name) for name in ("has_labeled_intents", "intent_trust", "label_trust", "checked")}
         models = {"intents": bool(self.intents), "labels": bool(self.labels)}
         (folder / TRUST).write_text(json.dumps(models | rest), encoding="utf-8")
 
@@ -125,6 +128,9 @@ class Classification:
             fused = ONE_OF.fuse(guess.odds, offered, self.label_trust[name])
             # The odds assume that some value fits, as a lone value always would. A trusted source vouches for that.
             fits = 1.0 if len(fused) > 1 and offered.keys() & self.label_trust[name] else 1 - guess.novelty
+            if len(fused) == 1:
+                # Nothing shows yet which words tell it from another, so it is no surer than the rule of succession.
+                fits = min(fits, 1 - 1 / (self.checked[name] + 2))
             odds[name] = {value: fits * each for value, each in fused.items()}
             sources |= dict.fromkeys(source for source in self.label_trust[name] if source in offered)
         return Classified(classified.intent_odds, odds, list(sources))

@@ -4,6 +4,8 @@ from dataclasses import replace
 import pytest
 
 from tests.engine.classifiers.support import TOPICS, chats, said, spoiled
+from tests.support_log import support_log
+from turnwise.engine.runtime.sdm_worker import DOUBT_BELOW
 from turnwise.engine.sdm.model import Sdm
 from turnwise.storage.records import Dialog, Provenance, Turn, TurnHypotheses
 from turnwise.storage.schema import Ontology, Schema
@@ -39,6 +41,12 @@ def test_it_proposes_each_turns_intents_and_on_the_last_turn_the_dialogs_labels(
 def test_the_only_value_so_far_is_proposed_with_doubt_for_an_unlike_dialog():
     [proposal] = Sdm.fit(chats(1), EMPTY).propose(said("where can I park my bicycle"), EMPTY)
     assert 0 < proposal.label_odds["reason"]["lost_card"] < 0.5
+
+
+def test_the_only_value_so_far_is_doubted_even_where_all_but_the_request_is_alike():
+    first, other = support_log(("card", "address"), 1)
+    model = Sdm.fit([replace(first, labels={"reason": "lost_card"})], EMPTY)
+    assert model.propose(other, EMPTY)[-1].label_odds["reason"]["lost_card"] < DOUBT_BELOW
 
 
 def test_a_message_can_have_several_intents():
