@@ -22,7 +22,7 @@ from turnwise.storage.db.suggestions import source_name
 from turnwise.storage.errors import BadInput, Busy, Remedy, TurnwiseError
 from turnwise.storage.formats import Findings, Listener, Placed, drop_labels, read_placed, spreadsheet, together
 from turnwise.storage.formats.entity_tables import read_tables
-from turnwise.storage.formats.logs.assembly import ROUNDED
+from turnwise.storage.formats.logs.columns import ROUNDED
 from turnwise.storage.formats.logs.layout import Layout, Survey
 from turnwise.storage.formats.registry import read_any_schema
 from turnwise.storage.layers import STATE

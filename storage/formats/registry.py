@@ -29,6 +29,7 @@ from turnwise.storage.formats.logs.records import (
     json_levels,
     parquet_entries,
     table_log,
+    text_at,
 )
 from turnwise.storage.schema import Schema
 
@@ -118,10 +119,16 @@ def _named_reader(records: Sequence[Record], job: LogJob) -> RecordReader | None
     """The reader of the program that wrote these records. One who names the columns gets the general reader."""
     given = {part for part, name in job.layout.columns.items() if (part, name) != ("order", NO_COLUMN)}
     for reader in RECORD_READERS if given <= {"id"} else ():
-        for record in filter(reader.recognises, records[:20]):
-            if not (reader.finds_conversations and (given or has_any(record, *IDS[:3]))):
-                return reader
+        own = list(filter(reader.recognises, records[:20]))
+        if own and not (reader.finds_conversations and (given or _name_conversations(own))):
+            return reader
     return None
+
+
+def _name_conversations(messages: Sequence[Record]) -> bool:
+    """Whether the messages have a usual key for their conversation, or an "id" that different ones share."""
+    ids = {repr(each): text_at(each, "id") for each in messages if text_at(each, "id")}
+    return all(has_any(each, *IDS[:3]) for each in messages) or len(set(ids.values())) < len(ids)
 
 
 def _json_route(source: Source, job: LogJob) -> tuple[str, Callable[[Record], bool], RecordReader | None] | None:
@@ -149,7 +156,7 @@ def _read(log: Log, reader: RecordReader | None = None) -> Opened:
         except BadInput as error:
             raise BadInput(error if str(error).startswith(log.name) else f"{log.entry.place}: {error}") from None
 
-    return Opened(log.name, name, placed(), bool(reader and reader.finds_conversations))
+    return Opened(log.name, name, placed(), bool(reader and reader.spans_files))
 
 
 def _open_sheet(sheet: Sheet, source: Source, job: LogJob) -> Opened:

@@ -1,6 +1,5 @@
 """Making dialogs of a reader's excerpts: grouping, ordering, giving sides, and counting what is not speech."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Any
@@ -14,7 +13,7 @@ from turnwise.storage.formats.corpora.conventions import SPLITS
 from turnwise.storage.formats.io.json_values import at, check_nesting
 from turnwise.storage.formats.io.rows import regrouped
 from turnwise.storage.formats.logs.chat_messages import MARKS
-from turnwise.storage.formats.logs.columns import SEQUENCES, name_of
+from turnwise.storage.formats.logs.columns import SEQUENCES, check_unrounded, name_of
 from turnwise.storage.formats.logs.layout import NO_COLUMN, LogJob, Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
 from turnwise.storage.formats.logs.ordering import Moment, Order, is_newest_first
@@ -23,7 +22,6 @@ from turnwise.storage.layers import check_dialog
 from turnwise.storage.plurals import count
 from turnwise.storage.records import ASIDES, Dialog, Turn
 
-ROUNDED = re.compile(r"(?<!\S)\d(?:[.,]\d+)?[Ee]\+\d\d(?!\S)")
 _ROWS_A_REPORT = 500
 
 
@@ -82,11 +80,7 @@ class Assembly:
             if self._job.most_rows and (messages := messages + len(excerpt.messages)) > self._job.most_rows and number:
                 survey.cut_short, survey.has_partial = True, bool(excerpt.group)
                 break
-            if "+" in (ids := excerpt.group or excerpt.id) and (rounded := ROUNDED.search(ids)):
-                raise BadInput(
-                    f"{excerpt.place}: a spreadsheet has rounded an id to {rounded[0]}, so conversations cannot be "
-                    "told apart. Export the log again, and open that column as text."
-                )
+            check_unrounded(excerpt.group or excerpt.id, excerpt.place)
             for message in excerpt.messages:
                 if not message.reason and message.text.strip():
                     survey.messages[name := message.speaker] += 1
@@ -146,7 +140,14 @@ class Assembly:
     def _dialog(self, parts: Sequence[Excerpt], place: str, order: Order) -> Dialog | None:
         turns, others, sides = _Turns(), [], self._sides
         by_turn, time, is_direct = any(part.is_turn for part in parts), "", None
+        seen = set()
         for part in parts:
+            if part.message_id:
+                [only] = part.messages
+                if (key := (part.message_id, only.speaker, only.time, only.text, only.reason)) in seen:
+                    self._survey.leave_out(Reason.REPEAT, part.place, only.text)
+                    continue
+                seen.add(key)
             if by_turn:
                 turns.opening = ("user", "agent")
             for message in part.messages:

@@ -59,7 +59,7 @@ def _keys(keys: tuple[str, ...], speaker: str | None, text: str | None) -> _Keys
     texts = among(text, {"content"}, TEXTS[0], {"parts"}) or among(None, *TEXTS[1:])[:1]
     texts += among(None, {"refusal"})
     has_more = has_any(keys, {"toolcalls", "functioncall", "additionalkwargs", "toolcallid", "weight"})
-    time, marks = "".join(among(None, STAMPS, DAYS, {"time"})[:1]), among(None, MARKS)
+    time, marks = "".join(among(None, STAMPS, DAYS, {"time", "received"})[:1]), among(None, MARKS)
     is_simple = len(speakers) == len(texts) == 1 and not (marks or has_more or has_any(speakers, YES_MEANS))
     return _Keys(speakers, texts, time, marks, has_more, is_simple)
 

@@ -23,8 +23,10 @@ LISTS = (
 _RANKS = {name: rank for rank, name in enumerate(LISTS)}
 _CONTEXT = _RANKS["events"]
 # Where a conversation keeps its first message or its last answer apart from the others.
-_OPENINGS = ("source", "opening", "opening_message", "first_message", "initial_message", "description_text")
-_ANSWERS = ("completion", "chosen", "preferred_output", "response", "output", "answer")
+_OPENINGS = ("source", "root", "opening", "opening_message", "first_message", "initial_message", "description_text")
+QUESTIONS = ("prompt", "question", "query", "instruction", "input")
+_ANSWERS = ("completion", "chosen", "preferred_output", "response", "output", "answer", "reply")
+_APART = frozenset(_OPENINGS + QUESTIONS + _ANSWERS)
 _PARENTS = ("parent_message_uuid", "parentMessageId", "parent_message_id", "parentId", "parent_id", "parent")
 _MOST_MESSAGES = 100 * limits.TURNS
 
@@ -76,37 +78,39 @@ def list_paths(record: Record, prefix: str = "") -> list[str]:
                 unsure.append(prefix + key)
         if found and plain(key) in LISTS:
             break
-    return found or unsure[:1]
+    # A logged request has the conversation, and its response only the last answer.
+    return [path for path in found if not path.startswith("response.")] or found or unsure[:1]
 
 
 def read(log: Log) -> Iterator[Excerpt]:
+    return (excerpt_of(record, log) for record in log)
+
+
+def excerpt_of(record: Record, log: Log) -> Excerpt:
+    """The conversation in a record that has a list of messages."""
     given = log.job.layout.columns
     # A path such as "masked.text" names the list too.
     chosen = [path.rpartition(".")[0] for path in (given.get("text", ""), given.get("speaker", "")) if "." in path]
-    for record in log:
-        paths = [path for path in chosen if as_messages(value_at(record, path))][:1] or list_paths(record)
-        if not paths:
-            if broken := [key for key in LISTS if text_at(record, key).strip()]:
-                raise BadInput(
-                    f"{broken[0]!r} is no list of messages in valid JSON: {text_at(record, broken[0])[:60]!r}"
-                )
-            yield log.conversation(record, [])
-            continue
-        if paths[1:]:
-            log.job.survey.headers = [f"{path}.{key}" for path in paths for key in items_at(record, path)[0]]
-            raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
-        # The fields beside a nested list describe its conversation too.
-        *holders, key = [paths[0]] if paths[0] in record else paths[0].split(".")
-        for holder in holders:
-            inner = as_object(decoded(record.get(holder)), f'"{holder}"')
-            record = inner | {name: value for name, value in record.items() if name not in (holder, key, *holders)}
-        items, used = _with_those_apart(record, key)
-        excerpt = log.conversation(record, _messages(items, record, paths[0], log), *used)
-        for name, value in excerpt.meta.items():
-            others = value if isinstance(value, list) else [value]
-            if any(map(is_message, others[:3])):
-                log.job.survey.leave_out(Reason.OTHER_FIELD, log.entry.place, name, len(others))
-        yield excerpt if excerpt.id or log.entry.array else replace(excerpt, id=_key_as_id(log.entry.key))
+    paths = [path for path in chosen if as_messages(value_at(record, path))][:1] or list_paths(record)
+    if not paths:
+        if broken := [key for key in LISTS if text_at(record, key).strip()]:
+            raise BadInput(f"{broken[0]!r} is no list of messages in valid JSON: {text_at(record, broken[0])[:60]!r}")
+        return log.conversation(record, [])
+    if paths[1:]:
+        log.job.survey.headers = [f"{path}.{key}" for path in paths for key in items_at(record, path)[0]]
+        raise BadInput(f"its messages could be under {' or '.join(map(repr, paths))}. {Remedy.CHOOSE_TEXT_PATH}")
+    # The fields beside a nested list describe its conversation too.
+    *holders, key = [paths[0]] if paths[0] in record else paths[0].split(".")
+    for holder in holders:
+        inner = as_object(decoded(record.get(holder)), f'"{holder}"')
+        record = inner | {name: value for name, value in record.items() if name not in (holder, key, *holders)}
+    items, used = _with_those_apart(record, key)
+    excerpt = log.conversation(record, _messages(items, record, paths[0], log), *used)
+    for name, value in excerpt.meta.items():
+        others = value if isinstance(value, list) else [value]
+        if any(map(is_message, others[:3])):
+            log.job.survey.leave_out(Reason.OTHER_FIELD, log.entry.place, name, len(others))
+    return excerpt if excerpt.id or log.entry.array else replace(excerpt, id=_key_as_id(log.entry.key))
 
 
 def read_bare(log: Log) -> Iterator[Excerpt]:
@@ -130,11 +134,20 @@ def items_at(record: Record, path: str) -> list[Any]:
 def _with_those_apart(record: Record, key: str) -> tuple[list[Any], list[str]]:
     """The list with the opening and the answer that stand outside it, and the record's keys that this used."""
     items, used = items_at(record, key), [key] if key else [name for name in record if isinstance(record[name], list)]
-    if record.keys().isdisjoint(_OPENINGS + _ANSWERS):
+    if record.keys().isdisjoint(_APART):
         return items, used
-    for name in filter(record.get, _OPENINGS):
-        # Freshdesk's tickets have the customer's first words as their description.
-        opening = {"role": "user", "content": record[name]} if name == "description_text" else record[name]
+    # A question follows its history, and precedes its chosen answer. Beside other lists, it may be the system's prompt.
+    if asked := question_of(record) if key in ("history", "chosen") else "":
+        question = {"role": "user", "content": asked}
+        if key == "history" and question not in items[-2:]:
+            items = [*items, question]
+        elif key == "chosen" and _lacks(items, asked):
+            items = [question, *items]
+    for name in filter(record.get, _OPENINGS if asked else (*_OPENINGS, "question")):
+        # Freshdesk's tickets have the customer's first words as their description. A source may be just a channel.
+        is_text = isinstance(opening := record[name], str) and name not in ("source", "root")
+        if is_text and (name == "description_text" or _lacks(items, opening)):
+            opening = {"role": "user", "content": opening}
         if is_message(opening) and opening not in items[:1]:
             items, used = [opening, *items], [*used, name]
     last = usual_side(text_at(items[-1], "role", "from")) if items else "agent"
@@ -142,10 +155,25 @@ def _with_those_apart(record: Record, key: str) -> tuple[list[Any], list[str]]:
         answer = value_at(record[name], "choices.0.message") or decoded(record[name])
         answer = {"role": "assistant", "content": answer} if isinstance(answer, str) and last == "user" else answer
         rest = answer if isinstance(answer, list) else [answer]
+        # Unpaired preferences mark a bad answer with a false label.
+        if name == "completion" and record.get("label") is False:
+            rest = [each | {"weight": 0} if isinstance(each, dict) else each for each in rest]
         is_repeat = rest[: len(items)] == items
         if any(map(is_message, rest)) and (is_repeat or last != "agent" or key == "prompt"):
             return rest if is_repeat else items + rest, [*used, name]
     return items, used
+
+
+def question_of(record: Record) -> str:
+    """What a record for fine-tuning asks, where it has that as plain text."""
+    return "\n".join(text for name in QUESTIONS if isinstance(text := record.get(name), str) and text)
+
+
+def _lacks(items: Sequence[Any], question: str) -> bool:
+    """Whether the messages start with an answer, and so leave room for this question before them."""
+    first = items[0] if items else None
+    is_answer = usual_side(text_at(first, "role", "from", "sender", "author", "speaker")) == "agent"
+    return is_answer and question != text_at(first, "content", "value", "text", "body")
 
 
 def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[Message]:
@@ -153,7 +181,7 @@ def _messages(items: Sequence[Any], chat: Record, path: str, log: Log) -> list[M
         raise BadInput(f"the conversation has more messages than the limit of {_MOST_MESSAGES:,}")
     sides, survey = log.sides, log.job.survey
     speaker, text = (log.job.layout.columns.get(part, "").removeprefix(f"{path}.") for part in ("speaker", "text"))
-    entries = [unwrapped(item if isinstance(item, dict) else as_object(item, "a message")) for item in items]
+    entries = [unwrapped(item if isinstance(item, dict) else as_object(item or {}, "a message")) for item in items]
     if not survey.headers and entries:
         survey.headers = [key for key in chat if key != path] + [key for key, _ in fields(entries[0])]
     roles = {name: role for name, role in roles_by_id(chat).items() if not sides.knows(name)}

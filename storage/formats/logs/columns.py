@@ -61,10 +61,12 @@ _RANKS = {
 SEQUENCES = _joined("turn seq sequence", "id index idx no nr num number order") | {
     stem + ending for stem, ending in product(_MESSAGE, ("index", "idx", "no", "num", "number", "order", "seq"))
 }
-STAMPS = _joined("timestamp ts datetime created createdat createdon sent sentat zeitstempel 时间", "utc ms") | {
-    stem + ending
-    for stem, ending in product((*_MESSAGE, "sent", "send", "created", "creation"), ("time", "timestamp", "datetime"))
-}
+_SENT = ("sent", "send", "created", "creation", "received", "posted", "inserted")
+STAMPS = _joined("timestamp ts datetime created createdat sent sentat zeitstempel 时间", "utc ms").union(
+    map("".join, product((*_MESSAGE, *_SENT), ("time", "timestamp", "datetime"))),
+    map("".join, product(_SENT, ("at", "on"))),
+    map("".join, product(("time",), _SENT)),
+)
 DAYS = _joined("date datum fecha messagedate createddate datecreated sentdate datesent 日期", "utc")
 _CLOCKS = _joined("time zeit uhrzeit heure hora when", "utc sent")
 _OFFSETS = _joined("start starttime begin begintime offset", "ms sec seconds")
@@ -72,6 +74,7 @@ _BARE_DATE = re.compile(r"\d{1,4}[./-]\d\d?[./-]\d{1,4}")
 _BARE_CLOCK = re.compile(r"\d\d?:\d\d.*")
 _NUMBERED = re.compile(r".{0,18}\d")
 _SECONDS = re.compile(r"\d{1,8}(?:[.,]\d+)?")
+ROUNDED = re.compile(r"(?<!\S)\d(?:[.,]\d+)?[Ee]\+\d\d(?!\S)")
 # These may instead number the export's rows or a shop's orders, so they only break ties.
 _COUNTERS = frozenset({"index", "idx", "order", "position", "pos", "step", "line", "no", "nr"})
 # A spreadsheet saves TRUE in its own language, and pandas writes 1 as 1.0 in a column with gaps.
@@ -116,6 +119,14 @@ def is_log(headers: Collection[str]) -> bool:
     """Whether the headers look like those of a log."""
     signs = (SURE_SPEAKERS, {"user", "username", "messagetype"}, YES_MEANS, *IDS[:2])
     return (has_any(headers, *TEXTS) and has_any(headers, *signs)) or has_turns(headers)
+
+
+def check_unrounded(ids: str, place: str) -> None:
+    if "+" in ids and (rounded := ROUNDED.search(ids)):
+        raise BadInput(
+            f"{place}: a spreadsheet has rounded an id to {rounded[0]}, so conversations cannot be told apart. "
+            "Export the log again, and open that column as text."
+        )
 
 
 @lru_cache(256)

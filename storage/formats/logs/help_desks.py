@@ -1,12 +1,22 @@
 """Readers of help desks' exports: Intercom, Zendesk, Amazon Connect, Chatwoot and LiveChat."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from turnwise.storage.formats.logs.chats import roles_by_id
-from turnwise.storage.formats.logs.columns import YES
+from turnwise.storage.formats.logs.columns import SURE_SPEAKERS, YES, has_any
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason, html_text
-from turnwise.storage.formats.logs.records import Log, Record, RecordReader, kind_at, list_at, text_at, value_at
+from turnwise.storage.formats.logs.records import (
+    Log,
+    Record,
+    RecordReader,
+    json_entries,
+    kind_at,
+    list_at,
+    text_at,
+    value_at,
+)
 from turnwise.storage.formats.logs.speakers import plain
 from turnwise.storage.jsontext import as_optional_list
 
@@ -17,6 +27,7 @@ _SIDES: dict[str, Side] = {
         ("admin", "bot", "team", "agent", "system", "custombot", "supervisor", "outgoing", "template"), "agent"
     ),
 }
+_CHATWOOT_TYPES = {"0": "incoming", "1": "outgoing", "2": "activity", "3": "template"}
 
 
 def _is_intercom(record: Record) -> bool:
@@ -46,31 +57,51 @@ def _intercom(log: Log) -> Iterator[Excerpt]:
 
 
 def _is_zendesk(record: Record) -> bool:
-    comment = value_at(record, "comments.0")
-    return isinstance(comment, dict) and "author_id" in comment and comment.keys().isdisjoint(("role", "author"))
+    if isinstance(comment := value_at(record, "comments.0"), dict):
+        return "author_id" in comment and not has_any(comment, SURE_SPEAKERS - {"authorid", "authorname"})
+    return (record.get("comments") == [] and "requester_id" in record) or _is_audit(record)
+
+
+def _is_audit(record: Record) -> bool:
+    return record.keys() >= {"ticket_id", "author_id", "events"} or record.keys() >= {"ticket_id", "child_events"}
 
 
 def _zendesk(log: Log) -> Iterator[Excerpt]:
     """Comments have only their author's id. The requester and those in copy are customers, and the rest are agents."""
+
+    def message(comment: Record, roles: dict[str, str], other_role: str, time: str = "") -> Message:
+        author = text_at(comment, "author_id")
+        side = _SIDES.get(plain(roles.get(author) or listed.get(author, other_role)))
+        text = html_text(text_at(comment, "html_body")) or text_at(comment, "body", "plain_body")
+        reason = Reason.NOTE if kind_at(comment, "public") == "false" else None
+        return Message(author, text, side, text_at(comment, "created_at") or time, reason)
+
+    # A page of the API lists its users beside its tickets, and often after them.
+    is_page = any(entry.key for entry in islice(log.entries(), 1)) and log.source.is_json
+    users = json_entries(log.source, "{[", lambda user: "role" in user) if is_page else ()
+    listed = {text_at(user.record, "id"): text_at(user.record, "role") for user in users if user.record}
     for record in log:
+        if _is_audit(record):
+            # One change to a ticket, which has a comment at most.
+            comment = next((event for event in list_at(record, "events", "child_events") if "body" in event), None)
+            said = message(comment, {}, "", text_at(record, "created_at")) if comment else None
+            event = Message("", "", None, text_at(record, "created_at"), Reason.EVENT)
+            yield log.row(text_at(record, "ticket_id"), said or event)
+            continue
         ticket = record["ticket"] | record if isinstance(record.get("ticket"), dict) else record
         people = [ticket.get("submitter"), *list_at(ticket, "users"), *list_at(ticket, "collaborator")]
         copied = (
             each for key in ("collaborator_ids", "email_cc_ids") for each in as_optional_list(ticket.get(key), key)
         )
         roles = dict.fromkeys(map(str, copied), "end-user") | roles_by_id({"users": people})
-        requester, messages = text_at(ticket, "requester_id", "requester.id"), []
-        for comment in list_at(ticket, "comments"):
-            author = text_at(comment, "author_id")
-            role = "end-user" if author == requester else roles.get(author, "agent" if requester else "")
-            text = html_text(text_at(comment, "html_body")) or text_at(comment, "body", "plain_body")
-            reason = Reason.NOTE if kind_at(comment, "public") == "false" else None
-            messages.append(Message(author, text, _SIDES.get(plain(role)), text_at(comment, "created_at"), reason))
+        if requester := text_at(ticket, "requester_id", "requester.id"):
+            roles[requester] = "end-user"
+        messages = (message(comment, roles, "agent" if requester else "") for comment in list_at(ticket, "comments"))
         yield log.conversation(ticket, messages, "comments", "ticket")
 
 
 def _is_connect(record: Record) -> bool:
-    firsts = ("Transcript.0.ParticipantId", "Transcript.0.ContentType", "Transcript.0.ParticipantRole")
+    firsts = (f"Transcript.0.{key}" for key in ("ParticipantId", "ParticipantRole", "ContentType", "AbsoluteTime"))
     return bool(text_at(record, *firsts, "Segments.0.Transcript.ParticipantRole"))
 
 
@@ -95,16 +126,16 @@ def _connect(log: Log) -> Iterator[Excerpt]:
 
 def _is_chatwoot(record: Record) -> bool:
     first = value_at(record, "messages.0") or record
-    keys = set(first) if isinstance(first, dict) else set[str]()
-    return {"message_type", "content"} <= keys and not keys.isdisjoint(("inbox_id", "inbox", "content_attributes"))
+    if kind_at(first, "message_type") not in (*_CHATWOOT_TYPES, *_CHATWOOT_TYPES.values()):
+        return False
+    return "content" in first and not first.keys().isdisjoint(("inbox_id", "inbox", "content_attributes"))
 
 
 def _chatwoot(log: Log) -> Iterator[Excerpt]:
     """A message's type gives its side. Its sender's does not, since an agent is a "user" there."""
-    kinds = {"0": "incoming", "1": "outgoing", "2": "activity", "3": "template"}
 
     def message(entry: Record) -> Message:
-        kind, text = kinds.get(kind := kind_at(entry, "message_type"), kind), text_at(entry, "content")
+        kind, text = _CHATWOOT_TYPES.get(kind := kind_at(entry, "message_type"), kind), text_at(entry, "content")
         reason = Reason.ATTACHMENT if entry.get("attachments") and not text else None
         if kind == "activity" or entry.get("event", "message_created") != "message_created":
             reason = Reason.EVENT
@@ -123,7 +154,8 @@ def _chatwoot(log: Log) -> Iterator[Excerpt]:
 
 
 def _is_livechat(record: Record) -> bool:
-    return "users" in record and (value_at(record, "thread.events") or value_at(record, "threads.0.events")) is not None
+    paths = ("thread.events", "threads.0.events", "threads.1.events")
+    return "users" in record and any(value_at(record, path) is not None for path in paths)
 
 
 def _livechat(log: Log) -> Iterator[Excerpt]:
@@ -151,6 +183,6 @@ READERS = (
     RecordReader("Intercom", _is_intercom, _intercom),
     RecordReader("Zendesk", _is_zendesk, _zendesk),
     RecordReader("Amazon Connect", _is_connect, _connect),
-    RecordReader("Chatwoot", _is_chatwoot, _chatwoot),
+    RecordReader("Chatwoot", _is_chatwoot, _chatwoot, spans_files=True),
     RecordReader("LiveChat", _is_livechat, _livechat),
 )

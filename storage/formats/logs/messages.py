@@ -27,6 +27,7 @@ class Reason(StrEnum):
     SPEAKER = "prompt, or speaker who is no side"
     PREFACE = "text above the first speaker"
     OTHER_FIELD = "messages in another field"
+    REPEAT = "repeat of a message"
     FOREIGN = "record of another kind"
     SILENT = "conversation with no speech"
 
@@ -57,6 +58,7 @@ class Excerpt(Struct, frozen=True, array_like=True, gc=False):
     order: dict[str, str] = {}  # the cells by which a group is sorted, weightiest first, by their columns
     is_turn: bool = False  # the user's words and the answer to them
     split: str = ""
+    message_id: str = ""  # of its one message, which an API may list on two pages
 
     def place_of(self, message: Message) -> str:
         return f"{self.place}, line {message.line}" if message.line else self.place

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing
 
-from turnwise.storage.formats.logs.columns import YES
+from turnwise.storage.formats.logs.columns import DAYS, STAMPS, YES, check_unrounded
 from turnwise.storage.formats.logs.layout import Side
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
 from turnwise.storage.formats.logs.records import (
@@ -54,7 +54,7 @@ def _twilio(log: Log) -> Iterator[Excerpt]:
     for row in map(by_plain_keys, log):
         direction, text = text_at(row, "direction").strip(), text_at(row, "body", "text", "message")
         side = _DIRECTIONS.get(plain(direction)[:2])
-        time = text_at(row, "datesent", "sentdate", "datecreated", "date", "timestamp")
+        time = text_at(row, "datesent", "sentdate", *(key for key in row if key in STAMPS or key in DAYS), "time")
         reason = Reason.UNSEEN if kind_at(row, "status") in ("failed", "undelivered", "canceled") else None
         numbers = [text_at(row, key).strip() for key in (("from", "to") if side == "user" else ("to", "from"))]
         meta = {"customer": numbers[0], "number": numbers[1]}
@@ -123,21 +123,23 @@ def _twitter(log: Log) -> Iterator[Excerpt]:
 
     def link(record: Record) -> tuple[str, str, str | None]:
         name, parent, message = tweet(record)
-        return name, parent, None if (message.side or log.sides.named(message.speaker)) == "agent" else message.speaker
+        side = message.side or log.sides.named(message.speaker) or log.sides.rest
+        return name, parent, None if side == "agent" else message.speaker
 
     links = (link(entry.record) for entry in log.entries() if entry.record)
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
         database.execute("CREATE TABLE tweet (id TEXT PRIMARY KEY, parent TEXT, customer TEXT)")
         database.executemany("INSERT OR IGNORE INTO tweet VALUES (?, ?, ?)", links)
         database.executescript(_CHAINS)
-        for name, _, message in map(tweet, log):
+        for name, parent, message in map(tweet, log):
+            check_unrounded(f"{name} {parent}", log.entry.place)
             [start] = database.execute("SELECT start FROM start WHERE id = ?", [name]).fetchone() or [name]
             yield log.row(start, message)
 
 
 READERS = (
-    RecordReader("Twilio", _is_twilio, _twilio, finds_conversations=True),
-    RecordReader("Slack", _is_slack, _slack, finds_conversations=True),
+    RecordReader("Twilio", _is_twilio, _twilio, finds_conversations=True, spans_files=True),
+    RecordReader("Slack", _is_slack, _slack, finds_conversations=True, spans_files=True),
     RecordReader("Telegram", _is_telegram, _telegram),
-    RecordReader("Twitter", _is_twitter, _twitter, finds_conversations=True),
+    RecordReader("Twitter", _is_twitter, _twitter, finds_conversations=True, spans_files=True),
 )

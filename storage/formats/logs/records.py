@@ -20,13 +20,14 @@ from turnwise.storage.formats.io import parquet
 from turnwise.storage.formats.io.json_values import JsonStream, open_json, whole_values
 from turnwise.storage.formats.io.rows import Table, sample
 from turnwise.storage.formats.io.sources import Source
-from turnwise.storage.formats.logs.columns import chat_id_key
+from turnwise.storage.formats.logs.columns import IDS, chat_id_key, has_any
 from turnwise.storage.formats.logs.layout import LogJob
 from turnwise.storage.formats.logs.messages import Excerpt, Message, Reason
 from turnwise.storage.formats.logs.speakers import SpeakerSides, plain
 from turnwise.storage.jsontext import as_object, as_text, wrong
 
 Record = dict[str, Any]
+_MESSAGE_IDS = ("id", "sid", "Sid", "ts", "tweet_id")
 
 
 class Entry(Struct, frozen=True, gc=False):
@@ -79,9 +80,16 @@ class Log:
         return Excerpt(self.entry.place, name if name.strip() else "", list(messages), meta | own, split=self.entry.key)
 
     def row(self, name: str, message: Message, meta: Record | None = None, *, group: str = "") -> Excerpt:
-        """A record that is one message. Without an id or a `group`, it belongs with the others of its array."""
-        group = group or name or f"{self.name}, list {self.entry.array}"
-        return Excerpt(self.entry.place, name, [message], meta or {}, group, {"time": message.time})
+        """A record that is one message of the conversation `name`, unless the user named another column of ids.
+
+        With no id under a usual key either, and no `group`, it belongs with the others of its array.
+        """
+        record = self.entry.record or {}
+        name = text_at(record, self.job.layout.columns.get("id", "")) or name
+        if not (name or group):
+            name = text_at(record, *(key for key in record if has_any([key], *IDS[:3])))
+        group, own_id = group or name or f"{self.name}, list {self.entry.array}", text_at(record, *_MESSAGE_IDS)
+        return Excerpt(self.entry.place, name, [message], meta or {}, group, {"time": message.time}, message_id=own_id)
 
 
 @dataclass(frozen=True)
@@ -91,8 +99,10 @@ class RecordReader:
     name: str
     recognises: Callable[[Record], bool]
     read: Callable[[Log], Iterator[Excerpt]]
-    # Its records name no conversation, so it works them out, across all the files of a folder or an archive.
+    # Its records name no conversation, so it works them out. It yields to a column that does name them.
     finds_conversations: bool = False
+    # A conversation may run on over the files of a folder or an archive, such as an API's pages.
+    spans_files: bool = False
 
 
 def table_log(table: Table, source: Source, job: LogJob) -> Log:
@@ -155,6 +165,8 @@ def json_entries(source: Source, route: str, recognises: Callable[[Record], bool
         accepted = ""
         while opening := stream.peek():
             for place, key, array, value in walk(stream, route or opening.strip("{"), "", 0):
+                if value is None:
+                    continue
                 if key in ("", accepted) or (isinstance(value, dict) and recognises(value)):
                     accepted, place = key, f"{place}, record {next(numbers)}" if route else place
                     yield Entry(place, as_object(value, f"{place}: a record"), key, array)
@@ -211,9 +223,10 @@ def by_plain_keys(record: Record) -> Record:
 
 
 def list_at(record: Any, *paths: str) -> list[Record]:
-    """The first list at any of the paths, which must hold objects."""
+    """The first list at any of the paths, which must hold objects. A null counts as an empty one."""
     for path in paths:
         if isinstance(items := decoded(value_at(record, path)), list):
+            items = [{} if item is None else item for item in items]
             if odd := [item for item in items if not isinstance(item, dict)]:
                 raise wrong(f'each of "{path}"', "an object", odd[0])
             return items

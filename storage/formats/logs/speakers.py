@@ -15,7 +15,7 @@ _NAMES: dict[Side, str] = {
     "用户 客户 顾客 访客 お客様 ユーザー 고객",
     "agent": "agent assistant bot operator chatbot ai gpt chatgpt model support supportagent liveagent humanagent "
     "virtualagent virtualassistant aiassistant customerservice customersupport rep representative advisor adviser "
-    "staff admin teammate clerk wizard sys outbound outgoing mitarbeiter berater assistent agente asistente "
+    "business staff admin teammate clerk wizard sys outbound outgoing mitarbeiter berater assistent agente asistente "
     "assistente atendente operador operatore opérateur conseiller medewerker оператор бот "
     "客服 助手 オペレーター 상담원",
     "ignore": "tool function developer ipython observation functioncall functionresponse toolcall toolresult "
@@ -49,11 +49,16 @@ def usual_side(name: str) -> Side | None:
     return parts.pop() if len(parts) == 1 else None
 
 
+def _folded(name: str) -> str:
+    """A name as it is compared with the user's choices. Phones write a number with spaces that nobody can type."""
+    return " ".join(name.split()).casefold()
+
+
 class SpeakerSides:
     """Assigns sides to speakers, by the user's choices and then by the usual names."""
 
     def __init__(self, layout: Layout) -> None:
-        given: dict[str, Any] = {name.strip().casefold(): side for name, side in layout.speakers.items()}
+        given: dict[str, Any] = {_folded(name): side for name, side in layout.speakers.items()}
         self.rest: Side | None = given.pop("*", None)
         parts = {name: [part.replace(r"\*", "*") for part in re.split(r"(?<!\\)\*", name)] for name in given}
         self._exact = {parts[name][0]: side for name, side in given.items() if not parts[name][1:]}
@@ -62,7 +67,7 @@ class SpeakerSides:
 
     def _given(self, name: str) -> Side | None:
         """The side that the user chose for this name, for a pattern that it matches, or for a half of "Sam (U04)"."""
-        key = name.strip().casefold()
+        key = _folded(name)
         matches = (side for pattern, side in self._patterns if re.fullmatch(pattern, key, re.DOTALL))
         halves = (self._exact.get(half) for half in key[:-1].rsplit(" (", 1) if key.endswith(")"))
         return self._exact.get(key) or next(matches, None) or next(filter(None, halves), None)

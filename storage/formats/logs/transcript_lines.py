@@ -11,7 +11,7 @@ from turnwise.storage.formats.logs.speakers import plain, usual_side
 
 _CLOCK = r"\d{1,2}:\d\d(?::\d\d)?(?:[.,]\d+)?(?:\s?[AaPp]\.?\s?[Mm]\.?)?(?:Z|[+-]\d\d:?\d\d)?"
 _BRACKETED = r"[\[(][^\[\]()]{0,30}\d:\d\d[^\[\]()]{0,20}[\])]"
-_DATE = r"\d{1,4}[./-] ?\d\d?[./-] ?\d{1,4}\.?"
+_DATE = r"\d{1,4}\u200f?[./-] ?\d\d?\u200f?[./-] ?\d{1,4}\.?"
 _DAY = rf"{_DATE}|(?:[A-Z][a-z]{{2,8}}\.? \d\d?,?|\d\d? [A-Z][a-z]{{2,8}}\.?) \d{{4}}"
 _STAMP = rf"{_BRACKETED}|(?:(?:{_DAY})[,T]? ?)?{_CLOCK}"
 _NAME = r"[^\W\d_][\w .'’@#-]{0,39}?(?:(?:, [\w .'’-]{1,30}?)? ?\([^():]{1,30}\))?|\+\d[\d ()-]{6,20}"
@@ -22,7 +22,15 @@ _SPOKEN = re.compile(
 # After a time that plainly starts a line, any name may follow, and a line with none is a notice.
 _ANY_NAME = r"(?:([^:：\"“]{1,60}?)[:：](?:\s|$))?"
 _TIMED = re.compile(rf"(?:{_BRACKETED}\s+(?:[-–|] )?|(?:(?:{_DAY})[,T]? ?)?{_CLOCK} [-–|] (?!\d\d?:)){_ANY_NAME}")
-_WHATSAPP = re.compile(rf"\[?{_DATE},?\s\D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]–-]{{0,16}}(?:\]|\s[-–])\s{_ANY_NAME}")
+_WHATSAPP = re.compile(
+    rf"\[?{_DATE}[,،]?\s\D{{0,8}}\d\d?[:.]\d\d(?:[:.]\d\d)?[^\d\]–-]{{0,16}}(?:\]|\s[-–])\s{_ANY_NAME}"
+)
+# What a phone writes for a file or a deleted message, and after an edited one. iPhones set U+200E before it.
+_PLACEHOLDER = re.compile(
+    r"(?i)^(?:<[\w ]{0,20}(?:m[eéí]di|меди)[\w ]{0,30}>|[A-Z]{3}-\d{8}-WA\d+\.\w+ \([\w ]+\))$"
+    r"|^(?:This message was deleted|You deleted this message)$"
+    r"| ?(?:\u200e<[^<>]*>|\u200e\w+ omitted|<This message was edited>)$"
+)
 _HEADED = re.compile(
     rf"\[?(?P<name>[^\W\d_][\w .,'’()-]{{0,50}}?)\]?(?P<gap>\s+[-–|] |,?\s+)[\[(]?(?:{_STAMP})[\])]?:?\s*"
 )
@@ -106,10 +114,10 @@ def _whatsapp(numbered: Numbered) -> Iterator[Line]:
     """Each entry starts with a date and a time, in the phone's language. iPhones mark their own words with U+200E."""
     for number, whole in numbered:
         line = _line(number, whole)
-        if usual_side(line.label) and _WHATSAPP.match(whole) and line.text[:1] != "\u200e":
-            yield line
-        elif entry := _WHATSAPP.match(whole.lstrip(_DIRECTION_MARKS)):
+        if entry := _WHATSAPP.match(whole.lstrip(_DIRECTION_MARKS)):
             name, text = (entry[1] or "").strip(_DIRECTION_MARKS + " "), entry.string[entry.end() :]
+            name, text = (line.label, line.text) if usual_side(line.label) else (name, text)
+            text = _PLACEHOLDER.sub("", text)
             yield Line(number, whole, name if name and text[:1] != "\u200e" else NOTICE, text, True)
         else:
             yield line if is_field(line.label) else Line(number, whole)
@@ -130,15 +138,23 @@ def _headed(numbered: Numbered) -> Iterator[Line]:
 def _subtitles(numbered: Numbered) -> Iterator[Line]:
     """The text of WebVTT's and SRT's cues. A cue has a voice tag or a name, or else continues the one before."""
     is_comment, has_begun, after_blank = False, False, True
+    # While every cue opens with a name, as a meeting's do, an unknown one is a speaker too.
+    all_named, is_first = True, False
     for (number, whole), (_, below) in pairwise(chain(numbered, [(0, "")])):
         if _CUE_TIMES.match(whole):
-            is_comment, has_begun = False, True
+            is_comment, has_begun, is_first = False, True, True
         elif after_blank and whole.partition(" ")[0] in ("NOTE", "STYLE", "REGION"):
             is_comment = True
         # What stands just above a cue's times is its identifier.
         elif has_begun and not is_comment and not (_CUE_TIMES.match(below) and (after_blank or whole.isdigit())):
             unnamed, *voiced = (html.unescape(_TAG.sub("", part)).strip() for part in _VOICE.split(whole))
-            yield from [_line(number, re.sub(r"^\[([\w ]+)\] (?=\S)", r"\1: ", unnamed))] if unnamed else ()
+            line = _line(number, re.sub(r"^\[([\w ]+)\] (?=\S)", r"\1: ", unnamed))
+            # A dash only marks a change of speaker here, and starts no list.
+            line = _line(number, unnamed.lstrip("-> ")) if line.label and unnamed[0] in "->" else line
+            if is_first and (all_named := all_named and bool(line.label)):
+                line = line._replace(is_stamped=True)
+            is_first = False
+            yield from [line] if unnamed else ()
             yield from (
                 Line(number, text, name, text, True) for name, text in zip(voiced[::2], voiced[1::2], strict=True)
             )

@@ -26,7 +26,7 @@ _RULE = re.compile(r"\s*(?:[-=*_~#—]\s?){3,}\s*|\s*\f\s*")
 # These words head a conversation in some files, and in others are only what it is about.
 _TOPIC = re.compile(r"(?i)[\s\[]*(ticket|case|call|room|id)")
 # Usual names of speakers that can also be fields inside a message, as in "Model: XPS 13".
-_ALSO_FIELDS = frozenset({"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound"})
+_ALSO_FIELDS = {"contact", "model", "support", "guest", "member", "patient", "buyer", "inbound", "outbound", "business"}
 
 
 def recognise(source: Source, job: LogJob, *, is_alone: bool) -> str | None:
@@ -36,7 +36,8 @@ def recognise(source: Source, job: LogJob, *, is_alone: bool) -> str | None:
     lines = [line for line in style(first) if line.whole.strip()]
     labels = Counter(line.label for line in lines if line.label and not is_field(line.label))
     if name != "transcript":
-        return name
+        # Subtitles in which nobody speaks must not refuse the files beside them.
+        return name if is_alone or labels else None
     if _NO_TRANSCRIPT.search(source.filename) and not is_alone:
         return None
     if any(map(SpeakerSides(job.layout).knows, (line.label for line in lines[:15]))):
@@ -53,11 +54,13 @@ def read(source: Source, job: LogJob) -> Iterator[Excerpt]:
     def lines() -> Iterator[Line]:
         return _without_rosters(style(_numbered(source)))
 
-    if (is_recording := name in ("WebVTT", "SRT")) and source.size > 4 * _CHARACTERS:
+    # A phone's own export opens with a notice. Other programs write such times too, and may list many chats.
+    is_one = name in ("WebVTT", "SRT") or (name == "WhatsApp" and next(lines()).label == NOTICE)
+    if is_one and source.size > 4 * _CHARACTERS:
         raise _too_long(source.name, 1, _CHARACTERS)
     speakers = find_speakers(_bounded(lines(), source.name), source.name, job)
-    if is_recording:
-        if len(speakers) < 2 and any(lines()):
+    if is_one:
+        if len(speakers) < 2 and name != "WhatsApp" and any(lines()):
             raise BadInput(f"{source.name}: its cues name no speakers, so the sides cannot be told apart.")
         yield conversation(lines(), speakers, source.name, job)
         return

@@ -353,3 +353,9 @@ def nested_rows(entries):
             for row in rows(entries)
         )
     )
+
+
+@writer("preference pairs", "jsonl")
+def preferences(entries):
+    chosen = "".join(f"\n\n{'Human' if kind == 'user' else 'Assistant'}: {text}" for kind, text in entries)
+    return lines({"chosen": chosen, "rejected": ""})

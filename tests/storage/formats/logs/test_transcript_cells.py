@@ -54,10 +54,10 @@ def test_unknown_speakers_are_asked_about(read):
 
 
 def test_two_columns_of_transcripts_need_a_choice(read):
-    text = table(["chosen", "rejected"], [SECOND, FIRST])
+    text = table(["raw", "masked"], [SECOND, FIRST])
     with pytest.raises(BadInput, match="--text-column"):
         read(text)
-    assert read(text, columns={"text": "rejected"}) == BOTH[:1]
+    assert read(text, columns={"text": "masked"}) == BOTH[:1]
 
 
 def test_a_row_without_speakers_is_noted(read):
