@@ -83,7 +83,8 @@ class LabelTally:
             value = self._values.index(label)
             counted = np.eye(1, len(odds), value)[0]
             self._estimator.add_labeled(value, odds, is_random=is_random)
-        if label is not None or odds[value] > 0.5:
+        # A test dialog is labeled blind, so nobody is shown the guess for it.
+        if label is not None or (odds[value] > 0.5 and dialog.split != "test"):
             self._typical[value].offer(odds[value] + (label is not None), dialog)
         if day:
             self._days[day][int(label is None)] += counted

@@ -52,6 +52,12 @@ def test_test_dialogs_correct_the_shares_and_teach_nothing(tmp_path):
     assert guessed(tmp_path / "a", "refund") == guessed(tmp_path / "b", "lost_card") != []
 
 
+def test_the_guess_for_a_test_dialog_is_not_shown(tmp_path):
+    blind = [replace(each, id=f"t{each.id}", split="test") for each in requests(0, 30)]
+    shares = report_on(tmp_path, [*requests(6, 6), *blind])["labels"]["reason"]
+    assert {example["dialog"][0] for each in shares.values() for example in each["examples"]} == {"d"}
+
+
 def test_a_value_or_a_label_that_only_test_dialogs_have_is_counted(tmp_path):
     labels = {"reason": "mortgage", "outcome": "solved"}
     rare = Dialog("rare", (Turn("Do you offer mortgages?", "Yes."),), "test", labels=labels)
