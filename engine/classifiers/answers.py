@@ -11,7 +11,6 @@ from turnwise.engine.text.entities import Entities
 from turnwise.engine.text.typed.finder import typed_spans
 from turnwise.engine.text.words import Word, kind_of, words
 
-MAX_CHARACTERS = 1_500  # the rest of a longer answer is not read
 SENTENCE_ENDS = frozenset(".?!;。؟।")
 _DIGITS = re.compile(r"\d+")
 
@@ -28,7 +27,7 @@ class Answer:
 
     @classmethod
     def read(cls, text: str, entities: Entities) -> "Answer":
-        found = words(text := text[:MAX_CHARACTERS])
+        found = words(text)
         starts, plain = [word.start for word in found], [_DIGITS.sub("0", word.text[:6]) for word in found]
         tags: list[list[str]] = [[] for _ in found]
         for span in typed_spans(text):

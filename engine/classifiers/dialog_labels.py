@@ -46,7 +46,7 @@ MAX_VALUES = 300  # of one label
 FEW_LABELS = 3
 # Words are read from the first and last turns, and vectors are made of fewer, which cost far more.
 WORD_TURNS, VECTOR_TURNS, ENDING_TURNS = 40, 6, 2
-WORD_CHARACTERS, VECTOR_CHARACTERS = 2_000, 500  # of one message
+VECTOR_CHARACTERS = 500  # of one message
 FULL_LENGTH = 60  # characters; a shorter message, such as a greeting, counts for less in its dialog's vector
 # A dialog has one neighbour for so many dialogs that could be one, up to a limit. They make up this much of it.
 DIALOGS_PER_NEIGHBOUR, NEAREST, PULL = 60, 10, 0.8
@@ -107,12 +107,12 @@ def _read(dialog: Dialog) -> Sequence[Turn]:
 
 
 def _subject_views(dialog: Dialog) -> Views:
-    messages = (text[:WORD_CHARACTERS] for turn in _read(dialog) for text in (turn.user, turn.system))
+    messages = (text for turn in _read(dialog) for text in (turn.user, turn.system))
     return [(1.0, terms.stems(" ".join(messages)))]
 
 
 def _manner_views(dialog: Dialog) -> Views:
-    said = " ".join(turn.user[:WORD_CHARACTERS] for turn in _read(dialog))
+    said = " ".join(turn.user for turn in _read(dialog))
     return [(0.7, terms.phrases(said, "user: ")), (0.7, terms.phrases(" ".join(_ending_texts(dialog)), "end: "))]
 
 

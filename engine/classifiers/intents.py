@@ -36,7 +36,7 @@ from turnwise.storage.records import Dialog
 MAX_INTENTS = 300  # the commonest
 MAX_TURNS = 4_000
 MAX_DIALOG_TURNS = 200
-MAX_CHARACTERS = 2_000  # of a message, half from each end
+MAX_CHARACTERS = 2_000  # of a message that is learned from or embedded, half from each end
 RIDGE, NAME_RIDGE = 0.5, 0.2
 VECTOR_WEIGHT = 1.3
 # A message has one neighbour for so many unlabeled messages, up to a limit.
@@ -58,7 +58,7 @@ class UserTurn(NamedTuple):
     def followed_by(self, text: str, prompt: str, intents: Iterable[str]) -> "UserTurn":
         """The next turn, once this one has these intents."""
         position, last = 0 if self.position is None else self.position + 1, tuple(intents)
-        return UserTurn(clipped(text), clipped(prompt), position, last, self.earlier.union(last))
+        return UserTurn(text, clipped(prompt), position, last, self.earlier.union(last))
 
 
 # Stands before a dialog's first turn.
@@ -127,7 +127,7 @@ class IntentClassifier:
             return None
         places = _sample(dialogs, min(most, MAX_TURNS))
         read = {number: user_turns(dialogs[number], follow_labels=follow_labels) for number in dict(places)}
-        turns = [read[number][index] for number, index in places]
+        turns = [turn._replace(text=clipped(turn.text)) for number, index in places for turn in [read[number][index]]]
         turns += [UserTurn(clipped(terms.described(intent, declared.get(intent, "")))) for intent in intents]
         truths = [*(dialogs[number].turns[index].intents or () for number, index in places), *zip(intents)]
         wanted = np.array([[*(intent in truth for intent in intents), not truth] for truth in truths], np.float32)
@@ -165,7 +165,7 @@ class IntentClassifier:
 
 
 def _vectors(turns: Sequence[UserTurn], neighbours: np.ndarray, embed: Embed) -> np.ndarray:
-    vectors = embed([turn.text for turn in turns])
+    vectors = embed([clipped(turn.text) for turn in turns])
     if count := min(NEAREST, len(neighbours) // MESSAGES_PER_NEIGHBOUR):
         vectors = vectors + nearest(vectors @ neighbours.T, count) @ neighbours
     return VECTOR_WEIGHT * unit(vectors)

@@ -24,7 +24,7 @@ from turnwise.storage.schema import Ontology
 EXAMPLES = 6
 # Besides its opening, a question holds this many of the turns before the one that it is about.
 RECENT_TURNS = 8
-MOST_CHARACTERS = 2000  # of a message
+MOST_CHARACTERS = 2000  # of a message, but for those of the turn in question
 MOST_VALUES = 20  # of those that the schema declares for a slot
 LONGEST_TOPIC_NAME = 40
 
@@ -105,7 +105,8 @@ class Labeler:
         earlier = (
             turn for at, turn in enumerate(dialog.turns[:number]) if not OPENING_TURNS <= at < number - RECENT_TURNS
         )
-        data |= {"earlier": [*map(_said, earlier)], "turn": _said(dialog.turns[number])}
+        asked = dialog.turns[number]
+        data |= {"earlier": [*map(_said, earlier)], "turn": {"user": asked.user, "agent": asked.system}}
         parts = (f'\n\n"{key}": {KEYS[key]} The names are:\n{_json(self._described[key])}' for key in keys)
         return Question(TASK + "".join(parts) + self._guidelines, data, _object({key: self._form(key) for key in keys}))
 

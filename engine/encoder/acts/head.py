@@ -120,11 +120,11 @@ class ActHead:
             return None
         domains = sorted({*(slot.domain for slot in ontology.schema.slots), *ontology.tables})
         stages, plausible = Stages.fit(list(read.values()), domains)
-        labeled = zip(chain.from_iterable(read.values()), plausible, strict=True)
+        labeled = list(zip(chain.from_iterable(read.values()), plausible, strict=True))
         truth = np.array([act in each.acts for each, (acts, _) in labeled for act in acts], int)
         vocabulary = Vocabulary.fit([*map(_biases, stages.counts)], power=0.0)
         head = cls(stages, vocabulary, fit_softmax(_points(vocabulary, plausible), truth, 2, L2, ITERATIONS))
-        held_out = head._decide(plausible)
+        held_out = head._decide([each for each, _ in labeled], plausible)
         return head, [
             [
                 next(held_out) if dialog.id in read and index < MAX_DIALOG_TURNS and turn.acts is not None else SILENT
@@ -134,8 +134,9 @@ class ActHead:
         ]
 
     def hypotheses(self, dialogs: Sequence[Dialog], ontology: Ontology, encoder: Encoder) -> list[list[TurnHypotheses]]:
-        turns = iter(read_turns([turn for dialog in dialogs for turn in dialog.turns], Entities(ontology), encoder))
-        decided = self._decide(self.stages.plausible([list(islice(turns, len(dialog.turns))) for dialog in dialogs]))
+        turns = read_turns([turn for dialog in dialogs for turn in dialog.turns], Entities(ontology), encoder)
+        remaining = iter(turns)
+        decided = self._decide(turns, self.stages.plausible([[*islice(remaining, len(d.turns))] for d in dialogs]))
         return [list(islice(decided, len(dialog.turns))) for dialog in dialogs]
 
     def save(self, folder: Path) -> None:
@@ -164,11 +165,13 @@ class ActHead:
         )
         return cls(stages, Vocabulary.of(arrays["last"]), arrays["last"]["weights"])
 
-    def _decide(self, plausible: Sequence[Plausible]) -> Iterator[TurnHypotheses]:
+    def _decide(self, turns: Sequence[ReadTurn], plausible: Sequence[Plausible]) -> Iterator[TurnHypotheses]:
+        """It is silent on an answer that it has not read to the end, where it would rule out the later acts."""
         yes = iter(softmax(_points(self.vocabulary, plausible) @ self.weights, axis=1)[:, 1].tolist())
-        for acts, _ in plausible:
+        for turn, (acts, _) in zip(turns, plausible, strict=True):
             odds = dict(zip(acts, yes, strict=False))
-            yield TurnHypotheses({}, tuple(sorted(act for act in odds if odds[act] > 0.5)), {}, {}, odds)
+            chosen = tuple(sorted(act for act in odds if odds[act] > 0.5))
+            yield TurnHypotheses({}, chosen, {}, {}, odds) if turn.is_whole else SILENT
 
 
 def _biases(act: ActKey) -> Views:

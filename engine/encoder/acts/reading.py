@@ -14,6 +14,7 @@ from turnwise.storage.records import ActKey, Turn
 
 # The layers whose vectors are summed for a word. A sentence takes the last alone.
 WORD_LAYERS = [1, 2, 3]
+MAX_CHARACTERS = 1_500  # the rest of a longer message is not read
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class ReadTurn:
         return {act.key for act in self.turn.acts or ()}
 
     @property
+    def is_whole(self) -> bool:
+        return self.answer.text == self.turn.system
+
+    @property
     def word_vectors(self) -> np.ndarray:
         return unit(unit(self.vectors[:, WORD_LAYERS]).sum(axis=1))
 
@@ -39,10 +44,13 @@ class ReadTurn:
 
 
 def read_turns(turns: Sequence[Turn], entities: Entities, encoder: Encoder) -> list[ReadTurn]:
-    answers = {text: Answer.read(text, entities) for text in dict.fromkeys(turn.system for turn in turns)}
+    def read(text: str) -> Answer:
+        return Answer.read(text[:MAX_CHARACTERS], entities)
+
+    answers = {text: read(text) for text in dict.fromkeys(turn.system for turn in turns)}
     tokens = encoder.tokens([answer.text for answer in answers.values()])
     vectors = dict(zip(answers, map(_by_word, tokens, answers.values()), strict=True))
-    return [ReadTurn(t, Answer.read(t.user, entities), answers[t.system], vectors[t.system]) for t in turns]
+    return [ReadTurn(t, read(t.user), answers[t.system], vectors[t.system]) for t in turns]
 
 
 def _by_word(tokens: Tokens, answer: Answer) -> np.ndarray:

@@ -11,7 +11,7 @@ from turnwise.engine.encoder.acts import head as act_head
 from turnwise.engine.encoder.acts.head import ActHead
 from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
-from turnwise.storage.records import Act, ActKey, Dialog, Turn
+from turnwise.storage.records import SILENT, Act, ActKey, Dialog, Turn
 from turnwise.storage.schema import Ontology, Schema
 
 EMPTY = Ontology()
@@ -66,8 +66,8 @@ def test_the_label_head_answers_on_the_last_turn_also_for_dialogs_without_the_la
 def test_out_of_time_a_head_learns_from_the_first_dialogs_and_is_silent_on_the_rest(kind, encoder, monkeypatch):
     monkeypatch.setattr(classifying, "MIN_DIALOGS", 8)
     _, held_out = kind.fit(chats(30), [], EMPTY, encoder, budget=Budget(0.0), seed=0)
-    assert held_out[0][-1] != classifying.SILENT
-    assert held_out[-1] == [classifying.SILENT] * 4
+    assert held_out[0][-1] != SILENT
+    assert held_out[-1] == [SILENT] * 4
 
 
 @pytest.mark.parametrize("kind", [IntentHead, LabelHead])
@@ -75,7 +75,7 @@ def test_a_head_needs_only_declared_names(kind, encoder):
     ontology = Ontology(Schema(intents={"greet": ""}, labels={"reason": {"loan": "", "balance": ""}}))
     head, held_out = fit(kind, [], encoder, ontology)
     assert held_out == []
-    assert head.hypotheses(chats(1), ontology, encoder)[0][-1] != classifying.SILENT
+    assert head.hypotheses(chats(1), ontology, encoder)[0][-1] != SILENT
 
 
 def test_the_act_head_learns_the_acts_and_survives_a_checkpoint(encoder, tmp_path):
@@ -86,6 +86,7 @@ def test_the_act_head_learns_the_acts_and_survives_a_checkpoint(encoder, tmp_pat
         assert [turn.acts for turn in turns] == [tuple(act.key for act in turn.acts) for turn in dialog.turns]
     [[silence]] = head.hypotheses([answer("empty", "")], ferries.ONTOLOGY, encoder)
     assert all(0 <= odds <= 1 for odds in silence.act_odds.values())
+    assert head.hypotheses([answer("long", "One moment. " * 200)], ferries.ONTOLOGY, encoder) == [[SILENT]]
 
 
 def test_the_act_head_considers_a_verb_and_a_slot_that_no_label_has_joined(encoder):

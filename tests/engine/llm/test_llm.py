@@ -189,6 +189,13 @@ def test_another_customers_detail_is_not_taken_from_the_examples(project, server
     assert states(project) == [{COLOR: "red"}] * 3
 
 
+def test_the_turn_in_question_is_sent_whole(project, tmp_path):
+    long = Dialog("long", (Turn("Let me think. " * 300 + "a red bike", "Sure."),), "train")
+    import_files(project, [write_dialogs(tmp_path / "long.jsonl", [long])])
+    ask(project, "long")
+    assert states(project, "long") == [{COLOR: "red"}]
+
+
 def test_the_budget_holds_across_restarts_and_restores(project, server, tmp_path):
     where = ["--project", str(project.path)]
     assert main(["backup", str(tmp_path / "copy"), *where]) == 0

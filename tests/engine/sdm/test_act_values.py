@@ -36,6 +36,15 @@ def test_acts_are_proposed_with_the_new_values_that_the_answer_quotes(dialogs, t
     assert set(model.propose(edited, EMPTY)[1].acts) == set(edited.turns[1].acts)
 
 
+def test_a_value_is_found_at_the_end_of_a_long_answer(dialogs):
+    asked, told = booking("new", "120 euros", "QB77310").turns
+    long = replace(told, system="We thank you for your patience. " * 60 + told.system)
+    assert (
+        Act("ferry", "inform", "code", "QB77310")
+        in Sdm.fit(dialogs, EMPTY).propose(Dialog("", (asked, long)), EMPTY)[1].acts
+    )
+
+
 def test_a_team_that_labels_no_values_is_proposed_none(dialogs):
     def bare(dialog):
         return replace(dialog, turns=tuple(replace(t, acts=tuple(Act(*a.key) for a in t.acts)) for t in dialog.turns))

@@ -49,6 +49,15 @@ def test_the_only_value_so_far_is_doubted_even_where_all_but_the_request_is_alik
     assert model.propose(other, EMPTY)[-1].label_odds["reason"]["lost_card"] < DOUBT_BELOW
 
 
+def test_a_request_in_the_middle_of_a_long_message_is_read(model):
+    filler = "As discussed earlier. " * 100
+    for dialog in chats(4, seed=1):
+        greeting, request = dialog.without_labels().turns[:2]
+        turns = greeting, replace(request, user=f"{filler}{request.user}. {filler}", system="")
+        proposal, reason = model.propose(Dialog("long", turns), EMPTY)[1], dialog.labels["reason"]
+        assert (proposal.intents, proposal.labels["reason"]) == ((reason,), reason)
+
+
 def test_a_message_can_have_several_intents():
     def both(dialog, other):
         first, second = dialog.turns[1], other.turns[1]
