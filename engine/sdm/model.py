@@ -25,6 +25,8 @@ from turnwise.storage.schema import Ontology
 
 # The spoken tracker may take this share of a time limit. With no spoken dialogs it takes no time.
 SPOKEN_SHARE = 0.6
+# A fit that took less than this share of it can be made again.
+QUICK_SHARE = 0.2
 # A short turn is one window, of about 50 kB. There is room for the longest dialog that a project can hold.
 MAX_DIALOGS, MAX_WINDOWS = 100, 2_100
 
@@ -105,12 +107,16 @@ class Sdm:
         clock = Clock(seconds)
         lexicon = Lexicon.build(ontology, dialogs)
         spoken = SpokenTracker.fit(dialogs, lexicon, deadline=clock.at(SPOKEN_SHARE), seed=seed)
-        hypotheses = {**(hypotheses or {}), **suggestions.by_source(dialogs)}
+        models, outside = hypotheses or {}, suggestions.by_source(dialogs)
+        hypotheses = {**models, **outside}
         classification = Classification.fit(dialogs, ontology.schema, hypotheses, clock.seconds)
         quotes = act_values.fit_quotes(dialogs, lexicon.entities, clock.seconds)
         # Each source costs the tracker some held-out fits, which one that guesses only reasons has no use for.
-        hypotheses = {role: own for role, own in hypotheses.items() if not suggestions.is_silent(own)}
-        parameters = fit_parameters(dialogs, lexicon, hypotheses, clock.rest(), seed)
+        outside = {role: own for role, own in outside.items() if not suggestions.is_silent(own)}
+        parameters = fit_parameters(dialogs, lexicon, {**models, **outside}, clock.rest(), seed)
+        if outside and outside.keys().isdisjoint(parameters.fusion) and not clock.past(QUICK_SHARE):
+            # Holding dialogs out changes a small fit by chance. Useless guesses should change nothing.
+            parameters = fit_parameters(dialogs, lexicon, models, clock.rest(), seed)
         return cls(replace(parameters, spoken=spoken, classification=classification, quotes=quotes), lexicon)
 
     def propose(

@@ -78,6 +78,13 @@ def test_a_source_that_is_useless_or_that_no_label_has_tested_changes_no_state()
         assert with_them.state == without.state
 
 
+def test_a_useless_source_leaves_the_tracker_exactly_as_it_would_be_without():
+    dialogs = [replace(each, turns=(replace(each.turns[0], acts=None),)) for each in riddles(30, 0, random=0.0)]
+    with_it, without = (Sdm.fit(each, ONTOLOGY) for each in (dialogs, [*map(Dialog.without_suggestions, dialogs)]))
+    for dialog in riddles(5, 1):
+        assert with_it.propose(dialog, ONTOLOGY) == without.propose(dialog, ONTOLOGY)
+
+
 def test_a_good_source_still_leads_after_the_first_label():
     model = Sdm.fit(list(riddles(1, 0, good=1.0)), ONTOLOGY)
     assert edits(model, riddles(20, 1, good=1.0)).state == 0
