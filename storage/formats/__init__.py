@@ -88,12 +88,19 @@ def read_placed(
 
 
 def _splits_by_name(sources: Sequence[Source], path: Path) -> dict[str, Split]:
-    """The files that are named like test.json or test-00000-of-00001.parquet. An archive of one has its own."""
-    names = {source.name: source.filename for source in sources if len(sources) > 1 or path.is_dir()}
-    names |= {str(path): path.name} if path.is_file() else {}
-    stems = {name: re.sub(r"(-\d+-of-\d+.*)?(\.\w+)*$", "", file).lower() for name, file in names.items()}
+    """The splits of the files that are named like test.json or test-00000-of-00001.parquet."""
     known: dict[str, Split] = {**conventions.SPLITS, "valid": "dev"}
-    return {name: known[stem] for name, stem in stems.items() if stem in known}
+
+    def splits(names: dict[str, str]) -> dict[str, Split]:
+        stems = {name: re.sub(r"(-\d+-of-\d+.*)?(\.\w+)*$", "", file).lower() for name, file in names.items()}
+        return {name: known[stem] for name, stem in stems.items() if stem in known}
+
+    inner = splits({source.name: source.filename for source in sources})
+    outer = splits({str(path): path.name} if path.is_file() else {})
+    if len(sources) > 1 or path.is_dir():
+        return inner | outer
+    # An archive of one file may have been renamed for another use, but a test file must not be trained on unasked.
+    return outer or {name: split for name, split in inner.items() if split == "test"}
 
 
 def _read_corpora(

@@ -140,7 +140,7 @@ class Assembly:
     def _dialog(self, parts: Sequence[Excerpt], place: str, order: Order) -> Dialog | None:
         turns, others, sides = _Turns(), [], self._sides
         by_turn, time, is_direct = any(part.is_turn for part in parts), "", None
-        seen = set()
+        seen: set[tuple[Any, ...]] = set()
         for part in parts:
             if part.message_id:
                 [only] = part.messages

@@ -5,6 +5,7 @@ import pytest
 from tests.storage.formats.logs.exports import iso, lines, table
 from tests.storage.formats.logs.test_tables import zipped
 from turnwise.storage.errors import BadInput
+from turnwise.storage.formats import read_placed
 
 ASKED, ANSWERED = {"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}
 EXCHANGE = [[("a", "b")]]
@@ -129,6 +130,14 @@ def test_a_whatsapp_export_is_one_chat_without_the_phones_own_words(read, stamp,
     entries = ["Messages are encrypted.", "+44\xa0123: a", f"+44\xa0123: {sent}", "Support: b"]
     assert read("".join(f"{stamp}{entry}\n" for entry in entries), speakers={"+44 123": "user"}) == [[(kept, "b")]]
     assert read.survey.left_out.total() == 1 + (kept == "a")
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "split"), [("Archive", "test", "test"), ("pool", "val", None), ("train", "test", "train")]
+)
+def test_a_test_file_zipped_alone_is_not_trained_on(tmp_path, outer, inner, split):
+    (path := tmp_path / f"{outer}.zip").write_bytes(zipped({f"{inner}.json": lines({"messages": [ASKED, ANSWERED]})}))
+    assert [dialog.split for _, dialog in read_placed(path, split_by_name=True)] == [split]
 
 
 def cues(*texts):
