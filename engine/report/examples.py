@@ -2,6 +2,7 @@
 
 import heapq
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from turnwise.engine.text.typed.finder import typed_spans
 from turnwise.engine.text.typed.vocabulary import is_name, standing
 from turnwise.engine.text.words import words
+from turnwise.engine.topics.keywords import keywords
 from turnwise.storage.records import Dialog
 
 # An opening is the customer's first messages, up to the one with which it reaches this many words.
@@ -51,12 +53,27 @@ def opening(dialog: Dialog) -> list[str]:
 
 
 def ordinary_words(dialogs: Iterable[Dialog]) -> frozenset[str]:
-    """The words that several people who do use capitals write in lower case, which shows that they are no names."""
+    """The words that are no names: several people who do use capitals write them in lower case.
+
+    In a script with no capitals, they are the words or pairs of characters that several dialogs share.
+    """
     uses = Counter[str]()
     for dialog in dialogs:
         texts = (text[:CHARACTERS] for turn in dialog.turns[:OPENING_TURNS] for text in (turn.user, turn.system))
-        uses.update({word for text in texts if not text.islower() for word in re.findall(r"\w+", text)})
-    return frozenset(word for word, n in uses.items() if word.islower() and n >= max(SEVERAL, 2 * uses[word.title()]))
+        uses.update({word for text in texts for word in _telling_words(text)})
+    shared = (word for word, n in uses.items() if n >= SEVERAL)
+    return frozenset(
+        word for word in shared if _is_caseless(word) or word.islower() and uses[word] >= 2 * uses[word.title()]
+    )
+
+
+def _telling_words(text: str) -> list[str]:
+    cased = [] if text.islower() else re.findall(r"\w+", text)
+    return cased if text.isascii() else [*cased, *filter(_is_caseless, keywords(text))]
+
+
+def _is_caseless(word: str) -> bool:
+    return unicodedata.category(word[0]) == "Lo"
 
 
 def examples_of(dialogs: list[Dialog], most: int, ordinary: Collection[str]) -> tuple[Example, ...]:
@@ -75,7 +92,13 @@ def masked(text: str, ordinary: Collection[str]) -> str:
         if kind in MASKS and (sure or text[start:end] not in ordinary):
             text = f"{text[:start]}{MASKS[kind]}{text[end:]}"
     # A name that is also a common word, such as Mark, shows only by its capital.
-    return _CAPITALISED.sub(lambda word: MASKS["name"] if _may_be_name(word[0].casefold()) else word[0], text)
+    text = _CAPITALISED.sub(lambda word: MASKS["name"] if _may_be_name(word[0].casefold()) else word[0], text)
+    # Nothing marks a name in a script with no capitals, so only shared wording stays.
+    for word in reversed(words(text)):
+        pairs = text[max(word.start - 1, 0) : word.end], text[word.start : word.end + 1]
+        if _is_caseless(word.text) and not any(each in ordinary for each in (word.text, *pairs)):
+            text = f"{text[: word.start]}…{text[word.end :].removeprefix('…')}"
+    return text
 
 
 def _may_be_name(word: str) -> bool:
