@@ -43,7 +43,7 @@ def load_pretrained(folder: Path) -> tuple[PreTrainedModel, Any]:
     """A new copy of the model, in fp32 and free to be trained, and its tokenizer."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    safely = {"local_files_only": True, "trust_remote_code": False}
+    safely: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
     model = AutoModel.from_pretrained(folder, dtype=torch.float32, use_safetensors=True, **safely)
     return model, AutoTokenizer.from_pretrained(folder, **safely)
 
