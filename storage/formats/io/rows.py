@@ -22,6 +22,7 @@ DELIMITERS = ",;\t|"
 FIRST_ROWS = 50  # the delimiter and the header are detected from this many
 COLUMNS = 16_384  # as in Excel
 
+_ROW_LINES = 2 * limits.MESSAGE_CHARACTERS
 _HINT = re.compile(r'"?sep=([,;\t|])"?\s*$', re.IGNORECASE)
 _RUN_ROWS = 16
 
@@ -162,6 +163,8 @@ def _csv_rows(source: Source, delimiter: str, **dialect: Any) -> Iterator[Row]:
                     f"the row has more cells than the limit of {COLUMNS:,}, "
                     f"or more characters than that of {limits.DIALOG_CHARACTERS:,}"
                 )
+            if number - start > _ROW_LINES:
+                raise csv.Error(f"the row has more lines than the limit of {_ROW_LINES:,}")
             yield "\n" if number == 1 and _HINT.match(line) else line
 
     reader = csv.reader(lines(), delimiter=delimiter, **dialect)
@@ -171,7 +174,7 @@ def _csv_rows(source: Source, delimiter: str, **dialect: Any) -> Iterator[Row]:
                 yield start, cells
             start = reader.line_num + 1
     except csv.Error as error:
-        cause = "a quote opens and never closes" if "end of data" in str(error) else error
+        cause = "a quote opens and never closes" if "end of data" in str(error) else str(error)
         raise BadInput(f"{source.name}, line {start}: not valid CSV: {cause}. Check its quotes.") from None
 
 
