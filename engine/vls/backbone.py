@@ -14,12 +14,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
-from transformers import AttentionInterface, AutoConfig, AutoModel, AutoTokenizer, PreTrainedModel
+from transformers import (
+    AttentionInterface,
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
 from transformers.pytorch_utils import Conv1D
 from transformers.utils import logging
 from transformers.utils.hub import try_to_load_from_cache
 
 from turnwise.engine.hardware import ROW_STEP
+from turnwise.engine.vls.families import check_config, check_family, refusal
 from turnwise.storage.errors import NotReady
 
 ATTENTION = "turnwise_packed"
@@ -67,6 +75,7 @@ def _packed_attention(
     segments: Sequence[Segment],
     scaling: float | None = None,
     dropout: float = 0.0,
+    sliding_window: int | None = None,  # how many tokens each one sees, itself included
     **_: Any,
 ) -> tuple[Tensor, None]:
     lengths = [segment.length for segment in segments]
@@ -76,11 +85,13 @@ def _packed_attention(
             k, v = segment.cache.extend(module, k, v)
         past = k.shape[2] - segment.length
         mask = None
-        if past and segment.length > 1:
-            mask = torch.ones(segment.length, k.shape[2], dtype=torch.bool, device=q.device).tril(past)
+        window = sliding_window or k.shape[2]
+        if (past and segment.length > 1) or window < k.shape[2]:
+            mask = torch.ones(segment.length, k.shape[2], dtype=torch.bool, device=q.device)
+            mask = mask.tril(past).triu(past - window + 1)
         grouped = q.shape[1] != k.shape[1]
         output = scaled_dot_product_attention(
-            q, k, v, mask, dropout, is_causal=not past, scale=scaling, enable_gqa=grouped
+            q, k, v, mask, dropout, is_causal=mask is None and not past, scale=scaling, enable_gqa=grouped
         )
         outputs.append(output.transpose(1, 2))
     return torch.cat(outputs, dim=1), None
@@ -115,6 +126,16 @@ def _filler(embeddings: Tensor, segments: Sequence[Segment]) -> int:
     return -len(embeddings) % ROW_STEP if builds_kernels and not is_decoding else 0
 
 
+def head_of(backbone: PreTrainedModel) -> nn.Module:
+    """The layer whose weight [words, width] scores the next word: the backbone's own head, or else its embeddings."""
+    return backbone.get_output_embeddings() or backbone.get_input_embeddings()
+
+
+def embedding_scale(backbone: PreTrainedModel) -> float:
+    """What the embedding layer multiplies its rows by. Vectors that bypass that layer need the same."""
+    return float(getattr(backbone.get_input_embeddings(), "embed_scale", 1.0))
+
+
 def is_cached(name: str) -> bool:
     """Whether the pretrained model is a local folder, or has its weights in the hub's cache."""
     try:
@@ -130,7 +151,11 @@ def download(name: str) -> None:
 
 
 def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[PreTrainedModel, Any]:
-    """The first `layers` layers (0 for all) of a hub model or local folder, set up for speed, and its tokenizer."""
+    """The first `layers` layers (0 for all) of a hub model or local folder, set up for speed, and its tokenizer.
+
+    A head that is not tied to the embeddings comes with it, for `head_of`. A model that is not supported is refused as
+    soon as its configuration is read.
+    """
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
@@ -147,21 +172,33 @@ def load_pretrained(name: str, *, layers: int, dropout: bool = False) -> tuple[P
 
 
 def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> tuple[PreTrainedModel, Any]:
-    config = AutoConfig.from_pretrained(name, local_files_only=local_files_only)
+    # The family is read first, since AutoConfig fails on one that Transformers does not know.
+    if model_type := PreTrainedConfig.get_config_dict(name, local_files_only=local_files_only)[0].get("model_type"):
+        check_family(name, model_type)
+    config = AutoConfig.from_pretrained(name, local_files_only=local_files_only, trust_remote_code=False)
+    check_config(name, config)
     config.num_hidden_layers = min(layers or config.num_hidden_layers, config.num_hidden_layers)
+    if getattr(config, "layer_types", None):
+        config.layer_types = config.layer_types[: config.num_hidden_layers]
     for setting, value in config.to_dict().items():
         if setting.endswith(("pdrop", "dropout")) and not dropout:
             setattr(config, setting, 0.0)  # drawing the masks is a third of a step on a CPU
         elif value == "gelu_new":
             setattr(config, setting, "gelu_pytorch_tanh")  # the same function in one kernel
-    backbone = AutoModel.from_pretrained(
+    model, loading = AutoModelForCausalLM.from_pretrained(
         name,
         config=config,
         attn_implementation=ATTENTION,
         dtype=torch.float32,
         use_safetensors=True,
         local_files_only=local_files_only,
+        output_loading_info=True,
     )
+    if loading["missing_keys"]:  # Transformers has filled them with random numbers
+        raise refusal(name, f"its weights lack {min(loading['missing_keys'])}")
+    backbone, head = model.base_model, model.get_output_embeddings()
+    if head.weight is not backbone.get_input_embeddings().weight:
+        backbone.lm_head = head  # under this name, Transformers resizes it with the embeddings
     tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=local_files_only)
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise OSError("Its tokenizer's files are missing.")

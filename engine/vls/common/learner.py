@@ -20,6 +20,7 @@ from turnwise.engine.vls.backbone import freeze_feed_forward
 from turnwise.engine.vls.common.masking import Masker
 from turnwise.engine.vls.common.model import CorpusStats, Model, Role, preset_of
 from turnwise.engine.vls.common.response_retrieval import ResponseIndex
+from turnwise.engine.vls.families import check_config
 from turnwise.storage.records import Dialog
 from turnwise.storage.schema import Ontology
 from turnwise.storage.settings import VlsSettings
@@ -82,6 +83,7 @@ class Learner(ABC, Generic[M, Sample]):
         if resume is not None and preset_of(resume / "q") != self.model_class.PRESET:
             resume = None
         if resume is not None and (q := self.model_class.load(resume / "q")).origin == origin:
+            check_config(settings.backbone, q.backbone.config)  # release 0.2 trained on any
             self.q, self.p, self.resumed = q, self.model_class.load(resume / "p"), True
         else:
             (self.q, self.p), self.resumed = self._pretrained(origin), False

@@ -198,8 +198,11 @@ class Model(ABC):
         with _reading(folder) as record:
             if record["format"] > cls.FORMAT:
                 raise TurnwiseError(f"The checkpoint {folder} was written by a newer Turnwise. Upgrade to use it.")
-            model = cls._from_json(*_blank_backbone(folder), record)
-            model.network.load_state_dict(load_file(folder / WEIGHTS))
+            weights = load_file(folder / WEIGHTS)
+            # The configuration cannot tell: release 0.2 scored words by the embeddings, even where it said untied.
+            has_head = any(name.endswith("lm_head.weight") for name in weights)
+            model = cls._from_json(*_blank_backbone(folder, has_head=has_head), record)
+            model.network.load_state_dict(weights)
             model.stats, model.responses = CorpusStats.from_json(record), ResponseIndex.from_json(record)
         return model.to(best_device(), precision)
 
@@ -236,11 +239,13 @@ def _reading(folder: Path) -> Iterator[dict[str, Any]]:
         raise TurnwiseError(f"The checkpoint {folder} is damaged: {str(error).splitlines()[0]}") from error
 
 
-def _blank_backbone(folder: Path) -> tuple[PreTrainedModel, Any]:
+def _blank_backbone(folder: Path, *, has_head: bool) -> tuple[PreTrainedModel, Any]:
     """The folder's backbone, its weights yet to be read, and its tokenizer."""
     config = AutoConfig.from_pretrained(folder, local_files_only=True, trust_remote_code=False)
     with no_init_weights():
         backbone = AutoModel.from_config(
             config, attn_implementation=ATTENTION, dtype=torch.float32, trust_remote_code=False
         )
+        if has_head:
+            backbone.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=False)
     return backbone, AutoTokenizer.from_pretrained(folder, local_files_only=True, trust_remote_code=False)

@@ -10,7 +10,7 @@ from accelerate.utils import gather_object
 
 from turnwise.engine.sdm.fusion.weighing import Q
 from turnwise.engine.sdm.model import Sdm
-from turnwise.engine.vls.backbone import load_pretrained
+from turnwise.engine.vls.backbone import head_of, load_pretrained
 from turnwise.engine.vls.common.examples import TrainingExample, split_for_training, turns_that_fit
 from turnwise.engine.vls.common.learner import Learner, Objective, SampledDialog, WeightGroup, has_replies, seconds_for
 from turnwise.engine.vls.common.model import Role
@@ -58,8 +58,8 @@ class CompactLearner(Learner[CompactModel, TrainingExample]):
 
     def _pretrained(self, origin: str) -> tuple[CompactModel, CompactModel]:
         backbone, tokenizer = load_pretrained(self._settings.backbone, layers=self._settings.layers)
-        words = backbone.get_input_embeddings()
-        twin = copy.deepcopy(backbone, memo={id(words): words})  # frozen, so one copy serves both
+        frozen = (backbone.get_input_embeddings(), head_of(backbone))  # so one copy serves both
+        twin = copy.deepcopy(backbone, memo={id(layer): layer for layer in frozen})
         return CompactModel(backbone, tokenizer, origin), CompactModel(twin, tokenizer, origin)
 
     def _set_up(self) -> None:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 from transformers import PreTrainedModel
 
-from turnwise.engine.vls.backbone import Segment, run_packed
+from turnwise.engine.vls.backbone import Segment, embedding_scale, head_of, run_packed
 from turnwise.engine.vls.common.codec import Codec, Options, Source, Symbol, Tag, Token, parts_of, source_part
 from turnwise.engine.vls.common.model import Model
 from turnwise.engine.vls.common.response_retrieval import ResponseIndex
@@ -63,10 +63,11 @@ class Vocabulary(NamedTuple):
 class Network(nn.Module):
     """The backbone, the vectors of symbols' parts, and the head.
 
-    Word embeddings stay frozen: a word that training never saw must still be read and copied.
+    Word embeddings and the pretrained head stay frozen: a word that training never saw must still be read and copied.
     """
 
-    centre: Tensor
+    centre: Tensor  # the mean of the word embeddings
+    head_centre: Tensor | None  # that of the pretrained head's rows, unless they are the embeddings
 
     def __init__(self, backbone: PreTrainedModel, tokenizer: Any, parts: Sequence[str] = ()) -> None:
         super().__init__()
@@ -74,15 +75,24 @@ class Network(nn.Module):
         self.tokenizer = tokenizer
         self.autocast: torch.dtype | None = None
         self.parts = {part: row for row, part in enumerate(parts)}
+        self.input_scale = embedding_scale(backbone)
         backbone.get_input_embeddings().requires_grad_(False)
+        head = head_of(backbone).requires_grad_(False).get_parameter("weight")
         self.inputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
         self.outputs = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
         self.probes = nn.Parameter(torch.zeros(len(parts), self.words.shape[1]))
         self.register_buffer("centre", self.words.mean(dim=0))
+        self.register_buffer("head_centre", None if head is self.words else head.mean(dim=0))
 
     @property
     def words(self) -> Tensor:
         return self.backbone.get_input_embeddings().get_parameter("weight")
+
+    @property
+    def head(self) -> tuple[Tensor, Tensor]:
+        """The pretrained head's rows, and their mean."""
+        centre = self.centre if self.head_centre is None else self.head_centre
+        return head_of(self.backbone).get_parameter("weight"), centre
 
     @torch.no_grad()
     def add_parts(self, parts: Iterable[str]) -> None:
@@ -90,20 +100,23 @@ class Network(nn.Module):
         new = [part for part in dict.fromkeys(parts) if part not in self.parts]
         if not new:
             return
-        starts = self.inputs.new_zeros(len(new), self.inputs.shape[1])
+        inputs, outputs = self.inputs.new_zeros(2, len(new), self.inputs.shape[1])
+        head, head_centre = self.head
         for row, part in enumerate(new):
             self.parts[part] = len(self.parts)
             name = "" if "/" in part.partition("=")[0] else part.partition("=")[2].replace("_", " ").lower()
             if name and (pieces := self.tokenizer.encode(f" {name}", add_special_tokens=False)):
-                starts[row] = self.words[pieces].mean(dim=0) - self.centre
-        self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * starts]))
-        self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * starts]))
-        self.probes = nn.Parameter(torch.cat([self.probes, 0 * starts]))
+                inputs[row] = self.words[pieces].mean(dim=0) - self.centre
+                outputs[row] = head[pieces].mean(dim=0) - head_centre
+        self.inputs = nn.Parameter(torch.cat([self.inputs, 0.6 * inputs]))
+        self.outputs = nn.Parameter(torch.cat([self.outputs, 0.3 * outputs]))
+        self.probes = nn.Parameter(torch.cat([self.probes, 0 * outputs]))
 
     def embed(self, tokens: Sequence[Token], tags: Sequence[Tag] = ()) -> Tensor:
         """Input vectors [tokens, width]."""
-        vectors = self.centre + self._word_offsets(tokens) + self._symbol_sums(tokens, self.inputs)
-        return vectors + self._pool(tags, self.inputs, "mean") if tags else vectors
+        words = self._word_offsets(tokens, self.words, self.centre)
+        vectors = self.centre + words + self._symbol_sums(tokens, self.inputs)
+        return self.input_scale * (vectors + self._pool(tags, self.inputs, "mean") if tags else vectors)
 
     def forward(self, embeddings: Tensor, segments: Sequence[Segment]) -> Tensor:
         with torch.autocast(embeddings.device.type, dtype=self.autocast, enabled=self.autocast is not None):
@@ -112,8 +125,8 @@ class Network(nn.Module):
     def vocabulary(self, tokens: Iterable[Token]) -> Vocabulary:
         ordered = sorted(tokens, key=lambda token: isinstance(token, Symbol))
         pieces = sum(not isinstance(token, Symbol) for token in ordered)
-        words, symbols = self._word_offsets(ordered[:pieces]), self._symbol_sums(ordered[pieces:], self.outputs)
-        return Vocabulary(ordered, words, symbols)
+        words = self._word_offsets(ordered[:pieces], *self.head)
+        return Vocabulary(ordered, words, self._symbol_sums(ordered[pieces:], self.outputs))
 
     def log_probs(self, states: Tensor, head_inputs: Sequence[HeadInput], candidates: CandidateTokens) -> Tensor:
         """[views, columns], normalised over each row's options. The rest are hugely negative, but finite."""
@@ -165,10 +178,10 @@ class Network(nn.Module):
         nothing = states.new_zeros(len(candidates.columns))
         return torch.stack([best.get(message, nothing) for message in messages])
 
-    def _word_offsets(self, tokens: Sequence[Token]) -> Tensor:
+    def _word_offsets(self, tokens: Sequence[Token], table: Tensor, centre: Tensor) -> Tensor:
         numbers = [-1 if isinstance(token, Symbol) else token for token in tokens]
-        ids = torch.tensor(numbers, dtype=torch.long, device=self.centre.device)
-        return (self.words[ids] - self.centre) * (ids >= 0)[:, None]
+        ids = torch.tensor(numbers, dtype=torch.long, device=centre.device)
+        return (table[ids] - centre) * (ids >= 0)[:, None]
 
     def _symbol_sums(self, tokens: Sequence[Token], table: Tensor) -> Tensor:
         return self._pool([parts_of(token) if isinstance(token, Symbol) else () for token in tokens], table, "sum")
@@ -207,10 +220,15 @@ class CompactModel(Model):
         return codec
 
     def _to_json(self) -> dict[str, Any]:
-        return {"parts": list(self.network.parts), "reply_tokens": list(self.reply_tokens)}
+        return {
+            "parts": list(self.network.parts),
+            "input_scale": self.network.input_scale,
+            "reply_tokens": list(self.reply_tokens),
+        }
 
     @classmethod
     def _from_json(cls, backbone: PreTrainedModel, tokenizer: Any, record: Mapping[str, Any]) -> Self:
         model = cls(backbone, tokenizer, record["origin"], record["parts"])
+        model.network.input_scale = float(record.get("input_scale", 1.0))  # release 0.2 trained without the scale
         model.reply_tokens = {t if isinstance(t, int) else Symbol(*t): None for t in record["reply_tokens"]}
         return model

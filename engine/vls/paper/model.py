@@ -1,4 +1,4 @@
-"""The paper preset's model: a backbone with marks added to its vocabulary, all of which its tied head scores."""
+"""The paper preset's model: a backbone with marks added to its vocabulary, all of which its head scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from turnwise.engine.vls.backbone import Segment, run_packed
+from turnwise.engine.vls.backbone import Segment, head_of, run_packed
 from turnwise.engine.vls.common.codec import Symbol
 from turnwise.engine.vls.common.masking import MOST_DIALOGS
 from turnwise.engine.vls.common.model import Model
@@ -32,6 +32,10 @@ class PaperModel(Model):
     def embeddings(self) -> Tensor:
         return self.backbone.get_input_embeddings().get_parameter("weight")
 
+    @property
+    def head(self) -> Tensor:
+        return head_of(self.backbone).get_parameter("weight")
+
     def notation(self, ontology: Ontology) -> Notation:
         codec = self.codec(ontology)
         if self._notation is None or self._notation.codec is not codec:
@@ -46,7 +50,9 @@ class PaperModel(Model):
         self.backbone.resize_token_embeddings(len(self.tokenizer) + len(self.marks), mean_resizing=False)
         for row, mark in enumerate(new, len(self.embeddings) - len(new)):
             name = " ".join(filter(None, mark)).lower()
-            self.embeddings[row] = self.embeddings[self.tokenizer.encode(f" {name}", add_special_tokens=False)].mean(0)
+            pieces = self.tokenizer.encode(f" {name}", add_special_tokens=False)
+            for table in (self.embeddings, self.head):
+                table[row] = table[pieces].mean(0)
         self._notation = None
 
     def embed(self, tokens: Sequence[int]) -> Tensor:
@@ -58,7 +64,7 @@ class PaperModel(Model):
 
     def log_probs(self, hidden: Tensor) -> Tensor:
         """[positions, vocabulary]. Never in half precision: GPT-2's logits are near −100, where bf16 steps by 0.5."""
-        return (hidden.float() @ self.embeddings.T).log_softmax(dim=1)
+        return (hidden.float() @ self.head.T).log_softmax(dim=1)
 
     def _to_json(self) -> dict[str, Any]:
         return {"marks": self.marks, "longest": self.longest}

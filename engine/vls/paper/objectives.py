@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from turnwise.engine.vls.backbone import Segment
+from turnwise.engine.vls.backbone import Segment, embedding_scale
 from turnwise.engine.vls.common.learner import token_kl
 from turnwise.engine.vls.paper.model import PaperModel
 from turnwise.engine.vls.paper.sequences import Layout
@@ -54,7 +54,7 @@ def straight_through(model: PaperModel, layout: Layout, positions: list[int], lo
     softmax = log_probs.exp()
     nudges = (softmax - softmax.detach()) @ model.embeddings.detach()  # zero, so E would get no gradient from it
     at = torch.tensor(positions, dtype=torch.long, device=nudges.device)
-    return model.embed(layout.tokens).index_add(0, at, nudges)
+    return model.embed(layout.tokens).index_add(0, at, embedding_scale(model.backbone) * nudges)
 
 
 def predict(model: PaperModel, layout: Layout, positions: Sequence[int], embeddings: Tensor | None = None) -> Tensor:

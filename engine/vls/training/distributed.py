@@ -17,6 +17,7 @@ from datetime import timedelta
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
+import psutil
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
@@ -155,7 +156,7 @@ def spawn_ranks(processes: int, job: Callable[[], object]) -> Iterator[None]:
 @contextmanager
 def _as_rank(rank: int, rendezvous: str, processes: int, threads: int) -> Iterator[None]:
     """Set what a launcher would, until the block ends."""
-    loopback, threads_before = "lo0" if sys.platform == "darwin" else "lo", torch.get_num_threads()
+    loopback, threads_before = loopback_interface(), torch.get_num_threads()
     with patch_environment(
         rank=rank,
         local_rank=rank,
@@ -173,6 +174,16 @@ def _as_rank(rank: int, rendezvous: str, processes: int, threads: int) -> Iterat
         finally:
             leave_ranks()
             torch.set_num_threads(threads_before)
+
+
+def loopback_interface() -> str:
+    """The name of the interface that has 127.0.0.1. It differs between systems, and on Windows it can be renamed."""
+    for name, addresses in psutil.net_if_addrs().items():
+        if any(each.address == "127.0.0.1" for each in addresses):
+            return name
+    raise TurnwiseError(
+        f"Training in several processes needs a loopback interface, and none has 127.0.0.1. {Remedy.FEWER_PROCESSES}"
+    )
 
 
 def _run_worker(

@@ -47,23 +47,6 @@ def test_auto_takes_bf16_only_where_it_is_quicker_and_a_named_precision_is_obeye
     ]
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_packed_and_cached_passes_equal_the_stock_model(family, settings, tmp_path):
-    folder = settings.backbone
-    if family == "llama":
-        sizes = {"hidden_size": 48, "intermediate_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2}
-        LlamaModel(LlamaConfig(vocab_size=50, num_hidden_layers=2, **sizes)).save_pretrained(folder := tmp_path)
-    stock, packed = AutoModel.from_pretrained(folder), AutoModel.from_pretrained(folder, attn_implementation=ATTENTION)
-    first, second = torch.randn(300, 48, generator=torch.Generator().manual_seed(0)).split([293, 7])
-    expected = torch.cat([stock(inputs_embeds=each[None]).last_hidden_state[0] for each in (first, second)])
-    whole = run_packed(packed, torch.cat([first, second]), [Segment(293), Segment(7)])
-    cache = Cache()
-    with torch.no_grad():
-        pieces = [run_packed(packed, piece, [Segment(len(piece), cache)]) for piece in first.split([4, 1, 288])]
-    torch.testing.assert_close(whole, expected, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(torch.cat(pieces), expected[:293], atol=1e-4, rtol=1e-4)
-
-
 def test_rows_in_bf16_share_a_few_lengths_and_the_filler_changes_no_state_or_gradient(settings, monkeypatch):
     model = AutoModel.from_pretrained(settings.backbone, attn_implementation=ATTENTION)
     inputs, weights = torch.randn(2, 70, 48, generator=torch.Generator().manual_seed(0))

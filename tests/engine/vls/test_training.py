@@ -5,7 +5,7 @@ from itertools import combinations
 
 import pytest
 import torch
-from transformers import AutoTokenizer, LlamaConfig, LlamaModel
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from tests.tiny import COLOUR, NAME, toy_corpus
 from turnwise.engine.sdm.model import Sdm
@@ -127,7 +127,7 @@ def test_chinese_trains_proposes_and_chats_on_a_second_architecture(settings, tm
     sizes = {"hidden_size": 48, "intermediate_size": 96, "num_attention_heads": 4, "num_key_value_heads": 2}
     torch.manual_seed(0)
     config = LlamaConfig(vocab_size=len(tokenizer), num_hidden_layers=2, initializer_range=0.1, **sizes)
-    LlamaModel(config).save_pretrained(tmp_path)
+    LlamaForCausalLM(config).save_pretrained(tmp_path)
     dish, rows = Slot("餐馆", "菜"), [{"名称": "松林居", "菜": "饺子"}, {"名称": "望江楼", "菜": "烤鱼"}]
     ontology = Ontology(Schema({dish: SlotSpec()}), {"餐馆": rows})
     offer = (Act("餐馆", "recommend", "名称"),)

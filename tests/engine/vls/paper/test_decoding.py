@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 import torch
-from transformers import AutoTokenizer, LlamaConfig, LlamaModel
+from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
 from tests.tiny import COLOUR, NAME, SIZE, toy_corpus
 from turnwise.engine.vls.paper import decoding
@@ -23,7 +23,7 @@ def llama(tmp_path_factory, paper_settings):
         vocab_size=640, num_hidden_layers=2, max_position_embeddings=64, initializer_range=0.2, **sizes
     )
     torch.manual_seed(0)
-    LlamaModel(config).save_pretrained(folder)
+    LlamaForCausalLM(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
 
@@ -42,7 +42,9 @@ def test_each_batched_and_cached_token_is_what_plain_transformers_gives_alone(
 ):
     learner = learner_for(backbone=llama) if architecture == "llama" else learner
     plain = type(learner.q.backbone)(type(learner.q.backbone.config)(**learner.q.backbone.config.to_dict())).eval()
-    plain.load_state_dict(learner.q.backbone.state_dict())
+    plain.load_state_dict(
+        {name: each for name, each in learner.q.backbone.state_dict().items() if "lm_head" not in name}
+    )
     cached, starts = decoding._next_tokens, set()
 
     @torch.no_grad()
