@@ -1,6 +1,7 @@
 """`turnwise topics`: the dialogs, grouped by what the customer wants."""
 
 import argparse
+import os
 
 from turnwise.studio.cli.commands import Command
 from turnwise.studio.cli.output import print_columns, print_json, print_notes, progress, results
@@ -13,6 +14,9 @@ def _flags(parser: argparse.ArgumentParser) -> None:
 
 
 def _topics(args: argparse.Namespace) -> None:
+    # Threads that spin while they wait make the encoder many times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
     from turnwise.storage.project import Project
     from turnwise.studio.services import topics
 

@@ -167,7 +167,7 @@ def test_repeating_the_human_is_perfect_and_a_missing_turn_is_silence(score):
     ("content", "message"),
     [
         (b'{\n"sng1": [', "line 2: not valid JSON"),
-        (b"\x80\x81 binary", "not UTF-8"),
+        (b'{"\x80\x81": []}', "not UTF-8"),
         (b"[" * 100_000, "nested too deeply"),
         (b"[]", "expected an object"),
         (b'{"other": []}', "no outputs for 1 of the 1 dialogs, such as SNG1.json"),

@@ -217,6 +217,7 @@ def test_proposals_are_made_outside_the_studios_process_and_outlive_that_process
     with make_project(tmp_path, toy_dialogs(6, 1)) as project, ModelRuntime(project, train=False) as runtime:
         before, [child] = runtime.propose(LABELS[6]), children()
         child.kill()
-        eventually(lambda: is_gone(child))
+        # It shows as a zombie a moment before its last thread has gone, and only then can its end be seen.
+        os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         assert [one.state for one in runtime.propose(LABELS[6])] == [one.state for one in before] != []
     assert children() == []

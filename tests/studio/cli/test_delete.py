@@ -22,6 +22,7 @@ from turnwise.storage.names import Name
 from turnwise.storage.project import Project
 from turnwise.storage.records import Dialog, Labels, Proposal, Turn, TurnHypotheses
 from turnwise.storage.settings import TeamSettings
+from turnwise.storage.topics import Grouping, Member, Topic
 from turnwise.studio.cli import main
 
 # As they are stored, and as the search index has them.
@@ -76,6 +77,8 @@ def work_on(project, add, dialog):
     store.schema.rename(Name(intent="Zqxjkv"), Name(intent="Zqxjkv again"), author="admin")
     store.schema.remove_name(Name(label="Zqxjkv"))
     store.drafts.put("first", [Draft(dialog.id, "tab", 1.0, {"v": "Zqxjkv"})])
+    topics = Grouping((Topic(1, "Zqxjkv", ("Zqxjkv",)),), last_id=1)
+    assert store.topics.replace(store.topics.grouping(), topics, [Member(dialog.id, 1, 1.0, 1, 0.0, 0)])
     store.queue.lease(dialog.id, "second")
 
 

@@ -39,7 +39,8 @@ def test_a_file_alone_gives_each_orders_curve_and_leaves_nothing_behind(corpus, 
 
 
 def test_a_project_lends_its_tables_and_stays_as_it_is(corpus, capsys, tmp_path):
-    flags = ["simulate", corpus, "--sizes", "1", "--orders", "random", "--processes", "1"]
+    scored = write_dialogs(tmp_path / "scored.jsonl", toy_dialogs(15, seed=2))
+    flags = ["simulate", corpus, "--on", str(scored), "--sizes", "1", "--orders", "random", "--processes", "1"]
     with make_project(tmp_path / "other", toy_dialogs(0, 1)) as project:
         before = dump(project.path)
         assert main([*flags, "--json"]) == 0
