@@ -75,7 +75,13 @@ class Transformer:
 
     def __init__(self, folder: Path) -> None:
         self._model, self._tokenizer = load_pretrained(folder)
-        self._model.eval().requires_grad_(False).to(autocast_dtype("auto", torch.device("cpu")))
+        self._model.eval().requires_grad_(False)
+        # The word table is most of a multilingual model. Left as it is on disk, only the rows in use take memory.
+        table, dtype = self._model.get_input_embeddings(), autocast_dtype("auto", torch.device("cpu"))
+        for weight in self._model.parameters():
+            if weight is not table.weight:
+                weight.data = weight.data.to(dtype)
+        table.register_forward_hook(lambda _, ids, rows: rows.to(dtype))
         self._packs = self._model.config.model_type == "bert"
         if self._packs:
             self._model.set_attn_implementation(ATTENTION)
