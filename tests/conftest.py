@@ -21,9 +21,9 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """A quick test, with its fixtures and the servers that it starts, finds the hub offline and its cache empty."""
+    """Unless it is marked `hub`, a test and the servers that it starts find the hub offline and its cache empty."""
     with pytest.MonkeyPatch.context() as patch:
-        if not item.get_closest_marker("slow"):
+        if not item.get_closest_marker("hub"):
             for name, value in (("HF_HUB_OFFLINE", True), ("HF_HUB_CACHE", NO_MODELS.name)):
                 patch.setenv(name, str(value))
                 patch.setattr(hub_constants, name, value)

@@ -27,7 +27,7 @@ def cosines(ours, theirs):
     return (ours * theirs).sum(-1) / np.linalg.norm(ours, axis=-1) / np.linalg.norm(theirs, axis=-1)
 
 
-@pytest.mark.parametrize("name", [None, pytest.param(ENGLISH, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("name", [None, pytest.param(ENGLISH, marks=[pytest.mark.slow, pytest.mark.hub])])
 def test_vectors_are_those_of_the_model_run_plainly_on_each_text(name):
     encoder = Encoder(name or tiny_encoder())
     for text, sentence, tokens in zip(TEXTS, encoder.sentences(TEXTS), encoder.tokens(TEXTS), strict=True):
