@@ -120,16 +120,17 @@ def test_the_slot_filter_follows_a_rename_and_removed_labels_are_found_and_clear
     expect(browse).to_contain_text("No dialog matches")
 
 
-def test_a_click_just_after_a_reload_is_not_undone_by_the_remembered_tab(page, studio):
+@pytest.mark.parametrize("tab", ["Chat", "Label"])
+def test_a_click_just_after_a_reload_is_not_undone_by_the_remembered_tab(page, studio, tab):
     log_in(page, f"{studio.url}#browse")
     held = []
     page.route("**/account.js", lambda route: held.append(route))
     page.reload(wait_until="commit")
-    go_to(page, "Chat")
+    go_to(page, tab)
     held[0].continue_()
     expect(page.get_by_title("Logged in as ann")).to_be_visible()
-    expect(page).to_have_url(f"{studio.url}#chat")
-    expect(page.get_by_role("tab", name="Chat")).to_have_attribute("aria-selected", "true")
+    expect(page).to_have_url(f"{studio.url}#{tab.lower()}")
+    expect(page.get_by_role("tab", name=tab)).to_have_attribute("aria-selected", "true")
 
 
 def test_times_are_in_the_viewers_zone(browser, studio, monkeypatch):

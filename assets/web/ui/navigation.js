@@ -37,9 +37,10 @@ export async function followAddress() {
   document.addEventListener("click", onClick, true);
   window.addEventListener("hashchange", follow);
   while (!buttonFor(FIRST_TAB)) await nextFrame();
-  // A click that came before this script had loaded counts for more than the address.
+  // A click that came before this script had loaded counts for more than the address. The first tab is selected
+  // from the start, so a click on it shows only by the focus.
   const selected = document.querySelector(`${TAB_BUTTONS}:is(.selected, [aria-selected=true])`);
-  if (selected && nameOf(selected) !== FIRST_TAB) return record(selected);
+  if (selected && (nameOf(selected) !== FIRST_TAB || selected === document.activeElement)) return record(selected);
   // A project that has dialogs and no labels opens at its topics. Only an admin gets an answer.
   if (!location.hash && (await call("topics/is_next_step")).yes && !hasChosen)
     history.replaceState(history.state, "", "#topics");
