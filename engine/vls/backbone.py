@@ -185,7 +185,7 @@ def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> t
             setattr(config, setting, 0.0)  # drawing the masks is a third of a step on a CPU
         elif value == "gelu_new":
             setattr(config, setting, "gelu_pytorch_tanh")  # the same function in one kernel
-    model, loading = AutoModelForCausalLM.from_pretrained(
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
         name,
         config=config,
         attn_implementation=ATTENTION,
@@ -194,6 +194,7 @@ def _load(name: str, layers: int, dropout: bool, *, local_files_only: bool) -> t
         local_files_only=local_files_only,
         output_loading_info=True,
     )
+    model, loading = loaded
     if loading["missing_keys"]:  # Transformers has filled them with random numbers
         raise refusal(name, f"its weights lack {min(loading['missing_keys'])}")
     backbone, head = model.base_model, model.get_output_embeddings()
