@@ -44,8 +44,14 @@ def endless_runs(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
 
 
+def running(parent, module):
+    """The children that run this module, with their commands. One that has ended has no command."""
+    commands = {child: child.as_dict(["cmdline"])["cmdline"] or () for child in parent.children()}
+    return {child: command for child, command in commands.items() if f"turnwise.engine.runtime.{module}" in command}
+
+
 def workers(parent):
-    return {p.cmdline()[4]: p for p in parent.children() if "turnwise.engine.runtime.worker" in p.cmdline()}
+    return {command[4]: child for child, command in running(parent, "worker").items()}
 
 
 def is_gone(process):
@@ -212,7 +218,7 @@ def test_a_broken_engine_costs_proposals_and_says_why(tmp_path):
 
 def test_proposals_are_made_outside_the_studios_process_and_outlive_that_process(tmp_path):
     def children():
-        return [p for p in psutil.Process().children() if "turnwise.engine.runtime.sdm_process" in p.cmdline()]
+        return list(running(psutil.Process(), "sdm_process"))
 
     with make_project(tmp_path, toy_dialogs(6, 1)) as project, ModelRuntime(project, train=False) as runtime:
         before, [child] = runtime.propose(LABELS[6]), children()

@@ -115,7 +115,7 @@ def test_a_machine_without_the_checkpoint_is_named_and_nothing_is_trained(both, 
 def test_the_others_end_quietly_when_the_first_refuses(both, project):
     flags = ("train", "--steps", 2, "--project", project)
     (code, _, said), theirs = both(command, *flags, "--processes", 2)
-    assert (code, "leave out --processes" in said, theirs) == (2, True, (0, "", ""))
+    assert (code, "Leave out --processes" in said, theirs) == (2, True, (0, "", ""))
     with training_lock(project / "checkpoints", "vls"):
         (code, _, said), theirs = both(command, *flags)
     assert (code, "already training" in said, theirs) == (1, True, (0, "", ""))
