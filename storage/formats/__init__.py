@@ -1,5 +1,6 @@
 """Reading dialogs from files in any format. A file's content decides its format, never its name."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
@@ -51,7 +52,14 @@ def together(paths: Sequence[Path]) -> list[tuple[Path, list[Path]]]:
     sources = list(map(Source.of_file, paths)) if paths[1:] and all(map(Path.is_file, paths)) else []
     if any(reader.uses(source) for reader in READERS for source in sources) and not any(map(is_archive, sources)):
         return [(paths[0], list(paths[1:]))]
-    return [(path, []) for path in paths]
+    return [(each, []) for path in paths for each in _archives_in(path) or [path]]
+
+
+def _archives_in(path: Path) -> list[Path]:
+    """The files of a folder that holds only archives, such as a log a day in gzip. Each is read as if it were named."""
+    with unpacked(path) if os.path.isdir(path) else nullcontext(list[Source]()) as files:  # noqa: PTH112 (long names)
+        are_all = all(is_archive(file) and not workbooks.is_workbook(file) for file in files)
+        return [Path(file.name) for file in files] if are_all else []
 
 
 def read_placed(

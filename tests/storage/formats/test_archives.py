@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import io
+import json
 import lzma
 import tarfile
 
@@ -12,6 +13,7 @@ from turnwise.storage.errors import BadInput
 from turnwise.storage.formats import read_dialogs
 from turnwise.storage.formats.io import archives
 from turnwise.storage.formats.io.archives import unpacked
+from turnwise.storage.importing import import_files
 
 LOG = b"chat,role,text\n1,user,Hi\n1,bot,Hello\n"
 COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress]
@@ -74,3 +76,12 @@ def test_a_tar_is_refused_for_a_repeated_name_or_a_huge_header(read, monkeypatch
 def test_a_wrong_checksum_is_refused(read):
     with pytest.raises(BadInput, match="damaged or incomplete"):
         read(gzip.compress(LOG)[:-8] + bytes(8))
+
+
+def test_a_folder_of_archives_is_read_as_if_each_were_named(project, tmp_path):
+    (folder := tmp_path / "logs").mkdir()
+    for name in ("monday", "test"):
+        line = json.dumps({"id": name, "turns": [{"user": name}]})
+        (folder / f"{name}.jsonl.gz").write_bytes(gzip.compress(line.encode()))
+    assert import_files(project, [folder]).added == 2
+    assert project.store.dialogs.get("test").dialog.split == "test"
