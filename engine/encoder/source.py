@@ -5,7 +5,6 @@ dialog out. The source keeps those, and answers with them whenever it meets such
 label, and yet never shows the tracker the false confidence of a model on its own training data.
 """
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
@@ -19,6 +18,7 @@ from turnwise.engine.encoder.acts.head import ActHead
 from turnwise.engine.encoder.classifying import IntentHead, LabelHead
 from turnwise.engine.encoder.embedding import Encoder
 from turnwise.engine.encoder.spans.tagger import SpanTagger
+from turnwise.storage.content import digest
 from turnwise.storage.errors import TurnwiseError
 from turnwise.storage.hypothesis_json import hypotheses_from_json, hypotheses_to_json
 from turnwise.storage.records import SILENT, Dialog, TurnHypotheses
@@ -107,7 +107,7 @@ class EncoderSource:
             "format": FORMAT,
             "encoder": self._encoder.name,
             "heads": list(self.heads),
-            "out_of_fold": {digest: [*map(hypotheses_to_json, turns)] for digest, turns in self._out_of_fold.items()},
+            "out_of_fold": {key: [*map(hypotheses_to_json, turns)] for key, turns in self._out_of_fold.items()},
         }
         (folder / DESCRIPTION).write_text(json.dumps(description), encoding="utf-8")
 
@@ -127,8 +127,7 @@ class EncoderSource:
 
 def _digest(dialog: Dialog) -> str:
     """Stands for the dialog's text. Its id would not do, since a file from elsewhere may have the same ids."""
-    text = json.dumps([(turn.user, turn.system) for turn in dialog.turns])
-    return hashlib.blake2b(text.encode(), digest_size=12).hexdigest()
+    return digest(dialog.turns)
 
 
 def _merged(dialogs: Sequence[Dialog], by_head: Sequence[list[list[TurnHypotheses]]]) -> list[list[TurnHypotheses]]:

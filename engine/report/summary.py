@@ -64,7 +64,7 @@ class LabelTally:
         """`known` are the dialogs that the classifier learned from."""
         self._name, self._values, self._is_reason = name, values, is_reason
         said = (turn.user for dialog in known if name in (dialog.labels or {}) for turn in dialog.turns[:MOST_TURNS])
-        self._familiar = {stem(word) for text in said for word in keywords(text)}
+        self._familiar = {stem(word) for text in said for word in keywords(text)} if is_reason else set()
         self._estimator = ShareEstimator(len(values))
         self._days = defaultdict[date, np.ndarray](lambda: np.zeros((2, len(values))))  # labels, and guesses
         # More are kept than shown, as many dialogs open with the same words.

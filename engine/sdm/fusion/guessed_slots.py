@@ -6,12 +6,11 @@ and whether anyone said the value. So each value's features are the tracker's lo
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-from turnwise.engine.crf.model import Examples, Feature, Node, Weights, infer, scores, train
+from turnwise.engine.crf.model import Examples, Feature, Node, Weights, scores, train
 from turnwise.engine.sdm.candidates import EMPTY, identity
 from turnwise.engine.sdm.context import SourceTurn, TurnContext
-from turnwise.engine.sdm.fusion.weighing import HeldOutTurn
+from turnwise.engine.sdm.fusion.weighing import HeldOutTurn, with_slots
 from turnwise.engine.sdm.inference import FLOOR, Belief, TurnPrediction
 from turnwise.storage.records import Slot, apply_changes, fold
 
@@ -42,10 +41,7 @@ PRIOR: Weights = {
 def fuse(prediction: TurnPrediction, context: TurnContext, source: SourceTurn, weights: Weights) -> TurnPrediction:
     if "tracker" not in weights:
         return prediction
-    nodes = _nodes(prediction.slots, context, source)
-    field = infer([scores(node, weights) for _, node in nodes.values()], weights)
-    fused = TurnPrediction.of({slot: values for slot, (values, _) in nodes.items()}, field, prediction.acts)
-    return replace(prediction, slots=fused.slots, joint=fused.joint, shift=0.0)
+    return with_slots(prediction, _nodes(prediction.slots, context, source), weights, shift=0.0)
 
 
 def fit(name: str, turns: Sequence[HeldOutTurn]) -> Weights:

@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
-from turnwise.engine.crf.model import Examples, Feature, Node, Weights, infer, logit, scores, train
+from turnwise.engine.crf.model import Examples, Feature, Node, Weights, logit, train
 from turnwise.engine.sdm import prior
 from turnwise.engine.sdm.candidates import EMPTY, identity
 from turnwise.engine.sdm.context import SourceTurn, TurnContext
-from turnwise.engine.sdm.fusion.weighing import HeldOutTurn, helps, tail
+from turnwise.engine.sdm.fusion.weighing import HeldOutTurn, helps, tail, with_slots
 from turnwise.engine.sdm.inference import FLOOR, Belief, TurnPrediction, decide
 from turnwise.storage.records import Slot, TurnHypotheses, changes_between
 
@@ -20,10 +19,9 @@ L2, TURN_L2 = 20.0, 60.0
 def fuse(prediction: TurnPrediction, context: TurnContext, source: SourceTurn, weights: Weights) -> TurnPrediction:
     if "tracker" not in weights:
         return prediction
-    nodes = _slot_nodes(prediction.slots, context, source)
-    field = infer([scores(node, weights) for _, node in nodes.values()], weights)
-    fused = TurnPrediction.of({slot: values for slot, (values, _) in nodes.items()}, field, prediction.acts)
-    return replace(prediction, slots=fused.slots, joint=fused.joint, shift=weights.get("turn", 0.0))
+    return with_slots(
+        prediction, _slot_nodes(prediction.slots, context, source), weights, shift=weights.get("turn", 0.0)
+    )
 
 
 def fit(name: str, turns: Sequence[HeldOutTurn]) -> Weights:

@@ -1,13 +1,15 @@
 """What the label layers share in learning how far to trust a source."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
-from turnwise.engine.crf.model import Node, Weights, logit, scores
+from turnwise.engine.crf.model import Node, Weights, infer, logit, scores
 from turnwise.engine.sdm import prior
 from turnwise.engine.sdm.context import SourceTurn
 from turnwise.engine.sdm.examples import TrainingExample
 from turnwise.engine.sdm.inference import TurnPrediction
+from turnwise.storage.records import Slot
 
 # VLS-GPT's q_φ. The prior was set for it, so it is the one source that counts before labels have shown that it helps.
 Q = "q"
@@ -39,3 +41,12 @@ def helps(name: str, choices: Sequence[tuple[Node, int]], weights: Weights) -> b
 def tail(probability: float, margin: float) -> float:
     """How far below the margin a probability is, in log-odds."""
     return min(0.0, logit(probability, margin=margin / 30) - logit(margin))
+
+
+def with_slots(
+    prediction: TurnPrediction, nodes: Mapping[Slot, tuple[list[str], Node]], weights: Weights, *, shift: float
+) -> TurnPrediction:
+    """The prediction with its slots inferred anew, from each one's values and their features."""
+    field = infer([scores(node, weights) for _, node in nodes.values()], weights)
+    fused = TurnPrediction.of({slot: values for slot, (values, _) in nodes.items()}, field, prediction.acts)
+    return replace(prediction, slots=fused.slots, joint=fused.joint, shift=shift)

@@ -100,7 +100,7 @@ def _user_message(record: Mapping[str, Any], before: State, *, own: bool) -> Mes
     if reserved.get("unlabeled") and not state:
         state = None
     if state and (not own or reserved.get("spellings")):
-        listed = {slot: list(filter(str.strip, value.split("|"))) or [value] for slot, value in state.items()}
+        listed = {slot: _spellings(value) for slot, value in state.items()}
         state = spellings.choose(listed, {} if own else before)
         extra |= spellings.to_extra(state, listed)
     intents = conventions.active_intents(active.values()) if isinstance(active, dict) else None
@@ -122,9 +122,13 @@ def _answer(record: Mapping[str, Any], *, own: bool) -> Message:
     return Message(False, text, acts=acts, stamp=native.read_stamp(record))
 
 
+def _spellings(value: str) -> list[str]:
+    return list(filter(str.strip, value.split("|"))) or [value]
+
+
 def _spelling_in(text: str, value: str) -> str:
     """Of a value's spellings, the one that the text has, or else the first."""
-    listed = list(filter(str.strip, value.split("|"))) or [value]
+    listed = _spellings(value)
     return next((each for each in (value, *listed) if each in text), listed[0])
 
 
